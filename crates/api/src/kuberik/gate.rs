@@ -1,0 +1,39 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::LocalReference;
+
+/// Which Rollout a gate stands in front of, and what it lets through.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "kuberik.com",
+    version = "v1alpha1",
+    kind = "RolloutGate",
+    doc = "Blocks or narrows the automatic deployments of one Rollout.",
+    namespaced,
+    status = "RolloutGateStatus",
+    derive = "PartialEq",
+    printcolumn = r#"{"name":"Rollout","type":"string","jsonPath":".spec.rolloutRef.name"}"#,
+    printcolumn = r#"{"name":"Passing","type":"boolean","jsonPath":".spec.passing"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutGateSpec {
+    /// The Rollout.
+    pub rollout_ref: LocalReference,
+    /// False blocks every automatic deployment.
+    #[serde(default = "open")]
+    pub passing: bool,
+    /// The only tags that may pass. Absent allows all, and an empty list none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub allowed_versions: Option<Vec<String>>,
+}
+
+fn open() -> bool {
+    true
+}
+
+/// A gate reports nothing. Its effect shows in the Rollout's status.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct RolloutGateStatus {}

@@ -1,0 +1,56 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// Who reports on a check.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "kuberik.com",
+    version = "v1alpha1",
+    kind = "HealthCheck",
+    doc = "One health signal, which Rollouts select to hold deployments and to judge bakes.",
+    namespaced,
+    status = "HealthCheckStatus",
+    derive = "PartialEq",
+    printcolumn = r#"{"name":"Class","type":"string","jsonPath":".spec.class"}"#,
+    printcolumn = r#"{"name":"Status","type":"string","jsonPath":".status.status"}"#,
+    printcolumn = r#"{"name":"Changed","type":"date","jsonPath":".status.lastChangeTime"}"#,
+    printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message","priority":1}"#
+)]
+pub struct HealthCheckSpec {
+    /// The controller that writes the status. Fairlead serves `kustomization`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub class: Option<String>,
+}
+
+/// The latest report.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HealthCheckStatus {
+    /// `Healthy`, `Unhealthy` or `Pending`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
+    pub status: Option<Health>,
+    /// Why.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// When `status` last changed. Only a change since a deployment counts as evidence about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_change_time: Option<Time>,
+    /// When the latest failure began. One since a deployment fails its bake.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_error_time: Option<Time>,
+}
+
+super::open_enum! {
+    /// A check's verdict.
+    Health {
+        /// All is well.
+        Healthy,
+        /// Something has failed.
+        Unhealthy,
+        /// It is too early to say.
+        Pending,
+    }
+}

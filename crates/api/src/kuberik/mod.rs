@@ -1,0 +1,73 @@
+//! `kuberik.com/v1alpha1`, compatible with the objects of kuberik's rollout-controller.
+//!
+//! The types accept whatever the schemas do. Durations, dates and open-ended words stay text, so that a
+//! mistake in one is reported on its field and does not make the whole object unreadable.
+
+mod gate;
+mod health;
+pub mod keys;
+mod rollout;
+mod schedule;
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+pub use self::{gate::*, health::*, rollout::*, schedule::*};
+
+/// Names an object in the same namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-map-type" = "atomic"))]
+pub struct LocalReference {
+    /// The object's name.
+    #[serde(default)]
+    pub name: String,
+}
+
+/// Defines an enum of the words that a text field is known to hold, which also keeps any other word.
+macro_rules! open_enum {
+    ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$variant_doc])* $variant,)*
+            /// A word that Fairlead does not know.
+            #[serde(untagged)]
+            Other(String),
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.write_str(match self {
+                    $(Self::$variant => stringify!($variant),)*
+                    Self::Other(word) => word,
+                })
+            }
+        }
+    };
+}
+use open_enum;
+
+/// The schema of a list of conditions, with the limits of the Kubernetes API conventions.
+fn conditions_schema(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "array",
+        "x-kubernetes-list-type": "map",
+        "x-kubernetes-list-map-keys": ["type"],
+        "items": {
+            "type": "object",
+            "required": ["lastTransitionTime", "message", "reason", "status", "type"],
+            "properties": {
+                "type": { "type": "string", "maxLength": 316 },
+                "status": { "type": "string", "enum": ["True", "False", "Unknown"] },
+                "reason": { "type": "string", "minLength": 1, "maxLength": 1024 },
+                "message": { "type": "string", "maxLength": 32768 },
+                "lastTransitionTime": { "type": "string", "format": "date-time" },
+                "observedGeneration": { "type": "integer", "format": "int64", "minimum": 0 },
+            },
+        },
+    })
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,134 @@
+//! Label selectors, checked as strictly as the API server checks its own.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::core::{Expression, SelectorExt};
+
+/// An object's labels.
+pub type Labels = BTreeMap<String, String>;
+
+/// A valid label selector. The default one matches everything.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Selector(Vec<Expression>);
+
+/// What is wrong with a selector, and what would be right.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct InvalidSelector(String);
+
+impl Selector {
+    /// Checks a selector. A custom resource's schema lets through many that make no sense.
+    ///
+    /// # Errors
+    ///
+    /// For an unknown operator, values that do not suit the operator, or a malformed key or value.
+    pub fn new(selector: &LabelSelector) -> Result<Self, InvalidSelector> {
+        let mut expressions = Vec::new();
+        for (key, value) in selector.match_labels.iter().flatten() {
+            check(key, std::slice::from_ref(value))?;
+            expressions.push(Expression::Equal(key.clone(), value.clone()));
+        }
+        for requirement in selector.match_expressions.iter().flatten() {
+            let (key, operator) = (requirement.key.clone(), requirement.operator.as_str());
+            let values = requirement.values.as_deref().unwrap_or_default();
+            check(&key, values)?;
+            let invalid =
+                |problem: &str| Err(InvalidSelector(format!("operator {operator:?} on {key:?} {problem}")));
+            expressions.push(match (operator, values.is_empty()) {
+                ("In", false) => Expression::In(key, values.iter().cloned().collect()),
+                ("NotIn", false) => Expression::NotIn(key, values.iter().cloned().collect()),
+                ("Exists", true) => Expression::Exists(key),
+                ("DoesNotExist", true) => Expression::DoesNotExist(key),
+                ("In" | "NotIn", true) => return invalid("needs at least one value"),
+                ("Exists" | "DoesNotExist", false) => return invalid("takes no values"),
+                _ => return invalid("is unknown; use In, NotIn, Exists or DoesNotExist"),
+            });
+        }
+        Ok(Self(expressions))
+    }
+
+    /// Whether it selects an object with these labels.
+    pub fn matches(&self, labels: &Labels) -> bool {
+        self.0.iter().all(|expression| expression.matches(labels))
+    }
+
+    /// A label that every selected object has, if there is one. An index can narrow a search by it.
+    pub fn required_label(&self) -> Option<(&str, &str)> {
+        self.0.iter().find_map(|expression| match expression {
+            Expression::Equal(key, value) => Some((key.as_str(), value.as_str())),
+            _ => None,
+        })
+    }
+}
+
+fn check(key: &str, values: &[String]) -> Result<(), InvalidSelector> {
+    const FORM: &str = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
+    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    if !is_name(name) || !prefix.is_none_or(is_domain) {
+        return Err(InvalidSelector(format!(
+            "{key:?} is not a label key: use an optional DNS name and '/', then {FORM}"
+        )));
+    }
+    match values.iter().find(|value| !value.is_empty() && !is_name(value)) {
+        Some(value) => Err(InvalidSelector(format!("{value:?} is not a label value: use {FORM}"))),
+        None => Ok(()),
+    }
+}
+
+fn is_name(text: &str) -> bool {
+    text.len() <= 63 && is_word(text, |c| c.is_ascii_alphanumeric(), "-_.")
+}
+
+fn is_domain(text: &str) -> bool {
+    text.len() <= 253
+        && text.split('.').all(|part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-"))
+}
+
+fn is_word(text: &str, plain: fn(char) -> bool, inner: &str) -> bool {
+    text.starts_with(plain) && text.ends_with(plain) && text.chars().all(|c| plain(c) || inner.contains(c))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn selector(json: Value) -> Result<Selector, InvalidSelector> {
+        Selector::new(&serde_json::from_value(json).unwrap())
+    }
+
+    fn expression(key: &str, operator: &str, values: &[&str]) -> Value {
+        json!({ "matchExpressions": [{ "key": key, "operator": operator, "values": values }] })
+    }
+
+    #[test]
+    fn operators_match_as_in_kubernetes() {
+        let labels = Labels::from([("example.com/tier".into(), "web".into())]);
+        let matches = |json| selector(json).unwrap().matches(&labels);
+        assert!(matches(json!({})));
+        assert!(matches(json!({ "matchLabels": { "example.com/tier": "web" } })));
+        assert!(!matches(json!({ "matchLabels": { "other": "" } })));
+        assert!(matches(expression("example.com/tier", "In", &["db", "web"])));
+        assert!(matches(expression("other", "NotIn", &["web"])));
+        assert!(!matches(expression("other", "Exists", &[])));
+        assert!(!matches(expression("example.com/tier", "DoesNotExist", &[])));
+    }
+
+    #[test]
+    fn a_selector_that_makes_no_sense_says_why() {
+        for (json, expected) in [
+            (expression("a", "in", &["b"]), "is unknown"),
+            (expression("a", "NotIn", &[]), "needs at least one value"),
+            (expression("a", "Exists", &["b"]), "takes no values"),
+            (expression("Example.com/a", "Exists", &[]), "is not a label key"),
+            (expression("", "Exists", &[]), "is not a label key"),
+            (json!({ "matchLabels": { "a": "b c" } }), "is not a label value"),
+            (json!({ "matchLabels": { "a": "b".repeat(64) } }), "is not a label value"),
+        ] {
+            let error = selector(json).unwrap_err().to_string();
+            assert!(error.contains(expected), "{error}");
+        }
+    }
+}

@@ -1,0 +1,300 @@
+//! One watch, kept running and fanned out to the stores that share it.
+
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::core::PartialObjectMeta;
+use parking_lot::Mutex;
+use tokio::{
+    sync::watch,
+    task::AbortHandle,
+    time::{Instant, sleep},
+};
+use tracing::Instrument;
+
+use super::{
+    Scope, View,
+    raw::Raw,
+    wire::{self, EventType, Watch},
+    writes::Write,
+};
+use crate::{
+    Cluster, Error,
+    backoff::{doubling, jittered},
+    key::Name,
+};
+
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+/// A store, as its feed sees it.
+pub(super) trait Sink: Send + Sync {
+    fn put(&self, raw: &Raw<'_>);
+    fn remove(&self, name: &Name);
+    /// Everything up to this resource version has been delivered.
+    fn advance(&self, version: &str);
+    fn begin_list(&self);
+    fn finish_list(&self, version: &str);
+    fn connected(&self);
+    /// The watch broke, and nothing is known yet about getting it back.
+    fn interrupted(&self);
+    fn failed(&self, error: &Error);
+    fn expect(&self, write: &Write);
+}
+
+type Sinks = Vec<Weak<dyn Sink>>;
+
+fn each(sinks: &Sinks, call: impl Fn(&dyn Sink)) {
+    sinks.iter().filter_map(Weak::upgrade).for_each(|sink| call(&*sink));
+}
+
+/// The stores own the feed, so the watch stops with the last of them.
+pub(super) struct Feed {
+    attached: Arc<Mutex<Sinks>>,
+    relist: watch::Sender<()>,
+    task: AbortHandle,
+}
+
+impl Feed {
+    pub(super) fn start(cluster: &Cluster, scope: Arc<Scope>) -> Self {
+        let attached = Arc::<Mutex<Sinks>>::default();
+        let (relist, relist_requests) = watch::channel(());
+        let span = tracing::info_span!(parent: None, "watch", cluster = cluster.name(), kind = %scope);
+        let pump = Pump {
+            cluster: cluster.clone(),
+            scope,
+            attached: attached.clone(),
+            relist_requests,
+            sinks: Vec::new(),
+            version: None,
+            failures: 0,
+            reported: None,
+        };
+        Self { attached, relist, task: tokio::spawn(pump.run().instrument(span)).abort_handle() }
+    }
+
+    /// A newcomer is filled by a list, which the others take as a relist that changes nothing.
+    pub(super) fn attach(&self, sink: Weak<dyn Sink>) {
+        let mut attached = self.attached.lock();
+        attached.retain(|sink| sink.strong_count() > 0);
+        attached.push(sink);
+        self.relist();
+    }
+
+    pub(super) fn relist(&self) {
+        self.relist.send_replace(());
+    }
+
+    pub(super) fn expect(&self, write: &Write) {
+        let attached = self.attached.lock().clone();
+        each(&attached, |sink| sink.expect(write));
+    }
+}
+
+impl Drop for Feed {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+struct Pump {
+    cluster: Cluster,
+    scope: Arc<Scope>,
+    attached: Arc<Mutex<Sinks>>,
+    relist_requests: watch::Receiver<()>,
+    /// The stores that were attached when the last list began.
+    sinks: Sinks,
+    /// Where to resume. `None` calls for a list.
+    version: Option<String>,
+    /// Failures since the watch last proved to work. A successful list alone does not count.
+    failures: u32,
+    /// The failure last logged, so that a lasting one is logged once.
+    reported: Option<String>,
+}
+
+enum Fault {
+    /// An attempt to list or to open the watch failed.
+    Connect(Error),
+    /// An open watch broke.
+    Stream(Error),
+}
+
+impl Pump {
+    async fn run(mut self) {
+        // Lets the controllers that start together attach before the first list.
+        sleep(Duration::from_millis(2)).await;
+        let cluster = self.cluster.clone();
+        loop {
+            let outcome = tokio::select! {
+                biased;
+                error = cluster.reachability().lost() => Err(Fault::Connect(error)),
+                outcome = self.list_and_watch() => outcome,
+            };
+            if let Err(fault) = outcome {
+                self.recover(fault).await;
+            }
+        }
+    }
+
+    async fn list_and_watch(&mut self) -> Result<(), Fault> {
+        if self.relist_requests.has_changed().unwrap_or(false) {
+            self.version = None;
+        }
+        let from = match self.version.clone() {
+            Some(version) => version,
+            None => self.list().await.map_err(Fault::Connect)?,
+        };
+        let version = self.version.insert(from);
+        let mut watch = Watch::open(&self.cluster, &self.scope, version).await.map_err(Fault::Connect)?;
+        each(&self.sinks, |sink| sink.connected());
+        if self.reported.take().is_some() {
+            tracing::info!("the watch is running");
+        }
+
+        let opened = Instant::now();
+        loop {
+            let deliver = |event, raw: &Raw<'_>| {
+                each(&self.sinks, |sink| {
+                    match event {
+                        EventType::Added | EventType::Modified => sink.put(raw),
+                        EventType::Deleted => sink.remove(&raw.name),
+                        EventType::Bookmark | EventType::Error => {}
+                    }
+                    sink.advance(&raw.version);
+                });
+                raw.version.as_ref().clone_into(version);
+                self.failures = 0;
+            };
+            let open = tokio::select! {
+                open = watch.next(deliver) => open,
+                Ok(()) = self.relist_requests.changed() => {
+                    self.version = None;
+                    return Ok(());
+                }
+            };
+            let lasted = opened.elapsed() >= Duration::from_millis(750);
+            match open {
+                Ok(true) => {}
+                Ok(false) if lasted => {
+                    self.failures = 0;
+                    return Ok(());
+                }
+                Ok(false) => {
+                    return Err(Fault::Stream(Error::Unreachable("the watch closed at once".into())));
+                }
+                Err(error) => return Err(Fault::Stream(error)),
+            }
+        }
+    }
+
+    /// Brings the stores up to date in place, and returns the version to watch from.
+    async fn list(&mut self) -> Result<String, Error> {
+        self.relist_requests.mark_unchanged();
+        self.sinks = self.attached.lock().clone();
+        each(&self.sinks, |sink| sink.begin_list());
+        let mut next = String::new();
+        loop {
+            let put = |raw: &Raw<'_>| each(&self.sinks, |sink| sink.put(raw));
+            let page = wire::list_page(&self.cluster, &self.scope, &next, put).await?;
+            if page.next.is_empty() {
+                each(&self.sinks, |sink| sink.finish_list(&page.resource_version));
+                return Ok(page.resource_version);
+            }
+            next = page.next;
+        }
+    }
+
+    async fn recover(&mut self, fault: Fault) {
+        let (Fault::Connect(error) | Fault::Stream(error)) = &fault;
+        self.cluster.metrics().watch_failed(&self.scope.resource.kind);
+        let expired = error.code() == Some(410);
+        // A list would only add to the load of a server that is asking for less.
+        let throttled = error.code() == Some(429) && self.failures < 5;
+        if expired || (self.failures > 0 && !throttled) {
+            self.version = None;
+        }
+        let delay = jittered(doubling(FIRST_RETRY, LONGEST_RETRY, self.failures)) + error.retry_after();
+        self.failures = self.failures.saturating_add(1);
+
+        let attached = self.attached.lock().clone();
+        if matches!(error, Error::NotServed(_)) {
+            self.version = None;
+            each(&attached, |sink| {
+                sink.begin_list();
+                sink.finish_list("");
+            });
+        }
+        if self.failures == 1 && (expired || matches!(fault, Fault::Stream(_))) {
+            tracing::debug!(%error, "the watch was interrupted");
+            each(&attached, |sink| sink.interrupted());
+        } else {
+            self.report(error);
+            each(&attached, |sink| sink.failed(error));
+        }
+
+        let reachability = self.cluster.reachability();
+        if reachability.is_lost() {
+            self.version = None;
+            reachability.regained().await;
+            sleep(jittered(FIRST_RETRY)).await;
+        } else if matches!(error, Error::NotServed(_)) {
+            tokio::select! {
+                () = kind_appears(&self.cluster, &self.scope) => self.failures = 0,
+                // A newcomer has to be told too.
+                Ok(()) = self.relist_requests.changed() => {}
+            }
+        } else {
+            tokio::select! {
+                () = sleep(delay) => {}
+                Ok(()) = self.relist_requests.changed(), if error.retry_after().is_zero() => self.version = None,
+            }
+        }
+    }
+
+    fn report(&mut self, error: &Error) {
+        let text = error.to_string();
+        if self.reported.as_ref() != Some(&text) {
+            match error {
+                Error::NotServed(_) => tracing::info!("the kind is not installed; waiting for it"),
+                _ => tracing::warn!(%error, "the watch is failing; retrying"),
+            }
+            self.reported = Some(text);
+        }
+    }
+}
+
+/// Returns once the kind is served, or something other than its absence is wrong.
+///
+/// It watches the kind's CustomResourceDefinition. A kind that has none, or one that may not be watched, is
+/// asked for once per watch timeout or longest retry.
+async fn kind_appears(cluster: &Cluster, scope: &Scope) {
+    let absent = async || {
+        let probe = Watch::open(cluster, scope, "0").await;
+        matches!(probe, Err(Error::NotServed(_)))
+    };
+    let definition = View::<PartialObjectMeta<CustomResourceDefinition>>::all()
+        .with_fields(&format!("metadata.name={}.{}", scope.resource.plural, scope.resource.group));
+    loop {
+        let started = Instant::now();
+        if let Ok(mut watch) = Watch::open(cluster, definition.scope(), "").await {
+            let mut changed = false;
+            while let Ok(true) = watch.next(|event, _| changed |= event != EventType::Bookmark).await {
+                // The server starts to serve a kind a moment after it marks the definition established.
+                for pause in [50, 250, 1000].into_iter().filter(|_| changed) {
+                    sleep(Duration::from_millis(pause)).await;
+                    if !absent().await {
+                        return;
+                    }
+                }
+                changed = false;
+            }
+        }
+        tokio::time::sleep_until(started + LONGEST_RETRY.min(cluster.timeouts().watch / 2)).await;
+        if !absent().await {
+            return;
+        }
+    }
+}

@@ -1,0 +1,79 @@
+//! The shared cache: one feed per cluster and scope, and one store per form that is kept of it.
+
+mod feed;
+pub(crate) mod raw;
+mod reader;
+mod split;
+mod store;
+mod table;
+mod view;
+mod wire;
+mod writes;
+
+use std::{
+    any::Any,
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
+
+use parking_lot::Mutex;
+
+use self::{feed::Feed, view::Step};
+pub use self::{
+    reader::{Listing, Reader},
+    store::Store,
+    view::{Cached, Index, View},
+};
+pub(crate) use self::{
+    store::{Lazy, Listener, Notice, Subscription},
+    view::Scope,
+    writes::{Target, Write},
+};
+use crate::Cluster;
+
+/// Finds a cluster's running feeds and stores. It keeps none of them alive.
+#[derive(Default)]
+pub(crate) struct Cache(Mutex<HashMap<Arc<Scope>, Running>>);
+
+#[derive(Default)]
+struct Running {
+    feed: Weak<Feed>,
+    stores: HashMap<Arc<[Step]>, Weak<dyn Any + Send + Sync>>,
+}
+
+impl Cache {
+    pub(crate) fn store<V: Cached>(&self, cluster: &Cluster, view: &View<V>) -> Store<V> {
+        let mut scopes = self.0.lock();
+        let existing = scopes.get(&view.scope).and_then(|running| running.stores.get(&view.form)?.upgrade());
+        if let Some(shared) = existing.and_then(|store| store.downcast().ok()) {
+            return Store(shared);
+        }
+
+        scopes.retain(|_, running| {
+            running.stores.retain(|_, store| store.strong_count() > 0);
+            !running.stores.is_empty()
+        });
+        let running = scopes.entry(view.scope.clone()).or_default();
+        let feed =
+            running.feed.upgrade().unwrap_or_else(|| Arc::new(Feed::start(cluster, view.scope.clone())));
+        running.feed = Arc::downgrade(&feed);
+        let store = Store::start(cluster, view, feed);
+        running.stores.insert(view.form.clone(), Arc::downgrade(&store.0) as Weak<dyn Any + Send + Sync>);
+        store
+    }
+
+    /// Makes the stores of the written resource wait for the write that `reply` describes.
+    pub(crate) fn expect(&self, target: &Target<'_>, is_delete: bool, reply: &[u8]) {
+        let feeds: Vec<_> = (self.0.lock().iter())
+            .filter(|(scope, _)| {
+                scope.resource.group == target.group && scope.resource.plural == target.plural
+            })
+            .filter_map(|(_, running)| running.feed.upgrade())
+            .collect();
+        if !feeds.is_empty()
+            && let Some(write) = Write::from_reply(target, is_delete, reply)
+        {
+            feeds.iter().for_each(|feed| feed.expect(&write));
+        }
+    }
+}

@@ -1,0 +1,410 @@
+use std::{
+    cell::OnceCell,
+    panic::{AssertUnwindSafe, catch_unwind},
+    pin::pin,
+    sync::{Arc, Weak},
+};
+
+use k8s_openapi::api::core::v1::ObjectReference;
+use parking_lot::{Mutex, RwLock};
+use tokio::sync::Notify;
+
+use super::{
+    Cached, Index, Reader, View,
+    feed::{Feed, Sink},
+    raw::{self, Raw},
+    table::{Body, Filing, Table},
+    writes::{Awaited, Write},
+};
+use crate::{Cluster, Error, Event, Key, Undecodable, key::Name};
+
+/// The cached objects of one [`View`] in one cluster. The watch runs while any clone is alive.
+///
+/// # Guarantees
+///
+/// - [`fresh`](Self::fresh) never shows a copy older than a write that was made through the cluster's
+///   [client](Cluster::client) and answered before the call. Deleting a whole collection is the exception.
+/// - A store that is not being kept current gives an error, not an empty or outdated answer.
+/// - An object that does not decode is reported on that object, and affects no other.
+///
+/// # Caveats
+///
+/// `metadata.managedFields` is not kept. Each kind has its own watch, so two stores may differ in how far
+/// they have got with other processes' writes.
+#[derive(Clone)]
+pub struct Store<V: 'static>(pub(super) Arc<Shared<V>>);
+
+pub(super) struct Shared<V: 'static> {
+    pub(super) cluster: Cluster,
+    view: View<V>,
+    feed: Arc<Feed>,
+    pub(super) contents: RwLock<Contents<V>>,
+    /// Held from a change until its listeners have heard, so that each hears every change once, in order.
+    listeners: Mutex<Vec<Weak<dyn Listener<V>>>>,
+    progress: Notify,
+}
+
+pub(super) struct Contents<V: 'static> {
+    pub(super) table: Table<V>,
+    awaited: Awaited,
+    writes_before_list: u64,
+    listed: bool,
+    state: State,
+    /// What listeners were last told: the watch runs, or why it does not.
+    announced: Option<Result<(), Error>>,
+}
+
+enum State {
+    Connecting,
+    Live,
+    Failing(Error),
+}
+
+/// Hears of a store's changes on the watch's task, so it may only queue work.
+pub(crate) trait Listener<V>: Send + Sync {
+    fn changed(&self, notice: &Notice<'_, V>);
+    /// The store can be read again, or has turned out not to be served.
+    fn recovered(&self);
+}
+
+/// Keeps a listener subscribed and its store running.
+pub(crate) type Subscription = Box<dyn Send + Sync>;
+
+pub(crate) struct Notice<'a, V: 'static> {
+    pub(crate) key: Key,
+    pub(crate) old: Option<Lazy<'a, V>>,
+    pub(crate) new: Option<Lazy<'a, V>>,
+    /// The object was there before the listener or the store was.
+    pub(crate) initial: bool,
+}
+
+/// A copy that is decoded only if a listener asks, and then once for all of them.
+pub(crate) struct Lazy<'a, V: 'static> {
+    store: &'a Shared<V>,
+    name: &'a Name,
+    body: Body<V>,
+    value: OnceCell<Option<V>>,
+}
+
+impl<V: Cached> Lazy<'_, V> {
+    /// `None` if it does not decode.
+    pub(crate) fn value(&self) -> Option<&V> {
+        self.value.get_or_init(|| self.store.value(self.name, &self.body).ok()).as_ref()
+    }
+}
+
+impl<V: Cached> Store<V> {
+    pub(super) fn start(cluster: &Cluster, view: &View<V>, feed: Arc<Feed>) -> Self {
+        let contents = Contents {
+            table: Table::default(),
+            awaited: Awaited::default(),
+            writes_before_list: 0,
+            listed: false,
+            state: State::Connecting,
+            announced: None,
+        };
+        let shared = Arc::new(Shared {
+            cluster: cluster.clone(),
+            view: view.clone(),
+            feed,
+            contents: RwLock::new(contents),
+            listeners: Mutex::default(),
+            progress: Notify::new(),
+        });
+        shared.feed.attach(Arc::downgrade(&shared) as Weak<dyn Sink>);
+        Self(shared)
+    }
+
+    /// Waits until the store is filled and has seen this process's writes so far.
+    ///
+    /// # Errors
+    ///
+    /// The reason that the watch is failing, at once; [`Error::NotServed`] if the kind is not installed;
+    /// [`Error::Behind`] after [`Timeouts::catch_up`](crate::Timeouts::catch_up).
+    pub async fn fresh(&self) -> Result<Reader<V>, Error> {
+        let own_writes = self.0.contents.read().awaited.last();
+        let caught_up = self.wait_for(|contents| match &contents.state {
+            State::Connecting => None,
+            State::Live => contents.awaited.has_seen(own_writes).then_some(Ok(())),
+            State::Failing(error) => Some(Err(error.clone())),
+        });
+        match tokio::time::timeout(self.0.cluster.timeouts().catch_up, caught_up).await {
+            Ok(outcome) => outcome.map(|()| self.peek()),
+            Err(_) => {
+                // A watch that misses our own write has gone silent, and need not be waited out.
+                if matches!(self.0.contents.read().state, State::Live) {
+                    self.0.feed.relist();
+                }
+                Err(Error::Behind(self.0.view.scope.to_string()))
+            }
+        }
+    }
+
+    /// Reads whatever is held now, which may be nothing yet. This suits a mapper; decisions need
+    /// [`fresh`](Self::fresh).
+    pub fn peek(&self) -> Reader<V> {
+        Reader(self.clone())
+    }
+
+    /// Waits for the first attempt to fill the store, however it ends.
+    pub(crate) async fn tried(&self) {
+        self.wait_for(|contents| contents.announced.as_ref().map(|_| ())).await;
+    }
+
+    /// Whether the store has been filled, or found to have no kind, at least once.
+    pub(crate) fn has_synced(&self) -> bool {
+        let contents = self.0.contents.read();
+        contents.listed && contents.announced.is_some()
+    }
+
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    async fn wait_for<T>(&self, check: impl Fn(&Contents<V>) -> Option<T>) -> T {
+        loop {
+            let progress = pin!(self.0.progress.notified());
+            if let Some(outcome) = check(&self.0.contents.read()) {
+                return outcome;
+            }
+            progress.await;
+        }
+    }
+
+    /// Tells `listener` of later changes only.
+    pub(crate) fn listen(&self, listener: Arc<dyn Listener<V>>) -> Subscription {
+        self.0.listeners.lock().push(Arc::downgrade(&listener));
+        Box::new((self.clone(), listener))
+    }
+
+    /// Tells `listener` of every object held, then of every change, with no gap between the two.
+    pub(crate) fn replay_and_listen(&self, listener: Arc<dyn Listener<V>>) -> Subscription {
+        let mut listeners = self.0.listeners.lock();
+        let mut newcomer = vec![Arc::downgrade(&listener)];
+        for (name, body) in self.peek().bodies(None) {
+            self.0.tell(&mut newcomer, &name, None, Some(self.0.lazy(&name, body)), true);
+        }
+        listeners.append(&mut newcomer);
+        Box::new((self.clone(), listener))
+    }
+}
+
+impl<V: Cached> Shared<V> {
+    pub(super) fn value(&self, name: &Name, body: &Body<V>) -> Result<V, Undecodable> {
+        match body {
+            Body::Projected(value) => Ok(V::clone(value)),
+            Body::Broken(object) => Err(object.clone()),
+            Body::Json(json) => self.view.decode(json).map_err(|cause| {
+                let object = self.undecodable(name, json, cause);
+                let mut contents = self.contents.write();
+                // Marking the entry makes this the only report for this copy.
+                let held =
+                    contents.table.get(name).filter(|e| matches!(&e.body, Body::Json(held) if held == json));
+                if let Some(entry) = held {
+                    self.report(&object, &entry.uid);
+                    contents.table.refile(name, Body::Broken(object.clone()), Filing::default());
+                }
+                object
+            }),
+        }
+    }
+
+    /// Decides what to hold of an object. Whole objects are decoded only if an index needs them.
+    fn digest(&self, raw: &Raw<'_>, indexes: &[&Index<V>]) -> (Body<V>, Filing, Option<V>) {
+        let json = raw.compact();
+        if self.view.same.is_none() && indexes.is_empty() {
+            return (Body::Json(json.clone()), Filing::default(), None);
+        }
+        match self.view.decode(json).and_then(|value| Ok((file(&value, indexes)?, value))) {
+            Ok((filing, value)) if self.view.same.is_some() => {
+                (Body::Projected(Arc::new(value)), filing, None)
+            }
+            Ok((filing, value)) => (Body::Json(json.clone()), filing, Some(value)),
+            Err(cause) => {
+                let object = self.undecodable(&raw.name, json, cause);
+                self.report(&object, &raw.uid);
+                (Body::Broken(object), Filing::default(), None)
+            }
+        }
+    }
+
+    pub(super) fn build_index(&self, index: &'static Index<V>) {
+        let table = &mut self.contents.write().table;
+        if table.filed(index, "").is_some() {
+            return;
+        }
+        table.add_index(index);
+        let indexes = table.indexes();
+        let held: Vec<_> =
+            table.range(None).map(|(name, e)| (name.clone(), e.uid.clone(), e.body.clone())).collect();
+        for (name, uid, body) in held {
+            let (json, filing): (&[u8], _) = match &body {
+                Body::Json(json) => (json, self.view.decode(json).and_then(|value| file(&value, &indexes))),
+                Body::Projected(value) => (b"", file(&**value, &indexes)),
+                Body::Broken(_) => continue,
+            };
+            match filing {
+                Ok(filing) => table.refile(&name, body, filing),
+                Err(cause) => {
+                    let object = self.undecodable(&name, json, cause);
+                    self.report(&object, &uid);
+                    table.refile(&name, Body::Broken(object), Filing::default());
+                }
+            }
+        }
+    }
+
+    fn undecodable(&self, name: &Name, json: &[u8], cause: String) -> Undecodable {
+        Undecodable::new(&self.view.scope.resource.kind, self.cluster.key_of(name), raw::labels(json), cause)
+    }
+
+    fn report(&self, object: &Undecodable, uid: &str) {
+        tracing::warn!(cluster = self.cluster.name(), error = %object, "an object does not decode");
+        let resource = &self.view.scope.resource;
+        let reference = ObjectReference {
+            api_version: Some(resource.api_version.clone()),
+            kind: Some(resource.kind.clone()),
+            namespace: object.key().namespace().map(str::to_owned),
+            name: Some(object.key().name().to_owned()),
+            uid: Some(uid.to_owned()),
+            ..ObjectReference::default()
+        };
+        let (cluster, event) = (self.cluster.clone(), Event::warning("Undecodable", object.to_string()));
+        tokio::spawn(async move { cluster.record("fairlead", reference, &event).await });
+    }
+
+    fn lazy<'a>(&'a self, name: &'a Name, body: Body<V>) -> Lazy<'a, V> {
+        Lazy { store: self, name, body, value: OnceCell::new() }
+    }
+
+    fn tell(
+        &self,
+        listeners: &mut Vec<Weak<dyn Listener<V>>>,
+        name: &Name,
+        old: Option<Lazy<'_, V>>,
+        new: Option<Lazy<'_, V>>,
+        initial: bool,
+    ) {
+        let notice = Notice { key: self.cluster.key_of(name), old, new, initial };
+        listeners.retain(|listener| {
+            let Some(listener) = listener.upgrade() else { return false };
+            if catch_unwind(AssertUnwindSafe(|| listener.changed(&notice))).is_err() {
+                tracing::error!(kind = %self.view.scope, key = %notice.key, "a predicate or mapper panicked");
+            }
+            true
+        });
+    }
+
+    fn set_state(&self, state: State) {
+        let listeners = self.listeners.lock();
+        let mut contents = self.contents.write();
+        let outcome = match &state {
+            State::Connecting => None,
+            State::Live => Some(Ok(())),
+            State::Failing(error) => Some(Err(error.clone())),
+        };
+        contents.state = state;
+        let Some(outcome) = outcome else { return };
+        let usable = |outcome: &Result<(), Error>| matches!(outcome, Ok(()) | Err(Error::NotServed(_)));
+        let before = contents.announced.replace(outcome.clone());
+        let recovered =
+            usable(&outcome) && before.is_some_and(|b| !usable(&b) || b.is_ok() != outcome.is_ok());
+        drop(contents);
+        self.progress.notify_waiters();
+        if recovered {
+            listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener.recovered());
+        }
+    }
+}
+
+fn file<V>(value: &V, indexes: &[&Index<V>]) -> Result<Filing, String> {
+    let mut filing = Vec::new();
+    for (position, index) in indexes.iter().enumerate() {
+        filing.extend(index.values(value)?.into_iter().map(|value| (position, Arc::from(value))));
+    }
+    Ok(filing.into())
+}
+
+impl<V: Cached> Sink for Shared<V> {
+    fn put(&self, raw: &Raw<'_>) {
+        let mut listeners = self.listeners.lock();
+        let mut contents = self.contents.write();
+        if contents.table.confirm(raw) {
+            return;
+        }
+        let (body, filing, value) = self.digest(raw, &contents.table.indexes());
+        let old = contents.table.insert(raw, body.clone(), filing);
+        let initial = !contents.listed;
+        drop(contents);
+
+        let name = &raw.name;
+        let new =
+            Lazy { value: value.map_or_else(OnceCell::new, |v| Some(v).into()), ..self.lazy(name, body) };
+        match old {
+            Some(old) if *old.uid != *raw.uid => {
+                self.tell(&mut listeners, name, Some(self.lazy(name, old.body)), None, initial);
+                self.tell(&mut listeners, name, None, Some(new), initial);
+            }
+            Some(old) => {
+                let unchanged = match (&old.body, &new.body, self.view.same) {
+                    (Body::Projected(old), Body::Projected(new), Some(same)) => same(old, new),
+                    _ => false,
+                };
+                if !unchanged {
+                    self.tell(&mut listeners, name, Some(self.lazy(name, old.body)), Some(new), initial);
+                }
+            }
+            None => self.tell(&mut listeners, name, None, Some(new), initial),
+        }
+    }
+
+    fn remove(&self, name: &Name) {
+        let mut listeners = self.listeners.lock();
+        let removed = self.contents.write().table.remove(name);
+        if let Some(old) = removed {
+            self.tell(&mut listeners, name, Some(self.lazy(name, old.body)), None, false);
+        }
+    }
+
+    fn advance(&self, version: &str) {
+        {
+            let Contents { awaited, table, .. } = &mut *self.contents.write();
+            awaited.advance(version, table);
+        }
+        self.progress.notify_waiters();
+    }
+
+    fn begin_list(&self) {
+        let mut contents = self.contents.write();
+        contents.writes_before_list = contents.awaited.last();
+        contents.table.begin_list();
+    }
+
+    fn finish_list(&self, version: &str) {
+        let unlisted = self.contents.read().table.unlisted();
+        unlisted.iter().for_each(|name| self.remove(name));
+        {
+            let Contents { awaited, writes_before_list, listed, .. } = &mut *self.contents.write();
+            awaited.forget_up_to(*writes_before_list);
+            *listed = true;
+        }
+        self.advance(version);
+    }
+
+    fn connected(&self) {
+        self.set_state(State::Live);
+    }
+
+    fn interrupted(&self) {
+        self.set_state(State::Connecting);
+    }
+
+    fn failed(&self, error: &Error) {
+        self.set_state(State::Failing(error.clone()));
+    }
+
+    fn expect(&self, write: &Write) {
+        let Contents { awaited, table, .. } = &mut *self.contents.write();
+        awaited.expect(write, &self.view.scope, table);
+    }
+}

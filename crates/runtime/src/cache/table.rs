@@ -1,0 +1,206 @@
+//! One store's contents: entries, indexes and the difference that a relist makes. No I/O and no locks.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
+
+use super::{Index, raw::Raw};
+use crate::{Undecodable, key::Name};
+
+#[derive(Clone)]
+pub(crate) enum Body<V> {
+    Json(Arc<[u8]>),
+    Projected(Arc<V>),
+    Broken(Undecodable),
+}
+
+/// The values an object is filed under, each with the position of its index.
+pub(super) type Filing = Box<[(usize, Arc<str>)]>;
+
+pub(super) struct Entry<V> {
+    pub(super) uid: Box<str>,
+    pub(super) version: Box<str>,
+    pub(super) body: Body<V>,
+    filing: Filing,
+    /// The last list that mentioned the object, or was running when a watch did.
+    list: u32,
+}
+
+struct Filed<V: 'static> {
+    index: &'static Index<V>,
+    names: HashMap<Arc<str>, BTreeSet<Name>>,
+}
+
+pub(super) struct Table<V: 'static> {
+    entries: BTreeMap<Name, Entry<V>>,
+    indexes: Vec<Filed<V>>,
+    broken: BTreeSet<Name>,
+    list: u32,
+}
+
+impl<V> Default for Table<V> {
+    fn default() -> Self {
+        Self { entries: BTreeMap::new(), indexes: Vec::new(), broken: BTreeSet::new(), list: 0 }
+    }
+}
+
+impl<V> Table<V> {
+    pub(super) fn get(&self, name: &Name) -> Option<&Entry<V>> {
+        self.entries.get(name)
+    }
+
+    /// The entries of one namespace, or all of them, in order of name.
+    pub(super) fn range<'a>(
+        &'a self,
+        namespace: Option<&'a str>,
+    ) -> impl Iterator<Item = (&'a Name, &'a Entry<V>)> {
+        let entries = match namespace {
+            Some(_) => self.entries.range(Name::new(namespace, "")..),
+            None => self.entries.range::<Name, _>(..),
+        };
+        entries.take_while(move |(name, _)| namespace.is_none() || name.namespace() == namespace)
+    }
+
+    /// Whether this very copy is already held. If so, it survives the running list.
+    pub(super) fn confirm(&mut self, raw: &Raw<'_>) -> bool {
+        let held = self.entries.get_mut(&raw.name);
+        let same =
+            held.filter(|e| !raw.version.is_empty() && *e.version == *raw.version && *e.uid == *raw.uid);
+        same.map(|entry| entry.list = self.list).is_some()
+    }
+
+    pub(super) fn insert(&mut self, raw: &Raw<'_>, body: Body<V>, filing: Filing) -> Option<Entry<V>> {
+        let old = self.remove(&raw.name);
+        let (uid, version) = (Box::from(&*raw.uid), Box::from(&*raw.version));
+        self.attach(raw.name.clone(), Entry { uid, version, body, filing, list: self.list });
+        old
+    }
+
+    fn attach(&mut self, name: Name, entry: Entry<V>) {
+        for (position, value) in &entry.filing {
+            self.indexes[*position].names.entry(value.clone()).or_default().insert(name.clone());
+        }
+        if matches!(entry.body, Body::Broken(_)) {
+            self.broken.insert(name.clone());
+        }
+        self.entries.insert(name, entry);
+    }
+
+    pub(super) fn remove(&mut self, name: &Name) -> Option<Entry<V>> {
+        let entry = self.entries.remove(name)?;
+        self.broken.remove(name);
+        for (position, value) in &entry.filing {
+            let names = &mut self.indexes[*position].names;
+            if names.get_mut(value).is_some_and(|filed| filed.remove(name) && filed.is_empty()) {
+                names.remove(value);
+            }
+        }
+        Some(entry)
+    }
+
+    /// Changes what is held of an object without changing which copy it is.
+    pub(super) fn refile(&mut self, name: &Name, body: Body<V>, filing: Filing) {
+        if let Some(entry) = self.remove(name) {
+            self.attach(name.clone(), Entry { body, filing, ..entry });
+        }
+    }
+
+    pub(super) fn begin_list(&mut self) {
+        self.list = self.list.wrapping_add(1);
+    }
+
+    /// The objects that the list did not mention.
+    pub(super) fn unlisted(&self) -> Vec<Name> {
+        self.entries
+            .iter()
+            .filter(|(_, entry)| entry.list != self.list)
+            .map(|(name, _)| name.clone())
+            .collect()
+    }
+
+    pub(super) fn indexes(&self) -> Vec<&'static Index<V>> {
+        self.indexes.iter().map(|filed| filed.index).collect()
+    }
+
+    /// Adds an empty index. The caller refiles every entry.
+    pub(super) fn add_index(&mut self, index: &'static Index<V>) {
+        self.indexes.push(Filed { index, names: HashMap::new() });
+    }
+
+    /// The names filed under `value`, or `None` if that index has not been added.
+    pub(super) fn filed(&self, index: &'static Index<V>, value: &str) -> Option<impl Iterator<Item = &Name>> {
+        let filed = self.indexes.iter().find(|filed| std::ptr::eq(filed.index, index))?;
+        Some(filed.names.get(value).into_iter().flatten())
+    }
+
+    pub(super) fn broken(&self) -> impl Iterator<Item = &Name> {
+        self.broken.iter()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::Pod;
+    use kube::core::ApiResource;
+    use proptest::prelude::*;
+    use serde_json::json;
+
+    use super::*;
+
+    static BY_VALUE: Index<u8> = Index::new(|value| vec![value.to_string()]);
+
+    /// Lists `objects`, each of whose value is also its version, and counts those that had to be stored.
+    fn relist(table: &mut Table<u8>, objects: &BTreeMap<(String, String), u8>) -> usize {
+        let resource = ApiResource::erase::<Pod>(&());
+        let mut stored = 0;
+        table.begin_list();
+        for ((namespace, name), value) in objects {
+            let metadata =
+                json!({ "namespace": namespace, "name": name, "resourceVersion": value.to_string() });
+            let json = json!({ "metadata": metadata }).to_string();
+            let raw = Raw::parse(json.as_bytes(), &resource).unwrap();
+            if !table.confirm(&raw) {
+                table.insert(
+                    &raw,
+                    Body::Projected(Arc::new(*value)),
+                    Box::new([(0, value.to_string().into())]),
+                );
+                stored += 1;
+            }
+        }
+        for name in table.unlisted() {
+            table.remove(&name);
+        }
+        stored
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        #[test]
+        fn a_relist_touches_only_what_changed_and_leaves_exactly_what_was_listed(
+            lists in prop::collection::vec(prop::collection::btree_map(("a|a-b|ab", "[xyz]"), 0..3u8, 0..8), 1..5),
+        ) {
+            let mut table = Table::default();
+            table.add_index(&BY_VALUE);
+            let mut before = &BTreeMap::new();
+            for list in &lists {
+                let changed = list.iter().filter(|(key, value)| before.get(*key) != Some(*value)).count();
+                prop_assert_eq!(relist(&mut table, list), changed);
+
+                let listed = |keep: &dyn Fn(&str, u8) -> bool| -> BTreeSet<Name> {
+                    let kept = list.iter().filter(|((namespace, _), value)| keep(namespace, **value));
+                    kept.map(|((namespace, name), _)| Name::new(Some(namespace), name)).collect()
+                };
+                let held = |namespace| table.range(namespace).map(|(name, _)| name.clone()).collect::<BTreeSet<_>>();
+                prop_assert_eq!(held(None), listed(&|_, _| true));
+                prop_assert_eq!(held(Some("a")), listed(&|namespace, _| namespace == "a"));
+                let ones: BTreeSet<_> = table.filed(&BY_VALUE, "1").unwrap().cloned().collect();
+                prop_assert_eq!(ones, listed(&|_, value| value == 1));
+                prop_assert!(table.indexes[0].names.values().all(|names| !names.is_empty()));
+                before = list;
+            }
+        }
+    }
+}

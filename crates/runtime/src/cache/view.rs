@@ -1,0 +1,201 @@
+use std::{
+    any::TypeId,
+    fmt,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+use kube::{
+    Resource,
+    core::{ApiResource, DynamicObject, Request, Selector},
+};
+use serde::de::DeserializeOwned;
+
+use super::raw;
+
+/// What a [`View`] can hold. Every type with these bounds qualifies.
+pub trait Cached: Clone + Send + Sync + 'static {}
+
+impl<V: Clone + Send + Sync + 'static> Cached for V {}
+
+/// Says which objects to watch and what to keep of each. It names no cluster, and is cheap to clone.
+///
+/// Views of the same objects share one watch per cluster, whatever they keep.
+///
+/// ```
+/// # use fairlead_runtime::View;
+/// # use k8s_openapi::api::core::v1::{Pod, Secret};
+/// # use kube::core::PartialObjectMeta;
+/// // Whole objects, held as compact JSON and decoded on each read.
+/// let pods = View::<Pod>::all().in_namespace("shop");
+/// // One value per object.
+/// let nodes = View::<Pod>::all().project(|pod| pod.spec.and_then(|spec| spec.node_name));
+/// // Metadata only: the server never sends the rest.
+/// let secrets = View::<PartialObjectMeta<Secret>>::all();
+/// ```
+#[derive(Clone)]
+pub struct View<V> {
+    pub(super) scope: Arc<Scope>,
+    pub(super) form: Arc<[Step]>,
+    decode: Decode<V>,
+    /// Set for a projection, which is kept in place of the bytes.
+    pub(super) same: Option<fn(&V, &V) -> bool>,
+}
+
+type Decode<V> = Arc<dyn Fn(&[u8]) -> Result<V, String> + Send + Sync>;
+
+/// What one watch asks the server for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Scope {
+    pub(crate) resource: ApiResource,
+    pub(super) namespace: Option<String>,
+    pub(super) labels: Labels,
+    pub(super) fields: Option<String>,
+    pub(crate) metadata_only: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Labels(pub(super) Selector);
+
+impl std::hash::Hash for Labels {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.0.to_string().hash(state);
+    }
+}
+
+/// One stage between the bytes and the value. Views with equal stages share a store.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Step {
+    Type(TypeId),
+    Instance(u64),
+}
+
+impl Scope {
+    pub(crate) fn request(&self, namespace: Option<&str>) -> Request {
+        Request::new(DynamicObject::url_path(&self.resource, namespace))
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} ({})", self.resource.kind, self.resource.api_version)
+    }
+}
+
+impl<V: Cached + DeserializeOwned> View<V> {
+    /// Every object of this kind, in all namespaces.
+    pub fn all() -> Self
+    where
+        V: Resource<DynamicType = ()>,
+    {
+        Self::of(ApiResource::erase::<V>(&())).narrowed(|scope| scope.metadata_only = V::metadata_api())
+    }
+
+    /// Every object of a kind that is known only at run time, read as `V`.
+    pub fn of(resource: ApiResource) -> Self {
+        let scope = Scope {
+            resource,
+            namespace: None,
+            labels: Labels::default(),
+            fields: None,
+            metadata_only: false,
+        };
+        Self {
+            scope: Arc::new(scope),
+            form: Arc::new([Step::Type(TypeId::of::<V>())]),
+            decode: Arc::new(raw::decode),
+            same: None,
+        }
+    }
+}
+
+impl<V: Cached> View<V> {
+    /// Only the objects in one namespace.
+    #[must_use]
+    pub fn in_namespace(self, namespace: &str) -> Self {
+        self.narrowed(|scope| scope.namespace = Some(namespace.to_owned()))
+    }
+
+    /// Only the objects whose labels match. The server does the filtering.
+    #[must_use]
+    pub fn with_labels(self, selector: impl Into<Selector>) -> Self {
+        self.narrowed(|scope| scope.labels = Labels(selector.into()))
+    }
+
+    /// Only the objects that match a field selector, such as `spec.nodeName=a`.
+    ///
+    /// Only the server can evaluate it, so reads do not wait for a write that brings an object into the view.
+    #[must_use]
+    pub fn with_fields(self, selector: &str) -> Self {
+        self.narrowed(|scope| scope.fields = Some(selector.to_owned()))
+    }
+
+    /// Keeps only what `project` makes of each object. An edit that leaves that value equal wakes nobody.
+    ///
+    /// `project` runs once per change, on the watch's task, so it must be quick. Views built from the same
+    /// function share a store, unless it is a closure that captures something: then only clones do.
+    pub fn project<P, F>(self, project: F) -> View<P>
+    where
+        P: Cached + PartialEq,
+        F: Fn(V) -> P + Send + Sync + 'static,
+    {
+        static INSTANCES: AtomicU64 = AtomicU64::new(0);
+        let step = match size_of::<F>() {
+            0 => Step::Type(TypeId::of::<F>()),
+            _ => Step::Instance(INSTANCES.fetch_add(1, Ordering::Relaxed)),
+        };
+        let decode = self.decode;
+        View {
+            scope: self.scope,
+            form: self.form.iter().copied().chain([step]).collect(),
+            decode: Arc::new(move |json| decode(json).map(&project)),
+            same: Some(P::eq),
+        }
+    }
+
+    fn narrowed(mut self, narrow: impl FnOnce(&mut Scope)) -> Self {
+        narrow(Arc::make_mut(&mut self.scope));
+        self
+    }
+
+    pub(crate) fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    pub(crate) fn decode(&self, json: &[u8]) -> Result<V, String> {
+        catch_unwind(AssertUnwindSafe(|| (self.decode)(json)))
+            .unwrap_or_else(|_| Err("its projection panicked".to_owned()))
+    }
+}
+
+impl<V> fmt::Debug for View<V> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("View").field(&self.scope).finish()
+    }
+}
+
+/// Files objects under values of your choosing, for [`Reader::lookup`](crate::Reader::lookup).
+///
+/// It needs no registration: a store builds it at the first lookup and keeps it current from then on.
+///
+/// ```
+/// # use fairlead_runtime::Index;
+/// # use k8s_openapi::api::core::v1::Pod;
+/// static BY_NODE: Index<Pod> = Index::new(|pod| pod.spec.iter().filter_map(|s| s.node_name.clone()).collect());
+/// ```
+#[derive(Debug)]
+pub struct Index<V>(fn(&V) -> Vec<String>);
+
+impl<V> Index<V> {
+    /// `values` gives the values that an object is filed under.
+    pub const fn new(values: fn(&V) -> Vec<String>) -> Self {
+        Self(values)
+    }
+
+    pub(super) fn values(&self, object: &V) -> Result<Vec<String>, String> {
+        catch_unwind(AssertUnwindSafe(|| self.0(object))).map_err(|_| "an index function panicked".to_owned())
+    }
+}

@@ -1,0 +1,146 @@
+//! The list and watch requests.
+//!
+//! kube's `watcher` holds a whole page in memory, fails the page when one object does not decode, and logs
+//! the reply when it does. These read the same replies one object at a time.
+
+use std::{sync::Arc, time::Duration};
+
+use http_body_util::BodyExt;
+use kube::{
+    api::{ListParams, WatchParams},
+    client::Body,
+    core::Status,
+};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Scope, raw::Raw, split::Splitter};
+use crate::{Cluster, Error, backoff::jittered};
+
+const PAGE_SIZE: u32 = 500;
+
+/// How long after its agreed end a watch counts as silent.
+const WATCH_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub(super) struct PageEnd {
+    pub(super) resource_version: String,
+    #[serde(rename = "continue")]
+    pub(super) next: String,
+}
+
+impl Scope {
+    fn label_selector(&self) -> Option<String> {
+        (!self.labels.0.selects_all()).then(|| self.labels.0.to_string())
+    }
+
+    /// A collection is missing only if its kind is.
+    fn explain(&self, error: Error) -> Error {
+        if error.is_not_found() { Error::NotServed(self.to_string()) } else { error }
+    }
+}
+
+/// Reads one page of a consistent list. `next` is empty for the first.
+pub(super) async fn list_page(
+    cluster: &Cluster,
+    scope: &Scope,
+    next: &str,
+    mut each: impl FnMut(&Raw<'_>),
+) -> Result<PageEnd, Error> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        metadata: PageEnd,
+    }
+    let params = ListParams {
+        label_selector: scope.label_selector(),
+        field_selector: scope.fields.clone(),
+        limit: Some(PAGE_SIZE),
+        continue_token: Some(next.to_owned()),
+        ..ListParams::default()
+    };
+    let request = scope.request(scope.namespace.as_deref());
+    let request = if scope.metadata_only { request.list_metadata(&params) } else { request.list(&params) }?;
+    let mut body = cluster.open(request).await.map_err(|error| scope.explain(error))?;
+
+    let mut splitter = Splitter::for_list();
+    while let Some(frame) = body.frame().await {
+        if let Some(chunk) = frame?.data_ref() {
+            splitter.push(chunk, |json| Raw::parse(json, &scope.resource).map(|raw| each(&raw)))?;
+        }
+    }
+    let envelope: Envelope = serde_json::from_slice(&splitter.finish()?)
+        .map_err(|_| Error::Invalid(format!("the reply to a list of {scope} is not a list")))?;
+    Ok(envelope.metadata)
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub(super) enum EventType {
+    Added,
+    Modified,
+    Deleted,
+    Bookmark,
+    Error,
+}
+
+pub(super) struct Watch<'a> {
+    scope: &'a Scope,
+    body: Body,
+    splitter: Splitter,
+    deadline: Instant,
+}
+
+impl<'a> Watch<'a> {
+    /// Watches from `version`. An empty one first reports what exists.
+    pub(super) async fn open(cluster: &Cluster, scope: &'a Scope, version: &str) -> Result<Self, Error> {
+        let seconds = u32::try_from(jittered(cluster.timeouts().watch).as_secs()).unwrap_or(u32::MAX).max(1);
+        let params = WatchParams {
+            label_selector: scope.label_selector(),
+            field_selector: scope.fields.clone(),
+            timeout: Some(seconds),
+            ..WatchParams::default()
+        };
+        let request = scope.request(scope.namespace.as_deref());
+        let request = match scope.metadata_only {
+            true => request.watch_metadata(&params, version),
+            false => request.watch(&params, version),
+        }?;
+        let body = cluster.open(request).await.map_err(|error| scope.explain(error))?;
+        let length = Duration::from_secs(seconds.into());
+        let deadline = Instant::now() + length + WATCH_GRACE.min(length);
+        Ok(Self { scope, body, splitter: Splitter::for_watch(), deadline })
+    }
+
+    /// Passes on the next events to arrive. False once the server has ended the watch. Safe to cancel.
+    pub(super) async fn next(&mut self, mut each: impl FnMut(EventType, &Raw<'_>)) -> Result<bool, Error> {
+        #[derive(Deserialize)]
+        struct Event<'a> {
+            r#type: EventType,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        let silent = |_| Error::Unreachable("the watch went silent".into());
+        let Some(frame) = timeout_at(self.deadline, self.body.frame()).await.map_err(silent)? else {
+            return Ok(false);
+        };
+        let Ok(chunk) = frame?.into_data() else { return Ok(true) };
+        self.splitter.push(&chunk, |json| {
+            let event: Event<'_> = serde_json::from_slice(json).map_err(|_| refusal(json))?;
+            let object = event.object.get().as_bytes();
+            if event.r#type == EventType::Error {
+                return Err(refusal(object));
+            }
+            Raw::parse(object, &self.scope.resource).map(|raw| each(event.r#type, &raw))
+        })?;
+        Ok(true)
+    }
+}
+
+fn refusal(json: &[u8]) -> Error {
+    match serde_json::from_slice::<Status>(json) {
+        Ok(status) if status.code != 0 => Error::Refused(Arc::new(status)),
+        _ => Error::Invalid("a watch carried something that is not an event".into()),
+    }
+}

@@ -1,0 +1,124 @@
+use std::{collections::HashMap, time::Duration};
+
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::core::v1::{self as core, EventSource, ObjectReference},
+    apimachinery::pkg::apis::meta::v1::Time,
+};
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams, PostParams},
+    core::ObjectMeta,
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::{Error, text::truncate};
+
+const MAX_MESSAGE_BYTES: usize = 1024;
+const MERGE_WINDOW: Duration = Duration::from_secs(600);
+const MAX_REMEMBERED: usize = 512;
+
+/// Something to tell the people who run `kubectl describe` on an object.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Event {
+    warning: bool,
+    reason: &'static str,
+    message: String,
+}
+
+impl Event {
+    /// Things going as they should. `reason` is one CamelCase word.
+    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { warning: false, reason, message: message.into() }
+    }
+
+    /// Something that may need attention.
+    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+        Self { warning: true, ..Self::normal(reason, message) }
+    }
+
+    /// The reason.
+    pub fn reason(&self) -> &'static str {
+        self.reason
+    }
+
+    /// The message. At most 1 KiB of it is stored.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+}
+
+/// Writes core `v1` Events, and counts a repeat on the earlier Event.
+#[derive(Default)]
+pub(super) struct Recorder(Mutex<HashMap<(Option<String>, Event), Series>>);
+
+#[derive(Clone)]
+struct Series {
+    name: String,
+    count: i32,
+    last: Instant,
+}
+
+impl Recorder {
+    pub(super) async fn record(
+        &self,
+        client: &Client,
+        component: &str,
+        object: ObjectReference,
+        event: &Event,
+    ) -> Result<(), Error> {
+        let message = truncate(&event.message, MAX_MESSAGE_BYTES).into_owned();
+        let identity = (object.uid.clone(), Event { message: message.clone(), ..*event });
+        let api =
+            Api::<core::Event>::namespaced(client.clone(), object.namespace.as_deref().unwrap_or("default"));
+        let now = Timestamp::now();
+
+        let earlier =
+            self.0.lock().get(&identity).filter(|series| series.last.elapsed() < MERGE_WINDOW).cloned();
+        if let Some(Series { name, count, .. }) = earlier {
+            let count = count.saturating_add(1);
+            let repeat = Patch::Merge(json!({ "count": count, "lastTimestamp": Time(now) }));
+            match api.patch(&name, &PatchParams::default(), &repeat).await.map_err(Error::from) {
+                Err(error) if error.is_not_found() => {}
+                outcome => return outcome.map(|_| self.remember(identity, name, count)),
+            }
+        }
+
+        let name = event_name(object.name.as_deref().unwrap_or_default(), now);
+        let stored = core::Event {
+            metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
+            involved_object: object,
+            type_: Some(if event.warning { "Warning" } else { "Normal" }.to_owned()),
+            reason: Some(event.reason.to_owned()),
+            message: Some(message),
+            source: Some(EventSource { component: Some(component.to_owned()), host: None }),
+            reporting_component: Some(component.to_owned()),
+            first_timestamp: Some(Time(now)),
+            last_timestamp: Some(Time(now)),
+            count: Some(1),
+            ..core::Event::default()
+        };
+        api.create(&PostParams::default(), &stored).await?;
+        self.remember(identity, name, 1);
+        Ok(())
+    }
+
+    fn remember(&self, identity: (Option<String>, Event), name: String, count: i32) {
+        let mut recent = self.0.lock();
+        if recent.len() >= MAX_REMEMBERED {
+            // Forgetting costs only a second Event where a count would have done.
+            recent.clear();
+        }
+        recent.insert(identity, Series { name, count, last: Instant::now() });
+    }
+}
+
+/// A valid name for any object's Event, which sorts by time among that object's Events.
+fn event_name(object: &str, now: Timestamp) -> String {
+    let stem: String =
+        object.chars().take(200).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
+    let stem = Some(stem.trim_matches('-')).filter(|stem| !stem.is_empty()).unwrap_or("event");
+    format!("{}.{:x}{:04x}", stem.to_ascii_lowercase(), now.as_nanosecond(), fastrand::u16(..))
+}

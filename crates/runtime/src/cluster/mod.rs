@@ -1,0 +1,253 @@
+//! A connection to one cluster.
+
+mod events;
+mod reachability;
+mod transport;
+
+use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+
+use http::header::{RETRY_AFTER, USER_AGENT};
+use k8s_openapi::api::core::v1::ObjectReference;
+use kube::{
+    Client, Config,
+    api::GetParams,
+    client::{Body, ClientBuilder},
+    core::{ApiResource, GroupVersionKind, Status, discovery::ApiCapabilities, response::StatusDetails},
+};
+use parking_lot::Mutex;
+
+pub use self::events::Event;
+use self::{events::Recorder, reachability::Reachability, transport::Transport};
+use crate::{
+    Cached, Error, Key, Store, Undecodable, View,
+    cache::{Cache, raw},
+    key::Name,
+    metrics::Metrics,
+    text::truncate,
+};
+
+/// How long a cluster is waited for. Start from [`Timeouts::default`].
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Timeouts {
+    /// For the whole of any request that is not a stream, and for a stream's headers. 30 s by default.
+    pub request: Duration,
+    /// The longest life of one watch request. A watch that outlives it by 5 s is silent. 60 s by default.
+    pub watch: Duration,
+    /// Between probes of the API server. Two in a row that get no answer in half this time make the cluster
+    /// unreachable. 10 s by default.
+    pub probe: Duration,
+    /// For [`Store::fresh`]. 10 s by default.
+    pub catch_up: Duration,
+}
+
+impl Default for Timeouts {
+    fn default() -> Self {
+        let seconds = Duration::from_secs;
+        Self { request: seconds(30), watch: seconds(60), probe: seconds(10), catch_up: seconds(10) }
+    }
+}
+
+/// One cluster's client and cache. Clones share both.
+#[derive(Clone)]
+pub struct Cluster(Arc<Inner>);
+
+struct Inner {
+    name: Arc<str>,
+    client: Client,
+    timeouts: Timeouts,
+    cache: Arc<Cache>,
+    metrics: Metrics,
+    reachability: Reachability,
+    recorder: Recorder,
+    discovered: Mutex<HashMap<GroupVersionKind, (ApiResource, ApiCapabilities)>>,
+}
+
+impl Cluster {
+    /// The local cluster, found as kubectl finds it or else from inside a Pod.
+    ///
+    /// # Errors
+    ///
+    /// If there is no usable configuration. The server is not contacted.
+    pub async fn infer() -> Result<Self, Error> {
+        let config = Config::infer().await.map_err(|error| Error::Invalid(error.to_string()))?;
+        Self::connect(config, Timeouts::default()).await
+    }
+
+    /// The local cluster, from a configuration of your own.
+    ///
+    /// # Errors
+    ///
+    /// If its certificates or credentials cannot be loaded. The server is not contacted.
+    pub async fn connect(config: Config, timeouts: Timeouts) -> Result<Self, Error> {
+        Self::build("", config, timeouts, Metrics::default()).await
+    }
+
+    pub(crate) async fn build(
+        name: &str,
+        mut config: Config,
+        timeouts: Timeouts,
+        metrics: Metrics,
+    ) -> Result<Self, Error> {
+        crate::install_crypto_provider();
+        // kube would retry for minutes, writes included, out of sight of the queue's backoff.
+        config.default_retry = false;
+        if !config.headers.iter().any(|(header, _)| header == USER_AGENT) {
+            let agent = concat!("fairlead/", env!("CARGO_PKG_VERSION"));
+            config.headers.push((USER_AGENT, http::HeaderValue::from_static(agent)));
+        }
+        let requests = Arc::new(metrics.requests(&config.cluster_url));
+        let cache = Arc::<Cache>::default();
+        let transport = tower::layer::layer_fn(|inner| Transport {
+            inner,
+            timeout: timeouts.request,
+            cache: cache.clone(),
+            requests: requests.clone(),
+        });
+        // Building reads certificates and may run a credential plugin.
+        let builder = tokio::task::spawn_blocking(|| ClientBuilder::try_from(config).map_err(Error::from))
+            .await
+            .map_err(|error| Error::Invalid(format!("the client could not be built: {error}")))??;
+        let client = builder.with_layer(&transport).build();
+        Ok(Self(Arc::new(Inner {
+            name: name.into(),
+            reachability: Reachability::start(name, client.clone(), timeouts.probe),
+            client,
+            timeouts,
+            cache,
+            metrics,
+            recorder: Recorder::default(),
+            discovered: Mutex::default(),
+        })))
+    }
+
+    /// The name it joined the [`Fleet`](crate::Fleet) under. It is empty for the local cluster.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// A client for kube's `Api`. Its requests have a deadline, are never retried, and hold back this
+    /// cluster's stores until they show what was written.
+    pub fn client(&self) -> Client {
+        self.0.client.clone()
+    }
+
+    /// The key of an object in this cluster. `namespace` is `None` for a cluster-scoped kind.
+    pub fn key(&self, namespace: Option<&str>, name: &str) -> Key {
+        self.key_of(&Name::new(namespace, name))
+    }
+
+    /// The store for `view`, which starts a watch unless one is running.
+    pub fn store<V: Cached>(&self, view: &View<V>) -> Store<V> {
+        self.0.cache.store(self, view)
+    }
+
+    /// Reads one object from the API server as `view` would hold it, without caching or watching anything.
+    /// The view's namespace and selectors play no part, and `managedFields` is kept.
+    ///
+    /// # Errors
+    ///
+    /// If the request fails or the object does not decode. A missing object is `None`.
+    pub async fn fetch<V: Cached>(
+        &self,
+        view: &View<V>,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<V>, Error> {
+        let (scope, params) = (view.scope(), GetParams::default());
+        let request = scope.request(namespace);
+        let request = if scope.metadata_only {
+            request.get_metadata(name, &params)
+        } else {
+            request.get(name, &params)
+        };
+        let json = match self.open(request?).await {
+            Err(error) if error.is_not_found() => return Ok(None),
+            body => body?.collect_bytes().await?,
+        };
+        let undecodable = |cause| {
+            Undecodable::new(&scope.resource.kind, self.key(namespace, name), raw::labels(&json), cause)
+        };
+        Ok(Some(view.decode(&json).map_err(undecodable)?))
+    }
+
+    /// Finds the resource that serves a kind. It asks only that kind's group, and remembers the answer.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotServed`] if the cluster has no such kind, or whatever stopped the request.
+    pub async fn discover(&self, kind: &GroupVersionKind) -> Result<(ApiResource, ApiCapabilities), Error> {
+        if let Some(known) = self.0.discovered.lock().get(kind) {
+            return Ok(known.clone());
+        }
+        let not_served = || Error::NotServed(format!("{} ({})", kind.kind, kind.api_version()));
+        // These become part of a URL.
+        let is_name = |part: &str| {
+            !part.starts_with('.') && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '.' || c == '-')
+        };
+        if !is_name(&kind.group) || !is_name(&kind.version) || kind.version.is_empty() {
+            return Err(not_served());
+        }
+        let found =
+            kube::discovery::pinned_kind(&self.0.client, kind).await.map_err(|error| match error {
+                kube::Error::Discovery(_) => not_served(),
+                kube::Error::Api(status) if status.code == 404 => not_served(),
+                other => other.into(),
+            })?;
+        self.0.discovered.lock().insert(kind.clone(), found.clone());
+        Ok(found)
+    }
+
+    /// Events are advisory, so a failure is logged and goes no further.
+    pub(crate) async fn record(&self, component: &str, object: ObjectReference, event: &Event) {
+        if let Err(error) = self.0.recorder.record(&self.0.client, component, object, event).await {
+            tracing::warn!(%error, reason = event.reason(), "an event could not be recorded");
+        }
+    }
+
+    /// Sends a request and returns the reply's body unread.
+    pub(crate) async fn open(&self, request: http::Request<Vec<u8>>) -> Result<Body, Error> {
+        let (parts, body) = self.0.client.send(request.map(Body::from)).await?.into_parts();
+        if parts.status.is_success() {
+            return Ok(body);
+        }
+        let body = body.collect_bytes().await?;
+        let mut status = serde_json::from_slice(&body)
+            .unwrap_or_else(|_| Status::failure(&truncate(&String::from_utf8_lossy(&body), 256), ""));
+        status.code = parts.status.as_u16();
+        if let Some(seconds) =
+            parts.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok())
+        {
+            let (name, group, kind, uid, causes) = Default::default();
+            let details = StatusDetails { name, group, kind, uid, causes, retry_after_seconds: 0 };
+            status.details.get_or_insert(details).retry_after_seconds = seconds;
+        }
+        Err(Error::Refused(Arc::new(status)))
+    }
+
+    pub(crate) fn key_of(&self, name: &Name) -> Key {
+        Key { cluster: self.0.name.clone(), name: name.clone() }
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn timeouts(&self) -> &Timeouts {
+        &self.0.timeouts
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.0.metrics
+    }
+
+    pub(crate) fn reachability(&self) -> &Reachability {
+        &self.0.reachability
+    }
+}
+
+impl fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Cluster").field(&self.0.name).finish()
+    }
+}

@@ -1,0 +1,107 @@
+//! What every request to a cluster passes through: a deadline, metrics, and a note of each write.
+
+use std::{
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::{FutureExt, future::BoxFuture};
+use http::{Method, Request, Response};
+use http_body::Frame;
+use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use kube::client::{Body, DynBody};
+use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
+use tower::{BoxError, Service};
+
+use crate::{
+    cache::{Cache, Target},
+    metrics::Requests,
+};
+
+pub(super) struct Transport<S> {
+    pub(super) inner: S,
+    pub(super) timeout: Duration,
+    pub(super) cache: Arc<Cache>,
+    pub(super) requests: Arc<Requests>,
+}
+
+impl<S> Service<Request<Body>> for Transport<S>
+where
+    S: Service<Request<Body>, Response = Response<Box<DynBody>>, Error = BoxError>,
+    S::Future: Send + 'static,
+{
+    type Response = Response<UnsyncBoxBody<Bytes, BoxError>>;
+    type Error = BoxError;
+    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
+
+    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        self.inner.poll_ready(cx)
+    }
+
+    fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let (timeout, cache, requests) = (self.timeout, self.cache.clone(), self.requests.clone());
+        let started = Instant::now();
+        let deadline = started + timeout;
+        let delete_options = (method == Method::DELETE).then(|| request.body().try_clone()).flatten();
+        let response = self.inner.call(request);
+        async move {
+            let response = timeout_at(deadline, response).await.unwrap_or_else(|_| Err(timed_out(timeout)));
+            requests.observe(&method, response.as_ref().ok().map(Response::status), started.elapsed());
+            let response = response?;
+
+            let has = |pair: &str| uri.query().is_some_and(|query| query.split('&').any(|part| part == pair));
+            if response.status().is_success() && (has("watch=true") || has("follow=true")) {
+                return Ok(response.map(BodyExt::boxed_unsync));
+            }
+            let (parts, body) = response.into_parts();
+            let body = Deadline { body, timeout, expiry: Box::pin(sleep_until(deadline)) };
+            let dry_run = has("dryRun=All") || asks_for_dry_run(delete_options).await;
+            let wrote = method != Method::GET && parts.status.is_success() && !dry_run;
+            let Some(target) = wrote.then(|| Target::parse(uri.path())).flatten() else {
+                return Ok(Response::from_parts(parts, body.boxed_unsync()));
+            };
+            let reply = body.collect().await?.to_bytes();
+            cache.expect(&target, method == Method::DELETE, &reply);
+            Ok(Response::from_parts(parts, Full::new(reply).map_err(BoxError::from).boxed_unsync()))
+        }
+        .boxed()
+    }
+}
+
+/// A deletion carries its options in its body.
+async fn asks_for_dry_run(delete_options: Option<Body>) -> bool {
+    let Some(body) = delete_options else { return false };
+    let options =
+        serde_json::from_slice::<serde_json::Value>(&body.collect_bytes().await.unwrap_or_default());
+    options.is_ok_and(|options| options["dryRun"][0] == "All")
+}
+
+fn timed_out(timeout: Duration) -> BoxError {
+    std::io::Error::new(std::io::ErrorKind::TimedOut, format!("no answer within {timeout:?}")).into()
+}
+
+/// Fails a reply whose headers arrived but whose body does not.
+struct Deadline {
+    body: Box<DynBody>,
+    timeout: Duration,
+    expiry: Pin<Box<Sleep>>,
+}
+
+impl http_body::Body for Deadline {
+    type Data = Bytes;
+    type Error = BoxError;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
+        match Pin::new(&mut self.body).poll_frame(cx) {
+            Poll::Pending => self.expiry.poll_unpin(cx).map(|()| Some(Err(timed_out(self.timeout)))),
+            ready => ready,
+        }
+    }
+}

@@ -1,0 +1,137 @@
+use std::{collections::BTreeMap, error::Error as StdError, sync::Arc, time::Duration};
+
+use kube::core::Status;
+
+use crate::Key;
+
+/// Why a cluster could not be read or written. The text never holds an object's contents.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The API server answered with an error.
+    #[error("{}", describe(.0))]
+    Refused(Arc<Status>),
+    /// The API server gave no complete answer in time.
+    #[error("the API server cannot be reached: {0}")]
+    Unreachable(String),
+    /// The cluster has no such kind.
+    #[error("the cluster does not serve {0}; install its CustomResourceDefinition")]
+    NotServed(String),
+    /// The cache is not yet filled, is reconnecting, or has not yet seen this process's last write.
+    #[error("the cache of {0} is behind the API server")]
+    Behind(String),
+    /// An object does not fit its Rust type.
+    #[error(transparent)]
+    Undecodable(#[from] Undecodable),
+    /// The client's settings, a request or a reply made no sense.
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Error {
+    /// The HTTP status code, if the API server answered.
+    pub fn code(&self) -> Option<u16> {
+        self.status().map(|status| status.code)
+    }
+
+    /// Whether a write was refused because it rested on an outdated copy.
+    pub fn is_conflict(&self) -> bool {
+        self.status().is_some_and(Status::is_conflict)
+    }
+
+    /// Whether the object does not exist.
+    pub fn is_not_found(&self) -> bool {
+        self.code() == Some(404)
+    }
+
+    /// Whether the fault lies with the connection or the server, and so says nothing about the object.
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Unreachable(_) | Self::Behind(_))
+            || matches!(self.code(), Some(401 | 408 | 410 | 429 | 500..))
+    }
+
+    /// How long the server asked to be left alone.
+    pub(crate) fn retry_after(&self) -> Duration {
+        let seconds = self.status().and_then(|status| status.details.as_ref()).map(|d| d.retry_after_seconds);
+        Duration::from_secs(seconds.unwrap_or(0).min(MAX_RETRY_AFTER_SECONDS).into())
+    }
+
+    fn status(&self) -> Option<&Status> {
+        match self {
+            Self::Refused(status) => Some(status),
+            _ => None,
+        }
+    }
+
+    /// Classifies by reference, for errors found inside another error's chain.
+    pub(crate) fn from_kube(error: &kube::Error) -> Self {
+        use kube::Error as Kube;
+        match error {
+            Kube::Api(status) => Self::Refused(Arc::new((**status).clone())),
+            Kube::HyperError(_) | Kube::Service(_) | Kube::ReadEvents(_) => {
+                Self::Unreachable(root_cause(error))
+            }
+            // serde's message may quote the reply.
+            Kube::SerdeError(_) => {
+                Self::Invalid("the API server's reply does not fit the expected type".into())
+            }
+            _ => Self::Invalid(error.to_string()),
+        }
+    }
+}
+
+/// A misconfigured proxy must not be able to park a watch for hours.
+const MAX_RETRY_AFTER_SECONDS: u32 = 300;
+
+impl From<kube::Error> for Error {
+    fn from(error: kube::Error) -> Self {
+        Self::from_kube(&error)
+    }
+}
+
+impl From<kube::core::request::Error> for Error {
+    fn from(error: kube::core::request::Error) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
+fn describe(status: &Status) -> String {
+    match status.message.trim() {
+        "" => format!("the API server answered with status {}", status.code),
+        message => message.to_owned(),
+    }
+}
+
+/// The outer layers of a transport error only say which library passed it on.
+fn root_cause(error: &(dyn StdError + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
+
+/// An object that exists but does not fit the type it is read as.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{} {} cannot be read: {}; correct the object and it will be picked up", .0.kind, .0.key, .0.cause)]
+pub struct Undecodable(Arc<UndecodableObject>);
+
+#[derive(Debug)]
+struct UndecodableObject {
+    kind: String,
+    key: Key,
+    labels: BTreeMap<String, String>,
+    cause: String,
+}
+
+impl Undecodable {
+    pub(crate) fn new(kind: &str, key: Key, labels: BTreeMap<String, String>, cause: String) -> Self {
+        Self(Arc::new(UndecodableObject { kind: kind.to_owned(), key, labels, cause }))
+    }
+
+    /// Which object it is.
+    pub fn key(&self) -> &Key {
+        &self.0.key
+    }
+
+    /// Its labels, so that a reader can tell whether it would have selected the object.
+    pub fn labels(&self) -> &BTreeMap<String, String> {
+        &self.0.labels
+    }
+}

@@ -1,0 +1,66 @@
+//! Kubernetes controllers for one cluster or many, on a shared cache that holds little.
+//!
+//! ```no_run
+//! use fairlead_runtime::{Cluster, Context, Controller, Failure, Manager, Next, View};
+//! use k8s_openapi::api::apps::v1::{Deployment, ReplicaSet};
+//!
+//! async fn reconcile(deployment: Deployment, context: Context) -> Result<Next, Failure> {
+//!     let sets = context.read(&View::<ReplicaSet>::all()).await?.list(context.key().namespace());
+//!     println!("{} shares its namespace with {} ReplicaSets", context.key(), sets.items.len());
+//!     Ok(Next::on_change())
+//! }
+//!
+//! #[tokio::main]
+//! async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//!     let controller = Controller::of("example", View::<Deployment>::all())
+//!         .owns(View::<ReplicaSet>::all())
+//!         .reconcile(reconcile);
+//!     Ok(Manager::new(Cluster::infer().await?).controller(controller).run().await?)
+//! }
+//! ```
+//!
+//! # A tour
+//!
+//! Data flows one way: watch, cache, queue, reconcile, write.
+//!
+//! 1. A [`Cluster`] is a client and a cache. Write with kube's `Api` on its [client](Cluster::client).
+//! 2. A [`View`] says which objects to watch, and whether to keep them whole or only a
+//!    [projection](View::project). Its [`Store`] is read through a [`Reader`], by name, namespace or [`Index`].
+//! 3. A [`Controller`] reconciles the objects of one view. Other views wake it through
+//!    [ownership](ControllerBuilder::owns), a [mapping](ControllerBuilder::watches), or because a pass
+//!    [followed](Context::follow) an object in them. A [`predicate`] narrows what wakes it.
+//! 4. The reconciler gets the object and a [`Context`], and answers with [`Next`] or a [`Failure`].
+//! 5. A [`Manager`] runs the controllers in its own cluster and in the members of its [`Fleet`]. Every
+//!    [`Key`] carries its cluster, so the code is the same for one cluster as for many.
+//!
+//! Like every user of `k8s-openapi`, your binary must enable one of that crate's version features.
+
+mod backoff;
+mod cache;
+mod cluster;
+pub mod conditions;
+mod controller;
+mod crypto;
+mod error;
+mod key;
+mod manager;
+mod metrics;
+pub mod predicate;
+mod queue;
+pub mod text;
+
+pub use crate::{
+    cache::{Cached, Index, Listing, Reader, Store, View},
+    cluster::{Cluster, Event, Timeouts},
+    controller::{Clusters, Context, Controller, ControllerBuilder, Failure, Next, Trigger, Waker},
+    crypto::install_crypto_provider,
+    error::{Error, Undecodable},
+    key::Key,
+    manager::{Certificate, Election, Fleet, Manager, ManagerError, MetricsEndpoint},
+};
+
+#[cfg(test)]
+fn seeded() -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,88 @@
+use std::{path::PathBuf, sync::Arc};
+
+use parking_lot::Mutex;
+use rustls::{
+    ServerConfig,
+    crypto::CryptoProvider,
+    pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
+};
+use tokio_rustls::TlsAcceptor;
+
+/// Where a server's certificate comes from.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Certificate {
+    /// A new self-signed certificate at each start.
+    SelfSigned,
+    /// PEM files. They are read for each connection, so a rotation needs no restart.
+    Files {
+        /// The certificate chain.
+        certificate: PathBuf,
+        /// The private key.
+        key: PathBuf,
+    },
+}
+
+type Pem = (Vec<u8>, Vec<u8>);
+
+pub(super) struct Tls {
+    source: Certificate,
+    http2: bool,
+    current: Mutex<(Pem, TlsAcceptor)>,
+}
+
+impl Tls {
+    pub(super) async fn load(source: Certificate, http2: bool) -> Result<Self, String> {
+        let pem = read(&source).await?;
+        let acceptor = acceptor(&pem, http2)?;
+        Ok(Self { source, http2, current: Mutex::new((pem, acceptor)) })
+    }
+
+    /// The acceptor for the files as they are now. Half-written files leave the last good one in use.
+    pub(super) async fn acceptor(&self) -> TlsAcceptor {
+        if matches!(self.source, Certificate::Files { .. })
+            && let Ok(pem) = read(&self.source).await
+        {
+            let mut current = self.current.lock();
+            if current.0 != pem {
+                match acceptor(&pem, self.http2) {
+                    Ok(acceptor) => current.1 = acceptor,
+                    Err(error) => {
+                        tracing::warn!(error, "the new certificate is unusable; keeping the old one")
+                    }
+                }
+                current.0 = pem;
+            }
+        }
+        self.current.lock().1.clone()
+    }
+}
+
+async fn read(source: &Certificate) -> Result<Pem, String> {
+    match source {
+        Certificate::SelfSigned => {
+            let made = rcgen::generate_simple_self_signed(["localhost".to_owned(), "127.0.0.1".to_owned()])
+                .map_err(|error| error.to_string())?;
+            Ok((made.cert.pem().into(), made.signing_key.serialize_pem().into()))
+        }
+        Certificate::Files { certificate, key } => {
+            let read = async |path: &PathBuf| {
+                tokio::fs::read(path).await.map_err(|error| format!("{}: {error}", path.display()))
+            };
+            Ok((read(certificate).await?, read(key).await?))
+        }
+    }
+}
+
+fn acceptor((chain, key): &Pem, http2: bool) -> Result<TlsAcceptor, String> {
+    let chain = CertificateDer::pem_slice_iter(chain).collect::<Result<_, _>>();
+    let chain = chain.map_err(|_| "the certificate file is not PEM")?;
+    let key = PrivateKeyDer::from_pem_slice(key).map_err(|_| "the key file holds no PEM private key")?;
+    let provider = CryptoProvider::get_default().ok_or("no TLS provider is installed")?;
+    let mut config = ServerConfig::builder_with_provider(provider.clone())
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+        .map_err(|error| error.to_string())?;
+    config.alpn_protocols = http2.then(|| b"h2".to_vec()).into_iter().chain([b"http/1.1".to_vec()]).collect();
+    Ok(Arc::new(config).into())
+}

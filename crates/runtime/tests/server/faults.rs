@@ -1,0 +1,202 @@
+use std::{sync::Arc, time::Instant};
+
+use fairlead_runtime::{Controller, Error, Next};
+use fairlead_testkit::Fault;
+use kube::{
+    Api,
+    api::{ListParams, PostParams},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::support::*;
+
+/// Edits one object and deletes another while the watch is broken, and expects to hear of both.
+async fn survives(bench: &Bench, break_watch: impl FnOnce()) {
+    for name in ["same", "x", "y"] {
+        bench.put(name, 1).await;
+    }
+    let (running, log) = bench.run_logger(bench.widgets());
+    log.sees("y=1").await;
+    break_watch();
+    bench.put("x", 2).await;
+    bench.delete("y").await;
+    log.sees("x=2").await;
+    log.sees("y gone").await;
+    assert!(!running.outcome.is_finished());
+}
+
+#[tokio::test]
+async fn a_silent_watch_is_noticed_and_replaced() {
+    let bench = Bench::with(|timeouts| timeouts.watch = millis(2000)).await;
+    survives(&bench, || bench.proxy.stall_watches()).await;
+}
+
+#[tokio::test]
+async fn an_expired_resume_point_leads_to_a_relist_that_reports_deletions() {
+    let bench = Bench::new().await;
+    survives(&bench, || {
+        let mut listed = false;
+        bench.proxy.intercept(move |request| {
+            listed |= request.path.ends_with("widgets") && !request.is_watch();
+            (request.is_watch() && !listed).then_some(Fault::Expire)
+        });
+        bench.proxy.cut_watches();
+    })
+    .await;
+    assert_eq!(bench.lists("widgets"), 2);
+}
+
+#[tokio::test]
+async fn a_throttled_watch_waits_as_long_as_the_server_asks() {
+    let bench = Bench::new().await;
+    let attempts = Arc::new(Mutex::new(Vec::new()));
+    let seen = attempts.clone();
+    survives(&bench, || {
+        bench.proxy.intercept(move |request| {
+            let mut attempts = seen.lock();
+            attempts.extend(request.is_watch().then(Instant::now));
+            (request.is_watch() && attempts.len() == 1).then_some(Fault::Throttle(2))
+        });
+        bench.proxy.cut_watches();
+    })
+    .await;
+    let attempts = attempts.lock();
+    assert!(attempts[1] - attempts[0] >= millis(2000));
+    assert_eq!(bench.lists("widgets"), 1, "a busy server is spared the relist");
+}
+
+#[tokio::test]
+async fn a_failing_list_backs_off_says_why_and_holds_up_no_other_watch() {
+    let bench = Bench::new().await;
+    let attempts = Arc::new(Mutex::new(Vec::new()));
+    let seen = attempts.clone();
+    bench.proxy.intercept(move |request| {
+        request
+            .path
+            .ends_with("configmaps")
+            .then(|| seen.lock().push(Instant::now()))
+            .map(|()| Fault::Refuse(500))
+    });
+    let log = Log::default();
+    let controller = Controller::of("two", bench.widgets()).watches(bench.maps(), |_, _| None);
+    let _running = bench.run(log.controller(controller));
+    bench.put("a", 1).await;
+    log.sees("a=1").await;
+    assert_eq!(bench.cluster.store(&bench.maps()).fresh().await.err().unwrap().code(), Some(500));
+
+    let attempts = until("four attempts", async || attempts.lock().clone(), |times| times.len() >= 4).await;
+    assert!(attempts[3] - attempts[2] >= millis(600), "the third pause is at least 3/4 of 800 ms");
+    bench.proxy.heal();
+    log.sees_times("a=1", 2).await;
+}
+
+#[tokio::test]
+async fn an_object_replaced_while_disconnected_is_a_deletion_and_a_creation() {
+    let bench = Bench::new().await;
+    bench.put("a", 1).await;
+    let changes = Log::default();
+    let seen = changes.clone();
+    let widgets = bench.widgets().when(move |change| {
+        seen.push(format!("{change:?}").split(['(', ' ']).next().unwrap());
+        true
+    });
+    let (_running, log) = bench.run_logger(widgets);
+    log.sees("a=1").await;
+    bench.proxy.intercept(|_| Some(Fault::Refuse(503)));
+    bench.proxy.cut_watches();
+    let store = bench.cluster.store(&bench.widgets());
+    until("the store to refuse reads", async || store.fresh().await.err(), Option::is_some).await;
+    bench.delete("a").await;
+    bench.put("a", 2).await;
+    bench.proxy.heal();
+    log.sees("a=2").await;
+    assert_eq!(changes.lines()[..3], ["Created", "Deleted", "Created"]);
+}
+
+#[tokio::test]
+async fn a_request_has_a_deadline_and_is_sent_once() {
+    let bench = Bench::with(|timeouts| timeouts.request = millis(1500)).await;
+    let api = Api::<Widget>::namespaced(bench.cluster.client(), &bench.namespace);
+    for fault in [Fault::Hang, Fault::Delay(millis(600_000))] {
+        bench.proxy.intercept(move |_| Some(fault));
+        let error = Error::from(api.list(&ListParams::default()).await.unwrap_err());
+        assert_eq!(error.to_string(), "the API server cannot be reached: no answer within 1.5s");
+    }
+    bench.proxy.intercept(|_| Some(Fault::Refuse(503)));
+    api.create(&PostParams::default(), &Widget::new("a", WidgetSpec { size: 1 })).await.unwrap_err();
+    assert_eq!(bench.proxy.requests().iter().filter(|request| request.is_write()).count(), 1);
+}
+
+#[tokio::test]
+async fn a_dead_link_is_noticed_by_the_probe_while_the_watch_is_idle() {
+    let bench =
+        Bench::with(|timeouts| (timeouts.probe, timeouts.watch) = (millis(1000), millis(280_000))).await;
+    let store = bench.cluster.store(&bench.widgets());
+    until("the store to fill", async || store.fresh().await.err(), Option::is_none).await;
+    bench.proxy.intercept(|_| Some(Fault::Hang));
+    bench.proxy.stall_watches();
+    until("reads to fail", async || store.fresh().await.err(), |e| matches!(e, Some(Error::Unreachable(_))))
+        .await;
+
+    bench.put("a", 1).await;
+    bench.proxy.heal();
+    until(
+        "the missed object",
+        async || store.fresh().await.map(|r| r.keys(None).len()),
+        |n| matches!(n, Ok(1)),
+    )
+    .await
+    .unwrap();
+}
+
+#[tokio::test]
+async fn a_step_recorded_in_status_runs_once_although_events_are_late() {
+    let bench = Bench::new().await;
+    bench.proxy.intercept(|request| request.is_watch().then_some(Fault::Delay(millis(2000))));
+    bench.put("a", 1).await;
+    let log = Log::default();
+    let passes = log.clone();
+    let _running = bench.run(Controller::of("steps", bench.widgets()).reconcile(move |widget, context| {
+        let log = passes.clone();
+        async move {
+            if widget.status.is_some() {
+                log.push("settled");
+                return Ok(Next::on_change());
+            }
+            log.push("step");
+            context.write_status(&widget, &WidgetStatus { steps: 1 }).await?;
+            Ok(Next::after(millis(0)))
+        }
+    }));
+    log.sees("settled").await;
+    assert_eq!(log.count("step"), 1);
+}
+
+#[tokio::test]
+async fn a_decision_made_on_an_old_copy_is_refused_and_made_again() {
+    let bench = Bench::new().await;
+    bench.put("a", 1).await;
+    let (log, edited) = (Log::default(), Arc::new(tokio::sync::Semaphore::new(0)));
+    let (passes, wait) = (log.clone(), edited.clone());
+    let _running = bench.run(Controller::of("copy", bench.widgets()).reconcile(move |widget, context| {
+        let (log, edited) = (passes.clone(), wait.clone());
+        async move {
+            log.push("read");
+            drop(edited.acquire().await);
+            let written = context.write_status(&widget, &WidgetStatus { steps: widget.spec.size }).await;
+            log.push(format!(
+                "{}: conflict={}",
+                widget.spec.size,
+                written.as_ref().is_err_and(Error::is_conflict)
+            ));
+            Ok(written.map(|_| Next::on_change())?)
+        }
+    }));
+    log.sees("read").await;
+    bench.put_with(json!({ "name": "a" }), 2).await;
+    edited.add_permits(1);
+    log.sees("2: conflict=false").await;
+    assert_eq!(log.lines()[1], "1: conflict=true");
+    assert_eq!(bench.api::<Widget>().get("a").await.unwrap().status, Some(WidgetStatus { steps: 2 }));
+}

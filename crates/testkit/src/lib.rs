@@ -1,0 +1,36 @@
+//! Real Kubernetes control planes for tests.
+//!
+//! A [`ControlPlane`] is etcd and kube-apiserver, and on request kube-controller-manager, running on
+//! loopback. The programs are [found or installed](programs) at first use. Only the node is
+//! [simulated](SimulatedNode). A [`Proxy`] makes network faults, and [`eventually`] waits for outcomes.
+//!
+//! ```no_run
+//! use fairlead_testkit::{ControlPlane, eventually};
+//! use k8s_openapi::api::core::v1::ServiceAccount;
+//!
+//! # async fn test() -> Result<(), fairlead_testkit::Error> {
+//! let plane = ControlPlane::builder().controller_manager().start().await?;
+//! let namespace = plane.namespace("example").await?;
+//! let accounts = kube::Api::<ServiceAccount>::namespaced(plane.client()?, &namespace);
+//! eventually("the default account", async || accounts.get("default").await).await;
+//! # Ok(()) }
+//! ```
+//!
+//! It needs a Unix system with `sh`.
+
+mod error;
+mod node;
+mod plane;
+mod process;
+pub mod programs;
+mod proxy;
+mod wait;
+
+pub use crate::{
+    error::Error,
+    node::{PodBehaviour, SimulatedNode},
+    plane::{ControlPlane, ControlPlaneBuilder},
+    process::{Process, Scratch, free_port},
+    proxy::{Fault, Proxy, Request},
+    wait::eventually,
+};

@@ -1,0 +1,101 @@
+//! The command lines and credentials of a control plane's programs.
+
+use std::{io, path::Path, process::Command};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
+use serde_json::{Value, json};
+
+use crate::Scratch;
+
+/// Leaves out the controllers that need a real node or a cloud.
+const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronjob,garbagecollector,namespace,\
+                           serviceaccount,clusterrole-aggregation,ttl-after-finished,pvc-protection";
+
+#[derive(Debug)]
+pub(super) struct Credentials {
+    authority: String,
+    token: String,
+}
+
+impl Credentials {
+    /// Makes new keys and a token, and writes the files that the API server reads.
+    pub(super) fn create(scratch: &Scratch) -> io::Result<Self> {
+        let certificates = || {
+            let mut params = CertificateParams::default();
+            params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+            params.distinguished_name.push(DnType::CommonName, "fairlead-testkit");
+            let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
+            let key = KeyPair::generate()?;
+            let serving = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
+            Ok::<_, rcgen::Error>((authority.pem(), serving.pem(), key, KeyPair::generate()?))
+        };
+        let (authority, serving, serving_key, accounts_key) = certificates().map_err(io::Error::other)?;
+        let token = uuid::Uuid::new_v4().to_string();
+        scratch.write("serving.crt", serving)?;
+        scratch.write("serving.key", serving_key.serialize_pem())?;
+        scratch.write("accounts.key", accounts_key.serialize_pem())?;
+        scratch.write("accounts.pub", accounts_key.public_key_pem())?;
+        scratch.write("tokens.csv", format!("{token},admin,admin,system:masters\n"))?;
+        Ok(Self { authority, token })
+    }
+
+    pub(super) fn kubeconfig(&self, server: &str) -> Value {
+        let authority = BASE64_STANDARD.encode(&self.authority);
+        json!({
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "contexts": [{ "name": "test", "context": { "cluster": "test", "user": "admin" } }],
+            "clusters": [{ "name": "test", "cluster": { "server": server, "certificate-authority-data": authority } }],
+            "users": [{ "name": "admin", "user": { "token": self.token } }],
+        })
+    }
+}
+
+pub(super) fn etcd(program: &Path, scratch: &Scratch, client_port: u16, peer_port: u16) -> Command {
+    let (client, peer) = (format!("http://127.0.0.1:{client_port}"), format!("http://127.0.0.1:{peer_port}"));
+    let mut command = Command::new(program);
+    command.arg("--data-dir").arg(scratch.path("etcd")).arg("--unsafe-no-fsync");
+    command.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);
+    command.args(["--listen-peer-urls", &peer, "--initial-advertise-peer-urls", &peer]);
+    command.arg(format!("--initial-cluster=default={peer}"));
+    // etcd 3.4 will not start on Arm without this.
+    if cfg!(target_arch = "aarch64") {
+        command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
+    }
+    command
+}
+
+pub(super) fn api_server(program: &Path, scratch: &Scratch, port: u16, etcd_port: u16) -> Command {
+    let mut command = Command::new(program);
+    command
+        .args([format!("--secure-port={port}"), format!("--etcd-servers=http://127.0.0.1:{etcd_port}")])
+        .args([
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            "--authorization-mode=RBAC",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--service-account-issuer=https://kubernetes.default.svc",
+        ]);
+    for (flag, file) in [
+        ("--cert-dir", ""),
+        ("--tls-cert-file", "serving.crt"),
+        ("--tls-private-key-file", "serving.key"),
+        ("--service-account-signing-key-file", "accounts.key"),
+        ("--service-account-key-file", "accounts.pub"),
+        ("--token-auth-file", "tokens.csv"),
+    ] {
+        command.arg(flag).arg(scratch.path(file));
+    }
+    command
+}
+
+pub(super) fn controller_manager(program: &Path, kubeconfig: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.arg("--kubeconfig").arg(kubeconfig).args(["--controllers", CONTROLLERS]);
+    command.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400"]);
+    command
+}

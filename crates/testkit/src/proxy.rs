@@ -1,0 +1,222 @@
+use std::{
+    net::Ipv4Addr,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use futures::stream;
+use http::{Response, header};
+use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper_util::rt::TokioIo;
+use kube::{Client, Config, client::Body};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::{net::TcpListener, sync::watch, task::JoinSet};
+
+use crate::{ControlPlane, Error, plane::read_config};
+
+type BoxError = Box<dyn std::error::Error + Send + Sync>;
+type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
+type Rule = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
+
+/// A request that reached a [`Proxy`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Request {
+    /// The HTTP method.
+    pub method: String,
+    /// The path, without the query.
+    pub path: String,
+    /// The query, as sent.
+    pub query: String,
+}
+
+impl Request {
+    /// Whether it opens a watch.
+    pub fn is_watch(&self) -> bool {
+        self.query.split('&').any(|pair| pair == "watch=true")
+    }
+
+    /// Whether it could change anything.
+    pub fn is_write(&self) -> bool {
+        self.method != "GET"
+    }
+}
+
+/// What a [`Proxy`] does to a request in place of passing it on untouched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fault {
+    /// Answers with this status code. The server never sees the request.
+    Refuse(u16),
+    /// Answers 429, asking for a pause of this many seconds.
+    Throttle(u32),
+    /// Never answers. The server never sees the request.
+    Hang,
+    /// Holds back each piece of the reply's body for this long.
+    Delay(Duration),
+    /// Answers a watch with the event that says its resource version is too old.
+    Expire,
+}
+
+#[derive(Clone, Copy)]
+enum Disruption {
+    Stall,
+    Cut,
+}
+
+/// Sits between a client and a real API server, to count requests and to make faults.
+///
+/// It runs on the async runtime that started it, until it is dropped.
+pub struct Proxy {
+    shared: Arc<Shared>,
+    kubeconfig: PathBuf,
+    _server: JoinSet<()>,
+}
+
+struct Shared {
+    upstream: Client,
+    rule: Mutex<Rule>,
+    requests: Mutex<Vec<Request>>,
+    /// Each open watch holds a receiver.
+    disruptions: watch::Sender<Disruption>,
+}
+
+impl Proxy {
+    /// Starts one on loopback in front of `plane`.
+    ///
+    /// # Errors
+    ///
+    /// If it cannot listen.
+    pub async fn start(plane: &ControlPlane) -> Result<Self, Error> {
+        // Callers bring their own credentials.
+        let mut upstream = plane.config()?;
+        (upstream.auth_info, upstream.default_retry) = (Default::default(), false);
+        let shared = Arc::new(Shared {
+            upstream: upstream.try_into()?,
+            rule: Mutex::new(Box::new(|_| None)),
+            requests: Mutex::default(),
+            disruptions: watch::Sender::new(Disruption::Cut),
+        });
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let kubeconfig = plane.kubeconfig_for(&format!("http://{}", listener.local_addr()?))?;
+        let mut server = JoinSet::new();
+        server.spawn(serve(listener, shared.clone()));
+        Ok(Self { shared, kubeconfig, _server: server })
+    }
+
+    /// The path of an administrator's kubeconfig that goes through the proxy. It uses plain HTTP, over which
+    /// Go clients send no credentials.
+    pub fn kubeconfig(&self) -> &Path {
+        &self.kubeconfig
+    }
+
+    /// The same as a client configuration.
+    ///
+    /// # Errors
+    ///
+    /// If the control plane has been dropped.
+    pub fn config(&self) -> Result<Config, Error> {
+        read_config(&self.kubeconfig)
+    }
+
+    /// Lets `rule` decide the fate of each new request, in place of the rule before.
+    pub fn intercept(&self, rule: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
+        *self.shared.rule.lock() = Box::new(rule);
+    }
+
+    /// Lets new requests through again.
+    pub fn heal(&self) {
+        self.intercept(|_| None);
+    }
+
+    /// Makes the watches that are open now fall silent for good, with their sockets left open.
+    pub fn stall_watches(&self) {
+        self.shared.disruptions.send_replace(Disruption::Stall);
+    }
+
+    /// Breaks the connections of the watches that are open now.
+    pub fn cut_watches(&self) {
+        self.shared.disruptions.send_replace(Disruption::Cut);
+    }
+
+    /// How many watches are being passed on.
+    pub fn open_watches(&self) -> usize {
+        self.shared.disruptions.receiver_count()
+    }
+
+    /// Every request so far, in order.
+    pub fn requests(&self) -> Vec<Request> {
+        self.shared.requests.lock().clone()
+    }
+}
+
+async fn serve(listener: TcpListener, shared: Arc<Shared>) {
+    let mut connections = JoinSet::new();
+    while let Ok((stream, _)) = listener.accept().await {
+        while connections.try_join_next().is_some() {}
+        let _ = stream.set_nodelay(true);
+        let shared = shared.clone();
+        let service = service_fn(move |request| answer(shared.clone(), request));
+        connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    }
+}
+
+async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result<Reply, BoxError> {
+    let (mut parts, body) = request.into_parts();
+    let (path, query) = (parts.uri.path().to_owned(), parts.uri.query().unwrap_or_default().to_owned());
+    let seen = Request { method: parts.method.to_string(), path, query };
+    let disruptions = seen.is_watch().then(|| shared.disruptions.subscribe());
+    let fault = shared.rule.lock()(&seen);
+    shared.requests.lock().push(seen);
+
+    let status =
+        |code| json!({ "kind": "Status", "status": "Failure", "code": code, "message": "injected fault" });
+    let reply = |response: http::response::Builder, body: serde_json::Value| {
+        Ok(response.body(Full::from(format!("{body:#}\n")).map_err(BoxError::from).boxed_unsync())?)
+    };
+    let response = Response::builder().header(header::CONTENT_TYPE, "application/json");
+    let delay = match fault {
+        Some(Fault::Refuse(code)) => return reply(response.status(code), status(code)),
+        Some(Fault::Throttle(pause)) => {
+            return reply(response.status(429).header(header::RETRY_AFTER, pause), status(429));
+        }
+        Some(Fault::Expire) => return reply(response, json!({ "type": "ERROR", "object": status(410) })),
+        Some(Fault::Hang) => return std::future::pending().await,
+        Some(Fault::Delay(delay)) => Some(delay),
+        None => None,
+    };
+
+    parts.headers.remove(header::HOST);
+    let request = http::Request::from_parts(parts, Body::from(body.collect().await?.to_bytes()));
+    Ok(shared.upstream.send(request).await?.map(|body| relay(body, delay, disruptions)))
+}
+
+fn relay(
+    body: Body,
+    delay: Option<Duration>,
+    disruptions: Option<watch::Receiver<Disruption>>,
+) -> UnsyncBoxBody<Bytes, BoxError> {
+    let frames = stream::unfold((body, disruptions), move |(mut body, mut disruptions)| async move {
+        let disrupted = async {
+            let disruptions = disruptions.as_mut()?;
+            disruptions.changed().await.ok().map(|()| *disruptions.borrow())
+        };
+        let frame = tokio::select! {
+            biased;
+            Some(disruption) = disrupted => match disruption {
+                Disruption::Stall => std::future::pending().await,
+                Disruption::Cut => Err("cut".into()),
+            },
+            frame = body.frame() => frame?.map_err(BoxError::from),
+        };
+        if let Some(delay) = delay {
+            tokio::time::sleep(delay).await;
+        }
+        Some((frame, (body, disruptions)))
+    });
+    StreamBody::new(frames).boxed_unsync()
+}

@@ -1,0 +1,26 @@
+use std::{fmt::Debug, time::Duration};
+
+use tokio::time::{Instant, sleep};
+
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Calls `check` until it returns `Ok`, and returns that value.
+///
+/// # Panics
+///
+/// After 60 s, with `what` and the last `Err`. Return what you saw as the error, and the failure explains itself.
+#[expect(clippy::panic, reason = "failing the test is its purpose")]
+pub async fn eventually<T, E: Debug>(what: &str, mut check: impl AsyncFnMut() -> Result<T, E>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    let mut pause = Duration::from_millis(5);
+    loop {
+        match check().await {
+            Ok(value) => return value,
+            Err(last) if Instant::now() >= deadline => {
+                panic!("waited {PATIENCE:?} for {what}; last saw {last:#?}")
+            }
+            Err(_) => sleep(pause).await,
+        }
+        pause = (pause * 2).min(Duration::from_millis(100));
+    }
+}
