@@ -268,32 +268,37 @@ impl Pump {
 
 /// Returns once the kind is served, or something other than its absence is wrong.
 ///
-/// It watches the kind's CustomResourceDefinition. A kind that has none, or one that may not be watched, is
-/// asked for once per watch timeout or longest retry.
+/// It watches the kind's CustomResourceDefinition. A kind that has none, or whose definition may not be
+/// watched, is asked for once or twice per watch timeout.
 async fn kind_appears(cluster: &Cluster, scope: &Scope) {
-    let absent = async || {
-        let probe = Watch::open(cluster, scope, "0").await;
-        matches!(probe, Err(Error::NotServed(_)))
-    };
     let definition = View::<PartialObjectMeta<CustomResourceDefinition>>::all()
         .with_fields(&format!("metadata.name={}.{}", scope.resource.plural, scope.resource.group));
-    loop {
-        let started = Instant::now();
-        if let Ok(mut watch) = Watch::open(cluster, definition.scope(), "").await {
-            let mut changed = false;
-            while let Ok(true) = watch.next(|event, _| changed |= event != EventType::Bookmark).await {
-                // The server starts to serve a kind a moment after it marks the definition established.
-                for pause in [50, 250, 1000].into_iter().filter(|_| changed) {
-                    sleep(Duration::from_millis(pause)).await;
-                    if !absent().await {
-                        return;
-                    }
+    let served = async || !matches!(wire::list_page(cluster, scope, "", |_| {}).await, Err(Error::NotServed(_)));
+    let watch_definition = async || {
+        let mut changed = false;
+        let listed = wire::list_page(cluster, definition.scope(), "", |_| changed = true).await?;
+        let mut watch = Watch::open(cluster, definition.scope(), &listed.resource_version).await?;
+        loop {
+            // The server starts to serve a kind a moment after it marks the definition established.
+            for pause in [50, 250, 1000].into_iter().filter(|_| changed) {
+                sleep(Duration::from_millis(pause)).await;
+                if served().await {
+                    return Ok::<_, Error>(true);
                 }
-                changed = false;
+            }
+            changed = false;
+            if !watch.next(|event, _| changed |= event != EventType::Bookmark).await? {
+                return Ok(false);
             }
         }
-        tokio::time::sleep_until(started + LONGEST_RETRY.min(cluster.timeouts().watch / 2)).await;
-        if !absent().await {
+    };
+    loop {
+        let earliest_retry = Instant::now() + cluster.timeouts().watch / 2;
+        if let Ok(true) = watch_definition().await {
+            return;
+        }
+        tokio::time::sleep_until(earliest_retry).await;
+        if served().await {
             return;
         }
     }

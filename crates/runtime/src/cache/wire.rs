@@ -93,7 +93,7 @@ pub(super) struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    /// Watches from `version`. An empty one first reports what exists.
+    /// Watches from a list's `version`. Without one the server would stream a list, which an old etcd refuses.
     pub(super) async fn open(cluster: &Cluster, scope: &'a Scope, version: &str) -> Result<Self, Error> {
         let seconds = u32::try_from(jittered(cluster.timeouts().watch).as_secs()).unwrap_or(u32::MAX).max(1);
         let params = WatchParams {

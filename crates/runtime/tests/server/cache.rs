@@ -127,7 +127,8 @@ async fn an_object_that_does_not_decode_is_reported_and_spoils_no_other() {
 
 #[tokio::test]
 async fn a_kind_comes_and_goes_with_its_definition() {
-    let bench = Bench::new().await;
+    // So long that only a watch on the definition can find the kind in time.
+    let bench = Bench::with(|timeouts| timeouts.watch = millis(280_000)).await;
     let definition = serde_json::to_string(&Widget::crd()).unwrap().replace("idget", "hatsit");
     let definition: CustomResourceDefinition = serde_json::from_str(&definition).unwrap();
     let kind = GroupVersionKind::gvk("example.test", "v1", "Whatsit");
