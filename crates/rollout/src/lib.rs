@@ -1,1 +1,74 @@
-//! x
+//! The rollout role: the controllers for `kuberik.com`'s Rollouts, health checks and schedules.
+//!
+//! Each controller is a pure decision over what was observed and the time, inside a thin shell that reads
+//! the cache and performs the writes.
+
+mod flux;
+mod health;
+mod labelled;
+mod names;
+mod registry;
+mod rollout;
+mod schedule;
+
+use fairlead_api::kuberik::{ClusterRolloutSchedule, RolloutSchedule};
+use fairlead_runtime::{
+    Cached, Context, Controller, ControllerBuilder, Error, Failure, Next, Reader, Trigger, View,
+};
+use jiff::{SignedDuration, Timestamp};
+
+/// The field manager of every write and the source of every event. It is kuberik's name, so that field
+/// ownership and alerts carry over.
+const COMPONENT: &str = "rollout-controller";
+
+/// Every controller of the role.
+pub fn controllers() -> Vec<Controller> {
+    vec![
+        rollout::controller(),
+        health::reset::controller(),
+        health::kustomization::controller(),
+        schedule::controller::<RolloutSchedule>("rolloutschedule"),
+        schedule::controller::<ClusterRolloutSchedule>("clusterrolloutschedule"),
+    ]
+}
+
+fn controller<V: Cached>(name: &str, objects: impl Into<Trigger<V>>) -> ControllerBuilder<V> {
+    Controller::of(name, objects)
+        .component(COMPONENT)
+        .workers(16)
+        .timeout(std::time::Duration::from_secs(300))
+}
+
+/// Reads a kind that a cluster may do without. If it is not installed, there are none.
+async fn read_if_served<V: Cached>(context: &Context, view: &View<V>) -> Result<Option<Reader<V>>, Error> {
+    match context.read(view).await {
+        Err(Error::NotServed(_)) => Ok(None),
+        reader => reader.map(Some),
+    }
+}
+
+/// Ends a pass. Backoff could outlast a deadline, so a pass that has one retries on a short timer instead.
+fn conclude(deadline: Option<Timestamp>, trouble: Option<Failure>) -> Result<Next, Failure> {
+    match (deadline, trouble) {
+        (None, None) => Ok(Next::on_change()),
+        (None, Some(failure)) => Err(failure),
+        (Some(deadline), None) => Ok(Next::at(deadline)),
+        (Some(deadline), Some(failure)) => {
+            tracing::warn!(error = %failure, "reconcile failed; retrying");
+            Ok(Next::at(deadline.min(later(Timestamp::now(), SignedDuration::from_secs(5)))))
+        }
+    }
+}
+
+/// `time + duration`, or the end of time.
+fn later(time: Timestamp, duration: SignedDuration) -> Timestamp {
+    time.checked_add(duration).unwrap_or(Timestamp::MAX)
+}
+
+/// Reads a duration in Go's syntax, such as `1m30s`.
+fn parse_duration(text: &str) -> Result<SignedDuration, String> {
+    let parsed: kube::core::Duration = text.parse().map_err(|error| format!("{error}"))?;
+    let length =
+        SignedDuration::try_from(std::time::Duration::from(parsed)).map_err(|_| "duration is too large")?;
+    Ok(if parsed.is_negative() { -length } else { length })
+}

@@ -45,6 +45,7 @@ mod error;
 mod key;
 mod manager;
 mod metrics;
+mod patch;
 pub mod predicate;
 mod queue;
 pub mod text;
@@ -57,6 +58,7 @@ pub use crate::{
     error::{Error, Undecodable},
     key::Key,
     manager::{Certificate, Election, Fleet, Manager, ManagerError, MetricsEndpoint},
+    patch::merge_patch,
 };
 
 #[cfg(test)]

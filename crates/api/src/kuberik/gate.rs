@@ -4,16 +4,21 @@ use serde::{Deserialize, Serialize};
 
 use super::LocalReference;
 
+super::kind_with_optional_spec! {
+    /// Blocks or narrows the automatic deployments of one Rollout.
+    RolloutGate(RolloutGateSpec, RolloutGateStatus)
+}
+
 /// Which Rollout a gate stands in front of, and what it lets through.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "kuberik.com",
     version = "v1alpha1",
     kind = "RolloutGate",
+    root = "Definition",
     doc = "Blocks or narrows the automatic deployments of one Rollout.",
     namespaced,
     status = "RolloutGateStatus",
-    derive = "PartialEq",
     printcolumn = r#"{"name":"Rollout","type":"string","jsonPath":".spec.rolloutRef.name"}"#,
     printcolumn = r#"{"name":"Passing","type":"boolean","jsonPath":".spec.passing"}"#,
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
@@ -28,6 +33,12 @@ pub struct RolloutGateSpec {
     /// The only tags that may pass. Absent allows all, and an empty list none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_versions: Option<Vec<String>>,
+}
+
+impl Default for RolloutGateSpec {
+    fn default() -> Self {
+        Self { rollout_ref: LocalReference::default(), passing: open(), allowed_versions: None }
+    }
 }
 
 fn open() -> bool {

@@ -3,16 +3,21 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+super::kind_with_optional_spec! {
+    /// One health signal, which Rollouts select to hold deployments and to judge bakes.
+    HealthCheck(HealthCheckSpec, HealthCheckStatus)
+}
+
 /// Who reports on a check.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "kuberik.com",
     version = "v1alpha1",
     kind = "HealthCheck",
+    root = "Definition",
     doc = "One health signal, which Rollouts select to hold deployments and to judge bakes.",
     namespaced,
     status = "HealthCheckStatus",
-    derive = "PartialEq",
     printcolumn = r#"{"name":"Class","type":"string","jsonPath":".spec.class"}"#,
     printcolumn = r#"{"name":"Status","type":"string","jsonPath":".status.status"}"#,
     printcolumn = r#"{"name":"Changed","type":"date","jsonPath":".status.lastChangeTime"}"#,

@@ -9,13 +9,64 @@ pub mod keys;
 mod rollout;
 mod schedule;
 
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-pub use self::{gate::*, health::*, rollout::*, schedule::*};
+pub use self::{
+    gate::{RolloutGate, RolloutGateSpec, RolloutGateStatus},
+    health::{Health, HealthCheck, HealthCheckSpec, HealthCheckStatus},
+    rollout::*,
+    schedule::*,
+};
+
+pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
+    let mut crds = vec![
+        Rollout::crd(),
+        gate::Definition::crd(),
+        health::Definition::crd(),
+        RolloutSchedule::crd(),
+        ClusterRolloutSchedule::crd(),
+    ];
+    // kuberik's definitions let an object leave out its spec, and kube's derive has no way to say so.
+    for version in crds.iter_mut().flat_map(|crd| &mut crd.spec.versions) {
+        version
+            .schema
+            .iter_mut()
+            .flat_map(|schema| &mut schema.open_api_v3_schema)
+            .for_each(|root| root.required = None);
+    }
+    crds
+}
+
+/// Defines a kind that reads a missing spec as the default one, given the `Definition` that kube derived.
+macro_rules! kind_with_optional_spec {
+    ($(#[$doc:meta])* $name:ident($spec:ty, $status:ty)) => {
+        $(#[$doc])*
+        #[derive(kube::Resource, Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+        #[resource(inherit = Definition)]
+        #[serde(default, into = "Definition")]
+        pub struct $name {
+            /// The standard metadata.
+            pub metadata: kube::core::ObjectMeta,
+            /// What is asked for.
+            pub spec: $spec,
+            /// What is reported.
+            pub status: Option<$status>,
+        }
+
+        impl From<$name> for Definition {
+            fn from($name { metadata, spec, status }: $name) -> Self {
+                Self { metadata, spec, status }
+            }
+        }
+    };
+}
+use kind_with_optional_spec;
 
 /// Names an object in the same namespace.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[schemars(extend("x-kubernetes-map-type" = "atomic"))]
 pub struct LocalReference {
     /// The object's name.

@@ -273,7 +273,8 @@ impl Pump {
 async fn kind_appears(cluster: &Cluster, scope: &Scope) {
     let definition = View::<PartialObjectMeta<CustomResourceDefinition>>::all()
         .with_fields(&format!("metadata.name={}.{}", scope.resource.plural, scope.resource.group));
-    let served = async || !matches!(wire::list_page(cluster, scope, "", |_| {}).await, Err(Error::NotServed(_)));
+    let served =
+        async || !matches!(wire::list_page(cluster, scope, "", |_| {}).await, Err(Error::NotServed(_)));
     let watch_definition = async || {
         let mut changed = false;
         let listed = wire::list_page(cluster, definition.scope(), "", |_| changed = true).await?;

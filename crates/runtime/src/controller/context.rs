@@ -10,7 +10,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{
     follow::{Followed, Follows},
@@ -20,6 +20,7 @@ use crate::{
     Cached, Cluster, Error, Event, Key, Reader, View,
     cache::{Subscription, raw},
     key::Name,
+    merge_patch,
     queue::Priority,
 };
 
@@ -112,7 +113,7 @@ impl Context {
     {
         let unfit = |_| Error::Invalid(format!("the status of {} cannot be written as JSON", K::kind(&())));
         let stored = serde_json::to_value(object).map_err(unfit)?;
-        match difference(&stored["status"], &serde_json::to_value(status).map_err(unfit)?) {
+        match merge_patch(&stored["status"], &serde_json::to_value(status).map_err(unfit)?) {
             Some(patch) => self.send(object, Some("status"), json!({ "status": patch })).await,
             None => Ok(object.clone()),
         }
@@ -172,32 +173,5 @@ impl Waker {
     /// Queues the object, unless its controller has stopped.
     pub fn wake(&self) {
         self.router.wake(self.key.clone(), Priority::Fresh);
-    }
-}
-
-/// The JSON merge patch that turns `old` into `new`, or `None` if they are the same. Null counts as absent.
-fn difference(old: &Value, new: &Value) -> Option<Value> {
-    let Some(new) = new.as_object() else { return (old != new).then(|| new.clone()) };
-    let removed = old.as_object().into_iter().flatten().filter(|(key, _)| !new.contains_key(*key));
-    let patch: Map<_, _> = (new.iter().chain(removed.map(|(key, _)| (key, &Value::Null))))
-        .filter_map(|(key, value)| Some((key.clone(), difference(&old[key], value)?)))
-        .collect();
-    (!patch.is_empty() || !old.is_object()).then_some(Value::Object(patch))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_difference_holds_only_what_changed() {
-        let old = json!({ "same": [1], "gone": 1, "nested": { "same": 1, "edited": 1 }, "list": [1, 2] });
-        let new = json!({ "same": [1], "unset": null, "nested": { "same": 1, "edited": 2 }, "list": [1] });
-        assert_eq!(
-            difference(&old, &new),
-            Some(json!({ "gone": null, "nested": { "edited": 2 }, "list": [1] }))
-        );
-        assert_eq!(difference(&new, &new), None);
-        assert_eq!(difference(&Value::Null, &json!({})), Some(json!({})));
     }
 }

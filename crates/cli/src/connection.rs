@@ -1,0 +1,110 @@
+//! Finds the cluster, and says plainly what is wrong if it cannot be used.
+
+use std::{env, path::PathBuf, time::Duration};
+
+use anyhow::{Context, anyhow, bail};
+use fairlead_runtime::{Cluster, Error, Timeouts};
+use kube::{
+    Config,
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
+};
+
+const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
+const FIRST_CONTACT: Duration = Duration::from_secs(15);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    /// The kubeconfig file [default: KUBECONFIG, else the Pod's service account, else ~/.kube/config]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<String>,
+    /// The kubeconfig context [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace of the leader's Lease, when not running in a Pod. Every namespace is watched regardless
+    #[arg(short, long, value_name = "NAME", default_value = "fairlead")]
+    namespace: String,
+}
+
+impl Connection {
+    pub fn own_namespace(&self) -> String {
+        std::fs::read_to_string(POD_NAMESPACE_FILE)
+            .map_or_else(|_| self.namespace.clone(), |text| text.trim().to_owned())
+    }
+
+    /// Connects, and checks that the API server answers.
+    pub async fn open(&self) -> anyhow::Result<Cluster> {
+        let config = self.config().await?;
+        let server = config.cluster_url.clone();
+        let cluster = Cluster::connect(config, Timeouts::default())
+            .await
+            .context("the kubeconfig's credentials cannot be used")?;
+        let check =
+            "Check that the cluster is running, and that --kubeconfig and --context name the right one.";
+        match tokio::time::timeout(FIRST_CONTACT, cluster.client().apiserver_version())
+            .await
+            .map(|v| v.map_err(Error::from))
+        {
+            Ok(Ok(version)) => tracing::info!(%server, version = version.git_version, "connected"),
+            Ok(Err(error)) if error.code() == Some(401) => {
+                bail!("{server} rejected the credentials. Renew them, or choose others with --context.")
+            }
+            // It answered, and each watch will name the right that it lacks.
+            Ok(Err(error)) if error.code() == Some(403) => {}
+            Ok(Err(error)) => bail!("{server}: {error}\n{check}"),
+            Err(_) => bail!("{server} gave no answer within {FIRST_CONTACT:?}.\n{check}"),
+        }
+        Ok(cluster)
+    }
+
+    async fn config(&self) -> anyhow::Result<Config> {
+        let listed: Vec<_> = env::split_paths(&env::var_os("KUBECONFIG").unwrap_or_default()).collect();
+        let files = match self.kubeconfig.as_deref().filter(|file| !file.is_empty()) {
+            Some(file) => vec![PathBuf::from(file)],
+            None if listed.iter().any(|file| file.exists()) => {
+                listed.into_iter().filter(|file| file.exists()).collect()
+            }
+            None if listed.iter().any(|file| !file.as_os_str().is_empty()) => listed,
+            None if self.context.is_none() && env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
+                return Config::incluster().context("the Pod's service account cannot be used");
+            }
+            None => {
+                let default =
+                    env::home_dir().map(|home| home.join(".kube/config")).filter(|file| file.exists());
+                vec![default.context(
+                    "no cluster is configured. Pass --kubeconfig, set KUBECONFIG, or try `fairlead demo`.",
+                )?]
+            }
+        };
+        let mut merged = Kubeconfig::default();
+        for file in &files {
+            let unreadable =
+                |error| anyhow!("the kubeconfig {} cannot be read: {}", file.display(), explain(&error));
+            merged = Kubeconfig::read_from(file).and_then(|next| merged.merge(next)).map_err(unreadable)?;
+        }
+        let contexts: Vec<_> = merged.contexts.iter().map(|context| context.name.clone()).collect();
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| match error {
+            KubeconfigError::CurrentContextNotSet | KubeconfigError::LoadContext(_) => {
+                let problem = match error {
+                    KubeconfigError::LoadContext(name) => format!("has no context {name:?}"),
+                    _ => "has no current context".to_owned(),
+                };
+                anyhow!("the kubeconfig {problem}. Choose with --context from: [{}]", contexts.join(", "))
+            }
+            other => anyhow!("the kubeconfig cannot be used: {}", explain(&other)),
+        })
+    }
+}
+
+/// The YAML parser's own message quotes the lines around a mistake, and those may hold a token.
+fn explain(error: &KubeconfigError) -> String {
+    match error {
+        KubeconfigError::ReadConfig(cause, _) => cause.to_string(),
+        KubeconfigError::Parse(cause) => {
+            let place = cause.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+            format!("it is not a valid kubeconfig{}", place.unwrap_or_default())
+        }
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,118 @@
+//! Prints a line whenever an object's state changes, from watches on a connection of its own.
+
+use std::{
+    collections::HashMap,
+    io::Write,
+    sync::{Arc, Mutex, PoisonError},
+    time::Instant,
+};
+
+use fairlead_api::kuberik::{BakeStatus, HealthCheck, Rollout, RolloutGate, keys};
+use fairlead_runtime::{Cached, Controller, Key, Next, View, conditions::find};
+use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use super::{NAMESPACE, flux};
+
+#[derive(Clone)]
+pub(super) struct Narrator {
+    started: Instant,
+    /// The last line about each object.
+    told: Arc<Mutex<HashMap<(&'static str, Key), String>>>,
+}
+
+/// Prints a line. Whoever closed the pipe has seen enough, which is no reason to fail.
+pub(super) fn say(line: &str) {
+    let _ = writeln!(std::io::stdout(), "{line}");
+}
+
+impl Narrator {
+    pub(super) fn new() -> Self {
+        Self { started: Instant::now(), told: Arc::default() }
+    }
+
+    pub(super) fn controllers(&self) -> Vec<Controller> {
+        let latest = |policy: Value| {
+            Some(format!("the latest tag is {}", policy["status"]["latestRef"]["tag"].as_str()?))
+        };
+        let variable = |object: Value| {
+            Some(format!("VERSION = {}", object["spec"]["postBuild"]["substitute"]["VERSION"].as_str()?))
+        };
+        let gate = |gate: RolloutGate| Some(if gate.spec.passing { "open" } else { "closed" }.to_owned());
+        vec![
+            self.of("ImagePolicy", View::of(flux::image_policies()), latest),
+            self.of("RolloutGate", View::all(), gate),
+            self.of("Rollout", View::all(), |rollout| progress(&rollout)),
+            self.of("Kustomization", View::of(flux::kustomizations()), variable),
+            self.of("Pod", View::all(), pod),
+            self.of("HealthCheck", View::all(), check),
+        ]
+    }
+
+    fn of<V: Cached>(
+        &self,
+        kind: &'static str,
+        view: View<V>,
+        describe: fn(V) -> Option<String>,
+    ) -> Controller {
+        let narrator = self.clone();
+        Controller::of(kind, view.in_namespace(NAMESPACE)).reconcile(move |object, context| {
+            if let Some(line) = describe(object) {
+                narrator.tell(kind, context.key(), line);
+            }
+            async { Ok(Next::on_change()) }
+        })
+    }
+
+    fn tell(&self, kind: &'static str, key: &Key, line: String) {
+        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
+        if told.insert((kind, key.clone()), line.clone()).as_ref() != Some(&line) {
+            say(&format!("  {:5.1}s  {kind:<14} {line}", self.started.elapsed().as_secs_f64()));
+        }
+    }
+
+    /// Whether the last line about any Rollout is this one.
+    pub(super) fn has_told(&self, rollout: &Rollout) -> bool {
+        let (told, line) = (self.told.lock().unwrap_or_else(PoisonError::into_inner), progress(rollout));
+        told.iter().any(|((kind, _), told)| *kind == "Rollout" && Some(told) == line.as_ref())
+    }
+}
+
+fn progress(rollout: &Rollout) -> Option<String> {
+    let status = rollout.status.as_ref().filter(|_| !rollout.annotations().contains_key(keys::DEPLOYMENT))?;
+    let current = status.history.first()?;
+    let (tag, failed) = (&current.version.tag, current.bake_status == Some(BakeStatus::Failed));
+    let closed = status.gates.iter().find(|gate| gate.passing == Some(false));
+    let reason = current.bake_status_message.as_deref().unwrap_or_default();
+    Some(match (status.release_candidates.first(), closed, current.bake_status.as_ref()?) {
+        (Some(next), Some(gate), _) => format!("{} waits at the gate {:?}", next.tag, gate.name),
+        (Some(next), None, _) if failed => {
+            format!("{} is held back, because {tag} failed its bake", next.tag)
+        }
+        (Some(next), None, _) if !current.is_baking() => {
+            format!("{} is next: {}", next.tag, find(&status.conditions, "GatesPassing")?.message)
+        }
+        (_, _, BakeStatus::Deploying) => format!("{tag} is deployed, and waits for its checks"),
+        (_, _, BakeStatus::InProgress) => format!("{tag} is baking for {}", rollout.spec.bake_time.as_ref()?),
+        (_, _, BakeStatus::Succeeded) => format!("{tag} passed its bake"),
+        (_, _, BakeStatus::Failed) => format!("{tag} failed its bake: {reason}"),
+        (_, _, other) => format!("{tag} is {other}"),
+    })
+}
+
+fn pod(pod: Pod) -> Option<String> {
+    let container = pod.status.as_ref()?.container_statuses.as_ref()?.first()?;
+    let waiting = container.state.as_ref()?.waiting.as_ref().and_then(|waiting| waiting.reason.as_deref());
+    let state = waiting.or(container.ready.then_some("Running"))?;
+    Some(format!("{} ({}) is {state}", pod.name_any(), container.image.rsplit(':').next()?))
+}
+
+fn check(check: HealthCheck) -> Option<String> {
+    let status = check.status?;
+    // The steps of a rolling update change the message many times, and add nothing to the story.
+    match status.status? {
+        health @ fairlead_api::kuberik::Health::Unhealthy => Some(format!("{health}: {}", status.message?)),
+        health => Some(health.to_string()),
+    }
+}

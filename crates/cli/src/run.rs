@@ -1,0 +1,125 @@
+//! `fairlead run`: the operator, with a choice of roles.
+
+use anyhow::Context;
+use fairlead_runtime::{Cluster, Controller, Election, Error, Manager, MetricsEndpoint};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::{Api, ResourceExt, api::ListParams};
+
+use crate::{
+    connection::Connection,
+    go_flags::listen,
+    logging::{self, Format, TimeFormat},
+};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// The roles to run [default: each one whose job no other controller in the cluster is doing]
+    #[arg(long, value_enum, value_delimiter = ',')]
+    roles: Vec<Role>,
+    /// Act only while holding the Lease `fairlead`, so that several replicas can run
+    #[arg(long)]
+    leader_elect: bool,
+    /// Serve /healthz and /readyz here
+    #[arg(long, value_name = "HOST:PORT")]
+    health_addr: Option<String>,
+    /// Serve /metrics here, over plain HTTP
+    #[arg(long, value_name = "HOST:PORT")]
+    metrics_addr: Option<String>,
+    /// The form of log lines
+    #[arg(long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
+    log_format: Format,
+    /// error, warn, info, debug or trace
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    log_level: tracing::Level,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Role {
+    /// Rollouts, with their gates, schedules and health checks
+    Rollouts,
+}
+
+impl Role {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Rollouts => "rollouts",
+        }
+    }
+
+    fn controllers(self) -> Vec<Controller> {
+        match self {
+            Self::Rollouts => fairlead_rollout::controllers(),
+        }
+    }
+
+    /// Searches for the Deployment of the controller that the role replaces.
+    fn predecessor(self) -> Vec<ListParams> {
+        let search = ListParams::default;
+        match self {
+            Self::Rollouts => vec![
+                search().fields("metadata.name=rollout-controller-controller-manager"),
+                search().labels("app.kubernetes.io/name=rollout-controller,control-plane=controller-manager"),
+            ],
+        }
+    }
+
+    async fn find_predecessor(self, cluster: &Cluster) -> Result<Option<String>, Error> {
+        for search in self.predecessor() {
+            if let Some(found) =
+                Api::<Deployment>::all(cluster.client()).list_metadata(&search).await?.items.first()
+            {
+                return Ok(Some(format!("{}/{}", found.namespace().unwrap_or_default(), found.name_any())));
+            }
+        }
+        Ok(None)
+    }
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    logging::init(options.log_format, options.log_level, TimeFormat::Iso8601);
+    let probes = listen("--health-addr", options.health_addr.as_deref().unwrap_or_default())?;
+    let metrics = listen("--metrics-addr", options.metrics_addr.as_deref().unwrap_or_default())?;
+    let cluster = options.connection.open().await?;
+
+    let mut controllers = Vec::new();
+    for &role in <Role as clap::ValueEnum>::value_variants() {
+        if options.roles.contains(&role) || (options.roles.is_empty() && is_vacant(role, &cluster).await?) {
+            tracing::info!(role = role.name(), "the role is on");
+            controllers.extend(role.controllers());
+        }
+    }
+    let election =
+        options.leader_elect.then(|| Election::new(&options.connection.own_namespace(), "fairlead"));
+    operate(cluster, controllers, probes, metrics.map(MetricsEndpoint::plain), election).await
+}
+
+/// Two controllers on the same objects would deploy everything twice.
+async fn is_vacant(role: Role, cluster: &Cluster) -> anyhow::Result<bool> {
+    let name = role.name();
+    let found = role.find_predecessor(cluster).await.with_context(|| {
+        format!("cannot tell whether another controller does the job of the role {name}; pass --roles {name} to run it anyway")
+    })?;
+    if let Some(deployment) = &found {
+        tracing::warn!(
+            role = name,
+            deployment,
+            "the role stays off because another controller does its job; remove that one, or name the role in --roles"
+        );
+    }
+    Ok(found.is_none())
+}
+
+pub async fn operate(
+    cluster: Cluster,
+    controllers: Vec<Controller>,
+    probes: Option<std::net::TcpListener>,
+    metrics: Option<MetricsEndpoint>,
+    election: Option<Election>,
+) -> anyhow::Result<()> {
+    let manager = controllers.into_iter().fold(Manager::new(cluster), Manager::controller);
+    let manager = probes.into_iter().fold(manager, Manager::probes);
+    let manager = metrics.into_iter().fold(manager, Manager::metrics);
+    Ok(election.into_iter().fold(manager, Manager::leader_election).run().await?)
+}

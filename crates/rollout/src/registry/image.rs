@@ -1,0 +1,88 @@
+/// Docker Hub goes by several names, and serves its API under yet another.
+const DOCKER_HUB: &str = "registry-1.docker.io";
+
+/// A tagged image, checked so that each part is safe in a URL.
+#[derive(Debug, PartialEq)]
+pub(super) struct Image {
+    pub(super) host: String,
+    pub(super) repository: String,
+    pub(super) tag: String,
+}
+
+impl Image {
+    pub(super) fn new(name: &str, tag: &str) -> Result<Self, String> {
+        let (host, path) = match name.split_once('/') {
+            Some((first, rest)) if first.contains(['.', ':']) || first == "localhost" => {
+                (canonical_host(first), rest)
+            }
+            _ => (DOCKER_HUB.to_owned(), name),
+        };
+        let made_of =
+            |text: &str, extra: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
+        let is_segment =
+            |segment: &str| segment.starts_with(char::is_alphanumeric) && made_of(segment, "._-");
+        if !made_of(&host, ".-:[]") || !path.split('/').all(is_segment) {
+            return Err(format!("{name:?} is not an image name; write it without a scheme, tag or digest"));
+        }
+        if !(1..=128).contains(&tag.len()) || tag.starts_with(['.', '-']) || !made_of(tag, "._-") {
+            return Err(format!("{tag:?} is not a valid tag"));
+        }
+        let repository = if host == DOCKER_HUB && !path.contains('/') {
+            format!("library/{path}")
+        } else {
+            path.to_owned()
+        };
+        Ok(Self { host, repository, tag: tag.to_owned() })
+    }
+
+    pub(super) fn is_on_loopback(&self) -> bool {
+        let host = self
+            .host
+            .rsplit_once(':')
+            .filter(|(_, port)| !port.ends_with(']'))
+            .map_or(&*self.host, |(host, _)| host);
+        host == "localhost"
+            || host.trim_matches(['[', ']']).parse().is_ok_and(|ip: std::net::IpAddr| ip.is_loopback())
+    }
+}
+
+pub(super) fn canonical_host(host: &str) -> String {
+    match host.to_ascii_lowercase().as_str() {
+        "docker.io" | "index.docker.io" => DOCKER_HUB.to_owned(),
+        other => other.to_owned(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_resolve_as_docker_resolves_them() {
+        let resolve =
+            |name| Image::new(name, "1").map(|image| format!("{} {}", image.host, image.repository)).unwrap();
+        assert_eq!(resolve("nginx"), "registry-1.docker.io library/nginx");
+        assert_eq!(resolve("docker.io/team/app"), "registry-1.docker.io team/app");
+        assert_eq!(resolve("registry.example:5000/a/b/c"), "registry.example:5000 a/b/c");
+        assert_eq!(resolve("localhost/app"), "localhost app");
+    }
+
+    #[test]
+    fn text_that_would_change_the_url_is_refused() {
+        for name in
+            ["", "https://registry.example/a", "a.example/../b", "me@a.example/b", "a.example/b:1", "a?b"]
+        {
+            assert!(Image::new(name, "1").is_err(), "{name}");
+        }
+        for tag in ["", "..", "1/2", "1?x", "1#"] {
+            assert!(Image::new("app", tag).is_err(), "{tag}");
+        }
+    }
+
+    #[test]
+    fn only_loopback_counts_as_local() {
+        let local = |host| Image::new(&format!("{host}/app"), "1").unwrap().is_on_loopback();
+        assert_eq!(["localhost:5000", "127.0.0.1", "[::1]:5000", "[::1]"].map(local), [true; 4]);
+        assert_eq!(["localhost.example", "127.0.0.1.example:5000"].map(local), [false; 2]);
+    }
+}

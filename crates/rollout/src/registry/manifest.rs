@@ -1,0 +1,101 @@
+use fairlead_runtime::{conditions::whole_seconds, text::truncate};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use serde_json::Value;
+
+/// Version and revision are stored once per listed release, so they have to stay short.
+const MAX_WORD_BYTES: usize = 256;
+const MAX_TEXT_BYTES: usize = 4096;
+
+/// What a top-level manifest or index says about a release.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Manifest {
+    pub(crate) version: Option<String>,
+    pub(crate) revision: Option<String>,
+    pub(crate) created: Option<Time>,
+    pub(crate) source: Option<String>,
+    pub(crate) title: Option<String>,
+    pub(crate) description: Option<String>,
+    pub(crate) artifact_type: Option<String>,
+}
+
+impl Manifest {
+    pub(super) fn parse(json: &[u8]) -> Result<Self, String> {
+        let manifest = serde_json::from_slice(json)
+            .ok()
+            .filter(Value::is_object)
+            .ok_or("the reply is not a manifest")?;
+        let first = |places: &[&Value], limit| {
+            let mut texts = places.iter().filter_map(|value| value.as_str());
+            texts.find(|text| !text.is_empty()).map(|text| truncate(text, limit).into_owned())
+        };
+        let config = &manifest["config"];
+        let annotation = |name: &str, limit| {
+            let key = format!("org.opencontainers.image.{name}");
+            first(&[&manifest["annotations"][&key], &config["annotations"][&key]], limit)
+        };
+        // jiff reads more forms than RFC 3339, and some of those the API server would refuse.
+        let created =
+            annotation("created", MAX_WORD_BYTES).filter(|text| text.as_bytes().get(4) == Some(&b'-'));
+        let created =
+            created.and_then(|text| text.parse().ok()).filter(|time| *time >= jiff::Timestamp::UNIX_EPOCH);
+        Ok(Self {
+            version: annotation("version", MAX_WORD_BYTES),
+            revision: annotation("revision", MAX_WORD_BYTES),
+            created: created.map(|time| Time(whole_seconds(time))),
+            source: annotation("source", MAX_TEXT_BYTES),
+            title: annotation("title", MAX_TEXT_BYTES),
+            description: annotation("description", MAX_TEXT_BYTES),
+            artifact_type: first(
+                &[&manifest["artifactType"], &config["mediaType"], &manifest["mediaType"]],
+                MAX_WORD_BYTES,
+            ),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn parse(manifest: Value) -> Manifest {
+        Manifest::parse(manifest.to_string().as_bytes()).unwrap()
+    }
+
+    #[test]
+    fn each_field_takes_the_first_place_that_has_it() {
+        let manifest = parse(json!({
+            "mediaType": "manifest", "artifactType": "",
+            "annotations": { "org.opencontainers.image.version": "outer", "org.opencontainers.image.revision": "" },
+            "config": {
+                "mediaType": "config",
+                "annotations": { "org.opencontainers.image.version": "inner", "org.opencontainers.image.revision": "abc" },
+            },
+        }));
+        let some = |text: &str| Some(text.to_owned());
+        let expected = Manifest {
+            version: some("outer"),
+            revision: some("abc"),
+            artifact_type: some("config"),
+            ..Manifest::default()
+        };
+        assert_eq!(manifest, expected);
+        assert_eq!(parse(json!({ "mediaType": "index" })).artifact_type, some("index"));
+        assert!(Manifest::parse(b"<html>").is_err());
+    }
+
+    #[test]
+    fn a_creation_time_is_stored_in_whole_utc_seconds_or_not_at_all() {
+        let created = |text| {
+            parse(json!({ "annotations": { "org.opencontainers.image.created": text } }))
+                .created
+                .map(|t| t.0.to_string())
+        };
+        assert_eq!(created("2027-01-01T01:00:00.75+01:00").unwrap(), "2027-01-01T00:00:00Z");
+        assert_eq!(
+            ["yesterday", "2027-01-01", "20270101T000000Z", "0000-01-01T00:00:00+01:00"].map(created),
+            [const { None }; 4]
+        );
+    }
+}

@@ -1,0 +1,12 @@
+//! Release metadata from OCI registries.
+
+mod client;
+mod credentials;
+mod image;
+mod lookups;
+mod manifest;
+
+pub(crate) use self::{
+    lookups::{Answer, Lookups, Question},
+    manifest::Manifest,
+};

@@ -1,0 +1,269 @@
+//! Choosing a release, and carrying its deployment through to a history entry.
+
+use fairlead_api::kuberik::{BakeStatus, Deployment, Release, RolloutStatus, TriggerKind, TriggeredBy, keys};
+use fairlead_runtime::{Event, conditions::find, text::truncate};
+use serde_json::json;
+
+use super::{
+    Pass,
+    bake::RECOVERY_MODE,
+    gates::{DEPLOYMENT_BLOCKED, GATES_PASSING, MANUAL_DEPLOYMENT},
+    intent::Intent,
+};
+use crate::{
+    COMPONENT,
+    names::fingerprint,
+    rollout::targets::{Target, Writes},
+};
+
+/// An annotation may be 256 KiB long, and the history holds many entries.
+const MAX_MESSAGE_BYTES: usize = 4096;
+const MAX_USER_BYTES: usize = 256;
+
+impl Pass<'_> {
+    /// The tag that a person has asked for, if it can be deployed.
+    fn manual_choice(&self) -> Option<&str> {
+        let force =
+            self.request(keys::FORCE_DEPLOY).filter(|tag| self.is_listed(tag) || self.is_current(tag));
+        self.pin().or(force)
+    }
+
+    /// A force of the current release has nothing to do, and left in place it would act as a pin.
+    pub(super) fn drop_idle_force(&mut self) {
+        if self.pin().is_none() && self.request(keys::FORCE_DEPLOY).is_some_and(|tag| self.is_current(tag)) {
+            for key in [keys::FORCE_DEPLOY, keys::DEPLOY_MESSAGE, keys::DEPLOY_USER] {
+                self.annotations.remove(key);
+            }
+        }
+    }
+
+    pub(super) fn begin_deployment(&mut self, gates_open: bool) {
+        let choice = match self.is_manual() {
+            true => self.manual_choice().map(str::to_owned),
+            false => self.automatic_choice(gates_open),
+        };
+        if let Some(tag) = choice.filter(|tag| !self.is_current(tag) && self.observed.targets.is_ok()) {
+            let intent = json!(self.intent(tag)).to_string();
+            self.annotations.insert(keys::DEPLOYMENT.to_owned(), intent);
+        }
+    }
+
+    fn automatic_choice(&mut self, gates_open: bool) -> Option<String> {
+        self.warn_of_holds();
+        let Self { observed, out, .. } = &*self;
+        let informed =
+            observed.latest.is_ok() && observed.checks.is_ok() && self.gates_unreadable().is_none();
+        if !informed || self.timing().is_err() {
+            return None;
+        }
+        let newest = out.status.gated_release_candidates.first();
+        // With nothing running yet, there is nothing for a gate or a check to protect.
+        let Some(current) = self.current() else {
+            return newest.or(out.status.available_releases.last()).map(|release| release.tag.clone());
+        };
+        let failed = current.bake_status == Some(BakeStatus::Failed)
+            && self.request(keys::UNBLOCK_FAILED) != Some("true");
+        let held = current.is_baking() || failed || !gates_open || self.unhealthy_check().is_some();
+        newest.filter(|_| !held).map(|release| release.tag.clone())
+    }
+
+    /// Warns once of each hold that no condition's change has announced.
+    fn warn_of_holds(&mut self) {
+        let (before, after) = (self.observed.rollout.status.as_ref(), &self.out.status);
+        if let Some((tag, why)) =
+            held_by_health(after).filter(|hold| before.and_then(held_by_health) != Some(*hold))
+        {
+            self.out
+                .events
+                .push(Event::warning("HealthCheckBlocking", format!("Version {tag} is held back: {why}")));
+        }
+        let generation = self.observed.rollout.metadata.generation;
+        let warned = before.filter(|before| stranded(before) == stranded(after)).is_some_and(|before| {
+            let blocked = find(&before.conditions, DEPLOYMENT_BLOCKED);
+            blocked.is_some_and(|c| c.reason != MANUAL_DEPLOYMENT && c.observed_generation == generation)
+        });
+        if let Some(tag) = stranded(after).filter(|_| !warned) {
+            let message = format!(
+                "The current version {tag} is not among the available releases, so none counts as newer. \
+                 Force or pin a listed version to resume automatic deployments."
+            );
+            self.out.events.push(Event::warning("CurrentVersionNotListed", message));
+        }
+    }
+
+    fn next_id(&self) -> i64 {
+        self.current().and_then(|entry| entry.id).map_or(1, |id| id.saturating_add(1))
+    }
+
+    fn intent(&self, tag: String) -> Intent {
+        let manual = self.is_manual();
+        let forced = self.request(keys::FORCE_DEPLOY) == Some(&tag);
+        let consumed = self.annotations.iter().filter(|(key, value)| match key.as_str() {
+            keys::FORCE_DEPLOY => forced,
+            keys::BYPASS_GATES => !value.is_empty(),
+            keys::UNBLOCK_FAILED => *value == "true",
+            key => key == keys::DEPLOY_MESSAGE || key == keys::DEPLOY_USER,
+        });
+        let written =
+            |key, limit| self.request(key).filter(|_| manual).map(|text| truncate(text, limit).into_owned());
+        let mut intent = Intent {
+            id: self.next_id(),
+            tag,
+            decided: self.time().0,
+            message: String::new(),
+            user: written(keys::DEPLOY_USER, MAX_USER_BYTES),
+            during_incident: manual && self.unhealthy_check().is_some(),
+            consumes: consumed.map(|(key, value)| (key.clone(), fingerprint(&[value]))).collect(),
+        };
+        intent.message = written(keys::DEPLOY_MESSAGE, MAX_MESSAGE_BYTES).unwrap_or_else(|| {
+            let notes = forced.then_some("force deploy").into_iter().chain(intent.exceptions().names());
+            let kind = if manual { "Manual deployment" } else { "Automatic deployment" };
+            notes.fold(kind.to_owned(), |message, note| format!("{message}, with {note}"))
+        });
+        intent
+    }
+
+    /// Takes a stored intent as far as it can go. Returns whether it is still unfinished.
+    pub(super) fn continue_deployment(&mut self) -> bool {
+        let Some(stored) = self.annotations.get(keys::DEPLOYMENT) else { return false };
+        let intent = serde_json::from_str::<Intent>(stored).ok();
+        let current_id = self.current().and_then(|entry| entry.id);
+        if let Some(recorded) =
+            intent.as_ref().filter(|i| Some(i.id) == current_id && self.is_current(&i.tag))
+        {
+            recorded.consume(&mut self.annotations);
+            return false;
+        }
+        let stands = |intent: &Intent| {
+            intent.id == self.next_id() && self.manual_choice().is_none_or(|t| t == intent.tag)
+        };
+        let Some(intent) = intent.filter(stands) else {
+            // Some targets may hold its tag. That was our doing, so putting them right is no drift.
+            self.annotations.remove(keys::DEPLOYMENT);
+            self.annotations.remove(keys::TARGETS);
+            // The replacement is stored in the same write, so the targets never go back in between.
+            if self.is_manual() {
+                self.begin_deployment(false);
+            }
+            return true;
+        };
+
+        // A report from earlier in this second would pass for one made after the deployment.
+        let this_second = Some(self.time().0);
+        if Some(intent.decided) == this_second
+            && self.checks().iter().any(|c| c.changed().max(c.errored()) >= this_second)
+        {
+            self.wake_next_second();
+            return true;
+        }
+        let Ok(targets) = &self.observed.targets else { return true };
+        let lacking = targets.iter().filter(|target| target.value.as_ref() != Some(&intent.tag));
+        if !self.write(&intent.tag, lacking.cloned().collect()) {
+            return true;
+        }
+        self.record(&intent);
+        intent.consume(&mut self.annotations);
+        false
+    }
+
+    /// Asks for `targets` to be given `tag`. Returns whether they have it.
+    pub(super) fn write(&mut self, tag: &str, targets: Vec<Target>) -> bool {
+        match &self.observed.written {
+            _ if targets.is_empty() => true,
+            Some(outcome) => outcome.is_ok(),
+            None => {
+                self.out.writes = Some(Writes { tag: tag.to_owned(), targets });
+                false
+            }
+        }
+    }
+
+    fn record(&mut self, intent: &Intent) {
+        let (tag, now) = (&intent.tag, self.time());
+        let previous = self.current().and_then(|entry| entry.bake_status.as_ref());
+        let (recovering, reason, message) = if previous.is_some_and(|status| *status != BakeStatus::Succeeded)
+        {
+            (
+                true,
+                "PreviousBakeFailed",
+                "Previous deployment failed. Health check failures will not fail this deployment.",
+            )
+        } else if intent.during_incident {
+            let message =
+                "Deployed during an active incident. Health check failures will not fail this deployment.";
+            (true, "DeployedWithUnhealthyHealthChecks", message)
+        } else {
+            (false, "Normal", "")
+        };
+        self.set(RECOVERY_MODE, recovering, reason, message);
+
+        if let Some(replaced) = self.out.status.history.first_mut().filter(|entry| entry.is_baking()) {
+            replaced.bake_status = Some(BakeStatus::Cancelled);
+            replaced.bake_end_time = Some(now.clone());
+            replaced.bake_status_message = Some("Bake cancelled due to new deployment.".to_owned());
+            replaced.message = Some(format!("Deployment cancelled due to new deployment of version {tag}"));
+            let message =
+                format!("The bake of version {} was cancelled by version {tag}", replaced.version.tag);
+            self.out.events.push(Event::normal("BakeTimeCancelled", message));
+        }
+
+        let listed = self.out.status.available_releases.iter().find(|release| release.tag == *tag).cloned();
+        let mut version = listed.unwrap_or_else(|| Release { tag: tag.clone(), ..Release::default() });
+        self.observed.metadata.complete(&mut version);
+        let spec = &self.observed.rollout.spec;
+        let bakes =
+            spec.bake_time.is_some() || spec.deploy_timeout.is_some() || spec.health_check_selector.is_some();
+        let (bake_status, bake_message) = match bakes {
+            true => {
+                (BakeStatus::Deploying, "Waiting for health checks to become healthy before starting bake.")
+            }
+            false => (BakeStatus::Succeeded, "No bake time configured, deployment completed immediately."),
+        };
+        let history = &mut self.out.status.history;
+        history.insert(
+            0,
+            Deployment {
+                id: Some(intent.id),
+                version,
+                timestamp: now,
+                message: Some(intent.message.clone()),
+                triggered_by: Some(match intent.user.clone() {
+                    Some(name) => TriggeredBy { kind: TriggerKind::User, name },
+                    None => TriggeredBy { kind: TriggerKind::System, name: COMPONENT.to_owned() },
+                }),
+                bake_status: Some(bake_status),
+                bake_status_message: Some(bake_message.to_owned()),
+                bake_start_time: None,
+                bake_end_time: None,
+                last_retry_timestamp: None,
+                failed_health_checks: Vec::new(),
+            },
+        );
+        let limit = usize::try_from(spec.version_history_limit).unwrap_or(1).max(1);
+        if history.len() > limit {
+            history.truncate(limit);
+            self.prune_releases();
+        }
+
+        (self.exceptions, self.ready_is_outdated) = (Some(intent.exceptions()), true);
+        let notes: String = intent.exceptions().names().map(|name| format!(" (with {name})")).collect();
+        self.out.events.push(Event::normal(
+            "DeploymentSucceeded",
+            format!("Successfully deployed version {tag}{notes}"),
+        ));
+        self.out.events.extend(bakes.then(|| Event::normal("BakeTimeDeploying", bake_message)));
+    }
+}
+
+/// The release that only an unhealthy check, or a failed bake as well, keeps from deploying, and why.
+fn held_by_health(status: &RolloutStatus) -> Option<(&str, &str)> {
+    let holds = |type_| find(&status.conditions, type_).filter(|condition| condition.status == "True");
+    status.history.first().filter(|entry| !entry.is_baking()).and(holds(GATES_PASSING))?;
+    Some((&status.gated_release_candidates.first()?.tag, &holds(DEPLOYMENT_BLOCKED)?.message))
+}
+
+/// The current tag, if it has no place in a list that is not empty.
+fn stranded(status: &RolloutStatus) -> Option<&str> {
+    let (tag, releases) = (&status.history.first()?.version.tag, &status.available_releases);
+    (!releases.is_empty() && releases.iter().all(|release| release.tag != *tag)).then_some(tag)
+}

@@ -1,0 +1,64 @@
+use std::collections::BTreeMap;
+
+use fairlead_api::kuberik::keys;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::names::fingerprint;
+
+/// A deployment that has been decided, as stored in the annotation [`keys::DEPLOYMENT`].
+///
+/// It is an annotation because kuberik's own CRD would drop a status field that it does not know. Later
+/// releases must go on reading this form, so fields may be added but not changed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Intent {
+    /// The id of the history entry that it becomes.
+    pub(super) id: i64,
+    pub(super) tag: String,
+    pub(super) decided: Timestamp,
+    pub(super) message: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) user: Option<String>,
+    /// A person deployed while a check was unhealthy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(super) during_incident: bool,
+    /// The one-time annotations that it uses up, each with the fingerprint of the value it had.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(super) consumes: BTreeMap<String, String>,
+}
+
+impl Intent {
+    /// Removes from `annotations` those that it used, unless they have been given another value since.
+    pub(super) fn consume(&self, annotations: &mut BTreeMap<String, String>) {
+        annotations.retain(|key, value| self.consumes.get(key) != Some(&fingerprint(&[value])));
+        annotations.remove(keys::DEPLOYMENT);
+    }
+
+    pub(super) fn exceptions(&self) -> Exceptions {
+        let used = |key| self.consumes.contains_key(key);
+        Exceptions { bypass: used(keys::BYPASS_GATES), unblock: used(keys::UNBLOCK_FAILED) }
+    }
+}
+
+/// The holds that were lifted for a deployment.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Exceptions {
+    bypass: bool,
+    unblock: bool,
+}
+
+const BYPASS: &str = "gate bypass";
+const UNBLOCK: &str = "failed bake unblock";
+
+impl Exceptions {
+    /// Reads them back from a history entry's message.
+    pub(super) fn from_message(message: &str) -> Self {
+        let mentions = |name| message.contains(&format!(", with {name}"));
+        Self { bypass: mentions(BYPASS), unblock: mentions(UNBLOCK) }
+    }
+
+    pub(super) fn names(self) -> impl Iterator<Item = &'static str> {
+        self.bypass.then_some(BYPASS).into_iter().chain(self.unblock.then_some(UNBLOCK))
+    }
+}

@@ -1,0 +1,182 @@
+//! What to do about a Rollout, as a pure function of what was observed and the time.
+//!
+//! A deployment takes four writes, and may be interrupted after any of them:
+//!
+//! 1. An annotation records the [intent](intent::Intent).
+//! 2. The Flux objects are patched.
+//! 3. The history gets its entry, together with the cancellation of any bake that it replaces.
+//! 4. The intent is removed, together with the one-time annotations that it used.
+//!
+//! The intent carries the id of its entry, which tells a later pass whether to go on at step 2 or step 4.
+
+mod bake;
+mod deploy;
+mod drift;
+mod gates;
+mod intent;
+mod ready;
+mod releases;
+#[cfg(test)]
+mod tests;
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use fairlead_api::kuberik::{Deployment, Rollout, RolloutGate, RolloutStatus, keys};
+use fairlead_runtime::{
+    Event,
+    conditions::{self, Stamp, whole_seconds},
+    merge_patch,
+};
+use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use kube::ResourceExt;
+use serde_json::{Value, json};
+
+pub(super) use self::drift::contested;
+use super::{
+    metadata::Metadata,
+    targets::{Target, Writes},
+};
+use crate::{flux::Latest, health::selection::Check, later, schedule::Schedule};
+
+/// Each `Err` says, for the Rollout's owner, why that part is unknown.
+pub(super) struct Observed {
+    pub(super) rollout: Rollout,
+    pub(super) latest: Result<Option<Latest>, String>,
+    pub(super) metadata: Metadata,
+    /// In order of name.
+    pub(super) gates: Result<Vec<RolloutGate>, String>,
+    pub(super) schedules: Result<Vec<Arc<Schedule>>, String>,
+    pub(super) checks: Result<Vec<Arc<Check>>, String>,
+    pub(super) targets: Result<Vec<Target>, String>,
+    /// How the [`Decision::writes`] of an earlier decision on this same observation ended.
+    pub(super) written: Option<Result<(), String>>,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Decision {
+    /// If set, nothing else counts: perform these, then decide again with the outcome.
+    pub(super) writes: Option<Writes>,
+    pub(super) status: RolloutStatus,
+    /// True once `status` is stored.
+    pub(super) events: Vec<Event>,
+    /// A merge patch.
+    pub(super) annotations: Option<Value>,
+    /// True once `annotations` is stored.
+    pub(super) target_events: Vec<Event>,
+    /// Targets that are now left to whoever keeps overwriting them.
+    pub(super) contested: Vec<Target>,
+    pub(super) wake_at: Option<Timestamp>,
+}
+
+pub(super) fn decide(observed: &Observed, now: Timestamp) -> Decision {
+    let rollout = &observed.rollout;
+    let mut pass = Pass {
+        observed,
+        now,
+        stamp: Stamp::new(rollout.metadata.generation, now),
+        annotations: rollout.annotations().clone(),
+        ready_is_outdated: false,
+        exceptions: None,
+        out: Decision { status: rollout.status.clone().unwrap_or_default(), ..Decision::default() },
+    };
+    pass.run();
+    Decision { annotations: merge_patch(&json!(rollout.annotations()), &json!(pass.annotations)), ..pass.out }
+}
+
+/// A decision in the making. Each step sees the status and annotations as the steps before left them.
+struct Pass<'a> {
+    observed: &'a Observed,
+    now: Timestamp,
+    stamp: Stamp,
+    annotations: BTreeMap<String, String>,
+    /// A deployment or the end of a bake has changed what `Ready` should say.
+    ready_is_outdated: bool,
+    /// Those of an entry recorded in this pass, whose message may not show them.
+    exceptions: Option<intent::Exceptions>,
+    out: Decision,
+}
+
+impl Pass<'_> {
+    fn run(&mut self) {
+        let retrying = self.retry();
+        self.discover();
+        // While a deployment is unfinished the targets hold a mixture, which proves nothing about either release.
+        let settled = !self.continue_deployment();
+        if settled {
+            self.keep_targets();
+        }
+        self.drop_idle_force();
+        let gates_open = self.evaluate_gates();
+        self.evaluate_health();
+        if settled && !retrying {
+            self.advance_bake();
+        }
+        if settled {
+            self.begin_deployment(gates_open);
+        }
+        self.set_ready();
+    }
+
+    fn current(&self) -> Option<&Deployment> {
+        self.out.status.history.first()
+    }
+
+    fn is_current(&self, tag: &str) -> bool {
+        self.current().is_some_and(|entry| entry.version.tag == tag)
+    }
+
+    fn is_listed(&self, tag: &str) -> bool {
+        self.out.status.available_releases.iter().any(|release| release.tag == tag)
+    }
+
+    /// An annotation's value. An empty one counts as absent.
+    fn request(&self, key: &str) -> Option<&str> {
+        self.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    fn pin(&self) -> Option<&str> {
+        self.observed.rollout.spec.wanted_version.as_deref().filter(|tag| !tag.is_empty())
+    }
+
+    fn is_manual(&self) -> bool {
+        self.pin().is_some() || self.request(keys::FORCE_DEPLOY).is_some()
+    }
+
+    fn checks(&self) -> &[Arc<Check>] {
+        self.observed.checks.as_deref().unwrap_or_default()
+    }
+
+    /// Now, as it will be stored.
+    fn time(&self) -> Time {
+        Time(whole_seconds(self.now))
+    }
+
+    fn wake_at(&mut self, time: Timestamp) {
+        self.out.wake_at = Some(self.out.wake_at.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    /// Stored times are whole seconds, so only a later second can be told apart from this one.
+    fn wake_next_second(&mut self) {
+        self.wake_at(later(self.time().0, SignedDuration::from_secs(1)));
+    }
+
+    fn condition(&self, type_: &str) -> Option<&Condition> {
+        conditions::find(&self.out.status.conditions, type_)
+    }
+
+    /// Returns whether the reason or the message is new, which is when an event is due.
+    fn set(&mut self, type_: &str, status: impl Into<Option<bool>>, reason: &str, message: &str) -> bool {
+        let words = |pass: &Self| pass.condition(type_).map(|c| (c.reason.clone(), c.message.clone()));
+        let before = words(self);
+        self.stamp.set(&mut self.out.status.conditions, type_, status, reason, message);
+        before != words(self)
+    }
+
+    /// Keeps a condition as it is, but for the generation it was checked at.
+    fn reaffirm(&mut self, type_: &str) {
+        for condition in self.out.status.conditions.iter_mut().filter(|condition| condition.type_ == type_) {
+            condition.observed_generation = self.observed.rollout.metadata.generation;
+        }
+    }
+}

@@ -1,0 +1,85 @@
+//! The `Ready` condition: a fault while there is one, and otherwise what the current entry implies.
+
+use fairlead_api::kuberik::{BakeStatus, Deployment, keys};
+use fairlead_runtime::Event;
+
+use super::{Pass, bake::RECOVERY_MODE, intent::Exceptions};
+
+const READY: &str = "Ready";
+const FAILED: &str = "RolloutFailed";
+const SUCCEEDED: &str = "RolloutSucceeded";
+const BAKE_FAILED: &str = "BakeTimeFailed";
+
+struct Fault {
+    reason: &'static str,
+    event: &'static str,
+    message: String,
+}
+
+impl Pass<'_> {
+    pub(super) fn set_ready(&mut self) {
+        self.reaffirm(RECOVERY_MODE);
+        if let Some(Fault { reason, event, message }) = self.fault() {
+            if self.set(READY, false, reason, &message) {
+                self.out.events.push(Event::warning(event, message));
+            }
+            return;
+        }
+        let shows_fault =
+            self.condition(READY).is_none_or(|ready| ready.status != "True" && ready.reason != BAKE_FAILED);
+        match self.current().filter(|_| self.ready_is_outdated || shows_fault) {
+            Some(entry) => {
+                let (ready, reason, message) = implied(entry, self.exceptions);
+                self.set(READY, ready, reason, &message);
+            }
+            None => self.reaffirm(READY),
+        }
+    }
+
+    /// The fault that most needs attention.
+    fn fault(&self) -> Option<Fault> {
+        let observed = self.observed;
+        let fault = |reason, message: Option<&String>| {
+            message.map(|m| Fault { reason, event: reason, message: m.clone() })
+        };
+        let force =
+            self.request(keys::FORCE_DEPLOY).filter(|tag| self.pin().is_none() && !self.is_listed(tag));
+        let unlisted_force =
+            force.map(|tag| format!("force deploy version {tag} is not in available releases"));
+        let no_releases =
+            self.out.status.available_releases.is_empty().then(|| "No releases available".to_owned());
+
+        fault(FAILED, observed.written.as_ref().and_then(|outcome| outcome.as_ref().err()))
+            .or_else(|| fault(FAILED, observed.targets.as_ref().err()))
+            .or_else(|| fault(FAILED, observed.latest.as_ref().err()))
+            .or_else(|| fault(FAILED, unlisted_force.as_ref()))
+            .or_else(|| {
+                fault(FAILED, self.gates_unreadable()).map(|fault| Fault { event: "GateListFailed", ..fault })
+            })
+            .or_else(|| fault("HealthCheckListFailed", observed.checks.as_ref().err()))
+            .or_else(|| fault("InvalidBakeTimeConfiguration", self.timing().as_ref().err()))
+            // The odd reason is kuberik's, and users' alerts match on it.
+            .or_else(|| fault(SUCCEEDED, no_releases.as_ref()))
+    }
+}
+
+fn implied(entry: &Deployment, exceptions: Option<Exceptions>) -> (bool, &'static str, String) {
+    let bake_message = || entry.bake_status_message.clone().unwrap_or_default();
+    match &entry.bake_status {
+        Some(BakeStatus::Failed) => (false, BAKE_FAILED, bake_message()),
+        Some(BakeStatus::Succeeded) if entry.bake_end_time.is_some() => {
+            (true, "BakeTimePassed", bake_message())
+        }
+        _ => {
+            let exceptions = exceptions
+                .unwrap_or_else(|| Exceptions::from_message(entry.message.as_deref().unwrap_or("")));
+            let names = exceptions.names().collect::<Vec<_>>().join(" and ");
+            let with = if names.is_empty() { names } else { format!(" with {names}") };
+            let bake = match entry.is_baking() {
+                true => "Waiting for health checks to become healthy before starting bake",
+                false => "Bake completed successfully",
+            };
+            (true, SUCCEEDED, format!("Release deployed successfully{with}. {bake}"))
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Which manifests a Rollout needs, and what has come back.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use fairlead_api::kuberik::{Release, Rollout};
+use fairlead_runtime::{Context, Event};
+use tokio::time::Instant;
+
+use crate::{
+    flux::{IMAGE_REPOSITORIES, ImagePolicy, ImageRepository, Latest},
+    registry::{Answer, Lookups, Manifest, Question},
+};
+
+/// How long a new release waits for its manifest, so that it is usually recorded complete.
+const HEAD_START: Duration = Duration::from_secs(1);
+
+/// How many of the newest releases are looked up again if they lack metadata. A manifest with no
+/// annotations looks the same as a failed lookup, so after each restart this many may be fetched.
+const BACKFILL: usize = 30;
+
+#[derive(Debug, Default)]
+pub(super) struct Metadata {
+    pub(super) by_tag: BTreeMap<String, Arc<Manifest>>,
+    /// The manifest of the policy's latest image.
+    pub(super) latest: Option<Arc<Manifest>>,
+}
+
+impl Metadata {
+    /// Fills in a release that has nothing yet. What was recorded once is never replaced.
+    pub(super) fn complete(&self, release: &mut Release) {
+        if let Some(manifest) = self.by_tag.get(&release.tag).filter(|_| is_bare(release)) {
+            release.version.clone_from(&manifest.version);
+            release.revision.clone_from(&manifest.revision);
+            release.created.clone_from(&manifest.created);
+        }
+    }
+}
+
+fn is_bare(release: &Release) -> bool {
+    release.version.is_none() && release.revision.is_none() && release.created.is_none()
+}
+
+pub(super) enum Gathered {
+    Ready(Metadata),
+    /// A new release's manifest is expected shortly. The lookup wakes the Rollout sooner if it can.
+    Wait(Duration),
+}
+
+pub(super) async fn gather(
+    rollout: &Rollout,
+    policy: Option<&ImagePolicy>,
+    lookups: &Lookups,
+    context: &Context,
+) -> Gathered {
+    let mut questions = Vec::new();
+    // A policy with no result may have been denied access to its repository, whose Secret is then not ours to use.
+    if let Some(ImagePolicy { repository, latest: Some(latest) }) = policy {
+        let namespace = repository.namespace(context.key().namespace().unwrap_or_default());
+        if let Ok(Some(repository)) =
+            context.follow(&IMAGE_REPOSITORIES, Some(namespace), &repository.name).await
+        {
+            questions = wanted(rollout, latest, &repository);
+        }
+    }
+    let answers = lookups.ask(context, &questions);
+
+    let status = rollout.status.as_ref();
+    let is_recorded = |tag: &str| {
+        let listed = status.into_iter().flat_map(|status| &status.available_releases);
+        listed
+            .chain(status.and_then(|status| status.history.first()).map(|entry| &entry.version))
+            .any(|r| r.tag == tag)
+    };
+    let (mut metadata, mut wait) = (Metadata::default(), Duration::ZERO);
+    for (position, (question, answer)) in questions.iter().zip(answers).enumerate() {
+        match answer {
+            Answer::Found(manifest) if position == 0 => metadata.latest = Some(manifest),
+            Answer::Found(manifest) => drop(metadata.by_tag.insert(question.tag.clone(), manifest)),
+            Answer::Awaited(since) if !is_recorded(&question.tag) => {
+                wait = wait.max((since + HEAD_START).saturating_duration_since(Instant::now()));
+            }
+            // Only the latest is worth a warning: old tags are often deleted from a registry.
+            Answer::Failed { cause, news: true } if position == 0 => {
+                let message =
+                    format!("The manifest of {}:{} cannot be read: {cause}", question.image, question.tag);
+                context.record(rollout, &Event::warning("ReleaseMetadataUnavailable", message)).await;
+            }
+            Answer::Awaited(_) | Answer::Failed { .. } => {}
+        }
+    }
+    if wait.is_zero() { Gathered::Ready(metadata) } else { Gathered::Wait(wait) }
+}
+
+/// The policy's latest image first, then the releases that lack metadata. Equal questions share a lookup.
+fn wanted(rollout: &Rollout, latest: &Latest, repository: &ImageRepository) -> Vec<Question> {
+    let question = |image: &str, tag: &str, digest: &Option<String>| Question {
+        repository: repository.clone(),
+        image: image.to_owned(),
+        tag: tag.to_owned(),
+        digest: digest.clone().filter(|digest| !digest.is_empty()),
+    };
+    let image = if latest.image.is_empty() { &repository.image } else { &latest.image };
+    let mut questions = vec![
+        question(image, &latest.tag, &latest.digest),
+        question(&repository.image, &latest.tag, &latest.digest),
+    ];
+
+    let (listed, history) =
+        rollout.status.as_ref().map(|s| (&*s.available_releases, &*s.history)).unwrap_or_default();
+    let current = history.first().map(|entry| &entry.version);
+    let bare = listed.iter().rev().take(BACKFILL).chain(current).filter(|release| is_bare(release));
+    questions.extend(bare.map(|release| question(&repository.image, &release.tag, &release.digest)));
+
+    let is_known = |tag: &String| listed.iter().chain(current).any(|release| release.tag == *tag);
+    let unlisted_pin = rollout.spec.wanted_version.as_ref().filter(|pin| !pin.is_empty() && !is_known(pin));
+    questions.extend(unlisted_pin.map(|pin| question(&repository.image, pin, &None)));
+    questions
+}

@@ -1,0 +1,142 @@
+//! The Rollout controller's shell: what wakes it, and the order of its writes.
+
+mod decide;
+mod metadata;
+mod observe;
+mod targets;
+
+use std::sync::Arc;
+
+use fairlead_api::kuberik::{Rollout, RolloutGate};
+use fairlead_runtime::{Cluster, Context, Controller, Error, Event, Failure, Key, Next, View};
+use jiff::Timestamp;
+use serde_json::json;
+
+use self::{
+    decide::{Decision, decide},
+    metadata::Gathered,
+    observe::Observer,
+    targets::TARGETS,
+};
+use crate::{
+    conclude,
+    flux::{IMAGE_POLICIES, IMAGE_REPOSITORIES},
+    health::selection::{
+        BY_NAMESPACE_LABELS, CHECKS, COVERAGE, COVERAGE_BY_BUCKET, Check, Coverage, rollouts_near,
+    },
+    labelled::{Labelled, NAMESPACES, ROLLOUTS},
+    registry::Lookups,
+    schedule::SCHEDULES,
+};
+
+pub(crate) fn controller() -> Controller {
+    let mut builder = crate::controller("rollout", View::<Rollout>::all())
+        .reads(IMAGE_POLICIES.clone())
+        .reads(IMAGE_REPOSITORIES.clone())
+        .reads(COVERAGE.clone())
+        .reads(ROLLOUTS.clone())
+        .watches(View::<RolloutGate>::all(), |gate, cluster| {
+            [cluster.key(gate.metadata.namespace.as_deref(), &gate.spec.rollout_ref.name)]
+        })
+        .watches(CHECKS.clone(), |check, cluster| selecting(check, cluster))
+        .watches(NAMESPACES.clone(), |namespace, cluster| {
+            let rollouts = cluster.store(&COVERAGE).peek();
+            [
+                rollouts.keys(Some(&namespace.name)),
+                rollouts.lookup_keys(&COVERAGE_BY_BUCKET, BY_NAMESPACE_LABELS),
+            ]
+            .concat()
+        });
+    for view in TARGETS.iter() {
+        builder = builder.watches(view.clone(), |targets, cluster| {
+            targets
+                .iter()
+                .map(|target| cluster.key(Some(&target.namespace), &target.rollout))
+                .collect::<Vec<_>>()
+        });
+    }
+    for view in SCHEDULES.iter() {
+        builder = builder.watches(view.clone(), |schedule, cluster| {
+            let rollouts = cluster.store(&ROLLOUTS).peek().list(schedule.namespace.as_deref()).items;
+            rollouts
+                .iter()
+                .filter(|rollout| schedule.may_select(rollout))
+                .map(|r| key(r, cluster))
+                .collect::<Vec<_>>()
+        });
+    }
+
+    let lookups = Arc::new(Lookups::default());
+    let forgetting = lookups.clone();
+    builder
+        .on_deleted(move |context| {
+            forgetting.ask(&context, &[]);
+            async { Ok(()) }
+        })
+        .reconcile(move |rollout, context| reconcile(rollout, context, lookups.clone()))
+}
+
+fn key(rollout: &Labelled, cluster: &Cluster) -> Key {
+    cluster.key(Some(&rollout.namespace), &rollout.name)
+}
+
+fn selecting(check: &Check, cluster: &Cluster) -> Vec<Key> {
+    let selects = |coverage: &&Arc<Coverage>| {
+        coverage
+            .selection
+            .as_ref()
+            .is_some_and(|selection| selection.may_select(&check.id.namespace, &check.id.labels))
+    };
+    let near = rollouts_near(&check.id, &cluster.store(&COVERAGE).peek());
+    near.iter().filter(selects).map(|coverage| key(&coverage.rollout, cluster)).collect()
+}
+
+async fn reconcile(rollout: Rollout, context: Context, lookups: Arc<Lookups>) -> Result<Next, Failure> {
+    let mut observer = Observer::new(&context);
+    let policy = observer.policy(&rollout).await;
+    let metadata = match metadata::gather(&rollout, policy.as_ref().ok(), &lookups, &context).await {
+        Gathered::Ready(metadata) => metadata,
+        Gathered::Wait(briefly) => return Ok(Next::after(briefly)),
+    };
+    let mut observed = observer.the_rest(rollout, policy, metadata).await;
+
+    let mut decision = decide(&observed, Timestamp::now());
+    if let Some(writes) = &decision.writes {
+        observed.written = Some(writes.perform(context.cluster()).await);
+        decision = decide(&observed, Timestamp::now());
+    }
+    let wake_at = decision.wake_at;
+    store(decision, &observed.rollout, &context).await?;
+    let failed_write = observed.written.and_then(Result::err).map(Failure::from);
+    conclude(wake_at, failed_write.or(observer.trouble.map(Failure::from)))
+}
+
+/// Writes status before annotations. A one-time annotation is thus removed only once its effect is stored,
+/// and each event follows the write that makes it true.
+async fn store(decision: Decision, rollout: &Rollout, context: &Context) -> Result<(), Error> {
+    let Decision { status, mut events, annotations, target_events, contested, .. } = decision;
+    let rollout = context.write_status(rollout, &status).await?;
+    let annotated = match annotations {
+        Some(patch) => {
+            context.patch(&rollout, json!({ "metadata": { "annotations": patch } })).await.map(drop)
+        }
+        None => Ok(()),
+    };
+    match &annotated {
+        Ok(()) => {
+            events.extend(target_events);
+            for target in contested {
+                let manager = target.manager(context.cluster()).await;
+                events.push(decide::contested(&target, manager.as_deref()));
+            }
+        }
+        Err(error) if error.is_conflict() || error.is_transient() || error.is_not_found() => {}
+        Err(error) => events
+            .push(Event::warning("RolloutFailed", format!("The annotations cannot be updated: {error}"))),
+    }
+    for event in &events {
+        tracing::info!(reason = event.reason(), detail = event.message(), "event");
+        context.record(&rollout, event).await;
+    }
+    annotated
+}

@@ -1,0 +1,131 @@
+//! One form for both kinds of schedule.
+
+use std::sync::{Arc, LazyLock};
+
+use fairlead_api::kuberik::{
+    ClusterRolloutSchedule, RolloutSchedule, RolloutScheduleSpec, ScheduleAction, ScheduleStatus, keys,
+};
+use fairlead_evaluate::labels::{Labels, Selector};
+use fairlead_runtime::{Cached, View};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
+use kube::{Resource, ResourceExt};
+use serde::{Serialize, de::DeserializeOwned};
+
+use super::calendar::Calendar;
+use crate::labelled::Labelled;
+
+pub(crate) trait ScheduleKind:
+    Resource<DynamicType = ()> + Cached + Serialize + DeserializeOwned
+{
+    fn rules(&self) -> &RolloutScheduleSpec;
+    fn namespace_selector(&self) -> Option<&LabelSelector>;
+    fn status(&self) -> Option<&ScheduleStatus>;
+}
+
+impl ScheduleKind for RolloutSchedule {
+    fn rules(&self) -> &RolloutScheduleSpec {
+        &self.spec
+    }
+
+    fn namespace_selector(&self) -> Option<&LabelSelector> {
+        None
+    }
+
+    fn status(&self) -> Option<&ScheduleStatus> {
+        self.status.as_ref()
+    }
+}
+
+impl ScheduleKind for ClusterRolloutSchedule {
+    fn rules(&self) -> &RolloutScheduleSpec {
+        &self.spec.schedule
+    }
+
+    fn namespace_selector(&self) -> Option<&LabelSelector> {
+        self.spec.namespace_selector.as_ref()
+    }
+
+    fn status(&self) -> Option<&ScheduleStatus> {
+        self.status.as_ref()
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Schedule {
+    /// Its kind, name and UID.
+    pub(super) owner: OwnerReference,
+    pub(crate) namespace: Option<String>,
+    pub(super) terminating: bool,
+    /// The annotations that its gates copy.
+    pub(super) display: [(&'static str, Option<String>); 2],
+    pub(super) selectors: Result<Selectors, String>,
+    pub(super) calendar: Result<Calendar, String>,
+    action: ScheduleAction,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Selectors {
+    rollouts: Selector,
+    namespaces: Option<Selector>,
+}
+
+impl Schedule {
+    pub(crate) fn of(object: &impl ScheduleKind) -> Arc<Self> {
+        let check = |field, selector| {
+            Selector::new(selector).map_err(|error| format!("spec.{field} is invalid: {error}"))
+        };
+        let selectors = || {
+            Ok(Selectors {
+                rollouts: check("rolloutSelector", &object.rules().rollout_selector)?,
+                namespaces: object.namespace_selector().map(|s| check("namespaceSelector", s)).transpose()?,
+            })
+        };
+        let owner = object.controller_owner_ref(&()).unwrap_or_default();
+        Arc::new(Self {
+            owner: OwnerReference { block_owner_deletion: Some(true), ..owner },
+            namespace: object.namespace(),
+            terminating: object.meta().deletion_timestamp.is_some(),
+            display: [keys::PRETTY_NAME, keys::DESCRIPTION]
+                .map(|key| (key, object.annotations().get(key).cloned())),
+            selectors: selectors(),
+            calendar: Calendar::new(object.rules()),
+            action: object.rules().action,
+        })
+    }
+
+    /// Whether it selects the Rollout, provided that any `namespaceSelector` matches.
+    pub(crate) fn may_select(&self, rollout: &Labelled) -> bool {
+        !self.terminating
+            && self.namespace.as_ref().is_none_or(|namespace| *namespace == rollout.namespace)
+            && self.selectors.as_ref().is_ok_and(|selectors| selectors.rollouts.matches(&rollout.labels))
+    }
+
+    pub(crate) fn needs_namespace_labels(&self) -> bool {
+        self.selectors.as_ref().is_ok_and(|selectors| selectors.namespaces.is_some())
+    }
+
+    pub(crate) fn admits_namespace(&self, labels: &Labels) -> bool {
+        self.selectors
+            .as_ref()
+            .is_ok_and(|s| s.namespaces.as_ref().is_none_or(|namespaces| namespaces.matches(labels)))
+    }
+
+    /// A schedule that cannot be evaluated lets nothing through.
+    pub(crate) fn passes(&self, now: Timestamp) -> bool {
+        let allows = |calendar: &Calendar| calendar.is_active(now) == (self.action == ScheduleAction::Allow);
+        self.selectors.is_ok() && self.calendar.as_ref().is_ok_and(allows)
+    }
+
+    pub(crate) fn next_boundary(&self, now: Timestamp) -> Option<Timestamp> {
+        self.calendar.as_ref().ok()?.next_boundary(now)
+    }
+}
+
+/// The schedules of each kind. A change of their status is no change here.
+pub(crate) static SCHEDULES: LazyLock<[View<Arc<Schedule>>; 2]> = LazyLock::new(|| {
+    [
+        View::<RolloutSchedule>::all().project(|schedule| Schedule::of(&schedule)),
+        View::<ClusterRolloutSchedule>::all().project(|schedule| Schedule::of(&schedule)),
+    ]
+});
