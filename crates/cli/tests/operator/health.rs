@@ -1,0 +1,112 @@
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const CHECK: &str = "HealthCheck/web";
+
+pub async fn pod(space: &Space<'_>, ready: bool) {
+    space.create("Pod/web", json!({ "spec": { "containers": [{ "name": "web", "image": "web" }] } })).await;
+    space.set_status("Pod/web", pod_status(ready)).await;
+}
+
+fn pod_status(ready: bool) -> Value {
+    let state =
+        if ready { json!({ "running": {} }) } else { json!({ "waiting": { "reason": "CrashLoopBackOff" } }) };
+    json!({
+        "phase": "Running",
+        "conditions": [{ "type": "Ready", "status": if ready { "True" } else { "False" }, "lastTransitionTime": now() }],
+        "containerStatuses": [{ "name": "web", "image": "web", "imageID": "", "ready": ready, "restartCount": 0, "state": state }],
+    })
+}
+
+#[tokio::test]
+async fn a_check_follows_its_kustomization_and_each_object_in_it() {
+    let space = Space::shared().await;
+    space.kustomization_check().await;
+    let missing = space.expect(CHECK, "/status/status", json!("Unhealthy")).await;
+    assert!(missing["status"]["message"].as_str().unwrap().starts_with("Kustomization not found: "));
+    space.kustomization(&[]).await;
+    let unobserved =
+        "Kustomization pending: Kustomization generation is 1, but latest observed generation is -1";
+    space.expect(CHECK, "/status", json!({ "status": "Pending", "message": unobserved })).await;
+
+    space.create("Secret/web", json!({})).await;
+    pod(&space, true).await;
+    space.mark_applied("1", &["web__Pod", "web__Secret", "absent_apps_Deployment"]).await;
+    space.expect(CHECK, "/status/status", json!("Healthy")).await;
+    space.set_status("Pod/web", pod_status(false)).await;
+    let message = format!("Unhealthy resources: {}/web (In CrashLoopBackOff: web)", space.name);
+    space.expect(CHECK, "/status", json!({ "status": "Unhealthy", "message": message })).await;
+
+    space.mark_applied("1", &["a_b__Pod", "web_absent.test_Widget"]).await;
+    let message = format!(
+        "Errors: {0}_a_b__Pod (parse error: expected <namespace>_<name>_<group>_<kind>); {0}/web (get error: the cluster \
+         does not serve Widget (absent.test/v1); install its CustomResourceDefinition)",
+        space.name
+    );
+    space.expect(CHECK, "/status/message", json!(message)).await;
+}
+
+#[tokio::test]
+async fn the_old_workloads_health_does_not_start_the_new_releases_bake() {
+    let space = Space::shared().await;
+    let fetched = async |revision: &str| {
+        let artifact = json!({ "revision": revision, "digest": "sha256:a", "lastUpdateTime": now(), "path": "p", "url": "u" });
+        space.mark_ready("OCIRepository/web", json!({ "artifact": artifact })).await;
+    };
+    space.source("web").await;
+    space.kustomization(&[]).await;
+    space.kustomization_check().await;
+    pod(&space, true).await;
+    space.mark_applied("1", &["web__Pod"]).await;
+    space.rollout(selecting_all(json!({}))).await;
+    space.publish("1").await;
+    space.reaches("1", "Deploying").await;
+    fetched("1").await;
+    space.reaches("1", "Succeeded").await;
+
+    space.publish("2").await;
+    space.reaches("2", "Deploying").await;
+    space
+        .expect(
+            CHECK,
+            "/status/message",
+            json!("Kustomization pending: OCIRepository web has not fetched its present tag"),
+        )
+        .await;
+    fetched("2").await;
+    space
+        .expect(CHECK, "/status/message", json!("Kustomization pending: revision 2 is not applied yet"))
+        .await;
+    space.reaches("2", "Deploying").await;
+    space.mark_applied("2", &["web__Pod"]).await;
+    space.reaches("2", "Succeeded").await;
+}
+
+#[tokio::test]
+async fn a_check_in_another_namespace_is_selected_and_reset_once_that_is_labelled() {
+    let (space, elsewhere) = (Space::shared().await, Space::shared().await);
+    for owner in [&space, &elsewhere] {
+        owner.create(CHECK, json!({ "metadata": { "labels": { "app": "web" } } })).await;
+        owner
+            .set_status(CHECK, json!({ "status": "Unhealthy", "lastChangeTime": "2020-01-01T00:00:00Z" }))
+            .await;
+    }
+    let namespaces = json!({ "matchLabels": { "watched-by": space.name } });
+    let selector =
+        json!({ "selector": { "matchLabels": { "app": "web" } }, "namespaceSelector": namespaces });
+    space.rollout(json!({ "healthCheckSelector": selector })).await;
+    space.publish("1").await;
+    space.event("NoHealthChecksMatched", "").await;
+
+    let labels = json!({ "metadata": { "labels": namespaces["matchLabels"] } });
+    elsewhere.patch(&format!("Namespace/{}", elsewhere.name), labels).await;
+    elsewhere.report_after_reset("Unhealthy").await;
+    assert!(
+        space
+            .condition("Rollout/web", "DeploymentBlocked", "True UnhealthyHealthChecks")
+            .await
+            .contains(&elsewhere.name)
+    );
+    assert_eq!(space.get(CHECK).await["status"]["status"], "Unhealthy", "its own namespace is not added");
+}

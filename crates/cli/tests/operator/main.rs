@@ -1,0 +1,10 @@
+//! The `fairlead` binary against real control planes and a real registry.
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod commands;
+mod faults;
+mod health;
+mod metadata;
+mod releases;
+mod schedules;
+mod support;

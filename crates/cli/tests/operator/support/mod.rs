@@ -1,0 +1,96 @@
+mod registry;
+mod space;
+
+use std::{path::Path, process::Command};
+
+use fairlead_testkit::{ControlPlane, Process, Proxy, Scratch, eventually};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use tokio::sync::{Mutex, MutexGuard, OnceCell};
+
+pub use self::{registry::Registry, space::*};
+
+pub const ACCOUNT: &str = "system:serviceaccount:fairlead:fairlead";
+pub const RBAC: &str = include_str!("../../../../../deploy/rbac.yaml");
+const HEALTH_RBAC: &str = include_str!("../../../../../deploy/rbac-kustomization-health.yaml");
+
+pub fn fairlead(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_fairlead"));
+    command.args(arguments).env("NO_PROXY", "*");
+    for variable in ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "HTTPS_PROXY", "https_proxy"] {
+        command.env_remove(variable);
+    }
+    command
+}
+
+/// A running `fairlead`. Dropping it is a crash.
+pub struct Operator {
+    pub process: Process,
+    _scratch: Scratch,
+}
+
+impl Operator {
+    pub fn spawn(kubeconfig: &Path, arguments: &[&str]) -> Self {
+        let scratch = Scratch::new().unwrap();
+        let process =
+            Process::spawn(fairlead(arguments).env("KUBECONFIG", kubeconfig), scratch.path("log")).unwrap();
+        Self { process, _scratch: scratch }
+    }
+
+    pub fn run(kubeconfig: &Path) -> Self {
+        Self::spawn(kubeconfig, &["run", "--roles=rollouts", "--log-level=trace"])
+    }
+
+    /// Waits for a line of its log that contains `text`, and returns it.
+    pub async fn logs(&self, text: &str) -> String {
+        let line = |log: String| log.lines().find(|line| line.contains(text)).map(str::to_owned).ok_or(log);
+        eventually(text, async || line(self.process.log())).await
+    }
+}
+
+/// Ours, or the files in the directory `FAIRLEAD_TEST_CRDS`, to try the suite on another release's or kuberik's.
+fn crds() -> Vec<CustomResourceDefinition> {
+    let Some(directory) = std::env::var_os("FAIRLEAD_TEST_CRDS") else { return fairlead_api::crds() };
+    let read = |file: std::fs::DirEntry| {
+        serde_saphyr::from_str(&std::fs::read_to_string(file.path()).unwrap()).unwrap()
+    };
+    std::fs::read_dir(directory).unwrap().flatten().map(read).collect()
+}
+
+async fn start_plane() -> ControlPlane {
+    let plane = ControlPlane::builder().crds(crds()).flux_crds().controller_manager().start().await.unwrap();
+    plane.apply("", RBAC).await.unwrap();
+    plane
+}
+
+/// The control plane that most tests share. Its operator has only the documented rights.
+pub async fn shared() -> &'static (ControlPlane, Operator) {
+    static SHARED: OnceCell<(ControlPlane, Operator)> = OnceCell::const_new();
+    let start = async || {
+        let plane = start_plane().await;
+        plane.apply("", HEALTH_RBAC).await.unwrap();
+        let operator = Operator::run(&plane.kubeconfig_as(ACCOUNT).unwrap());
+        (plane, operator)
+    };
+    SHARED.get_or_init(start).await
+}
+
+/// A turn on a control plane with no operator, for a test that starts, disturbs and kills its own.
+pub struct Turn {
+    pub space: Space<'static>,
+    pub proxy: Proxy,
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Turn {
+    pub async fn take() -> Self {
+        static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
+        static TURN: Mutex<()> = Mutex::const_new(());
+        let turn = TURN.lock().await;
+        let plane = PLANE.get_or_init(start_plane).await;
+        Self { space: Space::on(plane).await, proxy: Proxy::start(plane).await.unwrap(), _turn: turn }
+    }
+
+    pub fn operator(&self) -> Operator {
+        Operator::run(self.proxy.kubeconfig())
+    }
+}
