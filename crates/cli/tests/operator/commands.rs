@@ -171,3 +171,19 @@ async fn the_role_stays_off_beside_kuberiks_controller_unless_it_is_named() {
     assert!(cautious.logs("started").await.contains("controllers=0"));
     turn.operator().logs("the role is on").await;
 }
+
+#[tokio::test]
+async fn every_yaml_example_in_the_docs_is_accepted_field_for_field() {
+    let space = Space::shared().await;
+    let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap();
+    let text: String = pages.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap()).collect();
+    let examples: Vec<_> =
+        text.split("```yaml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
+    let scratch = Scratch::new().unwrap();
+    let file = scratch.write("examples.yaml", examples.join("---\n")).unwrap();
+
+    let mut kubectl = space.plane.kubectl().await.unwrap();
+    kubectl.args(["-n", &space.name, "create", "--dry-run=server", "--validate=strict", "-f"]).arg(file);
+    let (code, output) = finish(&mut kubectl);
+    assert_eq!((code, output.matches(" created").count()), (0, examples.len()), "{output}");
+}

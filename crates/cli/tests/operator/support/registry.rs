@@ -15,6 +15,7 @@ pub struct Registry {
 impl Registry {
     /// One that anybody may read and write. `None`, after saying so, if this machine cannot have the program.
     pub async fn open() -> Option<Self> {
+        fairlead_runtime::install_crypto_provider();
         match Program::Registry.path().await {
             Ok(program) => Some(Self::start(program, Arc::new(Scratch::new().unwrap()), json!({})).await),
             Err(error) if std::env::var_os("CI").is_some() => panic!("{error}"),
