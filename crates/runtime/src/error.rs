@@ -1,8 +1,8 @@
 use std::{collections::BTreeMap, error::Error as StdError, sync::Arc, time::Duration};
 
-use kube::core::Status;
+use kube::{client::AuthError, core::Status};
 
-use crate::Key;
+use crate::{Key, text::truncate};
 
 /// Why a cluster could not be read or written. The text never holds an object's contents.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -63,11 +63,33 @@ impl Error {
         }
     }
 
+    pub(crate) fn refused(mut status: Status) -> Self {
+        let causes = status.details.as_mut().map(|details| &mut details.causes);
+        // When the result of a patch does not decode, the server quotes all of it.
+        if let Some(causes) = causes.filter(|causes| causes.iter().any(|cause| cause.field == "patch")) {
+            causes.clear();
+            status.message = "the patch gives a field a value of the wrong form".to_owned();
+        }
+        status.message = truncate(&status.message, MAX_MESSAGE_BYTES).into_owned();
+        Self::Refused(Arc::new(status))
+    }
+
+    /// The parser's own message quotes the file.
+    pub(crate) fn no_configuration() -> Self {
+        Self::Invalid(
+            "there is no usable kubeconfig or service account; `kubectl config view` may say why".into(),
+        )
+    }
+
     /// Classifies by reference, for errors found inside another error's chain.
     pub(crate) fn from_kube(error: &kube::Error) -> Self {
         use kube::Error as Kube;
+        if let Some(auth) = chain(error).find_map(|error| error.downcast_ref()) {
+            return Self::Invalid(describe_auth(auth));
+        }
         match error {
-            Kube::Api(status) => Self::Refused(Arc::new((**status).clone())),
+            Kube::InferConfig(_) | Kube::InferKubeconfig(_) => Self::no_configuration(),
+            Kube::Api(status) => Self::refused((**status).clone()),
             Kube::HyperError(_) | Kube::Service(_) | Kube::ReadEvents(_) => {
                 Self::Unreachable(root_cause(error))
             }
@@ -79,6 +101,8 @@ impl Error {
         }
     }
 }
+
+const MAX_MESSAGE_BYTES: usize = 2048;
 
 /// A misconfigured proxy must not be able to park a watch for hours.
 const MAX_RETRY_AFTER_SECONDS: u32 = 300;
@@ -104,7 +128,25 @@ fn describe(status: &Status) -> String {
 
 /// The outer layers of a transport error only say which library passed it on.
 fn root_cause(error: &(dyn StdError + 'static)) -> String {
-    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+    chain(error).last().unwrap_or(error).to_string()
+}
+
+pub(crate) fn chain<'a>(
+    error: &'a (dyn StdError + 'static),
+) -> impl Iterator<Item = &'a (dyn StdError + 'static)> {
+    std::iter::successors(Some(error), |&error| error.source())
+}
+
+/// Some of these quote what a credential plugin printed.
+fn describe_auth(error: &AuthError) -> String {
+    match error {
+        AuthError::AuthExecStart(cause) => format!("the credential plugin cannot be started: {cause}"),
+        AuthError::AuthExecRun { out, .. } => {
+            format!("the credential plugin failed ({}); run it to see why", out.status)
+        }
+        AuthError::ReadTokenFile(..) => error.to_string(),
+        _ => "the credentials are malformed".to_owned(),
+    }
 }
 
 /// An object that exists but does not fit the type it is read as.

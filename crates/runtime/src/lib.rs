@@ -50,6 +50,9 @@ pub mod predicate;
 mod queue;
 pub mod text;
 
+/// The version of the metrics library that [`Manager::registry`] uses.
+pub use prometheus_client;
+
 pub use crate::{
     cache::{Cached, Index, Listing, Reader, Store, View},
     cluster::{Cluster, Event, Timeouts},

@@ -1,8 +1,8 @@
 //! The work queue of one controller in one cluster.
 //!
-//! A key waits once, however often it is added; duplicates keep the higher priority and the earlier time.
-//! Higher priorities run first, and equal ones in the order they became ready. A key never runs twice at
-//! once: added while it runs, it runs once more afterwards.
+//! A key waits once, however often it is added, and runs at the earliest turn that any of those gave it.
+//! Fresh work goes first, without starving the rest, and equals go in the order they became ready. A key
+//! never runs twice at once: added while it runs, it runs once more afterwards.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -17,6 +17,7 @@ use crate::backoff::{doubling, jittered};
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const LONGEST_RETRY: Duration = Duration::from_secs(1000);
+const MAX_OVERTAKES: u8 = 9;
 /// Keeps instants representable. A reconciler woken early asks again.
 const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
@@ -48,65 +49,72 @@ pub(crate) struct Sample {
     pub(crate) running: Vec<Duration>,
 }
 
-#[derive(Clone, Copy)]
-struct Waiting {
-    priority: Priority,
-    /// When it may run, and a number that makes the position unique.
-    place: (Instant, u64),
-}
+/// When a key may run, and a number that makes its place in a line unique.
+type Place = (Instant, u64);
 
 struct State<K> {
-    waiting: HashMap<K, Waiting>,
-    /// Per priority, the waiting keys that are not running, by when they may run.
-    lines: [BTreeMap<(Instant, u64), K>; 2],
+    /// A key can have a place in each line: a timer keeps its turn when a resync comes along, and a resync
+    /// does not borrow the timer's priority.
+    waiting: HashMap<K, [Option<Place>; 2]>,
+    /// Per priority, the waiting keys that are not running.
+    lines: [BTreeMap<Place, K>; 2],
     running: HashMap<K, (Priority, Instant)>,
     failures: HashMap<K, u32>,
     added: u64,
+    /// Fresh jobs taken in a row while background work was ready.
+    overtakes: u8,
 }
 
 impl<K: Clone + Eq + Hash> State<K> {
     fn new() -> Self {
-        let (waiting, lines, running, failures, added) = Default::default();
-        Self { waiting, lines, running, failures, added }
+        let (waiting, lines, running, failures) = Default::default();
+        Self { waiting, lines, running, failures, added: 0, overtakes: 0 }
     }
 
     /// Returns whether the key was not waiting already.
     fn add(&mut self, key: K, priority: Priority, due: Instant) -> bool {
         self.added += 1;
-        let mut next = Waiting { priority, place: (due, self.added) };
-        let before = self.waiting.get(&key).copied();
-        if let Some(before) = before {
-            self.lines[before.priority as usize].remove(&before.place);
-            // A timer that has not run out lends its priority to nobody, or a resync would jump the line.
-            let priority = if before.place.0 > due { priority } else { priority.max(before.priority) };
-            next = Waiting { priority, place: next.place.min(before.place) };
+        let places = self.waiting.entry(key.clone()).or_default();
+        let new = *places == [None, None];
+        let (place, line) = (&mut places[priority as usize], &mut self.lines[priority as usize]);
+        if place.is_none_or(|(earlier, _)| due < earlier) {
+            if let Some(later) = place.replace((due, self.added)) {
+                line.remove(&later);
+            }
+            if !self.running.contains_key(&key) {
+                line.insert((due, self.added), key);
+            }
         }
-        if !self.running.contains_key(&key) {
-            self.lines[next.priority as usize].insert(next.place, key.clone());
-        }
-        self.waiting.insert(key, next);
-        before.is_none()
+        new
     }
 
     /// The next job, or else when to ask again.
     fn take(&mut self, now: Instant) -> Result<Job<K>, Option<Instant>> {
-        for priority in [Priority::Fresh, Priority::Background] {
-            if let Some(first) =
-                self.lines[priority as usize].first_entry().filter(|first| first.key().0 <= now)
-            {
-                let ((due, _), key) = first.remove_entry();
-                self.waiting.remove(&key);
-                self.running.insert(key.clone(), (priority, now));
-                return Ok(Job { key, waited: now - due });
+        let heads = self.lines.each_ref().map(BTreeMap::first_key_value);
+        let ready = |priority| heads[priority as usize].filter(|((due, _), _)| *due <= now);
+        let (priority, ((due, _), key)) = match (ready(Priority::Fresh), ready(Priority::Background)) {
+            (Some(fresh), background) if background.is_none() || self.overtakes < MAX_OVERTAKES => {
+                self.overtakes += u8::from(background.is_some());
+                (Priority::Fresh, fresh)
             }
+            (_, Some(background)) => {
+                self.overtakes = 0;
+                (Priority::Background, background)
+            }
+            (_, None) => return Err(heads.into_iter().flatten().map(|((due, _), _)| *due).min()),
+        };
+        let job = Job { key: key.clone(), waited: now - *due };
+        for (line, place) in self.lines.iter_mut().zip(self.waiting.remove(&job.key).unwrap_or_default()) {
+            place.and_then(|place| line.remove(&place));
         }
-        Err(self.lines.iter().filter_map(|line| Some(line.first_key_value()?.0.0)).min())
+        self.running.insert(job.key.clone(), (priority, now));
+        Ok(job)
     }
 
     fn finish(&mut self, key: K, then: Then, now: Instant) {
         let Some((priority, _)) = self.running.remove(&key) else { return };
-        if let Some(waiting) = self.waiting.get(&key) {
-            self.lines[waiting.priority as usize].insert(waiting.place, key.clone());
+        for (line, place) in self.lines.iter_mut().zip(self.waiting.get(&key).copied().unwrap_or_default()) {
+            line.extend(place.map(|place| (place, key.clone())));
         }
         let failures = self.failures.remove(&key).unwrap_or(0);
         match then {
@@ -208,6 +216,28 @@ mod tests {
         state.add(1, Background, now);
         state.add(2, Fresh, now);
         assert_eq!(drain(&mut state, now), [2, 1]);
+    }
+
+    #[test]
+    fn a_timer_keeps_its_turn_through_a_resync() {
+        let (mut state, now) = (State::new(), Instant::now());
+        state.add(2, Fresh, now + SECOND);
+        state.add(1, Background, now);
+        state.add(2, Background, now);
+        assert_eq!(drain(&mut state, now + SECOND), [2, 1]);
+    }
+
+    #[test]
+    fn endless_fresh_work_does_not_starve_the_backlog() {
+        let (mut state, now) = (State::new(), Instant::now());
+        state.add(1, Fresh, now);
+        state.add(2, Background, now);
+        let mut run = || {
+            let key = state.take(now).unwrap().key;
+            state.finish(key, Then::After(Duration::ZERO), now);
+            key
+        };
+        assert_eq!((0..100).position(|_| run() == 2), Some(9));
     }
 
     #[test]

@@ -1,6 +1,6 @@
 use std::{fmt::Debug, time::Duration};
 
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, timeout_at};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -14,12 +14,12 @@ pub async fn eventually<T, E: Debug>(what: &str, mut check: impl AsyncFnMut() ->
     let deadline = Instant::now() + PATIENCE;
     let mut pause = Duration::from_millis(5);
     loop {
-        match check().await {
-            Ok(value) => return value,
-            Err(last) if Instant::now() >= deadline => {
-                panic!("waited {PATIENCE:?} for {what}; last saw {last:#?}")
-            }
-            Err(_) => sleep(pause).await,
+        // A little longer, so that the last check can still say what it saw.
+        match timeout_at(deadline + Duration::from_secs(15), check()).await {
+            Ok(Ok(value)) => return value,
+            Ok(Err(_)) if Instant::now() < deadline => sleep(pause).await,
+            Ok(Err(last)) => panic!("waited {PATIENCE:?} for {what}; last saw {last:#?}"),
+            Err(_) => panic!("waited {PATIENCE:?} for {what}; the check itself hangs"),
         }
         pause = (pause * 2).min(Duration::from_millis(100));
     }

@@ -29,6 +29,7 @@ use crate::{
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const PROVEN_AFTER: Duration = Duration::from_secs(5);
 
 /// A store, as its feed sees it.
 pub(super) trait Sink: Send + Sync {
@@ -51,16 +52,23 @@ fn each(sinks: &Sinks, call: impl Fn(&dyn Sink)) {
     sinks.iter().filter_map(Weak::upgrade).for_each(|sink| call(&*sink));
 }
 
+#[derive(Default)]
+struct Attached {
+    sinks: Sinks,
+    /// Why the watch is down, for stores that attach before the next attempt.
+    failure: Option<Error>,
+}
+
 /// The stores own the feed, so the watch stops with the last of them.
 pub(super) struct Feed {
-    attached: Arc<Mutex<Sinks>>,
+    attached: Arc<Mutex<Attached>>,
     relist: watch::Sender<()>,
     task: AbortHandle,
 }
 
 impl Feed {
     pub(super) fn start(cluster: &Cluster, scope: Arc<Scope>) -> Self {
-        let attached = Arc::<Mutex<Sinks>>::default();
+        let attached = Arc::<Mutex<Attached>>::default();
         let (relist, relist_requests) = watch::channel(());
         let span = tracing::info_span!(parent: None, "watch", cluster = cluster.name(), kind = %scope);
         let pump = Pump {
@@ -71,6 +79,7 @@ impl Feed {
             sinks: Vec::new(),
             version: None,
             failures: 0,
+            served: false,
             reported: None,
         };
         Self { attached, relist, task: tokio::spawn(pump.run().instrument(span)).abort_handle() }
@@ -79,8 +88,11 @@ impl Feed {
     /// A newcomer is filled by a list, which the others take as a relist that changes nothing.
     pub(super) fn attach(&self, sink: Weak<dyn Sink>) {
         let mut attached = self.attached.lock();
-        attached.retain(|sink| sink.strong_count() > 0);
-        attached.push(sink);
+        attached.sinks.retain(|sink| sink.strong_count() > 0);
+        if let Some((sink, failure)) = sink.upgrade().zip(attached.failure.as_ref()) {
+            sink.failed(failure);
+        }
+        attached.sinks.push(sink);
         self.relist();
     }
 
@@ -89,7 +101,7 @@ impl Feed {
     }
 
     pub(super) fn expect(&self, write: &Write) {
-        let attached = self.attached.lock().clone();
+        let attached = self.attached.lock().sinks.clone();
         each(&attached, |sink| sink.expect(write));
     }
 }
@@ -103,7 +115,7 @@ impl Drop for Feed {
 struct Pump {
     cluster: Cluster,
     scope: Arc<Scope>,
-    attached: Arc<Mutex<Sinks>>,
+    attached: Arc<Mutex<Attached>>,
     relist_requests: watch::Receiver<()>,
     /// The stores that were attached when the last list began.
     sinks: Sinks,
@@ -111,6 +123,8 @@ struct Pump {
     version: Option<String>,
     /// Failures since the watch last proved to work. A successful list alone does not count.
     failures: u32,
+    /// Whether the last list found the kind.
+    served: bool,
     /// The failure last logged, so that a lasting one is logged once.
     reported: Option<String>,
 }
@@ -149,6 +163,7 @@ impl Pump {
         };
         let version = self.version.insert(from);
         let mut watch = Watch::open(&self.cluster, &self.scope, version).await.map_err(Fault::Connect)?;
+        self.attached.lock().failure = None;
         each(&self.sinks, |sink| sink.connected());
         if self.reported.take().is_some() {
             tracing::info!("the watch is running");
@@ -185,7 +200,13 @@ impl Pump {
                 Ok(false) => {
                     return Err(Fault::Stream(Error::Unreachable("the watch closed at once".into())));
                 }
-                Err(error) => return Err(Fault::Stream(error)),
+                Err(error) => {
+                    // Something that cuts idle connections is no reason to back off further and further.
+                    if opened.elapsed() >= PROVEN_AFTER {
+                        self.failures = 0;
+                    }
+                    return Err(Fault::Stream(error));
+                }
             }
         }
     }
@@ -193,7 +214,7 @@ impl Pump {
     /// Brings the stores up to date in place, and returns the version to watch from.
     async fn list(&mut self) -> Result<String, Error> {
         self.relist_requests.mark_unchanged();
-        self.sinks = self.attached.lock().clone();
+        self.sinks = self.attached.lock().sinks.clone();
         each(&self.sinks, |sink| sink.begin_list());
         let mut next = String::new();
         loop {
@@ -201,6 +222,7 @@ impl Pump {
             let page = wire::list_page(&self.cluster, &self.scope, &next, put).await?;
             if page.next.is_empty() {
                 each(&self.sinks, |sink| sink.finish_list(&page.resource_version));
+                self.served = true;
                 return Ok(page.resource_version);
             }
             next = page.next;
@@ -209,6 +231,11 @@ impl Pump {
 
     async fn recover(&mut self, fault: Fault) {
         let (Fault::Connect(error) | Fault::Stream(error)) = &fault;
+        // A gateway's passing 404 must not count as the deletion of every object.
+        let error = match error {
+            Error::NotServed(_) if self.served && self.failures < 2 => &Error::Behind(self.scope.to_string()),
+            error => error,
+        };
         self.cluster.metrics().watch_failed(&self.scope.resource.kind);
         let expired = error.code() == Some(410);
         // A list would only add to the load of a server that is asking for less.
@@ -219,20 +246,27 @@ impl Pump {
         let delay = jittered(doubling(FIRST_RETRY, LONGEST_RETRY, self.failures)) + error.retry_after();
         self.failures = self.failures.saturating_add(1);
 
-        let attached = self.attached.lock().clone();
-        if matches!(error, Error::NotServed(_)) {
-            self.version = None;
-            each(&attached, |sink| {
+        let absent = matches!(error, Error::NotServed(_));
+        let passing = matches!(error, Error::Behind(_))
+            || (self.failures == 1 && (expired || matches!(fault, Fault::Stream(_))));
+        let sinks = {
+            let mut attached = self.attached.lock();
+            attached.failure = (!passing && !absent).then(|| error.clone());
+            attached.sinks.clone()
+        };
+        if absent {
+            (self.version, self.served) = (None, false);
+            each(&sinks, |sink| {
                 sink.begin_list();
                 sink.finish_list("");
             });
         }
-        if self.failures == 1 && (expired || matches!(fault, Fault::Stream(_))) {
+        if passing {
             tracing::debug!(%error, "the watch was interrupted");
-            each(&attached, |sink| sink.interrupted());
+            each(&sinks, |sink| sink.interrupted());
         } else {
             self.report(error);
-            each(&attached, |sink| sink.failed(error));
+            each(&sinks, |sink| sink.failed(error));
         }
 
         let reachability = self.cluster.reachability();
@@ -240,7 +274,7 @@ impl Pump {
             self.version = None;
             reachability.regained().await;
             sleep(jittered(FIRST_RETRY)).await;
-        } else if matches!(error, Error::NotServed(_)) {
+        } else if absent {
             tokio::select! {
                 () = kind_appears(&self.cluster, &self.scope) => self.failures = 0,
                 // A newcomer has to be told too.

@@ -11,14 +11,14 @@ mod wire;
 mod writes;
 
 use std::{
-    any::Any,
+    any::{Any, TypeId},
     collections::HashMap,
     sync::{Arc, Weak},
 };
 
 use parking_lot::Mutex;
 
-use self::{feed::Feed, view::Step};
+use self::feed::Feed;
 pub use self::{
     reader::{Listing, Reader},
     store::Store,
@@ -38,7 +38,7 @@ pub(crate) struct Cache(Mutex<HashMap<Arc<Scope>, Running>>);
 #[derive(Default)]
 struct Running {
     feed: Weak<Feed>,
-    stores: HashMap<Arc<[Step]>, Weak<dyn Any + Send + Sync>>,
+    stores: HashMap<Arc<[TypeId]>, Weak<dyn Any + Send + Sync>>,
 }
 
 impl Cache {

@@ -23,8 +23,10 @@ use crate::{Cluster, Error, Event, Key, Undecodable, key::Name};
 /// # Guarantees
 ///
 /// - [`fresh`](Self::fresh) never shows a copy older than a write that was made through the cluster's
-///   [client](Cluster::client) and answered before the call. Deleting a whole collection is the exception.
-/// - A store that is not being kept current gives an error, not an empty or outdated answer.
+///   [client](Cluster::client) and answered before the call. The exceptions are writes whose reply is not
+///   the object: bindings, evictions and the deletion of a collection.
+/// - A store whose watch is known to be failing gives an error, not an empty or outdated answer. A watch
+///   that goes silent is known within [`Timeouts::watch`](crate::Timeouts::watch) and 5 s.
 /// - An object that does not decode is reported on that object, and affects no other.
 ///
 /// # Caveats
@@ -49,6 +51,11 @@ pub(super) struct Contents<V: 'static> {
     awaited: Awaited,
     writes_before_list: u64,
     listed: bool,
+    /// Whether the watch has ever run, or been found to have no kind.
+    synced: bool,
+    listing: bool,
+    /// Counts events and finished lists.
+    deliveries: u64,
     state: State,
     /// What listeners were last told: the watch runs, or why it does not.
     announced: Option<Result<(), Error>>,
@@ -100,6 +107,9 @@ impl<V: Cached> Store<V> {
             awaited: Awaited::default(),
             writes_before_list: 0,
             listed: false,
+            synced: false,
+            listing: false,
+            deliveries: 0,
             state: State::Connecting,
             announced: None,
         };
@@ -122,7 +132,10 @@ impl<V: Cached> Store<V> {
     /// The reason that the watch is failing, at once; [`Error::NotServed`] if the kind is not installed;
     /// [`Error::Behind`] after [`Timeouts::catch_up`](crate::Timeouts::catch_up).
     pub async fn fresh(&self) -> Result<Reader<V>, Error> {
-        let own_writes = self.0.contents.read().awaited.last();
+        let (own_writes, deliveries) = {
+            let contents = self.0.contents.read();
+            (contents.awaited.last(), contents.deliveries)
+        };
         let caught_up = self.wait_for(|contents| match &contents.state {
             State::Connecting => None,
             State::Live => contents.awaited.has_seen(own_writes).then_some(Ok(())),
@@ -131,8 +144,12 @@ impl<V: Cached> Store<V> {
         match tokio::time::timeout(self.0.cluster.timeouts().catch_up, caught_up).await {
             Ok(outcome) => outcome.map(|()| self.peek()),
             Err(_) => {
-                // A watch that misses our own write has gone silent, and need not be waited out.
-                if matches!(self.0.contents.read().state, State::Live) {
+                // A watch that delivers nothing, not even our own write, has gone silent.
+                let contents = self.0.contents.read();
+                if matches!(contents.state, State::Live)
+                    && !contents.listing
+                    && contents.deliveries == deliveries
+                {
                     self.0.feed.relist();
                 }
                 Err(Error::Behind(self.0.view.scope.to_string()))
@@ -153,8 +170,7 @@ impl<V: Cached> Store<V> {
 
     /// Whether the store has been filled, or found to have no kind, at least once.
     pub(crate) fn has_synced(&self) -> bool {
-        let contents = self.0.contents.read();
-        contents.listed && contents.announced.is_some()
+        self.0.contents.read().synced
     }
 
     pub(crate) fn id(&self) -> usize {
@@ -269,8 +285,7 @@ impl<V: Cached> Shared<V> {
             uid: Some(uid.to_owned()),
             ..ObjectReference::default()
         };
-        let (cluster, event) = (self.cluster.clone(), Event::warning("Undecodable", object.to_string()));
-        tokio::spawn(async move { cluster.record("fairlead", reference, &event).await });
+        self.cluster.record_later(reference, Event::warning("Undecodable", object.to_string()));
     }
 
     fn lazy<'a>(&'a self, name: &'a Name, body: Body<V>) -> Lazy<'a, V> {
@@ -306,6 +321,8 @@ impl<V: Cached> Shared<V> {
         contents.state = state;
         let Some(outcome) = outcome else { return };
         let usable = |outcome: &Result<(), Error>| matches!(outcome, Ok(()) | Err(Error::NotServed(_)));
+        contents.synced |= usable(&outcome);
+        contents.listing = false;
         let before = contents.announced.replace(outcome.clone());
         let recovered =
             usable(&outcome) && before.is_some_and(|b| !usable(&b) || b.is_ok() != outcome.is_ok());
@@ -329,7 +346,9 @@ impl<V: Cached> Sink for Shared<V> {
     fn put(&self, raw: &Raw<'_>) {
         let mut listeners = self.listeners.lock();
         let mut contents = self.contents.write();
-        if contents.table.confirm(raw) {
+        if contents.table.confirm(raw)
+            || (contents.table.get(&raw.name).is_none() && contents.awaited.turns_back(raw))
+        {
             return;
         }
         let (body, filing, value) = self.digest(raw, &contents.table.indexes());
@@ -368,8 +387,9 @@ impl<V: Cached> Sink for Shared<V> {
 
     fn advance(&self, version: &str) {
         {
-            let Contents { awaited, table, .. } = &mut *self.contents.write();
+            let Contents { awaited, table, deliveries, .. } = &mut *self.contents.write();
             awaited.advance(version, table);
+            *deliveries += 1;
         }
         self.progress.notify_waiters();
     }
@@ -377,6 +397,7 @@ impl<V: Cached> Sink for Shared<V> {
     fn begin_list(&self) {
         let mut contents = self.contents.write();
         contents.writes_before_list = contents.awaited.last();
+        contents.listing = true;
         contents.table.begin_list();
     }
 

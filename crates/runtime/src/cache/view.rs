@@ -2,10 +2,7 @@ use std::{
     any::TypeId,
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
+    sync::Arc,
 };
 
 use kube::{
@@ -23,7 +20,8 @@ impl<V: Clone + Send + Sync + 'static> Cached for V {}
 
 /// Says which objects to watch and what to keep of each. It names no cluster, and is cheap to clone.
 ///
-/// Views of the same objects share one watch per cluster, whatever they keep.
+/// Views of the same objects share one watch per cluster, whatever they keep. Metadata-only views
+/// share another.
 ///
 /// ```
 /// # use fairlead_runtime::View;
@@ -39,7 +37,8 @@ impl<V: Clone + Send + Sync + 'static> Cached for V {}
 #[derive(Clone)]
 pub struct View<V> {
     pub(super) scope: Arc<Scope>,
-    pub(super) form: Arc<[Step]>,
+    /// The type decoded and the projections applied. Views that agree on these share a store.
+    pub(super) form: Arc<[TypeId]>,
     decode: Decode<V>,
     /// Set for a projection, which is kept in place of the bytes.
     pub(super) same: Option<fn(&V, &V) -> bool>,
@@ -64,13 +63,6 @@ impl std::hash::Hash for Labels {
     fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
         self.0.to_string().hash(state);
     }
-}
-
-/// One stage between the bytes and the value. Views with equal stages share a store.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Step {
-    Type(TypeId),
-    Instance(u64),
 }
 
 impl Scope {
@@ -105,7 +97,7 @@ impl<V: Cached + DeserializeOwned> View<V> {
         };
         Self {
             scope: Arc::new(scope),
-            form: Arc::new([Step::Type(TypeId::of::<V>())]),
+            form: Arc::new([TypeId::of::<V>()]),
             decode: Arc::new(raw::decode),
             same: None,
         }
@@ -122,7 +114,7 @@ impl<V: Cached> View<V> {
     /// Only the objects whose labels match. The server does the filtering.
     #[must_use]
     pub fn with_labels(self, selector: impl Into<Selector>) -> Self {
-        self.narrowed(|scope| scope.labels = Labels(selector.into()))
+        self.narrowed(|scope| _ = scope.labels.0.extend(selector.into()))
     }
 
     /// Only the objects that match a field selector, such as `spec.nodeName=a`.
@@ -130,27 +122,32 @@ impl<V: Cached> View<V> {
     /// Only the server can evaluate it, so reads do not wait for a write that brings an object into the view.
     #[must_use]
     pub fn with_fields(self, selector: &str) -> Self {
-        self.narrowed(|scope| scope.fields = Some(selector.to_owned()))
+        self.narrowed(|scope| {
+            scope.fields = Some(
+                scope
+                    .fields
+                    .take()
+                    .map_or_else(|| selector.to_owned(), |earlier| format!("{earlier},{selector}")),
+            );
+        })
     }
 
     /// Keeps only what `project` makes of each object. An edit that leaves that value equal wakes nobody.
     ///
     /// `project` runs once per change, on the watch's task, so it must be quick. Views built from the same
-    /// function share a store, unless it is a closure that captures something: then only clones do.
+    /// function share a store. It may therefore capture nothing, which the compiler checks.
     pub fn project<P, F>(self, project: F) -> View<P>
     where
         P: Cached + PartialEq,
         F: Fn(V) -> P + Send + Sync + 'static,
     {
-        static INSTANCES: AtomicU64 = AtomicU64::new(0);
-        let step = match size_of::<F>() {
-            0 => Step::Type(TypeId::of::<F>()),
-            _ => Step::Instance(INSTANCES.fetch_add(1, Ordering::Relaxed)),
+        const {
+            assert!(size_of::<F>() == 0, "a projection must be a function or a closure that captures nothing")
         };
         let decode = self.decode;
         View {
             scope: self.scope,
-            form: self.form.iter().copied().chain([step]).collect(),
+            form: self.form.iter().copied().chain([TypeId::of::<F>()]).collect(),
             decode: Arc::new(move |json| decode(json).map(&project)),
             same: Some(P::eq),
         }

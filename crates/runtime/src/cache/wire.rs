@@ -3,7 +3,7 @@
 //! kube's `watcher` holds a whole page in memory, fails the page when one object does not decode, and logs
 //! the reply when it does. These read the same replies one object at a time.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use http_body_util::BodyExt;
 use kube::{
@@ -140,7 +140,7 @@ impl<'a> Watch<'a> {
 
 fn refusal(json: &[u8]) -> Error {
     match serde_json::from_slice::<Status>(json) {
-        Ok(status) if status.code != 0 => Error::Refused(Arc::new(status)),
+        Ok(status) if status.code != 0 => Error::refused(status),
         _ => Error::Invalid("a watch carried something that is not an event".into()),
     }
 }

@@ -1,11 +1,14 @@
 //! This process's own writes, which a store must have seen before it is read.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::RangeInclusive,
+};
 
 use kube::core::SelectorExt;
 use serde::{Deserialize, de::IgnoredAny};
 
-use super::{Scope, table::Table};
+use super::{Scope, raw::Raw, table::Table};
 use crate::key::Name;
 
 /// What a successful write did to one object.
@@ -44,7 +47,9 @@ impl<'a> Target<'a> {
         };
         // Other subresources, such as `exec` or `token`, do not answer with the object's version.
         match rest {
-            [plural] | [plural, _] | [plural, _, "status" | "scale" | "finalize"] => {
+            [plural]
+            | [plural, _]
+            | [plural, _, "status" | "scale" | "finalize" | "approval" | "resize" | "ephemeralcontainers"] => {
                 Some(Self { group, plural, namespace })
             }
             _ => None,
@@ -97,42 +102,74 @@ impl Write {
     }
 }
 
+/// How many writes of each sort are remembered one by one.
 const CROWDED: usize = 256;
 
 /// The writes that one store has yet to see, numbered so that a reader waits only for those before it.
 #[derive(Default)]
 pub(super) struct Awaited {
-    writes: Vec<Expected>,
+    /// Readers wait for these.
+    blocking: Vec<Expected>,
+    /// Writes that the watch may never report, to objects that the store does not hold. Nobody waits for
+    /// them, but an older copy that is still on its way must be turned back.
+    tombstones: VecDeque<Expected>,
     last: u64,
     /// The newest resource version that the watch has reported.
     seen: u64,
 }
 
 struct Expected {
-    number: u64,
+    /// More than one number if writes were merged.
+    numbers: RangeInclusive<u64>,
     write: Write,
-    /// Whether the watch is sure to report it. If not, it is enough that no older copy is held.
+    /// Whether the watch is sure to report its version.
     in_scope: bool,
+}
+
+impl Write {
+    /// Whether this write came after the copy with that UID and version.
+    fn supersedes(&self, uid: &str, version: &str) -> bool {
+        match &self.effect {
+            Effect::Deleted { uid: deleted } => deleted == uid,
+            Effect::Stored { version: written, .. } => version.parse().is_ok_and(|held: u64| held < *written),
+        }
+    }
+
+    fn is_after_what_is_in<V>(&self, table: &Table<V>) -> bool {
+        table.get(&self.name).is_some_and(|held| self.supersedes(&held.uid, &held.version))
+    }
 }
 
 impl Awaited {
     pub(super) fn expect<V>(&mut self, write: &Write, scope: &Scope, table: &Table<V>) {
-        let in_scope = scope.fields.is_none()
-            && scope.namespace.as_deref().is_none_or(|namespace| write.name.namespace() == Some(namespace))
-            && matches!(&write.effect, Effect::Stored { labels, .. } if scope.labels.0.matches(labels));
-        self.last += 1;
-        // A watch that is down for long must not collect writes without bound. Versions arrive in order,
-        // so waiting for the newer of two writes covers both.
-        if in_scope
-            && self.writes.len() >= CROWDED
-            && let Some(newest) = self.writes.iter_mut().rfind(|expected| expected.in_scope)
-        {
-            if write.version() > newest.write.version() {
-                newest.write = write.clone();
-            }
+        if scope.namespace.as_deref().is_some_and(|namespace| write.name.namespace() != Some(namespace)) {
             return;
         }
-        self.writes.push(Expected { number: self.last, write: write.clone(), in_scope });
+        let in_scope = scope.fields.is_none()
+            && matches!(&write.effect, Effect::Stored { labels, .. } if scope.labels.0.matches(labels));
+        self.last += 1;
+        let expected = Expected { numbers: self.last..=self.last, write: write.clone(), in_scope };
+        let crowded = self.blocking.len() >= CROWDED;
+        if !in_scope {
+            if write.is_after_what_is_in(table) {
+                self.blocking.push(Expected {
+                    numbers: expected.numbers.clone(),
+                    write: write.clone(),
+                    in_scope,
+                });
+            }
+            self.tombstones.truncate(CROWDED - 1);
+            self.tombstones.push_front(expected);
+        } else if let Some(merged) = self.blocking.iter_mut().rfind(|earlier| crowded && earlier.in_scope) {
+            // A watch that is down for long must not collect writes without bound. Versions arrive in
+            // order, so waiting for the newer of two writes covers both.
+            merged.numbers = *merged.numbers.start()..=self.last;
+            if write.version() > merged.write.version() {
+                merged.write = expected.write;
+            }
+        } else {
+            self.blocking.push(expected);
+        }
         self.settle(table);
     }
 
@@ -141,7 +178,13 @@ impl Awaited {
     }
 
     pub(super) fn has_seen(&self, number: u64) -> bool {
-        self.writes.first().is_none_or(|oldest| oldest.number > number)
+        self.blocking.first().is_none_or(|oldest| *oldest.numbers.start() > number)
+    }
+
+    /// Whether a copy that the store does not hold is already known to be outdated.
+    pub(super) fn turns_back(&self, raw: &Raw<'_>) -> bool {
+        let mut writes = self.tombstones.iter().map(|expected| &expected.write);
+        writes.any(|write| write.name == raw.name && write.supersedes(&raw.uid, &raw.version))
     }
 
     /// Notes that the table is current up to `version`.
@@ -152,29 +195,96 @@ impl Awaited {
 
     /// A list reflects every write that was answered before it began, whatever the versions say.
     pub(super) fn forget_up_to(&mut self, number: u64) {
-        self.writes.retain(|expected| expected.number > number);
+        self.blocking.retain(|expected| *expected.numbers.end() > number);
+        self.tombstones.retain(|expected| *expected.numbers.end() > number);
     }
 
     fn settle<V>(&mut self, table: &Table<V>) {
-        self.writes.retain(|Expected { write, in_scope, .. }| {
-            let held = table.get(&write.name);
-            match &write.effect {
-                Effect::Deleted { uid } => held.is_some_and(|entry| *entry.uid == **uid),
-                Effect::Stored { version, .. } => {
-                    let holds_older =
-                        held.is_some_and(|e| e.version.parse().is_ok_and(|v: u64| v < *version));
-                    self.seen < *version && (*in_scope || holds_older)
-                }
-            }
-        });
+        let unseen = |expected: &Expected| expected.write.version().is_none_or(|version| self.seen < version);
+        self.blocking.retain(|e| unseen(e) && (e.in_scope || e.write.is_after_what_is_in(table)));
+        self.tombstones.retain(unseen);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use k8s_openapi::api::core::v1::Pod;
+    use kube::core::Selector;
+    use proptest::prelude::*;
     use serde_json::{Value, json};
 
-    use super::*;
+    use super::{super::table::Body, *};
+    use crate::View;
+
+    fn stored(version: u64, chosen: bool) -> Write {
+        let labels = chosen.then(|| ("chosen".to_owned(), "yes".to_owned())).into_iter().collect();
+        Write { name: Name::new(None, "a"), effect: Effect::Stored { version, labels } }
+    }
+
+    fn chosen() -> View<Pod> {
+        View::all().with_labels(Selector::from_iter([("chosen", "yes")]))
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded())]
+
+        /// One object is written into and out of a view, or deleted, by us or by others, while the watch lags.
+        #[test]
+        fn a_reader_never_sees_a_copy_older_than_our_last_write_and_never_waits_for_ever(
+            steps in prop::collection::vec((0..5u8, any::<bool>()), 0..40),
+        ) {
+            let view = chosen();
+            let (mut awaited, mut table) = (Awaited::default(), Table::<()>::default());
+            let (mut uid, mut visible, mut our_last) = (0, false, 0);
+            let mut events = VecDeque::new();
+            let catch_up = std::iter::repeat_n((4, false), steps.len());
+            for (version, (step, ours)) in (1u64..).zip(steps.into_iter().chain(catch_up)) {
+                if step < 3 {
+                    let write = match step {
+                        2 => Write { effect: Effect::Deleted { uid: uid.to_string() }, ..stored(0, false) },
+                        _ => stored(version, step == 0),
+                    };
+                    if std::mem::replace(&mut visible, step == 0) || visible {
+                        events.push_back((visible, uid, version));
+                    }
+                    uid += u32::from(step == 2);
+                    if ours {
+                        awaited.expect(&write, view.scope(), &table);
+                        our_last = if step == 2 { our_last } else { version };
+                    }
+                    prop_assert!(!(ours && step == 2 && awaited.has_seen(awaited.last()))
+                        || table.get(&write.name).is_none_or(|held| *held.uid != (uid - 1).to_string()));
+                } else if let Some((present, uid, version)) = events.pop_front() {
+                    let metadata = json!({ "name": "a", "uid": uid.to_string(), "resourceVersion": version.to_string() });
+                    let json = json!({ "metadata": metadata }).to_string();
+                    let raw = Raw::parse(json.as_bytes(), &view.scope().resource).unwrap();
+                    if !present {
+                        table.remove(&raw.name);
+                    } else if table.get(&raw.name).is_some() || !awaited.turns_back(&raw) {
+                        table.insert(&raw, Body::Projected(().into()), Default::default());
+                    }
+                    awaited.advance(&raw.version, &table);
+                }
+                if let Some(held) = table.get(&Name::new(None, "a")).filter(|_| awaited.has_seen(awaited.last())) {
+                    prop_assert!(held.version.parse::<u64>().unwrap() >= our_last);
+                }
+            }
+            prop_assert!(awaited.has_seen(awaited.last()));
+            prop_assert_eq!(table.get(&Name::new(None, "a")).is_some(), visible);
+        }
+    }
+
+    #[test]
+    fn a_write_merged_into_an_older_one_outlives_a_list_that_began_between_them() {
+        let (mut awaited, table, view) = (Awaited::default(), Table::<()>::default(), chosen());
+        (1..=1000).for_each(|version| awaited.expect(&stored(version, true), view.scope(), &table));
+        assert_eq!(awaited.blocking.len(), CROWDED);
+        awaited.forget_up_to(999);
+        awaited.advance("999", &table);
+        assert!(!awaited.has_seen(1000));
+        awaited.advance("1000", &table);
+        assert!(awaited.has_seen(1000));
+    }
 
     #[test]
     fn paths_name_their_resource() {

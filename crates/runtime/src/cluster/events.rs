@@ -1,4 +1,4 @@
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -12,7 +12,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::Instant;
+use tokio::{sync::mpsc, time::Instant};
 
 use crate::{Error, text::truncate};
 
@@ -51,8 +51,10 @@ impl Event {
 }
 
 /// Writes core `v1` Events, and counts a repeat on the earlier Event.
-#[derive(Default)]
-pub(super) struct Recorder(Mutex<HashMap<(Option<String>, Event), Series>>);
+pub(super) struct Recorder {
+    client: Client,
+    recent: Mutex<HashMap<(Option<String>, Event), Series>>,
+}
 
 #[derive(Clone)]
 struct Series {
@@ -62,21 +64,39 @@ struct Series {
 }
 
 impl Recorder {
-    pub(super) async fn record(
-        &self,
-        client: &Client,
-        component: &str,
-        object: ObjectReference,
-        event: &Event,
-    ) -> Result<(), Error> {
+    pub(super) fn new(client: Client) -> Self {
+        Self { client, recent: Mutex::default() }
+    }
+
+    /// Records what is sent, one at a time, until the sender is dropped.
+    pub(super) fn in_background(self: Arc<Self>) -> mpsc::Sender<(ObjectReference, Event)> {
+        let (sender, mut queued) = mpsc::channel(MAX_REMEMBERED);
+        tokio::spawn(async move {
+            while let Some((object, event)) = queued.recv().await.filter(|_| !queued.is_closed()) {
+                self.record("fairlead", object, &event).await;
+            }
+        });
+        sender
+    }
+
+    /// Events are advisory, so a failure is logged and goes no further.
+    pub(super) async fn record(&self, component: &str, object: ObjectReference, event: &Event) {
+        if let Err(error) = self.write(component, object, event).await {
+            tracing::warn!(%error, reason = event.reason, "an event could not be recorded");
+        }
+    }
+
+    async fn write(&self, component: &str, object: ObjectReference, event: &Event) -> Result<(), Error> {
         let message = truncate(&event.message, MAX_MESSAGE_BYTES).into_owned();
         let identity = (object.uid.clone(), Event { message: message.clone(), ..*event });
-        let api =
-            Api::<core::Event>::namespaced(client.clone(), object.namespace.as_deref().unwrap_or("default"));
+        let api = Api::<core::Event>::namespaced(
+            self.client.clone(),
+            object.namespace.as_deref().unwrap_or("default"),
+        );
         let now = Timestamp::now();
 
         let earlier =
-            self.0.lock().get(&identity).filter(|series| series.last.elapsed() < MERGE_WINDOW).cloned();
+            self.recent.lock().get(&identity).filter(|series| series.last.elapsed() < MERGE_WINDOW).cloned();
         if let Some(Series { name, count, .. }) = earlier {
             let count = count.saturating_add(1);
             let repeat = Patch::Merge(json!({ "count": count, "lastTimestamp": Time(now) }));
@@ -106,7 +126,7 @@ impl Recorder {
     }
 
     fn remember(&self, identity: (Option<String>, Event), name: String, count: i32) {
-        let mut recent = self.0.lock();
+        let mut recent = self.recent.lock();
         if recent.len() >= MAX_REMEMBERED {
             // Forgetting costs only a second Event where a count would have done.
             recent.clear();

@@ -15,6 +15,7 @@ use kube::{
     core::{ApiResource, GroupVersionKind, Status, discovery::ApiCapabilities, response::StatusDetails},
 };
 use parking_lot::Mutex;
+use tokio::sync::mpsc;
 
 pub use self::events::Event;
 use self::{events::Recorder, reachability::Reachability, transport::Transport};
@@ -26,7 +27,7 @@ use crate::{
     text::truncate,
 };
 
-/// How long a cluster is waited for. Start from [`Timeouts::default`].
+/// How long a cluster is waited for. Start from [`Timeouts::default`]. Each is kept between 100 ms and a day.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Timeouts {
@@ -48,6 +49,14 @@ impl Default for Timeouts {
     }
 }
 
+impl Timeouts {
+    fn clamped(self) -> Self {
+        let [request, watch, probe, catch_up] = [self.request, self.watch, self.probe, self.catch_up]
+            .map(|timeout| timeout.clamp(Duration::from_millis(100), Duration::from_secs(86_400)));
+        Self { request, watch, probe, catch_up }
+    }
+}
+
 /// One cluster's client and cache. Clones share both.
 #[derive(Clone)]
 pub struct Cluster(Arc<Inner>);
@@ -59,7 +68,8 @@ struct Inner {
     cache: Arc<Cache>,
     metrics: Metrics,
     reachability: Reachability,
-    recorder: Recorder,
+    recorder: Arc<Recorder>,
+    reports: mpsc::Sender<(ObjectReference, Event)>,
     discovered: Mutex<HashMap<GroupVersionKind, (ApiResource, ApiCapabilities)>>,
 }
 
@@ -70,7 +80,7 @@ impl Cluster {
     ///
     /// If there is no usable configuration. The server is not contacted.
     pub async fn infer() -> Result<Self, Error> {
-        let config = Config::infer().await.map_err(|error| Error::Invalid(error.to_string()))?;
+        let config = Config::infer().await.map_err(|_| Error::no_configuration())?;
         Self::connect(config, Timeouts::default()).await
     }
 
@@ -90,6 +100,7 @@ impl Cluster {
         metrics: Metrics,
     ) -> Result<Self, Error> {
         crate::install_crypto_provider();
+        let timeouts = timeouts.clamped();
         // kube would retry for minutes, writes included, out of sight of the queue's backoff.
         config.default_retry = false;
         if !config.headers.iter().any(|(header, _)| header == USER_AGENT) {
@@ -109,6 +120,7 @@ impl Cluster {
             .await
             .map_err(|error| Error::Invalid(format!("the client could not be built: {error}")))??;
         let client = builder.with_layer(&transport).build();
+        let recorder = Arc::new(Recorder::new(client.clone()));
         Ok(Self(Arc::new(Inner {
             name: name.into(),
             reachability: Reachability::start(name, client.clone(), timeouts.probe),
@@ -116,7 +128,8 @@ impl Cluster {
             timeouts,
             cache,
             metrics,
-            recorder: Recorder::default(),
+            reports: recorder.clone().in_background(),
+            recorder,
             discovered: Mutex::default(),
         })))
     }
@@ -198,11 +211,13 @@ impl Cluster {
         Ok(found)
     }
 
-    /// Events are advisory, so a failure is logged and goes no further.
     pub(crate) async fn record(&self, component: &str, object: ObjectReference, event: &Event) {
-        if let Err(error) = self.0.recorder.record(&self.0.client, component, object, event).await {
-            tracing::warn!(%error, reason = event.reason(), "an event could not be recorded");
-        }
+        self.0.recorder.record(component, object, event).await;
+    }
+
+    /// For callers that cannot wait. The event is dropped if too many are queued.
+    pub(crate) fn record_later(&self, object: ObjectReference, event: Event) {
+        let _ = self.0.reports.try_send((object, event));
     }
 
     /// Sends a request and returns the reply's body unread.
@@ -222,7 +237,7 @@ impl Cluster {
             let details = StatusDetails { name, group, kind, uid, causes, retry_after_seconds: 0 };
             status.details.get_or_insert(details).retry_after_seconds = seconds;
         }
-        Err(Error::Refused(Arc::new(status)))
+        Err(Error::refused(status))
     }
 
     pub(crate) fn key_of(&self, name: &Name) -> Key {

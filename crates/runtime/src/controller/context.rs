@@ -15,6 +15,7 @@ use serde_json::{Value, json};
 use super::{
     follow::{Followed, Follows},
     router::Router,
+    trigger::Resync,
 };
 use crate::{
     Cached, Cluster, Error, Event, Key, Reader, View,
@@ -29,6 +30,7 @@ pub(super) struct Surroundings {
     pub(super) cluster: Cluster,
     pub(super) component: String,
     pub(super) router: Arc<Router>,
+    pub(super) resync: Arc<Resync>,
     pub(super) follows: Mutex<Follows>,
     /// Stores that a pass has read, kept so that the next pass does not list again.
     pub(super) read: Mutex<HashMap<usize, Subscription>>,
@@ -63,14 +65,15 @@ impl Context {
     }
 
     /// Reads a view from the cache, which from then on keeps it for as long as the controller runs.
-    /// Reading wakes nobody: for that, [watch](crate::ControllerBuilder::watches) or [follow](Self::follow).
+    /// Its changes wake nobody: for that, [watch](crate::ControllerBuilder::watches) or [follow](Self::follow).
     ///
     /// # Errors
     ///
     /// As for [`Store::fresh`](crate::Store::fresh).
     pub async fn read<V: Cached>(&self, view: &View<V>) -> Result<Reader<V>, Error> {
         let store = self.cluster().store(view);
-        self.surroundings.read.lock().entry(store.id()).or_insert_with(|| Box::new(store.clone()));
+        let keep = || store.listen(self.surroundings.resync.clone());
+        self.surroundings.read.lock().entry(store.id()).or_insert_with(keep);
         store.fresh().await
     }
 
@@ -101,7 +104,8 @@ impl Context {
 
     /// Makes the object's status equal to `status`, and returns the object as it is then.
     ///
-    /// Nothing is sent if it is equal already. Fields that your type does not know are left as they are.
+    /// Nothing is sent if it is equal already. Fields that your type does not know are left as they are,
+    /// except inside a list that has changed.
     ///
     /// # Errors
     ///

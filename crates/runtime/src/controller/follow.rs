@@ -68,7 +68,8 @@ impl Follows {
 
 impl<V> Listener<V> for Followers {
     fn changed(&self, notice: &Notice<'_, V>) {
-        for key in self.of.lock().get(&notice.key.name).into_iter().flatten() {
+        // A follower has waited for the first list.
+        for key in self.of.lock().get(&notice.key.name).filter(|_| !notice.initial).into_iter().flatten() {
             self.router.wake(key.clone(), Priority::Fresh);
         }
     }

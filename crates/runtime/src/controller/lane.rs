@@ -14,7 +14,7 @@ use super::{
     Context, Failure, Next, Settings,
     context::Surroundings,
     router::{OpenQueue, Router},
-    trigger::WakeAll,
+    trigger::Resync,
 };
 use crate::{
     Cached, Cluster, Error, Key, Store,
@@ -24,6 +24,9 @@ use crate::{
 };
 
 pub(super) type Pass = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<Next, Failure>> + Send + Sync>;
+
+/// Queues every one of the controller's own objects in the cluster.
+pub(super) type WakeAll = Box<dyn Fn() + Send + Sync>;
 
 /// A store of any type, as far as starting up cares.
 pub(crate) trait Filling: Send + Sync {
@@ -44,7 +47,7 @@ impl<V: Cached> Filling for Store<V> {
 pub(crate) struct Lane {
     pub(crate) stores: Vec<Arc<dyn Filling>>,
     pub(super) subscriptions: Vec<Subscription>,
-    pub(super) wake_all: WakeAll,
+    wake_all: WakeAll,
     worker: Arc<Worker>,
     _open: OpenQueue,
 }
@@ -69,6 +72,7 @@ impl Lane {
             cluster: cluster.clone(),
             component: settings.component.clone(),
             router: router.clone(),
+            resync: Arc::default(),
             follows: Default::default(),
             read: Default::default(),
         });
@@ -85,6 +89,10 @@ impl Lane {
         &self.worker.surroundings.router
     }
 
+    pub(super) fn resync(&self) -> Arc<Resync> {
+        self.worker.surroundings.resync.clone()
+    }
+
     /// Works until `stop`, then lets running passes finish. Dropping the future cancels them.
     pub(crate) async fn run(self, stop: CancellationToken) {
         let mut passes = JoinSet::new();
@@ -97,13 +105,14 @@ impl Lane {
             store.tried().await;
         }
         let settings = &self.worker.settings;
-        let mut resync = Box::pin(sleep(jittered(settings.resync)));
+        let (mut resync, requested) = (Box::pin(sleep(jittered(settings.resync))), self.resync());
         loop {
             tokio::select! {
                 job = self.worker.queue.take(), if passes.len() < settings.workers => {
                     passes.spawn(self.worker.clone().work(job));
                 }
                 Some(_) = passes.join_next() => {}
+                () = requested.0.notified() => (self.wake_all)(),
                 () = &mut resync => {
                     (self.wake_all)();
                     resync.set(sleep(jittered(settings.resync)));

@@ -17,13 +17,13 @@ pub use self::{
     outcome::{Failure, Next},
     trigger::Trigger,
 };
-use self::{
-    lane::Pass,
-    trigger::{Enqueue, Mapper, WakeAll},
-};
 pub(crate) use self::{
     lane::{Filling, Lane},
     router::Router,
+};
+use self::{
+    lane::{Pass, WakeAll},
+    trigger::{Enqueue, Mapper},
 };
 use crate::{Cached, Cluster, Error, Key, Store, View, key::Name, metrics::Metrics, queue::Priority};
 
@@ -58,7 +58,7 @@ type Start = Box<dyn Fn(&Arc<Settings>, &Arc<Router>, &Cluster) -> Lane + Send +
 /// - One object is never reconciled twice at once. Changes that arrive together give one pass, and a
 ///   change during a pass gives one more.
 /// - The reconciler gets a copy no older than this process's last write.
-/// - Fresh changes and timers run before start-up and resync work.
+/// - Fresh changes and timers run before start-up and resync work, which gets one pass in ten at least.
 /// - Each cluster has its own queue and workers, so one that hangs delays no other.
 /// - A panic fails that pass only.
 /// - A kind that is not installed holds nothing up. Every object is reconciled again when it appears, and
@@ -156,11 +156,17 @@ impl<V: Cached> ControllerBuilder<V> {
         self
     }
 
-    /// Fills a view before the first pass and keeps it, without being woken by it.
+    /// Fills a view before the first pass and keeps it, without being woken by its changes.
     pub fn reads<R: Cached>(mut self, view: View<R>) -> Self {
         // First, so that the store exists by the time a mapper looks for it.
-        self.wiring
-            .insert(0, Box::new(move |lane, _| lane.stores.push(Arc::new(lane.cluster().store(&view)))));
+        self.wiring.insert(
+            0,
+            Box::new(move |lane, _| {
+                let store = lane.cluster().store(&view);
+                lane.subscriptions.push(store.listen(lane.resync()));
+                lane.stores.push(Arc::new(store));
+            }),
+        );
         self
     }
 
@@ -230,8 +236,8 @@ impl<V: Cached> ControllerBuilder<V> {
 impl Lane {
     fn listen<V: Cached>(&mut self, trigger: &Trigger<V>, map: Option<Mapper<V>>) {
         let store = self.cluster().store(&trigger.view);
-        let (router, wake_all) = (self.router().clone(), self.wake_all.clone());
-        let enqueue = Enqueue { trigger: trigger.clone(), map, router, wake_all };
+        let enqueue =
+            Enqueue { trigger: trigger.clone(), map, router: self.router().clone(), resync: self.resync() };
         self.subscriptions.push(store.replay_and_listen(Arc::new(enqueue)));
         self.stores.push(Arc::new(store));
     }
@@ -239,7 +245,7 @@ impl Lane {
 
 fn wake_all<V: Cached>(store: &Store<V>, objects: &Trigger<V>, router: &Arc<Router>) -> WakeAll {
     let (reader, objects, router) = (store.peek(), objects.clone(), router.clone());
-    Arc::new(move || {
+    Box::new(move || {
         for key in reader.keys(None).into_iter().filter(|key| objects.admits(&reader, key)) {
             router.wake(key, Priority::Background);
         }

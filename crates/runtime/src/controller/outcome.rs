@@ -42,7 +42,7 @@ impl Failure {
     }
 
     fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
-        std::iter::successors(Some(&*self.cause as &dyn StdError), |&error| error.source())
+        crate::error::chain(&*self.cause)
     }
 
     /// The cluster's part in this failure, if it had one.

@@ -5,6 +5,8 @@ use std::{
     sync::Arc,
 };
 
+use tokio::sync::Notify;
+
 use super::router::Router;
 use crate::{
     Cached, Key, Reader, View,
@@ -71,15 +73,24 @@ impl<V: Cached> Trigger<V> {
 
 pub(super) type Mapper<V> = Box<dyn Fn(&V) -> Vec<Key> + Send + Sync>;
 
-/// Queues every one of the controller's own objects in the cluster.
-pub(super) type WakeAll = Arc<dyn Fn() + Send + Sync>;
+/// Asks for every one of a lane's objects to be queued. Requests that come together count as one.
+#[derive(Default)]
+pub(super) struct Resync(pub(super) Notify);
+
+impl<V> Listener<V> for Resync {
+    fn changed(&self, _: &Notice<'_, V>) {}
+
+    fn recovered(&self) {
+        self.0.notify_one();
+    }
+}
 
 pub(super) struct Enqueue<V> {
     pub(super) trigger: Trigger<V>,
     /// `None` queues the changed object itself.
     pub(super) map: Option<Mapper<V>>,
     pub(super) router: Arc<Router>,
-    pub(super) wake_all: WakeAll,
+    pub(super) resync: Arc<Resync>,
 }
 
 impl<V: Cached> Listener<V> for Enqueue<V> {
@@ -94,7 +105,7 @@ impl<V: Cached> Listener<V> for Enqueue<V> {
         for copy in notice.old.iter().chain(&notice.new) {
             match copy.value() {
                 Some(value) => keys.extend(map(value)),
-                None => (self.wake_all)(),
+                None => self.resync.0.notify_one(),
             }
         }
         keys.sort_unstable();
@@ -103,6 +114,6 @@ impl<V: Cached> Listener<V> for Enqueue<V> {
     }
 
     fn recovered(&self) {
-        (self.wake_all)();
+        self.resync.0.notify_one();
     }
 }

@@ -96,6 +96,11 @@ async fn a_read_shows_this_processs_writes_however_late_the_watch_is() {
     assert_eq!(counts().await, (1, 0));
     api.delete("a", &DeleteParams::default()).await.unwrap();
     assert_eq!(counts().await, (0, 0));
+
+    // Both are answered before the watch reports either.
+    api.create(&PostParams::default(), &Widget::new("a", WidgetSpec { size: 1 })).await.unwrap();
+    api.delete("a", &DeleteParams::default()).await.unwrap();
+    assert_eq!(counts().await, (0, 0));
 }
 
 #[tokio::test]

@@ -1,10 +1,11 @@
 use std::{sync::Arc, time::Instant};
 
-use fairlead_runtime::{Controller, Error, Next};
+use fairlead_runtime::{Cluster, Controller, Error, Next, Timeouts};
 use fairlead_testkit::Fault;
+use k8s_openapi::api::core::v1::Secret;
 use kube::{
     Api,
-    api::{ListParams, PostParams},
+    api::{ListParams, Patch, PatchParams, PostParams},
 };
 use parking_lot::Mutex;
 use serde_json::json;
@@ -23,6 +24,7 @@ async fn survives(bench: &Bench, break_watch: impl FnOnce()) {
     bench.delete("y").await;
     log.sees("x=2").await;
     log.sees("y gone").await;
+    assert_eq!((log.count("same=1") > 0, log.count("same gone")), (true, 0));
     assert!(!running.outcome.is_finished());
 }
 
@@ -199,4 +201,36 @@ async fn a_decision_made_on_an_old_copy_is_refused_and_made_again() {
     log.sees("2: conflict=false").await;
     assert_eq!(log.lines()[1], "1: conflict=true");
     assert_eq!(bench.api::<Widget>().get("a").await.unwrap().status, Some(WidgetStatus { steps: 2 }));
+}
+
+#[tokio::test]
+async fn a_passing_404_is_not_the_deletion_of_everything() {
+    let bench = Bench::new().await;
+    survives(&bench, || {
+        let mut refusals = 0..1;
+        bench.proxy.intercept(move |r| {
+            r.path.ends_with("widgets").then(|| refusals.next().map(|_| Fault::Refuse(404)))?
+        });
+        bench.proxy.cut_watches();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_error_quotes_neither_a_secret_nor_a_credential_plugin() {
+    let bench = Bench::new().await;
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: a}, data: {key: Y2FuYXJ5}}";
+    bench.plane.apply(&bench.namespace, secret).await.unwrap();
+    let patch = Patch::Merge(json!({ "data": { "other": 1 } }));
+    let refusal = bench.api::<Secret>().patch("a", &PatchParams::default(), &patch).await.unwrap_err();
+    assert!(refusal.to_string().contains("Y2FuYXJ5"), "the server quotes it");
+    assert!(!format!("{:?}", Error::from(refusal)).contains("Y2FuYXJ5"));
+
+    for script in ["echo canary; exit 1", "echo 'canary: ['"] {
+        let mut config = bench.plane.config().unwrap();
+        let exec = json!({ "apiVersion": "v1", "command": "sh", "args": ["-c", script], "interactiveMode": "Never" });
+        config.auth_info = serde_json::from_value(json!({ "exec": exec })).unwrap();
+        let error = Cluster::connect(config, Timeouts::default()).await.unwrap_err().to_string();
+        assert!(error.contains("credential") && !error.contains("canary"), "{error}");
+    }
 }

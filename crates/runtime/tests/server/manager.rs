@@ -33,7 +33,9 @@ async fn get(url: &str, path: &str) -> (u16, String) {
 #[tokio::test]
 async fn readiness_waits_for_the_caches_but_not_for_a_missing_kind() {
     let bench = Bench::new().await;
-    bench.proxy.intercept(|request| request.path.ends_with("widgets").then_some(Fault::Refuse(403)));
+    bench.proxy.intercept(|request| {
+        (request.is_watch() && request.path.ends_with("widgets")).then_some(Fault::Refuse(403))
+    });
     let missing =
         View::<Value>::of(ApiResource::from_gvk(&GroupVersionKind::gvk("example.test", "v1", "Absent")));
     let controller = Log::default().controller(Controller::of("ready", bench.widgets()).reads(missing));
@@ -41,7 +43,7 @@ async fn readiness_waits_for_the_caches_but_not_for_a_missing_kind() {
     let _running =
         Running::start(Manager::new(bench.cluster.clone()).controller(controller).probes(listener));
 
-    until("a second refusal", async || bench.lists("widgets"), |lists| *lists > 1).await;
+    until("a list that no watch followed", async || bench.lists("widgets"), |lists| *lists > 1).await;
     assert_eq!((get(&url, "/healthz").await.0, get(&url, "/readyz").await.0), (200, 503));
     bench.proxy.heal();
     until("readiness", async || get(&url, "/readyz").await, |(code, _)| *code == 200).await;
