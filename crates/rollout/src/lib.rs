@@ -23,10 +23,11 @@ const COMPONENT: &str = "rollout-controller";
 
 /// Every controller of the role.
 pub fn controllers() -> Vec<Controller> {
+    let freshness = std::sync::Arc::<health::freshness::Freshness>::default();
     vec![
-        rollout::controller(),
+        rollout::controller(freshness.clone()),
         health::reset::controller(),
-        health::kustomization::controller(),
+        health::kustomization::controller(freshness),
         schedule::controller::<RolloutSchedule>("rolloutschedule"),
         schedule::controller::<ClusterRolloutSchedule>("clusterrolloutschedule"),
     ]

@@ -4,7 +4,10 @@ use fairlead_testkit::{Fault, eventually};
 use jiff::{Timestamp, ToSpan};
 use serde_json::{Value, json};
 
-use crate::{health::pod, support::*};
+use crate::{
+    health::{pod, pod_status},
+    support::*,
+};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_crash_at_any_write_of_a_deployment_ends_in_one_entry_and_no_leftovers() {
@@ -116,28 +119,58 @@ async fn a_restart_extends_neither_a_bake_nor_a_deadline_and_lifts_no_pin() {
     let space = &turn.space;
     let operator = turn.operator();
     space.create("HealthCheck/web", json!({})).await;
-    space.rollout(json!({ "bakeTime": "4s" })).await;
-    space.another_rollout("late", selecting_all(json!({ "deployTimeout": "4s" }))).await;
+    space.rollout(json!({ "bakeTime": "1h" })).await;
+    space.another_rollout("late", selecting_all(json!({ "deployTimeout": "1h" }))).await;
     space.another_rollout("pinned", json!({ "wantedVersion": "0" })).await;
     space.publish("1").await;
-    let started = space.reaches("1", "InProgress").await["status"]["history"][0]["bakeStartTime"].clone();
-    let deployed = space.expect("Rollout/late", "/status/history", json!([{}])).await["status"]["history"][0]
-        ["timestamp"]
-        .clone();
+    space.reaches("1", "InProgress").await;
+    space.expect("Rollout/late", "/status/history", json!([{}])).await;
     drop(operator);
+    for rollout in ["Rollout/web", "Rollout/late"] {
+        backdate(space, rollout, 3597).await;
+    }
 
     let _operator = turn.operator();
-    space
-        .expect(
-            "Rollout/web",
-            CURRENT,
-            json!({ "id": 1, "bakeStatus": "Succeeded", "bakeStartTime": started }),
-        )
-        .await;
-    let failed = json!({ "id": 1, "timestamp": deployed, "bakeStatus": "Failed", "failedHealthChecks": [{ "name": "web" }] });
+    space.expect("Rollout/web", CURRENT, json!({ "id": 1, "bakeStatus": "Succeeded" })).await;
+    let failed = json!({ "id": 1, "bakeStatus": "Failed", "failedHealthChecks": [{ "name": "web" }] });
     space.expect("Rollout/late", CURRENT, failed).await;
     space.expect("Rollout/pinned", "/status/history", json!([{ "version": { "tag": "0" } }])).await;
     space.condition("Rollout/pinned", "DeploymentBlocked", "False ManualDeployment").await;
+}
+
+/// Makes it look as if the operator had been down for this long since the current entry's times.
+async fn backdate(space: &Space<'_>, rollout: &str, seconds: i64) {
+    let mut history = space.get(rollout).await["status"]["history"].take();
+    for (_, stored) in history[0]
+        .as_object_mut()
+        .unwrap()
+        .iter_mut()
+        .filter(|(field, _)| ["timestamp", "bakeStartTime"].contains(&field.as_str()))
+    {
+        *stored = json!(time(stored) - seconds.seconds());
+    }
+    space.set_status(rollout, json!({ "history": history })).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_failure_while_the_operator_was_down_still_fails_the_bake() {
+    let turn = Turn::take().await;
+    let (space, operator) = (&turn.space, turn.operator());
+    space.kustomization(&[]).await;
+    space.kustomization_check().await;
+    pod(space, true).await;
+    space.mark_applied("1", &["web__Pod"]).await;
+    space.rollout(selecting_all(json!({ "bakeTime": "1h" }))).await;
+    space.publish("1").await;
+    space.reaches("1", "InProgress").await;
+    drop(operator);
+
+    backdate(space, "Rollout/web", 4000).await;
+    space.set_status("Pod/web", pod_status(false)).await;
+    turn.proxy
+        .intercept(|request| request.path.ends_with("/pods").then_some(Fault::Delay(Duration::from_secs(1))));
+    let _operator = turn.operator();
+    space.reaches("1", "Failed").await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -189,6 +222,10 @@ async fn a_freeze_holds_even_while_its_gate_cannot_be_written() {
             .ends_with("/web: injected fault")
     );
     space.publish_and_expect_hold("2").await;
+    space.set_status("RolloutSchedule/freeze", json!({ "nextTransition": "9999-12-31T23:59:59Z" })).await;
+    space.event("Undecodable", "status.nextTransition").await;
+    space.publish_and_expect_hold("3").await;
+    space.set_status("RolloutSchedule/freeze", json!({ "nextTransition": null })).await;
 
     turn.proxy.heal();
     space.expect("RolloutGate", "", json!([{ "spec": { "passing": false } }])).await;

@@ -9,7 +9,7 @@ pub async fn pod(space: &Space<'_>, ready: bool) {
     space.set_status("Pod/web", pod_status(ready)).await;
 }
 
-fn pod_status(ready: bool) -> Value {
+pub fn pod_status(ready: bool) -> Value {
     let state =
         if ready { json!({ "running": {} }) } else { json!({ "waiting": { "reason": "CrashLoopBackOff" } }) };
     json!({

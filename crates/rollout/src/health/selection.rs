@@ -81,11 +81,17 @@ fn buckets(check: &Labelled) -> Vec<String> {
 pub(crate) struct Check {
     pub(crate) id: Labelled,
     pub(crate) status: HealthCheckStatus,
+    /// Whether Fairlead is the one that reports on it.
+    pub(crate) is_ours: bool,
 }
 
 impl Check {
     pub(crate) fn of(check: &HealthCheck) -> Self {
-        Self { id: Labelled::of(check), status: check.status.clone().unwrap_or_default() }
+        Self {
+            id: Labelled::of(check),
+            status: check.status.clone().unwrap_or_default(),
+            is_ours: super::kustomization::is_ours(check),
+        }
     }
 
     pub(crate) fn is(&self, health: &Health) -> bool {

@@ -11,6 +11,7 @@ use fairlead_api::kuberik::{Rollout, RolloutGate};
 use fairlead_runtime::{Cluster, Context, Controller, Error, Event, Failure, Key, Next, View};
 use jiff::Timestamp;
 use serde_json::json;
+use tokio::time::Instant;
 
 use self::{
     decide::{Decision, decide},
@@ -21,6 +22,7 @@ use self::{
 use crate::{
     conclude,
     flux::{IMAGE_POLICIES, IMAGE_REPOSITORIES},
+    health::freshness::Freshness,
     health::selection::{
         BY_NAMESPACE_LABELS, CHECKS, COVERAGE, COVERAGE_BY_BUCKET, Check, Coverage, rollouts_near,
     },
@@ -29,7 +31,7 @@ use crate::{
     schedule::SCHEDULES,
 };
 
-pub(crate) fn controller() -> Controller {
+pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
     let mut builder = crate::controller("rollout", View::<Rollout>::all())
         .reads(IMAGE_POLICIES.clone())
         .reads(IMAGE_REPOSITORIES.clone())
@@ -57,6 +59,7 @@ pub(crate) fn controller() -> Controller {
     }
     for view in SCHEDULES.iter() {
         builder = builder.watches(view.clone(), |schedule, cluster| {
+            let Some(schedule) = schedule else { return Vec::new() };
             let rollouts = cluster.store(&ROLLOUTS).peek().list(schedule.namespace.as_deref()).items;
             rollouts
                 .iter()
@@ -73,11 +76,11 @@ pub(crate) fn controller() -> Controller {
             forgetting.ask(&context, &[]);
             async { Ok(()) }
         })
-        .reconcile(move |rollout, context| reconcile(rollout, context, lookups.clone()))
+        .reconcile(move |rollout, context| reconcile(rollout, context, lookups.clone(), freshness.clone()))
 }
 
-fn key(rollout: &Labelled, cluster: &Cluster) -> Key {
-    cluster.key(Some(&rollout.namespace), &rollout.name)
+fn key(object: &Labelled, cluster: &Cluster) -> Key {
+    cluster.key(Some(&object.namespace), &object.name)
 }
 
 fn selecting(check: &Check, cluster: &Cluster) -> Vec<Key> {
@@ -91,19 +94,34 @@ fn selecting(check: &Check, cluster: &Cluster) -> Vec<Key> {
     near.iter().filter(selects).map(|coverage| key(&coverage.rollout, cluster)).collect()
 }
 
-async fn reconcile(rollout: Rollout, context: Context, lookups: Arc<Lookups>) -> Result<Next, Failure> {
+async fn reconcile(
+    rollout: Rollout,
+    context: Context,
+    lookups: Arc<Lookups>,
+    freshness: Arc<Freshness>,
+) -> Result<Next, Failure> {
     let mut observer = Observer::new(&context);
     let policy = observer.policy(&rollout).await;
     let metadata = match metadata::gather(&rollout, policy.as_ref().ok(), &lookups, &context).await {
         Gathered::Ready(metadata) => metadata,
         Gathered::Wait(briefly) => return Ok(Next::after(briefly)),
     };
+    let read = Instant::now();
     let mut observed = observer.the_rest(rollout, policy, metadata).await;
+    let ours = observed.checks.iter().flatten().filter(|check| check.is_ours);
+    let stale: Vec<_> = ours
+        .map(|check| key(&check.id, context.cluster()))
+        .filter(|check| !freshness.is_fresh(check, read))
+        .collect();
+    observed.checks_are_fresh = stale.is_empty();
 
     let mut decision = decide(&observed, Timestamp::now());
     if let Some(writes) = &decision.writes {
         observed.written = Some(writes.perform(context.cluster()).await);
         decision = decide(&observed, Timestamp::now());
+    }
+    if decision.awaits_fresh_checks {
+        stale.iter().for_each(|check| freshness.refresh(check, read, &context));
     }
     let wake_at = decision.wake_at;
     store(decision, &observed.rollout, &context).await?;

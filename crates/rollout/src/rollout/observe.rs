@@ -57,7 +57,17 @@ impl<'a> Observer<'a> {
         };
         let targets = self.note("The Flux objects", self.targets(&rollout).await);
         let latest = policy.map(|policy| policy.latest);
-        Observed { rollout, latest, metadata, gates, schedules, checks, targets, written: None }
+        Observed {
+            rollout,
+            latest,
+            metadata,
+            gates,
+            schedules,
+            checks,
+            targets,
+            written: None,
+            checks_are_fresh: false,
+        }
     }
 
     fn note<T>(&mut self, what: &str, read: Result<T, Error>) -> Result<T, String> {
@@ -93,7 +103,9 @@ impl<'a> Observer<'a> {
         let mut schedules = Vec::new();
         for (view, scope) in SCHEDULES.iter().zip([Some(rollout.namespace.as_str()), None]) {
             let listed = read_if_served(self.context, view).await?.map(|reader| reader.list(scope).items);
-            schedules.extend(listed.into_iter().flatten().filter(|schedule| schedule.may_select(rollout)));
+            schedules.extend(
+                listed.into_iter().flatten().flatten().filter(|schedule| schedule.may_select(rollout)),
+            );
         }
         if schedules.iter().any(|schedule| schedule.needs_namespace_labels()) {
             let labels = namespace_labels(self.context, &rollout.namespace).await?;

@@ -9,7 +9,7 @@ use fairlead_evaluate::labels::{Labels, Selector};
 use fairlead_runtime::{Cached, View};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, OwnerReference};
-use kube::{Resource, ResourceExt};
+use kube::{Resource, ResourceExt, core::ApiResource};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::calendar::Calendar;
@@ -122,10 +122,14 @@ impl Schedule {
     }
 }
 
-/// The schedules of each kind. A change of their status is no change here.
-pub(crate) static SCHEDULES: LazyLock<[View<Arc<Schedule>>; 2]> = LazyLock::new(|| {
-    [
-        View::<RolloutSchedule>::all().project(|schedule| Schedule::of(&schedule)),
-        View::<ClusterRolloutSchedule>::all().project(|schedule| Schedule::of(&schedule)),
-    ]
-});
+/// The schedules of each kind, or `None` for one that has no spec. Status is left out, so that it neither
+/// counts as a change nor, by being unreadable, lifts a freeze.
+pub(crate) static SCHEDULES: LazyLock<[View<Option<Arc<Schedule>>>; 2]> =
+    LazyLock::new(|| [without_status::<RolloutSchedule>(), without_status::<ClusterRolloutSchedule>()]);
+
+fn without_status<K: ScheduleKind>() -> View<Option<Arc<Schedule>>> {
+    View::of(ApiResource::erase::<K>(&())).project(|mut object: serde_json::Map<_, _>| {
+        object.remove("status");
+        serde_json::from_value::<K>(object.into()).ok().map(|schedule| Schedule::of(&schedule))
+    })
+}

@@ -4,6 +4,8 @@ mod evidence;
 mod inventory;
 mod report;
 
+use std::sync::Arc;
+
 use fairlead_api::kuberik::{Health, HealthCheck, keys};
 use fairlead_runtime::{Context, Controller, Failure, Next, View, predicate::Change};
 use jiff::{SignedDuration, Timestamp};
@@ -13,12 +15,14 @@ use self::{
     evidence::{Gatherer, KUSTOMIZATIONS, Origin, SOURCES},
     report::Report,
 };
+use super::freshness::Freshness;
 use crate::{later, parse_duration};
 
 const DEFAULT_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 const SHORTEST_INTERVAL: SignedDuration = SignedDuration::from_secs(5);
 
-pub(crate) fn controller() -> Controller {
+pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
+    let forgetting = freshness.clone();
     let checks = View::<HealthCheck>::all().when(|change| match change {
         Change::Created(check) | Change::Deleted(check) => is_ours(check),
         Change::Updated { old, new } => is_ours(old) || is_ours(new),
@@ -26,15 +30,20 @@ pub(crate) fn controller() -> Controller {
     crate::controller("kustomizationhealth", checks)
         .reads(KUSTOMIZATIONS.clone())
         .reads(SOURCES.clone())
-        .reconcile(reconcile)
+        .on_deleted(move |context| {
+            forgetting.forget(context.key());
+            async { Ok(()) }
+        })
+        .reconcile(move |check, context| reconcile(check, context, freshness.clone()))
 }
 
-fn is_ours(check: &HealthCheck) -> bool {
+pub(super) fn is_ours(check: &HealthCheck) -> bool {
     check.spec.class.as_deref() == Some("kustomization")
 }
 
-async fn reconcile(check: HealthCheck, context: Context) -> Result<Next, Failure> {
+async fn reconcile(check: HealthCheck, context: Context, freshness: Arc<Freshness>) -> Result<Next, Failure> {
     if !is_ours(&check) {
+        freshness.forget(context.key());
         return Ok(Next::on_change());
     }
     let stored = check.status.clone().unwrap_or_default();
@@ -57,6 +66,7 @@ async fn reconcile(check: HealthCheck, context: Context) -> Result<Next, Failure
         .filter(|time| *time > now)
         .fold(again, Ord::min);
     context.write_status(&check, &report.into_status(&stored, now)).await?;
+    freshness.judged(&context);
     Ok(Next::at(again))
 }
 

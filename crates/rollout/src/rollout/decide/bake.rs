@@ -38,24 +38,28 @@ impl Pass<'_> {
         if !self.annotations.contains_key(keys::RETRY) {
             return false;
         }
-        let now = self.time();
-        if let Some(entry) =
-            self.out.status.history.first_mut().filter(|e| e.bake_status == Some(BakeStatus::Failed))
-        {
+        if let Some(entry) = self.current().filter(|entry| entry.bake_status == Some(BakeStatus::Failed)) {
             // The error that failed it may be from this very second, and would count again.
-            if entry.bake_end_time.as_ref() == Some(&now) {
-                self.wake_next_second();
+            if entry.bake_end_time == Some(self.time()) {
+                self.wake_at(self.next_second());
                 return true;
             }
+            let message = format!("Baking version {} again", entry.version.tag);
+            self.out.events.push(Event::normal("RetryRequested", message));
+            self.restart_bake();
+        }
+        self.annotations.remove(keys::RETRY);
+        true
+    }
+
+    pub(super) fn restart_bake(&mut self) {
+        let now = self.time();
+        if let Some(entry) = self.out.status.history.first_mut() {
             entry.bake_status = Some(BakeStatus::Deploying);
             entry.last_retry_timestamp = Some(now);
             (entry.bake_status_message, entry.bake_start_time, entry.bake_end_time) = (None, None, None);
             entry.failed_health_checks.clear();
-            let message = format!("Baking version {} again", entry.version.tag);
-            self.out.events.push(Event::normal("RetryRequested", message));
         }
-        self.annotations.remove(keys::RETRY);
-        true
     }
 
     pub(super) fn advance_bake(&mut self) {
@@ -98,8 +102,10 @@ impl Pass<'_> {
         let end = timing.bake_time.map(|bake_time| later(started, bake_time));
         match end {
             Some(end) if self.now < end => self.wake_at(end),
-            _ if self.unhealthy_check().is_some() => {}
+            _ if self.unhealthy_check().is_some() || !self.may_rely_on_checks() => {}
             Some(_) => {
+                // They may have been deleted since the start.
+                self.warn_if_no_check_matches();
                 let message = "Bake time completed successfully (no errors within bake time).";
                 self.end(BakeStatus::Succeeded, message);
                 self.out.events.push(Event::normal("BakeTimePassed", message));
@@ -116,11 +122,15 @@ impl Pass<'_> {
             entry.bake_start_time = Some(now.clone());
         }
         self.out.events.push(Event::normal("BakeTimeStarted", message));
+        self.warn_if_no_check_matches();
+        now.0
+    }
+
+    fn warn_if_no_check_matches(&mut self) {
         if self.observed.rollout.spec.health_check_selector.is_some() && self.checks().is_empty() {
             let message = "spec.healthCheckSelector matches no HealthCheck, so nothing can fail this bake";
             self.out.events.push(Event::warning("NoHealthChecksMatched", message));
         }
-        now.0
     }
 
     /// `blame` picks the checks to list, and gives each one's message if it has one.

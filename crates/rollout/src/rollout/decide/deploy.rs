@@ -2,6 +2,8 @@
 
 use fairlead_api::kuberik::{BakeStatus, Deployment, Release, RolloutStatus, TriggerKind, TriggeredBy, keys};
 use fairlead_runtime::{Event, conditions::find, text::truncate};
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
 
 use super::{
@@ -64,7 +66,7 @@ impl Pass<'_> {
         let failed = current.bake_status == Some(BakeStatus::Failed)
             && self.request(keys::UNBLOCK_FAILED) != Some("true");
         let held = current.is_baking() || failed || !gates_open || self.unhealthy_check().is_some();
-        newest.filter(|_| !held).map(|release| release.tag.clone())
+        newest.filter(|_| !held).map(|release| release.tag.clone()).filter(|_| self.may_rely_on_checks())
     }
 
     /// Warns once of each hold that no condition's change has announced.
@@ -137,23 +139,22 @@ impl Pass<'_> {
         let stands = |intent: &Intent| {
             intent.id == self.next_id() && self.manual_choice().is_none_or(|t| t == intent.tag)
         };
-        let Some(intent) = intent.filter(stands) else {
-            // Some targets may hold its tag. That was our doing, so putting them right is no drift.
-            self.annotations.remove(keys::DEPLOYMENT);
-            self.annotations.remove(keys::TARGETS);
-            // The replacement is stored in the same write, so the targets never go back in between.
-            if self.is_manual() {
-                self.begin_deployment(false);
+        let intent = match intent {
+            Some(intent) if stands(&intent) => intent,
+            replaced => {
+                self.abandon(replaced.as_ref());
+                return true;
             }
-            return true;
         };
 
-        // A report from earlier in this second would pass for one made after the deployment.
-        let this_second = Some(self.time().0);
-        if Some(intent.decided) == this_second
-            && self.checks().iter().any(|c| c.changed().max(c.errored()) >= this_second)
-        {
-            self.wake_next_second();
+        // A report from earlier in this second would pass for one made after the deployment. Waiting once
+        // is usually enough. A check that reports every second must not hold it for ever, so after that the
+        // entry is dated a second ahead instead.
+        let this_second = self.time().0;
+        let just_reported =
+            self.checks().iter().any(|check| check.changed().max(check.errored()) >= Some(this_second));
+        if just_reported && intent.decided == this_second {
+            self.wake_at(self.next_second());
             return true;
         }
         let Ok(targets) = &self.observed.targets else { return true };
@@ -161,9 +162,32 @@ impl Pass<'_> {
         if !self.write(&intent.tag, lacking.cloned().collect()) {
             return true;
         }
-        self.record(&intent);
+        self.record(&intent, if just_reported { self.next_second() } else { this_second });
         intent.consume(&mut self.annotations);
         false
+    }
+
+    fn abandon(&mut self, intent: Option<&Intent>) {
+        self.annotations.remove(keys::DEPLOYMENT);
+        // Some targets may hold its tag. That was our doing, so putting them right is no drift.
+        self.annotations.remove(keys::TARGETS);
+        // A replacement is stored in the same write, so the targets never go back in between.
+        if self.is_manual() {
+            self.begin_deployment(false);
+        }
+        // Time spent on the other tag is not bake time.
+        let ran = self
+            .observed
+            .targets
+            .iter()
+            .flatten()
+            .any(|target| intent.is_some_and(|i| target.value.as_ref() == Some(&i.tag)));
+        if ran
+            && self.current().is_some_and(Deployment::is_baking)
+            && !self.annotations.contains_key(keys::DEPLOYMENT)
+        {
+            self.restart_bake();
+        }
     }
 
     /// Asks for `targets` to be given `tag`. Returns whether they have it.
@@ -178,7 +202,7 @@ impl Pass<'_> {
         }
     }
 
-    fn record(&mut self, intent: &Intent) {
+    fn record(&mut self, intent: &Intent, timestamp: Timestamp) {
         let (tag, now) = (&intent.tag, self.time());
         let previous = self.current().and_then(|entry| entry.bake_status.as_ref());
         let (recovering, reason, message) = if previous.is_some_and(|status| *status != BakeStatus::Succeeded)
@@ -199,7 +223,7 @@ impl Pass<'_> {
 
         if let Some(replaced) = self.out.status.history.first_mut().filter(|entry| entry.is_baking()) {
             replaced.bake_status = Some(BakeStatus::Cancelled);
-            replaced.bake_end_time = Some(now.clone());
+            replaced.bake_end_time = Some(now);
             replaced.bake_status_message = Some("Bake cancelled due to new deployment.".to_owned());
             replaced.message = Some(format!("Deployment cancelled due to new deployment of version {tag}"));
             let message =
@@ -225,7 +249,7 @@ impl Pass<'_> {
             Deployment {
                 id: Some(intent.id),
                 version,
-                timestamp: now,
+                timestamp: Time(timestamp),
                 message: Some(intent.message.clone()),
                 triggered_by: Some(match intent.user.clone() {
                     Some(name) => TriggeredBy { kind: TriggerKind::User, name },

@@ -54,7 +54,12 @@ impl Pass<'_> {
                 Standing { contested: false, outranked: target.outranked_by.is_some(), ..before };
             match known {
                 _ if target.value.as_ref() == Some(&tag) => {}
-                None => lacking.push(target.clone()),
+                None => {
+                    lacking.push(target.clone());
+                    let replaced =
+                        target.value.iter().map(|old| format!("{target} was {old:?}; set it to {tag}"));
+                    events.extend(replaced.map(|message| Event::normal("TargetAdopted", message)));
+                }
                 Some(Standing { restored: false, .. }) => {
                     standing.restored = true;
                     lacking.push(target.clone());

@@ -48,6 +48,8 @@ pub(super) struct Observed {
     pub(super) gates: Result<Vec<RolloutGate>, String>,
     pub(super) schedules: Result<Vec<Arc<Schedule>>, String>,
     pub(super) checks: Result<Vec<Arc<Check>>, String>,
+    /// Whether every check that Fairlead itself reports on was judged a moment ago.
+    pub(super) checks_are_fresh: bool,
     pub(super) targets: Result<Vec<Target>, String>,
     /// How the [`Decision::writes`] of an earlier decision on this same observation ended.
     pub(super) written: Option<Result<(), String>>,
@@ -66,6 +68,8 @@ pub(super) struct Decision {
     pub(super) target_events: Vec<Event>,
     /// Targets that are now left to whoever keeps overwriting them.
     pub(super) contested: Vec<Target>,
+    /// Something is due as soon as the checks have been judged again.
+    pub(super) awaits_fresh_checks: bool,
     pub(super) wake_at: Option<Timestamp>,
 }
 
@@ -147,6 +151,12 @@ impl Pass<'_> {
         self.observed.checks.as_deref().unwrap_or_default()
     }
 
+    /// Whether good health may be acted on. If not, it asks for the checks to be judged again.
+    fn may_rely_on_checks(&mut self) -> bool {
+        self.out.awaits_fresh_checks |= !self.observed.checks_are_fresh;
+        self.observed.checks_are_fresh
+    }
+
     /// Now, as it will be stored.
     fn time(&self) -> Time {
         Time(whole_seconds(self.now))
@@ -157,8 +167,8 @@ impl Pass<'_> {
     }
 
     /// Stored times are whole seconds, so only a later second can be told apart from this one.
-    fn wake_next_second(&mut self) {
-        self.wake_at(later(self.time().0, SignedDuration::from_secs(1)));
+    fn next_second(&self) -> Timestamp {
+        later(self.time().0, SignedDuration::from_secs(1))
     }
 
     fn condition(&self, type_: &str) -> Option<&Condition> {

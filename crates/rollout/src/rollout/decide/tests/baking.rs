@@ -142,7 +142,7 @@ fn unreadable_checks_stop_the_bake_and_an_empty_match_passes_with_a_warning() {
 
     let mut world = World::running(baked("20s"));
     assert_eq!(world.release("2").wait_until(30).history(), "2 Succeeded, 1 Succeeded");
-    assert_eq!(world.said("NoHealthChecksMatched").len(), 1);
+    assert_eq!(world.said("NoHealthChecksMatched").len(), 2, "as it starts and as it passes");
 }
 
 #[test]
@@ -221,4 +221,27 @@ fn a_manual_deployment_during_an_incident_is_in_recovery_mode() {
         "True DeployedWithUnhealthyHealthChecks: Deployed during an active incident. \
          Health check failures will not fail this deployment."
     );
+}
+
+#[test]
+fn a_report_from_just_before_a_delayed_deployment_is_not_evidence_either() {
+    let mut world = World::running(json!({ "healthCheckSelector": { "selector": {} } }));
+    world.refusing = Some("source");
+    world.release("2").wait_until(25).refusing = None;
+    assert_eq!(world.report("Healthy").history(), "2 Deploying, 1 Succeeded");
+    assert_eq!(world.entry().timestamp, Time(at(26)));
+}
+
+#[test]
+fn a_verdict_that_may_be_old_neither_passes_a_bake_nor_lets_a_release_in() {
+    let mut world = deploying(baked("20s"));
+    world.report("Healthy").observed.checks_are_fresh = false;
+    assert!(!decide(&world.observed, at(29)).awaits_fresh_checks);
+    assert_eq!(world.wait_until(30).history(), "2 InProgress, 1 Succeeded");
+    assert!(decide(&world.observed, at(30)).awaits_fresh_checks);
+
+    world.observed.checks_are_fresh = true;
+    world.settle().observed.checks_are_fresh = false;
+    assert_eq!(world.release("3").history(), "2 Succeeded, 1 Succeeded");
+    assert_eq!(world.pin(Some("3")).entry().version.tag, "3");
 }

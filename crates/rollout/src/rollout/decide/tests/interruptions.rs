@@ -56,7 +56,8 @@ fn a_failed_write_neither_cancels_nor_passes_the_running_bake_and_a_person_can_t
     world.refusing = Some("second");
     assert_eq!(world.pin(Some("3")).wait_until(500).history(), "2 InProgress, 1 Succeeded");
     world.refusing = None;
-    assert_eq!(world.pin(Some("2")).history(), "2 Succeeded, 1 Succeeded");
+    assert_eq!(world.pin(Some("2")).history(), "2 InProgress, 1 Succeeded");
+    assert_eq!(world.wake_at, Some(at(600)), "time spent on the other tag does not count");
     assert_eq!((values(&world), world.said("TargetDrift").len()), (vec!["2", "2"], 0));
 }
 
@@ -104,6 +105,11 @@ fn the_stored_annotations_keep_their_form() {
 fn a_new_target_is_given_the_current_tag_and_an_overwritten_one_is_restored_once() {
     let mut world = World::running(json!({}));
     world.add_target("late");
+    world.target("late").value = Some("own".into());
+    assert_eq!(
+        world.settle().said("TargetAdopted"),
+        [r#"spec.ref.tag of OCIRepository late was "own"; set it to 1"#]
+    );
     assert_eq!(values(world.settle()), ["1", "1"]);
     assert_eq!((world.history().as_str(), world.said("TargetDrift").len()), ("1 Succeeded", 0));
 

@@ -45,6 +45,7 @@ impl World {
             checks: Ok(Vec::new()),
             targets: Ok(Vec::new()),
             written: None,
+            checks_are_fresh: true,
         };
         let mut world = Self {
             observed,

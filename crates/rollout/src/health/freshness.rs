@@ -1,0 +1,60 @@
+//! When this process last judged each check of the class `kustomization`.
+//!
+//! An unchanged verdict is not written, so a stored `Healthy` does not say how old it is: after a restart or
+//! an outage it may predate a failure. A Rollout therefore has its checks judged again before it relies on them.
+
+use std::{collections::HashMap, time::Duration};
+
+use fairlead_runtime::{Context, Key, Waker};
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+const RECENT: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub(crate) struct Freshness(Mutex<HashMap<Key, Record>>);
+
+#[derive(Default)]
+struct Record {
+    /// When its verdict was last stored, and how to have it judged again.
+    judged: Option<(Instant, Waker)>,
+    waiting: HashMap<Key, Waker>,
+}
+
+impl Freshness {
+    /// Notes that the check of `context` now shows its present verdict.
+    pub(crate) fn judged(&self, context: &Context) {
+        let judged = Some((Instant::now(), context.waker()));
+        self.replace(context.key(), Some(Record { judged, waiting: HashMap::new() }));
+    }
+
+    pub(crate) fn forget(&self, check: &Key) {
+        self.replace(check, None);
+    }
+
+    fn replace(&self, check: &Key, record: Option<Record>) {
+        let mut records = self.0.lock();
+        let before = records.remove(check);
+        records.extend(record.map(|record| (check.clone(), record)));
+        before.iter().flat_map(|before| before.waiting.values()).for_each(Waker::wake);
+    }
+
+    /// Whether a read of the check that began at `read` showed a recent verdict.
+    pub(crate) fn is_fresh(&self, check: &Key, read: Instant) -> bool {
+        let judged = self.0.lock().get(check).and_then(|record| Some(record.judged.as_ref()?.0));
+        judged.is_some_and(|judged| judged <= read && read - judged < RECENT)
+    }
+
+    /// Has the check judged, and then the Rollout of `context` woken. `read` is as for [`Self::is_fresh`].
+    pub(crate) fn refresh(&self, check: &Key, read: Instant, context: &Context) {
+        let mut records = self.0.lock();
+        let record = records.entry(check.clone()).or_default();
+        match &record.judged {
+            Some((judged, _)) if *judged > read => return context.waker().wake(),
+            Some((_, check)) => check.wake(),
+            // Its first pass is already queued.
+            None => {}
+        }
+        record.waiting.insert(context.key().clone(), context.waker());
+    }
+}
