@@ -78,8 +78,7 @@ impl Connection {
         };
         let mut merged = Kubeconfig::default();
         for file in &files {
-            let unreadable =
-                |error| anyhow!("the kubeconfig {} cannot be read: {}", file.display(), explain(&error));
+            let unreadable = |error| anyhow!("{}: {}", file.display(), Error::from(error));
             merged = Kubeconfig::read_from(file).and_then(|next| merged.merge(next)).map_err(unreadable)?;
         }
         let contexts: Vec<_> = merged.contexts.iter().map(|context| context.name.clone()).collect();
@@ -92,19 +91,7 @@ impl Connection {
                 };
                 anyhow!("the kubeconfig {problem}. Choose with --context from: [{}]", contexts.join(", "))
             }
-            other => anyhow!("the kubeconfig cannot be used: {}", explain(&other)),
+            other => Error::from(other).into(),
         })
-    }
-}
-
-/// The YAML parser's own message quotes the lines around a mistake, and those may hold a token.
-fn explain(error: &KubeconfigError) -> String {
-    match error {
-        KubeconfigError::ReadConfig(cause, _) => cause.to_string(),
-        KubeconfigError::Parse(cause) => {
-            let place = cause.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-            format!("it is not a valid kubeconfig{}", place.unwrap_or_default())
-        }
-        _ => error.to_string(),
     }
 }

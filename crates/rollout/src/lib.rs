@@ -13,7 +13,7 @@ mod schedule;
 
 use fairlead_api::kuberik::{ClusterRolloutSchedule, RolloutSchedule};
 use fairlead_runtime::{
-    Cached, Context, Controller, ControllerBuilder, Error, Failure, Next, Reader, Trigger, View,
+    Cached, Context, Controller, ControllerBuilder, Error, Failure, Next, Objects, Reader, Trigger, View,
 };
 use jiff::{SignedDuration, Timestamp};
 
@@ -33,7 +33,7 @@ pub fn controllers() -> Vec<Controller> {
     ]
 }
 
-fn controller<V: Cached>(name: &str, objects: impl Into<Trigger<V>>) -> ControllerBuilder<V> {
+fn controller<V: Cached>(name: &str, objects: impl Into<Trigger<V>>) -> ControllerBuilder<Objects<V>> {
     Controller::of(name, objects)
         .component(COMPONENT)
         .workers(16)
@@ -48,17 +48,18 @@ async fn read_if_served<V: Cached>(context: &Context, view: &View<V>) -> Result<
     }
 }
 
-/// Ends a pass. Backoff could outlast a deadline, so a pass that has one retries on a short timer instead.
-fn conclude(deadline: Option<Timestamp>, trouble: Option<Failure>) -> Result<Next, Failure> {
-    match (deadline, trouble) {
-        (None, None) => Ok(Next::on_change()),
-        (None, Some(failure)) => Err(failure),
-        (Some(deadline), None) => Ok(Next::at(deadline)),
-        (Some(deadline), Some(failure)) => {
-            tracing::warn!(error = %failure, "reconcile failed; retrying");
-            Ok(Next::at(deadline.min(later(Timestamp::now(), SignedDuration::from_secs(5)))))
-        }
+/// Ends a pass. Backoff could outlast a deadline, so one that fails ahead of it is retried within seconds.
+fn conclude(
+    context: &Context,
+    deadline: Option<Timestamp>,
+    trouble: Option<Failure>,
+) -> Result<Next, Failure> {
+    let Some(failure) = trouble else { return Ok(deadline.map_or(Next::on_change(), Next::at)) };
+    if let Some(deadline) = deadline {
+        let left = Timestamp::now().duration_until(deadline).min(SignedDuration::from_secs(5));
+        context.wake_after(left.try_into().unwrap_or_default());
     }
+    Err(failure)
 }
 
 /// `time + duration`, or the end of time.

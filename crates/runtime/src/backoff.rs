@@ -1,11 +1,85 @@
 use std::time::Duration;
 
-/// `first`, doubled once per earlier failure, up to `cap`.
-pub(crate) fn doubling(first: Duration, cap: Duration, earlier_failures: u32) -> Duration {
-    first.saturating_mul(2u32.saturating_pow(earlier_failures)).min(cap)
+/// How long to wait before trying again.
+///
+/// ```
+/// # use std::time::Duration;
+/// # use fairlead_runtime::Backoff;
+/// let patient = Backoff::doubling(Duration::from_secs(1), Duration::from_secs(300));
+/// let brief = Backoff::fixed(Duration::from_secs(2)).jitter(0.0).attempts(5);
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
+pub struct Backoff {
+    first: Duration,
+    longest: Duration,
+    jitter: f64,
+    attempts: Option<u32>,
 }
+
+const JITTER: f64 = 0.25;
+
+impl Backoff {
+    /// Waits `first`, then twice as long after each further failure, up to `longest`. It never gives up.
+    pub const fn doubling(first: Duration, longest: Duration) -> Self {
+        Self { first, longest, jitter: JITTER, attempts: None }
+    }
+
+    /// Always waits `delay`. It never gives up.
+    pub const fn fixed(delay: Duration) -> Self {
+        Self::doubling(delay, delay)
+    }
+
+    /// Shortens each wait at random by up to this share of it, from 0 to 1. The default is a quarter.
+    pub const fn jitter(mut self, share: f64) -> Self {
+        self.jitter = if share >= 0.0 { share.min(1.0) } else { 0.0 };
+        self
+    }
+
+    /// Gives up after this many attempts in a row, counting the first, until something changes.
+    pub const fn attempts(mut self, attempts: u32) -> Self {
+        self.attempts = Some(attempts);
+        self
+    }
+
+    /// The wait after a failure that `earlier_failures` others came before.
+    pub(crate) fn delay(&self, earlier_failures: u32) -> Duration {
+        let full = self.first.saturating_mul(2u32.saturating_pow(earlier_failures)).min(self.longest);
+        shortened(full.min(LONGEST_DELAY), self.jitter)
+    }
+
+    pub(crate) fn gives_up(&self, earlier_failures: u32) -> bool {
+        self.attempts.is_some_and(|attempts| earlier_failures.saturating_add(1) >= attempts)
+    }
+}
+
+/// Keeps instants representable. Whoever is woken early asks again.
+pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Between three quarters of `delay` and all of it, so that clients that failed together drift apart.
 pub(crate) fn jittered(delay: Duration) -> Duration {
-    delay.mul_f64(1.0 - fastrand::f64() / 4.0)
+    shortened(delay, JITTER)
+}
+
+fn shortened(delay: Duration, share: f64) -> Duration {
+    delay.saturating_sub(delay.mul_f64(fastrand::f64() * share))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[test]
+    fn delay_cap_jitter_and_attempts_are_settings() {
+        let seconds = |backoff: Backoff| [0, 1, 2, 99].map(|failures| backoff.delay(failures).as_secs());
+        assert_eq!(seconds(Backoff::doubling(SECOND, SECOND * 3).jitter(0.0)), [1, 2, 3, 3]);
+        assert_eq!(seconds(Backoff::fixed(SECOND * 7).jitter(f64::NAN)), [7; 4]);
+        assert!(Backoff::fixed(Duration::MAX).jitter(9.0).delay(0) <= LONGEST_DELAY);
+
+        let gives_up = |backoff: Backoff| [0, 1, 2, u32::MAX].map(|failures| backoff.gives_up(failures));
+        assert_eq!(gives_up(Backoff::fixed(SECOND).attempts(3)), [false, false, true, true]);
+        assert_eq!(gives_up(Backoff::fixed(SECOND)), [false; 4]);
+    }
 }

@@ -20,6 +20,10 @@ pub enum Error {
     /// The cache is not yet filled, is reconnecting, or has not yet seen this process's last write.
     #[error("the cache of {0} is behind the API server")]
     Behind(String),
+    /// The [`Fleet`](crate::Fleet) has no such member, or it has left. A reconciler that fails with this is
+    /// not retried until the member joins.
+    #[error("the fleet has no cluster named {0:?}")]
+    UnknownCluster(String),
     /// An object does not fit its Rust type.
     #[error(transparent)]
     Undecodable(#[from] Undecodable),
@@ -50,8 +54,13 @@ impl Error {
             || matches!(self.code(), Some(401 | 408 | 410 | 429 | 500..))
     }
 
-    /// How long the server asked to be left alone.
-    pub(crate) fn retry_after(&self) -> Duration {
+    /// Whether trying again may help with nothing mended: a conflict, a transient fault, or a plea to wait.
+    pub fn is_retryable(&self) -> bool {
+        self.is_conflict() || self.is_transient() || !self.retry_after().is_zero()
+    }
+
+    /// How long the server asked to be left alone, up to 5 minutes. A controller's retry waits at least that.
+    pub fn retry_after(&self) -> Duration {
         let seconds = self.status().and_then(|status| status.details.as_ref()).map(|d| d.retry_after_seconds);
         Duration::from_secs(seconds.unwrap_or(0).min(MAX_RETRY_AFTER_SECONDS).into())
     }
@@ -70,8 +79,16 @@ impl Error {
             causes.clear();
             status.message = "the patch gives a field a value of the wrong form".to_owned();
         }
+        if status.code == 401 {
+            status.message = "the API server rejected the credentials; renew them".to_owned();
+        }
         status.message = truncate(&status.message, MAX_MESSAGE_BYTES).into_owned();
         Self::Refused(Arc::new(status))
+    }
+
+    /// What the server would have answered, for a fault that is found on our side.
+    pub(crate) fn as_if_refused(code: u16, reason: &str, message: &str) -> Self {
+        Self::refused(Status::failure(message, reason).with_code(code))
     }
 
     /// The parser's own message quotes the file.
@@ -86,6 +103,9 @@ impl Error {
         use kube::Error as Kube;
         if let Some(auth) = chain(error).find_map(|error| error.downcast_ref()) {
             return Self::Invalid(describe_auth(auth));
+        }
+        if let Some(ours) = chain(error).find_map(|error| error.downcast_ref::<Self>()) {
+            return ours.clone();
         }
         match error {
             Kube::InferConfig(_) | Kube::InferKubeconfig(_) => Self::no_configuration(),

@@ -27,7 +27,7 @@ impl fmt::Display for Name {
 /// Identifies one object of a known kind in one cluster.
 ///
 /// It prints as `namespace/name` in the local cluster and as `cluster://CLUSTER/namespace/name` in any
-/// other. [`Cluster::key`](crate::Cluster::key) makes one.
+/// other.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub(crate) cluster: Arc<str>,
@@ -35,6 +35,11 @@ pub struct Key {
 }
 
 impl Key {
+    /// `cluster` is empty for the local cluster, and `namespace` is `None` for a cluster-scoped kind.
+    pub fn new(cluster: &str, namespace: Option<&str>, name: &str) -> Self {
+        Self { cluster: cluster.into(), name: Name::new(namespace, name) }
+    }
+
     /// The cluster's name, which is empty for the local cluster.
     pub fn cluster(&self) -> &str {
         &self.cluster
@@ -66,8 +71,7 @@ mod tests {
 
     #[test]
     fn a_key_names_its_cluster_unless_it_is_local() {
-        let key =
-            |cluster: &str, namespace| Key { cluster: cluster.into(), name: Name::new(namespace, "web") };
+        let key = |cluster: &str, namespace| Key::new(cluster, namespace, "web");
         assert_eq!(key("", Some("shop")).to_string(), "shop/web");
         assert_eq!(key("", None).to_string(), "web");
         assert_eq!(key("edge", Some("shop")).to_string(), "cluster://edge/shop/web");

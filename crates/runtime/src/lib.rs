@@ -33,6 +33,18 @@
 //! 5. A [`Manager`] runs the controllers in its own cluster and in the members of its [`Fleet`]. Every
 //!    [`Key`] carries its cluster, so the code is the same for one cluster as for many.
 //!
+//! On top of that:
+//!
+//! | To | Use |
+//! |---|---|
+//! | Clean up before an object goes | [`finalizer`](ControllerBuilder::finalizer) |
+//! | Reconcile in ordered steps, with conditions | [`lifecycle`] |
+//! | Be told of each change, with the old and the new copy | [`Events`] |
+//! | Work on keys that are not objects | [`Keys`] |
+//! | Find clusters in Secrets, Cluster API or files | [`provider`] |
+//! | Own objects in other clusters | [`remote`] |
+//! | Start and stop controllers at run time | [`Launcher`], [`Handle`] |
+//!
 //! Like every user of `k8s-openapi`, your binary must enable one of that crate's version features.
 
 mod backoff;
@@ -42,25 +54,35 @@ pub mod conditions;
 mod controller;
 mod crypto;
 mod error;
+mod fleet;
 mod key;
+mod kubeconfig;
+pub mod lifecycle;
 mod manager;
 mod metrics;
+pub mod names;
 mod patch;
 pub mod predicate;
 mod queue;
+pub mod remote;
 pub mod text;
 
 /// The version of the metrics library that [`Manager::registry`] uses.
 pub use prometheus_client;
 
 pub use crate::{
+    backoff::Backoff,
     cache::{Cached, Index, Listing, Reader, Store, View},
-    cluster::{Cluster, Event, Timeouts},
-    controller::{Clusters, Context, Controller, ControllerBuilder, Failure, Next, Trigger, Waker},
+    cluster::{Cluster, Event, Health, Timeouts},
+    controller::{
+        Clusters, Context, Controller, ControllerBuilder, Events, Failure, Handle, Keys, Next, ObjectEvent,
+        Objects, Progress, QueueKey, Trigger, Waker,
+    },
     crypto::install_crypto_provider,
     error::{Error, Undecodable},
+    fleet::{Fleet, FleetChange, FleetChanges, Member, provider},
     key::Key,
-    manager::{Certificate, Election, Fleet, Manager, ManagerError, MetricsEndpoint},
+    manager::{Certificate, Election, Launcher, Manager, ManagerError, MetricsEndpoint},
     patch::merge_patch,
 };
 
@@ -73,3 +95,7 @@ fn seeded() -> proptest::test_runner::Config {
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]
 struct Manual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/clusters.md")]
+struct ClustersManual;

@@ -18,7 +18,10 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::queue::{Priority, Sample};
+use crate::{
+    Member,
+    queue::{Priority, Sample},
+};
 
 type Labels = Vec<(&'static str, String)>;
 type Counters = Family<Labels, Counter>;
@@ -65,6 +68,8 @@ struct Families {
     leader: Gauges,
     slow_renewals: Counters,
     watch_failures: Counters,
+    merged_events: Counters,
+    members: Gauges,
     hosts: Mutex<HashMap<String, Host>>,
 }
 
@@ -103,6 +108,8 @@ impl Metrics {
         registry.register("leader_election_master_status", "1 while this process leads", all.leader.clone());
         registry.register("leader_election_slowpath", "Renewals that had to read first", all.slow_renewals.clone());
         registry.register("fairlead_watch_failures", "Lists and watches that failed", all.watch_failures.clone());
+        registry.register("fairlead_merged_events", "Events merged by a full backlog", all.merged_events.clone());
+        registry.register("fairlead_cluster_healthy", "1 while a member answers", all.members.clone());
     }
 
     pub(crate) fn requests(&self, server: &Uri) -> Requests {
@@ -114,6 +121,19 @@ impl Metrics {
 
     pub(crate) fn watch_failed(&self, kind: &str) {
         self.0.watch_failures.get_or_create(&labels([("kind", kind)])).inc();
+    }
+
+    pub(crate) fn merged_events(&self, controller: &str) -> Counter {
+        self.0.merged_events.get_or_create_owned(&labels([("controller", controller)]))
+    }
+
+    /// Sets the members' series, and drops those of clusters that have left.
+    pub(crate) fn publish_members(&self, members: &[Member]) {
+        self.0.members.clear();
+        for member in members {
+            let healthy = member.health().is_healthy().into();
+            self.0.members.get_or_create(&labels([("cluster", member.name())])).set(healthy);
+        }
     }
 
     pub(crate) fn election(&self, lease: &str) -> (Gauge, Counter) {
@@ -134,11 +154,10 @@ impl Metrics {
                 ("priority", priority),
             ]))
         };
-        // Exported at zero, since dashboards expect the series.
-        result("requeue");
         ControllerMetrics {
             succeeded: result("success"),
-            requeued: result("requeue_after"),
+            requeued: result("requeue"),
+            requeued_after: result("requeue_after"),
             failed: result("error"),
             errors: all.errors.get_or_create_owned(&controller),
             terminal_errors: all.terminal_errors.get_or_create_owned(&controller),
@@ -200,6 +219,7 @@ impl Drop for Requests {
 pub(crate) struct ControllerMetrics {
     pub(crate) succeeded: Counter,
     pub(crate) requeued: Counter,
+    pub(crate) requeued_after: Counter,
     pub(crate) failed: Counter,
     pub(crate) errors: Counter,
     pub(crate) terminal_errors: Counter,

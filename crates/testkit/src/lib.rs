@@ -2,7 +2,8 @@
 //!
 //! A [`ControlPlane`] is etcd and kube-apiserver, and on request kube-controller-manager, running on
 //! loopback. The programs are [found or installed](programs) at first use. Only the node is
-//! [simulated](SimulatedNode). A [`Proxy`] makes network faults, and [`eventually`] waits for outcomes.
+//! [simulated](SimulatedNode). An [`Operator`] runs your controllers, a [`Proxy`] makes network faults, and
+//! [`eventually`] waits for outcomes.
 //!
 //! ```no_run
 //! use fairlead_testkit::{ControlPlane, eventually};
@@ -20,6 +21,7 @@
 
 mod error;
 mod node;
+mod operator;
 mod plane;
 mod process;
 pub mod programs;
@@ -29,8 +31,13 @@ mod wait;
 pub use crate::{
     error::Error,
     node::{PodBehaviour, SimulatedNode},
+    operator::Operator,
     plane::{ControlPlane, ControlPlaneBuilder},
     process::{Process, Scratch, free_port},
     proxy::{Fault, Proxy, Request},
     wait::eventually,
 };
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/testing.md")]
+struct Manual;

@@ -53,7 +53,7 @@ fn a_broken_kubeconfig_or_an_unreachable_server_gets_a_plain_message() {
     );
     for (contents, expected) in [
         (None, "cannot be read: No such file"),
-        (Some(good.replace("canary", "canary: [")), "is not a valid kubeconfig at line 4"),
+        (Some(good.replace("canary", "canary: [")), "the kubeconfig is not valid at line 4"),
         (Some(String::new()), "has no current context"),
         (
             Some(good.replace("current-context: a", "current-context: b")),

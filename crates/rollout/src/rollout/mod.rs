@@ -126,7 +126,7 @@ async fn reconcile(
     let wake_at = decision.wake_at;
     store(decision, &observed.rollout, &context).await?;
     let failed_write = observed.written.and_then(Result::err).map(Failure::from);
-    conclude(wake_at, failed_write.or(observer.trouble.map(Failure::from)))
+    conclude(&context, wake_at, failed_write.or(observer.trouble.map(Failure::from)))
 }
 
 /// Writes status before annotations. A one-time annotation is thus removed only once its effect is stored,

@@ -7,7 +7,9 @@ mod plan;
 use std::collections::BTreeMap;
 
 use fairlead_api::kuberik::{RolloutGate, keys};
-use fairlead_runtime::{Context, Controller, Error, Failure, Index, Next, View, conditions::Stamp};
+use fairlead_runtime::{
+    Context, Controller, Error, Failure, Index, Next, View, conditions::Stamp, names::label_value,
+};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use kube::{
@@ -23,7 +25,6 @@ use self::{
 use crate::{
     COMPONENT, conclude,
     labelled::{NAMESPACES, ROLLOUTS, namespace_labels},
-    names::label_value,
 };
 
 /// Files a gate under the schedule that its labels name, and under the UID of its controller.
@@ -87,7 +88,7 @@ async fn reconcile<K: ScheduleKind>(object: K, context: Context) -> Result<Next,
         }
     };
     context.write_status(&object, &status).await?;
-    conclude(schedule.next_boundary(now), failure.map(Failure::from))
+    conclude(&context, schedule.next_boundary(now), failure.map(Failure::from))
 }
 
 async fn plan(schedule: &Schedule, context: &Context, now: Timestamp) -> Result<Plan, Error> {

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 
 use fairlead_api::kuberik::{LocalReference, RolloutGate, RolloutGateSpec, ScheduleStatus, keys};
 use fairlead_evaluate::labels::Labels;
-use fairlead_runtime::conditions::Stamp;
+use fairlead_runtime::{
+    conditions::Stamp,
+    names::{fingerprint, label_value},
+};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::model::Schedule;
-use crate::{
-    labelled::Labelled,
-    names::{fingerprint, label_value},
-};
+use crate::labelled::Labelled;
 
 #[derive(Debug)]
 pub(super) enum Step {

@@ -21,14 +21,10 @@ use super::{
     wire::{self, EventType, Watch},
     writes::Write,
 };
-use crate::{
-    Cluster, Error,
-    backoff::{doubling, jittered},
-    key::Name,
-};
+use crate::{Backoff, Cluster, Error, backoff::jittered, key::Name};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
-const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const BACKOFF: Backoff = Backoff::doubling(FIRST_RETRY, Duration::from_secs(30));
 const PROVEN_AFTER: Duration = Duration::from_secs(5);
 
 /// A store, as its feed sees it.
@@ -42,6 +38,8 @@ pub(super) trait Sink: Send + Sync {
     fn connected(&self);
     /// The watch broke, and nothing is known yet about getting it back.
     fn interrupted(&self);
+    /// As `interrupted`, but listeners hear when it is back.
+    fn reconnecting(&self);
     fn failed(&self, error: &Error);
     fn expect(&self, write: &Write);
 }
@@ -100,6 +98,12 @@ impl Feed {
         self.relist.send_replace(());
     }
 
+    pub(super) fn reconnect(&self) {
+        let attached = self.attached.lock().sinks.clone();
+        each(&attached, |sink| sink.reconnecting());
+        self.relist();
+    }
+
     pub(super) fn expect(&self, write: &Write) {
         let attached = self.attached.lock().sinks.clone();
         each(&attached, |sink| sink.expect(write));
@@ -144,7 +148,7 @@ impl Pump {
         loop {
             let outcome = tokio::select! {
                 biased;
-                error = cluster.reachability().lost() => Err(Fault::Connect(error)),
+                error = cluster.monitor().lost() => Err(Fault::Connect(error)),
                 outcome = self.list_and_watch() => outcome,
             };
             if let Err(fault) = outcome {
@@ -236,14 +240,16 @@ impl Pump {
             Error::NotServed(_) if self.served && self.failures < 2 => &Error::Behind(self.scope.to_string()),
             error => error,
         };
-        self.cluster.metrics().watch_failed(&self.scope.resource.kind);
+        if !self.cluster.is_closed() {
+            self.cluster.metrics().watch_failed(&self.scope.resource.kind);
+        }
         let expired = error.code() == Some(410);
         // A list would only add to the load of a server that is asking for less.
         let throttled = error.code() == Some(429) && self.failures < 5;
         if expired || (self.failures > 0 && !throttled) {
             self.version = None;
         }
-        let delay = jittered(doubling(FIRST_RETRY, LONGEST_RETRY, self.failures)) + error.retry_after();
+        let delay = BACKOFF.delay(self.failures) + error.retry_after();
         self.failures = self.failures.saturating_add(1);
 
         let absent = matches!(error, Error::NotServed(_));
@@ -269,14 +275,15 @@ impl Pump {
             each(&sinks, |sink| sink.failed(error));
         }
 
-        let reachability = self.cluster.reachability();
-        if reachability.is_lost() {
+        let monitor = self.cluster.monitor();
+        if monitor.is_lost() {
             self.version = None;
-            reachability.regained().await;
+            monitor.regained().await;
             sleep(jittered(FIRST_RETRY)).await;
         } else if absent {
             tokio::select! {
                 () = kind_appears(&self.cluster, &self.scope) => self.failures = 0,
+                _ = monitor.lost() => {}
                 // A newcomer has to be told too.
                 Ok(()) = self.relist_requests.changed() => {}
             }
@@ -293,6 +300,7 @@ impl Pump {
         if self.reported.as_ref() != Some(&text) {
             match error {
                 Error::NotServed(_) => tracing::info!("the kind is not installed; waiting for it"),
+                Error::UnknownCluster(_) => {}
                 _ => tracing::warn!(%error, "the watch is failing; retrying"),
             }
             self.reported = Some(text);

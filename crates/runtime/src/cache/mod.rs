@@ -1,6 +1,7 @@
 //! The shared cache: one feed per cluster and scope, and one store per form that is kept of it.
 
 mod feed;
+mod listener;
 pub(crate) mod raw;
 mod reader;
 mod split;
@@ -19,15 +20,15 @@ use std::{
 use parking_lot::Mutex;
 
 use self::feed::Feed;
+pub(crate) use self::{
+    listener::{Lazy, Listener, Notice, Snapshot, Subscription},
+    view::Scope,
+    writes::{Target, Write},
+};
 pub use self::{
     reader::{Listing, Reader},
     store::Store,
     view::{Cached, Index, View},
-};
-pub(crate) use self::{
-    store::{Lazy, Listener, Notice, Subscription},
-    view::Scope,
-    writes::{Target, Write},
 };
 use crate::Cluster;
 
@@ -60,6 +61,12 @@ impl Cache {
         let store = Store::start(cluster, view, feed);
         running.stores.insert(view.form.clone(), Arc::downgrade(&store.0) as Weak<dyn Any + Send + Sync>);
         store
+    }
+
+    /// Has every watch list and connect again.
+    pub(crate) fn reconnect(&self) {
+        let feeds: Vec<_> = self.0.lock().values().filter_map(|running| running.feed.upgrade()).collect();
+        feeds.iter().for_each(|feed| feed.reconnect());
     }
 
     /// Makes the stores of the written resource wait for the write that `reply` describes.

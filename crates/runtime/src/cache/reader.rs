@@ -71,6 +71,10 @@ impl<V: Cached> Reader<V> {
         self.0.0.contents.read().table.get(name).is_some()
     }
 
+    pub(crate) fn uid(&self, name: &Name) -> Option<String> {
+        self.0.0.contents.read().table.get(name).map(|entry| entry.uid.to_string())
+    }
+
     pub(super) fn bodies(&self, namespace: Option<&str>) -> Vec<(Name, Body<V>)> {
         let contents = self.0.0.contents.read();
         contents.table.range(namespace).map(|(name, entry)| (name.clone(), entry.body.clone())).collect()

@@ -10,13 +10,13 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
 use super::{
-    Cached, Index, Reader, View,
+    Cached, Index, Lazy, Listener, Notice, Reader, Subscription, View,
     feed::{Feed, Sink},
     raw::{self, Raw},
     table::{Body, Filing, Table},
     writes::{Awaited, Write},
 };
-use crate::{Cluster, Error, Event, Key, Undecodable, key::Name};
+use crate::{Cluster, Error, Event, Undecodable, key::Name};
 
 /// The cached objects of one [`View`] in one cluster. The watch runs while any clone is alive.
 ///
@@ -51,7 +51,7 @@ pub(super) struct Contents<V: 'static> {
     awaited: Awaited,
     writes_before_list: u64,
     listed: bool,
-    /// Whether the watch has ever run, or been found to have no kind.
+    /// Whether the watch has ever run, or its kind was found to be missing or out of service.
     synced: bool,
     listing: bool,
     /// Counts events and finished lists.
@@ -65,39 +65,6 @@ enum State {
     Connecting,
     Live,
     Failing(Error),
-}
-
-/// Hears of a store's changes on the watch's task, so it may only queue work.
-pub(crate) trait Listener<V>: Send + Sync {
-    fn changed(&self, notice: &Notice<'_, V>);
-    /// The store can be read again, or has turned out not to be served.
-    fn recovered(&self);
-}
-
-/// Keeps a listener subscribed and its store running.
-pub(crate) type Subscription = Box<dyn Send + Sync>;
-
-pub(crate) struct Notice<'a, V: 'static> {
-    pub(crate) key: Key,
-    pub(crate) old: Option<Lazy<'a, V>>,
-    pub(crate) new: Option<Lazy<'a, V>>,
-    /// The object was there before the listener or the store was.
-    pub(crate) initial: bool,
-}
-
-/// A copy that is decoded only if a listener asks, and then once for all of them.
-pub(crate) struct Lazy<'a, V: 'static> {
-    store: &'a Shared<V>,
-    name: &'a Name,
-    body: Body<V>,
-    value: OnceCell<Option<V>>,
-}
-
-impl<V: Cached> Lazy<'_, V> {
-    /// `None` if it does not decode.
-    pub(crate) fn value(&self) -> Option<&V> {
-        self.value.get_or_init(|| self.store.value(self.name, &self.body).ok()).as_ref()
-    }
 }
 
 impl<V: Cached> Store<V> {
@@ -168,9 +135,22 @@ impl<V: Cached> Store<V> {
         self.wait_for(|contents| contents.announced.as_ref().map(|_| ())).await;
     }
 
-    /// Whether the store has been filled, or found to have no kind, at least once.
+    /// Whether the store has been filled, or its kind found to be missing or out of service, at least once.
     pub(crate) fn has_synced(&self) -> bool {
         self.0.contents.read().synced
+    }
+
+    pub(crate) async fn synced(&self) {
+        self.wait_for(|contents| contents.synced.then_some(())).await;
+    }
+
+    /// Whether the watch runs, or why not. `None` before the first attempt has ended.
+    pub(crate) fn last_outcome(&self) -> Option<Result<(), Error>> {
+        let contents = self.0.contents.read();
+        match &contents.state {
+            State::Failing(error) => Some(Err(error.clone())),
+            State::Connecting | State::Live => contents.listed.then_some(Ok(())),
+        }
     }
 
     pub(crate) fn id(&self) -> usize {
@@ -196,12 +176,17 @@ impl<V: Cached> Store<V> {
     /// Tells `listener` of every object held, then of every change, with no gap between the two.
     pub(crate) fn replay_and_listen(&self, listener: Arc<dyn Listener<V>>) -> Subscription {
         let mut listeners = self.0.listeners.lock();
-        let mut newcomer = vec![Arc::downgrade(&listener)];
-        for (name, body) in self.peek().bodies(None) {
-            self.0.tell(&mut newcomer, &name, None, Some(self.0.lazy(&name, body)), true);
-        }
-        listeners.append(&mut newcomer);
+        self.replay(&listener);
+        listeners.push(Arc::downgrade(&listener));
         Box::new((self.clone(), listener))
+    }
+
+    /// Tells `listener` of every object held.
+    pub(crate) fn replay(&self, listener: &Arc<dyn Listener<V>>) {
+        let mut listeners = vec![Arc::downgrade(listener)];
+        for (name, body) in self.peek().bodies(None) {
+            self.0.tell(&mut listeners, &name, None, Some(self.0.lazy(&name, body)), true);
+        }
     }
 }
 
@@ -321,7 +306,9 @@ impl<V: Cached> Shared<V> {
         contents.state = state;
         let Some(outcome) = outcome else { return };
         let usable = |outcome: &Result<(), Error>| matches!(outcome, Ok(()) | Err(Error::NotServed(_)));
-        contents.synced |= usable(&outcome);
+        // An aggregated API that is down is no more our fault than a kind that is missing.
+        let is_down = |error: &Error| error.code() == Some(503) && self.cluster.health().is_healthy();
+        contents.synced |= usable(&outcome) || outcome.as_ref().is_err_and(is_down);
         contents.listing = false;
         let before = contents.announced.replace(outcome.clone());
         let recovered =
@@ -418,6 +405,13 @@ impl<V: Cached> Sink for Shared<V> {
 
     fn interrupted(&self) {
         self.set_state(State::Connecting);
+    }
+
+    fn reconnecting(&self) {
+        if let Some(announced) = &mut self.contents.write().announced {
+            *announced = Err(Error::Behind(self.view.scope.to_string()));
+        }
+        self.interrupted();
     }
 
     fn failed(&self, error: &Error) {

@@ -1,5 +1,6 @@
 use std::{
     any::TypeId,
+    collections::BTreeMap,
     fmt,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
@@ -7,7 +8,7 @@ use std::{
 
 use kube::{
     Resource,
-    core::{ApiResource, DynamicObject, Request, Selector},
+    core::{ApiResource, DynamicObject, ObjectMeta, Request, Selector, SelectorExt},
 };
 use serde::de::DeserializeOwned;
 
@@ -50,7 +51,7 @@ type Decode<V> = Arc<dyn Fn(&[u8]) -> Result<V, String> + Send + Sync>;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Scope {
     pub(crate) resource: ApiResource,
-    pub(super) namespace: Option<String>,
+    pub(crate) namespace: Option<String>,
     pub(super) labels: Labels,
     pub(super) fields: Option<String>,
     pub(crate) metadata_only: bool,
@@ -66,6 +67,12 @@ impl std::hash::Hash for Labels {
 }
 
 impl Scope {
+    /// Whether such an object is in scope, as far as that can be told without the server.
+    pub(crate) fn admits(&self, metadata: &ObjectMeta) -> bool {
+        (self.namespace.is_none() || self.namespace == metadata.namespace)
+            && self.labels.0.matches(metadata.labels.as_ref().unwrap_or(&BTreeMap::new()))
+    }
+
     pub(crate) fn request(&self, namespace: Option<&str>) -> Request {
         Request::new(DynamicObject::url_path(&self.resource, namespace))
     }

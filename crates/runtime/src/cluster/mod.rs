@@ -1,24 +1,40 @@
 //! A connection to one cluster.
 
 mod events;
-mod reachability;
+mod health;
+mod link;
 mod transport;
 
-use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
 
-use http::header::{RETRY_AFTER, USER_AGENT};
+use http::header::RETRY_AFTER;
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
     Client, Config,
     api::GetParams,
-    client::{Body, ClientBuilder},
+    client::Body,
     core::{ApiResource, GroupVersionKind, Status, discovery::ApiCapabilities, response::StatusDetails},
 };
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::{sync::mpsc, task::AbortHandle};
+use tracing::Instrument;
 
-pub use self::events::Event;
-use self::{events::Recorder, reachability::Reachability, transport::Transport};
+pub(crate) use self::link::Link;
+pub use self::{events::Event, health::Health};
+use self::{
+    events::Recorder,
+    health::{Monitor, OnHealthChange},
+    link::Links,
+    transport::Transport,
+};
 use crate::{
     Cached, Error, Key, Store, Undecodable, View,
     cache::{Cache, raw},
@@ -36,7 +52,7 @@ pub struct Timeouts {
     /// The longest life of one watch request. A watch that outlives it by 5 s is silent. 60 s by default.
     pub watch: Duration,
     /// Between probes of the API server. Two in a row that get no answer in half this time make the cluster
-    /// unreachable. 10 s by default.
+    /// [unhealthy](Health). 10 s by default.
     pub probe: Duration,
     /// For [`Store::fresh`]. 10 s by default.
     pub catch_up: Duration,
@@ -62,15 +78,24 @@ impl Timeouts {
 pub struct Cluster(Arc<Inner>);
 
 struct Inner {
+    id: u64,
     name: Arc<str>,
+    links: Links,
     client: Client,
     timeouts: Timeouts,
     cache: Arc<Cache>,
     metrics: Metrics,
-    reachability: Reachability,
+    monitor: Arc<Monitor>,
+    probe: AbortHandle,
     recorder: Arc<Recorder>,
     reports: mpsc::Sender<(ObjectReference, Event)>,
     discovered: Mutex<HashMap<GroupVersionKind, (ApiResource, ApiCapabilities)>>,
+}
+
+impl Drop for Inner {
+    fn drop(&mut self) {
+        self.probe.abort();
+    }
 }
 
 impl Cluster {
@@ -78,7 +103,7 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// If there is no usable configuration. The server is not contacted.
+    /// If there is no usable configuration. It does not wait for the server.
     pub async fn infer() -> Result<Self, Error> {
         let config = Config::infer().await.map_err(|_| Error::no_configuration())?;
         Self::connect(config, Timeouts::default()).await
@@ -88,50 +113,78 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// If its certificates or credentials cannot be loaded. The server is not contacted.
+    /// If its certificates or credentials cannot be loaded. It does not wait for the server.
     pub async fn connect(config: Config, timeouts: Timeouts) -> Result<Self, Error> {
-        Self::build("", config, timeouts, Metrics::default()).await
+        let metrics = Metrics::default();
+        let link = Link::build(config, &metrics).await?;
+        Ok(Self::start("", link, timeouts.clamped(), metrics, Box::new(|| {})))
     }
 
-    pub(crate) async fn build(
-        name: &str,
-        mut config: Config,
-        timeouts: Timeouts,
-        metrics: Metrics,
-    ) -> Result<Self, Error> {
-        crate::install_crypto_provider();
-        let timeouts = timeouts.clamped();
-        // kube would retry for minutes, writes included, out of sight of the queue's backoff.
-        config.default_retry = false;
-        if !config.headers.iter().any(|(header, _)| header == USER_AGENT) {
-            let agent = concat!("fairlead/", env!("CARGO_PKG_VERSION"));
-            config.headers.push((USER_AGENT, http::HeaderValue::from_static(agent)));
-        }
-        let requests = Arc::new(metrics.requests(&config.cluster_url));
-        let cache = Arc::<Cache>::default();
-        let transport = tower::layer::layer_fn(|inner| Transport {
-            inner,
+    /// Another cluster, with this one's timeouts and metrics.
+    pub(crate) fn sibling(&self, name: &str, link: Link, changed: OnHealthChange) -> Self {
+        Self::start(name, link, self.0.timeouts, self.0.metrics.clone(), changed)
+    }
+
+    fn start(name: &str, link: Link, timeouts: Timeouts, metrics: Metrics, changed: OnHealthChange) -> Self {
+        static STARTED: AtomicU64 = AtomicU64::new(0);
+        let namespace = link.client.default_namespace().to_owned();
+        let (links, cache, monitor) = (Links::new(link), Arc::<Cache>::default(), Arc::new(Monitor::new()));
+        let transport = Transport {
+            links: links.clone(),
             timeout: timeouts.request,
             cache: cache.clone(),
-            requests: requests.clone(),
-        });
-        // Building reads certificates and may run a credential plugin.
-        let builder = tokio::task::spawn_blocking(|| ClientBuilder::try_from(config).map_err(Error::from))
-            .await
-            .map_err(|error| Error::Invalid(format!("the client could not be built: {error}")))??;
-        let client = builder.with_layer(&transport).build();
+            // The local cluster holds the Lease, whose renewal must never wait for a probe.
+            breaker: (!name.is_empty()).then(|| monitor.clone()),
+        };
+        let client = Client::new(transport, namespace);
         let recorder = Arc::new(Recorder::new(client.clone()));
-        Ok(Self(Arc::new(Inner {
+        let probe = monitor.clone().probe_forever(links.clone(), timeouts.probe, changed);
+        let span = tracing::info_span!(parent: None, "probe", cluster = name);
+        Self(Arc::new(Inner {
+            id: STARTED.fetch_add(1, Ordering::Relaxed),
             name: name.into(),
-            reachability: Reachability::start(name, client.clone(), timeouts.probe),
+            links,
             client,
             timeouts,
             cache,
             metrics,
+            monitor,
+            probe: tokio::spawn(probe.instrument(span)).abort_handle(),
             reports: recorder.clone().in_background(),
             recorder,
             discovered: Mutex::default(),
-        })))
+        }))
+    }
+
+    pub(crate) fn is_served_by(&self, link: &Link) -> bool {
+        self.0.links.current().is_ok_and(|current| current.server == link.server)
+    }
+
+    /// Moves requests and watches to new credentials.
+    pub(crate) fn relink(&self, link: Link) {
+        self.0.links.replace(Ok(link));
+        self.0.monitor.probe_now();
+        // Otherwise the watches reconnect when a probe succeeds.
+        if !self.0.monitor.is_lost() {
+            self.0.cache.reconnect();
+        }
+    }
+
+    /// Ends its requests and watches for good, whoever still holds a clone.
+    pub(crate) fn close(&self) {
+        let gone = Error::UnknownCluster(self.name().to_owned());
+        self.0.probe.abort();
+        self.0.links.replace(Err(gone.clone()));
+        self.0.monitor.set(Health::Unhealthy(gone));
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.0.links.current().is_err()
+    }
+
+    /// Whether its API server answers and accepts the credentials.
+    pub fn health(&self) -> Health {
+        self.0.monitor.health()
     }
 
     /// The name it joined the [`Fleet`](crate::Fleet) under. It is empty for the local cluster.
@@ -167,20 +220,36 @@ impl Cluster {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<V>, Error> {
+        match self.fetch_existing(view, &Name::new(namespace, name)).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            outcome => outcome,
+        }
+    }
+
+    /// As [`fetch`](Self::fetch), but a 404 that is not about the object, say a gateway's, is an error.
+    pub(crate) async fn fetch_existing<V: Cached>(
+        &self,
+        view: &View<V>,
+        name: &Name,
+    ) -> Result<Option<V>, Error> {
         let (scope, params) = (view.scope(), GetParams::default());
-        let request = scope.request(namespace);
+        let request = scope.request(name.namespace());
         let request = if scope.metadata_only {
-            request.get_metadata(name, &params)
+            request.get_metadata(name.name(), &params)
         } else {
-            request.get(name, &params)
+            request.get(name.name(), &params)
         };
         let json = match self.open(request?).await {
-            Err(error) if error.is_not_found() => return Ok(None),
+            Err(Error::Refused(status))
+                if status.code == 404
+                    && status.details.as_ref().is_some_and(|about| about.name == name.name()) =>
+            {
+                return Ok(None);
+            }
             body => body?.collect_bytes().await?,
         };
-        let undecodable = |cause| {
-            Undecodable::new(&scope.resource.kind, self.key(namespace, name), raw::labels(&json), cause)
-        };
+        let undecodable =
+            |cause| Undecodable::new(&scope.resource.kind, self.key_of(name), raw::labels(&json), cause);
         Ok(Some(view.decode(&json).map_err(undecodable)?))
     }
 
@@ -244,8 +313,9 @@ impl Cluster {
         Key { cluster: self.0.name.clone(), name: name.clone() }
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+    /// Tells this connection from an earlier or later one of the same name.
+    pub(crate) fn id(&self) -> u64 {
+        self.0.id
     }
 
     pub(crate) fn timeouts(&self) -> &Timeouts {
@@ -256,8 +326,8 @@ impl Cluster {
         &self.0.metrics
     }
 
-    pub(crate) fn reachability(&self) -> &Reachability {
-        &self.0.reachability
+    pub(crate) fn monitor(&self) -> &Monitor {
+        &self.0.monitor
     }
 }
 

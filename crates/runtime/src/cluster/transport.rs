@@ -8,67 +8,77 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::{FutureExt, future::BoxFuture};
+use futures::{FutureExt, TryFutureExt, future::BoxFuture};
 use http::{Method, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
-use kube::client::{Body, DynBody};
+use kube::client::Body;
 use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
 use tower::{BoxError, Service};
 
-use crate::{
-    cache::{Cache, Target},
-    metrics::Requests,
-};
+use super::{health::Monitor, link::Links};
+use crate::cache::{Cache, Target};
 
-pub(super) struct Transport<S> {
-    pub(super) inner: S,
+type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
+
+#[derive(Clone)]
+pub(super) struct Transport {
+    pub(super) links: Links,
     pub(super) timeout: Duration,
     pub(super) cache: Arc<Cache>,
-    pub(super) requests: Arc<Requests>,
+    /// Fails requests without waiting while the cluster is known to be unreachable.
+    pub(super) breaker: Option<Arc<Monitor>>,
 }
 
-impl<S> Service<Request<Body>> for Transport<S>
-where
-    S: Service<Request<Body>, Response = Response<Box<DynBody>>, Error = BoxError>,
-    S::Future: Send + 'static,
-{
-    type Response = Response<UnsyncBoxBody<Bytes, BoxError>>;
+impl Service<Request<Body>> for Transport {
+    type Response = Reply;
     type Error = BoxError;
-    type Future = BoxFuture<'static, Result<Self::Response, BoxError>>;
+    type Future = BoxFuture<'static, Result<Reply, BoxError>>;
 
-    fn poll_ready(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
-        self.inner.poll_ready(cx)
+    fn poll_ready(&mut self, _: &mut Context<'_>) -> Poll<Result<(), BoxError>> {
+        Poll::Ready(Ok(()))
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
+        let transport = self.clone();
+        async move {
+            let Some(breaker) = &transport.breaker else { return transport.send(request).await };
+            tokio::select! {
+                biased;
+                error = breaker.lost() => Err(error.into()),
+                reply = transport.send(request) => reply,
+            }
+        }
+        .boxed()
+    }
+}
+
+impl Transport {
+    async fn send(&self, request: Request<Body>) -> Result<Reply, BoxError> {
+        let (link, timeout) = (self.links.current()?, self.timeout);
         let (method, uri) = (request.method().clone(), request.uri().clone());
-        let (timeout, cache, requests) = (self.timeout, self.cache.clone(), self.requests.clone());
         let started = Instant::now();
         let deadline = started + timeout;
         let delete_options = (method == Method::DELETE).then(|| request.body().try_clone()).flatten();
-        let response = self.inner.call(request);
-        async move {
-            let response = timeout_at(deadline, response).await.unwrap_or_else(|_| Err(timed_out(timeout)));
-            requests.observe(&method, response.as_ref().ok().map(Response::status), started.elapsed());
-            let response = response?;
+        let response = timeout_at(deadline, link.client.send(request).err_into()).await;
+        let response = response.unwrap_or_else(|_| Err(timed_out(timeout)));
+        link.requests.observe(&method, response.as_ref().ok().map(Response::status), started.elapsed());
+        let response = response?.map(|body| body.map_err(BoxError::from).boxed_unsync());
 
-            let has = |pair: &str| uri.query().is_some_and(|query| query.split('&').any(|part| part == pair));
-            if response.status().is_success() && (has("watch=true") || has("follow=true")) {
-                return Ok(response.map(BodyExt::boxed_unsync));
-            }
-            let (parts, body) = response.into_parts();
-            let body = Deadline { body, timeout, expiry: Box::pin(sleep_until(deadline)) };
-            let dry_run = has("dryRun=All") || asks_for_dry_run(delete_options).await;
-            let wrote = method != Method::GET && parts.status.is_success() && !dry_run;
-            let Some(target) = wrote.then(|| Target::parse(uri.path())).flatten() else {
-                return Ok(Response::from_parts(parts, body.boxed_unsync()));
-            };
-            let reply = body.collect().await?.to_bytes();
-            cache.expect(&target, method == Method::DELETE, &reply);
-            Ok(Response::from_parts(parts, Full::new(reply).map_err(BoxError::from).boxed_unsync()))
+        let has = |pair: &str| uri.query().is_some_and(|query| query.split('&').any(|part| part == pair));
+        if response.status().is_success() && (has("watch=true") || has("follow=true")) {
+            return Ok(response);
         }
-        .boxed()
+        let (parts, body) = response.into_parts();
+        let body = Deadline { body, timeout, expiry: Box::pin(sleep_until(deadline)) };
+        let dry_run = has("dryRun=All") || asks_for_dry_run(delete_options).await;
+        let wrote = method != Method::GET && parts.status.is_success() && !dry_run;
+        let Some(target) = wrote.then(|| Target::parse(uri.path())).flatten() else {
+            return Ok(Response::from_parts(parts, body.boxed_unsync()));
+        };
+        let reply = body.collect().await?.to_bytes();
+        self.cache.expect(&target, method == Method::DELETE, &reply);
+        Ok(Response::from_parts(parts, Full::new(reply).map_err(BoxError::from).boxed_unsync()))
     }
 }
 
@@ -86,7 +96,7 @@ fn timed_out(timeout: Duration) -> BoxError {
 
 /// Fails a reply whose headers arrived but whose body does not.
 struct Deadline {
-    body: Box<DynBody>,
+    body: UnsyncBoxBody<Bytes, BoxError>,
     timeout: Duration,
     expiry: Pin<Box<Sleep>>,
 }

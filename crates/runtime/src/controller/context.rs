@@ -1,67 +1,100 @@
 use std::{
+    any::Any,
     collections::{HashMap, HashSet},
-    sync::Arc,
+    sync::{Arc, OnceLock},
+    time::Duration,
 };
 
-use kube::{
-    Resource, ResourceExt,
-    api::{Patch, PatchParams},
-    core::Request,
-};
+use kube::Resource;
 use parking_lot::Mutex;
-use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    follow::{Followed, Follows},
-    router::Router,
-    trigger::Resync,
+    QueueKey, Settings,
+    follow::{Followed, Followers, Follows},
+    router::Inbox,
+    wiring::Resync,
 };
 use crate::{
-    Cached, Cluster, Error, Event, Key, Reader, View,
-    cache::{Subscription, raw},
+    Cached, Cluster, Error, Event, Fleet, Key, Member, Reader, Store, View,
+    backoff::LONGEST_DELAY,
+    cache::Subscription,
+    fleet::{Observer, Roster},
     key::Name,
-    merge_patch,
     queue::Priority,
 };
 
 /// What the passes of one controller in one cluster share.
-pub(super) struct Surroundings {
-    pub(super) cluster: Cluster,
-    pub(super) component: String,
-    pub(super) router: Arc<Router>,
+pub(super) struct Surroundings<K> {
+    pub(super) settings: Arc<Settings>,
+    pub(super) fleet: Fleet,
+    pub(super) inbox: Arc<Inbox<K>>,
     pub(super) resync: Arc<Resync>,
-    pub(super) follows: Mutex<Follows>,
+    pub(super) stop: CancellationToken,
+    pub(super) attachments: Arc<[Arc<dyn Any + Send + Sync>]>,
+    pub(super) follows: Mutex<Follows<K>>,
     /// Stores that a pass has read, kept so that the next pass does not list again.
-    pub(super) read: Mutex<HashMap<usize, Subscription>>,
+    pub(super) read: Mutex<HashMap<usize, (Cluster, Subscription)>>,
 }
 
-/// One pass of a reconciler over one object: where it runs, and its means to read and write.
+/// One pass of a reconciler over one key: where it runs, and its means to read and write.
 #[derive(Clone)]
-pub struct Context {
-    key: Key,
-    surroundings: Arc<Surroundings>,
-    followed: Arc<Mutex<HashSet<Followed>>>,
+pub struct Context<K = Key> {
+    cluster: Cluster,
+    pass: Arc<PassState<K>>,
 }
 
-impl Context {
-    pub(super) fn new(key: Key, surroundings: Arc<Surroundings>) -> Self {
-        Self { key, surroundings, followed: Arc::default() }
+struct PassState<K> {
+    key: K,
+    surroundings: Arc<Surroundings<K>>,
+    followed: Mutex<HashSet<Followed>>,
+    /// When it is due, and the delay that was asked for.
+    timer: Mutex<Option<(Instant, Duration)>>,
+    roster: OnceLock<Arc<Roster>>,
+}
+
+impl<K: QueueKey> Context<K> {
+    pub(super) fn new(key: K, cluster: Cluster, surroundings: Arc<Surroundings<K>>) -> Self {
+        let (followed, timer, roster) = Default::default();
+        Self { cluster, pass: Arc::new(PassState { key, surroundings, followed, timer, roster }) }
     }
 
-    pub(super) fn drop_unused_follows(&self) {
-        let kept = std::mem::take(&mut *self.followed.lock());
-        self.surroundings.follows.lock().keep_only(&self.key, kept);
+    /// What is being reconciled.
+    pub fn key(&self) -> &K {
+        &self.pass.key
     }
 
-    /// The object being reconciled.
-    pub fn key(&self) -> &Key {
-        &self.key
-    }
-
-    /// The cluster that it lives in.
+    /// The cluster that this context reads and writes.
     pub fn cluster(&self) -> &Cluster {
-        &self.surroundings.cluster
+        &self.cluster
+    }
+
+    /// The same pass, reading and writing in a member, or for the empty name in the local cluster. The key is
+    /// reconciled again when that member joins, leaves or changes in health.
+    ///
+    /// A member that stops answering holds up this pass, and so one worker, until it is found
+    /// [unhealthy](crate::Health). To avoid that, run the controller [in the members](crate::Clusters::Members)
+    /// or use [`remote`](crate::remote).
+    ///
+    /// # Errors
+    ///
+    /// As for [`Fleet::get`]. Passing [`Error::UnknownCluster`] on with `?` waits for the member to join.
+    pub async fn in_cluster(&self, name: &str) -> Result<Self, Error> {
+        if !name.is_empty() {
+            self.follow_fleet(Some(name));
+        }
+        Ok(Self { cluster: self.fleet().find(name).await?, pass: self.pass.clone() })
+    }
+
+    /// The fleet's members, sorted by name, the same all through the pass. The key is reconciled again when
+    /// any of them joins, leaves or changes in health.
+    ///
+    /// # Errors
+    ///
+    /// If a [provider](crate::provider) has never managed to list its clusters, so that the answer would be short.
+    pub async fn members(&self) -> Result<Vec<Member>, Error> {
+        Ok(self.roster().await?.members.values().cloned().collect())
     }
 
     /// Reads a view from the cache, which from then on keeps it for as long as the controller runs.
@@ -69,11 +102,11 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// As for [`Store::fresh`](crate::Store::fresh).
+    /// As for [`Store::fresh`].
     pub async fn read<V: Cached>(&self, view: &View<V>) -> Result<Reader<V>, Error> {
-        let store = self.cluster().store(view);
-        let keep = || store.listen(self.surroundings.resync.clone());
-        self.surroundings.read.lock().entry(store.id()).or_insert_with(keep);
+        let (store, surroundings) = (self.cluster.store(view), &self.pass.surroundings);
+        let keep = || (self.cluster.clone(), store.listen(surroundings.resync.clone()));
+        surroundings.read.lock().entry(store.id()).or_insert_with(keep);
         store.fresh().await
     }
 
@@ -84,98 +117,118 @@ impl Context {
     ///
     /// # Errors
     ///
-    /// As for [`Store::fresh`](crate::Store::fresh), or if the object does not decode. It is followed anyway.
+    /// As for [`Store::fresh`], or if the object does not decode. It is followed anyway.
     pub async fn follow<V: Cached>(
         &self,
         view: &View<V>,
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<V>, Error> {
-        let (store, name) = (self.cluster().store(view), Name::new(namespace, name));
-        self.surroundings.follows.lock().add(&self.key, &store, &name, &self.surroundings.router);
-        self.followed.lock().insert((store.id(), name.clone()));
-        Ok(store.fresh().await?.get_named(&name)?)
+        let name = Name::new(namespace, name);
+        Ok(self.follow_store(view, Some(name.clone())).fresh().await?.get_named(&name)?)
     }
 
-    /// A handle with which work that outlives this pass can have the object reconciled again.
+    /// As [`follow`](Self::follow), for every object of the view.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Store::fresh`]. It is followed anyway.
+    pub async fn follow_all<V: Cached>(&self, view: &View<V>) -> Result<Reader<V>, Error> {
+        self.follow_store(view, None).fresh().await
+    }
+
+    /// Reconciles again after this long at the latest, however the pass ends. This keeps a deadline that
+    /// backoff or a terminal failure would miss. The next pass cancels it.
+    pub fn wake_after(&self, delay: Duration) {
+        let (due, mut timer) = ((Instant::now() + delay.min(LONGEST_DELAY), delay), self.pass.timer.lock());
+        *timer = Some(timer.map_or(due, |earlier| earlier.min(due)));
+    }
+
+    /// A handle with which work that outlives this pass can have the key reconciled again.
     pub fn waker(&self) -> Waker {
-        Waker { key: self.key.clone(), router: self.surroundings.router.clone() }
+        let (inbox, key) = (Arc::downgrade(&self.pass.surroundings.inbox), self.key().clone());
+        Waker(Arc::new(move || {
+            if let Some(inbox) = inbox.upgrade() {
+                inbox.wake(key.clone(), Priority::Fresh);
+            }
+        }))
     }
 
-    /// Makes the object's status equal to `status`, and returns the object as it is then.
-    ///
-    /// Nothing is sent if it is equal already. Fields that your type does not know are left as they are,
-    /// except inside a list that has changed.
-    ///
-    /// # Errors
-    ///
-    /// A [conflict](Error::is_conflict) if `object` is outdated, so that a decision made on an old copy
-    /// never overwrites a newer one. Passing it on with `?` retries on the new copy.
-    pub async fn write_status<K>(&self, object: &K, status: &impl Serialize) -> Result<K, Error>
-    where
-        K: Resource<DynamicType = ()> + Clone + Serialize + DeserializeOwned,
-    {
-        let unfit = |_| Error::Invalid(format!("the status of {} cannot be written as JSON", K::kind(&())));
-        let stored = serde_json::to_value(object).map_err(unfit)?;
-        match merge_patch(&stored["status"], &serde_json::to_value(status).map_err(unfit)?) {
-            Some(patch) => self.send(object, Some("status"), json!({ "status": patch })).await,
-            None => Ok(object.clone()),
-        }
-    }
-
-    /// Applies a JSON merge patch to the object, and returns it as it is then.
-    ///
-    /// # Errors
-    ///
-    /// A [conflict](Error::is_conflict) if `object` is outdated.
-    pub async fn patch<K>(&self, object: &K, patch: Value) -> Result<K, Error>
-    where
-        K: Resource<DynamicType = ()> + DeserializeOwned,
-    {
-        self.send(object, None, patch).await
+    /// Completes when the controller or its manager is asked to stop, so that a long pass can end early.
+    pub async fn stopping(&self) {
+        self.pass.surroundings.stop.cancelled().await;
     }
 
     /// Records a Kubernetes Event on the object. A repeat within ten minutes raises the count of the first.
     /// A failure is only logged.
-    pub async fn record<K: Resource<DynamicType = ()>>(&self, object: &K, event: &Event) {
-        self.cluster().record(&self.surroundings.component, object.object_ref(&()), event).await;
+    pub async fn record<T: Resource<DynamicType = ()>>(&self, object: &T, event: &Event) {
+        self.cluster.record(self.component(), object.object_ref(&()), event).await;
     }
 
-    async fn send<K>(&self, object: &K, subresource: Option<&str>, mut patch: Value) -> Result<K, Error>
-    where
-        K: Resource<DynamicType = ()> + DeserializeOwned,
-    {
-        let metadata =
-            patch.as_object_mut().map(|patch| patch.entry("metadata").or_insert_with(|| json!({})));
-        let (Some(Value::Object(metadata)), Some(version)) = (metadata, object.resource_version()) else {
-            return Err(Error::Invalid("a patch must be a JSON object, for an object that was read".into()));
-        };
-        metadata.insert("resourceVersion".into(), version.into());
+    pub(crate) fn component(&self) -> &str {
+        &self.pass.surroundings.settings.component
+    }
 
-        let params =
-            PatchParams { field_manager: Some(self.surroundings.component.clone()), ..Default::default() };
-        let (name, patch) = (object.name_any(), Patch::Merge(patch));
-        let request = Request::new(K::url_path(&(), object.meta().namespace.as_deref()));
-        let request = match subresource {
-            Some(subresource) => request.patch_subresource(subresource, &name, &params, &patch),
-            None => request.patch(&name, &params, &patch),
-        }?;
-        let reply = self.cluster().open(request).await?.collect_bytes().await?;
-        raw::decode(&reply)
-            .map_err(|cause| Error::Invalid(format!("{} {name} cannot be read: {cause}", K::kind(&()))))
+    pub(crate) fn fleet(&self) -> &Fleet {
+        &self.pass.surroundings.fleet
+    }
+
+    pub(crate) fn attachments<T: Any>(&self) -> impl Iterator<Item = &T> {
+        self.pass.surroundings.attachments.iter().filter_map(|attachment| attachment.downcast_ref())
+    }
+
+    pub(crate) async fn roster(&self) -> Result<Arc<Roster>, Error> {
+        if let Some(roster) = self.pass.roster.get() {
+            return Ok(roster.clone());
+        }
+        self.follow_fleet(None);
+        let roster = self.fleet().complete().await?;
+        Ok(self.pass.roster.get_or_init(|| roster).clone())
+    }
+
+    /// `None` follows every member.
+    pub(crate) fn follow_fleet(&self, member: Option<&str>) {
+        let fleet = self.fleet();
+        self.add_follow((fleet.id(), member.map(|member| Name::new(None, member))), |followers| {
+            let observer: Arc<dyn Observer> = followers;
+            fleet.observe(Arc::downgrade(&observer));
+            Box::new(observer)
+        });
+    }
+
+    fn follow_store<V: Cached>(&self, view: &View<V>, name: Option<Name>) -> Store<V> {
+        let store = self.cluster.store(view);
+        self.add_follow((store.id(), name), |followers| store.listen(followers));
+        store
+    }
+
+    fn add_follow(&self, followed: Followed, subscribe: impl FnOnce(Arc<Followers<K>>) -> Subscription) {
+        self.pass.surroundings.follows.lock().add(self.key(), followed.clone(), subscribe);
+        self.pass.followed.lock().insert(followed);
+    }
+
+    pub(super) fn drop_unused_follows(&self) {
+        let (kept, surroundings) = (std::mem::take(&mut *self.pass.followed.lock()), &self.pass.surroundings);
+        surroundings.follows.lock().keep_only(self.key(), kept);
+        surroundings.read.lock().retain(|_, (cluster, _)| !cluster.is_closed());
+    }
+
+    pub(super) fn due(&self) -> Option<Instant> {
+        self.pass.timer.lock().map(|(due, _)| due)
+    }
+
+    pub(super) fn timer(&self) -> Option<Duration> {
+        self.pass.timer.lock().map(|(_, delay)| delay)
     }
 }
 
-/// Has one object reconciled again. See [`Context::waker`].
+/// Has one key reconciled again. See [`Context::waker`].
 #[derive(Clone)]
-pub struct Waker {
-    key: Key,
-    router: Arc<Router>,
-}
+pub struct Waker(Arc<dyn Fn() + Send + Sync>);
 
 impl Waker {
-    /// Queues the object, unless its controller has stopped.
+    /// Queues the key, unless its controller has stopped or its cluster has left.
     pub fn wake(&self) {
-        self.router.wake(self.key.clone(), Priority::Fresh);
+        self.0();
     }
 }

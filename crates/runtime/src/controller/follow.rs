@@ -7,49 +7,53 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::router::Router;
+use super::{QueueKey, router::Inbox};
 use crate::{
-    Cached, Key, Store,
     cache::{Listener, Notice, Subscription},
+    fleet::Observer,
     key::Name,
     queue::Priority,
 };
 
-/// An object, with the identity of its store.
-pub(super) type Followed = (usize, Name);
+/// The identity of a store or the fleet, and one of the things in it or with `None` all of them.
+pub(super) type Followed = (usize, Option<Name>);
 
 /// Who follows what, for one controller in one cluster.
-#[derive(Default)]
-pub(super) struct Follows {
-    stores: HashMap<usize, (Arc<Followers>, Subscription)>,
-    by_follower: HashMap<Key, HashSet<Followed>>,
+pub(super) struct Follows<K> {
+    inbox: Arc<Inbox<K>>,
+    sources: HashMap<usize, (Arc<Followers<K>>, Subscription)>,
+    by_follower: HashMap<K, HashSet<Followed>>,
 }
 
-struct Followers {
-    router: Arc<Router>,
-    of: Mutex<HashMap<Name, HashSet<Key>>>,
+pub(super) struct Followers<K> {
+    inbox: Arc<Inbox<K>>,
+    of: Mutex<HashMap<Option<Name>, HashSet<K>>>,
 }
 
-impl Follows {
-    pub(super) fn add<V: Cached>(
-        &mut self,
-        follower: &Key,
-        store: &Store<V>,
-        name: &Name,
-        router: &Arc<Router>,
-    ) {
-        let (followers, _) = self.stores.entry(store.id()).or_insert_with(|| {
-            let followers = Arc::new(Followers { router: router.clone(), of: Mutex::default() });
-            (followers.clone(), store.listen(followers))
-        });
-        followers.of.lock().entry(name.clone()).or_default().insert(follower.clone());
-        self.by_follower.entry(follower.clone()).or_default().insert((store.id(), name.clone()));
+impl<K: QueueKey> Follows<K> {
+    pub(super) fn new(inbox: Arc<Inbox<K>>) -> Self {
+        Self { inbox, sources: HashMap::new(), by_follower: HashMap::new() }
     }
 
-    /// Drops what `follower` no longer asks for, and lets go of stores that nobody follows.
-    pub(super) fn keep_only(&mut self, follower: &Key, kept: HashSet<Followed>) {
-        for (store, name) in self.by_follower.remove(follower).unwrap_or_default().difference(&kept) {
-            let Some((followers, _)) = self.stores.get(store) else { continue };
+    /// `subscribe` is called if nobody follows anything in that source yet.
+    pub(super) fn add(
+        &mut self,
+        follower: &K,
+        followed: Followed,
+        subscribe: impl FnOnce(Arc<Followers<K>>) -> Subscription,
+    ) {
+        let (followers, _) = self.sources.entry(followed.0).or_insert_with(|| {
+            let followers = Arc::new(Followers { inbox: self.inbox.clone(), of: Mutex::default() });
+            (followers.clone(), subscribe(followers))
+        });
+        followers.of.lock().entry(followed.1.clone()).or_default().insert(follower.clone());
+        self.by_follower.entry(follower.clone()).or_default().insert(followed);
+    }
+
+    /// Drops what `follower` no longer asks for, and lets go of sources that nobody follows.
+    pub(super) fn keep_only(&mut self, follower: &K, kept: HashSet<Followed>) {
+        for (source, name) in self.by_follower.remove(follower).unwrap_or_default().difference(&kept) {
+            let Some((followers, _)) = self.sources.get(source) else { continue };
             let mut of = followers.of.lock();
             if of.get_mut(name).is_some_and(|keys| keys.remove(follower) && keys.is_empty()) {
                 of.remove(name);
@@ -57,7 +61,7 @@ impl Follows {
             let unused = of.is_empty();
             drop(of);
             if unused {
-                self.stores.remove(store);
+                self.sources.remove(source);
             }
         }
         if !kept.is_empty() {
@@ -66,17 +70,39 @@ impl Follows {
     }
 }
 
-impl<V> Listener<V> for Followers {
+impl<K: QueueKey> Followers<K> {
+    fn wake_those_of(&self, name: Name, priority: Priority) {
+        let of = self.of.lock();
+        for key in [Some(name), None].iter().filter_map(|name| of.get(name)).flatten() {
+            self.inbox.wake(key.clone(), priority);
+        }
+    }
+
+    fn wake_all(&self) {
+        for key in self.of.lock().values().flatten() {
+            self.inbox.wake(key.clone(), Priority::Background);
+        }
+    }
+}
+
+impl<V, K: QueueKey> Listener<V> for Followers<K> {
     fn changed(&self, notice: &Notice<'_, V>) {
         // A follower has waited for the first list.
-        for key in self.of.lock().get(&notice.key.name).filter(|_| !notice.initial).into_iter().flatten() {
-            self.router.wake(key.clone(), Priority::Fresh);
+        if !notice.initial {
+            self.wake_those_of(notice.key.name.clone(), Priority::Fresh);
         }
     }
 
     fn recovered(&self) {
-        for key in self.of.lock().values().flatten() {
-            self.router.wake(key.clone(), Priority::Background);
+        self.wake_all();
+    }
+}
+
+impl<K: QueueKey> Observer for Followers<K> {
+    fn changed(&self, member: Option<&str>) {
+        match member {
+            Some(member) => self.wake_those_of(Name::new(None, member), Priority::Background),
+            None => self.wake_all(),
         }
     }
 }

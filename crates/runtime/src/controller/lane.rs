@@ -1,199 +1,179 @@
 //! One controller at work in one cluster.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{any::Any, sync::Arc};
 
-use futures::{FutureExt, future::BoxFuture};
-use tokio::{
-    task::JoinSet,
-    time::{Instant, sleep},
+use futures::{
+    FutureExt, StreamExt,
+    future::BoxFuture,
+    stream::{self, BoxStream},
 };
-use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+use parking_lot::Mutex;
+use tokio::{task::JoinSet, time::sleep};
 
 use super::{
-    Context, Failure, Next, Settings,
+    Context, Failure, Next, QueueKey, Settings,
+    builder::OnReport,
     context::Surroundings,
-    router::{OpenQueue, Router},
-    trigger::Resync,
+    follow::Follows,
+    handle::Control,
+    router::{Inbox, OpenQueue, Router},
+    wiring::{Filling, Place, Wire, Wiring},
+    worker::Worker,
 };
-use crate::{
-    Cached, Cluster, Error, Key, Store,
-    backoff::jittered,
-    cache::Subscription,
-    queue::{Job, Queue, Then},
-};
+use crate::{Cluster, Fleet, backoff::jittered};
 
-pub(super) type Pass = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<Next, Failure>> + Send + Sync>;
+pub(super) type Pass<K> = Box<dyn Fn(Context<K>) -> BoxFuture<'static, Result<Next, Failure>> + Send + Sync>;
 
-/// Queues every one of the controller's own objects in the cluster.
-pub(super) type WakeAll = Box<dyn Fn() + Send + Sync>;
-
-/// A store of any type, as far as starting up cares.
-pub(crate) trait Filling: Send + Sync {
-    fn tried(&self) -> BoxFuture<'_, ()>;
-    fn has_synced(&self) -> bool;
+/// What a sort of controller does in one cluster.
+pub(super) struct Work<K> {
+    pub(super) pass: Pass<K>,
+    pub(super) resync: Resyncs,
 }
 
-impl<V: Cached> Filling for Store<V> {
-    fn tried(&self) -> BoxFuture<'_, ()> {
-        Store::tried(self).boxed()
-    }
+/// How all the work is queued again.
+pub(super) enum Resyncs {
+    By(Box<dyn Fn() + Send + Sync>),
+    ByMappingEverything,
+    Never,
+}
 
-    fn has_synced(&self) -> bool {
-        Store::has_synced(self)
-    }
+/// A controller with its types erased.
+pub(super) trait Blueprint: Send + Sync {
+    fn name(&self) -> &str;
+    fn lane(&self, cluster: &Cluster, fleet: &Fleet, control: &Control) -> Option<Lane>;
+    fn publish_gauges(&self);
 }
 
 pub(crate) struct Lane {
-    pub(crate) stores: Vec<Arc<dyn Filling>>,
-    pub(super) subscriptions: Vec<Subscription>,
-    wake_all: WakeAll,
-    worker: Arc<Worker>,
-    _open: OpenQueue,
+    pub(super) stores: Vec<Arc<dyn Filling>>,
+    /// Works until the controller is stopped, then lets running passes finish. Dropping it cancels them.
+    pub(crate) run: BoxFuture<'static, ()>,
 }
 
-struct Worker {
-    settings: Arc<Settings>,
-    surroundings: Arc<Surroundings>,
-    queue: Arc<Queue<Key>>,
-    pass: Pass,
+type Start<K> = Box<dyn Fn(&mut Wiring<K>) -> Work<K> + Send + Sync>;
+
+pub(super) struct Plan<K> {
+    pub(super) settings: Arc<Settings>,
+    pub(super) router: Arc<Router<K>>,
+    pub(super) start: Start<K>,
+    pub(super) wires: Vec<(Place, Wire<K>)>,
+    pub(super) streams: Mutex<Vec<BoxStream<'static, K>>>,
+    pub(super) on_report: Option<OnReport<K>>,
+    pub(super) attachments: Arc<[Arc<dyn Any + Send + Sync>]>,
 }
 
-impl Lane {
-    pub(super) fn new(
-        settings: &Arc<Settings>,
-        router: &Arc<Router>,
-        cluster: &Cluster,
-        wake_all: WakeAll,
-        pass: Pass,
-    ) -> Self {
-        let open = router.open(cluster.name());
-        let surroundings = Arc::new(Surroundings {
+impl<K: QueueKey> Blueprint for Plan<K> {
+    fn name(&self) -> &str {
+        &self.settings.name
+    }
+
+    fn publish_gauges(&self) {
+        self.router.publish_gauges();
+    }
+
+    fn lane(&self, cluster: &Cluster, fleet: &Fleet, control: &Control) -> Option<Lane> {
+        let metrics = self.router.start(&self.settings, fleet);
+        let (works_here, is_member) =
+            (self.settings.clusters.includes(cluster.name()), !cluster.name().is_empty());
+        let applies = |place: Place| if place == Place::Members { is_member } else { works_here };
+        let streams = std::mem::take(&mut *self.streams.lock());
+        if !works_here && streams.is_empty() && !self.wires.iter().any(|(place, _)| applies(*place)) {
+            return None;
+        }
+
+        let local = if works_here { None } else { self.router.inbox("") };
+        let mut wiring = Wiring {
             cluster: cluster.clone(),
-            component: settings.component.clone(),
-            router: router.clone(),
+            fleet: fleet.clone(),
+            router: self.router.clone(),
+            home: local.unwrap_or_else(|| Inbox::new(&self.settings, &metrics)),
             resync: Arc::default(),
-            follows: Default::default(),
-            read: Default::default(),
+            stores: Vec::new(),
+            subscriptions: Vec::new(),
+            replays: Vec::new(),
+        };
+        let work = works_here.then(|| (self.start)(&mut wiring));
+        let open = works_here.then(|| self.router.open(cluster.name(), wiring.home.clone()));
+        self.wires.iter().filter(|(place, _)| applies(*place)).for_each(|(_, wire)| wire(&mut wiring));
+
+        let (pass, resync) = work.map(|work| (work.pass, work.resync)).unzip();
+        let worker = pass.map(|pass| {
+            let surroundings = Arc::new(Surroundings {
+                settings: self.settings.clone(),
+                fleet: fleet.clone(),
+                inbox: wiring.home.clone(),
+                resync: wiring.resync.clone(),
+                stop: control.stop.clone(),
+                attachments: self.attachments.clone(),
+                follows: Mutex::new(Follows::new(wiring.home.clone())),
+                read: Mutex::default(),
+            });
+            let (cluster, as_object, on_report) =
+                (cluster.clone(), self.router.as_object, self.on_report.clone());
+            Arc::new(Worker { cluster, surroundings, metrics, as_object, on_report, pass })
         });
-        let worker =
-            Arc::new(Worker { settings: settings.clone(), surroundings, queue: open.queue.clone(), pass });
-        Self { stores: Vec::new(), subscriptions: Vec::new(), wake_all, worker, _open: open }
+        let stores = wiring.stores.clone();
+        // Where it only watches, a watch that comes back maps its objects again. Events are never made up.
+        let is_of_events = wiring.home.backlog.get().is_some();
+        let resync =
+            resync.unwrap_or(if is_of_events { Resyncs::Never } else { Resyncs::ByMappingEverything });
+        let running = Running { settings: self.settings.clone(), wiring, worker, resync, _open: open };
+        let (stop, alive) = (control.stop.clone(), control.lanes.subscribe());
+        let run = async move {
+            let mut passes = JoinSet::new();
+            stop.run_until_cancelled(running.dispatch(streams, &mut passes)).await;
+            while passes.join_next().await.is_some() {}
+            drop((running, alive));
+        };
+        Some(Lane { stores, run: run.boxed() })
     }
+}
 
-    pub(super) fn cluster(&self) -> &Cluster {
-        &self.worker.surroundings.cluster
-    }
+struct Running<K> {
+    settings: Arc<Settings>,
+    wiring: Wiring<K>,
+    /// `None` where the controller only watches.
+    worker: Option<Arc<Worker<K>>>,
+    resync: Resyncs,
+    _open: Option<OpenQueue<K>>,
+}
 
-    pub(super) fn router(&self) -> &Arc<Router> {
-        &self.worker.surroundings.router
-    }
-
-    pub(super) fn resync(&self) -> Arc<Resync> {
-        self.worker.surroundings.resync.clone()
-    }
-
-    /// Works until `stop`, then lets running passes finish. Dropping the future cancels them.
-    pub(crate) async fn run(self, stop: CancellationToken) {
-        let mut passes = JoinSet::new();
-        stop.run_until_cancelled(self.dispatch(&mut passes)).await;
-        while passes.join_next().await.is_some() {}
-    }
-
-    async fn dispatch(&self, passes: &mut JoinSet<()>) {
-        for store in &self.stores {
+impl<K: QueueKey> Running<K> {
+    async fn dispatch(&self, streams: Vec<BoxStream<'static, K>>, passes: &mut JoinSet<()>) {
+        let Self { settings, wiring, worker, .. } = self;
+        for store in &wiring.stores {
             store.tried().await;
         }
-        let settings = &self.worker.settings;
-        let (mut resync, requested) = (Box::pin(sleep(jittered(settings.resync))), self.resync());
+        let mut outside = stream::select_all(streams);
+        let mut resync = Box::pin(sleep(jittered(settings.resync)));
         loop {
             tokio::select! {
-                job = self.worker.queue.take(), if passes.len() < settings.workers => {
-                    passes.spawn(self.worker.clone().work(job));
+                job = wiring.home.queue.take(), if worker.is_some() && passes.len() < settings.workers => {
+                    passes.extend(worker.clone().map(|worker| worker.work(job)));
                 }
                 Some(_) = passes.join_next() => {}
-                () = requested.0.notified() => (self.wake_all)(),
+                Some(key) = outside.next() => {
+                    wiring.router.wake_or_park("", key);
+                    // A stream that is always ready must not keep the thread.
+                    tokio::task::coop::consume_budget().await;
+                }
+                () = wiring.resync.0.notified() => {
+                    wiring.home.queue.retry_now();
+                    self.queue_everything();
+                }
                 () = &mut resync => {
-                    (self.wake_all)();
+                    self.queue_everything();
                     resync.set(sleep(jittered(settings.resync)));
                 }
             }
         }
     }
-}
 
-impl Worker {
-    async fn work(self: Arc<Self>, Job { key, waited }: Job<Key>) {
-        let span = tracing::info_span!(
-            parent: None,
-            "reconcile",
-            controller = self.settings.name,
-            cluster = Some(key.cluster()).filter(|cluster| !cluster.is_empty()),
-            namespace = key.namespace(),
-            name = key.name(),
-            reconcile_id = %uuid::Builder::from_random_bytes(fastrand::u128(..).to_le_bytes()).into_uuid(),
-        );
-        let metrics = &self.surroundings.router.metrics;
-        metrics.queue_time.observe(waited.as_secs_f64());
-        let started = Instant::now();
-        let context = Context::new(key.clone(), self.surroundings.clone());
-        let outcome = self.guarded(context.clone()).instrument(span.clone()).await;
-        let took = started.elapsed().as_secs_f64();
-        metrics.reconcile_time.observe(took);
-        metrics.work_time.observe(took);
-
-        // A pass that failed may not have got as far as everything it depends on.
-        if outcome.is_ok() {
-            context.drop_unused_follows();
+    fn queue_everything(&self) {
+        match &self.resync {
+            Resyncs::By(queue_all) => queue_all(),
+            Resyncs::ByMappingEverything => self.wiring.replays.iter().for_each(|replay| replay()),
+            Resyncs::Never => {}
         }
-        self.queue.finish(key, span.in_scope(|| self.judge(outcome)));
-    }
-
-    /// Runs the pass, turning a panic or an overrun into a failure.
-    async fn guarded(&self, context: Context) -> Result<Next, Failure> {
-        let metrics = &self.surroundings.router.metrics;
-        let pass = AssertUnwindSafe(async { (self.pass)(context).await }).catch_unwind();
-        let limit = self.settings.timeout.unwrap_or(Duration::MAX);
-        match tokio::time::timeout(limit, pass).await {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(_)) => {
-                metrics.panics.inc();
-                Err("the reconciler panicked".into())
-            }
-            Err(_) => {
-                metrics.timeouts.inc();
-                Err(format!("the reconciler took more than {limit:?}").into())
-            }
-        }
-    }
-
-    fn judge(&self, outcome: Result<Next, Failure>) -> Then {
-        let metrics = &self.surroundings.router.metrics;
-        let failure = match outcome {
-            Ok(Next(delay)) => {
-                if delay.is_some() { &metrics.requeued } else { &metrics.succeeded }.inc();
-                tracing::debug!(again_in = delay.map(tracing::field::debug), "reconciled");
-                return delay.map_or(Then::Rest, Then::After);
-            }
-            Err(failure) => failure,
-        };
-        metrics.failed.inc();
-        metrics.errors.inc();
-        if failure.terminal {
-            metrics.terminal_errors.inc();
-            tracing::error!(error = %failure, "reconcile failed; waiting for a change");
-            return Then::Rest;
-        }
-        metrics.retries.inc();
-        let cause = failure.cluster_error();
-        // An outage is logged once by the probe, not once per object.
-        if cause.as_ref().is_some_and(Error::is_conflict)
-            || self.surroundings.cluster.reachability().is_lost()
-        {
-            tracing::debug!(error = %failure, "reconcile failed; retrying");
-        } else {
-            tracing::warn!(error = %failure, "reconcile failed; retrying");
-        }
-        Then::Retry(cause.map_or(Duration::ZERO, |cause| cause.retry_after()))
     }
 }

@@ -8,17 +8,31 @@ use crate::Error;
 /// answer of that later pass replaces this one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
-pub struct Next(pub(super) Option<Duration>);
+pub struct Next {
+    pub(crate) delay: Option<Duration>,
+    pub(crate) backs_off: bool,
+}
 
 impl Next {
     /// Only when something changes.
     pub fn on_change() -> Self {
-        Self(None)
+        Self { delay: None, backs_off: false }
     }
 
     /// After this long.
     pub fn after(delay: Duration) -> Self {
-        Self(Some(delay))
+        Self { delay: Some(delay), backs_off: false }
+    }
+
+    /// Soon, and later each time that this is the answer, as if the pass had failed.
+    pub fn with_backoff() -> Self {
+        Self { delay: None, backs_off: true }
+    }
+
+    /// Whichever of the two comes first.
+    pub fn or_sooner(self, other: Self) -> Self {
+        let delay = self.delay.into_iter().chain(other.delay).min();
+        Self { delay, backs_off: self.backs_off || other.backs_off }
     }
 
     /// At this time, or at once if it has passed.
@@ -27,18 +41,65 @@ impl Next {
     }
 }
 
-/// A failed reconcile. `?` turns any error into one that is retried, after 5 ms doubling up to 1000 s.
+/// How far a finalizer or a [`Subroutine`](crate::lifecycle::Subroutine) has got.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[must_use]
+pub struct Progress {
+    pub(crate) waiting_for: Option<String>,
+    pub(crate) next: Next,
+}
+
+impl Progress {
+    /// Its work is complete.
+    pub fn done() -> Self {
+        Self { waiting_for: None, next: Next::on_change() }
+    }
+
+    /// Not yet, for this reason. It runs again [with backoff](Next::with_backoff), and on any change.
+    pub fn waiting(reason: impl Into<String>) -> Self {
+        Self { waiting_for: Some(reason.into()), next: Next::with_backoff() }
+    }
+
+    /// Says when to run again.
+    pub fn again(self, next: Next) -> Self {
+        Self { next, ..self }
+    }
+
+    /// Whether its work is complete.
+    pub fn is_done(&self) -> bool {
+        self.waiting_for.is_none()
+    }
+}
+
+/// A failed pass. `?` turns any error into one that is retried with [backoff](crate::ControllerBuilder::backoff).
 ///
 /// The error's text is logged, so it must not hold secrets. A conflict is retried without a log line.
 pub struct Failure {
     cause: Box<dyn StdError + Send + Sync>,
-    pub(super) terminal: bool,
+    terminal: bool,
+    pub(crate) reported: bool,
 }
 
 impl Failure {
     /// A failure that retrying cannot mend. It is logged and counted, and the object waits for its next change.
     pub fn terminal(cause: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
-        Self { cause: cause.into(), terminal: true }
+        Self { cause: cause.into(), terminal: true, reported: false }
+    }
+
+    /// Marks it for the controller's [`on_report`](crate::ControllerBuilder::on_report) hook.
+    #[must_use]
+    pub fn reported(self) -> Self {
+        Self { reported: true, ..self }
+    }
+
+    /// Whether it is [terminal](Self::terminal).
+    pub fn is_terminal(&self) -> bool {
+        self.terminal
+    }
+
+    /// The error that it was made from.
+    pub fn cause(&self) -> &(dyn StdError + Send + Sync + 'static) {
+        &*self.cause
     }
 
     fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
@@ -46,7 +107,7 @@ impl Failure {
     }
 
     /// The cluster's part in this failure, if it had one.
-    pub(super) fn cluster_error(&self) -> Option<Error> {
+    pub(crate) fn cluster_error(&self) -> Option<Error> {
         self.chain()
             .find_map(|error| error.downcast_ref().cloned().or(error.downcast_ref().map(Error::from_kube)))
     }
@@ -54,7 +115,7 @@ impl Failure {
 
 impl<E: Into<Box<dyn StdError + Send + Sync>>> From<E> for Failure {
     fn from(cause: E) -> Self {
-        Self { cause: cause.into(), terminal: false }
+        Self { cause: cause.into(), terminal: false, reported: false }
     }
 }
 

@@ -1,56 +1,152 @@
-use std::{collections::HashMap, sync::Arc};
+//! Takes a key to the queue of the right cluster.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
 use parking_lot::RwLock;
+use prometheus_client::metrics::counter::Counter;
 
+use super::{QueueKey, Settings};
 use crate::{
-    Key,
+    Fleet, Key,
     metrics::ControllerMetrics,
     queue::{Priority, Queue},
 };
 
+/// Gives the object that a key stands for, if the controller's keys are objects.
+pub(super) type AsObject<K> = fn(&K) -> Option<&Key>;
+
 /// One controller's queues. Each cluster has its own, with its own workers, so none can crowd out another.
-pub(crate) struct Router {
-    pub(super) metrics: ControllerMetrics,
-    workers: usize,
-    queues: RwLock<HashMap<String, Arc<Queue<Key>>>>,
+pub(super) struct Router<K> {
+    pub(super) as_object: AsObject<K>,
+    running: OnceLock<Running>,
+    queues: RwLock<Queues<K>>,
 }
 
-impl Router {
-    pub(super) fn new(metrics: ControllerMetrics, workers: usize) -> Self {
-        Self { metrics, workers, queues: RwLock::default() }
+struct Running {
+    metrics: Arc<ControllerMetrics>,
+    settings: Arc<Settings>,
+    fleet: Fleet,
+}
+
+struct Queues<K> {
+    open: HashMap<String, Arc<Inbox<K>>>,
+    /// Keys from outside for queues that are still to open, each with its place in line.
+    parked: HashMap<String, HashMap<K, usize>>,
+}
+
+/// One cluster's queue.
+pub(super) struct Inbox<K> {
+    pub(super) queue: Queue<K>,
+    pub(super) backlog: OnceLock<Arc<dyn Backlog<K>>>,
+    adds: Counter,
+}
+
+/// Work of which a key can have several pieces waiting, to be done one pass each.
+pub(super) trait Backlog<K>: Send + Sync {
+    /// Something woke the key. Returns whether it must be queued.
+    fn woken(&self, key: &K) -> bool;
+    /// A pass ended that will not be retried. Returns whether more is waiting.
+    fn settled(&self, key: &K) -> bool;
+}
+
+impl<K: QueueKey> Inbox<K> {
+    pub(super) fn new(settings: &Settings, metrics: &ControllerMetrics) -> Arc<Self> {
+        Arc::new(Self {
+            queue: Queue::new(settings.retries),
+            backlog: OnceLock::new(),
+            adds: metrics.adds.clone(),
+        })
     }
 
-    /// A key is dropped if the controller does not run in its cluster.
-    pub(super) fn wake(&self, key: Key, priority: Priority) {
-        if self.queues.read().get(key.cluster()).is_some_and(|queue| queue.add(key.clone(), priority)) {
-            self.metrics.adds.inc();
+    pub(super) fn wake(&self, key: K, priority: Priority) {
+        if self.backlog.get().is_none_or(|backlog| backlog.woken(&key)) {
+            self.add(key, priority);
         }
     }
 
-    pub(super) fn open(self: &Arc<Self>, cluster: &str) -> OpenQueue {
-        let queue = Arc::new(Queue::new());
-        self.queues.write().insert(cluster.to_owned(), queue.clone());
-        OpenQueue { router: self.clone(), cluster: cluster.to_owned(), queue }
+    pub(super) fn add(&self, key: K, priority: Priority) {
+        if self.queue.add(key, priority) {
+            self.adds.inc();
+        }
+    }
+}
+
+impl<K: QueueKey> Router<K> {
+    pub(super) fn new(as_object: AsObject<K>) -> Self {
+        let queues = Queues { open: HashMap::new(), parked: HashMap::new() };
+        Self { as_object, running: OnceLock::new(), queues: RwLock::new(queues) }
     }
 
-    pub(crate) fn publish_gauges(&self) {
-        let samples: Vec<_> = self.queues.read().values().map(|queue| queue.sample()).collect();
-        self.metrics.publish(&samples, self.workers);
+    pub(super) fn start(&self, settings: &Arc<Settings>, fleet: &Fleet) -> Arc<ControllerMetrics> {
+        let running = self.running.get_or_init(|| Running {
+            metrics: Arc::new(fleet.local().metrics().controller(&settings.name)),
+            settings: settings.clone(),
+            fleet: fleet.clone(),
+        });
+        running.metrics.clone()
+    }
+
+    /// `cluster` counts only for a key that names none. The key is dropped if the controller does not run there.
+    pub(super) fn wake(&self, cluster: &str, key: K, priority: Priority) {
+        if let Some(inbox) = self.inbox((self.as_object)(&key).map_or(cluster, Key::cluster)) {
+            inbox.wake(key, priority);
+        }
+    }
+
+    pub(super) fn wake_or_park(&self, cluster: &str, key: K) {
+        let cluster = (self.as_object)(&key).map_or(cluster, Key::cluster).to_owned();
+        let may_open = |cluster: &str| {
+            self.running
+                .get()
+                .is_none_or(|run| run.settings.clusters.includes(cluster) && run.fleet.may_have(cluster))
+        };
+        let mut queues = self.queues.write();
+        if let Some(inbox) = queues.open.get(&cluster) {
+            return inbox.wake(key, Priority::Fresh);
+        }
+        let parked = queues.parked.entry(cluster).or_default();
+        let place = parked.len();
+        parked.entry(key).or_insert(place);
+        queues.parked.retain(|cluster, _| may_open(cluster));
+    }
+
+    pub(super) fn inbox(&self, cluster: &str) -> Option<Arc<Inbox<K>>> {
+        self.queues.read().open.get(cluster).cloned()
+    }
+
+    pub(super) fn open(self: &Arc<Self>, cluster: &str, inbox: Arc<Inbox<K>>) -> OpenQueue<K> {
+        let mut queues = self.queues.write();
+        let mut parked = Vec::from_iter(queues.parked.remove(cluster).unwrap_or_default());
+        parked.sort_by_key(|(_, place)| *place);
+        parked.into_iter().for_each(|(key, _)| inbox.wake(key, Priority::Fresh));
+        queues.open.insert(cluster.to_owned(), inbox.clone());
+        OpenQueue { router: self.clone(), cluster: cluster.to_owned(), inbox }
+    }
+
+    pub(super) fn publish_gauges(&self) {
+        if let Some(running) = self.running.get() {
+            let samples: Vec<_> =
+                self.queues.read().open.values().map(|inbox| inbox.queue.sample()).collect();
+            running.metrics.publish(&samples, running.settings.workers);
+        }
     }
 }
 
 /// A cluster's queue, which receives keys until this is dropped.
-pub(super) struct OpenQueue {
-    router: Arc<Router>,
+pub(super) struct OpenQueue<K> {
+    router: Arc<Router<K>>,
     cluster: String,
-    pub(super) queue: Arc<Queue<Key>>,
+    inbox: Arc<Inbox<K>>,
 }
 
-impl Drop for OpenQueue {
+impl<K> Drop for OpenQueue<K> {
     fn drop(&mut self) {
-        let mut queues = self.router.queues.write();
-        if queues.get(&self.cluster).is_some_and(|queue| Arc::ptr_eq(queue, &self.queue)) {
-            queues.remove(&self.cluster);
+        let open = &mut self.router.queues.write().open;
+        if open.get(&self.cluster).is_some_and(|inbox| Arc::ptr_eq(inbox, &self.inbox)) {
+            open.remove(&self.cluster);
         }
     }
 }

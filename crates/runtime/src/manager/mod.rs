@@ -2,12 +2,12 @@
 
 mod access;
 mod election;
-mod fleet;
+mod launcher;
 mod serve;
 mod supervisor;
 mod tls;
 
-use std::{collections::HashSet, io, net::TcpListener, pin::pin, sync::Arc, time::Duration};
+use std::{io, net::TcpListener, pin::pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
@@ -20,8 +20,8 @@ use self::{
     supervisor::Supervisor,
     tls::Tls,
 };
-pub use self::{election::Election, fleet::Fleet, serve::MetricsEndpoint, tls::Certificate};
-use crate::{Cluster, Controller};
+pub use self::{election::Election, launcher::Launcher, serve::MetricsEndpoint, tls::Certificate};
+use crate::{Cluster, Controller, Fleet, provider::Source};
 
 /// Why a [`Manager`] did not start, or did not stop cleanly.
 #[derive(Debug, thiserror::Error)]
@@ -30,6 +30,18 @@ pub enum ManagerError {
     /// Two controllers have the same name.
     #[error("two controllers are named {0:?}, so their logs and metrics would mix; rename one")]
     DuplicateController(String),
+    /// A controller was built with settings that cannot work.
+    #[error("the controller {name:?} cannot run: {cause}")]
+    #[non_exhaustive]
+    InvalidController {
+        /// Its name.
+        name: String,
+        /// What is wrong, and what to do.
+        cause: String,
+    },
+    /// A controller was launched after the manager had stopped.
+    #[error("the manager has stopped")]
+    Stopped,
     /// The metrics endpoint's certificate cannot be used.
     #[error("the metrics certificate cannot be loaded: {0}")]
     Certificate(String),
@@ -58,11 +70,22 @@ pub enum ManagerError {
 pub struct Manager {
     fleet: Fleet,
     controllers: Vec<Controller>,
+    providers: usize,
+    launcher: Closing,
     registry: Registry,
     probes: Option<TcpListener>,
     metrics: Option<MetricsEndpoint>,
     election: Option<Election>,
     grace: Duration,
+}
+
+/// Stops the controllers however the manager ends, even if someone keeps a launcher.
+struct Closing(Launcher);
+
+impl Drop for Closing {
+    fn drop(&mut self) {
+        self.0.close();
+    }
 }
 
 impl Manager {
@@ -73,6 +96,8 @@ impl Manager {
         Self {
             fleet: Fleet::new(cluster),
             controllers: Vec::new(),
+            providers: 0,
+            launcher: Closing(Launcher::new()),
             registry,
             probes: None,
             metrics: None,
@@ -87,8 +112,15 @@ impl Manager {
         self
     }
 
-    /// Serves `/healthz` and `/readyz`. The process is ready once the local cluster's caches are filled,
-    /// or while it waits to become the leader.
+    /// Keeps the fleet in step with the clusters that a [provider](crate::provider) finds. There may be several.
+    pub fn provider(mut self, provider: impl Into<Source>) -> Self {
+        self.providers += 1;
+        let controller = provider.into().into_controller(self.providers, &self.fleet);
+        self.controller(controller)
+    }
+
+    /// Serves `/healthz` and `/readyz`. The process is ready once the local cluster's caches are filled and
+    /// the providers have listed their clusters, or while it waits to become the leader.
     pub fn probes(mut self, listener: TcpListener) -> Self {
         self.probes = Some(listener);
         self
@@ -117,6 +149,11 @@ impl Manager {
         self.fleet.clone()
     }
 
+    /// The handle through which controllers can be added later.
+    pub fn launcher(&self) -> Launcher {
+        self.launcher.0.clone()
+    }
+
     /// Where to register metrics of your own.
     pub fn registry(&mut self) -> &mut Registry {
         &mut self.registry
@@ -138,19 +175,15 @@ impl Manager {
     ///
     /// As for [`run`](Self::run).
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<(), ManagerError> {
-        let Self { fleet, controllers, registry, probes, metrics, election, grace } = self;
-        let mut names = HashSet::new();
-        if let Some(twin) = controllers.iter().find(|controller| !names.insert(controller.name())) {
-            return Err(ManagerError::DuplicateController(twin.name().to_owned()));
-        }
-        let local = fleet.local.clone();
-        let routers: Vec<_> =
-            controllers.iter().map(|controller| controller.router(local.metrics())).collect();
-        let phase = Arc::new(Mutex::new(Phase::Starting));
+        let Self { fleet, controllers, launcher, registry, probes, metrics, election, grace, .. } = self;
+        controllers.into_iter().try_for_each(|controller| launcher.0.launch(controller))?;
+        let local = fleet.local().clone();
+        let supervisor =
+            Arc::new(Supervisor { launcher: launcher.0.clone(), fleet, phase: Mutex::new(Phase::Starting) });
 
         let mut servers = JoinSet::new();
         if let Some(listener) = probes {
-            servers.spawn(Site::Probes(phase.clone()).serve(listener, None)?);
+            servers.spawn(Site::Probes(supervisor.clone()).serve(listener, None)?);
         }
         if let Some(MetricsEndpoint { listener, certificate, http2 }) = metrics {
             let tls = match certificate {
@@ -159,12 +192,10 @@ impl Manager {
                 }
                 None => None,
             };
-            let guard = tls.is_some().then(|| local.clone());
-            servers.spawn(Site::Metrics { registry, routers: routers.clone(), guard }.serve(listener, tls)?);
+            let site = Site::Metrics { registry, supervisor: supervisor.clone(), guarded: tls.is_some() };
+            servers.spawn(site.serve(listener, tls)?);
         }
 
-        let supervisor =
-            Supervisor { controllers: controllers.into_iter().zip(routers).collect(), fleet, phase };
         let mut shutdown = pin!(shutdown);
         let Some(election) = election else { return work(&supervisor, shutdown, grace).await };
 

@@ -9,7 +9,6 @@ use hyper::{
     service::service_fn,
 };
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use parking_lot::Mutex;
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -19,11 +18,8 @@ use tokio::{
 
 use super::{
     access,
+    supervisor::Supervisor,
     tls::{Certificate, Tls},
-};
-use crate::{
-    Cluster,
-    controller::{Filling, Router},
 };
 
 const MAX_CONNECTIONS: usize = 256;
@@ -60,38 +56,36 @@ impl MetricsEndpoint {
 }
 
 /// What `/readyz` goes by.
+#[derive(Clone, Copy)]
 pub(super) enum Phase {
     Starting,
     /// Another replica leads. Being ready lets a rolling update replace it.
     Standby,
-    Running(Vec<Arc<dyn Filling>>),
+    Running,
     Stopping,
 }
 
 pub(super) enum Site {
-    Probes(Arc<Mutex<Phase>>),
-    Metrics { registry: Registry, routers: Vec<Arc<Router>>, guard: Option<Cluster> },
+    Probes(Arc<Supervisor>),
+    Metrics { registry: Registry, supervisor: Arc<Supervisor>, guarded: bool },
 }
 
 impl Site {
     async fn answer(&self, request: &Request<Incoming>) -> Result<String, (StatusCode, &'static str)> {
-        let not_ready = |why| Err((StatusCode::SERVICE_UNAVAILABLE, why));
         match (self, request.uri().path()) {
             (Self::Probes(_), "/healthz") => Ok("ok".to_owned()),
-            (Self::Probes(phase), "/readyz") => match &*phase.lock() {
-                Phase::Starting => not_ready("starting"),
-                Phase::Running(stores) if !stores.iter().all(|store| store.has_synced()) => {
-                    not_ready("the caches are not filled; the log says why")
-                }
-                Phase::Stopping => not_ready("shutting down"),
-                Phase::Standby | Phase::Running(_) => Ok("ok".to_owned()),
+            (Self::Probes(supervisor), "/readyz") => match supervisor.readiness() {
+                Ok(()) => Ok("ok".to_owned()),
+                Err(why) => Err((StatusCode::SERVICE_UNAVAILABLE, why)),
             },
-            (Self::Metrics { registry, routers, guard }, path @ "/metrics") => {
-                if let Some(cluster) = guard {
+            (Self::Metrics { registry, supervisor, guarded }, path @ "/metrics") => {
+                if *guarded {
                     let refusal = |code: StatusCode| (code, code.canonical_reason().unwrap_or_default());
-                    access::may_get(cluster, request.headers(), path).await.map_err(refusal)?;
+                    access::may_get(supervisor.fleet.local(), request.headers(), path)
+                        .await
+                        .map_err(refusal)?;
                 }
-                routers.iter().for_each(|router| router.publish_gauges());
+                supervisor.publish_gauges();
                 let mut text = String::new();
                 prometheus_text::encode(&mut text, registry)
                     .map_err(|_| (StatusCode::INTERNAL_SERVER_ERROR, "a metric could not be encoded"))?;

@@ -6,53 +6,85 @@ use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
-use super::{Fleet, serve::Phase};
-use crate::{
-    Cluster, Controller,
-    controller::{Lane, Router},
-};
+use super::{Launcher, serve::Phase};
+use crate::{Cluster, Controller, Fleet, FleetChange};
 
+/// A manager's state, shared with its endpoints.
 pub(super) struct Supervisor {
-    pub(super) controllers: Vec<(Controller, Arc<Router>)>,
+    pub(super) launcher: Launcher,
     pub(super) fleet: Fleet,
-    pub(super) phase: Arc<Mutex<Phase>>,
+    pub(super) phase: Mutex<Phase>,
 }
 
 impl Supervisor {
     /// Runs until `stop`, then waits for running passes. Dropping the future cancels them.
     pub(super) async fn run(&self, stop: &CancellationToken) {
-        let spawn =
-            |lanes: Vec<Lane>| lanes.into_iter().map(|lane| lane.run(stop.clone())).collect::<JoinSet<_>>();
-
-        // Only the local cluster counts for readiness: a dead member must not take the operator out of service.
-        let lanes = self.lanes(&self.fleet.local);
-        *self.phase.lock() = Phase::Running(lanes.iter().flat_map(|lane| lane.stores.clone()).collect());
-        let local = spawn(lanes);
-        tracing::info!(controllers = self.controllers.len(), "started");
-
-        let mut running = BTreeMap::<String, (Cluster, JoinSet<()>)>::new();
-        let mut changes = self.fleet.members.subscribe();
-        changes.mark_changed();
-        while let Some(Ok(())) = stop.run_until_cancelled(changes.changed()).await {
-            let members = changes.borrow_and_update().clone();
-            let replaced = |name: &String, (cluster, _): &mut (Cluster, _)| {
-                !members.get(name).is_some_and(|member| member.is(cluster))
-            };
-            let left: Vec<_> = running.extract_if(.., replaced).collect();
-            for (_, (_, mut lanes)) in left {
-                lanes.shutdown().await;
-            }
-            for (name, cluster) in members {
-                running.entry(name).or_insert_with(|| (cluster.clone(), spawn(self.lanes(&cluster))));
+        // The local cluster sorts first, so its queues are open before any member's watch can feed them.
+        let mut clusters = BTreeMap::from([(String::new(), (self.fleet.local().clone(), JoinSet::new()))]);
+        let (mut changes, mut launches) = (self.fleet.changes(), self.launcher.launches());
+        launches.mark_changed();
+        *self.phase.lock() = Phase::Running;
+        tracing::info!(controllers = self.launcher.controllers().len(), "started");
+        loop {
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => break,
+                Ok(()) = launches.changed() => {
+                    let new = self.controllers(false);
+                    clusters.values_mut().for_each(|(cluster, lanes)| self.start(&new, cluster, lanes));
+                }
+                Some(change) = changes.next() => match change {
+                    FleetChange::Joined(cluster) => {
+                        let mut lanes = JoinSet::new();
+                        self.start(&self.controllers(true), &cluster, &mut lanes);
+                        clusters.insert(cluster.name().to_owned(), (cluster, lanes));
+                    }
+                    FleetChange::Left(name) => {
+                        if let Some((_, mut lanes)) = clusters.remove(&name) {
+                            lanes.shutdown().await;
+                        }
+                    }
+                    FleetChange::Updated(_) => {}
+                },
             }
         }
 
-        for mut lanes in running.into_values().map(|(_, lanes)| lanes).chain([local]) {
+        self.launcher.controllers().iter().for_each(|controller| controller.control().stop.cancel());
+        for (_, lanes) in clusters.values_mut() {
             while lanes.join_next().await.is_some() {}
         }
     }
 
-    fn lanes(&self, cluster: &Cluster) -> Vec<Lane> {
-        self.controllers.iter().filter_map(|(controller, router)| controller.lane(router, cluster)).collect()
+    fn controllers(&self, started: bool) -> Vec<Arc<Controller>> {
+        let mut controllers = self.launcher.controllers();
+        controllers.retain(|c| !c.control().stop.is_cancelled() && c.control().has_started() == started);
+        controllers
+    }
+
+    fn start(&self, controllers: &[Arc<Controller>], cluster: &Cluster, lanes: &mut JoinSet<()>) {
+        while lanes.try_join_next().is_some() {}
+        lanes.extend(controllers.iter().flat_map(|c| c.lanes(cluster, &self.fleet)).map(|lane| lane.run));
+    }
+
+    /// Only the local cluster counts: a dead member must not take the operator out of service.
+    pub(super) fn readiness(&self) -> Result<(), &'static str> {
+        let phase = *self.phase.lock();
+        match phase {
+            Phase::Starting => Err("starting"),
+            Phase::Running if !self.launcher.controllers().iter().all(|c| c.control().is_ready()) => {
+                Err("the caches are not filled; the log says why")
+            }
+            Phase::Running if !self.fleet.is_complete() => {
+                Err("the clusters are not listed; the log says why")
+            }
+            Phase::Stopping => Err("shutting down"),
+            Phase::Standby | Phase::Running => Ok(()),
+        }
+    }
+
+    /// Gauges are set only when someone scrapes.
+    pub(super) fn publish_gauges(&self) {
+        self.launcher.controllers().iter().for_each(|controller| controller.publish_gauges());
+        self.fleet.local().metrics().publish_members(&self.fleet.members());
     }
 }

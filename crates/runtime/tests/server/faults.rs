@@ -25,7 +25,7 @@ async fn survives(bench: &Bench, break_watch: impl FnOnce()) {
     log.sees("x=2").await;
     log.sees("y gone").await;
     assert_eq!((log.count("same=1") > 0, log.count("same gone")), (true, 0));
-    assert!(!running.outcome.is_finished());
+    running.shut_down().await.unwrap();
 }
 
 #[tokio::test]

@@ -3,6 +3,14 @@
 
 mod cache;
 mod controller;
+mod events;
+mod examples;
 mod faults;
+mod finalizer;
+mod fleet;
+mod keys;
+mod lifecycle;
 mod manager;
+mod providers;
+mod remote;
 mod support;

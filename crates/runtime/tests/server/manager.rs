@@ -1,14 +1,10 @@
-use std::{net::TcpListener, sync::Arc};
+use std::sync::Arc;
 
 use fairlead_runtime::{
-    Certificate, Clusters, Controller, Election, Manager, ManagerError, MetricsEndpoint, Next, View,
+    Certificate, Controller, Election, Manager, ManagerError, MetricsEndpoint, Next, View,
 };
-use fairlead_testkit::{ControlPlane, Fault, Proxy, Scratch};
-use k8s_openapi::api::{
-    authentication::v1::TokenRequest,
-    coordination::v1::Lease,
-    core::v1::{ConfigMap, ServiceAccount},
-};
+use fairlead_testkit::{Fault, Scratch};
+use k8s_openapi::api::{authentication::v1::TokenRequest, coordination::v1::Lease, core::v1::ServiceAccount};
 use kube::{
     api::PostParams,
     core::{ApiResource, GroupVersionKind},
@@ -17,18 +13,6 @@ use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
 use crate::support::*;
-
-fn listen(scheme: &str) -> (TcpListener, String) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let url = format!("{scheme}://{}", listener.local_addr().unwrap());
-    (listener, url)
-}
-
-async fn get(url: &str, path: &str) -> (u16, String) {
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    let response = client.get(format!("{url}{path}")).send().await.unwrap();
-    (response.status().as_u16(), response.text().await.unwrap())
-}
 
 #[tokio::test]
 async fn readiness_waits_for_the_caches_but_not_for_a_missing_kind() {
@@ -41,7 +25,7 @@ async fn readiness_waits_for_the_caches_but_not_for_a_missing_kind() {
     let controller = Log::default().controller(Controller::of("ready", bench.widgets()).reads(missing));
     let (listener, url) = listen("http");
     let _running =
-        Running::start(Manager::new(bench.cluster.clone()).controller(controller).probes(listener));
+        Operator::start(Manager::new(bench.cluster.clone()).controller(controller).probes(listener));
 
     until("a list that no watch followed", async || bench.lists("widgets"), |lists| *lists > 1).await;
     assert_eq!((get(&url, "/healthz").await.0, get(&url, "/readyz").await.0), (200, 503));
@@ -56,7 +40,7 @@ async fn metrics_have_controller_runtimes_names() {
     let controller = Log::default().controller(Controller::of("counted", bench.widgets()).workers(3));
     let (listener, url) = listen("http");
     let manager = Manager::new(bench.cluster.clone()).controller(controller);
-    let _running = Running::start(manager.metrics(MetricsEndpoint::plain(listener)));
+    let _running = Operator::start(manager.metrics(MetricsEndpoint::plain(listener)));
 
     let success = r#"controller_runtime_reconcile_total{controller="counted",result="success"} 1"#;
     let (_, text) =
@@ -67,6 +51,7 @@ async fn metrics_have_controller_runtimes_names() {
         r#"controller_runtime_reconcile_time_seconds_count{controller="counted"} 1"#,
         r#"workqueue_adds_total{name="counted",controller="counted"} 1"#,
         r#"workqueue_depth{name="counted",controller="counted",priority="-100"} 0"#,
+        r#"rest_client_request_duration_seconds_count{verb="GET",host="127.0.0.1:"#,
         r#"rest_client_requests_total{code="200",method="GET",host="127.0.0.1:"#,
     ] {
         assert!(text.contains(series), "{series} is not in\n{text}");
@@ -87,8 +72,9 @@ async fn secure_metrics_check_the_caller_and_pick_up_a_new_certificate() {
     let first = issue();
     let (listener, url) = listen("https");
     let files = Certificate::Files { certificate: scratch.path("tls.crt"), key: scratch.path("tls.key") };
-    let _running =
-        Running::start(Manager::new(bench.cluster.clone()).metrics(MetricsEndpoint::secure(listener, files)));
+    let _running = Operator::start(
+        Manager::new(bench.cluster.clone()).metrics(MetricsEndpoint::secure(listener, files)),
+    );
 
     let name = &bench.namespace;
     bench
@@ -138,18 +124,18 @@ async fn shutdown_lets_a_pass_finish_but_not_for_ever() {
         });
         let (listener, url) = listen("http");
         let manager = Manager::new(bench.cluster.clone()).controller(controller).probes(listener);
-        let Running { stop, outcome } =
-            Running::start(manager.shutdown_grace(millis(if finishes { 60_000 } else { 100 })));
+        let mut operator =
+            Operator::start(manager.shutdown_grace(millis(if finishes { 60_000 } else { 100 })));
         log.sees("start a").await;
-        drop(stop);
+        operator.stop();
         if finishes {
             until("shutdown to begin", async || get(&url, "/readyz").await.1, |why| why == "shutting down")
                 .await;
             gate.add_permits(1);
-            outcome.await.unwrap().unwrap();
+            operator.ended().await.unwrap();
             assert_eq!(log.lines(), ["start a", "end"]);
         } else {
-            assert!(matches!(outcome.await.unwrap(), Err(ManagerError::ShutdownTimedOut(_))));
+            assert!(matches!(operator.ended().await, Err(ManagerError::ShutdownTimedOut(_))));
         }
     }
 }
@@ -164,11 +150,11 @@ async fn two_controllers_may_not_share_a_name() {
 }
 
 /// Starts a replica, connected through `connection`, that competes in `bench`'s namespace.
-fn replica(bench: &Bench, connection: &Bench, lease_millis: u64) -> (Running, Log) {
+fn replica(bench: &Bench, connection: &Bench, lease_millis: u64) -> (Operator, Log) {
     let log = Log::default();
     let election = Election::new(&bench.namespace, "leader").lease_duration(millis(lease_millis));
     let manager = Manager::new(connection.cluster.clone()).leader_election(election);
-    (Running::start(manager.controller(log.controller(Controller::of("led", bench.widgets())))), log)
+    (Operator::start(manager.controller(log.controller(Controller::of("led", bench.widgets())))), log)
 }
 
 #[tokio::test]
@@ -181,7 +167,7 @@ async fn a_leader_that_is_cut_off_stops_before_the_standby_starts() {
     until("the standby to look twice", async || other.lists("leases/leader"), |reads| *reads > 1).await;
 
     bench.proxy.intercept(|request| request.path.contains("leases").then_some(Fault::Hang));
-    assert!(matches!(leader.outcome.await.unwrap(), Err(ManagerError::LeadershipLost { .. })));
+    assert!(matches!(leader.ended().await, Err(ManagerError::LeadershipLost { .. })));
     assert_eq!(standby_log.lines(), [""; 0]);
     standby_log.sees("a=1").await;
     let lease = bench.api::<Lease>().get("leader").await.unwrap();
@@ -198,38 +184,4 @@ async fn a_leader_that_shuts_down_hands_over_without_waiting_for_expiry() {
     leader.shut_down().await.unwrap();
     let (_next, next_log) = replica(&bench, &other, 3_600_000);
     next_log.sees("a=1").await;
-}
-
-#[tokio::test]
-async fn one_controller_serves_clusters_that_join_hang_and_leave() {
-    let bench = Bench::new().await;
-    let edge = ControlPlane::builder().start().await.unwrap();
-    let (edge_proxy, hung_proxy) = (Proxy::start(&edge).await.unwrap(), Proxy::start(&edge).await.unwrap());
-    hung_proxy.intercept(|_| Some(Fault::Hang));
-    let namespace = &bench.namespace;
-    let manifest = format!(
-        "{{apiVersion: v1, kind: Namespace, metadata: {{name: {namespace}}}}}\n---\n\
-         {{apiVersion: v1, kind: ConfigMap, metadata: {{name: there}}}}"
-    );
-    edge.apply(namespace, &manifest).await.unwrap();
-    bench.put_map(json!({ "name": "here" }), json!({})).await;
-
-    let log = Log::default();
-    let passes = log.clone();
-    let controller = Controller::of("everywhere", bench.maps()).in_clusters(Clusters::All);
-    let manager =
-        Manager::new(bench.cluster.clone()).controller(controller.reconcile(move |_: ConfigMap, context| {
-            passes.push(context.key().to_string());
-            async { Ok(Next::on_change()) }
-        }));
-    let fleet = manager.fleet();
-    fleet.join("a-hung", hung_proxy.config().unwrap()).await.unwrap();
-    let _running = Running::start(manager);
-    log.sees(&format!("{namespace}/here")).await;
-
-    fleet.join("edge", edge_proxy.config().unwrap()).await.unwrap();
-    log.sees(&format!("cluster://edge/{namespace}/there")).await;
-    assert_eq!((fleet.names(), edge_proxy.open_watches()), (vec!["a-hung".to_owned(), "edge".to_owned()], 1));
-    fleet.leave("edge");
-    until("its watch to end", async || edge_proxy.open_watches(), |open| *open == 0).await;
 }

@@ -1,20 +1,31 @@
-use std::{fmt::Debug, sync::Arc, time::Duration};
+use std::{
+    fmt::Debug,
+    io,
+    net::TcpListener,
+    sync::{Arc, LazyLock},
+    time::Duration,
+};
 
-use fairlead_runtime::{Cluster, Controller, Manager, ManagerError, Next, Timeouts, Trigger, View};
-use fairlead_testkit::{ControlPlane, Proxy, eventually};
-use k8s_openapi::api::core::v1::{ConfigMap, Event};
+use fairlead_runtime::{
+    Backoff, Cluster, Context, Controller, Manager, MetricsEndpoint, Next, Objects, Timeouts, Trigger, View,
+    conditions, lifecycle::HasConditions, provider::KubeconfigSecrets,
+};
+pub use fairlead_testkit::Operator;
+use fairlead_testkit::{ControlPlane, Fault, Proxy, eventually};
+use k8s_openapi::{
+    api::core::v1::{ConfigMap, Event},
+    apimachinery::pkg::apis::meta::v1::{Condition, Time},
+};
 use kube::{
     Api, CustomResource, CustomResourceExt,
-    api::{DeleteParams, ListParams},
+    api::{DeleteParams, ListParams, Patch, PatchParams},
 };
 use parking_lot::Mutex;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
-use tokio::{
-    sync::{OnceCell, oneshot},
-    task::JoinHandle,
-};
+use tokio::sync::OnceCell;
+use tracing_subscriber::{filter::Targets, prelude::*};
 
 #[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[kube(group = "example.test", version = "v1", kind = "Widget", namespaced, status = "WidgetStatus")]
@@ -29,9 +40,90 @@ pub struct WidgetStatus {
     pub steps: u32,
 }
 
+#[derive(CustomResource, Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[kube(group = "example.test", version = "v1", kind = "Gadget", namespaced, status = "GadgetStatus")]
+pub struct GadgetSpec {
+    #[serde(default)]
+    pub clusters: Vec<String>,
+    #[serde(default)]
+    pub text: String,
+    pub pause_seconds: Option<u64>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct GadgetStatus {
+    pub conditions: Vec<Condition>,
+    pub observed: Option<i64>,
+    pub next: Option<Time>,
+    pub note: String,
+}
+
+impl HasConditions for Gadget {
+    fn conditions(&mut self) -> &mut Vec<Condition> {
+        &mut self.status.get_or_insert_default().conditions
+    }
+}
+
+impl Gadget {
+    /// `STATUS REASON MESSAGE`, or nothing.
+    pub fn condition(&self, type_: &str) -> String {
+        let found = self.status.as_ref().and_then(|status| conditions::find(&status.conditions, type_));
+        found
+            .map(|c| format!("{} {} {}", c.status, c.reason, c.message).trim().to_owned())
+            .unwrap_or_default()
+    }
+}
+
 pub async fn plane() -> &'static ControlPlane {
-    static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
-    PLANE.get_or_init(async || ControlPlane::builder().crds([Widget::crd()]).start().await.unwrap()).await
+    numbered_plane(0).await
+}
+
+/// Plane 0 is the local cluster of every test, and the others serve as members.
+async fn numbered_plane(number: usize) -> &'static ControlPlane {
+    static PLANES: [OnceCell<ControlPlane>; 3] = [const { OnceCell::const_new() }; 3];
+    LazyLock::force(&LOGS);
+    let start = async || ControlPlane::builder().crds([Widget::crd(), Gadget::crd()]).start().await.unwrap();
+    PLANES[number].get_or_init(start).await
+}
+
+/// Everything that the runtime has logged in any test, at every level.
+pub static LOGS: LazyLock<Log> = LazyLock::new(|| {
+    let log = Log::default();
+    let lines = log.clone();
+    let layer = tracing_subscriber::fmt::layer().with_ansi(false).with_writer(move || lines.clone());
+    let ours = Targets::new()
+        .with_target("fairlead_runtime", tracing::Level::TRACE)
+        .with_target("server", tracing::Level::TRACE);
+    tracing_subscriber::registry().with(layer).with(ours).init();
+    log
+});
+
+impl io::Write for Log {
+    fn write(&mut self, line: &[u8]) -> io::Result<usize> {
+        self.push(String::from_utf8_lossy(line));
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub trait Namespaced:
+    kube::Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>
+    + Clone
+    + Debug
+    + DeserializeOwned
+{
+}
+
+impl<K> Namespaced for K where
+    K: kube::Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>
+        + Clone
+        + Debug
+        + DeserializeOwned
+{
 }
 
 /// A namespace of the shared control plane, and a connection to it through a proxy.
@@ -56,6 +148,95 @@ impl Bench {
         Self { plane, namespace: plane.namespace("runtime").await.unwrap(), proxy, cluster }
     }
 
+    /// The same namespace in another control plane, registered as a member through a proxy of its own.
+    pub async fn member(&self, name: &str, plane: usize) -> Self {
+        let member = self.elsewhere(plane).await;
+        self.register(name, &member).await;
+        member
+    }
+
+    pub async fn elsewhere(&self, plane: usize) -> Self {
+        let (plane, namespace) = (numbered_plane(plane).await, self.namespace.clone());
+        let manifest = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace } });
+        plane.apply("", &manifest.to_string()).await.unwrap();
+        Self {
+            plane,
+            namespace,
+            proxy: Proxy::start(plane).await.unwrap(),
+            cluster: plane.cluster().await.unwrap(),
+        }
+    }
+
+    pub async fn register(&self, name: &str, member: &Self) {
+        self.plane.register(&self.namespace, name, member.proxy.kubeconfig()).await.unwrap();
+    }
+
+    /// A manager whose members are those registered in this namespace.
+    pub fn hub(&self) -> Manager {
+        Manager::new(self.cluster.clone()).provider(KubeconfigSecrets::in_namespace(&self.namespace))
+    }
+
+    /// Accepts connections and never answers.
+    pub fn hang(&self) {
+        self.proxy.intercept(|_| Some(Fault::Hang));
+        self.proxy.stall_watches();
+    }
+
+    pub async fn apply(&self, manifest: Value) {
+        self.plane.apply(&self.namespace, &manifest.to_string()).await.unwrap();
+    }
+
+    pub async fn patch<K: Namespaced>(&self, name: &str, patch: Value) -> K {
+        self.api().patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.unwrap()
+    }
+
+    pub async fn remove<K: Namespaced>(&self, name: &str) {
+        self.api::<K>().delete(name, &DeleteParams::default()).await.unwrap();
+    }
+
+    pub async fn until<K: Namespaced>(&self, name: &str, holds: impl Fn(&K) -> bool) -> K {
+        let read = async || self.api::<K>().get_opt(name).await.unwrap();
+        until(name, read, |object| object.as_ref().is_some_and(&holds)).await.unwrap()
+    }
+
+    pub async fn until_gone<K: Namespaced>(&self, name: &str) {
+        until(
+            &format!("{name} to go"),
+            async || self.api::<K>().get_opt(name).await.unwrap(),
+            Option::is_none,
+        )
+        .await;
+    }
+
+    /// Waits for an Event with this reason whose message has `text`.
+    pub async fn event(&self, reason: &str, text: &str) -> Event {
+        let fits =
+            |e: &Event| e.reason.as_deref() == Some(reason) && e.message.as_ref().unwrap().contains(text);
+        let events = until(text, async || self.events().await, |events| events.iter().any(fits)).await;
+        events.into_iter().find(fits).unwrap()
+    }
+
+    pub fn writes(&self) -> Vec<String> {
+        let writes = self.proxy.requests().into_iter().filter(|request| request.is_write());
+        writes.map(|write| write.path.rsplit(&self.namespace).next().unwrap().to_owned()).collect()
+    }
+
+    pub fn gadgets(&self) -> View<Gadget> {
+        View::all().in_namespace(&self.namespace)
+    }
+
+    pub async fn put_gadget(&self, metadata: Value, spec: Value) {
+        self.apply(
+            json!({ "apiVersion": "example.test/v1", "kind": "Gadget", "metadata": metadata, "spec": spec }),
+        )
+        .await;
+    }
+
+    /// Waits until the Gadget's condition starts with `start`.
+    pub async fn shows(&self, name: &str, type_: &str, start: &str) -> Gadget {
+        self.until(name, |gadget: &Gadget| gadget.condition(type_).starts_with(start)).await
+    }
+
     pub fn widgets(&self) -> View<Widget> {
         View::all().in_namespace(&self.namespace)
     }
@@ -65,10 +246,7 @@ impl Bench {
     }
 
     /// Goes straight to the server, as another process would.
-    pub fn api<K>(&self) -> Api<K>
-    where
-        K: kube::Resource<DynamicType = (), Scope = kube::core::NamespaceResourceScope>,
-    {
+    pub fn api<K: Namespaced>(&self) -> Api<K> {
         Api::namespaced(self.plane.client().unwrap(), &self.namespace)
     }
 
@@ -87,7 +265,7 @@ impl Bench {
     }
 
     pub async fn delete(&self, name: &str) {
-        self.api::<Widget>().delete(name, &DeleteParams::default()).await.unwrap();
+        self.remove::<Widget>(name).await;
     }
 
     pub async fn events(&self) -> Vec<Event> {
@@ -99,32 +277,30 @@ impl Bench {
         requests.iter().filter(|r| r.path.ends_with(plural) && !r.is_watch() && !r.is_write()).count()
     }
 
-    pub fn run(&self, controller: Controller) -> Running {
-        Running::start(Manager::new(self.cluster.clone()).controller(controller))
+    pub fn run(&self, controller: Controller) -> Operator {
+        Operator::start(Manager::new(self.cluster.clone()).controller(controller))
+    }
+
+    pub fn run_with_metrics(&self, controller: Controller) -> (Operator, Metrics) {
+        start_with_metrics(Manager::new(self.cluster.clone()).controller(controller))
+    }
+
+    /// A context, taken from a pass.
+    pub async fn context(&self) -> Context<()> {
+        let (sender, mut receiver) = tokio::sync::mpsc::unbounded_channel();
+        let builder = Controller::of_keys("lender");
+        builder.handle().enqueue(());
+        let _operator = self.run(builder.reconcile(move |(), context| {
+            sender.send(context).ok();
+            async { Ok(Next::on_change()) }
+        }));
+        receiver.recv().await.unwrap()
     }
 
     /// Runs a controller that logs `NAME=SIZE` for each pass and `NAME gone` for each deletion.
-    pub fn run_logger(&self, widgets: impl Into<Trigger<Widget>>) -> (Running, Log) {
+    pub fn run_logger(&self, widgets: impl Into<Trigger<Widget>>) -> (Operator, Log) {
         let log = Log::default();
         (self.run(log.controller(Controller::of("logger", widgets))), log)
-    }
-}
-
-pub struct Running {
-    pub stop: oneshot::Sender<()>,
-    pub outcome: JoinHandle<Result<(), ManagerError>>,
-}
-
-impl Running {
-    /// The manager shuts down when this is dropped.
-    pub fn start(manager: Manager) -> Self {
-        let (stop, stopped) = oneshot::channel();
-        Self { stop, outcome: tokio::spawn(manager.run_until(async { drop(stopped.await) })) }
-    }
-
-    pub async fn shut_down(self) -> Result<(), ManagerError> {
-        drop(self.stop);
-        self.outcome.await.unwrap()
     }
 }
 
@@ -140,6 +316,10 @@ impl Log {
         self.0.lock().clone()
     }
 
+    pub fn mentioning(&self, text: &str) -> Vec<String> {
+        self.0.lock().iter().filter(|line| line.contains(text)).cloned().collect()
+    }
+
     pub fn count(&self, line: &str) -> usize {
         self.0.lock().iter().filter(|logged| *logged == line).count()
     }
@@ -152,7 +332,7 @@ impl Log {
         until(&format!("{line:?} {times} times"), async || self.lines(), |_| self.count(line) >= times).await;
     }
 
-    pub fn controller(&self, builder: fairlead_runtime::ControllerBuilder<Widget>) -> Controller {
+    pub fn controller(&self, builder: fairlead_runtime::ControllerBuilder<Objects<Widget>>) -> Controller {
         let (passes, deletions) = (self.clone(), self.clone());
         let builder = builder.on_deleted(move |context| {
             deletions.push(format!("{} gone", context.key().name()));
@@ -173,6 +353,35 @@ pub async fn until<T: Debug>(what: &str, mut read: impl AsyncFnMut() -> T, holds
     .await
 }
 
+/// A backoff that no test outlasts.
+pub const NEVER: Backoff = Backoff::fixed(Duration::from_secs(3600));
+
 pub fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
+}
+
+pub fn listen(scheme: &str) -> (TcpListener, String) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("{scheme}://{}", listener.local_addr().unwrap());
+    (listener, url)
+}
+
+pub async fn get(url: &str, path: &str) -> (u16, String) {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let response = client.get(format!("{url}{path}")).send().await.unwrap();
+    (response.status().as_u16(), response.text().await.unwrap())
+}
+
+pub struct Metrics(String);
+
+impl Metrics {
+    /// Waits for a scrape that has `text`, and returns it.
+    pub async fn shows(&self, text: &str) -> String {
+        until(text, async || get(&self.0, "/metrics").await.1, |scrape| scrape.contains(text)).await
+    }
+}
+
+pub fn start_with_metrics(manager: Manager) -> (Operator, Metrics) {
+    let (listener, url) = listen("http");
+    (Operator::start(manager.metrics(MetricsEndpoint::plain(listener))), Metrics(url))
 }

@@ -6,7 +6,9 @@ use std::{
     process::Command,
 };
 
+use fairlead_runtime::{Cluster, Timeouts};
 use k8s_openapi::{
+    ByteString,
     api::core::v1::{Namespace, ServiceAccount},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
@@ -17,7 +19,7 @@ use kube::{
     core::{ApiResource, GroupVersionKind, ObjectMeta},
     discovery::{self, Scope},
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::launch::Credentials;
 use crate::{Error, Process, Scratch, free_port, process::last_lines, programs::Program};
@@ -175,6 +177,32 @@ impl ControlPlane {
     /// As for [`config`](Self::config).
     pub fn client(&self) -> Result<Client, Error> {
         Ok(Client::try_from(self.config()?)?)
+    }
+
+    /// A new connection for the administrator, to give to a [`Manager`](fairlead_runtime::Manager).
+    ///
+    /// # Errors
+    ///
+    /// As for [`config`](Self::config).
+    pub async fn cluster(&self) -> Result<Cluster, Error> {
+        Ok(Cluster::connect(self.config()?, Timeouts::default()).await.map_err(io::Error::other)?)
+    }
+
+    /// Stores a kubeconfig file in the Secret `name`, where
+    /// [`KubeconfigSecrets`](fairlead_runtime::provider::KubeconfigSecrets) finds it by default. With another
+    /// plane's or a [`Proxy`](crate::Proxy)'s file, that makes it a member.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be read or the Secret is refused.
+    pub async fn register(&self, namespace: &str, name: &str, kubeconfig: &Path) -> Result<(), Error> {
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": { "name": name, "labels": { "sigs.k8s.io/multicluster-runtime-kubeconfig": "true" } },
+            "data": { "kubeconfig": ByteString(std::fs::read(kubeconfig)?) },
+        });
+        self.apply(namespace, &secret.to_string()).await
     }
 
     /// `kubectl`, pointed at this control plane.

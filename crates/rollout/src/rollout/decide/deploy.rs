@@ -1,7 +1,7 @@
 //! Choosing a release, and carrying its deployment through to a history entry.
 
 use fairlead_api::kuberik::{BakeStatus, Deployment, Release, RolloutStatus, TriggerKind, TriggeredBy, keys};
-use fairlead_runtime::{Event, conditions::find, text::truncate};
+use fairlead_runtime::{Event, conditions::find, names::fingerprint, text::truncate};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::json;
@@ -14,7 +14,6 @@ use super::{
 };
 use crate::{
     COMPONENT,
-    names::fingerprint,
     rollout::targets::{Target, Writes},
 };
 

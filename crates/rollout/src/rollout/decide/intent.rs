@@ -4,7 +4,7 @@ use fairlead_api::kuberik::keys;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::names::fingerprint;
+use fairlead_runtime::names::fingerprint;
 
 /// A deployment that has been decided, as stored in the annotation [`keys::DEPLOYMENT`].
 ///

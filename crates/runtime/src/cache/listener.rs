@@ -1,0 +1,54 @@
+//! How a store tells of its changes.
+
+use std::cell::OnceCell;
+
+use super::{Cached, Store, store::Shared, table::Body};
+use crate::{Key, key::Name};
+
+/// Hears of a store's changes on the watch's task, so it may only queue work.
+pub(crate) trait Listener<V>: Send + Sync {
+    fn changed(&self, notice: &Notice<'_, V>);
+    /// The store can be read again, or has turned out not to be served.
+    fn recovered(&self) {}
+}
+
+/// Keeps a listener subscribed and its store running.
+pub(crate) type Subscription = Box<dyn Send + Sync>;
+
+pub(crate) struct Notice<'a, V: 'static> {
+    pub(crate) key: Key,
+    pub(crate) old: Option<Lazy<'a, V>>,
+    pub(crate) new: Option<Lazy<'a, V>>,
+    /// The object was there before the listener or the store was.
+    pub(crate) initial: bool,
+}
+
+/// A copy that is decoded only if a listener asks, and then once for all of them.
+pub(crate) struct Lazy<'a, V: 'static> {
+    pub(super) store: &'a Shared<V>,
+    pub(super) name: &'a Name,
+    pub(super) body: Body<V>,
+    pub(super) value: OnceCell<Option<V>>,
+}
+
+impl<V: Cached> Lazy<'_, V> {
+    /// `None` if it does not decode.
+    pub(crate) fn value(&self) -> Option<&V> {
+        self.value.get_or_init(|| self.store.value(self.name, &self.body).ok()).as_ref()
+    }
+
+    pub(crate) fn snapshot(&self) -> Snapshot<V> {
+        Snapshot(self.body.clone())
+    }
+}
+
+/// A copy in the store's own compact form, to be decoded later.
+#[derive(Clone)]
+pub(crate) struct Snapshot<V>(Body<V>);
+
+impl<V: Cached> Snapshot<V> {
+    /// `None` if it does not decode.
+    pub(crate) fn value(&self, store: &Store<V>, key: &Key) -> Option<V> {
+        store.0.value(&key.name, &self.0).ok()
+    }
+}

@@ -1,0 +1,77 @@
+//! The client under a cluster, which can be exchanged for one with new credentials.
+
+use std::sync::Arc;
+
+use http::{Uri, header::USER_AGENT};
+use kube::{Client, Config};
+use parking_lot::RwLock;
+
+use crate::{
+    Error,
+    metrics::{Metrics, Requests},
+};
+
+pub(crate) struct Link {
+    pub(super) client: Client,
+    pub(super) requests: Requests,
+    pub(super) server: Server,
+}
+
+/// What tells one cluster from another, as far as a configuration can.
+#[derive(PartialEq)]
+pub(super) struct Server {
+    url: Uri,
+    name: Option<String>,
+    proxy: Option<Uri>,
+    authorities: Option<Vec<Vec<u8>>>,
+}
+
+impl Link {
+    pub(crate) async fn build(mut config: Config, metrics: &Metrics) -> Result<Self, Error> {
+        crate::install_crypto_provider();
+        if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
+            return Err(Error::Invalid("the server's address must start with https:// or http://".into()));
+        }
+        // kube would retry for minutes, writes included, out of sight of the queue's backoff.
+        config.default_retry = false;
+        if !config.headers.iter().any(|(header, _)| header == USER_AGENT) {
+            let agent = concat!("fairlead/", env!("CARGO_PKG_VERSION"));
+            config.headers.push((USER_AGENT, http::HeaderValue::from_static(agent)));
+        }
+        let server = Server {
+            url: config.cluster_url.clone(),
+            name: config.tls_server_name.clone(),
+            proxy: config.proxy_url.clone(),
+            authorities: config.root_cert.clone(),
+        };
+        // Building reads certificates and may run a credential plugin.
+        let client =
+            tokio::task::spawn_blocking(|| Client::try_from(config).map_err(Error::from))
+                .await
+                .map_err(|_| Error::Invalid("the client cannot be built from these settings".into()))??;
+        Ok(Self { client, requests: metrics.requests(&server.url), server })
+    }
+
+    /// When a certificate that a credential plugin issued runs out.
+    pub(crate) fn expiry(&self) -> Option<jiff::Timestamp> {
+        *self.client.valid_until()
+    }
+}
+
+/// A cluster's present link, or why it has none any more.
+#[derive(Clone)]
+pub(super) struct Links(Arc<RwLock<Result<Arc<Link>, Error>>>);
+
+impl Links {
+    pub(super) fn new(first: Link) -> Self {
+        Self(Arc::new(RwLock::new(Ok(Arc::new(first)))))
+    }
+
+    pub(super) fn current(&self) -> Result<Arc<Link>, Error> {
+        self.0.read().clone()
+    }
+
+    pub(super) fn replace(&self, next: Result<Link, Error>) {
+        *self.0.write() = next.map(Arc::new);
+    }
+}

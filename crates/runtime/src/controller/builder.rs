@@ -1,0 +1,214 @@
+//! The settings that every sort of controller has.
+
+use std::{any::Any, sync::Arc, time::Duration};
+
+use futures::{Stream, StreamExt, stream::BoxStream};
+use parking_lot::Mutex;
+
+use super::{
+    Clusters, Context, Controller, Failure, Handle, QueueKey, Settings, Trigger,
+    lane::{Plan, Work},
+    router::{AsObject, Router},
+    wiring::{Place, Wire, Wiring},
+};
+use crate::{Backoff, Cached, Cluster, Key, View, backoff::LONGEST_DELAY, queue::Retries};
+
+pub(super) type OnReport<K> = Arc<dyn Fn(&Failure, &Context<K>) + Send + Sync>;
+
+/// A [`Controller`] that still needs its reconciler. `S` is its sort, and `K` what its queue holds.
+#[must_use]
+pub struct ControllerBuilder<S, K = Key> {
+    pub(crate) sort: S,
+    pub(crate) settings: Settings,
+    pub(super) wires: Vec<(Place, Wire<K>)>,
+    handle: Handle<K>,
+    streams: Vec<BoxStream<'static, K>>,
+    on_report: Option<OnReport<K>>,
+    /// Controllers that run and stop with this one. They are built last, from its final settings.
+    pub(crate) helpers: Vec<Helper>,
+    /// State that every pass can reach through its context.
+    pub(crate) attachments: Vec<Arc<dyn Any + Send + Sync>>,
+    defect: Option<String>,
+}
+
+type Helper = Box<dyn FnOnce(&Settings) -> Controller + Send>;
+
+impl<S, K: QueueKey> ControllerBuilder<S, K> {
+    pub(super) fn new(name: &str, sort: S, as_object: AsObject<K>) -> Self {
+        let settings = Settings {
+            name: name.to_owned(),
+            component: name.to_owned(),
+            clusters: Clusters::Local,
+            workers: 1,
+            timeout: None,
+            resync: Duration::from_secs(10 * 3600),
+            retries: Retries::default(),
+        };
+        let handle = Handle { router: Arc::new(Router::new(as_object)), control: Arc::default() };
+        let (wires, streams, on_report, helpers, attachments, defect) = Default::default();
+        Self { sort, settings, wires, handle, streams, on_report, helpers, attachments, defect }
+    }
+
+    /// Queues the keys that `map` names when a related object in the same cluster changes. It is given both
+    /// the old and the new copy, and for a deletion the last one seen.
+    ///
+    /// `map` runs on the watch's task, so it must be quick. It may [peek](crate::Store::peek) into any view
+    /// that this controller reconciles, watches or [reads](Self::reads).
+    pub fn watches<R, F, Keys>(self, related: impl Into<Trigger<R>>, map: F) -> Self
+    where
+        R: Cached,
+        F: Fn(&R, &Cluster) -> Keys + Send + Sync + 'static,
+        Keys: IntoIterator<Item = K>,
+    {
+        self.wire([Place::Own], related.into(), map)
+    }
+
+    /// As [`watches`](Self::watches), for related objects in other clusters. `map` is given the member concerned:
+    ///
+    /// - [`Clusters::Local`] lets a controller in the members watch the local cluster. `map` is called once
+    ///   for each member.
+    /// - [`Clusters::Members`] lets a local controller watch every member. `map` gets the one where the change
+    ///   happened.
+    pub fn watches_in<R, F, Keys>(self, clusters: Clusters, related: impl Into<Trigger<R>>, map: F) -> Self
+    where
+        R: Cached,
+        F: Fn(&R, &Cluster) -> Keys + Send + Sync + 'static,
+        Keys: IntoIterator<Item = K>,
+    {
+        let places = match clusters {
+            Clusters::Local => vec![Place::Local],
+            Clusters::Members => vec![Place::Members],
+            Clusters::All => vec![Place::Local, Place::Members],
+        };
+        self.wire(places, related.into(), map)
+    }
+
+    fn wire<R, F, Keys>(
+        mut self,
+        places: impl IntoIterator<Item = Place>,
+        related: Trigger<R>,
+        map: F,
+    ) -> Self
+    where
+        R: Cached,
+        F: Fn(&R, &Cluster) -> Keys + Send + Sync + 'static,
+        Keys: IntoIterator<Item = K>,
+    {
+        let map = Arc::new(map);
+        for place in places {
+            let (related, map) = (related.clone(), map.clone());
+            let wire = move |wiring: &mut Wiring<K>| {
+                let (cluster, map) = (wiring.cluster.clone(), map.clone());
+                let watched = if place == Place::Local { wiring.fleet.local() } else { &cluster };
+                let store = watched.store(&related.view);
+                wiring.map(store, &related, move |object| map(object, &cluster).into_iter().collect());
+            };
+            self.wires.push((place, Box::new(wire)));
+        }
+        self
+    }
+
+    /// Fills a view before the first pass and keeps it, without being woken by its changes.
+    pub fn reads<R: Cached>(mut self, view: View<R>) -> Self {
+        let wire = move |wiring: &mut Wiring<K>| wiring.keep(wiring.cluster.store(&view));
+        // First, so that the store exists by the time a mapper looks for it.
+        self.wires.insert(0, (Place::Own, Box::new(wire)));
+        self
+    }
+
+    /// [Queues](Handle::enqueue) each key that a channel, a timer or any other stream yields. The stream is read
+    /// only while the controller runs, so on the leader only.
+    ///
+    /// A tokio channel becomes a stream with `futures::stream::poll_fn(move |cx| receiver.poll_recv(cx))`.
+    pub fn listens_to(mut self, keys: impl Stream<Item = K> + Send + 'static) -> Self {
+        self.streams.push(keys.boxed());
+        self
+    }
+
+    /// Runs in these clusters instead of only the local one.
+    pub fn in_clusters(mut self, clusters: Clusters) -> Self {
+        self.settings.clusters = clusters;
+        self
+    }
+
+    /// How many passes may run at once in each cluster. The default and the minimum is 1.
+    pub fn workers(mut self, workers: usize) -> Self {
+        self.settings.workers = workers.max(1);
+        self
+    }
+
+    /// Cancels and retries a pass that takes longer. There is no limit by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout = Some(timeout);
+        self
+    }
+
+    /// How a failed pass is retried. The default is 5 ms, doubling up to 1000 s.
+    pub fn backoff(mut self, backoff: Backoff) -> Self {
+        self.settings.retries.backoff = backoff;
+        self
+    }
+
+    /// Reconciles everything at least this often, from the cache. The default is 10 hours, the minimum 1 s.
+    /// A controller of events has nothing to resync.
+    pub fn resync(mut self, period: Duration) -> Self {
+        self.settings.resync = period.clamp(Duration::from_secs(1), LONGEST_DELAY);
+        self
+    }
+
+    /// The field manager of its [`Context`]'s writes and the source of its events. The default is its name.
+    pub fn component(mut self, component: &str) -> Self {
+        self.settings.component = component.to_owned();
+        self
+    }
+
+    /// Calls `report`, say to tell an error tracker, when a pass ends in a [reported](Failure::reported)
+    /// failure. The runtime marks panics, failed reads of the object, and a lifecycle's failed status writes.
+    pub fn on_report(mut self, report: impl Fn(&Failure, &Context<K>) + Send + Sync + 'static) -> Self {
+        self.on_report = Some(Arc::new(report));
+        self
+    }
+
+    /// A handle with which to queue keys from outside, wait for the caches, or stop the controller.
+    pub fn handle(&self) -> Handle<K> {
+        self.handle.clone()
+    }
+
+    /// Has the manager refuse the controller, so that the builder's methods need not return errors.
+    pub(crate) fn refuse(&mut self, defect: impl Into<String>) {
+        self.defect.get_or_insert(defect.into());
+    }
+
+    /// `start` gives the work in one cluster, and may add to its wiring.
+    pub(super) fn finish(
+        self,
+        start: impl Fn(&S, &mut Wiring<K>) -> Work<K> + Send + Sync + 'static,
+    ) -> Controller
+    where
+        S: Send + Sync + 'static,
+    {
+        let Self { sort, settings, wires, handle, streams, on_report, helpers, attachments, mut defect } =
+            self;
+        let mut parts = Vec::new();
+        for helper in helpers.into_iter().map(|build| build(&settings)) {
+            helper._stop_when_dropped.disarm();
+            defect = defect.or(helper.defect);
+            parts.extend(helper.parts);
+        }
+        let plan = Plan {
+            settings: Arc::new(settings),
+            router: handle.router,
+            start: Box::new(move |wiring| start(&sort, wiring)),
+            wires,
+            streams: Mutex::new(streams),
+            on_report,
+            attachments: attachments.into(),
+        };
+        Controller {
+            parts: [Box::new(plan) as Box<_>].into_iter().chain(parts).collect(),
+            _stop_when_dropped: handle.control.stop.clone().drop_guard(),
+            control: handle.control,
+            defect,
+        }
+    }
+}

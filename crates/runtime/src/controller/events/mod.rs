@@ -1,0 +1,187 @@
+mod backlog;
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use futures::FutureExt;
+use parking_lot::Mutex;
+use prometheus_client::metrics::counter::Counter;
+
+use self::backlog::{Changes, Turn};
+use super::{
+    Context, Controller, ControllerBuilder, Failure, Next, Trigger,
+    lane::{Resyncs, Work},
+    objects,
+    router::{Backlog, Inbox},
+    wiring::priority,
+};
+use crate::{
+    Cached, Key, Store,
+    cache::{Lazy, Listener, Notice, Snapshot},
+    predicate::Change,
+};
+
+/// What a controller of [`Events`] is told.
+#[derive(Clone, Debug, PartialEq)]
+pub enum ObjectEvent<V> {
+    /// The object is new, or was already there when the controller started.
+    Created(V),
+    /// It was edited.
+    Updated {
+        /// The copy before.
+        old: V,
+        /// The copy after.
+        new: V,
+    },
+    /// It is gone, or has left the view. This is the last copy seen.
+    Deleted(V),
+    /// Its key was queued by a [stream](ControllerBuilder::listens_to), a [handle](crate::Handle), a
+    /// [watch](ControllerBuilder::watches) or a timer. This is the present copy; without one there is no event.
+    Generic(V),
+}
+
+/// The sort of controller that [`Controller::of_events`] builds: its handler gets each change with the copies
+/// from before and after. It suits audit trails and notifications. To keep something in a desired state,
+/// reconcile [objects](Controller::of) instead.
+///
+/// # Guarantees
+///
+/// - One object's events come in order, each after the one before has succeeded or failed for good. A failing
+///   event holds up that object only.
+/// - Events are not merged while the [backlog](ControllerBuilder::backlog) has room.
+///
+/// # Caveats
+///
+/// Events live in memory. Changes while the process is down are missed, and those while a watch was broken
+/// may come as one. A copy that does not decode is passed over.
+pub struct Events<V> {
+    trigger: Trigger<V>,
+    backlog: usize,
+}
+
+impl<V> Events<V> {
+    pub(super) fn new(trigger: Trigger<V>) -> Self {
+        Self { trigger, backlog: 10_000 }
+    }
+}
+
+impl<V: Cached> ControllerBuilder<Events<V>> {
+    /// How many changes may wait in each cluster behind another of the same object. The default is 10,000.
+    ///
+    /// Past that, a change is merged with the last that waits for its object: two updates become one, and an
+    /// object that came and went is never mentioned. This is logged and counted.
+    pub fn backlog(mut self, changes: usize) -> Self {
+        self.sort.backlog = changes;
+        self
+    }
+
+    /// Completes the controller with the function that is given each event.
+    pub fn on_event<F, Fut>(self, handle: F) -> Controller
+    where
+        F: Fn(ObjectEvent<V>, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        let (handle, name) = (Arc::new(handle), self.settings.name.clone());
+        self.finish(move |events, wiring| {
+            let store = wiring.cluster.store(&events.trigger.view);
+            let changes = Arc::new(Mutex::new(Changes::new(events.backlog)));
+            let _ = wiring.home.backlog.set(changes.clone());
+            let recorder = Recorder {
+                controller: name.clone(),
+                trigger: events.trigger.clone(),
+                changes: changes.clone(),
+                inbox: wiring.home.clone(),
+                last_readable: Mutex::default(),
+                merged: wiring.cluster.metrics().merged_events(&name),
+                has_warned: AtomicBool::new(false),
+            };
+            wiring.listen(store.clone(), Arc::new(recorder));
+            let (handle, trigger) = (handle.clone(), events.trigger.clone());
+            let pass = move |context: Context| {
+                let (handle, store, trigger) = (handle.clone(), store.clone(), trigger.clone());
+                let turn = changes.lock().begin(context.key());
+                async move {
+                    if let Some(event) = event(turn, &store, &trigger, context.key()).await? {
+                        handle(event, context).await?;
+                    }
+                    Ok(Next::on_change())
+                }
+                .boxed()
+            };
+            Work { pass: Box::new(pass), resync: Resyncs::Never }
+        })
+    }
+}
+
+async fn event<V: Cached>(
+    turn: Turn<Snapshot<V>>,
+    store: &Store<V>,
+    trigger: &Trigger<V>,
+    key: &Key,
+) -> Result<Option<ObjectEvent<V>>, Failure> {
+    let Turn::Change { old, new } = turn else {
+        let object = objects::read(store, key).await?;
+        return Ok(object.filter(|object| trigger.judge(&Change::Created(object))).map(ObjectEvent::Generic));
+    };
+    Ok(match [old, new].map(|copy| copy?.value(store, key)) {
+        [None, Some(new)] => Some(ObjectEvent::Created(new)),
+        [Some(old), Some(new)] => Some(ObjectEvent::Updated { old, new }),
+        [Some(old), None] => Some(ObjectEvent::Deleted(old)),
+        [None, None] => None,
+    })
+}
+
+/// Puts a store's changes in the backlog.
+struct Recorder<V> {
+    controller: String,
+    trigger: Trigger<V>,
+    changes: Arc<Mutex<Changes<Key, Snapshot<V>>>>,
+    inbox: Arc<Inbox<Key>>,
+    /// For objects whose present copy does not decode.
+    last_readable: Mutex<HashMap<Key, Snapshot<V>>>,
+    merged: Counter,
+    has_warned: AtomicBool,
+}
+
+impl<V: Cached> Listener<V> for Recorder<V> {
+    fn changed(&self, notice: &Notice<'_, V>) {
+        let readable =
+            |copy: &Option<Lazy<'_, V>>| copy.as_ref().filter(|c| c.value().is_some()).map(Lazy::snapshot);
+        let stranded = self.last_readable.lock().remove(&notice.key);
+        let (old, new) = (readable(&notice.old).or(stranded), readable(&notice.new));
+        if new.is_none() && notice.new.is_some() {
+            return self.last_readable.lock().extend(old.map(|old| (notice.key.clone(), old)));
+        }
+        if (old.is_none() && new.is_none()) || !self.trigger.passes(notice) {
+            return;
+        }
+        let pushed = self.changes.lock().push(&notice.key, old, new);
+        if pushed.was_merged {
+            self.merged.inc();
+            if !self.has_warned.swap(true, Ordering::Relaxed) {
+                tracing::warn!(
+                    controller = self.controller,
+                    "the backlog is full, so events are being merged"
+                );
+            }
+        }
+        if pushed.needs_pass {
+            self.inbox.add(notice.key.clone(), priority(notice));
+        }
+    }
+}
+
+impl<V: Cached> Backlog<Key> for Mutex<Changes<Key, Snapshot<V>>> {
+    fn woken(&self, key: &Key) -> bool {
+        self.lock().push_generic(key)
+    }
+
+    fn settled(&self, key: &Key) -> bool {
+        self.lock().finish(key)
+    }
+}

@@ -1,0 +1,149 @@
+//! Finalizers, written so that no other controller's is ever dropped or brought back.
+
+use std::{
+    ops::ControlFlow::{Break, Continue},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::FutureExt;
+use kube::{Resource, ResourceExt};
+use serde_json::{Value, json};
+
+use super::{Context, ControllerBuilder, Failure, Flow, Next, Objects, Progress};
+use crate::{Cached, Error, View, names::is_qualified_name, predicate::Change};
+
+/// Nothing may ever change an object that is being deleted, so a terminal failure must not end its clean-up.
+const SLOW_RETRY: Duration = Duration::from_secs(300);
+
+impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
+    /// Holds a finalizer on every object, and runs `finalize` in place of the reconciler once the object is
+    /// being deleted. For several in order, use a [`lifecycle`](crate::lifecycle).
+    ///
+    /// # Guarantees
+    ///
+    /// - The reconciler never sees an object that lacks the finalizer or is being deleted.
+    /// - The finalizer is removed only after `finalize` says it is [done](Progress::done). After a crash it may
+    ///   run again.
+    /// - No predicate can hide the deletion, and a terminal failure is tried again every five minutes.
+    ///
+    /// # Caveats
+    ///
+    /// An object keeps the finalizer when it stops matching the view's selectors or its cluster leaves the fleet.
+    pub fn finalizer<F, Fut>(mut self, name: &str, finalize: F) -> Self
+    where
+        F: Fn(V, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Progress, Failure>> + Send + 'static,
+    {
+        if self.sort.finalizer.is_some() {
+            self.refuse("it has two finalizers; give each to a subroutine of a lifecycle");
+        }
+        let names = [name.to_owned()];
+        self.will_finalize(names.to_vec());
+        let shared = Arc::new((self.sort.trigger.view.clone(), names, finalize));
+        self.sort.finalizer = Some(Arc::new(move |object, context| {
+            let shared = shared.clone();
+            async move { hold(&shared.0, &shared.1, &shared.2, object, context).await }.boxed()
+        }));
+        self
+    }
+
+    /// Checks the names, and makes sure that the deletion of an object with one of them is seen.
+    pub(crate) fn will_finalize(&mut self, names: Vec<String>) {
+        if let Some(name) = names.iter().find(|name| !name.contains('/') || !is_qualified_name(name)) {
+            self.refuse(format!("{name:?} is not a valid finalizer; write it like example.com/clean-up"));
+        }
+        self.always_on_deletion(move |finalizer| names.iter().any(|name| name == finalizer));
+    }
+
+    pub(crate) fn always_on_deletion(&mut self, is_ours: impl Fn(&str) -> bool + Send + Sync + 'static) {
+        self.sort.trigger.always(move |change| {
+            let held =
+                |object: &V| is_deleting(object) && object.finalizers().iter().any(|name| is_ours(name));
+            match change {
+                Change::Created(object) => held(object),
+                Change::Updated { old, new } => held(new) && !is_deleting(*old),
+                Change::Deleted(_) => false,
+            }
+        });
+    }
+}
+
+async fn hold<V, F, Fut>(
+    view: &View<V>,
+    names: &[String],
+    finalize: &F,
+    object: Option<V>,
+    context: Context,
+) -> Flow<V>
+where
+    V: Cached + Resource,
+    F: Fn(V, Context) -> Fut,
+    Fut: Future<Output = Result<Progress, Failure>>,
+{
+    let Some(object) = object else { return Ok(Continue(None)) };
+    if !is_deleting(&object) {
+        return Ok(match add(&context, view, &object, names).await {
+            Err(error) if error.is_not_found() => Break(Next::with_backoff()),
+            held => Continue(Some(held?)),
+        });
+    }
+    if names.iter().any(|name| object.finalizers().contains(name)) {
+        let outcome = finalize(object.clone(), context.clone()).await;
+        let progress = outcome.inspect_err(|failure| keep_trying(failure, &context))?;
+        if !progress.is_done() {
+            return Ok(Break(progress.next));
+        }
+        remove(&context, view, &object, names).await?;
+    }
+    Ok(Break(Next::on_change()))
+}
+
+pub(crate) fn is_deleting(object: &impl Resource) -> bool {
+    object.meta().deletion_timestamp.is_some()
+}
+
+pub(crate) fn keep_trying(failure: &Failure, context: &Context) {
+    if failure.is_terminal() {
+        context.wake_after(SLOW_RETRY);
+    }
+}
+
+/// Adds those that are missing, in one write. A conflict is passed on, since the object may need none now.
+pub(crate) async fn add<V: Cached + Resource>(
+    context: &Context,
+    view: &View<V>,
+    object: &V,
+    names: &[String],
+) -> Result<V, Error> {
+    let mut finalizers = object.finalizers().to_vec();
+    for name in names {
+        if !finalizers.contains(name) {
+            finalizers.push(name.clone());
+        }
+    }
+    match patch(object, finalizers) {
+        Some(patch) => context.send(view, object, None, patch).await,
+        None => Ok(object.clone()),
+    }
+}
+
+/// Returns the object as it is afterwards, or `None` if it was gone already.
+pub(crate) async fn remove<V: Cached + Resource>(
+    context: &Context,
+    view: &View<V>,
+    object: &V,
+    names: &[String],
+) -> Result<Option<V>, Error> {
+    let without = |object: &V| {
+        Ok(patch(object, object.finalizers().iter().filter(|name| !names.contains(name)).cloned().collect()))
+    };
+    match context.rewrite(view, object, None, without).await {
+        Err(error) if error.is_not_found() => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+fn patch(object: &impl Resource, finalizers: Vec<String>) -> Option<Value> {
+    (object.finalizers() != finalizers).then(|| json!({ "metadata": { "finalizers": finalizers } }))
+}

@@ -1,0 +1,95 @@
+use std::sync::{Arc, Weak};
+
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use super::{QueueKey, router::Router, wiring::Filling};
+use crate::{Error, Key};
+
+/// Reaches a controller from outside. See [`ControllerBuilder::handle`](crate::ControllerBuilder::handle).
+/// Dropping it changes nothing.
+#[derive(Clone)]
+pub struct Handle<K = Key> {
+    pub(super) router: Arc<Router<K>>,
+    pub(super) control: Arc<Control>,
+}
+
+impl<K: QueueKey> Handle<K> {
+    /// Queues a key, without waiting. A key queued before the controller starts is kept until then.
+    ///
+    /// An object's [`Key`] goes to its own cluster's queue, and a key of your own to the local cluster's.
+    pub fn enqueue(&self, key: K) {
+        self.enqueue_in("", key);
+    }
+
+    /// As [`enqueue`](Self::enqueue), with a key of your own going to a member's queue. It is dropped if the
+    /// fleet has no such member.
+    pub fn enqueue_in(&self, cluster: &str, key: K) {
+        if !self.control.stop.is_cancelled() {
+            self.router.wake_or_park(cluster, key);
+        }
+    }
+
+    /// Waits until the controller runs and its caches of the local cluster are filled.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotServed`] if a kind is not installed, or a 503 if its API is down. The controller keeps
+    /// waiting for that kind unless you [stop](Self::stop) it. [`Error::Invalid`] if it has stopped.
+    pub async fn synced(&self) -> Result<(), Error> {
+        let synced = async {
+            let stores = self.control.stores.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;
+            let mut outcome = Ok(());
+            for store in stores {
+                let store = store.upgrade()?;
+                store.synced().await;
+                outcome = outcome.and(store.last_outcome().unwrap_or(Ok(())));
+            }
+            Some(outcome)
+        };
+        let outcome = self.control.stop.run_until_cancelled(synced).await.flatten();
+        outcome.unwrap_or_else(|| Err(Error::Invalid("the controller has stopped".into())))
+    }
+
+    /// Has the controller start no more passes, in any cluster. Those that are running may finish.
+    pub fn stop(&self) {
+        self.control.stop.cancel();
+    }
+
+    /// Waits until the controller has stopped, its passes have ended and its name is free again.
+    pub async fn stopped(&self) {
+        self.control.stop.cancelled().await;
+        self.control.lanes.closed().await;
+    }
+}
+
+/// Where a controller stands in its life.
+#[derive(Default)]
+pub(crate) struct Control {
+    pub(crate) stop: CancellationToken,
+    /// Each running lane holds a receiver.
+    pub(super) lanes: watch::Sender<()>,
+    /// Its stores of the local cluster, once it has started.
+    stores: watch::Sender<Option<Vec<Weak<dyn Filling>>>>,
+}
+
+impl Control {
+    pub(super) fn started<'a>(&self, stores: impl Iterator<Item = &'a Arc<dyn Filling>>) {
+        self.stores.send_replace(Some(stores.map(Arc::downgrade).collect()));
+    }
+
+    pub(crate) fn has_started(&self) -> bool {
+        self.stores.borrow().is_some()
+    }
+
+    pub(crate) fn has_ended(&self) -> bool {
+        self.stop.is_cancelled() && self.lanes.is_closed()
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        let filled = |stores: &Vec<Weak<dyn Filling>>| {
+            stores.iter().filter_map(Weak::upgrade).all(|store| store.has_synced())
+        };
+        self.stop.is_cancelled() || self.stores.borrow().as_ref().is_some_and(filled)
+    }
+}

@@ -1,0 +1,155 @@
+use std::{ops::ControlFlow, sync::Arc};
+
+use futures::{FutureExt, future::BoxFuture};
+use kube::Resource;
+
+use super::{
+    Context, Controller, ControllerBuilder, Failure, Next, Trigger,
+    lane::{Resyncs, Work},
+    router::Inbox,
+    wiring::{Place, Wiring, priority},
+};
+use crate::{
+    Cached, Error, Key, Store,
+    cache::{Listener, Notice},
+    key::Name,
+    queue::Priority,
+};
+
+/// Goes on with the object as it is now, or with `None` as gone, or else ends the pass.
+pub(crate) type Flow<V> = Result<ControlFlow<Next, Option<V>>, Failure>;
+type Stage<V> = Arc<dyn Fn(Option<V>, Context) -> BoxFuture<'static, Flow<V>> + Send + Sync>;
+type OnDeleted = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
+
+/// The sort of controller that [`Controller::of`] builds: it brings each object of a view to its desired state.
+pub struct Objects<V> {
+    pub(crate) trigger: Trigger<V>,
+    /// What the runtime does with an object, in order, before the finalizer and the reconciler get it.
+    pub(crate) stages: Vec<Stage<V>>,
+    pub(crate) finalizer: Option<Stage<V>>,
+    on_deleted: Option<OnDeleted>,
+}
+
+impl<V> Objects<V> {
+    pub(super) fn new(trigger: Trigger<V>) -> Self {
+        Self { trigger, stages: Vec::new(), finalizer: None, on_deleted: None }
+    }
+}
+
+impl<V: Cached> ControllerBuilder<Objects<V>> {
+    /// Reconciles an object when one of its children changes: an object whose controller owner reference
+    /// names its group, kind and name. When a child changes hands, both owners are reconciled.
+    ///
+    /// The child may belong to an earlier owner of that name, so compare the UID before acting on it.
+    pub fn owns<C: Cached + Resource>(mut self, children: impl Into<Trigger<C>>) -> Self {
+        let (children, owners) = (children.into(), self.sort.trigger.view.clone());
+        let wire = move |wiring: &mut Wiring<Key>| {
+            let cluster = wiring.cluster.clone();
+            let (objects, owner_kind) = (cluster.store(&owners).peek(), owners.scope().resource.clone());
+            wiring.map(cluster.store(&children.view), &children, move |child: &C| {
+                let owners = child.meta().owner_references.iter().flatten().filter(|owner| {
+                    let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
+                    owner.controller == Some(true)
+                        && owner.kind == owner_kind.kind
+                        && group == owner_kind.group
+                });
+                // A reference does not say whether its owner is namespaced, but only one of the two can exist.
+                let places = [child.meta().namespace.as_deref(), None];
+                let names =
+                    owners.flat_map(|owner| places.map(|namespace| Name::new(namespace, &owner.name)));
+                names.filter(|name| objects.contains(name)).map(|name| cluster.key_of(&name)).collect()
+            });
+        };
+        self.wires.push((Place::Own, Box::new(wire)));
+        self
+    }
+
+    /// Runs in place of the reconciler when a queued object is no longer there.
+    ///
+    /// It misses deletions while the process is down, and objects that are created again at once, so it suits
+    /// state in memory. Anything else needs a [finalizer](Self::finalizer) or an owner reference.
+    pub fn on_deleted<F, Fut>(mut self, on_deleted: F) -> Self
+    where
+        F: Fn(Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<(), Failure>> + Send + 'static,
+    {
+        self.sort.on_deleted = Some(Arc::new(move |context| on_deleted(context).boxed()));
+        self
+    }
+
+    /// Completes the controller with the function that brings one object to its desired state.
+    ///
+    /// Without a [finalizer](Self::finalizer) it also gets objects that are being deleted.
+    pub fn reconcile<F, Fut>(self, reconcile: F) -> Controller
+    where
+        F: Fn(V, Context) -> Fut + Send + Sync + 'static,
+        Fut: Future<Output = Result<Next, Failure>> + Send + 'static,
+    {
+        let Objects { stages, finalizer, on_deleted, .. } = &self.sort;
+        let stages = stages.iter().chain(finalizer).cloned().collect();
+        let steps = Arc::new(Steps { stages, reconcile, on_deleted: on_deleted.clone() });
+        self.finish(move |objects, wiring| {
+            let store = wiring.cluster.store(&objects.trigger.view);
+            let own = Arc::new(Own { trigger: objects.trigger.clone(), inbox: wiring.home.clone() });
+            wiring.listen(store.clone(), own.clone());
+            let (reader, steps) = (store.peek(), steps.clone());
+            let queue_all = move || {
+                for key in reader.keys(None).into_iter().filter(|key| own.trigger.admits(&reader, key)) {
+                    own.inbox.wake(key, Priority::Background);
+                }
+            };
+            let pass = move |context| steps.clone().run(store.clone(), context).boxed();
+            Work { pass: Box::new(pass), resync: Resyncs::By(Box::new(queue_all)) }
+        })
+    }
+}
+
+/// Queues the changed object itself.
+struct Own<V> {
+    trigger: Trigger<V>,
+    inbox: Arc<Inbox<Key>>,
+}
+
+impl<V: Cached> Listener<V> for Own<V> {
+    fn changed(&self, notice: &Notice<'_, V>) {
+        if self.trigger.passes(notice) {
+            self.inbox.wake(notice.key.clone(), priority(notice));
+        }
+    }
+}
+
+struct Steps<V, F> {
+    stages: Vec<Stage<V>>,
+    reconcile: F,
+    on_deleted: Option<OnDeleted>,
+}
+
+impl<V, F, Fut> Steps<V, F>
+where
+    V: Cached,
+    F: Fn(V, Context) -> Fut + Send + Sync,
+    Fut: Future<Output = Result<Next, Failure>> + Send,
+{
+    async fn run(self: Arc<Self>, store: Store<V>, context: Context) -> Result<Next, Failure> {
+        let mut object = read(&store, context.key()).await?;
+        for stage in &self.stages {
+            match stage(object, context.clone()).await? {
+                ControlFlow::Continue(next) => object = next,
+                ControlFlow::Break(next) => return Ok(next),
+            }
+        }
+        match (object, &self.on_deleted) {
+            (Some(object), _) => (self.reconcile)(object, context).await,
+            (None, Some(on_deleted)) => on_deleted(context).await.map(|()| Next::on_change()),
+            (None, None) => Ok(Next::on_change()),
+        }
+    }
+}
+
+pub(super) async fn read<V: Cached>(store: &Store<V>, key: &Key) -> Result<Option<V>, Failure> {
+    match store.fresh().await {
+        Ok(reader) => reader.get_named(&key.name).map_err(|object| Failure::terminal(object).reported()),
+        Err(Error::NotServed(_)) => Ok(None),
+        Err(error) => Err(Failure::from(error).reported()),
+    }
+}

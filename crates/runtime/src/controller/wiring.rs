@@ -1,0 +1,142 @@
+//! How the changes in a controller's stores become keys in its queues.
+
+use std::{collections::HashSet, sync::Arc};
+
+use futures::{FutureExt, future::BoxFuture};
+use tokio::sync::Notify;
+
+use super::{
+    QueueKey, Trigger,
+    router::{Inbox, Router},
+};
+use crate::{
+    Cached, Cluster, Error, Fleet, Store,
+    cache::{Listener, Notice, Subscription},
+    queue::Priority,
+};
+
+/// Where a related view is watched.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Place {
+    /// In each cluster that the controller runs in.
+    Own,
+    /// In the local cluster, once for each cluster that the controller runs in.
+    Local,
+    /// In each member.
+    Members,
+}
+
+pub(super) type Wire<K> = Box<dyn Fn(&mut Wiring<K>) + Send + Sync>;
+
+/// A store of any type, as far as starting up cares.
+pub(crate) trait Filling: Send + Sync {
+    fn tried(&self) -> BoxFuture<'_, ()>;
+    fn synced(&self) -> BoxFuture<'_, ()>;
+    fn has_synced(&self) -> bool;
+    fn last_outcome(&self) -> Option<Result<(), Error>>;
+}
+
+impl<V: Cached> Filling for Store<V> {
+    fn tried(&self) -> BoxFuture<'_, ()> {
+        Store::tried(self).boxed()
+    }
+
+    fn synced(&self) -> BoxFuture<'_, ()> {
+        Store::synced(self).boxed()
+    }
+
+    fn has_synced(&self) -> bool {
+        Store::has_synced(self)
+    }
+
+    fn last_outcome(&self) -> Option<Result<(), Error>> {
+        Store::last_outcome(self)
+    }
+}
+
+/// One controller's stores and subscriptions for one cluster.
+pub(super) struct Wiring<K> {
+    pub(super) cluster: Cluster,
+    pub(super) fleet: Fleet,
+    pub(super) router: Arc<Router<K>>,
+    /// The queue for keys that name no cluster: this cluster's, or the local one if it only watches here.
+    pub(super) home: Arc<Inbox<K>>,
+    pub(super) resync: Arc<Resync>,
+    pub(super) stores: Vec<Arc<dyn Filling>>,
+    pub(super) subscriptions: Vec<Subscription>,
+    /// Each maps every object of a related view again.
+    pub(super) replays: Vec<Box<dyn Fn() + Send + Sync>>,
+}
+
+impl<K: QueueKey> Wiring<K> {
+    pub(super) fn keep<V: Cached>(&mut self, store: Store<V>) {
+        self.subscriptions.push(store.listen(self.resync.clone()));
+        self.stores.push(Arc::new(store));
+    }
+
+    pub(super) fn listen<V: Cached>(&mut self, store: Store<V>, listener: Arc<dyn Listener<V>>) {
+        self.subscriptions.push(store.replay_and_listen(listener));
+        self.keep(store);
+    }
+
+    pub(super) fn map<V: Cached>(
+        &mut self,
+        store: Store<V>,
+        trigger: &Trigger<V>,
+        map: impl Fn(&V) -> Vec<K> + Send + Sync + 'static,
+    ) {
+        let (router, home, resync) = (self.router.clone(), self.home.clone(), self.resync.clone());
+        let mapped: Arc<dyn Listener<V>> =
+            Arc::new(Mapped { trigger: trigger.clone(), map, router, home, resync });
+        self.listen(store.clone(), mapped.clone());
+        self.replays.push(Box::new(move || store.replay(&mapped)));
+    }
+}
+
+/// Asks for all of a lane's work to be queued. Requests that come together count as one.
+#[derive(Default)]
+pub(super) struct Resync(pub(super) Notify);
+
+impl<V> Listener<V> for Resync {
+    fn changed(&self, _: &Notice<'_, V>) {}
+
+    fn recovered(&self) {
+        self.0.notify_one();
+    }
+}
+
+pub(super) fn priority<V>(notice: &Notice<'_, V>) -> Priority {
+    if notice.initial { Priority::Background } else { Priority::Fresh }
+}
+
+struct Mapped<V, K, F> {
+    trigger: Trigger<V>,
+    map: F,
+    router: Arc<Router<K>>,
+    home: Arc<Inbox<K>>,
+    resync: Arc<Resync>,
+}
+
+impl<V: Cached, K: QueueKey, F: Fn(&V) -> Vec<K> + Send + Sync> Listener<V> for Mapped<V, K, F> {
+    fn changed(&self, notice: &Notice<'_, V>) {
+        if !self.trigger.passes(notice) {
+            return;
+        }
+        // Both copies are mapped, so that whoever loses the object is woken as well as whoever gains it.
+        let mut keys = Vec::new();
+        for copy in notice.old.iter().chain(&notice.new) {
+            match copy.value() {
+                Some(value) => keys.extend((self.map)(value)),
+                None if notice.initial => {}
+                None => self.resync.0.notify_one(),
+            }
+        }
+        let mut woken = HashSet::new();
+        for key in keys.iter().filter(|key| woken.insert(*key)) {
+            match (self.router.as_object)(key) {
+                Some(_) => self.router.wake("", key.clone(), priority(notice)),
+                None => self.home.wake(key.clone(), priority(notice)),
+            }
+        }
+    }
+}

@@ -1,0 +1,80 @@
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use crate::{Cluster, Error, Health, conditions::Stamp};
+
+/// A cluster of the [`Fleet`](crate::Fleet), whether or not it could be connected.
+#[derive(Clone, Debug)]
+pub struct Member {
+    name: Arc<str>,
+    found: Instant,
+    pub(super) cluster: Option<Cluster>,
+    pub(super) problem: Option<Error>,
+    /// `None` if it joined directly.
+    pub(super) provider: Option<Arc<str>>,
+    pub(super) ticket: u64,
+    /// Counts changes of its health and its problem.
+    pub(super) revision: u64,
+}
+
+impl Member {
+    pub(super) fn new(name: Arc<str>, provider: Option<Arc<str>>) -> Self {
+        Self { name, found: Instant::now(), cluster: None, problem: None, provider, ticket: 0, revision: 0 }
+    }
+
+    /// Its name, which is never empty.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its client and cache.
+    ///
+    /// # Errors
+    ///
+    /// If it has not had a usable kubeconfig yet.
+    pub fn cluster(&self) -> Result<Cluster, Error> {
+        let connecting = || Error::Unreachable("its client is still being set up".into());
+        self.cluster.clone().ok_or_else(|| self.problem.clone().unwrap_or_else(connecting))
+    }
+
+    /// The health of the connection in use.
+    pub fn health(&self) -> Health {
+        match (&self.cluster, &self.problem) {
+            (Some(cluster), _) => cluster.health(),
+            (None, Some(problem)) => Health::Unhealthy(problem.clone()),
+            (None, None) => Health::Connecting,
+        }
+    }
+
+    /// Why its newest kubeconfig is not in use. An earlier one stays in use meanwhile.
+    pub fn problem(&self) -> Option<&Error> {
+        self.problem.as_ref()
+    }
+
+    /// Sums up its [problem](Self::problem) and [health](Self::health) in a condition. The reason is
+    /// `Connected`, `Connecting`, `KubeconfigRefused`, `Unauthorized` or `Unreachable`.
+    pub fn set_condition(&self, conditions: &mut Vec<Condition>, type_: &str, stamp: Stamp) {
+        let (status, reason, message) = match (&self.problem, self.health()) {
+            (Some(problem), _) => (Some(false), "KubeconfigRefused", problem.to_string()),
+            (None, Health::Healthy) => (Some(true), "Connected", String::new()),
+            (None, Health::Connecting) => (None, "Connecting", String::new()),
+            (None, Health::Unhealthy(error)) => {
+                let reason = if error.code() == Some(401) { "Unauthorized" } else { "Unreachable" };
+                (Some(false), reason, error.to_string())
+            }
+        };
+        stamp.set(conditions, type_, status, reason, &message);
+    }
+
+    pub(crate) fn age(&self) -> Duration {
+        self.found.elapsed()
+    }
+
+    pub(super) fn was_tried(&self) -> bool {
+        self.cluster.is_some() || self.problem.is_some()
+    }
+}

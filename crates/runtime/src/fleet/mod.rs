@@ -1,0 +1,281 @@
+//! The set of clusters that a manager works in.
+
+mod changes;
+mod member;
+pub mod provider;
+
+use std::{
+    collections::BTreeMap,
+    fmt,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use kube::Config;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+
+pub use self::{
+    changes::{FleetChange, FleetChanges},
+    member::Member,
+};
+use crate::{Cluster, Error, cluster::Link};
+
+/// The clusters that a [`Manager`](crate::Manager) works in besides its own. Clones share the set, which
+/// may change before and while the manager runs.
+///
+/// Members come from [providers](crate::provider), or [join](Self::join) directly. Inside a reconciler, prefer
+/// [`Context::members`](crate::Context::members) and [`Context::in_cluster`](crate::Context::in_cluster),
+/// which wake it when the answer changes.
+///
+/// # Guarantees
+///
+/// - New credentials for the same address and certificate authority take effect in place. Caches, queues and
+///   running passes stay, the watches reconnect, and every object is reconciled again. Any other change of
+///   configuration counts as leaving and joining.
+/// - Requests to a member that is [unreachable](crate::Health) fail at once.
+/// - When a member leaves, its watches stop, its queued work and metric series are dropped, and its running
+///   passes are cancelled. Its objects do not count as deleted.
+#[derive(Clone)]
+pub struct Fleet(Arc<Shared>);
+
+struct Shared {
+    local: Cluster,
+    roster: watch::Sender<Arc<Roster>>,
+    observers: Mutex<Vec<Weak<dyn Observer>>>,
+    tickets: AtomicU64,
+}
+
+/// The fleet at one moment.
+#[derive(Clone, Default)]
+pub(crate) struct Roster {
+    pub(crate) members: BTreeMap<Arc<str>, Member>,
+    /// Providers that have yet to list their clusters, each with its last failure.
+    unlisted: BTreeMap<Arc<str>, Option<Error>>,
+}
+
+/// Hears of changes on the task that made them, so it may only queue work.
+pub(crate) trait Observer: Send + Sync {
+    /// `None` stands for any member.
+    fn changed(&self, member: Option<&str>);
+}
+
+/// The right to connect one member. It ends when the member is claimed again or leaves, so that a slow
+/// attempt can neither bring a member back nor displace its replacement.
+struct Claim {
+    name: Arc<str>,
+    ticket: u64,
+}
+
+/// Long enough to build a client, and too short for a hung credential plugin to matter.
+const CONNECTING: Duration = Duration::from_secs(1);
+
+impl Fleet {
+    pub(crate) fn new(local: Cluster) -> Self {
+        let (roster, observers, tickets) = Default::default();
+        Self(Arc::new(Shared { local, roster, observers, tickets }))
+    }
+
+    /// Adds a member, or gives one a new configuration. Controllers start in it without waiting for an answer.
+    ///
+    /// `config` is trusted: it may run programs and read files.
+    ///
+    /// # Errors
+    ///
+    /// If the name is empty or belongs to a provider, or the credentials cannot be loaded. The set is then
+    /// unchanged.
+    pub async fn join(&self, name: &str, config: Config) -> Result<Cluster, Error> {
+        let link = Link::build(config, self.0.local.metrics()).await?;
+        self.admit(&self.claim(name, None)?, link).ok_or_else(|| Error::UnknownCluster(name.to_owned()))
+    }
+
+    /// Removes a member that [joined](Self::join), and returns whether there was one.
+    pub fn leave(&self, name: &str) -> bool {
+        self.release(name, None)
+    }
+
+    /// A member, or for the empty name the local cluster.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::UnknownCluster`], or the reason that the member has no connection.
+    pub fn get(&self, name: &str) -> Result<Cluster, Error> {
+        if name.is_empty() {
+            return Ok(self.0.local.clone());
+        }
+        self.roster().members.get(name).ok_or_else(|| Error::UnknownCluster(name.to_owned()))?.cluster()
+    }
+
+    /// The members known so far, sorted by name.
+    pub fn members(&self) -> Vec<Member> {
+        self.roster().members.values().cloned().collect()
+    }
+
+    /// Reports every present member as having joined, and then every change.
+    pub fn changes(&self) -> FleetChanges {
+        FleetChanges::new(self.0.roster.subscribe())
+    }
+
+    pub(crate) fn local(&self) -> &Cluster {
+        &self.0.local
+    }
+
+    pub(crate) fn id(&self) -> usize {
+        Arc::as_ptr(&self.0).addr()
+    }
+
+    pub(crate) fn observe(&self, observer: Weak<dyn Observer>) {
+        let mut observers = self.0.observers.lock();
+        observers.retain(|observer| observer.strong_count() > 0);
+        observers.push(observer);
+    }
+
+    /// Whether every provider has listed its clusters, so that an absence means something.
+    pub(crate) fn is_complete(&self) -> bool {
+        self.roster().unlisted.is_empty()
+    }
+
+    pub(crate) fn may_have(&self, name: &str) -> bool {
+        let roster = self.roster();
+        name.is_empty() || roster.members.contains_key(name) || !roster.unlisted.is_empty()
+    }
+
+    /// Waits until the fleet is [complete](Self::is_complete), unless a provider is known to be failing.
+    pub(crate) async fn complete(&self) -> Result<Arc<Roster>, Error> {
+        let decided =
+            |roster: &Roster| roster.unlisted.is_empty() || roster.unlisted.values().any(Option::is_some);
+        let roster = self.wait_for(self.0.local.timeouts().catch_up, decided).await;
+        match roster.unlisted.values().flatten().next() {
+            Some(failure) => Err(failure.clone()),
+            None if roster.unlisted.is_empty() => Ok(roster),
+            None => Err(Error::Behind("the fleet's members".into())),
+        }
+    }
+
+    /// As [`get`](Self::get), but it does not take a member that is still being found for a missing one.
+    pub(crate) async fn find(&self, name: &str) -> Result<Cluster, Error> {
+        if let Err(Error::UnknownCluster(_)) = self.get(name) {
+            self.complete().await?;
+        }
+        self.wait_for(CONNECTING, |roster| roster.members.get(name).is_none_or(Member::was_tried)).await;
+        self.get(name)
+    }
+
+    async fn wait_for(&self, patience: Duration, holds: impl Fn(&Roster) -> bool) -> Arc<Roster> {
+        let mut roster = self.0.roster.subscribe();
+        let _ = tokio::time::timeout(patience, roster.wait_for(|roster| holds(roster))).await;
+        self.roster()
+    }
+
+    fn roster(&self) -> Arc<Roster> {
+        self.0.roster.borrow().clone()
+    }
+
+    /// Applies `edit`, which returns whether it changed anything that others can see.
+    fn edit(&self, member: Option<&str>, edit: impl FnOnce(&mut Roster) -> bool) -> bool {
+        let changed = self.0.roster.send_if_modified(|roster| edit(Arc::make_mut(roster)));
+        if changed {
+            let observers = self.0.observers.lock().clone();
+            observers.iter().filter_map(Weak::upgrade).for_each(|observer| observer.changed(member));
+        }
+        changed
+    }
+
+    fn edit_claimed(&self, claim: &Claim, edit: impl FnOnce(&mut Member) -> bool) -> bool {
+        self.edit(Some(&claim.name), |roster| {
+            let Some(member) = roster.members.get_mut(&claim.name) else { return false };
+            let changed = member.ticket == claim.ticket && edit(member);
+            member.revision += u64::from(changed);
+            changed
+        })
+    }
+
+    fn claim(&self, name: &str, provider: Option<&Arc<str>>) -> Result<Claim, Error> {
+        if name.is_empty() {
+            return Err(Error::Invalid(
+                "a member needs a name, since the empty one means the local cluster".into(),
+            ));
+        }
+        let claim = Claim { name: name.into(), ticket: self.0.tickets.fetch_add(1, Ordering::Relaxed) };
+        let mut holder = None;
+        self.edit(Some(name), |roster| {
+            let new = !roster.members.contains_key(name);
+            let member = roster.members.entry(claim.name.clone());
+            let member = member.or_insert_with(|| Member::new(claim.name.clone(), provider.cloned()));
+            if member.provider.as_ref() == provider {
+                member.ticket = claim.ticket;
+            } else {
+                holder = Some(member.provider.as_deref().unwrap_or("Fleet::join").to_owned());
+            }
+            new
+        });
+        match holder {
+            Some(holder) => Err(Error::Invalid(format!(
+                "the name {name:?} already belongs to a cluster from {holder}; rename one, or set a prefix"
+            ))),
+            None => Ok(claim),
+        }
+    }
+
+    /// `None` if the claim has ended.
+    fn admit(&self, claim: &Claim, link: Link) -> Option<Cluster> {
+        let mut admitted = None;
+        self.edit_claimed(claim, |member| {
+            let cluster = match member.cluster.take() {
+                Some(cluster) if cluster.is_served_by(&link) => {
+                    tracing::info!(cluster = cluster.name(), "the cluster has new credentials");
+                    cluster.relink(link);
+                    cluster
+                }
+                replaced => {
+                    replaced.inspect(Cluster::close);
+                    tracing::info!(cluster = &*claim.name, "the cluster joined");
+                    self.0.local.sibling(&claim.name, link, self.on_health_change(&claim.name))
+                }
+            };
+            (member.cluster, member.problem, admitted) = (Some(cluster.clone()), None, Some(cluster));
+            true
+        });
+        admitted
+    }
+
+    fn on_health_change(&self, name: &Arc<str>) -> Box<dyn Fn() + Send + Sync> {
+        let (fleet, name) = (Arc::downgrade(&self.0), name.clone());
+        Box::new(move || {
+            if let Some(fleet) = fleet.upgrade().map(Self) {
+                let revise = |member: &mut Member| member.revision += 1;
+                fleet.edit(Some(&name), |roster| roster.members.get_mut(&name).map(revise).is_some());
+            }
+        })
+    }
+
+    /// Notes why the member's newest configuration is not in use. Returns whether that is news.
+    fn refuse(&self, claim: &Claim, problem: &Error) -> bool {
+        self.edit_claimed(claim, |member| {
+            member
+                .problem
+                .replace(problem.clone())
+                .is_none_or(|known| known.to_string() != problem.to_string())
+        })
+    }
+
+    fn release(&self, name: &str, provider: Option<&Arc<str>>) -> bool {
+        self.edit(Some(name), |roster| {
+            let held = roster.members.get(name).is_some_and(|member| member.provider.as_ref() == provider);
+            if held && let Some(cluster) = roster.members.remove(name).and_then(|member| member.cluster) {
+                tracing::info!(cluster = name, "the cluster left");
+                cluster.close();
+            }
+            held
+        })
+    }
+}
+
+impl fmt::Debug for Fleet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.roster().members.keys()).finish()
+    }
+}

@@ -1,0 +1,171 @@
+//! Keeps a fleet in step with what one provider finds.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use kube::Config;
+use tokio::{
+    sync::Mutex,
+    task::{JoinSet, spawn_blocking},
+    time::{sleep, timeout},
+};
+
+use super::{Candidate, Source};
+use crate::{
+    Backoff, Context, Controller, Error, Event, Failure, Fleet, Next, cluster::Link, fleet::Claim, kubeconfig,
+};
+
+/// A provider that is mended should not leave the fleet waiting for long.
+const LISTING_BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(200), Duration::from_secs(30));
+
+struct Keeper {
+    name: Arc<str>,
+    source: Source,
+    fleet: Fleet,
+    kept: HashMap<String, Kept>,
+}
+
+struct Kept {
+    candidate: Candidate,
+    /// The one task that connects it, which stops when dropped. `None` while its name is taken.
+    owner: Option<JoinSet<()>>,
+}
+
+impl Source {
+    /// `position` tells providers of one type apart.
+    pub(crate) fn into_controller(self, position: usize, fleet: &Fleet) -> Controller {
+        let name: Arc<str> = format!("{}-{position}", self.kind).into();
+        fleet.edit(None, |roster| roster.unlisted.insert(name.clone(), None).is_none());
+        let builder = Controller::of_keys(&name).backoff(LISTING_BACKOFF);
+        builder.handle().enqueue(());
+        let keeper =
+            Arc::new(Mutex::new(Keeper { name, source: self, fleet: fleet.clone(), kept: HashMap::new() }));
+        builder.reconcile(move |(), context| {
+            let keeper = keeper.clone();
+            async move { keeper.lock().await.sync(&context).await }
+        })
+    }
+}
+
+impl Keeper {
+    async fn sync(&mut self, context: &Context<()>) -> Result<Next, Failure> {
+        let mut found = Vec::new();
+        let listed = self.source.provider.list(&mut found, context).await;
+        let found = by_name(found, &self.source.prefix);
+        if listed.is_ok() {
+            for (name, _) in self.kept.extract_if(|name, _| !found.contains_key(name)) {
+                self.fleet.release(&name, Some(&self.name));
+            }
+        }
+        for (name, candidate) in found {
+            self.keep(name, candidate, context);
+        }
+        self.fleet.edit(None, |roster| match (&listed, roster.unlisted.get_mut(&self.name)) {
+            (Ok(()), _) => roster.unlisted.remove(&self.name).is_some(),
+            (Err(failure), Some(known)) => {
+                let error = Error::Invalid(format!("{} cannot list its clusters: {failure}", self.name));
+                known.replace(error).is_none()
+            }
+            (Err(_), None) => false,
+        });
+        listed.map(|()| Next::on_change())
+    }
+
+    fn keep(&mut self, name: String, candidate: Candidate, context: &Context<()>) {
+        let unchanged = self.kept.get(&name).filter(|kept| kept.candidate == candidate);
+        if unchanged.is_some_and(|kept| kept.owner.is_some()) {
+            return;
+        }
+        let claim = || self.fleet.claim(&name, Some(&self.name));
+        // The second try closes the gap in which the name could come free unheard.
+        let claimed = claim().or_else(|_| {
+            context.follow_fleet(Some(&name));
+            claim()
+        });
+        let owner = match claimed {
+            Ok(claim) => {
+                let mut owner = JoinSet::new();
+                owner.spawn(connect(self.fleet.clone(), claim, candidate.clone(), self.source.backoff));
+                Some(owner)
+            }
+            Err(_) if unchanged.is_some() => None,
+            Err(error) => {
+                report(&self.fleet, &name, &candidate, &error);
+                None
+            }
+        };
+        self.kept.insert(name, Kept { candidate, owner });
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        for name in self.kept.keys() {
+            self.fleet.release(name, Some(&self.name));
+        }
+    }
+}
+
+/// Picking one of two namesakes could send a cluster's work to another.
+fn by_name(found: Vec<Candidate>, prefix: &str) -> BTreeMap<String, Candidate> {
+    let mut named = BTreeMap::<_, Candidate>::new();
+    for candidate in found {
+        let first = named.entry(format!("{prefix}{}", candidate.name)).or_insert_with(|| candidate.clone());
+        if *first != candidate {
+            first.kubeconfig = Err("the provider found two clusters of this name; rename one".into());
+        }
+    }
+    named
+}
+
+async fn connect(fleet: Fleet, claim: Claim, candidate: Candidate, backoff: Backoff) {
+    let (patience, mut failures) = (fleet.local().timeouts().request, 0);
+    loop {
+        let built = timeout(patience, link(&fleet, candidate.clone())).await.unwrap_or_else(|_| {
+            Err(Error::Invalid(format!("the credentials were not loaded within {patience:?}")))
+        });
+        let pause = match built {
+            Ok(link) => {
+                let expiry = link.expiry();
+                let (Some(_), Some(expiry)) = (fleet.admit(&claim, link), expiry) else { return };
+                failures = 0;
+                let left = Duration::try_from(Timestamp::now().duration_until(expiry)).unwrap_or_default();
+                (left / 10 * 9).max(Duration::from_secs(10))
+            }
+            Err(error) => {
+                if fleet.refuse(&claim, &error) {
+                    report(&fleet, &claim.name, &candidate, &error);
+                }
+                if backoff.gives_up(failures) {
+                    return;
+                }
+                failures = failures.saturating_add(1);
+                backoff.delay(failures - 1)
+            }
+        };
+        sleep(pause).await;
+    }
+}
+
+async fn link(fleet: &Fleet, Candidate { kubeconfig, trusted, .. }: Candidate) -> Result<Link, Error> {
+    let text = kubeconfig.map_err(Error::Invalid)?;
+    let load = move || {
+        let kubeconfig = kubeconfig::narrow(&kubeconfig::parse(&text)?, None)?;
+        Ok::<_, Error>(Config::try_from(if trusted { kubeconfig } else { kubeconfig::vet(kubeconfig)? })?)
+    };
+    let config =
+        spawn_blocking(load).await.map_err(|_| Error::Invalid("the kubeconfig is not valid".into()))??;
+    Link::build(config, fleet.local().metrics()).await
+}
+
+fn report(fleet: &Fleet, name: &str, candidate: &Candidate, error: &Error) {
+    tracing::warn!(cluster = name, %error, "the cluster's kubeconfig is not in use");
+    if let Some(subject) = &candidate.subject {
+        let event = Event::warning("KubeconfigRefused", format!("Cluster {name}: {error}"));
+        fleet.local().record_later((**subject).clone(), event);
+    }
+}

@@ -1,0 +1,187 @@
+//! Reads kubeconfigs that may be broken or come from a stranger. No error quotes their contents.
+
+use kube::config::{Kubeconfig, KubeconfigError};
+
+use crate::Error;
+
+/// Reads YAML or JSON in UTF-8, or in UTF-16 with a byte-order mark as PowerShell writes it.
+pub(crate) fn parse(bytes: &[u8]) -> Result<Kubeconfig, Error> {
+    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
+        String::from_utf16(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
+    };
+    let text = match bytes {
+        [0xFF, 0xFE, units @ ..] => utf16(units, u16::from_le_bytes),
+        [0xFE, 0xFF, units @ ..] => utf16(units, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, text @ ..] | text => String::from_utf8(text.to_vec()).ok(),
+    };
+    Ok(Kubeconfig::from_yaml(&text.ok_or_else(|| invalid("is not text"))?)?)
+}
+
+/// Only the named context, with its cluster and user. Without a name it is the current or the only one.
+pub(crate) fn narrow(whole: &Kubeconfig, context: Option<&str>) -> Result<Kubeconfig, Error> {
+    let name = context.or(whole.current_context.as_deref()).filter(|name| !name.is_empty());
+    let named = match (name, &whole.contexts[..]) {
+        (_, []) => Err("has no context"),
+        (Some(name), all) => {
+            all.iter().find(|named| named.name == name).ok_or("lacks the context that current-context names")
+        }
+        (None, [only]) => Ok(only),
+        (None, _) => Err("has several contexts; choose one with current-context"),
+    };
+    let named = named.map_err(invalid)?;
+    let context = named.context.clone().unwrap_or_default();
+    let cluster = whole.clusters.iter().find(|cluster| cluster.name == context.cluster);
+    let user = whole.auth_infos.iter().find(|user| Some(&user.name) == context.user.as_ref());
+    if user.is_none() && context.user.is_some_and(|user| !user.is_empty()) {
+        return Err(invalid("lacks the user that its context names"));
+    }
+    let mut narrowed = Kubeconfig {
+        current_context: Some(named.name.clone()),
+        contexts: vec![named.clone()],
+        clusters: cluster.into_iter().cloned().collect(),
+        auth_infos: user.into_iter().cloned().collect(),
+        ..Kubeconfig::default()
+    };
+    // Go's tools write an unset path as an empty one.
+    for (_, path, _) in paths(&mut narrowed) {
+        path.take_if(|path| path.is_empty());
+    }
+    Ok(narrowed)
+}
+
+/// Refuses a kubeconfig that would run a program or read a file on this machine.
+pub(crate) fn vet(mut kubeconfig: Kubeconfig) -> Result<Kubeconfig, Error> {
+    let refuse = |field, effect, remedy| {
+        Err(invalid(&format!("is refused because its field {field} would {effect}; {remedy} instead")))
+    };
+    for user in kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()) {
+        for (field, set) in [("exec", user.exec.is_some()), ("auth-provider", user.auth_provider.is_some())] {
+            if set {
+                return refuse(field, "run a program", "give it a token or a client certificate");
+            }
+        }
+    }
+    if let Some((field, _, remedy)) = paths(&mut kubeconfig).find(|(_, path, _)| path.is_some()) {
+        return refuse(field, "read a local file", remedy);
+    }
+    Ok(kubeconfig)
+}
+
+/// Every field that holds a path, with its name and what to do without it.
+fn paths(
+    kubeconfig: &mut Kubeconfig,
+) -> impl Iterator<Item = (&'static str, &mut Option<String>, &'static str)> {
+    let clusters = kubeconfig.clusters.iter_mut().filter_map(|named| named.cluster.as_mut()).map(|cluster| {
+        ("certificate-authority", &mut cluster.certificate_authority, "use certificate-authority-data")
+    });
+    let users = kubeconfig.auth_infos.iter_mut().filter_map(|named| named.auth_info.as_mut());
+    clusters.chain(users.flat_map(|user| {
+        [
+            ("tokenFile", &mut user.token_file, "use token"),
+            ("client-certificate", &mut user.client_certificate, "use client-certificate-data"),
+            ("client-key", &mut user.client_key, "use client-key-data"),
+        ]
+    }))
+}
+
+fn invalid(problem: &str) -> Error {
+    Error::Invalid(format!("the kubeconfig {problem}"))
+}
+
+impl From<KubeconfigError> for Error {
+    /// Says what is wrong without kube's quotations from the kubeconfig, which may hold a token.
+    fn from(error: KubeconfigError) -> Self {
+        use KubeconfigError::*;
+        use kube::config::LoadDataError::ReadFile;
+        invalid(&match error {
+            ReadConfig(cause, _) => format!("cannot be read: {cause}"),
+            Parse(cause) => {
+                let place =
+                    cause.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+                format!("is not valid{}", place.unwrap_or_default())
+            }
+            LoadCertificateAuthority(ReadFile(cause, path))
+            | LoadClientCertificate(ReadFile(cause, path))
+            | LoadClientKey(ReadFile(cause, path)) => {
+                format!("names {}, which cannot be read: {cause}", path.display())
+            }
+            LoadCertificateAuthority(_) | ParseCertificates(_) => {
+                "has a certificate-authority-data that is not PEM in base64".into()
+            }
+            LoadClientCertificate(_) | LoadClientKey(_) => {
+                "needs both client-certificate-data and client-key-data, as PEM in base64".into()
+            }
+            CurrentContextNotSet | LoadContext(_) => "lacks the chosen context".into(),
+            LoadClusterOfContext(_) => "lacks the cluster that its context names".into(),
+            MissingClusterUrl | ParseClusterUrl(_) => "has no valid server address".into(),
+            other => format!("cannot be used: {other}"),
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kube::Config;
+
+    use super::*;
+
+    fn text(cluster: &str, user: &str) -> String {
+        format!(
+            "contexts: [{{name: c, context: {{cluster: k, user: u}}}}]\n\
+             clusters: [{{name: k, cluster: {{server: 'https://127.0.0.1:1', {cluster}}}}}]\n\
+             users:\n- {{name: u, user: {{{user}}}}}\n- {{name: unused, user: {{exec: {{command: canary}}}}}}\n"
+        )
+    }
+
+    fn load(bytes: &[u8]) -> Result<Config, String> {
+        let load = || Ok::<_, Error>(Config::try_from(vet(narrow(&parse(bytes)?, None)?)?)?);
+        load().map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn every_field_that_runs_a_program_or_reads_a_file_is_refused_by_name() {
+        for (field, cluster, user) in [
+            ("exec", "", "token: canary, exec: {command: canary}"),
+            ("auth-provider", "", "auth-provider: {name: gcp, config: {cmd-path: canary}}"),
+            ("tokenFile", "", "tokenFile: /canary"),
+            ("client-certificate", "", "client-certificate: /canary"),
+            ("client-key", "", "client-key: /canary"),
+            ("certificate-authority", "certificate-authority: /canary", "token: canary"),
+        ] {
+            let error = load(text(cluster, user).as_bytes()).unwrap_err();
+            assert!(
+                error.contains(&format!("its field {field} would")) && !error.contains("canary"),
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn it_is_read_as_editors_and_shells_save_it() {
+        let plain = text("certificate-authority: ''", "token: t, tokenFile: '', exec: null");
+        let marked = format!("\u{feff}# saved on Windows\n{plain}").replace('\n', "\r\n");
+        let utf16 = |unit: fn(u16) -> [u8; 2]| marked.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+        for bytes in
+            [plain.clone().into(), marked.clone().into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)]
+        {
+            assert!(load(&bytes).unwrap().auth_info.token.is_some());
+        }
+    }
+
+    #[test]
+    fn an_error_says_what_is_wrong_and_quotes_nothing() {
+        for (kubeconfig, problem) in [
+            (String::new(), "has no context"),
+            ("users: canary".into(), "is not valid at line 1"),
+            (text("", "") + "current-context: canary", "lacks the context"),
+            (text("", "").replace("cluster: k", "cluster: canary"), "lacks the cluster"),
+            (text("", "").replace("user: u", "user: canary"), "lacks the user"),
+            (text("", "").replace("contexts: [", "contexts: [{name: canary}, "), "several contexts"),
+            (text("certificate-authority-data: canary!", ""), "not PEM in base64"),
+            (text("", "").replace("https://", "canary canary"), "no valid server address"),
+        ] {
+            let error = load(kubeconfig.as_bytes()).unwrap_err();
+            assert!(error.contains(problem) && !error.contains("canary"), "{error}");
+        }
+    }
+}

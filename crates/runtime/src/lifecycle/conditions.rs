@@ -1,0 +1,146 @@
+//! The conditions that follow from how a pass went. No I/O.
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::Resource;
+
+use crate::{
+    conditions::{Stamp, find},
+    predicate::{Change, spec_or_metadata_changed},
+};
+
+const READY: &str = "Ready";
+
+/// A kind whose status has conditions. See [`Lifecycle::conditions`](super::Lifecycle::conditions).
+pub trait HasConditions {
+    /// The list, which is created if the object has no status yet.
+    fn conditions(&mut self) -> &mut Vec<Condition>;
+}
+
+/// How one subroutine fared.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Verdict {
+    Done,
+    Waiting(String),
+    Failed(String),
+    NotReached,
+}
+
+pub(super) fn type_of(step: &str, deleting: bool) -> String {
+    format!("{step}_{}", if deleting { "Finalize" } else { READY })
+}
+
+/// Returns whether the object is new to us.
+pub(super) fn introduce(
+    list: &mut Vec<Condition>,
+    stamp: Stamp,
+    steps: impl Iterator<Item = String>,
+) -> bool {
+    let new = find(list, READY).is_none();
+    for type_ in [READY.to_owned()].into_iter().chain(steps.map(|step| type_of(&step, false))).filter(|_| new)
+    {
+        stamp.set(list, &type_, None, "Processing", "");
+    }
+    new
+}
+
+/// `failure` is the text of whatever failed the pass.
+pub(super) fn record(
+    list: &mut Vec<Condition>,
+    stamp: Stamp,
+    deleting: bool,
+    steps: &[(&str, Verdict)],
+    failure: Option<&str>,
+) {
+    let (mut waits, mut failure) = (Vec::new(), failure.map(str::to_owned));
+    for (step, verdict) in steps {
+        let type_ = type_of(step, deleting);
+        match verdict {
+            Verdict::Done => stamp.set(list, &type_, true, "Complete", ""),
+            Verdict::Waiting(reason) => {
+                stamp.set(list, &type_, None, "Processing", reason);
+                waits.push(format!("{step}: {reason}"));
+            }
+            Verdict::Failed(cause) => {
+                stamp.set(list, &type_, false, "Error", cause);
+                failure = Some(format!("{step}: {cause}"));
+            }
+            Verdict::NotReached if deleting => {}
+            Verdict::NotReached => stamp.set(list, &type_, None, "Processing", "An earlier step failed"),
+        }
+    }
+    match failure {
+        Some(failure) => stamp.set(list, READY, false, "Error", &failure),
+        None if deleting => stamp.set(list, READY, false, "Finalizing", &waits.join("; ")),
+        None if waits.is_empty() => stamp.set(list, READY, true, "Complete", ""),
+        None => stamp.set(list, READY, false, "Processing", &waits.join("; ")),
+    }
+}
+
+/// Whether the change is the status write of a failed pass. If it woke the controller, a failure whose text
+/// differs each time would never back off.
+pub(super) fn only_records_failure<K: Clone + Resource>(
+    change: &Change<'_, K>,
+    list: fn(&mut K) -> &mut Vec<Condition>,
+) -> bool {
+    let Change::Updated { old, new } = change else { return false };
+    let ready = |object: &K| find(list(&mut object.clone()), READY).cloned();
+    new.meta().generation.is_some()
+        && !spec_or_metadata_changed(change)
+        && ready(new).is_some_and(|now| now.reason == "Error" && Some(now) != ready(old))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Verdict::*, *};
+
+    fn after(
+        list: &mut Vec<Condition>,
+        deleting: bool,
+        steps: &[(&str, Verdict)],
+        failure: Option<&str>,
+    ) -> Vec<String> {
+        record(list, Stamp::new(Some(4), jiff::Timestamp::UNIX_EPOCH), deleting, steps, failure);
+        assert!(list.iter().all(|condition| condition.observed_generation == Some(4)));
+        list.iter()
+            .map(|c| format!("{} {} {} {}", c.type_, c.status, c.reason, c.message).trim().to_owned())
+            .collect()
+    }
+
+    #[test]
+    fn a_step_that_waits_or_is_not_reached_does_not_keep_its_old_success() {
+        let list = &mut Vec::new();
+        assert_eq!(
+            after(list, false, &[("A", Done), ("B", Done)], None),
+            ["A_Ready True Complete", "B_Ready True Complete", "Ready True Complete"]
+        );
+        assert_eq!(
+            after(list, false, &[("A", Waiting("DNS".into())), ("B", Done)], None),
+            ["A_Ready Unknown Processing DNS", "B_Ready True Complete", "Ready False Processing A: DNS"]
+        );
+        assert_eq!(
+            after(list, false, &[("A", Failed("no".into())), ("B", NotReached)], Some("no")),
+            [
+                "A_Ready False Error no",
+                "B_Ready Unknown Processing An earlier step failed",
+                "Ready False Error A: no"
+            ]
+        );
+    }
+
+    #[test]
+    fn deletion_reports_only_what_ran() {
+        assert_eq!(
+            after(
+                &mut Vec::new(),
+                true,
+                &[("C", Done), ("B", Waiting("disk".into())), ("A", NotReached)],
+                None
+            ),
+            [
+                "C_Finalize True Complete",
+                "B_Finalize Unknown Processing disk",
+                "Ready False Finalizing B: disk"
+            ]
+        );
+    }
+}

@@ -1,0 +1,252 @@
+//! One pass of a lifecycle.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use kube::{Resource, ResourceExt};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tracing::Instrument;
+
+use super::{
+    Lifecycle, Pass,
+    conditions::{self, Verdict},
+    subroutine::Step,
+};
+use crate::{
+    Backoff, Cached, Context, Error, Failure, Next, View,
+    conditions::Stamp,
+    controller::{
+        finalizer::{self, is_deleting},
+        to_json,
+    },
+    merge_patch,
+};
+
+/// What the subroutines put in the status may be lost unless it is stored by this pass.
+const STATUS_WRITES: Backoff =
+    Backoff::doubling(Duration::from_millis(50), Duration::from_secs(1)).attempts(3);
+
+pub(super) struct Runner<K, S> {
+    pub(super) controller: String,
+    pub(super) view: View<K>,
+    pub(super) lifecycle: Lifecycle<K, S>,
+}
+
+/// How far the subroutines got.
+struct Outcome<'a> {
+    verdicts: Vec<(&'a str, Verdict)>,
+    next: Result<Next, Failure>,
+}
+
+impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
+    pub(super) async fn run(self: Arc<Self>, object: K, context: Context) -> Result<Next, Failure> {
+        // A child's change queues the object whatever its labels are.
+        if !self.handles(&object) {
+            return Ok(Next::on_change());
+        }
+        let Lifecycle { spread, refresh_label, .. } = &self.lifecycle;
+        let turn = spread.as_ref().and_then(|spread| spread.turn(&object)).filter(|_| !is_deleting(&object));
+        if let Some(turn) =
+            turn.filter(|turn| *turn > Timestamp::now() && !object.labels().contains_key(refresh_label))
+        {
+            return Ok(Next::at(turn));
+        }
+        let name = format!("{}.Reconcile", self.controller);
+        let span = tracing::info_span!("lifecycle", operator = context.component(), otel.name = name);
+        self.pass(object, &context).instrument(span).await.map_err(|mut failure| {
+            failure.reported &= turn.is_none();
+            failure
+        })
+    }
+
+    async fn pass(&self, object: K, context: &Context) -> Result<Next, Failure> {
+        let lifecycle = &self.lifecycle;
+        let deleting = is_deleting(&object);
+        let stored = match self.take_on(object, context).await {
+            Err(error) if error.is_not_found() => return Ok(Next::with_backoff()),
+            stored => stored?,
+        };
+        let steps = order(&lifecycle.steps, deleting, stored.finalizers());
+        if deleting && steps.is_empty() {
+            return Ok(Next::on_change());
+        }
+        let mut outcome = Outcome {
+            verdicts: steps.iter().map(|step| (step.name.as_str(), Verdict::NotReached)).collect(),
+            next: Ok(Next::on_change()),
+        };
+        let mut object = match (lifecycle.prepare)(&stored, context).await {
+            Ok(prepared) => {
+                let mut pass = Pass { object: stored.clone(), context: context.clone(), prepared };
+                outcome.next = self.run_steps(&steps, &mut pass, &stored, &mut outcome.verdicts).await;
+                pass.object
+            }
+            Err(failure) => {
+                outcome.next = Err(failure);
+                stored.clone()
+            }
+        };
+        if deleting && let Err(failure) = &outcome.next {
+            finalizer::keep_trying(failure, context);
+        }
+        if lifecycle.read_only || (deleting && object.finalizers().is_empty()) {
+            return outcome.next;
+        }
+
+        let turn = self.conclude(&stored, &mut object, &outcome, Timestamp::now());
+        match self.store(&stored, &object, turn.is_some(), context).await {
+            Err(error) if error.is_not_found() => return outcome.next,
+            Err(error) => return Err(unstored(error, outcome.next.err())),
+            Ok(()) => {}
+        }
+        match (turn, outcome.next) {
+            (Some(turn), Ok(_)) => Ok(Next::at(turn)),
+            (turn, next) => {
+                turn.and_then(|turn| Next::at(turn).delay).inspect(|delay| context.wake_after(*delay));
+                next
+            }
+        }
+    }
+
+    /// Gives a live object its finalizers, and a new one its first conditions.
+    async fn take_on(&self, object: K, context: &Context) -> Result<K, Error> {
+        let lifecycle = &self.lifecycle;
+        if lifecycle.read_only || is_deleting(&object) {
+            return Ok(object);
+        }
+        let stored = finalizer::add(context, &self.view, &object, &lifecycle.finalizers()).await?;
+        let Some(list) = lifecycle.conditions else { return Ok(stored) };
+        let (mut object, stamp) = (stored.clone(), Stamp::new(stored.meta().generation, Timestamp::now()));
+        let steps = lifecycle.steps.iter().map(|step| step.name.clone());
+        match conditions::introduce(list(&mut object), stamp, steps) {
+            true => {
+                let patch = json!({ "status": merge_patch(&status(&stored)?, &status(&object)?) });
+                context.send(&self.view, &stored, Some("status"), patch).await
+            }
+            false => Ok(stored),
+        }
+    }
+
+    async fn run_steps(
+        &self,
+        steps: &[&Step<K, S>],
+        pass: &mut Pass<K, S>,
+        stored: &K,
+        verdicts: &mut [(&str, Verdict)],
+    ) -> Result<Next, Failure> {
+        let (deleting, mut next) = (is_deleting(stored), Next::on_change());
+        for (position, (step, (_, verdict))) in steps.iter().zip(verdicts).enumerate() {
+            let name = format!("{}.reconcileSubroutine.{}", self.controller, step.name);
+            let span = tracing::info_span!("subroutine", subroutine = step.name, otel.name = name);
+            let outcome = step.subroutine.run(pass, deleting).instrument(span).await;
+            let progress = outcome.inspect_err(|failure| *verdict = Verdict::Failed(failure.to_string()))?;
+            *verdict = progress.waiting_for.clone().map_or(Verdict::Done, Verdict::Waiting);
+            next = next.or_sooner(progress.next);
+            if deleting && !progress.is_done() {
+                break;
+            }
+            if deleting && !self.lifecycle.read_only {
+                let released = released(step, &steps[position + 1..]);
+                let now = finalizer::remove(&pass.context, &self.view, &pass.object, &released).await?;
+                let Some(now) = now else { break };
+                let seen = std::mem::replace(pass.object.meta_mut(), now.meta().clone());
+                // The old version keeps the status write from replacing what someone else wrote meanwhile.
+                if status(&now)? != status(stored)? {
+                    pass.object.meta_mut().resource_version = seen.resource_version;
+                }
+            }
+        }
+        Ok(next)
+    }
+
+    /// Puts the outcome in the object's status. Returns its next turn, if the pass settled it.
+    fn conclude(
+        &self,
+        stored: &K,
+        object: &mut K,
+        outcome: &Outcome<'_>,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        let (generation, deleting) = (stored.meta().generation, is_deleting(stored));
+        let failure = outcome.next.as_ref().err();
+        let lost_a_race = failure.and_then(Failure::cluster_error).is_some_and(|error| error.is_conflict());
+        if let Some(list) = self.lifecycle.conditions.filter(|_| !lost_a_race) {
+            let failure = failure.map(Failure::to_string);
+            conditions::record(
+                list(object),
+                Stamp::new(generation, now),
+                deleting,
+                &outcome.verdicts,
+                failure.as_deref(),
+            );
+        }
+        let spread = self.lifecycle.spread.as_ref().filter(|_| !deleting)?;
+        let settled = match &outcome.next {
+            Ok(next) => {
+                !next.backs_off && outcome.verdicts.iter().all(|(_, verdict)| *verdict == Verdict::Done)
+            }
+            Err(failure) => failure.is_terminal(),
+        };
+        let asked = outcome.next.as_ref().ok().and_then(|next| next.delay);
+        settled.then(|| spread.settle(object, generation, asked, (now, fastrand::f64())))
+    }
+
+    async fn store(&self, stored: &K, object: &K, settled: bool, context: &Context) -> Result<(), Error> {
+        let (before, after) = (status(stored)?, status(object)?);
+        // A subroutine may have written to the object, and so know a newer version.
+        let mut base = stored.clone();
+        base.meta_mut().resource_version = object.resource_version();
+        let patch_for = |current: &K| match (status(current)?, merge_patch(&before, &after)) {
+            (current, Some(patch)) if current == before => Ok(Some(json!({ "status": patch }))),
+            (current, Some(_)) if current != after => {
+                Err(Error::as_if_refused(409, "Conflict", "the status changed during the pass"))
+            }
+            _ => Ok(None),
+        };
+        let mut failures = 0;
+        let written = loop {
+            match context.rewrite(&self.view, &base, Some("status"), patch_for).await {
+                Err(error) if error.code() >= Some(500) && !STATUS_WRITES.gives_up(failures) => {}
+                outcome => break outcome?,
+            }
+            tokio::time::sleep(STATUS_WRITES.delay(failures)).await;
+            failures += 1;
+        };
+
+        // A label that arrived during the pass, or got a new value, asks for another.
+        let label = &self.lifecycle.refresh_label;
+        let Some(served) = stored.labels().get(label).filter(|_| settled) else { return Ok(()) };
+        let unlabel = |current: &K| {
+            Ok((current.labels().get(label) == Some(served))
+                .then(|| json!({ "metadata": { "labels": { label: null } } })))
+        };
+        context.rewrite(&self.view, &written, None, unlabel).await.map(drop)
+    }
+}
+
+fn status(object: &impl Serialize) -> Result<Value, Error> {
+    Ok(to_json(object)?.get_mut("status").map(Value::take).unwrap_or_default())
+}
+
+/// The subroutines that a pass runs, in its order.
+fn order<'a, K, S>(steps: &'a [Step<K, S>], deleting: bool, finalizers: &[String]) -> Vec<&'a Step<K, S>> {
+    let is_owed = |step: &&Step<K, S>| step.finalizers.iter().any(|name| finalizers.contains(name));
+    if deleting { steps.iter().rev().filter(is_owed).collect() } else { steps.iter().collect() }
+}
+
+/// The finalizers of a finished step that none of the remaining ones needs.
+fn released<K, S>(step: &Step<K, S>, remaining: &[&Step<K, S>]) -> Vec<String> {
+    let is_needed = |name: &&String| remaining.iter().any(|other| other.finalizers.contains(name));
+    step.finalizers.iter().filter(|name| !is_needed(name)).cloned().collect()
+}
+
+/// Even a terminal failure is retried if it could not be recorded.
+fn unstored(error: Error, earlier: Option<Failure>) -> Failure {
+    let reported = !error.is_conflict() || earlier.as_ref().is_some_and(|failure| failure.reported);
+    let mut failure = match earlier {
+        Some(earlier) => Failure::from(format!("{earlier}; and the status cannot be written: {error}")),
+        None => Failure::from(error),
+    };
+    failure.reported = reported;
+    failure
+}

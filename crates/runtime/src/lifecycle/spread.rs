@@ -1,0 +1,89 @@
+//! When a settled object has its next turn. No I/O.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::Resource;
+
+use crate::{backoff::LONGEST_DELAY, conditions::whole_seconds};
+
+/// A kind whose status says when it was settled. See [`Lifecycle::spread`](super::Lifecycle::spread).
+/// Both fields are created if the object has no status yet.
+pub trait HasSchedule {
+    /// The status field for the generation that was last settled.
+    fn observed_generation(&mut self) -> &mut Option<i64>;
+
+    /// The status field for its next turn.
+    fn next_reconcile_time(&mut self) -> &mut Option<Time>;
+
+    /// The longest that this object may be left alone. The default is 24 hours.
+    fn longest_pause(&self) -> Duration {
+        Duration::from_secs(24 * 3600)
+    }
+}
+
+/// The methods of [`HasSchedule`], for code that cannot ask for the bound.
+pub(super) struct Spread<K> {
+    observed_generation: fn(&mut K) -> &mut Option<i64>,
+    next_reconcile_time: fn(&mut K) -> &mut Option<Time>,
+    longest_pause: fn(&K) -> Duration,
+}
+
+impl<K: HasSchedule> Spread<K> {
+    pub(super) fn new() -> Self {
+        Self {
+            observed_generation: K::observed_generation,
+            next_reconcile_time: K::next_reconcile_time,
+            longest_pause: K::longest_pause,
+        }
+    }
+}
+
+impl<K: Clone + Resource> Spread<K> {
+    /// Its next turn, if this generation has been settled.
+    pub(super) fn turn(&self, object: &K) -> Option<Timestamp> {
+        let mut copy = object.clone();
+        let settled = *(self.observed_generation)(&mut copy) == object.meta().generation;
+        (self.next_reconcile_time)(&mut copy).take().filter(|_| settled).map(|time| time.0)
+    }
+
+    /// Returns its next turn. `chance` is from 0 up to 1.
+    pub(super) fn settle(
+        &self,
+        object: &mut K,
+        generation: Option<i64>,
+        at_most: Option<Duration>,
+        (now, chance): (Timestamp, f64),
+    ) -> Timestamp {
+        let pause = pause((self.longest_pause)(object), chance).min(at_most.unwrap_or(Duration::MAX));
+        // A turn that has passed already would have every status write start another pass.
+        let turn = whole_seconds(now.checked_add(pause.max(Duration::from_secs(1))).unwrap_or(now));
+        *(self.observed_generation)(object) = generation;
+        *(self.next_reconcile_time)(object) = Some(Time(turn));
+        turn
+    }
+}
+
+/// From half of `longest` up to all of it: in whole minutes, or for a short one in seconds.
+fn pause(longest: Duration, chance: f64) -> Duration {
+    let longest = longest.min(LONGEST_DELAY).as_secs();
+    let unit = if longest >= 600 { 60 } else { 1 };
+    let (least, limit) = (longest.div_ceil(2 * unit), longest / unit);
+    Duration::from_secs(unit * (least + (limit.saturating_sub(least) as f64 * chance) as u64))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pause_falls_in_the_second_half_of_any_window() {
+        let range = |longest| [0.0, 0.5, 0.999_999].map(|chance| pause(longest, chance).as_secs());
+        assert_eq!(range(Duration::from_secs(86_400)), [720, 1080, 1439].map(|minutes| minutes * 60));
+        assert_eq!(range(Duration::from_secs(90)), [45, 67, 89]);
+        assert_eq!(range(Duration::from_secs(1)), [1; 3]);
+        assert_eq!(range(Duration::ZERO), [0; 3]);
+        assert!(pause(Duration::MAX, 0.9) < LONGEST_DELAY);
+    }
+}

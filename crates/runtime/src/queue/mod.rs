@@ -1,0 +1,226 @@
+//! The work queue of one controller in one cluster.
+//!
+//! A key waits once, however often it is added, and runs at the earliest turn that any of those gave it.
+//! Fresh work goes first, without starving the rest, and equals go in the order they became ready. A key
+//! never runs twice at once: added while it runs, it runs once more afterwards.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    hash::Hash,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{sync::Notify, time::Instant};
+
+use crate::{Backoff, backoff::LONGEST_DELAY};
+
+const MAX_OVERTAKES: u8 = 9;
+const RETRY_SPACING: Duration = Duration::from_millis(100);
+const RETRY_BURST: u32 = 100;
+
+/// How failed keys are tried again.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Retries {
+    pub(crate) backoff: Backoff,
+    /// Whether all keys together are held to ten retries a second, after a burst.
+    pub(crate) paced: bool,
+}
+
+impl Default for Retries {
+    fn default() -> Self {
+        Self { backoff: Backoff::doubling(Duration::from_millis(5), Duration::from_secs(1000)), paced: false }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Priority {
+    /// Start-up and resync work.
+    Background,
+    /// A change that has just happened, or a deadline.
+    Fresh,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Job<K> {
+    pub(crate) key: K,
+    pub(crate) waited: Duration,
+    pub(crate) is_last_attempt: bool,
+}
+
+/// How a job ended.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Then {
+    Rest,
+    After(Duration),
+    /// Back off, for at least this long.
+    Retry(Duration),
+}
+
+pub(crate) struct Sample {
+    pub(crate) ready: [usize; 2],
+    pub(crate) running: Vec<Duration>,
+}
+
+/// When a key may run, and a number that makes its place in a line unique.
+type Place = (Instant, u64);
+
+struct State<K> {
+    /// A key can have a place in each line: a timer keeps its turn when a resync comes along, and a resync
+    /// does not borrow the timer's priority.
+    waiting: HashMap<K, [Option<Place>; 2]>,
+    /// Per priority, the waiting keys that are not running.
+    lines: [BTreeMap<Place, K>; 2],
+    running: HashMap<K, (Priority, Instant)>,
+    retries: Retries,
+    /// How often in a row each key has failed, and the earliest retry that the server allows.
+    failures: HashMap<K, (u32, Instant)>,
+    /// When the retries so far would have been served, had they come evenly spaced.
+    paced_until: Option<Instant>,
+    added: u64,
+    /// Fresh jobs taken in a row while background work was ready.
+    overtakes: u8,
+}
+
+impl<K: Clone + Eq + Hash> State<K> {
+    fn new(retries: Retries) -> Self {
+        let (waiting, lines, running, failures) = Default::default();
+        Self { waiting, lines, running, retries, failures, paced_until: None, added: 0, overtakes: 0 }
+    }
+
+    /// Returns whether the key was not waiting already.
+    fn add(&mut self, key: K, priority: Priority, due: Instant) -> bool {
+        self.added += 1;
+        let places = self.waiting.entry(key.clone()).or_default();
+        let new = *places == [None, None];
+        let (place, line) = (&mut places[priority as usize], &mut self.lines[priority as usize]);
+        if place.is_none_or(|(earlier, _)| due < earlier) {
+            if let Some(later) = place.replace((due, self.added)) {
+                line.remove(&later);
+            }
+            if !self.running.contains_key(&key) {
+                line.insert((due, self.added), key);
+            }
+        }
+        new
+    }
+
+    /// The next job, or else when to ask again.
+    fn take(&mut self, now: Instant) -> Result<Job<K>, Option<Instant>> {
+        let heads = self.lines.each_ref().map(BTreeMap::first_key_value);
+        let ready = |priority| heads[priority as usize].filter(|((due, _), _)| *due <= now);
+        let (priority, ((due, _), key)) = match (ready(Priority::Fresh), ready(Priority::Background)) {
+            (Some(fresh), background) if background.is_none() || self.overtakes < MAX_OVERTAKES => {
+                self.overtakes += u8::from(background.is_some());
+                (Priority::Fresh, fresh)
+            }
+            (_, Some(background)) => {
+                self.overtakes = 0;
+                (Priority::Background, background)
+            }
+            (_, None) => return Err(heads.into_iter().flatten().map(|((due, _), _)| *due).min()),
+        };
+        let is_last_attempt =
+            self.retries.backoff.gives_up(self.failures.get(key).map_or(0, |failed| failed.0));
+        let job = Job { key: key.clone(), waited: now - *due, is_last_attempt };
+        for (line, place) in self.lines.iter_mut().zip(self.waiting.remove(&job.key).unwrap_or_default()) {
+            place.and_then(|place| line.remove(&place));
+        }
+        self.running.insert(job.key.clone(), (priority, now));
+        Ok(job)
+    }
+
+    fn finish(&mut self, key: K, then: Then, now: Instant) {
+        let Some((priority, _)) = self.running.remove(&key) else { return };
+        for (line, place) in self.lines.iter_mut().zip(self.waiting.get(&key).copied().unwrap_or_default()) {
+            line.extend(place.map(|place| (place, key.clone())));
+        }
+        let failures = self.failures.remove(&key).map_or(0, |failed| failed.0);
+        match then {
+            Then::Rest => {}
+            Then::After(delay) => {
+                self.add(key, Priority::Fresh, now + delay.min(LONGEST_DELAY));
+            }
+            Then::Retry(at_least) => {
+                self.failures.insert(key.clone(), (failures.saturating_add(1), now + at_least));
+                let delay = self.retries.backoff.delay(failures).max(at_least).max(self.pace(now));
+                self.add(key, priority, now + delay);
+            }
+        }
+    }
+
+    /// How long one more retry must wait for its turn.
+    fn pace(&mut self, now: Instant) -> Duration {
+        if !self.retries.paced {
+            return Duration::ZERO;
+        }
+        let until = self.paced_until.map_or(now, |until| until.max(now)) + RETRY_SPACING;
+        self.paced_until = Some(until);
+        (until - now).saturating_sub(RETRY_SPACING * RETRY_BURST)
+    }
+
+    fn retry_now(&mut self, now: Instant) {
+        let failing = self.failures.iter().filter(|(key, _)| !self.running.contains_key(key));
+        for (key, allowed) in failing.map(|(key, failed)| (key.clone(), failed.1)).collect::<Vec<_>>() {
+            self.add(key, Priority::Background, allowed.max(now));
+        }
+    }
+}
+
+/// Any number of tasks may add; one takes.
+pub(crate) struct Queue<K> {
+    state: Mutex<State<K>>,
+    changed: Notify,
+}
+
+impl<K: Clone + Eq + Hash> Queue<K> {
+    pub(crate) fn new(retries: Retries) -> Self {
+        Self { state: Mutex::new(State::new(retries)), changed: Notify::new() }
+    }
+
+    /// Returns whether the key was not waiting already.
+    pub(crate) fn add(&self, key: K, priority: Priority) -> bool {
+        let new = self.state.lock().add(key, priority, Instant::now());
+        self.changed.notify_one();
+        new
+    }
+
+    pub(crate) fn add_at(&self, key: K, due: Instant) {
+        self.state.lock().add(key, Priority::Fresh, due);
+        self.changed.notify_one();
+    }
+
+    /// Cuts every backoff short, because the cause may be gone.
+    pub(crate) fn retry_now(&self) {
+        self.state.lock().retry_now(Instant::now());
+        self.changed.notify_one();
+    }
+
+    /// Waits for a job, which must be passed to [`finish`](Self::finish). Safe to cancel.
+    pub(crate) async fn take(&self) -> Job<K> {
+        loop {
+            let taken = self.state.lock().take(Instant::now());
+            match taken {
+                Ok(job) => return job,
+                Err(Some(due)) => drop(tokio::time::timeout_at(due, self.changed.notified()).await),
+                Err(None) => self.changed.notified().await,
+            }
+        }
+    }
+
+    pub(crate) fn finish(&self, key: K, then: Then) {
+        self.state.lock().finish(key, then, Instant::now());
+        self.changed.notify_one();
+    }
+
+    pub(crate) fn sample(&self) -> Sample {
+        let (state, now) = (self.state.lock(), Instant::now());
+        Sample {
+            ready: state.lines.each_ref().map(|line| line.range(..=(now, u64::MAX)).count()),
+            running: state.running.values().map(|(_, since)| now - *since).collect(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

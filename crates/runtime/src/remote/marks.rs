@@ -1,0 +1,212 @@
+//! The labels and annotations by which a child names its parent. No I/O.
+
+use kube::{
+    Resource, ResourceExt,
+    core::{ApiResource, ObjectMeta},
+};
+
+use super::RemoteChildren;
+use crate::{Cached, Error, Key, Reader, key::Name, names::label_value};
+
+pub(super) const CLUSTER: &str = "cluster-name";
+pub(super) const UID: &str = "uid";
+pub(super) const DIGEST: &str = "digest";
+
+/// A reference to an object in another cluster. See [`RemoteChildren::owner_of`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RemoteOwner {
+    /// What its cluster calls itself. Marks of another program may leave this empty.
+    pub cluster: String,
+    /// Its API group, which is empty for the core group.
+    pub group: String,
+    /// Its kind. Marks of another program may leave this empty.
+    pub kind: String,
+    /// Its namespace, or `None` if it is cluster-scoped.
+    pub namespace: Option<String>,
+    /// Its name.
+    pub name: String,
+    /// Its UID, which is never empty.
+    pub uid: String,
+    set: Option<String>,
+}
+
+impl RemoteOwner {
+    /// Whether it is this very object, and not an earlier one of the same name.
+    pub fn is(&self, parent: &impl Resource) -> bool {
+        parent.meta().uid.as_ref() == Some(&self.uid)
+    }
+
+    pub(super) fn key(&self) -> Key {
+        Key::new("", self.namespace.as_deref(), &self.name)
+    }
+
+    /// Whether it could be an object of this kind.
+    pub(super) fn fits(&self, parents: &ApiResource) -> bool {
+        self.kind.is_empty() || (self.kind == parents.kind && self.group == parents.group)
+    }
+}
+
+/// The domain that the marks' keys start with.
+#[derive(Clone)]
+pub(super) struct Marks(pub(super) String);
+
+impl Marks {
+    pub(super) fn key(&self, mark: &str) -> String {
+        format!("{}/parent-{mark}", self.0)
+    }
+
+    pub(super) fn get<'a>(&self, child: &'a ObjectMeta, mark: &str) -> Option<&'a str> {
+        let key = self.key(mark);
+        let mut values =
+            [&child.annotations, &child.labels].into_iter().flatten().filter_map(|map| map.get(&key));
+        values.find(|value| !value.is_empty()).map(String::as_str)
+    }
+
+    pub(super) fn read(&self, child: &ObjectMeta) -> Option<RemoteOwner> {
+        let get = |mark| self.get(child, mark).map(str::to_owned);
+        let kind = get("kind");
+        // Only marks without a kind leave out what is the same as the child's.
+        let childs = |field: &Option<String>| field.clone().filter(|_| kind.is_none());
+        Some(RemoteOwner {
+            cluster: get(CLUSTER).unwrap_or_default(),
+            group: get("group").unwrap_or_default(),
+            namespace: get("namespace").or(childs(&child.namespace)),
+            name: get("name").or(childs(&child.name))?,
+            uid: get(UID)?,
+            set: get("set"),
+            kind: kind.unwrap_or_default(),
+        })
+    }
+
+    pub(super) fn write(&self, owner: &RemoteOwner, child: &mut ObjectMeta) {
+        let RemoteOwner { cluster, group, kind, namespace, name, uid, set } = owner.clone();
+        let labels = [(CLUSTER, label_value(&cluster)), (UID, label_value(&uid))];
+        child.labels.get_or_insert_default().extend(labels.map(|(mark, value)| (self.key(mark), value)));
+        let annotations = [
+            (CLUSTER, cluster),
+            ("group", group),
+            ("kind", kind),
+            ("namespace", namespace.unwrap_or_default()),
+            ("name", name),
+            (UID, uid),
+            ("set", set.unwrap_or_default()),
+        ];
+        child
+            .annotations
+            .get_or_insert_default()
+            .extend(annotations.map(|(mark, value)| (self.key(mark), value)));
+    }
+}
+
+/// The parent that a child names under each domain, since an index cannot know a set's own.
+pub(super) fn parents<C: Resource>(child: &C) -> Vec<String> {
+    let domains = child.labels().keys().filter_map(|key| key.strip_suffix("/parent-cluster-name"));
+    let owners = domains.filter_map(|domain| Marks(domain.to_owned()).read(child.meta()));
+    owners.map(|owner| Name::new(owner.namespace.as_deref(), &owner.name).to_string()).collect()
+}
+
+impl<C: Cached + Resource> RemoteChildren<C> {
+    pub(super) fn owner(&self, parent: &ObjectMeta, kind: &ApiResource) -> Result<RemoteOwner, Error> {
+        let given = |field: &Option<String>| field.clone().filter(|value| !value.is_empty());
+        let (name, uid) = given(&parent.name).zip(given(&parent.uid)).ok_or_else(|| {
+            Error::Invalid(format!(
+                "a {} can own nothing until it has a name and a UID; create it first",
+                kind.kind
+            ))
+        })?;
+        Ok(RemoteOwner {
+            cluster: self.home.clone(),
+            group: kind.group.clone(),
+            kind: kind.kind.clone(),
+            namespace: parent.namespace.clone(),
+            name,
+            uid,
+            set: Some(self.name.clone()),
+        })
+    }
+
+    /// The child's parent, unless the child belongs to another set or another cluster.
+    pub(super) fn our_owner_of(&self, child: &ObjectMeta) -> Option<RemoteOwner> {
+        self.marks.read(child).filter(|owner| {
+            (owner.cluster == self.home || owner.kind.is_empty())
+                && owner.set.as_ref().is_none_or(|set| *set == self.name)
+        })
+    }
+
+    /// The children of any parent that has had this key. An unreadable child of the parent with `uid` is an error.
+    pub(super) fn marked_for(
+        &self,
+        parent: &Key,
+        children: &Reader<C>,
+        uid: Option<&str>,
+    ) -> Result<Vec<(RemoteOwner, C)>, Error> {
+        let listing = children.lookup(self.by_parent, &parent.name.to_string());
+        let label = self.marks.key(UID);
+        let mut unreadable = listing.undecodable.into_iter();
+        if let Some(child) =
+            unreadable.find(|child| uid.is_some() && child.labels().get(&label).map(String::as_str) == uid)
+        {
+            return Err(child.into());
+        }
+        let owned =
+            listing.items.into_iter().filter_map(|child| Some((self.our_owner_of(child.meta())?, child)));
+        Ok(owned.filter(|(owner, _)| owner.key() == *parent).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use k8s_openapi::api::core::v1::{ConfigMap, Node};
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::View;
+
+    fn set() -> RemoteChildren<ConfigMap> {
+        RemoteChildren::new("copies", "hubs/eu", View::all())
+    }
+
+    fn object<K: serde::de::DeserializeOwned>(metadata: Value) -> K {
+        serde_json::from_value(json!({ "metadata": metadata })).unwrap()
+    }
+
+    #[test]
+    fn a_cluster_scoped_parent_with_a_long_name_is_stored_whole() {
+        let name = "n".repeat(253);
+        let (parent, mut child): (Node, _) =
+            (object(json!({ "name": name, "uid": "u" })), object(json!({ "namespace": "a" })));
+        set().mark(&parent, &mut child).unwrap();
+        let owner = set().owner_of(&child).unwrap();
+        assert_eq!(
+            (owner.key(), &*owner.kind, &*owner.cluster),
+            (Key::new("", None, &name), "Node", "hubs/eu")
+        );
+        assert!(child.labels().values().all(|value| label_value(value) == *value));
+        assert!(owner.is(&parent) && !owner.is(&object::<Node>(json!({ "name": name, "uid": "later" }))));
+    }
+
+    #[test]
+    fn an_empty_uid_owns_nothing() {
+        let parent: Node = object(json!({ "name": "a", "uid": "" }));
+        assert!(set().mark(&parent, &mut ConfigMap::default()).is_err());
+        let child = object(json!({ "name": "a", "annotations": { "fairlead.dev/parent-uid": "" } }));
+        assert_eq!(set().owner_of(&child), None);
+    }
+
+    #[test]
+    fn another_programs_marks_may_be_labels_and_leave_out_what_the_child_shares() {
+        let set = set().key_prefix("example.test");
+        let labels = json!({ "example.test/parent-uid": "u", "example.test/parent-name": "label" });
+        let owner = |metadata| set.owner_of(&object(metadata)).unwrap().key().to_string();
+        assert_eq!(
+            owner(json!({ "namespace": "a", "name": "b", "labels": { "example.test/parent-uid": "u" } })),
+            "a/b"
+        );
+        assert_eq!(owner(json!({ "namespace": "a", "labels": labels })), "a/label");
+        assert_eq!(
+            owner(json!({ "labels": labels, "annotations": { "example.test/parent-name": "note" } })),
+            "note"
+        );
+    }
+}

@@ -1,0 +1,290 @@
+//! The member's side: carries out a parent's order in one cluster, and sweeps away orphans.
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{
+    Resource, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions, PropagationPolicy},
+    core::{DynamicObject, ObjectList, ObjectMeta, PartialObjectMeta},
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    Bound, RemoteOwner, State,
+    book::{Order, Report, Wanted},
+    marks::{DIGEST, UID},
+};
+use crate::{
+    Cached, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Key, Keys, Next, View,
+    cache::raw,
+    controller::{Settings, finalizer::is_deleting, to_json},
+    key::Name,
+    names::label_value,
+};
+
+const WORKERS: usize = 4;
+/// No object has this version, so an apply that names it can only create.
+const NO_VERSION: &str = "1";
+/// For a child that is on its way out where the watch cannot see it.
+const UNSEEN_DELETION: Duration = Duration::from_secs(5);
+
+type Metadata = PartialObjectMeta<DynamicObject>;
+
+impl<C: Cached + Resource + Serialize> Bound<C> {
+    pub(super) fn members_controller<P: Cached>(
+        self: Arc<Self>,
+        builder: ControllerBuilder<Keys>,
+        parents: View<P>,
+        settings: &Settings,
+    ) -> Controller {
+        let mapper = self.clone();
+        let mut builder = (builder.in_clusters(self.set.clusters).workers(WORKERS))
+            .component(&settings.component)
+            .resync(settings.resync)
+            .watches(self.set.watched(), move |child, _| {
+                mapper.owner_of(child.meta()).map(|owner| owner.key())
+            });
+        if settings.clusters != Clusters::Local {
+            builder.refuse("only objects in the local cluster can have remote children; drop in_clusters");
+        }
+        builder.reconcile(move |parent, context| self.clone().pass(parents.clone(), parent, context))
+    }
+
+    fn owner_of(&self, child: &ObjectMeta) -> Option<RemoteOwner> {
+        self.set.our_owner_of(child).filter(|owner| owner.fits(&self.book.parent_kind))
+    }
+
+    async fn pass<P: Cached>(
+        self: Arc<Self>,
+        parents: View<P>,
+        parent: Key,
+        context: Context,
+    ) -> Result<Next, Failure> {
+        let cluster = context.cluster();
+        let given = self.book.order(&parent, cluster.name());
+        let uid = context.fleet().local().store(&parents).fresh().await?.uid(&parent.name);
+        let order = given
+            .as_ref()
+            .filter(|order| order.connection == cluster.id() && Some(&order.parent_uid) == uid.as_ref());
+
+        let held = match context.read(&self.set.watched()).await {
+            Err(Error::NotServed(_)) if order.is_none_or(|order| order.children.is_empty()) => Ok(Vec::new()),
+            reader => reader.and_then(|reader| self.set.marked_for(&parent, &reader, uid.as_deref())),
+        };
+        // Children that cannot be read can still be deleted.
+        let held = match held {
+            Err(Error::Undecodable(_)) if order.is_some_and(|order| order.children.is_empty()) => {
+                Ok(Vec::new())
+            }
+            held => held,
+        };
+        let mut versions = Vec::new();
+        let work = async {
+            let held = held?.into_iter().filter(|(owner, _)| owner.fits(&self.book.parent_kind));
+            let (own, strays): (Vec<_>, _) = held.partition(|(owner, _)| Some(&owner.uid) == uid.as_ref());
+            let own: Vec<_> = own.into_iter().map(|(_, child)| child).collect();
+            versions.extend(own.iter().filter_map(ResourceExt::resource_version));
+            let swept = self.sweep(&parent, strays, &context).await;
+            let state = match order {
+                Some(order) if order.children.is_empty() => self.clear(order, &own, &context).await,
+                Some(order) => self.converge(order, &own, &context).await,
+                None => Ok(State::Placed),
+            };
+            swept.and(state)
+        };
+        let outcome = work.await;
+
+        let state = match &outcome {
+            // The cache was behind, which says nothing about the children.
+            Err(error) if error.is_conflict() => return Err(error.clone().into()),
+            outcome => outcome.clone().unwrap_or_else(State::Failed),
+        };
+        if order.is_some() || given.is_none() {
+            let has_children = order.is_some() || !versions.is_empty();
+            let report =
+                uid.filter(|_| has_children).map(|parent_uid| Report { parent_uid, state, versions });
+            self.book.answer(&parent, cluster.name(), order, report);
+        }
+        match outcome? {
+            State::Taken(_) => Ok(Next::with_backoff()),
+            _ => Ok(Next::on_change()),
+        }
+    }
+
+    /// Deletes children that name a parent of this key which the cache does not have.
+    async fn sweep(
+        &self,
+        parent: &Key,
+        mut strays: Vec<(RemoteOwner, C)>,
+        context: &Context,
+    ) -> Result<(), Error> {
+        strays.retain(|(owner, child)| !owner.kind.is_empty() && !is_deleting(child));
+        if strays.is_empty() {
+            return Ok(());
+        }
+        // The cache may lag, or leave the parent out by its selectors.
+        let parents = View::<Metadata>::of(self.book.parent_kind.clone());
+        let present = context.fleet().local().fetch_existing(&parents, &parent.name).await?;
+        for (_, orphan) in
+            strays.iter().filter(|(owner, _)| !present.as_ref().is_some_and(|parent| owner.is(parent)))
+        {
+            tracing::info!(child = %name_of(orphan.meta()), "deleting a child whose parent is gone");
+            self.delete(orphan.meta(), context).await?;
+        }
+        Ok(())
+    }
+
+    /// One child's trouble does not keep the others from being placed.
+    async fn converge(&self, order: &Order, own: &[C], context: &Context) -> Result<State, Error> {
+        let mut outcome = Ok(State::Placed);
+        let mut note = |next: Result<State, Error>| match (&outcome, &next) {
+            (Err(_) | Ok(State::Taken(_)), _) | (_, Ok(State::Placed)) => {}
+            _ => outcome = next,
+        };
+        for child in own
+            .iter()
+            .filter(|child| order.children.iter().all(|wanted| wanted.name != name_of(child.meta())))
+        {
+            note(self.delete(child.meta(), context).await.map(|()| State::Placing));
+        }
+        for wanted in order.children.iter() {
+            let held = own.iter().find(|child| name_of(child.meta()) == wanted.name);
+            note(self.put(order, wanted, held, context).await);
+        }
+        outcome
+    }
+
+    async fn put(
+        &self,
+        order: &Order,
+        wanted: &Wanted,
+        held: Option<&C>,
+        context: &Context,
+    ) -> Result<State, Error> {
+        let body: Value = raw::decode(wanted.json.as_bytes()).map_err(Error::Invalid)?;
+        if let Some(child) = held {
+            let is_current = self.set.marks.get(child.meta(), DIGEST) == Some(&wanted.digest);
+            return match is_current && !is_deleting(child) && is_within(&body, &to_json(child)?) {
+                true => Ok(State::Placed),
+                false => self.apply(body, &wanted.name, Some(child.meta()), context).await,
+            };
+        }
+        let refusal = match self.apply(body.clone(), &wanted.name, None, context).await {
+            Err(error) if error.is_conflict() => error,
+            outcome => return outcome,
+        };
+        let children = View::<Metadata>::of(self.set.children.scope().resource.clone());
+        let namesake = context.cluster().fetch_existing(&children, &wanted.name).await?.ok_or(refusal)?;
+        match self.owner_of(&namesake.metadata) {
+            Some(owner) if owner.uid == order.parent_uid => {
+                self.apply(body, &wanted.name, Some(&namesake.metadata), context).await
+            }
+            // An earlier parent's child, which has been swept.
+            Some(owner) if owner.key() == *context.key() && is_deleting(&namesake) => Ok(State::Placing),
+            _ => Ok(State::Taken(context.cluster().key_of(&wanted.name))),
+        }
+    }
+
+    /// Changes the very copy that was seen, or if none was, creates the child.
+    async fn apply(
+        &self,
+        mut body: Value,
+        name: &Name,
+        seen: Option<&ObjectMeta>,
+        context: &Context,
+    ) -> Result<State, Error> {
+        if seen.is_some_and(|seen| seen.deletion_timestamp.is_some()) {
+            return Ok(State::Placing);
+        }
+        body["metadata"]["resourceVersion"] =
+            seen.and_then(|seen| seen.resource_version.as_deref()).unwrap_or(NO_VERSION).into();
+        let (request, params) = (
+            self.set.children.scope().request(name.namespace()),
+            PatchParams::apply(context.component()).force(),
+        );
+        let reply = context.cluster().open(request.patch(name.name(), &params, &Patch::Apply(body))?).await?;
+        reply.collect_bytes().await?;
+        Ok(State::Placed)
+    }
+
+    /// Answers `Placed` only on the API server's own word that no child is left.
+    async fn clear(&self, order: &Order, own: &[C], context: &Context) -> Result<State, Error> {
+        let mut left: Vec<_> = own.iter().map(|child| child.meta().clone()).collect();
+        if left.is_empty() {
+            left = self.ask_for_children(&order.parent_uid, context).await?;
+            if !left.is_empty() {
+                context.wake_after(UNSEEN_DELETION);
+            }
+        }
+        for child in &left {
+            self.delete(child, context).await?;
+        }
+        Ok(if left.is_empty() { State::Placed } else { State::Removing })
+    }
+
+    async fn ask_for_children(&self, parent_uid: &str, context: &Context) -> Result<Vec<ObjectMeta>, Error> {
+        let scope = self.set.children.scope();
+        let marked =
+            ListParams::default().labels(&format!("{}={}", self.set.marks.key(UID), label_value(parent_uid)));
+        let reply = match context
+            .cluster()
+            .open(scope.request(scope.namespace.as_deref()).list_metadata(&marked)?)
+            .await
+        {
+            Err(error)
+                if error.is_not_found()
+                    && matches!(context.read(&self.set.watched()).await, Err(Error::NotServed(_))) =>
+            {
+                return Ok(Vec::new());
+            }
+            reply => reply?.collect_bytes().await?,
+        };
+        let listed: ObjectList<Metadata> = raw::decode(&reply).map_err(Error::Invalid)?;
+        let children = listed.items.into_iter().map(|child| child.metadata);
+        Ok(children
+            .filter(|child| self.owner_of(child).is_some_and(|owner| owner.uid == parent_uid))
+            .collect())
+    }
+
+    /// Deletes the very copy that was seen, with whatever it owns in its own cluster.
+    async fn delete(&self, child: &ObjectMeta, context: &Context) -> Result<(), Error> {
+        if child.deletion_timestamp.is_some() {
+            return Ok(());
+        }
+        let params = DeleteParams {
+            preconditions: Some(Preconditions {
+                uid: child.uid.clone(),
+                resource_version: child.resource_version.clone(),
+            }),
+            propagation_policy: Some(PropagationPolicy::Background),
+            ..DeleteParams::default()
+        };
+        let name = name_of(child);
+        let request = self.set.children.scope().request(name.namespace()).delete(name.name(), &params)?;
+        match context.cluster().open(request).await {
+            Err(error) if error.is_not_found() => Ok(()),
+            reply => reply.map(drop),
+        }
+    }
+}
+
+fn name_of(object: &ObjectMeta) -> Name {
+    Name::new(object.namespace.as_deref(), object.name.as_deref().unwrap_or_default())
+}
+
+/// Whether `stored` has every field of `wanted`. Where the server rewrites a value this says no, which costs
+/// an apply that changes nothing.
+fn is_within(wanted: &Value, stored: &Value) -> bool {
+    match (wanted, stored) {
+        (Value::Null, _) => true,
+        (Value::Object(fields), Value::Object(_) | Value::Null) => {
+            fields.iter().all(|(field, value)| is_within(value, &stored[field]))
+        }
+        (Value::Array(wanted), Value::Array(stored)) => {
+            wanted.len() == stored.len()
+                && wanted.iter().zip(stored).all(|(wanted, stored)| is_within(wanted, stored))
+        }
+        _ => wanted == stored,
+    }
+}

@@ -1,0 +1,222 @@
+//! Children in other clusters, which Kubernetes' own owner references and garbage collector cannot reach.
+//!
+//! ```
+//! use std::sync::LazyLock;
+//!
+//! use fairlead_runtime::{Context, Controller, Failure, Next, View, remote::RemoteChildren};
+//! use k8s_openapi::api::core::v1::ConfigMap;
+//!
+//! static COPIES: LazyLock<RemoteChildren<ConfigMap>> =
+//!     LazyLock::new(|| RemoteChildren::new("copies", "hub-eu", View::all()));
+//!
+//! async fn mirror(mut original: ConfigMap, context: Context) -> Result<Next, Failure> {
+//!     let members = context.members().await?;
+//!     let copies: Vec<_> = members.iter().map(|member| (member.name(), original.clone())).collect();
+//!     println!("{}", COPIES.place(&mut original, copies, &context).await?);
+//!     Ok(Next::on_change())
+//! }
+//!
+//! let controller = Controller::of("mirror", View::<ConfigMap>::all().in_namespace("shared"))
+//!     .owns_remote(&COPIES)
+//!     .reconcile(mirror);
+//! ```
+//!
+//! # Flow
+//!
+//! The parent, which lives in the local cluster, says which children it wants where with
+//! [`place`](RemoteChildren::place). That puts one finalizer per cluster on the parent, hands the list to each
+//! cluster's own queue and workers, and returns what is known so far. The parent is reconciled again when a
+//! child or a cluster changes. When it is deleted, so are its children.
+//!
+//! # Guarantees
+//!
+//! - The parent's pass never waits for a member, so one that hangs delays no other.
+//! - A cluster's finalizer is on the parent before anything is created there, and comes off only when the API
+//!   server there says that no child is left, or by the [policy](WhenLost) for lost clusters.
+//! - An object that is not this parent's is never changed or deleted. If it has a wanted name, that is reported.
+//! - A child whose parent is gone or was replaced is deleted, once the local API server has confirmed that.
+//!   This holds after downtime too, and in a cluster that comes back.
+//!
+//! # Marks
+//!
+//! A child has the annotations `fairlead.dev/parent-cluster-name`, `-group`, `-kind`, `-namespace`, `-name`,
+//! `-uid`, `-set` and `-digest`, and the first and `-uid` as labels too. A parent has the finalizers
+//! `SET.children.fairlead.dev/CLUSTER`, and under the same prefix the label `has-finalizer` and the annotation
+//! `clusters`, which spells out the names that a finalizer had to shorten.
+//!
+//! # Rights
+//!
+//! In the local cluster: get and patch on parents, and create on Events. In the members: get, list, watch,
+//! create, patch and delete on the children's kind.
+
+mod book;
+mod holds;
+mod marks;
+mod member;
+mod parent;
+mod placement;
+mod plan;
+
+use std::{sync::Arc, time::Duration};
+
+use kube::{
+    Resource,
+    api::{Api, ListParams, Patch, PatchParams},
+    core::{ApiResource, DynamicObject, Expression},
+};
+use serde::Serialize;
+
+use self::marks::Marks;
+pub use self::{
+    marks::RemoteOwner,
+    placement::{Placement, State},
+};
+use crate::{Cached, Cluster, Clusters, Context, Error, Index, QueueKey, View, names::label_value};
+
+/// What to do about children in a cluster that is unhealthy or has left the fleet, when they are no longer wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum WhenLost {
+    /// Keep the finalizer until the cluster is back.
+    Wait,
+    /// Remove the finalizer after waiting this long, with a Warning Event that names the cluster. A restart of
+    /// the process starts the wait again. The children are deleted if the cluster ever returns.
+    AbandonAfter(Duration),
+}
+
+/// One set of children of kind `C`, for the parents of one controller. It holds only settings.
+#[derive(Clone)]
+#[must_use]
+pub struct RemoteChildren<C: 'static> {
+    name: String,
+    home: String,
+    children: View<C>,
+    marks: Marks,
+    holds: holds::Holds,
+    clusters: Clusters,
+    when_lost: WhenLost,
+    by_parent: &'static Index<C>,
+}
+
+impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
+    /// - `name` tells the set from the parents' other sets. It is a DNS label, and is stored, so keep it.
+    /// - `home` is what the members know the local cluster as. **Two clusters that share a member need
+    ///   different names,** or each would take the other's children for orphans.
+    /// - `children` says which kind they are, and may narrow where they are looked for.
+    pub fn new(name: &str, home: &str, children: View<C>) -> Self {
+        Self {
+            name: name.to_owned(),
+            home: home.to_owned(),
+            children,
+            marks: Marks("fairlead.dev".into()),
+            holds: holds::Holds(format!("{name}.children.fairlead.dev")),
+            clusters: Clusters::Members,
+            when_lost: WhenLost::AbandonAfter(Duration::from_secs(300)),
+            by_parent: const { &Index::new(marks::parents::<C>) },
+        }
+    }
+
+    /// Where children may be placed. The default is the members.
+    pub fn in_clusters(mut self, clusters: Clusters) -> Self {
+        self.clusters = clusters;
+        self
+    }
+
+    /// The policy for lost clusters. The default is to abandon their children after five minutes.
+    pub fn when_lost(mut self, policy: WhenLost) -> Self {
+        self.when_lost = policy;
+        self
+    }
+
+    /// Puts the marks on children and parents under this domain, to take over from a controller that used it.
+    /// No other set of the same parents may use it, and all their finalizers under it count as this set's.
+    ///
+    /// A child that has only `parent-uid`, `parent-namespace` and `parent-name`, as annotations or labels, is
+    /// adopted by the parent with that UID. It is never swept as an orphan, since its parent's kind is unknown.
+    pub fn key_prefix(mut self, domain: &str) -> Self {
+        (self.marks.0, self.holds.0) = (domain.to_owned(), domain.to_owned());
+        self
+    }
+
+    /// Marks a child that you create yourself in place of [placing](Self::place) it. It wakes its parent and
+    /// is deleted after it, but no finalizer waits for that.
+    ///
+    /// # Errors
+    ///
+    /// If the parent has no UID because it was not read from a cluster.
+    pub fn mark<P: Resource<DynamicType = ()>>(&self, parent: &P, child: &mut C) -> Result<(), Error> {
+        let owner = self.owner(parent.meta(), &ApiResource::erase::<P>(&()))?;
+        self.marks.write(&owner, child.meta_mut());
+        Ok(())
+    }
+
+    /// The parent that a child's marks name.
+    pub fn owner_of(&self, child: &C) -> Option<RemoteOwner> {
+        self.marks.read(child.meta())
+    }
+
+    /// The parent's children in the context's cluster, from the cache. See [`Context::in_cluster`].
+    ///
+    /// # Errors
+    ///
+    /// As for [`Context::read`], or if one of them does not decode.
+    pub async fn of(
+        &self,
+        parent: &impl Resource,
+        context: &Context<impl QueueKey>,
+    ) -> Result<Vec<C>, Error> {
+        let parent = parent.meta();
+        let key = context
+            .fleet()
+            .local()
+            .key(parent.namespace.as_deref(), parent.name.as_deref().unwrap_or_default());
+        let held = self.marked_for(&key, &context.read(&self.watched()).await?, parent.uid.as_deref())?;
+        Ok(held
+            .into_iter()
+            .filter(|(owner, _)| Some(&owner.uid) == parent.uid.as_ref())
+            .map(|held| held.1)
+            .collect())
+    }
+
+    /// Takes this set's finalizers off every parent of kind `P`, and returns how many had one. The children stay.
+    /// Run it when uninstalling, after the controller has stopped.
+    ///
+    /// # Errors
+    ///
+    /// If a request fails. Running it again continues.
+    pub async fn release_all<P: Resource<DynamicType = ()>>(&self, local: &Cluster) -> Result<usize, Error> {
+        let resource = ApiResource::erase::<P>(&());
+        let page = ListParams::default().labels(&self.holds.label()).limit(100);
+        let mut released = 0;
+        loop {
+            // Each patch takes its object out of the next list.
+            let held = Api::<DynamicObject>::all_with(local.client(), &resource).list_metadata(&page).await?;
+            if held.items.is_empty() && held.metadata.continue_.is_none_or(|next| next.is_empty()) {
+                return Ok(released);
+            }
+            for parent in held.items.iter().map(|parent| &parent.metadata) {
+                let mut patch = self.holds.patch(parent, &[]).unwrap_or_default();
+                patch["metadata"]["resourceVersion"] = parent.resource_version.clone().into();
+                let request =
+                    kube::core::Request::new(DynamicObject::url_path(&resource, parent.namespace.as_deref()));
+                let name = parent.name.as_deref().unwrap_or_default();
+                match local.open(request.patch(name, &PatchParams::default(), &Patch::Merge(patch))?).await {
+                    Err(error) if error.is_conflict() || error.is_not_found() => {}
+                    outcome => released += outcome.map(|_| 1)?,
+                }
+            }
+        }
+    }
+
+    /// The children that are marked with our home.
+    fn watched(&self) -> View<C> {
+        let ours = Expression::Equal(self.marks.key(marks::CLUSTER), label_value(&self.home));
+        self.children.clone().with_labels(ours)
+    }
+}
+
+/// One controller's use of a set.
+struct Bound<C: 'static> {
+    set: RemoteChildren<C>,
+    book: Arc<book::Book>,
+}

@@ -1,0 +1,106 @@
+use std::{collections::BTreeMap, fmt};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use crate::{Error, Key, Next, Progress, conditions::Stamp};
+
+/// How many clusters a message names.
+const NAMED: usize = 5;
+
+/// How a parent's children stand in one cluster.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum State {
+    /// They exist as wanted.
+    Placed,
+    /// They are being created or updated.
+    Placing,
+    /// None is wanted there any more, and some may still exist.
+    Removing,
+    /// This object has a wanted name but is not the parent's. It is looked at again with backoff.
+    Taken(Key),
+    /// The cluster refused a request, which is retried with backoff.
+    Failed(Error),
+    /// Children are wanted there, but the cluster is unhealthy or not in the fleet.
+    Unavailable(Error),
+    /// None is wanted there any more, but the cluster is unhealthy or has left. See [`WhenLost`](super::WhenLost).
+    Stranded(Error),
+}
+
+impl fmt::Display for State {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Placed => f.write_str("placed"),
+            Self::Placing => f.write_str("being placed"),
+            Self::Removing => f.write_str("being removed"),
+            Self::Taken(object) => {
+                write!(f, "{} exists and belongs to someone else; remove or rename it", object.name)
+            }
+            Self::Failed(error) | Self::Unavailable(error) => error.fmt(f),
+            Self::Stranded(error) => write!(f, "cannot be cleaned up: {error}"),
+        }
+    }
+}
+
+/// What [`place`](super::RemoteChildren::place) knows so far. It prints as a short summary.
+#[derive(Clone, Debug, Default)]
+pub struct Placement(pub(super) BTreeMap<String, State>);
+
+impl Placement {
+    /// Each cluster where children are wanted or may still exist, sorted by name.
+    pub fn clusters(&self) -> impl Iterator<Item = (&str, &State)> {
+        self.0.iter().map(|(cluster, state)| (cluster.as_str(), state))
+    }
+
+    /// Whether every wanted child exists and no other does.
+    pub fn is_complete(&self) -> bool {
+        self.unfinished().next().is_none()
+    }
+
+    /// The same for a [`Subroutine`](crate::lifecycle::Subroutine) to answer with.
+    pub fn progress(&self) -> Progress {
+        if self.is_complete() {
+            Progress::done()
+        } else {
+            Progress::waiting(self.to_string()).again(Next::on_change())
+        }
+    }
+
+    /// The same as a condition. Its reason is the name of the most troubled cluster's [`State`].
+    pub fn set_condition(&self, conditions: &mut Vec<Condition>, type_: &str, stamp: Stamp) {
+        let (_, reason, status) = self.0.values().map(grade).max().unwrap_or(grade(&State::Placed));
+        stamp.set(conditions, type_, status, reason, &self.to_string());
+    }
+
+    fn unfinished(&self) -> impl Iterator<Item = (&str, &State)> {
+        self.clusters().filter(|(_, state)| !matches!(state, State::Placed))
+    }
+}
+
+/// How much attention it needs, its name, and the status of a condition.
+fn grade(state: &State) -> (u8, &'static str, Option<bool>) {
+    match state {
+        State::Placed => (0, "Placed", Some(true)),
+        State::Placing => (1, "Placing", None),
+        State::Removing => (2, "Removing", None),
+        State::Unavailable(_) => (3, "Unavailable", Some(false)),
+        State::Stranded(_) => (4, "Stranded", Some(false)),
+        State::Failed(_) => (5, "Failed", Some(false)),
+        State::Taken(_) => (6, "Taken", Some(false)),
+    }
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut unfinished: Vec<_> = self.unfinished().collect();
+        unfinished.sort_by_key(|(_, state)| std::cmp::Reverse(grade(state)));
+        write!(f, "placed in {} of {} clusters", self.0.len() - unfinished.len(), self.0.len())?;
+        for (cluster, state) in unfinished.iter().take(NAMED) {
+            write!(f, "; {}: {state}", if cluster.is_empty() { "the local cluster" } else { cluster })?;
+        }
+        match unfinished.len().saturating_sub(NAMED) {
+            0 => Ok(()),
+            more => write!(f, "; and {more} more"),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! The programs in `examples/`, run as their headers say.
+
+use std::process::Command;
+
+use fairlead_testkit::{ControlPlane, Process, Scratch};
+
+use crate::support::*;
+
+struct Example {
+    scratch: Scratch,
+    _process: Process,
+}
+
+impl Example {
+    fn start(name: &str, plane: &ControlPlane) -> Self {
+        let program =
+            std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples").join(name);
+        assert!(program.exists(), "run `cargo build --examples` first, or a plain `cargo test`");
+        let (scratch, mut command) = (Scratch::new().unwrap(), Command::new(program));
+        command.env("KUBECONFIG", plane.kubeconfig()).env("NO_PROXY", "127.0.0.1");
+        Self { _process: Process::spawn(&command, scratch.path("output")).unwrap(), scratch }
+    }
+
+    async fn prints(&self, line: &str) {
+        let output = async || std::fs::read_to_string(self.scratch.path("output")).unwrap();
+        until(line, output, |output| output.lines().any(|printed| printed == line)).await;
+    }
+}
+
+async fn kubectl(plane: &ControlPlane, arguments: &str) {
+    let output = plane.kubectl().await.unwrap().args(arguments.split(' ')).output().unwrap();
+    assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+}
+
+/// They use the namespace `default` and every Job, so they get control planes of their own.
+#[tokio::test]
+async fn the_examples_do_what_they_say() {
+    let (hub, edge) =
+        tokio::join!(ControlPlane::builder().controller_manager().start(), ControlPlane::builder().start());
+    let (hub, edge) = (hub.unwrap(), edge.unwrap());
+    let [jobs, config, scales, _tenants] =
+        ["fleet_jobs", "remote_config", "scale_events", "tenant_lifecycle"]
+            .map(|name| Example::start(name, &hub));
+    kubectl(
+        &hub,
+        &format!("create secret generic edge --from-file=kubeconfig={}", edge.kubeconfig().display()),
+    )
+    .await;
+    kubectl(&hub, "label secret edge sigs.k8s.io/multicluster-runtime-kubeconfig=true").await;
+
+    kubectl(&edge, "create job backup --image=example.test/backup").await;
+    jobs.prints("reconcile edge default/backup").await;
+    kubectl(&edge, "delete job backup --timeout=60s").await;
+    jobs.prints("finalize edge default/backup").await;
+    jobs.prints("deleted edge default/backup").await;
+
+    kubectl(&hub, "create configmap prices --from-literal=tea=3").await;
+    kubectl(&hub, "label configmap prices team=shop").await;
+    config.prints("default/prices is placed in 1 of 1 clusters").await;
+    config.prints("team shop has 1 in edge").await;
+    kubectl(&hub, "delete configmap prices --timeout=60s").await;
+    config.prints("team shop has 0 in edge").await;
+
+    kubectl(&hub, "create deployment web --image=example.test/web").await;
+    scales.prints("default/web starts at 1").await;
+    kubectl(&hub, "scale deployment web --replicas=3").await;
+    scales.prints("default/web goes from 1 to 3").await;
+
+    let tenant =
+        "{apiVersion: example.fairlead.dev/v1, kind: Tenant, metadata: {name: shop}, spec: {pods: 9}}";
+    fairlead_testkit::eventually("its definition", async || hub.apply("", tenant).await).await;
+    kubectl(&hub, "wait tenants.example.fairlead.dev/shop --for=condition=Ready --timeout=60s").await;
+    kubectl(&hub, "delete tenants.example.fairlead.dev/shop --timeout=60s").await;
+}
