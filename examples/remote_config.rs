@@ -9,14 +9,15 @@
 use std::sync::LazyLock;
 
 use fairlead_runtime::{
-    Cluster, Clusters, Context, Controller, Failure, Manager, Next, View, provider::KubeconfigSecrets,
-    remote::RemoteChildren,
+    Cluster, Clusters, Context, Controller, Failure, Manager, Next, View,
+    provider::KubeconfigSecrets,
+    remote::{Home, RemoteChildren},
 };
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{ResourceExt, core::Expression};
 
 static COPIES: LazyLock<RemoteChildren<ConfigMap>> =
-    LazyLock::new(|| RemoteChildren::new("copies", "example-hub", shared()));
+    LazyLock::new(|| RemoteChildren::new("copies", Home("example-hub"), shared()));
 
 fn shared() -> View<ConfigMap> {
     View::all().in_namespace("default").with_labels(Expression::Exists("team".into()))

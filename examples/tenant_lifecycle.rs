@@ -93,7 +93,7 @@ impl Subroutine<Tenant> for Quota {
             "spec": { "hard": { "pods": pods.to_string() } },
         });
         let api = Api::<ResourceQuota>::namespaced(pass.context.cluster().client(), &home(&pass.object));
-        api.patch("tenant", &PatchParams::apply("tenants"), &Patch::Apply(quota)).await?;
+        api.patch("tenant", &PatchParams::apply("tenants").force(), &Patch::Apply(quota)).await?;
         Ok(Progress::done())
     }
 }

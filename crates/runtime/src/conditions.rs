@@ -29,6 +29,11 @@ impl Stamp {
         Self { generation, now: whole_seconds(now) }
     }
 
+    /// For an object's present generation, at the present time.
+    pub fn of(object: &impl kube::Resource) -> Self {
+        Self::new(object.meta().generation, Timestamp::now())
+    }
+
     /// Adds or updates a condition; a `status` of `None` means `Unknown`.
     ///
     /// The transition time moves only with the status, and a message that is too long is cut.

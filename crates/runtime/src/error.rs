@@ -4,7 +4,8 @@ use kube::{client::AuthError, core::Status};
 
 use crate::{Key, text::truncate};
 
-/// Why a cluster could not be read or written. The text never holds an object's contents.
+/// Why a cluster could not be read or written. The text leaves out the values that the API server quotes,
+/// though an admission webhook's message is passed on as it is.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -40,7 +41,15 @@ impl Error {
 
     /// Whether a write was refused because it rested on an outdated copy.
     pub fn is_conflict(&self) -> bool {
-        self.status().is_some_and(Status::is_conflict)
+        // A field that another manager owns is also a 409, but no newer copy mends that.
+        let is_about_ownership = |status: &Status| {
+            status
+                .details
+                .iter()
+                .flat_map(|details| &details.causes)
+                .any(|cause| cause.reason == "FieldManagerConflict")
+        };
+        self.status().is_some_and(|status| status.is_conflict() && !is_about_ownership(status))
     }
 
     /// Whether the object does not exist.
@@ -65,7 +74,7 @@ impl Error {
         Duration::from_secs(seconds.unwrap_or(0).min(MAX_RETRY_AFTER_SECONDS).into())
     }
 
-    fn status(&self) -> Option<&Status> {
+    pub(crate) fn status(&self) -> Option<&Status> {
         match self {
             Self::Refused(status) => Some(status),
             _ => None,
@@ -78,6 +87,17 @@ impl Error {
         if let Some(causes) = causes.filter(|causes| causes.iter().any(|cause| cause.field == "patch")) {
             causes.clear();
             status.message = "the patch gives a field a value of the wrong form".to_owned();
+        }
+        if let Some(details) = status.details.as_mut().filter(|d| status.code == 422 && !d.causes.is_empty())
+        {
+            details.causes.iter_mut().for_each(|cause| cause.message = without_value(&cause.message));
+            let causes = details.causes.iter().map(|cause| format!("{}: {}", cause.field, cause.message));
+            status.message = format!(
+                "{} {:?} is invalid: {}",
+                details.kind,
+                details.name,
+                Vec::from_iter(causes).join("; ")
+            );
         }
         if status.code == 401 {
             status.message = "the API server rejected the credentials; renew them".to_owned();
@@ -108,7 +128,12 @@ impl Error {
             return ours.clone();
         }
         match error {
-            Kube::InferConfig(_) | Kube::InferKubeconfig(_) => Self::no_configuration(),
+            Kube::InferConfig(_) => Self::no_configuration(),
+            Kube::InferKubeconfig(error) => crate::kubeconfig::explain(error),
+            // Their text has the proxy's address, password included.
+            Kube::ProxyProtocolDisabled { .. } | Kube::ProxyProtocolUnsupported { .. } => Self::Invalid(
+                "the proxy in proxy-url or HTTPS_PROXY must be an http:// or https:// one".into(),
+            ),
             Kube::Api(status) => Self::refused((**status).clone()),
             Kube::HyperError(_) | Kube::Service(_) | Kube::ReadEvents(_) => {
                 Self::Unreachable(root_cause(error))
@@ -137,6 +162,30 @@ impl From<kube::core::request::Error> for Error {
     fn from(error: kube::core::request::Error) -> Self {
         Self::Invalid(error.to_string())
     }
+}
+
+/// A refusal of a field reads `Invalid value: VALUE: why`, and the value may be a whole Pod template.
+fn without_value(cause: &str) -> String {
+    let Some((kind, rest)) =
+        cause.split_once(": ").filter(|(kind, _)| kind.ends_with(" value") && *kind != "Required value")
+    else {
+        // Further lines may be a diff.
+        return cause.lines().next().unwrap_or_default().to_owned();
+    };
+    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+    let end = rest.bytes().position(|byte| {
+        match byte {
+            _ if std::mem::take(&mut escaped) => {}
+            b'\\' => escaped = true,
+            b'"' => quoted = !quoted,
+            _ if quoted => {}
+            b'{' | b'[' | b'(' => depth += 1,
+            b'}' | b']' | b')' => depth = depth.saturating_sub(1),
+            _ => return byte == b':' && depth == 0,
+        }
+        false
+    });
+    end.and_then(|end| rest[end + 1..].lines().next()).map_or(kind, str::trim).to_owned()
 }
 
 fn describe(status: &Status) -> String {

@@ -4,17 +4,8 @@ use kube::config::{Kubeconfig, KubeconfigError};
 
 use crate::Error;
 
-/// Reads YAML or JSON in UTF-8, or in UTF-16 with a byte-order mark as PowerShell writes it.
 pub(crate) fn parse(bytes: &[u8]) -> Result<Kubeconfig, Error> {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16(&units.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).ok()
-    };
-    let text = match bytes {
-        [0xFF, 0xFE, units @ ..] => utf16(units, u16::from_le_bytes),
-        [0xFE, 0xFF, units @ ..] => utf16(units, u16::from_be_bytes),
-        [0xEF, 0xBB, 0xBF, text @ ..] | text => String::from_utf8(text.to_vec()).ok(),
-    };
-    Ok(Kubeconfig::from_yaml(&text.ok_or_else(|| invalid("is not text"))?)?)
+    Ok(Kubeconfig::from_yaml(&crate::text::decode(bytes).ok_or_else(|| invalid("is not text"))?)?)
 }
 
 /// Only the named context, with its cluster and user. Without a name it is the current or the only one.
@@ -91,32 +82,35 @@ fn invalid(problem: &str) -> Error {
 impl From<KubeconfigError> for Error {
     /// Says what is wrong without kube's quotations from the kubeconfig, which may hold a token.
     fn from(error: KubeconfigError) -> Self {
-        use KubeconfigError::*;
-        use kube::config::LoadDataError::ReadFile;
-        invalid(&match error {
-            ReadConfig(cause, _) => format!("cannot be read: {cause}"),
-            Parse(cause) => {
-                let place =
-                    cause.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-                format!("is not valid{}", place.unwrap_or_default())
-            }
-            LoadCertificateAuthority(ReadFile(cause, path))
-            | LoadClientCertificate(ReadFile(cause, path))
-            | LoadClientKey(ReadFile(cause, path)) => {
-                format!("names {}, which cannot be read: {cause}", path.display())
-            }
-            LoadCertificateAuthority(_) | ParseCertificates(_) => {
-                "has a certificate-authority-data that is not PEM in base64".into()
-            }
-            LoadClientCertificate(_) | LoadClientKey(_) => {
-                "needs both client-certificate-data and client-key-data, as PEM in base64".into()
-            }
-            CurrentContextNotSet | LoadContext(_) => "lacks the chosen context".into(),
-            LoadClusterOfContext(_) => "lacks the cluster that its context names".into(),
-            MissingClusterUrl | ParseClusterUrl(_) => "has no valid server address".into(),
-            other => format!("cannot be used: {other}"),
-        })
+        explain(&error)
     }
+}
+
+pub(crate) fn explain(error: &KubeconfigError) -> Error {
+    use KubeconfigError::*;
+    use kube::config::LoadDataError::ReadFile;
+    invalid(&match error {
+        ReadConfig(cause, _) => format!("cannot be read: {cause}"),
+        Parse(cause) => {
+            let place = cause.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+            format!("is not valid{}", place.unwrap_or_default())
+        }
+        LoadCertificateAuthority(ReadFile(cause, path))
+        | LoadClientCertificate(ReadFile(cause, path))
+        | LoadClientKey(ReadFile(cause, path)) => {
+            format!("names {}, which cannot be read: {cause}", path.display())
+        }
+        LoadCertificateAuthority(_) | ParseCertificates(_) => {
+            "has a certificate-authority-data that is not PEM in base64".into()
+        }
+        LoadClientCertificate(_) | LoadClientKey(_) => {
+            "needs both client-certificate-data and client-key-data, as PEM in base64".into()
+        }
+        CurrentContextNotSet | LoadContext(_) => "lacks the chosen context".into(),
+        LoadClusterOfContext(_) => "lacks the cluster that its context names".into(),
+        MissingClusterUrl | ParseClusterUrl(_) => "has no valid server address".into(),
+        other => format!("cannot be used: {other}"),
+    })
 }
 
 #[cfg(test)]

@@ -39,7 +39,7 @@
 //! |---|---|
 //! | Clean up before an object goes | [`finalizer`](ControllerBuilder::finalizer) |
 //! | Reconcile in ordered steps, with conditions | [`lifecycle`] |
-//! | Be told of each change, with the old and the new copy | [`Events`] |
+//! | Be told of each change, with the old and the new copy | [`ObjectEvents`] |
 //! | Work on keys that are not objects | [`Keys`] |
 //! | Find clusters in Secrets, Cluster API or files | [`provider`] |
 //! | Own objects in other clusters | [`remote`] |
@@ -75,8 +75,8 @@ pub use crate::{
     cache::{Cached, Index, Listing, Reader, Store, View},
     cluster::{Cluster, Event, Health, Timeouts},
     controller::{
-        Clusters, Context, Controller, ControllerBuilder, Events, Failure, Handle, Keys, Next, ObjectEvent,
-        Objects, Progress, QueueKey, Trigger, Waker,
+        Clusters, Context, Controller, ControllerBuilder, Failure, Handle, Keys, Next, ObjectEvent,
+        ObjectEvents, Objects, Progress, QueueKey, Trigger, Waker,
     },
     crypto::install_crypto_provider,
     error::{Error, Undecodable},

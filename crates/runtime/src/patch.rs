@@ -10,6 +10,22 @@ pub fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
     (!patch.is_empty() || !old.is_object()).then_some(Value::Object(patch))
 }
 
+/// Whether `stored` has every field of `wanted`. Where the server rewrites a value this says no, which costs
+/// an apply that changes nothing.
+pub(crate) fn is_within(wanted: &Value, stored: &Value) -> bool {
+    match (wanted, stored) {
+        (Value::Null, _) => true,
+        (Value::Object(fields), Value::Object(_) | Value::Null) => {
+            fields.iter().all(|(field, value)| is_within(value, &stored[field]))
+        }
+        (Value::Array(wanted), Value::Array(stored)) => {
+            wanted.len() == stored.len()
+                && wanted.iter().zip(stored).all(|(wanted, stored)| is_within(wanted, stored))
+        }
+        _ => wanted == stored,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

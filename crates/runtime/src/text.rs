@@ -1,4 +1,4 @@
-//! Keeping text inside the API server's size limits.
+//! Text on its way from a user's file, or into the API server's size limits.
 
 use std::borrow::Cow;
 
@@ -16,4 +16,21 @@ pub fn truncate(text: &str, max_bytes: usize) -> Cow<'_, str> {
     }
     let mark = &ELLIPSIS[..ELLIPSIS.len().min(max_bytes)];
     Cow::Owned([&text[..text.floor_char_boundary(max_bytes - mark.len())], mark].concat())
+}
+
+/// Reads UTF-8, or UTF-16 with a byte-order mark as PowerShell writes it. The mark is dropped.
+///
+/// ```
+/// assert_eq!(fairlead_runtime::text::decode(b"\xFF\xFEo\0k\0").as_deref(), Some("ok"));
+/// ```
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+        (units, []) => String::from_utf16(&units.iter().copied().map(unit).collect::<Vec<_>>()).ok(),
+        _ => None,
+    };
+    match bytes {
+        [0xFF, 0xFE, units @ ..] => utf16(units, u16::from_le_bytes),
+        [0xFE, 0xFF, units @ ..] => utf16(units, u16::from_be_bytes),
+        [0xEF, 0xBB, 0xBF, text @ ..] | text => String::from_utf8(text.to_vec()).ok(),
+    }
 }

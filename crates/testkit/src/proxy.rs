@@ -128,6 +128,12 @@ impl Proxy {
         *self.shared.rule.lock() = Box::new(rule);
     }
 
+    /// Accepts connections and answers nothing, on open watches too, until it is [healed](Self::heal).
+    pub fn hang(&self) {
+        self.intercept(|_| Some(Fault::Hang));
+        self.stall_watches();
+    }
+
     /// Lets new requests through again.
     pub fn heal(&self) {
         self.intercept(|_| None);

@@ -54,6 +54,8 @@ pub(super) struct Contents<V: 'static> {
     /// Whether the watch has ever run, or its kind was found to be missing or out of service.
     synced: bool,
     listing: bool,
+    /// A reader gave up waiting, so listeners must hear when it can be read.
+    was_missed: bool,
     /// Counts events and finished lists.
     deliveries: u64,
     state: State,
@@ -76,6 +78,7 @@ impl<V: Cached> Store<V> {
             listed: false,
             synced: false,
             listing: false,
+            was_missed: false,
             deliveries: 0,
             state: State::Connecting,
             announced: None,
@@ -112,7 +115,8 @@ impl<V: Cached> Store<V> {
             Ok(outcome) => outcome.map(|()| self.peek()),
             Err(_) => {
                 // A watch that delivers nothing, not even our own write, has gone silent.
-                let contents = self.0.contents.read();
+                let mut contents = self.0.contents.write();
+                contents.was_missed |= matches!(contents.state, State::Connecting);
                 if matches!(contents.state, State::Live)
                     && !contents.listing
                     && contents.deliveries == deliveries
@@ -311,8 +315,9 @@ impl<V: Cached> Shared<V> {
         contents.synced |= usable(&outcome) || outcome.as_ref().is_err_and(is_down);
         contents.listing = false;
         let before = contents.announced.replace(outcome.clone());
-        let recovered =
-            usable(&outcome) && before.is_some_and(|b| !usable(&b) || b.is_ok() != outcome.is_ok());
+        let recovered = usable(&outcome)
+            && (std::mem::take(&mut contents.was_missed)
+                | before.is_some_and(|b| !usable(&b) || b.is_ok() != outcome.is_ok()));
         drop(contents);
         self.progress.notify_waiters();
         if recovered {

@@ -73,6 +73,11 @@ impl Scope {
             && self.labels.0.matches(metadata.labels.as_ref().unwrap_or(&BTreeMap::new()))
     }
 
+    /// Whether an object can leave it by being edited.
+    pub(crate) fn has_selectors(&self) -> bool {
+        self.fields.is_some() || !self.labels.0.selects_all()
+    }
+
     pub(crate) fn request(&self, namespace: Option<&str>) -> Request {
         Request::new(DynamicObject::url_path(&self.resource, namespace))
     }
@@ -137,6 +142,13 @@ impl<V: Cached> View<V> {
                     .map_or_else(|| selector.to_owned(), |earlier| format!("{earlier},{selector}")),
             );
         })
+    }
+
+    /// Has the server send only each object's metadata, which `V` must be able to be read from. For a kind that is
+    /// known at compile time, `View::<PartialObjectMeta<K>>::all()` does the same.
+    #[must_use]
+    pub fn metadata_only(self) -> Self {
+        self.narrowed(|scope| scope.metadata_only = true)
     }
 
     /// Keeps only what `project` makes of each object. An edit that leaves that value equal wakes nobody.

@@ -1,9 +1,9 @@
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
 use k8s_openapi::{
     api::core::v1::{self as core, EventSource, ObjectReference},
-    apimachinery::pkg::apis::meta::v1::Time,
+    apimachinery::pkg::apis::meta::v1::{MicroTime, Time},
 };
 use kube::{
     Api, Client,
@@ -24,24 +24,24 @@ const MAX_REMEMBERED: usize = 512;
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Event {
     warning: bool,
-    reason: &'static str,
+    reason: Cow<'static, str>,
     message: String,
 }
 
 impl Event {
     /// Things going as they should. `reason` is one CamelCase word.
-    pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { warning: false, reason, message: message.into() }
+    pub fn normal(reason: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
+        Self { warning: false, reason: reason.into(), message: message.into() }
     }
 
     /// Something that may need attention.
-    pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
+    pub fn warning(reason: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
         Self { warning: true, ..Self::normal(reason, message) }
     }
 
     /// The reason.
-    pub fn reason(&self) -> &'static str {
-        self.reason
+    pub fn reason(&self) -> &str {
+        &self.reason
     }
 
     /// The message. At most 1 KiB of it is stored.
@@ -82,13 +82,13 @@ impl Recorder {
     /// Events are advisory, so a failure is logged and goes no further.
     pub(super) async fn record(&self, component: &str, object: ObjectReference, event: &Event) {
         if let Err(error) = self.write(component, object, event).await {
-            tracing::warn!(%error, reason = event.reason, "an event could not be recorded");
+            tracing::warn!(%error, reason = event.reason(), "an event could not be recorded");
         }
     }
 
     async fn write(&self, component: &str, object: ObjectReference, event: &Event) -> Result<(), Error> {
         let message = truncate(&event.message, MAX_MESSAGE_BYTES).into_owned();
-        let identity = (object.uid.clone(), Event { message: message.clone(), ..*event });
+        let identity = (object.uid.clone(), Event { message: message.clone(), ..event.clone() });
         let api = Api::<core::Event>::namespaced(
             self.client.clone(),
             object.namespace.as_deref().unwrap_or("default"),
@@ -111,7 +111,7 @@ impl Recorder {
             metadata: ObjectMeta { name: Some(name.clone()), ..ObjectMeta::default() },
             involved_object: object,
             type_: Some(if event.warning { "Warning" } else { "Normal" }.to_owned()),
-            reason: Some(event.reason.to_owned()),
+            reason: Some(event.reason.to_string()),
             message: Some(message),
             source: Some(EventSource { component: Some(component.to_owned()), host: None }),
             reporting_component: Some(component.to_owned()),
@@ -120,7 +120,19 @@ impl Recorder {
             count: Some(1),
             ..core::Event::default()
         };
-        api.create(&PostParams::default(), &stored).await?;
+        match api.create(&PostParams::default(), &stored).await.map_err(Error::from) {
+            // What holds up a namespace's deletion is worth knowing, and that namespace takes no new objects.
+            Err(error) if event.warning && is_namespace_terminating(&error) => {
+                // Only an Event with these fields may be about an object in another namespace.
+                let (action, reporting_instance) =
+                    (stored.reason.clone(), stored.reporting_component.clone());
+                let stored =
+                    core::Event { event_time: Some(MicroTime(now)), action, reporting_instance, ..stored };
+                let elsewhere = Api::<core::Event>::namespaced(self.client.clone(), "default");
+                return Ok(elsewhere.create(&PostParams::default(), &stored).await.map(drop)?);
+            }
+            outcome => drop(outcome?),
+        }
         self.remember(identity, name, 1);
         Ok(())
     }
@@ -133,6 +145,11 @@ impl Recorder {
         }
         recent.insert(identity, Series { name, count, last: Instant::now() });
     }
+}
+
+fn is_namespace_terminating(error: &Error) -> bool {
+    let details = error.status().and_then(|status| status.details.as_ref());
+    details.is_some_and(|details| details.causes.iter().any(|cause| cause.reason == "NamespaceTerminating"))
 }
 
 /// A valid name for any object's Event, which sorts by time among that object's Events.

@@ -48,6 +48,9 @@ impl Health {
     }
 }
 
+/// A cluster that has just failed is looked at more often, for a while.
+const QUICK_PROBES: u32 = 15;
+
 pub(crate) type OnHealthChange = Box<dyn Fn() + Send + Sync>;
 
 pub(crate) struct Monitor {
@@ -105,12 +108,12 @@ impl Monitor {
         interval: Duration,
         changed: OnHealthChange,
     ) {
-        let mut failed_before = false;
+        let mut failures = 0u32;
         loop {
             let failure = probe(&links, interval / 2).await.err();
             let was_unhealthy = matches!(self.health(), Health::Unhealthy(_));
             match &failure {
-                Some(error) if failed_before && self.set(Health::Unhealthy(error.clone())) => {
+                Some(error) if failures > 0 && self.set(Health::Unhealthy(error.clone())) => {
                     tracing::warn!(%error, "the cluster is unhealthy");
                     changed();
                 }
@@ -122,9 +125,9 @@ impl Monitor {
                 }
                 _ => {}
             }
-            failed_before = failure.is_some();
+            failures = if failure.is_some() { failures.saturating_add(1) } else { 0 };
             tokio::select! {
-                () = sleep(jittered(if failed_before { interval / 5 } else { interval })) => {}
+                () = sleep(jittered(if (1..=QUICK_PROBES).contains(&failures) { interval / 5 } else { interval })) => {}
                 () = self.probe_now.notified() => {}
             }
         }

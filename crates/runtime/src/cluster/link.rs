@@ -24,6 +24,7 @@ pub(super) struct Server {
     name: Option<String>,
     proxy: Option<Uri>,
     authorities: Option<Vec<Vec<u8>>>,
+    namespace: String,
 }
 
 impl Link {
@@ -43,6 +44,7 @@ impl Link {
             name: config.tls_server_name.clone(),
             proxy: config.proxy_url.clone(),
             authorities: config.root_cert.clone(),
+            namespace: config.default_namespace.clone(),
         };
         // Building reads certificates and may run a credential plugin.
         let client =

@@ -160,10 +160,14 @@ impl Cluster {
         self.0.links.current().is_ok_and(|current| current.server == link.server)
     }
 
-    /// Moves requests and watches to new credentials.
+    /// Moves requests to new credentials.
     pub(crate) fn relink(&self, link: Link) {
         self.0.links.replace(Ok(link));
         self.0.monitor.probe_now();
+    }
+
+    /// Moves the watches to the present credentials.
+    pub(crate) fn reconnect(&self) {
         // Otherwise the watches reconnect when a probe succeeds.
         if !self.0.monitor.is_lost() {
             self.0.cache.reconnect();

@@ -22,7 +22,7 @@ pub struct ControllerBuilder<S, K = Key> {
     pub(crate) settings: Settings,
     pub(super) wires: Vec<(Place, Wire<K>)>,
     handle: Handle<K>,
-    streams: Vec<BoxStream<'static, K>>,
+    pub(super) streams: Vec<BoxStream<'static, K>>,
     on_report: Option<OnReport<K>>,
     /// Controllers that run and stop with this one. They are built last, from its final settings.
     pub(crate) helpers: Vec<Helper>,

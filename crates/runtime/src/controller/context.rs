@@ -28,6 +28,7 @@ use crate::{
 /// What the passes of one controller in one cluster share.
 pub(super) struct Surroundings<K> {
     pub(super) settings: Arc<Settings>,
+    pub(super) cluster: u64,
     pub(super) fleet: Fleet,
     pub(super) inbox: Arc<Inbox<K>>,
     pub(super) resync: Arc<Resync>,
@@ -52,12 +53,17 @@ struct PassState<K> {
     /// When it is due, and the delay that was asked for.
     timer: Mutex<Option<(Instant, Duration)>>,
     roster: OnceLock<Arc<Roster>>,
+    /// What a deletion waits for before any finalizer of the user runs.
+    clean_up_waits_for: OnceLock<String>,
 }
 
 impl<K: QueueKey> Context<K> {
     pub(super) fn new(key: K, cluster: Cluster, surroundings: Arc<Surroundings<K>>) -> Self {
-        let (followed, timer, roster) = Default::default();
-        Self { cluster, pass: Arc::new(PassState { key, surroundings, followed, timer, roster }) }
+        let (followed, timer, roster, clean_up_waits_for) = Default::default();
+        Self {
+            cluster,
+            pass: Arc::new(PassState { key, surroundings, followed, timer, roster, clean_up_waits_for }),
+        }
     }
 
     /// What is being reconciled.
@@ -105,7 +111,13 @@ impl<K: QueueKey> Context<K> {
     /// As for [`Store::fresh`].
     pub async fn read<V: Cached>(&self, view: &View<V>) -> Result<Reader<V>, Error> {
         let (store, surroundings) = (self.cluster.store(view), &self.pass.surroundings);
-        let keep = || (self.cluster.clone(), store.listen(surroundings.resync.clone()));
+        // With many members, one or another is always recovering.
+        let resync = if self.cluster.id() == surroundings.cluster {
+            surroundings.resync.clone()
+        } else {
+            Arc::default()
+        };
+        let keep = || (self.cluster.clone(), store.listen(resync));
         surroundings.read.lock().entry(store.id()).or_insert_with(keep);
         store.fresh().await
     }
@@ -160,13 +172,17 @@ impl<K: QueueKey> Context<K> {
     }
 
     /// Records a Kubernetes Event on the object. A repeat within ten minutes raises the count of the first.
-    /// A failure is only logged.
+    /// A failure is only logged. A warning about an object in a namespace that is being deleted goes to `default`.
     pub async fn record<T: Resource<DynamicType = ()>>(&self, object: &T, event: &Event) {
         self.cluster.record(self.component(), object.object_ref(&()), event).await;
     }
 
     pub(crate) fn component(&self) -> &str {
         &self.pass.surroundings.settings.component
+    }
+
+    pub(crate) fn clean_up_waits_for(&self) -> &OnceLock<String> {
+        &self.pass.clean_up_waits_for
     }
 
     pub(crate) fn fleet(&self) -> &Fleet {
@@ -205,6 +221,11 @@ impl<K: QueueKey> Context<K> {
     fn add_follow(&self, followed: Followed, subscribe: impl FnOnce(Arc<Followers<K>>) -> Subscription) {
         self.pass.surroundings.follows.lock().add(self.key(), followed.clone(), subscribe);
         self.pass.followed.lock().insert(followed);
+    }
+
+    /// For the last pass of an object that is gone, which no later pass would clean up after.
+    pub(super) fn follow_nothing(&self) {
+        self.pass.followed.lock().clear();
     }
 
     pub(super) fn drop_unused_follows(&self) {

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{Context, ControllerBuilder, Failure, Flow, Next, Objects, Progress};
 use crate::{Cached, Error, View, names::is_qualified_name, predicate::Change};
 
-/// Nothing may ever change an object that is being deleted, so a terminal failure must not end its clean-up.
+/// Nothing may ever change an object that is being deleted, so no failure may end its clean-up.
 const SLOW_RETRY: Duration = Duration::from_secs(300);
 
 impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
@@ -25,7 +25,7 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
     /// - The reconciler never sees an object that lacks the finalizer or is being deleted.
     /// - The finalizer is removed only after `finalize` says it is [done](Progress::done). After a crash it may
     ///   run again.
-    /// - No predicate can hide the deletion, and a terminal failure is tried again every five minutes.
+    /// - No predicate can hide the deletion, and even a terminal failure is tried again every five minutes.
     ///
     /// # Caveats
     ///
@@ -53,6 +53,7 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
         if let Some(name) = names.iter().find(|name| !name.contains('/') || !is_qualified_name(name)) {
             self.refuse(format!("{name:?} is not a valid finalizer; write it like example.com/clean-up"));
         }
+        self.sort.finalizers.extend(names.clone());
         self.always_on_deletion(move |finalizer| names.iter().any(|name| name == finalizer));
     }
 
@@ -88,13 +89,15 @@ where
             held => Continue(Some(held?)),
         });
     }
-    if names.iter().any(|name| object.finalizers().contains(name)) {
+    if context.clean_up_waits_for().get().is_none()
+        && names.iter().any(|name| object.finalizers().contains(name))
+    {
         let outcome = finalize(object.clone(), context.clone()).await;
-        let progress = outcome.inspect_err(|failure| keep_trying(failure, &context))?;
+        let progress = outcome.inspect_err(|_| keep_trying(&context))?;
         if !progress.is_done() {
             return Ok(Break(progress.next));
         }
-        remove(&context, view, &object, names).await?;
+        remove(&context, view, &object, names).await.inspect_err(|_| keep_trying(&context))?;
     }
     Ok(Break(Next::on_change()))
 }
@@ -103,10 +106,8 @@ pub(crate) fn is_deleting(object: &impl Resource) -> bool {
     object.meta().deletion_timestamp.is_some()
 }
 
-pub(crate) fn keep_trying(failure: &Failure, context: &Context) {
-    if failure.is_terminal() {
-        context.wake_after(SLOW_RETRY);
-    }
+pub(crate) fn keep_trying(context: &Context) {
+    context.wake_after(SLOW_RETRY);
 }
 
 /// Adds those that are missing, in one write. A conflict is passed on, since the object may need none now.

@@ -30,7 +30,7 @@ impl<K: QueueKey> Handle<K> {
         }
     }
 
-    /// Waits until the controller runs and its caches of the local cluster are filled.
+    /// Waits until the controller runs and, if it works in the local cluster, its caches there are filled.
     ///
     /// # Errors
     ///

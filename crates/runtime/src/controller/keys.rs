@@ -31,11 +31,16 @@ pub struct Keys(pub(super) ());
 
 impl<K: QueueKey> ControllerBuilder<Keys, K> {
     /// Completes the controller with the function that works on one key.
-    pub fn reconcile<F, Fut>(self, reconcile: F) -> Controller
+    pub fn reconcile<F, Fut>(mut self, reconcile: F) -> Controller
     where
         F: Fn(K, Context<K>) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Next, Failure>> + Send + 'static,
     {
+        if !self.streams.is_empty() && !self.settings.clusters.includes("") {
+            self.refuse(
+                "a stream's keys go to the local cluster, where it does not run; use Handle::enqueue_in",
+            );
+        }
         let reconcile = std::sync::Arc::new(reconcile);
         self.finish(move |_, _| {
             let reconcile = reconcile.clone();

@@ -1,6 +1,6 @@
 //! One controller at work in one cluster.
 
-use std::{any::Any, sync::Arc};
+use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 
 use futures::{
     FutureExt, StreamExt,
@@ -100,6 +100,7 @@ impl<K: QueueKey> Blueprint for Plan<K> {
         let worker = pass.map(|pass| {
             let surroundings = Arc::new(Surroundings {
                 settings: self.settings.clone(),
+                cluster: cluster.id(),
                 fleet: fleet.clone(),
                 inbox: wiring.home.clone(),
                 resync: wiring.resync.clone(),
@@ -108,9 +109,8 @@ impl<K: QueueKey> Blueprint for Plan<K> {
                 follows: Mutex::new(Follows::new(wiring.home.clone())),
                 read: Mutex::default(),
             });
-            let (cluster, as_object, on_report) =
-                (cluster.clone(), self.router.as_object, self.on_report.clone());
-            Arc::new(Worker { cluster, surroundings, metrics, as_object, on_report, pass })
+            let (cluster, on_report) = (cluster.clone(), self.on_report.clone());
+            Arc::new(Worker { cluster, surroundings, metrics, on_report, pass })
         });
         let stores = wiring.stores.clone();
         // Where it only watches, a watch that comes back maps its objects again. Events are never made up.
@@ -121,7 +121,11 @@ impl<K: QueueKey> Blueprint for Plan<K> {
         let (stop, alive) = (control.stop.clone(), control.lanes.subscribe());
         let run = async move {
             let mut passes = JoinSet::new();
-            stop.run_until_cancelled(running.dispatch(streams, &mut passes)).await;
+            tokio::select! {
+                biased;
+                () = stop.cancelled() => {}
+                () = running.dispatch(streams, &mut passes) => {}
+            }
             while passes.join_next().await.is_some() {}
             drop((running, alive));
         };
@@ -144,7 +148,13 @@ impl<K: QueueKey> Running<K> {
         for store in &wiring.stores {
             store.tried().await;
         }
-        let mut outside = stream::select_all(streams);
+        // A mapper may have peeked into a store that was not filled yet.
+        if worker.is_some() && matches!(self.resync, Resyncs::ByMappingEverything) && wiring.stores.len() > 1
+        {
+            self.queue_everything();
+        }
+        let mut outside =
+            stream::select_all(streams.into_iter().map(|keys| AssertUnwindSafe(keys).catch_unwind()));
         let mut resync = Box::pin(sleep(jittered(settings.resync)));
         loop {
             tokio::select! {
@@ -153,12 +163,17 @@ impl<K: QueueKey> Running<K> {
                 }
                 Some(_) = passes.join_next() => {}
                 Some(key) = outside.next() => {
-                    wiring.router.wake_or_park("", key);
+                    match key {
+                        Ok(key) => wiring.router.wake_or_park("", key),
+                        Err(_) => tracing::error!(controller = settings.name, "a stream of keys panicked, and has ended"),
+                    }
                     // A stream that is always ready must not keep the thread.
                     tokio::task::coop::consume_budget().await;
                 }
                 () = wiring.resync.0.notified() => {
-                    wiring.home.queue.retry_now();
+                    if worker.is_some() {
+                        wiring.home.queue.retry_now();
+                    }
                     self.queue_everything();
                 }
                 () = &mut resync => {

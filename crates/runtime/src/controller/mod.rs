@@ -23,7 +23,7 @@ use tokio_util::sync::DropGuard;
 pub use self::{
     builder::ControllerBuilder,
     context::{Context, Waker},
-    events::{Events, ObjectEvent},
+    events::{ObjectEvent, ObjectEvents},
     handle::Handle,
     keys::Keys,
     objects::Objects,
@@ -31,7 +31,11 @@ pub use self::{
     trigger::Trigger,
 };
 use self::{handle::Control, lane::Blueprint};
-pub(crate) use self::{lane::Lane, objects::Flow, write::to_json};
+pub(crate) use self::{
+    lane::Lane,
+    objects::Flow,
+    write::{NO_VERSION, to_json},
+};
 use crate::{Cached, Cluster, Fleet, Key, queue::Retries};
 
 /// Which clusters a controller runs in, or a watch looks at.
@@ -106,9 +110,12 @@ impl Controller {
         builder
     }
 
-    /// Starts to describe a controller that is told of each single change. See [`Events`].
-    pub fn of_events<V: Cached>(name: &str, objects: impl Into<Trigger<V>>) -> ControllerBuilder<Events<V>> {
-        ControllerBuilder::new(name, Events::new(objects.into()), |key: &Key| Some(key))
+    /// Starts to describe a controller that is told of each single change. See [`ObjectEvents`].
+    pub fn of_events<V: Cached>(
+        name: &str,
+        objects: impl Into<Trigger<V>>,
+    ) -> ControllerBuilder<ObjectEvents<V>> {
+        ControllerBuilder::new(name, ObjectEvents::new(objects.into()), |key: &Key| Some(key))
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {

@@ -1,4 +1,4 @@
-use std::{ops::ControlFlow, sync::Arc};
+use std::{collections::HashSet, ops::ControlFlow, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
 use kube::Resource;
@@ -19,6 +19,8 @@ use crate::{
 /// Goes on with the object as it is now, or with `None` as gone, or else ends the pass.
 pub(crate) type Flow<V> = Result<ControlFlow<Next, Option<V>>, Failure>;
 type Stage<V> = Arc<dyn Fn(Option<V>, Context) -> BoxFuture<'static, Flow<V>> + Send + Sync>;
+type Accepts<V> = Arc<dyn Fn(&V) -> bool + Send + Sync>;
+type OnDeclined = Arc<dyn Fn(&Key) + Send + Sync>;
 type OnDeleted = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
 
 /// The sort of controller that [`Controller::of`] builds: it brings each object of a view to its desired state.
@@ -27,12 +29,21 @@ pub struct Objects<V> {
     /// What the runtime does with an object, in order, before the finalizer and the reconciler get it.
     pub(crate) stages: Vec<Stage<V>>,
     pub(crate) finalizer: Option<Stage<V>>,
+    /// Objects that this says no to are left wholly to someone else.
+    pub(crate) accepts: Option<Accepts<V>>,
+    /// Told of each such object.
+    pub(crate) on_declined: Vec<OnDeclined>,
+    /// The finalizers that handlers hold, and the prefixes under which sets of remote children hold theirs.
+    pub(crate) finalizers: Vec<String>,
+    pub(crate) remote_prefixes: Vec<String>,
     on_deleted: Option<OnDeleted>,
 }
 
 impl<V> Objects<V> {
     pub(super) fn new(trigger: Trigger<V>) -> Self {
-        Self { trigger, stages: Vec::new(), finalizer: None, on_deleted: None }
+        let (stages, finalizer, accepts, on_declined, finalizers, remote_prefixes, on_deleted) =
+            Default::default();
+        Self { trigger, stages, finalizer, accepts, on_declined, finalizers, remote_prefixes, on_deleted }
     }
 }
 
@@ -80,14 +91,30 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
     /// Completes the controller with the function that brings one object to its desired state.
     ///
     /// Without a [finalizer](Self::finalizer) it also gets objects that are being deleted.
-    pub fn reconcile<F, Fut>(self, reconcile: F) -> Controller
+    pub fn reconcile<F, Fut>(mut self, reconcile: F) -> Controller
     where
         F: Fn(V, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Next, Failure>> + Send + 'static,
     {
-        let Objects { stages, finalizer, on_deleted, .. } = &self.sort;
-        let stages = stages.iter().chain(finalizer).cloned().collect();
-        let steps = Arc::new(Steps { stages, reconcile, on_deleted: on_deleted.clone() });
+        let mut held = self
+            .sort
+            .finalizers
+            .iter()
+            .filter_map(|name| Some(name.split_once('/')?.0))
+            .collect::<HashSet<_>>();
+        if let Some(prefix) = self.sort.remote_prefixes.iter().find(|prefix| !held.insert(prefix)).cloned() {
+            self.refuse(format!(
+                "the finalizers under {prefix}/ belong to one set of children; move the others"
+            ));
+        }
+        let Objects { stages, finalizer, accepts, on_declined, on_deleted, .. } = &self.sort;
+        let steps = Arc::new(Steps {
+            accepts: accepts.clone(),
+            on_declined: on_declined.clone(),
+            stages: stages.iter().chain(finalizer).cloned().collect(),
+            reconcile,
+            on_deleted: on_deleted.clone(),
+        });
         self.finish(move |objects, wiring| {
             let store = wiring.cluster.store(&objects.trigger.view);
             let own = Arc::new(Own { trigger: objects.trigger.clone(), inbox: wiring.home.clone() });
@@ -119,6 +146,8 @@ impl<V: Cached> Listener<V> for Own<V> {
 }
 
 struct Steps<V, F> {
+    accepts: Option<Accepts<V>>,
+    on_declined: Vec<OnDeclined>,
     stages: Vec<Stage<V>>,
     reconcile: F,
     on_deleted: Option<OnDeleted>,
@@ -132,6 +161,10 @@ where
 {
     async fn run(self: Arc<Self>, store: Store<V>, context: Context) -> Result<Next, Failure> {
         let mut object = read(&store, context.key()).await?;
+        if object.as_ref().zip(self.accepts.as_ref()).is_some_and(|(object, accepts)| !accepts(object)) {
+            self.on_declined.iter().for_each(|tell| tell(context.key()));
+            return Ok(Next::on_change());
+        }
         for stage in &self.stages {
             match stage(object, context.clone()).await? {
                 ControlFlow::Continue(next) => object = next,
@@ -140,7 +173,11 @@ where
         }
         match (object, &self.on_deleted) {
             (Some(object), _) => (self.reconcile)(object, context).await,
-            (None, Some(on_deleted)) => on_deleted(context).await.map(|()| Next::on_change()),
+            (None, Some(on_deleted)) => {
+                on_deleted(context.clone()).await?;
+                context.follow_nothing();
+                Ok(Next::on_change())
+            }
             (None, None) => Ok(Next::on_change()),
         }
     }

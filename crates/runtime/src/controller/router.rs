@@ -48,6 +48,8 @@ pub(super) struct Inbox<K> {
 pub(super) trait Backlog<K>: Send + Sync {
     /// Something woke the key. Returns whether it must be queued.
     fn woken(&self, key: &K) -> bool;
+    /// A pass ended that will be retried.
+    fn failed(&self, key: &K);
     /// A pass ended that will not be retried. Returns whether more is waiting.
     fn settled(&self, key: &K) -> bool;
 }

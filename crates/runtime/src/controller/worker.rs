@@ -1,6 +1,7 @@
 //! Runs one pass, and decides what follows from its outcome.
 
 use std::{
+    any::Any,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
@@ -10,9 +11,7 @@ use futures::FutureExt;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use super::{
-    Context, Failure, Next, QueueKey, builder::OnReport, context::Surroundings, lane::Pass, router::AsObject,
-};
+use super::{Context, Failure, Next, QueueKey, builder::OnReport, context::Surroundings, lane::Pass};
 use crate::{
     Cluster, Error, Key,
     metrics::ControllerMetrics,
@@ -23,7 +22,6 @@ pub(super) struct Worker<K> {
     pub(super) cluster: Cluster,
     pub(super) surroundings: Arc<Surroundings<K>>,
     pub(super) metrics: Arc<ControllerMetrics>,
-    pub(super) as_object: AsObject<K>,
     pub(super) on_report: Option<OnReport<K>>,
     pub(super) pass: Pass<K>,
 }
@@ -47,15 +45,16 @@ impl<K: QueueKey> Worker<K> {
         if let Some(due) = context.due() {
             inbox.queue.add_at(key.clone(), due);
         }
-        if !matches!(then, Then::Retry(_)) && inbox.backlog.get().is_some_and(|backlog| backlog.settled(&key))
-        {
-            inbox.add(key.clone(), Priority::Fresh);
+        match (inbox.backlog.get(), then) {
+            (Some(backlog), Then::Retry(_)) => backlog.failed(&key),
+            (Some(backlog), _) if backlog.settled(&key) => inbox.add(key.clone(), Priority::Fresh),
+            _ => {}
         }
         inbox.queue.finish(key, then);
     }
 
     fn span(&self, key: &K) -> Span {
-        let object = (self.as_object)(key);
+        let object = (key as &dyn Any).downcast_ref::<Key>();
         tracing::info_span!(
             parent: None,
             "reconcile",
@@ -106,7 +105,9 @@ impl<K: QueueKey> Worker<K> {
 
     fn after_failure(&self, failure: &Failure, context: &Context<K>, is_last_attempt: bool) -> Then {
         let (metrics, cause) = (&self.metrics, failure.cluster_error());
-        if let Some(Error::UnknownCluster(name)) = &cause {
+        // An event would be lost, and a deletion would stall unnoticed.
+        let may_rest = self.surroundings.inbox.backlog.get().is_none() && context.timer().is_none();
+        if may_rest && let Some(Error::UnknownCluster(name)) = &cause {
             tracing::debug!(error = %failure, "waiting for the cluster to join");
             metrics.succeeded.inc();
             context.follow_fleet(Some(name));

@@ -10,10 +10,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{Context, QueueKey};
-use crate::{Backoff, Cached, Error, View, merge_patch};
+use crate::{Backoff, Cached, Error, View, key::Name, merge_patch, names::fingerprint, patch::is_within};
 
 /// Each try reads from the API server, so there is no cache to wait for.
 const CONFLICTS: Backoff = Backoff::doubling(Duration::from_millis(10), Duration::from_secs(1)).attempts(5);
+
+/// No object has this version, so an apply that names it can only create.
+pub(crate) const NO_VERSION: &str = "1";
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<Value, Error> {
     serde_json::to_value(value).map_err(|_| Error::Invalid("an object cannot be written as JSON".into()))
@@ -86,6 +89,59 @@ impl<K: QueueKey> Context<K> {
         self.rewrite(&View::all(), object, Some("status"), patch).await
     }
 
+    /// Creates or updates a child in the owner's own cluster, with a controller owner reference, and returns it.
+    /// A namespaced child without a namespace gets the owner's. See also [`owns`](crate::ControllerBuilder::owns).
+    ///
+    /// It reads the child from the API server. Unless that is as wanted, it applies it on the server side, taking
+    /// over the fields that it sets. The annotation `fairlead.dev/applied` is a fingerprint of what was applied.
+    ///
+    /// # Errors
+    ///
+    /// If the child has no name, or an object of that name exists that this owner does not control.
+    pub async fn apply_child<C>(
+        &self,
+        owner: &impl Resource<DynamicType = ()>,
+        mut child: C,
+    ) -> Result<C, Error>
+    where
+        C: Cached + Resource<DynamicType = ()> + Serialize + DeserializeOwned,
+    {
+        let (view, metadata) = (View::<C>::all(), child.meta_mut());
+        metadata.namespace = metadata.namespace.take().or(owner.namespace());
+        let (Some(name), Some(reference)) = (metadata.name.clone(), owner.controller_owner_ref(&())) else {
+            return Err(Error::Invalid(
+                "a child needs a name, and an owner that was read from the cluster".into(),
+            ));
+        };
+        let stored = self.cluster().fetch(&view, metadata.namespace.as_deref(), &name).await?;
+        let is_ours = |stored: &C| {
+            stored.owner_references().iter().any(|o| o.controller == Some(true) && o.uid == reference.uid)
+        };
+        if stored.as_ref().is_some_and(|stored| !is_ours(stored)) {
+            return Err(Error::Invalid(format!(
+                "{} {name} belongs to someone else; remove or rename it",
+                C::kind(&())
+            )));
+        }
+        metadata.owner_references = Some(vec![reference]);
+        let request = view.scope().request(metadata.namespace.as_deref());
+        let mut wanted = to_json(&child)?;
+        wanted.sort_all_objects();
+        wanted["metadata"]["annotations"]["fairlead.dev/applied"] =
+            fingerprint(&[&wanted.to_string()]).into();
+        // An apply that changes nothing may still give a new version, and so wake the owner again.
+        if let Some(stored) = &stored
+            && is_within(&wanted, &to_json(stored)?)
+        {
+            return Ok(stored.clone());
+        }
+        wanted["metadata"]["resourceVersion"] =
+            stored.and_then(|stored| stored.resource_version()).unwrap_or(NO_VERSION.into()).into();
+        let params = PatchParams::apply(self.component()).force();
+        let reply = self.cluster().open(request.patch(&name, &params, &Patch::Apply(wanted))?).await?;
+        view.decode(&reply.collect_bytes().await?).map_err(Error::Invalid)
+    }
+
     /// Sends the patch that `patch_for` makes, and after a conflict the one it makes for the newer copy.
     pub(crate) async fn rewrite<V: Cached + Resource>(
         &self,
@@ -137,9 +193,27 @@ impl<K: QueueKey> Context<K> {
             Some(subresource) => request.patch_subresource(subresource, &name, &params, &patch),
             None => request.patch(&name, &params, &patch),
         }?;
-        let reply = self.cluster().open(request).await?.collect_bytes().await?;
+        let reply = match self.cluster().open(request).await {
+            Err(error) if error.is_not_found() => {
+                return Err(self.explain_absence(view, object).await.unwrap_or(error));
+            }
+            reply => reply?.collect_bytes().await?,
+        };
         let kind = &view.scope().resource.kind;
         view.decode(&reply).map_err(|cause| Error::Invalid(format!("{kind} {name} cannot be read: {cause}")))
+    }
+
+    /// Callers take a 404 to mean that the object is gone. Returns what it means instead, if anything.
+    async fn explain_absence<V: Cached + Resource>(&self, view: &View<V>, object: &V) -> Option<Error> {
+        let name = Name::new(object.meta().namespace.as_deref(), &object.name_any());
+        match self.cluster().fetch_existing(view, &name).await {
+            Ok(Some(stored)) if stored.meta().uid == object.meta().uid => Some(Error::Invalid(format!(
+                "{} {name} exists but the write got a 404; its definition must enable the status subresource",
+                view.scope().resource.kind
+            ))),
+            Err(error) if error.is_not_found() => Some(Error::NotServed(view.scope().to_string())),
+            _ => None,
+        }
     }
 }
 

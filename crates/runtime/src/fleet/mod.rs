@@ -33,9 +33,9 @@ use crate::{Cluster, Error, cluster::Link};
 ///
 /// # Guarantees
 ///
-/// - New credentials for the same address and certificate authority take effect in place. Caches, queues and
-///   running passes stay, the watches reconnect, and every object is reconciled again. Any other change of
-///   configuration counts as leaving and joining.
+/// - New credentials take effect in place. Caches, queues and running passes stay, the watches reconnect, and
+///   every object is reconciled again. Another address, proxy, certificate authority or default namespace
+///   counts as leaving and joining.
 /// - Requests to a member that is [unreachable](crate::Health) fail at once.
 /// - When a member leaves, its watches stop, its queued work and metric series are dropped, and its running
 ///   passes are cancelled. Its objects do not count as deleted.
@@ -222,12 +222,13 @@ impl Fleet {
 
     /// `None` if the claim has ended.
     fn admit(&self, claim: &Claim, link: Link) -> Option<Cluster> {
-        let mut admitted = None;
+        let (mut admitted, mut relinked) = (None, false);
         self.edit_claimed(claim, |member| {
             let cluster = match member.cluster.take() {
                 Some(cluster) if cluster.is_served_by(&link) => {
                     tracing::info!(cluster = cluster.name(), "the cluster has new credentials");
                     cluster.relink(link);
+                    relinked = true;
                     cluster
                 }
                 replaced => {
@@ -239,6 +240,8 @@ impl Fleet {
             (member.cluster, member.problem, admitted) = (Some(cluster.clone()), None, Some(cluster));
             true
         });
+        // Outside the roster's lock, which a mapper that holds a store's may be waiting for.
+        admitted.iter().filter(|_| relinked).for_each(Cluster::reconnect);
         admitted
     }
 
@@ -277,5 +280,26 @@ impl Fleet {
 impl fmt::Debug for Fleet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_set().entries(self.roster().members.keys()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Timeouts;
+
+    #[tokio::test]
+    async fn an_attempt_that_ends_late_neither_brings_a_member_back_nor_displaces_its_replacement() {
+        let config = |port| Config::new(format!("http://127.0.0.1:{port}").parse().unwrap());
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let fleet = Fleet::new(Cluster::connect(config(port), Timeouts::default()).await.unwrap());
+        let link = async || Link::build(config(port), fleet.local().metrics()).await.unwrap();
+
+        let [earlier, later] = [(); 2].map(|()| fleet.claim("edge", None).unwrap());
+        assert!(fleet.admit(&earlier, link().await).is_none());
+        assert!(fleet.admit(&later, link().await).is_some());
+        fleet.leave("edge");
+        assert!(fleet.admit(&later, link().await).is_none() && fleet.members().is_empty());
     }
 }

@@ -43,6 +43,10 @@ pub(super) fn introduce(
     new
 }
 
+pub(super) fn wait_for_children(list: &mut Vec<Condition>, stamp: Stamp, children: &str) {
+    stamp.set(list, READY, false, "Finalizing", &format!("Waiting for the children {children}"));
+}
+
 /// `failure` is the text of whatever failed the pass.
 pub(super) fn record(
     list: &mut Vec<Condition>,
@@ -76,9 +80,9 @@ pub(super) fn record(
     }
 }
 
-/// Whether the change is the status write of a failed pass. If it woke the controller, a failure whose text
-/// differs each time would never back off.
-pub(super) fn only_records_failure<K: Clone + Resource>(
+/// Whether the change is the status write of a pass that failed or still waits. If it woke the controller, a
+/// message that differs each time would never back off.
+pub(super) fn only_records_delay<K: Clone + Resource>(
     change: &Change<'_, K>,
     list: fn(&mut K) -> &mut Vec<Condition>,
 ) -> bool {
@@ -86,7 +90,11 @@ pub(super) fn only_records_failure<K: Clone + Resource>(
     let ready = |object: &K| find(list(&mut object.clone()), READY).cloned();
     new.meta().generation.is_some()
         && !spec_or_metadata_changed(change)
-        && ready(new).is_some_and(|now| now.reason == "Error" && Some(now) != ready(old))
+        && ready(new).zip(ready(old)).is_some_and(|(now, before)| {
+            now != before
+                && now.status == "False"
+                && (now.reason == "Error" || now.reason == before.reason && now.message != before.message)
+        })
 }
 
 #[cfg(test)]

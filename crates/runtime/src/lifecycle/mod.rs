@@ -47,12 +47,12 @@
 //! - No write drops or brings back another controller's finalizer, or replaces a status that the pass did not see.
 //! - A status write that loses a race with another kind of edit is made again, without running the subroutines.
 //! - A terminal failure during deletion is tried again every five minutes.
-//! - Recording a failure in the conditions does not cut its backoff short.
+//! - Recording a failure, or another reason to wait, in the conditions does not cut the backoff short.
 //!
 //! # Caveats
 //!
-//! Of a subroutine's edits to [`Pass::object`], only those to the status are stored. For others, assign it the
-//! result of [`Context::update`]. The caveats of a [finalizer](crate::ControllerBuilder::finalizer) apply.
+//! Of a subroutine's edits to [`Pass::object`], only those to the status are stored. Make others with
+//! [`Pass::update`]. The caveats of a [finalizer](crate::ControllerBuilder::finalizer) apply.
 
 mod conditions;
 mod run;
@@ -108,7 +108,8 @@ impl<K: Cached> Default for Lifecycle<K> {
 
 impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
     /// One whose passes start by making a value, such as a tenant's client, that the subroutines find in
-    /// [`Pass::prepared`]. If that fails, the pass fails as it would in a subroutine.
+    /// [`Pass::prepared`]. If that fails, the pass fails as it would in a subroutine. It runs in deletion too, so
+    /// leave checks of the spec to a subroutine, or a bad spec could never be deleted.
     pub fn prepared<F, Fut>(prepare: F) -> Self
     where
         F: Fn(K, Context) -> Fut + Send + Sync + 'static,
@@ -158,11 +159,12 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
 
     /// Leaves a settled object alone until its generation changes, it gets the
     /// [refresh label](Self::refresh_label), or its turn comes, so that a restart does not process everything.
+    /// Changes to its children wait too.
     ///
     /// A pass settles the object if every subroutine is done or one fails terminally. Its next turn is then
     /// at random in the second half of [`HasSchedule::longest_pause`], or sooner if a subroutine asked for
     /// that, and the label is removed. Deletion is never held back. Failures of a generation that has settled
-    /// before are not [reported](Failure::reported).
+    /// before are not [reported](Failure::reported). It cannot be combined with [remote](crate::remote) children.
     pub fn spread(mut self) -> Self
     where
         K: HasSchedule,
@@ -236,13 +238,17 @@ impl<K: Cached + Resource + Serialize> ControllerBuilder<Objects<K>> {
         if self.sort.finalizer.is_some() {
             self.refuse("it has both a finalizer and a lifecycle; give the finalizer to a subroutine");
         }
+        if lifecycle.spread.is_some() && !self.sort.remote_prefixes.is_empty() {
+            self.refuse("remote children need a pass after each restart and each change, so drop spread");
+        }
         self.will_finalize(lifecycle.finalizers());
         let runner = Arc::new(Runner {
             controller: self.settings.name.clone(),
             view: self.sort.trigger.view.clone(),
             lifecycle,
         });
-        let filter = runner.clone();
+        let (filter, label) = (runner.clone(), runner.clone());
+        self.sort.accepts = Some(Arc::new(move |object| label.handles(object)));
         self.sort.trigger = self.sort.trigger.when(move |change| filter.wakes_for(change));
         self.reconcile(move |object, context| runner.clone().run(object, context))
     }
@@ -257,12 +263,12 @@ impl<K: Cached + Resource, S> Runner<K, S> {
     fn wakes_for(&self, change: &Change<'_, K>) -> bool {
         match change {
             Change::Created(object) | Change::Deleted(object) => self.handles(object),
-            Change::Updated { new, .. } => {
-                self.handles(new)
+            Change::Updated { old, new } => {
+                (self.handles(old) || self.handles(new))
                     && !self
                         .lifecycle
                         .conditions
-                        .is_some_and(|list| conditions::only_records_failure(change, list))
+                        .is_some_and(|list| conditions::only_records_delay(change, list))
             }
         }
     }

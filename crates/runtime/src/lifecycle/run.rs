@@ -5,21 +5,18 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use kube::{Resource, ResourceExt};
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 use tracing::Instrument;
 
 use super::{
     Lifecycle, Pass,
     conditions::{self, Verdict},
-    subroutine::Step,
+    subroutine::{Step, status},
 };
 use crate::{
     Backoff, Cached, Context, Error, Failure, Next, View,
     conditions::Stamp,
-    controller::{
-        finalizer::{self, is_deleting},
-        to_json,
-    },
+    controller::finalizer::{self, is_deleting},
     merge_patch,
 };
 
@@ -41,10 +38,6 @@ struct Outcome<'a> {
 
 impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
     pub(super) async fn run(self: Arc<Self>, object: K, context: Context) -> Result<Next, Failure> {
-        // A child's change queues the object whatever its labels are.
-        if !self.handles(&object) {
-            return Ok(Next::on_change());
-        }
         let Lifecycle { spread, refresh_label, .. } = &self.lifecycle;
         let turn = spread.as_ref().and_then(|spread| spread.turn(&object)).filter(|_| !is_deleting(&object));
         if let Some(turn) =
@@ -65,8 +58,15 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         let deleting = is_deleting(&object);
         let stored = match self.take_on(object, context).await {
             Err(error) if error.is_not_found() => return Ok(Next::with_backoff()),
-            stored => stored?,
+            stored => stored.map_err(|error| unstored(error, None))?,
         };
+        if let Some(children) = context.clean_up_waits_for().get() {
+            let Some(list) = lifecycle.conditions else { return Ok(Next::on_change()) };
+            let (mut object, stamp) =
+                (stored.clone(), Stamp::new(stored.meta().generation, Timestamp::now()));
+            conditions::wait_for_children(list(&mut object), stamp, children);
+            return Ok(self.store(&stored, &object, false, context).await.map(|()| Next::on_change())?);
+        }
         let steps = order(&lifecycle.steps, deleting, stored.finalizers());
         if deleting && steps.is_empty() {
             return Ok(Next::on_change());
@@ -77,8 +77,13 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         };
         let mut object = match (lifecycle.prepare)(&stored, context).await {
             Ok(prepared) => {
-                let mut pass = Pass { object: stored.clone(), context: context.clone(), prepared };
-                outcome.next = self.run_steps(&steps, &mut pass, &stored, &mut outcome.verdicts).await;
+                let mut pass = Pass {
+                    object: stored.clone(),
+                    context: context.clone(),
+                    prepared,
+                    seen_status: status(&stored)?,
+                };
+                outcome.next = self.run_steps(&steps, &mut pass, deleting, &mut outcome.verdicts).await;
                 pass.object
             }
             Err(failure) => {
@@ -86,8 +91,8 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
                 stored.clone()
             }
         };
-        if deleting && let Err(failure) = &outcome.next {
-            finalizer::keep_trying(failure, context);
+        if deleting && outcome.next.is_err() {
+            finalizer::keep_trying(context);
         }
         if lifecycle.read_only || (deleting && object.finalizers().is_empty()) {
             return outcome.next;
@@ -131,10 +136,10 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         &self,
         steps: &[&Step<K, S>],
         pass: &mut Pass<K, S>,
-        stored: &K,
+        deleting: bool,
         verdicts: &mut [(&str, Verdict)],
     ) -> Result<Next, Failure> {
-        let (deleting, mut next) = (is_deleting(stored), Next::on_change());
+        let mut next = Next::on_change();
         for (position, (step, (_, verdict))) in steps.iter().zip(verdicts).enumerate() {
             let name = format!("{}.reconcileSubroutine.{}", self.controller, step.name);
             let span = tracing::info_span!("subroutine", subroutine = step.name, otel.name = name);
@@ -149,11 +154,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
                 let released = released(step, &steps[position + 1..]);
                 let now = finalizer::remove(&pass.context, &self.view, &pass.object, &released).await?;
                 let Some(now) = now else { break };
-                let seen = std::mem::replace(pass.object.meta_mut(), now.meta().clone());
-                // The old version keeps the status write from replacing what someone else wrote meanwhile.
-                if status(&now)? != status(stored)? {
-                    pass.object.meta_mut().resource_version = seen.resource_version;
-                }
+                *pass.object.meta_mut() = pass.metadata_after(&now)?;
             }
         }
         Ok(next)
@@ -222,10 +223,6 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         };
         context.rewrite(&self.view, &written, None, unlabel).await.map(drop)
     }
-}
-
-fn status(object: &impl Serialize) -> Result<Value, Error> {
-    Ok(to_json(object)?.get_mut("status").map(Value::take).unwrap_or_default())
 }
 
 /// The subroutines that a pass runs, in its order.

@@ -1,6 +1,9 @@
 use futures::{FutureExt, future::BoxFuture};
+use kube::{Resource, core::ObjectMeta};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
-use crate::{Context, Failure, Progress};
+use crate::{Cached, Context, Error, Failure, Progress, cache::raw, controller::to_json};
 
 /// One step of a [`Lifecycle`](super::Lifecycle). Both of its methods may run again after they were done.
 pub trait Subroutine<K, S = ()>: Send + Sync + 'static {
@@ -32,6 +35,40 @@ pub struct Pass<K, S = ()> {
     pub context: Context,
     /// What [`Lifecycle::prepared`](super::Lifecycle::prepared) made for this pass.
     pub prepared: S,
+    pub(super) seen_status: Value,
+}
+
+impl<K: Cached + Resource + Serialize, S> Pass<K, S> {
+    /// Stores an edit of the object's spec or metadata now, as [`Context::update`] does. [`object`](Self::object)
+    /// shows it afterwards, and keeps the status that the subroutines have given it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Context::update`].
+    pub async fn update(&mut self, edit: impl Fn(&mut K)) -> Result<(), Error>
+    where
+        K: Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        let updated = self.context.update(&self.object, edit).await?;
+        if updated.meta().resource_version == self.object.meta().resource_version {
+            return Ok(());
+        }
+        let mut merged = to_json(&updated)?;
+        (merged["metadata"], merged["status"]) =
+            (to_json(&self.metadata_after(&updated)?)?, status(&self.object)?);
+        self.object = raw::decode(merged.to_string().as_bytes()).map_err(Error::Invalid)?;
+        Ok(())
+    }
+
+    /// If someone else has written the status meanwhile, the old version keeps ours from replacing it.
+    pub(super) fn metadata_after(&self, written: &K) -> Result<ObjectMeta, Error> {
+        let seen = if status(written)? == self.seen_status { written } else { &self.object };
+        Ok(ObjectMeta { resource_version: seen.meta().resource_version.clone(), ..written.meta().clone() })
+    }
+}
+
+pub(super) fn status(object: &impl Serialize) -> Result<Value, Error> {
+    Ok(to_json(object)?.get_mut("status").map(Value::take).unwrap_or_default())
 }
 
 pub(super) struct Step<K, S> {

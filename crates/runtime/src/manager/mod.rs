@@ -39,6 +39,9 @@ pub enum ManagerError {
         /// What is wrong, and what to do.
         cause: String,
     },
+    /// The manager was given a member of some fleet as its local cluster.
+    #[error("the cluster {0:?} is a member of a fleet; make a manager's own with Cluster::connect")]
+    NotLocal(String),
     /// A controller was launched after the manager had stopped.
     #[error("the manager has stopped")]
     Stopped,
@@ -178,6 +181,9 @@ impl Manager {
         let Self { fleet, controllers, launcher, registry, probes, metrics, election, grace, .. } = self;
         controllers.into_iter().try_for_each(|controller| launcher.0.launch(controller))?;
         let local = fleet.local().clone();
+        if !local.name().is_empty() {
+            return Err(ManagerError::NotLocal(local.name().to_owned()));
+        }
         let supervisor =
             Arc::new(Supervisor { launcher: launcher.0.clone(), fleet, phase: Mutex::new(Phase::Starting) });
 

@@ -31,12 +31,14 @@ impl Supervisor {
                 () = stop.cancelled() => break,
                 Ok(()) = launches.changed() => {
                     let new = self.controllers(false);
-                    clusters.values_mut().for_each(|(cluster, lanes)| self.start(&new, cluster, lanes));
+                    for (cluster, lanes) in clusters.values_mut() {
+                        self.start(&new, cluster, lanes).await;
+                    }
                 }
                 Some(change) = changes.next() => match change {
                     FleetChange::Joined(cluster) => {
                         let mut lanes = JoinSet::new();
-                        self.start(&self.controllers(true), &cluster, &mut lanes);
+                        self.start(&self.controllers(true), &cluster, &mut lanes).await;
                         clusters.insert(cluster.name().to_owned(), (cluster, lanes));
                     }
                     FleetChange::Left(name) => {
@@ -61,9 +63,11 @@ impl Supervisor {
         controllers
     }
 
-    fn start(&self, controllers: &[Arc<Controller>], cluster: &Cluster, lanes: &mut JoinSet<()>) {
+    async fn start(&self, controllers: &[Arc<Controller>], cluster: &Cluster, lanes: &mut JoinSet<()>) {
         while lanes.try_join_next().is_some() {}
         lanes.extend(controllers.iter().flat_map(|c| c.lanes(cluster, &self.fleet)).map(|lane| lane.run));
+        // The Lease is renewed on this task.
+        tokio::task::yield_now().await;
     }
 
     /// Only the local cluster counts: a dead member must not take the operator out of service.

@@ -9,8 +9,8 @@ use kube::core::{ApiResource, ObjectMeta};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::State;
-use crate::{Handle, Key, key::Name};
+use super::{State, marks::name_of};
+use crate::{Context, Handle, Key, key::Name};
 
 pub(super) struct Book {
     pub(super) parent_kind: ApiResource,
@@ -30,6 +30,9 @@ pub(super) struct Entry {
     pub(super) report: Option<Report>,
     /// Since when its children have been stranded.
     pub(super) stranded: Option<Instant>,
+    /// The version that each apply for this order gave. Applying again can change the version and nothing else,
+    /// which would go on for ever.
+    applied: HashMap<Name, Option<String>>,
 }
 
 /// All the children that a parent wants in one cluster.
@@ -38,7 +41,7 @@ pub(super) struct Order {
     pub(super) parent_uid: String,
     /// An order does not outlast the connection that it was given for.
     pub(super) connection: u64,
-    pub(super) children: Arc<[Wanted]>,
+    pub(super) children: Arc<[Arc<Wanted>]>,
 }
 
 #[derive(PartialEq)]
@@ -80,6 +83,16 @@ impl Book {
         self.members.enqueue_in(cluster, parent.clone());
     }
 
+    pub(super) fn note_applied(&self, context: &Context, child: &ObjectMeta) {
+        let note = |entry: &mut Entry| entry.applied.insert(name_of(child), child.resource_version.clone());
+        self.edit(context.key(), context.cluster().name(), note);
+    }
+
+    pub(super) fn is_as_applied(&self, context: &Context, child: &ObjectMeta) -> bool {
+        let is_same = |entry: &mut Entry| entry.applied.get(&name_of(child)) == Some(&child.resource_version);
+        self.edit(context.key(), context.cluster().name(), is_same)
+    }
+
     /// Tells the parent, unless it knows already or has given another order since.
     pub(super) fn answer(&self, parent: &Key, cluster: &str, order: Option<&Order>, report: Option<Report>) {
         let gist =
@@ -110,13 +123,18 @@ impl Book {
         }
     }
 
+    /// Stops mending the children of a parent that is someone else's now.
+    pub(super) fn withdraw(&self, parent: &Key) {
+        self.pages.lock().remove(parent);
+    }
+
     /// An entry that is left empty is dropped.
     pub(super) fn edit<R>(&self, parent: &Key, cluster: &str, edit: impl FnOnce(&mut Entry) -> R) -> R {
         let mut pages = self.pages.lock();
         let page = pages.entry(parent.clone()).or_default();
         let entry = page.entry(cluster.to_owned()).or_default();
         let outcome = edit(entry);
-        if let Entry { order: None, report: None, stranded: None } = entry {
+        if let Entry { order: None, report: None, stranded: None, .. } = entry {
             page.remove(cluster);
             if page.is_empty() {
                 pages.remove(parent);

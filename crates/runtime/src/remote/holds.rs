@@ -16,7 +16,7 @@ impl Holds {
         format!("{}/has-finalizer", self.0)
     }
 
-    fn annotation(&self) -> String {
+    pub(super) fn annotation(&self) -> String {
         format!("{}/clusters", self.0)
     }
 

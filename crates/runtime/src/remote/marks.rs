@@ -11,17 +11,19 @@ use crate::{Cached, Error, Key, Reader, key::Name, names::label_value};
 pub(super) const CLUSTER: &str = "cluster-name";
 pub(super) const UID: &str = "uid";
 pub(super) const DIGEST: &str = "digest";
+pub(super) const MEMBER: &str = "member";
+pub(super) const CHILD: &str = "child";
 
 /// A reference to an object in another cluster. See [`RemoteChildren::owner_of`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RemoteOwner {
-    /// What its cluster calls itself. Marks of another program may leave this empty.
-    pub cluster: String,
+    /// What its cluster calls itself. Marks of another program may not say.
+    pub cluster: Option<String>,
     /// Its API group, which is empty for the core group.
     pub group: String,
-    /// Its kind. Marks of another program may leave this empty.
-    pub kind: String,
+    /// Its kind. Marks of another program may not say.
+    pub kind: Option<String>,
     /// Its namespace, or `None` if it is cluster-scoped.
     pub namespace: Option<String>,
     /// Its name.
@@ -43,7 +45,7 @@ impl RemoteOwner {
 
     /// Whether it could be an object of this kind.
     pub(super) fn fits(&self, parents: &ApiResource) -> bool {
-        self.kind.is_empty() || (self.kind == parents.kind && self.group == parents.group)
+        self.kind.as_ref().is_none_or(|kind| *kind == parents.kind && self.group == parents.group)
     }
 }
 
@@ -68,19 +70,22 @@ impl Marks {
         let kind = get("kind");
         // Only marks without a kind leave out what is the same as the child's.
         let childs = |field: &Option<String>| field.clone().filter(|_| kind.is_none());
-        Some(RemoteOwner {
-            cluster: get(CLUSTER).unwrap_or_default(),
+        let owner = RemoteOwner {
+            cluster: get(CLUSTER),
             group: get("group").unwrap_or_default(),
             namespace: get("namespace").or(childs(&child.namespace)),
             name: get("name").or(childs(&child.name))?,
             uid: get(UID)?,
             set: get("set"),
-            kind: kind.unwrap_or_default(),
-        })
+            kind,
+        };
+        // They come from another cluster, and become part of a URL in ours.
+        Some(owner).filter(|owner| is_addressable(owner.namespace.as_deref(), &owner.name))
     }
 
     pub(super) fn write(&self, owner: &RemoteOwner, child: &mut ObjectMeta) {
         let RemoteOwner { cluster, group, kind, namespace, name, uid, set } = owner.clone();
+        let (cluster, kind) = (cluster.unwrap_or_default(), kind.unwrap_or_default());
         let labels = [(CLUSTER, label_value(&cluster)), (UID, label_value(&uid))];
         child.labels.get_or_insert_default().extend(labels.map(|(mark, value)| (self.key(mark), value)));
         let annotations = [
@@ -97,6 +102,16 @@ impl Marks {
             .get_or_insert_default()
             .extend(annotations.map(|(mark, value)| (self.key(mark), value)));
     }
+}
+
+pub(super) fn name_of(object: &ObjectMeta) -> Name {
+    Name::new(object.namespace.as_deref(), object.name.as_deref().unwrap_or_default())
+}
+
+pub(super) fn is_addressable(namespace: Option<&str>, name: &str) -> bool {
+    let is_segment =
+        |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['/', '?', '#', '%', ' ']);
+    is_segment(name) && namespace.is_none_or(is_segment)
 }
 
 /// The parent that a child names under each domain, since an index cannot know a set's own.
@@ -116,9 +131,9 @@ impl<C: Cached + Resource> RemoteChildren<C> {
             ))
         })?;
         Ok(RemoteOwner {
-            cluster: self.home.clone(),
+            cluster: Some(self.home.clone()),
             group: kind.group.clone(),
-            kind: kind.kind.clone(),
+            kind: Some(kind.kind.clone()),
             namespace: parent.namespace.clone(),
             name,
             uid,
@@ -126,10 +141,11 @@ impl<C: Cached + Resource> RemoteChildren<C> {
         })
     }
 
-    /// The child's parent, unless the child belongs to another set or another cluster.
+    /// The child's parent, unless the child belongs to another set or another cluster, or is someone's copy.
     pub(super) fn our_owner_of(&self, child: &ObjectMeta) -> Option<RemoteOwner> {
         self.marks.read(child).filter(|owner| {
-            (owner.cluster == self.home || owner.kind.is_empty())
+            (owner.cluster.as_ref() == Some(&self.home) || owner.kind.is_none())
+                && self.marks.get(child, CHILD).is_none_or(|placed| placed == name_of(child).to_string())
                 && owner.set.as_ref().is_none_or(|set| *set == self.name)
         })
     }
@@ -161,10 +177,10 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::View;
+    use crate::{View, remote::Home};
 
     fn set() -> RemoteChildren<ConfigMap> {
-        RemoteChildren::new("copies", "hubs/eu", View::all())
+        RemoteChildren::new("copies", Home("hubs/eu"), View::all())
     }
 
     fn object<K: serde::de::DeserializeOwned>(metadata: Value) -> K {
@@ -179,8 +195,8 @@ mod tests {
         set().mark(&parent, &mut child).unwrap();
         let owner = set().owner_of(&child).unwrap();
         assert_eq!(
-            (owner.key(), &*owner.kind, &*owner.cluster),
-            (Key::new("", None, &name), "Node", "hubs/eu")
+            (owner.key(), owner.kind.as_deref(), owner.cluster.as_deref()),
+            (Key::new("", None, &name), Some("Node"), Some("hubs/eu"))
         );
         assert!(child.labels().values().all(|value| label_value(value) == *value));
         assert!(owner.is(&parent) && !owner.is(&object::<Node>(json!({ "name": name, "uid": "later" }))));

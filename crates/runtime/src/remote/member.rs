@@ -5,31 +5,28 @@ use std::{sync::Arc, time::Duration};
 use kube::{
     Resource, ResourceExt,
     api::{DeleteParams, ListParams, Patch, PatchParams, Preconditions, PropagationPolicy},
-    core::{DynamicObject, ObjectList, ObjectMeta, PartialObjectMeta},
+    core::{ObjectList, ObjectMeta},
 };
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Bound, RemoteOwner, State,
+    Bound, Metadata, RemoteOwner, State,
     book::{Order, Report, Wanted},
-    marks::{DIGEST, UID},
+    marks::{DIGEST, MEMBER, UID, name_of},
 };
 use crate::{
     Cached, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Key, Keys, Next, View,
     cache::raw,
-    controller::{Settings, finalizer::is_deleting, to_json},
+    controller::{NO_VERSION, Settings, finalizer::is_deleting, to_json},
     key::Name,
     names::label_value,
+    patch::is_within,
 };
 
 const WORKERS: usize = 4;
-/// No object has this version, so an apply that names it can only create.
-const NO_VERSION: &str = "1";
 /// For a child that is on its way out where the watch cannot see it.
 const UNSEEN_DELETION: Duration = Duration::from_secs(5);
-
-type Metadata = PartialObjectMeta<DynamicObject>;
 
 impl<C: Cached + Resource + Serialize> Bound<C> {
     pub(super) fn members_controller<P: Cached>(
@@ -55,6 +52,12 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         self.set.our_owner_of(child).filter(|owner| owner.fits(&self.book.parent_kind))
     }
 
+    /// Two members can be one cluster, and neither may undo the other's work.
+    fn is_another_members(&self, child: &ObjectMeta, context: &Context) -> bool {
+        let member = child.annotations.as_ref().and_then(|marks| marks.get(&self.set.marks.key(MEMBER)));
+        member.is_some_and(|member| member != context.cluster().name() && context.fleet().may_have(member))
+    }
+
     async fn pass<P: Cached>(
         self: Arc<Self>,
         parents: View<P>,
@@ -63,7 +66,12 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
     ) -> Result<Next, Failure> {
         let cluster = context.cluster();
         let given = self.book.order(&parent, cluster.name());
-        let uid = context.fleet().local().store(&parents).fresh().await?.uid(&parent.name);
+        let uid = match context.fleet().local().store(&parents).fresh().await?.uid(&parent.name) {
+            None => {
+                self.unselected(&context).await?.filter(is_deleting).and_then(|parent| parent.metadata.uid)
+            }
+            uid => uid,
+        };
         let order = given
             .as_ref()
             .filter(|order| order.connection == cluster.id() && Some(&order.parent_uid) == uid.as_ref());
@@ -83,7 +91,8 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         let work = async {
             let held = held?.into_iter().filter(|(owner, _)| owner.fits(&self.book.parent_kind));
             let (own, strays): (Vec<_>, _) = held.partition(|(owner, _)| Some(&owner.uid) == uid.as_ref());
-            let own: Vec<_> = own.into_iter().map(|(_, child)| child).collect();
+            let mut own: Vec<_> = own.into_iter().map(|(_, child)| child).collect();
+            own.retain(|child| !self.is_another_members(child.meta(), &context));
             versions.extend(own.iter().filter_map(ResourceExt::resource_version));
             let swept = self.sweep(&parent, strays, &context).await;
             let state = match order {
@@ -119,7 +128,7 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         mut strays: Vec<(RemoteOwner, C)>,
         context: &Context,
     ) -> Result<(), Error> {
-        strays.retain(|(owner, child)| !owner.kind.is_empty() && !is_deleting(child));
+        strays.retain(|(owner, child)| owner.kind.is_some() && !is_deleting(child));
         if strays.is_empty() {
             return Ok(());
         }
@@ -162,10 +171,14 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         held: Option<&C>,
         context: &Context,
     ) -> Result<State, Error> {
-        let body: Value = raw::decode(wanted.json.as_bytes()).map_err(Error::Invalid)?;
+        let mut body: Value = raw::decode(wanted.json.as_bytes()).map_err(Error::Invalid)?;
+        body["metadata"]["annotations"][self.set.marks.key(MEMBER)] = context.cluster().name().into();
         if let Some(child) = held {
             let is_current = self.set.marks.get(child.meta(), DIGEST) == Some(&wanted.digest);
-            return match is_current && !is_deleting(child) && is_within(&body, &to_json(child)?) {
+            return match is_current
+                && !is_deleting(child)
+                && (self.book.is_as_applied(context, child.meta()) || is_within(&body, &to_json(child)?))
+            {
                 true => Ok(State::Placed),
                 false => self.apply(body, &wanted.name, Some(child.meta()), context).await,
             };
@@ -177,6 +190,12 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         let children = View::<Metadata>::of(self.set.children.scope().resource.clone());
         let namesake = context.cluster().fetch_existing(&children, &wanted.name).await?.ok_or(refusal)?;
         match self.owner_of(&namesake.metadata) {
+            Some(owner)
+                if owner.uid == order.parent_uid && self.is_another_members(&namesake.metadata, context) =>
+            {
+                let is_same = self.set.marks.get(&namesake.metadata, DIGEST) == Some(&wanted.digest);
+                Ok(if is_same { State::Placed } else { State::Taken(context.cluster().key_of(&wanted.name)) })
+            }
             Some(owner) if owner.uid == order.parent_uid => {
                 self.apply(body, &wanted.name, Some(&namesake.metadata), context).await
             }
@@ -204,7 +223,8 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             PatchParams::apply(context.component()).force(),
         );
         let reply = context.cluster().open(request.patch(name.name(), &params, &Patch::Apply(body))?).await?;
-        reply.collect_bytes().await?;
+        let applied: Metadata = raw::decode(&reply.collect_bytes().await?).map_err(Error::Invalid)?;
+        self.book.note_applied(context, &applied.metadata);
         Ok(State::Placed)
     }
 
@@ -241,7 +261,11 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             reply => reply?.collect_bytes().await?,
         };
         let listed: ObjectList<Metadata> = raw::decode(&reply).map_err(Error::Invalid)?;
-        let children = listed.items.into_iter().map(|child| child.metadata);
+        let children = listed
+            .items
+            .into_iter()
+            .map(|child| child.metadata)
+            .filter(|child| !self.is_another_members(child, context));
         Ok(children
             .filter(|child| self.owner_of(child).is_some_and(|owner| owner.uid == parent_uid))
             .collect())
@@ -266,25 +290,5 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             Err(error) if error.is_not_found() => Ok(()),
             reply => reply.map(drop),
         }
-    }
-}
-
-fn name_of(object: &ObjectMeta) -> Name {
-    Name::new(object.namespace.as_deref(), object.name.as_deref().unwrap_or_default())
-}
-
-/// Whether `stored` has every field of `wanted`. Where the server rewrites a value this says no, which costs
-/// an apply that changes nothing.
-fn is_within(wanted: &Value, stored: &Value) -> bool {
-    match (wanted, stored) {
-        (Value::Null, _) => true,
-        (Value::Object(fields), Value::Object(_) | Value::Null) => {
-            fields.iter().all(|(field, value)| is_within(value, &stored[field]))
-        }
-        (Value::Array(wanted), Value::Array(stored)) => {
-            wanted.len() == stored.len()
-                && wanted.iter().zip(stored).all(|(wanted, stored)| is_within(wanted, stored))
-        }
-        _ => wanted == stored,
     }
 }

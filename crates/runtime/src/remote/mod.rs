@@ -3,11 +3,11 @@
 //! ```
 //! use std::sync::LazyLock;
 //!
-//! use fairlead_runtime::{Context, Controller, Failure, Next, View, remote::RemoteChildren};
+//! use fairlead_runtime::{Context, Controller, Failure, Next, View, remote::{Home, RemoteChildren}};
 //! use k8s_openapi::api::core::v1::ConfigMap;
 //!
 //! static COPIES: LazyLock<RemoteChildren<ConfigMap>> =
-//!     LazyLock::new(|| RemoteChildren::new("copies", "hub-eu", View::all()));
+//!     LazyLock::new(|| RemoteChildren::new("copies", Home("hub-eu"), View::all()));
 //!
 //! async fn mirror(mut original: ConfigMap, context: Context) -> Result<Next, Failure> {
 //!     let members = context.members().await?;
@@ -26,7 +26,8 @@
 //! The parent, which lives in the local cluster, says which children it wants where with
 //! [`place`](RemoteChildren::place). That puts one finalizer per cluster on the parent, hands the list to each
 //! cluster's own queue and workers, and returns what is known so far. The parent is reconciled again when a
-//! child or a cluster changes. When it is deleted, so are its children.
+//! child or a cluster changes. When it is deleted, so are its children, even if it has left the controller's
+//! view or `--cascade=orphan` was given.
 //!
 //! # Guarantees
 //!
@@ -37,10 +38,18 @@
 //! - A child whose parent is gone or was replaced is deleted, once the local API server has confirmed that.
 //!   This holds after downtime too, and in a cluster that comes back.
 //!
+//! # Caveats
+//!
+//! - What is wanted lives in memory. After a restart, children are mended once a pass has called `place`.
+//! - The parent's own finalizer or subroutines clean up only after its children are gone or abandoned.
+//! - A change to an immutable field is refused for ever. To replace such a child, as a Job, end its name in a
+//!   [fingerprint](crate::names::fingerprint) of what may change.
+//!
 //! # Marks
 //!
 //! A child has the annotations `fairlead.dev/parent-cluster-name`, `-group`, `-kind`, `-namespace`, `-name`,
-//! `-uid`, `-set` and `-digest`, and the first and `-uid` as labels too. A parent has the finalizers
+//! `-uid` and `-set`, and the first and `-uid` as labels too. One that was placed also has `-digest`, `-member`
+//! and `-child`, so that neither a copy of it nor a second name for its cluster has it deleted. A parent has the finalizers
 //! `SET.children.fairlead.dev/CLUSTER`, and under the same prefix the label `has-finalizer` and the annotation
 //! `clusters`, which spells out the names that a finalizer had to shorten.
 //!
@@ -56,13 +65,15 @@ mod member;
 mod parent;
 mod placement;
 mod plan;
+mod settle;
+mod wishes;
 
 use std::{sync::Arc, time::Duration};
 
 use kube::{
-    Resource,
+    Resource, ResourceExt,
     api::{Api, ListParams, Patch, PatchParams},
-    core::{ApiResource, DynamicObject, Expression},
+    core::{ApiResource, DynamicObject, Expression, PartialObjectMeta},
 };
 use serde::Serialize;
 
@@ -71,9 +82,9 @@ pub use self::{
     marks::RemoteOwner,
     placement::{Placement, State},
 };
-use crate::{Cached, Cluster, Clusters, Context, Error, Index, QueueKey, View, names::label_value};
+use crate::{Cached, Cluster, Clusters, Context, Error, Health, Index, Key, View, names::label_value};
 
-/// What to do about children in a cluster that is unhealthy or has left the fleet, when they are no longer wanted.
+/// What to do about unwanted children in a cluster that is unhealthy, has left the fleet or keeps refusing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum WhenLost {
@@ -83,6 +94,11 @@ pub enum WhenLost {
     /// the process starts the wait again. The children are deleted if the cluster ever returns.
     AbandonAfter(Duration),
 }
+
+/// What the members know the local cluster as. **Two clusters that share a member need different names,** or
+/// each would take the other's children for orphans.
+#[derive(Clone, Copy, Debug)]
+pub struct Home<'a>(pub &'a str);
 
 /// One set of children of kind `C`, for the parents of one controller. It holds only settings.
 #[derive(Clone)]
@@ -99,11 +115,9 @@ pub struct RemoteChildren<C: 'static> {
 }
 
 impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
-    /// - `name` tells the set from the parents' other sets. It is a DNS label, and is stored, so keep it.
-    /// - `home` is what the members know the local cluster as. **Two clusters that share a member need
-    ///   different names,** or each would take the other's children for orphans.
-    /// - `children` says which kind they are, and may narrow where they are looked for.
-    pub fn new(name: &str, home: &str, children: View<C>) -> Self {
+    /// `name` tells the set from the parents' other sets. It is a DNS label, and is stored, so keep it.
+    /// `children` says which kind they are, and may narrow where they are looked for.
+    pub fn new(name: &str, Home(home): Home<'_>, children: View<C>) -> Self {
         Self {
             name: name.to_owned(),
             home: home.to_owned(),
@@ -155,22 +169,22 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
         self.marks.read(child.meta())
     }
 
-    /// The parent's children in the context's cluster, from the cache. See [`Context::in_cluster`].
+    /// The parent's children in one cluster, with their status, as the cache has them now. It never waits, and
+    /// the parent is reconciled again when they change.
     ///
     /// # Errors
     ///
-    /// As for [`Context::read`], or if one of them does not decode.
-    pub async fn of(
-        &self,
-        parent: &impl Resource,
-        context: &Context<impl QueueKey>,
-    ) -> Result<Vec<C>, Error> {
-        let parent = parent.meta();
-        let key = context
-            .fleet()
-            .local()
-            .key(parent.namespace.as_deref(), parent.name.as_deref().unwrap_or_default());
-        let held = self.marked_for(&key, &context.read(&self.watched()).await?, parent.uid.as_deref())?;
+    /// If the cluster is unknown or unhealthy, its cache is not filled or is failing, or a child does not decode.
+    pub fn of(&self, parent: &impl Resource, cluster: &str, context: &Context) -> Result<Vec<C>, Error> {
+        context.follow_fleet(Some(cluster));
+        let (parent, cluster) = (parent.meta(), context.fleet().get(cluster)?);
+        if let Health::Unhealthy(cause) = cluster.health() {
+            return Err(cause);
+        }
+        let store = cluster.store(&self.watched());
+        store.last_outcome().unwrap_or_else(|| Err(Error::Behind(self.children.scope().to_string())))?;
+        let key = Key::new("", parent.namespace.as_deref(), parent.name.as_deref().unwrap_or_default());
+        let held = self.marked_for(&key, &store.peek(), parent.uid.as_deref())?;
         Ok(held
             .into_iter()
             .filter(|(owner, _)| Some(&owner.uid) == parent.uid.as_ref())
@@ -186,26 +200,29 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     /// If a request fails. Running it again continues.
     pub async fn release_all<P: Resource<DynamicType = ()>>(&self, local: &Cluster) -> Result<usize, Error> {
         let resource = ApiResource::erase::<P>(&());
-        let page = ListParams::default().labels(&self.holds.label()).limit(100);
-        let mut released = 0;
-        loop {
-            // Each patch takes its object out of the next list.
-            let held = Api::<DynamicObject>::all_with(local.client(), &resource).list_metadata(&page).await?;
-            if held.items.is_empty() && held.metadata.continue_.is_none_or(|next| next.is_empty()) {
-                return Ok(released);
-            }
-            for parent in held.items.iter().map(|parent| &parent.metadata) {
-                let mut patch = self.holds.patch(parent, &[]).unwrap_or_default();
-                patch["metadata"]["resourceVersion"] = parent.resource_version.clone().into();
-                let request =
-                    kube::core::Request::new(DynamicObject::url_path(&resource, parent.namespace.as_deref()));
-                let name = parent.name.as_deref().unwrap_or_default();
-                match local.open(request.patch(name, &PatchParams::default(), &Patch::Merge(patch))?).await {
-                    Err(error) if error.is_conflict() || error.is_not_found() => {}
-                    outcome => released += outcome.map(|_| 1)?,
+        let (held, mut released) = (ListParams::default().labels(&self.holds.label()), 0);
+        let parents = View::<Metadata>::of(resource.clone());
+        for listed in Api::<DynamicObject>::all_with(local.client(), &resource).list_metadata(&held).await? {
+            let (namespace, name) = (listed.metadata.namespace.as_deref(), listed.name_any());
+            for tries_left in (0..5).rev() {
+                let Some(parent) = local.fetch(&parents, namespace, &name).await? else { break };
+                let Some(mut patch) = self.holds.patch(&parent.metadata, &[]) else { break };
+                patch["metadata"]["resourceVersion"] = parent.resource_version().into();
+                let request = parents.scope().request(namespace).patch(
+                    &name,
+                    &PatchParams::default(),
+                    &Patch::Merge(patch),
+                );
+                match local.open(request?).await {
+                    Err(error) if error.is_conflict() && tries_left > 0 => {}
+                    outcome => {
+                        released += outcome.map(|_| 1)?;
+                        break;
+                    }
                 }
             }
         }
+        Ok(released)
     }
 
     /// The children that are marked with our home.
@@ -215,8 +232,12 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     }
 }
 
+type Metadata = PartialObjectMeta<DynamicObject>;
+
 /// One controller's use of a set.
 struct Bound<C: 'static> {
     set: RemoteChildren<C>,
     book: Arc<book::Book>,
+    /// The parents that have our finalizers, if the controller's view can lose sight of some.
+    held: Option<View<Metadata>>,
 }

@@ -23,8 +23,15 @@ pub enum State {
     Failed(Error),
     /// Children are wanted there, but the cluster is unhealthy or not in the fleet.
     Unavailable(Error),
-    /// None is wanted there any more, but the cluster is unhealthy or has left. See [`WhenLost`](super::WhenLost).
+    /// None is wanted there any more, but the cluster is unhealthy, has left or refuses. See [`WhenLost`](super::WhenLost).
     Stranded(Error),
+}
+
+impl State {
+    /// The name of its variant, for a status field or a condition.
+    pub fn reason(&self) -> &'static str {
+        grade(self).1
+    }
 }
 
 impl fmt::Display for State {
@@ -72,6 +79,17 @@ impl Placement {
         stamp.set(conditions, type_, status, reason, &self.to_string());
     }
 
+    /// The most troubled clusters, each after a semicolon.
+    pub(super) fn unfinished_text(&self) -> String {
+        let mut unfinished: Vec<_> = self.unfinished().collect();
+        unfinished.sort_by_key(|(_, state)| std::cmp::Reverse(grade(state)));
+        let named = unfinished.iter().take(NAMED).map(|(cluster, state)| {
+            format!("; {}: {state}", if cluster.is_empty() { "the local cluster" } else { cluster })
+        });
+        let more = unfinished.len().checked_sub(NAMED).filter(|more| *more > 0);
+        named.chain(more.map(|more| format!("; and {more} more"))).collect()
+    }
+
     fn unfinished(&self) -> impl Iterator<Item = (&str, &State)> {
         self.clusters().filter(|(_, state)| !matches!(state, State::Placed))
     }
@@ -92,15 +110,7 @@ fn grade(state: &State) -> (u8, &'static str, Option<bool>) {
 
 impl fmt::Display for Placement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut unfinished: Vec<_> = self.unfinished().collect();
-        unfinished.sort_by_key(|(_, state)| std::cmp::Reverse(grade(state)));
-        write!(f, "placed in {} of {} clusters", self.0.len() - unfinished.len(), self.0.len())?;
-        for (cluster, state) in unfinished.iter().take(NAMED) {
-            write!(f, "; {}: {state}", if cluster.is_empty() { "the local cluster" } else { cluster })?;
-        }
-        match unfinished.len().saturating_sub(NAMED) {
-            0 => Ok(()),
-            more => write!(f, "; and {more} more"),
-        }
+        let placed = self.0.len() - self.unfinished().count();
+        write!(f, "placed in {placed} of {} clusters{}", self.0.len(), self.unfinished_text())
     }
 }

@@ -36,23 +36,25 @@ pub(super) enum Step {
 pub(super) fn decide(observed: Observed, policy: WhenLost) -> Step {
     let Observed { is_wanted, has_finalizer, reach, answer, stranded_for } = observed;
     let underway = if is_wanted { State::Placing } else { State::Removing };
-    match (reach, answer) {
-        (_, Some(State::Placed)) if !is_wanted => Step::Release,
+    let cause = match (reach, answer) {
+        (_, Some(State::Placed)) if !is_wanted => return Step::Release,
+        (Reach::Healthy, Some(State::Failed(cause))) if !is_wanted && has_finalizer => cause,
         (Reach::Healthy, answer) => {
-            Step::Order { state: answer.unwrap_or(underway), holds: is_wanted || has_finalizer }
+            return Step::Order { state: answer.unwrap_or(underway), holds: is_wanted || has_finalizer };
         }
-        (Reach::Connecting, _) => Step::Wait { state: underway, at_most: None },
+        (Reach::Connecting, _) => return Step::Wait { state: underway, at_most: None },
         (Reach::Lost(cause), _) if is_wanted => {
-            Step::Wait { state: State::Unavailable(cause), at_most: None }
+            return Step::Wait { state: State::Unavailable(cause), at_most: None };
         }
-        (Reach::Lost(_), _) if !has_finalizer => Step::Release,
-        (Reach::Lost(cause), _) => match policy {
-            WhenLost::AbandonAfter(patience) if stranded_for >= patience => Step::Abandon(cause),
-            WhenLost::AbandonAfter(patience) => {
-                Step::Wait { state: State::Stranded(cause), at_most: Some(patience - stranded_for) }
-            }
-            WhenLost::Wait => Step::Wait { state: State::Stranded(cause), at_most: None },
-        },
+        (Reach::Lost(_), _) if !has_finalizer => return Step::Release,
+        (Reach::Lost(cause), _) => cause,
+    };
+    match policy {
+        WhenLost::AbandonAfter(patience) if stranded_for >= patience => Step::Abandon(cause),
+        WhenLost::AbandonAfter(patience) => {
+            Step::Wait { state: State::Stranded(cause), at_most: Some(patience - stranded_for) }
+        }
+        WhenLost::Wait => Step::Wait { state: State::Stranded(cause), at_most: None },
     }
 }
 
@@ -72,13 +74,14 @@ mod tests {
     }
 
     #[test]
-    fn a_finalizer_goes_only_on_the_members_word_that_nothing_is_left() {
+    fn a_healthy_cluster_is_waited_for_until_nothing_is_left_or_it_has_refused_for_too_long() {
         let with =
             |answer| decide(Observed { answer, stranded_for: MINUTE, ..unwanted(Reach::Healthy) }, PATIENT);
-        for answer in [None, Some(State::Removing), Some(State::Failed(Error::Invalid(String::new())))] {
+        for answer in [None, Some(State::Removing)] {
             assert!(matches!(with(answer), Step::Order { holds: true, .. }));
         }
         assert!(matches!(with(Some(State::Placed)), Step::Release));
+        assert!(matches!(with(Some(State::Failed(Error::Invalid(String::new())))), Step::Abandon(_)));
         assert!(matches!(decide(unwanted(Reach::Connecting), PATIENT), Step::Wait { .. }));
     }
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use fairlead_runtime::{Controller, ControllerBuilder, Events, Failure, ObjectEvent, predicate};
+use fairlead_runtime::{Controller, ControllerBuilder, Failure, ObjectEvent, ObjectEvents, predicate};
 use serde_json::json;
 use tokio::sync::Semaphore;
 
@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// Logs `NAME WHAT` for each event, after `answer` has let that line through.
 fn recorder(
-    builder: ControllerBuilder<Events<Widget>>,
+    builder: ControllerBuilder<ObjectEvents<Widget>>,
     answer: impl Fn(&str) -> Result<(), Failure> + Send + Sync + 'static,
 ) -> (Controller, Log) {
     let log = Log::default();
@@ -111,4 +111,25 @@ async fn a_full_backlog_merges_updates_and_counts_that() {
     gate.add_permits(1);
     log.sees("a 2 to 6").await;
     assert_eq!(log.lines(), ["a created 1", "a 1 to 2", "a 2 to 6"]);
+}
+
+#[tokio::test]
+async fn an_event_that_needs_a_cluster_is_kept_until_it_joins() {
+    let hub = Bench::new().await;
+    hub.put("a", 1).await;
+    let log = Log::default();
+    let lines = log.clone();
+    let controller = Controller::of_events("forward", hub.widgets()).on_event(move |event, context| {
+        let log = lines.clone();
+        async move {
+            log.push("try");
+            context.in_cluster("edge").await?;
+            log.push(format!("created: {}", matches!(event, ObjectEvent::Created(_))));
+            Ok(())
+        }
+    });
+    let _operator = Operator::start(hub.hub().controller(controller));
+    log.sees("try").await;
+    let _edge = hub.member("edge", 1).await;
+    log.sees("created: true").await;
 }

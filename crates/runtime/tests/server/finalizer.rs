@@ -1,6 +1,6 @@
 use fairlead_runtime::{Controller, Error, Next, Progress, View, predicate};
 use fairlead_testkit::Fault;
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::{batch::v1::Job, core::v1::ConfigMap};
 use kube::{
     ResourceExt,
     core::{ApiResource, DynamicObject},
@@ -95,6 +95,17 @@ async fn errors_are_told_apart_by_code_and_reason() {
     let exists = Error::from(bench.api().create(&Default::default(), &namesake).await.unwrap_err());
     assert_eq!((exists.code(), exists.is_conflict(), exists.is_retryable()), (Some(409), false, false));
 
+    let apply = |manager: &'static str, value: &'static str| {
+        let map = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "b" }, "data": { "k": value } });
+        let maps = bench.api::<ConfigMap>();
+        async move {
+            maps.patch("b", &kube::api::PatchParams::apply(manager), &kube::api::Patch::Apply(map)).await
+        }
+    };
+    apply("first", "1").await.unwrap();
+    let owned = Error::from(apply("second", "2").await.unwrap_err());
+    assert_eq!((owned.code(), owned.is_conflict()), (Some(409), false));
+
     for (fault, retryable, pause) in [
         (Fault::Refuse(500), true, 0),
         (Fault::Refuse(503), true, 0),
@@ -105,4 +116,31 @@ async fn errors_are_told_apart_by_code_and_reason() {
         let error = bench.cluster.fetch(&bench.maps(), Some(&bench.namespace), "a").await.unwrap_err();
         assert_eq!((error.is_retryable(), error.retry_after().as_secs()), (retryable, pause), "{fault:?}");
     }
+}
+
+#[tokio::test]
+async fn a_child_is_applied_only_over_its_owners_own_and_a_refusal_quotes_no_value() {
+    let bench = Bench::new().await;
+    bench.put("a", 1).await;
+    bench.put("b", 1).await;
+    let context = bench.context().await;
+    let apply = async |owner, value: &str| {
+        let container = json!({ "name": "c", "image": "i", "env": [{ "name": "KEY", "value": value }] });
+        let template = json!({ "spec": { "restartPolicy": "Never", "containers": [container] } });
+        let job: Job =
+            serde_json::from_value(json!({ "metadata": { "name": "j" }, "spec": { "template": template } }))
+                .unwrap();
+        context
+            .apply_child(&bench.api::<Widget>().get(owner).await.unwrap(), job)
+            .await
+            .map_err(|error| error.to_string())
+    };
+    let created = apply("a", "first").await.unwrap();
+    assert_eq!(created.owner_references()[0].name, "a");
+    assert_eq!(apply("a", "first").await.unwrap().resource_version(), created.resource_version());
+    assert!(apply("b", "first").await.unwrap_err().contains("belongs to someone else"));
+    assert_eq!(
+        apply("a", "}\": canary").await.unwrap_err(),
+        r#"Job "j" is invalid: spec.template: field is immutable"#
+    );
 }

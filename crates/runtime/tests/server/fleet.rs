@@ -112,7 +112,7 @@ async fn a_cluster_that_hangs_at_the_start_or_later_slows_no_other_and_catches_u
     for number in 0..20 {
         hung.put(&format!("w{number}"), 1).await;
     }
-    hung.hang();
+    hung.proxy.hang();
     let builder = Controller::of("writer", hub.widgets()).in_clusters(Clusters::Members).backoff(NEVER);
     let held = builder.finalizer("example.test/held", async |_, _| Ok(Progress::done()));
     let manager = hub.hub().controller(held.reconcile(async |widget, context| {
@@ -133,8 +133,10 @@ async fn a_cluster_that_hangs_at_the_start_or_later_slows_no_other_and_catches_u
     let refused = fleet.get("a-hung").unwrap().fetch(&hub.gadgets(), Some(&hub.namespace), "gadgets").await;
     assert!(matches!(refused, Err(Error::Unreachable(_))) && hung.lists("gadgets") == sent);
     hung.proxy.heal();
-    catches_up(&hung, "w9", 1).await;
-
+    for number in 0..20 {
+        catches_up(&hung, &format!("w{number}"), 1).await;
+    }
+    let before = hung.writes().len();
     // Its watch still delivers, so its one worker is stuck on a write with the rest queued behind.
     hung.proxy.intercept(|request| request.is_write().then_some(fairlead_testkit::Fault::Hang));
     for number in 0..20 {
@@ -142,7 +144,8 @@ async fn a_cluster_that_hangs_at_the_start_or_later_slows_no_other_and_catches_u
     }
     sound.put("a", 2).await;
     assert_eq!(catches_up(&sound, "a", 2).await.finalizers(), ["example.test/held"]);
-    hung.hang();
+    assert!(hung.writes().len() <= before + 1, "the sound cluster waited for the hung write to time out");
+    hung.proxy.hang();
     health_becomes(&fleet, "a-hung", is_unreachable).await;
     hung.proxy.heal();
     for number in 0..20 {
@@ -237,7 +240,8 @@ async fn a_pass_that_needs_an_unknown_cluster_rests_until_it_joins_and_then_foll
     let (_operator, metrics) = start_with_metrics(hub.hub().controller(controller));
     metrics.shows(r#"fairlead_cluster_healthy{cluster="other"} 1"#).await;
     metrics.shows(r#"workqueue_retries_total{name="reaching",controller="reaching"} 0"#).await;
-    assert!((1..=2).contains(&log.count("pass")));
+    log.sees("pass").await;
+    assert!(log.count("pass") <= 2);
 
     let edge = hub.member("edge", 1).await;
     log.sees("found: false").await;

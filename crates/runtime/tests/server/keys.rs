@@ -187,3 +187,24 @@ async fn waiting_for_the_caches_tells_of_a_missing_kind_and_ends_when_the_contro
     let (synced, ended) = tokio::join!(handle.synced(), operator.shut_down());
     assert!(synced.is_err() && ended.is_ok());
 }
+
+#[tokio::test]
+async fn a_mapper_that_peeked_too_early_is_asked_again_and_a_stream_that_panics_ends_alone() {
+    let bench = Bench::new().await;
+    bench.put("a", 1).await;
+    bench.put_map(serde_json::json!({ "name": "late" }), Value::Null).await;
+    bench
+        .proxy
+        .intercept(|request| request.path.ends_with("configmaps").then_some(Fault::Delay(millis(200))));
+    let (log, maps) = (Log::default(), bench.maps());
+    let builder = Controller::of_keys("peeking")
+        .reads(bench.maps())
+        .watches(bench.widgets(), move |widget, cluster| {
+            cluster.store(&maps).peek().keys(None).pop().map(|_| Size { of: widget.spec.size })
+        })
+        .listens_to(futures::stream::poll_fn(|_| panic!("on purpose")));
+    let _operator = bench.run(sizes(builder, &log));
+    log.sees("1").await;
+    bench.put("a", 2).await;
+    log.sees("2").await;
+}

@@ -185,3 +185,13 @@ async fn a_leader_that_shuts_down_hands_over_without_waiting_for_expiry() {
     let (_next, next_log) = replica(&bench, &other, 3_600_000);
     next_log.sees("a=1").await;
 }
+
+#[tokio::test]
+async fn the_leader_says_so_in_its_metrics() {
+    let bench = Bench::new().await;
+    let manager =
+        Manager::new(bench.cluster.clone()).leader_election(Election::new(&bench.namespace, "leader"));
+    let (_operator, metrics) = start_with_metrics(manager);
+    metrics.shows(r#"leader_election_master_status{name="leader"} 1"#).await;
+    metrics.shows(r#"leader_election_slowpath_total{name="leader"} 0"#).await;
+}

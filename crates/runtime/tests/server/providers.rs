@@ -120,6 +120,10 @@ async fn a_bad_kubeconfig_is_reported_on_its_member_alone_and_never_quoted() {
     let edge = hub.member("edge", 1).await;
     register(&hub, "garbled", "users: canary-7f3a").await;
     register(&hub, "rejected", with_user(&edge, json!({ "token": "canary-7f3a" }))).await;
+    let mut proxied = kubeconfig(&edge);
+    proxied["clusters"][0]["cluster"]["proxy-url"] = "ftp://user:canary-7f3a@127.0.0.1:1".into();
+    register(&hub, "proxied", proxied).await;
+    register(&hub, "uncertified", with_user(&edge, json!({ "client-key-data": "canary-7f3a" }))).await;
     let labels = json!({ "sigs.k8s.io/multicluster-runtime-kubeconfig": "true" });
     hub.apply(
         json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "keyless", "labels": labels } }),
@@ -130,6 +134,8 @@ async fn a_bad_kubeconfig_is_reported_on_its_member_alone_and_never_quoted() {
     condition_has(&fleet, "garbled", "False KubeconfigRefused the kubeconfig is not valid at line 1").await;
     condition_has(&fleet, "keyless", r#"needs a kubeconfig under the key "kubeconfig""#).await;
     condition_has(&fleet, "rejected", "False Unauthorized").await;
+    condition_has(&fleet, "proxied", "must be an http:// or https:// one").await;
+    condition_has(&fleet, "uncertified", "needs both client-certificate-data and client-key-data").await;
 
     register(&hub, "edge", "{ canary-7f3a").await;
     assert_eq!(hub.event("KubeconfigRefused", "Cluster edge:").await.involved_object.name.unwrap(), "edge");
@@ -179,7 +185,7 @@ async fn a_secret_may_run_a_program_or_read_a_file_only_if_the_operator_trusts_i
 }
 
 #[tokio::test]
-async fn a_failed_start_is_retried_and_a_slow_one_cannot_bring_back_a_removed_member() {
+async fn a_failed_start_is_retried_and_a_member_can_be_removed_while_it_starts() {
     let (hub, scratch) = (Bench::new().await, Scratch::new().unwrap());
     let edge = hub.elsewhere(1).await;
     edge.put("a", 1).await;

@@ -11,7 +11,7 @@ use fairlead_runtime::{
     conditions, lifecycle::HasConditions, provider::KubeconfigSecrets,
 };
 pub use fairlead_testkit::Operator;
-use fairlead_testkit::{ControlPlane, Fault, Proxy, eventually};
+use fairlead_testkit::{ControlPlane, Proxy, eventually};
 use k8s_openapi::{
     api::core::v1::{ConfigMap, Event},
     apimachinery::pkg::apis::meta::v1::{Condition, Time},
@@ -174,12 +174,6 @@ impl Bench {
     /// A manager whose members are those registered in this namespace.
     pub fn hub(&self) -> Manager {
         Manager::new(self.cluster.clone()).provider(KubeconfigSecrets::in_namespace(&self.namespace))
-    }
-
-    /// Accepts connections and never answers.
-    pub fn hang(&self) {
-        self.proxy.intercept(|_| Some(Fault::Hang));
-        self.proxy.stall_watches();
     }
 
     pub async fn apply(&self, manifest: Value) {

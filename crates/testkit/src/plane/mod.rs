@@ -9,7 +9,7 @@ use std::{
 use fairlead_runtime::{Cluster, Timeouts};
 use k8s_openapi::{
     ByteString,
-    api::core::v1::{Namespace, ServiceAccount},
+    api::core::v1::{Namespace, Secret, ServiceAccount},
     apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
 };
 use kube::{
@@ -20,6 +20,7 @@ use kube::{
     discovery::{self, Scope},
 };
 use serde_json::{Value, json};
+use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
 
 use self::launch::Credentials;
 use crate::{Error, Process, Scratch, free_port, process::last_lines, programs::Program};
@@ -129,7 +130,8 @@ impl ControlPlane {
 
         let client = plane.client()?;
         let answers = async |path| match http::Request::get(path).body(Vec::new()) {
-            Ok(request) => client.request_text(request).await.is_ok(),
+            // kube would log each of these failures, which are expected, as an error.
+            Ok(request) => client.request_text(request).with_subscriber(NoSubscriber::new()).await.is_ok(),
             Err(_) => false,
         };
         let ready = async || answers("/readyz").await && answers("/api/v1/namespaces/default").await;
@@ -203,6 +205,16 @@ impl ControlPlane {
             "data": { "kubeconfig": ByteString(std::fs::read(kubeconfig)?) },
         });
         self.apply(namespace, &secret.to_string()).await
+    }
+
+    /// Deletes the Secret that [`register`](Self::register) made.
+    ///
+    /// # Errors
+    ///
+    /// If there is none.
+    pub async fn unregister(&self, namespace: &str, name: &str) -> Result<(), Error> {
+        let secrets = Api::<Secret>::namespaced(self.client()?, namespace);
+        Ok(secrets.delete(name, &Default::default()).await.map(drop)?)
     }
 
     /// `kubectl`, pointed at this control plane.

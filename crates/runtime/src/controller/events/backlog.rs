@@ -25,6 +25,8 @@ pub(super) struct Changes<K, T> {
 struct Line<T> {
     /// What the handler has been given and has not finished with. It is never merged.
     begun: Option<Turn<T>>,
+    /// Whether that is waiting to be retried.
+    has_failed: bool,
     changes: VecDeque<(Option<T>, Option<T>)>,
     /// These show the present copy, so they come after every change.
     generics: u32,
@@ -32,7 +34,7 @@ struct Line<T> {
 
 impl<T> Line<T> {
     fn new() -> Self {
-        Self { begun: None, changes: VecDeque::new(), generics: 0 }
+        Self { begun: None, has_failed: false, changes: VecDeque::new(), generics: 0 }
     }
 
     fn crowd(&self) -> usize {
@@ -64,7 +66,18 @@ impl<K: Clone + Eq + Hash, T: Clone> Changes<K, T> {
             }
             was_merged
         });
-        Pushed { needs_pass, was_merged }
+        // Otherwise a handler that is down would collect every object that comes and goes.
+        let came_and_went = is_full
+            && self.edit(key, |line| {
+                let is_uncreated =
+                    line.has_failed && matches!(line.begun, Some(Turn::Change { old: None, .. }));
+                let is_void = is_uncreated && line.changes.len() == 1 && line.changes[0].1.is_none();
+                if is_void {
+                    *line = Line::new();
+                }
+                is_void
+            });
+        Pushed { needs_pass, was_merged: was_merged || came_and_went }
     }
 
     /// Returns whether the key needs a pass.
@@ -84,8 +97,13 @@ impl<K: Clone + Eq + Hash, T: Clone> Changes<K, T> {
                     Turn::Generic
                 }
             };
+            line.has_failed = false;
             line.begun.get_or_insert_with(next).clone()
         })
+    }
+
+    pub(super) fn fail(&mut self, key: &K) {
+        self.edit(key, |line| line.has_failed = true);
     }
 
     /// Returns whether the key has more events.
@@ -148,6 +166,18 @@ mod tests {
             changes.push(&0, old, new);
         }
         assert_eq!(drain(&mut changes, 0), [change(None, 1), change(1, None), change(None, 6)]);
+    }
+
+    #[test]
+    fn objects_that_come_and_go_while_the_handler_fails_do_not_pile_up() {
+        let mut changes = Changes::new(2);
+        for key in 0..100 {
+            changes.push(&key, None, Some(1));
+            changes.begin(&key);
+            changes.fail(&key);
+            changes.push(&key, Some(1), None);
+        }
+        assert_eq!((changes.crowd, drain(&mut changes, 99)), (2, vec![Turn::Generic]));
     }
 
     proptest! {

@@ -26,7 +26,7 @@ use crate::{
     predicate::Change,
 };
 
-/// What a controller of [`Events`] is told.
+/// What a controller of [`ObjectEvents`] is told.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ObjectEvent<V> {
     /// The object is new, or was already there when the controller started.
@@ -59,22 +59,22 @@ pub enum ObjectEvent<V> {
 ///
 /// Events live in memory. Changes while the process is down are missed, and those while a watch was broken
 /// may come as one. A copy that does not decode is passed over.
-pub struct Events<V> {
+pub struct ObjectEvents<V> {
     trigger: Trigger<V>,
     backlog: usize,
 }
 
-impl<V> Events<V> {
+impl<V> ObjectEvents<V> {
     pub(super) fn new(trigger: Trigger<V>) -> Self {
         Self { trigger, backlog: 10_000 }
     }
 }
 
-impl<V: Cached> ControllerBuilder<Events<V>> {
+impl<V: Cached> ControllerBuilder<ObjectEvents<V>> {
     /// How many changes may wait in each cluster behind another of the same object. The default is 10,000.
     ///
     /// Past that, a change is merged with the last that waits for its object: two updates become one, and an
-    /// object that came and went is never mentioned. This is logged and counted.
+    /// object that goes before its creation has been handled is not mentioned again. This is logged and counted.
     pub fn backlog(mut self, changes: usize) -> Self {
         self.sort.backlog = changes;
         self
@@ -107,7 +107,11 @@ impl<V: Cached> ControllerBuilder<Events<V>> {
                 let turn = changes.lock().begin(context.key());
                 async move {
                     if let Some(event) = event(turn, &store, &trigger, context.key()).await? {
-                        handle(event, context).await?;
+                        let is_last = matches!(event, ObjectEvent::Deleted(_));
+                        handle(event, context.clone()).await?;
+                        if is_last {
+                            context.follow_nothing();
+                        }
                     }
                     Ok(Next::on_change())
                 }
@@ -179,6 +183,10 @@ impl<V: Cached> Listener<V> for Recorder<V> {
 impl<V: Cached> Backlog<Key> for Mutex<Changes<Key, Snapshot<V>>> {
     fn woken(&self, key: &Key) -> bool {
         self.lock().push_generic(key)
+    }
+
+    fn failed(&self, key: &Key) {
+        self.lock().fail(key);
     }
 
     fn settled(&self, key: &Key) -> bool {

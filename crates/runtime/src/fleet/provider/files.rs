@@ -88,11 +88,13 @@ fn read(file: &Path, before: &Known) -> Result<Known, Error> {
     if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
         return Err(Error::Invalid("the kubeconfig must be a plain file of at most 16 MiB".into()));
     }
-    let digest = Sha256::digest(fs::read(file).map_err(unreadable)?).to_vec();
+    let bytes = fs::read(file).map_err(unreadable)?;
+    let digest = Sha256::digest(&bytes).to_vec();
     if digest == before.digest {
         return Ok(before.clone());
     }
-    // This also makes the paths inside it absolute.
+    // kube makes the paths inside it absolute, but panics on some text that ours refuses.
+    kubeconfig::parse(&bytes)?;
     let whole = Kubeconfig::read_from(std::path::absolute(file).map_err(unreadable)?)?;
     // An editor may be halfway through saving it.
     if whole.kind.is_none() && whole.contexts.is_empty() {

@@ -38,7 +38,7 @@ struct Kept {
 impl Source {
     /// `position` tells providers of one type apart.
     pub(crate) fn into_controller(self, position: usize, fleet: &Fleet) -> Controller {
-        let name: Arc<str> = format!("{}-{position}", self.kind).into();
+        let name: Arc<str> = self.name.clone().unwrap_or_else(|| format!("{}-{position}", self.kind)).into();
         fleet.edit(None, |roster| roster.unlisted.insert(name.clone(), None).is_none());
         let builder = Controller::of_keys(&name).backoff(LISTING_BACKOFF);
         builder.handle().enqueue(());
@@ -125,9 +125,22 @@ fn by_name(found: Vec<Candidate>, prefix: &str) -> BTreeMap<String, Candidate> {
 async fn connect(fleet: Fleet, claim: Claim, candidate: Candidate, backoff: Backoff) {
     let (patience, mut failures) = (fleet.local().timeouts().request, 0);
     loop {
-        let built = timeout(patience, link(&fleet, candidate.clone())).await.unwrap_or_else(|_| {
-            Err(Error::Invalid(format!("the credentials were not loaded within {patience:?}")))
-        });
+        let refuse = |error: &Error| {
+            if fleet.refuse(&claim, error) {
+                report(&fleet, &claim.name, &candidate, error);
+            }
+        };
+        // A hung plugin keeps its thread, so another attempt would only take one more.
+        let mut attempt = std::pin::pin!(link(&fleet, candidate.clone()));
+        let built = match timeout(patience, &mut attempt).await {
+            Ok(built) => built,
+            Err(_) => {
+                refuse(&Error::Invalid(format!(
+                    "the credential plugin has not answered within {patience:?}"
+                )));
+                attempt.await
+            }
+        };
         let pause = match built {
             Ok(link) => {
                 let expiry = link.expiry();
@@ -137,9 +150,7 @@ async fn connect(fleet: Fleet, claim: Claim, candidate: Candidate, backoff: Back
                 (left / 10 * 9).max(Duration::from_secs(10))
             }
             Err(error) => {
-                if fleet.refuse(&claim, &error) {
-                    report(&fleet, &claim.name, &candidate, &error);
-                }
+                refuse(&error);
                 if backoff.gives_up(failures) {
                     return;
                 }

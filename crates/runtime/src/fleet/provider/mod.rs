@@ -102,6 +102,7 @@ impl fmt::Debug for Candidate {
 pub struct Source {
     provider: Box<dyn AnyProvider>,
     kind: &'static str,
+    name: Option<String>,
     prefix: String,
     backoff: Backoff,
 }
@@ -112,6 +113,7 @@ impl<P: Provider> From<P> for Source {
         Self {
             provider: Box::new(provider),
             kind: path.rsplit("::").next().unwrap_or_default(),
+            name: None,
             prefix: String::new(),
             backoff: Backoff::doubling(Duration::from_secs(1), Duration::from_secs(300)),
         }
@@ -119,6 +121,12 @@ impl<P: Provider> From<P> for Source {
 }
 
 impl Source {
+    /// Its controller's name in logs and metrics. The default is its type and its position, such as `ClusterApi-1`.
+    pub fn name(mut self, name: &str) -> Self {
+        self.name = Some(name.to_owned());
+        self
+    }
+
     /// Names its clusters `PREFIX#NAME`. Where two providers give the same name, the first to do so keeps it
     /// and the other's cluster is reported and waits.
     pub fn prefix(mut self, prefix: &str) -> Self {

@@ -186,3 +186,38 @@ async fn a_lifecycle_that_cannot_work_is_refused_with_the_reason() {
         );
     }
 }
+
+struct Label;
+
+impl Subroutine<Gadget> for Label {
+    fn name(&self) -> &str {
+        "Label"
+    }
+
+    async fn process(&self, pass: &mut Pass<Gadget>) -> Result<Progress, Failure> {
+        pass.update(|gadget| _ = gadget.labels_mut().insert("seen".into(), "yes".into())).await?;
+        Ok(Progress::done())
+    }
+}
+
+#[tokio::test]
+async fn a_step_can_edit_the_object_without_losing_the_status_of_those_before() {
+    let (bench, script) = start().await;
+    script.gate("process A g").add_permits(1);
+    script.answer("process A g", |gadget| note(gadget, "kept"));
+    let _operator = bench.run(script.builder(&bench).lifecycle(script.single().then(Label).conditions()));
+    let gadget = bench.shows("g", "Ready", "True").await;
+    assert_eq!((&*gadget.labels()["seen"], &*gadget.status.as_ref().unwrap().note), ("yes", "kept"));
+}
+
+#[tokio::test]
+async fn a_404_for_the_status_of_an_object_that_exists_is_reported() {
+    let (bench, script) = start().await;
+    bench.proxy.intercept(|request| {
+        request.path.ends_with("/status").then_some(fairlead_testkit::Fault::Refuse(404))
+    });
+    let _operator = bench.run(script.builder(&bench).lifecycle(script.single().conditions()));
+    let explained =
+        |reports: &Vec<String>| reports.iter().any(|report| report.contains("enable the status subresource"));
+    until("the report", async || script.reports.lines(), explained).await;
+}

@@ -28,8 +28,8 @@ async fn a_cluster_that_is_gone_for_good_is_abandoned_with_an_event_and_swept_if
         want(&hub, name, &["removed", "silent"], "a").await;
         hub.shows(name, "Placed", "True").await;
     }
-    silent.hang();
-    hub.remove::<Secret>("removed").await;
+    silent.proxy.hang();
+    hub.plane.unregister(&hub.namespace, "removed").await.unwrap();
     let still_wanted = hub.shows("moved", "Placed", "False Unavailable placed in 0 of 2").await;
     assert_eq!(still_wanted.finalizers().len(), 2);
 
@@ -82,7 +82,7 @@ async fn uninstalling_takes_off_our_finalizers_and_no_others() {
     let hub = Bench::new().await;
     let edge = hub.member("edge", 1).await;
     // It reaches into every namespace, so this set has a name of its own.
-    let set = RemoteChildren::new("uninstalled", "hub", hub.maps());
+    let set = RemoteChildren::new("uninstalled", Home("hub"), hub.maps());
     let operator = run(&hub, set.clone());
     hub.put_gadget(
         json!({ "name": "g", "finalizers": ["other.test/hold"] }),
@@ -96,4 +96,33 @@ async fn uninstalling_takes_off_our_finalizers_and_no_others() {
     let parent = hub.api::<Gadget>().get("g").await.unwrap();
     assert!(parent.finalizers() == ["other.test/hold"] && parent.labels().is_empty());
     has_copy(&edge, "g", "").await;
+}
+
+#[tokio::test]
+async fn a_cluster_that_keeps_refusing_is_abandoned_and_a_dying_namespace_still_gets_its_events() {
+    let hub = Bench::new().await;
+    let edge = hub.member("edge", 1).await;
+    let _operator = run(&hub, copies(&hub).when_lost(WhenLost::AbandonAfter(millis(500))));
+    want(&hub, "g", &["edge"], "a").await;
+    let uid = hub.shows("g", "Placed", "True").await.uid().unwrap();
+    edge.proxy.intercept(|request| request.is_write().then_some(Fault::Refuse(403)));
+    let namespaces = kube::Api::<k8s_openapi::api::core::v1::Namespace>::all(hub.plane.client().unwrap());
+    namespaces.delete(&hub.namespace, &Default::default()).await.unwrap();
+    let late = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "generateName": "late-" } });
+    let late: ConfigMap = serde_json::from_value(late).unwrap();
+    until(
+        "the namespace to close",
+        async || hub.api().create(&Default::default(), &late).await.is_err(),
+        |shut| *shut,
+    )
+    .await;
+
+    hub.remove::<Gadget>("g").await;
+    hub.until_gone::<Gadget>("g").await;
+    let mut outside = hub.elsewhere(1).await;
+    (outside.plane, outside.namespace) = (hub.plane, "default".into());
+    outside
+        .event("ChildrenStranded", &format!("{uid} in cluster edge cannot be cleaned up: injected fault"))
+        .await;
+    outside.event("ChildrenAbandoned", &uid).await;
 }

@@ -1,8 +1,12 @@
 mod lost;
 mod placing;
+mod sharing;
 
 use fairlead_runtime::{
-    Context, Controller, Failure, Next, conditions::Stamp, lifecycle::HasConditions, remote::RemoteChildren,
+    Context, Controller, Failure, Next,
+    conditions::Stamp,
+    lifecycle::HasConditions,
+    remote::{Home, RemoteChildren},
 };
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
@@ -13,7 +17,7 @@ use crate::support::*;
 const HOLD: &str = "copies.children.fairlead.dev";
 
 fn copies(hub: &Bench) -> RemoteChildren<ConfigMap> {
-    RemoteChildren::new("copies", "hub", hub.maps())
+    RemoteChildren::new("copies", Home("hub"), hub.maps())
 }
 
 /// Gives each Gadget a ConfigMap of its name and text in each of its clusters, and the condition `Placed`.
@@ -31,11 +35,7 @@ async fn place(stored: Gadget, context: Context, copies: RemoteChildren<ConfigMa
         .place(&mut gadget, stored.spec.clusters.iter().map(|name| (name, copy.clone())), &context)
         .await?;
     let mut edited = gadget.clone();
-    placement.set_condition(
-        edited.conditions(),
-        "Placed",
-        Stamp::new(gadget.metadata.generation, jiff::Timestamp::now()),
-    );
+    placement.set_condition(edited.conditions(), "Placed", Stamp::of(&gadget));
     context.write_status(&gadget, &edited.status).await?;
     Ok(Next::on_change())
 }

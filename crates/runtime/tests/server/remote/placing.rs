@@ -17,7 +17,7 @@ async fn children_follow_their_parent_are_mended_and_go_before_it() {
     assert_eq!(parent.labels()[&format!("{HOLD}/has-finalizer")], "true");
     let owner = copies(&hub).owner_of(&has_copy(&two, "g", "a").await).unwrap();
     assert!(owner.is(&parent));
-    assert_eq!([owner.cluster, owner.group, owner.kind], ["hub", "example.test", "Gadget"]);
+    assert_eq!([owner.cluster.unwrap(), owner.group, owner.kind.unwrap()], ["hub", "example.test", "Gadget"]);
 
     one.patch::<ConfigMap>("g", json!({ "data": { "text": "drifted", "theirs": "kept" } })).await;
     has_copy(&one, "g", "a").await;
@@ -136,8 +136,8 @@ async fn orphans_are_swept_after_downtime_but_nobody_elses_children_are() {
     let mut widget = Widget::new("gone", WidgetSpec { size: 1 });
     widget.metadata = gone.metadata.clone();
     let mut foreign = [(); 3].map(|()| ConfigMap::default());
-    RemoteChildren::new("copies", "another-hub", hub.maps()).mark(&gone, &mut foreign[0]).unwrap();
-    RemoteChildren::new("another-set", "hub", hub.maps()).mark(&gone, &mut foreign[1]).unwrap();
+    RemoteChildren::new("copies", Home("another-hub"), hub.maps()).mark(&gone, &mut foreign[0]).unwrap();
+    RemoteChildren::new("another-set", Home("hub"), hub.maps()).mark(&gone, &mut foreign[1]).unwrap();
     copies(&hub).mark(&widget, &mut foreign[2]).unwrap();
     for (number, child) in foreign.iter_mut().enumerate() {
         child.metadata.name = Some(format!("foreign-{number}"));
@@ -196,7 +196,7 @@ async fn a_child_made_by_hand_wakes_its_old_and_new_cluster_scoped_parent_and_go
     let controller = builder.reconcile(move |parent, context| {
         let (log, set) = (passes.clone(), children.clone());
         async move {
-            let count = set.of(&parent, &context.in_cluster("edge").await?).await?.len();
+            let count = set.of(&parent, "edge", &context)?.len();
             log.push(format!("{} has {count}", parent.labels()["name"]));
             Ok(Next::on_change())
         }
@@ -235,7 +235,7 @@ async fn long_cluster_names_that_differ_in_their_last_letter_get_valid_distinct_
     let (one, two) = (hub.member(&a, 1).await, hub.member(&b, 2).await);
     let [a, b] = [a, b].map(|name| format!("{}/{name}", hub.namespace));
     let secrets = KubeconfigSecrets::in_namespaces([&*hub.namespace, "kube-public"]);
-    let set = RemoteChildren::new("copies", &"h/".repeat(100), hub.maps()).in_clusters(Clusters::All);
+    let set = RemoteChildren::new("copies", Home(&"h/".repeat(100)), hub.maps()).in_clusters(Clusters::All);
     let _operator =
         Operator::start(Manager::new(hub.cluster.clone()).provider(secrets).controller(copier(&hub, set)));
     let name = "p".repeat(253);
@@ -274,7 +274,10 @@ async fn children_are_cleaned_up_although_a_finalizer_keeps_the_reconciler_away(
     let edge = hub.member("edge", 1).await;
     let set = copies(&hub);
     let builder = Controller::of("copier", hub.gadgets()).owns_remote(&set);
-    let builder = builder.finalizer("example.test/own", async |_, _| Ok(Progress::done()));
+    let builder = builder.finalizer("example.test/own", async |parent, _| {
+        assert_eq!(parent.finalizers(), ["example.test/own"]);
+        Ok(Progress::done())
+    });
     let _operator =
         Operator::start(hub.hub().controller(builder.reconcile(move |g, c| place(g, c, set.clone()))));
     want(&hub, "g", &["edge"], "a").await;
@@ -282,6 +285,7 @@ async fn children_are_cleaned_up_although_a_finalizer_keeps_the_reconciler_away(
     hub.remove::<Gadget>("g").await;
     hub.until_gone::<Gadget>("g").await;
     assert!(edge.api::<ConfigMap>().get_opt("g").await.unwrap().is_none());
+    assert!(LOGS.mentioning(&hub.namespace).iter().all(|line| !line.contains("panicked")));
 }
 
 #[tokio::test]
@@ -291,7 +295,7 @@ async fn misuse_is_refused_with_the_remedy() {
         hub.hub().controller(controller).run_until(async {}).await.unwrap_err().to_string()
     };
     assert!(
-        refusal(copier(&hub, RemoteChildren::new("Copies!", "hub", hub.maps())))
+        refusal(copier(&hub, RemoteChildren::new("Copies!", Home("hub"), hub.maps())))
             .await
             .contains("lower-case name")
     );
@@ -301,13 +305,13 @@ async fn misuse_is_refused_with_the_remedy() {
     );
 
     let (set, elsewhere) =
-        (copies(&hub), RemoteChildren::new("copies", "hub", View::all().in_namespace("other")));
+        (copies(&hub), RemoteChildren::new("copies", Home("hub"), View::all().in_namespace("other")));
     let unowned = Controller::of("unowned", hub.gadgets()).reconcile(move |g, c| place(g, c, set.clone()));
     for (controller, clusters, problem) in [
         (unowned, &["a"][..], "pass them to owns_remote"),
         (copier(&hub, elsewhere), &["a"], "the namespace and labels of its set's view"),
         (copier(&hub, copies(&hub)), &["a", "a"], "is given twice"),
-        (copier(&hub, copies(&hub)), &[""], "needs RemoteChildren::in_clusters"),
+        (copier(&hub, copies(&hub)), &[""], "may not go into the cluster"),
     ] {
         want(&hub, "g", clusters, "").await;
         let _operator = Operator::start(hub.hub().controller(controller));
