@@ -1,10 +1,16 @@
 //! The Kubernetes kinds that Fairlead serves, with their labels and annotations. No I/O.
 
 pub mod kuberik;
+pub mod sveltos;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
 /// The definition of every kind.
 pub fn crds() -> Vec<CustomResourceDefinition> {
-    kuberik::crds()
+    let mut crds = [kuberik::crds(), sveltos::crds()].concat();
+    // The original definitions let an object leave out its spec, and kube's derive has no way to say so.
+    let schemas =
+        crds.iter_mut().flat_map(|crd| &mut crd.spec.versions).flat_map(|version| &mut version.schema);
+    schemas.flat_map(|schema| &mut schema.open_api_v3_schema).for_each(|root| root.required = None);
+    crds
 }

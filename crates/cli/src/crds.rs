@@ -1,6 +1,4 @@
-use std::io::{ErrorKind, Write};
-
-use serde_json::json;
+use crate::output::{self, Format};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -9,20 +7,6 @@ pub struct Options {
     output: Format,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
-    Yaml,
-    Json,
-}
-
 pub fn print(options: &Options) -> anyhow::Result<()> {
-    let crds = fairlead_api::crds();
-    let text = match options.output {
-        Format::Yaml => serde_saphyr::to_string_multiple(&crds)?,
-        Format::Json => format!("{:#}\n", json!({ "apiVersion": "v1", "kind": "List", "items": crds })),
-    };
-    match std::io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(()),
-    }
+    output::print(&options.output.render(&fairlead_api::crds())?)
 }

@@ -3,29 +3,44 @@
 use std::{
     ffi::OsString,
     net::{Ipv4Addr, Ipv6Addr, TcpListener},
+    time::Duration,
 };
 
 use anyhow::Context;
 
-/// Rewrites `-flag` as `--flag` for the long flags of `subcommand`.
-pub fn accept_single_dashes(
+/// Rewrites `-flag` and `--a_flag` as `--flag` and `--a-flag`, for the long flags of these subcommands.
+pub fn accept_go_spellings(
     arguments: impl IntoIterator<Item = OsString>,
     command: &clap::Command,
-    subcommand: &str,
+    subcommands: &[&str],
 ) -> Vec<OsString> {
     let mut arguments: Vec<_> = arguments.into_iter().collect();
-    let chosen = command
-        .find_subcommand(subcommand)
-        .filter(|_| arguments.get(1).is_some_and(|first| first == subcommand));
-    let Some(chosen) = chosen else { return arguments };
+    let chosen = subcommands.iter().find(|name| arguments.get(1).is_some_and(|first| first == **name));
+    let Some(chosen) = chosen.and_then(|name| command.find_subcommand(name)) else { return arguments };
+    let known = chosen
+        .get_arguments()
+        .flat_map(|flag| flag.get_all_aliases().into_iter().flatten().chain(flag.get_long()));
+    let known: Vec<_> = known.chain(["help"]).collect();
     for argument in arguments.iter_mut().skip(2) {
         let Some(flag) = argument.to_str().and_then(|text| text.strip_prefix('-')) else { continue };
-        let name = flag.split('=').next();
-        if name == Some("help") || chosen.get_arguments().any(|known| known.get_long() == name) {
-            *argument = format!("--{flag}").into();
+        let flag = flag.strip_prefix('-').unwrap_or(flag);
+        let (name, value) = flag.split_at(flag.find('=').unwrap_or(flag.len()));
+        let name = name.replace('_', "-");
+        if known.contains(&name.as_str()) {
+            *argument = format!("--{name}{value}").into();
         }
     }
     arguments
+}
+
+/// Reads a positive duration such as `1m30s`, of at most a year.
+pub fn duration(text: &str) -> Result<Duration, &'static str> {
+    let parsed =
+        text.parse::<kube::core::Duration>().ok().filter(|parsed| !parsed.is_negative()).map(Duration::from);
+    let parsed = parsed
+        .filter(|parsed| !parsed.is_zero())
+        .ok_or("write a duration above zero, such as 30s or 1h30m")?;
+    Ok(parsed.min(Duration::from_secs(365 * 24 * 3600)))
 }
 
 /// Makes a boolean flag take `--flag`, `--flag=true` and `--flag=false`, in all of Go's spellings.

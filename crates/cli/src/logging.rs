@@ -43,9 +43,12 @@ impl FormatTime for TimeFormat {
     }
 }
 
-pub fn init(format: Format, level: Level, time: TimeFormat) {
+/// Returns the means to change the level.
+pub fn init(format: Format, level: Level, time: TimeFormat) -> impl Fn(Level) + Clone + Send + Sync + use<> {
     // Only our own crates: kube logs whole replies that it cannot decode, and a reply may be a Secret.
-    let logs = tracing_subscriber::registry().with(Targets::new().with_target("fairlead", level));
+    let ours = |level| Targets::new().with_target("fairlead", level);
+    let (filter, handle) = tracing_subscriber::reload::Layer::new(ours(level));
+    let logs = tracing_subscriber::registry().with(filter);
     let layer = fmt::layer()
         .with_writer(std::io::stderr)
         .with_timer(time)
@@ -57,4 +60,5 @@ pub fn init(format: Format, level: Level, time: TimeFormat) {
         Format::Text => logs.with(layer.with_ansi(colour)).init(),
         Format::Json => logs.with(layer.json().flatten_event(true).with_span_list(false)).init(),
     }
+    move |level| drop(handle.reload(ours(level)))
 }

@@ -1,12 +1,16 @@
 //! The `fairlead` command.
 
+mod agent;
 mod connection;
 mod crds;
 mod demo;
+mod eval;
 mod go_flags;
 mod logging;
+mod output;
 mod rollout_controller;
 mod run;
+mod scripts;
 
 use std::process::ExitCode;
 
@@ -24,17 +28,17 @@ enum Command {
     Run(run::Options),
     /// Run the rollout role in place of kuberik's rollout-controller, under its flags
     RolloutController(rollout_controller::Options),
+    /// Run the agent role in place of sveltos-agent, under its flags
+    Agent(agent::Options),
+    /// Try a Classifier, HealthCheck or EventSource against files or the cluster, writing nothing
+    Eval(eval::Options),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let arguments =
-        go_flags::accept_single_dashes(std::env::args_os(), &Command::command(), "rollout-controller");
-    let outcome = match Command::parse_from(arguments) {
-        Command::Demo(options) => demo::run(options).await,
-        Command::Crds(options) => crds::print(&options),
-        Command::Run(options) => run::run(options).await,
-        Command::RolloutController(options) => rollout_controller::run(options).await,
+fn main() -> ExitCode {
+    // A worker needs no parser and no async runtime, and is smaller without them.
+    let outcome = match std::env::args_os().nth(1) {
+        Some(first) if first == scripts::WORKER => fairlead_evaluate::sandbox::serve().map_err(Into::into),
+        _ => dispatch(),
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
@@ -42,5 +46,22 @@ async fn main() -> ExitCode {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE
         }
+    }
+}
+
+#[tokio::main]
+async fn dispatch() -> anyhow::Result<()> {
+    let arguments = go_flags::accept_go_spellings(
+        std::env::args_os(),
+        &Command::command(),
+        &["rollout-controller", "agent"],
+    );
+    match Command::parse_from(arguments) {
+        Command::Demo(options) => demo::run(options).await,
+        Command::Crds(options) => crds::print(&options),
+        Command::Run(options) => run::run(options).await,
+        Command::RolloutController(options) => rollout_controller::run(options).await,
+        Command::Agent(options) => agent::run(options).await,
+        Command::Eval(options) => eval::run(options).await,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use fairlead_runtime::{Certificate, Election, MetricsEndpoint};
+use fairlead_runtime::{Certificate, Election, Manager, MetricsEndpoint};
 use tracing::Level;
 
 use crate::{
@@ -105,7 +105,7 @@ impl Options {
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let (format, level) =
         if options.zap_devel { (Format::Text, Level::DEBUG) } else { (Format::Json, Level::INFO) };
-    logging::init(
+    let _ = logging::init(
         options.zap_encoder.unwrap_or(format),
         options.zap_log_level.unwrap_or(level),
         options.zap_time_encoding,
@@ -114,5 +114,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let metrics = options.metrics()?;
     let cluster = options.connection.open().await?;
     let election = options.leader_elect.then(|| Election::new(&options.connection.own_namespace(), LEASE));
-    crate::run::operate(cluster, fairlead_rollout::controllers(), probes, metrics, election).await
+    let manager =
+        fairlead_rollout::controllers().into_iter().fold(Manager::new(cluster), Manager::controller);
+    crate::run::operate(manager, probes, metrics, election).await
 }

@@ -1,7 +1,7 @@
 //! `fairlead run`: the operator, with a choice of roles.
 
 use anyhow::Context;
-use fairlead_runtime::{Cluster, Controller, Election, Error, Manager, MetricsEndpoint};
+use fairlead_runtime::{Cluster, Election, Error, Manager, MetricsEndpoint};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, ResourceExt, api::ListParams};
 
@@ -9,6 +9,7 @@ use crate::{
     connection::Connection,
     go_flags::listen,
     logging::{self, Format, TimeFormat},
+    scripts::AgentRole,
 };
 
 #[derive(clap::Args)]
@@ -32,6 +33,8 @@ pub struct Options {
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     log_level: tracing::Level,
     #[command(flatten)]
+    agent: AgentRole,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -39,19 +42,25 @@ pub struct Options {
 enum Role {
     /// Rollouts, with their gates, schedules and health checks
     Rollouts,
+    /// Classifiers, scripted HealthChecks and EventSources
+    Agent,
 }
 
 impl Role {
     fn name(self) -> &'static str {
         match self {
             Self::Rollouts => "rollouts",
+            Self::Agent => "agent",
         }
     }
 
-    fn controllers(self) -> Vec<Controller> {
-        match self {
-            Self::Rollouts => fairlead_rollout::controllers(),
-        }
+    fn install(self, manager: Manager, options: &Options) -> anyhow::Result<Manager> {
+        Ok(match self {
+            Self::Rollouts => fairlead_rollout::controllers().into_iter().fold(manager, Manager::controller),
+            Self::Agent => {
+                fairlead_agent::install(manager, options.agent.settings(), options.agent.scripts.sandbox()?)
+            }
+        })
     }
 
     /// Searches for the Deployment of the controller that the role replaces.
@@ -61,6 +70,13 @@ impl Role {
             Self::Rollouts => vec![
                 search().fields("metadata.name=rollout-controller-controller-manager"),
                 search().labels("app.kubernetes.io/name=rollout-controller,control-plane=controller-manager"),
+            ],
+            Self::Agent => vec![
+                search().fields("metadata.namespace=projectsveltos"),
+                search().fields("metadata.name=sveltos-agent-manager"),
+                search().labels(
+                    "control-plane in (sveltos-agent,addon-controller,classifier,sc-manager,hc-manager)",
+                ),
             ],
         }
     }
@@ -78,21 +94,21 @@ impl Role {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    logging::init(options.log_format, options.log_level, TimeFormat::Iso8601);
+    let _ = logging::init(options.log_format, options.log_level, TimeFormat::Iso8601);
     let probes = listen("--health-addr", options.health_addr.as_deref().unwrap_or_default())?;
     let metrics = listen("--metrics-addr", options.metrics_addr.as_deref().unwrap_or_default())?;
     let cluster = options.connection.open().await?;
 
-    let mut controllers = Vec::new();
+    let mut manager = Manager::new(cluster.clone());
     for &role in <Role as clap::ValueEnum>::value_variants() {
         if options.roles.contains(&role) || (options.roles.is_empty() && is_vacant(role, &cluster).await?) {
             tracing::info!(role = role.name(), "the role is on");
-            controllers.extend(role.controllers());
+            manager = role.install(manager, &options)?;
         }
     }
     let election =
         options.leader_elect.then(|| Election::new(&options.connection.own_namespace(), "fairlead"));
-    operate(cluster, controllers, probes, metrics.map(MetricsEndpoint::plain), election).await
+    operate(manager, probes, metrics.map(MetricsEndpoint::plain), election).await
 }
 
 /// Two controllers on the same objects would deploy everything twice.
@@ -112,13 +128,11 @@ async fn is_vacant(role: Role, cluster: &Cluster) -> anyhow::Result<bool> {
 }
 
 pub async fn operate(
-    cluster: Cluster,
-    controllers: Vec<Controller>,
+    manager: Manager,
     probes: Option<std::net::TcpListener>,
     metrics: Option<MetricsEndpoint>,
     election: Option<Election>,
 ) -> anyhow::Result<()> {
-    let manager = controllers.into_iter().fold(Manager::new(cluster), Manager::controller);
     let manager = probes.into_iter().fold(manager, Manager::probes);
     let manager = metrics.into_iter().fold(manager, Manager::metrics);
     Ok(election.into_iter().fold(manager, Manager::leader_election).run().await?)

@@ -62,6 +62,12 @@ impl Selector {
     }
 }
 
+impl From<Selector> for kube::core::Selector {
+    fn from(selector: Selector) -> Self {
+        selector.0.into_iter().collect()
+    }
+}
+
 fn check(key: &str, values: &[String]) -> Result<(), InvalidSelector> {
     const FORM: &str = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));

@@ -1,5 +1,7 @@
 use std::time::Duration;
 
+use tokio::time::Instant;
+
 /// How long to wait before trying again.
 ///
 /// ```
@@ -50,6 +52,30 @@ impl Backoff {
 
     pub(crate) fn gives_up(&self, earlier_failures: u32) -> bool {
         self.attempts.is_some_and(|attempts| earlier_failures.saturating_add(1) >= attempts)
+    }
+}
+
+/// Spaces things out evenly, after a burst.
+pub(crate) struct Pace {
+    spacing: Duration,
+    burst: u32,
+    /// When those so far would have had their turns, had they come evenly spaced.
+    until: Option<Instant>,
+}
+
+impl Pace {
+    pub(crate) fn new(spacing: Duration, burst: u32) -> Self {
+        Self { spacing, burst, until: None }
+    }
+
+    pub(crate) fn afresh(&self) -> Self {
+        Self::new(self.spacing, self.burst)
+    }
+
+    /// How long one more must wait for its turn.
+    pub(crate) fn wait(&mut self, now: Instant) -> Duration {
+        let until = *self.until.insert(self.until.map_or(now, |until| until.max(now)) + self.spacing);
+        (until - now).saturating_sub(self.spacing.saturating_mul(self.burst))
     }
 }
 

@@ -41,6 +41,7 @@
 //! | Reconcile in ordered steps, with conditions | [`lifecycle`] |
 //! | Be told of each change, with the old and the new copy | [`ObjectEvents`] |
 //! | Work on keys that are not objects | [`Keys`] |
+//! | Do slow work once per change of an object, keeping only the result | [`Tap`] |
 //! | Find clusters in Secrets, Cluster API or files | [`provider`] |
 //! | Own objects in other clusters | [`remote`] |
 //! | Start and stop controllers at run time | [`Launcher`], [`Handle`] |
@@ -72,7 +73,7 @@ pub use prometheus_client;
 
 pub use crate::{
     backoff::Backoff,
-    cache::{Cached, Index, Listing, Reader, Store, View},
+    cache::{Cached, Index, Listing, Reader, Scan, Store, Tap, Tapped, View},
     cluster::{Cluster, Event, Health, Timeouts},
     controller::{
         Clusters, Context, Controller, ControllerBuilder, Failure, Handle, Keys, Next, ObjectEvent,

@@ -32,7 +32,7 @@ pub use crate::{
     error::Error,
     node::{PodBehaviour, SimulatedNode},
     operator::Operator,
-    plane::{ControlPlane, ControlPlaneBuilder},
+    plane::{Audited, ControlPlane, ControlPlaneBuilder},
     process::{Process, Scratch, free_port},
     proxy::{Fault, Proxy, Request},
     wait::eventually,

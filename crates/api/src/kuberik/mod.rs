@@ -22,22 +22,13 @@ pub use self::{
 };
 
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
-    let mut crds = vec![
+    vec![
         Rollout::crd(),
         gate::Definition::crd(),
         health::Definition::crd(),
         RolloutSchedule::crd(),
         ClusterRolloutSchedule::crd(),
-    ];
-    // kuberik's definitions let an object leave out its spec, and kube's derive has no way to say so.
-    for version in crds.iter_mut().flat_map(|crd| &mut crd.spec.versions) {
-        version
-            .schema
-            .iter_mut()
-            .flat_map(|schema| &mut schema.open_api_v3_schema)
-            .for_each(|root| root.required = None);
-    }
-    crds
+    ]
 }
 
 /// Defines a kind that reads a missing spec as the default one, given the `Definition` that kube derived.

@@ -33,7 +33,7 @@ pub struct Options {
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
-    logging::init(Format::Text, tracing::Level::WARN, TimeFormat::Rfc3339);
+    let _ = logging::init(Format::Text, tracing::Level::WARN, TimeFormat::Rfc3339);
     say("Starting etcd, kube-apiserver and kube-controller-manager on loopback.");
     let plane =
         ControlPlane::builder().crds(fairlead_api::crds()).flux_crds().controller_manager().start().await?;

@@ -11,11 +11,6 @@ fn finish(command: &mut Command) -> (i32, String) {
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
-async fn address(operator: &Operator, what: &str) -> String {
-    let line: Value = serde_json::from_str(&operator.logs(&format!("serving {what}")).await).unwrap();
-    line["address"].as_str().unwrap().to_owned()
-}
-
 async fn answers(url: String, code: u16) {
     let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
     eventually(&url, async || match client.get(&url).send().await {
@@ -87,7 +82,7 @@ async fn the_operator_starts_with_no_definitions_and_works_once_they_are_applied
     let scratch = Scratch::new().unwrap();
     let crds = scratch.write("crds.yaml", finish(&mut fairlead(&["crds"])).1).unwrap();
     let (code, output) = finish(plane.kubectl().await.unwrap().args(["apply", "-f"]).arg(crds));
-    assert_eq!((code, output.matches(" created").count(), output.lines().count()), (0, 5, 5), "{output}");
+    assert_eq!((code, output.matches(" created").count(), output.lines().count()), (0, 15, 15), "{output}");
     assert_eq!(
         finish(plane.kubectl().await.unwrap().args(["wait", "--for=condition=Established", "crd", "--all"]))
             .0,
@@ -159,12 +154,14 @@ async fn kuberiks_flags_and_lease_work_and_sigterm_ends_it_cleanly() {
 }
 
 #[tokio::test]
-async fn the_role_stays_off_beside_kuberiks_controller_unless_it_is_named() {
+async fn a_role_stays_off_beside_the_controller_that_it_replaces_unless_it_is_named() {
     let turn = Turn::take().await;
     let (space, labels) = (&turn.space, json!({ "app": "kuberik" }));
     let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "a", "image": "a" }] } });
     let spec = json!({ "selector": { "matchLabels": labels }, "template": template });
-    space.create("Deployment/rollout-controller-controller-manager", json!({ "spec": spec })).await;
+    for name in ["rollout-controller-controller-manager", "sveltos-agent-manager"] {
+        space.create(&format!("Deployment/{name}"), json!({ "spec": spec })).await;
+    }
 
     let cautious = Operator::spawn(&space.plane.kubeconfig_as(ACCOUNT).unwrap(), &["run"]);
     assert!(cautious.logs("the role stays off").await.contains(&space.name));

@@ -1,6 +1,7 @@
 //! The `fairlead` binary against real control planes and a real registry.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod agent;
 mod commands;
 mod faults;
 mod health;

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use super::{Cached, Store, store::Shared, table::Body};
+use super::{Cached, Store, raw::Raw, store::Shared, table::Body};
 use crate::{Key, key::Name};
 
 /// Hears of a store's changes on the watch's task, so it may only queue work.
@@ -28,6 +28,8 @@ pub(crate) struct Lazy<'a, V: 'static> {
     pub(super) store: &'a Shared<V>,
     pub(super) name: &'a Name,
     pub(super) body: Body<V>,
+    /// What the server has just sent, if this is that.
+    pub(super) raw: Option<&'a Raw<'a>>,
     pub(super) value: OnceCell<Option<V>>,
 }
 

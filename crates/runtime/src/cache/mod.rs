@@ -7,6 +7,7 @@ mod reader;
 mod split;
 mod store;
 mod table;
+mod tap;
 mod view;
 mod wire;
 mod writes;
@@ -28,6 +29,7 @@ pub(crate) use self::{
 pub use self::{
     reader::{Listing, Reader},
     store::Store,
+    tap::{Scan, Tap, Tapped},
     view::{Cached, Index, View},
 };
 use crate::Cluster;

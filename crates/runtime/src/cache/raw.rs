@@ -20,6 +20,7 @@ pub(crate) struct Raw<'a> {
     /// Items of built-in lists come without `apiVersion` and `kind`.
     missing_type: Option<&'a ApiResource>,
     compact: OnceCell<Arc<[u8]>>,
+    complete: OnceCell<Arc<[u8]>>,
 }
 
 #[derive(Deserialize)]
@@ -61,24 +62,32 @@ impl<'a> Raw<'a> {
             managed_fields,
             missing_type: kind.is_none().then_some(resource),
             compact: OnceCell::new(),
+            complete: OnceCell::new(),
         })
     }
 
     /// The object with its type and without `managedFields`. Stores on one watch share the allocation.
     pub(super) fn compact(&self) -> &Arc<[u8]> {
-        self.compact.get_or_init(|| {
-            let type_meta = self.missing_type.map_or_else(String::new, |resource| {
-                let (api_version, kind) = (resource.api_version.as_str(), resource.kind.as_str());
-                let quote = serde_json::Value::from;
-                format!(r#""apiVersion":{},"kind":{},"#, quote(api_version), quote(kind))
-            });
-            let body = self.json.iter().position(|&byte| byte == b'{').map_or(0, |brace| brace + 1);
-            let (before, filler, after): (_, &[u8], &[u8]) = match &self.managed_fields {
-                Some(cut) => (&self.json[body..cut.start], b"null", &self.json[cut.end..]),
-                None => (&self.json[body..], b"", b""),
-            };
-            [b"{", type_meta.as_bytes(), before, filler, after].concat().into()
-        })
+        self.compact.get_or_init(|| self.typed(self.managed_fields.as_ref()))
+    }
+
+    /// The whole object, with its type.
+    pub(super) fn complete(&self) -> &Arc<[u8]> {
+        self.complete.get_or_init(|| self.typed(None))
+    }
+
+    fn typed(&self, cut: Option<&Range<usize>>) -> Arc<[u8]> {
+        let type_meta = self.missing_type.map_or_else(String::new, |resource| {
+            let (api_version, kind) = (resource.api_version.as_str(), resource.kind.as_str());
+            let quote = serde_json::Value::from;
+            format!(r#""apiVersion":{},"kind":{},"#, quote(api_version), quote(kind))
+        });
+        let body = self.json.iter().position(|&byte| byte == b'{').map_or(0, |brace| brace + 1);
+        let (before, filler, after): (_, &[u8], &[u8]) = match cut {
+            Some(cut) => (&self.json[body..cut.start], b"null", &self.json[cut.end..]),
+            None => (&self.json[body..], b"", b""),
+        };
+        [b"{", type_meta.as_bytes(), before, filler, after].concat().into()
     }
 }
 

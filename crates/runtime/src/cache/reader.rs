@@ -33,6 +33,11 @@ impl<V: Cached> Reader<V> {
         self.get_named(&Name::new(namespace, name))
     }
 
+    /// The version of one object, without decoding it.
+    pub fn resource_version(&self, namespace: Option<&str>, name: &str) -> Option<String> {
+        self.0.0.contents.read().table.get(&Name::new(namespace, name)).map(|entry| entry.version.to_string())
+    }
+
     /// The objects of one namespace, or with `None` all of them.
     pub fn list(&self, namespace: Option<&str>) -> Listing<V> {
         self.decode(self.bodies(namespace))

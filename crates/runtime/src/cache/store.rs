@@ -38,7 +38,7 @@ pub struct Store<V: 'static>(pub(super) Arc<Shared<V>>);
 
 pub(super) struct Shared<V: 'static> {
     pub(super) cluster: Cluster,
-    view: View<V>,
+    pub(super) view: View<V>,
     feed: Arc<Feed>,
     pub(super) contents: RwLock<Contents<V>>,
     /// Held from a change until its listeners have heard, so that each hears every change once, in order.
@@ -278,7 +278,7 @@ impl<V: Cached> Shared<V> {
     }
 
     fn lazy<'a>(&'a self, name: &'a Name, body: Body<V>) -> Lazy<'a, V> {
-        Lazy { store: self, name, body, value: OnceCell::new() }
+        Lazy { store: self, name, body, raw: None, value: OnceCell::new() }
     }
 
     fn tell(
@@ -349,8 +349,11 @@ impl<V: Cached> Sink for Shared<V> {
         drop(contents);
 
         let name = &raw.name;
-        let new =
-            Lazy { value: value.map_or_else(OnceCell::new, |v| Some(v).into()), ..self.lazy(name, body) };
+        let new = Lazy {
+            raw: Some(raw),
+            value: value.map_or_else(OnceCell::new, |v| Some(v).into()),
+            ..self.lazy(name, body)
+        };
         match old {
             Some(old) if *old.uid != *raw.uid => {
                 self.tell(&mut listeners, name, Some(self.lazy(name, old.body)), None, initial);

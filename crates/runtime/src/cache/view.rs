@@ -172,6 +172,11 @@ impl<V: Cached> View<V> {
         }
     }
 
+    /// The same objects, read as another type.
+    pub(super) fn read_as<T: Cached + DeserializeOwned>(&self) -> View<T> {
+        View { scope: self.scope.clone(), ..View::of(self.scope.resource.clone()) }
+    }
+
     fn narrowed(mut self, narrow: impl FnOnce(&mut Scope)) -> Self {
         narrow(Arc::make_mut(&mut self.scope));
         self

@@ -47,6 +47,16 @@ pub(super) async fn list_page(
     cluster: &Cluster,
     scope: &Scope,
     next: &str,
+    each: impl FnMut(&Raw<'_>),
+) -> Result<PageEnd, Error> {
+    list_page_of(PAGE_SIZE, cluster, scope, next, each).await
+}
+
+pub(super) async fn list_page_of(
+    size: u32,
+    cluster: &Cluster,
+    scope: &Scope,
+    next: &str,
     mut each: impl FnMut(&Raw<'_>),
 ) -> Result<PageEnd, Error> {
     #[derive(Deserialize)]
@@ -56,7 +66,7 @@ pub(super) async fn list_page(
     let params = ListParams {
         label_selector: scope.label_selector(),
         field_selector: scope.fields.clone(),
-        limit: Some(PAGE_SIZE),
+        limit: Some(size),
         continue_token: Some(next.to_owned()),
         ..ListParams::default()
     };

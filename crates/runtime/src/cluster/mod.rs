@@ -37,6 +37,7 @@ use self::{
 };
 use crate::{
     Cached, Error, Key, Store, Undecodable, View,
+    backoff::Pace,
     cache::{Cache, raw},
     key::Name,
     metrics::Metrics,
@@ -81,6 +82,7 @@ struct Inner {
     id: u64,
     name: Arc<str>,
     links: Links,
+    pace: Arc<Mutex<Option<Pace>>>,
     client: Client,
     timeouts: Timeouts,
     cache: Arc<Cache>,
@@ -122,14 +124,18 @@ impl Cluster {
 
     /// Another cluster, with this one's timeouts and metrics.
     pub(crate) fn sibling(&self, name: &str, link: Link, changed: OnHealthChange) -> Self {
-        Self::start(name, link, self.0.timeouts, self.0.metrics.clone(), changed)
+        let sibling = Self::start(name, link, self.0.timeouts, self.0.metrics.clone(), changed);
+        *sibling.0.pace.lock() = self.0.pace.lock().as_ref().map(Pace::afresh);
+        sibling
     }
 
     fn start(name: &str, link: Link, timeouts: Timeouts, metrics: Metrics, changed: OnHealthChange) -> Self {
         static STARTED: AtomicU64 = AtomicU64::new(0);
         let namespace = link.client.default_namespace().to_owned();
         let (links, cache, monitor) = (Links::new(link), Arc::<Cache>::default(), Arc::new(Monitor::new()));
+        let pace = Arc::<Mutex<_>>::default();
         let transport = Transport {
+            pace: pace.clone(),
             links: links.clone(),
             timeout: timeouts.request,
             cache: cache.clone(),
@@ -144,6 +150,7 @@ impl Cluster {
             id: STARTED.fetch_add(1, Ordering::Relaxed),
             name: name.into(),
             links,
+            pace,
             client,
             timeouts,
             cache,
@@ -200,6 +207,14 @@ impl Cluster {
     /// cluster's stores until they show what was written.
     pub fn client(&self) -> Client {
         self.0.client.clone()
+    }
+
+    /// Holds its requests, other than watches, to this rate after a burst. Members that join its fleet later
+    /// each get the same limit. There is none by default, and none with a rate that is not above zero.
+    pub fn limit_rate(&self, per_second: f64, burst: u32) {
+        let spacing = Duration::try_from_secs_f64(1.0 / per_second).ok();
+        *self.0.pace.lock() =
+            spacing.map(|spacing| Pace::new(spacing.min(Duration::from_secs(3600)), burst.max(1)));
     }
 
     /// The key of an object in this cluster. `namespace` is `None` for a cluster-scoped kind.
@@ -317,8 +332,8 @@ impl Cluster {
         Key { cluster: self.0.name.clone(), name: name.clone() }
     }
 
-    /// Tells this connection from an earlier or later one of the same name.
-    pub(crate) fn id(&self) -> u64 {
+    /// Tells it from an earlier or later member of the same name. New credentials do not change it.
+    pub fn id(&self) -> u64 {
         self.0.id
     }
 

@@ -13,17 +13,22 @@ use http::{Method, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use kube::client::Body;
-use tokio::time::{Instant, Sleep, sleep_until, timeout_at};
+use parking_lot::Mutex;
+use tokio::time::{Instant, Sleep, sleep, sleep_until, timeout_at};
 use tower::{BoxError, Service};
 
 use super::{health::Monitor, link::Links};
-use crate::cache::{Cache, Target};
+use crate::{
+    backoff::Pace,
+    cache::{Cache, Target},
+};
 
 type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
 
 #[derive(Clone)]
 pub(super) struct Transport {
     pub(super) links: Links,
+    pub(super) pace: Arc<Mutex<Option<Pace>>>,
     pub(super) timeout: Duration,
     pub(super) cache: Arc<Cache>,
     /// Fails requests without waiting while the cluster is known to be unreachable.
@@ -55,8 +60,14 @@ impl Service<Request<Body>> for Transport {
 
 impl Transport {
     async fn send(&self, request: Request<Body>) -> Result<Reply, BoxError> {
-        let (link, timeout) = (self.links.current()?, self.timeout);
         let (method, uri) = (request.method().clone(), request.uri().clone());
+        let has = |pair: &str| uri.query().is_some_and(|query| query.split('&').any(|part| part == pair));
+        let turn =
+            self.pace.lock().as_mut().filter(|_| !has("watch=true")).map(|pace| pace.wait(Instant::now()));
+        if let Some(turn) = turn.filter(|turn| !turn.is_zero()) {
+            sleep(turn).await;
+        }
+        let (link, timeout) = (self.links.current()?, self.timeout);
         let started = Instant::now();
         let deadline = started + timeout;
         let delete_options = (method == Method::DELETE).then(|| request.body().try_clone()).flatten();
@@ -65,7 +76,6 @@ impl Transport {
         link.requests.observe(&method, response.as_ref().ok().map(Response::status), started.elapsed());
         let response = response?.map(|body| body.map_err(BoxError::from).boxed_unsync());
 
-        let has = |pair: &str| uri.query().is_some_and(|query| query.split('&').any(|part| part == pair));
         if response.status().is_success() && (has("watch=true") || has("follow=true")) {
             return Ok(response);
         }

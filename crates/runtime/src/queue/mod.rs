@@ -13,7 +13,10 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{Backoff, backoff::LONGEST_DELAY};
+use crate::{
+    Backoff,
+    backoff::{LONGEST_DELAY, Pace},
+};
 
 const MAX_OVERTAKES: u8 = 9;
 const RETRY_SPACING: Duration = Duration::from_millis(100);
@@ -75,8 +78,7 @@ struct State<K> {
     retries: Retries,
     /// How often in a row each key has failed, and the earliest retry that the server allows.
     failures: HashMap<K, (u32, Instant)>,
-    /// When the retries so far would have been served, had they come evenly spaced.
-    paced_until: Option<Instant>,
+    pace: Option<Pace>,
     added: u64,
     /// Fresh jobs taken in a row while background work was ready.
     overtakes: u8,
@@ -85,7 +87,16 @@ struct State<K> {
 impl<K: Clone + Eq + Hash> State<K> {
     fn new(retries: Retries) -> Self {
         let (waiting, lines, running, failures) = Default::default();
-        Self { waiting, lines, running, retries, failures, paced_until: None, added: 0, overtakes: 0 }
+        Self {
+            waiting,
+            lines,
+            running,
+            retries,
+            failures,
+            pace: retries.paced.then(|| Pace::new(RETRY_SPACING, RETRY_BURST)),
+            added: 0,
+            overtakes: 0,
+        }
     }
 
     /// Returns whether the key was not waiting already.
@@ -143,20 +154,11 @@ impl<K: Clone + Eq + Hash> State<K> {
             }
             Then::Retry(at_least) => {
                 self.failures.insert(key.clone(), (failures.saturating_add(1), now + at_least));
-                let delay = self.retries.backoff.delay(failures).max(at_least).max(self.pace(now));
+                let turn = self.pace.as_mut().map_or(Duration::ZERO, |pace| pace.wait(now));
+                let delay = self.retries.backoff.delay(failures).max(at_least).max(turn);
                 self.add(key, priority, now + delay);
             }
         }
-    }
-
-    /// How long one more retry must wait for its turn.
-    fn pace(&mut self, now: Instant) -> Duration {
-        if !self.retries.paced {
-            return Duration::ZERO;
-        }
-        let until = self.paced_until.map_or(now, |until| until.max(now)) + RETRY_SPACING;
-        self.paced_until = Some(until);
-        (until - now).saturating_sub(RETRY_SPACING * RETRY_BURST)
     }
 
     fn retry_now(&mut self, now: Instant) {

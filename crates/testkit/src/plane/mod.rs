@@ -1,3 +1,4 @@
+mod audit;
 mod launch;
 
 use std::{
@@ -22,6 +23,7 @@ use kube::{
 use serde_json::{Value, json};
 use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
 
+pub use self::audit::Audited;
 use self::launch::Credentials;
 use crate::{Error, Process, Scratch, free_port, process::last_lines, programs::Program};
 
@@ -48,6 +50,7 @@ pub struct ControlPlaneBuilder {
     crds: Vec<CustomResourceDefinition>,
     flux: bool,
     controller_manager: bool,
+    audit: bool,
 }
 
 impl ControlPlaneBuilder {
@@ -70,6 +73,12 @@ impl ControlPlaneBuilder {
         self
     }
 
+    /// Has the API server log every request, for [`ControlPlane::audit`].
+    pub fn audit(mut self) -> Self {
+        self.audit = true;
+        self
+    }
+
     /// Starts the programs and waits until they are ready.
     ///
     /// # Errors
@@ -81,7 +90,7 @@ impl ControlPlaneBuilder {
         }
         let mut attempts = 1;
         let mut plane = loop {
-            match ControlPlane::launch().await {
+            match ControlPlane::launch(self.audit).await {
                 // Someone took a port between our choosing it and the program's binding it.
                 Err(Error::NotStarted { log, .. }) if log.contains("already in use") && attempts < 5 => {
                     attempts += 1
@@ -108,7 +117,7 @@ impl ControlPlane {
         ControlPlaneBuilder::default()
     }
 
-    async fn launch() -> Result<Self, Error> {
+    async fn launch(audit: bool) -> Result<Self, Error> {
         let (etcd, api_server) = (Program::Etcd.path().await?, Program::ApiServer.path().await?);
         let scratch = Scratch::new()?;
         let credentials = Credentials::create(&scratch)?;
@@ -122,7 +131,10 @@ impl ControlPlane {
             .await?;
 
         let port = free_port()?;
-        let command = launch::api_server(&api_server, &scratch, port, etcd_port);
+        let mut command = launch::api_server(&api_server, &scratch, port, etcd_port);
+        if audit {
+            audit::enable(&mut command, &scratch)?;
+        }
         let processes = vec![Process::spawn(&command, scratch.path("kube-apiserver.log"))?, etcd];
         let server = format!("https://127.0.0.1:{port}");
         let kubeconfig = scratch.write("kubeconfig", credentials.kubeconfig(&server).to_string())?;

@@ -34,6 +34,8 @@ pub enum Program {
     Flux,
     /// The OCI registry `docker-registry`, from Debian or Ubuntu.
     Registry,
+    /// `nats-server`, from Debian or Ubuntu.
+    Nats,
 }
 
 enum Source {
@@ -51,6 +53,7 @@ impl Program {
             Self::Kubectl => ("kubectl", kubernetes),
             Self::Flux => ("flux", Source::Conda("flux>=2.7,<3")),
             Self::Registry => ("docker-registry", Source::Debian("docker-registry")),
+            Self::Nats => ("nats-server", Source::Debian("nats-server")),
         }
     }
 
@@ -94,6 +97,7 @@ fn install(name: &str, source: &Source) -> Result<PathBuf, String> {
     let cache = cache()?;
     let (package, bin) = match source {
         Source::Conda(package) => (package, "bin"),
+        Source::Debian(package) if name == "nats-server" => (package, "usr/sbin"),
         Source::Debian(package) => (package, "usr/bin"),
     };
     let prefix = cache.join(package.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-"));

@@ -1,9 +1,14 @@
 mod registry;
 mod space;
 
-use std::{path::Path, process::Command};
+use std::{
+    collections::BTreeMap,
+    io::Write,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
-use fairlead_testkit::{ControlPlane, Process, Proxy, Scratch, eventually};
+use fairlead_testkit::{ControlPlane, Process, Proxy, Scratch, eventually, programs::Program};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
@@ -47,13 +52,36 @@ impl Operator {
     }
 }
 
-/// Ours, or the files in the directory `FAIRLEAD_TEST_CRDS`, to try the suite on another release's or kuberik's.
-fn crds() -> Vec<CustomResourceDefinition> {
-    let Some(directory) = std::env::var_os("FAIRLEAD_TEST_CRDS") else { return fairlead_api::crds() };
+pub async fn address(operator: &Operator, what: &str) -> String {
+    let line: serde_json::Value =
+        serde_json::from_str(&operator.logs(&format!("serving {what}")).await).unwrap();
+    line["address"].as_str().unwrap().to_owned()
+}
+
+/// A program from Debian. `None`, after saying so, if this machine cannot have it.
+pub async fn debian(program: Program) -> Option<PathBuf> {
+    fairlead_runtime::install_crypto_provider();
+    match program.path().await {
+        Ok(path) => Some(path),
+        Err(error) if std::env::var_os("CI").is_some() => panic!("{error}"),
+        Err(error) => {
+            // Past the harness's capture, which shows nothing of a test that passes.
+            let test = std::thread::current().name().unwrap_or_default().to_owned();
+            let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {error}");
+            None
+        }
+    }
+}
+
+/// Ours, except where the directory `FAIRLEAD_TEST_CRDS` has another release's or another project's.
+pub fn crds() -> Vec<CustomResourceDefinition> {
+    let files =
+        std::env::var_os("FAIRLEAD_TEST_CRDS").into_iter().flat_map(|dir| std::fs::read_dir(dir).unwrap());
     let read = |file: std::fs::DirEntry| {
         serde_saphyr::from_str(&std::fs::read_to_string(file.path()).unwrap()).unwrap()
     };
-    std::fs::read_dir(directory).unwrap().flatten().map(read).collect()
+    let all = fairlead_api::crds().into_iter().chain(files.flatten().map(read));
+    all.map(|crd| (crd.metadata.name.clone(), crd)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
 async fn start_plane() -> ControlPlane {

@@ -1,4 +1,4 @@
-use std::{io::Write, path::PathBuf, process::Command, sync::Arc};
+use std::{path::PathBuf, process::Command, sync::Arc};
 
 use fairlead_testkit::{Process, Scratch, free_port, programs::Program};
 use serde_json::{Value, json};
@@ -15,17 +15,8 @@ pub struct Registry {
 impl Registry {
     /// One that anybody may read and write. `None`, after saying so, if this machine cannot have the program.
     pub async fn open() -> Option<Self> {
-        fairlead_runtime::install_crypto_provider();
-        match Program::Registry.path().await {
-            Ok(program) => Some(Self::start(program, Arc::new(Scratch::new().unwrap()), json!({})).await),
-            Err(error) if std::env::var_os("CI").is_some() => panic!("{error}"),
-            Err(error) => {
-                // Past the harness's capture, which shows nothing of a test that passes.
-                let test = std::thread::current().name().unwrap_or_default().to_owned();
-                let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {error}");
-                None
-            }
-        }
+        let program = super::debian(Program::Registry).await?;
+        Some(Self::start(program, Arc::new(Scratch::new().unwrap()), json!({})).await)
     }
 
     /// Another server for the same images, with more configuration.

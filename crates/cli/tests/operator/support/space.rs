@@ -6,6 +6,7 @@ use kube::{
 };
 use serde_json::{Value, json};
 
+const SVELTOS: &str = "lib.projectsveltos.io";
 pub const CURRENT: &str = "/status/history/0";
 
 /// A namespace of one test's own. Objects are named as `Kind/name`.
@@ -22,7 +23,13 @@ fn resource(kind: &str) -> ApiResource {
         "Kustomization" => ("kustomize.toolkit.fluxcd.io", "v1"),
         "Deployment" => ("apps", "v1"),
         "Lease" => ("coordination.k8s.io", "v1"),
-        "Event" | "Namespace" | "Pod" | "Secret" | "ServiceAccount" | "ConfigMap" => ("", "v1"),
+        "Event" | "Namespace" | "Pod" | "Secret" | "ServiceAccount" | "ConfigMap" | "Node" => ("", "v1"),
+        "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", "v1"),
+        "CustomResourceDefinition" => ("apiextensions.k8s.io", "v1"),
+        // Both groups have a HealthCheck.
+        "Check" => return ApiResource::from_gvk(&GroupVersionKind::gvk(SVELTOS, "v1beta1", "HealthCheck")),
+        "Classifier" | "EventSource" | "SveltosCluster" | "DebuggingConfiguration" => (SVELTOS, "v1beta1"),
+        report if report.ends_with("Report") => (SVELTOS, "v1beta1"),
         _ => ("kuberik.com", "v1alpha1"),
     };
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
@@ -44,24 +51,33 @@ impl<'a> Space<'a> {
     fn api<'n>(&self, object: &'n str) -> (Api<DynamicObject>, &'n str) {
         let (kind, name) = object.split_once('/').unwrap_or((object, ""));
         match kind {
-            "Namespace" | "ClusterRolloutSchedule" => {
-                (Api::all_with(self.client.clone(), &resource(kind)), name)
-            }
+            "Namespace"
+            | "Node"
+            | "CustomResourceDefinition"
+            | "ClusterRolloutSchedule"
+            | "Classifier"
+            | "Check"
+            | "EventSource"
+            | "DebuggingConfiguration" => (Api::all_with(self.client.clone(), &resource(kind)), name),
             _ => (Api::namespaced_with(self.client.clone(), &self.name, &resource(kind)), name),
         }
     }
 
     pub async fn create(&self, object: &str, mut body: Value) {
         let (kind, name) = object.split_once('/').unwrap();
-        (body["apiVersion"], body["kind"]) = (resource(kind).api_version.into(), kind.into());
+        (body["apiVersion"], body["kind"]) = (resource(kind).api_version.into(), resource(kind).kind.into());
         body["metadata"]["name"] = name.into();
         self.api(object).0.create(&Default::default(), &serde_json::from_value(body).unwrap()).await.unwrap();
     }
 
     /// A merge patch, by the field manager `git`.
     pub async fn patch(&self, object: &str, patch: Value) {
+        self.patch_as("git", object, patch).await;
+    }
+
+    pub async fn patch_as(&self, manager: &str, object: &str, patch: Value) {
         let ((api, name), params) =
-            (self.api(object), PatchParams { field_manager: Some("git".into()), ..Default::default() });
+            (self.api(object), PatchParams { field_manager: Some(manager.into()), ..Default::default() });
         api.patch(name, &params, &Patch::Merge(patch)).await.unwrap();
     }
 

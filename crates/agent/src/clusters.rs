@@ -1,0 +1,115 @@
+//! The one other cluster that the agent may need: the management cluster, or from there the observed one.
+
+use fairlead_api::sveltos::{Object, SveltosClusterSpec};
+use fairlead_runtime::{
+    Context, Failure, View,
+    provider::{Candidate, Provider, Source},
+};
+use k8s_openapi::api::core::v1::Secret;
+use kube::{
+    Resource,
+    core::{ApiResource, DynamicObject, GroupVersionKind},
+};
+
+use crate::{
+    ClusterType, Identity, Mode, Settings,
+    site::{follow_one, named},
+};
+
+pub(crate) const MANAGEMENT: &str = "management";
+pub(crate) const MANAGED: &str = "managed";
+
+pub(crate) fn provider(settings: &Settings) -> Option<Source> {
+    let is_needed = settings.sends_reports || matches!(settings.mode, Mode::Agentless(_));
+    is_needed.then(|| Source::from(Other(settings.clone())).name("sveltos-kubeconfig"))
+}
+
+struct Other(Settings);
+
+impl Provider for Other {
+    async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
+        let settings = &self.0;
+        let candidate = match settings.mode {
+            Mode::Agentless(_) => managed(&settings.identity, context).await?,
+            _ => Some(from_secret(MANAGEMENT, &settings.namespace, "classifier-agent", "", context).await?),
+        };
+        found.extend(candidate.map(|candidate| candidate.trusted(settings.trusts_kubeconfigs)));
+        Ok(())
+    }
+}
+
+/// `None` while the cluster is paused or its object does not exist.
+async fn managed(identity: &Identity, context: &Context<()>) -> Result<Option<Candidate>, Failure> {
+    let Identity { namespace, name, type_ } = identity;
+    let idle = |why: &str| {
+        tracing::warn!(namespace, name, "the cluster is left alone, because {why}");
+        Ok(None)
+    };
+    if *type_ == Some(ClusterType::Capi) {
+        return match capi_cluster(identity, context).await? {
+            None => idle("there is no such Cluster"),
+            Some(cluster) if cluster.data["spec"]["paused"] == true => idle("it is paused"),
+            Some(_) => Ok(Some(
+                from_secret(MANAGED, namespace, &format!("{name}-kubeconfig"), "value", context).await?,
+            )),
+        };
+    }
+    let Some(cluster) = follow_one::<Object<SveltosClusterSpec>>(context, namespace, name).await? else {
+        return idle("there is no such SveltosCluster");
+    };
+    let spec = &cluster.spec;
+    if spec.paused {
+        return idle("it is paused");
+    }
+    let candidate = if spec.pull_mode || spec.workload_identity.is_some() {
+        Candidate::broken(
+            MANAGED,
+            "with pullMode or workloadIdentity it has no kubeconfig; run the agent inside it",
+        )
+    } else {
+        let default = format!("{name}-sveltos-kubeconfig");
+        let secret = if spec.kubeconfig_name.is_empty() { &default } else { &spec.kubeconfig_name };
+        from_secret(MANAGED, namespace, secret, &spec.kubeconfig_key_name, context).await?
+    };
+    Ok(Some(candidate.reported_on(cluster.object_ref(&()))))
+}
+
+/// Reads it in whichever version the management cluster serves.
+async fn capi_cluster(identity: &Identity, context: &Context<()>) -> Result<Option<DynamicObject>, Failure> {
+    for version in ["v1beta2", "v1beta1"] {
+        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("cluster.x-k8s.io", version, "Cluster"));
+        let view = View::of(kind).in_namespace(&identity.namespace).with_fields(&named(&identity.name));
+        match context.follow(&view, Some(&identity.namespace), &identity.name).await {
+            Err(fairlead_runtime::Error::NotServed(_)) => {}
+            cluster => return Ok(cluster?),
+        }
+    }
+    Ok(None)
+}
+
+/// With no `key` it takes `kubeconfig`, or else the first.
+async fn from_secret(
+    member: &str,
+    namespace: &str,
+    name: &str,
+    key: &str,
+    context: &Context<()>,
+) -> Result<Candidate, Failure> {
+    let Some(secret) = follow_one::<Secret>(context, namespace, name).await? else {
+        return Ok(Candidate::broken(
+            member,
+            format!("the Secret {namespace}/{name} must exist and hold a kubeconfig"),
+        ));
+    };
+    let data = secret.data.clone().unwrap_or_default();
+    let kubeconfig =
+        if key.is_empty() { data.get("kubeconfig").or(data.values().next()) } else { data.get(key) };
+    let candidate = match kubeconfig {
+        Some(kubeconfig) => Candidate::new(member, &kubeconfig.0[..]),
+        None => Candidate::broken(
+            member,
+            format!("the Secret {namespace}/{name} has no kubeconfig under the key {key:?}"),
+        ),
+    };
+    Ok(candidate.reported_on(secret.object_ref(&())))
+}

@@ -1,0 +1,186 @@
+//! The objects that one resource selector has picked.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use fairlead_api::sveltos::ResourceSelector;
+use fairlead_evaluate::{
+    script::{Answer, Filter, Returned},
+    selector::Scope,
+};
+use fairlead_runtime::{Event, Key};
+use k8s_openapi::api::core::v1::ObjectReference;
+use serde::{Deserialize, de::IgnoredAny};
+use tokio::time::Instant;
+
+use super::{
+    Bench, Problem,
+    supply::{Item, Supply},
+};
+
+#[derive(Clone)]
+pub(super) struct Options {
+    pub(super) keeps_bodies: bool,
+    pub(super) keeps_terminating: bool,
+    /// The user who must be allowed to list the objects.
+    pub(super) reader: Option<String>,
+}
+
+pub(super) struct Selection {
+    /// How errors name it.
+    place: String,
+    filter: Filter,
+    options: Options,
+    supply: Supply,
+    is_compiled: bool,
+    /// By namespace and name, each with its body if that is kept.
+    selected: BTreeMap<(String, String), Option<Arc<[u8]>>>,
+    /// The objects whose verdict rests on the time.
+    clocked: BTreeSet<Key>,
+}
+
+impl Selection {
+    pub(super) fn new(index: usize, selector: &ResourceSelector, options: &Options) -> Result<Self, Problem> {
+        let place = format!("resourceSelectors[{index}]");
+        let scope = Scope::of(selector).map_err(|error| Problem::Source(format!("{place}: {error}")))?;
+        let filter = Filter { rules: selector.evaluate_cel.clone(), script: selector.evaluate.clone() };
+        Ok(Self {
+            supply: Supply::new(scope, !filter.is_empty(), options),
+            is_compiled: filter.is_empty(),
+            options: options.clone(),
+            place,
+            filter,
+            selected: BTreeMap::new(),
+            clocked: BTreeSet::new(),
+        })
+    }
+
+    pub(super) fn has_any(&self) -> bool {
+        !self.selected.is_empty()
+    }
+
+    pub(super) fn bodies(&self) -> impl Iterator<Item = &Arc<[u8]>> {
+        self.selected.values().flatten()
+    }
+
+    /// The kind and namespace that it looks in.
+    pub(super) fn reference(&self) -> ObjectReference {
+        let scope = self.supply.scope();
+        let (api_version, kind) = (Some(scope.kind.api_version()), Some(scope.kind.kind.clone()));
+        ObjectReference {
+            api_version,
+            kind,
+            namespace: scope.namespace.clone(),
+            ..ObjectReference::default()
+        }
+    }
+
+    pub(super) fn objects(&self, with_bodies: bool) -> impl Iterator<Item = Returned> {
+        self.selected.iter().map(move |((namespace, name), body)| {
+            let namespace = Some(namespace.clone()).filter(|namespace| !namespace.is_empty());
+            let json =
+                body.as_ref().filter(|_| with_bodies).map(|body| String::from_utf8_lossy(body).into_owned());
+            Returned {
+                reference: ObjectReference { namespace, name: Some(name.clone()), ..self.reference() },
+                json,
+            }
+        })
+    }
+
+    pub(super) fn age(&mut self) {
+        self.supply.age(&self.clocked);
+    }
+
+    /// Lets go of its watch and its objects.
+    pub(super) fn rest(&mut self) {
+        self.supply.rest();
+        self.selected.clear();
+        self.clocked.clear();
+    }
+
+    /// Returns whether it got through all changes before the deadline. Sets `changed` if the selection did.
+    pub(super) async fn catch_up(
+        &mut self,
+        bench: &mut Bench<'_>,
+        changed: &mut bool,
+    ) -> Result<bool, Problem> {
+        self.compile(bench).await?;
+        let place = self.place.clone();
+        let unreadable = |error| Problem::Cluster(place.clone(), error);
+        if self.supply.begin(bench.origin).await.map_err(unreadable)? {
+            *changed |= !std::mem::take(&mut self.selected).is_empty();
+            self.clocked.clear();
+        }
+        while let Some(batch) = self.supply.next().await.map_err(unreadable)? {
+            if bench.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+                return Ok(false);
+            }
+            let keeps_terminating = self.options.keeps_terminating;
+            let (present, absent): (Vec<_>, _) = batch.into_iter().partition(|item| {
+                item.json.as_ref().is_some_and(|json| keeps_terminating || !is_terminating(json))
+            });
+            absent.iter().for_each(|item| *changed |= self.settle(item, false, false));
+            if self.filter.is_empty() || present.is_empty() {
+                present.iter().for_each(|item| *changed |= self.settle(item, true, false));
+                continue;
+            }
+            let bodies: Vec<_> = present.iter().filter_map(|item| item.json.clone()).collect();
+            for (item, call) in present.iter().zip(bench.sandbox.filter(&self.filter, &bodies).await) {
+                let (read_clock, kind) = (call.read_clock, &self.supply.scope().kind.kind);
+                let answer = bench.answer(call, || format!("{place}, on {kind} {}", item.name()))?;
+                *changed |= self.settle(item, answer == Answer::Matches(true), read_clock);
+            }
+        }
+        Ok(true)
+    }
+
+    async fn compile(&mut self, bench: &mut Bench<'_>) -> Result<(), Problem> {
+        if self.is_compiled {
+            return Ok(());
+        }
+        let checked = bench.sandbox.check(&self.filter).await;
+        let errors = checked.map_err(|error| Problem::Script(format!("{}.evaluate", self.place), error))?;
+        for (rule, error) in
+            self.filter.rules.iter().zip(errors).filter_map(|(rule, error)| Some((rule, error?)))
+        {
+            bench.counters.failures.inc();
+            let message = format!(
+                "{}: the CEL rule {:?} does not compile, and counts as false: {error}",
+                self.place, rule.name
+            );
+            bench.warnings.push(Event::warning("InvalidRule", message));
+        }
+        self.is_compiled = true;
+        Ok(())
+    }
+
+    /// Returns whether that changes the selection.
+    fn settle(&mut self, item: &Item, is_selected: bool, read_clock: bool) -> bool {
+        self.supply.done(item);
+        match read_clock {
+            true => self.clocked.insert(item.key.clone()),
+            false => self.clocked.remove(&item.key),
+        };
+        let name = (item.key.namespace().unwrap_or_default().to_owned(), item.key.name().to_owned());
+        if !is_selected {
+            return self.selected.remove(&name).is_some();
+        }
+        let body = item.json.clone().filter(|_| self.options.keeps_bodies);
+        self.selected.insert(name, body.clone()) != Some(body)
+    }
+}
+
+fn is_terminating(json: &[u8]) -> bool {
+    #[derive(Deserialize)]
+    struct Object {
+        metadata: Metadata,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        deletion_timestamp: Option<IgnoredAny>,
+    }
+    serde_json::from_slice(json).is_ok_and(|object: Object| object.metadata.deletion_timestamp.is_some())
+}

@@ -1,0 +1,273 @@
+//! Where a selector's objects come from: a watch, a list or files.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use fairlead_evaluate::selector::Scope;
+use fairlead_runtime::{Cluster, Context, Error, Key, Tap, Tapped, View};
+use k8s_openapi::{
+    apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition,
+    kube_aggregator::pkg::apis::apiregistration::v1::APIService,
+};
+use kube::{
+    Resource, ResourceExt,
+    api::ListParams,
+    core::{ApiResource, DynamicObject, PartialObjectMeta, Request, discovery},
+};
+use tokio::time::Instant;
+
+use super::selection::Options;
+use crate::site::named;
+
+const BATCH: usize = 64;
+/// How much of unread objects to hold for a selector that will not keep them.
+const UNREAD_BYTES: usize = 4 << 20;
+/// A kind is served a moment after its definition says so.
+const PAUSES_AFTER_A_DEFINITION: [Duration; 3] =
+    [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1500)];
+/// For an agent that may not watch definitions.
+const BLIND_PAUSE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy)]
+pub(crate) enum Origin<'a> {
+    /// The pass's cluster. The pass is run again when there is news.
+    Watched(&'a Context),
+    Listed(&'a Cluster),
+    Given(&'a [DynamicObject]),
+}
+
+pub(super) struct Item {
+    pub(super) key: Key,
+    /// `None` if the object is gone.
+    pub(super) json: Option<Arc<[u8]>>,
+    tapped: Option<Tapped>,
+}
+
+impl Item {
+    pub(super) fn name(&self) -> String {
+        Key::new("", self.key.namespace(), self.key.name()).to_string()
+    }
+}
+
+pub(super) struct Supply {
+    scope: Scope,
+    has_filter: bool,
+    options: Options,
+    state: State,
+}
+
+enum State {
+    Unknown,
+    /// The cluster does not serve the kind.
+    Absent(Absence),
+    Watched(ApiResource, Tap),
+    /// What is left of one reading, for files and for kinds that cannot be watched.
+    Read(Option<ApiResource>, BTreeMap<Key, Arc<[u8]>>),
+}
+
+struct Absence {
+    /// The versions of the definitions that could bring the kind.
+    definitions: Option<Vec<String>>,
+    /// When to ask again although they have not changed.
+    asks: Vec<Instant>,
+}
+
+impl Supply {
+    pub(super) fn new(scope: Scope, has_filter: bool, options: &Options) -> Self {
+        Self { scope, has_filter, options: options.clone(), state: State::Unknown }
+    }
+
+    pub(super) fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    pub(super) fn rest(&mut self) {
+        self.state = State::Unknown;
+    }
+
+    pub(super) fn age(&mut self, clocked: &BTreeSet<Key>) {
+        match &mut self.state {
+            State::Watched(_, tap) => clocked.iter().for_each(|object| tap.repeat(object)),
+            State::Absent(absence) => absence.asks.push(Instant::now()),
+            State::Unknown | State::Read(..) => self.rest(),
+        }
+    }
+
+    /// Begins a round. Returns whether it starts over, so that what was handed out before no longer counts.
+    pub(super) async fn begin(&mut self, origin: Origin<'_>) -> Result<bool, Error> {
+        let starts_over = match (&mut self.state, origin) {
+            (State::Absent(absence), Origin::Watched(context)) => {
+                absence.is_in_doubt(&self.scope, context).await
+            }
+            (state, _) => matches!(state, State::Unknown),
+        };
+        let cluster = match origin {
+            Origin::Watched(context) => context.cluster(),
+            Origin::Listed(cluster) => cluster,
+            Origin::Given(objects) => {
+                self.state = State::Read(None, self.pick_from(objects));
+                return Ok(true);
+            }
+        };
+        let next = if starts_over { self.connect(cluster, origin).await? } else { None };
+        if let State::Watched(resource, _) | State::Read(Some(resource), _) =
+            next.as_ref().unwrap_or(&self.state)
+        {
+            self.check_rights(cluster, resource).await?;
+        }
+        if let Some(next) = next {
+            self.state = next;
+        }
+        if let State::Watched(_, tap) = &mut self.state {
+            tap.begin().await?;
+        }
+        Ok(starts_over)
+    }
+
+    pub(super) async fn next(&mut self) -> Result<Option<Vec<Item>>, Error> {
+        Ok(match &mut self.state {
+            State::Watched(_, tap) => tap.next(BATCH).await?.map(|batch| {
+                let item = |tapped: Tapped| Item {
+                    key: tapped.key.clone(),
+                    json: tapped.json.clone(),
+                    tapped: Some(tapped),
+                };
+                batch.into_iter().map(item).collect()
+            }),
+            State::Read(_, left) if !left.is_empty() => {
+                let item = |(key, json): (&Key, &Arc<[u8]>)| Item {
+                    key: key.clone(),
+                    json: Some(json.clone()),
+                    tapped: None,
+                };
+                Some(left.iter().take(BATCH).map(item).collect())
+            }
+            _ => None,
+        })
+    }
+
+    pub(super) fn done(&mut self, item: &Item) {
+        match (&mut self.state, &item.tapped) {
+            (State::Watched(_, tap), Some(tapped)) => tap.done(tapped),
+            (State::Read(_, left), _) => drop(left.remove(&item.key)),
+            _ => {}
+        }
+    }
+
+    fn pick_from(&self, objects: &[DynamicObject]) -> BTreeMap<Key, Arc<[u8]>> {
+        let in_scope = objects
+            .iter()
+            .filter(|o| o.types.as_ref().is_some_and(|types| self.scope.contains(types, &o.metadata)));
+        let entry = |object: &DynamicObject| {
+            Some((
+                Key::new("", object.namespace().as_deref(), &object.name_any()),
+                serde_json::to_vec(object).ok()?.into(),
+            ))
+        };
+        in_scope.filter_map(entry).collect()
+    }
+
+    /// `None` if the kind is still absent.
+    async fn connect(&mut self, cluster: &Cluster, origin: Origin<'_>) -> Result<Option<State>, Error> {
+        let (resource, capabilities) = match (cluster.discover(&self.scope.kind).await, origin) {
+            (Ok(found), _) => found,
+            (Err(Error::NotServed(_)), _) if matches!(self.state, State::Absent(_)) => return Ok(None),
+            (Err(error), Origin::Watched(context)) => {
+                // Whatever the error, a change of the group's definitions may mend it.
+                let mut absence = Absence { definitions: None, asks: Vec::new() };
+                absence.is_in_doubt(&self.scope, context).await;
+                self.state = State::Unknown;
+                return if let Error::NotServed(_) = error {
+                    Ok(Some(State::Absent(absence)))
+                } else {
+                    Err(error)
+                };
+            }
+            (Err(Error::NotServed(_)), _) => return Ok(Some(State::Read(None, BTreeMap::new()))),
+            (Err(error), _) => return Err(error),
+        };
+        let is_namespace = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        let is_namespaced = capabilities.scope == discovery::Scope::Namespaced;
+        if self.scope.namespace.as_ref().is_some_and(|name| !is_namespaced || !is_namespace(name)) {
+            return Ok(Some(State::Read(None, BTreeMap::new())));
+        }
+        let view = self.view(&resource);
+        if let (Origin::Watched(context), true) =
+            (origin, capabilities.supports_operation(discovery::verbs::WATCH))
+        {
+            let is_all_kept = self.options.keeps_bodies && !self.has_filter;
+            let tap =
+                cluster.tap(&view, if is_all_kept { usize::MAX } else { UNREAD_BYTES }, context.waker());
+            return Ok(Some(State::Watched(resource, tap)));
+        }
+        let (mut scan, mut objects) = (cluster.scan(&view), BTreeMap::new());
+        while let Some(page) = scan.next().await? {
+            objects.extend(page.into_iter().filter_map(|object| Some((object.key, object.json?))));
+        }
+        Ok(Some(State::Read(Some(resource), objects)))
+    }
+
+    /// The server does the filtering, so that a change which cannot matter never arrives.
+    fn view(&self, resource: &ApiResource) -> View<()> {
+        let Scope { namespace, name, labels, .. } = &self.scope;
+        let view = View::of(resource.clone()).with_labels(labels.clone());
+        let view = namespace.iter().fold(view, |view, namespace| view.in_namespace(namespace));
+        let view = name.iter().fold(view, |view, name| view.with_fields(&named(name)));
+        if self.has_filter || self.options.keeps_bodies { view } else { view.metadata_only() }
+    }
+
+    /// The watch is shared and the agent's own, so each round first asks whether the tenant could list the same.
+    async fn check_rights(&self, cluster: &Cluster, resource: &ApiResource) -> Result<(), Error> {
+        let Some(user) = &self.options.reader else { return Ok(()) };
+        let one = ListParams {
+            limit: Some(1),
+            field_selector: self.scope.name.as_deref().map(named),
+            ..Default::default()
+        };
+        let path = DynamicObject::url_path(resource, self.scope.namespace.as_deref());
+        let mut request = Request::new(path).list_metadata(&one)?;
+        let user =
+            user.parse().map_err(|_| Error::Invalid("the service account's labels are not valid".into()))?;
+        request.headers_mut().insert(http::HeaderName::from_static("impersonate-user"), user);
+        match cluster.client().request_text(request).await.map_err(Error::from) {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Absence {
+    /// Follows what could bring the kind, and returns whether to ask for it now.
+    async fn is_in_doubt(&mut self, scope: &Scope, context: &Context) -> bool {
+        let (now, definitions) = (Instant::now(), definitions(scope, context).await.ok());
+        let has_changed = definitions != self.definitions;
+        let is_due = self.asks.extract_if(.., |ask| *ask <= now).count() > 0;
+        match &definitions {
+            Some(found) if has_changed && !found.is_empty() => {
+                self.asks = PAUSES_AFTER_A_DEFINITION.map(|p| now + p).into()
+            }
+            None if self.asks.is_empty() => self.asks.push(now + BLIND_PAUSE),
+            _ => {}
+        }
+        self.definitions = definitions;
+        self.asks.iter().for_each(|ask| context.wake_after(*ask - now));
+        has_changed || is_due
+    }
+}
+
+async fn definitions(scope: &Scope, context: &Context) -> Result<Vec<String>, Error> {
+    fn version(object: impl Resource) -> String {
+        object.resource_version().unwrap_or_default()
+    }
+    let group = format!(".{}", scope.kind.group);
+    let services = View::<PartialObjectMeta<APIService>>::all().project(version);
+    let service = context.follow(&services, None, &format!("{}{group}", scope.kind.version)).await?;
+    let all = context
+        .follow_all(&View::<PartialObjectMeta<CustomResourceDefinition>>::all().project(version))
+        .await?;
+    let ours = all.keys(None).into_iter().filter(|key| key.name().ends_with(&group));
+    Ok(ours.filter_map(|key| all.get(None, key.name()).ok()?).chain(service).collect())
+}

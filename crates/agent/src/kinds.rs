@@ -1,0 +1,223 @@
+//! What sets the three kinds of source, and their reports, apart. No I/O.
+
+use fairlead_api::sveltos::{
+    Bytes, ClassifierReportSpec, ClassifierSpec, EventReportSpec, EventSourceSpec, HealthCheckReportSpec,
+    HealthCheckSpec, ReportedCluster, ResourceSelector, ResourceStatus, Spec, VersionConstraint,
+};
+use fairlead_evaluate::script::{Answer, Purpose};
+use fairlead_runtime::Event;
+use kube::{Resource, core::NamespaceResourceScope};
+
+use crate::messaging::invalid_patterns;
+
+/// What a source asks of a cluster.
+pub(crate) struct Question<'a> {
+    pub(crate) purpose: Purpose,
+    pub(crate) constraints: &'a [VersionConstraint],
+    pub(crate) selectors: &'a [ResourceSelector],
+    /// The name of the field with the script that sees all objects, and that script, which may be empty.
+    pub(crate) script: (&'static str, &'a str),
+    pub(crate) collects: bool,
+}
+
+pub(crate) trait SourceKind: Spec {
+    type Report: ReportSpec;
+    const FINALIZER: &str;
+    const REPORT_FINALIZER: Option<&str>;
+    /// What the keys of the labels that name a report's cluster start with.
+    const CLUSTER_LABELS: &str;
+
+    fn question(&self) -> Question<'_>;
+
+    /// What is wrong with it that does not keep it from being evaluated.
+    fn flaws(&self) -> Vec<Event> {
+        Vec::new()
+    }
+
+    /// The kind in lower case, as it stands in labels and keys.
+    fn word() -> String {
+        Self::Definition::kind(&()).to_lowercase()
+    }
+}
+
+pub(crate) trait ReportSpec: Spec<Definition: Resource<Scope = NamespaceResourceScope>> {
+    /// `answer` is of the purpose that the source's question had.
+    fn new(source: &str, answer: &Answer) -> Self;
+    fn source(&self) -> &str;
+    fn cluster(&self) -> &ReportedCluster;
+    fn cluster_mut(&mut self) -> &mut ReportedCluster;
+
+    fn drop_bodies(&mut self) {}
+
+    fn events(&self) -> &[Bytes] {
+        &[]
+    }
+
+    fn set_events(&mut self, _: Vec<Bytes>) {}
+}
+
+impl SourceKind for ClassifierSpec {
+    type Report = ClassifierReportSpec;
+    const FINALIZER: &str = "classifierfinalizer.projectsveltos.io";
+    const REPORT_FINALIZER: Option<&str> = None;
+    const CLUSTER_LABELS: &str = "classifier.projectsveltos.io";
+
+    fn question(&self) -> Question<'_> {
+        let resources = self.deployed_resource_constraint.as_ref();
+        Question {
+            purpose: Purpose::Classify,
+            constraints: &self.kubernetes_version_constraints,
+            selectors: resources.map_or(&[], |resources| &resources.resource_selectors),
+            script: ("aggregatedClassification", resources.map_or("", |r| &r.aggregated_classification)),
+            collects: false,
+        }
+    }
+}
+
+impl SourceKind for HealthCheckSpec {
+    type Report = HealthCheckReportSpec;
+    const FINALIZER: &str = "healthcheck.finalizer.projectsveltos.io";
+    const REPORT_FINALIZER: Option<&str> = Some("healthcheckreport.finalizer.projectsveltos.io");
+    const CLUSTER_LABELS: &str = "healthcheckreport.projectsveltos.io";
+
+    fn question(&self) -> Question<'_> {
+        let (selectors, script) = (&self.resource_selectors, ("evaluateHealth", &*self.evaluate_health));
+        Question {
+            purpose: Purpose::Judge,
+            constraints: &[],
+            selectors,
+            script,
+            collects: self.collect_resources,
+        }
+    }
+}
+
+impl SourceKind for EventSourceSpec {
+    type Report = EventReportSpec;
+    const FINALIZER: &str = "eventsource.finalizer.projectsveltos.io";
+    const REPORT_FINALIZER: Option<&str> = Some("eventreport.finalizer.projectsveltos.io");
+    const CLUSTER_LABELS: &str = "eventreport.projectsveltos.io";
+
+    fn question(&self) -> Question<'_> {
+        let (selectors, script) =
+            (&self.resource_selectors, ("aggregatedSelection", &*self.aggregated_selection));
+        Question {
+            purpose: Purpose::Select,
+            constraints: &[],
+            selectors,
+            script,
+            collects: self.collect_resources,
+        }
+    }
+
+    fn flaws(&self) -> Vec<Event> {
+        let flaw = |pattern| {
+            format!("messagingMatchCriteria: {pattern:?} is no regular expression, and matches nothing")
+        };
+        invalid_patterns(&self.messaging_match_criteria)
+            .map(|pattern| Event::warning("InvalidRule", flaw(pattern)))
+            .collect()
+    }
+}
+
+/// The methods that differ only in the name of the field for the source.
+macro_rules! identity {
+    ($source:ident) => {
+        fn source(&self) -> &str {
+            &self.$source
+        }
+
+        fn cluster(&self) -> &ReportedCluster {
+            &self.cluster
+        }
+
+        fn cluster_mut(&mut self) -> &mut ReportedCluster {
+            &mut self.cluster
+        }
+    };
+}
+
+impl ReportSpec for ClassifierReportSpec {
+    identity!(classifier_name);
+
+    fn new(source: &str, answer: &Answer) -> Self {
+        Self {
+            classifier_name: source.to_owned(),
+            matches: *answer == Answer::Matches(true),
+            ..Self::default()
+        }
+    }
+}
+
+impl ReportSpec for HealthCheckReportSpec {
+    identity!(health_check_name);
+
+    fn new(source: &str, answer: &Answer) -> Self {
+        let entries = if let Answer::Health(judgement) = answer { &judgement.entries[..] } else { &[] };
+        let statuses = entries.iter().map(|(object, status, message)| ResourceStatus {
+            object_ref: object.reference.clone(),
+            health_status: *status,
+            message: message.clone(),
+            resource: object.json.clone().map(|json| Bytes(json.into())),
+        });
+        Self {
+            health_check_name: source.to_owned(),
+            resource_statuses: statuses.collect(),
+            ..Self::default()
+        }
+    }
+
+    fn drop_bodies(&mut self) {
+        self.resource_statuses.iter_mut().for_each(|status| status.resource = None);
+    }
+}
+
+impl ReportSpec for EventReportSpec {
+    identity!(event_source_name);
+
+    fn new(source: &str, answer: &Answer) -> Self {
+        let objects = if let Answer::Objects(objects) = answer { &objects[..] } else { &[] };
+        // Readers split at `---`. In JSON it can only stand in a string, where an escape means the same.
+        let bodies = objects.iter().filter_map(|object| object.json.as_ref());
+        let resources: String = bodies.map(|json| json.replace("---", r"--\u002d") + "\n---").collect();
+        Self {
+            event_source_name: source.to_owned(),
+            matching_resources: objects.iter().map(|object| object.reference.clone()).collect(),
+            resources: (!resources.is_empty()).then(|| Bytes(resources.into())),
+            ..Self::default()
+        }
+    }
+
+    fn drop_bodies(&mut self) {
+        self.resources = None;
+    }
+
+    fn events(&self) -> &[Bytes] {
+        &self.cloud_events
+    }
+
+    fn set_events(&mut self, events: Vec<Bytes>) {
+        self.cloud_events = events;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use fairlead_evaluate::script::Returned;
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn collected_objects_can_be_split_at_the_separator_whatever_they_hold() {
+        let objects =
+            Vec::from_iter((1..=8).map(|hyphens| json!({ "-".repeat(hyphens): "-----BEGIN\\---", "n": -1 })));
+        let returned =
+            objects.iter().map(|o| Returned { reference: Default::default(), json: Some(o.to_string()) });
+        let report = EventReportSpec::new("a", &Answer::Objects(returned.collect()));
+        let text = String::from_utf8(report.resources.unwrap().0).unwrap();
+        let parts = text.strip_suffix("\n---").unwrap().split("---");
+        assert_eq!(Vec::from_iter(parts.map(|part| serde_json::from_str::<Value>(part).unwrap())), objects);
+        assert_eq!(EventReportSpec::new("a", &Answer::Objects(Vec::new())).resources, None);
+    }
+}

@@ -1,0 +1,74 @@
+//! The agent role: evaluates `lib.projectsveltos.io`'s Classifiers, HealthChecks and EventSources as the cluster
+//! changes, and keeps their reports.
+//!
+//! A source's evaluation lives from one pass to the next. It is told only of the objects that changed, asks a
+//! script about each once, and keeps the verdict.
+
+mod announcement;
+mod clusters;
+mod debugging;
+mod evaluation;
+mod kinds;
+mod messaging;
+mod metrics;
+mod node;
+mod report;
+mod settings;
+mod site;
+mod source;
+mod trial;
+
+use std::sync::Arc;
+
+use fairlead_api::sveltos::{ClassifierSpec, EventSourceSpec, HealthCheckSpec};
+use fairlead_evaluate::sandbox::Sandbox;
+use fairlead_runtime::{Controller, Manager};
+
+use self::{announcement::FirstRound, kinds::SourceKind, metrics::Metrics, node::Versions, site::Site};
+pub use self::{
+    debugging::{Verbosity, controller as debugging_controller},
+    settings::{ClusterType, Identity, Layout, Mode, Settings},
+    trial::{Objects, Trial, try_source},
+};
+
+/// The field manager of every write and the source of every Event.
+const COMPONENT: &str = "sveltos-agent";
+
+/// What the role's controllers share.
+struct Agent {
+    settings: Settings,
+    sandbox: Sandbox,
+    metrics: Metrics,
+    versions: Versions,
+    first_round: FirstRound,
+}
+
+/// Adds the role's controllers, providers and metrics to a manager.
+pub fn install(mut manager: Manager, settings: Settings, sandbox: Sandbox) -> Manager {
+    let (nodes, announcement) = (Controller::of_keys("node"), Controller::of_keys("agentversion"));
+    let agent = Arc::new(Agent {
+        metrics: Metrics::new(manager.registry()),
+        versions: Versions::new(nodes.handle()),
+        first_round: FirstRound::new(announcement.handle(), &settings),
+        settings,
+        sandbox,
+    });
+    let mut controllers =
+        vec![node::controller(nodes, &agent), announcement::controller(announcement, &agent)];
+    controllers.extend(agent.settings.messaging.then(|| messaging::controller(&agent)));
+    for site in Site::all(&agent.settings) {
+        controllers.extend(controllers_of::<ClassifierSpec>(site, &agent));
+        controllers.extend(controllers_of::<HealthCheckSpec>(site, &agent));
+        controllers.extend(controllers_of::<EventSourceSpec>(site, &agent));
+    }
+    let manager = clusters::provider(&agent.settings).into_iter().fold(manager, Manager::provider);
+    controllers.into_iter().fold(manager, Manager::controller)
+}
+
+fn controllers_of<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Vec<Controller> {
+    let sends = agent.settings.sends_reports && site != Site::Hub;
+    let mut controllers = vec![source::controller::<K>(site, agent)];
+    controllers.extend(K::REPORT_FINALIZER.map(|_| report::upkeep::controller::<K>(site, agent)));
+    controllers.extend(sends.then(|| report::send::controller::<K>(site, agent)));
+    controllers
+}

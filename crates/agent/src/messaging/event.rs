@@ -1,0 +1,144 @@
+//! CloudEvents, and which sources want them. No I/O.
+
+use std::collections::HashMap;
+
+use fairlead_api::sveltos::{Bytes, MessagingCriteria};
+use regex::Regex;
+use serde::Deserialize;
+
+const MAX_PATTERNS: usize = 1024;
+
+#[derive(Deserialize)]
+struct Attributes {
+    specversion: String,
+    id: String,
+    source: String,
+    #[serde(rename = "type")]
+    type_: String,
+    subject: Option<String>,
+    datacontenttype: String,
+}
+
+pub(super) struct CloudEvent {
+    attributes: Attributes,
+    /// The NATS subject that it came on.
+    subject: String,
+    pub(super) json: Bytes,
+}
+
+impl CloudEvent {
+    /// `None` unless it is a CloudEvent in structured form whose data is JSON.
+    pub(super) fn parse(subject: &str, body: &[u8]) -> Option<Self> {
+        let attributes: Attributes = serde_json::from_slice(body).ok()?;
+        let Attributes { specversion, id, source, type_, datacontenttype, .. } = &attributes;
+        let is_valid = [specversion, id, source, type_].iter().all(|required| !required.is_empty());
+        (is_valid && datacontenttype.contains("application/json")).then(|| Self {
+            attributes,
+            subject: subject.to_owned(),
+            json: Bytes(body.to_vec()),
+        })
+    }
+}
+
+/// What makes an event the same one. It is all of the text for one that something else stored.
+pub(crate) fn identity(event: &Bytes) -> (String, String) {
+    #[derive(Deserialize)]
+    struct Identity {
+        source: String,
+        id: String,
+    }
+    let whole = |_| (String::new(), String::from_utf8_lossy(&event.0).into_owned());
+    serde_json::from_slice(&event.0).map_or_else(whole, |Identity { source, id }| (source, id))
+}
+
+/// Compiles each pattern once.
+#[derive(Default)]
+pub(super) struct Matcher(HashMap<String, Option<Regex>>);
+
+impl Matcher {
+    /// `channel` is the name of the subscription or stream that the event came through.
+    pub(super) fn wants(
+        &mut self,
+        criteria: &[MessagingCriteria],
+        channel: &str,
+        event: &CloudEvent,
+    ) -> bool {
+        let Attributes { source, type_, subject, .. } = &event.attributes;
+        criteria.iter().any(|entry| {
+            (self.finds(&entry.subject, &event.subject) || self.finds(&entry.subject, channel))
+                && self.finds(&entry.cloud_event_source, source)
+                && self.finds(&entry.cloud_event_type, type_)
+                && self.finds(&entry.cloud_event_subject, subject.as_deref().unwrap_or_default())
+        })
+    }
+
+    fn finds(&mut self, pattern: &str, text: &str) -> bool {
+        if !self.0.contains_key(pattern) {
+            if self.0.len() >= MAX_PATTERNS {
+                self.0.clear();
+            }
+            self.0.insert(pattern.to_owned(), Regex::new(pattern).ok());
+        }
+        self.0.get(pattern).and_then(Option::as_ref).is_some_and(|pattern| pattern.is_match(text))
+    }
+}
+
+/// The patterns that match nothing because they are not valid.
+pub(crate) fn invalid_patterns(criteria: &[MessagingCriteria]) -> impl Iterator<Item = &String> {
+    let patterns = criteria
+        .iter()
+        .flat_map(|c| [&c.subject, &c.cloud_event_source, &c.cloud_event_type, &c.cloud_event_subject]);
+    patterns.filter(|pattern| Regex::new(pattern).is_err())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn event(edit: Value) -> Option<CloudEvent> {
+        let mut event = json!({
+            "specversion": "1.0", "id": "1", "source": "shop/till", "type": "sale.made", "subject": "tea",
+            "datacontenttype": "application/json; charset=utf-8", "data": {},
+        });
+        edit.as_object().unwrap().iter().for_each(|(key, value)| event[key] = value.clone());
+        CloudEvent::parse("orders.eu", event.to_string().as_bytes())
+    }
+
+    #[test]
+    fn only_a_whole_event_with_json_data_is_one() {
+        assert!(event(json!({ "subject": null })).is_some());
+        for edit in [
+            json!({ "id": "" }),
+            json!({ "datacontenttype": "text/plain" }),
+            json!({ "datacontenttype": null }),
+        ] {
+            assert!(event(edit).is_none());
+        }
+        assert!(CloudEvent::parse("a", b"hello").is_none());
+    }
+
+    #[test]
+    fn every_pattern_of_any_one_entry_must_be_found() {
+        let wants = |criteria: Value| {
+            let criteria: Vec<_> = serde_json::from_value(criteria).unwrap();
+            Matcher::default().wants(&criteria, "orders.*", &event(json!({})).unwrap())
+        };
+        for criteria in [
+            json!([{}]),
+            json!([{ "subject": "eu$", "cloudEventSource": "till", "cloudEventType": "^sale", "cloudEventSubject": "t.a" }]),
+            json!([{ "subject": r"\*$" }]),
+            json!([{ "cloudEventType": "(" }, { "cloudEventType": "made" }]),
+        ] {
+            assert!(wants(criteria.clone()), "{criteria}");
+        }
+        for criteria in [
+            json!([]),
+            json!([{ "subject": "(" }]),
+            json!([{ "subject": "eu", "cloudEventSubject": "coffee" }]),
+        ] {
+            assert!(!wants(criteria.clone()), "{criteria}");
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! CloudEvents from NATS and JetStream. The controller follows the Secret, and keeps a listener for each
+//! subject and stream in it.
+
+mod config;
+mod event;
+mod listen;
+mod post;
+
+use std::sync::Arc;
+
+use fairlead_runtime::{Context, Controller, Error, Event, Failure, Next};
+use k8s_openapi::api::core::v1::Secret;
+use parking_lot::Mutex;
+use tokio::task::JoinSet;
+use tracing::Instrument;
+
+pub(crate) use self::event::{identity, invalid_patterns};
+use self::{listen::Listener, post::Post};
+use crate::{
+    Agent, COMPONENT,
+    site::{Site, follow_one, observed},
+};
+
+/// The name of the Secret, and of its key.
+const SECRET: &str = "sveltos-nats";
+
+/// What the listeners were started with, and the listeners, which stop when dropped.
+type Listening = Mutex<Option<((Site, u64, Vec<u8>), JoinSet<()>)>>;
+
+pub(crate) fn controller(agent: &Arc<Agent>) -> Controller {
+    let builder = Controller::of_keys("sveltos-nats").component(COMPONENT);
+    builder.handle().enqueue(());
+    let (agent, listening) = (agent.clone(), Arc::<Listening>::default());
+    builder.reconcile(move |(), context| {
+        let (agent, listening) = (agent.clone(), listening.clone());
+        async move {
+            let outcome = reconcile(&agent, &listening, &context).await;
+            if outcome.as_ref().is_err_and(|failure| {
+                matches!(failure.cause().downcast_ref(), Some(Error::UnknownCluster(_)))
+            }) {
+                listening.lock().take();
+            }
+            outcome
+        }
+    })
+}
+
+async fn reconcile(
+    agent: &Arc<Agent>,
+    listening: &Listening,
+    context: &Context<()>,
+) -> Result<Next, Failure> {
+    let (site, observed) =
+        (Site::current(&agent.settings, context).await?, observed(&agent.settings, context).await?);
+    let Some(secret) = follow_one::<Secret>(&observed, &agent.settings.namespace, SECRET).await? else {
+        listening.lock().take();
+        return Ok(Next::on_change());
+    };
+    let text = secret.data.as_ref().and_then(|data| data.get(SECRET)).map(|text| text.0.clone());
+    let brokers = text.as_deref().map_or(Err("it is missing".to_owned()), config::parse);
+    let brokers = match brokers {
+        Ok(brokers) => brokers,
+        // The listeners that there are go on, since a mistake in an edit should lose no event.
+        Err(problem) => {
+            let problem = format!("The key {SECRET} cannot be used: {problem}");
+            observed.record(&secret, &Event::warning("InvalidConfiguration", &problem)).await;
+            return Err(Failure::terminal(problem));
+        }
+    };
+    let (home, wanted) =
+        (site.enter(context).await?, (site, observed.cluster().id(), text.unwrap_or_default()));
+    let mut listening = listening.lock();
+    if listening.as_ref().is_some_and(|(started_with, _)| *started_with == wanted) {
+        return Ok(Next::on_change());
+    }
+    let (_, listeners) = listening.insert((wanted, JoinSet::new()));
+    for broker in brokers.into_iter().map(Arc::new) {
+        for channel in broker.channels.clone() {
+            let (name, observed, secret) = (channel.name().to_owned(), observed.clone(), secret.clone());
+            let span = tracing::info_span!(parent: None, "messaging", channel = name);
+            let post = Post::new(agent.clone(), site, home.clone());
+            let complain = move |problem: String| {
+                let (observed, secret) = (observed.clone(), secret.clone());
+                let event = Event::warning("NotListening", format!("{name}: {problem}"));
+                tracing::warn!(error = problem, "not listening; retrying");
+                async move { observed.record(&secret, &event).await }
+            };
+            listeners.spawn(
+                Listener { agent: agent.clone(), broker: broker.clone(), channel, post }
+                    .run(complain)
+                    .instrument(span),
+            );
+        }
+    }
+    Ok(Next::on_change())
+}

@@ -1,0 +1,264 @@
+//! Keeps a source's report as it should be, and takes it away with the source.
+
+mod plan;
+pub(crate) mod send;
+pub(crate) mod upkeep;
+
+use std::collections::BTreeMap;
+
+use fairlead_api::sveltos::{Bytes, Phase, Report};
+use fairlead_runtime::{Context, Error, Event, QueueKey, View, names};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, PostParams, Preconditions},
+    core::{Expression, ObjectMeta},
+};
+use serde_json::json;
+
+pub(crate) use self::plan::{Fit, fit};
+use self::plan::{Step, next_step, phase};
+use crate::{
+    COMPONENT, Mode, Settings,
+    kinds::{ReportSpec, SourceKind},
+    site::Site,
+};
+
+/// Tells a report that an agentless agent wrote from a copy of the same name, which is not ours to delete.
+const WRITTEN_DIRECTLY: &str = "fairlead.dev/agentless";
+const MAX_NAME: usize = 253;
+
+pub(crate) type ReportOf<K> = Report<<K as SourceKind>::Report>;
+
+/// Where one source's report belongs, and how it is marked.
+pub(crate) struct Desk<'a, K: SourceKind> {
+    settings: &'a Settings,
+    site: Site,
+    /// The report with nothing found yet.
+    blank: ReportOf<K>,
+}
+
+/// The reports at a site.
+pub(crate) fn view<K: SourceKind>(site: Site, settings: &Settings) -> View<ReportOf<K>> {
+    if site != Site::Hub {
+        return View::all().in_namespace(&settings.namespace);
+    }
+    // The namespace may hold the reports of a thousand other clusters.
+    let labels = cluster_labels::<K>(settings).into_iter().map(|(key, value)| Expression::Equal(key, value));
+    labels.fold(View::all().in_namespace(&settings.identity.namespace), View::with_labels)
+}
+
+/// The source whose report this is, if it is one that this agent keeps.
+pub(crate) fn source_of<K: SourceKind>(
+    report: &ReportOf<K>,
+    site: Site,
+    settings: &Settings,
+) -> Option<String> {
+    let cluster = report.spec.cluster();
+    match site {
+        Site::Hub => (*cluster == settings.identity.reported()
+            && report.annotations().contains_key(WRITTEN_DIRECTLY))
+        .then(|| report.spec.source().to_owned()),
+        Site::Here | Site::Remote => cluster.cluster_name.is_empty().then(|| report.name_any()),
+    }
+}
+
+impl<'a, K: SourceKind> Desk<'a, K> {
+    pub(crate) fn new(source: &str, site: Site, settings: &'a Settings) -> Self {
+        let mut blank =
+            if site == Site::Hub { central::<K>(source, settings) } else { local::<K>(source, settings) };
+        match site {
+            Site::Hub => drop(blank.annotations_mut().insert(WRITTEN_DIRECTLY.into(), "true".into())),
+            Site::Here | Site::Remote => {
+                blank.finalizers_mut().extend(K::REPORT_FINALIZER.map(str::to_owned))
+            }
+        }
+        Self { settings, site, blank }
+    }
+
+    /// The report with this spec, about this desk's cluster.
+    pub(crate) fn with(&self, mut spec: K::Report) -> ReportOf<K> {
+        *spec.cluster_mut() = self.blank.spec.cluster().clone();
+        Report { metadata: self.blank.metadata.clone(), spec, status: None }
+    }
+
+    fn place(&self) -> (Option<&str>, &str) {
+        (self.blank.metadata.namespace.as_deref(), self.blank.metadata.name.as_deref().unwrap_or_default())
+    }
+
+    fn api(&self, context: &Context<impl QueueKey>) -> Api<ReportOf<K>> {
+        Api::namespaced(context.cluster().client(), self.place().0.unwrap_or_default())
+    }
+
+    pub(crate) async fn version(&self, context: &Context) -> Result<Option<String>, Error> {
+        let (namespace, name) = self.place();
+        Ok(context.read(&view::<K>(self.site, self.settings)).await?.resource_version(namespace, name))
+    }
+
+    pub(crate) async fn read(&self, context: &Context<impl QueueKey>) -> Result<Option<ReportOf<K>>, Error> {
+        let (namespace, name) = self.place();
+        Ok(context.read(&view::<K>(self.site, self.settings)).await?.get(namespace, name)?)
+    }
+
+    /// Writes until the report is `wanted`, and returns it. `None` if another finalizer keeps a deleted one.
+    pub(crate) async fn converge(
+        &self,
+        mut stored: Option<ReportOf<K>>,
+        wanted: &ReportOf<K>,
+        context: &Context<impl QueueKey>,
+    ) -> Result<Option<ReportOf<K>>, Error> {
+        // A webhook that undoes a write must not keep the pass for ever.
+        for _ in 0..8 {
+            stored = match (next_step(stored.as_ref(), wanted), stored) {
+                (None, stored) => return Ok(stored),
+                (Some(Step::Create), _) | (_, None) => self.create(wanted, context).await?,
+                (Some(Step::Release), Some(stored)) => {
+                    if !release(&stored, K::REPORT_FINALIZER, context).await? {
+                        return Ok(None);
+                    }
+                    None
+                }
+                (Some(Step::Announce), Some(stored)) => {
+                    Some(set_phase(&stored, Phase::WaitingForDelivery, context).await?)
+                }
+                (Some(Step::Patch(patch)), Some(stored)) => Some(context.patch(&stored, patch).await?),
+            };
+        }
+        Err(Error::Invalid(
+            "the report does not keep what is written to it; is a webhook changing it?".into(),
+        ))
+    }
+
+    async fn create(
+        &self,
+        report: &ReportOf<K>,
+        context: &Context<impl QueueKey>,
+    ) -> Result<Option<ReportOf<K>>, Error> {
+        let (namespace, name) = self.place();
+        match self.api(context).create(&creation(), report).await.map_err(Error::from) {
+            // The cache is behind, or the report has lost the labels that it is watched by.
+            Err(error) if error.code() == Some(409) => {
+                context.cluster().fetch(&View::all(), namespace, name).await
+            }
+            Err(error) if error.is_not_found() && self.settings.mode == Mode::Standalone => {
+                let metadata = ObjectMeta { name: namespace.map(str::to_owned), ..ObjectMeta::default() };
+                let home = Namespace { metadata, ..Namespace::default() };
+                match Api::all(context.cluster().client())
+                    .create(&creation(), &home)
+                    .await
+                    .map_err(Error::from)
+                {
+                    Err(error) if error.code() != Some(409) => Err(error),
+                    _ => Ok(None),
+                }
+            }
+            created => created.map(Some),
+        }
+    }
+
+    /// Deletes the report. Returns whether there was one, and whether the source may go now.
+    pub(crate) async fn retire(&self, context: &Context) -> Result<(bool, bool), Error> {
+        let stored = match self.read(context).await {
+            Err(Error::NotServed(_)) => None,
+            stored => stored?.filter(|report| source_of::<K>(report, self.site, self.settings).is_some()),
+        };
+        let Some(mut report) = stored else { return Ok((false, true)) };
+        if report.metadata.deletion_timestamp.is_some() {
+            return Ok((true, phase(&report) == Some(Phase::Processed) || K::REPORT_FINALIZER.is_none()));
+        }
+        // This is how a collector comes to look at it once more.
+        if K::REPORT_FINALIZER.is_some() {
+            report = set_phase(&report, Phase::WaitingForDelivery, context).await?;
+        }
+        let preconditions =
+            Some(Preconditions { uid: report.uid(), resource_version: report.resource_version() });
+        let deleted = self
+            .api(context)
+            .delete(self.place().1, &DeleteParams { preconditions, ..Default::default() })
+            .await;
+        match deleted.map_err(Error::from) {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok((true, K::REPORT_FINALIZER.is_none() || report.finalizers().is_empty())),
+        }
+    }
+}
+
+fn local<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
+    let metadata = ObjectMeta {
+        namespace: Some(settings.namespace.clone()),
+        name: Some(source.to_owned()),
+        labels: Some(valid_labels([(format!("projectsveltos.io/{}-name", K::word()), source.to_owned())])),
+        ..ObjectMeta::default()
+    };
+    Report { metadata, spec: K::Report::default(), status: None }
+}
+
+/// The report as the management cluster has it.
+fn central<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
+    let (mut report, identity) = (local::<K>(source, settings), &settings.identity);
+    let mut name = format!("{}--{source}--{}", identity.type_word(), identity.name);
+    if name.len() > MAX_NAME {
+        let suffix = names::fingerprint(&[&name]);
+        let start = &name[..name.floor_char_boundary(MAX_NAME - suffix.len() - 1)];
+        name = format!("{}-{suffix}", start.trim_end_matches('.'));
+    }
+    (report.metadata.namespace, report.metadata.name) = (Some(identity.namespace.clone()), Some(name));
+    report.labels_mut().extend(cluster_labels::<K>(settings));
+    *report.spec.cluster_mut() = identity.reported();
+    report
+}
+
+fn cluster_labels<K: SourceKind>(settings: &Settings) -> BTreeMap<String, String> {
+    let labels = [("name", settings.identity.name.clone()), ("type", settings.identity.type_word())];
+    valid_labels(labels.map(|(part, value)| (format!("{}/cluster-{part}", K::CLUSTER_LABELS), value)))
+}
+
+/// Leaves out those whose value is too long for a label. Readers match the whole value, so a shortened one
+/// would be of no use.
+pub(crate) fn valid_labels(labels: impl IntoIterator<Item = (String, String)>) -> BTreeMap<String, String> {
+    labels.into_iter().filter(|(_, value)| value.is_empty() || names::label_value(value) == *value).collect()
+}
+
+pub(crate) fn creation() -> PostParams {
+    PostParams { field_manager: Some(COMPONENT.to_owned()), dry_run: false }
+}
+
+pub(crate) fn bodies_dropped(settings: &Settings) -> Event {
+    let message = format!(
+        "With the collected objects the report would be over {} bytes, so it only names them. Select fewer, or \
+         trim them in a script.",
+        settings.max_report_bytes
+    );
+    Event::warning("ResourcesNotCollected", message)
+}
+
+/// The events that a report still has to deliver.
+pub(crate) fn undelivered<R: ReportSpec>(report: &Report<R>) -> Vec<Bytes> {
+    if phase(report) == Some(Phase::Processed) { Vec::new() } else { report.spec.events().to_vec() }
+}
+
+async fn set_phase<R: ReportSpec>(
+    report: &Report<R>,
+    phase: Phase,
+    context: &Context<impl QueueKey>,
+) -> Result<Report<R>, Error> {
+    let mut status = report.status.clone().unwrap_or_default();
+    status.phase = Some(phase);
+    context.write_status(report, &status).await
+}
+
+/// Takes our finalizer off a deleted report. Returns whether that was its last.
+async fn release<R: ReportSpec>(
+    report: &Report<R>,
+    ours: Option<&str>,
+    context: &Context<impl QueueKey>,
+) -> Result<bool, Error> {
+    let others: Vec<_> = report.finalizers().iter().filter(|name| Some(name.as_str()) != ours).collect();
+    if others.len() < report.finalizers().len() {
+        match context.patch(report, json!({ "metadata": { "finalizers": others } })).await {
+            Err(error) if !error.is_not_found() => return Err(error),
+            _ => {}
+        }
+    }
+    Ok(others.is_empty())
+}

@@ -1,0 +1,139 @@
+//! The next write that brings a report closer to what is wanted. No I/O.
+
+use fairlead_api::sveltos::{Phase, Report};
+use fairlead_runtime::merge_patch;
+use kube::ResourceExt;
+use serde_json::{Map, Value, json};
+
+use crate::kinds::ReportSpec;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Step {
+    Create,
+    /// Someone deleted it, so let it go and start again.
+    Release,
+    /// Set the phase to `WaitingForDelivery`.
+    Announce,
+    Patch(Value),
+}
+
+pub(super) fn phase<R: ReportSpec>(report: &Report<R>) -> Option<Phase> {
+    report.status.as_ref()?.phase
+}
+
+/// The phase is reset before the content is written. A crash between the two then has old content delivered
+/// again, where the other order would leave new content marked as delivered.
+pub(super) fn next_step<R: ReportSpec>(stored: Option<&Report<R>>, wanted: &Report<R>) -> Option<Step> {
+    let Some(stored) = stored else { return Some(Step::Create) };
+    if stored.metadata.deletion_timestamp.is_some() {
+        return Some(Step::Release);
+    }
+    if let Some(patch) = drop_delivered_events(stored) {
+        return Some(Step::Patch(patch));
+    }
+    let is_new = stored.spec != wanted.spec;
+    if phase(stored).is_none() || (is_new && phase(stored) != Some(Phase::WaitingForDelivery)) {
+        return Some(Step::Announce);
+    }
+    let mut metadata = Map::new();
+    for (field, ours, present) in [
+        ("labels", wanted.labels(), stored.labels()),
+        ("annotations", wanted.annotations(), stored.annotations()),
+    ] {
+        if ours.iter().any(|(key, value)| present.get(key) != Some(value)) {
+            metadata.insert(field.into(), json!(ours));
+        }
+    }
+    let spec = if is_new { merge_patch(&json!(stored.spec), &json!(wanted.spec)) } else { None };
+    match spec {
+        Some(spec) => Some(Step::Patch(json!({ "metadata": metadata, "spec": spec }))),
+        None => (!metadata.is_empty()).then(|| Step::Patch(json!({ "metadata": metadata }))),
+    }
+}
+
+/// This is a write of its own, or resetting the phase would have them delivered twice.
+pub(super) fn drop_delivered_events<R: ReportSpec>(report: &Report<R>) -> Option<Value> {
+    (phase(report) == Some(Phase::Processed) && !report.spec.events().is_empty())
+        .then(|| json!({ "spec": { "cloudEvents": null } }))
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Fit {
+    Whole,
+    WithoutBodies,
+    /// Not even so. It takes this many bytes.
+    Not(usize),
+}
+
+/// Drops the collected objects if the report is too large with them.
+pub(crate) fn fit<R: ReportSpec>(report: &mut Report<R>, limit: usize) -> Fit {
+    let size = |report: &Report<R>| serde_json::to_vec(report).map_or(usize::MAX, |json| json.len());
+    if size(report) <= limit {
+        return Fit::Whole;
+    }
+    report.spec.drop_bodies();
+    let size = size(report);
+    if size <= limit { Fit::WithoutBodies } else { Fit::Not(size) }
+}
+
+#[cfg(test)]
+mod tests {
+    use fairlead_api::sveltos::{Bytes, EventReportSpec};
+
+    use super::*;
+
+    fn report(names: &[&str], phase: Option<&str>) -> Report<EventReportSpec> {
+        let spec = json!({
+            "clusterNamespace": "", "clusterName": "", "clusterType": "", "eventSourceName": "a",
+            "matchingResources": Vec::from_iter(names.iter().map(|name| json!({ "name": name }))),
+        });
+        let metadata = json!({ "labels": { "ours": "a" } });
+        serde_json::from_value(json!({ "metadata": metadata, "spec": spec, "status": { "phase": phase } }))
+            .unwrap()
+    }
+
+    #[test]
+    fn unchanged_content_is_not_written_whatever_its_phase_and_others_labels() {
+        for phase in ["WaitingForDelivery", "Delivering", "Processed"] {
+            let mut stored = report(&["x"], Some(phase));
+            stored.labels_mut().insert("theirs".into(), "kept".into());
+            assert_eq!(next_step(Some(&stored), &report(&["x"], None)), None);
+        }
+    }
+
+    #[test]
+    fn new_content_is_never_written_under_a_phase_that_says_delivered() {
+        let wanted = report(&[], None);
+        for phase in [None, Some("Delivering"), Some("Processed")] {
+            assert_eq!(next_step(Some(&report(&["x"], phase)), &wanted), Some(Step::Announce));
+        }
+        let patch = json!({ "metadata": {}, "spec": { "matchingResources": null } });
+        assert_eq!(
+            next_step(Some(&report(&["x"], Some("WaitingForDelivery"))), &wanted),
+            Some(Step::Patch(patch))
+        );
+        assert_eq!(
+            next_step(Some(&wanted), &wanted),
+            Some(Step::Announce),
+            "a crash came right after its creation"
+        );
+    }
+
+    #[test]
+    fn delivered_events_go_before_the_phase_is_reset() {
+        let mut stored = report(&["x"], Some("Processed"));
+        stored.spec.cloud_events.push(Bytes(b"{}".into()));
+        let patch = json!({ "spec": { "cloudEvents": null } });
+        assert_eq!(next_step(Some(&stored), &report(&["y"], None)), Some(Step::Patch(patch)));
+    }
+
+    #[test]
+    fn a_large_report_loses_its_bodies_before_it_fails() {
+        let mut large = report(&["x"], None);
+        let bare = serde_json::to_vec(&large).unwrap().len();
+        large.spec.resources = Some(Bytes(vec![0; 300]));
+        let whole = serde_json::to_vec(&large).unwrap().len();
+        let fits = [whole, whole - 1, bare, bare - 1].map(|limit| fit(&mut large.clone(), limit));
+        assert_eq!(fits, [Fit::Whole, Fit::WithoutBodies, Fit::WithoutBodies, Fit::Not(bare)]);
+    }
+}

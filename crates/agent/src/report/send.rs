@@ -1,0 +1,73 @@
+//! Copies reports to the management cluster. It is a controller of its own, so an outage there delays no evaluation.
+
+use std::{collections::HashSet, sync::Arc, time::Duration};
+
+use fairlead_api::sveltos::Phase;
+use fairlead_runtime::{Backoff, Context, Controller, Failure, Next, View};
+use kube::{Api, Resource, ResourceExt};
+
+use super::{Fit, ReportOf, central, creation, fit, plan::phase, set_phase, source_of, undelivered, view};
+use crate::{
+    Agent, COMPONENT,
+    clusters::MANAGEMENT,
+    kinds::{ReportSpec, SourceKind},
+    messaging::identity,
+    site::Site,
+};
+
+pub(crate) fn controller<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Controller {
+    let (reports, agent) = (view::<K>(site, &agent.settings), agent.clone());
+    Controller::of(&site.name(&format!("{}-sender", ReportOf::<K>::kind(&()))), reports)
+        .in_clusters(site.clusters())
+        .component(COMPONENT)
+        .workers(4)
+        .backoff(Backoff::doubling(Duration::from_millis(20), Duration::from_secs(30)))
+        .reconcile(move |report, context| reconcile::<K>(report, site, agent.clone(), context))
+}
+
+async fn reconcile<K: SourceKind>(
+    report: ReportOf<K>,
+    site: Site,
+    agent: Arc<Agent>,
+    context: Context,
+) -> Result<Next, Failure> {
+    let settings = &agent.settings;
+    let is_ready = phase(&report).is_some() && report.metadata.deletion_timestamp.is_none();
+    let Some(source) = source_of::<K>(&report, site, settings).filter(|_| is_ready) else {
+        return Ok(Next::on_change());
+    };
+    // An agentless agent runs in the management cluster.
+    let management = context.in_cluster(if site == Site::Remote { "" } else { MANAGEMENT }).await?;
+    let blank = central::<K>(&source, settings);
+    let (namespace, name) = (&settings.identity.namespace, blank.name_any());
+    let stored = management.cluster().fetch(&View::<ReportOf<K>>::all(), Some(namespace), &name).await?;
+
+    let mut copy = stored.clone().unwrap_or_else(|| blank.clone());
+    let mut events = copy.spec.events().to_vec();
+    let held: HashSet<_> = events.iter().map(identity).collect();
+    events.extend(undelivered(&report).into_iter().filter(|event| !held.contains(&identity(event))));
+    copy.spec = report.spec.clone();
+    copy.spec.set_events(events);
+    *copy.spec.cluster_mut() = blank.spec.cluster().clone();
+    copy.labels_mut().extend(blank.labels().clone());
+    let mut content = ReportOf::<K> { metadata: blank.metadata, spec: copy.spec, status: None };
+    if let Fit::Not(bytes) = fit(&mut content, settings.max_report_bytes) {
+        return Err(format!(
+            "the copy {namespace}/{name} would take {bytes} bytes, until its events are consumed"
+        )
+        .into());
+    }
+    copy.spec = content.spec;
+
+    // The credentials that Sveltos hands out may create and update, but not patch.
+    let copies = Api::<ReportOf<K>>::namespaced(management.cluster().client(), namespace);
+    match stored {
+        None => drop(copies.create(&creation(), &copy).await?),
+        Some(stored) if stored != copy => drop(copies.replace(&name, &creation(), &copy).await?),
+        Some(_) => {}
+    }
+    if K::REPORT_FINALIZER.is_some() {
+        set_phase(&report, Phase::Processed, &context).await?;
+    }
+    Ok(Next::on_change())
+}

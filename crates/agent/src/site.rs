@@ -1,0 +1,127 @@
+//! Where sources and their reports live, and which sources are this agent's.
+
+use std::collections::BTreeMap;
+
+use fairlead_api::sveltos::{ClassifierSpec, Object, keys::DEPLOYED_BY_SVELTOS};
+use fairlead_runtime::{Cached, Clusters, Context, Error, QueueKey, View};
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::{Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+
+use crate::{Layout, Mode, Settings, clusters::MANAGED, kinds::SourceKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Site {
+    /// In the observed cluster, where the process runs.
+    Here,
+    /// In the observed cluster, which the process reaches from the management cluster.
+    Remote,
+    /// In the management cluster, where the process runs.
+    Hub,
+}
+
+impl Site {
+    /// Those that may come to be in use.
+    pub(crate) fn all(settings: &Settings) -> Vec<Self> {
+        match settings.mode {
+            Mode::Standalone | Mode::Managed => vec![Self::Here],
+            Mode::Agentless(Some(Layout::Managed)) => vec![Self::Remote],
+            Mode::Agentless(Some(Layout::Management)) => vec![Self::Hub],
+            Mode::Agentless(None) => vec![Self::Remote, Self::Hub],
+        }
+    }
+
+    /// The one that is in use now. The pass is run again when that changes.
+    pub(crate) async fn current(
+        settings: &Settings,
+        context: &Context<impl QueueKey>,
+    ) -> Result<Self, Error> {
+        if let [only] = Self::all(settings)[..] {
+            return Ok(only);
+        }
+        if listed(settings, context).await?.is_some() {
+            return Ok(Self::Hub);
+        }
+        // No object has this name, so only the coming and going of the kind wakes the pass.
+        match observed(settings, context)
+            .await?
+            .follow(&View::<Object<ClassifierSpec>>::all(), None, "-")
+            .await
+        {
+            Err(Error::NotServed(_)) => Ok(Self::Hub),
+            served => served.map(|_| Self::Remote),
+        }
+    }
+
+    pub(crate) fn clusters(self) -> Clusters {
+        if self == Self::Remote { Clusters::Members } else { Clusters::Local }
+    }
+
+    /// The name of a controller for a kind.
+    pub(crate) fn name(self, kind: &str) -> String {
+        format!("{}{kind}", if self == Self::Hub { "agentless-" } else { "sveltos-" }).to_lowercase()
+    }
+
+    /// The pass, reading and writing where the sources and reports are.
+    pub(crate) async fn enter<K: QueueKey>(self, context: &Context<K>) -> Result<Context<K>, Error> {
+        context.in_cluster(if self == Self::Remote { MANAGED } else { "" }).await
+    }
+
+    /// Whether a source at this site is to be evaluated.
+    pub(crate) async fn handles<K: SourceKind>(
+        self,
+        source: &Object<K>,
+        settings: &Settings,
+        context: &Context<impl QueueKey>,
+    ) -> Result<bool, Error> {
+        if source.metadata.deletion_timestamp.is_some() || Self::current(settings, context).await? != self {
+            return Ok(false);
+        }
+        if self != Self::Hub {
+            return Ok(
+                settings.mode == Mode::Standalone || source.annotations().contains_key(DEPLOYED_BY_SVELTOS)
+            );
+        }
+        let (list, prefix) = (listed(settings, context).await?.unwrap_or_default(), K::word() + "-");
+        Ok(K::word() == ClassifierSpec::word()
+            || list.iter().any(|(key, name)| key.starts_with(&prefix) && *name == source.name_any()))
+    }
+}
+
+/// The pass, reading in the cluster whose objects are evaluated.
+pub(crate) async fn observed<K: QueueKey>(
+    settings: &Settings,
+    context: &Context<K>,
+) -> Result<Context<K>, Error> {
+    context.in_cluster(if matches!(settings.mode, Mode::Agentless(_)) { MANAGED } else { "" }).await
+}
+
+/// The management cluster's list of the sources that apply to the observed one.
+async fn listed(
+    settings: &Settings,
+    context: &Context<impl QueueKey>,
+) -> Result<Option<BTreeMap<String, String>>, Error> {
+    let (identity, hub) = (&settings.identity, context.in_cluster("").await?);
+    let name = format!("{}-{}", identity.name, identity.type_word());
+    let list: Option<ConfigMap> = follow_one(&hub, &identity.namespace, &name).await?;
+    Ok(list.map(|list| list.data.unwrap_or_default()))
+}
+
+/// Follows an object through a watch that shows no other.
+pub(crate) async fn follow_one<T>(
+    context: &Context<impl QueueKey>,
+    namespace: &str,
+    name: &str,
+) -> Result<Option<T>, Error>
+where
+    T: Cached + Resource<DynamicType = ()> + DeserializeOwned,
+{
+    context
+        .follow(&View::<T>::all().in_namespace(namespace).with_fields(&named(name)), Some(namespace), name)
+        .await
+}
+
+/// The field selector for a name.
+pub(crate) fn named(name: &str) -> String {
+    format!("metadata.name={}", name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
+}

@@ -1,0 +1,279 @@
+//! The controller of a kind of source: evaluates each, and keeps its finalizer and its report.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use fairlead_api::sveltos::Object;
+use fairlead_runtime::{Backoff, Context, Controller, Error, Event, Failure, Key, Next, View};
+use kube::{Resource, ResourceExt};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::Instant;
+
+use crate::{
+    Agent, COMPONENT,
+    evaluation::{Bench, Evaluation, Origin, Problem, Run, tenant},
+    kinds::{ReportSpec, SourceKind},
+    report::{self, Desk, Fit, bodies_dropped, fit, undelivered},
+    site::{Site, observed},
+};
+
+/// Passes spend their time waiting for the sandbox, which keeps its own limits.
+const WORKERS: usize = 256;
+const SLICE: Duration = Duration::from_secs(1);
+const FIRST_HOLD: Duration = Duration::from_secs(5);
+const LONGEST_HOLD: Duration = Duration::from_secs(300);
+/// Events expire after an hour, so one about a lasting problem is recorded again before that.
+const REMINDER: Duration = Duration::from_secs(45 * 60);
+/// The field manager of all of Sveltos's own controllers.
+const SVELTOS: &str = "manager";
+
+struct Sources {
+    agent: Arc<Agent>,
+    site: Site,
+    /// A pass takes its source's entry out, so one that is cancelled starts afresh.
+    tracked: Mutex<HashMap<Key, Tracked>>,
+}
+
+struct Tracked {
+    /// What the evaluation was made from: the UID, the generation and the tenant.
+    edition: (Option<String>, Option<i64>, Option<String>),
+    evaluation: Result<Evaluation, Problem>,
+    /// The connection that its watches are on.
+    connection: Option<u64>,
+    next_sync: Instant,
+    /// The version of the report that is known to hold the answer.
+    reported: Option<String>,
+    /// After a script broke a limit: until when to leave it alone, and for how long that was.
+    hold: Option<(Instant, Duration)>,
+    /// The last warning of each reason, and when it was recorded.
+    told: HashMap<String, (Event, Instant)>,
+}
+
+pub(crate) fn controller<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Controller {
+    let sources = Arc::new(Sources { agent: agent.clone(), site, tracked: Mutex::default() });
+    let (mapper, gone) = (agent.clone(), sources.clone());
+    Controller::of(&site.name(&K::word()), View::<Object<K>>::all())
+        .in_clusters(site.clusters())
+        .component(COMPONENT)
+        .workers(WORKERS)
+        .backoff(Backoff::doubling(Duration::from_millis(50), Duration::from_secs(60)))
+        .watches(report::view::<K>(site, &agent.settings), move |report, cluster| {
+            report::source_of::<K>(report, site, &mapper.settings).map(|source| cluster.key(None, &source))
+        })
+        .on_deleted(move |context| {
+            let sources = gone.clone();
+            async move { Ok(sources.let_go::<K>(None, &context).await?) }
+        })
+        .reconcile(move |source, context| sources.clone().reconcile(source, context))
+}
+
+impl Sources {
+    async fn reconcile<K: SourceKind>(
+        self: Arc<Self>,
+        mut source: Object<K>,
+        context: Context,
+    ) -> Result<Next, Failure> {
+        let settings = &self.agent.settings;
+        let known = self.tracked.lock().remove(context.key());
+        let edition = (source.uid(), source.metadata.generation, tenant(&source, settings));
+        let was_ours = known.as_ref().is_some_and(|known| known.connection.is_some());
+        let mut tracked = known.filter(|tracked| tracked.edition == edition).unwrap_or_else(|| Tracked {
+            edition,
+            evaluation: Evaluation::new(&source, settings),
+            connection: None,
+            next_sync: Instant::now() + settings.sync_period,
+            reported: None,
+            hold: None,
+            told: HashMap::new(),
+        });
+        let outcome = async {
+            if !self.site.handles(&source, settings, &context).await? {
+                return Ok(None);
+            }
+            if self.site != Site::Hub && !source.finalizers().iter().any(|name| name == K::FINALIZER) {
+                let finalizers = [source.finalizers(), &[K::FINALIZER.to_owned()]].concat();
+                source = context.patch(&source, json!({ "metadata": { "finalizers": finalizers } })).await?;
+            }
+            self.serve(&source, &mut tracked, &context).await.map(Some)
+        };
+        let outcome: Result<_, Failure> = outcome.await;
+        let Some(outcome) = outcome.transpose() else {
+            return Ok(self.let_go(Some((source, was_ours)), &context).await.map(|()| Next::on_change())?);
+        };
+        self.tracked.lock().insert(context.key().clone(), tracked);
+        outcome
+    }
+
+    async fn serve<K: SourceKind>(
+        &self,
+        source: &Object<K>,
+        tracked: &mut Tracked,
+        context: &Context,
+    ) -> Result<Next, Failure> {
+        let (agent, now) = (&self.agent, Instant::now());
+        if let Some((until, _)) = tracked.hold.filter(|(until, _)| *until > now) {
+            return Ok(Next::after(until - now));
+        }
+        let counters = agent.metrics.of(&Object::<K>::kind(&()), context.key().name());
+        let observed = observed(&agent.settings, context).await?;
+        if tracked
+            .connection
+            .replace(observed.cluster().id())
+            .is_some_and(|old| old != observed.cluster().id())
+        {
+            tracked.evaluation = Evaluation::new(source, &agent.settings);
+        }
+        let mut bench = Bench {
+            origin: Origin::Watched(&observed),
+            sandbox: &agent.sandbox,
+            settings: &agent.settings,
+            counters: &counters,
+            deadline: Some(now + SLICE),
+            warnings: Vec::new(),
+            output: &|script, output| tracing::debug!(script, output, "a script's output"),
+        };
+        let outcome = match self.evaluate(tracked, &mut bench, context).await {
+            Ok(None) => Ok(Next::on_change()),
+            Ok(Some(Run::Unfinished)) => Ok(Next::after(Duration::ZERO)),
+            Ok(Some(_)) => self.report::<K>(tracked, &mut bench.warnings, context).await.inspect(|_| {
+                agent.first_round.note::<K>(self.site, context.key().name());
+                tracked.told.remove("EvaluationFailed");
+            }),
+            Err(problem) => Err(problem),
+        };
+        let mut warnings = bench.warnings;
+        if let Err(problem) = &outcome
+            && !matches!(problem, Problem::Cluster(_, e) if e.is_conflict() || matches!(e, Error::UnknownCluster(_) | Error::Behind(_)))
+        {
+            counters.failures.inc();
+            agent.first_round.note::<K>(self.site, context.key().name());
+            warnings.push(Event::warning("EvaluationFailed", problem.to_string()));
+            // The changes that keep waking it would otherwise keep a core busy.
+            if matches!(problem, Problem::Script(_, error) if error.is_breach) {
+                let pause = tracked.hold.map_or(FIRST_HOLD, |(_, last)| (last * 2).min(LONGEST_HOLD));
+                tracked.hold = Some((Instant::now() + pause, pause));
+            }
+        }
+        for warning in warnings.into_iter().filter(|warning| tracked.is_news(warning)).collect::<Vec<_>>() {
+            context.record(source, &warning).await;
+        }
+        Ok(outcome?)
+    }
+
+    /// `None` while the cluster's version is not known yet.
+    async fn evaluate(
+        &self,
+        tracked: &mut Tracked,
+        bench: &mut Bench<'_>,
+        context: &Context,
+    ) -> Result<Option<Run>, Problem> {
+        let evaluation = tracked.evaluation.as_mut().map_err(|problem| problem.clone())?;
+        if tracked.next_sync <= Instant::now() {
+            evaluation.age();
+            tracked.next_sync = Instant::now() + bench.settings.sync_period;
+        }
+        context.wake_after(tracked.next_sync - Instant::now());
+        let version = match evaluation.needs_version().then(|| self.agent.versions.ask(context)) {
+            Some(None) => return Ok(None),
+            asked => asked
+                .flatten()
+                .transpose()
+                .map_err(|error| Problem::Cluster("the cluster's version".into(), error))?,
+        };
+        let run = evaluation.run(version, bench).await?;
+        if run == Run::New {
+            (tracked.reported, tracked.hold) = (None, None);
+        }
+        evaluation.another_look().inspect(|due| context.wake_after(*due - Instant::now()));
+        Ok(Some(run))
+    }
+
+    async fn report<K: SourceKind>(
+        &self,
+        tracked: &mut Tracked,
+        warnings: &mut Vec<Event>,
+        context: &Context,
+    ) -> Result<Next, Problem> {
+        let (settings, source) = (&self.agent.settings, context.key().name());
+        let unwritten = |error| Problem::Cluster("the report cannot be written".into(), error);
+        let desk = Desk::<K>::new(source, self.site, settings);
+        let Some(answer) = tracked.evaluation.as_ref().ok().and_then(Evaluation::answer) else {
+            return Ok(Next::on_change());
+        };
+        if tracked.reported.is_some() && desk.version(context).await.map_err(unwritten)? == tracked.reported {
+            return Ok(Next::on_change());
+        }
+        let stored = desk.read(context).await.map_err(unwritten)?;
+        let mut wanted = desk.with(K::Report::new(source, answer));
+        wanted.spec.set_events(stored.as_ref().map(undelivered).unwrap_or_default());
+        match fit(&mut wanted, settings.max_report_bytes) {
+            Fit::Whole => {}
+            Fit::WithoutBodies => warnings.push(bodies_dropped(settings)),
+            Fit::Not(bytes) => {
+                let limit = settings.max_report_bytes;
+                return Err(Problem::Source(format!(
+                    "the report would take {bytes} bytes, over the limit of {limit}; select fewer objects"
+                )));
+            }
+        }
+        let written = desk.converge(stored, &wanted, context).await.map_err(unwritten)?;
+        tracked.reported = written.and_then(|report| report.resource_version());
+        Ok(Next::on_change())
+    }
+
+    /// For a source that is gone, going or not ours. It comes with whether this process has been serving it.
+    async fn let_go<K: SourceKind>(
+        &self,
+        source: Option<(Object<K>, bool)>,
+        context: &Context,
+    ) -> Result<(), Error> {
+        let (agent, name) = (&self.agent, context.key().name());
+        self.tracked.lock().remove(context.key());
+        agent.metrics.forget(&Object::<K>::kind(&()), name);
+        agent.first_round.note::<K>(self.site, name);
+        if K::REPORT_FINALIZER.is_none() {
+            agent.versions.forget(context.key());
+        }
+        let (had_report, may_go) = Desk::<K>::new(name, self.site, &agent.settings).retire(context).await?;
+        let Some((source, was_ours)) = source.filter(|_| may_go && self.site != Site::Hub) else {
+            return Ok(());
+        };
+        let others: Vec<_> = source.finalizers().iter().filter(|name| *name != K::FINALIZER).collect();
+        if others.len() == source.finalizers().len() {
+            return Ok(());
+        }
+        let is_marked = source.annotations().contains_key(fairlead_api::sveltos::keys::DEPLOYED_BY_SVELTOS);
+        if !(was_ours || had_report || is_marked) && is_held_by_sveltos(&source, context).await? {
+            return Ok(());
+        }
+        match context.patch(&source, json!({ "metadata": { "finalizers": others } })).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Tracked {
+    fn is_news(&mut self, warning: &Event) -> bool {
+        let known = self.told.get(warning.reason());
+        let is_old = |since: &Instant| warning.reason() == "EvaluationFailed" && since.elapsed() >= REMINDER;
+        let is_news = known.is_none_or(|(told, since)| told != warning || is_old(since));
+        if is_news {
+            self.told.insert(warning.reason().to_owned(), (warning.clone(), Instant::now()));
+        }
+        is_news
+    }
+}
+
+/// In a management cluster, Sveltos's controllers put the same finalizer on the sources that they hand out.
+async fn is_held_by_sveltos<K: SourceKind>(source: &Object<K>, context: &Context) -> Result<bool, Error> {
+    let whole = context.cluster().fetch(&View::<Object<K>>::all(), None, &source.name_any()).await?;
+    let entry = format!("v:{}", json!(K::FINALIZER));
+    Ok(whole.iter().flat_map(ResourceExt::managed_fields).any(|fields| {
+        fields.manager.as_deref() == Some(SVELTOS)
+            && fields
+                .fields_v1
+                .as_ref()
+                .is_some_and(|set| set.0["f:metadata"]["f:finalizers"].get(&entry).is_some())
+    }))
+}

@@ -1,0 +1,114 @@
+//! Evaluates a source once, writing nothing, by the same code that the controllers use.
+
+use fairlead_api::sveltos::{ClassifierSpec, EventSourceSpec, HealthCheckSpec, Object};
+use fairlead_evaluate::{sandbox::Sandbox, script::Answer, version::ClusterVersion};
+use fairlead_runtime::{Cluster, Event};
+use kube::{Resource, ResourceExt, core::DynamicObject};
+use serde_json::Value;
+
+use crate::{
+    Settings,
+    evaluation::{Bench, Evaluation, Origin},
+    kinds::{ReportSpec, SourceKind},
+    node,
+    report::{Desk, Fit, bodies_dropped, fit},
+    site::Site,
+};
+
+/// What a source is tried against.
+#[derive(Clone, Copy)]
+pub enum Objects<'a> {
+    /// A cluster as it is now.
+    Live(&'a Cluster),
+    /// These objects.
+    Given(&'a [DynamicObject]),
+}
+
+/// The outcome of [`try_source`].
+pub struct Trial {
+    /// What was found.
+    pub answer: Answer,
+    /// The report that the agent would write.
+    pub report: Value,
+    /// The Events that it would record.
+    pub warnings: Vec<Event>,
+}
+
+/// Evaluates a Classifier, HealthCheck or EventSource. `version` stands in for the cluster's. `output` is given
+/// the place of each script that prints something, and the text.
+///
+/// # Errors
+///
+/// What the agent would put in its Event, or why this is no source.
+pub async fn try_source(
+    source: &Value,
+    (objects, version): (Objects<'_>, Option<ClusterVersion>),
+    sandbox: &Sandbox,
+    settings: &Settings,
+    output: &(dyn Fn(&str, &str) + Sync),
+) -> Result<Trial, String> {
+    let origin = match objects {
+        Objects::Live(cluster) => Origin::Listed(cluster),
+        Objects::Given(objects) => Origin::Given(objects),
+    };
+    let bench = Bench {
+        origin,
+        sandbox,
+        settings,
+        counters: &Default::default(),
+        deadline: None,
+        warnings: Vec::new(),
+        output,
+    };
+    let is_ours = source["apiVersion"] == *Object::<ClassifierSpec>::api_version(&());
+    match source["kind"].as_str().filter(|_| is_ours) {
+        Some("Classifier") => attempt::<ClassifierSpec>(source, version, bench).await,
+        Some("HealthCheck") => attempt::<HealthCheckSpec>(source, version, bench).await,
+        Some("EventSource") => attempt::<EventSourceSpec>(source, version, bench).await,
+        _ => {
+            Err("it is not a Classifier, HealthCheck or EventSource of lib.projectsveltos.io/v1beta1".into())
+        }
+    }
+}
+
+async fn attempt<K: SourceKind>(
+    source: &Value,
+    version: Option<ClusterVersion>,
+    mut bench: Bench<'_>,
+) -> Result<Trial, String> {
+    let (given, mut unknown) = (source, None);
+    let source: Object<K> = serde_path_to_error::deserialize(given).map_err(|error| error.to_string())?;
+    // kubectl would refuse it, and ignoring it here would try something other than what was meant.
+    let _: Result<K, _> =
+        serde_ignored::deserialize(&given["spec"], |field| _ = unknown.get_or_insert(field.to_string()));
+    if let Some(field) = unknown {
+        return Err(format!("spec.{} is no field of this kind", field.replace(".?", "")));
+    }
+    let mut evaluation = Evaluation::new(&source, bench.settings).map_err(|problem| problem.to_string())?;
+    let version = match (version, bench.origin) {
+        (None, Origin::Listed(cluster)) if evaluation.needs_version() => {
+            Some(node::read(cluster).await.map_err(|error| error.to_string())?)
+        }
+        (None, _) if evaluation.needs_version() => {
+            return Err(
+                "it constrains the cluster's version, which files do not have; give --kubernetes-version"
+                    .into(),
+            );
+        }
+        (version, _) => version,
+    };
+    evaluation.run(version, &mut bench).await.map_err(|problem| problem.to_string())?;
+    let answer = evaluation.answer().cloned().ok_or("the evaluation did not finish")?;
+
+    let name = source.name_any();
+    let mut report = Desk::<K>::new(&name, Site::Here, bench.settings).with(K::Report::new(&name, &answer));
+    report.metadata.finalizers = None;
+    match fit(&mut report, bench.settings.max_report_bytes) {
+        Fit::Whole => {}
+        Fit::WithoutBodies => bench.warnings.push(bodies_dropped(bench.settings)),
+        Fit::Not(bytes) => {
+            return Err(format!("the report would take {bytes} bytes, which is over the limit"));
+        }
+    }
+    Ok(Trial { answer, report: serde_json::json!(report), warnings: bench.warnings })
+}

@@ -1,0 +1,10 @@
+//! The labels and annotations on Sveltos's sources.
+
+/// The annotation that marks a source as meant for this cluster.
+pub const DEPLOYED_BY_SVELTOS: &str = "projectsveltos.io/deployed-by-sveltos";
+
+/// The label that names the tenant with whose rights a source reads.
+pub const SERVICE_ACCOUNT_NAME: &str = "projectsveltos.io/serviceaccount-name";
+
+/// The label with that tenant's namespace.
+pub const SERVICE_ACCOUNT_NAMESPACE: &str = "projectsveltos.io/serviceaccount-namespace";

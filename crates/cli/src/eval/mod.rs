@@ -1,0 +1,86 @@
+//! `fairlead eval`: tries a source against files or the cluster, writing nothing.
+
+mod files;
+mod summary;
+
+use std::path::PathBuf;
+
+use anyhow::{bail, ensure};
+use fairlead_agent::{Objects, try_source};
+use fairlead_evaluate::version::ClusterVersion;
+use serde_json::Value;
+
+use crate::{connection::Connection, output, scripts::Scripts};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// A file with Classifiers, HealthChecks or EventSources; - is standard input
+    source: PathBuf,
+    /// YAML or JSON files with the objects to evaluate [default: the cluster's]
+    objects: Vec<PathBuf>,
+    /// Print the report that the agent would write, in place of a summary
+    #[arg(short, long, value_enum, value_name = "FORMAT")]
+    output: Option<output::Format>,
+    /// The version that a Classifier's constraints are checked against [default: the cluster's]
+    #[arg(long, value_name = "VERSION")]
+    kubernetes_version: Option<ClusterVersion>,
+    #[command(flatten)]
+    scripts: Scripts,
+    #[command(flatten)]
+    connection: Connection,
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let paths = || [&options.source].into_iter().chain(&options.objects);
+    ensure!(
+        paths().filter(|path| path.as_os_str() == "-").count() <= 1,
+        "standard input can be read only once"
+    );
+    let mut sources = files::read(&options.source)?;
+    sources.retain(|object| {
+        object["apiVersion"].as_str().is_some_and(|v| v.starts_with("lib.projectsveltos.io/"))
+    });
+    sources.retain(|object| {
+        ["Classifier", "HealthCheck", "EventSource"].iter().any(|kind| object["kind"] == *kind)
+    });
+    ensure!(
+        !sources.is_empty(),
+        "{} has no Classifier, HealthCheck or EventSource of lib.projectsveltos.io; the source comes first, then the objects",
+        files::name(&options.source)
+    );
+    let given = files::objects(&options.objects)?;
+    let cluster = if options.objects.is_empty() { Some(options.connection.open().await?) } else { None };
+    let against =
+        (cluster.as_ref().map_or(Objects::Given(&given), Objects::Live), options.kubernetes_version);
+    let (sandbox, settings) = (options.scripts.sandbox()?, options.scripts.settings());
+
+    let (mut reports, mut failures) = (Vec::new(), Vec::new());
+    for source in &sources {
+        let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let name =
+            output::printable(&format!("{} {}", word(&source["kind"]), word(&source["metadata"]["name"])));
+        let show = |script: &str, text: &str| {
+            text.lines().for_each(|line| eprintln!("{}", output::printable(&format!("{script}: {line}"))))
+        };
+        match try_source(source, against, &sandbox, &settings, &show).await {
+            Ok(trial) => {
+                for warning in &trial.warnings {
+                    eprintln!("warning: {name}: {}", output::printable(warning.message()));
+                }
+                if options.output.is_none() {
+                    output::print(&summary::of(&name, &trial.answer))?;
+                }
+                reports.push(trial.report);
+            }
+            Err(problem) => failures.push(format!("{name}: {}", output::printable(&problem))),
+        }
+    }
+    match (options.output, &reports[..]) {
+        (Some(output::Format::Json), [report]) if sources.len() == 1 => {
+            output::print(&format!("{:#}\n", report))?
+        }
+        (Some(format), [_, ..]) => output::print(&format.render(&reports)?)?,
+        _ => {}
+    }
+    if failures.is_empty() { Ok(()) } else { bail!(failures.join("\nerror: ")) }
+}

@@ -1,0 +1,73 @@
+//! The limits on users' scripts, and the sandbox that holds them to those.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::Context;
+use fairlead_agent::Settings;
+use fairlead_evaluate::sandbox::{Limits, Sandbox};
+
+use crate::go_flags::duration;
+
+/// The argument with which this program serves as a sandbox's worker.
+pub const WORKER: &str = "script-worker";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Scripts and reports")]
+pub struct Scripts {
+    /// How long one call of a script may take
+    #[arg(long, value_name = "DURATION", default_value = "5s", value_parser = duration)]
+    script_timeout: Duration,
+    /// How much memory one call of a script may take, in MiB
+    #[arg(long, value_name = "MIB", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
+    script_memory: u16,
+    /// The largest report, in KiB
+    #[arg(long, value_name = "KIB", default_value_t = 1024, value_parser = clap::value_parser!(u16).range(1..=8192))]
+    max_report_size: u16,
+    /// Collect Secrets without their data
+    #[arg(long, default_value = "false")]
+    omit_secret_data: bool,
+    /// The namespace of the reports, and of the agent's ConfigMap and Secrets
+    #[arg(long, value_name = "NAME", default_value = "projectsveltos")]
+    sveltos_namespace: String,
+}
+
+impl Scripts {
+    pub fn sandbox(&self) -> anyhow::Result<Sandbox> {
+        // The link still leads to this very program after an upgrade has replaced the file.
+        let running = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
+        let program =
+            running.map_or_else(std::env::current_exe, Ok).context("this program cannot find itself")?;
+        let memory = usize::from(self.script_memory).saturating_mul(1 << 20);
+        Ok(Sandbox::new(program, WORKER, Limits { time: self.script_timeout, memory }))
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings {
+            namespace: self.sveltos_namespace.clone(),
+            max_report_bytes: usize::from(self.max_report_size) << 10,
+            omits_secret_data: self.omit_secret_data,
+            ..Settings::default()
+        }
+    }
+}
+
+/// The settings of the agent role that both `run` and `agent` take.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Agent")]
+pub struct AgentRole {
+    /// How often scripts that read the clock are run again
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    sync_period: Duration,
+    /// How long a deleted report waits for a collector to mark it Processed
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    report_grace: Duration,
+    #[command(flatten)]
+    pub scripts: Scripts,
+}
+
+impl AgentRole {
+    pub fn settings(&self) -> Settings {
+        let sync_period = self.sync_period.max(Duration::from_secs(1));
+        Settings { sync_period, report_grace: self.report_grace, ..self.scripts.settings() }
+    }
+}

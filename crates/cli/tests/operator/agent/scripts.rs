@@ -1,0 +1,130 @@
+use super::*;
+
+#[tokio::test]
+async fn scripts_that_break_the_limits_fail_alone_and_the_last_good_report_stays() {
+    let plane = start_plane().await;
+    let (stage, agent) = (Stage::on(&plane).await, agent(&plane, &["--script-memory=64"]));
+    stage.map("a", json!({})).await;
+    let list = format!("[{}]", Vec::from_iter((0..200).map(|number| number.to_string())).join(","));
+    let endless = (0..5).fold("true".to_owned(), |inner, level| format!("{list}.all(x{level}, {inner})"));
+    let doubling = (0..40).fold("resource.kind".to_owned(), |inner, _| format!("[{inner}].map(s, s + s)[0]"));
+    let rule = |rule: String| json!({ "evaluateCEL": [{ "name": "r", "rule": format!("has(resource.data) && {rule}") }] });
+    let script = |body: &str| json!({ "evaluate": lua(&format!("if not obj.data then return {{matching = true}} end\n{body}")) });
+    let (late, large) = ("the script was still running after its 5s", "needs more than its 64 MiB");
+    let cases = [
+        (
+            "loop",
+            script("while true do pcall(function() while true do end end) end"),
+            format!("line 3: {late}"),
+        ),
+        ("pattern", script("\nstring.find(('a'):rep(60), ('a-'):rep(20) .. 'b')"), format!("line 4: {late}")),
+        (
+            "finalizer",
+            script("setmetatable({}, {__gc = function() while true do end end}) collectgarbage()"),
+            late.into(),
+        ),
+        ("memory", script("local s = 'x' while true do s = s .. s end"), large.into()),
+        ("shape", script("return {matching = 'yes'}"), "matching must be a boolean, not a string".into()),
+        ("files", script("return io.open('/')"), "line 3: attempt to index global 'io'".into()),
+        ("cel-time", rule(endless), late.into()),
+        ("cel-memory", rule(format!("{doubling} != ''")), large.into()),
+    ];
+    for (name, selector, _) in &cases {
+        stage.event_source(name, selector.clone()).await;
+        stage.lists(name, if name.starts_with("cel") { &[] } else { &["a"] }).await;
+    }
+    stage.event_source("sound", json!({ "evaluate": lua("return {matching = obj.data ~= nil}") })).await;
+    stage.lists("sound", &[]).await;
+
+    stage.map("a", json!({ "now": "misbehave" })).await;
+    stage.map("b", json!({ "k": "v" })).await;
+    stage.lists("sound", &["a", "b"]).await;
+    let failures = format!(r#"failures_total{{kind="EventSource",source="{}-loop""#, stage.space.name);
+    assert_eq!(metric(&agent, &failures).await, 0, "the sound source waited for the loop to be cut off");
+    for (name, _, problem) in &cases {
+        stage.warning(name, "EvaluationFailed", problem).await;
+    }
+    stage.lists("loop", &["a"]).await;
+    metric_reaches(&agent, &failures, 1).await;
+
+    stage.space.delete("ConfigMap/b").await;
+    stage.space.delete("ConfigMap/a").await;
+    for name in ["shape", "memory"] {
+        stage.lists(name, &[]).await;
+    }
+}
+
+#[tokio::test]
+async fn a_script_runs_once_per_change_and_a_second_source_costs_one_list_and_no_watch() {
+    let (stage, agent) = Stage::shared().await;
+    // Together they are more than a selector holds unread, and more than a page.
+    for number in 0..120 {
+        stage.map(&format!("m{number:03}"), json!({ "blob": "x".repeat(60 << 10) })).await;
+    }
+    let selector = json!({ "evaluate": lua("return {matching = obj.data.chosen ~= nil or obj.metadata.name == 'm119'}") });
+    let sent = |verb| {
+        let mut sent = requests(stage.space.plane, &[verb], &format!("{}/configmaps", stage.space.name));
+        sent.retain(|request| !request.contains("continue=ey"));
+        sent.len()
+    };
+    stage.event_source("first", selector.clone()).await;
+    stage.lists("first", &["m119"]).await;
+    let lists = sent("list");
+    stage.event_source("second", selector).await;
+    stage.lists("second", &["m119"]).await;
+
+    stage.map("m007", json!({ "chosen": "" })).await;
+    for source in ["first", "second"] {
+        stage.lists(source, &["m007", "m119"]).await;
+        let calls =
+            format!(r#"script_calls_total{{kind="EventSource",source="{}-{source}""#, stage.space.name);
+        assert_eq!(metric(agent, &calls).await, 121);
+    }
+    assert_eq!(sent("list"), lists + 1);
+    let opened = requests(stage.space.plane, &["watch"], &format!("{}/configmaps", stage.space.name));
+    assert!(opened.len() <= 2, "only the one watch, which may have been renewed: {opened:?}");
+}
+
+#[tokio::test]
+async fn a_secret_reaches_a_report_only_by_collecting_and_never_an_event_or_the_default_log() {
+    let plane = start_plane().await;
+    let stage = Stage::on(&plane).await;
+    let note = json!({ "kubectl.kubernetes.io/last-applied-configuration": "canary-7f3a" });
+    stage
+        .space
+        .create(
+            "Secret/s",
+            json!({ "metadata": { "annotations": note }, "stringData": { "key": "canary-7f3a" } }),
+        )
+        .await;
+    let secrets = |script: &str| [stage.maps(json!({ "kind": "Secret", "evaluate": script }))];
+    let chatty = lua("local key = base64Decode(obj.data.key); print(key); error('bad ' .. key)");
+    stage.source("EventSource/chatty", json!({ "resourceSelectors": secrets(&chatty) })).await;
+    stage
+        .source("EventSource/all", json!({ "resourceSelectors": secrets(""), "collectResources": true }))
+        .await;
+
+    let copying = agent(&plane, &[]);
+    assert!(
+        decoded(&stage.lists("all", &["s"]).await["spec"]["resources"])
+            .contains(&BASE64_STANDARD.encode("canary-7f3a"))
+    );
+    stage.warning("all", "SecretDataCollected", "--omit-secret-data").await;
+    stage.warning("chatty", "EvaluationFailed", "line 2: it raised an error").await;
+    for text in [copying.process.log(), stage.default.get("Event").await.to_string()] {
+        assert!(!text.contains("canary") && !text.contains("Y2FuYXJ5"), "{text}");
+    }
+    let entry = json!({ "component": "SveltosAgent", "logLevel": "LogLevelDebug" });
+    stage
+        .space
+        .create("DebuggingConfiguration/default", json!({ "spec": { "configuration": [entry] } }))
+        .await;
+    copying.logs("canary-7f3a").await;
+
+    drop(copying);
+    let _omitting = agent(&plane, &["--omit_secret_data"]);
+    let is_clean = |report: &Value| {
+        !["canary", "Y2FuYXJ5"].iter().any(|text| decoded(&report["spec"]["resources"]).contains(text))
+    };
+    stage.reports.until(&stage.own("EventReport/all"), "no data", is_clean).await;
+}

@@ -1,0 +1,107 @@
+//! Runs scripts in this process, with no limit on time. Only a sandbox's worker may.
+
+use std::{
+    collections::HashMap,
+    rc::Rc,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+};
+
+use serde_json::Value;
+
+use super::{Aggregate, Answer, Call, Filter, MAX_SCRIPT_BYTES, ScriptError, cel, lua};
+
+const MAX_COMPILED: usize = 512;
+
+/// The line at which the running script was last seen.
+#[derive(Clone, Default)]
+pub(crate) struct Progress(Arc<AtomicU32>);
+
+impl Progress {
+    pub(super) fn set(&self, line: Option<u32>) {
+        self.0.store(line.unwrap_or(0), Ordering::Relaxed);
+    }
+
+    pub(crate) fn line(&self) -> Option<u32> {
+        Some(self.0.load(Ordering::Relaxed)).filter(|line| *line > 0)
+    }
+}
+
+struct Compiled<T>(HashMap<String, Result<Rc<T>, ScriptError>>);
+
+impl<T> Compiled<T> {
+    fn get(&mut self, text: &str, compile: fn(&str) -> Result<T, ScriptError>) -> Result<Rc<T>, ScriptError> {
+        if text.len() > MAX_SCRIPT_BYTES {
+            return Err(ScriptError::new(format!("it is longer than {} KiB", MAX_SCRIPT_BYTES >> 10)));
+        }
+        if let Some(known) = self.0.get(text) {
+            return known.clone();
+        }
+        if self.0.len() >= MAX_COMPILED {
+            self.0.clear();
+        }
+        self.0.entry(text.to_owned()).or_insert(compile(text).map(Rc::new)).clone()
+    }
+}
+
+pub(crate) struct Engine {
+    memory: usize,
+    progress: Progress,
+    scripts: Compiled<lua::Script>,
+    rules: Compiled<::cel::Program>,
+}
+
+impl Engine {
+    pub(crate) fn new(memory: usize, progress: Progress) -> Self {
+        Self { memory, progress, scripts: Compiled(HashMap::new()), rules: Compiled(HashMap::new()) }
+    }
+
+    /// What keeps the script from compiling, and then the same for each rule.
+    pub(crate) fn check(&mut self, filter: &Filter) -> Vec<Option<ScriptError>> {
+        let script = self.scripts.get(&filter.script, lua::Script::compile).err();
+        [script]
+            .into_iter()
+            .chain(filter.rules.iter().map(|rule| self.rules.get(&rule.rule, cel::compile).err()))
+            .collect()
+    }
+
+    pub(crate) fn filter(&mut self, filter: &Filter, object: &[u8]) -> Call {
+        self.progress.set(None);
+        let mut call = || {
+            let object = parse(object)?;
+            let rules = filter.rules.iter().filter_map(|rule| self.rules.get(&rule.rule, cel::compile).ok());
+            let rules: Vec<_> = rules.collect();
+            let accepted = !rules.is_empty() && cel::any_accepts(rules.iter().map(Rc::as_ref), &object);
+            if accepted || filter.script.is_empty() {
+                return Ok(Call::quiet(Ok(Answer::Matches(accepted || filter.is_empty()))));
+            }
+            let script = self.scripts.get(&filter.script, lua::Script::compile)?;
+            Ok(lua::Run::new(&script, self.memory, &self.progress)?.on_object(&object))
+        };
+        call().unwrap_or_else(|error| Call::quiet(Err(error)))
+    }
+
+    /// `begin` is called once the objects are converted, which takes none of the script's time.
+    pub(crate) fn aggregate(
+        &mut self,
+        aggregate: &Aggregate,
+        objects: Vec<Vec<u8>>,
+        begin: impl FnOnce(),
+    ) -> Call {
+        self.progress.set(None);
+        let call = || {
+            let script = self.scripts.get(&aggregate.script, lua::Script::compile)?;
+            let run = lua::Run::new(&script, self.memory, &self.progress)?;
+            let resources = run.list(objects.into_iter().map(|object| parse(&object)))?;
+            begin();
+            Ok(run.on_list(resources, aggregate))
+        };
+        call().unwrap_or_else(|error| Call::quiet(Err(error)))
+    }
+}
+
+fn parse(object: &[u8]) -> Result<Value, ScriptError> {
+    serde_json::from_slice(object).map_err(|_| ScriptError::new("an object is nested too deeply to be read"))
+}

@@ -1,0 +1,266 @@
+//! Whole objects, once per change, at the reader's own pace.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+
+use super::{Listener, Notice, Scope, Store, Subscription, View, wire};
+use crate::{Cached, Cluster, Error, Key, Waker, key::Name};
+
+/// Small, because the whole of a page is held until it has been read.
+const PAGE_SIZE: u32 = 100;
+
+/// An object as the API server sent it, `managedFields` included.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Tapped {
+    /// Which object it is.
+    pub key: Key,
+    /// Its JSON, or `None` if it has been deleted or has left the view.
+    pub json: Option<Arc<[u8]>>,
+    change: u64,
+}
+
+/// Hands out each object of a view once per change, for work that is too slow for a
+/// [projection](View::project) and whose result is smaller than the object. See [`Cluster::tap`].
+///
+/// ```no_run
+/// # async fn read(tap: &mut fairlead_runtime::Tap) -> Result<(), fairlead_runtime::Error> {
+/// tap.begin().await?;
+/// while let Some(batch) = tap.next(64).await? {
+///     for object in &batch {
+///         println!("{} has {} bytes", object.key, object.json.as_ref().map_or(0, |json| json.len()));
+///         tap.done(object);
+///     }
+/// }
+/// # Ok(()) }
+/// ```
+///
+/// # Guarantees
+///
+/// - Taps on one view share a watch, and a slow one holds up nobody. Of an object that changes again before it
+///   is read, only the newest copy is handed out.
+/// - It holds at most its budget and one page of objects. Those that did not fit, or were there before the tap,
+///   are read with one paged list.
+/// - An object is handed out again until it is [done](Self::done), so a reader may fail or be cancelled.
+pub struct Tap {
+    versions: Store<String>,
+    unread: Arc<Unread>,
+    scan: Option<(Scan, u64)>,
+    round: u64,
+    _subscription: Subscription,
+}
+
+struct Unread {
+    budget: usize,
+    waker: Waker,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    entries: BTreeMap<Name, Entry>,
+    bytes: usize,
+    changes: u64,
+}
+
+struct Entry {
+    body: Body,
+    /// The numbers of its first and its last unread change.
+    since: u64,
+    change: u64,
+}
+
+enum Body {
+    Held(Arc<[u8]>),
+    ToBeListed,
+    Gone,
+}
+
+impl Body {
+    fn bytes(&self) -> usize {
+        if let Self::Held(json) = self { json.len() } else { 0 }
+    }
+}
+
+impl State {
+    fn put(&mut self, name: &Name, body: Body) {
+        self.changes += 1;
+        let since = self.take(name).map_or(self.changes, |earlier| earlier.since);
+        self.bytes += body.bytes();
+        self.entries.insert(name.clone(), Entry { body, since, change: self.changes });
+    }
+
+    fn take(&mut self, name: &Name) -> Option<Entry> {
+        self.entries.remove(name).inspect(|entry| self.bytes -= entry.body.bytes())
+    }
+}
+
+impl Listener<String> for Unread {
+    fn changed(&self, notice: &Notice<'_, String>) {
+        let mut state = self.state.lock();
+        let held = state.entries.get(&notice.key.name).map_or(0, |entry| entry.body.bytes());
+        let body = notice.new.as_ref().map_or(Body::Gone, |new| {
+            let raw = new.raw.filter(|_| state.bytes - held < self.budget);
+            raw.map_or(Body::ToBeListed, |raw| Body::Held(raw.complete().clone()))
+        });
+        state.put(&notice.key.name, body);
+        drop(state);
+        self.waker.wake();
+    }
+
+    fn recovered(&self) {
+        self.waker.wake();
+    }
+}
+
+#[derive(Clone, Deserialize)]
+struct Versioned {
+    metadata: Version,
+}
+
+#[derive(Clone, Deserialize)]
+struct Version {
+    #[serde(default, rename = "resourceVersion")]
+    version: String,
+}
+
+impl Cluster {
+    /// Starts to collect the view's objects, and calls `waker` whenever there is something to read. What the
+    /// view would keep of them plays no part. `budget` is how many bytes of unread objects to hold.
+    pub fn tap<V: Cached>(&self, view: &View<V>, budget: usize, waker: Waker) -> Tap {
+        let versions = self.store(&view.read_as::<Versioned>().project(|object| object.metadata.version));
+        let unread = Arc::new(Unread { budget, waker, state: Mutex::default() });
+        Tap {
+            _subscription: versions.replay_and_listen(unread.clone()),
+            versions,
+            unread,
+            scan: None,
+            round: 0,
+        }
+    }
+
+    /// Reads the view's objects from the API server a page at a time, without caching or watching anything.
+    pub fn scan<V: Cached>(&self, view: &View<V>) -> Scan {
+        Scan { cluster: self.clone(), scope: view.scope.clone(), next: Some(String::new()) }
+    }
+}
+
+impl Tap {
+    /// Begins a round, which covers every change so far. Later ones wait for the next, so that a round ends.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Store::fresh`], except that a kind which is not installed just has no objects.
+    pub async fn begin(&mut self) -> Result<(), Error> {
+        match self.versions.fresh().await {
+            Ok(_) | Err(Error::NotServed(_)) => self.round = self.unread.state.lock().changes,
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// Up to `limit` of the round's objects that are not done, or `None` once all are.
+    ///
+    /// # Errors
+    ///
+    /// If a list is needed and fails.
+    pub async fn next(&mut self, limit: usize) -> Result<Option<Vec<Tapped>>, Error> {
+        loop {
+            let (batch, is_over) = {
+                let state = self.unread.state.lock();
+                let due = || state.entries.iter().filter(|(_, entry)| entry.since <= self.round);
+                let ready = due().filter_map(|(name, entry)| {
+                    let json = match &entry.body {
+                        Body::Held(json) => Some(json.clone()),
+                        Body::Gone => None,
+                        Body::ToBeListed => return None,
+                    };
+                    Some(Tapped { key: self.versions.0.cluster.key_of(name), json, change: entry.change })
+                });
+                (ready.take(limit.max(1)).collect::<Vec<_>>(), due().next().is_none())
+            };
+            if is_over {
+                self.scan = None;
+                return Ok(None);
+            }
+            if !batch.is_empty() {
+                return Ok(Some(batch));
+            }
+            self.list_a_page().await?;
+        }
+    }
+
+    /// Says that an object has been dealt with. A newer copy that has come meanwhile stays unread.
+    pub fn done(&mut self, object: &Tapped) {
+        let mut state = self.unread.state.lock();
+        match state.entries.get_mut(&object.key.name) {
+            Some(entry) if entry.change != object.change => entry.since = entry.change,
+            _ => drop(state.take(&object.key.name)),
+        }
+    }
+
+    /// Has an object handed out again in the next round, although it has not changed. That takes a list.
+    pub fn repeat(&mut self, object: &Key) {
+        let mut state = self.unread.state.lock();
+        if !state.entries.contains_key(&object.name) {
+            state.put(&object.name, Body::ToBeListed);
+        }
+    }
+
+    /// A list is as new as every change that was seen before it began, and says nothing about later ones.
+    async fn list_a_page(&mut self) -> Result<(), Error> {
+        let versions = &self.versions.0;
+        let (mut scan, began) = (self.scan.take())
+            .unwrap_or_else(|| (versions.cluster.scan(&versions.view), self.unread.state.lock().changes));
+        let page = match scan.next().await {
+            Err(error) if error.code() == Some(410) => return Ok(()),
+            Err(Error::NotServed(_)) => None,
+            page => page?,
+        };
+        let State { entries, bytes, .. } = &mut *self.unread.state.lock();
+        let is_answered =
+            |entry: &&mut Entry| matches!(entry.body, Body::ToBeListed) && entry.change <= began;
+        let Some(page) = page else {
+            entries.values_mut().filter(is_answered).for_each(|entry| entry.body = Body::Gone);
+            return Ok(());
+        };
+        for Tapped { key, json, .. } in page {
+            if let Some((entry, json)) = entries.get_mut(&key.name).filter(is_answered).zip(json) {
+                *bytes += json.len();
+                entry.body = Body::Held(json);
+            }
+        }
+        self.scan = Some((scan, began));
+        Ok(())
+    }
+}
+
+/// A list in progress. See [`Cluster::scan`].
+pub struct Scan {
+    cluster: Cluster,
+    scope: Arc<Scope>,
+    next: Option<String>,
+}
+
+impl Scan {
+    /// The next page, or `None` after the last.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NotServed`], a 410 if the list was begun some minutes ago, or whatever stopped the request.
+    pub async fn next(&mut self) -> Result<Option<Vec<Tapped>>, Error> {
+        let Some(next) = &self.next else { return Ok(None) };
+        let mut page = Vec::new();
+        let end = wire::list_page_of(PAGE_SIZE, &self.cluster, &self.scope, next, |raw| {
+            page.push(Tapped {
+                key: self.cluster.key_of(&raw.name),
+                json: Some(raw.complete().clone()),
+                change: 0,
+            });
+        });
+        self.next = Some(end.await?.next).filter(|next| !next.is_empty());
+        Ok(Some(page))
+    }
+}
