@@ -20,10 +20,6 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # For sources that read as a tenant.
-  - apiGroups: [""]
-    resources: [serviceaccounts]
-    verbs: [impersonate]
   # `fairlead run` creates the report namespace, and `fairlead agent` the version ConfigMap.
   - apiGroups: [""]
     resources: [namespaces, configmaps]

@@ -8,6 +8,7 @@ mod announcement;
 mod clusters;
 mod debugging;
 mod evaluation;
+mod finalizer;
 mod kinds;
 mod messaging;
 mod metrics;

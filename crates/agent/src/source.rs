@@ -1,17 +1,22 @@
 //! The controller of a kind of source: evaluates each, and keeps its finalizer and its report.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use fairlead_api::sveltos::Object;
 use fairlead_runtime::{Backoff, Context, Controller, Error, Event, Failure, Key, Next, View};
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
-use serde_json::json;
+
 use tokio::time::Instant;
 
 use crate::{
     Agent, COMPONENT,
     evaluation::{Bench, Evaluation, Origin, Problem, Run, tenant},
+    finalizer,
     kinds::{ReportSpec, SourceKind},
     report::{self, Desk, Fit, bodies_dropped, fit, undelivered},
     site::{Site, observed},
@@ -24,14 +29,14 @@ const FIRST_HOLD: Duration = Duration::from_secs(5);
 const LONGEST_HOLD: Duration = Duration::from_secs(300);
 /// Events expire after an hour, so one about a lasting problem is recorded again before that.
 const REMINDER: Duration = Duration::from_secs(45 * 60);
-/// The field manager of all of Sveltos's own controllers.
-const SVELTOS: &str = "manager";
 
 struct Sources {
     agent: Arc<Agent>,
     site: Site,
     /// A pass takes its source's entry out, so one that is cancelled starts afresh.
     tracked: Mutex<HashMap<Key, Tracked>>,
+    /// Sources that are no longer served and still have our finalizer.
+    retiring: Mutex<HashSet<Key>>,
 }
 
 struct Tracked {
@@ -50,7 +55,12 @@ struct Tracked {
 }
 
 pub(crate) fn controller<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Controller {
-    let sources = Arc::new(Sources { agent: agent.clone(), site, tracked: Mutex::default() });
+    let sources = Arc::new(Sources {
+        agent: agent.clone(),
+        site,
+        tracked: Mutex::default(),
+        retiring: Mutex::default(),
+    });
     let (mapper, gone) = (agent.clone(), sources.clone());
     Controller::of(&site.name(&K::word()), View::<Object<K>>::all())
         .in_clusters(site.clusters())
@@ -90,9 +100,16 @@ impl Sources {
             if !self.site.handles(&source, settings, &context).await? {
                 return Ok(None);
             }
-            if self.site != Site::Hub && !source.finalizers().iter().any(|name| name == K::FINALIZER) {
-                let finalizers = [source.finalizers(), &[K::FINALIZER.to_owned()]].concat();
-                source = context.patch(&source, json!({ "metadata": { "finalizers": finalizers } })).await?;
+            if self.site != Site::Hub {
+                match finalizer::hold(&source, K::FINALIZER, &context).await {
+                    Ok(held) => source = held,
+                    Err(error) if error.is_retryable() || error.is_not_found() => return Err(error.into()),
+                    Err(error) => {
+                        let problem = Problem::Cluster("its finalizer cannot be added".into(), error);
+                        self.tell(&source, &mut tracked, Some(&problem), Vec::new(), &context).await;
+                        return Err(problem.into());
+                    }
+                }
             }
             self.serve(&source, &mut tracked, &context).await.map(Some)
         };
@@ -112,6 +129,7 @@ impl Sources {
     ) -> Result<Next, Failure> {
         let (agent, now) = (&self.agent, Instant::now());
         if let Some((until, _)) = tracked.hold.filter(|(until, _)| *until > now) {
+            self.restore::<K>(tracked, context).await;
             return Ok(Next::after(until - now));
         }
         let counters = agent.metrics.of(&Object::<K>::kind(&()), context.key().name());
@@ -139,25 +157,40 @@ impl Sources {
                 agent.first_round.note::<K>(self.site, context.key().name());
                 tracked.told.remove("EvaluationFailed");
             }),
-            Err(problem) => Err(problem),
-        };
-        let mut warnings = bench.warnings;
-        if let Err(problem) = &outcome
-            && !matches!(problem, Problem::Cluster(_, e) if e.is_conflict() || matches!(e, Error::UnknownCluster(_) | Error::Behind(_)))
-        {
-            counters.failures.inc();
-            agent.first_round.note::<K>(self.site, context.key().name());
-            warnings.push(Event::warning("EvaluationFailed", problem.to_string()));
-            // The changes that keep waking it would otherwise keep a core busy.
-            if matches!(problem, Problem::Script(_, error) if error.is_breach) {
-                let pause = tracked.hold.map_or(FIRST_HOLD, |(_, last)| (last * 2).min(LONGEST_HOLD));
-                tracked.hold = Some((Instant::now() + pause, pause));
+            Err(problem) => {
+                self.restore::<K>(tracked, context).await;
+                Err(problem)
             }
+        };
+        let is_passing = |problem: &&Problem| matches!(problem, Problem::Cluster(_, e) if e.is_conflict() || matches!(e, Error::UnknownCluster(_) | Error::Behind(_)));
+        let problem = outcome.as_ref().err().filter(|problem| !is_passing(problem));
+        // The changes that keep waking it would otherwise keep a core busy.
+        if matches!(problem, Some(Problem::Script(_, error)) if error.is_breach) {
+            let pause = tracked.hold.map_or(FIRST_HOLD, |(_, last)| (last * 2).min(LONGEST_HOLD));
+            tracked.hold = Some((Instant::now() + pause, pause));
         }
-        for warning in warnings.into_iter().filter(|warning| tracked.is_news(warning)).collect::<Vec<_>>() {
+        self.tell(source, tracked, problem, bench.warnings, context).await;
+        Ok(outcome?)
+    }
+
+    async fn tell<K: SourceKind>(
+        &self,
+        source: &Object<K>,
+        tracked: &mut Tracked,
+        problem: Option<&Problem>,
+        mut warnings: Vec<Event>,
+        context: &Context,
+    ) {
+        if let Some(problem) = problem {
+            let name = context.key().name();
+            self.agent.metrics.of(&Object::<K>::kind(&()), name).failures.inc();
+            self.agent.first_round.note::<K>(self.site, name);
+            warnings.push(Event::warning("EvaluationFailed", problem.to_string()));
+        }
+        warnings.retain(|warning| tracked.is_news(warning));
+        for warning in warnings {
             context.record(source, &warning).await;
         }
-        Ok(outcome?)
     }
 
     /// `None` while the cluster's version is not known yet.
@@ -180,12 +213,22 @@ impl Sources {
                 .transpose()
                 .map_err(|error| Problem::Cluster("the cluster's version".into(), error))?,
         };
+        if evaluation.is_unfinished() {
+            context.wake_after(Duration::ZERO);
+        }
         let run = evaluation.run(version, bench).await?;
         if run == Run::New {
             (tracked.reported, tracked.hold) = (None, None);
         }
         evaluation.another_look().inspect(|due| context.wake_after(*due - Instant::now()));
         Ok(Some(run))
+    }
+
+    /// Keeps the report at the last good answer while there is no newer one.
+    async fn restore<K: SourceKind>(&self, tracked: &mut Tracked, context: &Context) {
+        if let Err(problem) = self.report::<K>(tracked, &mut Vec::new(), context).await {
+            tracing::debug!(%problem, "the last good report was not restored");
+        }
     }
 
     async fn report<K: SourceKind>(
@@ -203,7 +246,7 @@ impl Sources {
         if tracked.reported.is_some() && desk.version(context).await.map_err(unwritten)? == tracked.reported {
             return Ok(Next::on_change());
         }
-        let stored = desk.read(context).await.map_err(unwritten)?;
+        let stored = desk.find(context).await.map_err(unwritten)?;
         let mut wanted = desk.with(K::Report::new(source, answer));
         wanted.spec.set_events(stored.as_ref().map(undelivered).unwrap_or_default());
         match fit(&mut wanted, settings.max_report_bytes) {
@@ -235,21 +278,17 @@ impl Sources {
             agent.versions.forget(context.key());
         }
         let (had_report, may_go) = Desk::<K>::new(name, self.site, &agent.settings).retire(context).await?;
-        let Some((source, was_ours)) = source.filter(|_| may_go && self.site != Site::Hub) else {
-            return Ok(());
+        let was_retiring = self.retiring.lock().remove(context.key());
+        let Some((source, was_ours)) = source.filter(|_| self.site != Site::Hub) else { return Ok(()) };
+        let is_ours = was_ours || was_retiring || had_report;
+        let released = match may_go {
+            true => finalizer::release(&source, K::FINALIZER, is_ours, context).await,
+            false => Ok(()),
         };
-        let others: Vec<_> = source.finalizers().iter().filter(|name| *name != K::FINALIZER).collect();
-        if others.len() == source.finalizers().len() {
-            return Ok(());
+        if is_ours && !(may_go && released.is_ok()) {
+            self.retiring.lock().insert(context.key().clone());
         }
-        let is_marked = source.annotations().contains_key(fairlead_api::sveltos::keys::DEPLOYED_BY_SVELTOS);
-        if !(was_ours || had_report || is_marked) && is_held_by_sveltos(&source, context).await? {
-            return Ok(());
-        }
-        match context.patch(&source, json!({ "metadata": { "finalizers": others } })).await {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
-        }
+        released
     }
 }
 
@@ -263,17 +302,4 @@ impl Tracked {
         }
         is_news
     }
-}
-
-/// In a management cluster, Sveltos's controllers put the same finalizer on the sources that they hand out.
-async fn is_held_by_sveltos<K: SourceKind>(source: &Object<K>, context: &Context) -> Result<bool, Error> {
-    let whole = context.cluster().fetch(&View::<Object<K>>::all(), None, &source.name_any()).await?;
-    let entry = format!("v:{}", json!(K::FINALIZER));
-    Ok(whole.iter().flat_map(ResourceExt::managed_fields).any(|fields| {
-        fields.manager.as_deref() == Some(SVELTOS)
-            && fields
-                .fields_v1
-                .as_ref()
-                .is_some_and(|set| set.0["f:metadata"]["f:finalizers"].get(&entry).is_some())
-    }))
 }

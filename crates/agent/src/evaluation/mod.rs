@@ -88,6 +88,8 @@ pub(crate) struct Evaluation {
     flaws: Vec<Event>,
     answer: Option<Answer>,
     is_stale: bool,
+    /// The selection at which a deadline stopped the last run.
+    stopped_at: Option<usize>,
     script_read_clock: bool,
     /// When a health script asked to be called again.
     another_look: Option<Instant>,
@@ -116,6 +118,7 @@ impl Evaluation {
             flaws: source.spec.flaws(),
             answer: None,
             is_stale: true,
+            stopped_at: None,
             script_read_clock: false,
             another_look: None,
         })
@@ -128,6 +131,11 @@ impl Evaluation {
     /// The answer of the last run that finished.
     pub(crate) fn answer(&self) -> Option<&Answer> {
         self.answer.as_ref()
+    }
+
+    /// Whether the next run only finishes the last, so that later changes need yet another.
+    pub(crate) fn is_unfinished(&self) -> bool {
+        self.stopped_at.is_some()
     }
 
     pub(crate) fn another_look(&self) -> Option<Instant> {
@@ -147,6 +155,7 @@ impl Evaluation {
         bench: &mut Bench<'_>,
     ) -> Result<Run, Problem> {
         bench.warnings.append(&mut self.flaws);
+        let stopped_at = self.stopped_at.take();
         let met = version.map_or(Ok(true), |version| version.meets(&self.constraints));
         if !met.map_err(|error| Problem::Source(format!("kubernetesVersionConstraints: {error}")))? {
             self.selections.iter_mut().for_each(Selection::rest);
@@ -154,8 +163,9 @@ impl Evaluation {
             let before = self.answer.replace(Answer::Matches(false));
             return Ok(if before == self.answer { Run::Same } else { Run::New });
         }
-        for selection in &mut self.selections {
-            if !selection.catch_up(bench, &mut self.is_stale).await? {
+        for (index, selection) in self.selections.iter_mut().enumerate().skip(stopped_at.unwrap_or(0)) {
+            if !selection.catch_up(bench, &mut self.is_stale, stopped_at == Some(index)).await? {
+                self.stopped_at = Some(index);
                 return Ok(Run::Unfinished);
             }
         }

@@ -101,20 +101,25 @@ impl Selection {
     }
 
     /// Returns whether it got through all changes before the deadline. Sets `changed` if the selection did.
+    /// `resumes` goes on with the round that the last deadline cut short.
     pub(super) async fn catch_up(
         &mut self,
         bench: &mut Bench<'_>,
         changed: &mut bool,
+        resumes: bool,
     ) -> Result<bool, Problem> {
         self.compile(bench).await?;
         let place = self.place.clone();
         let unreadable = |error| Problem::Cluster(place.clone(), error);
-        if self.supply.begin(bench.origin).await.map_err(unreadable)? {
+        if !resumes && self.supply.begin(bench.origin).await.map_err(unreadable)? {
             *changed |= !std::mem::take(&mut self.selected).is_empty();
             self.clocked.clear();
         }
+        let mut has_progressed = false;
         while let Some(batch) = self.supply.next().await.map_err(unreadable)? {
-            if bench.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            if std::mem::replace(&mut has_progressed, true)
+                && bench.deadline.is_some_and(|deadline| deadline <= Instant::now())
+            {
                 return Ok(false);
             }
             let keeps_terminating = self.options.keeps_terminating;

@@ -112,14 +112,12 @@ impl Supply {
                 return Ok(true);
             }
         };
-        let next = if starts_over { self.connect(cluster, origin).await? } else { None };
-        if let State::Watched(resource, _) | State::Read(Some(resource), _) =
-            next.as_ref().unwrap_or(&self.state)
-        {
+        if starts_over {
+            if let Some(next) = self.connect(cluster, origin).await? {
+                self.state = next;
+            }
+        } else if let State::Watched(resource, _) | State::Read(Some(resource), _) = &self.state {
             self.check_rights(cluster, resource).await?;
-        }
-        if let Some(next) = next {
-            self.state = next;
         }
         if let State::Watched(_, tap) = &mut self.state {
             tap.begin().await?;
@@ -189,11 +187,15 @@ impl Supply {
             (Err(Error::NotServed(_)), _) => return Ok(Some(State::Read(None, BTreeMap::new()))),
             (Err(error), _) => return Err(error),
         };
+        // The kind is no longer absent, whatever fails below.
+        self.state = State::Unknown;
         let is_namespace = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         let is_namespaced = capabilities.scope == discovery::Scope::Namespaced;
         if self.scope.namespace.as_ref().is_some_and(|name| !is_namespaced || !is_namespace(name)) {
             return Ok(Some(State::Read(None, BTreeMap::new())));
         }
+        // Before the tap, which would wake the source again at once.
+        self.check_rights(cluster, &resource).await?;
         let view = self.view(&resource);
         if let (Origin::Watched(context), true) =
             (origin, capabilities.supports_operation(discovery::verbs::WATCH))

@@ -121,6 +121,8 @@ impl Listener {
                 let mut config = pull::Config {
                     durable_name: Some(CONSUMER.into()),
                     ack_policy: AckPolicy::Explicit,
+                    // Or the events that one source refuses would come to block all others.
+                    max_ack_pending: -1,
                     ..Default::default()
                 };
                 match <[String; 1]>::try_from(subjects) {

@@ -143,7 +143,8 @@ fn add(report: &mut ReportOf<EventSourceSpec>, events: &[&Bytes], limit: usize) 
     let size = |event: &Bytes| event.0.len().div_ceil(3) * 4 + 3;
     let mut bare = report.clone();
     (bare.spec.resources, bare.spec.cloud_events) = (None, vec![Bytes::default()]);
-    let room = limit.saturating_sub(serde_json::to_vec(&bare).map_or(limit, |json| json.len()));
+    // The rest is for more matching objects, and for the longer names of a copy.
+    let room = (limit - limit / 8).saturating_sub(serde_json::to_vec(&bare).map_or(limit, |json| json.len()));
     let held = &mut report.spec.cloud_events;
     let (mut used, mut known) =
         (held.iter().map(size).sum::<usize>(), held.iter().map(identity).collect::<HashSet<_>>());

@@ -100,6 +100,16 @@ impl<'a, K: SourceKind> Desk<'a, K> {
         Ok(context.read(&view::<K>(self.site, self.settings)).await?.get(namespace, name)?)
     }
 
+    /// As `read`, but it also finds a report that has lost the labels that it is watched by.
+    pub(crate) async fn find(&self, context: &Context) -> Result<Option<ReportOf<K>>, Error> {
+        match (self.read(context).await?, self.place()) {
+            (None, (namespace, name)) if self.site == Site::Hub => {
+                context.cluster().fetch(&View::all(), namespace, name).await
+            }
+            (stored, _) => Ok(stored),
+        }
+    }
+
     /// Writes until the report is `wanted`, and returns it. `None` if another finalizer keeps a deleted one.
     pub(crate) async fn converge(
         &self,
@@ -136,7 +146,7 @@ impl<'a, K: SourceKind> Desk<'a, K> {
     ) -> Result<Option<ReportOf<K>>, Error> {
         let (namespace, name) = self.place();
         match self.api(context).create(&creation(), report).await.map_err(Error::from) {
-            // The cache is behind, or the report has lost the labels that it is watched by.
+            // The cache is behind.
             Err(error) if error.code() == Some(409) => {
                 context.cluster().fetch(&View::all(), namespace, name).await
             }

@@ -45,7 +45,8 @@ async fn reconcile<K: SourceKind>(
     let mut copy = stored.clone().unwrap_or_else(|| blank.clone());
     let mut events = copy.spec.events().to_vec();
     let held: HashSet<_> = events.iter().map(identity).collect();
-    events.extend(undelivered(&report).into_iter().filter(|event| !held.contains(&identity(event))));
+    let sent = undelivered(&report);
+    events.extend(sent.iter().filter(|event| !held.contains(&identity(event))).cloned());
     copy.spec = report.spec.clone();
     copy.spec.set_events(events);
     *copy.spec.cluster_mut() = blank.spec.cluster().clone();
@@ -66,8 +67,20 @@ async fn reconcile<K: SourceKind>(
         Some(stored) if stored != copy => drop(copies.replace(&name, &creation(), &copy).await?),
         Some(_) => {}
     }
-    if K::REPORT_FINALIZER.is_some() {
-        set_phase(&report, Phase::Processed, &context).await?;
+    if K::REPORT_FINALIZER.is_none() {
+        return Ok(Next::on_change());
+    }
+    match set_phase(&report, Phase::Processed, &context).await {
+        // More has come meanwhile. What was sent must go, or it would be sent again after it was consumed.
+        Err(error) if error.is_conflict() && !sent.is_empty() => {
+            let forget = |report: &mut ReportOf<K>| {
+                let left =
+                    report.spec.events().iter().filter(|event| !sent.contains(event)).cloned().collect();
+                report.spec.set_events(left);
+            };
+            context.update(&report, forget).await?;
+        }
+        marked => drop(marked?),
     }
     Ok(Next::on_change())
 }

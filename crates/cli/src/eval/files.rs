@@ -69,12 +69,17 @@ fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
     // The default budget suits a configuration file, not the dump of a cluster.
     let size = text.len().max(1 << 20);
     let budget = serde_saphyr::budget! { max_events: 4 * size, max_nodes: 2 * size, max_documents: size, max_total_scalar_bytes: 4 * size };
-    serde_saphyr::from_multiple_with_options(text, serde_saphyr::options! { budget: budget }).map_err(
-        |error| {
-            let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-            anyhow!("it is not valid YAML or JSON{}", place.unwrap_or_default())
-        },
+    serde_saphyr::from_multiple_with_options(
+        text,
+        serde_saphyr::options! { budget: budget, legacy_octal_numbers: true },
     )
+    .map_err(|error| {
+        let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+        anyhow!(
+            "it is not valid YAML or JSON{}; look for a tab, a repeated key, or text that needs quotes",
+            place.unwrap_or_default()
+        )
+    })
 }
 
 /// `of_list` is the API version and kind that a list's items may leave out, as the API server's do.

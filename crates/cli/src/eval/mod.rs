@@ -41,7 +41,15 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         object["apiVersion"].as_str().is_some_and(|v| v.starts_with("lib.projectsveltos.io/"))
     });
     sources.retain(|object| {
-        ["Classifier", "HealthCheck", "EventSource"].iter().any(|kind| object["kind"] == *kind)
+        let is_source =
+            ["Classifier", "HealthCheck", "EventSource"].iter().any(|kind| object["kind"] == *kind);
+        if !is_source {
+            eprintln!(
+                "warning: the kind {} is no source, and is skipped",
+                output::printable(&object["kind"].to_string())
+            );
+        }
+        is_source
     });
     ensure!(
         !sources.is_empty(),

@@ -176,6 +176,41 @@ fn the_strings_module_counts_bytes_from_zero_and_knows_runes() {
 }
 
 #[test]
+fn what_gopher_lua_lets_pass_gives_its_result() {
+    for (body, expected) in [
+        (
+            "local s = '' for k in pairs({d = 1, a = 1, c = 1, [9] = 1, [3] = 1}) do s = s .. k end return s",
+            "39acd",
+        ),
+        ("local t = {a = 1, b = 2} for k, v in pairs(t) do t[k], t['x' .. k] = nil, v end return t.xb", "2"),
+        (
+            "return tonumber(('1.5Gi'):gsub('Gi', '')), tonumber(('100'):gsub('m', '')), tonumber(('5m'):gsub('m', ''))",
+            "1.5|100|nil",
+        ),
+        ("local t = {1, 2, 3} for i = 1, 3 do table.remove(t, i) end return table.concat(t, '', 1, 5)", "2"),
+        ("local t = {} table.insert(t, 2, 'a') return t[2]", "a"),
+        ("local t = {2, 2, 2, 2} table.sort(t, function(a, b) return a >= b end) return #t", "4"),
+        (
+            "local t = {1, 2, 3, 4, 5, 6, 7} table.sort(t, function(a, b) return a % 2 < b % 2 end) return table.concat(t)",
+            "2461357",
+        ),
+        (
+            "return (('50'):gsub('0', '%')), (('a.b'):gsub('%.', '%.')), (('ab'):gsub('a', '%0%%'))",
+            "5%|a%.b|a%b",
+        ),
+        (
+            "return 1234567.5, 1e20, string.format('%.1f%%', 0/0), math.mod(-5, 3)",
+            "1.2345675e+06|1e+20|NaN%|1",
+        ),
+        ("return os.date('%Y.%f', 0)", "1970.%f"),
+    ] {
+        assert_eq!(printed(&format!("(function() {body} end)()")), expected, "{body}");
+    }
+    let one_entry = on_list(Purpose::Judge, "return {resource = {kind = 'Pod'}, status = 'Degraded'}", &[]);
+    assert!(one_entry.unwrap_err().contains("not one entry"));
+}
+
+#[test]
 fn only_a_look_at_the_present_time_counts_as_reading_the_clock() {
     let reads =
         |call| on_object(&format!("function evaluate() {call} return {{}} end"), &json!({})).read_clock;
@@ -212,8 +247,13 @@ fn an_error_gives_the_line_or_what_was_expected_and_quotes_no_object() {
             "line 1: it raised an error whose text may quote",
         ),
         (
-            "function evaluate() os.date('%Q' .. obj.secret) end",
-            "line 1: bad argument #1 to 'date' (invalid conversion specifier '...'",
+            "function evaluate() collectgarbage(obj.secret) end",
+            "line 1: bad argument #1 to 'collectgarbage' (invalid option '...'",
+        ),
+        ("function evaluate() local s = 'a' .. obj end", "line 1: attempt to concatenate a table value"),
+        (
+            "function evaluate() require('strings').HasPrefix(obj.none, 'a') end",
+            "line 1: bad argument #1 to '...' (string expected, got nil)",
         ),
         ("function evaluate() return evaluate() + 1 end", "the script needs more than its 16 MiB"),
         ("x = 1", "the script must define a global function named evaluate"),

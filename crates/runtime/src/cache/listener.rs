@@ -10,6 +10,8 @@ pub(crate) trait Listener<V>: Send + Sync {
     fn changed(&self, notice: &Notice<'_, V>);
     /// The store can be read again, or has turned out not to be served.
     fn recovered(&self) {}
+    /// The store can no longer be read.
+    fn failed(&self) {}
 }
 
 /// Keeps a listener subscribed and its store running.

@@ -80,7 +80,8 @@ impl<'a> Raw<'a> {
         let type_meta = self.missing_type.map_or_else(String::new, |resource| {
             let (api_version, kind) = (resource.api_version.as_str(), resource.kind.as_str());
             let quote = serde_json::Value::from;
-            format!(r#""apiVersion":{},"kind":{},"#, quote(api_version), quote(kind))
+            // In the order that a watch has them, so that an object's bytes do not depend on how it came.
+            format!(r#""kind":{},"apiVersion":{},"#, quote(kind), quote(api_version))
         });
         let body = self.json.iter().position(|&byte| byte == b'{').map_or(0, |brace| brace + 1);
         let (before, filler, after): (_, &[u8], &[u8]) = match cut {

@@ -315,6 +315,7 @@ impl<V: Cached> Shared<V> {
         contents.synced |= usable(&outcome) || outcome.as_ref().is_err_and(is_down);
         contents.listing = false;
         let before = contents.announced.replace(outcome.clone());
+        let failed = !usable(&outcome) && before.as_ref().is_some_and(usable);
         let recovered = usable(&outcome)
             && (std::mem::take(&mut contents.was_missed)
                 | before.is_some_and(|b| !usable(&b) || b.is_ok() != outcome.is_ok()));
@@ -322,6 +323,8 @@ impl<V: Cached> Shared<V> {
         self.progress.notify_waiters();
         if recovered {
             listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener.recovered());
+        } else if failed {
+            listeners.iter().filter_map(Weak::upgrade).for_each(|listener| listener.failed());
         }
     }
 }

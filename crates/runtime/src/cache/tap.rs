@@ -110,6 +110,10 @@ impl Listener<String> for Unread {
         self.waker.wake();
     }
 
+    fn failed(&self) {
+        self.waker.wake();
+    }
+
     fn recovered(&self) {
         self.waker.wake();
     }
@@ -127,8 +131,8 @@ struct Version {
 }
 
 impl Cluster {
-    /// Starts to collect the view's objects, and calls `waker` whenever there is something to read. What the
-    /// view would keep of them plays no part. `budget` is how many bytes of unread objects to hold.
+    /// Starts to collect the view's objects, and calls `waker` whenever there is something to read or the watch
+    /// fails. What the view would keep of them plays no part. `budget` is how many bytes of unread objects to hold.
     pub fn tap<V: Cached>(&self, view: &View<V>, budget: usize, waker: Waker) -> Tap {
         let versions = self.store(&view.read_as::<Versioned>().project(|object| object.metadata.version));
         let unread = Arc::new(Unread { budget, waker, state: Mutex::default() });

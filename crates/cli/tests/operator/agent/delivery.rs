@@ -71,6 +71,27 @@ async fn reports_reach_the_management_cluster_across_an_outage() {
         |report: &Value| report["status"]["phase"] == "Processed" && report["spec"]["cloudEvents"].is_null();
     stage.reports.until(&stage.own("EventReport/e"), "been delivered", is_delivered).await;
 
+    // An event arrives while an earlier one is on its way, which must not be sent again once it is consumed.
+    let add = async |ids: &[&str]| {
+        let events = Vec::from_iter(ids.iter().map(|id| event(id)));
+        stage.reports.patch(&stage.own("EventReport/e"), json!({ "spec": { "cloudEvents": events } })).await;
+    };
+    let mut puts = [Fault::Refuse(503), Fault::Delay(std::time::Duration::from_secs(2))].into_iter();
+    let sent = || proxy.requests().iter().filter(|request| request.method == "PUT").count();
+    let before = sent();
+    proxy.intercept(|_| Some(Fault::Refuse(503)));
+    stage.reports.set_status(&stage.own("EventReport/e"), json!({ "phase": "WaitingForDelivery" })).await;
+    add(&["first"]).await;
+    proxy.intercept(move |request| {
+        (request.method == "PUT").then(|| puts.next().unwrap_or(Fault::Refuse(503)))
+    });
+    eventually("the slow write", async || (sent() >= before + 2).then_some(()).ok_or(())).await;
+    add(&["first", "second"]).await;
+    stage.report("EventReport/e", "/spec/cloudEvents", json!([event("second")])).await;
+    home.patch(&copy("EventReport", "e"), json!({ "spec": { "cloudEvents": null } })).await;
+    proxy.heal();
+    home.expect(&copy("EventReport", "e"), "/spec/cloudEvents", json!([event("second")])).await;
+
     stage.space.delete(&stage.own("EventSource/e")).await;
     gone(&stage.space, &stage.own("EventSource/e")).await;
     assert_ne!(home.get(&copy("EventReport", "e")).await, Value::Null);

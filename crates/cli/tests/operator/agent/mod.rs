@@ -2,6 +2,7 @@
 
 mod delivery;
 mod eval;
+mod faults;
 mod life;
 mod messaging;
 mod scripts;
@@ -15,6 +16,7 @@ use tokio::sync::OnceCell;
 use crate::support::*;
 
 const AGENT_RBAC: &str = include_str!("../../../../../deploy/rbac-agent.yaml");
+const TENANTS_RBAC: &str = include_str!("../../../../../deploy/rbac-agent-tenants.yaml");
 const DEPLOYED: &str = "projectsveltos.io/deployed-by-sveltos";
 const NAMES: &str = "/spec/matchingResources";
 const QUIET: [&str; 4] =
@@ -22,8 +24,12 @@ const QUIET: [&str; 4] =
 
 async fn start_plane() -> ControlPlane {
     let plane = ControlPlane::builder().crds(crds()).audit().start().await.unwrap();
-    for manifest in [RBAC, AGENT_RBAC, "{apiVersion: v1, kind: Namespace, metadata: {name: projectsveltos}}"]
-    {
+    for manifest in [
+        RBAC,
+        AGENT_RBAC,
+        "{apiVersion: v1, kind: Namespace, metadata: {name: projectsveltos}}",
+        TENANTS_RBAC,
+    ] {
         plane.apply("", manifest).await.unwrap();
     }
     plane

@@ -47,6 +47,9 @@ impl Reader {
         let message = text(result, "message", "")?;
         let entries =
             if is_array(result)? { Value::Table(result.clone()) } else { field(result, "resources")? };
+        if entries.is_nil() && !field(result, "resource")?.is_nil() {
+            return Err(ScriptError::new("evaluate must return {resources = {ENTRY, ...}}, not one entry"));
+        }
         let mut judgement = Judgement::default();
         each(&entries, |place, entry| {
             let Value::Table(entry) = entry else { return Err(unexpected(&place, "a table", &entry)) };

@@ -70,11 +70,19 @@ fn without_foreign_quotes(text: &str, source: &str) -> String {
     let mut safe = parts.next().unwrap_or_default().to_owned();
     while let Some(quoted) = parts.next() {
         if !is_safe(quoted) {
-            return safe + "'...'";
+            return format!("{safe}'...'{}", wrong_type(text).unwrap_or_default());
         }
         safe += &format!("'{quoted}'{}", parts.next().unwrap_or_default());
     }
     safe
+}
+
+/// An ending such as ` (string expected, got nil)`.
+fn wrong_type(text: &str) -> Option<&str> {
+    const TYPES: [&str; 7] = ["nil", "no value", "boolean", "number", "string", "table", "function"];
+    let ending = &text[text.rfind(" (")?..];
+    let (expected, got) = ending[2..].strip_suffix(')')?.split_once(" expected, got ")?;
+    (TYPES.contains(&expected) && TYPES.contains(&got)).then_some(ending)
 }
 
 fn shortened(text: &str) -> String {

@@ -43,7 +43,7 @@ pub(super) fn number_text(number: f64) -> String {
     }
     let scientific = format!("{number:e}");
     match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
-        Some((digits, power)) if !(-4..21).contains(&power) => format!("{digits}e{power:+03}"),
+        Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
         _ => number.to_string(),
     }
 }
@@ -108,7 +108,19 @@ fn json(lua: &Lua, converter: &Converter) -> mlua::Result<Table> {
         ("encode", writer(|json| Some(json.to_string()))?),
         ("toYAML", writer(|json| serde_saphyr::to_string(json).ok())?),
         ("decode", reader(|text| serde_json::from_slice(text).ok(), "JSON")?),
-        ("fromYAML", reader(|text| serde_saphyr::from_slice(text).ok(), "YAML")?),
+        (
+            "fromYAML",
+            reader(
+                |text| {
+                    serde_saphyr::from_slice_with_options(
+                        text,
+                        serde_saphyr::options! { legacy_octal_numbers: true },
+                    )
+                    .ok()
+                },
+                "YAML",
+            )?,
+        ),
     ])
 }
 

@@ -8,6 +8,7 @@ local globals, type, select, next, rawget, rawset = _G, type, select, next, rawg
 local fail, plain_tostring, plain_tonumber, plain_load = error, tostring, tonumber, load
 local find, match, gmatch, gsub, format = string.find, string.match, string.gmatch, string.gsub, string.format
 local sub, concat, floor, ceil = string.sub, table.concat, math.floor, math.ceil
+local insert, remove, sort, metatable_of = table.insert, table.remove, table.sort, getmetatable
 local MAX_DEPTH, MAX_OUTPUT = 200, 2048
 
 dofile, loadfile, string.dump = nil, nil, nil
@@ -32,8 +33,10 @@ tostring = text
 local function operand(value)
   local kind = type(value)
   if kind == "string" then return value end
-  if kind == "nil" or kind == "boolean" then fail("attempt to concatenate a " .. kind .. " value", 3) end
-  return exact(value)
+  if kind == "number" then return number_text(value) end
+  local metatable = metatable_of(value)
+  if type(metatable) == "table" and metatable.__concat then return value end
+  fail("attempt to concatenate a " .. kind .. " value", 3)
 end
 
 local joiner = setmetatable({}, {
@@ -43,13 +46,14 @@ local joiner = setmetatable({}, {
 
 function tonumber(value, base)
   if type(value) ~= "string" then return type(value) == "number" and value or nil end
-  if base == nil or base == 10 then return plain_tonumber(value) end
-  return plain_tonumber(value, base)
+  -- In tonumber(text:gsub(...)) the count of replacements arrives as the base.
+  if base == nil or base == 0 or base == 10 or find(value, ".", 1, true) then return plain_tonumber(value) end
+  return 2 <= base and base <= 36 and plain_tonumber(value, base) or nil
 end
 
 function table.concat(list, separator, first, last)
   if type(list) ~= "table" then return concat(list) end
-  first, last = first or 1, last or #list
+  first, last = first or 1, last and last < #list and last or #list
   local parts = {}
   for index = first, last do
     parts[index] = exact(list[index])
@@ -83,6 +87,8 @@ function string.format(template, ...)
       number = truncated(number)
       local sign = number < 0 and verb ~= "d" and verb ~= "i" and "-" or ""
       return sign .. format("%" .. flags .. width .. precision .. verb, sign == "" and number or -number)
+    elseif number and number - number ~= 0 then
+      return padded(flags, width, text(number))
     elseif number and find("eEfgG", verb, 1, true) and (precision ~= "" or verb ~= "g") then
       return format("%" .. flags .. width .. precision .. verb, number)
     end
@@ -98,13 +104,83 @@ function string.gmatch(...) note_line() return gmatch(...) end
 
 function string.gsub(subject, pattern, replacement, limit)
   note_line()
+  if type(replacement) == "string" then
+    replacement = gsub(replacement, "%%(.?)", function(after) return not find(after, "[%d%%]") and "%%" .. after end)
+  end
   if type(replacement) ~= "function" then return gsub(subject, pattern, exact(replacement), limit) end
   return gsub(subject, pattern, function(...) return exact((replacement(...))) end, limit)
 end
 
+-- Tables
+
+local function ordered(keys)
+  local numbers, words, others = {}, {}, {}
+  for key in next, keys do
+    local kind = type(key)
+    local group = kind == "string" and words or kind == "number" and numbers or others
+    group[#group + 1] = key
+  end
+  sort(numbers)
+  sort(words)
+  for index = 1, #words do numbers[#numbers + 1] = words[index] end
+  for index = 1, #others do numbers[#numbers + 1] = others[index] end
+  return numbers
+end
+
+-- 5.2's own order differs from call to call, and so would a report that was built in it.
+function pairs(from)
+  if type(from) ~= "table" then fail("bad argument #1 to 'pairs' (table expected, got " .. type(from) .. ")", 2) end
+  local keys, position = ordered(from), 0
+  return function()
+    while position < #keys do
+      position = position + 1
+      local value = rawget(from, keys[position])
+      if value ~= nil then return keys[position], value end
+    end
+  end, from, nil
+end
+
+local function is_outside(list, position)
+  return type(list) == "table" and type(position) == "number" and (position < 1 or position > #list)
+end
+
+function table.insert(list, ...)
+  if select("#", ...) > 1 and is_outside(list, (...)) then rawset(list, ...) else insert(list, ...) end
+end
+
+function table.remove(list, position)
+  if not is_outside(list, position) then return (remove(list, position)) end
+  return position < 1 and remove(list) or nil
+end
+
+local function less(left, right) return left < right end
+
+-- A merge sort, which keeps ties in order and accepts a comparison with <=.
+function table.sort(list, before)
+  if type(list) ~= "table" then sort(list) end
+  before = before or less
+  local count, from, to, width = #list, list, {}, 1
+  while width < count do
+    for start = 1, count, 2 * width do
+      local left, right = start, start + width
+      local middle, last = right, right + width - 1 < count and right + width - 1 or count
+      for index = start, last do
+        if right <= last and (left >= middle or before(from[right], from[left])) then
+          to[index], right = from[right], right + 1
+        else
+          to[index], left = from[left], left + 1
+        end
+      end
+    end
+    from, to, width = to, from == list and {} or from, 2 * width
+  end
+  for index = 1, count do list[index] = from[index] end
+end
+
 -- The names that 5.2 dropped
 
-unpack, string.gfind, math.mod = table.unpack, string.gmatch, math.fmod
+unpack, string.gfind = table.unpack, string.gmatch
+function math.mod(left, right) return left % right end
 function table.getn(list) return #list end
 math.log10 = math.log10 or function(number) return math.log(number, 10) end
 
@@ -128,7 +204,9 @@ end
 
 function os.date(template, seconds)
   notes.read_clock = notes.read_clock or seconds == nil
-  template = template or "%c"
+  template = gsub(template or "%c", "%%(.?)", function(verb)
+    return not find(verb, "[aAbBcCdDeFgGhHIjmMnprRStTuUVwWxXyYzZ%%]") and "%%" .. verb
+  end)
   return date(sub(template, 1, 1) == "!" and template or "!" .. template, seconds)
 end
 
@@ -138,7 +216,7 @@ function os.time(fields)
     return time()
   end
   local function field(name, default)
-    local value = plain_tonumber(fields[name] or default or "")
+    local value = plain_tonumber(fields[name] or "") or default
     if not value then fail("the date has no number for its " .. name, 3) end
     return truncated(value)
   end
