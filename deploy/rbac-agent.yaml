@@ -9,25 +9,21 @@ rules:
     resources: ["*"]
     verbs: [get, list, watch]
   - apiGroups: [lib.projectsveltos.io]
-    resources: [classifiers, healthchecks, eventsources]
+    resources: [classifiers, healthchecks, eventsources, reloaders]
     verbs: [patch]
   - apiGroups: [lib.projectsveltos.io]
-    resources: [classifierreports, healthcheckreports, eventreports]
+    resources: [classifierreports, healthcheckreports, eventreports, reloaderreports]
     verbs: [create, patch, delete]
   - apiGroups: [lib.projectsveltos.io]
-    resources: [classifierreports/status, healthcheckreports/status, eventreports/status]
+    resources: [classifierreports/status, healthcheckreports/status, eventreports/status, reloaderreports/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [create, patch]
-  # `fairlead run` creates the report namespace, and `fairlead agent` the version ConfigMap.
+  # For the report namespace.
   - apiGroups: [""]
-    resources: [namespaces, configmaps]
+    resources: [namespaces]
     verbs: [create]
-  - apiGroups: [""]
-    resources: [configmaps]
-    resourceNames: [sveltos-agent-version]
-    verbs: [update]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

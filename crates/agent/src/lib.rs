@@ -13,6 +13,7 @@ mod kinds;
 mod messaging;
 mod metrics;
 mod node;
+mod reloaders;
 mod report;
 mod settings;
 mod site;
@@ -28,6 +29,7 @@ use fairlead_runtime::{Controller, Manager};
 use self::{announcement::FirstRound, kinds::SourceKind, metrics::Metrics, node::Versions, site::Site};
 pub use self::{
     debugging::{Verbosity, controller as debugging_controller},
+    reloaders::{ReloadDesk, Reloaders},
     settings::{ClusterType, Identity, Layout, Mode, Settings},
     trial::{Objects, Trial, try_source},
 };

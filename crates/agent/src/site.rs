@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use fairlead_api::sveltos::{ClassifierSpec, Object, keys::DEPLOYED_BY_SVELTOS};
+use fairlead_api::sveltos::{ClassifierSpec, Object, Spec, keys::DEPLOYED_BY_SVELTOS};
 use fairlead_runtime::{Cached, Clusters, Context, Error, QueueKey, View};
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Resource, ResourceExt};
 use serde::de::DeserializeOwned;
 
-use crate::{Layout, Mode, Settings, clusters::MANAGED, kinds::SourceKind};
+use crate::{
+    Layout, Mode, Settings,
+    clusters::{MANAGED, MANAGEMENT},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Site {
@@ -67,8 +70,13 @@ impl Site {
         context.in_cluster(if self == Self::Remote { MANAGED } else { "" }).await
     }
 
+    /// The pass, in the management cluster. An agentless agent runs there.
+    pub(crate) async fn management(self, context: &Context) -> Result<Context, Error> {
+        context.in_cluster(if self == Self::Here { MANAGEMENT } else { "" }).await
+    }
+
     /// Whether a source at this site is to be evaluated.
-    pub(crate) async fn handles<K: SourceKind>(
+    pub(crate) async fn handles<K: Spec>(
         self,
         source: &Object<K>,
         settings: &Settings,
@@ -82,8 +90,11 @@ impl Site {
                 settings.mode == Mode::Standalone || source.annotations().contains_key(DEPLOYED_BY_SVELTOS)
             );
         }
-        let (list, prefix) = (listed(settings, context).await?.unwrap_or_default(), K::word() + "-");
-        Ok(K::word() == ClassifierSpec::word()
+        let (list, prefix) = (
+            listed(settings, context).await?.unwrap_or_default(),
+            Object::<K>::kind(&()).to_lowercase() + "-",
+        );
+        Ok(prefix == "classifier-"
             || list.iter().any(|(key, name)| key.starts_with(&prefix) && *name == source.name_any()))
     }
 }

@@ -1,6 +1,7 @@
 //! The Kubernetes kinds that Fairlead serves, with their labels and annotations. No I/O.
 
 pub mod kuberik;
+pub mod stakater;
 pub mod sveltos;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

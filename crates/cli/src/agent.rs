@@ -1,7 +1,7 @@
 //! `fairlead agent`: the agent role under sveltos-agent's flags.
 
 use anyhow::ensure;
-use fairlead_agent::{ClusterType, Identity, Layout, Mode, Settings, Verbosity};
+use fairlead_agent::{ClusterType, Identity, Layout, Mode, Reloaders, Settings, Verbosity};
 use fairlead_runtime::{Certificate, Manager, MetricsEndpoint};
 use tracing::Level;
 
@@ -164,6 +164,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         });
     });
     let manager = Manager::new(cluster).controller(debugging);
+    let manager = fairlead_reload::install_reports(manager, Reloaders::new(&settings));
     let manager = fairlead_agent::install(manager, settings, options.role.scripts.sandbox()?);
     crate::run::operate(manager, probes, metrics, None).await
 }

@@ -21,7 +21,7 @@ pub struct Connection {
     /// The kubeconfig context [default: the current one]
     #[arg(long, value_name = "NAME")]
     context: Option<String>,
-    /// The namespace of the leader's Lease, when not running in a Pod. Every namespace is watched regardless
+    /// The namespace of the leader's Lease and the reload ledger, when not running in a Pod. Every namespace is watched regardless
     #[arg(short, long, value_name = "NAME", default_value = "fairlead")]
     namespace: String,
 }

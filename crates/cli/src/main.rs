@@ -8,6 +8,7 @@ mod eval;
 mod go_flags;
 mod logging;
 mod output;
+mod reload;
 mod rollout_controller;
 mod run;
 mod scripts;

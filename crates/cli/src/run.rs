@@ -1,6 +1,7 @@
 //! `fairlead run`: the operator, with a choice of roles.
 
 use anyhow::Context;
+use fairlead_agent::Reloaders;
 use fairlead_runtime::{Cluster, Election, Error, Manager, MetricsEndpoint};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, ResourceExt, api::ListParams};
@@ -9,6 +10,7 @@ use crate::{
     connection::Connection,
     go_flags::listen,
     logging::{self, Format, TimeFormat},
+    reload::ReloadRole,
     scripts::AgentRole,
 };
 
@@ -35,6 +37,8 @@ pub struct Options {
     #[command(flatten)]
     agent: AgentRole,
     #[command(flatten)]
+    reload: ReloadRole,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -44,6 +48,8 @@ enum Role {
     Rollouts,
     /// Classifiers, scripted HealthChecks and EventSources
     Agent,
+    /// Restarts for changed ConfigMaps and Secrets
+    Reload,
 }
 
 impl Role {
@@ -51,14 +57,30 @@ impl Role {
         match self {
             Self::Rollouts => "rollouts",
             Self::Agent => "agent",
+            Self::Reload => "reload",
         }
     }
 
-    fn install(self, manager: Manager, options: &Options) -> anyhow::Result<Manager> {
+    async fn install(
+        self,
+        manager: Manager,
+        options: &Options,
+        cluster: &Cluster,
+    ) -> anyhow::Result<Manager> {
         Ok(match self {
             Self::Rollouts => fairlead_rollout::controllers().into_iter().fold(manager, Manager::controller),
             Self::Agent => {
                 fairlead_agent::install(manager, options.agent.settings(), options.agent.scripts.sandbox()?)
+            }
+            Self::Reload => {
+                let reloaders = may_serve_reloaders(options, cluster)
+                    .await
+                    .then(|| Reloaders::new(&options.agent.settings()));
+                fairlead_reload::install(
+                    manager,
+                    options.reload.settings(options.connection.own_namespace()),
+                    reloaders,
+                )
             }
         })
     }
@@ -77,6 +99,13 @@ impl Role {
                 search().labels(
                     "control-plane in (sveltos-agent,addon-controller,classifier,sc-manager,hc-manager)",
                 ),
+            ],
+            Self::Reload => vec![
+                search().labels("app.kubernetes.io/name=reloader"),
+                search().labels("app in (reloader,reloader-reloader,stakater-reloader)"),
+                search().fields("metadata.name=reloader-reloader"),
+                search().fields("metadata.name=stakater-reloader"),
+                search().fields("metadata.name=reloader"),
             ],
         }
     }
@@ -103,7 +132,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     for &role in <Role as clap::ValueEnum>::value_variants() {
         if options.roles.contains(&role) || (options.roles.is_empty() && is_vacant(role, &cluster).await?) {
             tracing::info!(role = role.name(), "the role is on");
-            manager = role.install(manager, &options)?;
+            manager = role.install(manager, &options, &cluster).await?;
         }
     }
     let election =
@@ -125,6 +154,21 @@ async fn is_vacant(role: Role, cluster: &Cluster) -> anyhow::Result<bool> {
         );
     }
     Ok(found.is_none())
+}
+
+/// Where Sveltos runs, they are its own, unless the user has put the agent role in its place.
+async fn may_serve_reloaders(options: &Options, cluster: &Cluster) -> bool {
+    if options.roles.contains(&Role::Agent) {
+        return true;
+    }
+    match Role::Agent.find_predecessor(cluster).await {
+        Ok(None) => return true,
+        Ok(Some(deployment)) => tracing::info!(deployment, "Reloader objects are left to Sveltos"),
+        Err(error) => {
+            tracing::warn!(%error, "Reloader objects are not served, since Sveltos may be running; add agent to --roles to serve them")
+        }
+    }
+    false
 }
 
 pub async fn operate(

@@ -1,8 +1,8 @@
 //! Label selectors, checked as strictly as the API server checks its own.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, str::FromStr};
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use kube::core::{Expression, SelectorExt};
 
 /// An object's labels.
@@ -60,6 +60,45 @@ impl Selector {
             _ => None,
         })
     }
+}
+
+/// Reads what `kubectl --selector` takes. `key:value` is `key=value`, and `key:*` is `key`.
+impl FromStr for Selector {
+    type Err = InvalidSelector;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let mut is_in_set = false;
+        let terms = text.split(|character| {
+            is_in_set = character == '(' || (is_in_set && character != ')');
+            character == ',' && !is_in_set
+        });
+        let requirements = terms.map(str::trim).filter(|_| !text.trim().is_empty()).map(requirement);
+        Self::new(&LabelSelector { match_expressions: Some(requirements.collect()), match_labels: None })
+    }
+}
+
+/// What makes no sense ends up in the key, and is refused there.
+fn requirement(term: &str) -> LabelSelectorRequirement {
+    let of = |key: &str, operator: &str, values: Option<&str>| LabelSelectorRequirement {
+        key: key.trim().to_owned(),
+        operator: operator.to_owned(),
+        values: values.map(|values| values.split(',').map(|value| value.trim().to_owned()).collect()),
+    };
+    if let Some((start, set)) = term.strip_suffix(')').and_then(|term| term.split_once('(')) {
+        return match start.trim_end().rsplit_once(' ') {
+            Some((key, "in")) => of(key, "In", Some(set)),
+            Some((key, "notin")) => of(key, "NotIn", Some(set)),
+            _ => of(term, "Exists", None),
+        };
+    }
+    let term = term.strip_suffix(":*").unwrap_or(term);
+    let comparisons = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (":", "In")];
+    let compared = comparisons.into_iter().find_map(|(sign, operator)| {
+        term.split_once(sign).map(|(key, value)| of(key, operator, Some(value)))
+    });
+    compared.unwrap_or_else(|| {
+        term.strip_prefix('!').map_or_else(|| of(term, "Exists", None), |key| of(key, "DoesNotExist", None))
+    })
 }
 
 impl From<Selector> for kube::core::Selector {
@@ -120,6 +159,21 @@ mod tests {
         assert!(matches(expression("other", "NotIn", &["web"])));
         assert!(!matches(expression("other", "Exists", &[])));
         assert!(!matches(expression("example.com/tier", "DoesNotExist", &[])));
+    }
+
+    #[test]
+    fn text_is_read_as_kubectl_reads_it() {
+        let read = |text: &str| {
+            text.parse::<Selector>().map(|selector| kube::core::Selector::from(selector).to_string())
+        };
+        assert_eq!(
+            read("a=1, b != 2,c in (x, y),d notin(z),!e,f").unwrap(),
+            "a in (1),b notin (2),c in (x,y),d notin (z),!e,f"
+        );
+        assert_eq!((read("a:1,b:*").unwrap(), read(" ").unwrap()), ("a in (1),b".into(), String::new()));
+        for text in ["a,,b", "a b", "a within (x)", "a in (x", "a=b=c", "=1", "!a=1"] {
+            assert!(read(text).is_err(), "{text}");
+        }
     }
 
     #[test]

@@ -45,7 +45,7 @@ impl Backoff {
     }
 
     /// The wait after a failure that `earlier_failures` others came before.
-    pub(crate) fn delay(&self, earlier_failures: u32) -> Duration {
+    pub fn delay(&self, earlier_failures: u32) -> Duration {
         let full = self.first.saturating_mul(2u32.saturating_pow(earlier_failures)).min(self.longest);
         shortened(full.min(LONGEST_DELAY), self.jitter)
     }

@@ -6,12 +6,12 @@ pub(crate) mod upkeep;
 
 use std::collections::BTreeMap;
 
-use fairlead_api::sveltos::{Bytes, Phase, Report};
+use fairlead_api::sveltos::{Bytes, Phase, Report, Spec};
 use fairlead_runtime::{Context, Error, Event, QueueKey, View, names};
-use k8s_openapi::api::core::v1::Namespace;
+
 use kube::{
     Api, ResourceExt,
-    api::{DeleteParams, PostParams, Preconditions},
+    api::PostParams,
     core::{Expression, ObjectMeta},
 };
 use serde_json::json;
@@ -151,16 +151,7 @@ impl<'a, K: SourceKind> Desk<'a, K> {
                 context.cluster().fetch(&View::all(), namespace, name).await
             }
             Err(error) if error.is_not_found() && self.settings.mode == Mode::Standalone => {
-                let metadata = ObjectMeta { name: namespace.map(str::to_owned), ..ObjectMeta::default() };
-                let home = Namespace { metadata, ..Namespace::default() };
-                match Api::all(context.cluster().client())
-                    .create(&creation(), &home)
-                    .await
-                    .map_err(Error::from)
-                {
-                    Err(error) if error.code() != Some(409) => Err(error),
-                    _ => Ok(None),
-                }
+                context.ensure_namespace(&self.settings.namespace).await.map(|()| None)
             }
             created => created.map(Some),
         }
@@ -180,16 +171,8 @@ impl<'a, K: SourceKind> Desk<'a, K> {
         if K::REPORT_FINALIZER.is_some() {
             report = set_phase(&report, Phase::WaitingForDelivery, context).await?;
         }
-        let preconditions =
-            Some(Preconditions { uid: report.uid(), resource_version: report.resource_version() });
-        let deleted = self
-            .api(context)
-            .delete(self.place().1, &DeleteParams { preconditions, ..Default::default() })
-            .await;
-        match deleted.map_err(Error::from) {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok((true, K::REPORT_FINALIZER.is_none() || report.finalizers().is_empty())),
-        }
+        context.delete(&report).await?;
+        Ok((true, K::REPORT_FINALIZER.is_none() || report.finalizers().is_empty()))
     }
 }
 
@@ -247,7 +230,7 @@ pub(crate) fn undelivered<R: ReportSpec>(report: &Report<R>) -> Vec<Bytes> {
     if phase(report) == Some(Phase::Processed) { Vec::new() } else { report.spec.events().to_vec() }
 }
 
-async fn set_phase<R: ReportSpec>(
+pub(crate) async fn set_phase<R: Spec>(
     report: &Report<R>,
     phase: Phase,
     context: &Context<impl QueueKey>,

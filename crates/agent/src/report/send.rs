@@ -9,11 +9,12 @@ use kube::{Api, Resource, ResourceExt};
 use super::{Fit, ReportOf, central, creation, fit, plan::phase, set_phase, source_of, undelivered, view};
 use crate::{
     Agent, COMPONENT,
-    clusters::MANAGEMENT,
     kinds::{ReportSpec, SourceKind},
     messaging::identity,
     site::Site,
 };
+
+pub(crate) const RETRIES: Backoff = Backoff::doubling(Duration::from_millis(20), Duration::from_secs(30));
 
 pub(crate) fn controller<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Controller {
     let (reports, agent) = (view::<K>(site, &agent.settings), agent.clone());
@@ -21,7 +22,7 @@ pub(crate) fn controller<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Contr
         .in_clusters(site.clusters())
         .component(COMPONENT)
         .workers(4)
-        .backoff(Backoff::doubling(Duration::from_millis(20), Duration::from_secs(30)))
+        .backoff(RETRIES)
         .reconcile(move |report, context| reconcile::<K>(report, site, agent.clone(), context))
 }
 
@@ -36,8 +37,7 @@ async fn reconcile<K: SourceKind>(
     let Some(source) = source_of::<K>(&report, site, settings).filter(|_| is_ready) else {
         return Ok(Next::on_change());
     };
-    // An agentless agent runs in the management cluster.
-    let management = context.in_cluster(if site == Site::Remote { "" } else { MANAGEMENT }).await?;
+    let management = site.management(&context).await?;
     let blank = central::<K>(&source, settings);
     let (namespace, name) = (&settings.identity.namespace, blank.name_any());
     let stored = management.cluster().fetch(&View::<ReportOf<K>>::all(), Some(namespace), &name).await?;

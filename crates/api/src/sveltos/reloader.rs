@@ -1,7 +1,9 @@
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{ReportStatus, ReportedCluster};
+use super::{Report, ReportStatus, ReportedCluster};
 
 super::spec! {
     /// Lists workloads that are to restart when their ConfigMaps or Secrets change.
@@ -28,6 +30,7 @@ super::spec! {
 
 super::part! {
     /// Names a workload.
+    #[derive(Eq, PartialOrd, Ord)]
     pub struct Workload {
         /// Its kind.
         pub kind: WorkloadKind,
@@ -44,11 +47,44 @@ super::part! {
 }
 
 /// The kinds that a Reloader can list.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "documenting them would turn the schema's enum into a union")]
 pub enum WorkloadKind {
     DaemonSet,
     #[default]
     Deployment,
     StatefulSet,
+}
+
+/// The ConfigMap or Secret that a ReloaderReport is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ChangedObject {
+    /// `ConfigMap` or `Secret`. In one that was read from a report it is in lower case.
+    pub kind: String,
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+}
+
+impl ChangedObject {
+    /// Reads it from a report's annotations. A part that is missing there is empty.
+    pub fn of(report: &Report<ReloaderReportSpec>) -> Self {
+        let annotations = report.metadata.annotations.as_ref();
+        let [kind, namespace, name] =
+            Self::keys().map(|key| annotations.and_then(|all| all.get(&key)).cloned().unwrap_or_default());
+        Self { kind, namespace, name }
+    }
+
+    /// The annotations that name it on a report.
+    pub fn annotations(&self) -> BTreeMap<String, String> {
+        Self::keys()
+            .into_iter()
+            .zip([self.kind.to_lowercase(), self.namespace.clone(), self.name.clone()])
+            .collect()
+    }
+
+    fn keys() -> [String; 3] {
+        ["kind", "namespace", "name"].map(|part| format!("reloaderreport.projectsveltos.io/resource-{part}"))
+    }
 }

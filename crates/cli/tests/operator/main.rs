@@ -7,5 +7,6 @@ mod faults;
 mod health;
 mod metadata;
 mod releases;
+mod reload;
 mod schedules;
 mod support;

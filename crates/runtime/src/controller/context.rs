@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use k8s_openapi::api::core::v1::ObjectReference;
 use kube::Resource;
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -174,7 +175,12 @@ impl<K: QueueKey> Context<K> {
     /// Records a Kubernetes Event on the object. A repeat within ten minutes raises the count of the first.
     /// A failure is only logged. A warning about an object in a namespace that is being deleted goes to `default`.
     pub async fn record<T: Resource<DynamicType = ()>>(&self, object: &T, event: &Event) {
-        self.cluster.record(self.component(), object.object_ref(&()), event).await;
+        self.record_on(object.object_ref(&()), event).await;
+    }
+
+    /// As [`record`](Self::record), for an object of which only a reference is at hand.
+    pub async fn record_on(&self, object: ObjectReference, event: &Event) {
+        self.cluster.record(self.component(), object, event).await;
     }
 
     pub(crate) fn component(&self) -> &str {

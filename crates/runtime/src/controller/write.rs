@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Namespace;
 use kube::{
-    Resource, ResourceExt,
-    api::{Patch, PatchParams},
+    Api, Resource, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
+    core::ObjectMeta,
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -87,6 +89,39 @@ impl<K: QueueKey> Context<K> {
             Ok(difference(object, &edit)?.remove("status").map(|status| json!({ "status": status })))
         };
         self.rewrite(&View::all(), object, Some("status"), patch).await
+    }
+
+    /// Deletes the object. It is no error if it is gone already.
+    ///
+    /// # Errors
+    ///
+    /// A [conflict](Error::is_conflict) if `object` is outdated.
+    pub async fn delete<T>(&self, object: &T) -> Result<(), Error>
+    where
+        T: Cached + Resource<DynamicType = ()> + DeserializeOwned,
+    {
+        let params = DeleteParams::default()
+            .preconditions(Preconditions { uid: object.uid(), resource_version: object.resource_version() });
+        let request = View::<T>::all().scope().request(object.meta().namespace.as_deref());
+        match self.cluster().open(request.delete(&object.name_any(), &params)?).await {
+            Err(error) if error.is_not_found() => Ok(()),
+            reply => Ok(reply?.collect_bytes().await.map(drop)?),
+        }
+    }
+
+    /// Creates a namespace, unless it exists.
+    ///
+    /// # Errors
+    ///
+    /// If the request fails. It takes the right to create namespaces even if this one exists.
+    pub async fn ensure_namespace(&self, name: &str) -> Result<(), Error> {
+        let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
+        let params = PostParams { field_manager: Some(self.component().to_owned()), dry_run: false };
+        let namespace = Namespace { metadata, ..Namespace::default() };
+        match Api::all(self.cluster().client()).create(&params, &namespace).await.map_err(Error::from) {
+            Err(error) if error.code() != Some(409) => Err(error),
+            _ => Ok(()),
+        }
     }
 
     /// Creates or updates a child in the owner's own cluster, with a controller owner reference, and returns it.

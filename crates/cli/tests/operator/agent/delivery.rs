@@ -4,7 +4,7 @@ use fairlead_testkit::{Fault, Proxy};
 
 use super::*;
 
-async fn kubeconfig_secret(space: &Space<'_>, name: &str, key: &str, proxy: &Proxy) {
+pub(super) async fn kubeconfig_secret(space: &Space<'_>, name: &str, key: &str, proxy: &Proxy) {
     let data = json!({ key: std::fs::read_to_string(proxy.kubeconfig()).unwrap() });
     let secret =
         json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": name }, "stringData": data });

@@ -5,6 +5,7 @@ mod eval;
 mod faults;
 mod life;
 mod messaging;
+mod reloaders;
 mod scripts;
 mod selecting;
 
@@ -16,7 +17,7 @@ use tokio::sync::OnceCell;
 use crate::support::*;
 
 const AGENT_RBAC: &str = include_str!("../../../../../deploy/rbac-agent.yaml");
-const TENANTS_RBAC: &str = include_str!("../../../../../deploy/rbac-agent-tenants.yaml");
+const NAMESPACE_RBAC: &str = include_str!("../../../../../deploy/rbac-agent-namespace.yaml");
 const DEPLOYED: &str = "projectsveltos.io/deployed-by-sveltos";
 const NAMES: &str = "/spec/matchingResources";
 const QUIET: [&str; 4] =
@@ -28,7 +29,7 @@ async fn start_plane() -> ControlPlane {
         RBAC,
         AGENT_RBAC,
         "{apiVersion: v1, kind: Namespace, metadata: {name: projectsveltos}}",
-        TENANTS_RBAC,
+        NAMESPACE_RBAC,
     ] {
         plane.apply("", manifest).await.unwrap();
     }
@@ -149,25 +150,6 @@ fn decoded(bytes: &Value) -> String {
 
 fn lua(body: &str) -> String {
     format!("function evaluate()\n{body}\nend")
-}
-
-/// The value of the first series that contains `text`, or 0.
-async fn metric(agent: &Operator, text: &str) -> u64 {
-    fairlead_runtime::install_crypto_provider();
-    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    let url = format!("http://{}/metrics", address(agent, "metrics").await);
-    let scrape = client.get(url).send().await.unwrap().text().await.unwrap();
-    scrape
-        .lines()
-        .find(|line| line.contains(text))
-        .map_or(0, |line| line.rsplit(' ').next().unwrap().parse().unwrap())
-}
-
-async fn metric_reaches(agent: &Operator, text: &str, least: u64) {
-    eventually(text, async || {
-        Some(metric(agent, text).await).filter(|value| *value < least).map_or(Ok(()), Err)
-    })
-    .await;
 }
 
 /// The agent's requests so far that have one of these verbs and `text` in their path.

@@ -1,5 +1,6 @@
 mod registry;
 mod space;
+mod workloads;
 
 use std::{
     collections::BTreeMap,
@@ -8,11 +9,11 @@ use std::{
     process::Command,
 };
 
-use fairlead_testkit::{ControlPlane, Process, Proxy, Scratch, eventually, programs::Program};
+use fairlead_testkit::{ControlPlane, Fault, Process, Proxy, Scratch, eventually, programs::Program};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
-pub use self::{registry::Registry, space::*};
+pub use self::{registry::Registry, space::*, workloads::pod_template};
 
 pub const ACCOUNT: &str = "system:serviceaccount:fairlead:fairlead";
 pub const RBAC: &str = include_str!("../../../../../deploy/rbac.yaml");
@@ -56,6 +57,37 @@ pub async fn address(operator: &Operator, what: &str) -> String {
     let line: serde_json::Value =
         serde_json::from_str(&operator.logs(&format!("serving {what}")).await).unwrap();
     line["address"].as_str().unwrap().to_owned()
+}
+
+pub async fn scrape(operator: &Operator) -> String {
+    fairlead_runtime::install_crypto_provider();
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    let url = format!("http://{}/metrics", address(operator, "metrics").await);
+    client.get(url).send().await.unwrap().text().await.unwrap()
+}
+
+/// The value of the first series that contains `text`, or 0.
+pub async fn metric(operator: &Operator, text: &str) -> u64 {
+    let scrape = scrape(operator).await;
+    let series = scrape.lines().find(|line| !line.starts_with('#') && line.contains(text));
+    series.map_or(0, |line| line.rsplit(' ').next().unwrap().parse().unwrap())
+}
+
+pub async fn metric_reaches(operator: &Operator, text: &str, least: u64) {
+    eventually(text, async || {
+        Some(metric(operator, text).await).filter(|value| *value < least).map_or(Ok(()), Err)
+    })
+    .await;
+}
+
+/// Expires the watch whose path ends so, and waits until it has listed and is watching again.
+pub async fn relist(proxy: &Proxy, path: &'static str) {
+    let is_it = move |request: &fairlead_testkit::Request| request.is_watch() && request.path.ends_with(path);
+    let watches = || proxy.requests().iter().filter(|request| is_it(request)).count();
+    let (before, mut fault) = (watches(), Some(Fault::Expire));
+    proxy.intercept(move |request| fault.take_if(|_| is_it(request)));
+    proxy.cut_watches();
+    eventually("the relist", async || (watches() >= before + 2).then_some(()).ok_or(())).await;
 }
 
 /// A program from Debian. `None`, after saying so, if this machine cannot have it.

@@ -21,14 +21,17 @@ fn resource(kind: &str) -> ApiResource {
         "ImagePolicy" | "ImageRepository" => ("image.toolkit.fluxcd.io", "v1"),
         "OCIRepository" => ("source.toolkit.fluxcd.io", "v1"),
         "Kustomization" => ("kustomize.toolkit.fluxcd.io", "v1"),
-        "Deployment" => ("apps", "v1"),
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => ("apps", "v1"),
+        "Job" | "CronJob" => ("batch", "v1"),
         "Lease" => ("coordination.k8s.io", "v1"),
         "Event" | "Namespace" | "Pod" | "Secret" | "ServiceAccount" | "ConfigMap" | "Node" => ("", "v1"),
         "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", "v1"),
         "CustomResourceDefinition" => ("apiextensions.k8s.io", "v1"),
         // Both groups have a HealthCheck.
         "Check" => return ApiResource::from_gvk(&GroupVersionKind::gvk(SVELTOS, "v1beta1", "HealthCheck")),
-        "Classifier" | "EventSource" | "SveltosCluster" | "DebuggingConfiguration" => (SVELTOS, "v1beta1"),
+        "Classifier" | "EventSource" | "Reloader" | "SveltosCluster" | "DebuggingConfiguration" => {
+            (SVELTOS, "v1beta1")
+        }
         report if report.ends_with("Report") => (SVELTOS, "v1beta1"),
         _ => ("kuberik.com", "v1alpha1"),
     };
@@ -58,6 +61,7 @@ impl<'a> Space<'a> {
             | "Classifier"
             | "Check"
             | "EventSource"
+            | "Reloader"
             | "DebuggingConfiguration" => (Api::all_with(self.client.clone(), &resource(kind)), name),
             _ => (Api::namespaced_with(self.client.clone(), &self.name, &resource(kind)), name),
         }
@@ -79,6 +83,17 @@ impl<'a> Space<'a> {
         let ((api, name), params) =
             (self.api(object), PatchParams { field_manager: Some(manager.into()), ..Default::default() });
         api.patch(name, &params, &Patch::Merge(patch)).await.unwrap();
+    }
+
+    /// Replaces the whole object, as `kubectl edit` would.
+    pub async fn edit(&self, object: &str, edit: impl Fn(&mut Value)) {
+        let (api, name) = self.api(object);
+        let replace = async || {
+            let mut stored = self.get(object).await;
+            edit(&mut stored);
+            api.replace(name, &Default::default(), &serde_json::from_value(stored).unwrap()).await
+        };
+        eventually("the edit", replace).await;
     }
 
     pub async fn set_status(&self, object: &str, status: Value) {

@@ -1,0 +1,89 @@
+//! Sveltos's side of reloading: which Reloaders count, and where their reports go. Finding the changes is the
+//! reload role's job.
+
+mod desk;
+mod send;
+
+use std::{collections::HashSet, sync::Arc};
+
+use fairlead_api::sveltos::{Object, ReloaderReportSpec, ReloaderSpec, Report};
+use fairlead_runtime::{Context, Controller, Error, Failure, Key, Next, QueueKey, View};
+use kube::core::Expression;
+use parking_lot::Mutex;
+
+pub use self::desk::ReloadDesk;
+use crate::{COMPONENT, Settings, finalizer, site::Site};
+
+const FINALIZER: &str = "reloader.finalizer.projectsveltos.io";
+/// The label on a report that a standalone role wrote for itself to consume.
+const OWN: (&str, &str) = ("fairlead.dev/consumer", "reload");
+
+type ReloaderReport = Report<ReloaderReportSpec>;
+
+/// The Reloaders that an agent with certain settings serves.
+#[derive(Clone)]
+pub struct Reloaders(Arc<Settings>);
+
+impl Reloaders {
+    /// Unless the mode is standalone or managed without sending, the [role](crate::install) must run too.
+    pub fn new(settings: &Settings) -> Self {
+        Self(Arc::new(settings.clone()))
+    }
+
+    /// The controllers that keep their finalizers, and that send their reports.
+    pub fn controllers(&self) -> Vec<Controller> {
+        let sites = Site::all(&self.0).into_iter().filter(|site| *site != Site::Hub);
+        let of_site = |site| {
+            [Some(finalizers(site, &self.0)), self.0.sends_reports.then(|| send::controller(site, &self.0))]
+        };
+        sites.flat_map(of_site).flatten().collect()
+    }
+
+    /// Finds where the Reloaders are now. The pass is run again when that changes.
+    ///
+    /// # Errors
+    ///
+    /// If a cluster that it needs cannot be reached.
+    pub async fn desk<K: QueueKey>(&self, context: &Context<K>) -> Result<ReloadDesk<K>, Error> {
+        ReloadDesk::find(self.0.clone(), context).await
+    }
+
+    /// The reports that a standalone role has written.
+    pub fn own_reports(&self) -> View<ReloaderReport> {
+        View::all().in_namespace(&self.0.namespace).with_labels(Expression::Equal(OWN.0.into(), OWN.1.into()))
+    }
+}
+
+fn finalizers(site: Site, settings: &Arc<Settings>) -> Controller {
+    let (settings, served) = (settings.clone(), Arc::<Mutex<HashSet<Key>>>::default());
+    let gone = served.clone();
+    Controller::of(&site.name("reloader"), View::<Object<ReloaderSpec>>::all())
+        .in_clusters(site.clusters())
+        .component(COMPONENT)
+        .workers(4)
+        .on_deleted(move |context| {
+            gone.lock().remove(context.key());
+            async { Ok(()) }
+        })
+        .reconcile(move |reloader, context| {
+            keep_finalizer(reloader, site, settings.clone(), served.clone(), context)
+        })
+}
+
+async fn keep_finalizer(
+    reloader: Object<ReloaderSpec>,
+    site: Site,
+    settings: Arc<Settings>,
+    served: Arc<Mutex<HashSet<Key>>>,
+    context: Context,
+) -> Result<Next, Failure> {
+    if site.handles(&reloader, &settings, &context).await? {
+        served.lock().insert(context.key().clone());
+        finalizer::hold(&reloader, FINALIZER, &context).await?;
+    } else {
+        let was_served = served.lock().contains(context.key());
+        finalizer::release(&reloader, FINALIZER, was_served, &context).await?;
+        served.lock().remove(context.key());
+    }
+    Ok(Next::on_change())
+}

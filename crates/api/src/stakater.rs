@@ -1,0 +1,50 @@
+//! The annotations of stakater's Reloader.
+
+/// On a workload: restart it for every ConfigMap and Secret that it uses.
+pub const AUTO: &str = "reloader.stakater.com/auto";
+
+/// On a workload: restart it for those that it uses and that have [`MATCH`].
+pub const SEARCH: &str = "reloader.stakater.com/search";
+
+/// On a ConfigMap or Secret: it answers to [`SEARCH`].
+pub const MATCH: &str = "reloader.stakater.com/match";
+
+/// On a ConfigMap or Secret: it restarts nothing.
+pub const IGNORE: &str = "reloader.stakater.com/ignore";
+
+/// On a Deployment: how long to collect changes after the first.
+pub const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
+
+/// On a Deployment: when that period began.
+pub const PAUSED_AT: &str = "deployment.reloader.stakater.com/paused-at";
+
+/// On a pod template: the change that last restarted it, as JSON.
+pub const LAST_RELOADED_FROM: &str = "reloader.stakater.com/last-reloaded-from";
+
+/// What the name of each variable that holds an object's hash starts with.
+pub const VARIABLE_PREFIX: &str = "STAKATER_";
+
+/// A workload's annotations that speak of one kind.
+#[derive(Clone, Copy, Debug)]
+pub struct KindKeys {
+    /// As [`AUTO`].
+    pub auto: &'static str,
+    /// Patterns of the names to restart for, used or not.
+    pub reload: &'static str,
+    /// The names never to restart for.
+    pub exclude: &'static str,
+}
+
+/// Those about ConfigMaps.
+pub const CONFIG_MAPS: KindKeys = KindKeys {
+    auto: "configmap.reloader.stakater.com/auto",
+    reload: "configmap.reloader.stakater.com/reload",
+    exclude: "configmaps.exclude.reloader.stakater.com/reload",
+};
+
+/// Those about Secrets.
+pub const SECRETS: KindKeys = KindKeys {
+    auto: "secret.reloader.stakater.com/auto",
+    reload: "secret.reloader.stakater.com/reload",
+    exclude: "secrets.exclude.reloader.stakater.com/reload",
+};

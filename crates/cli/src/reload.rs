@@ -1,0 +1,114 @@
+//! The flags of the reload role. Those that stakater's Reloader has too are spelt as there.
+
+use std::time::Duration;
+
+use fairlead_evaluate::labels::Selector;
+use fairlead_reload::{ConfigKind, Settings, Strategy, WorkloadKind};
+
+use crate::go_flags::{booleans_take_values, duration};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Reloading", mut_args = booleans_take_values)]
+pub struct ReloadRole {
+    /// Treat every Deployment, StatefulSet and DaemonSet without an `auto` annotation as having one
+    #[arg(long, default_value = "false")]
+    auto_reload_all: bool,
+    /// Also restart a workload when an object is created
+    #[arg(long, default_value = "false")]
+    reload_on_create: bool,
+    /// Also restart a workload when an object is deleted
+    #[arg(long, default_value = "false")]
+    reload_on_delete: bool,
+    /// What is changed in a pod template
+    #[arg(long, value_enum, value_name = "STRATEGY", default_value_t = Marks::EnvVars)]
+    reload_strategy: Marks,
+    /// How long a restart waits for another change
+    #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = delay)]
+    reload_delay: Duration,
+    /// How many workloads may be restarted in a second; 0.1 is one every 10 s
+    #[arg(long, value_name = "RATE", default_value = "10", value_parser = spacing)]
+    reload_rate: Duration,
+    /// Reload only in these, and watch no others
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = namespace)]
+    namespaces: Vec<String>,
+    /// Do not reload in these
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = namespace)]
+    namespaces_to_ignore: Vec<String>,
+    /// Reload only in namespaces with these labels
+    #[arg(long, value_name = "SELECTOR")]
+    namespace_selector: Vec<Selector>,
+    /// Reload only for ConfigMaps and Secrets with these labels
+    #[arg(long, value_name = "SELECTOR")]
+    resource_label_selector: Vec<Selector>,
+    /// Do not watch this kind
+    #[arg(long, value_enum, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
+    resources_to_ignore: Vec<Configs>,
+    /// Do not watch or run these kinds
+    #[arg(long, value_enum, value_name = "KINDS", value_delimiter = ',', ignore_case = true)]
+    ignored_workload_types: Vec<Batch>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Marks {
+    EnvVars,
+    Annotations,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Configs {
+    Configmaps,
+    Secrets,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Batch {
+    Jobs,
+    Cronjobs,
+}
+
+fn delay(text: &str) -> Result<Duration, &'static str> {
+    if ["0", "0s"].contains(&text) { Ok(Duration::ZERO) } else { duration(text) }
+}
+
+fn spacing(rate: &str) -> Result<Duration, &'static str> {
+    let rate = rate.parse().ok().filter(|rate| (0.0001..=10_000.0).contains(rate));
+    rate.map(|rate: f64| Duration::from_secs_f64(1.0 / rate)).ok_or("write a number from 0.0001 to 10000")
+}
+
+fn namespace(text: &str) -> Result<String, &'static str> {
+    let name = text.trim();
+    let is_valid =
+        !name.is_empty() && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    is_valid.then(|| name.to_owned()).ok_or("write the names of namespaces, between commas")
+}
+
+impl ReloadRole {
+    /// `namespace` is the operator's own.
+    pub fn settings(&self, namespace: String) -> Settings {
+        let mut settings = Settings::default();
+        (settings.namespace, settings.delay, settings.spacing) =
+            (namespace, self.reload_delay, self.reload_rate);
+        (settings.reloads_all, settings.on_create, settings.on_delete) =
+            (self.auto_reload_all, self.reload_on_create, self.reload_on_delete);
+        settings.strategy = match self.reload_strategy {
+            Marks::EnvVars => Strategy::EnvVars,
+            Marks::Annotations => Strategy::Annotations,
+        };
+        let all_of =
+            |selectors: &[Selector]| selectors.iter().cloned().flat_map(kube::core::Selector::from).collect();
+        let scope = &mut settings.scope;
+        (scope.namespaces, scope.ignored_namespaces) =
+            (self.namespaces.clone(), self.namespaces_to_ignore.clone());
+        (scope.namespace_labels, scope.config_labels) =
+            (all_of(&self.namespace_selector), all_of(&self.resource_label_selector));
+        scope.ignored_configs.extend(self.resources_to_ignore.iter().map(|kind| match kind {
+            Configs::Configmaps => ConfigKind::ConfigMap,
+            Configs::Secrets => ConfigKind::Secret,
+        }));
+        scope.ignored_workloads.extend(self.ignored_workload_types.iter().map(|kind| match kind {
+            Batch::Jobs => WorkloadKind::Job,
+            Batch::Cronjobs => WorkloadKind::CronJob,
+        }));
+        settings
+    }
+}

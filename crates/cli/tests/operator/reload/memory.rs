@@ -1,0 +1,54 @@
+use fairlead_testkit::Proxy;
+use futures::StreamExt;
+
+use super::*;
+
+/// The most memory that a process has held, in KiB.
+fn peak(operator: &Operator) -> u64 {
+    let status = std::fs::read_to_string(format!("/proc/{}/status", operator.process.id())).unwrap();
+    let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    line.trim_end_matches("kB").trim().parse().unwrap()
+}
+
+/// The peak after start-up and after a relist, with Secrets of this size and 15 workloads.
+async fn peaks(secrets: usize, kib: usize) -> [u64; 2] {
+    let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
+    let (space, proxy) = (Space::on(&plane).await, Proxy::start(&plane).await.unwrap());
+    // Base64 of `kib` KiB.
+    let secret = json!({ "data": { "key": "eHh4".repeat(kib * 1024 / 3) } });
+    let create = async |number| space.create(&format!("Secret/s-{number}"), secret.clone()).await;
+    futures::stream::iter(0..secrets).for_each_concurrent(4, create).await;
+    for number in 0..15 {
+        space
+            .deploy(
+                &format!("Deployment/d-{number}"),
+                json!({ AUTO: "true" }),
+                &[&format!("Secret/s-{number}")],
+            )
+            .await;
+    }
+    let operator = Operator::spawn(proxy.kubeconfig(), &["run", "--roles=reload"]);
+    Space::named(&plane, "fairlead".into())
+        .until("ConfigMap", "15 pages", |pages| pages.as_array().unwrap().len() == 15)
+        .await;
+    let at_start = peak(&operator);
+    relist(&proxy, "/secrets").await;
+    space.configure("Secret/s-0", "new").await;
+    space.expect("Deployment/d-0", "/metadata/generation", json!(2)).await;
+    println!(
+        "{secrets} Secrets of {kib} KiB: {at_start} KiB at start-up, {} KiB after a relist",
+        peak(&operator)
+    );
+    [at_start, peak(&operator)]
+}
+
+#[tokio::test]
+async fn memory_follows_the_number_of_secrets_and_not_their_size() {
+    let secrets = std::env::var("FAIRLEAD_TEST_SECRETS").map_or(600, |count| count.parse().unwrap());
+    let (small, large) = (peaks(secrets, 10).await, peaks(secrets, 100).await);
+    assert!(
+        small.iter().zip(large).all(|(small, large)| large <= small + small / 10),
+        "{small:?} and {large:?}"
+    );
+    assert!(cfg!(debug_assertions) || small[1] <= 40 << 10, "{small:?}");
+}

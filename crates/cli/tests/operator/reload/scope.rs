@@ -1,0 +1,68 @@
+use super::*;
+
+#[tokio::test]
+async fn namespaces_and_objects_can_be_selected_and_ignored() {
+    let shop = Shop::open().await;
+    let (later, ignored) = (Space::on(shop.space.plane).await, Space::on(shop.space.plane).await);
+    let label = |value: Value| json!({ "metadata": { "labels": { "reload": value } } });
+    let select = async |space: &Space<'_>| {
+        space.patch(&format!("Namespace/{}", space.name), label(shop.space.name.clone().into())).await
+    };
+    let change_all = async |value| {
+        for space in [&shop.space, &later, &ignored] {
+            space.configure("ConfigMap/app", value).await;
+            space.configure("Secret/app", value).await;
+        }
+    };
+    change_all("one").await;
+    for space in [&shop.space, &later, &ignored] {
+        space.deploy("Deployment/web", json!({ AUTO: "true" }), &["ConfigMap/app", "Secret/app"]).await;
+    }
+    shop.space.patch("ConfigMap/app", label("never".into())).await;
+    select(&shop.space).await;
+    select(&ignored).await;
+    let flags = [
+        &*format!("--namespace-selector=reload={}", shop.space.name),
+        &format!("--namespaces-to-ignore=kube-system,{}", ignored.name),
+        "--resource-label-selector=reload notin (never)",
+        "--resources-to-ignore=secrets",
+    ]
+    .map(String::from);
+    let _operator =
+        shop.spawn(&shop.space.plane.kubeconfig_as(ACCOUNT).unwrap(), &flags.each_ref().map(String::as_str));
+    shop.recorded("Deployment/marker").await;
+    change_all("two").await;
+    shop.catch_up().await;
+    select(&later).await;
+    shop.home
+        .until("ConfigMap", "a page of the namespace", |pages| pages.to_string().contains(&later.name))
+        .await;
+    shop.catch_up().await;
+    change_all("three").await;
+    later
+        .expect(
+            "Deployment/web",
+            POD,
+            json!({ "containers": [{ "env": [{ "name": "STAKATER_APP_CONFIGMAP" }] }] }),
+        )
+        .await;
+    shop.catch_up().await;
+    for (space, generation) in [(&shop.space, 1), (&later, 2), (&ignored, 1)] {
+        assert_eq!(space.get("Deployment/web").await["metadata"]["generation"], generation);
+    }
+}
+
+#[tokio::test]
+async fn it_leaves_to_stakater_and_sveltos_what_is_theirs_and_makes_its_namespace() {
+    let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
+    let space = Space::on(&plane).await;
+    space.deploy("Deployment/reloader-reloader", json!({}), &[]).await;
+    space.deploy("Deployment/sveltos-agent-manager", json!({ AUTO: "true" }), &["Secret/key"]).await;
+    let cautious = Operator::spawn(plane.kubeconfig(), &["run"]);
+    assert!(cautious.logs("reloader-reloader").await.contains("the role stays off"));
+    let named = Operator::spawn(plane.kubeconfig(), &["run", "--roles=reload"]);
+    named.logs("Reloader objects are left to Sveltos").await;
+    Space::named(&plane, "fairlead".into())
+        .until("ConfigMap", "a page", |pages| pages.to_string().contains("Secret/key"))
+        .await;
+}

@@ -1,0 +1,33 @@
+use serde_json::{Value, json};
+
+use super::Space;
+
+/// A pod template whose container takes its environment from these objects.
+pub fn pod_template(objects: &[&str]) -> Value {
+    let from = objects.iter().map(|object| match object.split_once('/').unwrap() {
+        ("Secret", name) => json!({ "secretRef": { "name": name } }),
+        (_, name) => json!({ "configMapRef": { "name": name } }),
+    });
+    json!({ "spec": { "containers": [{ "name": "app", "image": "app", "envFrom": Vec::from_iter(from) }] } })
+}
+
+impl Space<'_> {
+    /// Creates or changes a ConfigMap or Secret with one `key`.
+    pub async fn configure(&self, object: &str, value: &str) {
+        let data =
+            json!({ if object.starts_with("Secret/") { "stringData" } else { "data" }: { "key": value } });
+        if self.get(object).await.is_null() {
+            self.create(object, data).await
+        } else {
+            self.patch(object, data).await
+        }
+    }
+
+    /// Creates a Deployment, StatefulSet or DaemonSet that has no Pods.
+    pub async fn deploy(&self, workload: &str, annotations: Value, objects: &[&str]) {
+        let (labels, mut template) = (json!({ "app": workload.replace('/', "-") }), pod_template(objects));
+        template["metadata"] = json!({ "labels": labels });
+        let spec = json!({ "replicas": 0, "selector": { "matchLabels": labels }, "template": template });
+        self.create(workload, json!({ "metadata": { "annotations": annotations }, "spec": spec })).await;
+    }
+}

@@ -1,0 +1,173 @@
+//! What is kept of a ConfigMap or Secret.
+
+use std::{collections::BTreeMap, fmt};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use fairlead_api::stakater;
+use fairlead_runtime::{View, names::fingerprint};
+use k8s_openapi::api::core::v1::{ConfigMap, Secret};
+use kube::core::ApiResource;
+use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
+use serde::{Deserialize, Serialize};
+
+/// A kind whose changes restart workloads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[expect(missing_docs, reason = "they are Kubernetes's kinds")]
+pub enum ConfigKind {
+    ConfigMap,
+    Secret,
+}
+
+impl ConfigKind {
+    pub(crate) const ALL: [Self; 2] = [Self::ConfigMap, Self::Secret];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::ConfigMap => "ConfigMap",
+            Self::Secret => "Secret",
+        }
+    }
+
+    /// The kind of this name, in any case.
+    pub(crate) fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name))
+    }
+}
+
+/// Names a ConfigMap or Secret within a namespace, as `Kind/name`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub(crate) struct Source {
+    pub(crate) kind: ConfigKind,
+    pub(crate) name: String,
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.name(), self.name)
+    }
+}
+
+impl From<Source> for String {
+    fn from(source: Source) -> Self {
+        source.to_string()
+    }
+}
+
+impl TryFrom<String> for Source {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let parse =
+            |(kind, name): (_, &str)| Some(Self { kind: ConfigKind::named(kind)?, name: name.to_owned() });
+        text.split_once('/').and_then(parse).ok_or("not a ConfigMap's or a Secret's name")
+    }
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Config {
+    pub(crate) namespace: Box<str>,
+    pub(crate) name: Box<str>,
+    hash: [u8; 20],
+    pub(crate) is_ignored: bool,
+    /// Whether it answers to a workload's `search`.
+    pub(crate) is_match: bool,
+}
+
+impl Config {
+    /// The hash that stakater's Reloader puts on a workload.
+    pub(crate) fn hash(&self) -> String {
+        hex::encode(self.hash)
+    }
+
+    /// Stands for the contents in the ledger, where it does not show which objects have the same.
+    pub(crate) fn digest(&self) -> String {
+        fingerprint(&[&self.namespace, &self.name, &self.hash()])
+    }
+}
+
+/// It has no `Debug`, since it holds the values until they are hashed.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Contents {
+    metadata: Metadata,
+    data: BTreeMap<String, Option<String>>,
+    binary_data: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct Metadata {
+    namespace: Box<str>,
+    name: Box<str>,
+    annotations: BTreeMap<String, String>,
+}
+
+pub(crate) fn view(kind: ConfigKind) -> View<Config> {
+    match kind {
+        ConfigKind::ConfigMap => View::of(ApiResource::erase::<ConfigMap>(&())).project(of_map),
+        ConfigKind::Secret => View::of(ApiResource::erase::<Secret>(&())).project(of_secret),
+    }
+}
+
+fn of_map(map: Contents) -> Config {
+    reduce(map, String::into_bytes)
+}
+
+fn of_secret(secret: Contents) -> Config {
+    reduce(secret, |value| BASE64_STANDARD.decode(&value).unwrap_or_else(|_| value.into_bytes()))
+}
+
+fn reduce(Contents { metadata, data, binary_data }: Contents, bytes: fn(String) -> Vec<u8>) -> Config {
+    // No key holds a `=`, so this is the order of the whole `key=value` strings.
+    let entries: BTreeMap<_, _> =
+        data.into_iter().chain(binary_data).map(|(key, value)| (key + "=", value)).collect();
+    let mut sha1 = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
+    for (position, (key, value)) in entries.into_iter().enumerate() {
+        sha1.update(if position == 0 { b"" } else { b";" });
+        sha1.update(key.as_bytes());
+        sha1.update(&bytes(value.unwrap_or_default()));
+    }
+    let says = |key| metadata.annotations.get(key).is_some_and(|value| value == "true");
+    Config {
+        hash: sha1.finish().as_ref().try_into().unwrap_or_default(),
+        is_ignored: says(stakater::IGNORE),
+        is_match: says(stakater::MATCH),
+        namespace: metadata.namespace,
+        name: metadata.name,
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    pub(crate) fn map(object: Value) -> Config {
+        of_map(serde_json::from_value(object).unwrap())
+    }
+
+    #[test]
+    fn the_hash_is_sha1_of_the_sorted_pairs() {
+        // printf 'a-b=2;a=1;z=AAE=' | sha1sum
+        let mixed = json!({ "data": { "a": "1", "a-b": "2" }, "binaryData": { "z": "AAE=" } });
+        assert_eq!(map(mixed).hash(), "8fe1ec0db29ec4952e3a6e05482a74e5e16599f6");
+        // printf 'empty=;key=hi' | sha1sum
+        let secret = serde_json::from_value(json!({ "data": { "key": "aGk=", "empty": null } })).unwrap();
+        assert_eq!(of_secret(secret).hash(), "4c9192ad70f216a4877bf40f9d8ab31dcdf693c4");
+    }
+
+    #[test]
+    fn of_the_metadata_only_two_annotations_make_a_difference() {
+        let annotated =
+            |key: &str, value: &str| map(json!({ "metadata": { "annotations": { key: value } } }));
+        assert!(
+            annotated("other", "true") == map(json!({}))
+                && annotated(stakater::IGNORE, "True") == map(json!({}))
+        );
+        assert!(
+            annotated(stakater::IGNORE, "true").is_ignored && annotated(stakater::MATCH, "true").is_match
+        );
+    }
+}

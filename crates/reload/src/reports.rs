@@ -1,0 +1,174 @@
+//! Sveltos's door: a change of an object that a listed workload uses gives a ReloaderReport.
+//!
+//! A pass covers one namespace. It follows only what Reloaders lead it to, so without any nothing else is watched.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use fairlead_agent::{ReloadDesk, Reloaders};
+use fairlead_api::sveltos::{self, ChangedObject, ReloaderReportSpec, Report};
+use fairlead_runtime::{Backoff, Context, Controller, Error, Failure, Handle, Manager, Next};
+
+use parking_lot::Mutex;
+
+use crate::{
+    COMPONENT, ConfigKind, Scope, Settings,
+    baseline::{Baseline, Counts, compare},
+    config::Source,
+    ledger::Ledger,
+    restart::{self, Record},
+    workload::Id,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Task {
+    FindNamespaces,
+    Namespace(String),
+}
+
+struct Reporter {
+    reloaders: Reloaders,
+    scope: Scope,
+    queue: Handle<Task>,
+    /// What has been reported and is not in the ledger yet. The report may be consumed before it is.
+    unsaved: Mutex<HashMap<String, Baseline>>,
+}
+
+pub(crate) fn install(manager: Manager, reloaders: Reloaders, scope: Scope) -> Manager {
+    let manager = reloaders.controllers().into_iter().fold(manager, Manager::controller);
+    let builder = Controller::of_keys("reloader-changes")
+        .component(COMPONENT)
+        .workers(8)
+        .backoff(Backoff::doubling(Duration::from_millis(50), Duration::from_secs(30)));
+    let reporter =
+        Arc::new(Reporter { reloaders, scope, queue: builder.handle(), unsaved: Mutex::default() });
+    reporter.queue.enqueue(Task::FindNamespaces);
+    manager.controller(builder.reconcile(move |task, context| reporter.clone().reconcile(task, context)))
+}
+
+impl Reporter {
+    async fn reconcile(self: Arc<Self>, task: Task, context: Context<Task>) -> Result<Next, Failure> {
+        let desk = self.reloaders.desk(&context).await?;
+        let ledger = Ledger::new(desk.namespace(), &format!("reports{}", desk.cluster_suffix()));
+        let listed = desk.listed().await?;
+        match task {
+            Task::Namespace(namespace) => self.report(&namespace, listed, &ledger, &desk).await?,
+            Task::FindNamespaces => {
+                // A namespace whose last Reloader went while this was down still has a page.
+                let pages = desk.home().read(&ledger.view()).await?.list(None).items;
+                let recorded = pages.iter().filter_map(Ledger::subject);
+                for namespace in listed.iter().map(|workload| &*workload.namespace).chain(recorded) {
+                    self.queue.enqueue(Task::Namespace(namespace.to_owned()));
+                }
+            }
+        }
+        Ok(Next::on_change())
+    }
+
+    async fn report(
+        &self,
+        namespace: &str,
+        listed: Vec<sveltos::Workload>,
+        ledger: &Ledger,
+        desk: &ReloadDesk<Task>,
+    ) -> Result<(), Error> {
+        let users = self.users(namespace, listed, desk.observed()).await?;
+        let mut page = ledger.read::<Baseline>(namespace.to_owned(), desk.home()).await?;
+        let mut seen = self.unsaved.lock().remove(namespace).unwrap_or_else(|| page.record.clone());
+        seen.retain(|source, _| users.contains_key(source));
+        let changed = |source: &Source| ChangedObject {
+            kind: source.kind.name().to_owned(),
+            namespace: namespace.to_owned(),
+            name: source.name.clone(),
+        };
+
+        let mut outcome = Ok(());
+        for (source, workloads) in &users {
+            let step = async {
+                let configs = self.scope.configs(source.kind, namespace);
+                let config = desk.observed().follow(&configs, Some(namespace), &source.name).await?;
+                let (next, has_changed) = compare(seen.get(source), config.as_ref(), Counts::CHANGES);
+                if has_changed {
+                    desk.report(&changed(source), workloads).await?;
+                }
+                Ok(next)
+            };
+            match step.await {
+                Ok(next) => drop(seen.insert(source.clone(), next)),
+                Err(error) => outcome = outcome.and(Err(error)),
+            }
+        }
+        if let Err(error) = ledger.write(&mut page, &seen, desk.home()).await {
+            self.unsaved.lock().insert(namespace.to_owned(), seen);
+            return Err(error);
+        }
+        // Last, so that a report which waits for its phase is never consumed and then written again.
+        for source in users.keys() {
+            outcome = outcome.and(desk.announce(&changed(source)).await);
+        }
+        outcome
+    }
+
+    /// The objects that the namespace's listed workloads depend on, each with those in order.
+    async fn users(
+        &self,
+        namespace: &str,
+        listed: Vec<sveltos::Workload>,
+        context: &Context<Task>,
+    ) -> Result<BTreeMap<Source, Vec<sveltos::Workload>>, Error> {
+        let mut users = BTreeMap::<_, Vec<_>>::new();
+        for entry in listed.into_iter().filter(|entry| entry.namespace == namespace) {
+            let kind = Id::from(&entry).kind;
+            if !self.scope.sees(kind, namespace) || !self.scope.admits(namespace, context).await? {
+                continue;
+            }
+            let workload = context
+                .follow(&self.scope.workloads(kind, namespace), Some(namespace), &entry.name)
+                .await?
+                .flatten();
+            let sources = workload.iter().flat_map(|workload| workload.references.keys());
+            for source in sources.filter(|source| !self.scope.ignored_configs.contains(&source.kind)) {
+                users.entry(source.clone()).or_default().push(entry.clone());
+            }
+        }
+        Ok(users)
+    }
+}
+
+/// Deletes each report that this process wrote for itself, once its workloads have restarted.
+pub(crate) fn consumer(settings: &Settings, reloaders: &Reloaders) -> Controller {
+    let settings = Arc::new(settings.clone());
+    Controller::of("reloaderreport", reloaders.own_reports())
+        .component(COMPONENT)
+        .workers(4)
+        .reconcile(move |report, context| consume(report, settings.clone(), context))
+}
+
+async fn consume(
+    report: Report<ReloaderReportSpec>,
+    settings: Arc<Settings>,
+    context: Context,
+) -> Result<Next, Failure> {
+    let object = ChangedObject::of(&report);
+    let is_watched = |kind: &ConfigKind| {
+        !settings.scope.ignored_configs.contains(kind)
+            && settings.scope.sees(crate::WorkloadKind::Deployment, &object.namespace)
+    };
+    if let Some(kind) = ConfigKind::named(&object.kind).filter(is_watched) {
+        let configs = settings.scope.configs(kind, &object.namespace);
+        let config = context.follow(&configs, Some(&object.namespace), &object.name).await?;
+        let source = Source { kind, name: object.name };
+        for workload in &report.spec.resources_to_reload {
+            let page =
+                restart::ledger(&settings).read::<Record>(Id::from(workload).to_string(), &context).await?;
+            if compare(page.record.seen.get(&source), config.as_ref(), Counts::CHANGES).1 {
+                return Ok(Next::on_change());
+            }
+        }
+    }
+    context.delete(&report).await?;
+    Ok(Next::on_change())
+}

@@ -1,0 +1,231 @@
+//! Restarts one workload: stores the intent, changes the workload, and notes that it has.
+
+mod decide;
+mod jobs;
+mod marks;
+mod pace;
+mod record;
+#[cfg(test)]
+mod tests;
+mod wiring;
+mod write;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use fairlead_runtime::{
+    Backoff, Context, Controller, Error, Event, Failure, Next,
+    prometheus_client::{
+        metrics::{counter::Counter, gauge::Gauge},
+        registry::Registry,
+    },
+};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+pub(crate) use self::record::Record;
+use self::{
+    decide::{Burst, Now, Observed, decide},
+    pace::Pace,
+};
+use crate::{
+    COMPONENT, Settings,
+    config::Source,
+    ledger::Ledger,
+    policy::Interests,
+    workload::{Id, Workload},
+};
+
+const RETRIES: Backoff = Backoff::doubling(Duration::from_millis(50), Duration::from_secs(60));
+
+struct Restarts {
+    settings: Settings,
+    serves_reloaders: bool,
+    ledger: Ledger,
+    pace: Mutex<Pace>,
+    /// A pass takes its workload's out. Most workloads have none.
+    memories: Mutex<HashMap<Id, Memory>>,
+    restarts: Counter,
+    failures: Counter,
+    waiting: Gauge,
+}
+
+/// What a pass leaves for the next. Losing it only delays a restart, or repeats a warning.
+#[derive(Default)]
+struct Memory {
+    burst: Option<Burst>,
+    turn: Option<Instant>,
+    /// The queue's own count starts over with each wait for a turn.
+    failures: u32,
+    retry: Option<Instant>,
+    told: Vec<Event>,
+}
+
+pub(crate) fn ledger(settings: &Settings) -> Ledger {
+    Ledger::new(&settings.namespace, "workloads")
+}
+
+pub(crate) fn controller(settings: &Settings, serves_reloaders: bool, registry: &mut Registry) -> Controller {
+    let restarts = Arc::new(Restarts {
+        settings: settings.clone(),
+        serves_reloaders,
+        ledger: ledger(settings),
+        pace: Mutex::new(Pace::new(settings.spacing)),
+        memories: Mutex::default(),
+        restarts: Counter::default(),
+        failures: Counter::default(),
+        waiting: Gauge::default(),
+    });
+    let registry = registry.sub_registry_with_prefix("fairlead_reload");
+    registry.register("restarts", "Restarts of a workload", restarts.restarts.clone());
+    registry.register(
+        "failures",
+        "Failed tries to restart a workload or to store its record",
+        restarts.failures.clone(),
+    );
+    registry.register(
+        "waiting",
+        "Workloads with a change that has not been acted on",
+        restarts.waiting.clone(),
+    );
+    let builder =
+        wiring::builder(settings, serves_reloaders).component(COMPONENT).workers(16).backoff(RETRIES);
+    builder.reconcile(move |id, context| restarts.clone().reconcile(id, context))
+}
+
+impl Restarts {
+    async fn reconcile(self: Arc<Self>, id: Id, context: Context<Id>) -> Result<Next, Failure> {
+        let mut memory = self.memories.lock().remove(&id).unwrap_or_default();
+        let was_waiting = memory.burst.is_some();
+        let outcome = self.pass(&id, &mut memory, &context).await;
+        self.waiting.inc_by(i64::from(memory.burst.is_some()) - i64::from(was_waiting));
+        if memory.burst.is_some() || memory.turn.is_some() || memory.failures > 0 || !memory.told.is_empty() {
+            self.memories.lock().insert(id, memory);
+        }
+        Ok(outcome?.map_or(Next::on_change(), Next::after))
+    }
+
+    /// Returns when to look again.
+    async fn pass(
+        &self,
+        id: &Id,
+        memory: &mut Memory,
+        context: &Context<Id>,
+    ) -> Result<Option<Duration>, Error> {
+        let (scope, namespace) = (&self.settings.scope, Some(&*id.namespace));
+        let mut page = self.ledger.read::<Record>(id.to_string(), context).await?;
+        match self.recover(id, &mut page, context).await {
+            Ok(true) => return Ok(Some(Duration::ZERO)),
+            Ok(false) => {}
+            Err(error) => return Err(self.fail(id, &page.record.uid, error, memory, context).await),
+        }
+        let (version, workload) = match scope.sees(id.kind, &id.namespace) {
+            true => {
+                let reader = context.read(&scope.workloads(id.kind, &id.namespace)).await?;
+                (reader.resource_version(namespace, &id.name), reader.get(namespace, &id.name)?.flatten())
+            }
+            false => (None, None),
+        };
+        let record =
+            workload.as_ref().filter(|workload| workload.uid == page.record.uid).map(|_| page.record.clone());
+        let is_served = workload.is_some() && scope.admits(&id.namespace, context).await?;
+        // A pause that began before the namespace was left alone still has to end.
+        let Some(workload) = workload.filter(|w| is_served || (record.is_some() && w.paused_at.is_some()))
+        else {
+            *memory = Memory::default();
+            return self.ledger.write(&mut page, &Record::default(), context).await.map(|()| None);
+        };
+
+        let mut record = record.unwrap_or_default();
+        record.listed = self.is_listed(id, context).await.unwrap_or(record.listed);
+        let interests = Interests::new(&workload, record.listed, &self.settings);
+        let mut observed = Observed { workload: &workload, interests: &interests, objects: BTreeMap::new() };
+        if is_served {
+            self.find_objects(&mut observed, &record, context).await?;
+        }
+        let now = Now { instant: Instant::now(), time: Timestamp::now() };
+        let decision = decide(&observed, record, &mut memory.burst, &self.settings, now);
+        for flaw in decision.flaws.iter().filter(|flaw| !memory.told.contains(flaw)) {
+            context.record_on(id.reference(&workload.uid), flaw).await;
+        }
+        memory.told = decision.flaws;
+
+        let held =
+            decision.write.as_ref().map(|_| self.wait(memory, now.instant)).filter(|wait| !wait.is_zero());
+        let written = match decision.write.filter(|_| held.is_none()) {
+            Some(write) => {
+                self.carry_out(write, &workload, version, (&mut page, decision.record), context).await
+            }
+            None => self.ledger.write(&mut page, &decision.record, context).await,
+        };
+        if let Err(error) = written {
+            return Err(self.fail(id, &workload.uid, error, memory, context).await);
+        }
+        if held.is_none() {
+            (memory.turn, memory.failures, memory.retry) = (None, 0, None);
+        }
+        Ok(held.or(decision.wake_after))
+    }
+
+    fn wait(&self, memory: &mut Memory, now: Instant) -> Duration {
+        match memory.retry.filter(|retry| *retry > now) {
+            Some(retry) => retry - now,
+            None => self.pace.lock().wait(&mut memory.turn, now),
+        }
+    }
+
+    /// `None` while that cannot be known, which must not stop the workloads that have annotations.
+    async fn is_listed(&self, id: &Id, context: &Context<Id>) -> Option<bool> {
+        if !self.serves_reloaders {
+            return Some(false);
+        }
+        match context.read(&wiring::lists()).await {
+            Ok(lists) => Some(!lists.lookup_keys(&wiring::LISTED, &id.to_string()).is_empty()),
+            Err(error) => matches!(error, Error::NotServed(_)).then_some(false),
+        }
+    }
+
+    async fn find_objects(
+        &self,
+        observed: &mut Observed<'_>,
+        record: &Record,
+        context: &Context<Id>,
+    ) -> Result<(), Error> {
+        let (scope, &mut Observed { workload, interests, .. }) = (&self.settings.scope, &mut *observed);
+        let Workload { id: Id { namespace, .. }, references, .. } = workload;
+        for kind in scope.config_kinds().filter(|kind| interests.includes_kind(*kind)) {
+            let configs = context.read(&scope.configs(kind, namespace)).await?;
+            let existing = workload.policy(kind).has_patterns().then(|| configs.keys(Some(namespace)));
+            let existing =
+                existing.into_iter().flatten().map(|key| Source { kind, name: key.name().to_owned() });
+            let known = references.keys().chain(record.seen.keys()).filter(|source| source.kind == kind);
+            for source in known.cloned().chain(existing).filter(|source| interests.includes(source)) {
+                let config = configs.get(Some(namespace), &source.name);
+                observed.objects.insert(source, config);
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells of a failed write, and puts off the next try. A race that was lost is just run again.
+    async fn fail(
+        &self,
+        id: &Id,
+        uid: &str,
+        error: Error,
+        memory: &mut Memory,
+        context: &Context<Id>,
+    ) -> Error {
+        if !error.is_conflict() && !matches!(error, Error::Behind(_)) {
+            self.failures.inc();
+            memory.retry = Some(Instant::now() + RETRIES.delay(memory.failures).max(error.retry_after()));
+            (memory.turn, memory.failures) = (None, memory.failures.saturating_add(1));
+            let message = format!("It cannot be reloaded yet, and will be tried again: {error}");
+            context.record_on(id.reference(uid), &Event::warning("ReloadFail", message)).await;
+        }
+        error
+    }
+}

@@ -1,0 +1,131 @@
+//! The writes of a restart, and finding out how far an interrupted one got.
+
+use fairlead_api::stakater;
+use fairlead_runtime::{Context, Error, Event};
+use kube::{
+    Api,
+    api::{Patch, PatchParams},
+    core::DynamicObject,
+};
+use serde_json::{Value, json};
+
+use super::{
+    Record, Restarts,
+    decide::{Pause, Write},
+    jobs, marks,
+};
+use crate::{
+    COMPONENT, WorkloadKind,
+    ledger::Page,
+    workload::{self, Id, Workload},
+};
+
+impl Restarts {
+    /// `version` is that of the copy that the decision was made on.
+    pub(super) async fn carry_out(
+        &self,
+        write: Write,
+        workload: &Workload,
+        version: Option<String>,
+        (page, mut record): (&mut Page<Record>, Record),
+        context: &Context<Id>,
+    ) -> Result<(), Error> {
+        let (id, uid, patch) = (&workload.id, &workload.uid, patch(&write, workload, version));
+        let Some(mut intent) = write.restart else {
+            send(id, patch, context).await?;
+            return self.ledger.write(page, &record, context).await;
+        };
+        if id.kind == WorkloadKind::Job {
+            intent.job = Some(jobs::successor(id, uid, &intent, context).await?);
+        }
+        record.intent = Some(intent.clone());
+        self.ledger.write(page, &record, context).await?;
+        match id.kind {
+            WorkloadKind::CronJob => jobs::run(id, uid, &intent, context).await?,
+            // The rest is the same as after a crash.
+            WorkloadKind::Job => {
+                jobs::delete(id, uid, context).await?;
+                return self.recover(id, page, context).await.map(drop);
+            }
+            _ => send(id, patch, context).await?,
+        }
+        self.conclude(id, page, record, context).await
+    }
+
+    /// Returns whether the page had a restart that turns out to have been made. No cache can tell that.
+    pub(super) async fn recover(
+        &self,
+        id: &Id,
+        page: &mut Page<Record>,
+        context: &Context<Id>,
+    ) -> Result<bool, Error> {
+        let Some(intent) =
+            page.record.intent.as_ref().filter(|_| self.settings.scope.sees(id.kind, &id.namespace))
+        else {
+            return Ok(false);
+        };
+        let mut record = page.record.clone();
+        let is_made = match (&intent.job, id.kind) {
+            (Some(job), _) => {
+                jobs::succeed(id, &record.uid, job, context).await?.map(|uid| record.uid = uid).is_some()
+            }
+            (None, WorkloadKind::CronJob) => jobs::has_run(id, &record.uid, intent, context).await?,
+            (None, kind) => {
+                let stored =
+                    context.cluster().fetch(&workload::view(kind), Some(&id.namespace), &id.name).await?;
+                stored.flatten().is_some_and(|stored| {
+                    stored.uid == record.uid && intent.marks.iter().all(|mark| mark.is_on(&stored))
+                })
+            }
+        };
+        if is_made {
+            self.conclude(id, page, record, context).await?;
+        }
+        Ok(is_made)
+    }
+
+    async fn conclude(
+        &self,
+        id: &Id,
+        page: &mut Page<Record>,
+        mut record: Record,
+        context: &Context<Id>,
+    ) -> Result<(), Error> {
+        let changed = record.intent.iter().flat_map(|intent| intent.changes.keys());
+        let changed = Vec::from_iter(changed.map(ToString::to_string)).join(", ");
+        record.fulfil();
+        self.ledger.write(page, &record, context).await?;
+        self.restarts.inc();
+        tracing::info!(workload = %id, changed, "reloaded");
+        context
+            .record_on(
+                id.reference(&record.uid),
+                &Event::normal("Reloaded", format!("Reloaded for a change of {changed}")),
+            )
+            .await;
+        Ok(())
+    }
+}
+
+/// It names only our own fields, so other writers cause no conflict. The UID keeps it off a namesake.
+pub(super) fn patch(write: &Write, workload: &Workload, version: Option<String>) -> Value {
+    let mut patch = json!({ "metadata": { "uid": workload.uid } });
+    if let Some(intent) = &write.restart {
+        patch["spec"]["template"] = marks::patch(&intent.marks, workload);
+    }
+    if let Some(pause) = write.pause {
+        let since = if let Pause::Begin(since) = pause { Some(format!("{since:.0}")) } else { None };
+        patch["spec"]["paused"] = json!(since.is_some().then_some(true));
+        patch["metadata"]["annotations"][stakater::PAUSED_AT] = json!(since);
+        // Someone else's pause must not be taken for ours.
+        patch["metadata"]["resourceVersion"] = json!(version);
+    }
+    patch
+}
+
+async fn send(id: &Id, patch: Value, context: &Context<Id>) -> Result<(), Error> {
+    let workloads =
+        Api::<DynamicObject>::namespaced_with(context.cluster().client(), &id.namespace, &id.kind.resource());
+    let params = PatchParams { field_manager: Some(COMPONENT.into()), ..PatchParams::default() };
+    Ok(workloads.patch(&id.name, &params, &Patch::Strategic(patch)).await.map(drop)?)
+}

@@ -1,0 +1,85 @@
+use fairlead_runtime::{Cached, Context, Error, QueueKey, View};
+use k8s_openapi::api::core::v1::Namespace;
+use kube::core::{PartialObjectMeta, Selector};
+
+use crate::{
+    ConfigKind, WorkloadKind,
+    config::{self, Config},
+    workload::{self, Projected},
+};
+
+/// What the role looks at. The default is everything.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Scope {
+    /// Unless empty, only these are watched, so the role needs no rights elsewhere.
+    pub namespaces: Vec<String>,
+    /// Namespaces that are left alone.
+    pub ignored_namespaces: Vec<String>,
+    /// The labels that a namespace must have.
+    pub namespace_labels: Selector,
+    /// The labels that a ConfigMap or Secret must have. One without them counts as missing.
+    pub config_labels: Selector,
+    /// Kinds that are not watched.
+    pub ignored_configs: Vec<ConfigKind>,
+    /// Kinds that are neither watched nor restarted.
+    pub ignored_workloads: Vec<WorkloadKind>,
+}
+
+impl Scope {
+    /// One namespace for each watch of a kind.
+    pub(crate) fn watches(&self) -> Vec<&str> {
+        if self.namespaces.is_empty() {
+            vec![""]
+        } else {
+            self.namespaces.iter().map(String::as_str).collect()
+        }
+    }
+
+    pub(crate) fn config_kinds(&self) -> impl Iterator<Item = ConfigKind> {
+        ConfigKind::ALL.into_iter().filter(|kind| !self.ignored_configs.contains(kind))
+    }
+
+    pub(crate) fn workload_kinds(&self) -> impl Iterator<Item = WorkloadKind> {
+        WorkloadKind::ALL.into_iter().filter(|kind| !self.ignored_workloads.contains(kind))
+    }
+
+    /// Whether a watch covers such workloads.
+    pub(crate) fn sees(&self, kind: WorkloadKind, namespace: &str) -> bool {
+        !self.ignored_workloads.contains(&kind)
+            && self.watches().iter().any(|watched| ["", namespace].contains(watched))
+    }
+
+    pub(crate) fn configs(&self, kind: ConfigKind, namespace: &str) -> View<Config> {
+        self.around(namespace, config::view(kind).with_labels(self.config_labels.clone()))
+    }
+
+    pub(crate) fn workloads(&self, kind: WorkloadKind, namespace: &str) -> View<Projected> {
+        self.around(namespace, workload::view(kind))
+    }
+
+    fn around<V: Cached>(&self, namespace: &str, view: View<V>) -> View<V> {
+        if self.namespaces.is_empty() { view } else { view.in_namespace(namespace) }
+    }
+
+    pub(crate) fn selected_namespaces(&self) -> Option<View<()>> {
+        let all = View::<PartialObjectMeta<Namespace>>::all();
+        (!self.namespace_labels.selects_all())
+            .then(|| all.with_labels(self.namespace_labels.clone()).project(drop))
+    }
+
+    /// Whether a watched namespace is served. The pass is run again when that changes.
+    pub(crate) async fn admits(
+        &self,
+        namespace: &str,
+        context: &Context<impl QueueKey>,
+    ) -> Result<bool, Error> {
+        if self.ignored_namespaces.iter().any(|ignored| ignored == namespace) {
+            return Ok(false);
+        }
+        match self.selected_namespaces() {
+            Some(selected) => Ok(context.follow(&selected, None, namespace).await?.is_some()),
+            None => Ok(true),
+        }
+    }
+}

@@ -1,0 +1,49 @@
+use std::time::Duration;
+
+use crate::Scope;
+
+/// How workloads are restarted.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Settings {
+    /// Where the ledger is.
+    pub namespace: String,
+    /// What is looked at.
+    pub scope: Scope,
+    /// How a pod template is changed.
+    pub strategy: Strategy,
+    /// Whether a workload without an `auto` annotation counts as having one. Jobs and CronJobs never do.
+    pub reloads_all: bool,
+    /// Whether the creation of an object restarts its users.
+    pub on_create: bool,
+    /// Whether its deletion does.
+    pub on_delete: bool,
+    /// How long a restart waits for another change.
+    pub delay: Duration,
+    /// The least time between two restarts.
+    pub spacing: Duration,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            namespace: "fairlead".into(),
+            scope: Scope::default(),
+            strategy: Strategy::EnvVars,
+            reloads_all: false,
+            on_create: false,
+            on_delete: false,
+            delay: Duration::from_secs(2),
+            spacing: Duration::from_millis(100),
+        }
+    }
+}
+
+/// How a pod template is changed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Strategy {
+    /// A variable for each object, in the container that uses it.
+    EnvVars,
+    /// One annotation.
+    Annotations,
+}
