@@ -53,6 +53,7 @@ pub fn booleans_take_values(flag: clap::Arg) -> clap::Arg {
         "0" | "f" | "F" | "false" | "FALSE" | "False" => Ok(false),
         _ => Err("write true or false"),
     };
+    let flag = if flag.get_default_values().is_empty() { flag.default_value("false") } else { flag };
     let flag = flag.action(clap::ArgAction::Set).value_parser(parse).value_name("BOOL");
     flag.num_args(0..=1).require_equals(true).default_missing_value("true")
 }

@@ -74,7 +74,7 @@ impl Role {
             }
             Self::Reload => {
                 let reloaders = may_serve_reloaders(options, cluster)
-                    .await
+                    .await?
                     .then(|| Reloaders::new(&options.agent.settings()));
                 fairlead_reload::install(
                     manager,
@@ -157,18 +157,19 @@ async fn is_vacant(role: Role, cluster: &Cluster) -> anyhow::Result<bool> {
 }
 
 /// Where Sveltos runs, they are its own, unless the user has put the agent role in its place.
-async fn may_serve_reloaders(options: &Options, cluster: &Cluster) -> bool {
+async fn may_serve_reloaders(options: &Options, cluster: &Cluster) -> anyhow::Result<bool> {
     if options.roles.contains(&Role::Agent) {
-        return true;
+        return Ok(true);
     }
     match Role::Agent.find_predecessor(cluster).await {
-        Ok(None) => return true,
+        Ok(None) => return Ok(true),
         Ok(Some(deployment)) => tracing::info!(deployment, "Reloader objects are left to Sveltos"),
-        Err(error) => {
+        Err(error) if error.code() == Some(403) => {
             tracing::warn!(%error, "Reloader objects are not served, since Sveltos may be running; add agent to --roles to serve them")
         }
+        Err(error) => return Err(error).context("cannot tell whether Sveltos serves the Reloader objects"),
     }
-    false
+    Ok(false)
 }
 
 pub async fn operate(

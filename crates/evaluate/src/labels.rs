@@ -62,7 +62,7 @@ impl Selector {
     }
 }
 
-/// Reads what `kubectl --selector` takes. `key:value` is `key=value`, and `key:*` is `key`.
+/// Reads what `kubectl --selector` takes. `key:value` is `key=value`, and `key:*` or `key=*` is `key`.
 impl FromStr for Selector {
     type Err = InvalidSelector;
 
@@ -91,7 +91,7 @@ fn requirement(term: &str) -> LabelSelectorRequirement {
             _ => of(term, "Exists", None),
         };
     }
-    let term = term.strip_suffix(":*").unwrap_or(term);
+    let term = term.strip_suffix(":*").or(term.strip_suffix("=*")).unwrap_or(term);
     let comparisons = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (":", "In")];
     let compared = comparisons.into_iter().find_map(|(sign, operator)| {
         term.split_once(sign).map(|(key, value)| of(key, operator, Some(value)))

@@ -72,6 +72,8 @@ pub(crate) struct Config {
     pub(crate) is_ignored: bool,
     /// Whether it answers to a workload's `search`.
     pub(crate) is_match: bool,
+    /// Recording a page of the ledger would change one.
+    pub(crate) is_ledger: bool,
 }
 
 impl Config {
@@ -101,6 +103,7 @@ struct Metadata {
     namespace: Box<str>,
     name: Box<str>,
     annotations: BTreeMap<String, String>,
+    labels: BTreeMap<String, String>,
 }
 
 pub(crate) fn view(kind: ConfigKind) -> View<Config> {
@@ -133,6 +136,7 @@ fn reduce(Contents { metadata, data, binary_data }: Contents, bytes: fn(String) 
         hash: sha1.finish().as_ref().try_into().unwrap_or_default(),
         is_ignored: says(stakater::IGNORE),
         is_match: says(stakater::MATCH),
+        is_ledger: metadata.labels.contains_key(crate::ledger::LABEL),
         namespace: metadata.namespace,
         name: metadata.name,
     }

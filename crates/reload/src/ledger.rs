@@ -10,7 +10,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use crate::COMPONENT;
 
-const LABEL: &str = "fairlead.dev/reload-ledger";
+pub(crate) const LABEL: &str = "fairlead.dev/reload-ledger";
 const SUBJECT: &str = "subject";
 const RECORD: &str = "v1";
 
@@ -102,7 +102,7 @@ impl Ledger {
     fn marked(&self, mut page: ConfigMap, name: &str) -> ConfigMap {
         page.metadata.name = Some(name.to_owned());
         page.labels_mut().insert(LABEL.into(), self.title.clone());
-        // Or a workload whose pattern matches it would restart for ever.
+        // For another reloader that runs beside this one.
         page.annotations_mut().insert(stakater::IGNORE.into(), "true".into());
         page
     }

@@ -34,10 +34,10 @@ pub fn install(mut manager: Manager, settings: Settings, reloaders: Option<Reloa
     let manager = manager.controller(restarts);
     let Some(reloaders) = reloaders else { return manager };
     let consumer = reports::consumer(&settings, &reloaders);
-    reports::install(manager.controller(consumer), reloaders, settings.scope)
+    reports::install(manager.controller(consumer), reloaders, settings.scope, Some(settings.namespace))
 }
 
 /// Adds the controllers that write ReloaderReports for Sveltos to act on. They restart nothing.
 pub fn install_reports(manager: Manager, reloaders: Reloaders) -> Manager {
-    reports::install(manager, reloaders, Scope::default())
+    reports::install(manager, reloaders, Scope::default(), None)
 }

@@ -13,8 +13,9 @@ use crate::{
     workload::Workload,
 };
 
-const MAX_PATTERNS: usize = 1000;
-const MAX_COMPILED_BYTES: usize = 256 << 10;
+/// Of one annotation. Plain names are not counted.
+const MAX_EXPRESSIONS: usize = 32;
+const MAX_COMPILED_BYTES: usize = 64 << 10;
 
 /// What a workload's annotations say about one kind.
 #[derive(Debug, PartialEq)]
@@ -70,8 +71,8 @@ pub(crate) struct Interests<'a> {
     settings: &'a Settings,
     /// Whether a Reloader lists the workload.
     is_listed: bool,
-    /// By [`ConfigKind`].
-    patterns: [Vec<Regex>; 2],
+    /// By [`ConfigKind`], the patterns that are not plain names.
+    expressions: [Vec<Regex>; 2],
     pub(crate) flaws: Vec<Event>,
 }
 
@@ -85,15 +86,19 @@ enum Claim {
 impl<'a> Interests<'a> {
     pub(crate) fn new(workload: &'a Workload, is_listed: bool, settings: &'a Settings) -> Self {
         let mut flaws = Vec::new();
-        let patterns = ConfigKind::ALL.map(|kind| {
-            let (patterns, key) = (&workload.policy(kind).patterns, keys(kind).reload);
+        let expressions = ConfigKind::ALL.map(|kind| {
+            let patterns: Vec<_> =
+                workload.policy(kind).patterns.iter().filter(|pattern| !is_plain(pattern)).collect();
+            let key = keys(kind).reload;
             let mut skip =
                 |what: String| flaws.push(Event::warning("InvalidPattern", format!("{key}: {what}")));
-            if patterns.len() > MAX_PATTERNS {
-                skip(format!("only the first {MAX_PATTERNS} entries count; join names in one pattern"));
+            if patterns.len() > MAX_EXPRESSIONS {
+                skip(format!(
+                    "only the first {MAX_EXPRESSIONS} regular expressions count, besides any number of names"
+                ));
             }
             let (valid, invalid): (Vec<_>, Vec<_>) =
-                patterns.iter().take(MAX_PATTERNS).map(|p| compile(p)).partition(Result::is_ok);
+                patterns.iter().take(MAX_EXPRESSIONS).map(|p| compile(p)).partition(Result::is_ok);
             let reasons: Vec<_> = invalid.into_iter().filter_map(Result::err).collect();
             if !reasons.is_empty() {
                 skip(format!(
@@ -103,7 +108,7 @@ impl<'a> Interests<'a> {
             }
             valid.into_iter().flatten().collect()
         });
-        Self { workload, settings, is_listed, patterns, flaws }
+        Self { workload, settings, is_listed, expressions, flaws }
     }
 
     /// Whether any object of the kind could matter.
@@ -117,7 +122,14 @@ impl<'a> Interests<'a> {
     }
 
     pub(crate) fn matches(&self, source: &Source) -> bool {
-        self.patterns[source.kind as usize].iter().any(|pattern| pattern.is_match(source.name.as_bytes()))
+        let name = source.name.as_bytes();
+        let spells = |pattern: &String| {
+            pattern.len() == name.len()
+                && is_plain(pattern)
+                && pattern.bytes().zip(name).all(|(wanted, found)| wanted == b'.' || wanted == *found)
+        };
+        self.workload.policy(source.kind).patterns.iter().any(spells)
+            || self.expressions[source.kind as usize].iter().any(|expression| expression.is_match(name))
     }
 
     /// Changes when the patterns come to pick other objects. Empty if there are none.
@@ -170,6 +182,11 @@ impl<'a> Interests<'a> {
     }
 }
 
+/// Most patterns are names, in which only a dot is special, and are not worth compiling.
+fn is_plain(pattern: &str) -> bool {
+    pattern.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
+}
+
 /// Names are ASCII, but Unicode's classes would take most of the size limit.
 fn compile(pattern: &str) -> Result<Regex, String> {
     let built =
@@ -217,6 +234,7 @@ mod tests {
             (json!({ AUTO: "false", CONFIG_MAPS.reload: r"(, oth\w{1}.* ,the" }), &none, "other"),
             (json!({ CONFIG_MAPS.reload: ".*", CONFIG_MAPS.exclude: "b" }), &none, "a other"),
             (json!({ CONFIG_MAPS.reload: ".*", AUTO: "true" }), &json!({ IGNORE: "true" }), ""),
+            (json!({ CONFIG_MAPS.reload: "ot.er,b,a-" }), &none, "b other"),
             (json!({ SEARCH: "true" }), &none, ""),
             (json!({ SEARCH: "true" }), &matching, "a b"),
             (json!({ SEARCH: "True" }), &matching, ""),

@@ -15,7 +15,7 @@ use fairlead_runtime::{Backoff, Context, Controller, Error, Failure, Handle, Man
 use parking_lot::Mutex;
 
 use crate::{
-    COMPONENT, ConfigKind, Scope, Settings,
+    COMPONENT, ConfigKind, Scope, Settings, WorkloadKind,
     baseline::{Baseline, Counts, compare},
     config::Source,
     ledger::Ledger,
@@ -32,19 +32,31 @@ enum Task {
 struct Reporter {
     reloaders: Reloaders,
     scope: Scope,
+    /// Where its ledger is, if not beside the reports.
+    namespace: Option<String>,
     queue: Handle<Task>,
     /// What has been reported and is not in the ledger yet. The report may be consumed before it is.
     unsaved: Mutex<HashMap<String, Baseline>>,
 }
 
-pub(crate) fn install(manager: Manager, reloaders: Reloaders, scope: Scope) -> Manager {
+pub(crate) fn install(
+    manager: Manager,
+    reloaders: Reloaders,
+    scope: Scope,
+    namespace: Option<String>,
+) -> Manager {
     let manager = reloaders.controllers().into_iter().fold(manager, Manager::controller);
     let builder = Controller::of_keys("reloader-changes")
         .component(COMPONENT)
         .workers(8)
         .backoff(Backoff::doubling(Duration::from_millis(50), Duration::from_secs(30)));
-    let reporter =
-        Arc::new(Reporter { reloaders, scope, queue: builder.handle(), unsaved: Mutex::default() });
+    let reporter = Arc::new(Reporter {
+        reloaders,
+        scope,
+        namespace,
+        queue: builder.handle(),
+        unsaved: Mutex::default(),
+    });
     reporter.queue.enqueue(Task::FindNamespaces);
     manager.controller(builder.reconcile(move |task, context| reporter.clone().reconcile(task, context)))
 }
@@ -52,15 +64,29 @@ pub(crate) fn install(manager: Manager, reloaders: Reloaders, scope: Scope) -> M
 impl Reporter {
     async fn reconcile(self: Arc<Self>, task: Task, context: Context<Task>) -> Result<Next, Failure> {
         let desk = self.reloaders.desk(&context).await?;
-        let ledger = Ledger::new(desk.namespace(), &format!("reports{}", desk.cluster_suffix()));
+        let ledger = Ledger::new(
+            self.namespace.as_deref().unwrap_or(desk.namespace()),
+            &format!("reports{}", desk.cluster_suffix()),
+        );
         let listed = desk.listed().await?;
         match task {
-            Task::Namespace(namespace) => self.report(&namespace, listed, &ledger, &desk).await?,
+            Task::Namespace(namespace) => {
+                let is_listed = listed.iter().any(|workload| workload.namespace == namespace);
+                self.report(&namespace, listed, &ledger, &desk).await?;
+                if !is_listed {
+                    context.follow_nothing();
+                }
+            }
             Task::FindNamespaces => {
                 // A namespace whose last Reloader went while this was down still has a page.
                 let pages = desk.home().read(&ledger.view()).await?.list(None).items;
                 let recorded = pages.iter().filter_map(Ledger::subject);
-                for namespace in listed.iter().map(|workload| &*workload.namespace).chain(recorded) {
+                for namespace in listed
+                    .iter()
+                    .map(|workload| &*workload.namespace)
+                    .chain(recorded)
+                    .filter(|namespace| self.scope.sees(WorkloadKind::Deployment, namespace))
+                {
                     self.queue.enqueue(Task::Namespace(namespace.to_owned()));
                 }
             }
@@ -155,7 +181,7 @@ async fn consume(
     let object = ChangedObject::of(&report);
     let is_watched = |kind: &ConfigKind| {
         !settings.scope.ignored_configs.contains(kind)
-            && settings.scope.sees(crate::WorkloadKind::Deployment, &object.namespace)
+            && settings.scope.sees(WorkloadKind::Deployment, &object.namespace)
     };
     if let Some(kind) = ConfigKind::named(&object.kind).filter(is_watched) {
         let configs = settings.scope.configs(kind, &object.namespace);

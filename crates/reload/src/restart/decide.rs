@@ -1,7 +1,7 @@
 //! What a workload needs now, from its record and the objects that it cares about. No I/O.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -124,7 +124,7 @@ pub(super) fn decide(
 /// Brings the record up to date, except for the changes that need a restart first, which it returns.
 fn review(Observed { workload, interests, objects }: &Observed<'_>, record: &mut Record) -> Baseline {
     let (patterns, missing) = (interests.patterns_edition(), Seen::default());
-    let (mut seen, mut changes, mut departed) = (Baseline::new(), Baseline::new(), 0);
+    let (mut seen, mut changes, mut departed) = (Baseline::new(), Baseline::new(), BTreeSet::new());
     for (source, found) in objects {
         let was_looked_for = record.patterns == patterns && interests.matches(source);
         let before = record.seen.get(source).or(was_looked_for.then_some(&missing));
@@ -138,11 +138,15 @@ fn review(Observed { workload, interests, objects }: &Observed<'_>, record: &mut
             changes.insert(source.clone(), next);
             continue;
         }
-        let has_departed = config.is_none() && !workload.references.contains_key(source);
-        departed += usize::from(has_departed);
-        if !has_departed || departed <= MAX_DEPARTED {
-            seen.insert(source.clone(), next);
+        if config.is_none() && !workload.references.contains_key(source) {
+            departed.insert(source.clone());
         }
+        seen.insert(source.clone(), next);
+    }
+    record.departed.retain(|source| departed.remove(source));
+    record.departed.extend(departed);
+    for forgotten in record.departed.drain(..record.departed.len().saturating_sub(MAX_DEPARTED)) {
+        seen.remove(&forgotten);
     }
     (record.seen, record.patterns) = (seen, patterns);
     changes

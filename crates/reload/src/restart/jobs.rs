@@ -99,7 +99,10 @@ pub(super) async fn successor(
     }
     marks::apply(&intent.marks, &mut job["spec"]["template"]);
     match create(&job, id, true, context).await {
-        Err(error) if error.code() != Some(409) => Err(error),
+        // The old Job holds the name and its share of a quota.
+        Err(error) if error.code() != Some(409) && !error.to_string().contains("exceeded quota") => {
+            Err(error)
+        }
         _ => Ok(job),
     }
 }

@@ -28,7 +28,7 @@ use parking_lot::Mutex;
 
 pub(crate) use self::record::Record;
 use self::{
-    decide::{Burst, Now, Observed, decide},
+    decide::{Burst, Now, Observed, Pause, decide},
     pace::Pace,
 };
 use crate::{
@@ -53,7 +53,7 @@ struct Restarts {
     waiting: Gauge,
 }
 
-/// What a pass leaves for the next. Losing it only delays a restart, or repeats a warning.
+/// What a pass leaves for the next.
 #[derive(Default)]
 struct Memory {
     burst: Option<Burst>,
@@ -62,6 +62,8 @@ struct Memory {
     failures: u32,
     retry: Option<Instant>,
     told: Vec<Event>,
+    /// A record that the ledger has not taken yet. Without it a change meanwhile would count as first sight.
+    unsaved: Option<Record>,
 }
 
 pub(crate) fn ledger(settings: &Settings) -> Ledger {
@@ -102,7 +104,12 @@ impl Restarts {
         let was_waiting = memory.burst.is_some();
         let outcome = self.pass(&id, &mut memory, &context).await;
         self.waiting.inc_by(i64::from(memory.burst.is_some()) - i64::from(was_waiting));
-        if memory.burst.is_some() || memory.turn.is_some() || memory.failures > 0 || !memory.told.is_empty() {
+        if memory.burst.is_some()
+            || memory.turn.is_some()
+            || memory.failures > 0
+            || memory.unsaved.is_some()
+            || !memory.told.is_empty()
+        {
             self.memories.lock().insert(id, memory);
         }
         Ok(outcome?.map_or(Next::on_change(), Next::after))
@@ -116,30 +123,42 @@ impl Restarts {
         context: &Context<Id>,
     ) -> Result<Option<Duration>, Error> {
         let (scope, namespace) = (&self.settings.scope, Some(&*id.namespace));
+        if !scope.sees(id.kind, &id.namespace) {
+            return Ok(None);
+        }
         let mut page = self.ledger.read::<Record>(id.to_string(), context).await?;
         match self.recover(id, &mut page, context).await {
             Ok(true) => return Ok(Some(Duration::ZERO)),
             Ok(false) => {}
             Err(error) => return Err(self.fail(id, &page.record.uid, error, memory, context).await),
         }
-        let (version, workload) = match scope.sees(id.kind, &id.namespace) {
-            true => {
-                let reader = context.read(&scope.workloads(id.kind, &id.namespace)).await?;
-                (reader.resource_version(namespace, &id.name), reader.get(namespace, &id.name)?.flatten())
-            }
-            false => (None, None),
-        };
+        let workloads = context.read(&scope.workloads(id.kind, &id.namespace)).await?;
+        let version = workloads.resource_version(namespace, &id.name);
+        let workload = workloads.get(namespace, &id.name)?.flatten();
+        let exists = workload.is_some();
         let record =
             workload.as_ref().filter(|workload| workload.uid == page.record.uid).map(|_| page.record.clone());
-        let is_served = workload.is_some() && scope.admits(&id.namespace, context).await?;
+        let is_served = exists && scope.admits(&id.namespace, context).await?;
         // A pause that began before the namespace was left alone still has to end.
         let Some(workload) = workload.filter(|w| is_served || (record.is_some() && w.paused_at.is_some()))
         else {
             *memory = Memory::default();
-            return self.ledger.write(&mut page, &Record::default(), context).await.map(|()| None);
+            self.ledger.write(&mut page, &Record::default(), context).await?;
+            if !exists {
+                context.follow_nothing();
+            }
+            return Ok(None);
         };
 
         let mut record = record.unwrap_or_default();
+        for (source, seen) in memory
+            .unsaved
+            .iter()
+            .filter(|unsaved| unsaved.uid == workload.uid)
+            .flat_map(|unsaved| &unsaved.seen)
+        {
+            record.seen.entry(source.clone()).or_insert_with(|| seen.clone());
+        }
         record.listed = self.is_listed(id, context).await.unwrap_or(record.listed);
         let interests = Interests::new(&workload, record.listed, &self.settings);
         let mut observed = Observed { workload: &workload, interests: &interests, objects: BTreeMap::new() };
@@ -147,11 +166,18 @@ impl Restarts {
             self.find_objects(&mut observed, &record, context).await?;
         }
         let now = Now { instant: Instant::now(), time: Timestamp::now() };
-        let decision = decide(&observed, record, &mut memory.burst, &self.settings, now);
+        let mut decision = decide(&observed, record, &mut memory.burst, &self.settings, now);
         for flaw in decision.flaws.iter().filter(|flaw| !memory.told.contains(flaw)) {
             context.record_on(id.reference(&workload.uid), flaw).await;
         }
         memory.told = decision.flaws;
+        // A restart that keeps failing must not keep the Deployment paused.
+        if let Some(write) =
+            decision.write.as_mut().filter(|write| write.pause == Some(Pause::End) && memory.failures > 0)
+        {
+            write.restart = None;
+        }
+        memory.unsaved = Some(decision.record.clone());
 
         let held =
             decision.write.as_ref().map(|_| self.wait(memory, now.instant)).filter(|wait| !wait.is_zero());
@@ -164,6 +190,7 @@ impl Restarts {
         if let Err(error) = written {
             return Err(self.fail(id, &workload.uid, error, memory, context).await);
         }
+        memory.unsaved = None;
         if held.is_none() {
             (memory.turn, memory.failures, memory.retry) = (None, 0, None);
         }
@@ -204,7 +231,9 @@ impl Restarts {
             let known = references.keys().chain(record.seen.keys()).filter(|source| source.kind == kind);
             for source in known.cloned().chain(existing).filter(|source| interests.includes(source)) {
                 let config = configs.get(Some(namespace), &source.name);
-                observed.objects.insert(source, config);
+                if !matches!(&config, Ok(Some(config)) if config.is_ledger) {
+                    observed.objects.insert(source, config);
+                }
             }
         }
         Ok(())

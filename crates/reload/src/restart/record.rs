@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::marks::Mark;
-use crate::baseline::Baseline;
+use crate::{baseline::Baseline, config::Source};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -21,6 +21,9 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) patterns: String,
     pub(crate) seen: Baseline,
+    /// The deleted objects in `seen` that only a pattern asks for, the latest last.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) departed: Vec<Source>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) intent: Option<Intent>,
 }
@@ -53,7 +56,7 @@ mod tests {
     #[test]
     fn a_stored_record_opens_whole() {
         let stored = json!({
-            "uid": "u", "listed": true, "patterns": "00ff",
+            "uid": "u", "listed": true, "patterns": "00ff", "departed": ["Secret/b"],
             "seen": { "ConfigMap/a": { "digest": "0a", "deletionCounts": true }, "Secret/b": {} },
             "intent": {
                 "at": "2026-01-02T03:04:05.678Z",

@@ -240,8 +240,13 @@ fn the_record_forgets_all_but_a_hundred_deleted_matches_and_goes_with_the_annota
     world.after(0);
     world.maps.clear();
     assert_eq!((world.after(60_000), world.record.seen.len()), (0, 100));
+    world.set("xz", 0);
+    world.maps.clear();
+    world.after(0);
+    world.set("xz", 1);
+    assert_eq!(world.after(60_000), 1);
     world.annotations().clear();
-    assert_eq!((world.after(0), world.record), (0, Record::default()));
+    assert_eq!((world.after(0), world.record), (1, Record::default()));
 }
 
 proptest! {

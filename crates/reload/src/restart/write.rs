@@ -44,7 +44,13 @@ impl Restarts {
             WorkloadKind::CronJob => jobs::run(id, uid, &intent, context).await?,
             // The rest is the same as after a crash.
             WorkloadKind::Job => {
-                jobs::delete(id, uid, context).await?;
+                if let Err(error) = jobs::delete(id, uid, context).await {
+                    // It was not deleted, and must not come back when someone else deletes it.
+                    if !error.is_transient() {
+                        self.ledger.write(page, &Record { intent: None, ..record }, context).await?;
+                    }
+                    return Err(error);
+                }
                 return self.recover(id, page, context).await.map(drop);
             }
             _ => send(id, patch, context).await?,
@@ -59,9 +65,7 @@ impl Restarts {
         page: &mut Page<Record>,
         context: &Context<Id>,
     ) -> Result<bool, Error> {
-        let Some(intent) =
-            page.record.intent.as_ref().filter(|_| self.settings.scope.sees(id.kind, &id.namespace))
-        else {
+        let Some(intent) = &page.record.intent else {
             return Ok(false);
         };
         let mut record = page.record.clone();

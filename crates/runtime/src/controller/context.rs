@@ -150,6 +150,12 @@ impl<K: QueueKey> Context<K> {
         self.follow_store(view, None).fresh().await
     }
 
+    /// Drops what this pass has followed so far. Call it when a key of your own is finished with, since no later
+    /// pass will.
+    pub fn follow_nothing(&self) {
+        self.pass.followed.lock().clear();
+    }
+
     /// Reconciles again after this long at the latest, however the pass ends. This keeps a deadline that
     /// backoff or a terminal failure would miss. The next pass cancels it.
     pub fn wake_after(&self, delay: Duration) {
@@ -227,11 +233,6 @@ impl<K: QueueKey> Context<K> {
     fn add_follow(&self, followed: Followed, subscribe: impl FnOnce(Arc<Followers<K>>) -> Subscription) {
         self.pass.surroundings.follows.lock().add(self.key(), followed.clone(), subscribe);
         self.pass.followed.lock().insert(followed);
-    }
-
-    /// For the last pass of an object that is gone, which no later pass would clean up after.
-    pub(super) fn follow_nothing(&self) {
-        self.pass.followed.lock().clear();
     }
 
     pub(super) fn drop_unused_follows(&self) {

@@ -84,6 +84,26 @@ async fn a_refused_workload_holds_up_no_other_and_no_error_shows_a_secret() {
 }
 
 #[tokio::test]
+async fn a_change_is_not_lost_while_the_ledger_refuses_and_the_ledger_never_records_itself() {
+    let mut shop = Shop::open().await;
+    shop.home = Space::named(shop.space.plane, shop.space.name.clone());
+    let proxy = Proxy::start(shop.space.plane).await.unwrap();
+    let _operator = shop.operator_with(proxy.kubeconfig(), &[]).await;
+    shop.set("ConfigMap/app", "one").await;
+    shop.catch_up().await;
+    proxy
+        .intercept(|r| (r.method == "POST" && r.path.ends_with("/configmaps")).then_some(Fault::Refuse(403)));
+    shop.deploy("Deployment/web", json!({ "configmap.reloader.stakater.com/reload": "app,reload-.*" }), &[])
+        .await;
+    shop.space.event("ReloadFail", "").await;
+    shop.set("ConfigMap/app", "two").await;
+    shop.catch_up().await;
+    proxy.heal();
+    shop.restarted("web", 1).await;
+    assert!(!shop.recorded("Deployment/web").await["data"].to_string().contains("reload-"));
+}
+
+#[tokio::test]
 async fn at_rest_and_after_a_relist_it_writes_nothing() {
     let shop = Shop::open().await;
     shop.set("Secret/key", "one").await;
