@@ -5,6 +5,7 @@
 //! script about each once, and keeps the verdict.
 
 mod announcement;
+mod classification;
 mod clusters;
 mod debugging;
 mod evaluation;
@@ -28,10 +29,11 @@ use fairlead_runtime::{Controller, Manager};
 
 use self::{announcement::FirstRound, kinds::SourceKind, metrics::Metrics, node::Versions, site::Site};
 pub use self::{
+    classification::{Classification, classifier_report},
     debugging::{Verbosity, controller as debugging_controller},
     reloaders::{ReloadDesk, Reloaders},
     settings::{ClusterType, Identity, Layout, Mode, Settings},
-    trial::{Objects, Trial, try_source},
+    trial::{Objects, Trial, TrialError, try_source},
 };
 
 /// The field manager of every write and the source of every Event.

@@ -74,8 +74,7 @@ async fn reconcile(agent: Arc<Agent>, context: Context<()>) -> Result<Next, Fail
         .inspect_err(|error| agent.versions.publish(Err(error.clone())))?;
     let kubelets = View::<Node>::all().project(|node| Some(node.status?.node_info?.kubelet_version));
     // Nodes are only a hint, so the version waits neither for their list nor for the right to read them.
-    let hint = tokio::time::timeout(Duration::ZERO, observed.follow_all(&kubelets));
-    let _ = hint.await;
+    let _ = tokio::time::timeout(Duration::ZERO, observed.follow_all(&kubelets)).await;
     let version = read(observed.cluster()).await;
     let again = if version.is_ok() { PERIOD } else { RETRY };
     agent.versions.publish(version);

@@ -2,13 +2,13 @@
 
 use fairlead_api::sveltos::{ClassifierSpec, EventSourceSpec, HealthCheckSpec, Object};
 use fairlead_evaluate::{sandbox::Sandbox, script::Answer, version::ClusterVersion};
-use fairlead_runtime::{Cluster, Event};
+use fairlead_runtime::{Cluster, Error, Event};
 use kube::{Resource, ResourceExt, core::DynamicObject};
 use serde_json::Value;
 
 use crate::{
     Settings,
-    evaluation::{Bench, Evaluation, Origin},
+    evaluation::{Bench, Evaluation, Origin, Problem},
     kinds::{ReportSpec, SourceKind},
     node,
     report::{Desk, Fit, bodies_dropped, fit},
@@ -34,19 +34,34 @@ pub struct Trial {
     pub warnings: Vec<Event>,
 }
 
+/// Why a source gave no answer.
+#[derive(Debug)]
+pub struct TrialError {
+    /// What the agent would put in its Event, or why this is no source.
+    pub message: String,
+    /// The cluster's part in it.
+    pub cause: Option<Error>,
+}
+
+impl<T: Into<String>> From<T> for TrialError {
+    fn from(message: T) -> Self {
+        Self { message: message.into(), cause: None }
+    }
+}
+
 /// Evaluates a Classifier, HealthCheck or EventSource. `version` stands in for the cluster's. `output` is given
 /// the place of each script that prints something, and the text.
 ///
 /// # Errors
 ///
-/// What the agent would put in its Event, or why this is no source.
+/// If it is none of these, or its evaluation fails.
 pub async fn try_source(
     source: &Value,
     (objects, version): (Objects<'_>, Option<ClusterVersion>),
     sandbox: &Sandbox,
     settings: &Settings,
     output: &(dyn Fn(&str, &str) + Sync),
-) -> Result<Trial, String> {
+) -> Result<Trial, TrialError> {
     let origin = match objects {
         Objects::Live(cluster) => Origin::Listed(cluster),
         Objects::Given(objects) => Origin::Given(objects),
@@ -75,14 +90,14 @@ async fn attempt<K: SourceKind>(
     source: &Value,
     version: Option<ClusterVersion>,
     mut bench: Bench<'_>,
-) -> Result<Trial, String> {
+) -> Result<Trial, TrialError> {
     let (given, mut unknown) = (source, None);
     let source: Object<K> = serde_path_to_error::deserialize(given).map_err(|error| error.to_string())?;
     // kubectl would refuse it, and ignoring it here would try something other than what was meant.
     let _: Result<K, _> =
         serde_ignored::deserialize(&given["spec"], |field| _ = unknown.get_or_insert(field.to_string()));
     if let Some(field) = unknown {
-        return Err(format!("spec.{} is no field of this kind", field.replace(".?", "")));
+        return Err(format!("spec.{} is no field of this kind", field.replace(".?", "")).into());
     }
     let mut evaluation = Evaluation::new(&source, bench.settings).map_err(|problem| problem.to_string())?;
     let version = match (version, bench.origin) {
@@ -97,7 +112,10 @@ async fn attempt<K: SourceKind>(
         }
         (version, _) => version,
     };
-    evaluation.run(version, &mut bench).await.map_err(|problem| problem.to_string())?;
+    evaluation.run(version, &mut bench).await.map_err(|problem| TrialError {
+        message: problem.to_string(),
+        cause: if let Problem::Cluster(_, error) = problem { Some(error) } else { None },
+    })?;
     let answer = evaluation.answer().cloned().ok_or("the evaluation did not finish")?;
 
     let name = source.name_any();
@@ -107,7 +125,7 @@ async fn attempt<K: SourceKind>(
         Fit::Whole => {}
         Fit::WithoutBodies => bench.warnings.push(bodies_dropped(bench.settings)),
         Fit::Not(bytes) => {
-            return Err(format!("the report would take {bytes} bytes, which is over the limit"));
+            return Err(format!("the report would take {bytes} bytes, which is over the limit").into());
         }
     }
     Ok(Trial { answer, report: serde_json::json!(report), warnings: bench.warnings })

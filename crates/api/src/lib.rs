@@ -1,5 +1,6 @@
 //! The Kubernetes kinds that Fairlead serves, with their labels and annotations. No I/O.
 
+pub mod fleet;
 pub mod kuberik;
 pub mod stakater;
 pub mod sveltos;
@@ -13,5 +14,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     let schemas =
         crds.iter_mut().flat_map(|crd| &mut crd.spec.versions).flat_map(|version| &mut version.schema);
     schemas.flat_map(|schema| &mut schema.open_api_v3_schema).for_each(|root| root.required = None);
+    crds.extend(fleet::crds());
     crds
 }

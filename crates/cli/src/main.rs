@@ -5,6 +5,7 @@ mod connection;
 mod crds;
 mod demo;
 mod eval;
+mod fleet;
 mod go_flags;
 mod logging;
 mod output;

@@ -8,6 +8,7 @@ use kube::{Api, ResourceExt, api::ListParams};
 
 use crate::{
     connection::Connection,
+    fleet::FleetRole,
     go_flags::listen,
     logging::{self, Format, TimeFormat},
     reload::ReloadRole,
@@ -39,6 +40,8 @@ pub struct Options {
     #[command(flatten)]
     reload: ReloadRole,
     #[command(flatten)]
+    fleet: FleetRole,
+    #[command(flatten)]
     connection: Connection,
 }
 
@@ -50,6 +53,8 @@ enum Role {
     Agent,
     /// Restarts for changed ConfigMaps and Secrets
     Reload,
+    /// FleetRollouts, and the members' status and labels
+    Fleet,
 }
 
 impl Role {
@@ -58,6 +63,7 @@ impl Role {
             Self::Rollouts => "rollouts",
             Self::Agent => "agent",
             Self::Reload => "reload",
+            Self::Fleet => "fleet",
         }
     }
 
@@ -71,6 +77,13 @@ impl Role {
             Self::Rollouts => fairlead_rollout::controllers().into_iter().fold(manager, Manager::controller),
             Self::Agent => {
                 fairlead_agent::install(manager, options.agent.settings(), options.agent.scripts.sandbox()?)
+            }
+            Self::Fleet => {
+                let settings = options
+                    .fleet
+                    .settings(options.connection.own_namespace(), options.agent.settings(), cluster)
+                    .await?;
+                fairlead_fleet::install(manager, settings, options.agent.scripts.sandbox()?)
             }
             Self::Reload => {
                 let reloaders = may_serve_reloaders(options, cluster)
@@ -93,7 +106,7 @@ impl Role {
                 search().fields("metadata.name=rollout-controller-controller-manager"),
                 search().labels("app.kubernetes.io/name=rollout-controller,control-plane=controller-manager"),
             ],
-            Self::Agent => vec![
+            Self::Agent | Self::Fleet => vec![
                 search().fields("metadata.namespace=projectsveltos"),
                 search().fields("metadata.name=sveltos-agent-manager"),
                 search().labels(

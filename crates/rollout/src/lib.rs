@@ -10,12 +10,18 @@ mod names;
 mod registry;
 mod rollout;
 mod schedule;
+mod services;
 
 use fairlead_api::kuberik::{ClusterRolloutSchedule, RolloutSchedule};
 use fairlead_runtime::{
     Cached, Context, Controller, ControllerBuilder, Error, Failure, Next, Objects, Reader, Trigger, View,
 };
 use jiff::{SignedDuration, Timestamp};
+
+pub use self::{
+    health::kustomization::inventory::Item,
+    services::{TagLister, fetched_revision, freeze, inventory, latest_tag},
+};
 
 /// The field manager of every write and the source of every event. It is kuberik's name, so that field
 /// ownership and alerts carry over.

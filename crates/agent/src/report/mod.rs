@@ -187,7 +187,7 @@ fn local<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
 }
 
 /// The report as the management cluster has it.
-fn central<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
+pub(crate) fn central<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
     let (mut report, identity) = (local::<K>(source, settings), &settings.identity);
     let mut name = format!("{}--{source}--{}", identity.type_word(), identity.name);
     if name.len() > MAX_NAME {

@@ -90,7 +90,7 @@ macro_rules! open_enum {
 use open_enum;
 
 /// The schema of a list of conditions, with the limits of the Kubernetes API conventions.
-fn conditions_schema(_: &mut SchemaGenerator) -> Schema {
+pub(crate) fn conditions_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "array",
         "x-kubernetes-list-type": "map",

@@ -80,7 +80,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
                 }
                 reports.push(trial.report);
             }
-            Err(problem) => failures.push(format!("{name}: {}", output::printable(&problem))),
+            Err(problem) => failures.push(format!("{name}: {}", output::printable(&problem.message))),
         }
     }
     match (options.output, &reports[..]) {

@@ -1,4 +1,4 @@
-//! Fetches one manifest.
+//! Fetches a manifest, or the list of tags.
 //!
 //! This is not the `oci-client` crate because that cannot present a client certificate or bound a reply's
 //! size. Errors never quote a reply, so a Rollout's events cannot be used to read other servers.
@@ -7,7 +7,7 @@ use std::error::Error;
 
 use reqwest::{
     Certificate, Client, Identity, RequestBuilder, Response, StatusCode, Url,
-    header::{ACCEPT, WWW_AUTHENTICATE},
+    header::{ACCEPT, LINK, WWW_AUTHENTICATE},
 };
 use serde::Deserialize;
 use tokio::sync::OnceCell;
@@ -17,27 +17,58 @@ use super::{Manifest, credentials::Access, image::Image};
 /// The size that the OCI specification asks every registry to accept.
 const MAX_REPLY_BYTES: usize = 4 << 20;
 
+const TAGS_PER_PAGE: usize = 1000;
+const MAX_TAGS: usize = 100_000;
+
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
                               application/vnd.docker.distribution.manifest.v2+json, \
                               application/vnd.docker.distribution.manifest.list.v2+json";
 
 #[derive(Default)]
-pub(super) struct Registries {
+pub(crate) struct Registries {
     /// For repositories that bring no certificates of their own.
     shared: OnceCell<Client>,
 }
 
 impl Registries {
     pub(super) async fn manifest(&self, image: &Image, access: &Access) -> Result<Manifest, String> {
+        let response = self.get(image, &format!("manifests/{}", image.tag), MANIFEST_TYPES, access).await?;
+        Manifest::parse(&body(response, "the registry").await?)
+    }
+
+    pub(crate) async fn tags(&self, image: &Image, access: &Access) -> Result<Vec<String>, String> {
+        #[derive(Deserialize)]
+        struct Page {
+            tags: Option<Vec<String>>,
+        }
+        let (mut tags, mut query) = (Vec::new(), Some(format!("n={TAGS_PER_PAGE}")));
+        while let Some(asked) = query {
+            let response = self.get(image, &format!("tags/list?{asked}"), "application/json", access).await?;
+            // Only the link's query is taken, so it cannot lead the credentials elsewhere.
+            let link = response
+                .headers()
+                .get(LINK)
+                .and_then(|link| link.to_str().ok()?.split_once('>')?.0.split_once('?'));
+            query = link.map(|(_, next)| next.to_owned()).filter(|next| *next != asked);
+            let page: Page = serde_json::from_slice(&body(response, "the registry").await?)
+                .map_err(|_| "the registry's reply is no list of tags")?;
+            tags.extend(page.tags.into_iter().flatten());
+            if tags.len() > MAX_TAGS {
+                return Err(format!("it has more than {MAX_TAGS} tags"));
+            }
+        }
+        Ok(tags)
+    }
+
+    async fn get(&self, image: &Image, path: &str, types: &str, access: &Access) -> Result<Response, String> {
         let client = match (&access.authority, &access.identity) {
             (None, None) => self.shared.get_or_try_init(|| build_client(access)).await?.clone(),
             _ => build_client(access).await?,
         };
         let get = |scheme: &str| {
-            let Image { host, repository, tag } = image;
             client
-                .get(format!("{scheme}://{host}/v2/{repository}/manifests/{tag}"))
-                .header(ACCEPT, MANIFEST_TYPES)
+                .get(format!("{scheme}://{}/v2/{}/{path}", image.host, image.repository))
+                .header(ACCEPT, types)
         };
         let (scheme, mut response) = match get("https").send().await {
             Err(error) if error.is_connect() && access.plain_http => ("http", send(get("http")).await?),
@@ -52,7 +83,7 @@ impl Registries {
             })
             .await?;
         }
-        Manifest::parse(&body(response, "the registry").await?)
+        Ok(response)
     }
 }
 

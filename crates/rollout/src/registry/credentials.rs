@@ -11,7 +11,7 @@ use super::image::{Image, canonical_host};
 use crate::flux::ImageRepository;
 
 #[derive(Default)]
-pub(super) struct Access {
+pub(crate) struct Access {
     pub(super) login: Option<Login>,
     /// PEM: the authorities to trust besides the system's.
     pub(super) authority: Option<Vec<u8>>,
@@ -29,7 +29,7 @@ type Data = BTreeMap<String, Vec<u8>>;
 
 impl Access {
     /// Reads each Secret by name. None is watched or kept.
-    pub(super) async fn read(
+    pub(crate) async fn read(
         cluster: &Cluster,
         repository: &ImageRepository,
         image: &Image,

@@ -3,14 +3,14 @@ const DOCKER_HUB: &str = "registry-1.docker.io";
 
 /// A tagged image, checked so that each part is safe in a URL.
 #[derive(Debug, PartialEq)]
-pub(super) struct Image {
+pub(crate) struct Image {
     pub(super) host: String,
     pub(super) repository: String,
     pub(super) tag: String,
 }
 
 impl Image {
-    pub(super) fn new(name: &str, tag: &str) -> Result<Self, String> {
+    pub(crate) fn new(name: &str, tag: &str) -> Result<Self, String> {
         let (host, path) = match name.split_once('/') {
             Some((first, rest)) if first.contains(['.', ':']) || first == "localhost" => {
                 (canonical_host(first), rest)

@@ -7,6 +7,9 @@ mod lookups;
 mod manifest;
 
 pub(crate) use self::{
+    client::Registries,
+    credentials::Access,
+    image::Image,
     lookups::{Answer, Lookups, Question},
     manifest::Manifest,
 };

@@ -54,7 +54,7 @@ impl ScheduleKind for ClusterRolloutSchedule {
 #[derive(Debug, PartialEq)]
 pub(crate) struct Schedule {
     /// Its kind, name and UID.
-    pub(super) owner: OwnerReference,
+    pub(crate) owner: OwnerReference,
     pub(crate) namespace: Option<String>,
     pub(super) terminating: bool,
     /// The annotations that its gates copy.

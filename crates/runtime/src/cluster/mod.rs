@@ -3,19 +3,20 @@
 mod events;
 mod health;
 mod link;
+mod persona;
 mod transport;
 
 use std::{
     collections::HashMap,
     fmt,
     sync::{
-        Arc,
+        Arc, Weak,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
 };
 
-use http::header::RETRY_AFTER;
+use http::{HeaderValue, header::RETRY_AFTER};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
     Client, Config,
@@ -88,15 +89,26 @@ struct Inner {
     cache: Arc<Cache>,
     metrics: Metrics,
     monitor: Arc<Monitor>,
-    probe: AbortHandle,
+    origin: Origin,
+    /// The same connection as other users.
+    personas: Mutex<HashMap<HeaderValue, Weak<Inner>>>,
     recorder: Arc<Recorder>,
     reports: mpsc::Sender<(ObjectReference, Event)>,
     discovered: Mutex<HashMap<GroupVersionKind, (ApiResource, ApiCapabilities)>>,
 }
 
+enum Origin {
+    /// It has a connection of its own, which this task probes.
+    Connection(AbortHandle),
+    /// It acts as another user on this cluster's connection.
+    Persona(Cluster),
+}
+
 impl Drop for Inner {
     fn drop(&mut self) {
-        self.probe.abort();
+        if let Origin::Connection(probe) = &self.origin {
+            probe.abort();
+        }
     }
 }
 
@@ -141,6 +153,7 @@ impl Cluster {
             cache: cache.clone(),
             // The local cluster holds the Lease, whose renewal must never wait for a probe.
             breaker: (!name.is_empty()).then(|| monitor.clone()),
+            user: None,
         };
         let client = Client::new(transport, namespace);
         let recorder = Arc::new(Recorder::new(client.clone()));
@@ -156,7 +169,8 @@ impl Cluster {
             cache,
             metrics,
             monitor,
-            probe: tokio::spawn(probe.instrument(span)).abort_handle(),
+            origin: Origin::Connection(tokio::spawn(probe.instrument(span)).abort_handle()),
+            personas: Mutex::default(),
             reports: recorder.clone().in_background(),
             recorder,
             discovered: Mutex::default(),
@@ -178,13 +192,17 @@ impl Cluster {
         // Otherwise the watches reconnect when a probe succeeds.
         if !self.0.monitor.is_lost() {
             self.0.cache.reconnect();
+            let personas: Vec<_> = self.0.personas.lock().values().filter_map(Weak::upgrade).collect();
+            personas.iter().for_each(|persona| persona.cache.reconnect());
         }
     }
 
     /// Ends its requests and watches for good, whoever still holds a clone.
     pub(crate) fn close(&self) {
         let gone = Error::UnknownCluster(self.name().to_owned());
-        self.0.probe.abort();
+        if let Origin::Connection(probe) = &self.0.origin {
+            probe.abort();
+        }
         self.0.links.replace(Err(gone.clone()));
         self.0.monitor.set(Health::Unhealthy(gone));
     }

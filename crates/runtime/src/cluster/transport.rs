@@ -9,7 +9,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{FutureExt, TryFutureExt, future::BoxFuture};
-use http::{Method, Request, Response};
+use http::{HeaderValue, Method, Request, Response};
 use http_body::Frame;
 use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
 use kube::client::Body;
@@ -33,6 +33,8 @@ pub(super) struct Transport {
     pub(super) cache: Arc<Cache>,
     /// Fails requests without waiting while the cluster is known to be unreachable.
     pub(super) breaker: Option<Arc<Monitor>>,
+    /// Whom to impersonate.
+    pub(super) user: Option<HeaderValue>,
 }
 
 impl Service<Request<Body>> for Transport {
@@ -44,7 +46,10 @@ impl Service<Request<Body>> for Transport {
         Poll::Ready(Ok(()))
     }
 
-    fn call(&mut self, request: Request<Body>) -> Self::Future {
+    fn call(&mut self, mut request: Request<Body>) -> Self::Future {
+        if let Some(user) = &self.user {
+            request.headers_mut().insert("impersonate-user", user.clone());
+        }
         let transport = self.clone();
         async move {
             let Some(breaker) = &transport.breaker else { return transport.send(request).await };

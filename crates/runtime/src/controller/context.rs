@@ -94,6 +94,15 @@ impl<K: QueueKey> Context<K> {
         Ok(Self { cluster: self.fleet().find(name).await?, pass: self.pass.clone() })
     }
 
+    /// The same pass, reading and writing as another user. See [`Cluster::impersonating`].
+    ///
+    /// # Errors
+    ///
+    /// If that is no user's name.
+    pub fn impersonating(&self, user: &str) -> Result<Self, Error> {
+        Ok(Self { cluster: self.cluster.impersonating(user)?, pass: self.pass.clone() })
+    }
+
     /// The fleet's members, sorted by name, the same all through the pass. The key is reconciled again when
     /// any of them joins, leaves or changes in health.
     ///
@@ -148,6 +157,11 @@ impl<K: QueueKey> Context<K> {
     /// As for [`Store::fresh`]. It is followed anyway.
     pub async fn follow_all<V: Cached>(&self, view: &View<V>) -> Result<Reader<V>, Error> {
         self.follow_store(view, None).fresh().await
+    }
+
+    /// As [`follow`](Self::follow), without reading the object or waiting for the cache.
+    pub fn wake_on<V: Cached>(&self, view: &View<V>, namespace: Option<&str>, name: &str) {
+        self.follow_store(view, Some(Name::new(namespace, name)));
     }
 
     /// Drops what this pass has followed so far. Call it when a key of your own is finished with, since no later

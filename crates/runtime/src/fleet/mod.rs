@@ -109,6 +109,11 @@ impl Fleet {
         self.roster().members.get(name).ok_or_else(|| Error::UnknownCluster(name.to_owned()))?.cluster()
     }
 
+    /// One member, whether or not it could be connected.
+    pub fn member(&self, name: &str) -> Option<Member> {
+        self.roster().members.get(name).cloned()
+    }
+
     /// The members known so far, sorted by name.
     pub fn members(&self) -> Vec<Member> {
         self.roster().members.values().cloned().collect()

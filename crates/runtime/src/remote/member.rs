@@ -286,7 +286,9 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         };
         let name = name_of(child);
         let request = self.set.children.scope().request(name.namespace()).delete(name.name(), &params)?;
-        match context.cluster().open(request).await {
+        let deleter =
+            (self.set.deleter)(child).map(|user| context.cluster().impersonating(&user)).transpose()?;
+        match deleter.as_ref().unwrap_or(context.cluster()).open(request).await {
             Err(error) if error.is_not_found() => Ok(()),
             reply => reply.map(drop),
         }

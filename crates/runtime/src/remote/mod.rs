@@ -73,7 +73,7 @@ use std::{sync::Arc, time::Duration};
 use kube::{
     Resource, ResourceExt,
     api::{Api, ListParams, Patch, PatchParams},
-    core::{ApiResource, DynamicObject, Expression, PartialObjectMeta},
+    core::{ApiResource, DynamicObject, Expression, ObjectMeta, PartialObjectMeta},
 };
 use serde::Serialize;
 
@@ -111,6 +111,7 @@ pub struct RemoteChildren<C: 'static> {
     holds: holds::Holds,
     clusters: Clusters,
     when_lost: WhenLost,
+    deleter: fn(&ObjectMeta) -> Option<String>,
     by_parent: &'static Index<C>,
 }
 
@@ -126,6 +127,7 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
             holds: holds::Holds(format!("{name}.children.fairlead.dev")),
             clusters: Clusters::Members,
             when_lost: WhenLost::AbandonAfter(Duration::from_secs(300)),
+            deleter: |_| None,
             by_parent: const { &Index::new(marks::parents::<C>) },
         }
     }
@@ -139,6 +141,13 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     /// The policy for lost clusters. The default is to abandon their children after five minutes.
     pub fn when_lost(mut self, policy: WhenLost) -> Self {
         self.when_lost = policy;
+        self
+    }
+
+    /// Deletes each child as the user that `user` names for it, if any. This suits children that you
+    /// [mark](Self::mark) and create [as another user](Cluster::impersonating).
+    pub fn deleted_as(mut self, user: fn(&ObjectMeta) -> Option<String>) -> Self {
+        self.deleter = user;
         self
     }
 

@@ -32,6 +32,8 @@ pub enum Program {
     Kubectl,
     /// Flux's command line, from conda-forge.
     Flux,
+    /// `prometheus`, from conda-forge.
+    Prometheus,
     /// The OCI registry `docker-registry`, from Debian or Ubuntu.
     Registry,
     /// `nats-server`, from Debian or Ubuntu.
@@ -52,6 +54,7 @@ impl Program {
             Self::ControllerManager => ("kube-controller-manager", kubernetes),
             Self::Kubectl => ("kubectl", kubernetes),
             Self::Flux => ("flux", Source::Conda("flux>=2.7,<3")),
+            Self::Prometheus => ("prometheus", Source::Conda("prometheus")),
             Self::Registry => ("docker-registry", Source::Debian("docker-registry")),
             Self::Nats => ("nats-server", Source::Debian("nats-server")),
         }

@@ -74,13 +74,9 @@ pub(super) struct Source {
 impl Source {
     /// `None` unless a Rollout sets its tag.
     pub(super) fn of(object: &Value) -> Option<Self> {
-        let (metadata, status, ready) =
-            (&object["metadata"], &object["status"], flux::ready_condition(object));
+        let metadata = &object["metadata"];
         metadata["annotations"].get(keys::ROLLOUT)?;
-        let current = ready["status"] == "True"
-            && status["observedGeneration"] == metadata["generation"]
-            && ready.get("observedGeneration").is_none_or(|seen| *seen == metadata["generation"]);
-        let revision = status["artifact"]["revision"].as_str().filter(|_| current);
+        let revision = crate::fetched_revision(object);
         Some(Self { name: text(&metadata["name"]), revision: revision.map(str::to_owned) })
     }
 }

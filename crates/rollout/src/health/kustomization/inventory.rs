@@ -31,20 +31,24 @@ pub(super) fn kustomization<'a>(
 /// An entry of a Kustomization's `status.inventory`.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
-pub(super) struct Entry {
-    pub(super) id: String,
+pub(crate) struct Entry {
+    pub(crate) id: String,
     v: String,
 }
 
+/// An object that a Kustomization has applied.
 #[derive(Debug, PartialEq)]
-pub(super) struct Item {
-    pub(super) kind: GroupVersionKind,
-    pub(super) namespace: String,
-    pub(super) name: String,
+pub struct Item {
+    /// Its kind.
+    pub kind: GroupVersionKind,
+    /// Its namespace, which is empty for a cluster-scoped kind.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
 }
 
 impl Entry {
-    pub(super) fn parse(&self) -> Result<Item, &'static str> {
+    pub(crate) fn parse(&self) -> Result<Item, &'static str> {
         let fields = self.id.split_once('_').and_then(|(namespace, rest)| {
             let (rest, kind) = rest.rsplit_once('_')?;
             let (name, group) = rest.rsplit_once('_')?;

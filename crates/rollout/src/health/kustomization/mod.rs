@@ -1,7 +1,7 @@
 //! The health class `kustomization`: a Flux Kustomization and everything that it applied.
 
 mod evidence;
-mod inventory;
+pub(crate) mod inventory;
 mod report;
 
 use std::sync::Arc;

@@ -1,0 +1,95 @@
+//! One Classifier, kept up to date with one cluster, for a role that has many of both.
+
+use std::time::Duration;
+
+use fairlead_api::sveltos::{ClassifierReportSpec, ClassifierSpec, Object, Report};
+use fairlead_evaluate::{sandbox::Sandbox, script::Answer};
+use fairlead_runtime::Context;
+use tokio::time::Instant;
+
+use crate::{
+    Identity, Settings,
+    evaluation::{Bench, Evaluation, Origin, Problem},
+    report::central,
+};
+
+const RETRY: Duration = Duration::from_secs(10);
+/// A script that broke a limit would otherwise keep a core busy for each cluster.
+const HOLD: Duration = Duration::from_secs(300);
+
+/// One generation of a Classifier in one cluster. Its watches end with it.
+pub struct Classification {
+    evaluation: Result<Evaluation, Problem>,
+    next_sync: Instant,
+    held: Option<(Instant, String)>,
+}
+
+impl Classification {
+    /// It reads nothing yet.
+    pub fn new(classifier: &Object<ClassifierSpec>, settings: &Settings) -> Self {
+        Self {
+            evaluation: Evaluation::new(classifier, settings),
+            next_sync: Instant::now() + settings.sync_period,
+            held: None,
+        }
+    }
+
+    /// Whether the pass's cluster, whose API server has this `version`, matches. The pass is run again when the
+    /// answer may have changed.
+    ///
+    /// # Errors
+    ///
+    /// Why there is no answer. The text holds no object's contents.
+    pub async fn run(
+        &mut self,
+        version: &str,
+        sandbox: &Sandbox,
+        settings: &Settings,
+        context: &Context,
+    ) -> Result<bool, String> {
+        let (evaluation, now) =
+            (self.evaluation.as_mut().map_err(|problem| problem.to_string())?, Instant::now());
+        if let Some((until, error)) = self.held.as_ref().filter(|(until, _)| *until > now) {
+            context.wake_after(*until - now);
+            return Err(error.clone());
+        }
+        if self.next_sync <= now {
+            evaluation.age();
+            self.next_sync = now + settings.sync_period;
+        }
+        context.wake_after(self.next_sync - now);
+        let version = evaluation
+            .needs_version()
+            .then(|| version.parse())
+            .transpose()
+            .map_err(|error| format!("the API server's version {error}"))?;
+        let mut bench = Bench {
+            origin: Origin::Watched(context),
+            counters: &Default::default(),
+            deadline: None,
+            warnings: Vec::new(),
+            output: &|script, output| tracing::debug!(script, output, "a script's output"),
+            sandbox,
+            settings,
+        };
+        let Err(problem) = evaluation.run(version, &mut bench).await else {
+            return Ok(evaluation.answer() == Some(&Answer::Matches(true)));
+        };
+        let is_breach = matches!(&problem, Problem::Script(_, error) if error.is_breach);
+        self.held = is_breach.then(|| (Instant::now() + HOLD, problem.to_string()));
+        context.wake_after(if is_breach { HOLD } else { RETRY });
+        Err(problem.to_string())
+    }
+}
+
+/// A Classifier's report about a cluster, as its management cluster has it.
+pub fn classifier_report(
+    classifier: &str,
+    cluster: &Identity,
+    matches: bool,
+) -> Report<ClassifierReportSpec> {
+    let mut report =
+        central::<ClassifierSpec>(classifier, &Settings { identity: cluster.clone(), ..Settings::default() });
+    (report.spec.classifier_name, report.spec.matches) = (classifier.to_owned(), matches);
+    report
+}

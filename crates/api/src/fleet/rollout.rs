@@ -1,0 +1,333 @@
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+use super::{Phase, is_default};
+use crate::kuberik::LocalReference;
+
+const NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
+const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
+
+super::parts! {
+    /// What to release, where, and how it is verified.
+    #[derive(kube::CustomResource)]
+    #[kube(
+        group = "fairlead.dev", version = "v1alpha1", kind = "FleetRollout", namespaced, status = "FleetRolloutStatus",
+        doc = "Moves a release through waves of clusters, verifies it in each, and rolls it back when it fails.",
+        derive = "Default", derive = "PartialEq",
+        printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.version"}"#,
+        printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+        printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message"}"#,
+        printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+    )]
+    pub struct FleetRolloutSpec {
+        /// Where the release comes from.
+        pub release: Release,
+        /// Picks members by their labels. Absent means the hub itself.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub clusters: Option<LabelSelector>,
+        /// The field that is set in each cluster, in the namespace of this object's name.
+        pub target: Target,
+        /// The account of that namespace as which everything is read and written.
+        #[serde(default = "release_account")]
+        #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+        pub service_account_name: String,
+        /// What must hold besides the target's own health.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[schemars(length(max = 10), extend("x-kubernetes-validations" = [
+            { "rule": "self.all(a, self.exists_one(b, b.name == a.name))", "message": "two checks have the same name" }
+        ]))]
+        pub checks: Vec<Check>,
+        /// In order. Absent means one wave of everything.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[schemars(length(max = 20), extend("x-kubernetes-validations" = [
+            { "rule": "self.all(a, self.exists_one(b, b.name == a.name))", "message": "two waves have the same name" }
+        ]))]
+        pub waves: Vec<Wave>,
+        /// How long one cluster has to become healthy. The default is 10m.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub timeout: Option<Span>,
+        /// How long a Pod may crash or lack its image before its cluster fails. The default is 30s.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub grace_period: Option<Span>,
+        /// What happens when more clusters of a wave fail than it allows.
+        #[serde(default)]
+        pub on_failure: OnFailure,
+        /// Stops forward writes. Bakes and rollbacks go on.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub paused: bool,
+        /// How many FleetRuns are kept. The default is 10.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(range(min = 1, max = 100))]
+        pub run_history_limit: Option<u16>,
+    }
+
+    /// A version, or a source of versions. A version outranks a source beside it.
+    #[schemars(extend("x-kubernetes-validations" = [
+        { "rule": "has(self.version) || has(self.imagePolicy) || has(self.registry)", "message": "set version, imagePolicy or registry" },
+        { "rule": "!(has(self.imagePolicy) && has(self.registry))", "message": "set imagePolicy or registry, not both" }
+    ]))]
+    pub struct Release {
+        /// A tag.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(regex(pattern = "^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}$"))]
+        pub version: Option<String>,
+        /// A Flux ImagePolicy in this namespace, whose latest tag is released.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+        pub image_policy: Option<String>,
+        /// A repository whose highest tag is released.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub registry: Option<RegistrySource>,
+    }
+
+    /// A repository in an OCI registry. Only tags such as 1.2.3 and v1.2.3 count.
+    pub struct RegistrySource {
+        /// Its name, without a tag.
+        #[schemars(length(min = 1, max = 512))]
+        pub image: String,
+        /// The range to choose from, such as ">=1.2.0 <2.0.0" or "1.x". The default is every version.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        #[schemars(length(max = 256))]
+        pub semver: String,
+        /// How often the tags are listed. The default is 1m.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub interval: Option<Span>,
+        /// A Secret with the key .dockerconfigjson.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub secret_ref: Option<LocalReference>,
+        /// Allows plain HTTP.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub insecure: bool,
+    }
+
+    /// One field of one object.
+    #[schemars(extend("x-kubernetes-validations" = [
+        { "rule": "has(self.variable) == (self.kind == 'Kustomization')", "message": "a Kustomization needs a variable, and no other kind takes one" },
+        { "rule": "!has(self.container) || !(self.kind in ['Kustomization', 'OCIRepository'])", "message": "only a Deployment, StatefulSet or DaemonSet has a container" }
+    ]))]
+    pub struct Target {
+        /// The object's kind.
+        pub kind: TargetKind,
+        /// Its name.
+        #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+        pub name: String,
+        /// The container whose image gets the tag. A workload with just one needs none named.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(length(max = 63), regex(pattern = NAME))]
+        pub container: Option<String>,
+        /// The variable of a Kustomization's postBuild.substitute.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(length(max = 253), regex(pattern = "^[A-Za-z_][A-Za-z0-9_]*$"))]
+        pub variable: Option<String>,
+    }
+
+    /// One piece of evidence from each cluster.
+    #[schemars(extend("x-kubernetes-validations" = [
+        { "rule": "[has(self.job), has(self.prometheus), has(self.healthCheck)].exists_one(set, set)", "message": "set exactly one of job, prometheus and healthCheck" }
+    ]))]
+    pub struct Check {
+        /// What messages call it.
+        #[schemars(length(max = 63), regex(pattern = NAME))]
+        pub name: String,
+        /// A Job that must succeed.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub job: Option<JobCheck>,
+        /// A query whose result must stay within bounds.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub prometheus: Option<PrometheusCheck>,
+        /// A lib.projectsveltos.io HealthCheck on the hub.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
+        pub health_check: Option<String>,
+    }
+
+    /// Runs once in each cluster. $(VERSION) and $(CLUSTER) are replaced in every text.
+    pub struct JobCheck {
+        /// The image.
+        #[schemars(length(min = 1, max = 512))]
+        pub image: String,
+        /// Replaces its entrypoint.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[schemars(length(max = 32))]
+        pub command: Vec<String>,
+        /// Its arguments.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[schemars(length(max = 32))]
+        pub args: Vec<String>,
+        /// Its environment.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        pub env: BTreeMap<String, String>,
+        /// The user to run as. A namespace that enforces the restricted Pod standard needs one.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(range(min = 1))]
+        pub run_as_user: Option<i64>,
+        /// How long it may take. The default is 5m.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub timeout: Option<Span>,
+    }
+
+    /// Every series of an instant query must be within the bounds.
+    #[schemars(extend("x-kubernetes-validations" = [{ "rule": "has(self.min) || has(self.max)", "message": "set min, max or both" }]))]
+    pub struct PrometheusCheck {
+        /// A server that the operator was given with --prometheus NAME=URL.
+        #[schemars(length(min = 1, max = 63))]
+        pub source: String,
+        /// PromQL, in whose strings $(VERSION) and $(CLUSTER) are replaced.
+        #[schemars(length(min = 1, max = 4096))]
+        pub query: String,
+        /// The lowest good value.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub min: Option<f64>,
+        /// The highest good value.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub max: Option<f64>,
+        /// How often it is asked. The default is 30s.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub interval: Option<Span>,
+        /// How many bad results in a row fail the cluster. The default is 3.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        #[schemars(range(min = 1, max = 1000))]
+        pub failures: Option<u16>,
+    }
+
+    /// Clusters that get the release together.
+    pub struct Wave {
+        /// What approvals and messages call it.
+        #[schemars(length(max = 63), regex(pattern = NAME))]
+        pub name: String,
+        /// Picks among the clusters that no earlier wave has. Absent picks all.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub selector: Option<LabelSelector>,
+        /// How many of those it takes. The default is all.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub take: Option<Amount>,
+        /// Skips it if it is empty, where the run would otherwise wait.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub optional: bool,
+        /// Has it wait for an approval in the FleetRun.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub approval: bool,
+        /// How long its clusters must stay well once all are verified. The default is 0s.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub bake: Option<Span>,
+        /// How many are changed at once. The default is 1.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub max_parallel: Option<Amount>,
+        /// How many may fail. The default is 0.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub max_failed: Option<Amount>,
+        /// How many may give no verdict. The default is 0.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub max_unverified: Option<Amount>,
+    }
+
+    /// Where the rollout stands.
+    #[serde(default)]
+    pub struct FleetRolloutStatus {
+        /// The generation that this speaks of.
+        pub observed_generation: i64,
+        /// That of its latest run, or Waiting before the first. It is never Superseded.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub phase: Option<Phase>,
+        /// What happens next, or what holds it.
+        #[serde(skip_serializing_if = "String::is_empty")]
+        pub message: String,
+        /// The last release whose run ended Succeeded or Partial.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub version: Option<String>,
+        /// The release that the spec asks for now.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub release: Option<String>,
+        /// The latest releases that failed or were rolled back. They wait for a retry.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub rejected: Vec<String>,
+        /// The name of the latest FleetRun.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub run: Option<String>,
+        /// Ready, Reconciling, Stalled and ReleaseFound.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        #[schemars(schema_with = "crate::kuberik::conditions_schema")]
+        pub conditions: Vec<Condition>,
+    }
+}
+
+super::words! {
+    /// The kinds that can be released to.
+    pub enum TargetKind { Deployment, StatefulSet, DaemonSet, OCIRepository, Kustomization }
+
+    /// RollbackAll reverts every cluster, RollbackWave those of the failing wave, and Halt none.
+    pub enum OnFailure { RollbackAll, RollbackWave, Halt }
+}
+
+fn release_account() -> String {
+    "fairlead-release".into()
+}
+
+/// A duration in Go's syntax, such as `1h30m`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span(pub String);
+
+impl Span {
+    /// Its length, up to a year. `None` if it is not a duration.
+    pub fn duration(&self) -> Option<Duration> {
+        let parsed = self.0.parse::<kube::core::Duration>().ok().filter(|parsed| !parsed.is_negative())?;
+        Some(Duration::from(parsed).min(Duration::from_secs(365 * 24 * 3600)))
+    }
+}
+
+impl JsonSchema for Span {
+    fn schema_name() -> Cow<'static, str> {
+        "Span".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let rule = r"self.matches('^(0|([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')";
+        json_schema!({
+            "type": "string", "maxLength": 32,
+            "x-kubernetes-validations": [{ "rule": rule, "message": "write a duration such as 90s, 10m or 1h30m" }],
+        })
+    }
+}
+
+/// A number of clusters, or a percentage such as `10%`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Amount {
+    /// So many.
+    Count(u64),
+    /// A share.
+    Percent(String),
+}
+
+impl Amount {
+    /// How many of `total` that is, rounded down. `None` if it is no percentage from 0 to 100.
+    pub fn of(&self, total: usize) -> Option<usize> {
+        match self {
+            Self::Count(count) => Some(usize::try_from(*count).unwrap_or(usize::MAX)),
+            Self::Percent(text) => text
+                .strip_suffix('%')?
+                .parse()
+                .ok()
+                .filter(|share| *share <= 100)
+                .map(|share: usize| total * share / 100),
+        }
+    }
+}
+
+impl JsonSchema for Amount {
+    fn schema_name() -> Cow<'static, str> {
+        "Amount".into()
+    }
+
+    /// A regular expression in the rule would cost too much, since older servers assume a string of 3 MiB here.
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        let rule = "type(self) == int ? self >= 0 : self == '100%' || (self.endsWith('%') && size(self) < 4)";
+        json_schema!({
+            "x-kubernetes-int-or-string": true, "pattern": "^(100|[0-9]{1,2})%$",
+            "x-kubernetes-validations": [{ "rule": rule, "message": "write a number of clusters, or a whole percentage from 0% to 100%" }],
+        })
+    }
+}

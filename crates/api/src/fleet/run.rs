@@ -1,0 +1,203 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+
+use super::{Check, Target, is_default};
+
+super::parts! {
+    /// What people ask of a run. Only the latest run of a FleetRollout is heard.
+    #[derive(kube::CustomResource)]
+    #[kube(
+        group = "fairlead.dev", version = "v1alpha1", kind = "FleetRun", namespaced, status = "FleetRunStatus",
+        doc = "One attempt of a FleetRollout. Its spec takes approvals, a retry and a rollback.",
+        derive = "Default", derive = "PartialEq",
+        printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.version"}"#,
+        printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#,
+        printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message"}"#,
+        printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+    )]
+    pub struct FleetRunSpec {
+        /// The waves that may begin.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        #[schemars(length(max = 100))]
+        pub approvals: Vec<Approval>,
+        /// Starts a new run of the release, once this one is waiting or over.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub retry: Option<Request>,
+        /// Reverts every cluster that this run changed.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub rollback: Option<Request>,
+    }
+
+    /// Lets one wave begin.
+    pub struct Approval {
+        /// The wave.
+        #[schemars(length(max = 63))]
+        pub wave: String,
+        /// Who says that they asked. The audit log is the proof.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        #[schemars(length(max = 256))]
+        pub by: String,
+    }
+
+    /// Asks for something.
+    pub struct Request {
+        /// Who says that they asked. The audit log is the proof.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        #[schemars(length(max = 256))]
+        pub by: String,
+    }
+
+    /// The record of a run.
+    pub struct FleetRunStatus {
+        /// The release.
+        pub version: String,
+        /// Whether it only brings clusters that are behind to the fleet's version.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub catch_up: bool,
+        /// The fleet's version when it began.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub base: Option<String>,
+        /// The releases that were waiting for a retry when it began.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub rejected: Vec<String>,
+        /// The field that it sets.
+        pub target: Target,
+        /// Where it stands.
+        pub phase: Phase,
+        /// One word for the message.
+        #[serde(default)]
+        pub reason: String,
+        /// What happens next, or what holds it.
+        #[serde(default)]
+        pub message: String,
+        /// When it began.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub started_at: Option<Time>,
+        /// When it ended.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub ended_at: Option<Time>,
+        /// Whether it has begun to write, so that its plan no longer follows the labels.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub frozen: bool,
+        /// Set once it has turned back.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub rollback: Option<Rollback>,
+        /// In order.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub waves: Vec<WaveRun>,
+        /// By name.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub clusters: Vec<ClusterRun>,
+    }
+
+    /// Why a run has turned back, and how far.
+    pub struct Rollback {
+        /// The failure, or the request.
+        pub cause: String,
+        /// The one wave that is reverted. Absent means all.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub wave: Option<String>,
+    }
+
+    /// One wave of a run.
+    pub struct WaveRun {
+        /// Its name.
+        pub name: String,
+        /// Where it stands.
+        pub state: WaveState,
+        /// A fingerprint of what picked its clusters.
+        pub picked_by: String,
+        /// How many clusters are changed at once.
+        pub max_parallel: u32,
+        /// How many may fail.
+        pub max_failed: u32,
+        /// How many may give no verdict.
+        pub max_unverified: u32,
+        /// Whether it needs an approval.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub approval: bool,
+        /// How long each cluster must bake.
+        pub bake_seconds: u32,
+        /// How long a cluster has to become healthy.
+        pub timeout_seconds: u32,
+        /// How long a Pod may crash.
+        pub grace_seconds: u32,
+        /// Its checks, if they differ from those of the wave before.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub checks: Option<Vec<Check>>,
+    }
+
+    /// One cluster in a run.
+    pub struct ClusterRun {
+        /// The name of its object on the hub.
+        pub name: String,
+        /// That object's namespace.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        pub namespace: String,
+        /// Its kind.
+        pub kind: ClusterKind,
+        /// Its UID.
+        pub uid: String,
+        /// Its wave, if the run has one for it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub wave: Option<String>,
+        /// Where it stands.
+        pub state: ClusterState,
+        /// Why, if it is unverified or could not be reverted.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        pub message: String,
+        /// Why the release failed there.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub failure: Option<String>,
+        /// What a rollback restores, stored before the first write. Empty means that the field was not set.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub previous: Option<String>,
+        /// Whether it was unhealthy with that value.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub was_unhealthy: bool,
+        /// When the write of its present state was first seen to have arrived.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub written_at: Option<Time>,
+        /// Whether its check Jobs have succeeded.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub jobs_passed: bool,
+        /// How long it has been seen well during its wave's bake.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub baked_seconds: u32,
+        /// Whether it could not be reached for a rollback, and gets that when it returns.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub owes_revert: bool,
+        /// How it stood with the run's base.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub standing: Standing,
+    }
+}
+
+super::words! {
+    /// Where a run stands. The last five are ends.
+    pub enum Phase { Progressing, Waiting, RollingBack, Succeeded, Partial, RolledBack, Halted, Superseded }
+
+    /// Where a wave stands.
+    pub enum WaveState { Pending, Active, Passed, Skipped }
+
+    /// Where a cluster stands in a run. Unmatched is selected but in no wave, Outside is no part of this run, and Left
+    /// has been deleted from the hub.
+    pub enum ClusterState { Pending, Updating, Verified, Unverified, Failed, Reverting, Reverted, RevertFailed, Unmatched, Outside, Left }
+
+    /// Whether a cluster still needs the fleet's version, has it, or failed it and waits for a retry.
+    pub enum Standing { Behind, Current, Failed }
+
+    /// The kind of a member's object: Sveltos's, Cluster API's, or none for the hub itself.
+    pub enum ClusterKind { SveltosCluster, Cluster, Hub }
+}
+
+impl Phase {
+    /// Whether a run in this phase has ended.
+    pub fn is_over(self) -> bool {
+        !matches!(self, Self::Progressing | Self::Waiting | Self::RollingBack)
+    }
+
+    /// Whether it has ended with its release as the fleet's version.
+    pub fn is_success(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Partial)
+    }
+}

@@ -1,0 +1,150 @@
+//! Reads what a step rests on from the hub's caches. It never waits for a member.
+
+use std::collections::HashMap;
+
+use fairlead_api::{
+    fleet::{ClusterKind, FleetRollout, FleetRolloutSpec, Target},
+    sveltos::{HealthCheckSpec, Object},
+};
+use fairlead_runtime::{Context, Error, Health, View};
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use crate::{
+    Role,
+    members::{self, KINDS, Listed, survey::classifiers},
+    run::{Hold, Member, Reach, Rules, World},
+};
+
+/// The hub's name and UID as a fleet of one.
+const HUB: &str = "hub";
+/// More would not fit in a FleetRun.
+const MAX_CLUSTERS: usize = 2000;
+const MAX_CHECK_BYTES: usize = 16 << 10;
+
+/// It has no release and no evidence yet. What is wrong with the spec goes into `rules`.
+pub(super) async fn world(
+    rollout: &FleetRollout,
+    rules: &mut Rules,
+    role: &Role,
+    context: &Context,
+) -> Result<World, Error> {
+    let namespace = context.key().namespace().unwrap_or_default();
+    // Before the labels are read, so that those are at least as new.
+    let labelled = role.surveys.labelled(&classifiers(context).await?, context.key());
+    let fleet = context.members().await?;
+    let hub = Member {
+        kind: ClusterKind::Hub,
+        namespace: String::new(),
+        name: HUB.into(),
+        labels: Default::default(),
+        reach: Reach::Up,
+    };
+    let (mut members, mut is_classified) = (HashMap::from([(HUB.to_owned(), hub)]), true);
+    let mut namespaces = vec![namespace, &role.settings.namespace];
+    namespaces.dedup();
+    for kind in KINDS {
+        let Some(reader) = members::follow_all(kind, |view| view.project(members::listed), context).await?
+        else {
+            continue;
+        };
+        for Listed { id, uid, labels, is_paused, is_ready } in
+            namespaces.iter().flat_map(|name| reader.list(Some(name)).items).flatten()
+        {
+            let name = id.in_fleet();
+            let connected = fleet
+                .binary_search_by(|member| member.name().cmp(&name))
+                .ok()
+                .map(|position| &fleet[position]);
+            let reach = match connected.map(|member| (member.health(), member.problem())) {
+                _ if is_paused => Reach::Paused,
+                Some((Health::Unhealthy(error), _)) => Reach::Down(error.to_string()),
+                // The connection is still that of an earlier object of this name.
+                Some((_, Some(problem))) if !is_ready => Reach::Down(problem.to_string()),
+                Some((Health::Healthy, _)) if is_ready => Reach::Up,
+                _ => Reach::Connecting,
+            };
+            is_classified &= labelled.contains(&uid) || matches!(reach, Reach::Down(_) | Reach::Paused);
+            members.insert(uid, Member { kind, namespace: id.namespace, name: id.name, labels, reach });
+        }
+    }
+
+    let selected = members.values().filter(|member| rules.selects(member)).count();
+    let crowded = (selected > MAX_CLUSTERS).then(|| {
+        format!("spec.clusters selects {selected} clusters, and the limit is {MAX_CLUSTERS}; split it")
+    });
+    rules.problem = rules.problem.take().or(crowded).or(flaw_of_checks(&rollout.spec, role, context).await);
+    let conflict = conflict(rollout, rules, &members, context).await?;
+    let freeze = fairlead_rollout::freeze(namespace, rollout.labels(), context).await;
+    let freeze = freeze.unwrap_or_else(|error| Some(format!("the schedules cannot be read: {error}")));
+    Ok(World {
+        now: Timestamp::now(),
+        is_classified: is_classified || rollout.spec.clusters.is_none(),
+        hold: conflict.or(freeze.map(|message| Hold { reason: "Frozen", message })),
+        release: None,
+        evidence: HashMap::new(),
+        members,
+    })
+}
+
+async fn flaw_of_checks(spec: &FleetRolloutSpec, role: &Role, context: &Context) -> Option<String> {
+    if serde_json::to_vec(&spec.checks).is_ok_and(|json| json.len() > MAX_CHECK_BYTES) {
+        return Some(format!(
+            "spec.checks takes more than {} KiB; move scripts into images",
+            MAX_CHECK_BYTES >> 10
+        ));
+    }
+    for check in &spec.checks {
+        let mut flaw = check.prometheus.as_ref().and_then(|query| role.prometheus.flaw(query));
+        if let Some(name) = &check.health_check {
+            flaw = match context.follow(&View::<Object<HealthCheckSpec>>::all(), None, name).await {
+                Ok(found) => found.is_none().then(|| {
+                    format!("the hub has no HealthCheck {name} of lib.projectsveltos.io; create it")
+                }),
+                Err(error) => Some(error.to_string()),
+            };
+        }
+        if let Some(flaw) = flaw {
+            return Some(format!("in the check {}, {flaw}", check.name));
+        }
+    }
+    None
+}
+
+/// A FleetRollout without its status, whose changes would wake every other.
+#[derive(Clone, PartialEq)]
+struct Sibling {
+    age: (Option<Timestamp>, String),
+    spec: FleetRolloutSpec,
+}
+
+fn sibling(rollout: FleetRollout) -> Sibling {
+    Sibling { age: (rollout.creation_timestamp().map(|time| time.0), rollout.name_any()), spec: rollout.spec }
+}
+
+/// An older FleetRollout that sets the same field in one of the same clusters.
+async fn conflict(
+    rollout: &FleetRollout,
+    rules: &Rules,
+    members: &HashMap<String, Member>,
+    context: &Context,
+) -> Result<Option<Hold>, Error> {
+    let (ours, target) = (sibling(rollout.clone()), &rollout.spec.target);
+    let is_same_field = |other: &Target| {
+        (other.kind, &other.name, &other.variable) == (target.kind, &target.name, &target.variable)
+            && other.container.as_ref().zip(target.container.as_ref()).is_none_or(|(a, b)| a == b)
+    };
+    let siblings = context
+        .follow_all(&View::<FleetRollout>::all().project(sibling))
+        .await?
+        .list(context.key().namespace())
+        .items;
+    let mut older =
+        siblings.into_iter().filter(|other| other.age < ours.age && is_same_field(&other.spec.target));
+    Ok(older.find_map(|Sibling { age: (_, name), spec }| {
+        let theirs = Some(Rules::new(String::new(), spec)).filter(|theirs| theirs.problem.is_none())?;
+        let shared = members.values().filter(|member| rules.selects(member) && theirs.selects(member)).map(|member| &member.name).min()?;
+        let message = format!("the older FleetRollout {name} sets the same field in {shared}; delete one, or select other clusters");
+        Some(Hold { reason: "Conflict", message })
+    }))
+}

@@ -1,0 +1,211 @@
+//! Instant queries of the servers that the operator was given.
+
+use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
+
+use fairlead_api::fleet::PrometheusCheck;
+use fairlead_runtime::text::truncate;
+use reqwest::{Client, Url, redirect::Policy};
+use serde_json::Value;
+use tokio::sync::{OnceCell, Semaphore};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_REPLY_BYTES: usize = 1 << 20;
+const QUERIES_AT_ONCE: usize = 32;
+
+/// The address of a Prometheus server. It may hold a password, and is never printed.
+#[derive(Clone)]
+pub struct PrometheusServer(Url);
+
+impl FromStr for PrometheusServer {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let url = Url::parse(text).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+        let mut url = url.ok_or("the address must be an http:// or https:// URL")?;
+        url.set_path(&format!("{}/api/v1/query", url.path().trim_end_matches('/')));
+        Ok(Self(url))
+    }
+}
+
+impl fmt::Debug for PrometheusServer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("PrometheusServer")
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Sample {
+    Good,
+    Bad(String),
+    NoData(String),
+}
+
+pub(crate) struct Prometheus {
+    /// Each has its own limit, so that one that hangs delays no other.
+    servers: BTreeMap<String, (PrometheusServer, Semaphore)>,
+    client: OnceCell<Client>,
+}
+
+impl Prometheus {
+    pub(crate) fn new(servers: BTreeMap<String, PrometheusServer>) -> Self {
+        let servers =
+            servers.into_iter().map(|(name, server)| (name, (server, Semaphore::new(QUERIES_AT_ONCE))));
+        Self { servers: servers.collect(), client: OnceCell::new() }
+    }
+
+    /// What keeps a check from ever being asked.
+    pub(crate) fn flaw(&self, check: &PrometheusCheck) -> Option<String> {
+        let known = Vec::from_iter(self.servers.keys().map(String::as_str)).join(", ");
+        let unknown = format!(
+            "the operator has no Prometheus {:?}; it has [{known}], from --prometheus NAME=URL",
+            check.source
+        );
+        (!self.servers.contains_key(&check.source))
+            .then_some(unknown)
+            .or_else(|| substitute(&check.query, "", "").err())
+    }
+
+    pub(crate) async fn sample(&self, check: &PrometheusCheck, version: &str, cluster: &str) -> Sample {
+        let ask = async {
+            let query = substitute(&check.query, version, cluster)?;
+            let (server, turns) =
+                self.servers.get(&check.source).ok_or("the operator has no such Prometheus")?;
+            let _turn = turns.acquire().await;
+            self.ask(server, &query).await
+        };
+        let reply = tokio::time::timeout(PATIENCE, ask)
+            .await
+            .unwrap_or_else(|_| Err(format!("Prometheus gave no answer within {PATIENCE:?}")));
+        reply.map_or_else(Sample::NoData, |reply| judge(&reply, check))
+    }
+
+    async fn ask(&self, server: &PrometheusServer, query: &str) -> Result<Value, String> {
+        let unreachable = |error: reqwest::Error| {
+            let error = error.without_url();
+            let causes =
+                std::iter::successors(Some(&error as &dyn std::error::Error), |&error| error.source());
+            format!("Prometheus cannot be reached: {}", causes.last().unwrap_or(&error))
+        };
+        // Building reads the system's certificates from disk.
+        let build = async || {
+            let built =
+                tokio::task::spawn_blocking(|| Client::builder().redirect(Policy::none()).build()).await;
+            built.map_err(|error| error.to_string())?.map_err(unreachable)
+        };
+        let request =
+            self.client.get_or_try_init(build).await?.get(server.0.clone()).query(&[("query", query)]);
+        let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
+        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+            if body.len() + chunk.len() > MAX_REPLY_BYTES {
+                return Err("the result is over 1 MiB; aggregate it".into());
+            }
+            body.extend_from_slice(&chunk);
+        }
+        serde_json::from_slice(&body)
+            .map_err(|_| format!("Prometheus answered {} without a result", response.status()))
+    }
+}
+
+fn judge(reply: &Value, check: &PrometheusCheck) -> Sample {
+    if reply["status"] != "success" {
+        return Sample::NoData(format!(
+            "Prometheus refused the query: {}",
+            truncate(reply["error"].as_str().unwrap_or_default(), 256)
+        ));
+    }
+    let result = &reply["data"]["result"];
+    let points = match reply["data"]["resultType"].as_str() {
+        Some("scalar") => vec![result],
+        Some("vector") => result.as_array().into_iter().flatten().map(|series| &series["value"]).collect(),
+        _ => return Sample::NoData("the query must give an instant vector or a scalar".into()),
+    };
+    let values: Vec<f64> = points
+        .iter()
+        .map(|point| point[1].as_str().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN))
+        .collect();
+    let breach = values.iter().find_map(|value| {
+        let above = check.max.filter(|max| value > max).map(|max| format!("{value} is above {max}"));
+        above.or_else(|| check.min.filter(|min| value < min).map(|min| format!("{value} is below {min}")))
+    });
+    match breach {
+        Some(breach) => Sample::Bad(breach),
+        None if values.is_empty() => Sample::NoData("the query has no result".into()),
+        None if values.iter().any(|value| value.is_nan()) => Sample::NoData("the result is NaN".into()),
+        None => Sample::Good,
+    }
+}
+
+/// Puts the values into the query's strings. After `=~` or `!~` they match only themselves.
+fn substitute(query: &str, version: &str, cluster: &str) -> Result<String, String> {
+    let (mut out, mut rest, mut open) = (String::new(), query, None);
+    while let Some(first) = rest.chars().next() {
+        let variable = [("$(VERSION)", version), ("$(CLUSTER)", cluster)]
+            .into_iter()
+            .find(|(name, _)| rest.starts_with(name));
+        if let Some((name, value)) = variable {
+            let (quote, is_pattern) =
+                open.ok_or_else(|| format!("{name} must stand inside quotes, as in label=\"{name}\""))?;
+            // Tags and the names of objects hold no other character that is special anywhere.
+            out += &value.replace(
+                '.',
+                match (is_pattern, quote) {
+                    (false, _) => ".",
+                    (true, '`') => r"\.",
+                    (true, _) => r"\\.",
+                },
+            );
+            rest = &rest[name.len()..];
+            continue;
+        }
+        let length = match (first, open) {
+            ('#', None) => rest.find('\n').unwrap_or(rest.len()),
+            ('\\', Some((quote, _))) if quote != '`' => rest.chars().take(2).map(char::len_utf8).sum(),
+            _ => first.len_utf8(),
+        };
+        open = match open {
+            None if "\"'`".contains(first) => Some((first, out.trim_end().ends_with('~'))),
+            Some((quote, _)) if first == quote => None,
+            open => open,
+        };
+        out += &rest[..length];
+        rest = &rest[length..];
+    }
+    Ok(out)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn values_are_escaped_for_where_they_land() {
+        let query = "a{v=\"$(VERSION)\", p=~ \"x\\\"$(VERSION).*\", r!~`$(CLUSTER)`} # it's $(VERSION)";
+        let expected = "a{v=\"1.2\", p=~ \"x\\\"1\\\\.2.*\", r!~`eu\\.1`} # it's $(VERSION)";
+        assert_eq!(substitute(query, "1.2", "eu.1").unwrap(), expected);
+        assert!(substitute("a{b=\"\"} + $(VERSION)", "1", "c").unwrap_err().contains("inside quotes"));
+    }
+
+    #[test]
+    fn one_series_out_of_bounds_is_bad_and_a_gap_is_never_good() {
+        let check = PrometheusCheck { min: Some(0.0), max: Some(1.0), ..PrometheusCheck::default() };
+        let of = |values: &[&str]| {
+            let series = Vec::from_iter(values.iter().map(|value| json!({ "value": [0, value] })));
+            judge(
+                &json!({ "status": "success", "data": { "resultType": "vector", "result": series } }),
+                &check,
+            )
+        };
+        assert_eq!(of(&["0", "1"]), Sample::Good);
+        assert_eq!(
+            [of(&["NaN", "+Inf"]), of(&["-2"])],
+            ["inf is above 1", "-2 is below 0"].map(|why| Sample::Bad(why.into()))
+        );
+        assert!(
+            [of(&[]), of(&["0", "NaN"]), judge(&json!({}), &check)]
+                .iter()
+                .all(|sample| matches!(sample, Sample::NoData(_)))
+        );
+    }
+}

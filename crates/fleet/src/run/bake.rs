@@ -1,0 +1,42 @@
+//! Bake time, which each cluster earns for itself between two visits that both found it well.
+
+use std::time::Duration;
+
+use fairlead_api::fleet::{ClusterRun, ClusterState};
+
+use super::{Clocks, Goal, Run, Verdict, World, clocks::between, is_in, world::Reading};
+
+/// Lets the wave's verified clusters earn time, or with `is_baking` false only moves their clocks on. Returns the
+/// least that any has in the record.
+pub(super) fn count(run: &mut Run, index: usize, is_baking: bool, world: &World, clocks: &mut Clocks) -> u32 {
+    let (wave, version) = (&run.waves[index], &run.version);
+    let is_verified =
+        |cluster: &&mut ClusterRun| is_in(cluster, wave) && cluster.state == ClusterState::Verified;
+    let mut clusters: Vec<_> = run.clusters.iter_mut().filter(is_verified).collect();
+    let mut is_done = true;
+    for cluster in &clusters {
+        let clock = clocks.clusters.entry(cluster.uid.clone()).or_default();
+        let until = clock.baked_until.filter(|_| is_baking).unwrap_or(world.now);
+        clock.baked_until = Some(until);
+        if let Reading::Seen(sighting, at) = world.reading(cluster, Some(Goal::Release))
+            && let Verdict::Passed(since) = sighting.verdict
+            && sighting.value == *version
+        {
+            clock.baked += between(until.max(since), at);
+            clock.baked_until = Some(until.max(at));
+        }
+        is_done &= u64::from(cluster.baked_seconds) + clock.baked.as_secs() >= wave.bake_seconds.into();
+    }
+    // Each checkpoint is a write of the whole record.
+    let interval = Duration::from_secs((wave.bake_seconds / 20).clamp(1, 30).into());
+    if is_done || between(*clocks.checkpoint.get_or_insert(world.now), world.now) >= interval {
+        clocks.checkpoint = Some(world.now);
+        for cluster in &mut clusters {
+            let clock = clocks.clusters.entry(cluster.uid.clone()).or_default();
+            let whole = u32::try_from(clock.baked.as_secs()).unwrap_or(u32::MAX);
+            clock.baked -= Duration::from_secs(whole.into());
+            cluster.baked_seconds = cluster.baked_seconds.saturating_add(whole).min(wave.bake_seconds);
+        }
+    }
+    clusters.iter().map(|cluster| cluster.baked_seconds).min().unwrap_or(0)
+}

@@ -1,0 +1,78 @@
+//! What is to be done in each cluster, given a stored record.
+
+use std::{sync::Arc, time::Duration};
+
+use fairlead_api::fleet::{Check, ClusterRun, ClusterState, Phase, WaveState};
+
+use super::{Rules, Run, World, is_in, plan, wave_of};
+
+const SLOWEST_BEAT: Duration = Duration::from_secs(10);
+const FASTEST_BEAT: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Goal {
+    /// Find out what is there.
+    Observe,
+    Release,
+    Revert,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Order {
+    pub(crate) goal: Goal,
+    /// What the field is to hold. Empty removes it.
+    pub(crate) value: String,
+    pub(crate) may_write: bool,
+    pub(crate) checks: Arc<[Check]>,
+    pub(crate) jobs_passed: bool,
+    pub(crate) grace: Duration,
+    /// How often to look while all is well.
+    pub(crate) beat: Duration,
+}
+
+pub(super) fn goal(run: &Run, cluster: &ClusterRun) -> Option<Goal> {
+    match cluster.state {
+        _ if run.phase == Phase::Superseded => None,
+        state if cluster.owes_revert || state == ClusterState::Reverting => Some(Goal::Revert),
+        _ if run.rollback.is_some() || run.phase == Phase::Halted => None,
+        ClusterState::Unverified => {
+            Some(if cluster.written_at.is_some() { Goal::Release } else { Goal::Observe })
+        }
+        _ if run.phase.is_over() => None,
+        ClusterState::Pending => {
+            wave_of(run, cluster).filter(|wave| wave.state != WaveState::Pending).map(|_| Goal::Observe)
+        }
+        ClusterState::Updating | ClusterState::Verified => Some(Goal::Release),
+        _ => None,
+    }
+}
+
+/// `run` must be as it is stored, or a write could be made that no record knows of.
+pub(crate) fn orders<'a>(run: &'a Run, rules: &Rules, world: &World) -> Vec<(&'a ClusterRun, Order)> {
+    let is_held = rules.hold(world).is_some();
+    let checks: Vec<Arc<[Check]>> =
+        (1..=run.waves.len()).map(|count| plan::checks(&run.waves[..count]).into()).collect();
+    let order = |cluster: &'a ClusterRun| {
+        let goal = goal(run, cluster)?;
+        let wave = run.waves.iter().zip(&checks).find(|(wave, _)| is_in(cluster, wave));
+        let bake =
+            wave.filter(|(wave, _)| goal == Goal::Release && cluster.baked_seconds < wave.bake_seconds);
+        let order = Order {
+            goal,
+            value: if goal == Goal::Revert { cluster.previous.clone()? } else { run.version.clone() },
+            may_write: cluster.written_at.is_none()
+                && (goal == Goal::Revert || (cluster.state == ClusterState::Updating && !is_held)),
+            checks: wave
+                .filter(|_| goal == Goal::Release)
+                .map(|(_, checks)| checks.clone())
+                .unwrap_or_default(),
+            jobs_passed: cluster.jobs_passed,
+            grace: Duration::from_secs(wave.map_or(30, |(wave, _)| wave.grace_seconds).into()),
+            beat: bake.map_or(SLOWEST_BEAT, |(wave, _)| {
+                (Duration::from_secs(wave.bake_seconds.into()) / 10).clamp(FASTEST_BEAT, SLOWEST_BEAT)
+            }),
+        };
+        Some((cluster, order))
+    };
+    run.clusters.iter().filter_map(order).collect()
+}

@@ -1,0 +1,155 @@
+//! What a step knows besides the record and the rules.
+
+use std::{collections::HashMap, sync::Arc};
+
+use fairlead_api::fleet::{ClusterKind, ClusterRun};
+use fairlead_evaluate::labels::Labels;
+use jiff::Timestamp;
+
+use super::Goal;
+
+pub(crate) struct World {
+    pub(crate) now: Timestamp,
+    /// The hub and every member that the rollout may use, selected or not, by UID.
+    pub(crate) members: HashMap<String, Member>,
+    /// Whether the Classifiers have been tried on every member that can be reached.
+    pub(crate) is_classified: bool,
+    /// What the spec asks for.
+    pub(crate) release: Option<String>,
+    /// What stops forward writes from outside the spec.
+    pub(crate) hold: Option<Hold>,
+    /// About this run, by the cluster's UID.
+    pub(crate) evidence: HashMap<String, Arc<Evidence>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Hold {
+    pub(crate) reason: &'static str,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Member {
+    pub(crate) kind: ClusterKind,
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+    pub(crate) labels: Arc<Labels>,
+    pub(crate) reach: Reach,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Reach {
+    Up,
+    Connecting,
+    Down(String),
+    Paused,
+}
+
+/// What one visit to a cluster found.
+#[derive(Clone, Debug)]
+pub(crate) struct Evidence {
+    pub(crate) goal: Goal,
+    /// When the visit began.
+    pub(crate) at: Timestamp,
+    /// By then the next is overdue.
+    pub(crate) valid_until: Timestamp,
+    pub(crate) finding: Finding,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Finding {
+    /// The target cannot be read, or does not exist.
+    Unknown(String),
+    /// A person has to act.
+    Blocked(String),
+    Seen(Sighting),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Sighting {
+    /// What the field holds, or empty.
+    pub(crate) value: String,
+    /// Who set it.
+    pub(crate) manager: String,
+    /// Whether the value that was ordered has been there, now or earlier.
+    pub(crate) has_arrived: bool,
+    pub(crate) jobs_passed: bool,
+    /// On the value that is there.
+    pub(crate) verdict: Verdict,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Verdict {
+    /// Every visit since then has found all well.
+    Passed(Timestamp),
+    /// The target is on its way.
+    Settling(String),
+    /// Its Pods are failing, but not for long yet.
+    Suspect(String),
+    /// They have been for the grace period.
+    Broken(String),
+    /// The target is healthy, and a Job is running.
+    Checking(String),
+    /// A check is bad, but not for long yet.
+    Doubtful(String),
+    NoData(String),
+    /// A check has failed.
+    Failed(String),
+}
+
+impl Verdict {
+    pub(crate) fn detail(&self) -> &str {
+        match self {
+            Self::Passed(_) => "it is healthy",
+            Self::Settling(why)
+            | Self::Suspect(why)
+            | Self::Broken(why)
+            | Self::Checking(why)
+            | Self::Doubtful(why)
+            | Self::NoData(why)
+            | Self::Failed(why) => why,
+        }
+    }
+
+    pub(super) fn is_about_the_target(&self) -> bool {
+        matches!(self, Self::Settling(_) | Self::Suspect(_) | Self::Broken(_))
+    }
+}
+
+/// What counts of a cluster's evidence now.
+#[derive(Clone, Copy)]
+pub(super) enum Reading<'a> {
+    /// Nothing has been heard since the order was given, or for too long.
+    Silent,
+    Unknown(&'a str),
+    Blocked(&'a str),
+    Seen(&'a Sighting, Timestamp),
+}
+
+impl<'a> Reading<'a> {
+    pub(super) fn detail(self) -> &'a str {
+        match self {
+            Self::Silent => "it has not answered",
+            Self::Unknown(why) | Self::Blocked(why) => why,
+            Self::Seen(sighting, _) => sighting.verdict.detail(),
+        }
+    }
+}
+
+impl World {
+    /// Evidence that was gathered for another goal says nothing about this one, whose write may be on its way.
+    pub(super) fn reading(&self, cluster: &ClusterRun, goal: Option<Goal>) -> Reading<'_> {
+        match self.members.get(&cluster.uid).map(|member| &member.reach) {
+            Some(Reach::Down(why)) => return Reading::Unknown(why),
+            Some(Reach::Paused) => return Reading::Unknown("it is paused"),
+            _ => {}
+        }
+        let evidence =
+            self.evidence.get(&cluster.uid).filter(|e| Some(e.goal) == goal && self.now <= e.valid_until);
+        evidence.map_or(Reading::Silent, |evidence| match &evidence.finding {
+            Finding::Unknown(why) => Reading::Unknown(why),
+            Finding::Blocked(why) => Reading::Blocked(why),
+            Finding::Seen(sighting) => Reading::Seen(sighting, evidence.at),
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! Chooses a release from a repository's tags. No I/O.
+
+use semver::{Version, VersionReq};
+
+/// Alternatives, of which a version must meet one.
+pub(crate) struct Range(Vec<VersionReq>);
+
+impl Range {
+    /// Reads the ranges that Flux takes: comparisons between spaces or commas, `||`, `1.2 - 1.4`, `1.x`, `^` and `~`.
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
+        let alternative = |text: &str| {
+            let text = text
+                .split_once(" - ")
+                .map_or_else(|| text.to_owned(), |(low, high)| format!(">={low} <={high}"));
+            let (mut comparisons, mut operator) = (Vec::new(), String::new());
+            for word in text.split([' ', ',']).filter(|word| !word.is_empty()) {
+                let version = word.trim_start_matches(['<', '>', '=', '^', '~']);
+                operator += &word[..word.len() - version.len()];
+                if !version.is_empty() {
+                    // The crate would read a bare version as `^`.
+                    let sign = if operator.is_empty() && !["*", "x", "X"].contains(&version) {
+                        "="
+                    } else {
+                        &operator
+                    };
+                    comparisons.push(format!("{sign}{}", version.trim_start_matches('v')));
+                    operator.clear();
+                }
+            }
+            let all = if comparisons.is_empty() { "*".to_owned() } else { comparisons.join(",") };
+            VersionReq::parse(&(all + &operator)).ok()
+        };
+        let alternatives = text
+            .split("||")
+            .map(|part| alternative(part).filter(|_| !part.trim().is_empty() || !text.contains("||")));
+        let invalid = || {
+            format!(
+                "spec.release.registry.semver is not a range such as \">=1.2.0 <2.0.0\" or \"1.x\": {text:?}"
+            )
+        };
+        alternatives.collect::<Option<_>>().map(Self).ok_or_else(invalid)
+    }
+
+    /// The highest in the range, as it is spelt.
+    pub(crate) fn highest<'a>(&self, tags: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
+        let versions = tags.into_iter().filter_map(|tag| Some((version(tag)?, tag)));
+        versions
+            .filter(|(version, _)| self.0.iter().any(|range| range.matches(version)))
+            .max()
+            .map(|(_, tag)| tag)
+    }
+}
+
+/// Only `major.minor.patch` counts, since a suffix is as often a commit as a pre-release.
+pub(crate) fn version(tag: &str) -> Option<Version> {
+    Version::parse(tag.strip_prefix('v').unwrap_or(tag))
+        .ok()
+        .filter(|version| version.pre.is_empty() && version.build.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_highest_full_version_in_the_range_is_chosen_as_it_is_spelt() {
+        let tags =
+            ["latest", "1.0.9", "v1.0.63", "1.0.63-4-gabc123", "1.9.7.4460-abc", "3", "0.9.0", "0.10.1"]
+                .map(String::from);
+        for (range, expected) in [
+            (">=1.0.0", Some("v1.0.63")),
+            ("", Some("v1.0.63")),
+            ("*", Some("v1.0.63")),
+            (">= 0.9.0 < v1.0.10", Some("1.0.9")),
+            (">0.1, <1", Some("0.10.1")),
+            ("1.0.9", Some("1.0.9")),
+            ("0.x", Some("0.10.1")),
+            ("~0.9 || 2.x", Some("0.9.0")),
+            ("0.1 - 0.9", Some("0.9.0")),
+            ("^2", None),
+        ] {
+            assert_eq!(Range::parse(range).unwrap().highest(&tags).map(String::as_str), expected, "{range}");
+        }
+        for range in ["newest", ">=", "1.0 ||", "!=1.0.0", "1.2.3.4"] {
+            assert!(Range::parse(range).is_err(), "{range}");
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! What the role knows of Flux, registries and schedules, for roles that release in other ways.
+
+use std::time::Duration;
+
+use fairlead_api::fleet::RegistrySource;
+use fairlead_evaluate::labels::Labels;
+use fairlead_runtime::{Context, Error};
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    flux::{self, IMAGE_POLICIES, ImageRepository},
+    health::kustomization::inventory::{Entry, Item},
+    labelled::NAMESPACES,
+    registry::{Access, Image, Registries},
+    schedule::SCHEDULES,
+};
+
+const LISTING_DEADLINE: Duration = Duration::from_secs(30);
+
+/// The latest tag of an ImagePolicy in the pass's namespace. The pass is run again when that changes.
+///
+/// # Errors
+///
+/// Why there is none, in words for its user.
+pub async fn latest_tag(policy: &str, context: &Context) -> Result<String, String> {
+    let found = context.follow(&IMAGE_POLICIES, context.key().namespace(), policy).await;
+    let found = found.map_err(|error| format!("the ImagePolicy {policy} cannot be read: {error}"))?;
+    let latest = found.ok_or_else(|| format!("the ImagePolicy {policy} does not exist"))?.latest;
+    latest.map(|latest| latest.tag).ok_or_else(|| format!("the ImagePolicy {policy} has no tag yet"))
+}
+
+/// Names a schedule that selects such an object and is shut now. The pass is run again when that may change.
+///
+/// # Errors
+///
+/// If the schedules cannot be read.
+pub async fn freeze(namespace: &str, labels: &Labels, context: &Context) -> Result<Option<String>, Error> {
+    let (now, mut shut) = (Timestamp::now(), None);
+    let object = crate::labelled::Labelled {
+        namespace: namespace.to_owned(),
+        name: String::new(),
+        labels: labels.clone(),
+    };
+    for (view, scope) in SCHEDULES.iter().zip([Some(namespace), None]) {
+        let schedules = match context.follow_all(view).await {
+            Err(Error::NotServed(_)) => continue,
+            reader => reader?.list(scope).items,
+        };
+        for schedule in schedules.into_iter().flatten().filter(|schedule| schedule.may_select(&object)) {
+            if schedule.needs_namespace_labels() {
+                context.wake_on(&NAMESPACES, None, namespace);
+                if !schedule.admits_namespace(&crate::labelled::namespace_labels(context, namespace).await?) {
+                    continue;
+                }
+            }
+            if let Some(boundary) = schedule.next_boundary(now) {
+                context.wake_after(now.duration_until(boundary).unsigned_abs());
+            }
+            if !schedule.passes(now) {
+                shut.get_or_insert_with(|| {
+                    format!("the {} {} is shut", schedule.owner.kind, schedule.owner.name)
+                });
+            }
+        }
+    }
+    Ok(shut)
+}
+
+/// What an OCIRepository has fetched for its present spec, or `None` if it has not yet.
+pub fn fetched_revision(repository: &Value) -> Option<&str> {
+    let (generation, status, ready) =
+        (&repository["metadata"]["generation"], &repository["status"], flux::ready_condition(repository));
+    let is_current = ready["status"] == "True"
+        && status["observedGeneration"] == *generation
+        && ready.get("observedGeneration").is_none_or(|seen| seen == generation);
+    status["artifact"]["revision"].as_str().filter(|_| is_current)
+}
+
+/// The objects that a Kustomization has applied, or for each entry that names none, why not.
+pub fn inventory(kustomization: &Value) -> Vec<Result<Item, String>> {
+    let entries =
+        Vec::<Entry>::deserialize(&kustomization["status"]["inventory"]["entries"]).unwrap_or_default();
+    entries
+        .iter()
+        .map(|entry| entry.parse().map_err(|why| format!("its inventory has {:?}: {why}", entry.id)))
+        .collect()
+}
+
+/// Lists the tags of repositories, and keeps its connections.
+#[derive(Default)]
+pub struct TagLister(Registries);
+
+impl TagLister {
+    /// The source's Secret is read from the pass's namespace.
+    ///
+    /// # Errors
+    ///
+    /// What went wrong, in words that quote no reply.
+    pub async fn list(&self, source: &RegistrySource, context: &Context) -> Result<Vec<String>, String> {
+        let image = Image::new(&source.image, "latest")?;
+        let repository = ImageRepository {
+            namespace: context.key().namespace().unwrap_or_default().to_owned(),
+            insecure: source.insecure,
+            secret_ref: source.secret_ref.clone(),
+            ..ImageRepository::default()
+        };
+        let list =
+            async { self.0.tags(&image, &Access::read(context.cluster(), &repository, &image).await?).await };
+        tokio::time::timeout(LISTING_DEADLINE, list)
+            .await
+            .unwrap_or_else(|_| Err(format!("no answer within {LISTING_DEADLINE:?}")))
+    }
+}

@@ -1,0 +1,60 @@
+use std::sync::{Arc, Weak};
+
+use http::HeaderValue;
+use kube::Client;
+use parking_lot::Mutex;
+
+use super::{Cluster, Inner, Origin, transport::Transport};
+use crate::{Error, cache::Cache};
+
+impl Cluster {
+    /// The same cluster, with every request made as `user`, such as `system:serviceaccount:shop:release`.
+    ///
+    /// It has a cache of its own, so it sees only what that user may read, and its writes do not hold up reads of
+    /// this one's. It shares the connection, the credentials and the health. Events are recorded as this cluster.
+    ///
+    /// # Errors
+    ///
+    /// If the name cannot stand in a header.
+    pub fn impersonating(&self, user: &str) -> Result<Self, Error> {
+        let own = &self.0;
+        if let Origin::Persona(cluster) = &own.origin {
+            return cluster.impersonating(user);
+        }
+        // Without a name the server would take the request for our own.
+        let header = HeaderValue::from_str(user).ok().filter(|_| !user.trim().is_empty());
+        let user = header.ok_or_else(|| Error::Invalid(format!("{user:?} is not a user's name")))?;
+        let mut personas = own.personas.lock();
+        if let Some(known) = personas.get(&user).and_then(Weak::upgrade) {
+            return Ok(Self(known));
+        }
+        let cache = Arc::<Cache>::default();
+        let transport = Transport {
+            links: own.links.clone(),
+            pace: own.pace.clone(),
+            timeout: own.timeouts.request,
+            cache: cache.clone(),
+            breaker: (!own.name.is_empty()).then(|| own.monitor.clone()),
+            user: Some(user.clone()),
+        };
+        let persona = Arc::new(Inner {
+            id: own.id,
+            name: own.name.clone(),
+            links: own.links.clone(),
+            pace: own.pace.clone(),
+            client: Client::new(transport, own.client.default_namespace()),
+            timeouts: own.timeouts,
+            metrics: own.metrics.clone(),
+            monitor: own.monitor.clone(),
+            origin: Origin::Persona(self.clone()),
+            personas: Mutex::default(),
+            recorder: own.recorder.clone(),
+            reports: own.reports.clone(),
+            discovered: Mutex::default(),
+            cache,
+        });
+        personas.retain(|_, persona| persona.strong_count() > 0);
+        personas.insert(user, Arc::downgrade(&persona));
+        Ok(Self(persona))
+    }
+}
