@@ -9,6 +9,7 @@ mod fleet;
 mod go_flags;
 mod logging;
 mod output;
+mod picture;
 mod reload;
 mod rollout_controller;
 mod run;
@@ -22,7 +23,7 @@ use clap::{CommandFactory, Parser};
 #[derive(Parser)]
 #[command(name = "fairlead", version)]
 enum Command {
-    /// Start an embedded cluster, and show a good release and a bad one
+    /// Start embedded clusters, and show a good release and a bad one
     Demo(demo::Options),
     /// Print every CustomResourceDefinition
     Crds(crds::Options),

@@ -33,12 +33,10 @@ pub struct Scripts {
 
 impl Scripts {
     pub fn sandbox(&self) -> anyhow::Result<Sandbox> {
-        // The link still leads to this very program after an upgrade has replaced the file.
-        let running = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
-        let program =
-            running.map_or_else(std::env::current_exe, Ok).context("this program cannot find itself")?;
-        let memory = usize::from(self.script_memory).saturating_mul(1 << 20);
-        Ok(Sandbox::new(program, WORKER, Limits { time: self.script_timeout, memory }))
+        sandbox(Limits {
+            time: self.script_timeout,
+            memory: usize::from(self.script_memory).saturating_mul(1 << 20),
+        })
     }
 
     pub fn settings(&self) -> Settings {
@@ -49,6 +47,14 @@ impl Scripts {
             ..Settings::default()
         }
     }
+}
+
+pub fn sandbox(limits: Limits) -> anyhow::Result<Sandbox> {
+    // The link still leads to this very program after an upgrade has replaced the file.
+    let running = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
+    let program =
+        running.map_or_else(std::env::current_exe, Ok).context("this program cannot find itself")?;
+    Ok(Sandbox::new(program, WORKER, limits))
 }
 
 /// The settings of the agent role that both `run` and `agent` take.

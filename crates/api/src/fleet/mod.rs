@@ -6,7 +6,7 @@
 mod rollout;
 mod run;
 
-use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON};
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray};
 use kube::CustomResourceExt;
 
 pub use self::{rollout::*, run::*};
@@ -22,7 +22,19 @@ pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
             status.default = Some(JSON(serde_json::json!({ "observedGeneration": -1 })))
         });
     }
-    vec![rollouts, FleetRun::crd()]
+    // A run copies checks that were validated in the FleetRollout, and their rules would exceed the cost budget here.
+    let mut runs = FleetRun::crd();
+    let schemas = runs.spec.versions.iter_mut().flat_map(|version| &mut version.schema);
+    schemas.flat_map(|schema| &mut schema.open_api_v3_schema).for_each(drop_rules);
+    vec![rollouts, runs]
+}
+
+fn drop_rules(schema: &mut JSONSchemaProps) {
+    schema.x_kubernetes_validations = None;
+    schema.properties.iter_mut().flat_map(|fields| fields.values_mut()).for_each(drop_rules);
+    if let Some(JSONSchemaPropsOrArray::Schema(items)) = &mut schema.items {
+        drop_rules(items);
+    }
 }
 
 /// Defines parts of a kind: structs in camel case, with the traits that every such part has.

@@ -1,23 +1,17 @@
-//! `fairlead demo`: a good release and a bad one, on a real control plane.
+//! `fairlead demo`: a good release and a bad one, on real control planes.
 
+mod fleet;
 mod flux;
 mod narrator;
+mod rollout;
+mod screen;
 
 use std::time::Duration;
 
-use anyhow::{Context, bail, ensure};
-use fairlead_api::kuberik::{BakeStatus, Rollout, RolloutGate, RolloutStatus};
-use fairlead_runtime::{Cluster, Controller, Manager, Timeouts};
-use fairlead_testkit::{ControlPlane, PodBehaviour, SimulatedNode, programs::Program};
-use k8s_openapi::api::{apps::v1::Deployment, core::v1::Pod};
-use kube::{
-    Api,
-    api::{Patch, PatchParams},
-};
-use serde_json::json;
-use tokio::{task::JoinSet, time::Instant};
+use fairlead_runtime::{Controller, Manager};
+use fairlead_testkit::{ControlPlane, PodBehaviour};
+use k8s_openapi::api::core::v1::Pod;
 
-use self::narrator::{Narrator, say};
 use crate::logging::{self, Format, TimeFormat};
 
 const NAMESPACE: &str = "shop";
@@ -27,147 +21,43 @@ const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Options {
+    /// Which story to tell
+    #[arg(value_enum, default_value_t = Story::Fleet)]
+    story: Story,
     /// Stay up afterwards, and print how to point kubectl at the cluster
     #[arg(long)]
     keep: bool,
 }
 
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Story {
+    /// Waves over a hub and three members
+    Fleet,
+    /// Gates and bakes in one cluster with Flux
+    Rollout,
+}
+
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let _ = logging::init(Format::Text, tracing::Level::WARN, TimeFormat::Rfc3339);
-    say("Starting etcd, kube-apiserver and kube-controller-manager on loopback.");
-    let plane =
-        ControlPlane::builder().crds(fairlead_api::crds()).flux_crds().controller_manager().start().await?;
-    plane.apply(NAMESPACE, include_str!("shop.yaml")).await?;
-    say("\nThe control plane and Fairlead are real. The demo plays two parts itself:");
-    say("  Flux      it announces tags, and applies the Deployment of a Kustomization");
-    say("  the node  it marks Pods as running or crash-looping; no container runs");
-    say("Every line with a time is read back from the API server.");
-
-    let narrator = Narrator::new();
-    let stand_ins = vec![flux::kustomize_controller(), SimulatedNode::new(behaviour).register(&plane).await?];
-    let mut managers = JoinSet::new();
-    let story = Story { client: plane.client()?, narrator: narrator.clone() };
-    say("\n1. The first release deploys at once, and bakes.");
-    for controllers in [narrator.controllers(), stand_ins, fairlead_rollout::controllers()] {
-        managers.spawn(manager(&plane, controllers).await?.run_until(std::future::pending()));
+    match options.story {
+        Story::Fleet => fleet::run(options.keep).await,
+        Story::Rollout => rollout::run(options.keep).await,
     }
-    let outcome = story.tell().await;
-
-    if options.keep {
-        let kubectl = Program::Kubectl.path().await?;
-        say("\nThe cluster and the operator stay up until Ctrl-C. In another terminal:");
-        say(&format!("  export KUBECONFIG={}", plane.kubeconfig().display()));
-        say(&format!("  {} -n {NAMESPACE} describe rollout {APP}", kubectl.display()));
-        say("To go back to the last good release:");
-        let pin = r#"'{"spec":{"wantedVersion":"1.1.0"}}'"#;
-        say(&format!("  {} -n {NAMESPACE} patch rollout {APP} --type merge -p {pin}", kubectl.display()));
-        tokio::signal::ctrl_c().await?;
-    }
-    managers.shutdown().await;
-    outcome
 }
 
 async fn manager(plane: &ControlPlane, controllers: Vec<Controller>) -> anyhow::Result<Manager> {
-    let cluster = Cluster::connect(plane.config()?, Timeouts::default()).await?;
-    Ok(controllers.into_iter().fold(Manager::new(cluster), Manager::controller))
+    Ok(controllers.into_iter().fold(Manager::new(plane.cluster().await?), Manager::controller))
 }
 
 fn behaviour(pod: &Pod) -> PodBehaviour {
-    let mut images =
-        pod.spec.iter().flat_map(|spec| &spec.containers).filter_map(|container| container.image.as_ref());
-    if images.any(|image| image.ends_with(BAD_RELEASE)) { PodBehaviour::CrashLoop } else { PodBehaviour::Run }
-}
-
-struct Story {
-    client: kube::Client,
-    narrator: Narrator,
-}
-
-impl Story {
-    async fn tell(&self) -> anyhow::Result<()> {
-        flux::publish(self.client.clone(), "1.0.0").await?;
-        self.bake_ends("1.0.0", BakeStatus::Succeeded).await?;
-
-        say("\n2. A good release waits at a closed gate, then deploys and bakes.");
-        self.set_gate(false).await?;
-        self.until("the gate to close", |status| status.gates.iter().any(|gate| gate.passing == Some(false)))
-            .await?;
-        self.publish_and_expect_hold("1.1.0", "1.0.0").await?;
-        self.set_gate(true).await?;
-        self.bake_ends("1.1.0", BakeStatus::Succeeded).await?;
-
-        say("\n3. A bad release crash-loops, and fails its bake.");
-        flux::publish(self.client.clone(), BAD_RELEASE).await?;
-        self.bake_ends(BAD_RELEASE, BakeStatus::Failed).await?;
-
-        say("\n4. The failure holds back the next release until a person decides.");
-        let status = self.publish_and_expect_hold("1.3.0", BAD_RELEASE).await?;
-
-        say("\nThe Rollout's history:");
-        for entry in status.history.iter().rev() {
-            let bake = entry.bake_status.as_ref().map(ToString::to_string).unwrap_or_default();
-            say(&format!(
-                "  {}  {bake:<10} {}",
-                entry.version.tag,
-                entry.bake_status_message.as_deref().unwrap_or_default()
-            ));
-        }
-        Ok(())
-    }
-
-    async fn set_gate(&self, passing: bool) -> kube::Result<()> {
-        let patch = Patch::Merge(json!({ "spec": { "passing": passing } }));
-        let gates = Api::<RolloutGate>::namespaced(self.client.clone(), NAMESPACE);
-        gates.patch("approval", &PatchParams::default(), &patch).await.map(drop)
-    }
-
-    async fn bake_ends(&self, tag: &str, expected: BakeStatus) -> anyhow::Result<()> {
-        let ended = |status: &RolloutStatus| {
-            status.history.first().is_some_and(|e| e.version.tag == tag && !e.is_baking())
-        };
-        let status = self.until(&format!("the bake of {tag} to end"), ended).await?;
-        let outcome = status.history.into_iter().next().and_then(|entry| entry.bake_status);
-        ensure!(
-            outcome.as_ref() == Some(&expected),
-            "the bake of {tag} ended as {outcome:?}, not {expected}"
-        );
-        Ok(())
-    }
-
-    async fn publish_and_expect_hold(&self, tag: &str, running: &str) -> anyhow::Result<RolloutStatus> {
-        flux::publish(self.client.clone(), tag).await?;
-        let waiting =
-            |status: &RolloutStatus| status.release_candidates.iter().any(|release| release.tag == tag);
-        self.until(&format!("{tag} to be seen"), waiting).await?;
-        // Long enough for a reader to see it wait, and for a broken hold to show.
-        tokio::time::sleep(Duration::from_secs(2)).await;
-
-        let deployment = Api::<Deployment>::namespaced(self.client.clone(), NAMESPACE).get(APP).await?;
-        let image = deployment
-            .spec
-            .and_then(|spec| spec.template.spec?.containers.pop()?.image)
-            .context("no image")?;
-        ensure!(image.ends_with(running), "{tag} should have been held, but the Deployment runs {image}");
-        self.until(&format!("{tag} to be waiting still"), waiting).await
-    }
-
-    /// Waits until the Rollout's status satisfies `holds`, and the narrator has caught up with it.
-    async fn until(
-        &self,
-        what: &str,
-        holds: impl Fn(&RolloutStatus) -> bool,
-    ) -> anyhow::Result<RolloutStatus> {
-        let (rollouts, deadline) =
-            (Api::<Rollout>::namespaced(self.client.clone(), NAMESPACE), Instant::now() + PATIENCE);
-        loop {
-            let rollout = rollouts.get(APP).await?;
-            match rollout.status.clone() {
-                Some(status) if holds(&status) && self.narrator.has_told(&rollout) => return Ok(status),
-                status if Instant::now() > deadline => {
-                    bail!("waited {PATIENCE:?} for {what}; the status is {:#}", json!(status))
-                }
-                _ => tokio::time::sleep(Duration::from_millis(100)).await,
-            }
-        }
+    let containers = || pod.spec.iter().flat_map(|spec| &spec.containers);
+    if containers().any(|container| container.name == "check") {
+        PodBehaviour::Exit(0)
+    } else if containers()
+        .any(|container| container.image.as_ref().is_some_and(|image| image.ends_with(BAD_RELEASE)))
+    {
+        PodBehaviour::CrashLoop
+    } else {
+        PodBehaviour::Run
     }
 }

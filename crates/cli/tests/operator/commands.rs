@@ -21,9 +21,21 @@ async fn answers(url: String, code: u16) {
 }
 
 #[test]
-fn the_demo_tells_its_story_and_succeeds() {
-    let (code, output) = finish(&mut fairlead(&["demo"]));
-    assert_eq!(code, 0, "{output}");
+fn the_fleet_demo_tells_its_story_and_succeeds() {
+    let story = [
+        "The demo plays the nodes itself",
+        "ring=canary",
+        "wave canary: passed",
+        "1.1.0 Succeeded",
+        "is in CrashLoopBackOff",
+        "1.2.0 RolledBack",
+        "never saw 1.2.0",
+    ];
+    tells(&["demo"], &story);
+}
+
+#[test]
+fn the_rollout_demo_tells_its_story_and_succeeds() {
     let story = [
         "The demo plays two parts itself",
         r#"1.1.0 waits at the gate "approval""#,
@@ -33,9 +45,15 @@ fn the_demo_tells_its_story_and_succeeds() {
         "1.2.0 failed its bake",
         "1.3.0 is held back",
     ];
+    tells(&["demo", "rollout"], &story);
+}
+
+fn tells(arguments: &[&str], story: &[&str]) {
+    let (code, output) = finish(&mut fairlead(arguments));
+    assert_eq!(code, 0, "{output}");
     let places =
-        story.map(|line| output.find(line).unwrap_or_else(|| panic!("{line:?} is not in\n{output}")));
-    assert!(places.is_sorted(), "{output}");
+        story.iter().map(|line| output.find(line).unwrap_or_else(|| panic!("{line:?} is not in\n{output}")));
+    assert!(places.is_sorted() && !output.contains('\x1b'), "{output}");
 }
 
 #[test]

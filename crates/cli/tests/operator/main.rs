@@ -4,6 +4,7 @@
 mod agent;
 mod commands;
 mod faults;
+mod fleet;
 mod health;
 mod metadata;
 mod releases;

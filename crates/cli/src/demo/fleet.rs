@@ -1,0 +1,184 @@
+//! The fleet's story: a good release passes two waves, and a bad one is caught in the first.
+
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, bail, ensure};
+use fairlead_api::{
+    fleet::{FleetRollout, FleetRun, Phase},
+    sveltos::{Object, SveltosClusterSpec},
+};
+use fairlead_evaluate::sandbox::Limits;
+use fairlead_testkit::{ControlPlane, SimulatedNode, programs::Program};
+use k8s_openapi::api::apps::v1::Deployment;
+use kube::{Api, ResourceExt};
+use serde_json::json;
+use tokio::task::JoinSet;
+
+use super::{APP, BAD_RELEASE, NAMESPACE, PATIENCE, behaviour, manager, narrator::say, screen::Screen};
+use crate::picture;
+
+/// Each with its replicas, by which a Classifier finds the canary.
+const MEMBERS: [(&str, u8); 3] = [("lisbon", 1), ("frankfurt", 2), ("virginia", 2)];
+const GOOD_RELEASE: &str = "1.1.0";
+const FRAME: Duration = Duration::from_millis(100);
+
+struct Story {
+    hub: ControlPlane,
+    members: [ControlPlane; 3],
+    started: Instant,
+}
+
+pub(super) async fn run(keep: bool) -> anyhow::Result<()> {
+    say("Starting a hub and three members on loopback, each with its own etcd and kube-apiserver.");
+    let member = || ControlPlane::builder().controller_manager().start();
+    let (hub, a, b, c) = tokio::try_join!(
+        ControlPlane::builder().crds(fairlead_api::crds()).start(),
+        member(),
+        member(),
+        member()
+    )?;
+    let story = Story { hub, members: [a, b, c], started: Instant::now() };
+    say(
+        "\nThe control planes, the Deployments and Fairlead are real. The demo plays the nodes itself: it marks",
+    );
+    say(
+        "Pods as running, finished or crash-looping, and no container runs. All that follows is read back from",
+    );
+    say("the API servers.");
+
+    let mut managers = JoinSet::new();
+    story.hub.apply(NAMESPACE, include_str!("hub.yaml")).await?;
+    for ((name, replicas), plane) in MEMBERS.into_iter().zip(&story.members) {
+        plane
+            .apply(NAMESPACE, &include_str!("member.yaml").replace("REPLICAS", &replicas.to_string()))
+            .await?;
+        let node = SimulatedNode::new(behaviour).register(plane).await?;
+        managers.spawn(manager(plane, vec![node]).await?.run_until(std::future::pending()));
+        story.register(name, plane).await?;
+    }
+    let settings = fairlead_fleet::Settings::new("fairlead".into(), "demo".into());
+    let operator = fairlead_fleet::install(
+        manager(&story.hub, Vec::new()).await?,
+        settings,
+        crate::scripts::sandbox(Limits::default())?,
+    );
+    managers.spawn(operator.run_until(std::future::pending()));
+    let outcome = story.tell().await;
+
+    if keep {
+        let kubectl = Program::Kubectl.path().await?;
+        say("\nThe clusters and the operator stay up until Ctrl-C. In another terminal:");
+        say(&format!("  export KUBECONFIG={}", story.hub.kubeconfig().display()));
+        say(&format!("  {} -n {NAMESPACE} get fleetrollouts,fleetruns,sveltosclusters", kubectl.display()));
+        let patch = r#"'{"spec":{"release":{"version":"1.3.0"}}}'"#;
+        say(&format!(
+            "  {} -n {NAMESPACE} patch fleetrollout {APP} --type merge -p {patch}",
+            kubectl.display()
+        ));
+        for ((name, _), plane) in MEMBERS.iter().zip(&story.members) {
+            say(&format!("The kubeconfig of {name} is {}", plane.kubeconfig().display()));
+        }
+        tokio::signal::ctrl_c().await?;
+    }
+    managers.shutdown().await;
+    outcome
+}
+
+impl Story {
+    async fn register(&self, name: &str, plane: &ControlPlane) -> anyhow::Result<()> {
+        let (secret, kubeconfig) =
+            (format!("{name}-sveltos-kubeconfig"), std::fs::read_to_string(plane.kubeconfig())?);
+        for object in [
+            json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": secret }, "stringData": { "kubeconfig": kubeconfig } }),
+            json!({ "apiVersion": "lib.projectsveltos.io/v1beta1", "kind": "SveltosCluster", "metadata": { "name": name }, "spec": {} }),
+        ] {
+            self.hub.apply(NAMESPACE, &object.to_string()).await?;
+        }
+        Ok(())
+    }
+
+    async fn tell(&self) -> anyhow::Result<()> {
+        say(
+            "\n1. Classifiers label each member by what it runs. The one with a single replica is the canary.\n",
+        );
+        let clusters = Api::<Object<SveltosClusterSpec>>::namespaced(self.hub.client()?, NAMESPACE);
+        for (name, _) in MEMBERS {
+            let labelled = async || {
+                Ok(Some(clusters.get(name).await?).filter(|cluster| cluster.labels().contains_key("shop")))
+            };
+            let cluster = until(&format!("the labels of {name}"), labelled).await?;
+            let labels = Vec::from_iter(cluster.labels().iter().map(|(key, value)| format!("{key}={value}")));
+            say(&format!("  {name:<10} {}", labels.join("  ")));
+        }
+
+        say("\n2. A good release passes its smoke test and bakes in the canary, and then in production.\n");
+        self.release(GOOD_RELEASE, Phase::Succeeded).await?;
+        let before = self.deployments().await?;
+
+        say("\n3. A bad release crash-loops in the canary, and is undone.\n");
+        self.release(BAD_RELEASE, Phase::RolledBack).await?;
+
+        say("\nWhat each member runs now:\n");
+        for (((name, replicas), (image, generation)), (_, earlier)) in
+            MEMBERS.into_iter().zip(self.deployments().await?).zip(before)
+        {
+            let fate = if generation == earlier { "never saw" } else { "was rolled back from" };
+            say(&format!("  {name:<10} {image}  {fate} {BAD_RELEASE}"));
+            ensure!(image.ends_with(GOOD_RELEASE), "{name} should run {GOOD_RELEASE}");
+            ensure!(
+                (generation == earlier) == (replicas > 1),
+                "only the canary should have had {BAD_RELEASE}"
+            );
+        }
+        Ok(())
+    }
+
+    async fn release(&self, version: &str, expected: Phase) -> anyhow::Result<()> {
+        self.hub.apply(NAMESPACE, &include_str!("release.yaml").replace("RELEASE", version)).await?;
+        let (client, mut screen) = (self.hub.client()?, Screen::new(self.started));
+        let (rollouts, runs) = (
+            Api::<FleetRollout>::namespaced(client.clone(), NAMESPACE),
+            Api::<FleetRun>::namespaced(client, NAMESPACE),
+        );
+        let ended = async || {
+            let Some(name) = rollouts.get(APP).await?.status.and_then(|status| status.run) else {
+                return Ok(None);
+            };
+            let run = runs.get(&name).await?.status.filter(|run| run.version == version);
+            Ok(run.inspect(|run| screen.show(&picture::of(run))).filter(|run| run.phase.is_over()))
+        };
+        let run = until(&format!("the run of {version} to end"), ended).await?;
+        ensure!(
+            run.phase == expected,
+            "the run of {version} ended as {}, not {expected}: {}",
+            run.phase,
+            run.message
+        );
+        Ok(())
+    }
+
+    /// Each member's image, and the generation of its Deployment.
+    async fn deployments(&self) -> anyhow::Result<Vec<(String, Option<i64>)>> {
+        let mut found = Vec::new();
+        for plane in &self.members {
+            let deployment = Api::<Deployment>::namespaced(plane.client()?, NAMESPACE).get(APP).await?;
+            let image = deployment
+                .spec
+                .and_then(|spec| spec.template.spec?.containers.pop()?.image)
+                .context("no image")?;
+            found.push((image, deployment.metadata.generation));
+        }
+        Ok(found)
+    }
+}
+
+async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> anyhow::Result<Option<T>>) -> anyhow::Result<T> {
+    let deadline = Instant::now() + PATIENCE;
+    while Instant::now() < deadline {
+        if let Some(found) = look().await? {
+            return Ok(found);
+        }
+        tokio::time::sleep(FRAME).await;
+    }
+    bail!("waited {PATIENCE:?} for {what}")
+}

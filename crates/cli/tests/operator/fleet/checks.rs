@@ -1,0 +1,125 @@
+use fairlead_testkit::{Process, programs::Program};
+
+use super::*;
+
+#[tokio::test]
+async fn a_job_runs_once_per_run_and_cluster_and_its_failure_has_the_exit_code() {
+    let shop = Shop::open().await;
+    let smoke = |code: &str| json!([{ "name": "smoke", "job": { "image": "smoke:$(VERSION)", "args": [code], "env": { "WHERE": "$(CLUSTER)" }, "timeout": "8s" } }]);
+    shop.rollout(
+        "1",
+        json!({ "checks": smoke("0"), "waves": [{ "name": "all", "maxParallel": 2, "bake": "4s" }] }),
+    )
+    .await;
+    shop.reaches("Progressing", "has baked").await;
+    let run = shop.hub.get("FleetRun/web-1").await["metadata"]["uid"].clone();
+    let container = json!({ "image": "smoke:1", "env": [{ "name": "WHERE", "value": "prod" }] });
+    let pod = json!({ "serviceAccountName": "fairlead-release", "containers": [container] });
+    let job = json!({ "metadata": { "annotations": { "fairlead.dev/parent-uid": run } }, "spec": { "template": { "spec": pod } } });
+    let name = shop.members[1].expect("Job", "", json!([job])).await[0]["metadata"]["name"].clone();
+    shop.members[1].delete(&format!("Job/{}", name.as_str().unwrap())).await;
+    shop.reaches("Succeeded", "").await;
+    assert_eq!(shop.members[1].get("Job").await, json!([]));
+
+    for (version, code, expected) in [
+        ("2", "3", "the check smoke failed with exit code 3"),
+        ("3", "never", "the check smoke did not finish within 8s"),
+    ] {
+        shop.hub.patch(ROLLOUT, json!({ "spec": { "release": { "version": version }, "checks": smoke(code), "runHistoryLimit": 1 } })).await;
+        shop.reaches("RolledBack", expected).await;
+        assert_eq!(shop.tags().await, ["1", "1"]);
+    }
+    shop.members[0]
+        .expect(
+            "Job",
+            "",
+            json!([{ "metadata": { "annotations": { "fairlead.dev/parent-name": "web-3" } } }]),
+        )
+        .await;
+}
+
+#[tokio::test]
+async fn a_query_passes_within_its_bounds_fails_in_a_row_and_without_data_does_neither() {
+    let (shop, program, scratch) =
+        (Shop::open().await, Program::Prometheus.path().await.unwrap(), Scratch::new().unwrap());
+    let check = |query: &str| json!([{ "name": "errors", "prometheus": { "source": "main", "query": query, "max": 0.01, "interval": "1s", "failures": 2 } }]);
+    // A series for each cluster, of which production's is bad for the release 2.0.
+    let series = |value, cluster, version| {
+        format!(
+            r#"label_replace(label_replace(vector({value}), "cluster", "{cluster}", "", ""), "version", "{version}", "", "")"#
+        )
+    };
+    let rules = [
+        series(0.0, "canary", "1.0"),
+        series(0.01, "prod", "1.0"),
+        series(0.0, "canary", "2.0"),
+        series(0.5, "prod", "2.0"),
+        series(0.5, "canary", "1x0"),
+    ];
+    let rules = json!({ "groups": [{ "name": "g", "rules": rules.map(|expr| json!({ "record": "errors", "expr": expr })) }] });
+    let config = json!({ "global": { "evaluation_interval": "1s" }, "rule_files": [scratch.write("rules.yml", rules.to_string()).unwrap()] });
+    let query = r#"errors{cluster="$(CLUSTER)", version=~"$(VERSION)"}"#;
+    shop.rollout("1.0", json!({ "checks": check(query), "timeout": "5s" })).await;
+    shop.reaches("Waiting", "the check errors has no data: Prometheus cannot be reached").await;
+    assert_eq!(shop.tags().await, ["1.0", "0"]);
+
+    let mut command = std::process::Command::new(program);
+    command.arg(format!("--web.listen-address=127.0.0.1:{}", fleet().await.prometheus_port));
+    command
+        .arg("--config.file")
+        .arg(scratch.write("prometheus.yml", config.to_string()).unwrap())
+        .arg("--storage.tsdb.path")
+        .arg(scratch.path("data"));
+    let _prometheus = Process::spawn(&command, scratch.path("log")).unwrap();
+    shop.reaches("Succeeded", "").await;
+    shop.release("2.0").await;
+    shop.reaches(
+        "RolledBack",
+        "it failed in prod: the check errors failed 2 times in a row: 0.5 is above 0.01",
+    )
+    .await;
+    assert_eq!(shop.tags().await, ["1.0", "1.0"]);
+
+    for (version, query, expected) in [
+        ("3", query, "the query has no result"),
+        ("4", "0/0", "the result is NaN"),
+        ("5", "errors{", "parse error"),
+    ] {
+        shop.hub
+            .patch(ROLLOUT, json!({ "spec": { "release": { "version": version }, "checks": check(query) } }))
+            .await;
+        shop.reaches("Progressing", expected).await;
+        assert_eq!(shop.tags().await, [version, "1.0"]);
+    }
+}
+
+#[tokio::test]
+async fn a_script_reads_as_the_account_is_watched_through_the_bake_and_its_errors_roll_nothing_back() {
+    let shop = Shop::open().await;
+    let (name, canary) = (&shop.hub.name, &shop.members[0]);
+    let script = "function evaluate()
+        local entries = {}
+        for _, map in ipairs(resources) do table.insert(entries, {resource = map, status = map.data.key, message = 'says so'}) end
+        return entries
+    end";
+    let selector =
+        json!({ "group": "", "version": "v1", "kind": "ConfigMap", "namespace": name, "name": "state" });
+    shop.hub
+        .create(
+            &format!("Check/{name}"),
+            json!({ "spec": { "resourceSelectors": [selector], "evaluateHealth": script } }),
+        )
+        .await;
+    let waves = json!([{ "name": "canary", "selector": { "matchLabels": { "ring": "canary" } }, "bake": "60s" }, { "name": "prod" }]);
+    shop.rollout("1", json!({ "checks": [{ "name": "state", "healthCheck": name }], "waves": waves })).await;
+    let status = shop.reaches("Waiting", "fairlead-release may not list configmaps").await;
+    canary.plane.apply("", status["message"].as_str().unwrap().split_once('\n').unwrap().1).await.unwrap();
+    shop.reaches("Progressing", "it judged no object").await;
+    canary.configure("ConfigMap/state", "Healthy").await;
+    shop.reaches("Progressing", "has baked").await;
+    canary.configure("ConfigMap/state", "nonsense").await;
+    shop.reaches("Progressing", "the check state has no data: evaluateHealth").await;
+    canary.configure("ConfigMap/state", "Degraded").await;
+    shop.reaches("RolledBack", "the check state finds ConfigMap state Degraded: says so").await;
+    assert_eq!(shop.tags().await, ["0", "0"]);
+}

@@ -1,0 +1,217 @@
+//! The fleet role, on a hub and two members. A test has a namespace of the same name in all three.
+
+mod checks;
+mod control;
+mod members;
+mod targets;
+mod waves;
+
+use std::path::PathBuf;
+
+use fairlead_runtime::Manager;
+use fairlead_testkit::{ControlPlane, PodBehaviour, Proxy, Scratch, SimulatedNode, eventually, free_port};
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::{Value, json};
+use tokio::sync::OnceCell;
+
+use crate::support::*;
+
+const FLEET_RBAC: &str = include_str!("../../../../../deploy/rbac-fleet.yaml");
+const MEMBER_RBAC: &str = include_str!("../../../../../deploy/rbac-member.yaml");
+const RELEASE_RBAC: &str = include_str!("../../../../../deploy/rbac-release.yaml");
+const ROLLOUT: &str = "FleetRollout/web";
+const WEB: &str = "Deployment/web";
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+const RINGS: [&str; 2] = ["canary", "prod"];
+
+struct Fleet {
+    hub: ControlPlane,
+    /// Each with the kubeconfig of an account that has only the documented rights.
+    members: [(ControlPlane, PathBuf); 2],
+    /// Where the operator looks for the Prometheus `main`.
+    prometheus_port: u16,
+    operator: Operator,
+    _scratch: Scratch,
+}
+
+/// A tag such as `2-bad-prod` crash-loops in that member. A check Job exits with its first argument.
+fn behaviour(pod: &Pod, ring: &str) -> PodBehaviour {
+    let container = &pod.spec.as_ref().unwrap().containers[0];
+    match (container.args.iter().flatten().next(), container.image.as_ref().unwrap()) {
+        (Some(code), _) => code.parse().map_or(PodBehaviour::Run, PodBehaviour::Exit),
+        (_, image) if image.ends_with(&format!("-bad-{ring}")) => PodBehaviour::CrashLoop,
+        (_, image) if image.ends_with("-missing") => PodBehaviour::ImagePullError,
+        (_, image) if image.ends_with("-slow") => PodBehaviour::Pend,
+        _ => PodBehaviour::Run,
+    }
+}
+
+/// The node gets a thread of its own, since each test's async runtime ends with the test.
+fn play_the_node(plane: &'static ControlPlane, ring: &'static str) {
+    let play = async move {
+        let node = SimulatedNode::new(move |pod| behaviour(pod, ring)).register(plane).await.unwrap();
+        Manager::new(plane.cluster().await.unwrap())
+            .controller(node)
+            .run_until(std::future::pending())
+            .await
+            .unwrap();
+    };
+    std::thread::spawn(|| {
+        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(play)
+    });
+}
+
+/// A kubeconfig with a real token, since an account that is itself impersonated cannot impersonate.
+async fn kubeconfig_of(plane: &ControlPlane, account: &str, file: PathBuf) -> PathBuf {
+    let token =
+        plane.kubectl().await.unwrap().args(["-n", "fairlead", "create", "token", account]).output().unwrap();
+    let mut kubeconfig: Value =
+        serde_saphyr::from_str(&std::fs::read_to_string(plane.kubeconfig()).unwrap()).unwrap();
+    kubeconfig["users"][0]["user"] = json!({ "token": String::from_utf8(token.stdout).unwrap().trim() });
+    std::fs::write(&file, kubeconfig.to_string()).unwrap();
+    file
+}
+
+async fn fleet() -> &'static Fleet {
+    static FLEET: OnceCell<Fleet> = OnceCell::const_new();
+    static NODES: std::sync::Once = std::sync::Once::new();
+    let start = async || {
+        let scratch = Scratch::new().unwrap();
+        let member = async |ring: &str| {
+            let plane = ControlPlane::builder().controller_manager().start().await.unwrap();
+            plane.apply("", MEMBER_RBAC).await.unwrap();
+            let kubeconfig = kubeconfig_of(&plane, "hub", scratch.path(ring)).await;
+            (plane, kubeconfig)
+        };
+        let hub = ControlPlane::builder().crds(crds()).flux_crds().controller_manager().audit().start();
+        let (hub, canary, prod) = tokio::join!(hub, member(RINGS[0]), member(RINGS[1]));
+        let (hub, prometheus_port) = (hub.unwrap(), free_port().unwrap());
+        let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: fairlead}}";
+        for manifest in ["{apiVersion: v1, kind: Namespace, metadata: {name: fairlead}}", account, FLEET_RBAC]
+        {
+            hub.apply("fairlead", manifest).await.unwrap();
+        }
+        let prometheus = format!("--prometheus=main=http://127.0.0.1:{prometheus_port}");
+        let kubeconfig = kubeconfig_of(&hub, "fairlead", scratch.path("hub")).await;
+        let operator =
+            Operator::spawn(&kubeconfig, &["run", "--roles=fleet", "--log-level=debug", &prometheus]);
+        operator.logs("started").await;
+        Fleet { hub, members: [canary, prod], prometheus_port, operator, _scratch: scratch }
+    };
+    let fleet = FLEET.get_or_init(start).await;
+    NODES.call_once(|| {
+        play_the_node(&fleet.hub, "hub");
+        fleet.members.iter().zip(RINGS).for_each(|((plane, _), ring)| play_the_node(plane, ring));
+    });
+    fleet
+}
+
+struct Shop<'a> {
+    hub: Space<'a>,
+    /// The canary and production.
+    members: [Space<'static>; 2],
+}
+
+impl<'a> Shop<'a> {
+    /// With both members registered, and `web` running the tag 0 in each.
+    async fn open() -> Shop<'static> {
+        let shop = Shop::unregistered(&fleet().await.hub).await;
+        for (ring, (_, kubeconfig)) in RINGS.into_iter().zip(&fleet().await.members) {
+            shop.register(ring, kubeconfig).await;
+        }
+        shop
+    }
+
+    async fn unregistered(hub: &'a ControlPlane) -> Self {
+        let hub = Space::on(hub).await;
+        let members =
+            fleet().await.members.each_ref().map(|(plane, _)| Space::named(plane, hub.name.clone()));
+        for member in &members {
+            member.create(&format!("Namespace/{}", hub.name), json!({})).await;
+            stock(member, WEB).await;
+        }
+        Self { hub, members }
+    }
+
+    /// Its label `ring` is its name.
+    async fn register(&self, name: &str, kubeconfig: &std::path::Path) {
+        let data = json!({ "kubeconfig": std::fs::read_to_string(kubeconfig).unwrap() });
+        self.hub.create(&format!("Secret/{name}-sveltos-kubeconfig"), json!({ "stringData": data })).await;
+        self.hub
+            .create(
+                &format!("SveltosCluster/{name}"),
+                json!({ "metadata": { "labels": { "ring": name } }, "spec": {} }),
+            )
+            .await;
+    }
+
+    /// Registers the canary directly, and production through a proxy.
+    async fn with_proxy(hub: &'a ControlPlane) -> (Self, Proxy) {
+        let (shop, [(_, canary), (prod, _)]) = (Self::unregistered(hub).await, &fleet().await.members);
+        let proxy = Proxy::start(prod).await.unwrap();
+        shop.register("canary", canary).await;
+        shop.register("prod", proxy.kubeconfig()).await;
+        (shop, proxy)
+    }
+
+    /// Creates the FleetRollout `web` with two waves, and with `spec` merged in.
+    async fn rollout(&self, version: &str, spec: Value) {
+        let waves = json!([{ "name": "canary", "selector": { "matchLabels": { "ring": "canary" } } }, { "name": "prod" }]);
+        let mut whole = json!({ "release": { "version": version }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" }, "waves": waves, "gracePeriod": "2s" });
+        whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+        self.hub.create(ROLLOUT, json!({ "spec": whole })).await;
+    }
+
+    async fn release(&self, version: &str) {
+        self.hub.patch(ROLLOUT, json!({ "spec": { "release": { "version": version } } })).await;
+    }
+
+    async fn reaches(&self, phase: &str, text: &str) -> Value {
+        reaches(&self.hub, ROLLOUT, phase, text).await
+    }
+
+    /// Adds to the spec of the latest run.
+    async fn ask(&self, request: Value) {
+        let run = self.hub.get(ROLLOUT).await["status"]["run"].clone();
+        self.hub.patch(&format!("FleetRun/{}", run.as_str().unwrap()), json!({ "spec": request })).await;
+    }
+
+    /// What the canary and production run.
+    async fn tags(&self) -> [String; 2] {
+        [tag(&self.members[0], WEB).await, tag(&self.members[1], WEB).await]
+    }
+}
+
+/// Gives the namespace its release account, and a workload with one Pod of the tag 0.
+async fn stock(space: &Space<'_>, workload: &str) {
+    space.plane.apply(&space.name, RELEASE_RBAC).await.unwrap();
+    let labels = json!({ "app": workload.replace('/', "-") });
+    let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "app", "image": "registry.example:5000/web:0" }] } });
+    space
+        .create(workload, json!({ "spec": { "selector": { "matchLabels": labels }, "template": template } }))
+        .await;
+    let is_ready = |workload: &Value| {
+        ["availableReplicas", "numberAvailable"].iter().any(|field| workload["status"][field] == 1)
+    };
+    space.until(workload, "its Pod", is_ready).await;
+}
+
+async fn tag(space: &Space<'_>, workload: &str) -> String {
+    let workload = space.get(workload).await;
+    workload.pointer(IMAGE).unwrap().as_str().unwrap().rsplit(':').next().unwrap().to_owned()
+}
+
+/// Waits for a phase with `text` in its message, at the present generation, and returns the status.
+async fn reaches(hub: &Space<'_>, rollout: &str, phase: &str, text: &str) -> Value {
+    eventually(&format!("{phase}: {text}"), async || {
+        let mut rollout = hub.get(rollout).await;
+        let status = rollout["status"].take();
+        let is_current = status["observedGeneration"] == rollout["metadata"]["generation"];
+        if is_current && status["phase"] == phase && status["message"].as_str().unwrap().contains(text) {
+            Ok(status)
+        } else {
+            Err(status.to_string())
+        }
+    })
+    .await
+}

@@ -1,0 +1,128 @@
+//! Each kind of target and of release source, on the hub as a fleet of one.
+
+use super::*;
+
+async fn hub_with(target: Value, release: Value) -> Space<'static> {
+    let hub = Space::on(&fleet().await.hub).await;
+    hub.plane.apply(&hub.name, RELEASE_RBAC).await.unwrap();
+    hub.create(ROLLOUT, json!({ "spec": { "release": release, "target": target, "gracePeriod": "2s" } }))
+        .await;
+    hub
+}
+
+#[tokio::test]
+async fn a_stateful_set_and_a_daemon_set_follow_an_image_policy() {
+    for kind in ["StatefulSet", "DaemonSet"] {
+        let (hub, workload) = (
+            hub_with(json!({ "kind": kind, "name": "web" }), json!({ "imagePolicy": "web" })).await,
+            format!("{kind}/web"),
+        );
+        reaches(&hub, ROLLOUT, "Waiting", "the ImagePolicy web does not exist").await;
+        hub.policy().await;
+        hub.create(
+            &workload,
+            json!({ "spec": { "selector": { "matchLabels": { "a": "b" } }, "template": {
+            "metadata": { "labels": { "a": "b" } },
+            "spec": { "containers": [{ "name": "app", "image": "web:0" }] },
+        } } }),
+        )
+        .await;
+        hub.publish("1").await;
+        assert_eq!(reaches(&hub, ROLLOUT, "Succeeded", "").await["version"], "1");
+        let pods = hub.get("Pod").await;
+        assert_eq!(
+            (pods.as_array().unwrap().len(), &pods[0]["spec"]["containers"][0]["image"]),
+            (1, &json!("web:1"))
+        );
+        hub.patch(ROLLOUT, json!({ "spec": { "release": { "version": "0.5" } } })).await;
+        hub.publish("2").await;
+        assert_eq!(reaches(&hub, ROLLOUT, "Succeeded", "0.5").await["version"], "0.5");
+    }
+}
+
+#[tokio::test]
+async fn a_registrys_highest_tag_is_released_and_a_shorter_list_never_downgrades() {
+    let Some(registry) = Registry::open().await else { return };
+    for tag in ["latest", "1.0.9", "v1.0.63", "1.0.63-4-gabc123", "1.9.7.4460-abc"] {
+        registry.push(tag, &[]).await;
+    }
+    let source = json!({ "image": registry.image(), "semver": ">=1.0.0", "interval": "1s" });
+    let hub = hub_with(json!({ "kind": "Deployment", "name": "web" }), json!({ "registry": source })).await;
+    stock(&hub, WEB).await;
+    assert_eq!(reaches(&hub, ROLLOUT, "Succeeded", "").await["version"], "v1.0.63");
+    assert!(
+        hub.condition(ROLLOUT, "ReleaseFound", "True Found")
+            .await
+            .contains("3 that are not major.minor.patch were skipped")
+    );
+
+    std::fs::remove_dir_all(
+        registry.scratch.path("images/docker/registry/v2/repositories/team/web/_manifests/tags/v1.0.63"),
+    )
+    .unwrap();
+    let is_shorter =
+        |rollout: &Value| rollout["status"]["conditions"].to_string().contains("1.0.9 is the highest");
+    let status = hub.until(ROLLOUT, "seen the shorter list", is_shorter).await["status"].take();
+    assert_eq!([&status["release"], &status["run"]], ["v1.0.63", "web-1"]);
+    registry.push("1.1.0", &[]).await;
+    reaches(&hub, ROLLOUT, "Succeeded", "1.1.0").await;
+    drop(registry);
+    hub.condition(ROLLOUT, "ReleaseFound", "False SourceFailed").await;
+    assert_eq!(
+        (&*tag(&hub, WEB).await, &hub.get(ROLLOUT).await["status"]["phase"]),
+        ("1.1.0", &json!("Succeeded"))
+    );
+}
+
+#[tokio::test]
+async fn an_oci_repository_is_healthy_only_once_its_kustomizations_have_applied_the_new_revision() {
+    let hub = hub_with(json!({ "kind": "OCIRepository", "name": "web" }), json!({ "version": "1" })).await;
+    hub.patch(ROLLOUT, json!({ "spec": { "paused": true } })).await;
+    hub.source("web").await;
+    hub.kustomization(&[]).await;
+    hub.patch("OCIRepository/web", json!({ "spec": { "ref": { "tag": "0", "semver": "0.x" } } })).await;
+    hub.patch(ROLLOUT, json!({ "spec": { "paused": false } })).await;
+    reaches(&hub, ROLLOUT, "Waiting", "has spec.ref.semver, which outranks the tag").await;
+
+    let fetch = async |revision: &str| {
+        let artifact = json!({ "revision": revision, "digest": "sha256:0", "path": "p", "url": "u", "lastUpdateTime": now() });
+        hub.mark_ready("OCIRepository/web", json!({ "artifact": artifact })).await;
+    };
+    hub.mark_applied("0@sha256:0", &[]).await;
+    hub.patch("OCIRepository/web", json!({ "spec": { "ref": { "semver": null } } })).await;
+    fetch("0@sha256:0").await;
+    hub.expect("OCIRepository/web", "/spec/ref", json!({ "tag": "1" })).await;
+    reaches(&hub, ROLLOUT, "Progressing", "has not fetched its tag").await;
+    fetch("1@sha256:1").await;
+    reaches(&hub, ROLLOUT, "Progressing", "Kustomization web has not applied 1@sha256:1").await;
+    hub.mark_applied("1@sha256:1", &["web_apps_Deployment", "key__Secret"]).await;
+    reaches(&hub, ROLLOUT, "Progressing", "Deployment web does not exist").await;
+    stock(&hub, WEB).await;
+    reaches(&hub, ROLLOUT, "Succeeded", "").await;
+}
+
+#[tokio::test]
+async fn a_kustomizations_variable_is_set_and_removed_again_and_an_object_without_status_is_pending() {
+    let hub = Space::on(&fleet().await.hub).await;
+    hub.plane.apply(&hub.name, RELEASE_RBAC).await.unwrap();
+    hub.policy().await;
+    hub.kustomization(&[]).await;
+    hub.mark_applied("0", &[]).await;
+    let target = json!({ "kind": "Kustomization", "name": "web", "variable": "VERSION" });
+    hub.create(ROLLOUT, json!({ "spec": { "release": { "version": "1" }, "target": target } })).await;
+    let variables = "/spec/postBuild/substitute";
+    hub.expect("Kustomization/web", variables, json!({ "OTHER": "kept", "VERSION": "1" })).await;
+    reaches(&hub, ROLLOUT, "Progressing", "generation is 2, but latest observed generation is 1").await;
+
+    hub.create("RolloutGate/new", json!({ "spec": { "rolloutRef": { "name": "none" } } })).await;
+    let entries = json!([{ "id": format!("{}_new_kuberik.com_RolloutGate", hub.name), "v": "v1alpha1" }]);
+    hub.mark_ready("Kustomization/web", json!({ "inventory": { "entries": entries } })).await;
+    let status = reaches(&hub, ROLLOUT, "Waiting", "may not get rolloutgates").await;
+    hub.plane.apply("", status["message"].as_str().unwrap().split_once('\n').unwrap().1).await.unwrap();
+    reaches(&hub, ROLLOUT, "Progressing", "RolloutGate new has no status yet").await;
+
+    hub.patch("FleetRun/web-1", json!({ "spec": { "rollback": {} } })).await;
+    hub.expect("Kustomization/web", variables, json!({ "OTHER": "kept", "VERSION": null })).await;
+    hub.mark_applied("0", &[]).await;
+    reaches(&hub, ROLLOUT, "RolledBack", "").await;
+}

@@ -1,0 +1,37 @@
+# Apply this in each member. It is the account whose kubeconfig the hub is given.
+apiVersion: v1
+kind: Namespace
+metadata: {name: fairlead}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: hub, namespace: fairlead}
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata: {name: hub-token, namespace: fairlead, annotations: {kubernetes.io/service-account.name: hub}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: fairlead-hub}
+rules:
+  # Add the names of other accounts that your FleetRollouts use.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    resourceNames: [fairlead-release]
+    verbs: [impersonate]
+  # To find the check Jobs of runs that are gone.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch]
+  # For Classifiers. Add the other kinds that yours select.
+  - apiGroups: ["", apiextensions.k8s.io, apiregistration.k8s.io]
+    resources: [namespaces, nodes, customresourcedefinitions, apiservices]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: fairlead-hub}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: fairlead-hub}
+subjects: [{kind: ServiceAccount, name: hub, namespace: fairlead}]

@@ -1,0 +1,27 @@
+# Apply this with -n NAMESPACE in each cluster. It is all that the FleetRollouts of that namespace can do there.
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: fairlead-release}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {name: fairlead-release}
+rules:
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [source.toolkit.fluxcd.io, kustomize.toolkit.fluxcd.io]
+    resources: [ocirepositories, kustomizations]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [pods, pods/log]
+    verbs: [get, list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: fairlead-release}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: fairlead-release}
+subjects: [{kind: ServiceAccount, name: fairlead-release}]
