@@ -7,6 +7,9 @@ pub mod sveltos;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
+/// The annotation on an object that a command last changed: JSON with `action`, `by` and `at`.
+pub const LAST_ACTION: &str = "fairlead.dev/last-action";
+
 /// The definition of every kind.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = [kuberik::crds(), sveltos::crds()].concat();

@@ -9,18 +9,28 @@ use kube::{
     config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
 };
 
+use crate::report::Shell;
+
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
 const FIRST_CONTACT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct Connection {
+pub struct Access {
     /// The kubeconfig file [default: KUBECONFIG, else the Pod's service account, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
-    kubeconfig: Option<String>,
+    pub kubeconfig: Option<String>,
     /// The kubeconfig context [default: the current one]
     #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    pub context: Option<String>,
+}
+
+/// An operator's.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Cluster")]
+pub struct Connection {
+    #[command(flatten)]
+    access: Access,
     /// The namespace of the leader's Lease and the reload ledger, when not running in a Pod. Every namespace is watched regardless
     #[arg(short, long, value_name = "NAME", default_value = "fairlead")]
     namespace: String,
@@ -30,6 +40,19 @@ impl Connection {
     pub fn own_namespace(&self) -> String {
         std::fs::read_to_string(POD_NAMESPACE_FILE)
             .map_or_else(|_| self.namespace.clone(), |text| text.trim().to_owned())
+    }
+
+    pub async fn open(&self) -> anyhow::Result<Cluster> {
+        self.access.open().await
+    }
+}
+
+impl Access {
+    /// For the commands that are suggested to this person.
+    pub fn shell(&self) -> Shell {
+        let flags = [("--kubeconfig", &self.kubeconfig), ("--context", &self.context)];
+        let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag}={}", value.as_ref()?)));
+        Shell { program: crate::program().into(), flags: flags.collect() }
     }
 
     /// Connects, and checks that the API server answers.
@@ -57,7 +80,8 @@ impl Connection {
         Ok(cluster)
     }
 
-    async fn config(&self) -> anyhow::Result<Config> {
+    /// The merged files. `None` in a Pod that is to use its service account.
+    pub fn files(&self) -> anyhow::Result<Option<Kubeconfig>> {
         let listed: Vec<_> = env::split_paths(&env::var_os("KUBECONFIG").unwrap_or_default()).collect();
         let files = match self.kubeconfig.as_deref().filter(|file| !file.is_empty()) {
             Some(file) => vec![PathBuf::from(file)],
@@ -66,7 +90,7 @@ impl Connection {
             }
             None if listed.iter().any(|file| !file.as_os_str().is_empty()) => listed,
             None if self.context.is_none() && env::var_os("KUBERNETES_SERVICE_HOST").is_some() => {
-                return Config::incluster().context("the Pod's service account cannot be used");
+                return Ok(None);
             }
             None => {
                 let default =
@@ -81,6 +105,13 @@ impl Connection {
             let unreadable = |error| anyhow!("{}: {}", file.display(), Error::from(error));
             merged = Kubeconfig::read_from(file).and_then(|next| merged.merge(next)).map_err(unreadable)?;
         }
+        Ok(Some(merged))
+    }
+
+    pub async fn config(&self) -> anyhow::Result<Config> {
+        let Some(merged) = self.files()? else {
+            return Config::incluster().context("the Pod's service account cannot be used");
+        };
         let contexts: Vec<_> = merged.contexts.iter().map(|context| context.name.clone()).collect();
         let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
         Config::from_custom_kubeconfig(merged, &options).await.map_err(|error| match error {

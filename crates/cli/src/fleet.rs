@@ -48,6 +48,6 @@ impl FleetRole {
 /// The UID of `kube-system` is the nearest thing that a cluster has to an identity.
 pub async fn hub_id(hub: &Cluster) -> anyhow::Result<String> {
     let system = Api::<Namespace>::all(hub.client()).get_metadata("kube-system").await.map_err(Error::from);
-    let system = system.context("the role fleet cannot identify this cluster; apply deploy/rbac-fleet.yaml, or leave the role out with --roles")?;
+    let system = system.context("the role fleet cannot identify this cluster; let it get namespaces, or leave the role out with --roles")?;
     Ok(system.metadata.uid.unwrap_or_default())
 }

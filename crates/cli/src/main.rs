@@ -1,28 +1,42 @@
 //! The `fairlead` command.
 
+mod advice;
 mod agent;
 mod connection;
 mod crds;
+mod dashboard;
 mod demo;
 mod eval;
 mod fleet;
 mod go_flags;
+mod inventory;
 mod logging;
+mod members;
+mod oncall;
 mod output;
 mod picture;
 mod reload;
+mod report;
 mod rollout_controller;
 mod run;
+mod screen;
 mod scripts;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser};
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Ships a release safely to Kubernetes.
 #[derive(Parser)]
 #[command(name = "fairlead", version)]
 enum Command {
+    #[command(flatten)]
+    OnCall(oncall::Command),
+    /// Add, list and remove the fleet's members
+    #[command(subcommand)]
+    Cluster(members::Command),
+    /// Serve a live, read-only page of every rollout on loopback
+    Dashboard(dashboard::Options),
     /// Start embedded clusters, and show a good release and a bad one
     Demo(demo::Options),
     /// Print every CustomResourceDefinition
@@ -35,36 +49,60 @@ enum Command {
     Agent(agent::Options),
     /// Try a Classifier, HealthCheck or EventSource against files or the cluster, writing nothing
     Eval(eval::Options),
+    /// Print a shell's completion script
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// kubectl runs a link named `kubectl-fairlead` as its plugin.
+fn program() -> &'static str {
+    let called = std::env::args_os().next().map(std::path::PathBuf::from);
+    if called.is_some_and(|path| path.ends_with("kubectl-fairlead")) {
+        "kubectl fairlead"
+    } else {
+        "fairlead"
+    }
 }
 
 fn main() -> ExitCode {
     // A worker needs no parser and no async runtime, and is smaller without them.
     let outcome = match std::env::args_os().nth(1) {
-        Some(first) if first == scripts::WORKER => fairlead_evaluate::sandbox::serve().map_err(Into::into),
+        Some(first) if first == scripts::WORKER => {
+            fairlead_evaluate::sandbox::serve().map(|()| ExitCode::SUCCESS).map_err(Into::into)
+        }
         _ => dispatch(),
     };
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    outcome.unwrap_or_else(|error| {
+        eprintln!(
+            "error: {}",
+            Vec::from_iter(format!("{error:#}").lines().map(output::printable)).join("\n")
+        );
+        ExitCode::FAILURE
+    })
 }
 
 #[tokio::main]
-async fn dispatch() -> anyhow::Result<()> {
-    let arguments = go_flags::accept_go_spellings(
-        std::env::args_os(),
-        &Command::command(),
-        &["rollout-controller", "agent"],
-    );
-    match Command::parse_from(arguments) {
+async fn dispatch() -> anyhow::Result<ExitCode> {
+    let parser = Command::command().bin_name(program());
+    let arguments =
+        go_flags::accept_go_spellings(std::env::args_os(), &parser, &["rollout-controller", "agent"]);
+    match Command::from_arg_matches(&parser.get_matches_from(arguments))? {
+        Command::OnCall(command) => return oncall::run(command).await,
+        Command::Cluster(command) => members::run(command).await,
+        Command::Dashboard(options) => dashboard::run(options).await,
         Command::Demo(options) => demo::run(options).await,
         Command::Crds(options) => crds::print(&options),
         Command::Run(options) => run::run(options).await,
         Command::RolloutController(options) => rollout_controller::run(options).await,
         Command::Agent(options) => agent::run(options).await,
         Command::Eval(options) => eval::run(options).await,
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Command::command(), "fairlead", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
     }
+    .map(|()| ExitCode::SUCCESS)
 }

@@ -11,6 +11,13 @@ pub enum Format {
 }
 
 impl Format {
+    pub fn render_one(self, value: &impl serde::Serialize) -> anyhow::Result<String> {
+        Ok(match self {
+            Self::Yaml => serde_saphyr::to_string(value)?,
+            Self::Json => serde_json::to_string_pretty(value)? + "\n",
+        })
+    }
+
     /// As documents, or as a List.
     pub fn render(self, objects: &[impl serde::Serialize]) -> anyhow::Result<String> {
         Ok(match self {
@@ -20,9 +27,13 @@ impl Format {
     }
 }
 
+pub fn write(text: &str) -> std::io::Result<()> {
+    std::io::stdout().write_all(text.as_bytes())
+}
+
 /// A reader that has seen enough, such as `head`, is no error.
 pub fn print(text: &str) -> anyhow::Result<()> {
-    match std::io::stdout().write_all(text.as_bytes()) {
+    match write(text) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }

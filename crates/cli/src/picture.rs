@@ -1,10 +1,16 @@
-//! A FleetRun as lines of waves and clusters. No I/O.
+//! A report as lines for a terminal. No I/O.
 
-use fairlead_api::fleet::{ClusterRun, ClusterState, FleetRunStatus, Phase, WaveRun, WaveState};
+use std::{collections::BTreeMap, io::IsTerminal, time::Duration};
 
-use crate::output::printable;
+use crate::{
+    output::printable,
+    report::{Bake, Hold, Item, Mood, Report, Stage, span},
+};
 
-const BAR_WIDTH: u32 = 10;
+const BAR_WIDTH: u64 = 10;
+/// A larger stage gets a sign for each item, and a line for only so many that need attention.
+const LISTED: usize = 8;
+const SIGNS_PER_ROW: usize = 60;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Style {
@@ -13,114 +19,157 @@ pub enum Style {
 }
 
 impl Style {
-    /// For a terminal.
-    pub fn from_environment() -> Self {
-        if std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty()) {
-            Self::Coloured
-        } else {
-            Self::Plain
-        }
+    pub fn of_stdout() -> Self {
+        let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        if is_wanted && is_terminal() { Self::Coloured } else { Self::Plain }
     }
 }
 
-#[derive(Clone, Copy)]
-enum Mood {
-    Idle,
-    Busy,
-    Good,
-    Held,
-    Undone,
-    Bad,
+pub fn is_terminal() -> bool {
+    std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Detail {
+    Fitting,
+    Everything,
 }
 
 pub struct Line {
     depth: usize,
-    mood: Mood,
+    signs: Vec<Mood>,
     text: String,
 }
 
 impl Line {
+    pub fn new(depth: usize, mood: impl Into<Option<Mood>>, text: impl Into<String>) -> Self {
+        Self { depth, signs: Vec::from_iter(mood.into()), text: text.into() }
+    }
+
     pub fn render(&self, style: Style) -> String {
-        let (sign, colour) = match self.mood {
-            Mood::Idle => ('·', 2),
-            Mood::Busy => ('▸', 36),
-            Mood::Good => ('✔', 32),
-            Mood::Held => ('‖', 33),
-            Mood::Undone => ('↩', 35),
-            Mood::Bad => ('✖', 31),
-        };
-        let (indent, text) = ("  ".repeat(self.depth), printable(self.text.trim_end()));
-        if style == Style::Coloured {
-            format!("{indent}\x1b[{colour}m{sign}\x1b[0m {text}")
-        } else {
-            format!("{indent}{sign} {text}")
+        let mut line = "  ".repeat(self.depth);
+        for same in self.signs.chunk_by(|a, b| a == b) {
+            let (sign, colour) = match same[0] {
+                Mood::Idle => ("·", 2),
+                Mood::Busy => ("▸", 36),
+                Mood::Good => ("✔", 32),
+                Mood::Held => ("‖", 33),
+                Mood::Undone => ("↩", 35),
+                Mood::Bad => ("✖", 31),
+            };
+            let signs = sign.repeat(same.len());
+            line += &if style == Style::Coloured { format!("\x1b[{colour}m{signs}\x1b[0m") } else { signs };
         }
+        let gap = if self.signs.is_empty() { "" } else { " " };
+        format!("{line}{gap}{}", printable(&self.text)).trim_end().to_owned()
     }
 }
 
-pub fn of(run: &FleetRunStatus) -> Vec<Line> {
-    let mood = match run.phase {
-        Phase::Progressing => Mood::Busy,
-        Phase::Waiting | Phase::Partial => Mood::Held,
-        Phase::Succeeded => Mood::Good,
-        Phase::RollingBack | Phase::RolledBack => Mood::Undone,
-        Phase::Halted => Mood::Bad,
-        Phase::Superseded => Mood::Idle,
+pub fn render(lines: &[Line], style: Style) -> String {
+    lines.iter().map(|line| line.render(style) + "\n").collect()
+}
+
+pub fn headline(report: &Report) -> Line {
+    let standing = &report.standing;
+    let versions = match (&standing.version, &standing.release) {
+        (Some(version), Some(release)) if version != release => format!("{version} → {release}"),
+        (version, release) => release.clone().or(version.clone()).unwrap_or_default(),
     };
-    let mut lines = vec![Line { depth: 0, mood, text: format!("{} {}", run.version, run.phase) }];
-    let width = run.clusters.iter().map(|cluster| cluster.name.len()).max().unwrap_or(0);
-    for wave in &run.waves {
-        let clusters: Vec<_> =
-            run.clusters.iter().filter(|cluster| cluster.wave.as_ref() == Some(&wave.name)).collect();
-        lines.push(of_wave(wave, &clusters, run));
-        lines.extend(clusters.into_iter().map(|cluster| of_cluster(cluster, width, run)));
+    Line::new(
+        0,
+        standing.mood,
+        format!("{} {}/{}  {}  {versions}", report.kind, report.namespace, report.name, standing.phase),
+    )
+}
+
+pub fn status(report: &Report, detail: Detail) -> Vec<Line> {
+    let mut lines = vec![headline(report), Line::new(1, None, first_line(&report.standing.message))];
+    lines.extend(stages(&report.standing.stages, detail));
+    lines
+}
+
+pub fn first_line(text: &str) -> &str {
+    text.lines().next().unwrap_or_default()
+}
+
+pub fn stages(stages: &[Stage], detail: Detail) -> Vec<Line> {
+    let width = stages.iter().flat_map(|stage| &stage.items).map(|item| item.name.len()).max().unwrap_or(0);
+    let of_item = |item: &Item| {
+        Line::new(
+            2,
+            item.mood,
+            format!("{:width$}  {:<10} {}", item.name, item.state, first_line(&item.detail)),
+        )
+    };
+    let mut lines = Vec::new();
+    for Stage { name, state, mood, bake, items } in stages {
+        let heading = format!("{name}: {state}{}", bake.map(bar).unwrap_or_default());
+        if items.len() <= LISTED || detail == Detail::Everything {
+            lines.push(Line::new(1, *mood, heading));
+            lines.extend(items.iter().map(of_item));
+            continue;
+        }
+        let mut counts = BTreeMap::new();
+        items.iter().for_each(|item| *counts.entry(&item.state).or_insert(0) += 1);
+        let counts =
+            Vec::from_iter(counts.iter().map(|(state, count)| format!("{count} {state}"))).join(", ");
+        lines.push(Line::new(1, *mood, format!("{heading} ({counts})")));
+        let row = |row: &[Item]| Line {
+            depth: 2,
+            signs: row.iter().map(|item| item.mood).collect(),
+            text: String::new(),
+        };
+        lines.extend(items.chunks(SIGNS_PER_ROW).map(row));
+        let mut notable: Vec<_> = items
+            .iter()
+            .filter(|item| item.mood > Mood::Good && (item.mood == Mood::Bad || item.state != "Reverted"))
+            .collect();
+        notable.sort_by_key(|item| std::cmp::Reverse(item.mood));
+        lines.extend(notable.iter().take(LISTED).map(|item| of_item(item)));
+        lines.extend(
+            (notable.len() > LISTED).then(|| {
+                Line::new(3, None, format!("and {} more; --all lists them", notable.len() - LISTED))
+            }),
+        );
     }
     lines
 }
 
-fn of_wave(wave: &WaveRun, clusters: &[&ClusterRun], run: &FleetRunStatus) -> Line {
-    let verified = clusters.iter().filter(|cluster| cluster.state == ClusterState::Verified);
-    let baked = verified.map(|cluster| cluster.baked_seconds).min().filter(|baked| *baked > 0);
-    let is_stopped = run.rollback.is_some() || run.phase.is_over();
-    let (mood, word) = match (wave.state, baked) {
-        _ if clusters.iter().any(|cluster| cluster.failure.is_some()) && wave.state != WaveState::Passed => {
-            (Mood::Bad, "failed".into())
-        }
-        (WaveState::Passed, _) => (Mood::Good, "passed".into()),
-        (WaveState::Skipped, _) => (Mood::Idle, "skipped".into()),
-        (WaveState::Pending, _) if is_stopped => (Mood::Idle, "never begun".into()),
-        (WaveState::Pending, _) => (Mood::Idle, "to come".into()),
-        (WaveState::Active, _) if is_stopped => (Mood::Idle, "stopped".into()),
-        (WaveState::Active, None) => (Mood::Busy, "under way".into()),
-        (WaveState::Active, Some(baked)) => {
-            let full =
-                (u64::from(baked) * u64::from(BAR_WIDTH) / u64::from(wave.bake_seconds.max(baked))) as usize;
-            let bar = "█".repeat(full) + &"░".repeat(BAR_WIDTH as usize - full);
-            (Mood::Busy, format!("baking {bar} {baked}s of {}s", wave.bake_seconds))
-        }
-    };
-    Line { depth: 1, mood, text: format!("wave {}: {word}", wave.name) }
+fn bar(Bake { seconds, of }: Bake) -> String {
+    let full = (seconds * BAR_WIDTH).checked_div(of).unwrap_or(BAR_WIDTH).min(BAR_WIDTH);
+    let [so_far, all] = [seconds, of].map(|seconds| span(Duration::from_secs(seconds)));
+    format!(" {}{} {so_far} of {all}", "█".repeat(full as usize), "░".repeat((BAR_WIDTH - full) as usize))
 }
 
-fn of_cluster(cluster: &ClusterRun, width: usize, run: &FleetRunStatus) -> Line {
-    let previous =
-        cluster.previous.as_deref().filter(|previous| !previous.is_empty()).unwrap_or("no version");
-    let (mood, what) = match cluster.state {
-        ClusterState::Updating => (Mood::Busy, format!("{previous} → {}", run.version)),
-        ClusterState::Verified => (Mood::Good, run.version.clone()),
-        ClusterState::Unverified => (Mood::Held, cluster.message.clone()),
-        ClusterState::Failed => (Mood::Bad, run.version.clone()),
-        ClusterState::Reverting => (Mood::Undone, format!("{} → {previous}", run.version)),
-        ClusterState::Reverted => (Mood::Undone, previous.to_owned()),
-        ClusterState::RevertFailed => (Mood::Bad, cluster.message.clone()),
-        ClusterState::Pending | ClusterState::Unmatched | ClusterState::Outside | ClusterState::Left => {
-            (Mood::Idle, String::new())
+pub fn holds(holds: &[Hold]) -> Vec<Line> {
+    let mut lines = Vec::new();
+    for (position, hold) in holds.iter().enumerate() {
+        let mut text = hold.message.lines();
+        lines.push(Line::new(1, Mood::Held, text.next().unwrap_or_default()));
+        lines.extend(text.map(|line| Line::new(3, None, line)));
+        // Many clusters may wait for the same thing.
+        if holds.get(position + 1).is_none_or(|next| next.remedies != hold.remedies) {
+            lines.extend(
+                hold.remedies
+                    .iter()
+                    .map(|remedy| Line::new(3, None, format!("to {}: {}", remedy.effect, remedy.command))),
+            );
         }
-    };
-    let failure = cluster.failure.as_ref().map(|why| format!("  ({why})")).unwrap_or_default();
-    Line {
-        depth: 2,
-        mood,
-        text: format!("{:width$}  {:<10} {what}{failure}", cluster.name, cluster.state.to_string()),
     }
+    lines
+}
+
+/// Each row has a mood and its cells, under the same number of headings.
+pub fn table(headings: &[&str], rows: Vec<(Mood, Vec<String>)>) -> Vec<Line> {
+    let width = |column: usize| {
+        rows.iter().map(|(_, cells)| cells[column].chars().count()).chain([headings[column].len()]).max()
+    };
+    let widths: Vec<_> = (0..headings.len()).filter_map(width).collect();
+    let join = |cells: Vec<&str>| {
+        Vec::from_iter(cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"))).join("  ")
+    };
+    let body = rows
+        .iter()
+        .map(|(mood, cells)| Line::new(0, *mood, join(cells.iter().map(|cell| first_line(cell)).collect())));
+    [Line::new(1, None, join(headings.to_vec()))].into_iter().chain(body).collect()
 }

@@ -17,9 +17,12 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// The roles to run [default: each one whose job no other controller in the cluster is doing]
+    /// Roles to run whatever else the cluster has
     #[arg(long, value_enum, value_delimiter = ',')]
     roles: Vec<Role>,
+    /// Roles to run only if no other controller does their job [default: all, unless --roles is given]
+    #[arg(long, value_enum, value_delimiter = ',', value_name = "ROLES")]
+    roles_if_vacant: Vec<Role>,
     /// Act only while holding the Lease `fairlead`, so that several replicas can run
     #[arg(long)]
     leader_elect: bool,
@@ -143,7 +146,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     let mut manager = Manager::new(cluster.clone());
     for &role in <Role as clap::ValueEnum>::value_variants() {
-        if options.roles.contains(&role) || (options.roles.is_empty() && is_vacant(role, &cluster).await?) {
+        let is_offered = options.roles_if_vacant.contains(&role)
+            || (options.roles.is_empty() && options.roles_if_vacant.is_empty());
+        if options.roles.contains(&role) || (is_offered && is_vacant(role, &cluster).await?) {
             tracing::info!(role = role.name(), "the role is on");
             manager = role.install(manager, &options, &cluster).await?;
         }

@@ -7,6 +7,7 @@
 mod board;
 mod hub;
 mod members;
+mod preview;
 mod prometheus;
 mod run;
 mod tags;
@@ -17,8 +18,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use fairlead_evaluate::sandbox::Sandbox;
 use fairlead_runtime::{Controller, Manager};
 
-pub use self::prometheus::PrometheusServer;
 use self::{board::Board, members::Surveys, prometheus::Prometheus};
+pub use self::{preview::preview, prometheus::PrometheusServer};
 
 /// The field manager of every write and the source of every Event.
 const COMPONENT: &str = "fairlead-fleet";
@@ -57,10 +58,11 @@ struct Role {
     board: Board,
     surveys: Surveys,
     prometheus: Prometheus,
+    metrics: hub::Metrics,
 }
 
 /// Adds the role's controllers and its provider to a manager.
-pub fn install(manager: Manager, settings: Settings, sandbox: Sandbox) -> Manager {
+pub fn install(mut manager: Manager, settings: Settings, sandbox: Sandbox) -> Manager {
     let (rollouts, visits) = (hub::builder(), Controller::of_keys("fleet-visit"));
     let (surveys, upkeep) = (Controller::of_keys("fleet-survey"), Controller::of_keys("fleet-member"));
     let role = Arc::new(Role {
@@ -68,6 +70,7 @@ pub fn install(manager: Manager, settings: Settings, sandbox: Sandbox) -> Manage
         surveys: Surveys::new(surveys.handle(), upkeep.handle()),
         prometheus: Prometheus::new(settings.prometheus.clone()),
         fleet: manager.fleet(),
+        metrics: hub::Metrics::new(manager.registry()),
         settings,
         sandbox,
     });

@@ -31,13 +31,18 @@ pub async fn latest_tag(policy: &str, context: &Context) -> Result<String, Strin
     latest.map(|latest| latest.tag).ok_or_else(|| format!("the ImagePolicy {policy} has no tag yet"))
 }
 
-/// Names a schedule that selects such an object and is shut now. The pass is run again when that may change.
+/// Each schedule that selects such an object and is shut now, as `KIND/NAME` and in words. The pass is run again
+/// when that may change.
 ///
 /// # Errors
 ///
 /// If the schedules cannot be read.
-pub async fn freeze(namespace: &str, labels: &Labels, context: &Context) -> Result<Option<String>, Error> {
-    let (now, mut shut) = (Timestamp::now(), None);
+pub async fn freezes(
+    namespace: &str,
+    labels: &Labels,
+    context: &Context,
+) -> Result<Vec<(String, String)>, Error> {
+    let (now, mut shut) = (Timestamp::now(), Vec::new());
     let object = crate::labelled::Labelled {
         namespace: namespace.to_owned(),
         name: String::new(),
@@ -59,9 +64,8 @@ pub async fn freeze(namespace: &str, labels: &Labels, context: &Context) -> Resu
                 context.wake_after(now.duration_until(boundary).unsigned_abs());
             }
             if !schedule.passes(now) {
-                shut.get_or_insert_with(|| {
-                    format!("the {} {} is shut", schedule.owner.kind, schedule.owner.name)
-                });
+                let (kind, name) = (&schedule.owner.kind, &schedule.owner.name);
+                shut.push((format!("{kind}/{name}"), format!("the {kind} {name} is shut")));
             }
         }
     }

@@ -244,6 +244,9 @@ super::parts! {
         /// The latest releases that failed or were rolled back. They wait for a retry.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub rejected: Vec<String>,
+        /// Everything that stands in the release's way, with up to ten clusters.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        pub holds: Vec<Hold>,
         /// The name of the latest FleetRun.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub run: Option<String>,
@@ -251,6 +254,17 @@ super::parts! {
         #[serde(skip_serializing_if = "Vec::is_empty")]
         #[schemars(schema_with = "crate::kuberik::conditions_schema")]
         pub conditions: Vec<Condition>,
+    }
+
+    /// Something that a release waits for.
+    pub struct Hold {
+        /// One word for it.
+        pub reason: String,
+        /// The wave, cluster, schedule or other FleetRollout that it is about.
+        #[serde(default, skip_serializing_if = "String::is_empty")]
+        pub subject: String,
+        /// What it is.
+        pub message: String,
     }
 }
 

@@ -36,6 +36,9 @@ super::parts! {
         #[serde(default, skip_serializing_if = "String::is_empty")]
         #[schemars(length(max = 256))]
         pub by: String,
+        /// When they say that they did.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub at: Option<Time>,
     }
 
     /// Asks for something.
@@ -44,6 +47,9 @@ super::parts! {
         #[serde(default, skip_serializing_if = "String::is_empty")]
         #[schemars(length(max = 256))]
         pub by: String,
+        /// When they say that they did.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub at: Option<Time>,
     }
 
     /// The record of a run.
@@ -96,6 +102,9 @@ super::parts! {
         /// The one wave that is reverted. Absent means all.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub wave: Option<String>,
+        /// A retry that was in the spec when a person asked for the rollback. Only a different one undoes it.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub overruled: Option<Request>,
     }
 
     /// One wave of a run.

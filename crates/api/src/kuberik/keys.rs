@@ -43,3 +43,5 @@ pub const SCHEDULE_KIND: &str = "gate.kuberik.com/schedule-kind";
 pub const SCHEDULE_NAMESPACE: &str = "gate.kuberik.com/schedule-namespace";
 /// Label on a schedule's gate: the Rollout's name.
 pub const ROLLOUT_NAME: &str = "gate.kuberik.com/rollout-name";
+/// Label on the gate that `fairlead pause` keeps.
+pub const PAUSE: &str = "fairlead.dev/pause";

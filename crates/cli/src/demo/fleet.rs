@@ -14,8 +14,12 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::{APP, BAD_RELEASE, NAMESPACE, PATIENCE, behaviour, manager, narrator::say, screen::Screen};
-use crate::picture;
+use super::{APP, BAD_RELEASE, NAMESPACE, PATIENCE, behaviour, manager, narrator::say};
+use crate::{
+    picture::{self, Detail, Line},
+    report,
+    screen::Screen,
+};
 
 /// Each with its replicas, by which a Classifier finds the canary.
 const MEMBERS: [(&str, u8); 3] = [("lisbon", 1), ("frankfurt", 2), ("virginia", 2)];
@@ -145,7 +149,13 @@ impl Story {
                 return Ok(None);
             };
             let run = runs.get(&name).await?.status.filter(|run| run.version == version);
-            Ok(run.inspect(|run| screen.show(&picture::of(run))).filter(|run| run.phase.is_over()))
+            if let Some(run) = &run {
+                let mut lines =
+                    vec![Line::new(0, report::fleet::mood(run.phase), format!("{version} {}", run.phase))];
+                lines.extend(picture::stages(&report::fleet::stages(run), Detail::Fitting));
+                screen.show(&lines)?;
+            }
+            Ok(run.filter(|run| run.phase.is_over()))
         };
         let run = until(&format!("the run of {version} to end"), ended).await?;
         ensure!(

@@ -4,7 +4,6 @@ mod fleet;
 mod flux;
 mod narrator;
 mod rollout;
-mod screen;
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! `fairlead eval`: tries a source against files or the cluster, writing nothing.
 
-mod files;
+pub mod files;
 mod summary;
 
 use std::path::PathBuf;

@@ -5,12 +5,6 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// Runs to its end, and returns the exit code with everything printed.
-fn finish(command: &mut Command) -> (i32, String) {
-    let output = command.output().unwrap();
-    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
-}
-
 async fn answers(url: String, code: u16) {
     let client = reqwest::Client::builder().no_proxy().tls_danger_accept_invalid_certs(true).build().unwrap();
     eventually(&url, async || match client.get(&url).send().await {
@@ -100,7 +94,7 @@ async fn the_operator_starts_with_no_definitions_and_works_once_they_are_applied
     let scratch = Scratch::new().unwrap();
     let crds = scratch.write("crds.yaml", finish(&mut fairlead(&["crds"])).1).unwrap();
     let (code, output) = finish(plane.kubectl().await.unwrap().args(["apply", "-f"]).arg(crds));
-    assert_eq!((code, output.matches(" created").count(), output.lines().count()), (0, 15, 15), "{output}");
+    assert_eq!((code, output.matches(" created").count(), output.lines().count()), (0, 17, 17), "{output}");
     assert_eq!(
         finish(plane.kubectl().await.unwrap().args(["wait", "--for=condition=Established", "crd", "--all"]))
             .0,

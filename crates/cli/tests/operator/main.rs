@@ -2,11 +2,14 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod agent;
+mod chart;
 mod commands;
+mod dashboard;
 mod faults;
 mod fleet;
 mod health;
 mod metadata;
+mod oncall;
 mod releases;
 mod reload;
 mod schedules;

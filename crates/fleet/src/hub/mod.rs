@@ -1,5 +1,6 @@
 //! The FleetRollout controller: observes, takes a step, stores it, and posts the orders.
 
+mod metrics;
 mod observe;
 mod release;
 mod runs;
@@ -10,7 +11,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use fairlead_api::fleet::{FleetRollout, FleetRun, Phase};
 use fairlead_runtime::{
     Backoff, Context, Controller, ControllerBuilder, Error, Event, Failure, Key, Next, Objects, View,
-    conditions::Stamp,
+    conditions::{Stamp, find},
 };
 use kube::{
     ResourceExt,
@@ -18,6 +19,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 
+pub(crate) use self::metrics::Metrics;
 use self::{release::Registries, runs::Runs};
 use crate::{
     COMPONENT, Role,
@@ -63,6 +65,7 @@ impl Hub {
     fn forget(&self, rollout: &Key) {
         self.role.board.order(rollout, []);
         self.clocks.lock().remove(rollout);
+        self.role.metrics.forget(rollout);
     }
 
     async fn reconcile(self: Arc<Self>, rollout: FleetRollout, context: Context) -> Result<Next, Failure> {
@@ -75,12 +78,12 @@ impl Hub {
         let stored = rollout.status.clone().unwrap_or_default();
         let fallback = History { version: stored.version.clone(), rejected: stored.rejected.clone() };
         let history = runs.record().map_or_else(|| fallback.clone(), History::after);
-        let known =
-            history.version.iter().chain(&history.rejected).chain(runs.record().map(|run| &run.version));
-        let release = release::find(&rollout, known, &self.registries, &context).await;
+        let in_use = runs.record().filter(|run| run.phase != Phase::RolledBack).map(|run| &run.version);
+        let in_use = history.version.iter().chain(in_use);
+        let release = release::find(&rollout, in_use, &self.registries, &context).await;
 
         let mut rules = Rules::new(key.to_string(), rollout.spec.clone());
-        let mut world = observe::world(&rollout, &mut rules, &self.role, &context).await?;
+        let mut world = observe::world(&rollout, runs.record(), &mut rules, &self.role, &context).await?;
         world.release.clone_from(&release.version);
         let advanced = self.advance(&rollout, &mut runs, &fallback, &rules, &mut world, &context).await;
         let is_timed = self.post(&runs, &rules, &world, key);
@@ -90,13 +93,30 @@ impl Hub {
             return Err(error.clone().into());
         }
 
-        let mut status =
-            status::of(runs.latest.as_ref(), &fallback, &rules, &release, &stored, Stamp::of(&rollout));
+        // The listing that is on its way will say whether there is anything new.
+        if release.is_pending
+            && advanced.is_ok()
+            && stored.phase.is_some_and(Phase::is_over)
+            && runs.record().is_some_and(|run| run.phase.is_over())
+        {
+            return Ok(Next::on_change());
+        }
+
+        let mut status = status::of(
+            runs.latest.as_ref(),
+            &fallback,
+            (&rules, &world),
+            &release,
+            &stored,
+            Stamp::of(&rollout),
+        );
         if let Err(error) = &advanced {
             status::mark_unstored(&mut status, error, Stamp::of(&rollout));
         }
         status.observed_generation = rollout.metadata.generation.unwrap_or_default();
         context.write_status(&rollout, &status).await?;
+        let is_stalled = find(&status.conditions, "Stalled").is_some_and(|stalled| stalled.status == "True");
+        self.role.metrics.show(key, status.phase.unwrap_or_default(), is_stalled);
         if let Some(phase) =
             status.phase.filter(|_| (status.phase, &status.run) != (stored.phase, &stored.run))
         {

@@ -1,9 +1,9 @@
 //! Reads what a step rests on from the hub's caches. It never waits for a member.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use fairlead_api::{
-    fleet::{ClusterKind, FleetRollout, FleetRolloutSpec, Target},
+    fleet::{ClusterState, FleetRollout, FleetRolloutSpec, Target},
     sveltos::{HealthCheckSpec, Object},
 };
 use fairlead_runtime::{Context, Error, Health, View};
@@ -13,40 +13,52 @@ use kube::ResourceExt;
 use crate::{
     Role,
     members::{self, KINDS, Listed, survey::classifiers},
-    run::{Hold, Member, Reach, Rules, World},
+    run::{Hold, Member, Reach, Rules, Run, World},
 };
 
-/// The hub's name and UID as a fleet of one.
-const HUB: &str = "hub";
 /// More would not fit in a FleetRun.
 const MAX_CLUSTERS: usize = 2000;
+const RETRY: Duration = Duration::from_secs(5);
 const MAX_CHECK_BYTES: usize = 16 << 10;
 
 /// It has no release and no evidence yet. What is wrong with the spec goes into `rules`.
 pub(super) async fn world(
     rollout: &FleetRollout,
+    latest: Option<&Run>,
     rules: &mut Rules,
     role: &Role,
     context: &Context,
 ) -> Result<World, Error> {
     let namespace = context.key().namespace().unwrap_or_default();
     // Before the labels are read, so that those are at least as new.
-    let labelled = role.surveys.labelled(&classifiers(context).await?, context.key());
-    let fleet = context.members().await?;
-    let hub = Member {
-        kind: ClusterKind::Hub,
-        namespace: String::new(),
-        name: HUB.into(),
-        labels: Default::default(),
-        reach: Reach::Up,
-    };
-    let (mut members, mut is_classified) = (HashMap::from([(HUB.to_owned(), hub)]), true);
+    let labelled =
+        classifiers(context).await.map(|classifiers| role.surveys.labelled(&classifiers, context.key()));
+    // What cannot be read holds back new plans. It must not stop a rollback.
+    let mut unread = labelled.as_ref().err().map(ToString::to_string);
+    let labelled = labelled.unwrap_or_default();
+    let fleet = context.members().await.unwrap_or_else(|_| role.fleet.members());
+    let (mut members, mut unclassified) = (HashMap::from([Member::hub()]), Vec::new());
     let mut namespaces = vec![namespace, &role.settings.namespace];
     namespaces.dedup();
     for kind in KINDS {
-        let Some(reader) = members::follow_all(kind, |view| view.project(members::listed), context).await?
-        else {
-            continue;
+        let reader = match members::follow_all(kind, |view| view.project(members::listed), context).await {
+            Ok(Some(reader)) => reader,
+            Ok(None) => continue,
+            Err(error) => {
+                let known = latest.iter().flat_map(|run| &run.clusters);
+                for cluster in
+                    known.filter(|cluster| cluster.kind == kind && cluster.state != ClusterState::Left)
+                {
+                    let (namespace, name, reach) =
+                        (cluster.namespace.clone(), cluster.name.clone(), Reach::Down(error.to_string()));
+                    members.insert(
+                        cluster.uid.clone(),
+                        Member { kind, namespace, name, labels: Default::default(), reach },
+                    );
+                }
+                unread = Some(error.to_string());
+                continue;
+            }
         };
         for Listed { id, uid, labels, is_paused, is_ready } in
             namespaces.iter().flat_map(|name| reader.list(Some(name)).items).flatten()
@@ -64,10 +76,18 @@ pub(super) async fn world(
                 Some((Health::Healthy, _)) if is_ready => Reach::Up,
                 _ => Reach::Connecting,
             };
-            is_classified &= labelled.contains(&uid) || matches!(reach, Reach::Down(_) | Reach::Paused);
+            if !labelled.contains(&uid) && !matches!(reach, Reach::Down(_) | Reach::Paused) {
+                unclassified.push(id.name.clone());
+            }
             members.insert(uid, Member { kind, namespace: id.namespace, name: id.name, labels, reach });
         }
     }
+
+    if let Some(why) = unread {
+        context.wake_after(RETRY);
+        unclassified = vec![format!("the members, since {why}")];
+    }
+    unclassified.retain(|_| rollout.spec.clusters.is_some());
 
     let selected = members.values().filter(|member| rules.selects(member)).count();
     let crowded = (selected > MAX_CLUSTERS).then(|| {
@@ -75,12 +95,16 @@ pub(super) async fn world(
     });
     rules.problem = rules.problem.take().or(crowded).or(flaw_of_checks(&rollout.spec, role, context).await);
     let conflict = conflict(rollout, rules, &members, context).await?;
-    let freeze = fairlead_rollout::freeze(namespace, rollout.labels(), context).await;
-    let freeze = freeze.unwrap_or_else(|error| Some(format!("the schedules cannot be read: {error}")));
+    let freezes = fairlead_rollout::freezes(namespace, rollout.labels(), context).await;
+    let freezes = freezes.unwrap_or_else(|error| {
+        vec![("rolloutschedules".into(), format!("the schedules cannot be read: {error}"))]
+    });
+    let freezes =
+        freezes.into_iter().map(|(schedule, message)| (schedule, Hold { reason: "Frozen", message }));
     Ok(World {
         now: Timestamp::now(),
-        is_classified: is_classified || rollout.spec.clusters.is_none(),
-        hold: conflict.or(freeze.map(|message| Hold { reason: "Frozen", message })),
+        unclassified,
+        holds: conflict.into_iter().chain(freezes).collect(),
         release: None,
         evidence: HashMap::new(),
         members,
@@ -128,7 +152,7 @@ async fn conflict(
     rules: &Rules,
     members: &HashMap<String, Member>,
     context: &Context,
-) -> Result<Option<Hold>, Error> {
+) -> Result<Option<(String, Hold)>, Error> {
     let (ours, target) = (sibling(rollout.clone()), &rollout.spec.target);
     let is_same_field = |other: &Target| {
         (other.kind, &other.name, &other.variable) == (target.kind, &target.name, &target.variable)
@@ -145,6 +169,6 @@ async fn conflict(
         let theirs = Some(Rules::new(String::new(), spec)).filter(|theirs| theirs.problem.is_none())?;
         let shared = members.values().filter(|member| rules.selects(member) && theirs.selects(member)).map(|member| &member.name).min()?;
         let message = format!("the older FleetRollout {name} sets the same field in {shared}; delete one, or select other clusters");
-        Some(Hold { reason: "Conflict", message })
+        Some((name, Hold { reason: "Conflict", message }))
     }))
 }

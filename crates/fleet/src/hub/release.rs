@@ -20,16 +20,18 @@ pub(super) struct Release {
     pub(super) version: Option<String>,
     /// How it was found, or what is wrong with its source.
     pub(super) note: Result<String, String>,
+    /// Whether its registry has yet to be listed.
+    pub(super) is_pending: bool,
 }
 
-/// `known` are releases that this rollout has had, below which a registry never takes it.
+/// `in_use` are releases that clusters may be running, below which a registry never takes them.
 pub(super) async fn find<'a>(
     rollout: &FleetRollout,
-    known: impl Iterator<Item = &'a String>,
+    in_use: impl Iterator<Item = &'a String>,
     registries: &Registries,
     context: &Context,
 ) -> Release {
-    let wanted = &rollout.spec.release;
+    let (wanted, mut is_pending) = (&rollout.spec.release, false);
     let (version, note) = match (&wanted.version, &wanted.image_policy, &wanted.registry) {
         (Some(version), ..) => (Some(version.clone()), Ok("spec.release.version names it".into())),
         (_, Some(policy), _) => match fairlead_rollout::latest_tag(policy, context).await {
@@ -43,10 +45,13 @@ pub(super) async fn find<'a>(
                 .get(context.key())
                 .filter(|(asked, _)| asked == source)
                 .map(|(_, listing)| listing.clone());
+            is_pending = listed.is_none();
             let listed =
                 listed.unwrap_or_else(|| Err(format!("the tags of {} are being listed", source.image)));
             let highest = listed.as_ref().ok().map(|listing| listing.highest.clone());
-            let known: Vec<_> = known.cloned().collect();
+            let last_listed =
+                rollout.status.as_ref().and_then(|status| status.release.clone()).filter(|_| listed.is_err());
+            let known: Vec<_> = in_use.cloned().chain(last_listed).collect();
             let range = Range::parse(&source.semver).ok();
             // Of two spellings of one version the known one stays.
             let floor = range.and_then(|range| range.highest(&known).cloned());
@@ -56,10 +61,12 @@ pub(super) async fn find<'a>(
         _ => (None, Err("set spec.release.version, imagePolicy or registry".into())),
     };
     match version {
-        Some(tag) if !is_valid_tag(&tag) => {
-            Release { version: None, note: Err(format!("{:?} is not a valid tag", truncate(&tag, 128))) }
-        }
-        version => Release { version, note },
+        Some(tag) if !is_valid_tag(&tag) => Release {
+            version: None,
+            note: Err(format!("{:?} is not a valid tag", truncate(&tag, 128))),
+            is_pending,
+        },
+        version => Release { version, note, is_pending },
     }
 }
 

@@ -30,9 +30,14 @@ impl Runs {
             .iter()
             .filter_map(|key| key.name().strip_prefix(&stem)?.parse().ok())
             .collect();
+        // If the latest run has been deleted, an older one would know nothing of what that one came to.
+        let last_known =
+            rollout.status.as_ref().and_then(|status| status.run.as_ref()?.strip_prefix(&stem)?.parse().ok());
+        numbers.extend(last_known);
         numbers.sort_by(|a, b| b.cmp(a));
+        numbers.dedup();
         let mut runs = Self { reader, owner: rollout.uid(), stem, numbers, latest: None, blank: None };
-        for number in runs.numbers.clone() {
+        for number in runs.numbers.clone().into_iter().take_while(|number| Some(*number) >= last_known) {
             match runs.get(number, context)? {
                 Some(run) if run.status.is_some() => {
                     runs.latest = Some(run);

@@ -5,7 +5,7 @@ use fairlead_runtime::{Error, conditions::Stamp};
 use kube::ResourceExt;
 
 use super::release::Release;
-use crate::run::{History, Rules};
+use crate::run::{History, Rules, World, has_left_no_trace, hold, holds};
 
 /// The reasons for waiting that no time and no approval will mend.
 const STALLING: [&str; 5] = ["InvalidSpec", "Conflict", "Refused", "FieldTaken", "Unstored"];
@@ -13,7 +13,7 @@ const STALLING: [&str; 5] = ["InvalidSpec", "Conflict", "Refused", "FieldTaken",
 pub(super) fn of(
     latest: Option<&FleetRun>,
     fallback: &History,
-    rules: &Rules,
+    (rules, world): (&Rules, &World),
     release: &Release,
     stored: &FleetRolloutStatus,
     stamp: Stamp,
@@ -22,9 +22,7 @@ pub(super) fn of(
     let History { version, rejected } = run.map_or_else(|| fallback.clone(), History::after);
     let wanted = release.version.as_ref();
     let is_at_rest = run.is_none_or(|run| run.phase.is_over());
-    let is_settled = run.is_none_or(|run| {
-        run.phase == Phase::Superseded || (run.phase == Phase::RolledBack && !run.catch_up)
-    });
+    let is_settled = run.is_none_or(has_left_no_trace);
     let (phase, reason, message) = match (run, wanted, &rules.problem) {
         (.., Some(problem)) if is_at_rest => {
             (Phase::Waiting, "InvalidSpec", format!("Nothing is released, because {problem}"))
@@ -43,21 +41,32 @@ pub(super) fn of(
         {
             (Phase::Succeeded, "Succeeded", format!("The fleet has {wanted}"))
         }
-        (Some(run), ..) if run.phase != Phase::Superseded => (run.phase, &*run.reason, run.message.clone()),
+        (Some(run), ..)
+            if run.phase != Phase::Superseded && (wanted.is_some() || !run.phase.is_success()) =>
+        {
+            (run.phase, &*run.reason, run.message.clone())
+        }
         _ => (
             Phase::Waiting,
             "NoRelease",
             format!(
-                "There is no release yet: {}",
+                "There is no release to make: {}",
                 release.note.as_ref().err().map_or("a run is about to begin", |why| why)
             ),
         ),
     };
+    let own = match phase {
+        Phase::RolledBack => Some("Rejected"),
+        Phase::Halted => Some("Halted"),
+        _ => (reason == "NoRelease").then_some(reason),
+    };
+    let others = holds(latest.zip(run).map(|(latest, run)| (run, &latest.spec)), rules, world);
     let mut status = FleetRolloutStatus {
+        holds: own.map(|reason| hold(reason, "", &message)).into_iter().chain(others).collect(),
         version,
         rejected,
         release: wanted.cloned(),
-        run: latest.map(ResourceExt::name_any),
+        run: latest.map(ResourceExt::name_any).or(stored.run.clone()),
         ..stored.clone()
     };
     say(&mut status, phase, reason, message, stamp);

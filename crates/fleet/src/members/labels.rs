@@ -30,7 +30,11 @@ pub(super) struct Outcome {
 
 /// `claims` are those of the matching Classifiers, in the order in which they would take over a key.
 pub(super) fn decide(labels: &Labels, before: &Owned, claims: &[(String, Claim)]) -> Outcome {
-    let is_ours = |key: &String| before.get(key).is_some_and(|claim| labels.get(key) == Some(&claim.value));
+    // The version is a fact, so one that Sveltos has left behind is taken over.
+    let is_ours = |key: &String| {
+        before.get(key).is_some_and(|claim| labels.get(key) == Some(&claim.value))
+            || claims.iter().any(|(claimed, claim)| claimed == key && claim.classifier.is_empty())
+    };
     let theirs = labels.iter().filter(|(key, _)| !is_ours(key));
     let mut outcome = Outcome {
         labels: theirs.map(|(key, value)| (key.clone(), value.clone())).collect(),
@@ -103,5 +107,6 @@ mod tests {
             (vec![&"gpu".to_owned()], 2)
         );
         assert_eq!(after(&claimed, &[]).labels, edited.labels);
+        assert_eq!(after(&claimed, &[":zone=v1.34.3"]).labels["zone"], "v1.34.3", "but the version is");
     }
 }

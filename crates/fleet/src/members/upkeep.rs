@@ -105,15 +105,16 @@ impl Upkeep {
         let classifiers = classifiers(context).await?;
         let labelled =
             self.classify(id, (&object, &resource), &classifiers, survey.as_deref(), memory, context).await;
+        if matches!(labelled, Ok(true)) {
+            let waiting = role.surveys.note_labelled(&member, object.uid().unwrap_or_default(), &classifiers);
+            waiting.into_iter().for_each(|rollout| role.board.wake(rollout));
+        }
         if id.kind == ClusterKind::SveltosCluster
             && let Some(version) = version
         {
             write_status(id, version, state.problem(), memory, context).await?;
         }
-        if labelled? {
-            let waiting = role.surveys.note_labelled(&member, object.uid().unwrap_or_default(), &classifiers);
-            waiting.into_iter().for_each(|rollout| role.board.wake(rollout));
-        }
+        labelled?;
         Ok(Next::on_change())
     }
 

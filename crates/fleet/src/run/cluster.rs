@@ -185,6 +185,7 @@ impl Case<'_> {
                 self.enter(State::Verified, "");
             }
             Verdict::Failed(why) if is_ours => self.fail(why.clone()),
+            Verdict::Broken(why) if is_ours && !self.cluster.was_unhealthy => self.fail(why.clone()),
             Verdict::Checking(_) | Verdict::Doubtful(_) | Verdict::NoData(_) => {}
             verdict if verdict.is_about_the_target() && self.cluster.was_unhealthy => {}
             _ => self.enter(State::Pending, ""),
@@ -232,7 +233,7 @@ impl Case<'_> {
             Reading::Seen(sighting, _) if sighting.has_arrived => {
                 self.cluster.owes_revert = false;
                 // It is rolling back now, which must not be taken for having been unhealthy.
-                self.cluster.previous.take_if(|_| self.cluster.wave.is_none());
+                self.cluster.previous.take_if(|_| self.cluster.wave.is_none() || self.is_over);
                 if self.cluster.state == State::Unverified {
                     self.enter(State::Pending, "");
                 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use fairlead_api::fleet::{ClusterRun, ClusterState as State, FleetRunSpec, Phase, WaveRun, WaveState};
 
 use super::{
-    Clocks, Hold, Rules, Run, Sighting, Verdict, World, bake, cluster::has_drifted, is_in, names,
+    Clocks, Hold, Rules, Run, Sighting, Verdict, World, bake, cluster::has_drifted, is_in, list, names,
     orders::goal, say, wave_of, world::Reading,
 };
 
@@ -24,9 +24,14 @@ pub(super) fn advance(
 ) {
     let obstacle = obstacle(run, world);
     let hold = rules.hold(world).or(obstacle.clone());
-    let pending = if !run.frozen && (!world.is_classified || rules.problem.is_some()) {
+    let pending = if !run.frozen && (!world.unclassified.is_empty() || rules.problem.is_some()) {
         Some(hold.clone().map_or_else(
-            || Pending::Busy("Classifying", "The members are being classified".into()),
+            || {
+                Pending::Busy(
+                    "Classifying",
+                    format!("{} waits for the labels of {}", run.version, list(&world.unclassified)),
+                )
+            },
             Pending::Held,
         ))
     } else {
@@ -92,22 +97,32 @@ pub(super) fn finish(run: &mut Run, world: &World) {
     say(run, phase, &phase.to_string(), message, world);
 }
 
-/// What the clusters themselves put in the way.
-fn obstacle(run: &Run, world: &World) -> Option<Hold> {
-    let is_underway = |cluster: &&ClusterRun| {
-        matches!(cluster.state, State::Pending | State::Updating | State::Verified)
-            && cluster.wave.is_some()
-            && !cluster.owes_revert
-    };
-    let blocked = run.clusters.iter().filter(is_underway).find_map(|cluster| match world.reading(cluster, goal(run, cluster)) {
-        Reading::Blocked(why) => Some(Hold { reason: "Refused", message: format!("in {}, {why}", cluster.name) }),
-        Reading::Seen(sighting, _) if cluster.state != State::Pending && has_drifted(cluster, sighting, &run.version) => {
+/// What a person must mend in one cluster.
+pub(super) fn blockage(run: &Run, cluster: &ClusterRun, world: &World) -> Option<Hold> {
+    let is_underway = matches!(cluster.state, State::Pending | State::Updating | State::Verified)
+        && cluster.wave.is_some()
+        && !cluster.owes_revert;
+    match world.reading(cluster, goal(run, cluster)) {
+        _ if !is_underway => None,
+        Reading::Blocked(why) => {
+            Some(Hold { reason: "Refused", message: format!("in {}, {why}", cluster.name) })
+        }
+        Reading::Seen(sighting, _)
+            if cluster.state != State::Pending && has_drifted(cluster, sighting, &run.version) =>
+        {
             let (name, manager, value) = (&cluster.name, &sighting.manager, &sighting.value);
-            let message = format!("in {name}, {manager} has set the field to {value:?}; stop it from managing the field, then retry");
+            let message = format!(
+                "in {name}, {manager} has set the field to {value:?}; stop it from managing the field, then retry"
+            );
             Some(Hold { reason: "FieldTaken", message })
         }
         _ => None,
-    });
+    }
+}
+
+/// What the clusters themselves put in the way.
+fn obstacle(run: &Run, world: &World) -> Option<Hold> {
+    let blocked = run.clusters.iter().find_map(|cluster| blockage(run, cluster, world));
     blocked.or_else(|| {
         run.waves.iter().filter(|wave| wave.state != WaveState::Pending).find_map(|wave| {
             let unverified = || {

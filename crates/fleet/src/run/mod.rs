@@ -7,6 +7,7 @@ mod bake;
 mod clocks;
 mod cluster;
 mod forward;
+mod holds;
 mod orders;
 mod plan;
 mod rollback;
@@ -22,9 +23,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 pub(crate) use self::{
     clocks::Clocks,
+    holds::{hold, holds},
     orders::{Goal, Order, orders},
     rules::Rules,
-    succession::{History, is_valid_tag},
+    succession::{History, has_left_no_trace, is_valid_tag},
     world::{Evidence, Finding, Hold, Member, Reach, Sighting, Verdict, World},
 };
 
@@ -74,6 +76,18 @@ pub(crate) fn next(
     succession::next(latest, stored, rules, world)
 }
 
+/// The plan of a new run, which has had no step.
+pub(crate) fn draft(rules: &Rules, world: &World) -> Run {
+    let mut run = Run {
+        version: world.release.clone().unwrap_or_default(),
+        target: rules.spec.target.clone(),
+        ..Run::default()
+    };
+    plan::update(&mut run, rules, world);
+    rules.update_budgets(&mut run);
+    run
+}
+
 fn is_going_forward(run: &Run) -> bool {
     !run.phase.is_over() && run.rollback.is_none()
 }
@@ -93,7 +107,10 @@ fn wave_of<'a>(run: &'a Run, cluster: &ClusterRun) -> Option<&'a WaveRun> {
 
 /// The first few names, and how many more there are. Empty if there are none.
 fn names<'a>(clusters: impl Iterator<Item = &'a ClusterRun>) -> String {
-    let all: Vec<_> = clusters.map(|cluster| &*cluster.name).collect();
+    list(&Vec::from_iter(clusters.map(|cluster| &*cluster.name)))
+}
+
+fn list<S: std::borrow::Borrow<str>>(all: &[S]) -> String {
     match all.split_at_checked(NAMED) {
         Some((first, more)) if !more.is_empty() => format!("{} and {} more", first.join(", "), more.len()),
         _ => all.join(", "),

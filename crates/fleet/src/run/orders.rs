@@ -23,6 +23,8 @@ pub(crate) struct Order {
     /// What the field is to hold. Empty removes it.
     pub(crate) value: String,
     pub(crate) may_write: bool,
+    /// Whether to try the write as a dry run. A cluster that can only be read has not come back.
+    pub(crate) rehearses: bool,
     pub(crate) checks: Arc<[Check]>,
     pub(crate) jobs_passed: bool,
     pub(crate) grace: Duration,
@@ -32,9 +34,8 @@ pub(crate) struct Order {
 
 pub(super) fn goal(run: &Run, cluster: &ClusterRun) -> Option<Goal> {
     match cluster.state {
-        _ if run.phase == Phase::Superseded => None,
         state if cluster.owes_revert || state == ClusterState::Reverting => Some(Goal::Revert),
-        _ if run.rollback.is_some() || run.phase == Phase::Halted => None,
+        _ if run.rollback.is_some() || matches!(run.phase, Phase::Halted | Phase::Superseded) => None,
         ClusterState::Unverified => {
             Some(if cluster.written_at.is_some() { Goal::Release } else { Goal::Observe })
         }
@@ -62,6 +63,7 @@ pub(crate) fn orders<'a>(run: &'a Run, rules: &Rules, world: &World) -> Vec<(&'a
             value: if goal == Goal::Revert { cluster.previous.clone()? } else { run.version.clone() },
             may_write: cluster.written_at.is_none()
                 && (goal == Goal::Revert || (cluster.state == ClusterState::Updating && !is_held)),
+            rehearses: goal == Goal::Observe && cluster.state == ClusterState::Unverified,
             checks: wave
                 .filter(|_| goal == Goal::Release)
                 .map(|(_, checks)| checks.clone())

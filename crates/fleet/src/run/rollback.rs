@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use fairlead_api::fleet::{ClusterRun, ClusterState as State, FleetRunSpec, OnFailure, Phase, Rollback};
+use fairlead_api::fleet::{
+    ClusterRun, ClusterState as State, FleetRunSpec, OnFailure, Phase, Rollback, WaveState,
+};
 
 use super::{
     Clocks, Goal, Rules, Run, World, cluster::revert, is_going_forward, is_in, names, say, world::Reading,
@@ -17,26 +19,33 @@ pub(super) fn consider(run: &mut Run, requests: &FleetRunSpec, rules: &Rules, wo
         && run.rollback.as_ref().is_none_or(|rollback| rollback.wave.is_some())
     {
         let who = if request.by.is_empty() { "a person" } else { &request.by };
-        (run.rollback, run.phase) =
-            (Some(Rollback { cause: format!("{who} asked for it"), wave: None }), Phase::RollingBack);
+        let rollback =
+            Rollback { cause: format!("{who} asked for it"), wave: None, overruled: requests.retry.clone() };
+        (run.rollback, run.phase) = (Some(rollback), Phase::RollingBack);
+    }
+    if let Some(rollback) = run.rollback.as_mut().filter(|_| requests.retry.is_none()) {
+        rollback.overruled = None;
     }
     if !is_going_forward(run) {
         return;
     }
     let failing = run.waves.iter().find_map(|wave| {
-        let members =
-            || run.clusters.iter().filter(|cluster| is_in(cluster, wave) && cluster.state != State::Left);
-        let failed = || members().filter(|cluster| cluster.failure.is_some());
+        let members = || run.clusters.iter().filter(|cluster| is_in(cluster, wave));
+        let failed = || members().filter(|cluster| cluster.failure.is_some() && cluster.state != State::Left);
         // With every cluster failed, the wave could never have the verified one that it needs.
-        let first = failed().next().filter(|_| {
-            failed().count() > wave.max_failed as usize || failed().count() == members().count()
-        })?;
+        let is_hopeless = wave.state != WaveState::Passed && failed().count() == members().count();
+        let first = failed().next().filter(|_| is_hopeless || failed().count() > wave.max_failed as usize)?;
         Some((wave.name.clone(), format!("it failed in {}: {}", names(failed()), first.failure.as_deref()?)))
     });
-    let Some((wave, cause)) = failing else { return };
+    let Some((wave, cause)) = failing else {
+        if let Some(message) = unrecovered(run) {
+            say(run, Phase::Halted, "RollbackFailed", message, world);
+        }
+        return;
+    };
     match rules.spec.on_failure {
-        OnFailure::RollbackAll => run.rollback = Some(Rollback { cause, wave: None }),
-        OnFailure::RollbackWave => run.rollback = Some(Rollback { cause, wave: Some(wave) }),
+        OnFailure::RollbackAll => run.rollback = Some(Rollback { cause, ..Rollback::default() }),
+        OnFailure::RollbackWave => run.rollback = Some(Rollback { cause, wave: Some(wave), overruled: None }),
         OnFailure::Halt => say(
             run,
             Phase::Halted,
@@ -49,7 +58,7 @@ pub(super) fn consider(run: &mut Run, requests: &FleetRunSpec, rules: &Rules, wo
 
 /// Reverts the latest wave first, within each wave's `maxParallel`.
 pub(super) fn advance(run: &mut Run, world: &World, clocks: &mut Clocks) {
-    let Some(Rollback { cause, wave: only }) = run.rollback.clone() else { return };
+    let Some(Rollback { cause, wave: only, .. }) = run.rollback.clone() else { return };
     let is_catch_up = run.catch_up;
     let is_due = |cluster: &ClusterRun| {
         let is_covered =
@@ -95,16 +104,8 @@ pub(super) fn advance(run: &mut Run, world: &World, clocks: &mut Clocks) {
             "RollingBack",
             format!("{version} is being reverted in {reverting}, because {cause}"),
         )
-    } else if let Some(first) = run.clusters.iter().find(|cluster| cluster.state == State::RevertFailed) {
-        let stuck = of(&|cluster| cluster.state == State::RevertFailed);
-        (
-            Phase::Halted,
-            "RollbackFailed",
-            format!(
-                "{stuck} did not recover from the rollback of {version} ({}), which began because {cause}{later}",
-                first.message
-            ),
-        )
+    } else if let Some(message) = unrecovered(run) {
+        (Phase::Halted, "RollbackFailed", format!("{message}, which began because {cause}{later}"))
     } else if let Some(wave) = only {
         (
             Phase::Halted,
@@ -115,6 +116,12 @@ pub(super) fn advance(run: &mut Run, world: &World, clocks: &mut Clocks) {
         (Phase::RolledBack, "RolledBack", format!("{version} was rolled back, because {cause}{later}"))
     };
     say(run, phase, reason, message, world);
+}
+
+fn unrecovered(run: &Run) -> Option<String> {
+    let stuck = || run.clusters.iter().filter(|cluster| cluster.state == State::RevertFailed);
+    let why = &stuck().next()?.message;
+    Some(format!("{} did not recover from the rollback of {} ({why})", names(stuck()), run.version))
 }
 
 /// One that is out of reach, or that refuses, must not keep a bad release in the others.

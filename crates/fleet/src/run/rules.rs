@@ -54,7 +54,7 @@ impl Rules {
     pub(super) fn hold(&self, world: &World) -> Option<Hold> {
         let problem = self.problem.clone().map(|message| Hold { reason: "InvalidSpec", message });
         let pause = self.spec.paused.then(|| Hold { reason: "Paused", message: "spec.paused is set".into() });
-        problem.or(pause).or_else(|| world.hold.clone())
+        problem.or(pause).or_else(|| world.holds.first().map(|(_, hold)| hold.clone()))
     }
 
     /// A wave that has not begun, as the spec has it now.

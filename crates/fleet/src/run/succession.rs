@@ -61,9 +61,14 @@ pub(super) fn next(
     if rules.problem.is_some() || run.is_some_and(|run| !run.phase.is_over()) {
         return None;
     }
-    let is_retry = latest.is_some_and(|(_, requests)| requests.retry.is_some());
+    let is_retry = latest.is_some_and(|(run, requests)| {
+        requests.retry.is_some()
+            && run.rollback.as_ref().is_none_or(|rollback| rollback.overruled != requests.retry)
+    });
+    // The retry of a catch-up that has not got through is about that alone.
+    let is_pardon = is_retry && run.is_some_and(|run| !run.catch_up || run.phase.is_success());
     let History { version: base, mut rejected } = run.map_or_else(|| stored.clone(), History::after);
-    rejected.retain(|version| !is_retry || Some(version) != world.release.as_ref());
+    rejected.retain(|version| !is_pardon || Some(version) != world.release.as_ref());
     // What was stored of one field says nothing about another.
     let has_new_target = run.is_some_and(|run| run.target != rules.spec.target);
     let run = run.filter(|_| !has_new_target);
@@ -78,8 +83,8 @@ pub(super) fn next(
     let release = world.release.clone().filter(is_due);
 
     let catch_up = release.is_none();
-    let is_halted = run.is_some_and(|run| run.phase == Phase::Halted) && !is_retry;
-    if catch_up && (has_new_target || is_unfinished || is_halted || !world.is_classified) {
+    let is_halted = run.is_some_and(|run| run.phase == Phase::Halted && !has_left_no_trace(run)) && !is_retry;
+    if catch_up && (has_new_target || is_unfinished || is_halted || !world.unclassified.is_empty()) {
         return None;
     }
     let mut next = Run {
@@ -99,6 +104,16 @@ pub(super) fn next(
     (!catch_up || next.clusters.iter().any(|cluster| cluster.wave.is_some())).then_some(next)
 }
 
+/// Whether a run that did not get through has nothing left to answer for in any cluster.
+pub(crate) fn has_left_no_trace(run: &Run) -> bool {
+    let is_concerned = |cluster: &ClusterRun| match run.catch_up {
+        true => cluster.wave.is_some() && cluster.state != State::Left,
+        false => run.phase == Phase::Halted && is_changed(cluster),
+    };
+    run.phase == Phase::Superseded
+        || (matches!(run.phase, Phase::RolledBack | Phase::Halted) && !run.clusters.iter().any(is_concerned))
+}
+
 /// Whether it may hold something other than its previous value.
 fn is_changed(cluster: &ClusterRun) -> bool {
     cluster.previous.is_some() && cluster.state != State::Reverted
@@ -116,8 +131,8 @@ fn inherit(cluster: &ClusterRun, run: &Run, is_catch_up: bool, is_retry: bool) -
         standing => standing,
     };
     let has_failed = cluster.owes_revert || cluster.failure.is_some() || standing == Standing::Failed;
-    let is_unverified_value =
-        has_failed || (!is_success && !run.catch_up) || (is_catch_up && standing != Standing::Current);
+    let lacks_the_version = standing != Standing::Current && (is_catch_up || cluster.written_at.is_none());
+    let is_unverified_value = has_failed || (!is_success && !run.catch_up) || lacks_the_version;
     let keeps_previous = is_changed(cluster) && is_unverified_value;
     // It is watched until it looks better, since a catch-up now could only wait.
     let stays_unverified =

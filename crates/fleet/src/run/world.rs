@@ -12,12 +12,12 @@ pub(crate) struct World {
     pub(crate) now: Timestamp,
     /// The hub and every member that the rollout may use, selected or not, by UID.
     pub(crate) members: HashMap<String, Member>,
-    /// Whether the Classifiers have been tried on every member that can be reached.
-    pub(crate) is_classified: bool,
+    /// The members that can be reached and whose labels are not up to date with the Classifiers.
+    pub(crate) unclassified: Vec<String>,
     /// What the spec asks for.
     pub(crate) release: Option<String>,
-    /// What stops forward writes from outside the spec.
-    pub(crate) hold: Option<Hold>,
+    /// What stops forward writes from outside the spec, each after the object that it comes from.
+    pub(crate) holds: Vec<(String, Hold)>,
     /// About this run, by the cluster's UID.
     pub(crate) evidence: HashMap<String, Arc<Evidence>>,
 }
@@ -35,6 +35,17 @@ pub(crate) struct Member {
     pub(crate) name: String,
     pub(crate) labels: Arc<Labels>,
     pub(crate) reach: Reach,
+}
+
+impl Member {
+    /// The hub as a fleet of one, after what stands for its UID.
+    pub(crate) fn hub() -> (String, Self) {
+        let (namespace, labels) = Default::default();
+        (
+            "hub".into(),
+            Self { kind: ClusterKind::Hub, namespace, name: "hub".into(), labels, reach: Reach::Up },
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

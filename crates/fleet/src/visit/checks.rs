@@ -28,6 +28,7 @@ pub(super) struct Memo {
     /// Until then `last` holds.
     until: Option<Instant>,
     pub(super) began: Option<Instant>,
+    pub(super) has_run: bool,
     pub(super) is_final: bool,
     breaches: u16,
 }
@@ -95,6 +96,11 @@ impl Visit<'_> {
     /// A gap in the data neither adds to the bad results in a row nor ends the row.
     async fn query(&self, name: &str, check: &PrometheusCheck, memo: &mut Memo) -> Option<Verdict> {
         let interval = check.interval.as_ref().and_then(Span::duration).unwrap_or(Duration::from_secs(30));
+        // Until the next scrape, the latest sample is of the release before.
+        if memo.until.is_none() {
+            memo.until = Some(Instant::now() + interval);
+            return Some(Verdict::Checking(format!("{name} waits for its first sample")));
+        }
         let sample =
             self.role.prometheus.sample(check, &self.errand.order.value, &self.errand.member.name).await;
         memo.until = Some(Instant::now() + interval.max(Duration::from_millis(100)));

@@ -27,6 +27,11 @@ const FAILING: [&str; 6] = [
     "RunContainerError",
 ];
 
+/// With the value `exists`, an object whose kind has a status is healthy without one.
+const HEALTH: &str = "fairlead.dev/health";
+/// The groups of custom kinds that are named like built-in ones.
+const CUSTOM_GROUPS: [&str; 2] = ["gateway.networking.k8s.io", "snapshot.storage.k8s.io"];
+
 const PODS_PER_PAGE: u32 = 500;
 
 /// The worst comes last.
@@ -34,7 +39,13 @@ const PODS_PER_PAGE: u32 = 500;
 pub(super) enum Health {
     Healthy,
     Settling(String),
+    /// It will not settle until a person acts.
+    Blocked(String),
     Troubled(String),
+}
+
+pub(super) fn has_no_pods(workload: &Value) -> bool {
+    workload["spec"]["replicas"] == 0 || workload["status"]["desiredNumberScheduled"] == 0
 }
 
 fn name_of(object: &Value) -> String {
@@ -44,7 +55,11 @@ fn name_of(object: &Value) -> String {
 impl Visit<'_> {
     pub(super) async fn health(&self, target: &Value) -> Result<Health, Error> {
         match self.errand.brief.target.kind {
-            TargetKind::Kustomization => self.kustomization(target).await,
+            TargetKind::Kustomization => {
+                let is_current =
+                    |condition: &Value| condition["observedGeneration"] == target["metadata"]["generation"];
+                self.kustomization(target, items(&target["status"]["conditions"]).any(is_current)).await
+            }
             TargetKind::OCIRepository => self.repository(target).await,
             _ => self.object(target).await,
         }
@@ -62,12 +77,13 @@ impl Visit<'_> {
         Ok(match state {
             State::Current => Health::Healthy,
             State::Failed => Health::Troubled(why),
-            _ if has_pods => self.failing_pod(object).await?.map_or(Health::Settling(why), Health::Troubled),
+            _ if has_pods => self.pods(object).await?.unwrap_or(Health::Settling(why)),
             _ => Health::Settling(why),
         })
     }
 
-    async fn failing_pod(&self, workload: &Value) -> Result<Option<String>, Error> {
+    /// What a failing Pod says of its workload.
+    async fn pods(&self, workload: &Value) -> Result<Option<Health>, Error> {
         let selector = Deserialize::deserialize(&workload["spec"]["selector"])
             .ok()
             .and_then(|selector| Selector::new(&selector).ok());
@@ -76,8 +92,7 @@ impl Visit<'_> {
         let mut params = ListParams::default().labels_from(&selector.into()).limit(PODS_PER_PAGE);
         loop {
             let page = pods.list(&params).await?;
-            let found =
-                page.items.iter().find_map(|pod| failure(&json!(pod), &workload["spec"]["template"]["spec"]));
+            let found = page.items.iter().filter_map(|pod| failure(&json!(pod), workload)).max();
             params.continue_token = page.metadata.continue_.filter(|next| !next.is_empty());
             if found.is_some() || params.continue_token.is_none() {
                 return Ok(found);
@@ -88,10 +103,6 @@ impl Visit<'_> {
     /// A new tag leaves the Kustomizations' generations alone, so only their revisions show that they have it.
     async fn repository(&self, repository: &Value) -> Result<Health, Error> {
         let (name, resource) = (name_of(repository), field::resource(TargetKind::Kustomization));
-        let Some(revision) = fetched_revision(repository) else {
-            let stalled = self.object(repository).await?;
-            return Ok(stalled.max(Health::Settling(format!("{name} has not fetched its tag"))));
-        };
         let uses_it = |user: &Value| {
             let source = &user["spec"]["sourceRef"];
             source["kind"] == "OCIRepository"
@@ -99,35 +110,62 @@ impl Visit<'_> {
                 && ["", self.namespace].contains(&text(&source["namespace"]))
         };
         let users = self.api(&resource, self.namespace).list(&ListParams::default()).await?;
-        let mut worst = None;
-        for user in users.items.iter().map(|user| json!(user)).filter(uses_it) {
-            self.wake_on(&resource, text(&user["metadata"]["name"]));
-            worst = worst.max(Some(match user["status"]["lastAppliedRevision"] == revision {
-                true => self.kustomization(&user).await?,
-                false => Health::Settling(format!("{} has not applied {revision}", name_of(&user))),
-            }));
+        let users: Vec<_> = users.items.iter().map(|user| json!(user)).filter(uses_it).collect();
+        users.iter().for_each(|user| self.wake_on(&resource, text(&user["metadata"]["name"])));
+        if users.is_empty() {
+            return Ok(Health::Blocked(format!("no Kustomization of its namespace uses {name}")));
         }
-        Ok(worst
-            .unwrap_or_else(|| Health::Settling(format!("no Kustomization of its namespace uses {name}"))))
+        if let Some(user) = users.iter().find(|user| user["spec"]["suspend"] == true) {
+            return Ok(Health::Blocked(format!("{} is suspended; resume it", name_of(user))));
+        }
+        let Some(revision) = fetched_revision(repository) else {
+            return Ok(match self.object(repository).await? {
+                Health::Healthy => Health::Settling(format!("{name} has not fetched its tag")),
+                unwell => unwell,
+            });
+        };
+        let mut worst = Health::Healthy;
+        for user in &users {
+            let behind = Health::Settling(format!("{} has not applied {revision}", name_of(user)));
+            worst = worst.max(match &user["status"] {
+                status if status["lastAppliedRevision"] == revision => self.kustomization(user, true).await?,
+                status if status["lastAttemptedRevision"] == revision => {
+                    self.troubled_workload(user).await.unwrap_or(behind)
+                }
+                _ => behind,
+            });
+        }
+        Ok(worst)
     }
 
-    async fn kustomization(&self, kustomization: &Value) -> Result<Health, Error> {
+    async fn kustomization(&self, kustomization: &Value, is_attempted: bool) -> Result<Health, Error> {
         let is_ready = |condition: &Value| condition["type"] == "Ready" && condition["status"] == "True";
         let status = &kustomization["status"];
-        let own = self.object(kustomization).await?;
-        if own != Health::Healthy {
-            return Ok(own);
-        }
-        if status["observedGeneration"] != kustomization["metadata"]["generation"]
-            || !items(&status["conditions"]).any(is_ready)
+        let is_applied = status["observedGeneration"] == kustomization["metadata"]["generation"]
+            && items(&status["conditions"]).any(is_ready);
+        let own = match self.object(kustomization).await? {
+            Health::Healthy if is_applied => {
+                let entries: Vec<_> =
+                    inventory(kustomization).into_iter().map(|entry| self.entry(entry)).collect();
+                let worst = async |worst: Health, health| Ok(worst.max(health));
+                return stream::iter(entries).buffered(8).try_fold(Health::Healthy, worst).await;
+            }
+            Health::Healthy => Health::Settling(format!("{} has not been applied", name_of(kustomization))),
+            unwell => unwell,
+        };
+        Ok(if is_attempted { self.troubled_workload(kustomization).await.unwrap_or(own) } else { own })
+    }
+
+    /// With `wait: true` Flux says nothing of a crash loop until its own timeout.
+    async fn troubled_workload(&self, kustomization: &Value) -> Option<Health> {
+        for workload in
+            inventory(kustomization).into_iter().flatten().filter(|item| item.kind.group == "apps")
         {
-            return Ok(Health::Settling(format!("{} has not been applied", name_of(kustomization))));
+            if let Ok(troubled @ Health::Troubled(_)) = self.entry(Ok(workload)).await {
+                return Some(troubled);
+            }
         }
-        let entries: Vec<_> = inventory(kustomization).into_iter().map(|entry| self.entry(entry)).collect();
-        stream::iter(entries)
-            .buffered(8)
-            .try_fold(Health::Healthy, async |worst, health| Ok(worst.max(health)))
-            .await
+        None
     }
 
     async fn entry(&self, entry: Result<Item, String>) -> Result<Health, Error> {
@@ -141,21 +179,29 @@ impl Visit<'_> {
         }
         let (resource, capabilities) = self.context.cluster().discover(&kind).await?;
         let namespace = (capabilities.scope == Scope::Namespaced).then_some(&*namespace);
-        let is_custom = kind.group.contains('.') && !kind.group.ends_with(".k8s.io");
-        let reports_status =
-            is_custom && capabilities.subresources.iter().any(|(part, _)| part.plural == "status");
+        let is_custom = (kind.group.contains('.') && !kind.group.ends_with(".k8s.io"))
+            || CUSTOM_GROUPS.contains(&&*kind.group);
+        // Istio's kinds have a status that is written only if a feature is turned on.
+        let reports_status = is_custom
+            && !kind.group.ends_with(".istio.io")
+            && capabilities.subresources.iter().any(|(part, _)| part.plural == "status");
+        let is_silent = |object: &Value| {
+            object["status"].as_object().is_none_or(|status| status.is_empty())
+                && object["metadata"]["annotations"][HEALTH] != "exists"
+        };
         match self.get(&resource, namespace, &name).await? {
             None => Ok(Health::Settling(format!("{} {name} does not exist", kind.kind))),
-            Some(object) if reports_status && object["status"].is_null() => {
-                Ok(Health::Settling(format!("{} {name} has no status yet", kind.kind)))
-            }
+            Some(object) if reports_status && is_silent(&object) => Ok(Health::Settling(format!(
+                "{} {name} has no status yet; if it never gets one, annotate it {HEALTH}=exists",
+                kind.kind
+            ))),
             Some(object) => self.object(&object).await,
         }
     }
 }
 
-/// How a Pod that runs the template's tags is failing, if it is.
-fn failure(pod: &Value, template: &Value) -> Option<String> {
+/// Only a Pod that runs the template's tags can fail its workload.
+fn failure(pod: &Value, workload: &Value) -> Option<Health> {
     let both = |object: &'_ Value, lists: [&str; 2]| {
         lists.into_iter().flat_map(|list| items(&object[list]).cloned()).collect::<Vec<_>>()
     };
@@ -166,9 +212,13 @@ fn failure(pod: &Value, template: &Value) -> Option<String> {
             c["name"] == wanted["name"] && split(text(&c["image"])).1 == split(text(&wanted["image"])).1
         })
     };
+    let is_current =
+        both(&workload["spec"]["template"]["spec"], ["containers", "initContainers"]).iter().all(is_running);
+    let is_in_the_way =
+        workload["kind"] == "StatefulSet" && workload["spec"]["podManagementPolicy"] != "Parallel";
     if !pod["metadata"]["deletionTimestamp"].is_null()
         || pod["status"]["phase"] == "Failed"
-        || !both(template, ["containers", "initContainers"]).iter().all(is_running)
+        || !(is_current || is_in_the_way)
     {
         return None;
     }
@@ -180,7 +230,13 @@ fn failure(pod: &Value, template: &Value) -> Option<String> {
             && container["restartCount"].as_i64() > Some(1)
             && container["lastState"]["terminated"]["exitCode"].as_i64().is_some_and(|code| code != 0);
         let reason = waiting.or(is_looping.then_some("CrashLoopBackOff"))?;
-        Some(format!("Pod {} is in {reason}", text(&pod["metadata"]["name"])))
+        let what = format!("Pod {} is in {reason}", text(&pod["metadata"]["name"]));
+        Some(match is_current {
+            true => Health::Troubled(what),
+            false => {
+                Health::Settling(format!("{what}, and a StatefulSet replaces no failing Pod; delete it"))
+            }
+        })
     })
 }
 
@@ -190,15 +246,24 @@ mod tests {
 
     #[test]
     fn only_a_pod_of_the_present_template_can_fail_it() {
-        let of = |image: &str, status: Value| {
+        let of_kind = |kind: &str, image: &str, status: Value| {
             let pod = json!({ "metadata": { "name": "p" }, "spec": { "containers": [{ "name": "c", "image": image }] }, "status": { "containerStatuses": [status] } });
-            failure(&pod, &json!({ "containers": [{ "name": "c", "image": "app:2" }] }))
+            failure(
+                &pod,
+                &json!({ "kind": kind, "spec": { "template": { "spec": { "containers": [{ "name": "c", "image": "app:2" }] } } } }),
+            )
         };
+        let (of, troubled) = (
+            |image, status| of_kind("Deployment", image, status),
+            |why: &str| Some(Health::Troubled(why.into())),
+        );
         let waiting = |reason| json!({ "state": { "waiting": { "reason": reason } } });
         let between_crashes =
             json!({ "ready": false, "restartCount": 3, "lastState": { "terminated": { "exitCode": 1 } } });
-        assert_eq!(of("mirror/app:2", waiting("ErrImagePull")).unwrap(), "Pod p is in ErrImagePull");
-        assert_eq!(of("app:2", between_crashes).unwrap(), "Pod p is in CrashLoopBackOff");
+        assert_eq!(of("mirror/app:2", waiting("ErrImagePull")), troubled("Pod p is in ErrImagePull"));
+        assert_eq!(of("app:2", between_crashes), troubled("Pod p is in CrashLoopBackOff"));
+        let stuck = of_kind("StatefulSet", "app:1", waiting("CrashLoopBackOff"));
+        assert!(matches!(stuck, Some(Health::Settling(why)) if why.ends_with("delete it")));
         assert_eq!(
             [of("app:1", waiting("CrashLoopBackOff")), of("app:2", waiting("ContainerCreating"))],
             [None, None]

@@ -71,6 +71,11 @@ impl Visit<'_> {
             .max(Duration::from_secs(1));
         let job = match self.get(&resource, Some(self.namespace), &name).await? {
             Some(job) => job,
+            None if memo.began.is_some() => {
+                return Ok(Some(Verdict::NoData(format!(
+                    "the Job {name} of the check {check} was deleted before it ended"
+                ))));
+            }
             None => {
                 let job = serde_json::from_value(self.manifest(&name, spec, timeout)?)
                     .map_err(|error| Error::Invalid(error.to_string()))?;
@@ -89,7 +94,11 @@ impl Visit<'_> {
         }
         let failure = condition(["Failed", "FailureTarget"]).map(|condition| text(&condition["reason"]));
         let is_late = memo.began.get_or_insert_with(Instant::now).elapsed() > timeout;
+        memo.has_run |= status["ready"].as_i64() > Some(0);
         Ok(Some(match failure {
+            Some("DeadlineExceeded") if !memo.has_run => {
+                Verdict::NoData(format!("no Pod of the check {check} was seen to start within {timeout:?}"))
+            }
             Some("DeadlineExceeded") => {
                 Verdict::Failed(format!("the check {check} did not finish within {timeout:?}"))
             }
@@ -125,7 +134,9 @@ impl Visit<'_> {
             },
         });
         let pod = json!({ "serviceAccountName": brief.account, "restartPolicy": "Never", "containers": [container] });
-        let spec = json!({ "backoffLimit": 0, "activeDeadlineSeconds": timeout.as_secs(), "template": { "spec": pod } });
+        // An eviction says nothing about the release.
+        let policy = json!({ "rules": [{ "action": "Ignore", "onPodConditions": [{ "type": "DisruptionTarget", "status": "True" }] }] });
+        let spec = json!({ "backoffLimit": 0, "podFailurePolicy": policy, "activeDeadlineSeconds": timeout.as_secs(), "template": { "spec": pod } });
         Ok(json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": marked.metadata, "spec": spec }))
     }
 

@@ -159,12 +159,13 @@ impl Visit<'_> {
         if let Some(why) = field::standstill(&object).filter(|_| order.goal != Goal::Revert) {
             return Ok(Finding::Blocked(format!("{what} {why}")));
         }
-        if order.may_write && value != order.value && !notes.has_arrived {
-            let params = PatchParams { field_manager: Some(COMPONENT.into()), ..PatchParams::default() };
-            let written = self
-                .api(&resource, self.namespace)
-                .patch(&target.name, &params, &field::patch(target, &object, &order.value))
-                .await?;
+        let (objects, patch) =
+            (self.api(&resource, self.namespace), field::patch(target, &object, &order.value));
+        let params = PatchParams { field_manager: Some(COMPONENT.into()), ..PatchParams::default() };
+        if order.rehearses && value != order.value {
+            objects.patch(&target.name, &params.dry_run(), &patch).await?;
+        } else if order.may_write && value != order.value && !notes.has_arrived {
+            let written = objects.patch(&target.name, &params, &patch).await?;
             tracing::info!(target = what, from = value, to = order.value, "wrote the field");
             (object, notes.has_arrived) = (serde_json::json!(written), true);
             value = field::read(target, &object).unwrap_or_default();
@@ -175,7 +176,11 @@ impl Visit<'_> {
         let since = notes.troubled_since.take().unwrap_or(self.began);
         notes.has_been_healthy |= health == Health::Healthy && value == order.value;
         let checked = if notes.has_been_healthy && value == order.value {
-            self.check(&mut notes.checks).await?
+            // A check that cannot be made does not excuse failing Pods.
+            let is_troubled = matches!(health, Health::Troubled(_));
+            self.check(&mut notes.checks)
+                .await
+                .or_else(|error| is_troubled.then(Default::default).ok_or(error))?
         } else {
             checks::Checked::default()
         };
@@ -191,7 +196,11 @@ impl Visit<'_> {
                     Verdict::Suspect(why)
                 }
             }
-            (Health::Settling(why), _) => Verdict::Settling(why),
+            (Health::Blocked(why), _) if order.goal != Goal::Revert => return Ok(Finding::Blocked(why)),
+            (Health::Settling(why) | Health::Blocked(why), _) => Verdict::Settling(why),
+            (Health::Healthy, _) if order.goal == Goal::Release && health::has_no_pods(&object) => {
+                Verdict::NoData(format!("{what} is scaled to zero, so nothing runs the release"))
+            }
             (Health::Healthy, worst) => worst.unwrap_or(Verdict::Passed(passed_since)),
         };
         let manager = field::manager(target, &object);

@@ -48,7 +48,10 @@ pub(super) fn explain(error: &Error, errand: &Errand) -> String {
             format!("{account}-{}", target.plural),
             usual.iter().map(|(group, kind, verbs)| rule(group, kind, verbs)).collect(),
         ),
-        _ => (format!("{account}-read-{resource}"), rule(group, resource, "get, list")),
+        _ => (
+            format!("{home}-{account}-read-{resource}.{group}").trim_end_matches('.').replace('/', "-"),
+            rule(group, resource, "get, list"),
+        ),
     };
     let (scope, metadata) = match place {
         Some(namespace) => ("Role", format!("{{name: {name}, namespace: {namespace}}}")),

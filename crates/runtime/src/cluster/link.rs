@@ -13,6 +13,8 @@ use crate::{
 
 pub(crate) struct Link {
     pub(super) client: Client,
+    /// Without the kubeconfig's own `as` and `as-groups`, which would add to the rights of whom we impersonate.
+    pub(super) unmasked: Client,
     pub(super) requests: Requests,
     pub(super) server: Server,
 }
@@ -46,12 +48,21 @@ impl Link {
             authorities: config.root_cert.clone(),
             namespace: config.default_namespace.clone(),
         };
+        let unmasked = config.auth_info.impersonate.is_some().then(|| {
+            let mut config = config.clone();
+            let user = &mut config.auth_info;
+            (user.impersonate, user.impersonate_uid, user.impersonate_groups, user.impersonate_user_extra) =
+                Default::default();
+            config
+        });
         // Building reads certificates and may run a credential plugin.
-        let client =
-            tokio::task::spawn_blocking(|| Client::try_from(config).map_err(Error::from))
-                .await
-                .map_err(|_| Error::Invalid("the client cannot be built from these settings".into()))??;
-        Ok(Self { client, requests: metrics.requests(&server.url), server })
+        let build =
+            || Ok::<_, Error>((Client::try_from(config)?, unmasked.map(Client::try_from).transpose()?));
+        let (client, unmasked) = tokio::task::spawn_blocking(build)
+            .await
+            .map_err(|_| Error::Invalid("the client cannot be built from these settings".into()))??;
+        let unmasked = unmasked.unwrap_or_else(|| client.clone());
+        Ok(Self { client, unmasked, requests: metrics.requests(&server.url), server })
     }
 
     /// When a certificate that a credential plugin issued runs out.

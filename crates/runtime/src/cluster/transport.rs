@@ -76,7 +76,8 @@ impl Transport {
         let started = Instant::now();
         let deadline = started + timeout;
         let delete_options = (method == Method::DELETE).then(|| request.body().try_clone()).flatten();
-        let response = timeout_at(deadline, link.client.send(request).err_into()).await;
+        let client = if self.user.is_some() { &link.unmasked } else { &link.client };
+        let response = timeout_at(deadline, client.send(request).err_into()).await;
         let response = response.unwrap_or_else(|_| Err(timed_out(timeout)));
         link.requests.observe(&method, response.as_ref().ok().map(Response::status), started.elapsed());
         let response = response?.map(|body| body.map_err(BoxError::from).boxed_unsync());

@@ -90,7 +90,8 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     ///
     /// If a child is nameless, given twice or outside the set's view and clusters; if the finalizers cannot be
     /// written; as for [`Context::members`]; or if the controller lacks
-    /// [`owns_remote`](ControllerBuilder::owns_remote). What happens in a member is never an error: see [`State`].
+    /// [`owns_remote`](ControllerBuilder::owns_remote). What happens in a member is never an error: see
+    /// [`State`](super::State).
     pub async fn place<P: Resource>(
         &self,
         parent: &mut P,

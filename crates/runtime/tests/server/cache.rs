@@ -155,3 +155,17 @@ async fn a_kind_comes_and_goes_with_its_definition() {
         assert!(store.peek().list(None).items.is_empty());
     }
 }
+
+#[tokio::test]
+async fn an_impersonated_user_has_no_rights_but_their_own_whatever_the_kubeconfig_acts_as() {
+    let bench = Bench::new().await;
+    let mut config = bench.plane.config().unwrap();
+    (config.auth_info.impersonate, config.auth_info.impersonate_groups) =
+        (Some("root".into()), Some(vec!["system:masters".into()]));
+    let cluster = fairlead_runtime::Cluster::connect(config, Default::default()).await.unwrap();
+    let own = cluster.store(&bench.widgets());
+    own.fresh().await.unwrap();
+    let theirs = cluster.impersonating("kim").unwrap().store(&bench.widgets()).fresh().await;
+    let refusal = theirs.err().unwrap();
+    assert!(refusal.code() == Some(403) && refusal.to_string().contains("kim"), "{refusal}");
+}

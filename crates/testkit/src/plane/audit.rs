@@ -22,7 +22,7 @@ pub(super) fn enable(api_server: &mut Command, scratch: &Scratch) -> io::Result<
     let policy = json!({
         "apiVersion": "audit.k8s.io/v1",
         "kind": "Policy",
-        "omitStages": ["ResponseStarted", "ResponseComplete"],
+        "omitStages": ["ResponseStarted"],
         "rules": [{ "level": "Metadata" }],
     });
     api_server.arg("--audit-policy-file").arg(scratch.write("audit-policy.json", policy.to_string())?);
@@ -37,6 +37,19 @@ impl ControlPlane {
     ///
     /// If it was not started with [`audit`](crate::ControlPlaneBuilder::audit).
     pub fn audit(&self) -> Result<Vec<Audited>, Error> {
+        self.audited(|entry| entry["stage"] == "RequestReceived")
+    }
+
+    /// The requests so far that were answered with 403, in order.
+    ///
+    /// # Errors
+    ///
+    /// As for [`audit`](Self::audit).
+    pub fn refusals(&self) -> Result<Vec<Audited>, Error> {
+        self.audited(|entry| entry["responseStatus"]["code"] == 403)
+    }
+
+    fn audited(&self, is_wanted: fn(&Value) -> bool) -> Result<Vec<Audited>, Error> {
         let log = std::fs::read_to_string(self.scratch.path(LOG))?;
         // The last line may be half written.
         let entries = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
@@ -44,6 +57,6 @@ impl ControlPlane {
             let text = |field: &str| entry[field].as_str().unwrap_or_default().to_owned();
             Audited { agent: text("userAgent"), verb: text("verb"), uri: text("requestURI") }
         };
-        Ok(entries.map(audited).collect())
+        Ok(entries.filter(is_wanted).map(audited).collect())
     }
 }

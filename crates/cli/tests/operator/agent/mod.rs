@@ -16,7 +16,6 @@ use tokio::sync::OnceCell;
 
 use crate::support::*;
 
-const AGENT_RBAC: &str = include_str!("../../../../../deploy/rbac-agent.yaml");
 const NAMESPACE_RBAC: &str = include_str!("../../../../../deploy/rbac-agent-namespace.yaml");
 const DEPLOYED: &str = "projectsveltos.io/deployed-by-sveltos";
 const NAMES: &str = "/spec/matchingResources";
@@ -25,12 +24,8 @@ const QUIET: [&str; 4] =
 
 async fn start_plane() -> ControlPlane {
     let plane = ControlPlane::builder().crds(crds()).audit().start().await.unwrap();
-    for manifest in [
-        RBAC,
-        AGENT_RBAC,
-        "{apiVersion: v1, kind: Namespace, metadata: {name: projectsveltos}}",
-        NAMESPACE_RBAC,
-    ] {
+    grant(&plane, "agent", "").await;
+    for manifest in ["{apiVersion: v1, kind: Namespace, metadata: {name: projectsveltos}}", NAMESPACE_RBAC] {
         plane.apply("", manifest).await.unwrap();
     }
     plane

@@ -29,13 +29,12 @@ async fn a_job_runs_once_per_run_and_cluster_and_its_failure_has_the_exit_code()
         shop.reaches("RolledBack", expected).await;
         assert_eq!(shop.tags().await, ["1", "1"]);
     }
-    shop.members[0]
-        .expect(
-            "Job",
-            "",
-            json!([{ "metadata": { "annotations": { "fairlead.dev/parent-name": "web-3" } } }]),
-        )
-        .await;
+    let jobs = json!([{ "metadata": { "annotations": { "fairlead.dev/parent-name": "web-3" } } }]);
+    shop.members[0].expect("Job", "", jobs).await;
+
+    let unpulled = json!([{ "name": "smoke", "job": { "image": "smoke:1-missing", "timeout": "2s" } }]);
+    shop.hub.patch(ROLLOUT, json!({ "spec": { "release": { "version": "4" }, "checks": unpulled } })).await;
+    shop.reaches("Progressing", "no Pod of the check smoke was seen to start within 2s").await;
 }
 
 #[tokio::test]

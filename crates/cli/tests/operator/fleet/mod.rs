@@ -1,6 +1,7 @@
 //! The fleet role, on a hub and two members. A test has a namespace of the same name in all three.
 
 mod checks;
+mod commands;
 mod control;
 mod members;
 mod targets;
@@ -16,7 +17,6 @@ use tokio::sync::OnceCell;
 
 use crate::support::*;
 
-const FLEET_RBAC: &str = include_str!("../../../../../deploy/rbac-fleet.yaml");
 const MEMBER_RBAC: &str = include_str!("../../../../../deploy/rbac-member.yaml");
 const RELEASE_RBAC: &str = include_str!("../../../../../deploy/rbac-release.yaml");
 const ROLLOUT: &str = "FleetRollout/web";
@@ -47,7 +47,7 @@ fn behaviour(pod: &Pod, ring: &str) -> PodBehaviour {
 }
 
 /// The node gets a thread of its own, since each test's async runtime ends with the test.
-fn play_the_node(plane: &'static ControlPlane, ring: &'static str) {
+pub fn play_the_node(plane: &'static ControlPlane, ring: &'static str) {
     let play = async move {
         let node = SimulatedNode::new(move |pod| behaviour(pod, ring)).register(plane).await.unwrap();
         Manager::new(plane.cluster().await.unwrap())
@@ -59,17 +59,6 @@ fn play_the_node(plane: &'static ControlPlane, ring: &'static str) {
     std::thread::spawn(|| {
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(play)
     });
-}
-
-/// A kubeconfig with a real token, since an account that is itself impersonated cannot impersonate.
-async fn kubeconfig_of(plane: &ControlPlane, account: &str, file: PathBuf) -> PathBuf {
-    let token =
-        plane.kubectl().await.unwrap().args(["-n", "fairlead", "create", "token", account]).output().unwrap();
-    let mut kubeconfig: Value =
-        serde_saphyr::from_str(&std::fs::read_to_string(plane.kubeconfig()).unwrap()).unwrap();
-    kubeconfig["users"][0]["user"] = json!({ "token": String::from_utf8(token.stdout).unwrap().trim() });
-    std::fs::write(&file, kubeconfig.to_string()).unwrap();
-    file
 }
 
 async fn fleet() -> &'static Fleet {
@@ -86,11 +75,7 @@ async fn fleet() -> &'static Fleet {
         let hub = ControlPlane::builder().crds(crds()).flux_crds().controller_manager().audit().start();
         let (hub, canary, prod) = tokio::join!(hub, member(RINGS[0]), member(RINGS[1]));
         let (hub, prometheus_port) = (hub.unwrap(), free_port().unwrap());
-        let account = "{apiVersion: v1, kind: ServiceAccount, metadata: {name: fairlead}}";
-        for manifest in ["{apiVersion: v1, kind: Namespace, metadata: {name: fairlead}}", account, FLEET_RBAC]
-        {
-            hub.apply("fairlead", manifest).await.unwrap();
-        }
+        grant(&hub, "fleet", "").await;
         let prometheus = format!("--prometheus=main=http://127.0.0.1:{prometheus_port}");
         let kubeconfig = kubeconfig_of(&hub, "fairlead", scratch.path("hub")).await;
         let operator =
@@ -183,8 +168,12 @@ impl<'a> Shop<'a> {
 }
 
 /// Gives the namespace its release account, and a workload with one Pod of the tag 0.
-async fn stock(space: &Space<'_>, workload: &str) {
+pub async fn stock(space: &Space<'_>, workload: &str) {
     space.plane.apply(&space.name, RELEASE_RBAC).await.unwrap();
+    self::workload(space, workload).await;
+}
+
+async fn workload(space: &Space<'_>, workload: &str) {
     let labels = json!({ "app": workload.replace('/', "-") });
     let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "app", "image": "registry.example:5000/web:0" }] } });
     space

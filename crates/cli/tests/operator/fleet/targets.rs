@@ -56,14 +56,19 @@ async fn a_registrys_highest_tag_is_released_and_a_shorter_list_never_downgrades
             .contains("3 that are not major.minor.patch were skipped")
     );
 
-    std::fs::remove_dir_all(
-        registry.scratch.path("images/docker/registry/v2/repositories/team/web/_manifests/tags/v1.0.63"),
-    )
-    .unwrap();
+    let tags = registry.scratch.path("images/docker/registry/v2/repositories/team/web/_manifests/tags");
+    std::fs::remove_dir_all(tags.join("v1.0.63")).unwrap();
     let is_shorter =
         |rollout: &Value| rollout["status"]["conditions"].to_string().contains("1.0.9 is the highest");
     let status = hub.until(ROLLOUT, "seen the shorter list", is_shorter).await["status"].take();
     assert_eq!([&status["release"], &status["run"]], ["v1.0.63", "web-1"]);
+
+    // A release that was rolled back and withdrawn does not stand in the way of a lower one.
+    registry.push("9.0.0", &[]).await;
+    reaches(&hub, ROLLOUT, "Succeeded", "9.0.0").await;
+    hub.patch("FleetRun/web-2", json!({ "spec": { "rollback": {} } })).await;
+    reaches(&hub, ROLLOUT, "RolledBack", "").await;
+    std::fs::remove_dir_all(tags.join("9.0.0")).unwrap();
     registry.push("1.1.0", &[]).await;
     reaches(&hub, ROLLOUT, "Succeeded", "1.1.0").await;
     drop(registry);
@@ -92,13 +97,41 @@ async fn an_oci_repository_is_healthy_only_once_its_kustomizations_have_applied_
     hub.patch("OCIRepository/web", json!({ "spec": { "ref": { "semver": null } } })).await;
     fetch("0@sha256:0").await;
     hub.expect("OCIRepository/web", "/spec/ref", json!({ "tag": "1" })).await;
-    reaches(&hub, ROLLOUT, "Progressing", "has not fetched its tag").await;
+    reaches(&hub, ROLLOUT, "Progressing", "OCIRepository generation is 4").await;
     fetch("1@sha256:1").await;
     reaches(&hub, ROLLOUT, "Progressing", "Kustomization web has not applied 1@sha256:1").await;
     hub.mark_applied("1@sha256:1", &["web_apps_Deployment", "key__Secret"]).await;
     reaches(&hub, ROLLOUT, "Progressing", "Deployment web does not exist").await;
     stock(&hub, WEB).await;
     reaches(&hub, ROLLOUT, "Succeeded", "").await;
+
+    hub.patch("Kustomization/web", json!({ "spec": { "suspend": true } })).await;
+    hub.patch(ROLLOUT, json!({ "spec": { "release": { "version": "2" } } })).await;
+    reaches(&hub, ROLLOUT, "Waiting", "Kustomization web is suspended").await;
+    hub.patch("Kustomization/web", json!({ "spec": { "suspend": false } })).await;
+    hub.mark_applied("1@sha256:1", &["web_apps_Deployment"]).await;
+    hub.expect("OCIRepository/web", "/spec/ref", json!({ "tag": "2" })).await;
+
+    // Flux applies it, and then waits for its health.
+    fetch("2@sha256:2").await;
+    let containers = json!([{ "name": "app", "image": "web:2-bad-hub" }]);
+    hub.patch(WEB, json!({ "spec": { "template": { "spec": { "containers": containers } } } })).await;
+    hub.mark_ready("Kustomization/web", json!({ "lastAttemptedRevision": "2@sha256:2" })).await;
+    reaches(&hub, ROLLOUT, "RollingBack", "is in CrashLoopBackOff").await;
+}
+
+#[tokio::test]
+async fn a_workload_that_is_scaled_to_zero_verifies_nothing_and_a_missing_source_is_not_ready() {
+    let hub = Space::on(&fleet().await.hub).await;
+    stock(&hub, WEB).await;
+    hub.patch(WEB, json!({ "spec": { "replicas": 0 } })).await;
+    let spec = json!({ "release": { "version": "1" }, "target": { "kind": "Deployment", "name": "web" } });
+    hub.create(ROLLOUT, json!({ "spec": spec })).await;
+    reaches(&hub, ROLLOUT, "Progressing", "is scaled to zero").await;
+    hub.patch(WEB, json!({ "spec": { "replicas": 1 } })).await;
+    reaches(&hub, ROLLOUT, "Succeeded", "").await;
+    hub.patch(ROLLOUT, json!({ "spec": { "release": { "version": null, "imagePolicy": "absent" } } })).await;
+    reaches(&hub, ROLLOUT, "Waiting", "the ImagePolicy absent does not exist").await;
 }
 
 #[tokio::test]

@@ -44,6 +44,10 @@ async fn a_failure_in_the_last_wave_reverts_the_earlier_ones_and_waits_for_a_ret
     shop.hub.until("FleetRun/web-1", "been pruned", Value::is_null).await;
     shop.release("1").await;
     assert_eq!(shop.reaches("Succeeded", "The fleet has 1").await["run"], "web-3");
+
+    shop.hub.delete("FleetRun/web-3").await;
+    let kept = json!({ "run": "web-4", "phase": "Succeeded", "version": "1", "rejected": ["2-bad-prod"] });
+    shop.hub.expect(ROLLOUT, "/status", kept).await;
 }
 
 #[tokio::test]

@@ -15,7 +15,6 @@ use tokio::sync::OnceCell;
 
 use crate::support::*;
 
-const RELOAD_RBAC: &str = include_str!("../../../../../deploy/rbac-reload.yaml");
 const AUTO: &str = "reloader.stakater.com/auto";
 const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
 const POD: &str = "/spec/template/spec";
@@ -24,8 +23,7 @@ async fn plane() -> &'static ControlPlane {
     static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
     let start = async || {
         let plane = ControlPlane::builder().crds(crds()).controller_manager().audit().start().await.unwrap();
-        plane.apply("", "{apiVersion: v1, kind: Namespace, metadata: {name: fairlead}}").await.unwrap();
-        plane.apply("", RELOAD_RBAC).await.unwrap();
+        grant(&plane, "reload", "").await;
         plane
     };
     PLANE.get_or_init(start).await
@@ -43,7 +41,7 @@ impl Shop {
         let plane = plane().await;
         let shop = Self { space: Space::on(plane).await, home: Space::on(plane).await };
         let account = json!({ "kind": "ServiceAccount", "namespace": "fairlead", "name": "fairlead" });
-        let role = Space::named(plane, "fairlead".into()).get("Role/fairlead-reload-ledger").await;
+        let role = Space::named(plane, "fairlead".into()).get("Role/fairlead-home").await;
         shop.home.create("Role/ledger", json!({ "rules": role["rules"] })).await;
         shop.home
             .create(

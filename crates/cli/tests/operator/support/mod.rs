@@ -1,3 +1,5 @@
+mod browser;
+mod chart;
 mod registry;
 mod space;
 mod workloads;
@@ -13,11 +15,9 @@ use fairlead_testkit::{ControlPlane, Fault, Process, Proxy, Scratch, eventually,
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
-pub use self::{registry::Registry, space::*, workloads::pod_template};
+pub use self::{browser::Browser, chart::*, registry::Registry, space::*, workloads::pod_template};
 
 pub const ACCOUNT: &str = "system:serviceaccount:fairlead:fairlead";
-pub const RBAC: &str = include_str!("../../../../../deploy/rbac.yaml");
-const HEALTH_RBAC: &str = include_str!("../../../../../deploy/rbac-kustomization-health.yaml");
 
 pub fn fairlead(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fairlead"));
@@ -26,6 +26,12 @@ pub fn fairlead(arguments: &[&str]) -> Command {
         command.env_remove(variable);
     }
     command
+}
+
+/// Runs to its end, and returns the exit code with everything printed.
+pub fn finish(command: &mut Command) -> (i32, String) {
+    let output = command.output().unwrap();
+    (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
 /// A running `fairlead`. Dropping it is a crash.
@@ -118,7 +124,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 
 async fn start_plane() -> ControlPlane {
     let plane = ControlPlane::builder().crds(crds()).flux_crds().controller_manager().start().await.unwrap();
-    plane.apply("", RBAC).await.unwrap();
+    grant(&plane, "rollouts", "--set=rbac.readable=null").await;
     plane
 }
 
@@ -127,7 +133,7 @@ pub async fn shared() -> &'static (ControlPlane, Operator) {
     static SHARED: OnceCell<(ControlPlane, Operator)> = OnceCell::const_new();
     let start = async || {
         let plane = start_plane().await;
-        plane.apply("", HEALTH_RBAC).await.unwrap();
+        grant(&plane, "rollouts", "").await;
         let operator = Operator::run(&plane.kubeconfig_as(ACCOUNT).unwrap());
         (plane, operator)
     };

@@ -26,7 +26,7 @@ fn resource(kind: &str) -> ApiResource {
         "Job" | "CronJob" => ("batch", "v1"),
         "Lease" => ("coordination.k8s.io", "v1"),
         "Event" | "Namespace" | "Pod" | "Secret" | "ServiceAccount" | "ConfigMap" | "Node" => ("", "v1"),
-        "Role" | "RoleBinding" => ("rbac.authorization.k8s.io", "v1"),
+        "Role" | "RoleBinding" | "ClusterRole" => ("rbac.authorization.k8s.io", "v1"),
         "CustomResourceDefinition" => ("apiextensions.k8s.io", "v1"),
         // Both groups have a HealthCheck.
         "Check" => return ApiResource::from_gvk(&GroupVersionKind::gvk(SVELTOS, "v1beta1", "HealthCheck")),
@@ -52,12 +52,48 @@ impl<'a> Space<'a> {
         Self { plane, name, client: plane.client().unwrap() }
     }
 
+    /// Runs `fairlead` with these words, here and as an administrator.
+    pub async fn fairlead(&self, words: &str) -> (i32, String) {
+        let mut command = super::fairlead(&Vec::from_iter(words.split(' ')));
+        command.env("KUBECONFIG", self.plane.kubeconfig()).args(["-n", &self.name]);
+        tokio::task::spawn_blocking(move || super::finish(&mut command)).await.unwrap()
+    }
+
+    /// Runs it once, and checks its exit code and that it says all of `texts`.
+    pub async fn says(&self, words: &str, code: i32, texts: &[&str]) -> String {
+        let (found, output) = self.fairlead(words).await;
+        assert!(
+            found == code && texts.iter().all(|text| output.contains(text)),
+            "{words} exits {found}:\n{output}"
+        );
+        output
+    }
+
+    /// Waits until `why` suggests a command to this effect, and runs that as it is printed.
+    pub async fn lift(&self, effect: &str) {
+        let command = eventually(effect, async || {
+            let (_, output) = self.fairlead("why web").await;
+            output
+                .lines()
+                .find_map(|line| Some(line.trim().strip_prefix(&format!("to {effect}: "))?.to_owned()))
+                .ok_or(output)
+        });
+        let (command, kubectl) = (command.await, self.plane.kubectl().await.unwrap());
+        let programs = [std::path::Path::new(env!("CARGO_BIN_EXE_fairlead")), kubectl.get_program().as_ref()];
+        let path = std::env::join_paths(programs.map(|program| program.parent().unwrap())).unwrap();
+        let mut shell = std::process::Command::new("/bin/sh");
+        shell.args(["-c", &command]).env_clear().env("PATH", path).env("KUBECONFIG", self.plane.kubeconfig());
+        let (code, output) = super::finish(shell.env("HOME", self.plane.kubeconfig().parent().unwrap()));
+        assert_eq!(code, 0, "{command}: {output}");
+    }
+
     fn api<'n>(&self, object: &'n str) -> (Api<DynamicObject>, &'n str) {
         let (kind, name) = object.split_once('/').unwrap_or((object, ""));
         match kind {
             "Namespace"
             | "Node"
             | "CustomResourceDefinition"
+            | "ClusterRole"
             | "ClusterRolloutSchedule"
             | "Classifier"
             | "Check"

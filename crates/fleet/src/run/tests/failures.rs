@@ -169,3 +169,38 @@ fn the_record_of_a_thousand_troubled_clusters_is_well_inside_the_size_limit() {
     bench.until(|bench| bench.run().phase == Phase::RolledBack);
     assert!(json!(bench.run()).to_string().len() < 512 << 10);
 }
+
+#[test]
+fn a_revert_that_fails_halts_the_run_even_within_the_budget() {
+    let mut bench = three(json!({}), json!({ "maxFailed": 1 }));
+    (bench.cluster("prod-1").value, bench.cluster("prod-1").checks) =
+        ("0-bad-late".into(), Some(Verdict::Failed("no".into())));
+    bench.until(|bench| bench.state("prod-1") == ClusterState::Reverting);
+    bench.cluster("prod-1").ring = "late".into();
+    assert_eq!((bench.after(600), &*bench.values()), (Phase::Halted, "1 0-bad-late 0"));
+    bench.says("RollbackFailed", "prod-1 did not recover");
+}
+
+#[test]
+fn a_cluster_that_returns_broken_fails_even_while_the_run_is_paused() {
+    let mut bench = three(json!({}), json!({}));
+    bench.release("1-bad-prod");
+    bench.until(|bench| bench.writes.len() == 2);
+    bench.cluster("prod-1").is_hung = true;
+    bench.until(|bench| bench.state("prod-1") == ClusterState::Unverified);
+    (bench.spec.paused, bench.cluster("prod-1").is_hung) = (true, false);
+    assert_eq!((bench.after(60), &*bench.values()), (Phase::RolledBack, "0 0 0"));
+}
+
+#[test]
+fn a_cluster_that_leaves_never_turns_a_tolerated_failure_into_a_rollback() {
+    let mut bench = Bench::new(
+        &["canary-1", "canary-2", "prod-1"],
+        two_waves(json!({ "maxFailed": 1 }), json!({ "approval": true })),
+    );
+    bench.cluster("canary-1").checks = Some(Verdict::Failed("no".into()));
+    bench.after(60);
+    bench.clusters.remove(1);
+    bench.approve("prod");
+    assert_eq!((bench.after(60), &*bench.values()), (Phase::Partial, "0 1"));
+}

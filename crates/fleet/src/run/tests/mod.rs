@@ -2,6 +2,7 @@
 
 mod failures;
 mod simulation;
+mod succession;
 mod waves;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
@@ -25,6 +26,7 @@ struct Fake {
     value: String,
     since: Timestamp,
     is_hung: bool,
+    is_read_only: bool,
     /// What it says whatever it runs.
     forced: Option<Finding>,
     /// The verdict on a release that has rolled out, if not a pass.
@@ -91,6 +93,7 @@ impl Bench {
             value: FIRST.into(),
             since: Timestamp::UNIX_EPOCH,
             is_hung: false,
+            is_read_only: false,
             forced: None,
             checks: None,
         });
@@ -113,7 +116,7 @@ impl Bench {
     }
 
     fn approve(&mut self, wave: &str) {
-        self.requests().approvals.push(Approval { wave: wave.into(), by: String::new() });
+        self.requests().approvals.push(Approval { wave: wave.into(), ..Approval::default() });
     }
 
     fn retry(&mut self) {
@@ -155,9 +158,9 @@ impl Bench {
         World {
             now: self.now,
             members: self.clusters.iter().map(member).collect(),
-            is_classified: true,
+            unclassified: Vec::new(),
             release: self.spec.release.version.clone().or(self.offered.clone()),
-            hold: self.hold.clone(),
+            holds: Vec::from_iter(self.hold.clone().map(|hold| (String::new(), hold))),
             evidence: self
                 .process
                 .evidence
@@ -217,8 +220,11 @@ impl Bench {
         let Some((run, order)) = process.orders.get(&cluster.uid).filter(|_| !cluster.is_hung) else {
             return;
         };
+        let is_refused = cluster.is_read_only && (order.may_write || order.rehearses);
+        let forced =
+            cluster.forced.clone().or(is_refused.then(|| Finding::Unknown("a webhook is down".into())));
         let has_arrived = process.arrived.entry(cluster.uid.clone()).or_default();
-        if order.may_write && cluster.value != order.value && !*has_arrived && cluster.forced.is_none() {
+        if order.may_write && cluster.value != order.value && !*has_arrived && forced.is_none() {
             (cluster.value, cluster.since) = (order.value.clone(), now);
             self.writes.push(Write {
                 uid: cluster.uid.clone(),
@@ -247,7 +253,7 @@ impl Bench {
             jobs_passed: false,
             verdict,
         };
-        let finding = cluster.forced.clone().unwrap_or(Finding::Seen(sighting));
+        let finding = forced.unwrap_or(Finding::Seen(sighting));
         let evidence =
             Evidence { goal: order.goal, at: now, valid_until: now + Duration::from_secs(6), finding };
         process.evidence.insert(cluster.uid.clone(), Arc::new(evidence));

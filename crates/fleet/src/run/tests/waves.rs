@@ -103,7 +103,7 @@ fn an_approval_never_carries_over_and_holds_stop_only_forward_writes() {
         (false, Some(Hold { reason: "Frozen", message: "it is Friday".into() }));
     bench.after(600);
     bench.says("Frozen", "it is Friday");
-    bench.requests().rollback = Some(Request { by: "kim".into() });
+    bench.requests().rollback = Some(Request { by: "kim".into(), at: None });
     assert_eq!((bench.after(60), &*bench.written(2)), (Phase::RolledBack, "prod-1 canary-1"));
     bench.says("RolledBack", "kim asked for it");
     bench.hold = None;

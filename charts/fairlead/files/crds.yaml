@@ -1,0 +1,3340 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rollouts.kuberik.com
+spec:
+  group: kuberik.com
+  names:
+    kind: Rollout
+    plural: rollouts
+    singular: rollout
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.history[0].version.tag
+      name: Version
+      type: string
+    - jsonPath: .status.history[0].bakeStatus
+      name: Bake
+      type: string
+    - jsonPath: .status.releaseCandidates[0].tag
+      name: Next
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="GatesPassing")].reason
+      name: Gates
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    - jsonPath: .status.conditions[?(@.type=="Ready")].message
+      name: Status
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Takes releases from a Flux ImagePolicy through gates into Flux objects, and
+          bakes each one.
+        properties:
+          spec:
+            description: Where releases come from and how each is judged.
+            properties:
+              availableReleasesMinCount:
+                default: 30
+                description: This many of the newest releases are never pruned.
+                format: int32
+                minimum: 1.0
+                type: integer
+              availableReleasesRetentionDays:
+                default: 7
+                description: Releases built within this many days are never pruned.
+                format: int32
+                minimum: 1.0
+                type: integer
+              bakeTime:
+                description: >-
+                  How long a release must stay free of errors once its checks are healthy, such
+                  as `30m`.
+                nullable: true
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              deployTimeout:
+                description: >-
+                  How long the checks may take to become healthy after a deployment. Absent means
+                  no limit.
+                nullable: true
+                pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
+                type: string
+              healthCheckSelector:
+                description: The HealthChecks that hold deployments and judge bakes.
+                nullable: true
+                properties:
+                  namespaceSelector:
+                    description: The namespaces to look in. Absent means the Rollout's own.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
+                        items:
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
+                        type: object
+                    type: object
+                  selector:
+                    description: Their labels. Absent selects none, and `{}` all.
+                    nullable: true
+                    properties:
+                      matchExpressions:
+                        description: >-
+                          matchExpressions is a list of label selector requirements. The requirements are
+                          ANDed.
+                        items:
+                          description: >-
+                            A label selector requirement is a selector that contains values, a key, and an
+                            operator that relates the key and values.
+                          properties:
+                            key:
+                              description: key is the label key that the selector applies to.
+                              type: string
+                            operator:
+                              description: >-
+                                operator represents a key's relationship to a set of values. Valid operators
+                                are In, NotIn, Exists and DoesNotExist.
+                              type: string
+                            values:
+                              description: >-
+                                values is an array of string values. If the operator is In or NotIn, the values
+                                array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                array must be empty. This array is replaced during a strategic merge patch.
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - key
+                          - operator
+                          type: object
+                        type: array
+                      matchLabels:
+                        additionalProperties:
+                          type: string
+                        description: >-
+                          matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                          matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                          "key", the operator is "In", and the values array contains only "value". The
+                          requirements are ANDed.
+                        type: object
+                    type: object
+                type: object
+              releasesImagePolicy:
+                description: The Flux ImagePolicy whose latest tag is the newest release.
+                properties:
+                  name:
+                    default: ""
+                    description: The object's name.
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+              versionHistoryLimit:
+                default: 10
+                description: How many deployments the history keeps.
+                format: int32
+                minimum: 1.0
+                type: integer
+              wantedVersion:
+                description: Pins this tag, whatever the gates, checks and bakes say.
+                nullable: true
+                type: string
+            required:
+            - releasesImagePolicy
+            type: object
+          status:
+            description: What is known, what is waiting and what has been deployed.
+            nullable: true
+            properties:
+              artifactType:
+                description: The media type of the latest release.
+                nullable: true
+                type: string
+              availableReleases:
+                description: Releases in the order they were first seen.
+                items:
+                  description: A tag, and what its manifest says about it.
+                  properties:
+                    created:
+                      description: Its `org.opencontainers.image.created`.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    digest:
+                      description: The digest that the ImagePolicy gave when the tag was first seen.
+                      nullable: true
+                      type: string
+                    revision:
+                      description: Its `org.opencontainers.image.revision`.
+                      nullable: true
+                      type: string
+                    tag:
+                      description: The tag. It is never interpreted.
+                      type: string
+                    version:
+                      description: Its `org.opencontainers.image.version`.
+                      nullable: true
+                      type: string
+                  required:
+                  - tag
+                  type: object
+                type: array
+              conditions:
+                description: "`Ready`, `ReleasesUpdated`, `GatesPassing`, `DeploymentBlocked` and `BakeFailureDisabled`."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              description:
+                description: The latest release's description.
+                nullable: true
+                type: string
+              gatedReleaseCandidates:
+                description: The candidates that every passing gate allows.
+                items:
+                  description: A tag, and what its manifest says about it.
+                  properties:
+                    created:
+                      description: Its `org.opencontainers.image.created`.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    digest:
+                      description: The digest that the ImagePolicy gave when the tag was first seen.
+                      nullable: true
+                      type: string
+                    revision:
+                      description: Its `org.opencontainers.image.revision`.
+                      nullable: true
+                      type: string
+                    tag:
+                      description: The tag. It is never interpreted.
+                      type: string
+                    version:
+                      description: Its `org.opencontainers.image.version`.
+                      nullable: true
+                      type: string
+                  required:
+                  - tag
+                  type: object
+                type: array
+              gates:
+                description: The Rollout's gates, by name.
+                items:
+                  description: What one gate does to the candidates.
+                  properties:
+                    allowedVersions:
+                      description: Its `spec.allowedVersions`, if it is passing.
+                      items:
+                        type: string
+                      type: array
+                    bypassGates:
+                      description: Whether a bypass sets it aside.
+                      type: boolean
+                    message:
+                      description: Its effect in words.
+                      nullable: true
+                      type: string
+                    name:
+                      description: The gate's name.
+                      type: string
+                    passing:
+                      description: Its `spec.passing`.
+                      nullable: true
+                      type: boolean
+                  required:
+                  - name
+                  type: object
+                type: array
+              history:
+                description: Deployments, newest first.
+                items:
+                  description: One deployment and its bake.
+                  properties:
+                    bakeEndTime:
+                      description: When the bake passed, failed or was cancelled.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    bakeStartTime:
+                      description: When every check had turned healthy.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    bakeStatus:
+                      description: "`Deploying`, `InProgress`, `Succeeded`, `Failed` or `Cancelled`."
+                      nullable: true
+                      type: string
+                    bakeStatusMessage:
+                      description: The bake's state in words.
+                      nullable: true
+                      type: string
+                    failedHealthChecks:
+                      description: The checks that failed it.
+                      items:
+                        description: A check that failed a bake.
+                        properties:
+                          message:
+                            description: What it said, or what it lacked.
+                            nullable: true
+                            type: string
+                          name:
+                            description: Its name.
+                            type: string
+                          namespace:
+                            description: Its namespace.
+                            type: string
+                        required:
+                        - name
+                        - namespace
+                        type: object
+                      type: array
+                    id:
+                      description: One more than the deployment before.
+                      format: int64
+                      nullable: true
+                      type: integer
+                    lastRetryTimestamp:
+                      description: When the bake was last started over.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    message:
+                      description: Why it was deployed.
+                      nullable: true
+                      type: string
+                    timestamp:
+                      description: When the Flux objects had it.
+                      format: date-time
+                      type: string
+                    triggeredBy:
+                      description: Who asked.
+                      nullable: true
+                      properties:
+                        kind:
+                          description: A person or the controller.
+                          enum:
+                          - User
+                          - System
+                          type: string
+                        name:
+                          description: Their name, as it was given. The audit log is the proof.
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      type: object
+                    version:
+                      description: What was deployed.
+                      properties:
+                        created:
+                          description: Its `org.opencontainers.image.created`.
+                          format: date-time
+                          nullable: true
+                          type: string
+                        digest:
+                          description: The digest that the ImagePolicy gave when the tag was first seen.
+                          nullable: true
+                          type: string
+                        revision:
+                          description: Its `org.opencontainers.image.revision`.
+                          nullable: true
+                          type: string
+                        tag:
+                          description: The tag. It is never interpreted.
+                          type: string
+                        version:
+                          description: Its `org.opencontainers.image.version`.
+                          nullable: true
+                          type: string
+                      required:
+                      - tag
+                      type: object
+                  required:
+                  - timestamp
+                  - version
+                  type: object
+                type: array
+              releaseCandidates:
+                description: The releases after the current one, newest first.
+                items:
+                  description: A tag, and what its manifest says about it.
+                  properties:
+                    created:
+                      description: Its `org.opencontainers.image.created`.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    digest:
+                      description: The digest that the ImagePolicy gave when the tag was first seen.
+                      nullable: true
+                      type: string
+                    revision:
+                      description: Its `org.opencontainers.image.revision`.
+                      nullable: true
+                      type: string
+                    tag:
+                      description: The tag. It is never interpreted.
+                      type: string
+                    version:
+                      description: Its `org.opencontainers.image.version`.
+                      nullable: true
+                      type: string
+                  required:
+                  - tag
+                  type: object
+                type: array
+              source:
+                description: Where the latest release says its source code is.
+                nullable: true
+                type: string
+              title:
+                description: The latest release's title.
+                nullable: true
+                type: string
+            type: object
+        title: Rollout
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rolloutgates.kuberik.com
+spec:
+  group: kuberik.com
+  names:
+    kind: RolloutGate
+    plural: rolloutgates
+    singular: rolloutgate
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.rolloutRef.name
+      name: Rollout
+      type: string
+    - jsonPath: .spec.passing
+      name: Passing
+      type: boolean
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Blocks or narrows the automatic deployments of one Rollout.
+        properties:
+          spec:
+            description: Which Rollout a gate stands in front of, and what it lets through.
+            properties:
+              allowedVersions:
+                description: The only tags that may pass. Absent allows all, and an empty list none.
+                items:
+                  type: string
+                nullable: true
+                type: array
+              passing:
+                default: true
+                description: False blocks every automatic deployment.
+                type: boolean
+              rolloutRef:
+                description: The Rollout.
+                properties:
+                  name:
+                    default: ""
+                    description: The object's name.
+                    type: string
+                type: object
+                x-kubernetes-map-type: atomic
+            required:
+            - rolloutRef
+            type: object
+          status:
+            description: A gate reports nothing. Its effect shows in the Rollout's status.
+            nullable: true
+            type: object
+        title: Definition
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: healthchecks.kuberik.com
+spec:
+  group: kuberik.com
+  names:
+    kind: HealthCheck
+    plural: healthchecks
+    singular: healthcheck
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.class
+      name: Class
+      type: string
+    - jsonPath: .status.status
+      name: Status
+      type: string
+    - jsonPath: .status.lastChangeTime
+      name: Changed
+      type: date
+    - jsonPath: .status.message
+      name: Message
+      priority: 1
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One health signal, which Rollouts select to hold deployments and to judge bakes.
+        properties:
+          spec:
+            description: Who reports on a check.
+            properties:
+              class:
+                description: The controller that writes the status. Fairlead serves `kustomization`.
+                nullable: true
+                type: string
+            type: object
+          status:
+            description: The latest report.
+            nullable: true
+            properties:
+              lastChangeTime:
+                description: >-
+                  When `status` last changed. Only a change since a deployment counts as evidence
+                  about it.
+                format: date-time
+                nullable: true
+                type: string
+              lastErrorTime:
+                description: When the latest failure began. One since a deployment fails its bake.
+                format: date-time
+                nullable: true
+                type: string
+              message:
+                description: Why.
+                nullable: true
+                type: string
+              status:
+                description: "`Healthy`, `Unhealthy` or `Pending`."
+                nullable: true
+                type: string
+            type: object
+        title: Definition
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rolloutschedules.kuberik.com
+spec:
+  group: kuberik.com
+  names:
+    kind: RolloutSchedule
+    plural: rolloutschedules
+    singular: rolloutschedule
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .status.active
+      name: Active
+      type: boolean
+    - jsonPath: .status.matchingRollouts
+      name: Matching
+      type: integer
+    - jsonPath: .status.nextTransition
+      name: Changes
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Opens and closes a gate on Rollouts in its namespace by the clock.
+        properties:
+          spec:
+            description: When the selected Rollouts may deploy.
+            properties:
+              action:
+                default: Deny
+                description: What being active means.
+                enum:
+                - Allow
+                - Deny
+                type: string
+              rolloutSelector:
+                description: The Rollouts' labels. `{}` selects all.
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              rules:
+                description: The schedule is active while any of these matches. At most 1,000 are evaluated.
+                items:
+                  description: Matches while all the parts that it has match.
+                  properties:
+                    dateRange:
+                      description: The dates on which the window opens.
+                      nullable: true
+                      properties:
+                        end:
+                          description: The last, as `YYYY-MM-DD`.
+                          pattern: ^\d{4}-\d{2}-\d{2}$
+                          type: string
+                        start:
+                          description: The first, as `YYYY-MM-DD`.
+                          pattern: ^\d{4}-\d{2}-\d{2}$
+                          type: string
+                      required:
+                      - end
+                      - start
+                      type: object
+                    daysOfWeek:
+                      description: The days on which the window opens. Absent or empty means every day.
+                      items:
+                        description: A day of the week.
+                        enum:
+                        - Monday
+                        - Tuesday
+                        - Wednesday
+                        - Thursday
+                        - Friday
+                        - Saturday
+                        - Sunday
+                        type: string
+                      type: array
+                    name:
+                      description: Shown in `status.activeRules`.
+                      nullable: true
+                      type: string
+                    timeRange:
+                      description: The hours. Absent means all day.
+                      nullable: true
+                      properties:
+                        end:
+                          description: The first minute after it, as `HH:MM`.
+                          pattern: ^([01]\d|2[0-3]):[0-5]\d$
+                          type: string
+                        start:
+                          description: The first minute inside it, as `HH:MM`.
+                          pattern: ^([01]\d|2[0-3]):[0-5]\d$
+                          type: string
+                      required:
+                      - end
+                      - start
+                      type: object
+                  type: object
+                minItems: 1
+                type: array
+              timezone:
+                default: UTC
+                description: The IANA time zone whose wall clock the rules follow.
+                type: string
+            required:
+            - rolloutSelector
+            - rules
+            type: object
+          status:
+            description: Where a schedule stands.
+            nullable: true
+            properties:
+              active:
+                description: Whether any rule matches now.
+                type: boolean
+              activeRules:
+                description: The names of the rules that do.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: "`Ready`."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              managedGates:
+                description: The gates that it keeps.
+                items:
+                  type: string
+                type: array
+              matchingRollouts:
+                description: How many Rollouts it selects.
+                format: int64
+                type: integer
+              nextTransition:
+                description: When `active` next changes, if it ever does.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        title: RolloutSchedule
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: clusterrolloutschedules.kuberik.com
+spec:
+  group: kuberik.com
+  names:
+    kind: ClusterRolloutSchedule
+    plural: clusterrolloutschedules
+    singular: clusterrolloutschedule
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.action
+      name: Action
+      type: string
+    - jsonPath: .status.active
+      name: Active
+      type: boolean
+    - jsonPath: .status.matchingRollouts
+      name: Matching
+      type: integer
+    - jsonPath: .status.nextTransition
+      name: Changes
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Opens and closes a gate on Rollouts across namespaces by the clock.
+        properties:
+          spec:
+            description: When the selected Rollouts of the selected namespaces may deploy.
+            properties:
+              action:
+                default: Deny
+                description: What being active means.
+                enum:
+                - Allow
+                - Deny
+                type: string
+              namespaceSelector:
+                description: The namespaces' labels. Absent selects all.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              rolloutSelector:
+                description: The Rollouts' labels. `{}` selects all.
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              rules:
+                description: The schedule is active while any of these matches. At most 1,000 are evaluated.
+                items:
+                  description: Matches while all the parts that it has match.
+                  properties:
+                    dateRange:
+                      description: The dates on which the window opens.
+                      nullable: true
+                      properties:
+                        end:
+                          description: The last, as `YYYY-MM-DD`.
+                          pattern: ^\d{4}-\d{2}-\d{2}$
+                          type: string
+                        start:
+                          description: The first, as `YYYY-MM-DD`.
+                          pattern: ^\d{4}-\d{2}-\d{2}$
+                          type: string
+                      required:
+                      - end
+                      - start
+                      type: object
+                    daysOfWeek:
+                      description: The days on which the window opens. Absent or empty means every day.
+                      items:
+                        description: A day of the week.
+                        enum:
+                        - Monday
+                        - Tuesday
+                        - Wednesday
+                        - Thursday
+                        - Friday
+                        - Saturday
+                        - Sunday
+                        type: string
+                      type: array
+                    name:
+                      description: Shown in `status.activeRules`.
+                      nullable: true
+                      type: string
+                    timeRange:
+                      description: The hours. Absent means all day.
+                      nullable: true
+                      properties:
+                        end:
+                          description: The first minute after it, as `HH:MM`.
+                          pattern: ^([01]\d|2[0-3]):[0-5]\d$
+                          type: string
+                        start:
+                          description: The first minute inside it, as `HH:MM`.
+                          pattern: ^([01]\d|2[0-3]):[0-5]\d$
+                          type: string
+                      required:
+                      - end
+                      - start
+                      type: object
+                  type: object
+                minItems: 1
+                type: array
+              timezone:
+                default: UTC
+                description: The IANA time zone whose wall clock the rules follow.
+                type: string
+            required:
+            - rolloutSelector
+            - rules
+            type: object
+          status:
+            description: Where a schedule stands.
+            nullable: true
+            properties:
+              active:
+                description: Whether any rule matches now.
+                type: boolean
+              activeRules:
+                description: The names of the rules that do.
+                items:
+                  type: string
+                type: array
+              conditions:
+                description: "`Ready`."
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              managedGates:
+                description: The gates that it keeps.
+                items:
+                  type: string
+                type: array
+              matchingRollouts:
+                description: How many Rollouts it selects.
+                format: int64
+                type: integer
+              nextTransition:
+                description: When `active` next changes, if it ever does.
+                format: date-time
+                nullable: true
+                type: string
+            type: object
+        title: ClusterRolloutSchedule
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: classifiers.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: Classifier
+    plural: classifiers
+    singular: classifier
+  scope: Cluster
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for ClassifierSpec via `CustomResource`
+        properties:
+          spec:
+            description: Says whether a cluster is of a certain class.
+            properties:
+              classifierLabels:
+                description: The labels that a matching cluster is given by its management cluster.
+                items:
+                  description: A label for a cluster.
+                  properties:
+                    key:
+                      description: Its key.
+                      type: string
+                    value:
+                      description: Its value.
+                      type: string
+                  required:
+                  - key
+                  - value
+                  type: object
+                type: array
+              deployedResourceConstraint:
+                description: What must be deployed in the cluster.
+                nullable: true
+                properties:
+                  aggregatedClassification:
+                    description: >-
+                      A Lua script whose function `evaluate` is given them as `resources`, and
+                      returns `{matching = BOOLEAN}`.
+                    type: string
+                  resourceSelectors:
+                    description: Without a script, each must select at least one object.
+                    items:
+                      description: Picks objects of one kind. Every filter that is set must hold.
+                      properties:
+                        evaluate:
+                          description: >-
+                            A Lua script whose function `evaluate` is given each object as `obj`, and
+                            returns `{matching = BOOLEAN}`.
+                          type: string
+                        evaluateCEL:
+                          description: >-
+                            CEL rules over `resource`. An object that one of them or the Lua script accepts
+                            is selected.
+                          items:
+                            description: A CEL expression. Anything but `true`, an error included, counts as false.
+                            properties:
+                              name:
+                                description: Names it in Events.
+                                type: string
+                              rule:
+                                description: The expression.
+                                type: string
+                            required:
+                            - name
+                            - rule
+                            type: object
+                          type: array
+                        group:
+                          description: The API group, which is empty for the core group.
+                          type: string
+                        kind:
+                          description: The kind. One that the cluster does not serve selects nothing.
+                          minLength: 1
+                          type: string
+                        labelFilters:
+                          description: Conditions on single labels.
+                          items:
+                            description: A condition on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                              operation:
+                                description: How it is tested. `Different` also holds if the label is absent.
+                                enum:
+                                - Equal
+                                - Different
+                                - Has
+                                - DoesNotHave
+                                type: string
+                              value:
+                                description: What it is compared with.
+                                type: string
+                            required:
+                            - key
+                            - operation
+                            type: object
+                          type: array
+                        name:
+                          description: Only objects of this name.
+                          type: string
+                        namespace:
+                          description: Only objects in this namespace.
+                          type: string
+                        selector:
+                          description: A standard label selector.
+                          nullable: true
+                          properties:
+                            matchExpressions:
+                              description: >-
+                                matchExpressions is a list of label selector requirements. The requirements are
+                                ANDed.
+                              items:
+                                description: >-
+                                  A label selector requirement is a selector that contains values, a key, and an
+                                  operator that relates the key and values.
+                                properties:
+                                  key:
+                                    description: key is the label key that the selector applies to.
+                                    type: string
+                                  operator:
+                                    description: >-
+                                      operator represents a key's relationship to a set of values. Valid operators
+                                      are In, NotIn, Exists and DoesNotExist.
+                                    type: string
+                                  values:
+                                    description: >-
+                                      values is an array of string values. If the operator is In or NotIn, the values
+                                      array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                      array must be empty. This array is replaced during a strategic merge patch.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: >-
+                                matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                                matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                                "key", the operator is "In", and the values array contains only "value". The
+                                requirements are ANDed.
+                              type: object
+                          type: object
+                        version:
+                          description: The API version.
+                          type: string
+                      required:
+                      - group
+                      - kind
+                      - version
+                      type: object
+                    type: array
+                required:
+                - resourceSelectors
+                type: object
+              kubernetesVersionConstraints:
+                description: Constraints on the API server's version, all of which must hold.
+                items:
+                  description: A comparison of the cluster's version with another.
+                  properties:
+                    comparison:
+                      description: How the cluster's version must stand to it.
+                      enum:
+                      - Equal
+                      - NotEqual
+                      - GreaterThan
+                      - LessThan
+                      - GreaterThanOrEqualTo
+                      - LessThanOrEqualTo
+                      type: string
+                    version:
+                      description: Such as `1.29.3`, or `1.29` for the whole series.
+                      type: string
+                  required:
+                  - comparison
+                  - version
+                  type: object
+                type: array
+            required:
+            - classifierLabels
+            type: object
+          status:
+            nullable: true
+            type: object
+            x-kubernetes-preserve-unknown-fields: true
+        title: ClassifierDefinition
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: classifierreports.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: ClassifierReport
+    plural: classifierreports
+    singular: classifierreport
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.match
+      name: Match
+      type: boolean
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for ClassifierReportSpec via `CustomResource`
+        properties:
+          spec:
+            description: Whether a cluster matches a Classifier.
+            properties:
+              classifierName:
+                description: The Classifier's name.
+                type: string
+              clusterName:
+                description: The name of that object.
+                type: string
+              clusterNamespace:
+                description: The namespace of its object in the management cluster.
+                type: string
+              clusterType:
+                description: "`Capi` or `Sveltos`."
+                type: string
+              match:
+                description: Whether the cluster matches.
+                type: boolean
+            required:
+            - classifierName
+            - clusterName
+            - clusterNamespace
+            - clusterType
+            - match
+            type: object
+          status:
+            description: How far a ClassifierReport has got, and what the management cluster made of it.
+            nullable: true
+            properties:
+              deploymentStatus:
+                description: Set by Sveltos.
+                nullable: true
+                type: string
+              failureMessage:
+                description: Why the management cluster could not act on it.
+                nullable: true
+                type: string
+              hash:
+                description: Set by Sveltos.
+                format: byte
+                nullable: true
+                type: string
+              managedLabels:
+                description: The keys of the cluster's labels that this Classifier owns.
+                items:
+                  type: string
+                type: array
+              phase:
+                description: >-
+                  The agent sets `WaitingForDelivery`, and whoever delivers the report sets
+                  `Processed`.
+                enum:
+                - WaitingForDelivery
+                - Delivering
+                - Processed
+                - null
+                nullable: true
+                type: string
+              unmanagedLabels:
+                description: The labels that it asks for and another Classifier owns.
+                items:
+                  description: A label that a Classifier could not set.
+                  properties:
+                    failureMessage:
+                      description: Why not.
+                      nullable: true
+                      type: string
+                    key:
+                      description: Its key.
+                      type: string
+                  required:
+                  - key
+                  type: object
+                type: array
+            type: object
+        title: ClassifierReportDefinition
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: healthchecks.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: HealthCheck
+    plural: healthchecks
+    singular: healthcheck
+  scope: Cluster
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for HealthCheckSpec via `CustomResource`
+        properties:
+          spec:
+            description: Judges the health of objects with a script.
+            properties:
+              collectResources:
+                default: false
+                description: Copies each judged object into the report.
+                type: boolean
+              evaluateHealth:
+                description: |-
+                  A Lua script whose function `evaluate` is given them as `resources`, and returns
+                  `{resources = {{resource = OBJECT, status = "Healthy", message = TEXT}, ...}}`.
+                minLength: 1
+                type: string
+              evaluateIndependently:
+                default: true
+                description: "Has no effect: the script is always called once, with every object."
+                type: boolean
+              resourceSelectors:
+                description: The objects to judge.
+                items:
+                  description: Picks objects of one kind. Every filter that is set must hold.
+                  properties:
+                    evaluate:
+                      description: >-
+                        A Lua script whose function `evaluate` is given each object as `obj`, and
+                        returns `{matching = BOOLEAN}`.
+                      type: string
+                    evaluateCEL:
+                      description: >-
+                        CEL rules over `resource`. An object that one of them or the Lua script accepts
+                        is selected.
+                      items:
+                        description: A CEL expression. Anything but `true`, an error included, counts as false.
+                        properties:
+                          name:
+                            description: Names it in Events.
+                            type: string
+                          rule:
+                            description: The expression.
+                            type: string
+                        required:
+                        - name
+                        - rule
+                        type: object
+                      type: array
+                    group:
+                      description: The API group, which is empty for the core group.
+                      type: string
+                    kind:
+                      description: The kind. One that the cluster does not serve selects nothing.
+                      minLength: 1
+                      type: string
+                    labelFilters:
+                      description: Conditions on single labels.
+                      items:
+                        description: A condition on one label.
+                        properties:
+                          key:
+                            description: The label's key.
+                            type: string
+                          operation:
+                            description: How it is tested. `Different` also holds if the label is absent.
+                            enum:
+                            - Equal
+                            - Different
+                            - Has
+                            - DoesNotHave
+                            type: string
+                          value:
+                            description: What it is compared with.
+                            type: string
+                        required:
+                        - key
+                        - operation
+                        type: object
+                      type: array
+                    name:
+                      description: Only objects of this name.
+                      type: string
+                    namespace:
+                      description: Only objects in this namespace.
+                      type: string
+                    selector:
+                      description: A standard label selector.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: >-
+                            matchExpressions is a list of label selector requirements. The requirements are
+                            ANDed.
+                          items:
+                            description: >-
+                              A label selector requirement is a selector that contains values, a key, and an
+                              operator that relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector applies to.
+                                type: string
+                              operator:
+                                description: >-
+                                  operator represents a key's relationship to a set of values. Valid operators
+                                  are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: >-
+                                  values is an array of string values. If the operator is In or NotIn, the values
+                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                  array must be empty. This array is replaced during a strategic merge patch.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                            "key", the operator is "In", and the values array contains only "value". The
+                            requirements are ANDed.
+                          type: object
+                      type: object
+                    version:
+                      description: The API version.
+                      type: string
+                  required:
+                  - group
+                  - kind
+                  - version
+                  type: object
+                type: array
+            required:
+            - evaluateHealth
+            - resourceSelectors
+            type: object
+        title: HealthCheckDefinition
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: healthcheckreports.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: HealthCheckReport
+    plural: healthcheckreports
+    singular: healthcheckreport
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for HealthCheckReportSpec via `CustomResource`
+        properties:
+          spec:
+            description: What a HealthCheck found in a cluster.
+            properties:
+              clusterName:
+                description: The name of that object.
+                type: string
+              clusterNamespace:
+                description: The namespace of its object in the management cluster.
+                type: string
+              clusterType:
+                description: "`Capi` or `Sveltos`."
+                type: string
+              healthCheckName:
+                description: The HealthCheck's name.
+                type: string
+              resourceStatuses:
+                description: The script's verdicts, in its order.
+                items:
+                  description: One object's health.
+                  properties:
+                    healthStatus:
+                      description: The verdict.
+                      enum:
+                      - Healthy
+                      - Progressing
+                      - Degraded
+                      - Suspended
+                      type: string
+                    message:
+                      description: The script's reason.
+                      type: string
+                    objectRef:
+                      description: The object.
+                      properties:
+                        apiVersion:
+                          description: API version of the referent.
+                          type: string
+                        fieldPath:
+                          description: "If referring to a piece of an object instead of an entire object, this string should contain a valid JSON/Go field access statement, such as desiredState.manifest.containers[2]. For example, if the object reference is to a container within a pod, this would take on a value like: \"spec.containers{name}\" (where \"name\" refers to the name of the container that triggered the event) or if no container name is specified \"spec.containers[2]\" (container with index 2 in this pod). This syntax is chosen only to have some well-defined way of referencing a part of an object."
+                          type: string
+                        kind:
+                          description: "Kind of the referent. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds"
+                          type: string
+                        name:
+                          description: "Name of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                          type: string
+                        namespace:
+                          description: "Namespace of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/namespaces/"
+                          type: string
+                        resourceVersion:
+                          description: "Specific resourceVersion to which this reference is made, if any. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#concurrency-control-and-consistency"
+                          type: string
+                        uid:
+                          description: "UID of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#uids"
+                          type: string
+                      type: object
+                    resource:
+                      description: If objects are collected, its JSON.
+                      format: byte
+                      nullable: true
+                      type: string
+                  required:
+                  - healthStatus
+                  - objectRef
+                  type: object
+                type: array
+            required:
+            - clusterName
+            - clusterNamespace
+            - clusterType
+            - healthCheckName
+            type: object
+          status:
+            description: How far a report has got.
+            nullable: true
+            properties:
+              failureMessage:
+                description: Why the management cluster could not act on it.
+                nullable: true
+                type: string
+              phase:
+                description: >-
+                  The agent sets `WaitingForDelivery`, and whoever delivers the report sets
+                  `Processed`.
+                enum:
+                - WaitingForDelivery
+                - Delivering
+                - Processed
+                - null
+                nullable: true
+                type: string
+            type: object
+        title: HealthCheckReportDefinition
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: eventsources.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: EventSource
+    plural: eventsources
+    singular: eventsource
+  scope: Cluster
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for EventSourceSpec via `CustomResource`
+        properties:
+          spec:
+            description: Lists objects, and collects CloudEvents.
+            properties:
+              aggregatedSelection:
+                description: |-
+                  A Lua script whose function `evaluate` is given them as `resources`, and returns
+                  `{resources = {OBJECT, ...}}` to be listed in their place.
+                type: string
+              collectResources:
+                default: false
+                description: Copies each listed object into the report.
+                type: boolean
+              messagingMatchCriteria:
+                description: A CloudEvent from NATS or JetStream is collected if it meets one of these.
+                items:
+                  description: >-
+                    Regular expressions, all of which must be found in their fields. An empty one
+                    always is.
+                  properties:
+                    cloudEventSource:
+                      description: For the event's `source`.
+                      type: string
+                    cloudEventSubject:
+                      description: For the event's `subject`.
+                      type: string
+                    cloudEventType:
+                      description: For the event's `type`.
+                      type: string
+                    subject:
+                      description: For the NATS subject, or the name of the subscription or stream.
+                      type: string
+                  type: object
+                type: array
+              resourceSelectors:
+                description: The objects to list.
+                items:
+                  description: Picks objects of one kind. Every filter that is set must hold.
+                  properties:
+                    evaluate:
+                      description: >-
+                        A Lua script whose function `evaluate` is given each object as `obj`, and
+                        returns `{matching = BOOLEAN}`.
+                      type: string
+                    evaluateCEL:
+                      description: >-
+                        CEL rules over `resource`. An object that one of them or the Lua script accepts
+                        is selected.
+                      items:
+                        description: A CEL expression. Anything but `true`, an error included, counts as false.
+                        properties:
+                          name:
+                            description: Names it in Events.
+                            type: string
+                          rule:
+                            description: The expression.
+                            type: string
+                        required:
+                        - name
+                        - rule
+                        type: object
+                      type: array
+                    group:
+                      description: The API group, which is empty for the core group.
+                      type: string
+                    kind:
+                      description: The kind. One that the cluster does not serve selects nothing.
+                      minLength: 1
+                      type: string
+                    labelFilters:
+                      description: Conditions on single labels.
+                      items:
+                        description: A condition on one label.
+                        properties:
+                          key:
+                            description: The label's key.
+                            type: string
+                          operation:
+                            description: How it is tested. `Different` also holds if the label is absent.
+                            enum:
+                            - Equal
+                            - Different
+                            - Has
+                            - DoesNotHave
+                            type: string
+                          value:
+                            description: What it is compared with.
+                            type: string
+                        required:
+                        - key
+                        - operation
+                        type: object
+                      type: array
+                    name:
+                      description: Only objects of this name.
+                      type: string
+                    namespace:
+                      description: Only objects in this namespace.
+                      type: string
+                    selector:
+                      description: A standard label selector.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: >-
+                            matchExpressions is a list of label selector requirements. The requirements are
+                            ANDed.
+                          items:
+                            description: >-
+                              A label selector requirement is a selector that contains values, a key, and an
+                              operator that relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector applies to.
+                                type: string
+                              operator:
+                                description: >-
+                                  operator represents a key's relationship to a set of values. Valid operators
+                                  are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: >-
+                                  values is an array of string values. If the operator is In or NotIn, the values
+                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                  array must be empty. This array is replaced during a strategic merge patch.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                            "key", the operator is "In", and the values array contains only "value". The
+                            requirements are ANDed.
+                          type: object
+                      type: object
+                    version:
+                      description: The API version.
+                      type: string
+                  required:
+                  - group
+                  - kind
+                  - version
+                  type: object
+                type: array
+            type: object
+        title: EventSourceDefinition
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: eventreports.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: EventReport
+    plural: eventreports
+    singular: eventreport
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for EventReportSpec via `CustomResource`
+        properties:
+          spec:
+            description: What an EventSource found in a cluster.
+            properties:
+              cloudEvents:
+                description: The JSON of each CloudEvent that has not been delivered yet.
+                items:
+                  format: byte
+                  type: string
+                type: array
+              clusterName:
+                description: The name of that object.
+                type: string
+              clusterNamespace:
+                description: The namespace of its object in the management cluster.
+                type: string
+              clusterType:
+                description: "`Capi` or `Sveltos`."
+                type: string
+              eventSourceName:
+                description: The EventSource's name.
+                type: string
+              matchingResources:
+                description: The objects that match now.
+                items:
+                  description: >-
+                    ObjectReference contains enough information to let you inspect or modify the
+                    referred object.
+                  properties:
+                    apiVersion:
+                      description: API version of the referent.
+                      type: string
+                    fieldPath:
+                      description: "If referring to a piece of an object instead of an entire object, this string should contain a valid JSON/Go field access statement, such as desiredState.manifest.containers[2]. For example, if the object reference is to a container within a pod, this would take on a value like: \"spec.containers{name}\" (where \"name\" refers to the name of the container that triggered the event) or if no container name is specified \"spec.containers[2]\" (container with index 2 in this pod). This syntax is chosen only to have some well-defined way of referencing a part of an object."
+                      type: string
+                    kind:
+                      description: "Kind of the referent. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds"
+                      type: string
+                    name:
+                      description: "Name of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#names"
+                      type: string
+                    namespace:
+                      description: "Namespace of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/namespaces/"
+                      type: string
+                    resourceVersion:
+                      description: "Specific resourceVersion to which this reference is made, if any. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#concurrency-control-and-consistency"
+                      type: string
+                    uid:
+                      description: "UID of the referent. More info: https://kubernetes.io/docs/concepts/overview/working-with-objects/names/#uids"
+                      type: string
+                  type: object
+                type: array
+              resources:
+                description: If they are collected, the JSON of each, followed by a newline and `---`.
+                format: byte
+                nullable: true
+                type: string
+            required:
+            - clusterName
+            - clusterNamespace
+            - clusterType
+            - eventSourceName
+            type: object
+          status:
+            description: How far a report has got.
+            nullable: true
+            properties:
+              failureMessage:
+                description: Why the management cluster could not act on it.
+                nullable: true
+                type: string
+              phase:
+                description: >-
+                  The agent sets `WaitingForDelivery`, and whoever delivers the report sets
+                  `Processed`.
+                enum:
+                - WaitingForDelivery
+                - Delivering
+                - Processed
+                - null
+                nullable: true
+                type: string
+            type: object
+        title: EventReportDefinition
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reloaders.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: Reloader
+    plural: reloaders
+    singular: reloader
+  scope: Cluster
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for ReloaderSpec via `CustomResource`
+        properties:
+          spec:
+            description: Lists workloads that are to restart when their ConfigMaps or Secrets change.
+            properties:
+              reloaderInfo:
+                description: The workloads.
+                items:
+                  description: Names a workload.
+                  properties:
+                    kind:
+                      description: Its kind.
+                      enum:
+                      - DaemonSet
+                      - Deployment
+                      - StatefulSet
+                      type: string
+                    name:
+                      description: Its name.
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: Its namespace.
+                      minLength: 1
+                      type: string
+                    value:
+                      description: Has no effect.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - namespace
+                  type: object
+                type: array
+            type: object
+        title: ReloaderDefinition
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reloaderreports.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: ReloaderReport
+    plural: reloaderreports
+    singular: reloaderreport
+  scope: Namespaced
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for ReloaderReportSpec via `CustomResource`
+        properties:
+          spec:
+            description: The workloads that a change of one ConfigMap or Secret concerns.
+            properties:
+              clusterName:
+                description: The name of that object.
+                type: string
+              clusterNamespace:
+                description: The namespace of its object in the management cluster.
+                type: string
+              clusterType:
+                description: "`Capi` or `Sveltos`."
+                type: string
+              resourcesToReload:
+                description: The workloads.
+                items:
+                  description: Names a workload.
+                  properties:
+                    kind:
+                      description: Its kind.
+                      enum:
+                      - DaemonSet
+                      - Deployment
+                      - StatefulSet
+                      type: string
+                    name:
+                      description: Its name.
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: Its namespace.
+                      minLength: 1
+                      type: string
+                    value:
+                      description: Has no effect.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - namespace
+                  type: object
+                type: array
+            required:
+            - clusterName
+            - clusterNamespace
+            - clusterType
+            type: object
+          status:
+            description: How far a report has got.
+            nullable: true
+            properties:
+              failureMessage:
+                description: Why the management cluster could not act on it.
+                nullable: true
+                type: string
+              phase:
+                description: >-
+                  The agent sets `WaitingForDelivery`, and whoever delivers the report sets
+                  `Processed`.
+                enum:
+                - WaitingForDelivery
+                - Delivering
+                - Processed
+                - null
+                nullable: true
+                type: string
+            type: object
+        title: ReloaderReportDefinition
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: sveltosclusters.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: SveltosCluster
+    plural: sveltosclusters
+    singular: sveltoscluster
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.ready
+      name: Ready
+      type: boolean
+    - jsonPath: .status.connectionStatus
+      name: Connection
+      type: string
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for SveltosClusterSpec via `CustomResource`
+        properties:
+          spec:
+            description: A managed cluster, as its management cluster knows it.
+            properties:
+              activeWindow:
+                description: Used by Sveltos.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              consecutiveFailureThreshold:
+                default: 3
+                description: How many failed probes in a row make its connection `Down`.
+                format: int64
+                type: integer
+              data:
+                additionalProperties:
+                  type: string
+                description: Used by Sveltos.
+                type: object
+              kubeconfigKeyName:
+                description: The Secret's key. The default is `kubeconfig`, or else the first.
+                type: string
+              kubeconfigName:
+                description: >-
+                  The Secret in this namespace that has its kubeconfig. The default is
+                  `NAME-sveltos-kubeconfig`.
+                type: string
+              livenessChecks:
+                description: Used by Sveltos.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              paused:
+                description: Has the cluster left alone.
+                type: boolean
+              pullMode:
+                default: false
+                description: >-
+                  The cluster fetches its own configuration, so it cannot be reached with a
+                  kubeconfig.
+                type: boolean
+              readinessChecks:
+                description: Used by Sveltos.
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+              tokenRequestRenewalOption:
+                description: Used by Sveltos.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              workloadIdentity:
+                description: The cluster is reached with a cloud identity, which Fairlead does not support.
+                nullable: true
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+            type: object
+          status:
+            description: How the connection to a managed cluster stands.
+            nullable: true
+            properties:
+              activeWindowHash:
+                description: Set by Sveltos.
+                format: byte
+                nullable: true
+                type: string
+              agentLastReportTime:
+                description: Set by Sveltos.
+                format: date-time
+                nullable: true
+                type: string
+              connectionFailures:
+                default: 0
+                description: How many probes in a row have failed.
+                format: int64
+                type: integer
+              connectionStatus:
+                description: "`Healthy` or `Down`."
+                nullable: true
+                type: string
+              failureMessage:
+                description: Why the last one did.
+                nullable: true
+                type: string
+              lastReconciledTokenRequestAt:
+                description: Set by Sveltos.
+                nullable: true
+                type: string
+              nextPause:
+                description: Set by Sveltos.
+                format: date-time
+                nullable: true
+                type: string
+              nextUnpause:
+                description: Set by Sveltos.
+                format: date-time
+                nullable: true
+                type: string
+              ready:
+                description: Whether it has been reached and can be configured.
+                nullable: true
+                type: boolean
+              version:
+                description: Its API server's version.
+                nullable: true
+                type: string
+            type: object
+        title: SveltosClusterDefinition
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: debuggingconfigurations.lib.projectsveltos.io
+spec:
+  group: lib.projectsveltos.io
+  names:
+    kind: DebuggingConfiguration
+    plural: debuggingconfigurations
+    singular: debuggingconfiguration
+  scope: Cluster
+  versions:
+  - name: v1beta1
+    schema:
+      openAPIV3Schema:
+        description: Auto-generated derived type for DebuggingConfigurationSpec via `CustomResource`
+        properties:
+          spec:
+            description: Changes how much running components log.
+            properties:
+              configuration:
+                description: One entry for each component.
+                items:
+                  description: One component's verbosity.
+                  properties:
+                    component:
+                      description: Fairlead's agent goes by `SveltosAgent`.
+                      type: string
+                    logLevel:
+                      description: "`LogLevelInfo`, `LogLevelDebug` or `LogLevelVerbose`. Any other leaves the level that it started with."
+                      type: string
+                  required:
+                  - component
+                  type: object
+                type: array
+            type: object
+        title: DebuggingConfigurationDefinition
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetrollouts.fairlead.dev
+spec:
+  group: fairlead.dev
+  names:
+    kind: FleetRollout
+    plural: fleetrollouts
+    singular: fleetrollout
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Moves a release through waves of clusters, verifies it in each, and rolls it
+          back when it fails.
+        properties:
+          spec:
+            description: What to release, where, and how it is verified.
+            properties:
+              checks:
+                description: What must hold besides the target's own health.
+                items:
+                  description: One piece of evidence from each cluster.
+                  properties:
+                    healthCheck:
+                      description: A lib.projectsveltos.io HealthCheck on the hub.
+                      maxLength: 253
+                      nullable: true
+                      pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                      type: string
+                    job:
+                      description: A Job that must succeed.
+                      nullable: true
+                      properties:
+                        args:
+                          description: Its arguments.
+                          items:
+                            type: string
+                          maxItems: 32
+                          type: array
+                        command:
+                          description: Replaces its entrypoint.
+                          items:
+                            type: string
+                          maxItems: 32
+                          type: array
+                        env:
+                          additionalProperties:
+                            type: string
+                          description: Its environment.
+                          type: object
+                        image:
+                          description: The image.
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        runAsUser:
+                          description: >-
+                            The user to run as. A namespace that enforces the restricted Pod standard needs
+                            one.
+                          format: int64
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        timeout:
+                          description: How long it may take. The default is 5m.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration such as 90s, 10m or 1h30m
+                            rule: self.matches('^(0|([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
+                      required:
+                      - image
+                      type: object
+                    name:
+                      description: What messages call it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    prometheus:
+                      description: A query whose result must stay within bounds.
+                      nullable: true
+                      properties:
+                        failures:
+                          description: How many bad results in a row fail the cluster. The default is 3.
+                          format: uint16
+                          maximum: 1000.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        interval:
+                          description: How often it is asked. The default is 30s.
+                          maxLength: 32
+                          nullable: true
+                          type: string
+                          x-kubernetes-validations:
+                          - message: write a duration such as 90s, 10m or 1h30m
+                            rule: self.matches('^(0|([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
+                        max:
+                          description: The highest good value.
+                          format: double
+                          nullable: true
+                          type: number
+                        min:
+                          description: The lowest good value.
+                          format: double
+                          nullable: true
+                          type: number
+                        query:
+                          description: PromQL, in whose strings $(VERSION) and $(CLUSTER) are replaced.
+                          maxLength: 4096
+                          minLength: 1
+                          type: string
+                        source:
+                          description: A server that the operator was given with --prometheus NAME=URL.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                      required:
+                      - query
+                      - source
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set min, max or both
+                        rule: has(self.min) || has(self.max)
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: set exactly one of job, prometheus and healthCheck
+                    rule: "[has(self.job), has(self.prometheus), has(self.healthCheck)].exists_one(set, set)"
+                maxItems: 10
+                type: array
+                x-kubernetes-validations:
+                - message: two checks have the same name
+                  rule: self.all(a, self.exists_one(b, b.name == a.name))
+              clusters:
+                description: Picks members by their labels. Absent means the hub itself.
+                nullable: true
+                properties:
+                  matchExpressions:
+                    description: >-
+                      matchExpressions is a list of label selector requirements. The requirements are
+                      ANDed.
+                    items:
+                      description: >-
+                        A label selector requirement is a selector that contains values, a key, and an
+                        operator that relates the key and values.
+                      properties:
+                        key:
+                          description: key is the label key that the selector applies to.
+                          type: string
+                        operator:
+                          description: >-
+                            operator represents a key's relationship to a set of values. Valid operators
+                            are In, NotIn, Exists and DoesNotExist.
+                          type: string
+                        values:
+                          description: >-
+                            values is an array of string values. If the operator is In or NotIn, the values
+                            array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                            array must be empty. This array is replaced during a strategic merge patch.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: >-
+                      matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                      matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                      "key", the operator is "In", and the values array contains only "value". The
+                      requirements are ANDed.
+                    type: object
+                type: object
+              gracePeriod:
+                description: >-
+                  How long a Pod may crash or lack its image before its cluster fails. The
+                  default is 30s.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration such as 90s, 10m or 1h30m
+                  rule: self.matches('^(0|([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
+              onFailure:
+                default: RollbackAll
+                description: What happens when more clusters of a wave fail than it allows.
+                enum:
+                - RollbackAll
+                - RollbackWave
+                - Halt
+                type: string
+              paused:
+                description: Stops forward writes. Bakes and rollbacks go on.
+                type: boolean
+              release:
+                description: Where the release comes from.
+                properties:
+                  imagePolicy:
+                    description: A Flux ImagePolicy in this namespace, whose latest tag is released.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  registry:
+                    description: A repository whose highest tag is released.
+                    nullable: true
+                    properties:
+                      image:
+                        description: Its name, without a tag.
+                        maxLength: 512
+                        minLength: 1
+                        type: string
+                      insecure:
+                        description: Allows plain HTTP.
+                        type: boolean
+                      interval:
+                        description: How often the tags are listed. The default is 1m.
+                        maxLength: 32
+                        nullable: true
+                        type: string
+                        x-kubernetes-validations:
+                        - message: write a duration such as 90s, 10m or 1h30m
+                          rule: self.matches('^(0|([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
+                      secretRef:
+                        description: A Secret with the key .dockerconfigjson.
+                        nullable: true
+                        properties:
+                          name:
+                            default: ""
+                            description: The object's name.
+                            type: string
+                        type: object
+                        x-kubernetes-map-type: atomic
+                      semver:
+                        description: >-
+                          The range to choose from, such as ">=1.2.0 <2.0.0" or "1.x". The default is
+                          every version.
+                        maxLength: 256
+                        type: string
+                    required:
+                    - image
+                    type: object
+                  version:
+                    description: A tag.
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set version, imagePolicy or registry
+                  rule: has(self.version) || has(self.imagePolicy) || has(self.registry)
+                - message: set imagePolicy or registry, not both
+                  rule: "!(has(self.imagePolicy) && has(self.registry))"
+              runHistoryLimit:
+                description: How many FleetRuns are kept. The default is 10.
+                format: uint16
+                maximum: 100.0
+                minimum: 1.0
+                nullable: true
+                type: integer
+              serviceAccountName:
+                default: fairlead-release
+                description: The account of that namespace as which everything is read and written.
+                maxLength: 253
+                pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                type: string
+              target:
+                description: The field that is set in each cluster, in the namespace of this object's name.
+                properties:
+                  container:
+                    description: >-
+                      The container whose image gets the tag. A workload with just one needs none
+                      named.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  kind:
+                    description: The object's kind.
+                    enum:
+                    - Deployment
+                    - StatefulSet
+                    - DaemonSet
+                    - OCIRepository
+                    - Kustomization
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  variable:
+                    description: The variable of a Kustomization's postBuild.substitute.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: a Kustomization needs a variable, and no other kind takes one
+                  rule: has(self.variable) == (self.kind == 'Kustomization')
+                - message: only a Deployment, StatefulSet or DaemonSet has a container
+                  rule: "!has(self.container) || !(self.kind in ['Kustomization', 'OCIRepository'])"
+              timeout:
+                description: How long one cluster has to become healthy. The default is 10m.
+                maxLength: 32
+                nullable: true
+                type: string
+                x-kubernetes-validations:
+                - message: write a duration such as 90s, 10m or 1h30m
+                  rule: self.matches('^(0|([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
+              waves:
+                description: In order. Absent means one wave of everything.
+                items:
+                  description: Clusters that get the release together.
+                  properties:
+                    approval:
+                      description: Has it wait for an approval in the FleetRun.
+                      type: boolean
+                    bake:
+                      description: How long its clusters must stay well once all are verified. The default is 0s.
+                      maxLength: 32
+                      nullable: true
+                      type: string
+                      x-kubernetes-validations:
+                      - message: write a duration such as 90s, 10m or 1h30m
+                        rule: self.matches('^(0|([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
+                    maxFailed:
+                      description: How many may fail. The default is 0.
+                      nullable: true
+                      pattern: ^(100|[0-9]{1,2})%$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: write a number of clusters, or a whole percentage from 0% to 100%
+                        rule: "type(self) == int ? self >= 0 : self == '100%' || (self.endsWith('%') && size(self) < 4)"
+                    maxParallel:
+                      description: How many are changed at once. The default is 1.
+                      nullable: true
+                      pattern: ^(100|[0-9]{1,2})%$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: write a number of clusters, or a whole percentage from 0% to 100%
+                        rule: "type(self) == int ? self >= 0 : self == '100%' || (self.endsWith('%') && size(self) < 4)"
+                    maxUnverified:
+                      description: How many may give no verdict. The default is 0.
+                      nullable: true
+                      pattern: ^(100|[0-9]{1,2})%$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: write a number of clusters, or a whole percentage from 0% to 100%
+                        rule: "type(self) == int ? self >= 0 : self == '100%' || (self.endsWith('%') && size(self) < 4)"
+                    name:
+                      description: What approvals and messages call it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    optional:
+                      description: Skips it if it is empty, where the run would otherwise wait.
+                      type: boolean
+                    selector:
+                      description: Picks among the clusters that no earlier wave has. Absent picks all.
+                      nullable: true
+                      properties:
+                        matchExpressions:
+                          description: >-
+                            matchExpressions is a list of label selector requirements. The requirements are
+                            ANDed.
+                          items:
+                            description: >-
+                              A label selector requirement is a selector that contains values, a key, and an
+                              operator that relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector applies to.
+                                type: string
+                              operator:
+                                description: >-
+                                  operator represents a key's relationship to a set of values. Valid operators
+                                  are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: >-
+                                  values is an array of string values. If the operator is In or NotIn, the values
+                                  array must be non-empty. If the operator is Exists or DoesNotExist, the values
+                                  array must be empty. This array is replaced during a strategic merge patch.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: >-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the
+                            matchLabels map is equivalent to an element of matchExpressions, whose key field is
+                            "key", the operator is "In", and the values array contains only "value". The
+                            requirements are ANDed.
+                          type: object
+                      type: object
+                    take:
+                      description: How many of those it takes. The default is all.
+                      nullable: true
+                      pattern: ^(100|[0-9]{1,2})%$
+                      x-kubernetes-int-or-string: true
+                      x-kubernetes-validations:
+                      - message: write a number of clusters, or a whole percentage from 0% to 100%
+                        rule: "type(self) == int ? self >= 0 : self == '100%' || (self.endsWith('%') && size(self) < 4)"
+                  required:
+                  - name
+                  type: object
+                maxItems: 20
+                type: array
+                x-kubernetes-validations:
+                - message: two waves have the same name
+                  rule: self.all(a, self.exists_one(b, b.name == a.name))
+            required:
+            - release
+            - target
+            type: object
+          status:
+            default:
+              observedGeneration: -1
+            description: Where the rollout stands.
+            nullable: true
+            properties:
+              conditions:
+                description: Ready, Reconciling, Stalled and ReleaseFound.
+                items:
+                  properties:
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                    message:
+                      maxLength: 32768
+                      type: string
+                    observedGeneration:
+                      format: int64
+                      minimum: 0.0
+                      type: integer
+                    reason:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    status:
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      maxLength: 316
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              holds:
+                description: Everything that stands in the release's way, with up to ten clusters.
+                items:
+                  description: Something that a release waits for.
+                  properties:
+                    message:
+                      description: What it is.
+                      type: string
+                    reason:
+                      description: One word for it.
+                      type: string
+                    subject:
+                      description: The wave, cluster, schedule or other FleetRollout that it is about.
+                      type: string
+                  required:
+                  - message
+                  - reason
+                  type: object
+                type: array
+              message:
+                description: What happens next, or what holds it.
+                type: string
+              observedGeneration:
+                default: 0
+                description: The generation that this speaks of.
+                format: int64
+                type: integer
+              phase:
+                description: That of its latest run, or Waiting before the first. It is never Superseded.
+                enum:
+                - Progressing
+                - Waiting
+                - RollingBack
+                - Succeeded
+                - Partial
+                - RolledBack
+                - Halted
+                - Superseded
+                - null
+                nullable: true
+                type: string
+              rejected:
+                description: The latest releases that failed or were rolled back. They wait for a retry.
+                items:
+                  type: string
+                type: array
+              release:
+                description: The release that the spec asks for now.
+                nullable: true
+                type: string
+              run:
+                description: The name of the latest FleetRun.
+                nullable: true
+                type: string
+              version:
+                description: The last release whose run ended Succeeded or Partial.
+                nullable: true
+                type: string
+            type: object
+        required:
+        - spec
+        title: FleetRollout
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fleetruns.fairlead.dev
+spec:
+  group: fairlead.dev
+  names:
+    kind: FleetRun
+    plural: fleetruns
+    singular: fleetrun
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.version
+      name: Version
+      type: string
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.message
+      name: Message
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: One attempt of a FleetRollout. Its spec takes approvals, a retry and a rollback.
+        properties:
+          spec:
+            description: What people ask of a run. Only the latest run of a FleetRollout is heard.
+            properties:
+              approvals:
+                description: The waves that may begin.
+                items:
+                  description: Lets one wave begin.
+                  properties:
+                    at:
+                      description: When they say that they did.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    by:
+                      description: Who says that they asked. The audit log is the proof.
+                      maxLength: 256
+                      type: string
+                    wave:
+                      description: The wave.
+                      maxLength: 63
+                      type: string
+                  required:
+                  - wave
+                  type: object
+                maxItems: 100
+                type: array
+              retry:
+                description: Starts a new run of the release, once this one is waiting or over.
+                nullable: true
+                properties:
+                  at:
+                    description: When they say that they did.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  by:
+                    description: Who says that they asked. The audit log is the proof.
+                    maxLength: 256
+                    type: string
+                type: object
+              rollback:
+                description: Reverts every cluster that this run changed.
+                nullable: true
+                properties:
+                  at:
+                    description: When they say that they did.
+                    format: date-time
+                    nullable: true
+                    type: string
+                  by:
+                    description: Who says that they asked. The audit log is the proof.
+                    maxLength: 256
+                    type: string
+                type: object
+            type: object
+          status:
+            description: The record of a run.
+            nullable: true
+            properties:
+              base:
+                description: The fleet's version when it began.
+                nullable: true
+                type: string
+              catchUp:
+                description: Whether it only brings clusters that are behind to the fleet's version.
+                type: boolean
+              clusters:
+                description: By name.
+                items:
+                  description: One cluster in a run.
+                  properties:
+                    bakedSeconds:
+                      description: How long it has been seen well during its wave's bake.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    failure:
+                      description: Why the release failed there.
+                      nullable: true
+                      type: string
+                    jobsPassed:
+                      description: Whether its check Jobs have succeeded.
+                      type: boolean
+                    kind:
+                      description: Its kind.
+                      enum:
+                      - SveltosCluster
+                      - Cluster
+                      - Hub
+                      type: string
+                    message:
+                      description: Why, if it is unverified or could not be reverted.
+                      type: string
+                    name:
+                      description: The name of its object on the hub.
+                      type: string
+                    namespace:
+                      description: That object's namespace.
+                      type: string
+                    owesRevert:
+                      description: Whether it could not be reached for a rollback, and gets that when it returns.
+                      type: boolean
+                    previous:
+                      description: >-
+                        What a rollback restores, stored before the first write. Empty means that the
+                        field was not set.
+                      nullable: true
+                      type: string
+                    standing:
+                      description: How it stood with the run's base.
+                      enum:
+                      - Behind
+                      - Current
+                      - Failed
+                      type: string
+                    state:
+                      description: Where it stands.
+                      enum:
+                      - Pending
+                      - Updating
+                      - Verified
+                      - Unverified
+                      - Failed
+                      - Reverting
+                      - Reverted
+                      - RevertFailed
+                      - Unmatched
+                      - Outside
+                      - Left
+                      type: string
+                    uid:
+                      description: Its UID.
+                      type: string
+                    wasUnhealthy:
+                      description: Whether it was unhealthy with that value.
+                      type: boolean
+                    wave:
+                      description: Its wave, if the run has one for it.
+                      nullable: true
+                      type: string
+                    writtenAt:
+                      description: When the write of its present state was first seen to have arrived.
+                      format: date-time
+                      nullable: true
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - state
+                  - uid
+                  type: object
+                type: array
+              endedAt:
+                description: When it ended.
+                format: date-time
+                nullable: true
+                type: string
+              frozen:
+                description: Whether it has begun to write, so that its plan no longer follows the labels.
+                type: boolean
+              message:
+                default: ""
+                description: What happens next, or what holds it.
+                type: string
+              phase:
+                description: Where it stands.
+                enum:
+                - Progressing
+                - Waiting
+                - RollingBack
+                - Succeeded
+                - Partial
+                - RolledBack
+                - Halted
+                - Superseded
+                type: string
+              reason:
+                default: ""
+                description: One word for the message.
+                type: string
+              rejected:
+                description: The releases that were waiting for a retry when it began.
+                items:
+                  type: string
+                type: array
+              rollback:
+                description: Set once it has turned back.
+                nullable: true
+                properties:
+                  cause:
+                    description: The failure, or the request.
+                    type: string
+                  overruled:
+                    description: >-
+                      A retry that was in the spec when a person asked for the rollback. Only a
+                      different one undoes it.
+                    nullable: true
+                    properties:
+                      at:
+                        description: When they say that they did.
+                        format: date-time
+                        nullable: true
+                        type: string
+                      by:
+                        description: Who says that they asked. The audit log is the proof.
+                        maxLength: 256
+                        type: string
+                    type: object
+                  wave:
+                    description: The one wave that is reverted. Absent means all.
+                    nullable: true
+                    type: string
+                required:
+                - cause
+                type: object
+              startedAt:
+                description: When it began.
+                format: date-time
+                nullable: true
+                type: string
+              target:
+                description: The field that it sets.
+                properties:
+                  container:
+                    description: >-
+                      The container whose image gets the tag. A workload with just one needs none
+                      named.
+                    maxLength: 63
+                    nullable: true
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  kind:
+                    description: The object's kind.
+                    enum:
+                    - Deployment
+                    - StatefulSet
+                    - DaemonSet
+                    - OCIRepository
+                    - Kustomization
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                    type: string
+                  variable:
+                    description: The variable of a Kustomization's postBuild.substitute.
+                    maxLength: 253
+                    nullable: true
+                    pattern: ^[A-Za-z_][A-Za-z0-9_]*$
+                    type: string
+                required:
+                - kind
+                - name
+                type: object
+              version:
+                description: The release.
+                type: string
+              waves:
+                description: In order.
+                items:
+                  description: One wave of a run.
+                  properties:
+                    approval:
+                      description: Whether it needs an approval.
+                      type: boolean
+                    bakeSeconds:
+                      description: How long each cluster must bake.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    checks:
+                      description: Its checks, if they differ from those of the wave before.
+                      items:
+                        description: One piece of evidence from each cluster.
+                        properties:
+                          healthCheck:
+                            description: A lib.projectsveltos.io HealthCheck on the hub.
+                            maxLength: 253
+                            nullable: true
+                            pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                            type: string
+                          job:
+                            description: A Job that must succeed.
+                            nullable: true
+                            properties:
+                              args:
+                                description: Its arguments.
+                                items:
+                                  type: string
+                                maxItems: 32
+                                type: array
+                              command:
+                                description: Replaces its entrypoint.
+                                items:
+                                  type: string
+                                maxItems: 32
+                                type: array
+                              env:
+                                additionalProperties:
+                                  type: string
+                                description: Its environment.
+                                type: object
+                              image:
+                                description: The image.
+                                maxLength: 512
+                                minLength: 1
+                                type: string
+                              runAsUser:
+                                description: >-
+                                  The user to run as. A namespace that enforces the restricted Pod standard needs
+                                  one.
+                                format: int64
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                              timeout:
+                                description: How long it may take. The default is 5m.
+                                maxLength: 32
+                                nullable: true
+                                type: string
+                            required:
+                            - image
+                            type: object
+                          name:
+                            description: What messages call it.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                          prometheus:
+                            description: A query whose result must stay within bounds.
+                            nullable: true
+                            properties:
+                              failures:
+                                description: How many bad results in a row fail the cluster. The default is 3.
+                                format: uint16
+                                maximum: 1000.0
+                                minimum: 1.0
+                                nullable: true
+                                type: integer
+                              interval:
+                                description: How often it is asked. The default is 30s.
+                                maxLength: 32
+                                nullable: true
+                                type: string
+                              max:
+                                description: The highest good value.
+                                format: double
+                                nullable: true
+                                type: number
+                              min:
+                                description: The lowest good value.
+                                format: double
+                                nullable: true
+                                type: number
+                              query:
+                                description: PromQL, in whose strings $(VERSION) and $(CLUSTER) are replaced.
+                                maxLength: 4096
+                                minLength: 1
+                                type: string
+                              source:
+                                description: A server that the operator was given with --prometheus NAME=URL.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                            required:
+                            - query
+                            - source
+                            type: object
+                        required:
+                        - name
+                        type: object
+                      nullable: true
+                      type: array
+                    graceSeconds:
+                      description: How long a Pod may crash.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    maxFailed:
+                      description: How many may fail.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    maxParallel:
+                      description: How many clusters are changed at once.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    maxUnverified:
+                      description: How many may give no verdict.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    name:
+                      description: Its name.
+                      type: string
+                    pickedBy:
+                      description: A fingerprint of what picked its clusters.
+                      type: string
+                    state:
+                      description: Where it stands.
+                      enum:
+                      - Pending
+                      - Active
+                      - Passed
+                      - Skipped
+                      type: string
+                    timeoutSeconds:
+                      description: How long a cluster has to become healthy.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                  required:
+                  - bakeSeconds
+                  - graceSeconds
+                  - maxFailed
+                  - maxParallel
+                  - maxUnverified
+                  - name
+                  - pickedBy
+                  - state
+                  - timeoutSeconds
+                  type: object
+                type: array
+            required:
+            - phase
+            - target
+            - version
+            type: object
+        required:
+        - spec
+        title: FleetRun
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}

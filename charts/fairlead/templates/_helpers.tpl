@@ -1,0 +1,45 @@
+{{- define "fairlead.name" -}}
+{{ contains "fairlead" .Release.Name | ternary .Release.Name (printf "%s-fairlead" .Release.Name) | trunc 50 | trimSuffix "-" }}
+{{- end }}
+
+{{- define "fairlead.selector" -}}
+app.kubernetes.io/name: fairlead
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "fairlead.labels" -}}
+{{ include "fairlead.selector" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+{{- end }}
+
+{{/* The roles whose value is .setting, with commas between them. */}}
+{{- define "fairlead.roles" -}}
+{{- $names := list }}
+{{- range $name, $value := .roles }}
+{{- if eq (toString $value) $.setting }}{{ $names = append $names $name }}{{ end }}
+{{- end }}
+{{- join "," $names }}
+{{- end }}
+
+{{/* A .kind, Role or ClusterRole, with .rules, and its binding to the operator's account. */}}
+{{- define "fairlead.grant" }}
+{{- $name := printf "%s-%s" (include "fairlead.name" .top) .suffix }}
+{{- range $kind := list .kind (printf "%sBinding" .kind) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ $name }}
+  {{- if eq $.kind "Role" }}
+  namespace: {{ $.top.Release.Namespace | quote }}
+  {{- end }}
+  labels: {{- include "fairlead.labels" $.top | nindent 4 }}
+{{- if eq $kind $.kind }}
+rules: {{- toYaml $.rules | nindent 2 }}
+{{- else }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $.kind }}, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ include "fairlead.name" $.top }}, namespace: {{ $.top.Release.Namespace | quote }}}]
+{{- end }}
+{{- end }}
+{{- end }}

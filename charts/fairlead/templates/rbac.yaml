@@ -1,0 +1,29 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ include "fairlead.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "fairlead.labels" . | nindent 4 }}
+
+{{- range $role, $isOn := merge (dict "common" true) .Values.roles }}
+{{- if $isOn }}
+{{- $rules := $.Files.Get (printf "files/rules/%s.yaml" $role) | fromYamlArray }}
+{{- if has $role (list "rollouts" "agent") }}
+{{- range $.Values.rbac.readable }}
+{{- $rules = append $rules (merge (dict "verbs" (list "get" "list" "watch")) .) }}
+{{- end }}
+{{- end }}
+{{- /* An empty list of names would allow every account. */}}
+{{- if and (eq $role "fleet") $.Values.rbac.releaseAccounts }}
+{{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "serviceaccounts") "resourceNames" $.Values.rbac.releaseAccounts "verbs" (list "impersonate")) }}
+{{- end }}
+{{- include "fairlead.grant" (dict "top" $ "kind" "ClusterRole" "suffix" $role "rules" $rules) }}
+{{- end }}
+{{- end }}
+
+{{- $rules := list (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "create" "update")) }}
+{{- if .Values.roles.reload }}
+{{- /* The ledger of what each workload was last restarted for. */}}
+{{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "configmaps") "verbs" (list "get" "list" "watch" "create" "update" "delete")) }}
+{{- end }}
+{{- include "fairlead.grant" (dict "top" $ "kind" "Role" "suffix" "home" "rules" $rules) }}

@@ -1,0 +1,67 @@
+image:
+  # Where you pushed the image that the Dockerfile builds.
+  repository: fairlead
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# One replica acts, and the others wait for its Lease.
+replicas: 1
+
+# true runs a role. auto runs it unless kuberik, Sveltos or stakater's Reloader does its job already.
+# false leaves out the role and its rights.
+roles:
+  rollouts: auto
+  agent: auto
+  reload: auto
+  fleet: auto
+
+# The definitions of each group. They are upgraded with the chart and stay after an uninstall.
+# One that something else has installed is always left to that.
+crds:
+  fairlead.dev: true
+  kuberik.com: true
+  lib.projectsveltos.io: true
+
+rbac:
+  # What the agent's sources and the health class `kustomization` may read. Narrow it to the kinds that yours use.
+  readable:
+    - {apiGroups: ["*"], resources: ["*"]}
+  # The accounts that FleetRollouts on this cluster itself may act as.
+  releaseAccounts: [fairlead-release]
+
+# The servers that FleetRollouts may query, as NAME: URL. A URL may use $(VARIABLES) from `env`.
+prometheus: {}
+
+logLevel: info
+logFormat: json
+# More flags for `fairlead run`.
+args: []
+env: []
+
+monitoring:
+  # Both need the Prometheus operator's kinds.
+  serviceMonitor: false
+  alerts: false
+  # Labels that your Prometheus selects them by.
+  labels: {}
+
+# Memory grows with the number of objects and clusters, so there is no limit by default.
+resources:
+  requests: {cpu: 50m, memory: 64Mi}
+
+podLabels: {}
+podAnnotations: {}
+# On OpenShift, set runAsUser and runAsGroup to null.
+podSecurityContext:
+  runAsNonRoot: true
+  runAsUser: 65532
+  runAsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+volumes: []
+volumeMounts: []

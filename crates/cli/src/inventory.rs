@@ -1,0 +1,255 @@
+//! Reads the rollouts that a person may see, once or from watches, and finds the one that they mean.
+
+use std::{collections::HashMap, fmt::Debug, sync::Arc};
+
+use anyhow::{anyhow, bail};
+use fairlead_api::{
+    fleet::{FleetRollout, FleetRun},
+    kuberik::{HealthCheck, Rollout, RolloutGate},
+};
+use fairlead_evaluate::labels::Selector;
+use fairlead_runtime::{Cluster, Error, Listing, Store, View};
+use kube::{
+    Resource, ResourceExt,
+    core::{ApiResource, DynamicObject},
+};
+use serde::de::DeserializeOwned;
+
+use crate::{
+    advice::{self, NO_DEFINITIONS},
+    report::{Fleet, Kind, Single, Subject},
+};
+
+/// The objects of one kind.
+pub struct Shelf<K: 'static> {
+    cluster: Cluster,
+    resource: ApiResource,
+    namespace: Option<String>,
+    /// `None` lists anew each time, which needs no right to watch.
+    store: Option<Store<Arc<K>>>,
+    served: tokio::sync::OnceCell<bool>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Pace {
+    Once,
+    Live,
+}
+
+impl<K: Resource + Clone + Debug + PartialEq + DeserializeOwned + Send + Sync + 'static> Shelf<K> {
+    pub fn of(resource: ApiResource, cluster: &Cluster, namespace: Option<&str>, pace: Pace) -> Self {
+        let view = namespace.into_iter().fold(View::<K>::of(resource.clone()), View::in_namespace);
+        let store = (pace == Pace::Live).then(|| cluster.store(&view.project(Arc::new)));
+        Self {
+            cluster: cluster.clone(),
+            resource,
+            namespace: namespace.map(str::to_owned),
+            store,
+            served: Default::default(),
+        }
+    }
+
+    /// `None` if it cannot be read at all. What was left out goes into `gaps`; a kind that is not installed does not.
+    pub async fn read(&self, gaps: &mut Vec<Gap>) -> Option<Vec<Arc<K>>> {
+        let mut note = |text, is_transient| gaps.push(Gap { text, is_transient });
+        match self.list().await {
+            Ok((items, unreadable)) => {
+                unreadable.into_iter().for_each(|text| note(text, false));
+                return Some(items);
+            }
+            Err(Error::NotServed(_)) => {}
+            // RBAC refuses even a kind that does not exist.
+            Err(error) if error.is_not_found() || (error.code() == Some(403) && !self.is_served().await) => {}
+            Err(error) => note(advice::explain(&error), error.is_transient()),
+        }
+        None
+    }
+
+    async fn is_served(&self) -> bool {
+        let ask =
+            async || match self.cluster.client().list_api_group_resources(&self.resource.api_version).await {
+                Err(kube::Error::Api(status)) => status.code != 404,
+                _ => true,
+            };
+        *self.served.get_or_init(ask).await
+    }
+
+    async fn list(&self) -> Result<(Vec<Arc<K>>, Vec<String>), Error> {
+        if let Some(store) = &self.store {
+            let Listing { items, undecodable, .. } = store.fresh().await?.list(None);
+            return Ok((items, undecodable.iter().map(ToString::to_string).collect()));
+        }
+        let api = match &self.namespace {
+            Some(namespace) => {
+                kube::Api::<DynamicObject>::namespaced_with(self.cluster.client(), namespace, &self.resource)
+            }
+            None => kube::Api::all_with(self.cluster.client(), &self.resource),
+        };
+        let (mut items, mut unreadable) = (Vec::new(), Vec::new());
+        for object in api.list(&Default::default()).await? {
+            match serde_path_to_error::deserialize(serde_json::json!(object)) {
+                Ok(item) => items.push(Arc::new(item)),
+                Err(error) => unreadable.push(format!(
+                    "{} {} cannot be read at {}",
+                    self.resource.kind,
+                    object.name_any(),
+                    error.path()
+                )),
+            }
+        }
+        Ok((items, unreadable))
+    }
+}
+
+/// Something that could not be read.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gap {
+    pub text: String,
+    pub is_transient: bool,
+}
+
+pub struct Source {
+    rollouts: Shelf<Rollout>,
+    gates: Shelf<RolloutGate>,
+    checks: Shelf<HealthCheck>,
+    fleets: Shelf<FleetRollout>,
+    runs: Shelf<FleetRun>,
+}
+
+pub struct Inventory {
+    /// By namespace and name.
+    pub subjects: Vec<Subject>,
+    pub gaps: Vec<Gap>,
+}
+
+impl Source {
+    /// `None` is every namespace.
+    pub fn new(cluster: &Cluster, namespace: Option<&str>, pace: Pace) -> Self {
+        Self {
+            rollouts: Shelf::of(ApiResource::erase::<Rollout>(&()), cluster, namespace, pace),
+            gates: Shelf::of(ApiResource::erase::<RolloutGate>(&()), cluster, namespace, pace),
+            checks: Shelf::of(ApiResource::erase::<HealthCheck>(&()), cluster, namespace, pace),
+            fleets: Shelf::of(ApiResource::erase::<FleetRollout>(&()), cluster, namespace, pace),
+            runs: Shelf::of(ApiResource::erase::<FleetRun>(&()), cluster, namespace, pace),
+        }
+    }
+
+    /// Fails only if neither kind of rollout can be read.
+    pub async fn read(&self) -> Result<Inventory, Gap> {
+        let mut gaps = Vec::new();
+        let (rollouts, fleets) = (self.rollouts.read(&mut gaps).await, self.fleets.read(&mut gaps).await);
+        if rollouts.is_none() && fleets.is_none() {
+            return Err(gaps.pop().unwrap_or(Gap { text: NO_DEFINITIONS.into(), is_transient: false }));
+        }
+        let mut subjects = Vec::new();
+        if let Some(rollouts) = rollouts.filter(|rollouts| !rollouts.is_empty()) {
+            let mut gates = grouped(self.gates.read(&mut gaps).await, |gate| {
+                (gate.namespace(), gate.spec.rollout_ref.name.clone())
+            });
+            let checks = grouped(self.checks.read(&mut gaps).await, ResourceExt::namespace);
+            subjects.extend(rollouts.into_iter().map(|rollout| {
+                let selector = rollout
+                    .spec
+                    .health_check_selector
+                    .as_ref()
+                    .and_then(|checks| Selector::new(checks.selector.as_ref()?).ok());
+                let nearby = checks.get(&rollout.namespace()).into_iter().flatten();
+                let checks = nearby
+                    .filter(|check| {
+                        selector.as_ref().is_some_and(|selector| selector.matches(check.labels()))
+                    })
+                    .cloned()
+                    .collect();
+                let gates = gates.remove(&(rollout.namespace(), rollout.name_any())).unwrap_or_default();
+                Subject::Rollout(Single { rollout, gates, checks })
+            }));
+        }
+        if let Some(fleets) = fleets.filter(|fleets| !fleets.is_empty()) {
+            let mut runs = grouped(self.runs.read(&mut gaps).await, |run| {
+                run.owner_references().first().map(|owner| owner.uid.clone())
+            });
+            subjects.extend(fleets.into_iter().map(|rollout| {
+                let mut runs = runs.remove(&rollout.uid()).unwrap_or_default();
+                runs.sort_by_key(|run| std::cmp::Reverse((run.name_any().len(), run.name_any())));
+                Subject::Fleet(Fleet { rollout, runs })
+            }));
+        }
+        subjects.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
+        Ok(Inventory { subjects, gaps })
+    }
+}
+
+fn grouped<K, G: Eq + std::hash::Hash>(
+    items: Option<Vec<Arc<K>>>,
+    group: impl Fn(&K) -> G,
+) -> HashMap<G, Vec<Arc<K>>> {
+    let mut groups = HashMap::<G, Vec<_>>::new();
+    items.into_iter().flatten().for_each(|item| groups.entry(group(&item)).or_default().push(item));
+    groups
+}
+
+/// `NAME`, `rollout/NAME` or `fleetrollout/NAME`.
+#[derive(Clone, Debug)]
+pub struct Name {
+    kind: Option<Kind>,
+    pub name: String,
+}
+
+impl std::str::FromStr for Name {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let Some((kind, name)) = text.split_once('/') else {
+            return Ok(Self { kind: None, name: text.to_owned() });
+        };
+        let kind = match kind.to_lowercase().split('.').next().unwrap_or_default().trim_end_matches('s') {
+            "rollout" => Kind::Rollout,
+            "fleetrollout" => Kind::FleetRollout,
+            _ => return Err("write NAME, rollout/NAME or fleetrollout/NAME, and give the namespace with -n"),
+        };
+        Ok(Self { kind: Some(kind), name: name.to_owned() })
+    }
+}
+
+impl Name {
+    pub fn matches(&self, subject: &Subject) -> bool {
+        subject.name() == self.name && self.kind.is_none_or(|kind| kind == subject.kind())
+    }
+}
+
+impl Inventory {
+    /// `Ok(None)` if there is none of that name.
+    pub fn find(&self, name: &Name) -> anyhow::Result<Option<&Subject>> {
+        match Vec::from_iter(self.subjects.iter().filter(|subject| name.matches(subject)))[..] {
+            [] => Ok(None),
+            [only] => Ok(Some(only)),
+            ref several => {
+                let spelt = several.iter().map(|one| {
+                    format!("{}/{} -n {}", one.kind().to_string().to_lowercase(), one.name(), one.namespace())
+                });
+                bail!("{} could be {}", name.name, Vec::from_iter(spelt).join(", or "))
+            }
+        }
+    }
+
+    /// Why `find` found nothing, and what the person may have meant.
+    pub async fn miss(&self, name: &Name, cluster: &Cluster, namespace: Option<&str>) -> anyhow::Error {
+        let place =
+            namespace.map_or("any namespace".into(), |namespace| format!("the namespace {namespace}"));
+        let kind = name.kind.map_or("Rollout or FleetRollout".into(), |kind| kind.to_string());
+        let everywhere =
+            Source::new(cluster, None, Pace::Once).read().await.map(|all| all.subjects).unwrap_or_default();
+        let elsewhere: Vec<_> = everywhere
+            .iter()
+            .filter(|subject| name.matches(subject))
+            .map(|subject| format!("-n {}", subject.namespace()))
+            .take(5)
+            .collect();
+        let hint = match &elsewhere[..] {
+            [] => advice::suggest(&name.name, self.subjects.iter().map(Subject::name)),
+            _ => format!(" Try {}.", elsewhere.join(" or ")),
+        };
+        let gaps: String = self.gaps.iter().map(|gap| format!("\nNote that {}", gap.text)).collect();
+        anyhow!("there is no {kind} {} in {place}.{hint}{gaps}", name.name)
+    }
+}

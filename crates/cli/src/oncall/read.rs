@@ -1,0 +1,200 @@
+//! `status`, `why` and `history`.
+
+use std::{
+    process::ExitCode,
+    time::{Duration, Instant},
+};
+
+use anyhow::bail;
+use jiff::Timestamp;
+
+use super::{Place, Session};
+use crate::{
+    inventory::{Name, Pace},
+    output::{self, Format},
+    picture::{self, Detail, Line, Style},
+    report::{Mood, Outcome, Report, Subject, span},
+    screen::Screen,
+};
+
+/// How often the local cache is looked at.
+const FRAME: Duration = Duration::from_millis(200);
+const RELEASE_FAILED: u8 = 3;
+const TIMED_OUT: u8 = 4;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// NAME, rollout/NAME or fleetrollout/NAME [default: all]
+    name: Option<Name>,
+    /// Print data in place of the picture
+    #[arg(short, long, value_enum)]
+    output: Option<Format>,
+    #[command(flatten)]
+    place: Place,
+}
+
+#[derive(clap::Args)]
+pub struct Status {
+    /// Keep the picture up to date
+    #[arg(short, long, conflicts_with = "output")]
+    watch: bool,
+    /// Watch until the release ends. Exit 0 if it got through, 3 if it failed or is stalled, and 4 at the timeout
+    #[arg(long, requires = "name")]
+    wait: bool,
+    /// Wait for this release, which may not have arrived yet
+    #[arg(long, value_name = "TAG", requires = "wait")]
+    version: Option<String>,
+    /// How long to wait, such as 30m [default: for ever]
+    #[arg(long, value_name = "DURATION", requires = "wait")]
+    timeout: Option<kube::core::Duration>,
+    /// List every cluster of a large wave
+    #[arg(long)]
+    all: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Options {
+    fn reports(&self, subjects: &[Subject]) -> Vec<Report> {
+        let (shell, now) = (self.place.access.shell(), Timestamp::now());
+        subjects.iter().map(|subject| subject.report(&shell, now)).collect()
+    }
+
+    fn print_data(&self, format: Format, reports: &[Report]) -> anyhow::Result<()> {
+        output::print(&match reports {
+            [only] if self.name.is_some() => format.render_one(only)?,
+            all => format.render_one(&all)?,
+        })
+    }
+
+    async fn show(&self, draw: impl Fn(&[Report]) -> Vec<Line>) -> anyhow::Result<()> {
+        let session = self.place.open().await?;
+        let reports = self.reports(&session.subjects(self.name.as_ref()).await?);
+        match self.output {
+            Some(format) => self.print_data(format, &reports),
+            None if reports.is_empty() => output::print(&(session.nothing() + "\n")),
+            None => output::print(&picture::render(&draw(&reports), Style::of_stdout())),
+        }
+    }
+}
+
+impl Status {
+    fn draw(&self, reports: &[Report]) -> Vec<Line> {
+        if let ([only], Some(_)) = (reports, &self.options.name) {
+            return picture::status(only, if self.all { Detail::Everything } else { Detail::Fitting });
+        }
+        let skipped = usize::from(!self.options.place.all_namespaces);
+        let row = |Report { kind, namespace, name, standing, .. }: &Report| {
+            let version = standing.version.clone().unwrap_or_default();
+            let cells = [namespace, name, &kind.to_string(), &standing.phase, &version, &standing.message];
+            (standing.mood, cells.into_iter().skip(skipped).cloned().collect())
+        };
+        picture::table(
+            &["NAMESPACE", "NAME", "KIND", "PHASE", "VERSION", "MESSAGE"][skipped..],
+            reports.iter().map(row).collect(),
+        )
+    }
+
+    /// An outage of the API server is shown and waited out.
+    async fn follow(&self, session: &Session) -> anyhow::Result<ExitCode> {
+        let (options, source, started) = (&self.options, session.source(Pace::Live), Instant::now());
+        let (mut screen, mut reports) = (Screen::new(started), Vec::new());
+        loop {
+            let (gaps, outcome) = match source.read().await {
+                Err(gap) if !gap.is_transient => bail!(gap.text),
+                Err(gap) => (vec![gap], None),
+                Ok(inventory) if inventory.gaps.iter().any(|gap| gap.is_transient) => (inventory.gaps, None),
+                Ok(inventory) => {
+                    let subjects = session.pick(&inventory, options.name.as_ref()).await?;
+                    reports = options.reports(&subjects);
+                    (
+                        inventory.gaps,
+                        subjects
+                            .first()
+                            .filter(|_| self.wait)
+                            .and_then(|one| one.outcome(self.version.as_deref())),
+                    )
+                }
+            };
+            let is_late = self.timeout.is_some_and(|timeout| started.elapsed() >= Duration::from(timeout));
+            let code = match outcome {
+                Some(Outcome::Released) => Some(0),
+                Some(Outcome::Failed) => Some(RELEASE_FAILED),
+                None => is_late.then_some(TIMED_OUT),
+            };
+            if let Some(format) = options.output {
+                code.map(|_| options.print_data(format, &reports)).transpose()?;
+            } else {
+                let mut lines = self.draw(&reports);
+                lines.extend(gaps.iter().map(|gap| Line::new(0, Mood::Bad, &gap.text)));
+                for report in reports
+                    .iter()
+                    .filter(|report| code.is_some_and(|code| code != 0) && !report.standing.holds.is_empty())
+                {
+                    lines.push(Line::new(
+                        0,
+                        None,
+                        if is_late { "Timed out, held by:" } else { "It is held by:" },
+                    ));
+                    lines.extend(picture::holds(&report.standing.holds));
+                }
+                // With nobody reading, only an exit code is still of use.
+                if screen.show(&lines).is_err() && !self.wait {
+                    return Ok(ExitCode::SUCCESS);
+                }
+            }
+            if let Some(code) = code {
+                return Ok(code.into());
+            }
+            tokio::time::sleep(FRAME).await;
+        }
+    }
+}
+
+pub async fn status(status: Status) -> anyhow::Result<ExitCode> {
+    if status.watch || status.wait {
+        return status.follow(&status.options.place.open().await?).await;
+    }
+    status.options.show(|reports| status.draw(reports)).await.map(|()| ExitCode::SUCCESS)
+}
+
+pub async fn why(options: Options) -> anyhow::Result<()> {
+    let of = |report: &Report| {
+        let mut lines = vec![picture::headline(report)];
+        lines.extend(picture::holds(&report.standing.holds));
+        let standing = &report.standing;
+        lines.extend(
+            standing
+                .holds
+                .is_empty()
+                .then(|| Line::new(1, None, format!("Nothing holds it. {}", standing.message))),
+        );
+        lines
+    };
+    options.show(|reports| reports.iter().flat_map(of).collect()).await
+}
+
+pub async fn history(options: Options) -> anyhow::Result<()> {
+    let of = |report: &Report| {
+        let rows = report.standing.history.iter().map(|entry| {
+            let age =
+                entry.at.map(|at| span(Timestamp::now().duration_since(at).try_into().unwrap_or_default()));
+            let cells = [
+                &entry.id,
+                &entry.version,
+                &entry.phase,
+                &age.unwrap_or_default(),
+                &entry.requests.join(", "),
+                &entry.message,
+            ];
+            (entry.mood, cells.map(String::clone).to_vec())
+        });
+        let table =
+            picture::table(&["ID", "VERSION", "OUTCOME", "AGE", "REQUESTS", "MESSAGE"], rows.collect());
+        let last = report.last_action.iter().map(|last| {
+            Line::new(1, None, format!("Last command: {} by {} at {}", last.action, last.by, last.at))
+        });
+        [picture::headline(report)].into_iter().chain(table).chain(last).collect::<Vec<_>>()
+    };
+    options.show(|reports| reports.iter().flat_map(of).collect()).await
+}

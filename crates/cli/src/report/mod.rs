@@ -1,0 +1,275 @@
+//! Where a Rollout or FleetRollout stands, in one shape for the terminal, `-o json` and the dashboard. No I/O.
+
+pub mod fleet;
+pub mod rollout;
+#[cfg(test)]
+mod tests;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use fairlead_api::{
+    LAST_ACTION,
+    fleet::{FleetRollout, FleetRun},
+    kuberik::{HealthCheck, Rollout, RolloutGate},
+};
+use jiff::Timestamp;
+use kube::{ResourceExt, core::ObjectMeta};
+use serde::Serialize;
+
+/// One rollout, with the objects that belong to it.
+#[derive(Clone)]
+pub enum Subject {
+    Rollout(Single),
+    Fleet(Fleet),
+}
+
+#[derive(Clone)]
+pub struct Single {
+    pub rollout: Arc<Rollout>,
+    pub gates: Vec<Arc<RolloutGate>>,
+    /// Those that it selects in its own namespace.
+    pub checks: Vec<Arc<HealthCheck>>,
+}
+
+#[derive(Clone)]
+pub struct Fleet {
+    pub rollout: Arc<FleetRollout>,
+    /// The newest first.
+    pub runs: Vec<Arc<FleetRun>>,
+}
+
+impl Fleet {
+    /// The run that the FleetRollout's status speaks of.
+    pub fn run(&self) -> Option<&FleetRun> {
+        let name = self.rollout.status.as_ref()?.run.as_ref()?;
+        self.runs.iter().map(|run| &**run).find(|run| run.name_any() == *name)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub enum Kind {
+    Rollout,
+    FleetRollout,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}
+
+impl Subject {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Rollout(_) => Kind::Rollout,
+            Self::Fleet(_) => Kind::FleetRollout,
+        }
+    }
+
+    pub fn metadata(&self) -> &ObjectMeta {
+        match self {
+            Self::Rollout(single) => &single.rollout.metadata,
+            Self::Fleet(fleet) => &fleet.rollout.metadata,
+        }
+    }
+
+    pub fn name(&self) -> &str {
+        self.metadata().name.as_deref().unwrap_or_default()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.metadata().namespace.as_deref().unwrap_or_default()
+    }
+
+    pub fn report(&self, shell: &Shell, now: Timestamp) -> Report {
+        let (kind, namespace, name) = (self.kind(), self.namespace().to_owned(), self.name().to_owned());
+        let commands = Commands { shell, kind, namespace: &namespace, name: &name };
+        let standing = match self {
+            Self::Rollout(single) => rollout::standing(single, &commands, now),
+            Self::Fleet(fleet) => fleet::standing(fleet, &commands),
+        };
+        let gates = if let Self::Rollout(single) = self { &single.gates[..] } else { &[] };
+        let objects = gates.iter().map(|gate| &gate.metadata).chain([self.metadata()]);
+        let actions = objects
+            .filter_map(|object| serde_json::from_str(object.annotations.as_ref()?.get(LAST_ACTION)?).ok());
+        Report {
+            kind,
+            namespace,
+            name,
+            standing,
+            last_action: actions.max_by_key(|action: &LastAction| action.at),
+        }
+    }
+
+    /// How the release that is wanted, or else `version`, has ended. `None` while it may yet go either way.
+    pub fn outcome(&self, version: Option<&str>) -> Option<Outcome> {
+        match self {
+            Self::Rollout(single) => rollout::outcome(single, version),
+            Self::Fleet(fleet) => fleet::outcome(fleet, version),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    Released,
+    Failed,
+}
+
+/// What a command leaves on the object that it changes.
+#[derive(Clone, Debug, PartialEq, Serialize, serde::Deserialize)]
+pub struct LastAction {
+    pub action: String,
+    pub by: String,
+    pub at: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub kind: Kind,
+    pub namespace: String,
+    pub name: String,
+    #[serde(flatten)]
+    pub standing: Standing,
+    pub last_action: Option<LastAction>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Standing {
+    pub phase: String,
+    pub mood: Mood,
+    /// The last release that got through.
+    pub version: Option<String>,
+    /// The release that is wanted.
+    pub release: Option<String>,
+    pub message: String,
+    pub stages: Vec<Stage>,
+    pub holds: Vec<Hold>,
+    /// The newest first.
+    pub history: Vec<Entry>,
+}
+
+/// How something is shown. The more pressing comes later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mood {
+    Idle,
+    Good,
+    Busy,
+    Held,
+    Undone,
+    Bad,
+}
+
+/// A wave with its clusters, or a Rollout's gates or checks.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Stage {
+    pub name: String,
+    pub state: String,
+    pub mood: Mood,
+    pub bake: Option<Bake>,
+    pub items: Vec<Item>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Bake {
+    pub seconds: u64,
+    pub of: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Item {
+    pub name: String,
+    pub state: String,
+    pub mood: Mood,
+    pub detail: String,
+}
+
+/// Something that stands in a release's way.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Hold {
+    pub reason: String,
+    pub message: String,
+    /// Any one of them lifts it.
+    pub remedies: Vec<Remedy>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Remedy {
+    pub effect: &'static str,
+    pub command: String,
+}
+
+impl Hold {
+    fn new(
+        reason: &str,
+        message: impl Into<String>,
+        remedies: impl IntoIterator<Item = (&'static str, String)>,
+    ) -> Self {
+        let remedies = remedies.into_iter().map(|(effect, command)| Remedy { effect, command }).collect();
+        Self { reason: reason.to_owned(), message: message.into(), remedies }
+    }
+}
+
+/// One run or deployment.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Entry {
+    pub id: String,
+    pub version: String,
+    pub phase: String,
+    pub mood: Mood,
+    pub at: Option<Timestamp>,
+    /// What people asked, such as `kim approved prod`.
+    pub requests: Vec<String>,
+    pub message: String,
+}
+
+/// How this program was called, so that a suggested command reaches the same cluster.
+#[derive(Clone, Default)]
+pub struct Shell {
+    pub program: String,
+    pub flags: Vec<String>,
+}
+
+struct Commands<'a> {
+    shell: &'a Shell,
+    kind: Kind,
+    namespace: &'a str,
+    name: &'a str,
+}
+
+impl Commands<'_> {
+    fn fairlead(&self, verb: &str, arguments: &[&str]) -> String {
+        let object = format!("{}/{}", self.kind.to_string().to_lowercase(), self.name);
+        self.line(&self.shell.program, &[&[verb, &object], arguments, &["-n", self.namespace]].concat())
+    }
+
+    fn kubectl(&self, arguments: &[&str]) -> String {
+        self.line("kubectl", &[arguments, &["-n", self.namespace]].concat())
+    }
+
+    fn line(&self, program: &str, arguments: &[&str]) -> String {
+        let words = arguments.iter().copied().chain(self.shell.flags.iter().map(String::as_str));
+        words.fold(program.to_owned(), |line, word| line + " " + &quoted(word))
+    }
+}
+
+/// Tags come from the cluster, and end up in a person's shell.
+fn quoted(word: &str) -> String {
+    match !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:@,+".contains(c)) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+/// In its two largest units, such as `1h30m`.
+pub fn span(length: Duration) -> String {
+    let seconds = length.as_secs();
+    let parts =
+        [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    let largest =
+        parts.into_iter().skip_while(|(count, _)| *count == 0).take(2).filter(|(count, _)| *count > 0);
+    let text: String = largest.map(|(count, unit)| format!("{count}{unit}")).collect();
+    if text.is_empty() { "0s".into() } else { text }
+}

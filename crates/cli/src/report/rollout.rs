@@ -1,0 +1,322 @@
+//! The report of a Rollout.
+
+use std::time::Duration;
+
+use fairlead_api::kuberik::{
+    BakeStatus, Deployment, Health, HealthCheck, RolloutGate, RolloutStatus, TriggerKind, keys,
+};
+use fairlead_runtime::conditions::find;
+use jiff::Timestamp;
+use kube::ResourceExt;
+
+use super::{Bake, Commands, Entry, Hold, Item, Mood, Outcome, Single, Stage, Standing, span};
+
+impl Single {
+    pub fn status(&self) -> &RolloutStatus {
+        static NONE: std::sync::LazyLock<RolloutStatus> = std::sync::LazyLock::new(RolloutStatus::default);
+        self.rollout.status.as_ref().unwrap_or(&NONE)
+    }
+
+    pub fn current(&self) -> Option<&Deployment> {
+        self.status().history.first()
+    }
+
+    pub fn pin(&self) -> Option<&str> {
+        self.rollout.spec.wanted_version.as_deref().filter(|tag| !tag.is_empty())
+    }
+
+    /// The newest release that has not been deployed.
+    pub fn waiting(&self) -> Option<&str> {
+        self.status().release_candidates.first().map(|release| &*release.tag)
+    }
+
+    /// What would be deployed if nothing held it, with the gates' lists as they are.
+    pub fn next(&self) -> Option<&str> {
+        let next = self.pin().or(self.status().gated_release_candidates.first().map(|release| &*release.tag));
+        next.filter(|tag| self.current().is_none_or(|current| current.version.tag != *tag))
+    }
+
+    pub fn gates_against<'a>(&'a self, tag: &'a str) -> impl Iterator<Item = &'a RolloutGate> {
+        self.gates.iter().map(|gate| &**gate).filter(move |gate| !admits(gate, Some(tag)))
+    }
+
+    fn has_failed(&self) -> bool {
+        self.current().is_some_and(|current| current.bake_status == Some(BakeStatus::Failed))
+    }
+
+    /// Whether the status has yet to answer an edit or a request.
+    fn is_stirring(&self) -> bool {
+        let (annotations, generation) = (self.rollout.annotations(), self.rollout.metadata.generation);
+        self.status().conditions.iter().all(|condition| condition.observed_generation != generation)
+            || [keys::RETRY, keys::DEPLOYMENT].iter().any(|key| annotations.contains_key(*key))
+            || (self.pin().is_some() && self.next().is_some())
+    }
+
+    /// Why the operator cannot do its job for it.
+    fn fault(&self) -> Option<(&str, &str)> {
+        let ready = find(&self.status().conditions, "Ready")?;
+        let is_fault =
+            ready.status != "True" && !["BakeTimeFailed", "RolloutSucceeded"].contains(&&*ready.reason);
+        is_fault.then_some((&ready.reason, &ready.message))
+    }
+}
+
+fn admits(gate: &RolloutGate, tag: Option<&str>) -> bool {
+    let listed = gate.spec.allowed_versions.as_ref().zip(tag);
+    gate.spec.passing && listed.is_none_or(|(allowed, tag)| allowed.iter().any(|one| one == tag))
+}
+
+/// As `KIND/NAME`, if the gate is a schedule's.
+pub fn schedule_of(gate: &RolloutGate) -> Option<String> {
+    Some(format!("{}/{}", gate.labels().get(keys::SCHEDULE_KIND)?, gate.labels().get(keys::SCHEDULE_NAME)?))
+}
+
+pub fn is_pause(gate: &RolloutGate) -> bool {
+    gate.labels().contains_key(keys::PAUSE)
+}
+
+pub(super) fn standing(single: &Single, commands: &Commands, now: Timestamp) -> Standing {
+    let (history, holds) = (&single.status().history, holds(single, commands, now));
+    let release = single.pin().or(single.waiting()).or(single.current().map(|current| &*current.version.tag));
+    let (phase, mood) = match single.current() {
+        _ if single.fault().is_some() || single.status().conditions.is_empty() => ("Waiting", Mood::Held),
+        _ if single.is_stirring() => ("Progressing", Mood::Busy),
+        Some(current) if current.is_baking() => ("Progressing", Mood::Busy),
+        _ if single.has_failed() => ("Failed", Mood::Bad),
+        Some(current) if release == Some(&current.version.tag) => ("Succeeded", Mood::Good),
+        _ if holds.is_empty() => ("Progressing", Mood::Busy),
+        _ => ("Waiting", Mood::Held),
+    };
+    let tag = release.unwrap_or_default();
+    let message = match (holds.first(), mood) {
+        (_, Mood::Good) => format!("{tag} is {}", if single.pin().is_some() { "pinned" } else { "deployed" }),
+        (Some(hold), _) if hold.reason != "Pinned" => hold.message.clone(),
+        _ => format!("{tag} is being deployed"),
+    };
+    let passed = history
+        .iter()
+        .find(|entry| entry.bake_status.as_ref().is_none_or(|bake| *bake == BakeStatus::Succeeded));
+    Standing {
+        phase: phase.into(),
+        mood,
+        version: passed.map(|entry| entry.version.tag.clone()),
+        release: release.map(str::to_owned),
+        message,
+        stages: gates(single)
+            .into_iter()
+            .chain(single.current().map(|current| bake(single, current, now)))
+            .collect(),
+        holds,
+        history: history.iter().map(entry).collect(),
+    }
+}
+
+pub(super) fn outcome(single: &Single, version: Option<&str>) -> Option<Outcome> {
+    if single.is_stirring() {
+        return None;
+    }
+    let current = single.current().map(|current| &*current.version.tag);
+    let wanted = version.or(single.pin()).or(single.waiting()).or(current)?;
+    let is_to_come =
+        single.pin().is_none() && single.status().release_candidates.iter().any(|next| next.tag == wanted);
+    if is_to_come {
+        let is_unblocked = single.rollout.annotations().contains_key(keys::UNBLOCK_FAILED);
+        return (single.has_failed() && !is_unblocked).then_some(Outcome::Failed);
+    }
+    let entry = single.status().history.iter().find(|entry| entry.version.tag == wanted)?;
+    match entry.bake_status {
+        _ if entry.is_baking() => None,
+        None | Some(BakeStatus::Succeeded) => Some(Outcome::Released),
+        _ => Some(Outcome::Failed),
+    }
+}
+
+fn holds(single: &Single, commands: &Commands, now: Timestamp) -> Vec<Hold> {
+    let (status, own) = (single.status(), format!("rollouts.kuberik.com/{}", commands.name));
+    let annotate = |key: &str, value: &str| {
+        commands.kubectl(&["annotate", "--overwrite", &own, &format!("{key}={value}")])
+    };
+    let mut holds = Vec::from_iter(single.fault().map(|(reason, message)| Hold::new(reason, message, [])));
+    let Some(current) = single.current() else {
+        let (reason, message) = match status.conditions.is_empty() {
+            true => ("Unseen", "No operator has seen it yet; is the role rollouts running?".into()),
+            false => (
+                "NoRelease",
+                format!("The ImagePolicy {} has no tag yet", single.rollout.spec.releases_image_policy.name),
+            ),
+        };
+        holds.extend(
+            (holds.is_empty() && !single.is_stirring() || reason == "Unseen")
+                .then(|| Hold::new(reason, message, [])),
+        );
+        return holds;
+    };
+    let (tag, rollback) = (&current.version.tag, ("go back", commands.fairlead("rollback", &[])));
+    if single.has_failed() {
+        let checks = current
+            .failed_health_checks
+            .iter()
+            .map(|check| format!("{}: {}", check.name, check.message.as_deref().unwrap_or("it failed")));
+        let why = Some(Vec::from_iter(checks).join("; "))
+            .filter(|why| !why.is_empty())
+            .or(current.bake_status_message.clone());
+        let mut remedies = vec![("bake it again", commands.fairlead("retry", &[])), rollback];
+        remedies.extend(single.waiting().map(|_| ("move on", annotate(keys::UNBLOCK_FAILED, "true"))));
+        holds.push(Hold::new(
+            "BakeFailed",
+            format!("{tag} failed its bake: {}", why.unwrap_or_default()),
+            remedies,
+        ));
+    } else if current.is_baking() {
+        let late =
+            single.checks.iter().map(|check| item(check, current)).filter(|check| check.mood != Mood::Good);
+        let message = match progress(single, current, now) {
+            Some(Bake { seconds, of }) => {
+                format!(
+                    "{tag} has baked for {} of {}",
+                    span(Duration::from_secs(seconds)),
+                    span(Duration::from_secs(of))
+                )
+            }
+            None => late.fold(format!("{tag} waits for its health checks"), |message, check| {
+                format!("{message}; {} is {}", check.name, check.state)
+            }),
+        };
+        holds.push(Hold::new("Baking", message, [rollback]));
+    }
+    if let Some(pin) = single.pin() {
+        holds.push(Hold::new(
+            "Pinned",
+            format!("{pin} is pinned, so no other release follows"),
+            [("unpin", commands.fairlead("unpin", &[]))],
+        ));
+    }
+    let Some(next) = single.waiting() else {
+        let paused = single.gates.iter().any(|gate| is_pause(gate) && !gate.spec.passing);
+        holds
+            .extend(paused.then(|| {
+                Hold::new("Paused", "It is paused", [("resume", commands.fairlead("resume", &[]))])
+            }));
+        return holds;
+    };
+    let bypass = ("skip every gate", annotate(keys::BYPASS_GATES, next));
+    let is_bypassed = single.rollout.annotations().get(keys::BYPASS_GATES).is_some_and(|tag| tag == next);
+    let before = holds.len();
+    holds.extend(single.gates_against(next).filter(|_| !is_bypassed).map(|gate| {
+        match (schedule_of(gate), gate.name_any()) {
+            (Some(schedule), _) => {
+                let edit = ("change the schedule", commands.kubectl(&["edit", &schedule.to_lowercase()]));
+                Hold::new(
+                    "Frozen",
+                    format!("{next} waits for the {}", schedule.replace('/', " ")),
+                    [bypass.clone(), edit],
+                )
+            }
+            _ if is_pause(gate) => Hold::new(
+                "Paused",
+                format!("{next} waits, since it is paused"),
+                [("resume", commands.fairlead("resume", &[]))],
+            ),
+            (_, name) => Hold::new(
+                "Gate",
+                format!("{next} waits at the gate {name}"),
+                [("approve", commands.fairlead("approve", &["--gate", &name, "--version", next]))],
+            ),
+        }
+    }));
+    // The gates may be unreadable to this person, or a schedule's may be missing.
+    let shut = find(&status.conditions, "GatesPassing")
+        .filter(|gates| gates.status != "True" && holds.len() == before);
+    holds.extend(shut.map(|gates| Hold::new("Gate", format!("{next} waits: {}", gates.message), [bypass])));
+
+    let force = || [("deploy regardless", annotate(keys::FORCE_DEPLOY, next))];
+    let unhealthy =
+        single.checks.iter().map(|check| item(check, current)).filter(|check| check.mood == Mood::Bad);
+    let mut whys: Vec<_> =
+        unhealthy.map(|check| format!("the check {} is Unhealthy: {}", check.name, check.detail)).collect();
+    let blocked = find(&status.conditions, "DeploymentBlocked")
+        .filter(|blocked| blocked.status != "False" && whys.is_empty());
+    whys.extend(blocked.map(|blocked| blocked.message.clone()));
+    holds.extend(
+        whys.into_iter().map(|why| Hold::new("Unhealthy", format!("{next} waits, since {why}"), force())),
+    );
+    holds
+}
+
+fn gates(single: &Single) -> Option<Stage> {
+    let shown = single.gates.iter().filter(|gate| !is_pause(gate) || !gate.spec.passing);
+    let items: Vec<_> = shown
+        .map(|gate| {
+            let (mood, state) =
+                if admits(gate, single.waiting()) { (Mood::Good, "Open") } else { (Mood::Held, "Shut") };
+            let allowed = gate.spec.allowed_versions.as_ref().filter(|_| gate.spec.passing);
+            let latest =
+                allowed.map(|allowed| format!("allows {}", allowed.last().map_or("nothing", |tag| tag)));
+            Item {
+                name: gate.name_any(),
+                state: state.into(),
+                mood,
+                detail: schedule_of(gate).or(latest).unwrap_or_default(),
+            }
+        })
+        .collect();
+    let mood = items.iter().map(|item| item.mood).max()?;
+    let word = if mood == Mood::Good { "open" } else { "shut" };
+    let state = single.waiting().map_or(word.into(), |next| format!("{word} for {next}"));
+    Some(Stage { name: "gates".into(), state, mood, bake: None, items })
+}
+
+fn progress(single: &Single, current: &Deployment, now: Timestamp) -> Option<Bake> {
+    let of = Duration::from(single.rollout.spec.bake_time.as_ref()?.parse::<kube::core::Duration>().ok()?)
+        .as_secs();
+    let started = current.bake_start_time.as_ref().filter(|_| current.is_baking())?;
+    Some(Bake { seconds: u64::try_from(now.duration_since(started.0).as_secs()).unwrap_or(0).min(of), of })
+}
+
+fn bake(single: &Single, current: &Deployment, now: Timestamp) -> Stage {
+    let (mood, state) = match current.bake_status {
+        Some(BakeStatus::Deploying) => (Mood::Busy, "waiting for health"),
+        Some(BakeStatus::InProgress) => (Mood::Busy, "baking"),
+        Some(BakeStatus::Failed) => (Mood::Bad, "failed"),
+        None | Some(BakeStatus::Succeeded) => (Mood::Good, "passed"),
+        _ => (Mood::Idle, "stopped"),
+    };
+    let items = single.checks.iter().map(|check| item(check, current)).collect();
+    Stage {
+        name: format!("bake of {}", current.version.tag),
+        state: state.into(),
+        mood,
+        bake: progress(single, current, now),
+        items,
+    }
+}
+
+fn item(check: &HealthCheck, current: &Deployment) -> Item {
+    let status = check.status.clone().unwrap_or_default();
+    let is_outdated = current.is_baking() && status.last_change_time.as_ref() < Some(current.cutoff());
+    let (mood, state) = match status.status {
+        Some(Health::Unhealthy) => (Mood::Bad, "Unhealthy"),
+        Some(Health::Healthy) if !is_outdated => (Mood::Good, "Healthy"),
+        _ => (Mood::Busy, "Pending"),
+    };
+    Item { name: check.name_any(), state: state.into(), mood, detail: status.message.unwrap_or_default() }
+}
+
+fn entry(deployment: &Deployment) -> Entry {
+    let bake = deployment.bake_status.clone().unwrap_or(BakeStatus::Succeeded);
+    let person = deployment.triggered_by.iter().filter(|asker| asker.kind == TriggerKind::User);
+    Entry {
+        id: deployment.id.map(|id| id.to_string()).unwrap_or_default(),
+        version: deployment.version.tag.clone(),
+        phase: bake.to_string(),
+        mood: match bake {
+            _ if deployment.is_baking() => Mood::Busy,
+            BakeStatus::Succeeded => Mood::Good,
+            BakeStatus::Failed => Mood::Bad,
+            _ => Mood::Idle,
+        },
+        at: Some(deployment.timestamp.0),
+        requests: person.map(|person| format!("{} deployed", person.name)).collect(),
+        message: deployment.message.clone().unwrap_or_default(),
+    }
+}

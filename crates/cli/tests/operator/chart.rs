@@ -1,0 +1,207 @@
+//! The Helm chart on a real API server. No container runs, so the tests run the binary with the Pod's arguments.
+
+use fairlead_testkit::{ControlPlane, Scratch, programs::Program};
+use serde_json::{Value, json};
+
+use crate::{fleet, support::*};
+
+async fn succeeds(plane: &ControlPlane, words: &str) -> String {
+    let (code, output) = helm(plane, words).await;
+    assert_eq!(code, 0, "{output}");
+    output
+}
+
+async fn pod_of(plane: &ControlPlane, scratch: &Scratch) -> Operator {
+    let deployment = Space::named(plane, "fairlead".into()).get("Deployment/fairlead").await;
+    let arguments =
+        deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap().iter();
+    let on_loopback = |argument: &str| {
+        argument.split_once("=:").map_or(argument.to_owned(), |(flag, _)| format!("{flag}=127.0.0.1:0"))
+    };
+    let arguments: Vec<_> = arguments.map(|argument| on_loopback(argument.as_str().unwrap())).collect();
+    let kubeconfig = kubeconfig_of(plane, "fairlead", scratch.path("kubeconfig")).await;
+    Operator::spawn(&kubeconfig, &Vec::from_iter(arguments.iter().map(String::as_str)))
+}
+
+#[test]
+fn the_chart_has_the_binarys_definitions_and_version() {
+    let file = |name: &str| std::fs::read_to_string(format!("{CHART}/{name}")).unwrap();
+    assert!(
+        file("files/crds.yaml") == finish(&mut fairlead(&["crds"])).1,
+        "run: cargo run -- crds > charts/fairlead/files/crds.yaml"
+    );
+    let chart: Value = serde_saphyr::from_str(&file("Chart.yaml")).unwrap();
+    assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
+}
+
+#[tokio::test]
+async fn each_role_does_its_job_under_the_charts_account_and_is_refused_nothing() {
+    static PLANE: tokio::sync::OnceCell<ControlPlane> = tokio::sync::OnceCell::const_new();
+    let plane = PLANE
+        .get_or_init(async || {
+            ControlPlane::builder().flux_crds().controller_manager().audit().start().await.unwrap()
+        })
+        .await;
+    let (home, scratch) = (Space::named(plane, "fairlead".into()), Scratch::new().unwrap());
+    home.create(
+        "Namespace/fairlead",
+        json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": "restricted" } } }),
+    )
+    .await;
+    fleet::play_the_node(plane, "hub");
+    succeeds(plane, "install fairlead CHART --wait").await;
+    home.expect("Deployment/fairlead", "/status/availableReplicas", json!(1)).await;
+    let (operator, space) = (pod_of(plane, &scratch).await, Space::on(plane).await);
+
+    space.rollout(json!({ "healthCheckSelector": { "selector": {} } })).await;
+    space.source("web").await;
+    space.kustomization(&[]).await;
+    space.kustomization_check().await;
+    space.publish("1").await;
+    space.expect("OCIRepository/web", "/spec/ref/tag", json!("1")).await;
+    space.configure("ConfigMap/settings", "a").await;
+    space.mark_ready("OCIRepository/web", json!({ "artifact": { "revision": "1@sha256:1", "digest": "sha256:0", "path": "p", "url": "u", "lastUpdateTime": now() } })).await;
+    space.mark_applied("1@sha256:1", &["settings__ConfigMap"]).await;
+    space.reaches("1", "Succeeded").await;
+
+    let selector = json!({ "group": "", "version": "v1", "kind": "ConfigMap", "namespace": space.name, "name": "settings" });
+    space.create("EventSource/settings", json!({ "spec": { "resourceSelectors": [selector] } })).await;
+    Space::named(plane, "projectsveltos".into())
+        .expect("EventReport/settings", "/spec/matchingResources", json!([{ "name": "settings" }]))
+        .await;
+
+    space
+        .deploy("Deployment/reader", json!({ "reloader.stakater.com/auto": "true" }), &["ConfigMap/settings"])
+        .await;
+    home.until("ConfigMap", "a ledger", |maps| maps.to_string().contains("reader")).await;
+    space.configure("ConfigMap/settings", "b").await;
+    space
+        .until("Deployment/reader", "restarted", |reader| {
+            reader["spec"].to_string().contains("STAKATER_SETTINGS")
+        })
+        .await;
+
+    fleet::stock(&space, "Deployment/shop").await;
+    let checks = json!([{ "name": "smoke", "job": { "image": "smoke", "args": ["0"] } }]);
+    space.create("FleetRollout/shop", json!({ "spec": { "release": { "version": "1" }, "target": { "kind": "Deployment", "name": "shop" }, "checks": checks } })).await;
+    space.says("status shop --wait --timeout 1m", 0, &[]).await;
+    metric_reaches(&operator, r#"rollout="shop",phase="Succeeded",stalled="false"}"#, 1).await;
+
+    let refusals =
+        plane.refusals().unwrap().into_iter().filter(|request| request.agent.starts_with("fairlead/"));
+    assert_eq!(Vec::from_iter(refusals), []);
+    finish(fairlead(&["status", "--kubeconfig"]).arg(plane.kubeconfig_as("nobody").unwrap()));
+    assert!(
+        plane.refusals().unwrap().iter().any(|request| request.agent.starts_with("fairlead/")),
+        "one would have shown"
+    );
+
+    let (scrape, alerts) =
+        (scrape(&operator).await, std::fs::read_to_string(format!("{CHART}/files/alerts.yaml")).unwrap());
+    for metric in alerts
+        .split("{job=")
+        .filter_map(|before| before.rsplit([' ', '(']).next())
+        .filter(|name| name.contains('_'))
+    {
+        // A family shows once it has a series, and these two have none while all is well with no member.
+        let is_rare = ["fairlead_cluster_healthy", "fairlead_watch_failures_total"].contains(&metric);
+        assert!(is_rare || scrape.contains(&format!("\n{metric}{{")), "{metric}");
+    }
+}
+
+#[tokio::test]
+async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
+    let plane = ControlPlane::builder().start().await.unwrap();
+    let (space, runs) = (Space::on(&plane).await, "CustomResourceDefinition/fleetruns.fairlead.dev");
+    let older = Scratch::new().unwrap();
+    assert_eq!(finish(std::process::Command::new("cp").args(["-r", CHART]).arg(older.path("chart"))).0, 0);
+    let file = older.path("chart/files/crds.yaml");
+    std::fs::write(
+        &file,
+        std::fs::read_to_string(&file).unwrap().replace("One attempt of a FleetRollout", "Outdated"),
+    )
+    .unwrap();
+    succeeds(
+        &plane,
+        &format!(
+            r"install fairlead {} --create-namespace --set crds.kuberik\.com=false",
+            older.path("chart").display()
+        ),
+    )
+    .await;
+    assert!(
+        space.get(runs).await.to_string().contains("Outdated")
+            && space.get("CustomResourceDefinition/rollouts.kuberik.com").await.is_null()
+    );
+    space.create("FleetRun/kept", json!({ "spec": {} })).await;
+
+    succeeds(&plane, "upgrade fairlead CHART --set roles.agent=false,roles.reload=false,roles.rollouts=false,roles.fleet=true").await;
+    assert!(!space.get(runs).await.to_string().contains("Outdated"));
+    let roles = space.get("ClusterRole").await;
+    let ours = roles
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|role| role["metadata"]["name"].as_str()?.strip_prefix("fairlead-"));
+    assert_eq!(Vec::from_iter(ours), ["common", "fleet"]);
+    for (words, expected) in [("--set role.fleet=true", "role"), ("--set roles.fleet=yes", "auto")] {
+        let (code, output) = helm(&plane, &format!("upgrade fairlead CHART {words}")).await;
+        assert!(code != 0 && output.contains(expected), "{output}");
+    }
+    succeeds(&plane, "uninstall fairlead").await;
+    assert!(
+        space.get("ClusterRole/fairlead-fleet").await.is_null()
+            && space.get("FleetRun/kept").await.is_object()
+    );
+    succeeds(&plane, "install fairlead CHART").await;
+
+    let rendered = succeeds(&plane, "template ship CHART --show-only templates/monitoring.yaml --set monitoring.alerts=true,monitoring.serviceMonitor=true").await;
+    let objects: Vec<Value> =
+        serde_saphyr::from_multiple(&rendered[rendered.find("---").unwrap()..]).unwrap();
+    let of = |kind: &str| &objects.iter().find(|object| object["kind"] == kind).unwrap()["spec"];
+    assert_eq!(of("ServiceMonitor")["selector"]["matchLabels"], of("Service")["selector"]);
+    let rules = older.write("rules.json", of("PrometheusRule").to_string()).unwrap();
+    let (code, output) = finish(
+        std::process::Command::new(Program::Promtool.path().await.unwrap())
+            .args(["check", "rules"])
+            .arg(rules),
+    );
+    assert!(
+        code == 0 && output.contains("5 rules found") && rendered.contains(r#"job="ship-fairlead""#),
+        "{output}"
+    );
+}
+
+#[tokio::test]
+async fn installed_beside_the_three_that_it_replaces_it_touches_nothing_of_theirs() {
+    let theirs = crds().into_iter().filter(|crd| crd.spec.group != "fairlead.dev");
+    let plane = ControlPlane::builder().crds(theirs).flux_crds().audit().start().await.unwrap();
+    let (space, scratch) = (Space::on(&plane).await, Scratch::new().unwrap());
+    for name in ["rollout-controller-controller-manager", "sveltos-agent-manager", "reloader-reloader"] {
+        space
+            .deploy(
+                &format!("Deployment/{name}"),
+                json!({ "reloader.stakater.com/auto": "true" }),
+                &["ConfigMap/settings"],
+            )
+            .await;
+    }
+    space.rollout(json!({ "wantedVersion": "1" })).await;
+    space.create("SveltosCluster/edge", json!({ "spec": {} })).await;
+    space.create("EventSource/all", json!({ "spec": { "resourceSelectors": [{ "group": "", "version": "v1", "kind": "ConfigMap" }] } })).await;
+    let definition = "CustomResourceDefinition/rollouts.kuberik.com";
+    let before = space.get(definition).await;
+
+    succeeds(&plane, "install fairlead CHART --create-namespace").await;
+    let from = plane.audit().unwrap().len();
+    let operator = pod_of(&plane, &scratch).await;
+    assert!(operator.logs(r#""controllers":"#).await.contains(r#""controllers":0"#));
+    assert_eq!(operator.process.log().matches("the role stays off").count(), 4);
+    let is_ours = |request: &fairlead_testkit::Audited| {
+        request.agent.starts_with("fairlead/") && !request.uri.contains("/leases")
+    };
+    let ours = plane.audit().unwrap().into_iter().skip(from).filter(is_ours);
+    assert_eq!(Vec::from_iter(ours.filter(|request| !["get", "list"].contains(&&*request.verb))), []);
+    succeeds(&plane, "uninstall fairlead").await;
+    assert_eq!(space.get(definition).await, before);
+}

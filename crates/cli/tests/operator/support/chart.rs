@@ -1,0 +1,41 @@
+use std::{path::PathBuf, process::Command};
+
+use fairlead_testkit::{ControlPlane, programs::Program};
+use serde_json::{Value, json};
+
+use super::finish;
+
+pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../charts/fairlead");
+
+/// Runs `helm` with these words, in which `CHART` stands for ours, in the namespace `fairlead`.
+pub async fn helm(plane: &ControlPlane, words: &str) -> (i32, String) {
+    let mut helm = Command::new(Program::Helm.path().await.unwrap());
+    helm.env_clear().env("KUBECONFIG", plane.kubeconfig()).env("HOME", plane.kubeconfig().parent().unwrap());
+    helm.args(words.split_whitespace().map(|word| if word == "CHART" { CHART } else { word }));
+    finish(helm.args(["--namespace", "fairlead"]))
+}
+
+/// Gives the account fairlead/fairlead the chart's rights for one role.
+pub async fn grant(plane: &ControlPlane, role: &str, flags: &str) {
+    let roles =
+        ["rollouts", "agent", "reload", "fleet"].map(|one| format!("roles.{one}={}", one == role)).join(",");
+    let (code, output) = helm(
+        plane,
+        &format!("template fairlead CHART --show-only templates/rbac.yaml --set {roles} {flags}"),
+    )
+    .await;
+    assert_eq!(code, 0, "{output}");
+    plane.apply("", "{apiVersion: v1, kind: Namespace, metadata: {name: fairlead}}").await.unwrap();
+    plane.apply("", &output[output.find("---").unwrap()..]).await.unwrap();
+}
+
+/// A kubeconfig with the token of an account in the namespace `fairlead`.
+pub async fn kubeconfig_of(plane: &ControlPlane, account: &str, file: PathBuf) -> PathBuf {
+    let token =
+        plane.kubectl().await.unwrap().args(["-n", "fairlead", "create", "token", account]).output().unwrap();
+    let mut kubeconfig: Value =
+        serde_saphyr::from_str(&std::fs::read_to_string(plane.kubeconfig()).unwrap()).unwrap();
+    kubeconfig["users"][0]["user"] = json!({ "token": String::from_utf8(token.stdout).unwrap().trim() });
+    std::fs::write(&file, kubeconfig.to_string()).unwrap();
+    file
+}
