@@ -1,4 +1,4 @@
-# What the agent role needs in the report namespace, which must exist first.
+# What the agent role needs in the report namespace, which must exist first. It is for the account fairlead/fairlead.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: fairlead-agent, namespace: projectsveltos}

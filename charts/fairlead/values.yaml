@@ -18,7 +18,7 @@ roles:
   fleet: auto
 
 # The definitions of each group. They are upgraded with the chart and stay after an uninstall.
-# One that something else has installed is always left to that.
+# Helm leaves alone one that something else has installed. `helm template` cannot tell, so set its group to false there.
 crds:
   fairlead.dev: true
   kuberik.com: true

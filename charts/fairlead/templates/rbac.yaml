@@ -9,8 +9,9 @@ metadata:
 {{- if $isOn }}
 {{- $rules := $.Files.Get (printf "files/rules/%s.yaml" $role) | fromYamlArray }}
 {{- if has $role (list "rollouts" "agent") }}
+{{- /* Without get, which on every resource would include pods/exec and nodes/proxy. */}}
 {{- range $.Values.rbac.readable }}
-{{- $rules = append $rules (merge (dict "verbs" (list "get" "list" "watch")) .) }}
+{{- $rules = append $rules (merge (dict "verbs" (list "list" "watch")) .) }}
 {{- end }}
 {{- end }}
 {{- /* An empty list of names would allow every account. */}}

@@ -168,7 +168,7 @@ async fn is_vacant(role: Role, cluster: &Cluster) -> anyhow::Result<bool> {
         tracing::warn!(
             role = name,
             deployment,
-            "the role stays off because another controller does its job; remove that one, or name the role in --roles"
+            "the role stays off because another controller does its job; remove that one and restart Fairlead, or name the role in --roles"
         );
     }
     Ok(found.is_none())

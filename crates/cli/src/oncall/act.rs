@@ -23,7 +23,7 @@ pub(super) async fn run(one: One, action: Action) -> anyhow::Result<()> {
     let session = one.place.open().await?;
     let (by, at) = (whoami(&session.cluster).await?, whole_seconds(jiff::Timestamp::now()));
     let mut decided_on = None;
-    for _ in 0..ATTEMPTS {
+    'attempts: for _ in 0..ATTEMPTS {
         let subject = session.subjects(Some(&one.name)).await?.pop().context("it has been deleted")?;
         let release = request::release_at_stake(&subject);
         if *decided_on.get_or_insert(release.clone()) != release {
@@ -34,7 +34,7 @@ pub(super) async fn run(one: One, action: Action) -> anyhow::Result<()> {
         }
         let request = request::of(&subject, &action, &by, at)
             .map_err(|why| anyhow::anyhow!("{} {why}", subject.name()))?;
-        if let Some((resource, name, change)) = &request.write {
+        for (resource, name, change) in &request.writes {
             let api = Api::<DynamicObject>::namespaced_with(
                 session.cluster.client(),
                 subject.namespace(),
@@ -59,7 +59,7 @@ pub(super) async fn run(one: One, action: Action) -> anyhow::Result<()> {
                 }
             };
             match written {
-                Err(kube::Error::Api(status)) if status.is_conflict() => continue,
+                Err(kube::Error::Api(status)) if status.is_conflict() => continue 'attempts,
                 written => written.map_err(refusal)?,
             };
         }

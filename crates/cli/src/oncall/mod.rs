@@ -47,8 +47,14 @@ pub enum Command {
     Resume(One),
     /// Try the failed release again
     Retry(One),
-    /// Go back to the release before, and stay there
-    Rollback(One),
+    /// Go back to the release before. The one that is left does not return by itself
+    Rollback {
+        #[command(flatten)]
+        one: One,
+        /// Roll back only this release, in case a newer one has arrived
+        #[arg(long, value_name = "TAG")]
+        version: Option<String>,
+    },
     /// Release this version, whatever the source offers
     Pin {
         #[command(flatten)]
@@ -139,7 +145,7 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Pause(one) => act::run(one, Action::Pause).await,
         Command::Resume(one) => act::run(one, Action::Resume).await,
         Command::Retry(one) => act::run(one, Action::Retry).await,
-        Command::Rollback(one) => act::run(one, Action::Rollback).await,
+        Command::Rollback { one, version } => act::run(one, Action::Rollback(version)).await,
         Command::Pin { one, version } => act::run(one, Action::Pin(version)).await,
         Command::Unpin(one) => act::run(one, Action::Unpin).await,
     }

@@ -128,6 +128,13 @@ async fn of_fleet(
         );
     }
     whole(gaps)?;
+    if members.is_empty() && rollout.spec.clusters.is_some() {
+        let searched = &options.operator_namespace;
+        eprintln!(
+            "warning: there is no member beside {} or in {searched}; if Fairlead runs elsewhere, pass --operator-namespace",
+            rollout.name_any()
+        );
+    }
     let status = rollout.status.clone().unwrap_or_default();
     let wanted = rollout
         .spec

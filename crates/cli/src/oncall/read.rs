@@ -13,7 +13,7 @@ use crate::{
     inventory::{Name, Pace},
     output::{self, Format},
     picture::{self, Detail, Line, Style},
-    report::{Mood, Outcome, Report, Subject, span},
+    report::{Kind, Mood, Outcome, Report, Subject, span},
     screen::Screen,
 };
 
@@ -78,6 +78,26 @@ impl Options {
     }
 }
 
+/// A FleetRollout keeps no trace of a release that was overtaken while it waited for its turn.
+#[derive(Default)]
+struct Turn {
+    was_wanted: bool,
+}
+
+impl Turn {
+    fn is_skipped(&mut self, report: &Report, version: Option<&str>) -> bool {
+        let (Some(version), Some(wanted), Kind::FleetRollout) =
+            (version, &report.standing.release, report.kind)
+        else {
+            return false;
+        };
+        self.was_wanted |= wanted == version;
+        self.was_wanted
+            && wanted != version
+            && report.standing.history.iter().all(|run| run.version != version)
+    }
+}
+
 impl Status {
     fn draw(&self, reports: &[Report]) -> Vec<Line> {
         if let ([only], Some(_)) = (reports, &self.options.name) {
@@ -98,7 +118,7 @@ impl Status {
     /// An outage of the API server is shown and waited out.
     async fn follow(&self, session: &Session) -> anyhow::Result<ExitCode> {
         let (options, source, started) = (&self.options, session.source(Pace::Live), Instant::now());
-        let (mut screen, mut reports) = (Screen::new(started), Vec::new());
+        let (mut screen, mut reports, mut turn) = (Screen::new(started), Vec::new(), Turn::default());
         loop {
             let (gaps, outcome) = match source.read().await {
                 Err(gap) if !gap.is_transient => bail!(gap.text),
@@ -107,13 +127,11 @@ impl Status {
                 Ok(inventory) => {
                     let subjects = session.pick(&inventory, options.name.as_ref()).await?;
                     reports = options.reports(&subjects);
-                    (
-                        inventory.gaps,
-                        subjects
-                            .first()
-                            .filter(|_| self.wait)
-                            .and_then(|one| one.outcome(self.version.as_deref())),
-                    )
+                    let outcome = subjects.first().and_then(|one| one.outcome(self.version.as_deref()));
+                    let is_skipped = reports
+                        .first()
+                        .is_some_and(|report| turn.is_skipped(report, self.version.as_deref()));
+                    (inventory.gaps, outcome.or(is_skipped.then_some(Outcome::Failed)).filter(|_| self.wait))
                 }
             };
             let is_late = self.timeout.is_some_and(|timeout| started.elapsed() >= Duration::from(timeout));
@@ -127,23 +145,23 @@ impl Status {
             } else {
                 let mut lines = self.draw(&reports);
                 lines.extend(gaps.iter().map(|gap| Line::new(0, Mood::Bad, &gap.text)));
-                for report in reports
-                    .iter()
-                    .filter(|report| code.is_some_and(|code| code != 0) && !report.standing.holds.is_empty())
-                {
-                    lines.push(Line::new(
-                        0,
-                        None,
-                        if is_late { "Timed out, held by:" } else { "It is held by:" },
-                    ));
-                    lines.extend(picture::holds(&report.standing.holds));
-                }
                 // With nobody reading, only an exit code is still of use.
                 if screen.show(&lines).is_err() && !self.wait {
                     return Ok(ExitCode::SUCCESS);
                 }
             }
             if let Some(code) = code {
+                // Below the picture, where nothing is cut to fit.
+                let holds = reports.first().map(|report| &report.standing.holds);
+                if let Some(holds) =
+                    holds.filter(|holds| code != 0 && options.output.is_none() && !holds.is_empty())
+                {
+                    let heading = if code == TIMED_OUT { "Timed out, held by" } else { "It is held by" };
+                    output::print(&format!(
+                        "{heading}:\n{}",
+                        picture::render(&picture::holds(holds), Style::of_stdout())
+                    ))?;
+                }
                 return Ok(code.into());
             }
             tokio::time::sleep(FRAME).await;

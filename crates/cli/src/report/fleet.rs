@@ -21,7 +21,7 @@ pub(super) fn standing(fleet: &Fleet, commands: &Commands) -> Standing {
         stages: fleet.run().and_then(|run| run.status.as_ref()).map(stages).unwrap_or_default(),
         holds: match &unseen {
             Some(message) => vec![Hold::new("Unseen", message, [])],
-            None => status.holds.iter().map(|hold| with_remedies(hold, commands)).collect(),
+            None => status.holds.iter().map(|hold| with_remedies(hold, fleet, commands)).collect(),
         },
         history: fleet.runs.iter().filter_map(|run| entry(run)).collect(),
         message: unseen.unwrap_or(status.message),
@@ -44,7 +44,7 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
             requests.retry.is_some() && !is_overruled && (is_stalled || run.phase == Phase::Waiting);
         let is_recalled =
             requests.rollback.is_some() && !run.catch_up && !status.rejected.contains(&run.version);
-        if is_retried || is_recalled {
+        if (is_retried && !is_invalid(status)) || is_recalled {
             return None;
         }
     }
@@ -66,6 +66,14 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
     }
 }
 
+pub fn is_turned_back(run: &FleetRunStatus) -> bool {
+    run.rollback.as_ref().is_some_and(|rollback| rollback.wave.is_none())
+}
+
+pub fn is_invalid(status: &api::FleetRolloutStatus) -> bool {
+    status.holds.iter().any(|hold| hold.reason == "InvalidSpec")
+}
+
 pub fn mood(phase: Phase) -> Mood {
     match phase {
         Phase::Progressing => Mood::Busy,
@@ -77,23 +85,30 @@ pub fn mood(phase: Phase) -> Mood {
     }
 }
 
-fn with_remedies(hold: &api::Hold, commands: &Commands) -> Hold {
+fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands) -> Hold {
+    let run = fleet.run().and_then(|run| run.status.as_ref());
+    // A command may be run long after it was printed.
+    let version = run.map_or("", |run| &run.version);
     let (subject, own) = (&*hold.subject, format!("fleetrollout/{}", commands.name));
     let edit = |effect| (effect, commands.kubectl(&["edit", &own]));
     let retry = |effect| (effect, commands.fairlead("retry", &[]));
-    let rollback = ("give it up", commands.fairlead("rollback", &[]));
+    let rollback = |effect| (effect, commands.fairlead("rollback", &["--version", version]));
+    let pin = ("release another", commands.fairlead("pin", &["VERSION"]));
     let remedies = match &*hold.reason {
         "Paused" => vec![("resume", commands.fairlead("resume", &[]))],
-        "ApprovalNeeded" => vec![("approve", commands.fairlead("approve", &["--wave", subject]))],
+        "ApprovalNeeded" => {
+            vec![("approve", commands.fairlead("approve", &["--wave", subject, "--version", version]))]
+        }
         "Frozen" => vec![("change the schedule", commands.kubectl(&["edit", &subject.to_lowercase()]))],
         "Conflict" => vec![("delete the other", commands.kubectl(&["delete", "fleetrollout", subject]))],
         "Rejected" => {
-            vec![retry("try it again"), ("release another", commands.fairlead("pin", &["VERSION"]))]
+            vec![retry("try it again"), pin]
         }
-        "Halted" => vec![retry("try it again"), ("revert every cluster", commands.fairlead("rollback", &[]))],
+        "Halted" if run.is_some_and(is_turned_back) => vec![retry("try it again"), pin],
+        "Halted" => vec![retry("try it again"), rollback("revert every cluster")],
         "FieldTaken" | "Failed" => vec![retry("try it again")],
-        "Unverified" => vec![edit("raise maxUnverified"), rollback],
-        "Baking" | "Updating" | "Checking" => vec![rollback],
+        "Unverified" => vec![edit("raise maxUnverified"), rollback("give it up")],
+        "Baking" | "Updating" | "Checking" => vec![rollback("give it up")],
         "InvalidSpec" | "EmptyWave" | "NoClusters" | "NoRelease" => vec![edit("correct it")],
         _ => Vec::new(),
     };

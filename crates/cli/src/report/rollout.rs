@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fairlead_api::kuberik::{
-    BakeStatus, Deployment, Health, HealthCheck, RolloutGate, RolloutStatus, TriggerKind, keys,
+    BakeStatus, Deployment, Health, HealthCheck, Release, RolloutGate, RolloutStatus, TriggerKind, keys,
 };
 use fairlead_runtime::conditions::find;
 use jiff::Timestamp;
@@ -40,6 +40,14 @@ impl Single {
         self.gates.iter().map(|gate| &**gate).filter(move |gate| !admits(gate, Some(tag)))
     }
 
+    /// Whether the current tag is not among the releases, so that none counts as newer.
+    pub fn is_stranded(&self) -> bool {
+        let releases = &self.status().available_releases;
+        self.current().is_some_and(|current| {
+            !releases.is_empty() && releases.iter().all(|one| one.tag != current.version.tag)
+        })
+    }
+
     fn has_failed(&self) -> bool {
         self.current().is_some_and(|current| current.bake_status == Some(BakeStatus::Failed))
     }
@@ -47,7 +55,11 @@ impl Single {
     /// Whether the status has yet to answer an edit or a request.
     fn is_stirring(&self) -> bool {
         let (annotations, generation) = (self.rollout.annotations(), self.rollout.metadata.generation);
-        self.status().conditions.iter().all(|condition| condition.observed_generation != generation)
+        // kuberik's controller leaves the generation out.
+        self.status()
+            .conditions
+            .iter()
+            .all(|c| c.observed_generation.is_some() && c.observed_generation != generation)
             || [keys::RETRY, keys::DEPLOYMENT].iter().any(|key| annotations.contains_key(*key))
             || (self.pin().is_some() && self.next().is_some())
     }
@@ -83,6 +95,7 @@ pub(super) fn standing(single: &Single, commands: &Commands, now: Timestamp) -> 
         _ if single.is_stirring() => ("Progressing", Mood::Busy),
         Some(current) if current.is_baking() => ("Progressing", Mood::Busy),
         _ if single.has_failed() => ("Failed", Mood::Bad),
+        _ if holds.iter().any(|hold| hold.reason == "Stranded") => ("Waiting", Mood::Held),
         Some(current) if release == Some(&current.version.tag) => ("Succeeded", Mood::Good),
         _ if holds.is_empty() => ("Progressing", Mood::Busy),
         _ => ("Waiting", Mood::Held),
@@ -112,6 +125,16 @@ pub(super) fn standing(single: &Single, commands: &Commands, now: Timestamp) -> 
 }
 
 pub(super) fn outcome(single: &Single, version: Option<&str>) -> Option<Outcome> {
+    let ready = find(&single.status().conditions, "Ready");
+    let is_current =
+        ready.is_some_and(|ready| ready.observed_generation == single.rollout.metadata.generation);
+    if single.is_stranded() && single.pin().is_none() && !single.is_stirring() {
+        return Some(Outcome::Failed);
+    }
+    ending(single, version).or((is_current && single.fault().is_some()).then_some(Outcome::Failed))
+}
+
+fn ending(single: &Single, version: Option<&str>) -> Option<Outcome> {
     if single.is_stirring() {
         return None;
     }
@@ -123,7 +146,13 @@ pub(super) fn outcome(single: &Single, version: Option<&str>) -> Option<Outcome>
         let is_unblocked = single.rollout.annotations().contains_key(keys::UNBLOCK_FAILED);
         return (single.has_failed() && !is_unblocked).then_some(Outcome::Failed);
     }
-    let entry = single.status().history.iter().find(|entry| entry.version.tag == wanted)?;
+    let Some(entry) = single.status().history.iter().find(|entry| entry.version.tag == wanted) else {
+        let is_listed = |releases: &[Release]| releases.iter().any(|release| release.tag == wanted);
+        let is_skipped = current.is_some()
+            && is_listed(&single.status().available_releases)
+            && !is_listed(&single.status().release_candidates);
+        return is_skipped.then_some(Outcome::Failed);
+    };
     match entry.bake_status {
         _ if entry.is_baking() => None,
         None | Some(BakeStatus::Succeeded) => Some(Outcome::Released),
@@ -151,7 +180,10 @@ fn holds(single: &Single, commands: &Commands, now: Timestamp) -> Vec<Hold> {
         );
         return holds;
     };
-    let (tag, rollback) = (&current.version.tag, ("go back", commands.fairlead("rollback", &[])));
+    let (tag, rollback) = (
+        &current.version.tag,
+        ("go back", commands.fairlead("rollback", &["--version", &current.version.tag])),
+    );
     if single.has_failed() {
         let checks = current
             .failed_health_checks
@@ -189,6 +221,16 @@ fn holds(single: &Single, commands: &Commands, now: Timestamp) -> Vec<Hold> {
             "Pinned",
             format!("{pin} is pinned, so no other release follows"),
             [("unpin", commands.fairlead("unpin", &[]))],
+        ));
+    }
+    if let Some(newest) =
+        status.available_releases.last().filter(|_| single.is_stranded() && single.pin().is_none())
+    {
+        let message = format!("{tag} is not among the known releases, so none counts as newer");
+        holds.push(Hold::new(
+            "Stranded",
+            message,
+            [("follow the source again", annotate(keys::FORCE_DEPLOY, &newest.tag))],
         ));
     }
     let Some(next) = single.waiting() else {

@@ -1,6 +1,6 @@
 //! The Helm chart on a real API server. No container runs, so the tests run the binary with the Pod's arguments.
 
-use fairlead_testkit::{ControlPlane, Scratch, programs::Program};
+use fairlead_testkit::{ControlPlane, Process, Scratch, eventually, free_port, programs::Program};
 use serde_json::{Value, json};
 
 use crate::{fleet, support::*};
@@ -160,16 +160,29 @@ async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
         serde_saphyr::from_multiple(&rendered[rendered.find("---").unwrap()..]).unwrap();
     let of = |kind: &str| &objects.iter().find(|object| object["kind"] == kind).unwrap()["spec"];
     assert_eq!(of("ServiceMonitor")["selector"]["matchLabels"], of("Service")["selector"]);
+    assert!(rendered.contains(r#"job="ship-fairlead""#) && !rendered.contains(r#"job="fairlead""#));
     let rules = older.write("rules.json", of("PrometheusRule").to_string()).unwrap();
-    let (code, output) = finish(
-        std::process::Command::new(Program::Promtool.path().await.unwrap())
-            .args(["check", "rules"])
-            .arg(rules),
+    let (config, address) = (
+        json!({ "global": { "evaluation_interval": "1s" }, "rule_files": [rules] }),
+        format!("127.0.0.1:{}", free_port().unwrap()),
     );
-    assert!(
-        code == 0 && output.contains("5 rules found") && rendered.contains(r#"job="ship-fairlead""#),
-        "{output}"
-    );
+    let mut prometheus = std::process::Command::new(Program::Prometheus.path().await.unwrap());
+    prometheus.arg("--config.file").arg(older.write("prometheus.json", config.to_string()).unwrap());
+    prometheus.args(["--web.listen-address", &address, "--storage.tsdb.path"]).arg(older.path("data"));
+    let _prometheus = Process::spawn(&prometheus, older.path("log")).unwrap();
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+    eventually("the alert for a missing leader", async || {
+        let reply = client
+            .get(format!("http://{address}/api/v1/alerts"))
+            .send()
+            .await
+            .map_err(|error| error.to_string())?;
+        let alerts = reply.text().await.unwrap();
+        alerts.contains("FairleadHasNoLeader")
+            .then_some(())
+            .ok_or(alerts)
+    })
+    .await;
 }
 
 #[tokio::test]

@@ -185,7 +185,9 @@ async fn a_role_stays_off_beside_the_controller_that_it_replaces_unless_it_is_na
 async fn every_yaml_example_in_the_docs_is_accepted_field_for_field() {
     let space = Space::shared().await;
     let pages = std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs")).unwrap();
-    let text: String = pages.map(|page| std::fs::read_to_string(page.unwrap().path()).unwrap()).collect();
+    let pages = pages.map(|page| page.unwrap().path()).filter(|page| page.extension().unwrap() == "md");
+    let text = pages.map(|page| std::fs::read_to_string(page).unwrap()).collect::<String>()
+        + include_str!("../../../../README.md");
     let examples: Vec<_> =
         text.split("```yaml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
     let scratch = Scratch::new().unwrap();

@@ -80,7 +80,7 @@ async fn the_page_follows_the_cluster_shows_its_text_as_text_and_says_when_it_is
 
     proxy.intercept(|_| Some(Fault::Refuse(503)));
     proxy.cut_watches();
-    page.shows("503").await;
+    page.shows("injected fault").await;
     drop(server);
     page.shows("this page is out of date").await;
 }

@@ -75,6 +75,26 @@ async fn a_failed_bake_fails_the_wait_and_a_rollback_holds_until_it_is_lifted() 
     space.reaches("2", "Succeeded").await;
     space.lift("unpin").await;
     space.says("status web --wait", 0, &["3 is deployed"]).await;
+    space.says("rollback web --version 2", 1, &["is on 3, not 2"]).await;
+
+    space.says("pin web hotfix", 0, &[]).await;
+    space.reaches("hotfix", "Succeeded").await;
+    space.says("unpin web", 0, &["no release follows"]).await;
+    space.says("status web --wait", 3, &["none counts as newer"]).await;
+    space.lift("follow the source again").await;
+    space.reaches("3", "Succeeded").await;
+
+    space.says("pause web", 0, &[]).await;
+    space.expect("Rollout/web", "/status/gates", json!([{ "passing": false }])).await;
+    space.publish_and_expect_hold("4").await;
+    space.publish_and_expect_hold("5").await;
+    space.annotate("bypass-gates", "6").await;
+    space.says("pause web", 0, &["bypass-gates is withdrawn"]).await;
+    space.publish_and_expect_hold("6").await;
+    space.says("resume web", 0, &[]).await;
+    space.says("status web --wait --version 4", 3, &["6"]).await;
+    space.patch("Rollout/web", json!({ "spec": { "releasesImagePolicy": { "name": "absent" } } })).await;
+    space.says("status web --wait --version 7", 3, &["absent not found"]).await;
 }
 
 #[tokio::test]

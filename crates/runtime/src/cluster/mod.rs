@@ -20,7 +20,7 @@ use http::{HeaderValue, header::RETRY_AFTER};
 use k8s_openapi::api::core::v1::ObjectReference;
 use kube::{
     Client, Config,
-    api::GetParams,
+    api::{GetParams, ListParams},
     client::Body,
     core::{ApiResource, GroupVersionKind, Status, discovery::ApiCapabilities, response::StatusDetails},
 };
@@ -261,6 +261,49 @@ impl Cluster {
             Err(error) if error.is_not_found() => Ok(None),
             outcome => outcome,
         }
+    }
+
+    /// As [`fetch`](Self::fetch), but with the right to list where that is granted. An account that must read any kind
+    /// should lack `get`, which on every resource includes `pods/exec`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`fetch`](Self::fetch).
+    pub async fn look_up<V: Cached>(
+        &self,
+        view: &View<V>,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<V>, Error> {
+        let (scope, escaped) =
+            (view.scope(), name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="));
+        let (request, params) =
+            (scope.request(namespace), ListParams::default().fields(&format!("metadata.name={escaped}")));
+        let request =
+            if scope.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
+        let json = match self.open(request?).await {
+            Err(error) if matches!(error.code(), Some(400 | 403..=405)) => {
+                return self.fetch(view, namespace, name).await;
+            }
+            body => body?.collect_bytes().await?,
+        };
+        let mut list: serde_json::Value =
+            serde_json::from_slice(&json).map_err(|_| Error::Invalid("the reply is not a list".into()))?;
+        // An aggregated server may ignore the selector.
+        let mut items = list.get_mut("items").and_then(serde_json::Value::as_array_mut).into_iter().flatten();
+        let Some(item) = items.find(|item| item["metadata"]["name"] == name) else { return Ok(None) };
+        (item["apiVersion"], item["kind"]) =
+            (scope.resource.api_version.clone().into(), scope.resource.kind.clone().into());
+        let json = item.to_string().into_bytes();
+        let undecodable = |cause| {
+            Undecodable::new(
+                &scope.resource.kind,
+                self.key_of(&Name::new(namespace, name)),
+                raw::labels(&json),
+                cause,
+            )
+        };
+        Ok(Some(view.decode(&json).map_err(undecodable)?))
     }
 
     /// As [`fetch`](Self::fetch), but a 404 that is not about the object, say a gateway's, is an error.

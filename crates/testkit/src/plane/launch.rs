@@ -10,7 +10,7 @@ use crate::Scratch;
 
 /// Leaves out the controllers that need a real node or a cloud.
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronjob,garbagecollector,namespace,\
-                           serviceaccount,clusterrole-aggregation,ttl-after-finished,pvc-protection";
+                           serviceaccount,serviceaccount-token,clusterrole-aggregation,ttl-after-finished,pvc-protection";
 
 #[derive(Debug)]
 pub(super) struct Credentials {
@@ -93,9 +93,10 @@ pub(super) fn api_server(program: &Path, scratch: &Scratch, port: u16, etcd_port
     command
 }
 
-pub(super) fn controller_manager(program: &Path, kubeconfig: &Path) -> Command {
+pub(super) fn controller_manager(program: &Path, scratch: &Scratch, kubeconfig: &Path) -> Command {
     let mut command = Command::new(program);
     command.arg("--kubeconfig").arg(kubeconfig).args(["--controllers", CONTROLLERS]);
+    command.arg("--service-account-private-key-file").arg(scratch.path("accounts.key"));
     command.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400"]);
     command
 }

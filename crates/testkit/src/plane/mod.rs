@@ -100,8 +100,11 @@ impl ControlPlaneBuilder {
         };
         plane.install(&self.crds).await?;
         if self.controller_manager {
-            let command =
-                launch::controller_manager(&Program::ControllerManager.path().await?, &plane.kubeconfig);
+            let command = launch::controller_manager(
+                &Program::ControllerManager.path().await?,
+                &plane.scratch,
+                &plane.kubeconfig,
+            );
             let mut process = Process::spawn(&command, plane.scratch.path("kube-controller-manager.log"))?;
             let accounts = Api::<ServiceAccount>::namespaced(plane.client()?, "default");
             process.wait_until(async || accounts.get("default").await.is_ok()).await?;

@@ -34,8 +34,6 @@ pub enum Program {
     Flux,
     /// `prometheus`, from conda-forge.
     Prometheus,
-    /// `promtool`, from conda-forge.
-    Promtool,
     /// `helm`, from conda-forge.
     Helm,
     /// The OCI registry `docker-registry`, from Debian or Ubuntu.
@@ -59,7 +57,6 @@ impl Program {
             Self::Kubectl => ("kubectl", kubernetes),
             Self::Flux => ("flux", Source::Conda("flux>=2.7,<3")),
             Self::Prometheus => ("prometheus", Source::Conda("prometheus")),
-            Self::Promtool => ("promtool", Source::Conda("prometheus")),
             Self::Helm => ("helm", Source::Conda("kubernetes-helm")),
             Self::Registry => ("docker-registry", Source::Debian("docker-registry")),
             Self::Nats => ("nats-server", Source::Debian("nats-server")),
