@@ -67,7 +67,7 @@ async fn managed(identity: &Identity, context: &Context<()>) -> Result<Option<Ca
             "with pullMode or workloadIdentity it has no kubeconfig; run the agent inside it",
         )
     } else {
-        let default = format!("{name}-sveltos-kubeconfig");
+        let default = fairlead_api::sveltos::default_kubeconfig_name(name);
         let secret = if spec.kubeconfig_name.is_empty() { &default } else { &spec.kubeconfig_name };
         from_secret(MANAGED, namespace, secret, &spec.kubeconfig_key_name, context).await?
     };

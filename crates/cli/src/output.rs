@@ -1,6 +1,6 @@
 //! What commands print.
 
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, IsTerminal, Write};
 
 use serde_json::json;
 
@@ -25,6 +25,23 @@ impl Format {
             Self::Json => format!("{:#}\n", json!({ "apiVersion": "v1", "kind": "List", "items": objects })),
         })
     }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Style {
+    Plain,
+    Coloured,
+}
+
+impl Style {
+    pub fn of_stdout() -> Self {
+        let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        if is_wanted && is_terminal() { Self::Coloured } else { Self::Plain }
+    }
+}
+
+pub fn is_terminal() -> bool {
+    std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
 }
 
 pub fn write(text: &str) -> std::io::Result<()> {

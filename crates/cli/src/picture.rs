@@ -1,9 +1,9 @@
 //! A report as lines for a terminal. No I/O.
 
-use std::{collections::BTreeMap, io::IsTerminal, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use crate::{
-    output::printable,
+    output::{Style, printable},
     report::{Bake, Hold, Item, Mood, Report, Stage, span},
 };
 
@@ -11,23 +11,6 @@ const BAR_WIDTH: u64 = 10;
 /// A larger stage gets a sign for each item, and a line for only so many that need attention.
 const LISTED: usize = 8;
 const SIGNS_PER_ROW: usize = 60;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Style {
-    Plain,
-    Coloured,
-}
-
-impl Style {
-    pub fn of_stdout() -> Self {
-        let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
-        if is_wanted && is_terminal() { Self::Coloured } else { Self::Plain }
-    }
-}
-
-pub fn is_terminal() -> bool {
-    std::io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
-}
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {

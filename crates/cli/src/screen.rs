@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use crate::{
-    output,
-    picture::{Line, Style, is_terminal},
+    output::{self, Style, is_terminal},
+    picture::Line,
 };
 
 pub struct Screen {

@@ -191,4 +191,20 @@ mod tests {
             assert!(error.contains(expected), "{error}");
         }
     }
+
+    #[test]
+    fn a_selector_that_is_accepted_means_the_same_when_it_is_sent_to_a_server() {
+        fairlead_fuzz::check(fairlead_fuzz::texts(&["a=b,c!=d", "a in (b, c),!d", "a:*"]), |text| {
+            let Ok(selector) = text.parse::<Selector>() else { return false };
+            let again: Selector = kube::core::Selector::from(selector.clone()).to_string().parse().unwrap();
+            for labels in
+                [vec![], vec![("a", "b")], vec![("a", "c"), ("c", "d")], vec![("a", "b"), ("d", "")]]
+            {
+                let labels =
+                    labels.into_iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect();
+                assert_eq!(again.matches(&labels), selector.matches(&labels));
+            }
+            true
+        });
+    }
 }

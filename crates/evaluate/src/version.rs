@@ -127,4 +127,18 @@ mod tests {
             assert!(meets("1.29.3", Equal, text).is_err(), "{text:?}");
         }
     }
+
+    #[test]
+    fn a_version_that_is_accepted_is_the_same_when_printed_and_read_again() {
+        fairlead_fuzz::check(fairlead_fuzz::texts(&["v1.34.3", "1.29.0-eks-1a2b+c"]), |text| {
+            text.parse::<ClusterVersion>()
+                .map(|version| {
+                    assert_eq!(
+                        version.to_string().parse::<ClusterVersion>().unwrap().to_string(),
+                        version.to_string()
+                    )
+                })
+                .is_ok()
+        });
+    }
 }

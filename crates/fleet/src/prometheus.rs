@@ -208,4 +208,60 @@ mod tests {
                 .all(|sample| matches!(sample, Sample::NoData(_)))
         );
     }
+
+    #[test]
+    fn a_damaged_reply_is_good_only_if_every_series_has_a_number_within_bounds() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::values(&[
+                serde_json::json!({ "status": "success", "data": { "resultType": "vector", "result": [{ "metric": {}, "value": [1, "0.5"] }, { "value": [1, "0.5"] }] } }),
+            ]),
+            |reply| {
+                let is_good = judge(reply, &PrometheusCheck { max: Some(1.0), ..PrometheusCheck::default() })
+                    == Sample::Good;
+                assert!(!is_good || reply.to_string().matches(r#""0.5""#).count() == 2);
+                is_good
+            },
+        );
+    }
+
+    #[test]
+    fn a_value_that_is_put_into_a_query_opens_or_closes_no_string() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&[r#"up{a="$(CLUSTER)", b=~'$(VERSION).*'} # it's"#]),
+            |text| {
+                let quotes = |query: &str| query.matches(['"', '\'', '`']).count();
+                substitute(text, "1.2", "a.b").map(|query| assert_eq!(quotes(&query), quotes(text))).is_ok()
+            },
+        );
+    }
+
+    /// A server that sends so many bytes of a good reply, whose end is blank.
+    async fn sample_of_size(bytes: usize) -> Sample {
+        use std::io::{Read, Write};
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let server = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();
+        std::thread::spawn(move || {
+            let (mut stream, reply) = (
+                listener.accept()?.0,
+                r#"{"status":"success","data":{"resultType":"scalar","result":[1,"0"]}}"#,
+            );
+            _ = stream.read(&mut [0; 4096])?;
+            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {bytes}\r\n\r\n{reply}")?;
+            std::io::copy(&mut std::io::repeat(b' ').take((bytes - reply.len()) as u64), &mut stream)
+        });
+        let check = PrometheusCheck { source: "main".into(), ..PrometheusCheck::default() };
+        Prometheus::new([("main".into(), server)].into()).sample(&check, "1", "a").await
+    }
+
+    #[tokio::test]
+    async fn a_reply_is_read_up_to_its_limit_and_an_endless_one_no_further() {
+        fairlead_runtime::install_crypto_provider();
+        assert_eq!(sample_of_size(MAX_REPLY_BYTES).await, Sample::Good);
+        for bytes in [MAX_REPLY_BYTES + 1, 1 << 40] {
+            assert_eq!(
+                sample_of_size(bytes).await,
+                Sample::NoData("the result is over 1 MiB; aggregate it".into())
+            );
+        }
+    }
 }

@@ -273,4 +273,16 @@ mod tests {
         assert!(compile("((a{99}){99}){99}").unwrap_err().contains("size limit"));
         assert!(compile(r"app-\w{63}").unwrap().is_match(format!("app-{}", "x".repeat(63)).as_bytes()));
     }
+
+    #[test]
+    fn a_list_of_patterns_has_no_blank_that_would_match_everything() {
+        fairlead_fuzz::check(fairlead_fuzz::texts(&["a, b.*", ","]), |text| {
+            let own = [(keys(ConfigKind::Secret).reload.to_owned(), text.clone())].into();
+            let policy = Policy::read(ConfigKind::Secret, &own, &BTreeMap::new());
+            assert!(
+                policy.patterns.iter().all(|pattern| !pattern.trim().is_empty() && !pattern.contains(','))
+            );
+            policy.has_patterns()
+        });
+    }
 }

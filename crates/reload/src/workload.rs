@@ -294,4 +294,13 @@ pub(crate) mod tests {
         job["metadata"]["ownerReferences"] = json!([owner]);
         assert!(read(&job).is_none());
     }
+
+    #[test]
+    fn a_subject_that_is_accepted_is_written_back_the_same() {
+        fairlead_fuzz::check(fairlead_fuzz::texts(&["Deployment/shop/web", "CronJob/a/b.c"]), |text| {
+            Id::parse(text)
+                .map(|id| assert_eq!(format!("{:?}/{}/{}", id.kind, id.namespace, id.name), *text))
+                .is_some()
+        });
+    }
 }

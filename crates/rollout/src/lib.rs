@@ -80,3 +80,18 @@ fn parse_duration(text: &str) -> Result<SignedDuration, String> {
         SignedDuration::try_from(std::time::Duration::from(parsed)).map_err(|_| "duration is too large")?;
     Ok(if parsed.is_negative() { -length } else { length })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_duration_that_is_accepted_can_be_added_to_a_time() {
+        fairlead_fuzz::check(fairlead_fuzz::texts(&["1h30m", "1.5s", "-2ms", "2562047h"]), |text| {
+            let now = Timestamp::UNIX_EPOCH;
+            parse_duration(text)
+                .map(|length| assert!(length.is_negative() || later(now, length) >= now))
+                .is_ok()
+        });
+    }
+}

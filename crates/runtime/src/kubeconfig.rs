@@ -178,4 +178,29 @@ mod tests {
             assert!(error.contains(problem) && !error.contains("canary"), "{error}");
         }
     }
+
+    #[test]
+    fn no_damage_makes_an_error_quote_the_token_or_lets_a_plugin_through() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&[
+                "contexts: [{name: a, context: {cluster: a, user: a}}]\nusers:\n- name: a\n  user:\n    token: marker\n    exec: {command: x}\n",
+            ]),
+            |text| {
+                match parse(text.as_bytes()).and_then(|whole| narrow(&whole, None)).and_then(vet) {
+                    Ok(vetted) => assert!(
+                        vetted
+                            .auth_infos
+                            .iter()
+                            .flat_map(|named| &named.auth_info)
+                            .all(|user| user.exec.is_none())
+                    ),
+                    Err(error) => {
+                        assert!(!error.to_string().contains("marker"), "{error}");
+                        return false;
+                    }
+                }
+                true
+            },
+        );
+    }
 }

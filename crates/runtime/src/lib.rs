@@ -64,10 +64,13 @@ mod metrics;
 pub mod names;
 mod patch;
 pub mod predicate;
+mod process;
 mod queue;
 pub mod remote;
 pub mod text;
 
+/// The crate of the times that this one takes and gives.
+pub use jiff;
 /// The version of the metrics library that [`Manager::registry`] uses.
 pub use prometheus_client;
 

@@ -71,6 +71,32 @@ struct Families {
     merged_events: Counters,
     members: Gauges,
     hosts: Mutex<HashMap<String, Host>>,
+    /// How many watches of each kind have failed and still exist.
+    failed_watches: Mutex<HashMap<String, usize>>,
+}
+
+/// One watch's share in the series of its kind, which goes with the last.
+pub(crate) struct WatchFailures {
+    metrics: Metrics,
+    kind: String,
+}
+
+impl WatchFailures {
+    pub(crate) fn count(&self) {
+        self.metrics.0.watch_failures.get_or_create(&labels([("kind", &self.kind)])).inc();
+    }
+}
+
+impl Drop for WatchFailures {
+    fn drop(&mut self) {
+        let mut watches = self.metrics.0.failed_watches.lock();
+        let others = watches.remove(&self.kind).unwrap_or(1) - 1;
+        if others > 0 {
+            watches.insert(self.kind.clone(), others);
+        } else {
+            self.metrics.0.watch_failures.remove(&labels([("kind", &self.kind)]));
+        }
+    }
 }
 
 /// The series of one API server, which go when its last client does.
@@ -103,6 +129,7 @@ impl Metrics {
         queue.register("unfinished_work_seconds", "Summed age of running work", all.unfinished.clone());
         queue.register("longest_running_processor_seconds", "Age of the oldest work", all.longest_running.clone());
 
+        registry.register_collector(Box::new(crate::process::Process));
         registry.register("rest_client_requests", "Requests to API servers", all.requests.clone());
         registry.register("rest_client_request_duration_seconds", "Wait for a reply", all.request_time.0.clone());
         registry.register("leader_election_master_status", "1 while this process leads", all.leader.clone());
@@ -119,8 +146,9 @@ impl Metrics {
         Requests { metrics: self.clone(), host }
     }
 
-    pub(crate) fn watch_failed(&self, kind: &str) {
-        self.0.watch_failures.get_or_create(&labels([("kind", kind)])).inc();
+    pub(crate) fn watch_failures(&self, kind: &str) -> WatchFailures {
+        *self.0.failed_watches.lock().entry(kind.to_owned()).or_default() += 1;
+        WatchFailures { metrics: self.clone(), kind: kind.to_owned() }
     }
 
     pub(crate) fn merged_events(&self, controller: &str) -> Counter {

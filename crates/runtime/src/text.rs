@@ -34,3 +34,24 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
         [0xEF, 0xBB, 0xBF, text @ ..] | text => String::from_utf8(text.to_vec()).ok(),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_comes_back_from_each_encoding_and_is_cut_within_its_limit() {
+        fairlead_fuzz::check(fairlead_fuzz::texts(&["kind: Pod", "é🦀é🦀é🦀"]), |text| {
+            let text = text.replace(['\u{feff}', '\0'], "");
+            let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
+            let encodings = [
+                format!("\u{feff}{text}").into_bytes(),
+                units().flat_map(u16::to_le_bytes).collect(),
+                units().flat_map(u16::to_be_bytes).collect(),
+            ];
+            encodings.iter().for_each(|bytes| assert_eq!(decode(bytes).as_ref(), Some(&text)));
+            assert!(truncate(&text, 10).len() <= 10);
+            truncate(&text, 10) == text
+        });
+    }
+}

@@ -3,7 +3,7 @@
 //! A [`ControlPlane`] is etcd and kube-apiserver, and on request kube-controller-manager, running on
 //! loopback. The programs are [found or installed](programs) at first use. Only the node is
 //! [simulated](SimulatedNode). An [`Operator`] runs your controllers, a [`Proxy`] makes network faults, and
-//! [`eventually`] waits for outcomes.
+//! [`eventually`] waits for outcomes. The [explorer](explore) tries a fault at every write of a scenario.
 //!
 //! ```no_run
 //! use fairlead_testkit::{ControlPlane, eventually};
@@ -20,6 +20,7 @@
 //! It needs a Unix system with `sh`.
 
 mod error;
+pub mod explore;
 mod node;
 mod operator;
 mod plane;

@@ -39,6 +39,7 @@ fn shell(script: &str) -> Command {
 #[derive(Debug)]
 pub struct Process {
     program: String,
+    shell: Command,
     child: Child,
     lifeline: Option<ChildStdin>,
     log: PathBuf,
@@ -64,7 +65,20 @@ impl Process {
         let mut child = shell.spawn()?;
         let program =
             Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into();
-        Ok(Self { program, lifeline: child.stdin.take(), child, log })
+        Ok(Self { program, lifeline: child.stdin.take(), shell, child, log })
+    }
+
+    pub(crate) fn restart(&mut self) -> io::Result<()> {
+        self.end();
+        self.child = self.shell.spawn()?;
+        self.lifeline = self.child.stdin.take();
+        Ok(())
+    }
+
+    fn end(&mut self) {
+        drop(self.lifeline.take());
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 
     /// The program's process id.
@@ -106,9 +120,7 @@ pub(crate) fn last_lines(text: &str) -> String {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        drop(self.lifeline.take());
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        self.end();
     }
 }
 

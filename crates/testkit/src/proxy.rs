@@ -9,7 +9,11 @@ use bytes::Bytes;
 use futures::stream;
 use http::{Response, header};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
-use hyper::{body::Incoming, server::conn::http1, service::service_fn};
+use hyper::{
+    body::{Frame, Incoming},
+    server::conn::http1,
+    service::service_fn,
+};
 use hyper_util::rt::TokioIo;
 use kube::{Client, Config, client::Body};
 use parking_lot::Mutex;
@@ -56,6 +60,10 @@ pub enum Fault {
     Throttle(u32),
     /// Never answers. The server never sees the request.
     Hang,
+    /// Breaks the connection after this long. The server never sees the request.
+    Break(Duration),
+    /// Has the server answer, even if the client has gone, and then breaks the connection.
+    LoseReply,
     /// Holds back each piece of the reply's body for this long.
     Delay(Duration),
     /// Answers a watch with the event that says its resource version is too old.
@@ -66,6 +74,8 @@ pub enum Fault {
 enum Disruption {
     Stall,
     Cut,
+    Delay(Duration),
+    Expire(Duration),
 }
 
 /// Sits between a client and a real API server, to count requests and to make faults.
@@ -83,6 +93,8 @@ struct Shared {
     requests: Mutex<Vec<Request>>,
     /// Each open watch holds a receiver.
     disruptions: watch::Sender<Disruption>,
+    /// Each write that the server has not answered holds a receiver.
+    writes: watch::Sender<()>,
 }
 
 impl Proxy {
@@ -100,6 +112,7 @@ impl Proxy {
             rule: Mutex::new(Box::new(|_| None)),
             requests: Mutex::default(),
             disruptions: watch::Sender::new(Disruption::Cut),
+            writes: watch::Sender::new(()),
         });
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
         let kubeconfig = plane.kubeconfig_for(&format!("http://{}", listener.local_addr()?))?;
@@ -149,6 +162,20 @@ impl Proxy {
         self.shared.disruptions.send_replace(Disruption::Cut);
     }
 
+    /// Holds back the events of the watches that are open now for this long, and then delivers them.
+    pub fn delay_watches(&self, delay: Duration) {
+        self.shared.disruptions.send_replace(Disruption::Delay(delay));
+    }
+
+    /// Makes the watches that are open now fall silent for this long, and then say that they are too old to resume.
+    pub fn expire_watches(&self, silence: Duration) {
+        self.shared.disruptions.send_replace(Disruption::Expire(silence));
+    }
+
+    pub(crate) async fn writes_applied(&self) {
+        self.shared.writes.closed().await;
+    }
+
     /// How many watches are being passed on.
     pub fn open_watches(&self) -> usize {
         self.shared.disruptions.receiver_count()
@@ -176,11 +203,12 @@ async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result
     let (path, query) = (parts.uri.path().to_owned(), parts.uri.query().unwrap_or_default().to_owned());
     let seen = Request { method: parts.method.to_string(), path, query };
     let disruptions = seen.is_watch().then(|| shared.disruptions.subscribe());
+    // Read first, so that a client which dies at the fault has still sent it all.
+    let body = Body::from(body.collect().await?.to_bytes());
+    let unanswered = seen.is_write().then(|| shared.writes.subscribe());
     let fault = shared.rule.lock()(&seen);
     shared.requests.lock().push(seen);
 
-    let status =
-        |code| json!({ "kind": "Status", "status": "Failure", "code": code, "message": "injected fault" });
     let reply = |response: http::response::Builder, body: serde_json::Value| {
         Ok(response.body(Full::from(format!("{body:#}\n")).map_err(BoxError::from).boxed_unsync())?)
     };
@@ -191,14 +219,34 @@ async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result
             return reply(response.status(429).header(header::RETRY_AFTER, pause), status(429));
         }
         Some(Fault::Expire) => return reply(response, json!({ "type": "ERROR", "object": status(410) })),
-        Some(Fault::Hang) => return std::future::pending().await,
+        Some(Fault::Hang) => {
+            drop(unanswered);
+            return std::future::pending().await;
+        }
+        Some(Fault::Break(after)) => {
+            tokio::time::sleep(after).await;
+            return Err("broken".into());
+        }
         Some(Fault::Delay(delay)) => Some(delay),
-        None => None,
+        Some(Fault::LoseReply) | None => None,
     };
 
     parts.headers.remove(header::HOST);
-    let request = http::Request::from_parts(parts, Body::from(body.collect().await?.to_bytes()));
-    Ok(shared.upstream.send(request).await?.map(|body| relay(body, delay, disruptions)))
+    let send = async move {
+        let response = shared.upstream.send(http::Request::from_parts(parts, body)).await;
+        drop(unanswered);
+        response
+    };
+    if fault == Some(Fault::LoseReply) {
+        tokio::spawn(send).await??;
+        return Err("the reply is lost".into());
+    }
+    Ok(send.await?.map(|body| relay(body, delay, disruptions)))
+}
+
+fn status(code: u16) -> serde_json::Value {
+    let reason = if code == 409 { "Conflict" } else { "" };
+    json!({ "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": "injected fault" })
 }
 
 fn relay(
@@ -216,6 +264,15 @@ fn relay(
             Some(disruption) = disrupted => match disruption {
                 Disruption::Stall => std::future::pending().await,
                 Disruption::Cut => Err("cut".into()),
+                Disruption::Delay(delay) => {
+                    tokio::time::sleep(delay).await;
+                    body.frame().await?.map_err(BoxError::from)
+                }
+                Disruption::Expire(silence) => {
+                    tokio::time::sleep(silence).await;
+                    body = Body::empty();
+                    Ok(Frame::data(format!("{}\n", json!({ "type": "ERROR", "object": status(410) })).into()))
+                }
             },
             frame = body.frame() => frame?.map_err(BoxError::from),
         };

@@ -213,4 +213,16 @@ mod tests {
             assert!(error.contains(problem) && !error.contains("canary"), "{error}");
         }
     }
+
+    #[test]
+    fn no_damage_makes_an_error_quote_a_password() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&[
+                r#"{"nats":{"configuration":{"url":"nats://a:marker@127.0.0.1","subjects":["a"],"authorization":{"user":{"user":"a","password":"marker"}}}}}"#,
+            ]),
+            |text| {
+                parse(text.as_bytes()).map_err(|error| assert!(!error.contains("marker"), "{error}")).is_ok()
+            },
+        );
+    }
 }

@@ -141,4 +141,19 @@ mod tests {
             assert!(!wants(criteria.clone()), "{criteria}");
         }
     }
+
+    #[test]
+    fn an_event_that_is_accepted_has_an_identity_and_is_kept_as_it_came() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&[
+                r#"{"specversion":"1.0","id":"7","source":"s","type":"t","datacontenttype":"application/json","data":{"a":[1]}}"#,
+            ]),
+            |text| {
+                let check = |event: CloudEvent| {
+                    assert!(event.json.0 == text.as_bytes() && !identity(&event.json).1.is_empty())
+                };
+                CloudEvent::parse("subject", text.as_bytes()).map(check).is_some()
+            },
+        );
+    }
 }

@@ -135,5 +135,7 @@ mod tests {
         let whole = serde_json::to_vec(&large).unwrap().len();
         let fits = [whole, whole - 1, bare, bare - 1].map(|limit| fit(&mut large.clone(), limit));
         assert_eq!(fits, [Fit::Whole, Fit::WithoutBodies, Fit::WithoutBodies, Fit::Not(bare)]);
+        large.spec.resources = Some(Bytes(vec![0; 16 << 20]));
+        assert_eq!(fit(&mut large, 1 << 20), Fit::WithoutBodies);
     }
 }

@@ -88,3 +88,8 @@ super::part! {
         pub next_unpause: Option<Time>,
     }
 }
+
+/// The Secret of a SveltosCluster that names none.
+pub fn default_kubeconfig_name(cluster: &str) -> String {
+    format!("{cluster}-sveltos-kubeconfig")
+}

@@ -8,3 +8,5 @@ pub const SERVICE_ACCOUNT_NAME: &str = "projectsveltos.io/serviceaccount-name";
 
 /// The label with that tenant's namespace.
 pub const SERVICE_ACCOUNT_NAMESPACE: &str = "projectsveltos.io/serviceaccount-namespace";
+/// Label on a SveltosCluster: its Kubernetes version.
+pub const K8S_VERSION: &str = "projectsveltos.io/k8s-version";

@@ -162,4 +162,19 @@ mod tests {
         assert_eq!(names("canary").unwrap_err(), "document 1 is not a Kubernetes object");
         assert_eq!(names("kind: canary").unwrap_err(), "object 1 needs an apiVersion and a kind");
     }
+
+    #[test]
+    fn a_damaged_file_gives_objects_or_an_error_that_quotes_no_value() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&[
+                "kind: Secret\napiVersion: v1\nmetadata: {name: a}\ndata:\n  k: marker\n---\n{\"kind\":\"List\",\"items\":[]}\n",
+            ]),
+            |text| {
+                parse(text.as_bytes())
+                    .map(|objects| assert!(objects.iter().all(Value::is_object)))
+                    .map_err(|error| assert!(!format!("{error:#}").contains("marker"), "{error:#}"))
+                    .is_ok()
+            },
+        );
+    }
 }

@@ -1,6 +1,7 @@
 //! `fairlead cluster add`.
 
 use anyhow::{Context, bail};
+use fairlead_api::sveltos::default_kubeconfig_name;
 use fairlead_runtime::{Cluster, Timeouts};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
@@ -52,10 +53,6 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
     text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write KEY=VALUE")
 }
 
-pub(super) fn secret_name(member: &str) -> String {
-    format!("{member}-sveltos-kubeconfig")
-}
-
 pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let (name, namespace) = (&options.name, &options.hub.namespace);
     let from = Access {
@@ -74,7 +71,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         Api::<Secret>::namespaced(hub.client(), namespace),
         Api::<DynamicObject>::namespaced_with(hub.client(), namespace, &sveltos_clusters()),
     );
-    let stored = secrets.get_metadata_opt(&secret_name(name)).await.map_err(refusal)?;
+    let stored = secrets.get_metadata_opt(&default_kubeconfig_name(name)).await.map_err(refusal)?;
     let is_same = stored
         .as_ref()
         .is_some_and(|secret| secret.annotations().get(SERVER).map(String::as_str) == address.as_str());
@@ -86,7 +83,8 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let labels =
         serde_json::Map::from_iter(options.label.iter().map(|(key, value)| (key.clone(), json!(value))));
     let mut object = json!({ "apiVersion": "lib.projectsveltos.io/v1beta1", "kind": "SveltosCluster", "metadata": { "name": name } });
-    object["spec"] = json!({ "kubeconfigName": secret_name(name), "kubeconfigKeyName": "kubeconfig" });
+    object["spec"] =
+        json!({ "kubeconfigName": default_kubeconfig_name(name), "kubeconfigKeyName": "kubeconfig" });
     let (params, mut labelled) = (PatchParams::apply("fairlead-cli").force(), object.clone());
     labelled["metadata"]["labels"] = labels.into();
     match objects.patch(name, &params.clone().dry_run(), &Patch::Apply(&labelled)).await {
@@ -111,9 +109,9 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     }
 
     kubeconfig["clusters"][0]["cluster"]["server"] = address.clone();
-    let mut secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": secret_name(name), "annotations": { SERVER: address } } });
+    let mut secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": default_kubeconfig_name(name), "annotations": { SERVER: address } } });
     secret["data"] = json!({ "kubeconfig": k8s_openapi::ByteString(kubeconfig.to_string().into_bytes()) });
-    secrets.patch(&secret_name(name), &params, &Patch::Apply(secret)).await.map_err(refusal)?;
+    secrets.patch(&default_kubeconfig_name(name), &params, &Patch::Apply(secret)).await.map_err(refusal)?;
     // A member appears with its labels, and keeps those that it is not given again.
     let written = match is_known {
         true => objects.patch(name, &PatchParams { force: false, ..params }, &Patch::Merge(labelled)).await,

@@ -6,6 +6,7 @@ mod credentials;
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{anyhow, bail};
+use fairlead_api::sveltos::{default_kubeconfig_name, keys::K8S_VERSION};
 use fairlead_runtime::Cluster;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
@@ -19,12 +20,10 @@ use crate::{
     advice::{NO_DEFINITIONS, refusal, suggest},
     connection::Access,
     inventory::{Gap, Pace, Shelf},
-    output::{self, Format},
-    picture::{self, Style},
+    output::{self, Format, Style},
+    picture,
     report::Mood,
 };
-
-const VERSION_LABEL: &str = "projectsveltos.io/k8s-version";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -96,7 +95,7 @@ impl Member {
             kind: object.types.as_ref().map(|types| types.kind.clone()).unwrap_or_default(),
             namespace: object.namespace().unwrap_or_default(),
             name: object.name_any(),
-            version: labels.remove(VERSION_LABEL).unwrap_or_else(|| text("version")),
+            version: labels.remove(K8S_VERSION).unwrap_or_else(|| text("version")),
             message: text("failureMessage"),
             health,
             mood,
@@ -206,7 +205,8 @@ async fn remove(name: &str, hub: &Hub) -> anyhow::Result<()> {
     }
     let objects = Api::<DynamicObject>::namespaced_with(cluster.client(), namespace, &sveltos_clusters());
     objects.delete(name, &DeleteParams::default()).await.map_err(refusal)?;
-    let (secrets, secret) = (Api::<Secret>::namespaced(cluster.client(), namespace), add::secret_name(name));
+    let (secrets, secret) =
+        (Api::<Secret>::namespaced(cluster.client(), namespace), default_kubeconfig_name(name));
     if secrets
         .get_metadata_opt(&secret)
         .await

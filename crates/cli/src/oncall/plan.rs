@@ -14,8 +14,8 @@ use super::{Place, Session};
 use crate::{
     inventory::{Gap, Name, Pace, Shelf},
     members::Roll,
-    output::{self, Format},
-    picture::{self, Detail, Line, Style},
+    output::{self, Format, Style},
+    picture::{self, Detail, Line},
     report::{self, Fleet, Item, Kind, Mood, Single, Stage, Subject},
 };
 

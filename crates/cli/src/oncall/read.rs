@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use super::{Place, Session};
 use crate::{
     inventory::{Name, Pace},
-    output::{self, Format},
-    picture::{self, Detail, Line, Style},
+    output::{self, Format, Style},
+    picture::{self, Detail, Line},
     report::{Kind, Mood, Outcome, Report, Subject, span},
     screen::Screen,
 };

@@ -178,9 +178,7 @@ async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
             .await
             .map_err(|error| error.to_string())?;
         let alerts = reply.text().await.unwrap();
-        alerts.contains("FairleadHasNoLeader")
-            .then_some(())
-            .ok_or(alerts)
+        alerts.contains("FairleadHasNoLeader").then_some(()).ok_or(alerts)
     })
     .await;
 }

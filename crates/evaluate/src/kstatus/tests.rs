@@ -207,3 +207,37 @@ fn the_remaining_built_in_kinds_have_their_own_rules() {
         &[("/apiVersion", json!("x.test/v1"), InProgress)],
     );
 }
+
+#[test]
+fn a_workload_with_fields_of_any_type_or_size_is_judged_or_refused() {
+    let counts = [
+        "replicas",
+        "readyReplicas",
+        "updatedReplicas",
+        "availableReplicas",
+        "currentReplicas",
+        "observedGeneration",
+    ];
+    let mut status = serde_json::Value::from_iter(counts.map(|field| (field, 1)));
+    status["conditions"] = json!([{ "type": "Available", "status": "True" }, { "type": "PodScheduled", "status": "False", "reason": "Unschedulable" }]);
+    let kinds = [
+        ("apps/v1", "Deployment"),
+        ("apps/v1", "StatefulSet"),
+        ("apps/v1", "DaemonSet"),
+        ("batch/v1", "Job"),
+        ("v1", "Pod"),
+    ];
+    let samples = kinds.map(|(version, kind)| {
+        let spec = json!({ "replicas": 1, "updateStrategy": { "rollingUpdate": { "partition": 1 } } });
+        json!({ "apiVersion": version, "kind": kind, "metadata": { "generation": 1, "creationTimestamp": "9999-12-30T00:00:00Z" }, "spec": spec, "status": status })
+    });
+    fairlead_fuzz::check(fairlead_fuzz::values(&samples), |object| {
+        let is_behind = object["metadata"]["generation"]
+            .as_i64()
+            .zip(object["status"]["observedGeneration"].as_i64())
+            .is_some_and(|(a, b)| a != b);
+        judge(object)
+            .map(|verdict| assert!(!is_behind || verdict.state(Timestamp::UNIX_EPOCH) != State::Current))
+            .is_ok()
+    });
+}

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::engine::{Engine, Progress};
 
 /// The longest script or rule.
-pub const MAX_SCRIPT_BYTES: usize = 256 << 10;
+const MAX_SCRIPT_BYTES: usize = 256 << 10;
 
 /// Decides about single objects: one is accepted if a CEL rule or else the Lua script accepts it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -399,3 +399,16 @@ proptest! {
         prop_assert_eq!(returned("return {resources = resources}", &object), object);
     }
 }
+
+#[test]
+fn a_script_is_taken_up_to_its_limits_and_refused_far_beyond_them() {
+    let padded = |bytes: usize| {
+        let script = "function evaluate() return {matching = true} end";
+        on_object(&(script.to_owned() + &" ".repeat(bytes - script.len())), &json!({})).answer.is_ok()
+    };
+    assert_eq!((padded(MAX_SCRIPT_BYTES), padded(MAX_SCRIPT_BYTES * 100)), (true, false));
+    let chain = on_list(Purpose::Classify, "local t = {} for _ = 1, 50000 do t = {t} end return t", &[]);
+    let brackets =
+        on_list(Purpose::Classify, &format!("return {}{}", "{".repeat(50_000), "}".repeat(50_000)), &[]);
+    assert!(chain.unwrap_err().contains("200 deep") && brackets.is_err());
+}

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use fairlead_api::fleet::ClusterKind;
+use fairlead_api::{fleet::ClusterKind, sveltos::default_kubeconfig_name};
 use fairlead_runtime::{
     Context, Error, Failure, View,
     provider::{Candidate, Provider, Source},
@@ -42,7 +42,7 @@ fn route(object: DynamicObject) -> Option<Route> {
         ClusterKind::Cluster => Some((format!("{}-kubeconfig", id.name), "value".into())),
         _ if spec["pullMode"] == true || !spec["workloadIdentity"].is_null() => None,
         _ => Some((
-            text("kubeconfigName").unwrap_or(format!("{}-sveltos-kubeconfig", id.name)),
+            text("kubeconfigName").unwrap_or(default_kubeconfig_name(&id.name)),
             text("kubeconfigKeyName").unwrap_or_default(),
         )),
     };

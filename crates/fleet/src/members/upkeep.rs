@@ -10,7 +10,8 @@ use fairlead_agent::{ClusterType, Identity, classifier_report};
 use fairlead_api::{
     fleet::ClusterKind,
     sveltos::{
-        ClassifierReportSpec, ClassifierReportStatus, Object, Phase, SveltosClusterSpec, SveltosClusterStatus,
+        ClassifierReportSpec, ClassifierReportStatus, Object, Phase, SveltosClusterSpec,
+        SveltosClusterStatus, keys::K8S_VERSION,
     },
 };
 use fairlead_evaluate::version::ClusterVersion;
@@ -33,7 +34,6 @@ use super::{
 };
 use crate::{COMPONENT, Role};
 
-const VERSION_LABEL: &str = "projectsveltos.io/k8s-version";
 /// On the reports that this role wrote, with the member's name in the fleet.
 const MEMBER: &str = "fairlead.dev/member";
 /// How often a connection that stays down counts as one more failure.
@@ -139,10 +139,10 @@ impl Upkeep {
         let version = survey.and_then(|survey| survey.version.as_ref().ok()?.parse::<ClusterVersion>().ok());
         let version = version
             .map(|version| version.to_string())
-            .or(owned.get(VERSION_LABEL).map(|claim| claim.value.clone()));
+            .or(owned.get(K8S_VERSION).map(|claim| claim.value.clone()));
         let version = version.filter(|_| id.kind == ClusterKind::SveltosCluster);
         claims.extend(
-            version.map(|value| (VERSION_LABEL.to_owned(), Claim { classifier: String::new(), value })),
+            version.map(|value| (K8S_VERSION.to_owned(), Claim { classifier: String::new(), value })),
         );
         for classifier in classifiers {
             let name = classifier.name_any();

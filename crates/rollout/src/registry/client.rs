@@ -182,3 +182,34 @@ fn describe(error: reqwest::Error) -> String {
         .unwrap_or(&error)
         .to_string()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Lists a repository whose one page has so many tags, and is padded to so many bytes.
+    async fn listing(tags: usize, bytes: usize) -> Result<usize, String> {
+        use std::io::{Read, Write};
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let image = Image::new(&format!("{}/web", listener.local_addr().unwrap()), "1").unwrap();
+        std::thread::spawn(move || {
+            let page = serde_json::json!({ "tags": vec!["1"; tags] }).to_string();
+            // The first connection tries HTTPS.
+            listener.accept()?.0.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")?;
+            let mut stream = listener.accept()?.0;
+            _ = stream.read(&mut [0; 4096])?;
+            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {bytes}\r\n\r\n{page}")?;
+            std::io::copy(&mut std::io::repeat(b' ').take((bytes - page.len()) as u64), &mut stream)
+        });
+        let access = Access { plain_http: true, ..Access::default() };
+        Registries::default().tags(&image, &access).await.map(|tags| tags.len())
+    }
+
+    #[tokio::test]
+    async fn a_listing_is_read_up_to_its_limits_and_an_endless_one_no_further() {
+        fairlead_runtime::install_crypto_provider();
+        assert_eq!(listing(MAX_TAGS, MAX_REPLY_BYTES).await, Ok(MAX_TAGS));
+        assert_eq!(listing(MAX_TAGS * 10, MAX_REPLY_BYTES).await, Err("it has more than 100000 tags".into()));
+        assert_eq!(listing(1, 1 << 40).await, Err("the registry sent more than 4 MiB".into()));
+    }
+}

@@ -169,4 +169,26 @@ mod tests {
         let login = login_for(config.to_string().as_bytes(), &Image::new("a.example/app", "1").unwrap());
         assert_eq!(login.unwrap().map(|login| [login.user, login.password]).unwrap(), ["me", "pass:word"]);
     }
+
+    #[test]
+    fn a_login_is_only_ever_found_under_its_own_registry() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&[
+                r#"{"auths":{"https://r.example/v1/":{"auth":"YTpi"}}}"#,
+                r#"{"auths":{"r.example.org":{"username":"a","password":"b"}}}"#,
+            ]),
+            |text| {
+                let is_found = matches!(
+                    login_for(text.as_bytes(), &Image::new("r.example/web", "1").unwrap()),
+                    Ok(Some(_))
+                );
+                assert!(
+                    !is_found
+                        || (!text.contains(".org")
+                            && (text.contains("r.example") || text.contains('*') || text.contains('\\')))
+                );
+                is_found
+            },
+        );
+    }
 }

@@ -85,4 +85,23 @@ mod tests {
         assert_eq!(["localhost:5000", "127.0.0.1", "[::1]:5000", "[::1]"].map(local), [true; 4]);
         assert_eq!(["localhost.example", "127.0.0.1.example:5000"].map(local), [false; 2]);
     }
+
+    #[test]
+    fn no_name_or_tag_that_is_accepted_leads_out_of_its_repository() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&["registry.example:5000/team/web 1.2.3", "[::1]:80/a b", "web latest"]),
+            |text| {
+                let Some(Ok(image)) = text.split_once(' ').map(|(name, tag)| Image::new(name, tag)) else {
+                    return false;
+                };
+                let path = format!("/v2/{}/manifests/{}", image.repository, image.tag);
+                assert!(
+                    reqwest::Url::parse(&format!("https://{}{path}", image.host))
+                        .ok()
+                        .is_none_or(|url| url.path() == path)
+                );
+                true
+            },
+        );
+    }
 }

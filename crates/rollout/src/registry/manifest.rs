@@ -98,4 +98,20 @@ mod tests {
             [const { None }; 4]
         );
     }
+
+    #[test]
+    fn a_damaged_manifest_is_refused_or_gives_no_empty_text() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::values(&[
+                serde_json::json!({ "annotations": { "org.opencontainers.image.version": "1", "org.opencontainers.image.created": "2020-01-01T00:00:00Z" }, "config": { "mediaType": "a" }, "layers": [{ "mediaType": "b" }] }),
+            ]),
+            |json| {
+                Manifest::parse(json.to_string().as_bytes())
+                    .inspect(|manifest| {
+                        assert!(![&manifest.version, &manifest.artifact_type].contains(&&Some(String::new())))
+                    })
+                    .is_ok()
+            },
+        );
+    }
 }

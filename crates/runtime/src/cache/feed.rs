@@ -77,6 +77,7 @@ impl Feed {
             sinks: Vec::new(),
             version: None,
             failures: 0,
+            failure_count: None,
             served: false,
             reported: None,
         };
@@ -127,6 +128,7 @@ struct Pump {
     version: Option<String>,
     /// Failures since the watch last proved to work. A successful list alone does not count.
     failures: u32,
+    failure_count: Option<crate::metrics::WatchFailures>,
     /// Whether the last list found the kind.
     served: bool,
     /// The failure last logged, so that a lasting one is logged once.
@@ -241,7 +243,9 @@ impl Pump {
             error => error,
         };
         if !self.cluster.is_closed() {
-            self.cluster.metrics().watch_failed(&self.scope.resource.kind);
+            self.failure_count
+                .get_or_insert_with(|| self.cluster.metrics().watch_failures(&self.scope.resource.kind))
+                .count();
         }
         let expired = error.code() == Some(410);
         // A list would only add to the load of a server that is asking for less.
@@ -261,6 +265,7 @@ impl Pump {
             attached.sinks.clone()
         };
         if absent {
+            self.cluster.forget_kind(&self.scope.resource);
             (self.version, self.served) = (None, false);
             each(&sinks, |sink| {
                 sink.begin_list();

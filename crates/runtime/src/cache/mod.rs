@@ -2,6 +2,7 @@
 
 mod feed;
 mod listener;
+mod packed;
 pub(crate) mod raw;
 mod reader;
 mod split;

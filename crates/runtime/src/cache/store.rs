@@ -12,6 +12,7 @@ use tokio::sync::Notify;
 use super::{
     Cached, Index, Lazy, Listener, Notice, Reader, Subscription, View,
     feed::{Feed, Sink},
+    packed::Packed,
     raw::{self, Raw},
     table::{Body, Filing, Table},
     writes::{Awaited, Write},
@@ -199,8 +200,8 @@ impl<V: Cached> Shared<V> {
         match body {
             Body::Projected(value) => Ok(V::clone(value)),
             Body::Broken(object) => Err(object.clone()),
-            Body::Json(json) => self.view.decode(json).map_err(|cause| {
-                let object = self.undecodable(name, json, cause);
+            Body::Json(json) => self.view.decode(&json.json()).map_err(|cause| {
+                let object = self.undecodable(name, &json.json(), cause);
                 let mut contents = self.contents.write();
                 // Marking the entry makes this the only report for this copy.
                 let held =
@@ -215,16 +216,17 @@ impl<V: Cached> Shared<V> {
     }
 
     /// Decides what to hold of an object. Whole objects are decoded only if an index needs them.
-    fn digest(&self, raw: &Raw<'_>, indexes: &[&Index<V>]) -> (Body<V>, Filing, Option<V>) {
-        let json = raw.compact();
+    fn digest(&self, raw: &Raw<'_>, table: &Table<V>) -> (Body<V>, Filing, Option<V>) {
+        let (json, indexes) = (raw.compact(), &table.indexes());
+        let whole = || Body::Json(Packed::new(json, table.nearest(&raw.name)));
         if self.view.same.is_none() && indexes.is_empty() {
-            return (Body::Json(json.clone()), Filing::default(), None);
+            return (whole(), Filing::default(), None);
         }
         match self.view.decode(json).and_then(|value| Ok((file(&value, indexes)?, value))) {
             Ok((filing, value)) if self.view.same.is_some() => {
                 (Body::Projected(Arc::new(value)), filing, None)
             }
-            Ok((filing, value)) => (Body::Json(json.clone()), filing, Some(value)),
+            Ok((filing, value)) => (whole(), filing, Some(value)),
             Err(cause) => {
                 let object = self.undecodable(&raw.name, json, cause);
                 self.report(&object, &raw.uid);
@@ -243,15 +245,16 @@ impl<V: Cached> Shared<V> {
         let held: Vec<_> =
             table.range(None).map(|(name, e)| (name.clone(), e.uid.clone(), e.body.clone())).collect();
         for (name, uid, body) in held {
-            let (json, filing): (&[u8], _) = match &body {
-                Body::Json(json) => (json, self.view.decode(json).and_then(|value| file(&value, &indexes))),
-                Body::Projected(value) => (b"", file(&**value, &indexes)),
+            let json = if let Body::Json(packed) = &body { packed.json() } else { Default::default() };
+            let filing = match &body {
+                Body::Json(_) => self.view.decode(&json).and_then(|value| file(&value, &indexes)),
+                Body::Projected(value) => file(&**value, &indexes),
                 Body::Broken(_) => continue,
             };
             match filing {
                 Ok(filing) => table.refile(&name, body, filing),
                 Err(cause) => {
-                    let object = self.undecodable(&name, json, cause);
+                    let object = self.undecodable(&name, &json, cause);
                     self.report(&object, &uid);
                     table.refile(&name, Body::Broken(object), Filing::default());
                 }
@@ -346,7 +349,7 @@ impl<V: Cached> Sink for Shared<V> {
         {
             return;
         }
-        let (body, filing, value) = self.digest(raw, &contents.table.indexes());
+        let (body, filing, value) = self.digest(raw, &contents.table);
         let old = contents.table.insert(raw, body.clone(), filing);
         let initial = !contents.listed;
         drop(contents);

@@ -5,12 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use super::{Index, raw::Raw};
+use super::{Index, packed::Packed, raw::Raw};
 use crate::{Undecodable, key::Name};
 
 #[derive(Clone)]
 pub(crate) enum Body<V> {
-    Json(Arc<[u8]>),
+    Json(Packed),
     Projected(Arc<V>),
     Broken(Undecodable),
 }
@@ -48,6 +48,14 @@ impl<V> Default for Table<V> {
 impl<V> Table<V> {
     pub(super) fn get(&self, name: &Name) -> Option<&Entry<V>> {
         self.entries.get(name)
+    }
+
+    /// The object of this name if it is like others, or else the one before it.
+    pub(super) fn nearest(&self, name: &Name) -> Option<&Packed> {
+        self.entries.range::<Name, _>(..=name).rev().take(2).find_map(|(found, entry)| match &entry.body {
+            Body::Json(packed) => (found != name || packed.is_shared()).then_some(packed),
+            Body::Projected(_) | Body::Broken(_) => None,
+        })
     }
 
     /// The entries of one namespace, or all of them, in order of name.

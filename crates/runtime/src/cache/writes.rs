@@ -317,4 +317,16 @@ mod tests {
         assert!(!gone(pod, true, terminating(json!(["x"]), 0)));
         assert!(!gone("/api/v1/namespaces/b", true, terminating(json!([]), 0)));
     }
+
+    #[test]
+    fn a_path_that_is_accepted_has_its_resource_as_one_segment() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&["/api/v1/namespaces/a/pods/b/status", "/apis/apps/v1/deployments"]),
+            |text| {
+                Target::parse(text)
+                    .inspect(|target| assert!(text.split('/').any(|segment| segment == target.plural)))
+                    .is_some()
+            },
+        );
+    }
 }

@@ -6,6 +6,7 @@ use http::{Uri, header::USER_AGENT};
 use kube::{Client, Config};
 use parking_lot::RwLock;
 
+use super::term::Term;
 use crate::{
     Error,
     metrics::{Metrics, Requests},
@@ -16,6 +17,7 @@ pub(crate) struct Link {
     /// Without the kubeconfig's own `as` and `as-groups`, which would add to the rights of whom we impersonate.
     pub(super) unmasked: Client,
     pub(super) requests: Requests,
+    pub(super) term: Term,
     pub(super) server: Server,
 }
 
@@ -30,7 +32,7 @@ pub(super) struct Server {
 }
 
 impl Link {
-    pub(crate) async fn build(mut config: Config, metrics: &Metrics) -> Result<Self, Error> {
+    pub(crate) async fn build(mut config: Config, metrics: &Metrics, term: Term) -> Result<Self, Error> {
         crate::install_crypto_provider();
         if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
             return Err(Error::Invalid("the server's address must start with https:// or http://".into()));
@@ -62,7 +64,7 @@ impl Link {
             .await
             .map_err(|_| Error::Invalid("the client cannot be built from these settings".into()))??;
         let unmasked = unmasked.unwrap_or_else(|| client.clone());
-        Ok(Self { client, unmasked, requests: metrics.requests(&server.url), server })
+        Ok(Self { client, unmasked, requests: metrics.requests(&server.url), term, server })
     }
 
     /// When a certificate that a credential plugin issued runs out.

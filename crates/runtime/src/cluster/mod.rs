@@ -4,6 +4,7 @@ mod events;
 mod health;
 mod link;
 mod persona;
+mod term;
 mod transport;
 
 use std::{
@@ -44,6 +45,8 @@ use crate::{
     metrics::Metrics,
     text::truncate,
 };
+
+const MAX_DISCOVERED: usize = 1024;
 
 /// How long a cluster is waited for. Start from [`Timeouts::default`]. Each is kept between 100 ms and a day.
 #[derive(Clone, Copy, Debug)]
@@ -130,7 +133,7 @@ impl Cluster {
     /// If its certificates or credentials cannot be loaded. It does not wait for the server.
     pub async fn connect(config: Config, timeouts: Timeouts) -> Result<Self, Error> {
         let metrics = Metrics::default();
-        let link = Link::build(config, &metrics).await?;
+        let link = Link::build(config, &metrics, Default::default()).await?;
         Ok(Self::start("", link, timeouts.clamped(), metrics, Box::new(|| {})))
     }
 
@@ -269,7 +272,7 @@ impl Cluster {
     /// # Errors
     ///
     /// As for [`fetch`](Self::fetch).
-    pub async fn look_up<V: Cached>(
+    pub async fn fetch_by_list<V: Cached>(
         &self,
         view: &View<V>,
         namespace: Option<&str>,
@@ -356,8 +359,17 @@ impl Cluster {
                 kube::Error::Api(status) if status.code == 404 => not_served(),
                 other => other.into(),
             })?;
-        self.0.discovered.lock().insert(kind.clone(), found.clone());
+        let mut discovered = self.0.discovered.lock();
+        if discovered.len() >= MAX_DISCOVERED {
+            discovered.clear();
+        }
+        discovered.insert(kind.clone(), found.clone());
         Ok(found)
+    }
+
+    /// It may come back with another plural or scope.
+    pub(crate) fn forget_kind(&self, resource: &ApiResource) {
+        self.0.discovered.lock().retain(|_, (known, _)| known != resource);
     }
 
     pub(crate) async fn record(&self, component: &str, object: ObjectReference, event: &Event) {
@@ -400,6 +412,16 @@ impl Cluster {
 
     pub(crate) fn timeouts(&self) -> &Timeouts {
         &self.0.timeouts
+    }
+
+    /// A member's, which shares this cluster's metrics and term.
+    pub(crate) async fn link_to(&self, config: Config) -> Result<Link, Error> {
+        Link::build(config, &self.0.metrics, self.0.links.current()?.term.clone()).await
+    }
+
+    /// Until when this cluster and its members may be written to.
+    pub(crate) fn end_term_at(&self, end: Option<tokio::time::Instant>) {
+        self.0.links.current().iter().for_each(|link| link.term.end_at(end));
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {

@@ -73,6 +73,12 @@ impl Transport {
             sleep(turn).await;
         }
         let (link, timeout) = (self.links.current()?, self.timeout);
+        if method != Method::GET
+            && link.term.is_over()
+            && !uri.path().starts_with("/apis/coordination.k8s.io/")
+        {
+            return Err(crate::Error::Unreachable("this process is no longer the leader".into()).into());
+        }
         let started = Instant::now();
         let deadline = started + timeout;
         let delete_options = (method == Method::DELETE).then(|| request.body().try_clone()).flatten();

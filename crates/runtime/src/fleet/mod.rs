@@ -88,7 +88,7 @@ impl Fleet {
     /// If the name is empty or belongs to a provider, or the credentials cannot be loaded. The set is then
     /// unchanged.
     pub async fn join(&self, name: &str, config: Config) -> Result<Cluster, Error> {
-        let link = Link::build(config, self.0.local.metrics()).await?;
+        let link = self.0.local.link_to(config).await?;
         self.admit(&self.claim(name, None)?, link).ok_or_else(|| Error::UnknownCluster(name.to_owned()))
     }
 
@@ -299,7 +299,7 @@ mod tests {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let port = listener.local_addr().unwrap().port();
         let fleet = Fleet::new(Cluster::connect(config(port), Timeouts::default()).await.unwrap());
-        let link = async || Link::build(config(port), fleet.local().metrics()).await.unwrap();
+        let link = async || fleet.local().link_to(config(port)).await.unwrap();
 
         let [earlier, later] = [(); 2].map(|()| fleet.claim("edge", None).unwrap());
         assert!(fleet.admit(&earlier, link().await).is_none());

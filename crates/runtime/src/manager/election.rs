@@ -19,7 +19,8 @@ use crate::{Cluster, Error, backoff::jittered};
 /// Lets only one of several replicas run controllers.
 ///
 /// The leader renews its Lease every 2 s and gives up after 10 s without success; the others take over
-/// after 15 s. A leader that shuts down releases the Lease, so that the next need not wait.
+/// after 15 s. A leader that shuts down releases the Lease, so that the next need not wait. Once its time
+/// is up it begins no write to any cluster, even if it was frozen and has yet to notice.
 #[derive(Clone, Debug)]
 pub struct Election {
     namespace: String,
@@ -55,6 +56,7 @@ impl Election {
 
 pub(super) struct Candidate {
     election: Election,
+    cluster: Cluster,
     api: Api<Lease>,
     identity: String,
     /// The Lease as this process last wrote it, and when that request began.
@@ -69,6 +71,7 @@ impl Candidate {
     pub(super) fn new(cluster: &Cluster, election: Election) -> Self {
         let (leading, slow_renewals) = cluster.metrics().election(&election.name);
         Self {
+            cluster: cluster.clone(),
             api: Api::namespaced(cluster.client(), &election.namespace),
             identity: format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4()),
             election,
@@ -119,12 +122,14 @@ impl Candidate {
             }
         }
         self.leading.set(0);
+        self.cluster.end_term_at(Some(Instant::now()));
         cause
     }
 
     /// Hands the Lease back. If that fails it simply runs out.
     pub(super) async fn release(&mut self) {
         self.leading.set(0);
+        self.cluster.end_term_at(Some(Instant::now()));
         // Read again, since a renewal may have been cancelled after the server applied it.
         let release = async {
             let mut lease = self.api.get(&self.election.name).await?;
@@ -178,6 +183,7 @@ impl Candidate {
             }
         };
         (self.held, self.seen) = (Some((written, started)), None);
+        self.cluster.end_term_at(Some(started + self.election.renew_deadline()));
         Ok(())
     }
 }

@@ -202,6 +202,7 @@ impl Manager {
             servers.spawn(site.serve(listener, tls)?);
         }
 
+        local.end_term_at(None);
         let mut shutdown = pin!(shutdown);
         let Some(election) = election else { return work(&supervisor, shutdown, grace).await };
 

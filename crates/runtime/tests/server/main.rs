@@ -5,6 +5,7 @@ mod cache;
 mod controller;
 mod events;
 mod examples;
+mod explore;
 mod faults;
 mod finalizer;
 mod fleet;

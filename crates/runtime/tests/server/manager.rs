@@ -195,3 +195,28 @@ async fn the_leader_says_so_in_its_metrics() {
     metrics.shows(r#"leader_election_master_status{name="leader"} 1"#).await;
     metrics.shows(r#"leader_election_slowpath_total{name="leader"} 0"#).await;
 }
+
+#[tokio::test]
+async fn once_its_term_is_over_a_leader_can_read_but_write_nowhere() {
+    let bench = Bench::new().await;
+    let member = bench.member("edge", 1).await;
+    let manager = bench.hub().leader_election(Election::new(&bench.namespace, "leader"));
+    let (fleet, leader) = (manager.fleet(), Operator::start(manager));
+    let edge = fairlead_testkit::eventually("the member", async || fleet.get("edge")).await;
+    let clusters = [bench.cluster.clone(), bench.cluster.impersonating("kim").unwrap(), edge];
+    let write = async |cluster: &fairlead_runtime::Cluster| {
+        let maps = kube::Api::<k8s_openapi::api::core::v1::ConfigMap>::namespaced(
+            cluster.client(),
+            &member.namespace,
+        );
+        fairlead_runtime::Error::from(maps.delete("absent", &Default::default()).await.unwrap_err()).code()
+    };
+    for (cluster, answer) in clusters.iter().zip([404, 403, 404]) {
+        assert_eq!(write(cluster).await, Some(answer));
+    }
+    leader.shut_down().await.unwrap();
+    for cluster in &clusters {
+        assert_eq!(write(cluster).await, None);
+    }
+    bench.cluster.client().apiserver_version().await.unwrap();
+}

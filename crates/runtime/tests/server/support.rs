@@ -80,7 +80,7 @@ pub async fn plane() -> &'static ControlPlane {
 }
 
 /// Plane 0 is the local cluster of every test, and the others serve as members.
-async fn numbered_plane(number: usize) -> &'static ControlPlane {
+pub async fn numbered_plane(number: usize) -> &'static ControlPlane {
     static PLANES: [OnceCell<ControlPlane>; 3] = [const { OnceCell::const_new() }; 3];
     LazyLock::force(&LOGS);
     let start = async || ControlPlane::builder().crds([Widget::crd(), Gadget::crd()]).start().await.unwrap();

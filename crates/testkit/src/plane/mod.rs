@@ -35,7 +35,7 @@ const FIELD_MANAGER: &str = "fairlead-testkit";
 /// [namespace](Self::namespace) each. Nothing runs Pods unless you add a [`SimulatedNode`](crate::SimulatedNode).
 #[derive(Debug)]
 pub struct ControlPlane {
-    /// The API server comes first.
+    /// The API server, etcd, and perhaps the controller manager.
     processes: Vec<Process>,
     server: String,
     credentials: Credentials,
@@ -143,15 +143,33 @@ impl ControlPlane {
         let kubeconfig = scratch.write("kubeconfig", credentials.kubeconfig(&server).to_string())?;
         let mut plane = Self { processes, server, credentials, kubeconfig, scratch };
 
-        let client = plane.client()?;
+        plane.wait_until_ready().await?;
+        Ok(plane)
+    }
+
+    /// Kills [`Program::ApiServer`] or [`Program::Etcd`], starts it again on the same port and data, and waits until
+    /// the control plane is ready.
+    ///
+    /// # Errors
+    ///
+    /// For another program, or if it does not start.
+    pub async fn restart(&mut self, program: Program) -> Result<(), Error> {
+        let position = [Program::ApiServer, Program::Etcd].iter().position(|one| *one == program);
+        self.processes
+            [position.ok_or_else(|| io::Error::other(format!("{program:?} cannot be restarted")))?]
+        .restart()?;
+        self.wait_until_ready().await
+    }
+
+    async fn wait_until_ready(&mut self) -> Result<(), Error> {
+        let client = self.client()?;
         let answers = async |path| match http::Request::get(path).body(Vec::new()) {
             // kube would log each of these failures, which are expected, as an error.
             Ok(request) => client.request_text(request).with_subscriber(NoSubscriber::new()).await.is_ok(),
             Err(_) => false,
         };
         let ready = async || answers("/readyz").await && answers("/api/v1/namespaces/default").await;
-        plane.processes[0].wait_until(ready).await?;
-        Ok(plane)
+        self.processes[0].wait_until(ready).await
     }
 
     /// The path of an administrator's kubeconfig.

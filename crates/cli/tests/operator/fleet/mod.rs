@@ -91,6 +91,11 @@ async fn fleet() -> &'static Fleet {
     fleet
 }
 
+pub async fn member_planes() -> [(&'static str, &'static ControlPlane); 2] {
+    let [(canary, _), (prod, _)] = &fleet().await.members;
+    [(RINGS[0], canary), (RINGS[1], prod)]
+}
+
 struct Shop<'a> {
     hub: Space<'a>,
     /// The canary and production.

@@ -16,7 +16,7 @@ pub struct Space<'a> {
     client: Client,
 }
 
-fn resource(kind: &str) -> ApiResource {
+pub fn resource(kind: &str) -> ApiResource {
     let (group, version) = match kind {
         "ImagePolicy" | "ImageRepository" => ("image.toolkit.fluxcd.io", "v1"),
         "OCIRepository" => ("source.toolkit.fluxcd.io", "v1"),

@@ -65,3 +65,26 @@ fn copy_string<'a>(text: &'a str, quote: char, out: &mut String) -> &'a str {
     }
     characters.as_str()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn whatever_lua_can_read_it_can_read_after_translation_on_the_same_lines() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&[
+                "local a = 'x' .. 1 -- ..\nreturn a .. [[\n..]] .. #a, 0x1p2",
+                "return (1 .. 2):len() .. f{...}",
+            ]),
+            |text| {
+                let compiles = |source: &str| mlua::Lua::new().load(source).into_function().is_ok();
+                for translated in [translate(text, false), translate(text, true)] {
+                    assert_eq!(translated.matches('\n').count(), text.matches('\n').count());
+                    assert!(!compiles(text) || compiles(&translated), "{translated}");
+                }
+                compiles(text)
+            },
+        );
+    }
+}

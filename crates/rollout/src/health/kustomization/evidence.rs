@@ -186,6 +186,6 @@ impl Gatherer<'_> {
                 outcome => return outcome,
             }
         }
-        self.context.cluster().look_up(view, namespace, name).await
+        self.context.cluster().fetch_by_list(view, namespace, name).await
     }
 }

@@ -105,4 +105,21 @@ mod tests {
         );
         assert_eq!(kustomization(&Labels::new(), "own").unwrap_err(), "no annotations found on HealthCheck");
     }
+
+    #[test]
+    fn an_id_that_is_accepted_is_written_back_the_same() {
+        fairlead_fuzz::check(
+            fairlead_fuzz::texts(&[
+                "shop_web_apps_Deployment",
+                "_system__a_rbac.authorization.k8s.io_ClusterRole",
+            ]),
+            |text| {
+                let item = Entry { id: text.clone(), v: "v1".into() }.parse();
+                let id = |item: Item| {
+                    format!("{}_{}_{}_{}", item.namespace, item.name, item.kind.group, item.kind.kind)
+                };
+                item.map(|item| assert_eq!(id(item).replace(':', "__"), text.replace(':', "__"))).is_ok()
+            },
+        );
+    }
 }

@@ -170,7 +170,7 @@ async fn link(fleet: &Fleet, Candidate { kubeconfig, trusted, .. }: Candidate) -
     };
     let config =
         spawn_blocking(load).await.map_err(|_| Error::Invalid("the kubeconfig is not valid".into()))??;
-    Link::build(config, fleet.local().metrics()).await
+    fleet.local().link_to(config).await
 }
 
 fn report(fleet: &Fleet, name: &str, candidate: &Candidate, error: &Error) {

@@ -21,7 +21,7 @@ fn copies(hub: &Bench) -> RemoteChildren<ConfigMap> {
 }
 
 /// Gives each Gadget a ConfigMap of its name and text in each of its clusters, and the condition `Placed`.
-fn copier(hub: &Bench, copies: RemoteChildren<ConfigMap>) -> Controller {
+pub fn copier(hub: &Bench, copies: RemoteChildren<ConfigMap>) -> Controller {
     let builder = Controller::of("copier", hub.gadgets()).owns_remote(&copies);
     builder.reconcile(move |gadget, context| place(gadget, context, copies.clone()))
 }
@@ -44,11 +44,11 @@ fn run(hub: &Bench, copies: RemoteChildren<ConfigMap>) -> Operator {
     Operator::start(hub.hub().controller(copier(hub, copies)))
 }
 
-async fn want(hub: &Bench, name: &str, clusters: &[&str], text: &str) {
+pub async fn want(hub: &Bench, name: &str, clusters: &[&str], text: &str) {
     hub.put_gadget(json!({ "name": name }), json!({ "clusters": clusters, "text": text })).await;
 }
 
-async fn has_copy(member: &Bench, name: &str, text: &str) -> ConfigMap {
+pub async fn has_copy(member: &Bench, name: &str, text: &str) -> ConfigMap {
     member.until(name, |map: &ConfigMap| map.data.as_ref().is_some_and(|data| data["text"] == text)).await
 }
 

@@ -1,0 +1,172 @@
+//! A control plane, and the objects that fill it.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::Context;
+use fairlead_testkit::ControlPlane;
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use kube::{
+    Api, Client,
+    api::{Patch, PatchParams, WatchEvent, WatchParams},
+    core::{ApiResource, DynamicObject, GroupVersionKind},
+};
+use serde_json::{Value, json};
+
+use crate::subject::PATIENCE;
+
+pub const LOAD: &str = "load";
+/// The Pods of one application are alike, as a ReplicaSet's are, and share no random text with another's.
+const REPLICAS: usize = 10;
+
+pub struct Site {
+    pub plane: ControlPlane,
+    client: Client,
+    pods: AtomicUsize,
+    secrets: AtomicUsize,
+}
+
+fn resource(kind: &str) -> ApiResource {
+    let (group, version) = match kind {
+        "Deployment" => ("apps", "v1"),
+        "ClusterRoleBinding" => ("rbac.authorization.k8s.io", "v1"),
+        "Rollout" => ("kuberik.com", "v1alpha1"),
+        "FleetRollout" | "FleetRun" => ("fairlead.dev", "v1alpha1"),
+        "ImagePolicy" => ("image.toolkit.fluxcd.io", "v1"),
+        "OCIRepository" => ("source.toolkit.fluxcd.io", "v1"),
+        "EventSource" | "EventReport" | "SveltosCluster" => ("lib.projectsveltos.io", "v1beta1"),
+        _ => ("", "v1"),
+    };
+    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+}
+
+/// Runs `work` for each number, eight at a time.
+pub async fn each(
+    numbers: impl Iterator<Item = usize>,
+    work: impl AsyncFn(usize) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
+    stream::iter(numbers).map(|number| work(number)).buffer_unordered(8).try_collect().await
+}
+
+impl Site {
+    pub async fn start(audit: bool) -> anyhow::Result<Self> {
+        let builder = ControlPlane::builder().crds(fairlead_api::crds()).flux_crds();
+        let plane = if audit { builder.audit() } else { builder }.start().await?;
+        let site = Self { client: plane.client()?, plane, pods: 0.into(), secrets: 0.into() };
+        for namespace in [LOAD, "fairlead", "projectsveltos"] {
+            site.create("Namespace", "", namespace, json!({})).await?;
+        }
+        Ok(site)
+    }
+
+    /// The empty namespace is all, or none.
+    pub fn api(&self, kind: &str, namespace: &str) -> Api<DynamicObject> {
+        match namespace {
+            "" => Api::all_with(self.client.clone(), &resource(kind)),
+            _ => Api::namespaced_with(self.client.clone(), namespace, &resource(kind)),
+        }
+    }
+
+    pub async fn create(
+        &self,
+        kind: &str,
+        namespace: &str,
+        name: &str,
+        mut body: Value,
+    ) -> anyhow::Result<()> {
+        (body["apiVersion"], body["kind"], body["metadata"]["name"]) =
+            (resource(kind).api_version.into(), kind.into(), name.into());
+        let created =
+            self.api(kind, namespace).create(&Default::default(), &serde_json::from_value(body)?).await;
+        created.map(drop).with_context(|| format!("creating {kind} {name}"))
+    }
+
+    pub async fn patch(&self, kind: &str, namespace: &str, name: &str, patch: Value) -> anyhow::Result<()> {
+        let (api, params) = (self.api(kind, namespace), PatchParams::default());
+        match patch["status"].is_null() {
+            true => api.patch(name, &params, &Patch::Merge(patch)).await?,
+            false => api.patch_status(name, &params, &Patch::Merge(patch)).await?,
+        };
+        Ok(())
+    }
+
+    /// The objects that exist, and then every change, for less than five minutes.
+    pub async fn watch(
+        &self,
+        kind: &str,
+        namespace: &str,
+        fields: &str,
+    ) -> anyhow::Result<impl Stream<Item = Value> + Unpin + use<>> {
+        let events = self.api(kind, namespace).watch(&WatchParams::default().fields(fields), "0").await?;
+        Ok(events
+            .filter_map(async |event| match event {
+                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => Some(json!(object)),
+                _ => None,
+            })
+            .boxed())
+    }
+
+    pub async fn grow_pods(&self, count: usize) -> anyhow::Result<()> {
+        each(self.pods.swap(count, Ordering::Relaxed)..count, async |number| {
+            self.create("Pod", LOAD, &pod_name(number), pod(number)).await
+        })
+        .await
+    }
+
+    pub async fn grow_secrets(&self, count: usize) -> anyhow::Result<()> {
+        let create = async |number| {
+            let data = json!({ "stringData": { "key": noise(&mut fastrand::Rng::with_seed(number as u64), 10 << 10) } });
+            self.create("Secret", LOAD, &format!("secret-{number:05}"), data).await
+        };
+        each(self.secrets.swap(count, Ordering::Relaxed)..count, create).await
+    }
+}
+
+/// Waits for an object in the stream for which `holds`.
+pub async fn until(
+    objects: &mut (impl Stream<Item = Value> + Unpin),
+    mut holds: impl FnMut(&Value) -> bool,
+) -> anyhow::Result<()> {
+    let found = objects.any(|object| std::future::ready(holds(&object)));
+    anyhow::ensure!(
+        tokio::time::timeout(PATIENCE, found).await == Ok(true),
+        "what was waited for did not happen"
+    );
+    Ok(())
+}
+
+fn noise(dice: &mut fastrand::Rng, length: usize) -> String {
+    std::iter::repeat_with(|| dice.alphanumeric()).take(length).collect()
+}
+
+pub fn pod_name(number: usize) -> String {
+    format!("app-{:04}-{}", number / REPLICAS, number % REPLICAS)
+}
+
+/// About 5 kB as the server sends it, with its `managedFields`.
+fn pod(number: usize) -> Value {
+    let (app, mut dice) =
+        (format!("app-{:04}", number / REPLICAS), fastrand::Rng::with_seed((number / REPLICAS) as u64));
+    let mut container = |name: &str| {
+        let variables = Vec::from_iter((0..8).map(
+            |_| json!({ "name": format!("V_{}", noise(&mut dice, 10)), "value": noise(&mut dice, 30) }),
+        ));
+        json!({
+            "name": name, "image": format!("registry.example/{app}/{name}:{}", noise(&mut dice, 12)), "env": variables,
+            "ports": [{ "name": name, "containerPort": dice.u16(1024..) }],
+            "resources": { "requests": { "cpu": "100m", "memory": "128Mi" }, "limits": { "memory": "256Mi" } },
+            "readinessProbe": { "httpGet": { "path": "/ready", "port": name } },
+        })
+    };
+    let containers = [container("main"), container("proxy")];
+    let own = noise(&mut fastrand::Rng::with_seed(!(number as u64)), 128);
+    let metadata = json!({ "labels": { "app": app, "pod-template-hash": noise(&mut dice, 10) }, "annotations": { "example.test/own": own } });
+    json!({ "metadata": metadata, "spec": { "containers": containers } })
+}
+
+/// A Deployment whose container takes its environment from `from`.
+pub fn deployment(replicas: u8, from: Value) -> Value {
+    let (labels, container) =
+        (json!({ "app": "web" }), json!({ "name": "web", "image": "web:0", "envFrom": from }));
+    let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [container] } });
+    json!({ "spec": { "replicas": replicas, "selector": { "matchLabels": labels }, "template": template } })
+}

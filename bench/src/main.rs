@@ -1,0 +1,80 @@
+//! Runs each piece of work on Fairlead and on its peers, and prints the medians as a table.
+
+mod front;
+mod load;
+mod results;
+mod rows;
+mod subject;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use self::{load::Site, results::Results, rows::*};
+
+#[derive(Parser)]
+struct Options {
+    /// What to measure [default: everything]
+    #[arg(value_enum)]
+    rows: Vec<Row>,
+    /// Percentages of the full size, the smallest first
+    #[arg(long, value_delimiter = ',', default_value = "10,100")]
+    sizes: Vec<usize>,
+    /// How often each is measured
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    /// The binary of kuberik's rollout-controller
+    #[arg(long)]
+    kuberik: Option<PathBuf>,
+    /// The binary of sveltos-agent
+    #[arg(long)]
+    sveltos: Option<PathBuf>,
+    /// The binary of stakater's Reloader, which listens on port 9090 of every address unless it was built not to
+    #[arg(long)]
+    stakater: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Row {
+    Watch,
+    Flood,
+    Reload,
+    Events,
+    Together,
+    Rollouts,
+    Fleet,
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let (options, mut results) = (Options::parse(), Results::default());
+    let rows = if options.rows.is_empty() { Row::value_variants() } else { &options.rows };
+    let has = |some: &[Row]| some.iter().any(|row| rows.contains(row));
+    let site = Site::start(false).await?;
+    for &percent in &options.sizes {
+        let objects = percent * 100;
+        if has(&[Row::Watch, Row::Flood, Row::Events, Row::Together]) {
+            site.grow_pods(objects).await?;
+        }
+        if has(&[Row::Reload, Row::Together]) {
+            site.grow_secrets(objects).await?;
+        }
+        results.percent = percent;
+        for row in rows {
+            let results = &mut results;
+            // A row that cannot be measured must not cost the others.
+            let outcome = match row {
+                Row::Watch => markers::watch(&site, objects, &options, results).await,
+                Row::Flood => markers::flood(&site, objects, &options, results).await,
+                Row::Reload => roles::reload(&site, &options, results).await,
+                Row::Events => roles::events(&site, &options, results).await,
+                Row::Together => roles::together(&site, &options, results).await,
+                Row::Rollouts => rollouts::release(objects / 10, &options, results).await,
+                Row::Fleet => fleet::release(objects / 10, &options, results).await,
+            };
+            results.failures.extend(outcome.err().inspect(|error| eprintln!("{error:#}")));
+        }
+    }
+    print!("{results}");
+    results.failures.pop().map_or(Ok(()), Err)
+}

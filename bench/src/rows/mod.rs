@@ -1,0 +1,9 @@
+pub mod fleet;
+pub mod markers;
+pub mod roles;
+pub mod rollouts;
+
+/// Differs from every earlier one.
+fn fresh() -> String {
+    fairlead_bench::now().to_string()
+}

@@ -1,0 +1,103 @@
+//! A program under measurement. Its figures come from Linux's `/proc`.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
+
+use anyhow::Context;
+use fairlead_testkit::{Process, Scratch};
+
+pub const PATIENCE: Duration = Duration::from_secs(300);
+
+pub struct Subject {
+    process: Process,
+    _scratch: Scratch,
+}
+
+/// A program that was built beside this one.
+pub fn sibling(name: &str) -> Option<PathBuf> {
+    Some(std::env::current_exe().ok()?.with_file_name(name)).filter(|path| path.exists())
+}
+
+fn kib(process: &str, field: &str) -> Option<f64> {
+    fs::read_to_string(format!("/proc/{process}/status"))
+        .ok()?
+        .split_once(field)?
+        .1
+        .split_whitespace()
+        .next()?
+        .parse()
+        .ok()
+}
+
+impl Subject {
+    pub fn start(
+        program: &Path,
+        kubeconfig: &Path,
+        arguments: &[&str],
+        variables: &[(&str, &str)],
+    ) -> anyhow::Result<Self> {
+        let (scratch, mut command) = (Scratch::new()?, Command::new(program));
+        command.args(arguments).env("KUBECONFIG", kubeconfig).envs(variables.iter().copied());
+        command.env_remove("HTTPS_PROXY").env_remove("https_proxy").env_remove("KUBERNETES_SERVICE_HOST");
+        Ok(Self { process: Process::spawn(&command, scratch.path("log"))?, _scratch: scratch })
+    }
+
+    pub fn fairlead(kubeconfig: &Path, arguments: &[&str]) -> anyhow::Result<Self> {
+        Self::start(
+            &sibling("fairlead").context("build fairlead first, as bench/run does")?,
+            kubeconfig,
+            &[&["run"], arguments].concat(),
+            &[],
+        )
+    }
+
+    fn threads(&self, file: &str) -> impl Iterator<Item = String> {
+        let threads =
+            fs::read_dir(format!("/proc/{}/task", self.process.id())).into_iter().flatten().flatten();
+        threads.filter_map(move |thread| fs::read_to_string(thread.path().join(file)).ok())
+    }
+
+    /// Its peak resident memory in MiB, with what its child processes hold now that is not shared with it.
+    pub fn peak(&self) -> anyhow::Result<f64> {
+        let own = kib(&self.process.id().to_string(), "VmHWM:")
+            .with_context(|| format!("it has exited:\n{}", self.tail()))?;
+        let children = Vec::from_iter(self.threads("children")).join(" ");
+        Ok((own + children.split_whitespace().filter_map(|child| kib(child, "RssAnon:")).sum::<f64>())
+            / 1024.0)
+    }
+
+    /// In microseconds.
+    pub fn cpu(&self) -> f64 {
+        self.threads("schedstat").filter_map(|stat| stat.split(' ').next()?.parse::<f64>().ok()).sum::<f64>()
+            / 1000.0
+    }
+
+    pub fn tail(&self) -> String {
+        let log = self.process.log();
+        log[log.ceil_char_boundary(log.len().saturating_sub(2000))..].to_owned()
+    }
+
+    /// Waits until a marker has said `word` so often, and returns when it last did.
+    pub async fn said(&self, word: &str, times: usize) -> anyhow::Result<u128> {
+        let wait = async {
+            loop {
+                let log = self.process.log();
+                match log
+                    .lines()
+                    .filter_map(|line| line.strip_prefix(word)?.trim().parse().ok())
+                    .nth(times - 1)
+                {
+                    Some(time) => return time,
+                    None => tokio::time::sleep(Duration::from_millis(20)).await,
+                }
+            }
+        };
+        tokio::time::timeout(PATIENCE, wait)
+            .await
+            .with_context(|| format!("it has not said {word:?}:\n{}", self.tail()))
+    }
+}

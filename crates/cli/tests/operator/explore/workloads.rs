@@ -1,0 +1,55 @@
+use super::*;
+use crate::fleet;
+
+#[tokio::test]
+async fn a_reload_with_a_pause() {
+    explore("a reload with a pause", async |scene| {
+        let (space, name) = (&scene.space, &*scene.space.name);
+        let template = |web: &Value| json!([web["spec"]["paused"], web["spec"]["template"]["spec"]["containers"][0]["env"]]);
+        scene.record("web", "Deployment", template).await;
+        scene.trial.record("", space.plane, resource("ConfigMap"), Some(name), nothing).await;
+        let story = async {
+            space.configure("ConfigMap/settings", "one").await;
+            let annotations = json!({ "reloader.stakater.com/auto": "true", "deployment.reloader.stakater.com/pause-period": "1s" });
+            space.deploy("Deployment/web", annotations, &["ConfigMap/settings"]).await;
+            space.until("ConfigMap", "a ledger", |pages| pages.to_string().contains("Deployment/")).await;
+            space.configure("ConfigMap/settings", "two").await;
+            space.until("Deployment/web", "been resumed", |web| web["metadata"]["generation"].as_i64() > Some(2) && web["spec"]["paused"] != true).await;
+        };
+        scene.play(&["run", "--roles=reload", "--reload-delay=50ms", "-n", name, "--namespaces", name], story).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_fleet_rollout_and_its_rollback() {
+    let members = fleet::member_planes().await;
+    explore("a fleet rollout and its rollback", async |scene| {
+        let (hub, trial) = (&scene.space, scene.trial);
+        trial.mask("Pod web-[a-z0-9-]+");
+        let phase = |rollout: &Value| {
+            let is_notable = ["RollingBack", "RolledBack", "Halted", "Succeeded"].iter().any(|phase| rollout["status"]["phase"] == *phase);
+            json!(is_notable.then(|| [&rollout["status"]["phase"], &rollout["status"]["run"]]))
+        };
+        scene.record("phase", "FleetRollout", phase).await;
+        scene.record("", "FleetRun", nothing).await;
+        scene.record("", "SveltosCluster", nothing).await;
+        for (ring, plane) in members {
+            let (member, front) = (Space::named(plane, trial.namespace(plane).await), trial.front(plane).await);
+            fleet::stock(&member, "Deployment/web").await;
+            member.patch("Deployment/web", json!({ "metadata": { "labels": { "ring": ring } } })).await;
+            let image = |web: &Value| json!((web["metadata"]["generation"] != 1).then(|| [&web["metadata"]["labels"]["ring"], &web["spec"]["template"]["spec"]["containers"][0]["image"]]));
+            trial.record("images", plane, resource("Deployment"), Some(&member.name), image).await;
+            hub.configure(&format!("Secret/{ring}-sveltos-kubeconfig"), &std::fs::read_to_string(front.kubeconfig()).unwrap()).await;
+            hub.create(&format!("SveltosCluster/{ring}"), json!({ "metadata": { "labels": { "ring": ring } }, "spec": {} })).await;
+        }
+        let story = async {
+            let waves = json!([{ "name": "canary", "selector": { "matchLabels": { "ring": "canary" } } }, { "name": "prod" }]);
+            let spec = json!({ "release": { "version": "1-bad-prod" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" }, "waves": waves, "gracePeriod": "1s" });
+            hub.create("FleetRollout/web", json!({ "spec": spec })).await;
+            hub.expect("FleetRollout/web", "/status/phase", json!("RolledBack")).await;
+        };
+        scene.play(&["run", "--roles=fleet"], story).await;
+    })
+    .await;
+}

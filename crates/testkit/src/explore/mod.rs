@@ -1,0 +1,217 @@
+//! Runs a scenario once undisturbed, then again with a fault at each of its writes, and compares what came of it.
+//!
+//! The method is Sieve's (Sun et al., OSDI 2022). A scenario is an async function of a [`Trial`]:
+//!
+//! ```no_run
+//! use fairlead_runtime::{Cluster, Controller, Manager};
+//! use fairlead_testkit::{ControlPlane, Operator, eventually, explore::Explorer};
+//! use k8s_openapi::api::core::v1::ConfigMap;
+//! use kube::{Api, core::ApiResource};
+//!
+//! # async fn test(plane: &ControlPlane, copier: fn() -> Controller) {
+//! let findings = Explorer::sample(8).explore(async |trial| {
+//!     let (namespace, proxy) = (trial.namespace(plane).await, trial.front(plane).await);
+//!     trial.record("texts", plane, ApiResource::erase::<ConfigMap>(&()), Some(&namespace), |map| map["data"].clone()).await;
+//!     let start = async || {
+//!         let cluster = Cluster::connect(proxy.config().unwrap(), Default::default()).await.unwrap();
+//!         Operator::start(Manager::new(cluster).controller(copier()))
+//!     };
+//!     trial.play(start, async {
+//!         plane.apply(&namespace, "{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}").await.unwrap();
+//!         let maps = Api::<ConfigMap>::namespaced(plane.client().unwrap(), &namespace);
+//!         eventually("the copy", async || maps.get("a-copy").await).await;
+//!     })
+//!     .await;
+//! });
+//! let findings = findings.await;
+//! assert!(findings.divergences.is_empty(), "{findings}");
+//! # }
+//! ```
+//!
+//! # Caveats
+//!
+//! Writes of Events and Leases are neither counted nor compared. Each trial has one fault, and which write is the
+//! Nth can differ between runs if the operator works on several objects at once.
+
+mod outcome;
+mod recorder;
+mod trial;
+
+use std::{fmt, panic::AssertUnwindSafe, time::Duration};
+
+use futures::FutureExt;
+
+use self::outcome::Outcome;
+pub use self::trial::Trial;
+
+/// What happens at the chosen write.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Upset {
+    /// The operator dies, and the write is not applied.
+    CrashBefore,
+    /// It is applied, and the operator dies before the reply.
+    CrashAfter,
+    /// It is applied, and the connection breaks before the reply.
+    LostReply,
+    /// It gets no answer for a while, and then the connection breaks.
+    Hang,
+    /// It is answered with 409.
+    Conflict,
+    /// It is answered with 429.
+    Throttled,
+    /// It is answered with 500.
+    ServerError,
+    /// Every watch falls behind for a while, so reads are stale.
+    LateEvents,
+    /// Every watch misses events for a while and then expires, so those are never seen.
+    HiddenEvents,
+    /// Every watch's connection breaks.
+    CutWatches,
+}
+
+impl Upset {
+    const ALL: [Self; 10] = [
+        Self::CrashBefore,
+        Self::CrashAfter,
+        Self::LostReply,
+        Self::Hang,
+        Self::Conflict,
+        Self::Throttled,
+        Self::ServerError,
+        Self::LateEvents,
+        Self::HiddenEvents,
+        Self::CutWatches,
+    ];
+}
+
+/// One fault. It prints as `7:CrashAfter`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Point {
+    /// The write, counted from 1.
+    pub write: usize,
+    /// What happens at it.
+    pub upset: Upset,
+}
+
+impl fmt::Display for Point {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{:?}", self.write, self.upset)
+    }
+}
+
+/// Chooses the faults to try.
+///
+/// The variable `FAIRLEAD_EXPLORE` overrides the choice: `all`, or the points whose text ends so, such as
+/// `7:CrashAfter` or `LateEvents`.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Explorer {
+    sample: Option<usize>,
+    upsets: Vec<Upset>,
+    patience: Duration,
+}
+
+/// What an exploration found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Findings {
+    /// How many writes the undisturbed run made.
+    pub writes: usize,
+    /// How many faults were injected.
+    pub tried: usize,
+    /// How many were not, because their run made fewer writes.
+    pub unreached: usize,
+    /// Those after which the scenario failed or came out otherwise, with the write and the difference.
+    pub divergences: Vec<(Point, String)>,
+}
+
+impl fmt::Display for Findings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{} writes, {} fault points tried, {} not reached, {} diverged",
+            self.writes,
+            self.tried,
+            self.unreached,
+            self.divergences.len()
+        )?;
+        self.divergences.iter().try_for_each(|(point, how)| write!(f, "\n{point} {how}"))
+    }
+}
+
+impl Explorer {
+    /// Every upset at every write.
+    pub fn exhaustive() -> Self {
+        Self { sample: None, upsets: Upset::ALL.into(), patience: Duration::from_secs(20) }
+    }
+
+    /// So many points, a crash among them. The choice is seeded.
+    pub fn sample(count: usize) -> Self {
+        Self { sample: Some(count), ..Self::exhaustive() }
+    }
+
+    /// Tries only these.
+    pub fn upsets(self, upsets: impl IntoIterator<Item = Upset>) -> Self {
+        Self { upsets: upsets.into_iter().collect(), ..self }
+    }
+
+    /// How long after its story a disturbed run may take to reach the undisturbed state. The default is 20 s.
+    pub fn patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    fn points(&self, writes: usize, choice: Option<&str>) -> Vec<Point> {
+        let mut points: Vec<_> = (1..=writes)
+            .flat_map(|write| self.upsets.iter().map(move |&upset| Point { write, upset }))
+            .collect();
+        match (choice, self.sample) {
+            (Some("all"), _) | (None, None) => {}
+            (Some(choice), _) => points.retain(|point| format!(":{point}").ends_with(&format!(":{choice}"))),
+            (None, Some(count)) => {
+                points.sort_by_key(|point| {
+                    fastrand::Rng::with_seed(point.write as u64 * 64 + point.upset as u64).u64(..)
+                });
+                if let Some(crash) = points.iter().position(|point| point.upset == Upset::CrashAfter) {
+                    points.swap(0, crash);
+                }
+                points.truncate(count);
+            }
+        }
+        points
+    }
+
+    /// Runs the trials one after another. Each ends by deleting the objects that it recorded.
+    ///
+    /// # Panics
+    ///
+    /// If the undisturbed run does, or makes no write, or never calls [`Trial::play`].
+    pub async fn explore(&self, scenario: impl AsyncFn(&Trial)) -> Findings {
+        let calm = Trial::new(None, self.patience);
+        scenario(&calm).await;
+        let (writes, expected) = (calm.writes(), calm.finish().await);
+        assert!(
+            writes > 0 && expected.is_some(),
+            "the scenario must play a story in which the operator writes through a front"
+        );
+        let expected: Outcome = expected.unwrap_or_default();
+
+        let mut findings = Findings { writes, tried: 0, unreached: 0, divergences: Vec::new() };
+        for point in self.points(writes, std::env::var("FAIRLEAD_EXPLORE").ok().as_deref()) {
+            let trial = Trial::new(Some((point, expected.clone())), self.patience);
+            let played = AssertUnwindSafe(scenario(&trial)).catch_unwind().await;
+            let (struck, outcome) = (trial.struck(), trial.finish().await);
+            let difference = match played {
+                Ok(()) => expected.difference(&outcome.unwrap_or_default()),
+                Err(panic) => Some(
+                    panic.downcast_ref::<String>().cloned().unwrap_or_else(|| "the scenario panicked".into()),
+                ),
+            };
+            *if struck.is_some() { &mut findings.tried } else { &mut findings.unreached } += 1;
+            let place = struck.unwrap_or_else(|| "no fault, since the run had fewer writes".into());
+            findings.divergences.extend(difference.map(|how| (point, format!("at {place}: {how}"))));
+        }
+        findings
+    }
+}

@@ -1,0 +1,122 @@
+//! Watches objects past the proxy, as a user would.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use futures::TryStreamExt;
+use kube::{
+    Api, Client, ResourceExt,
+    api::{DeleteParams, Patch, PatchParams, WatchEvent},
+    core::{ApiResource, DynamicObject},
+};
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::{
+    task::{AbortHandle, JoinSet},
+    time::Instant,
+};
+
+use super::outcome::name;
+
+pub(super) struct Recorder {
+    pub(super) track: String,
+    /// Tells control planes apart.
+    pub(super) plane: usize,
+    pub(super) tape: Arc<Mutex<Tape>>,
+    client: Client,
+    resource: ApiResource,
+    watch: AbortHandle,
+    _task: JoinSet<kube::Result<()>>,
+}
+
+#[derive(Default)]
+pub(super) struct Tape {
+    /// By UID, each with its last effect.
+    pub(super) objects: BTreeMap<String, (Value, Value)>,
+    pub(super) effects: Vec<Effect>,
+    pub(super) changed: Option<Instant>,
+}
+
+#[derive(Clone)]
+pub(super) struct Effect {
+    pub(super) revision: u64,
+    pub(super) seen: Instant,
+    pub(super) text: String,
+}
+
+impl Tape {
+    fn note(&mut self, object: &DynamicObject, effect_of: fn(&Value) -> Value, is_gone: bool) {
+        let (uid, json, seen) = (object.uid().unwrap_or_default(), json!(object), Instant::now());
+        let last = self.objects.remove(&uid).map(|(_, effect)| effect).unwrap_or_default();
+        let effect = if is_gone && !last.is_null() { json!("deleted") } else { effect_of(&json) };
+        if !effect.is_null() && effect != last {
+            let revision = object.resource_version().and_then(|version| version.parse().ok()).unwrap_or(0);
+            self.effects.push(Effect { revision, seen, text: format!("{} {effect}", name(&json)) });
+        }
+        if !is_gone {
+            self.objects.insert(uid, (json, if effect.is_null() { last } else { effect }));
+        }
+        self.changed = Some(seen);
+    }
+}
+
+fn api(client: &Client, resource: &ApiResource, namespace: Option<&str>) -> Api<DynamicObject> {
+    match namespace {
+        Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
+        None => Api::all_with(client.clone(), resource),
+    }
+}
+
+impl Recorder {
+    /// What exists already is seen only if it changes.
+    pub(super) async fn start(
+        (track, plane): (&str, usize),
+        client: Client,
+        resource: ApiResource,
+        namespace: Option<&str>,
+        effect_of: fn(&Value) -> Value,
+    ) -> kube::Result<Self> {
+        let (objects, tape) = (api(&client, &resource, namespace), Arc::<Mutex<Tape>>::default());
+        let since =
+            objects.list_metadata(&Default::default()).await?.metadata.resource_version.unwrap_or_default();
+        let (events, mut task, written) =
+            (objects.watch(&Default::default(), &since).await?, JoinSet::new(), tape.clone());
+        let watch = task.spawn(events.try_for_each(move |event| {
+            match event {
+                WatchEvent::Added(object) | WatchEvent::Modified(object) => {
+                    written.lock().note(&object, effect_of, false)
+                }
+                WatchEvent::Deleted(object) => written.lock().note(&object, effect_of, true),
+                WatchEvent::Bookmark(_) => {}
+                WatchEvent::Error(status) => return std::future::ready(Err(kube::Error::Api(status))),
+            }
+            std::future::ready(Ok(()))
+        }));
+        Ok(Self { track: track.to_owned(), plane, tape, client, resource, watch, _task: task })
+    }
+
+    pub(super) fn is_watching(&self) -> bool {
+        !self.watch.is_finished()
+    }
+
+    /// So that the next trial's operator finds nothing of this one's.
+    pub(super) async fn clear(&self) {
+        let left =
+            Vec::from_iter(self.tape.lock().objects.values().map(|(object, _)| object["metadata"].clone()));
+        for metadata in left {
+            let (objects, name) = (
+                api(&self.client, &self.resource, metadata["namespace"].as_str()),
+                metadata["name"].as_str().unwrap_or_default(),
+            );
+            if !metadata["finalizers"].is_null() {
+                let _ = objects
+                    .patch(
+                        name,
+                        &PatchParams::default(),
+                        &Patch::Merge(json!({ "metadata": { "finalizers": null } })),
+                    )
+                    .await;
+            }
+            let _ = objects.delete(name, &DeleteParams::background()).await;
+        }
+    }
+}

@@ -1,0 +1,270 @@
+#![expect(clippy::expect_used, reason = "a trial that cannot be set up fails its test")]
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use kube::core::ApiResource;
+use parking_lot::Mutex;
+use regex::Regex;
+use serde_json::{Value, json};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep},
+};
+
+use super::{
+    Point, Upset,
+    outcome::{Outcome, masked, name, scrubbed},
+    recorder::Recorder,
+};
+use crate::{ControlPlane, Fault, Proxy, Request};
+
+/// How long a hang or a lag of the watches lasts.
+const SPELL: Duration = Duration::from_millis(700);
+/// A run has ended once nothing has been written or has changed for this long.
+const QUIET: Duration = Duration::from_millis(400);
+const QUIET_IF_UNDISTURBED: Duration = Duration::from_millis(1500);
+/// Times, UIDs and hashes, which often take in a UID or the namespace.
+const RANDOM: &str = r"\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{10,}";
+
+/// One run of a scenario. Its methods panic if the control plane refuses them.
+pub struct Trial {
+    namespace: String,
+    expected: Option<Outcome>,
+    patience: Duration,
+    trap: Arc<Trap>,
+    recorders: Mutex<Vec<Recorder>>,
+    masks: Mutex<Vec<Regex>>,
+    outcome: Mutex<Option<Outcome>>,
+}
+
+/// What the trial's proxies share.
+#[derive(Default)]
+struct Trap {
+    point: Option<Point>,
+    state: Mutex<State>,
+    proxies: Mutex<Vec<Arc<Proxy>>>,
+    crashed: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    writes: usize,
+    /// The request that met the fault.
+    struck: Option<String>,
+    is_down: bool,
+    /// It has been started again, and has opened no watch yet.
+    is_starting: bool,
+    busy_until: Option<Instant>,
+}
+
+/// Events, Leases, and reviews, which store nothing.
+fn is_aside(path: &str) -> bool {
+    let segments: Vec<_> = path.split('/').skip(1).collect();
+    matches!(
+        segments[..],
+        ["api", _, "namespaces", _, "events", ..]
+            | [
+                "apis",
+                "events.k8s.io" | "coordination.k8s.io" | "authentication.k8s.io" | "authorization.k8s.io",
+                ..
+            ]
+    )
+}
+
+impl Trap {
+    fn decide(&self, request: &Request) -> Option<Fault> {
+        let mut state = self.state.lock();
+        if request.is_watch() && state.struck.is_some() && !state.is_down {
+            // It is recovering, and acts once its caches are filled.
+            (state.is_starting, state.busy_until) =
+                (false, state.busy_until.max(Some(Instant::now() + QUIET)));
+        }
+        if state.is_down {
+            return Some(Fault::Hang);
+        } else if !request.is_write() || is_aside(&request.path) || request.query.contains("dryRun") {
+            return None;
+        }
+        state.writes += 1;
+        state.busy_until = state.busy_until.max(Some(Instant::now()));
+        let upset = self.point.filter(|point| point.write == state.writes)?.upset;
+        state.struck = Some(format!("{} {}", request.method, request.path));
+        if matches!(upset, Upset::Hang | Upset::LateEvents | Upset::HiddenEvents) {
+            state.busy_until = Some(Instant::now() + SPELL);
+        } else if upset == Upset::Throttled {
+            state.busy_until = Some(Instant::now() + Duration::from_millis(1300));
+        } else if matches!(upset, Upset::CrashBefore | Upset::CrashAfter) {
+            state.is_down = true;
+            self.crashed.notify_one();
+        }
+        let on_watches = |disrupt: fn(&Proxy)| {
+            self.proxies.lock().iter().for_each(|proxy| disrupt(proxy));
+            None
+        };
+        match upset {
+            Upset::CrashBefore => Some(Fault::Hang),
+            Upset::CrashAfter | Upset::LostReply => Some(Fault::LoseReply),
+            Upset::Hang => Some(Fault::Break(SPELL)),
+            Upset::Conflict => Some(Fault::Refuse(409)),
+            Upset::Throttled => Some(Fault::Throttle(1)),
+            Upset::ServerError => Some(Fault::Refuse(500)),
+            Upset::LateEvents => on_watches(|proxy| proxy.delay_watches(SPELL)),
+            Upset::HiddenEvents => on_watches(|proxy| proxy.expire_watches(SPELL)),
+            Upset::CutWatches => on_watches(Proxy::cut_watches),
+        }
+    }
+}
+
+impl Trial {
+    pub(super) fn new(fault: Option<(Point, Outcome)>, patience: Duration) -> Self {
+        let (point, expected) = fault.unzip();
+        let namespace = format!("trial-{:08x}", fastrand::u32(..));
+        let masks = Mutex::new(vec![Regex::new(&namespace).expect("it is plain text")]);
+        let (trap, recorders, outcome) =
+            (Arc::new(Trap { point, ..Trap::default() }), Mutex::default(), Mutex::default());
+        Self { namespace, expected, patience, trap, recorders, masks, outcome }
+    }
+
+    /// Creates this trial's namespace, which has the same name in every control plane, and returns that.
+    pub async fn namespace(&self, plane: &ControlPlane) -> String {
+        let manifest =
+            json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": self.namespace } });
+        plane.apply("", &manifest.to_string()).await.expect("the namespace is created");
+        self.namespace.clone()
+    }
+
+    /// The proxy through which the operator must reach `plane`. Writes are counted across all of a trial's.
+    pub async fn front(&self, plane: &ControlPlane) -> Arc<Proxy> {
+        let (proxy, trap) =
+            (Arc::new(Proxy::start(plane).await.expect("the proxy starts")), Arc::downgrade(&self.trap));
+        proxy.intercept(move |request| trap.upgrade()?.decide(request));
+        self.trap.proxies.lock().push(proxy.clone());
+        proxy
+    }
+
+    /// Makes objects of this kind part of the end state, from their next change on.
+    ///
+    /// `effect` picks what a user would notice of one, or `null`. Each change of that, and then its deletion, is an
+    /// effect. Those on the same `track` must come in the same order in every run.
+    pub async fn record(
+        &self,
+        track: &str,
+        plane: &ControlPlane,
+        resource: ApiResource,
+        namespace: Option<&str>,
+        effect: fn(&Value) -> Value,
+    ) {
+        let (client, id) =
+            (plane.client().expect("the control plane runs"), std::ptr::from_ref(plane).addr());
+        let recorder = Recorder::start((track, id), client, resource, namespace, effect)
+            .await
+            .expect("the kind can be watched");
+        self.recorders.lock().push(recorder);
+    }
+
+    /// Ignores text that matches this regular expression, as it does the namespace. In the end state it also ignores
+    /// times, UIDs and hashes.
+    pub fn mask(&self, pattern: &str) {
+        self.masks.lock().push(Regex::new(pattern).expect("the pattern is valid"));
+    }
+
+    /// Runs `story` beside the operator that `start` gives, and then waits until nothing moves.
+    ///
+    /// A crash drops that value and calls `start` again. The story acts as a user, past the proxy, and waits for
+    /// what it expects.
+    pub async fn play<T>(&self, start: impl AsyncFn() -> T, story: impl Future<Output = ()>) {
+        let operator = async {
+            loop {
+                let running = start().await;
+                self.trap.crashed.notified().await;
+                drop(running);
+                let proxies = self.trap.proxies.lock().clone();
+                for proxy in proxies {
+                    proxy.writes_applied().await;
+                }
+                let mut state = self.trap.state.lock();
+                (state.is_down, state.is_starting) = (false, true);
+            }
+        };
+        let outcome = tokio::select! {
+            outcome = async { story.await; self.settle().await } => outcome,
+            never = operator => never,
+        };
+        *self.outcome.lock() = Some(outcome);
+    }
+
+    async fn settle(&self) -> Outcome {
+        let (deadline, quiet) = (
+            Instant::now() + self.patience,
+            if self.expected.is_some() { QUIET } else { QUIET_IF_UNDISTURBED },
+        );
+        loop {
+            let changed =
+                self.recorders.lock().iter().filter_map(|recorder| recorder.tape.lock().changed).max();
+            let (busy_until, is_down) = {
+                let state = self.trap.state.lock();
+                (state.busy_until, state.is_down || state.is_starting)
+            };
+            let is_quiet =
+                !is_down && changed.max(busy_until).is_none_or(|last| last + quiet <= Instant::now());
+            if is_quiet || deadline <= Instant::now() {
+                let mut outcome = self.outcome_so_far();
+                if !is_quiet {
+                    outcome.effects.insert("the operator".into(), vec!["it never comes to rest".into()]);
+                }
+                if deadline <= Instant::now()
+                    || self.expected.as_ref().is_none_or(|expected| *expected == outcome)
+                {
+                    return outcome;
+                }
+            }
+            sleep(Duration::from_millis(50)).await;
+        }
+    }
+
+    fn outcome_so_far(&self) -> Outcome {
+        static RANDOMS: std::sync::LazyLock<Regex> =
+            std::sync::LazyLock::new(|| Regex::new(RANDOM).expect("it is valid"));
+        let (recorders, masks) = (self.recorders.lock(), self.masks.lock().clone());
+        let all_masks = [&masks[..], std::slice::from_ref(&RANDOMS)].concat();
+        let (mut outcome, mut tracks) = (Outcome::default(), BTreeMap::<_, Vec<_>>::new());
+        for recorder in recorders.iter() {
+            let tape = recorder.tape.lock();
+            assert!(recorder.is_watching(), "the watch that records {} has ended", recorder.track);
+            outcome.objects.extend(tape.objects.values().map(|(object, _)| scrubbed(object, &all_masks)));
+            tracks
+                .entry(&recorder.track)
+                .or_default()
+                .extend(tape.effects.iter().map(|effect| (recorder.plane, effect.clone())));
+        }
+        outcome.objects.sort_by_cached_key(|object| (name(object), object.to_string()));
+        for (track, mut effects) in tracks {
+            // One server's revisions give the true order. Between servers there is only our clock.
+            if effects.windows(2).all(|pair| pair[0].0 == pair[1].0) {
+                effects.sort_by_key(|(_, effect)| effect.revision);
+            } else {
+                effects.sort_by_key(|(_, effect)| effect.seen);
+            }
+            outcome.effects.insert(
+                track.clone(),
+                effects.iter().map(|(_, effect)| masked(&effect.text, &masks)).collect(),
+            );
+        }
+        outcome
+    }
+
+    pub(super) fn writes(&self) -> usize {
+        self.trap.state.lock().writes
+    }
+
+    pub(super) fn struck(&self) -> Option<String> {
+        self.trap.state.lock().struck.clone()
+    }
+
+    pub(super) async fn finish(self) -> Option<Outcome> {
+        self.trap.proxies.lock().clear();
+        for recorder in self.recorders.into_inner() {
+            recorder.clear().await;
+        }
+        self.outcome.into_inner()
+    }
+}
