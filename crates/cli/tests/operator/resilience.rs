@@ -113,7 +113,7 @@ async fn hand_over(fate: Fate) {
     let exit = eventually("its exit", async || leader.process.exit_status().ok_or("running")).await;
     histories_are(space, &["3", "2", "1"]).await;
     assert_eq!(exit.success(), fate == Fate::Terminated, "{}", leader.process.log());
-    // A write that had begun when it froze may still leave. It names a version that is gone, as the histories show.
+    // A write that had begun when it froze may still leave. The histories show that it had no effect.
     assert!(writes(&turn.proxy) <= last + if fate == Fate::Frozen { WORKERS } else { 0 });
 }
 
@@ -235,7 +235,7 @@ async fn after_churn_memory_sockets_tasks_and_series_are_back_where_they_began()
     let (plane, [(_, member), _]) = tokio::join!(plane(), fleet::member_planes());
     let operator = Operator::spawn(
         plane.kubeconfig(),
-        &["run", "--metrics-addr=127.0.0.1:0", "--log-format=json", "--report-grace=0s"],
+        &["run", "--metrics-addr=127.0.0.1:0", "--log-format=json", "--report-grace=1ms"],
     );
     // The first rounds start what is started only when it is needed.
     let mut cycles = 0;

@@ -7,10 +7,11 @@ use fairlead_api::fleet::{
 };
 
 use super::{
-    Clocks, Goal, Rules, Run, World, cluster::revert, is_going_forward, is_in, names, say, world::Reading,
+    Clocks, Goal, Member, Reach, Rules, Run, World, cluster::revert, is_going_forward, is_in, names, say,
+    world::Reading,
 };
 
-/// A silent cluster keeps the others from their rollback for no longer than this.
+/// A silent or failing cluster keeps the others from their rollback for no longer than this.
 const PATIENCE: Duration = Duration::from_secs(15);
 
 /// Turns the run back or halts it, if a person asks or a wave has too many failures.
@@ -126,9 +127,14 @@ fn unrecovered(run: &Run) -> Option<String> {
 
 /// One that is out of reach, or that refuses, must not keep a bad release in the others.
 fn is_within_reach(cluster: &ClusterRun, world: &World, clocks: &Clocks) -> bool {
+    let is_lost = |member: &Member| matches!(member.reach, Reach::Down(_) | Reach::Paused);
     match world.reading(cluster, Some(Goal::Revert)) {
         Reading::Seen(..) => true,
-        Reading::Silent => clocks.clusters.get(&cluster.uid).is_none_or(|clock| clock.unknown < PATIENCE),
-        Reading::Unknown(_) | Reading::Blocked(_) => false,
+        Reading::Blocked(_) => false,
+        _ if world.members.get(&cluster.uid).is_none_or(is_lost) => false,
+        // One request that fails is no reason to take the waves out of order.
+        Reading::Silent | Reading::Unknown(_) => {
+            clocks.clusters.get(&cluster.uid).is_none_or(|clock| clock.unknown < PATIENCE)
+        }
     }
 }

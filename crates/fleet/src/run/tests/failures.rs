@@ -204,3 +204,16 @@ fn a_cluster_that_leaves_never_turns_a_tolerated_failure_into_a_rollback() {
     bench.approve("prod");
     assert_eq!((bench.after(60), &*bench.values()), (Phase::Partial, "0 1"));
 }
+
+#[test]
+fn a_rollback_keeps_its_order_through_a_passing_error_and_does_not_wait_out_a_lasting_one() {
+    for (seconds, expected) in [(3, "prod-1 canary-1"), (30, "canary-1 prod-1")] {
+        let mut bench = three(json!({}), json!({}));
+        bench.release("1-bad-prod");
+        bench.until(|bench| bench.run().phase == Phase::RollingBack);
+        bench.cluster("prod-1").is_read_only = true;
+        bench.after(seconds);
+        bench.cluster("prod-1").is_read_only = false;
+        assert_eq!((bench.after(60), &*bench.written(2)), (Phase::RolledBack, expected));
+    }
+}
