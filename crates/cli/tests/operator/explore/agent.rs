@@ -44,7 +44,10 @@ async fn follow(
         space.delete(&format!("{kind}/web")).await;
         fairlead_testkit::eventually("the source to go", async || {
             let left = reports.get(&report).await;
-            if left["status"]["phase"] == "WaitingForDelivery" {
+            // The phase is reset before the deletion, and a collector that came in between would be called again.
+            if left["status"]["phase"] == "WaitingForDelivery"
+                && !left["metadata"]["deletionTimestamp"].is_null()
+            {
                 collect(&reports, &report).await;
             }
             let source = space.get(&format!("{kind}/web")).await;
