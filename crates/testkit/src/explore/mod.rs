@@ -4,12 +4,12 @@
 //!
 //! ```no_run
 //! use fairlead_runtime::{Cluster, Controller, Manager};
-//! use fairlead_testkit::{ControlPlane, Operator, eventually, explore::Explorer};
+//! use fairlead_testkit::{ControlPlane, Operator, eventually, explore::{Explorer, Trial}};
 //! use k8s_openapi::api::core::v1::ConfigMap;
 //! use kube::{Api, core::ApiResource};
 //!
 //! # async fn test(plane: &ControlPlane, copier: fn() -> Controller) {
-//! let findings = Explorer::sample(8).explore(async |trial| {
+//! let scenario = async |trial: &Trial| {
 //!     let (namespace, proxy) = (trial.namespace(plane).await, trial.front(plane).await);
 //!     trial.record("texts", plane, ApiResource::erase::<ConfigMap>(&()), Some(&namespace), |map| map["data"].clone()).await;
 //!     let start = async || {
@@ -22,8 +22,8 @@
 //!         eventually("the copy", async || maps.get("a-copy").await).await;
 //!     })
 //!     .await;
-//! });
-//! let findings = findings.await;
+//! };
+//! let findings = Explorer::sample(8).explore(scenario).await;
 //! assert!(findings.divergences.is_empty(), "{findings}");
 //! # }
 //! ```
