@@ -7,7 +7,7 @@ use fairlead_testkit::ControlPlane;
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use kube::{
     Api, Client,
-    api::{Patch, PatchParams, WatchEvent, WatchParams},
+    api::{ListParams, Patch, PatchParams, WatchEvent, WatchParams},
     core::{ApiResource, DynamicObject, GroupVersionKind},
 };
 use serde_json::{Value, json};
@@ -96,13 +96,20 @@ impl Site {
         namespace: &str,
         fields: &str,
     ) -> anyhow::Result<impl Stream<Item = Value> + Unpin + use<>> {
-        let events = self.api(kind, namespace).watch(&WatchParams::default().fields(fields), "0").await?;
-        Ok(events
-            .filter_map(async |event| match event {
-                Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => Some(json!(object)),
-                _ => None,
-            })
-            .boxed())
+        // On etcd 3.4 the server refuses a watch that is to begin with what exists.
+        let api = self.api(kind, namespace);
+        let listed = api.list(&ListParams::default().fields(fields)).await?;
+        let events = api
+            .watch(
+                &WatchParams::default().fields(fields),
+                &listed.metadata.resource_version.unwrap_or_default(),
+            )
+            .await?;
+        let changed = events.filter_map(async |event| match event {
+            Ok(WatchEvent::Added(object) | WatchEvent::Modified(object)) => Some(object),
+            _ => None,
+        });
+        Ok(stream::iter(listed.items).chain(changed).map(|object| json!(object)).boxed())
     }
 
     pub async fn grow_pods(&self, count: usize) -> anyhow::Result<()> {

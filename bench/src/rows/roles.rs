@@ -44,10 +44,11 @@ async fn restart_one(site: &Site, subject: &Subject) -> anyhow::Result<()> {
     site.create("Deployment", LOAD, &name, web).await?;
     let (mut seen, began) =
         (site.watch("Deployment", LOAD, &format!("metadata.name={name}")).await?, Instant::now());
-    while timeout(Duration::from_secs(3), until(&mut seen, |web| web["metadata"]["generation"] != 1))
-        .await
-        .is_err()
-    {
+    loop {
+        let restart = until(&mut seen, |web| web["metadata"]["generation"] != 1);
+        if let Ok(outcome) = timeout(Duration::from_secs(3), restart).await {
+            break outcome?;
+        }
         anyhow::ensure!(
             began.elapsed() < PATIENCE && subject.peak().is_ok(),
             "nothing was restarted:\n{}",
