@@ -4,7 +4,7 @@ use std::{
     fs,
     path::{Path, PathBuf},
     process::Command,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anyhow::Context;
@@ -74,6 +74,19 @@ impl Subject {
     pub fn cpu(&self) -> f64 {
         self.threads("schedstat").filter_map(|stat| stat.split(' ').next()?.parse::<f64>().ok()).sum::<f64>()
             / 1000.0
+    }
+
+    /// Waits until it has been under 2% of a core for two seconds, and returns when that began.
+    pub async fn rests(&self) -> Instant {
+        let mut last_busy = Instant::now();
+        while last_busy.elapsed() < Duration::from_secs(2) {
+            let before = self.cpu();
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            if self.cpu() - before > 2000.0 {
+                last_busy = Instant::now();
+            }
+        }
+        last_busy
     }
 
     pub fn tail(&self) -> String {

@@ -86,7 +86,7 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
         hub.create(
             "Secret",
             HOME,
-            &format!("{name}-sveltos-kubeconfig"),
+            &fairlead_api::sveltos::default_kubeconfig_name(&name),
             json!({ "stringData": { "kubeconfig": fronts[number].kubeconfig } }),
         )
         .await?;

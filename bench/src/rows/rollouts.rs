@@ -1,9 +1,6 @@
 //! Many Rollouts get a release at once. Each has an OCIRepository, and ten share a namespace and an ImagePolicy.
 
-use std::{
-    collections::HashSet,
-    time::{Duration, Instant},
-};
+use std::{collections::HashSet, time::Instant};
 
 use anyhow::Context;
 use serde_json::json;
@@ -55,8 +52,16 @@ async fn fill(site: &Site, rollouts: usize) -> anyhow::Result<()> {
     each(0..rollouts / PER_NAMESPACE, team).await
 }
 
-/// Returns the seconds until every history has the tag, and the operator's requests until it has come to rest.
-async fn publish(site: &Site, rollouts: usize, tag: &str) -> anyhow::Result<(f64, usize)> {
+/// What one release to every Rollout took.
+struct Cost {
+    /// Until every history has the tag.
+    seconds: f64,
+    /// Until it has also written its Events.
+    seconds_to_rest: f64,
+    requests: usize,
+}
+
+async fn publish(site: &Site, subject: &Subject, rollouts: usize, tag: &str) -> anyhow::Result<Cost> {
     let requests = || {
         anyhow::Ok(
             site.plane
@@ -82,12 +87,9 @@ async fn publish(site: &Site, rollouts: usize, tag: &str) -> anyhow::Result<(f64
         done.len() == rollouts
     });
     tokio::try_join!(tell, hear)?;
-    let (seconds, mut counts) = (began.elapsed().as_secs_f64(), [0, 1]);
-    while counts[0] != counts[1] {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        counts = [counts[1], requests()?];
-    }
-    Ok((seconds, counts[1] - before))
+    let seconds = began.elapsed().as_secs_f64();
+    let seconds_to_rest = (subject.rests().await - began).as_secs_f64();
+    Ok(Cost { seconds, seconds_to_rest, requests: requests()? - before })
 }
 
 pub async fn release(rollouts: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {
@@ -103,11 +105,12 @@ pub async fn release(rollouts: usize, options: &Options, results: &mut Results) 
             None => Subject::fairlead(site.plane.kubeconfig(), &["--roles=rollouts"])?,
         };
         // The first includes the start.
-        publish(&site, rollouts, "0").await.with_context(|| subject.tail())?;
+        publish(&site, &subject, rollouts, "0").await.with_context(|| subject.tail())?;
         for run in 1..=options.runs {
-            let (seconds, requests) =
-                publish(&site, rollouts, &run.to_string()).await.with_context(|| subject.tail())?;
+            let Cost { seconds, seconds_to_rest, requests } =
+                publish(&site, &subject, rollouts, &run.to_string()).await.with_context(|| subject.tail())?;
             results.add("rollouts: s", name, seconds);
+            results.add("rollouts: s until at rest", name, seconds_to_rest);
             results.add("rollouts: requests for each", name, requests as f64 / rollouts as f64);
         }
     }

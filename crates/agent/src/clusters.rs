@@ -6,15 +6,9 @@ use fairlead_runtime::{
     provider::{Candidate, Provider, Source},
 };
 use k8s_openapi::api::core::v1::Secret;
-use kube::{
-    Resource,
-    core::{ApiResource, DynamicObject, GroupVersionKind},
-};
+use kube::{Resource, core::DynamicObject};
 
-use crate::{
-    ClusterType, Identity, Mode, Settings,
-    site::{follow_one, named},
-};
+use crate::{ClusterType, Identity, Mode, Settings, site::follow_one};
 
 pub(crate) const MANAGEMENT: &str = "management";
 pub(crate) const MANAGED: &str = "managed";
@@ -71,14 +65,13 @@ async fn managed(identity: &Identity, context: &Context<()>) -> Result<Option<Ca
         let secret = if spec.kubeconfig_name.is_empty() { &default } else { &spec.kubeconfig_name };
         from_secret(MANAGED, namespace, secret, &spec.kubeconfig_key_name, context).await?
     };
-    Ok(Some(candidate.reported_on(cluster.object_ref(&()))))
+    Ok(Some(candidate.events_on(cluster.object_ref(&()))))
 }
 
 /// Reads it in whichever version the management cluster serves.
 async fn capi_cluster(identity: &Identity, context: &Context<()>) -> Result<Option<DynamicObject>, Failure> {
-    for version in ["v1beta2", "v1beta1"] {
-        let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("cluster.x-k8s.io", version, "Cluster"));
-        let view = View::of(kind).in_namespace(&identity.namespace).with_fields(&named(&identity.name));
+    for kind in fairlead_api::sveltos::capi_clusters() {
+        let view = View::of(kind).in_namespace(&identity.namespace).named(&identity.name);
         match context.follow(&view, Some(&identity.namespace), &identity.name).await {
             Err(fairlead_runtime::Error::NotServed(_)) => {}
             cluster => return Ok(cluster?),
@@ -111,5 +104,5 @@ async fn from_secret(
             format!("the Secret {namespace}/{name} has no kubeconfig under the key {key:?}"),
         ),
     };
-    Ok(candidate.reported_on(secret.object_ref(&())))
+    Ok(candidate.events_on(secret.object_ref(&())))
 }

@@ -3,6 +3,8 @@
 //!
 //! A source's evaluation lives from one pass to the next. It is told only of the objects that changed, asks a
 //! script about each once, and keeps the verdict.
+//!
+//! This crate is a part of the operator, and has no stable API.
 
 mod announcement;
 mod classification;

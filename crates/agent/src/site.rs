@@ -112,7 +112,7 @@ async fn listed(
     settings: &Settings,
     context: &Context<impl QueueKey>,
 ) -> Result<Option<BTreeMap<String, String>>, Error> {
-    let (identity, hub) = (&settings.identity, context.in_cluster("").await?);
+    let (identity, hub) = (&settings.identity, context.local());
     let name = format!("{}-{}", identity.name, identity.type_word());
     let list: Option<ConfigMap> = follow_one(&hub, &identity.namespace, &name).await?;
     Ok(list.map(|list| list.data.unwrap_or_default()))
@@ -127,12 +127,5 @@ pub(crate) async fn follow_one<T>(
 where
     T: Cached + Resource<DynamicType = ()> + DeserializeOwned,
 {
-    context
-        .follow(&View::<T>::all().in_namespace(namespace).with_fields(&named(name)), Some(namespace), name)
-        .await
-}
-
-/// The field selector for a name.
-pub(crate) fn named(name: &str) -> String {
-    format!("metadata.name={}", name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
+    context.follow(&View::<T>::all().in_namespace(namespace).named(name), Some(namespace), name).await
 }

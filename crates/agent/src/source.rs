@@ -25,8 +25,7 @@ use crate::{
 /// Passes spend their time waiting for the sandbox, which keeps its own limits.
 const WORKERS: usize = 256;
 const SLICE: Duration = Duration::from_secs(1);
-const FIRST_HOLD: Duration = Duration::from_secs(5);
-const LONGEST_HOLD: Duration = Duration::from_secs(300);
+const HOLDS: Backoff = Backoff::doubling(Duration::from_secs(5), Duration::from_secs(300)).jitter(0.0);
 /// Events expire after an hour, so one about a lasting problem is recorded again before that.
 const REMINDER: Duration = Duration::from_secs(45 * 60);
 
@@ -48,8 +47,8 @@ struct Tracked {
     next_sync: Instant,
     /// The version of the report that is known to hold the answer.
     reported: Option<String>,
-    /// After a script broke a limit: until when to leave it alone, and for how long that was.
-    hold: Option<(Instant, Duration)>,
+    /// After a script broke a limit: until when to leave it alone, and how many holds came before.
+    hold: Option<(Instant, u32)>,
     /// The last warning of each reason, and when it was recorded.
     told: HashMap<String, (Event, Instant)>,
 }
@@ -136,8 +135,8 @@ impl Sources {
         let observed = observed(&agent.settings, context).await?;
         if tracked
             .connection
-            .replace(observed.cluster().id())
-            .is_some_and(|old| old != observed.cluster().id())
+            .replace(observed.cluster().incarnation())
+            .is_some_and(|old| old != observed.cluster().incarnation())
         {
             tracked.evaluation = Evaluation::new(source, &agent.settings);
         }
@@ -166,8 +165,8 @@ impl Sources {
         let problem = outcome.as_ref().err().filter(|problem| !is_passing(problem));
         // The changes that keep waking it would otherwise keep a core busy.
         if matches!(problem, Some(Problem::Script(_, error)) if error.is_breach) {
-            let pause = tracked.hold.map_or(FIRST_HOLD, |(_, last)| (last * 2).min(LONGEST_HOLD));
-            tracked.hold = Some((Instant::now() + pause, pause));
+            let earlier = tracked.hold.map_or(0, |(_, earlier)| earlier + 1);
+            tracked.hold = Some((Instant::now() + HOLDS.delay(earlier), earlier));
         }
         self.tell(source, tracked, problem, bench.warnings, context).await;
         Ok(outcome?)

@@ -1,4 +1,6 @@
 //! The Kubernetes kinds that Fairlead serves, with their labels and annotations. No I/O.
+//!
+//! This crate is a part of the operator, and has no stable API.
 
 pub mod fleet;
 pub mod kuberik;
@@ -19,4 +21,19 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     schemas.flat_map(|schema| &mut schema.open_api_v3_schema).for_each(|root| root.required = None);
     crds.extend(fleet::crds());
     crds
+}
+
+/// Defines parts of a kind: structs in camel case, with the traits that every such part has.
+macro_rules! parts {
+    ($($(#[$attribute:meta])* pub struct $name:ident { $($fields:tt)* })*) => {$(
+        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(rename_all = "camelCase")]
+        $(#[$attribute])*
+        pub struct $name { $($fields)* }
+    )*};
+}
+use parts;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }

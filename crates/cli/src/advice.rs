@@ -1,6 +1,6 @@
 //! What to tell a person whose command did not work. No I/O.
 
-use fairlead_runtime::Error;
+use fairlead_runtime::{Error, MissingRight};
 
 pub const NO_DEFINITIONS: &str = "this cluster does not have Fairlead's kinds. Install the Helm chart, or run `fairlead crds | kubectl apply -f -`; or choose another cluster with --context.";
 
@@ -24,18 +24,13 @@ pub fn suggest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> String 
 
 /// A refusal by RBAC as the rule that is missing, and any other error as it is.
 pub fn explain(error: &Error) -> String {
-    let missing_rule = || {
-        let Error::Refused(status) = error else { return None };
-        let quoted = |before: &str| Some(status.message.split_once(before)?.1.split_once('"')?.0);
-        let (user, resource, group) = (quoted("User \"")?, quoted(" resource \"")?, quoted("API group \"")?);
-        let verb = status.message.split_once(" cannot ")?.1.split(' ').next()?;
-        let place = quoted("in the namespace \"")
-            .map_or("a ClusterRole".into(), |namespace| format!("a Role in {namespace}"));
-        Some(format!(
-            "{user} may not {verb} {resource}. Ask for {place} with the rule {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{verb}]}}"
-        ))
+    let Some(MissingRight { user, verb, group, resource, namespace, .. }) = error.missing_right() else {
+        return error.to_string();
     };
-    missing_rule().unwrap_or_else(|| error.to_string())
+    let place = namespace.map_or("a ClusterRole".into(), |namespace| format!("a Role in {namespace}"));
+    format!(
+        "{user} may not {verb} {resource}. Ask for {place} with the rule {{apiGroups: [{group:?}], resources: [{resource}], verbs: [{verb}]}}"
+    )
 }
 
 /// For `map_err` on a request.

@@ -1,5 +1,7 @@
 //! `fairlead agent`: the agent role under sveltos-agent's flags.
 
+use std::time::Duration;
+
 use anyhow::ensure;
 use fairlead_agent::{ClusterType, Identity, Layout, Mode, Reloaders, Settings, Verbosity};
 use fairlead_runtime::{Certificate, Manager, MetricsEndpoint};
@@ -7,10 +9,31 @@ use tracing::Level;
 
 use crate::{
     connection::Connection,
-    go_flags::{booleans_take_values, listen},
+    go_flags::{booleans_take_values, duration, listen},
     logging::{self, Format, TimeFormat},
-    scripts::AgentRole,
+    scripts::Scripts,
 };
+
+/// The settings of the agent role that both `run` and `agent` take.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Agent")]
+pub struct AgentRole {
+    /// How often scripts that read the clock are run again
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
+    sync_period: Duration,
+    /// How long a deleted report waits for a collector to mark it Processed
+    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
+    report_grace: Duration,
+    #[command(flatten)]
+    pub scripts: Scripts,
+}
+
+impl AgentRole {
+    pub fn settings(&self) -> Settings {
+        let sync_period = self.sync_period.max(Duration::from_secs(1));
+        Settings { sync_period, report_grace: self.report_grace, ..self.scripts.settings() }
+    }
+}
 
 #[derive(clap::Args)]
 #[command(args_override_self = true, mut_args = booleans_take_values)]

@@ -73,7 +73,7 @@ impl Access {
                 bail!("{server} rejected the credentials. Renew them, or choose others with --context.")
             }
             // It answered, and each watch will name the right that it lacks.
-            Ok(Err(error)) if error.code() == Some(403) => {}
+            Ok(Err(error)) if error.is_forbidden() => {}
             Ok(Err(error)) => bail!("{server}: {error}\n{check}"),
             Err(_) => bail!("{server} gave no answer within {FIRST_CONTACT:?}.\n{check}"),
         }

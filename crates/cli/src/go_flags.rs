@@ -35,12 +35,8 @@ pub fn accept_go_spellings(
 
 /// Reads a positive duration such as `1m30s`, of at most a year.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let parsed =
-        text.parse::<kube::core::Duration>().ok().filter(|parsed| !parsed.is_negative()).map(Duration::from);
-    let parsed = parsed
-        .filter(|parsed| !parsed.is_zero())
-        .ok_or("write a duration above zero, such as 30s or 1h30m")?;
-    Ok(parsed.min(Duration::from_secs(365 * 24 * 3600)))
+    let parsed = fairlead_api::fleet::Span(text.to_owned()).duration();
+    parsed.filter(|parsed| !parsed.is_zero()).ok_or("write a duration above zero, such as 30s or 1h30m")
 }
 
 /// Makes a boolean flag take `--flag`, `--flag=true` and `--flag=false`, in all of Go's spellings.

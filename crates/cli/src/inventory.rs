@@ -59,7 +59,7 @@ impl<K: Resource + Clone + Debug + PartialEq + DeserializeOwned + Send + Sync + 
             }
             Err(Error::NotServed(_)) => {}
             // RBAC refuses even a kind that does not exist.
-            Err(error) if error.is_not_found() || (error.code() == Some(403) && !self.is_served().await) => {}
+            Err(error) if error.is_not_found() || (error.is_forbidden() && !self.is_served().await) => {}
             Err(error) => note(advice::explain(&error), error.is_transient()),
         }
         None

@@ -7,12 +7,12 @@ use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, ResourceExt, api::ListParams};
 
 use crate::{
+    agent::AgentRole,
     connection::Connection,
     fleet::FleetRole,
     go_flags::listen,
     logging::{self, Format, TimeFormat},
     reload::ReloadRole,
-    scripts::AgentRole,
 };
 
 #[derive(clap::Args)]
@@ -182,7 +182,7 @@ async fn may_serve_reloaders(options: &Options, cluster: &Cluster) -> anyhow::Re
     match Role::Agent.find_predecessor(cluster).await {
         Ok(None) => return Ok(true),
         Ok(Some(deployment)) => tracing::info!(deployment, "Reloader objects are left to Sveltos"),
-        Err(error) if error.code() == Some(403) => {
+        Err(error) if error.is_forbidden() => {
             tracing::warn!(%error, "Reloader objects are not served, since Sveltos may be running; add agent to --roles to serve them")
         }
         Err(error) => return Err(error).context("cannot tell whether Sveltos serves the Reloader objects"),

@@ -56,24 +56,3 @@ pub fn sandbox(limits: Limits) -> anyhow::Result<Sandbox> {
         running.map_or_else(std::env::current_exe, Ok).context("this program cannot find itself")?;
     Ok(Sandbox::new(program, WORKER, limits))
 }
-
-/// The settings of the agent role that both `run` and `agent` take.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Agent")]
-pub struct AgentRole {
-    /// How often scripts that read the clock are run again
-    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = duration)]
-    sync_period: Duration,
-    /// How long a deleted report waits for a collector to mark it Processed
-    #[arg(long, value_name = "DURATION", default_value = "60s", value_parser = duration)]
-    report_grace: Duration,
-    #[command(flatten)]
-    pub scripts: Scripts,
-}
-
-impl AgentRole {
-    pub fn settings(&self) -> Settings {
-        let sync_period = self.sync_period.max(Duration::from_secs(1));
-        Settings { sync_period, report_grace: self.report_grace, ..self.scripts.settings() }
-    }
-}

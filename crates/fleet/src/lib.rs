@@ -3,6 +3,8 @@
 //! The hub's controller takes a pure step on the latest FleetRun, stores it, and only then posts the orders that
 //! follow from it. Each member has a queue of its own, in which visits carry out those orders and post evidence. So
 //! the hub never waits for a member, and nothing is written that the record does not know of.
+//!
+//! This crate is a part of the operator, and has no stable API.
 
 mod board;
 mod hub;

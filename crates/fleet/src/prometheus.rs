@@ -3,6 +3,7 @@
 use std::{collections::BTreeMap, fmt, str::FromStr, time::Duration};
 
 use fairlead_api::fleet::PrometheusCheck;
+use fairlead_rollout::reply;
 use fairlead_runtime::text::truncate;
 use reqwest::{Client, Url, redirect::Policy};
 use serde_json::Value;
@@ -80,12 +81,7 @@ impl Prometheus {
     }
 
     async fn ask(&self, server: &PrometheusServer, query: &str) -> Result<Value, String> {
-        let unreachable = |error: reqwest::Error| {
-            let error = error.without_url();
-            let causes =
-                std::iter::successors(Some(&error as &dyn std::error::Error), |&error| error.source());
-            format!("Prometheus cannot be reached: {}", causes.last().unwrap_or(&error))
-        };
+        let unreachable = |error| format!("Prometheus cannot be reached: {}", reply::describe(error));
         // Building reads the system's certificates from disk.
         let build = async || {
             let built =
@@ -94,15 +90,10 @@ impl Prometheus {
         };
         let request =
             self.client.get_or_try_init(build).await?.get(server.0.clone()).query(&[("query", query)]);
-        let (mut response, mut body) = (request.send().await.map_err(unreachable)?, Vec::new());
-        while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
-            if body.len() + chunk.len() > MAX_REPLY_BYTES {
-                return Err("the result is over 1 MiB; aggregate it".into());
-            }
-            body.extend_from_slice(&chunk);
-        }
-        serde_json::from_slice(&body)
-            .map_err(|_| format!("Prometheus answered {} without a result", response.status()))
+        let response = request.send().await.map_err(unreachable)?;
+        let (status, body) = (response.status(), reply::bounded(response, MAX_REPLY_BYTES).await);
+        serde_json::from_slice(&body.map_err(unreachable)?.ok_or("the result is over 1 MiB; aggregate it")?)
+            .map_err(|_| format!("Prometheus answered {status} without a result"))
     }
 }
 

@@ -120,7 +120,7 @@ impl Ledger {
                 Ok(pages.create(params, page).await?)
             }
             // If it has lost its label, the next pass must find it.
-            Err(error) if error.code() == Some(409) => {
+            Err(error) if error.is_already_exists() => {
                 let name = page.name_any();
                 pages.replace(&name, params, &self.marked(pages.get(&name).await?, &name)).await?;
                 Err(Error::Behind(format!("ConfigMap {name}")))
@@ -133,7 +133,7 @@ impl Ledger {
 /// False if that is not allowed.
 async fn delete(page: &ConfigMap, context: &Context<impl QueueKey>) -> Result<bool, Error> {
     match context.delete(page).await {
-        Err(error) if error.code() == Some(403) => Ok(false),
+        Err(error) if error.is_forbidden() => Ok(false),
         deleted => deleted.map(|()| true),
     }
 }

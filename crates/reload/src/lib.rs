@@ -3,6 +3,8 @@
 //! Of those objects only a hash is cached. The hashes that were last acted on are in a ledger of ConfigMaps, so a
 //! change is found by comparing, whether or not this process saw it happen. A workload opts in with stakater's
 //! annotations, or by being listed in one of Sveltos's Reloaders.
+//!
+//! This crate is a part of the operator, and has no stable API.
 
 mod baseline;
 mod config;

@@ -35,7 +35,7 @@ struct Reporter {
     /// Where its ledger is, if not beside the reports.
     namespace: Option<String>,
     queue: Handle<Task>,
-    /// What has been reported and is not in the ledger yet. The report may be consumed before it is.
+    /// What has been seen while the ledger cannot be written.
     unsaved: Mutex<HashMap<String, Baseline>>,
 }
 
@@ -81,10 +81,12 @@ impl Reporter {
                 // A namespace whose last Reloader went while this was down still has a page.
                 let pages = desk.home().read(&ledger.view()).await?.list(None).items;
                 let recorded = pages.iter().filter_map(Ledger::subject);
+                let unsettled = desk.unsettled().await?;
                 for namespace in listed
                     .iter()
                     .map(|workload| &*workload.namespace)
                     .chain(recorded)
+                    .chain(unsettled.iter().map(|(object, _)| &*object.namespace))
                     .filter(|namespace| self.scope.sees(WorkloadKind::Deployment, namespace))
                 {
                     self.queue.enqueue(Task::Namespace(namespace.to_owned()));
@@ -110,32 +112,45 @@ impl Reporter {
             namespace: namespace.to_owned(),
             name: source.name.clone(),
         };
+        let unsettled = async || {
+            let ours =
+                desk.unsettled().await?.into_iter().filter(|(object, _)| object.namespace == namespace);
+            let sources = ours.filter_map(|(ChangedObject { kind, name, .. }, receipt)| {
+                Some((Source { kind: ConfigKind::named(&kind)?, name }, receipt))
+            });
+            Ok::<BTreeMap<_, _>, Error>(sources.collect())
+        };
 
-        let mut outcome = Ok(());
+        let (receipts, mut failures) = (unsettled().await?, BTreeMap::new());
         for (source, workloads) in &users {
             let step = async {
                 let configs = self.scope.configs(source.kind, namespace);
                 let config = desk.observed().follow(&configs, Some(namespace), &source.name).await?;
                 let (next, has_changed) = compare(seen.get(source), config.as_ref(), Counts::CHANGES);
-                if has_changed {
-                    desk.report(&changed(source), workloads).await?;
+                // A receipt is newer than the ledger, and the object may have changed back since.
+                let reported = receipts.get(source).and_then(Option::as_ref);
+                if let Some(digest) = config.map(|config| config.digest())
+                    && (has_changed || reported.is_some_and(|reported| *reported != digest))
+                {
+                    desk.report(&changed(source), &digest, workloads).await?;
                 }
                 Ok(next)
             };
             match step.await {
                 Ok(next) => drop(seen.insert(source.clone(), next)),
-                Err(error) => outcome = outcome.and(Err(error)),
+                Err(error) => drop(failures.insert(source, error)),
             }
         }
         if let Err(error) = ledger.write(&mut page, &seen, desk.home()).await {
             self.unsaved.lock().insert(namespace.to_owned(), seen);
             return Err(error);
         }
-        // Last, so that a report which waits for its phase is never consumed and then written again.
-        for source in users.keys() {
-            outcome = outcome.and(desk.announce(&changed(source)).await);
+        let mut outcome = Ok(());
+        // A write that failed may have been applied, and then only its receipt tells of it.
+        for source in unsettled().await?.keys().filter(|source| !failures.contains_key(source)) {
+            outcome = outcome.and(desk.settle(&changed(source)).await);
         }
-        outcome
+        failures.into_values().next().map_or(outcome, Err)
     }
 
     /// The objects that the namespace's listed workloads depend on, each with those in order.
@@ -178,6 +193,9 @@ async fn consume(
     settings: Arc<Settings>,
     context: Context,
 ) -> Result<Next, Failure> {
+    if report.metadata.deletion_timestamp.is_some() {
+        return Ok(Next::on_change());
+    }
     let object = ChangedObject::of(&report);
     let is_watched = |kind: &ConfigKind| {
         !settings.scope.ignored_configs.contains(kind)

@@ -2,12 +2,16 @@
 //!
 //! Each controller is a pure decision over what was observed and the time, inside a thin shell that reads
 //! the cache and performs the writes.
+//!
+//! This crate is a part of the operator, and has no stable API.
 
 mod flux;
 mod health;
 mod labelled;
 mod names;
 mod registry;
+#[doc(hidden)]
+pub mod reply;
 mod rollout;
 mod schedule;
 mod services;

@@ -33,6 +33,22 @@ pub enum Error {
     Invalid(String),
 }
 
+/// A request that RBAC does not allow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MissingRight<'a> {
+    /// Who asked.
+    pub user: &'a str,
+    /// Such as `list`.
+    pub verb: &'a str,
+    /// Empty for the core group.
+    pub group: &'a str,
+    /// Such as `pods` or `pods/log`.
+    pub resource: &'a str,
+    /// `None` if it takes a ClusterRole.
+    pub namespace: Option<&'a str>,
+}
+
 impl Error {
     /// The HTTP status code, if the API server answered.
     pub fn code(&self) -> Option<u16> {
@@ -57,6 +73,16 @@ impl Error {
         self.code() == Some(404)
     }
 
+    /// Whether a creation was refused because the name is taken.
+    pub fn is_already_exists(&self) -> bool {
+        self.status().is_some_and(Status::is_already_exists)
+    }
+
+    /// Whether the request is not allowed. See also [`missing_right`](Self::missing_right).
+    pub fn is_forbidden(&self) -> bool {
+        self.code() == Some(403)
+    }
+
     /// Whether the fault lies with the connection or the server, and so says nothing about the object.
     pub fn is_transient(&self) -> bool {
         matches!(self, Self::Unreachable(_) | Self::Behind(_))
@@ -72,6 +98,20 @@ impl Error {
     pub fn retry_after(&self) -> Duration {
         let seconds = self.status().and_then(|status| status.details.as_ref()).map(|d| d.retry_after_seconds);
         Duration::from_secs(seconds.unwrap_or(0).min(MAX_RETRY_AFTER_SECONDS).into())
+    }
+
+    /// What RBAC would have to allow, if that is why the request was refused.
+    pub fn missing_right(&self) -> Option<MissingRight<'_>> {
+        // The server has no fields for these.
+        let said = &self.status()?.message;
+        let quoted = |before: &str| Some(said.split_once(before)?.1.split_once('"')?.0);
+        Some(MissingRight {
+            user: quoted("User \"")?,
+            verb: said.split_once(" cannot ")?.1.split(' ').next()?,
+            group: quoted("API group \"")?,
+            resource: quoted(" resource \"")?,
+            namespace: quoted("in the namespace \""),
+        })
     }
 
     pub(crate) fn status(&self) -> Option<&Status> {

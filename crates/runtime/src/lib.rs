@@ -48,12 +48,15 @@
 //!
 //! Like every user of `k8s-openapi`, your binary must enable one of that crate's version features.
 
+#![warn(missing_debug_implementations)]
+
 mod backoff;
 mod cache;
 mod cluster;
 pub mod conditions;
 mod controller;
 mod crypto;
+mod debug;
 mod error;
 mod fleet;
 mod key;
@@ -64,7 +67,6 @@ mod metrics;
 pub mod names;
 mod patch;
 pub mod predicate;
-mod process;
 mod queue;
 pub mod remote;
 pub mod text;
@@ -83,7 +85,7 @@ pub use crate::{
         ObjectEvents, Objects, Progress, QueueKey, Trigger, Waker,
     },
     crypto::install_crypto_provider,
-    error::{Error, Undecodable},
+    error::{Error, MissingRight, Undecodable},
     fleet::{Fleet, FleetChange, FleetChanges, Member, provider},
     key::Key,
     manager::{Certificate, Election, Launcher, Manager, ManagerError, MetricsEndpoint},

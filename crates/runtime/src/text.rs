@@ -1,4 +1,4 @@
-//! Text on its way from a user's file, or into the API server's size limits.
+//! Text that has to fit the API server's size limits.
 
 use std::borrow::Cow;
 
@@ -23,6 +23,7 @@ pub fn truncate(text: &str, max_bytes: usize) -> Cow<'_, str> {
 /// ```
 /// assert_eq!(fairlead_runtime::text::decode(b"\xFF\xFEo\0k\0").as_deref(), Some("ok"));
 /// ```
+#[doc(hidden)]
 pub fn decode(bytes: &[u8]) -> Option<String> {
     let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
         (units, []) => String::from_utf16(&units.iter().copied().map(unit).collect::<Vec<_>>()).ok(),

@@ -19,6 +19,8 @@
 //!
 //! It needs a Unix system with `sh`.
 
+#![warn(missing_debug_implementations)]
+
 mod error;
 pub mod explore;
 mod node;
@@ -29,12 +31,13 @@ pub mod programs;
 mod proxy;
 mod wait;
 
+#[doc(hidden)]
+pub use crate::process::{Process, Scratch, free_port};
 pub use crate::{
     error::Error,
     node::{PodBehaviour, SimulatedNode},
     operator::Operator,
     plane::{Audited, ControlPlane, ControlPlaneBuilder},
-    process::{Process, Scratch, free_port},
     proxy::{Fault, Proxy, Request},
     wait::eventually,
 };

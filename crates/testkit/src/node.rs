@@ -47,6 +47,12 @@ pub struct SimulatedNode {
     behaviour: Arc<dyn Fn(&Pod) -> PodBehaviour + Send + Sync>,
 }
 
+impl std::fmt::Debug for SimulatedNode {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SimulatedNode").finish_non_exhaustive()
+    }
+}
+
 impl SimulatedNode {
     /// `behaviour` is asked again whenever a Pod that has not ended changes.
     pub fn new(behaviour: impl Fn(&Pod) -> PodBehaviour + Send + Sync + 'static) -> Self {

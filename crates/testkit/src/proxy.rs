@@ -56,8 +56,8 @@ impl Request {
 pub enum Fault {
     /// Answers with this status code. The server never sees the request.
     Refuse(u16),
-    /// Answers 429, asking for a pause of this many seconds.
-    Throttle(u32),
+    /// Answers 429, asking for this pause in whole seconds.
+    Throttle(Duration),
     /// Never answers. The server never sees the request.
     Hang,
     /// Breaks the connection after this long. The server never sees the request.
@@ -95,6 +95,12 @@ struct Shared {
     disruptions: watch::Sender<Disruption>,
     /// Each write that the server has not answered holds a receiver.
     writes: watch::Sender<()>,
+}
+
+impl std::fmt::Debug for Proxy {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Proxy").field("kubeconfig", &self.kubeconfig).finish_non_exhaustive()
+    }
 }
 
 impl Proxy {
@@ -216,7 +222,7 @@ async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result
     let delay = match fault {
         Some(Fault::Refuse(code)) => return reply(response.status(code), status(code)),
         Some(Fault::Throttle(pause)) => {
-            return reply(response.status(429).header(header::RETRY_AFTER, pause), status(429));
+            return reply(response.status(429).header(header::RETRY_AFTER, pause.as_secs()), status(429));
         }
         Some(Fault::Expire) => return reply(response, json!({ "type": "ERROR", "object": status(410) })),
         Some(Fault::Hang) => {

@@ -20,7 +20,6 @@ use kube::{
 use tokio::time::Instant;
 
 use super::selection::Options;
-use crate::site::named;
 
 const BATCH: usize = 64;
 /// How much of unread objects to hold for a selector that will not keep them.
@@ -217,7 +216,7 @@ impl Supply {
         let Scope { namespace, name, labels, .. } = &self.scope;
         let view = View::of(resource.clone()).with_labels(labels.clone());
         let view = namespace.iter().fold(view, |view, namespace| view.in_namespace(namespace));
-        let view = name.iter().fold(view, |view, name| view.with_fields(&named(name)));
+        let view = name.iter().fold(view, |view, name| view.named(name));
         if self.has_filter || self.options.keeps_bodies { view } else { view.metadata_only() }
     }
 
@@ -226,7 +225,7 @@ impl Supply {
         let Some(user) = &self.options.reader else { return Ok(()) };
         let one = ListParams {
             limit: Some(1),
-            field_selector: self.scope.name.as_deref().map(named),
+            field_selector: self.view(resource).field_selector().map(str::to_owned),
             ..Default::default()
         };
         let path = DynamicObject::url_path(resource, self.scope.namespace.as_deref());

@@ -9,6 +9,7 @@ use async_nats::{
         consumer::{AckPolicy, PullConsumer, pull},
     },
 };
+use fairlead_runtime::Backoff;
 use futures::StreamExt;
 use tokio::time::{Instant, sleep};
 
@@ -22,8 +23,8 @@ use crate::Agent;
 const CONSUMER: &str = "sveltos-agent";
 const BATCH: usize = 64;
 const REDELIVERY: Duration = Duration::from_secs(1);
-const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
+const RETRIES: Backoff = Backoff::doubling(Duration::from_millis(250), LONGEST_RETRY);
 /// Plain NATS never sends a message again, so one that is refused is tried for this long.
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -39,7 +40,7 @@ pub(super) struct Listener {
 impl Listener {
     /// `complain` is told of each new reason for not listening.
     pub(super) async fn run<F: Future<Output = ()>>(mut self, complain: impl Fn(String) -> F) {
-        let (mut pause, mut told) = (FIRST_RETRY, None);
+        let (mut failures, mut told) = (0, None);
         loop {
             let began = Instant::now();
             let problem = self
@@ -48,14 +49,14 @@ impl Listener {
                 .err()
                 .map_or("the broker ended the subscription".to_owned(), |e| e.to_string());
             if began.elapsed() > LONGEST_RETRY {
-                (pause, told) = (FIRST_RETRY, None);
+                (failures, told) = (0, None);
             }
             if told.as_ref() != Some(&problem) {
                 complain(problem.clone()).await;
                 told = Some(problem);
             }
-            sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_RETRY);
+            sleep(RETRIES.delay(failures)).await;
+            failures += 1;
         }
     }
 
@@ -101,7 +102,7 @@ impl Listener {
                 let mut fates = fates.into_iter();
                 waiting.retain(|_| fates.next() == Some(Fate::Refused) && !gives_up);
                 if !waiting.is_empty() {
-                    sleep(FIRST_RETRY).await;
+                    sleep(RETRIES.delay(0)).await;
                 }
             }
         }

@@ -68,7 +68,7 @@ async fn reconcile(
         }
     };
     let (home, wanted) =
-        (site.enter(context).await?, (site, observed.cluster().id(), text.unwrap_or_default()));
+        (site.enter(context).await?, (site, observed.cluster().incarnation(), text.unwrap_or_default()));
     let mut listening = listening.lock();
     if listening.as_ref().is_some_and(|(started_with, _)| *started_with == wanted) {
         return Ok(Next::on_change());

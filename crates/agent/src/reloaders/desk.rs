@@ -11,9 +11,12 @@ use serde_json::json;
 use super::{OWN, ReloaderReport};
 use crate::{
     Mode, Settings,
-    report::{creation, set_phase, valid_labels},
+    report::{creation, phase, set_phase, valid_labels},
     site::{Site, observed},
 };
+
+/// The start of the finalizer that says which change a report is about.
+const RECEIPT: &str = "fairlead.dev/reported-";
 
 /// One pass's means to read Reloaders and write their reports.
 pub struct ReloadDesk<K> {
@@ -83,64 +86,115 @@ impl<K: QueueKey> ReloadDesk<K> {
         Ok(listed)
     }
 
-    /// Writes the report of a change. A new one has no phase until it is [announced](Self::announce).
+    /// Writes the report of a change, unless it has been written. `change` is a short word that tells it from the
+    /// object's other changes.
+    ///
+    /// The report has a finalizer as a receipt until it is [settled](Self::settle). Without that, one that was
+    /// written and consumed just before a crash would look like one that was never written.
     ///
     /// # Errors
     ///
     /// If it cannot be written.
-    pub async fn report(&self, object: &ChangedObject, workloads: &[Workload]) -> Result<(), Error> {
-        let (mut wanted, cluster) = (self.blank(object), self.home.cluster());
+    pub async fn report(
+        &self,
+        object: &ChangedObject,
+        change: &str,
+        workloads: &[Workload],
+    ) -> Result<(), Error> {
+        let mut wanted = self.blank(object);
         wanted.spec.resources_to_reload = workloads.to_vec();
+        wanted.finalizers_mut().push(format!("{RECEIPT}{change}"));
         let (namespace, name) = (self.namespace(), wanted.name_any());
         // A cached copy could be of one that has been consumed.
-        let Some(mut stored) = cluster.fetch(&View::<ReloaderReport>::all(), Some(namespace), &name).await?
-        else {
-            let reports = Api::namespaced(cluster.client(), namespace);
-            return match reports.create(&creation(), &wanted).await.map_err(Error::from) {
-                Err(error) if error.is_not_found() && self.settings.mode == Mode::Standalone => {
-                    self.home.ensure_namespace(namespace).await?;
-                    Ok(reports.create(&creation(), &wanted).await.map(drop)?)
-                }
-                created => created.map(drop),
-            };
-        };
+        let stored =
+            self.home.cluster().fetch(&View::<ReloaderReport>::all(), Some(namespace), &name).await?;
+        let Some(mut stored) = stored else { return self.create(&wanted).await };
+        let is_written = receipt(&stored) == Some(change);
         if stored.metadata.deletion_timestamp.is_some() {
-            return Err(Error::Invalid(format!(
-                "the last ReloaderReport {namespace}/{name} is still being deleted"
-            )));
+            if is_written {
+                return Ok(());
+            }
+            let is_kept = !other_finalizers(&stored).is_empty();
+            self.drop_receipt(stored).await?;
+            if is_kept {
+                return Err(Error::Invalid(format!(
+                    "the last ReloaderReport {namespace}/{name} is still being deleted"
+                )));
+            }
+            return self.create(&wanted).await;
         }
         if !self.is_ours(&stored) {
             return Ok(());
         }
-        if stored.status.as_ref().is_some_and(|status| status.phase.is_some()) {
-            stored = set_phase(&stored, Phase::WaitingForDelivery, &self.home).await?;
+        if !is_written {
+            let finalizers = [other_finalizers(&stored), wanted.finalizers().to_vec()].concat();
+            let metadata = json!({ "labels": wanted.labels(), "annotations": wanted.annotations(), "finalizers": finalizers });
+            stored = self.home.patch(&stored, json!({ "metadata": metadata, "spec": wanted.spec })).await?;
         }
-        if stored.spec != wanted.spec {
-            let metadata = json!({ "labels": wanted.labels(), "annotations": wanted.annotations() });
-            self.home.patch(&stored, json!({ "metadata": metadata, "spec": wanted.spec })).await?;
+        if phase(&stored).is_some() {
+            set_phase(&stored, Phase::WaitingForDelivery, &self.home).await?;
         }
         Ok(())
     }
 
-    /// Gives the object's report its first phase, if there is one that needs it.
+    /// The reports that have yet to be settled, each with the change that it has a receipt for. The pass is run
+    /// again when a report changes.
+    ///
+    /// # Errors
+    ///
+    /// If they cannot be read.
+    pub async fn unsettled(&self) -> Result<Vec<(ChangedObject, Option<String>)>, Error> {
+        let reports = match self.home.follow_all(&self.reports()).await {
+            Err(Error::NotServed(_)) => return Ok(Vec::new()),
+            reports => reports?.list(None).items,
+        };
+        let open = reports.iter().filter(|report| receipt(report).is_some() || lacks_phase(report));
+        Ok(open.map(|report| (ChangedObject::of(report), receipt(report).map(str::to_owned))).collect())
+    }
+
+    /// Takes the receipt off the object's report, and gives that its first phase. Call it once the change is
+    /// recorded elsewhere.
     ///
     /// # Errors
     ///
     /// If it cannot be read or written.
-    pub async fn announce(&self, object: &ChangedObject) -> Result<(), Error> {
-        let ours = labels(&self.settings).into_iter().map(|(key, value)| Expression::Equal(key, value));
-        let reports = ours.fold(View::all().in_namespace(self.namespace()), View::with_labels);
-        let stored: Option<ReloaderReport> =
-            self.home.follow(&reports, Some(self.namespace()), &self.blank(object).name_any()).await?;
-        let Some(report) =
-            stored.filter(|report| report.status.as_ref().is_none_or(|status| status.phase.is_none()))
-        else {
+    pub async fn settle(&self, object: &ChangedObject) -> Result<(), Error> {
+        let reports = self.home.read(&self.reports()).await?;
+        let Some(report) = reports.get(Some(self.namespace()), &self.blank(object).name_any())? else {
             return Ok(());
         };
-        match set_phase(&report, Phase::WaitingForDelivery, &self.home).await {
-            Err(error) if !error.is_not_found() => Err(error),
-            _ => Ok(()),
+        let settled = async {
+            let report = self.drop_receipt(report).await?;
+            if lacks_phase(&report) {
+                set_phase(&report, Phase::WaitingForDelivery, &self.home).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        settled.await.or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
+    }
+
+    fn reports(&self) -> View<ReloaderReport> {
+        let ours = labels(&self.settings).into_iter().map(|(key, value)| Expression::Equal(key, value));
+        ours.fold(View::all().in_namespace(self.namespace()), View::with_labels)
+    }
+
+    async fn create(&self, report: &ReloaderReport) -> Result<(), Error> {
+        let reports = Api::namespaced(self.home.cluster().client(), self.namespace());
+        match reports.create(&creation(), report).await.map_err(Error::from) {
+            Err(error) if error.is_not_found() && self.settings.mode == Mode::Standalone => {
+                self.home.ensure_namespace(self.namespace()).await?;
+                Ok(reports.create(&creation(), report).await.map(drop)?)
+            }
+            created => created.map(drop),
         }
+    }
+
+    async fn drop_receipt(&self, report: ReloaderReport) -> Result<ReloaderReport, Error> {
+        if receipt(&report).is_none() {
+            return Ok(report);
+        }
+        let others = other_finalizers(&report);
+        self.home.patch(&report, json!({ "metadata": { "finalizers": others } })).await
     }
 
     fn is_ours(&self, report: &ReloaderReport) -> bool {
@@ -165,6 +219,18 @@ impl<K: QueueKey> ReloadDesk<K> {
             status: None,
         }
     }
+}
+
+fn receipt(report: &ReloaderReport) -> Option<&str> {
+    report.finalizers().iter().find_map(|name| name.strip_prefix(RECEIPT))
+}
+
+fn other_finalizers(report: &ReloaderReport) -> Vec<String> {
+    report.finalizers().iter().filter(|name| !name.starts_with(RECEIPT)).cloned().collect()
+}
+
+fn lacks_phase(report: &ReloaderReport) -> bool {
+    phase(report).is_none() && report.metadata.deletion_timestamp.is_none()
 }
 
 fn labels(settings: &Settings) -> BTreeMap<String, String> {

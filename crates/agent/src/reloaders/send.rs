@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use fairlead_api::sveltos::Phase;
 use fairlead_runtime::{Context, Controller, Failure, Next, View};
-use kube::{Api, ResourceExt};
+use kube::ResourceExt;
 
 use super::ReloaderReport;
 use crate::{
     COMPONENT, Settings,
-    report::{creation, send::RETRIES},
+    report::send::{RETRIES, store_copy},
     site::Site,
 };
 
@@ -52,12 +52,7 @@ async fn reconcile(
     copy.annotations_mut().extend(report.annotations().clone());
     (copy.spec.cluster, copy.spec.resources_to_reload) =
         (settings.identity.reported(), report.spec.resources_to_reload.clone());
-    let copies = Api::namespaced(management.cluster().client(), namespace);
-    match stored {
-        None => drop(copies.create(&creation(), &copy).await?),
-        Some(stored) if stored != copy => drop(copies.replace(&name, &creation(), &copy).await?),
-        Some(_) => {}
-    }
+    store_copy(&copy, stored.as_ref(), namespace, &management).await?;
     context.delete(&report).await?;
     Ok(Next::on_change())
 }

@@ -16,8 +16,8 @@ use kube::{
 };
 use serde_json::json;
 
-pub(crate) use self::plan::{Fit, fit};
-use self::plan::{Step, next_step, phase};
+pub(crate) use self::plan::{Fit, fit, phase};
+use self::plan::{Step, next_step};
 use crate::{
     COMPONENT, Mode, Settings,
     kinds::{ReportSpec, SourceKind},
@@ -147,7 +147,7 @@ impl<'a, K: SourceKind> Desk<'a, K> {
         let (namespace, name) = self.place();
         match self.api(context).create(&creation(), report).await.map_err(Error::from) {
             // The cache is behind.
-            Err(error) if error.code() == Some(409) => {
+            Err(error) if error.is_already_exists() => {
                 context.cluster().fetch(&View::all(), namespace, name).await
             }
             Err(error) if error.is_not_found() && self.settings.mode == Mode::Standalone => {

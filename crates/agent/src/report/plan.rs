@@ -1,6 +1,6 @@
 //! The next write that brings a report closer to what is wanted. No I/O.
 
-use fairlead_api::sveltos::{Phase, Report};
+use fairlead_api::sveltos::{Phase, Report, Spec};
 use fairlead_runtime::merge_patch;
 use kube::ResourceExt;
 use serde_json::{Map, Value, json};
@@ -17,7 +17,7 @@ pub(super) enum Step {
     Patch(Value),
 }
 
-pub(super) fn phase<R: ReportSpec>(report: &Report<R>) -> Option<Phase> {
+pub(crate) fn phase<R: Spec>(report: &Report<R>) -> Option<Phase> {
     report.status.as_ref()?.phase
 }
 

@@ -2,9 +2,9 @@
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use fairlead_api::sveltos::Phase;
+use fairlead_api::sveltos::{Phase, Report, Spec};
 use fairlead_runtime::{Backoff, Context, Controller, Failure, Next, View};
-use kube::{Api, Resource, ResourceExt};
+use kube::{Api, Resource, ResourceExt, core::NamespaceResourceScope};
 
 use super::{Fit, ReportOf, central, creation, fit, plan::phase, set_phase, source_of, undelivered, view};
 use crate::{
@@ -60,13 +60,7 @@ async fn reconcile<K: SourceKind>(
     }
     copy.spec = content.spec;
 
-    // The credentials that Sveltos hands out may create and update, but not patch.
-    let copies = Api::<ReportOf<K>>::namespaced(management.cluster().client(), namespace);
-    match stored {
-        None => drop(copies.create(&creation(), &copy).await?),
-        Some(stored) if stored != copy => drop(copies.replace(&name, &creation(), &copy).await?),
-        Some(_) => {}
-    }
+    store_copy(&copy, stored.as_ref(), namespace, &management).await?;
     if K::REPORT_FINALIZER.is_none() {
         return Ok(Next::on_change());
     }
@@ -83,4 +77,19 @@ async fn reconcile<K: SourceKind>(
         marked => drop(marked?),
     }
     Ok(Next::on_change())
+}
+
+/// The credentials that Sveltos hands out may create and update, but not patch.
+pub(crate) async fn store_copy<R: Spec<Definition: Resource<Scope = NamespaceResourceScope>>>(
+    copy: &Report<R>,
+    stored: Option<&Report<R>>,
+    namespace: &str,
+    management: &Context,
+) -> kube::Result<()> {
+    let copies = Api::namespaced(management.cluster().client(), namespace);
+    match stored {
+        None => copies.create(&creation(), copy).await.map(drop),
+        Some(stored) if stored != copy => copies.replace(&copy.name_any(), &creation(), copy).await.map(drop),
+        Some(_) => Ok(()),
+    }
 }

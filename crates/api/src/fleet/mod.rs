@@ -39,17 +39,6 @@ fn drop_rules(schema: &mut JSONSchemaProps) {
     }
 }
 
-/// Defines parts of a kind: structs in camel case, with the traits that every such part has.
-macro_rules! parts {
-    ($($(#[$attribute:meta])* pub struct $name:ident { $($fields:tt)* })*) => {$(
-        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-        #[serde(rename_all = "camelCase")]
-        $(#[$attribute])*
-        pub struct $name { $($fields)* }
-    )*};
-}
-use parts;
-
 /// Defines enums that are stored as their variants' names. The first is the default.
 macro_rules! words {
     ($($(#[$attribute:meta])* pub enum $name:ident { $first:ident $(, $rest:ident)* $(,)? })*) => {$(
@@ -66,7 +55,3 @@ macro_rules! words {
     )*};
 }
 use words;
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}

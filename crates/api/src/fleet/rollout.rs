@@ -4,13 +4,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{Phase, is_default};
+use super::Phase;
+use crate::is_default;
 use crate::kuberik::LocalReference;
 
 const NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
 
-super::parts! {
+crate::parts! {
     /// What to release, where, and how it is verified.
     #[derive(kube::CustomResource)]
     #[kube(

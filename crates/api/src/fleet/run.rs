@@ -1,8 +1,9 @@
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Check, Target, is_default};
+use super::{Check, Target};
+use crate::is_default;
 
-super::parts! {
+crate::parts! {
     /// What people ask of a run. Only the latest run of a FleetRollout is heard.
     #[derive(kube::CustomResource)]
     #[kube(

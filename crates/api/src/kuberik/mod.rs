@@ -8,6 +8,7 @@ mod health;
 pub mod keys;
 mod rollout;
 mod schedule;
+mod underway;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -19,6 +20,7 @@ pub use self::{
     health::{Health, HealthCheck, HealthCheckSpec, HealthCheckStatus},
     rollout::*,
     schedule::*,
+    underway::Underway,
 };
 
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
@@ -108,8 +110,4 @@ pub(crate) fn conditions_schema(_: &mut SchemaGenerator) -> Schema {
             },
         },
     })
-}
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
 }

@@ -3,7 +3,8 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{conditions_schema, is_default};
+use super::conditions_schema;
+use crate::is_default;
 
 const TIME: &str = r"^([01]\d|2[0-3]):[0-5]\d$";
 const DATE: &str = r"^\d{4}-\d{2}-\d{2}$";

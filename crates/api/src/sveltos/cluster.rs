@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::core::{ApiResource, GroupVersionKind};
 
 use super::{Bytes, Opaque};
 
@@ -53,7 +54,7 @@ fn three() -> i64 {
     3
 }
 
-super::part! {
+crate::parts! {
     /// How the connection to a managed cluster stands.
     pub struct SveltosClusterStatus {
         /// Whether it has been reached and can be configured.
@@ -92,4 +93,10 @@ super::part! {
 /// The Secret of a SveltosCluster that names none.
 pub fn default_kubeconfig_name(cluster: &str) -> String {
     format!("{cluster}-sveltos-kubeconfig")
+}
+
+/// Cluster API's `Cluster`, which stands wherever a SveltosCluster may, in each version. The newest is first.
+pub fn capi_clusters() -> Vec<ApiResource> {
+    let kind = |version| GroupVersionKind::gvk("cluster.x-k8s.io", version, "Cluster");
+    ["v1beta2", "v1beta1"].map(|version| ApiResource::from_gvk(&kind(version))).into()
 }

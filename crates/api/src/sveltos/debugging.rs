@@ -8,7 +8,7 @@ super::spec! {
     }
 }
 
-super::part! {
+crate::parts! {
     /// One component's verbosity.
     pub struct ComponentLogging {
         /// Fairlead's agent goes by `SveltosAgent`.

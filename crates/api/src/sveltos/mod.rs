@@ -79,21 +79,10 @@ impl JsonSchema for Bytes {
     }
 }
 
-/// Defines a part of a kind: a struct in camel case, with the traits that every such part has.
-macro_rules! part {
-    ($($(#[$attribute:meta])* pub struct $name:ident { $($fields:tt)* })*) => {$(
-        #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
-        #[serde(rename_all = "camelCase")]
-        $(#[$attribute])*
-        pub struct $name { $($fields)* }
-    )*};
-}
-use part;
-
 /// Defines a kind's spec, and `$definition` as the type that kube derives its definition from.
 macro_rules! spec {
     ($(#[doc = $doc:literal])* #[kube($($options:tt)*)] $definition:ident: pub struct $name:ident { $($fields:tt)* }) => {
-        super::part! {
+        crate::parts! {
             $(#[doc = $doc])*
             #[derive(kube::CustomResource)]
             #[kube(group = "lib.projectsveltos.io", version = "v1beta1", attr = "doc(hidden)", $($options)*)]

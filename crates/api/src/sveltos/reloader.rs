@@ -28,7 +28,7 @@ super::spec! {
     }
 }
 
-super::part! {
+crate::parts! {
     /// Names a workload.
     #[derive(Eq, PartialOrd, Ord)]
     pub struct Workload {

@@ -68,7 +68,7 @@ super::spec! {
     }
 }
 
-super::part! {
+crate::parts! {
     /// The cluster that a report is about. All three are empty in a report that is in that cluster.
     pub struct ReportedCluster {
         /// The namespace of its object in the management cluster.

@@ -2,7 +2,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-super::part! {
+crate::parts! {
     /// Picks objects of one kind. Every filter that is set must hold.
     pub struct ResourceSelector {
         /// The API group, which is empty for the core group.

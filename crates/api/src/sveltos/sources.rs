@@ -61,7 +61,7 @@ fn yes() -> bool {
     true
 }
 
-super::part! {
+crate::parts! {
     /// A comparison of the cluster's version with another.
     pub struct VersionConstraint {
         /// Such as `1.29.3`, or `1.29` for the whole series.

@@ -100,7 +100,7 @@ function draw() {
   update(byId("rollouts"), pressingFirst(state.rollouts.filter((one) => one.key.includes(byId("filter").value))).map(link));
   update(byId("fleet"), [el("span", {}, `Clusters (${state.clusters.length})`), down && badge("bad", `${down} down`)]);
   byId("fleet").className = showsClusters ? "chosen" : "";
-  [byId("detail").hidden, byId("clusters").hidden] = [showsClusters, !showsClusters];
+  [byId("detail").hidden, byId("roll").hidden] = [showsClusters, !showsClusters];
   if (showsClusters) update(byId("members"), members());
   else update(byId("detail"), detail(state.detail));
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, bail, ensure};
 use fairlead_api::{
     fleet::{FleetRollout, FleetRun, Phase},
-    sveltos::{Object, SveltosClusterSpec},
+    sveltos::{Object, SveltosClusterSpec, default_kubeconfig_name},
 };
 use fairlead_evaluate::sandbox::Limits;
 use fairlead_testkit::{ControlPlane, SimulatedNode, programs::Program};
@@ -91,7 +91,7 @@ pub(super) async fn run(keep: bool) -> anyhow::Result<()> {
 impl Story {
     async fn register(&self, name: &str, plane: &ControlPlane) -> anyhow::Result<()> {
         let (secret, kubeconfig) =
-            (format!("{name}-sveltos-kubeconfig"), std::fs::read_to_string(plane.kubeconfig())?);
+            (default_kubeconfig_name(name), std::fs::read_to_string(plane.kubeconfig())?);
         for object in [
             json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": secret }, "stringData": { "kubeconfig": kubeconfig } }),
             json!({ "apiVersion": "lib.projectsveltos.io/v1beta1", "kind": "SveltosCluster", "metadata": { "name": name }, "spec": {} }),

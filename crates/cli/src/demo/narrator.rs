@@ -7,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use fairlead_api::kuberik::{BakeStatus, HealthCheck, Rollout, RolloutGate, keys};
+use fairlead_api::kuberik::{BakeStatus, HealthCheck, Rollout, RolloutGate, Underway};
 use fairlead_runtime::{Cached, Controller, Key, Next, View, conditions::find};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -80,7 +80,7 @@ impl Narrator {
 }
 
 fn progress(rollout: &Rollout) -> Option<String> {
-    let status = rollout.status.as_ref().filter(|_| !rollout.annotations().contains_key(keys::DEPLOYMENT))?;
+    let status = rollout.status.as_ref().filter(|_| Underway::of(rollout).is_none())?;
     let current = status.history.first()?;
     let (tag, failed) = (&current.version.tag, current.bake_status == Some(BakeStatus::Failed));
     let closed = status.gates.iter().find(|gate| gate.passing == Some(false));

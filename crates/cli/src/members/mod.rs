@@ -6,7 +6,7 @@ mod credentials;
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{anyhow, bail};
-use fairlead_api::sveltos::{default_kubeconfig_name, keys::K8S_VERSION};
+use fairlead_api::sveltos::{capi_clusters, default_kubeconfig_name, keys::K8S_VERSION};
 use fairlead_runtime::Cluster;
 use k8s_openapi::api::core::v1::Secret;
 use kube::{
@@ -104,35 +104,32 @@ impl Member {
     }
 }
 
-fn resource(group: &str, version: &str, kind: &str) -> ApiResource {
-    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
-}
-
 fn sveltos_clusters() -> ApiResource {
-    resource("lib.projectsveltos.io", "v1beta1", "SveltosCluster")
+    ApiResource::from_gvk(&GroupVersionKind::gvk("lib.projectsveltos.io", "v1beta1", "SveltosCluster"))
 }
 
 /// Reads the members' objects.
-pub struct Roll([Shelf<DynamicObject>; 3]);
+pub struct Roll {
+    sveltos: Shelf<DynamicObject>,
+    capi: Vec<Shelf<DynamicObject>>,
+}
 
 impl Roll {
     pub fn new(cluster: &Cluster, namespace: Option<&str>, pace: Pace) -> Self {
-        let capi = |version| resource("cluster.x-k8s.io", version, "Cluster");
-        Self(
-            [sveltos_clusters(), capi("v1beta2"), capi("v1beta1")]
-                .map(|resource| Shelf::of(resource, cluster, namespace, pace)),
-        )
+        let shelf = |resource| Shelf::of(resource, cluster, namespace, pace);
+        Self { sveltos: shelf(sveltos_clusters()), capi: capi_clusters().into_iter().map(shelf).collect() }
     }
 
     /// `None` if neither kind can be read.
     pub async fn objects(&self, gaps: &mut Vec<Gap>) -> Option<Vec<Arc<DynamicObject>>> {
-        let [sveltos, new, old] = &self.0;
-        let capi = match new.read(gaps).await {
-            None => old.read(gaps).await,
-            found => found,
-        };
+        let mut capi = None;
+        for version in &self.capi {
+            if capi.is_none() {
+                capi = version.read(gaps).await;
+            }
+        }
         gaps.dedup();
-        [sveltos.read(gaps).await, capi]
+        [self.sveltos.read(gaps).await, capi]
             .into_iter()
             .flatten()
             .reduce(|first, second| [first, second].concat())

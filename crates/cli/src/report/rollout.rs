@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use fairlead_api::kuberik::{
-    BakeStatus, Deployment, Health, HealthCheck, Release, RolloutGate, RolloutStatus, TriggerKind, keys,
+    BakeStatus, Deployment, Health, HealthCheck, Release, RolloutGate, RolloutStatus, TriggerKind, Underway,
+    keys,
 };
 use fairlead_runtime::conditions::find;
 use jiff::Timestamp;
@@ -60,7 +61,8 @@ impl Single {
             .conditions
             .iter()
             .all(|c| c.observed_generation.is_some() && c.observed_generation != generation)
-            || [keys::RETRY, keys::DEPLOYMENT].iter().any(|key| annotations.contains_key(*key))
+            || annotations.contains_key(keys::RETRY)
+            || Underway::of(&self.rollout).is_some()
             || (self.pin().is_some() && self.next().is_some())
     }
 

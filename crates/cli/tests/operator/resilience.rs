@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fairlead_testkit::{ControlPlane, Proxy, eventually, programs::Program};
+use fairlead_testkit::{ControlPlane, Proxy, eventually};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -40,12 +40,12 @@ async fn a_restart_of_the_api_server_or_etcd_in_a_bake_loses_and_repeats_nothing
     let (name, mut operator) = (plane.namespace("test").await.unwrap(), Operator::run(plane.kubeconfig()));
     Space::named(&plane, name.clone()).source("web").await;
     Space::named(&plane, name.clone()).rollout(json!({ "bakeTime": "1h" })).await;
-    for (tag, program) in [("1", Program::ApiServer), ("2", Program::Etcd)] {
+    for tag in ["1", "2"] {
         let space = Space::named(&plane, name.clone());
         space.patch("Rollout/web", json!({ "spec": { "bakeTime": "1h" } })).await;
         space.publish(tag).await;
         let began = space.reaches(tag, "InProgress").await["status"]["history"][0]["bakeStartTime"].take();
-        plane.restart(program).await.unwrap();
+        if tag == "1" { plane.restart_api_server().await } else { plane.restart_etcd().await }.unwrap();
         let space = Space::named(&plane, name.clone());
         space.patch("Rollout/web", json!({ "spec": { "bakeTime": "1s" } })).await;
         assert_eq!(space.reaches(tag, "Succeeded").await["status"]["history"][0]["bakeStartTime"], began);

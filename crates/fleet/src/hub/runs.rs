@@ -80,7 +80,7 @@ impl Runs {
                     .create(&PostParams { field_manager: Some(COMPONENT.into()), dry_run: false }, &run)
                     .await;
                 created.map_err(Error::from).map_err(|error| {
-                    if error.code() == Some(409) { Error::Behind("FleetRun".into()) } else { error }
+                    if error.is_already_exists() { Error::Behind("FleetRun".into()) } else { error }
                 })?
             }
         };

@@ -7,10 +7,13 @@ pub(crate) mod upkeep;
 
 use std::sync::Arc;
 
-use fairlead_api::fleet::{ClusterKind, ClusterRun};
+use fairlead_api::{
+    fleet::{ClusterKind, ClusterRun},
+    sveltos,
+};
 use fairlead_evaluate::labels::Labels;
 use fairlead_runtime::{Cached, Context, Error, QueueKey, Reader, View};
-use kube::core::{ApiResource, DynamicObject, GroupVersionKind};
+use kube::core::{ApiResource, DynamicObject};
 
 pub(crate) use self::survey::Surveys;
 
@@ -82,11 +85,11 @@ fn id_of(object: &DynamicObject) -> Option<Id> {
 
 /// The versions that a kind may be served in, the newest first.
 fn resources(kind: ClusterKind) -> Vec<ApiResource> {
-    let of =
-        |group, version| ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &kind.to_string()));
     match kind {
-        ClusterKind::SveltosCluster => vec![of("lib.projectsveltos.io", "v1beta1")],
-        ClusterKind::Cluster => vec![of("cluster.x-k8s.io", "v1beta2"), of("cluster.x-k8s.io", "v1beta1")],
+        ClusterKind::SveltosCluster => {
+            vec![ApiResource::erase::<sveltos::Object<sveltos::SveltosClusterSpec>>(&())]
+        }
+        ClusterKind::Cluster => sveltos::capi_clusters(),
         ClusterKind::Hub => Vec::new(),
     }
 }

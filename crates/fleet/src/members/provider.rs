@@ -98,8 +98,7 @@ impl Provider for Members {
                 let candidate = candidate(&route, context)
                     .await
                     .unwrap_or_else(|error| Candidate::broken(route.id.in_fleet(), error.to_string()));
-                found
-                    .push(candidate.trusted(self.role.settings.trusts_kubeconfigs).reported_on(route.object));
+                found.push(candidate.trusted(self.role.settings.trusts_kubeconfigs).events_on(route.object));
                 present.insert(route.id);
             }
         }

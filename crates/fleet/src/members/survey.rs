@@ -135,12 +135,12 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
         return Ok(Next::on_change());
     };
     let mut work = work.lock().await;
-    if work.connection != Some(cluster.id()) {
-        *work = Work { connection: Some(cluster.id()), ..Work::default() };
+    if work.connection != Some(cluster.incarnation()) {
+        *work = Work { connection: Some(cluster.incarnation()), ..Work::default() };
     }
     // Asking for itself has the pass run again when the member's health changes.
     let is_healthy = context.in_cluster(cluster.name()).await?.cluster().health().is_healthy();
-    let classifiers = classifiers(&context.in_cluster("").await?).await?;
+    let classifiers = classifiers(&context.local()).await?;
     let version = match work.version.take().filter(|(_, since)| is_healthy && since.elapsed() < PERIOD) {
         Some(known) => Ok(known),
         None => match tokio::time::timeout(PATIENCE, cluster.client().apiserver_version()).await {
@@ -170,8 +170,11 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
         verdicts.extend(work.classifications.keys().cloned().zip(answers));
     }
     let next = version.as_ref().map_or(RETRY, |(_, since)| PERIOD.saturating_sub(since.elapsed()));
-    let survey =
-        Arc::new(Survey { connection: cluster.id(), version: version.map(|(version, _)| version), verdicts });
+    let survey = Arc::new(Survey {
+        connection: cluster.incarnation(),
+        version: version.map(|(version, _)| version),
+        verdicts,
+    });
     let before =
         surveys.entries.lock().get_mut(cluster.name()).map(|entry| entry.survey.replace(survey.clone()));
     if before.flatten() != Some(survey) {

@@ -96,7 +96,8 @@ impl Upkeep {
     ) -> Result<Next, Error> {
         let (role, member) = (&self.role, id.in_fleet());
         let connection = context.in_cluster(&member).await;
-        let survey = connection.ok().and_then(|there| role.surveys.of(&member, there.cluster().id()));
+        let survey =
+            connection.ok().and_then(|there| role.surveys.of(&member, there.cluster().incarnation()));
         let Some(state) = role.fleet.member(&member) else { return Ok(Next::on_change()) };
         let version = match (state.health(), &survey) {
             (Health::Unhealthy(error), _) => Some(Err(error.to_string())),

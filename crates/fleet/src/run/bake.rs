@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_api::fleet::{ClusterRun, ClusterState};
+use fairlead_api::fleet::{ClusterRun, ClusterState, WaveRun};
 
 use super::{Clocks, Goal, Run, Verdict, World, clocks::between, is_in, world::Reading};
 
@@ -39,4 +39,10 @@ pub(super) fn count(run: &mut Run, index: usize, is_baking: bool, world: &World,
         }
     }
     clusters.iter().map(|cluster| cluster.baked_seconds).min().unwrap_or(0)
+}
+
+pub(super) fn progress(run: &Run, wave: &WaveRun, baked: u32) -> String {
+    let [so_far, all] = [baked, wave.bake_seconds]
+        .map(|seconds| kube::core::Duration::from(Duration::from_secs(seconds.into())));
+    format!("Wave {} has baked {} for {so_far} of {all}", wave.name, run.version)
 }

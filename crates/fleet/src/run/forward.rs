@@ -1,7 +1,5 @@
 //! Begins and passes waves, and starts their clusters.
 
-use std::time::Duration;
-
 use fairlead_api::fleet::{ClusterRun, ClusterState as State, FleetRunSpec, Phase, WaveRun, WaveState};
 
 use super::{
@@ -239,9 +237,7 @@ fn pass(
         );
     }
     if baked < wave.bake_seconds {
-        let [so_far, all] = [baked, wave.bake_seconds]
-            .map(|seconds| kube::core::Duration::from(Duration::from_secs(seconds.into())));
-        return busy("Baking", format!("has baked {} for {so_far} of {all}", run.version));
+        return Some(Pending::Busy("Baking", bake::progress(run, &wave, baked)));
     }
     run.waves[index].state = WaveState::Passed;
     None

@@ -4,7 +4,8 @@ use fairlead_api::fleet::{ClusterRun, ClusterState as State, FleetRunSpec, Hold,
 use fairlead_runtime::text::truncate;
 
 use super::{
-    Rules, Run, Verdict, World, forward::blockage, is_going_forward, is_in, orders::goal, world::Reading,
+    Rules, Run, Verdict, World, bake, forward::blockage, is_going_forward, is_in, orders::goal,
+    world::Reading,
 };
 
 const MAX_CLUSTERS: usize = 10;
@@ -33,12 +34,15 @@ pub(crate) fn holds(latest: Option<(&Run, &FleetRunSpec)>, rules: &Rules, world:
     if !is_going_forward(run) {
         return holds;
     }
-    if ["Classifying", "NoClusters"].contains(&&*run.reason)
-        || (run.reason == "Baking" && run.message.contains("has baked"))
-    {
+    if ["Classifying", "NoClusters"].contains(&&*run.reason) {
         holds.push(hold(&run.reason, "", &run.message));
     }
     for wave in run.waves.iter().filter(|wave| matches!(wave.state, WaveState::Pending | WaveState::Active)) {
+        let verified = run.clusters.iter().filter(|c| is_in(c, wave) && c.state == State::Verified);
+        let baked = verified.map(|cluster| cluster.baked_seconds).min().filter(|_| run.reason == "Baking");
+        if let Some(baked) = baked.filter(|baked| *baked < wave.bake_seconds) {
+            holds.push(hold("Baking", "", &bake::progress(run, wave, baked)));
+        }
         let (name, is_empty) =
             (&wave.name, !run.clusters.iter().any(|c| is_in(c, wave) && c.state != State::Left));
         if is_empty && !run.catch_up && rules.wave(name).is_some_and(|wave| !wave.optional) {

@@ -124,8 +124,7 @@ impl Visit<'_> {
     /// It lists afresh each time, as the account, so neither a stale watch nor a shared cache plays a part.
     async fn script(&self, name: &str, source: &str) -> Result<Option<Verdict>, Error> {
         let no_data = |why: &str| Ok(Some(Verdict::NoData(format!("{name} has no data: {why}"))));
-        let sources =
-            self.context.in_cluster("").await?.read(&View::<Object<HealthCheckSpec>>::all()).await?;
+        let sources = self.context.local().read(&View::<Object<HealthCheckSpec>>::all()).await?;
         let Some(mut source) = sources.get(None, source)? else { return no_data("its HealthCheck is gone") };
         // Its labels could name a tenant to read as.
         (source.metadata.labels, source.spec.collect_resources) = (None, false);
@@ -139,7 +138,7 @@ impl Visit<'_> {
             },
             Err(failed) => failed
                 .cause
-                .filter(|cause| cause.code() == Some(403))
+                .filter(|cause| cause.is_forbidden())
                 .map_or_else(|| no_data(&failed.message), Err),
         }
     }

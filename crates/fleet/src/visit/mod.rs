@@ -80,7 +80,7 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
     let key = context.key();
     let Some((errand, notes)) = role.board.errand(key) else { return Ok(Next::on_change()) };
     if errand.member.kind != ClusterKind::Hub {
-        let object = members::follow(&errand.member, &context.in_cluster("").await?).await?;
+        let object = members::follow(&errand.member, &context.local()).await?;
         let listed = object.and_then(|(object, _)| members::listed(object));
         if !listed.is_some_and(|listed| listed.uid == errand.uid && listed.is_ready && !listed.is_paused) {
             return Ok(Next::on_change());
@@ -100,7 +100,7 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
     let finding = match visit.make(&mut notes, passed_since.unwrap_or(visit.began)).await {
         Ok(finding) => finding,
         Err(error) if error.is_conflict() => return Err(error.into()),
-        Err(error) if error.code() == Some(403) => Finding::Blocked(rights::explain(&error, &errand)),
+        Err(error) if error.is_forbidden() => Finding::Blocked(rights::explain(&error, &errand)),
         Err(error) if matches!(error.code(), Some(400 | 422)) => Finding::Blocked(error.to_string()),
         Err(error) => Finding::Unknown(error.to_string()),
     };

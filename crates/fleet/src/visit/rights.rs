@@ -1,28 +1,18 @@
 //! Turns a refusal into the Role that would lift it. No I/O.
 
 use fairlead_api::fleet::TargetKind;
-use fairlead_runtime::Error;
+use fairlead_runtime::{Error, MissingRight};
 
 use super::field;
 use crate::board::Errand;
 
-/// The text between `before` and the next double quote.
-fn quoted<'a>(text: &'a str, before: &str) -> Option<&'a str> {
-    Some(text.split_once(before)?.1.split_once('"')?.0)
-}
-
 pub(super) fn explain(error: &Error, errand: &Errand) -> String {
-    let (refusal, brief) = (error.to_string(), &errand.brief);
-    let Error::Refused(status) = error else { return refusal };
-    let said = &status.message;
-    let (Some(user), Some(resource), Some(group)) =
-        (quoted(said, "User \""), quoted(said, " resource \""), quoted(said, "API group \""))
+    let Some(MissingRight { user, verb, group, resource, namespace: place, .. }) = error.missing_right()
     else {
-        return refusal;
+        return error.to_string();
     };
-    let verb = said.split_once(" cannot ").and_then(|(_, rest)| rest.split(' ').next()).unwrap_or("get");
+    let brief = &errand.brief;
     let (home, account) = (brief.run.namespace.clone().unwrap_or_default(), &brief.account);
-    let place = quoted(said, "in the namespace \"");
     let rule = |group: &str, resources: &str, verbs: &str| {
         format!("- {{apiGroups: [{group:?}], resources: [{resources}], verbs: [{verbs}]}}\n")
     };

@@ -73,7 +73,7 @@ pub(super) async fn run(id: &Id, uid: &str, intent: &Intent, context: &Context<I
     marks::apply(&intent.marks, &mut job["spec"]["template"]);
     let job = json!({ "apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": job["spec"] });
     match create(&job, id, false, context).await {
-        Err(error) if error.code() != Some(409) => Err(error),
+        Err(error) if !error.is_already_exists() => Err(error),
         _ => Ok(()),
     }
 }
@@ -100,7 +100,7 @@ pub(super) async fn successor(
     marks::apply(&intent.marks, &mut job["spec"]["template"]);
     match create(&job, id, true, context).await {
         // The old Job holds the name and its share of a quota.
-        Err(error) if error.code() != Some(409) && !error.to_string().contains("exceeded quota") => {
+        Err(error) if !error.is_already_exists() && !error.to_string().contains("exceeded quota") => {
             Err(error)
         }
         _ => Ok(job),

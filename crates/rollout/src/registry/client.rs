@@ -3,8 +3,6 @@
 //! This is not the `oci-client` crate because that cannot present a client certificate or bound a reply's
 //! size. Errors never quote a reply, so a Rollout's events cannot be used to read other servers.
 
-use std::error::Error;
-
 use reqwest::{
     Certificate, Client, Identity, RequestBuilder, Response, StatusCode, Url,
     header::{ACCEPT, LINK, WWW_AUTHENTICATE},
@@ -13,6 +11,7 @@ use serde::Deserialize;
 use tokio::sync::OnceCell;
 
 use super::{Manifest, credentials::Access, image::Image};
+use crate::reply::{bounded, describe};
 
 /// The size that the OCI specification asks every registry to accept.
 const MAX_REPLY_BYTES: usize = 4 << 20;
@@ -156,7 +155,7 @@ async fn send(request: RequestBuilder) -> Result<Response, String> {
     request.send().await.map_err(describe)
 }
 
-async fn body(mut response: Response, who: &str) -> Result<Vec<u8>, String> {
+async fn body(response: Response, who: &str) -> Result<Vec<u8>, String> {
     match response.status() {
         StatusCode::OK => {}
         status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
@@ -164,23 +163,8 @@ async fn body(mut response: Response, who: &str) -> Result<Vec<u8>, String> {
         }
         status => return Err(format!("{who} answered {status}")),
     }
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(describe)? {
-        if body.len() + chunk.len() > MAX_REPLY_BYTES {
-            return Err(format!("{who} sent more than 4 MiB"));
-        }
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body)
-}
-
-/// The innermost cause, without the URL, which after a redirect may carry a signature.
-fn describe(error: reqwest::Error) -> String {
-    let error = error.without_url();
-    std::iter::successors(Some(&error as &dyn Error), |&error| error.source())
-        .last()
-        .unwrap_or(&error)
-        .to_string()
+    let body = bounded(response, MAX_REPLY_BYTES).await.map_err(describe)?;
+    body.ok_or_else(|| format!("{who} sent more than 4 MiB"))
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use fairlead_runtime::{Cluster, Context, Key, Waker};
+use fairlead_runtime::{Backoff, Cluster, Context, Key, Waker};
 use parking_lot::Mutex;
 use tokio::{
     sync::Semaphore,
@@ -21,8 +21,7 @@ use super::{Manifest, client::Registries, credentials::Access, image::Image};
 use crate::flux::ImageRepository;
 
 const DEADLINE: Duration = Duration::from_secs(15);
-const FIRST_RETRY: Duration = Duration::from_secs(1);
-const LONGEST_RETRY: Duration = Duration::from_secs(15 * 60);
+const RETRIES: Backoff = Backoff::doubling(Duration::from_secs(1), Duration::from_secs(15 * 60));
 const REQUESTS_PER_HOST: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -148,8 +147,7 @@ async fn look_up(board: Weak<Mutex<Board>>, registries: Arc<Registries>, cluster
     };
     let Some(limit) = board.upgrade().map(|board| board.lock().limit(&image.host)) else { return };
 
-    let mut pause = FIRST_RETRY;
-    loop {
+    for failures in 0.. {
         let permit = limit.acquire().await;
         let attempt = async {
             let access = Access::read(&cluster, &question.repository, &image).await?;
@@ -163,7 +161,6 @@ async fn look_up(board: Weak<Mutex<Board>>, registries: Arc<Registries>, cluster
             Ok(manifest) => return publish(Answer::Found(Arc::new(manifest))),
             Err(cause) => publish(Answer::Failed { cause, news: true }),
         }
-        sleep(pause).await;
-        pause = (pause * 2).min(LONGEST_RETRY);
+        sleep(RETRIES.delay(failures)).await;
     }
 }

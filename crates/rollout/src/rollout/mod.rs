@@ -152,9 +152,9 @@ async fn store(decision: Decision, rollout: &Rollout, context: &Context) -> Resu
         Err(error) => events
             .push(Event::warning("RolloutFailed", format!("The annotations cannot be updated: {error}"))),
     }
-    for event in &events {
+    for event in events {
         tracing::info!(reason = event.reason(), detail = event.message(), "event");
-        context.record(&rollout, event).await;
+        context.record_later(&rollout, event).await;
     }
     annotated
 }

@@ -319,7 +319,7 @@ impl Pump {
 /// watched, is asked for once or twice per watch timeout.
 async fn kind_appears(cluster: &Cluster, scope: &Scope) {
     let definition = View::<PartialObjectMeta<CustomResourceDefinition>>::all()
-        .with_fields(&format!("metadata.name={}.{}", scope.resource.plural, scope.resource.group));
+        .named(&format!("{}.{}", scope.resource.plural, scope.resource.group));
     let served =
         async || !matches!(wire::list_page(cluster, scope, "", |_| {}).await, Err(Error::NotServed(_)));
     let watch_definition = async || {

@@ -24,7 +24,7 @@ use parking_lot::Mutex;
 use self::feed::Feed;
 pub(crate) use self::{
     listener::{Lazy, Listener, Notice, Snapshot, Subscription},
-    view::Scope,
+    view::{Scope, name_selector},
     writes::{Target, Write},
 };
 pub use self::{

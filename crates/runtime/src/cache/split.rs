@@ -34,8 +34,13 @@ impl Splitter {
         mut emit: impl FnMut(&[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let object_depth = if self.wrapped { 2 } else { 0 };
-        let mut start = 0;
-        for (at, &byte) in chunk.iter().enumerate() {
+        let (mut start, mut at) = (0, 0);
+        loop {
+            // Most bytes are inside strings, where only two matter.
+            if self.in_object && self.in_string && !self.escaped {
+                at = memchr::memchr2(b'"', b'\\', &chunk[at..]).map_or(chunk.len(), |ahead| at + ahead);
+            }
+            let Some(&byte) = chunk.get(at) else { break };
             let was_in_items = self.in_items;
             if self.in_string {
                 self.in_string = self.escaped || byte != b'"';
@@ -62,6 +67,7 @@ impl Splitter {
             if self.wrapped && !(was_in_items && self.in_items) {
                 self.envelope.push(byte);
             }
+            at += 1;
         }
         if self.in_object {
             self.object.extend_from_slice(&chunk[start..]);

@@ -277,7 +277,7 @@ impl<V: Cached> Shared<V> {
             uid: Some(uid.to_owned()),
             ..ObjectReference::default()
         };
-        self.cluster.record_later(reference, Event::warning("Undecodable", object.to_string()));
+        self.cluster.try_queue_event(reference, Event::warning("Undecodable", object.to_string()));
     }
 
     fn lazy<'a>(&'a self, name: &'a Name, body: Body<V>) -> Lazy<'a, V> {

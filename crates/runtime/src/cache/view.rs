@@ -144,6 +144,12 @@ impl<V: Cached> View<V> {
         })
     }
 
+    /// Only the objects of this name. It is a [field selector](Self::with_fields).
+    #[must_use]
+    pub fn named(self, name: &str) -> Self {
+        self.with_fields(&name_selector(name))
+    }
+
     /// Has the server send only each object's metadata, which `V` must be able to be read from. For a kind that is
     /// known at compile time, `View::<PartialObjectMeta<K>>::all()` does the same.
     #[must_use]
@@ -172,6 +178,11 @@ impl<V: Cached> View<V> {
         }
     }
 
+    /// What [`with_fields`](Self::with_fields) and [`named`](Self::named) have come to.
+    pub fn field_selector(&self) -> Option<&str> {
+        self.scope.fields.as_deref()
+    }
+
     /// The same objects, read as another type.
     pub(super) fn read_as<T: Cached + DeserializeOwned>(&self) -> View<T> {
         View { scope: self.scope.clone(), ..View::of(self.scope.resource.clone()) }
@@ -190,6 +201,10 @@ impl<V: Cached> View<V> {
         catch_unwind(AssertUnwindSafe(|| (self.decode)(json)))
             .unwrap_or_else(|_| Err("its projection panicked".to_owned()))
     }
+}
+
+pub(crate) fn name_selector(name: &str) -> String {
+    format!("metadata.name={}", name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="))
 }
 
 impl<V> fmt::Debug for View<V> {

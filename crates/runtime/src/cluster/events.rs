@@ -19,6 +19,7 @@ use crate::{Error, text::truncate};
 const MAX_MESSAGE_BYTES: usize = 1024;
 const MERGE_WINDOW: Duration = Duration::from_secs(600);
 const MAX_REMEMBERED: usize = 512;
+const MAX_QUEUED: usize = 4096;
 
 /// Something to tell the people who run `kubectl describe` on an object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -50,6 +51,20 @@ impl Event {
     }
 }
 
+/// An event, with who saw it happen to what, and when.
+pub(crate) struct Occurrence {
+    component: String,
+    object: ObjectReference,
+    event: Event,
+    at: Timestamp,
+}
+
+impl Occurrence {
+    pub(crate) fn now(component: &str, object: ObjectReference, event: Event) -> Self {
+        Self { component: component.to_owned(), object, event, at: Timestamp::now() }
+    }
+}
+
 /// Writes core `v1` Events, and counts a repeat on the earlier Event.
 pub(super) struct Recorder {
     client: Client,
@@ -69,31 +84,31 @@ impl Recorder {
     }
 
     /// Records what is sent, one at a time, until the sender is dropped.
-    pub(super) fn in_background(self: Arc<Self>) -> mpsc::Sender<(ObjectReference, Event)> {
-        let (sender, mut queued) = mpsc::channel(MAX_REMEMBERED);
+    pub(super) fn in_background(self: Arc<Self>) -> mpsc::Sender<Box<Occurrence>> {
+        let (sender, mut queued) = mpsc::channel::<Box<_>>(MAX_QUEUED);
         tokio::spawn(async move {
-            while let Some((object, event)) = queued.recv().await.filter(|_| !queued.is_closed()) {
-                self.record("fairlead", object, &event).await;
+            while let Some(occurrence) = queued.recv().await.filter(|_| !queued.is_closed()) {
+                self.record(*occurrence).await;
             }
         });
         sender
     }
 
     /// Events are advisory, so a failure is logged and goes no further.
-    pub(super) async fn record(&self, component: &str, object: ObjectReference, event: &Event) {
-        if let Err(error) = self.write(component, object, event).await {
-            tracing::warn!(%error, reason = event.reason(), "an event could not be recorded");
+    pub(super) async fn record(&self, occurrence: Occurrence) {
+        let reason = occurrence.event.reason.clone();
+        if let Err(error) = self.write(occurrence).await {
+            tracing::warn!(%error, %reason, "an event could not be recorded");
         }
     }
 
-    async fn write(&self, component: &str, object: ObjectReference, event: &Event) -> Result<(), Error> {
+    async fn write(&self, Occurrence { component, object, event, at: now }: Occurrence) -> Result<(), Error> {
         let message = truncate(&event.message, MAX_MESSAGE_BYTES).into_owned();
         let identity = (object.uid.clone(), Event { message: message.clone(), ..event.clone() });
         let api = Api::<core::Event>::namespaced(
             self.client.clone(),
             object.namespace.as_deref().unwrap_or("default"),
         );
-        let now = Timestamp::now();
 
         let earlier =
             self.recent.lock().get(&identity).filter(|series| series.last.elapsed() < MERGE_WINDOW).cloned();
@@ -113,8 +128,8 @@ impl Recorder {
             type_: Some(if event.warning { "Warning" } else { "Normal" }.to_owned()),
             reason: Some(event.reason.to_string()),
             message: Some(message),
-            source: Some(EventSource { component: Some(component.to_owned()), host: None }),
-            reporting_component: Some(component.to_owned()),
+            source: Some(EventSource { component: Some(component.clone()), host: None }),
+            reporting_component: Some(component),
             first_timestamp: Some(Time(now)),
             last_timestamp: Some(Time(now)),
             count: Some(1),

@@ -32,7 +32,7 @@ use tracing::Instrument;
 pub(crate) use self::link::Link;
 pub use self::{events::Event, health::Health};
 use self::{
-    events::Recorder,
+    events::{Occurrence, Recorder},
     health::{Monitor, OnHealthChange},
     link::Links,
     transport::Transport,
@@ -40,7 +40,7 @@ use self::{
 use crate::{
     Cached, Error, Key, Store, Undecodable, View,
     backoff::Pace,
-    cache::{Cache, raw},
+    cache::{Cache, name_selector, raw},
     key::Name,
     metrics::Metrics,
     text::truncate,
@@ -96,7 +96,7 @@ struct Inner {
     /// The same connection as other users.
     personas: Mutex<HashMap<HeaderValue, Weak<Inner>>>,
     recorder: Arc<Recorder>,
-    reports: mpsc::Sender<(ObjectReference, Event)>,
+    reports: mpsc::Sender<Box<Occurrence>>,
     discovered: Mutex<HashMap<GroupVersionKind, (ApiResource, ApiCapabilities)>>,
 }
 
@@ -272,16 +272,16 @@ impl Cluster {
     /// # Errors
     ///
     /// As for [`fetch`](Self::fetch).
+    #[doc(hidden)]
     pub async fn fetch_by_list<V: Cached>(
         &self,
         view: &View<V>,
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<V>, Error> {
-        let (scope, escaped) =
-            (view.scope(), name.replace('\\', r"\\").replace(',', r"\,").replace('=', r"\="));
+        let scope = view.scope();
         let (request, params) =
-            (scope.request(namespace), ListParams::default().fields(&format!("metadata.name={escaped}")));
+            (scope.request(namespace), ListParams::default().fields(&name_selector(name)));
         let request =
             if scope.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
         let json = match self.open(request?).await {
@@ -373,12 +373,16 @@ impl Cluster {
     }
 
     pub(crate) async fn record(&self, component: &str, object: ObjectReference, event: &Event) {
-        self.0.recorder.record(component, object, event).await;
+        self.0.recorder.record(Occurrence::now(component, object, event.clone())).await;
+    }
+
+    pub(crate) async fn queue_event(&self, component: &str, object: ObjectReference, event: Event) {
+        let _ = self.0.reports.send(Box::new(Occurrence::now(component, object, event))).await;
     }
 
     /// For callers that cannot wait. The event is dropped if too many are queued.
-    pub(crate) fn record_later(&self, object: ObjectReference, event: Event) {
-        let _ = self.0.reports.try_send((object, event));
+    pub(crate) fn try_queue_event(&self, object: ObjectReference, event: Event) {
+        let _ = self.0.reports.try_send(Box::new(Occurrence::now("fairlead", object, event)));
     }
 
     /// Sends a request and returns the reply's body unread.
@@ -406,7 +410,7 @@ impl Cluster {
     }
 
     /// Tells it from an earlier or later member of the same name. New credentials do not change it.
-    pub fn id(&self) -> u64 {
+    pub fn incarnation(&self) -> u64 {
         self.0.id
     }
 

@@ -162,7 +162,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         self
     }
 
-    /// Calls `report`, say to tell an error tracker, when a pass ends in a [reported](Failure::reported)
+    /// Calls `report`, say to tell an error tracker, when a pass ends in a [reported](Failure::reportable)
     /// failure. The runtime marks panics, failed reads of the object, and a lifecycle's failed status writes.
     pub fn on_report(mut self, report: impl Fn(&Failure, &Context<K>) + Send + Sync + 'static) -> Self {
         self.on_report = Some(Arc::new(report));

@@ -94,6 +94,12 @@ impl<K: QueueKey> Context<K> {
         Ok(Self { cluster: self.fleet().find(name).await?, pass: self.pass.clone() })
     }
 
+    /// The same pass, reading and writing in the manager's own cluster.
+    #[must_use]
+    pub fn local(&self) -> Self {
+        Self { cluster: self.fleet().local().clone(), pass: self.pass.clone() }
+    }
+
     /// The same pass, reading and writing as another user. See [`Cluster::impersonating`].
     ///
     /// # Errors
@@ -122,7 +128,7 @@ impl<K: QueueKey> Context<K> {
     pub async fn read<V: Cached>(&self, view: &View<V>) -> Result<Reader<V>, Error> {
         let (store, surroundings) = (self.cluster.store(view), &self.pass.surroundings);
         // With many members, one or another is always recovering.
-        let resync = if self.cluster.id() == surroundings.cluster {
+        let resync = if self.cluster.incarnation() == surroundings.cluster {
             surroundings.resync.clone()
         } else {
             Arc::default()
@@ -201,6 +207,15 @@ impl<K: QueueKey> Context<K> {
     /// As [`record`](Self::record), for an object of which only a reference is at hand.
     pub async fn record_on(&self, object: ObjectReference, event: &Event) {
         self.cluster.record(self.component(), object, event).await;
+    }
+
+    /// As [`record`](Self::record), but the Event is written after those queued before it, and the pass goes on. When
+    /// many objects change at once, their own writes then get most of the API server's time.
+    ///
+    /// It waits only while 4,096 are queued in this cluster. Those are lost if the process ends. They are written as
+    /// the process itself, even in a pass that is [impersonating](Self::impersonating).
+    pub async fn record_later<T: Resource<DynamicType = ()>>(&self, object: &T, event: Event) {
+        self.cluster.queue_event(self.component(), object.object_ref(&()), event).await;
     }
 
     pub(crate) fn component(&self) -> &str {

@@ -100,7 +100,7 @@ impl<K: QueueKey> Blueprint for Plan<K> {
         let worker = pass.map(|pass| {
             let surroundings = Arc::new(Surroundings {
                 settings: self.settings.clone(),
-                cluster: cluster.id(),
+                cluster: cluster.incarnation(),
                 fleet: fleet.clone(),
                 inbox: wiring.home.clone(),
                 resync: wiring.resync.clone(),

@@ -185,8 +185,8 @@ where
 
 pub(super) async fn read<V: Cached>(store: &Store<V>, key: &Key) -> Result<Option<V>, Failure> {
     match store.fresh().await {
-        Ok(reader) => reader.get_named(&key.name).map_err(|object| Failure::terminal(object).reported()),
+        Ok(reader) => reader.get_named(&key.name).map_err(|object| Failure::terminal(object).reportable()),
         Err(Error::NotServed(_)) => Ok(None),
-        Err(error) => Err(Failure::from(error).reported()),
+        Err(error) => Err(Failure::from(error).reportable()),
     }
 }

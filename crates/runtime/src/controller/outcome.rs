@@ -30,7 +30,7 @@ impl Next {
     }
 
     /// Whichever of the two comes first.
-    pub fn or_sooner(self, other: Self) -> Self {
+    pub(crate) fn or_sooner(self, other: Self) -> Self {
         let delay = self.delay.into_iter().chain(other.delay).min();
         Self { delay, backs_off: self.backs_off || other.backs_off }
     }
@@ -88,7 +88,7 @@ impl Failure {
 
     /// Marks it for the controller's [`on_report`](crate::ControllerBuilder::on_report) hook.
     #[must_use]
-    pub fn reported(self) -> Self {
+    pub fn reportable(self) -> Self {
         Self { reported: true, ..self }
     }
 

@@ -75,7 +75,7 @@ impl<K: QueueKey> Worker<K> {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) => {
                 self.metrics.panics.inc();
-                Err(Failure::from("the reconciler panicked").reported())
+                Err(Failure::from("the reconciler panicked").reportable())
             }
             Err(_) => {
                 self.metrics.timeouts.inc();

@@ -119,7 +119,7 @@ impl<K: QueueKey> Context<K> {
         let params = PostParams { field_manager: Some(self.component().to_owned()), dry_run: false };
         let namespace = Namespace { metadata, ..Namespace::default() };
         match Api::all(self.cluster().client()).create(&params, &namespace).await.map_err(Error::from) {
-            Err(error) if error.code() != Some(409) => Err(error),
+            Err(error) if !error.is_already_exists() => Err(error),
             _ => Ok(()),
         }
     }

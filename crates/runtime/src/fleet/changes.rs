@@ -56,7 +56,7 @@ impl FleetChanges {
         let gone = self.seen.extract_if(.., |name, _| !roster.members.contains_key(name));
         self.pending.extend(gone.filter_map(|(name, seen)| left(&name, seen)));
         for (name, member) in &roster.members {
-            let connection = member.cluster.as_ref().map(Cluster::id);
+            let connection = member.cluster.as_ref().map(Cluster::incarnation);
             let now = Seen { connection, version: (member.ticket, member.revision) };
             let before = self.seen.insert(name.clone(), now);
             if before.and_then(|before| before.connection) != connection {

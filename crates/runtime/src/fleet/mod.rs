@@ -124,7 +124,8 @@ impl Fleet {
         FleetChanges::new(self.0.roster.subscribe())
     }
 
-    pub(crate) fn local(&self) -> &Cluster {
+    /// The manager's own cluster.
+    pub fn local(&self) -> &Cluster {
         &self.0.local
     }
 

@@ -164,7 +164,7 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
     /// A pass settles the object if every subroutine is done or one fails terminally. Its next turn is then
     /// at random in the second half of [`HasSchedule::longest_pause`], or sooner if a subroutine asked for
     /// that, and the label is removed. Deletion is never held back. Failures of a generation that has settled
-    /// before are not [reported](Failure::reported). It cannot be combined with [remote](crate::remote) children.
+    /// before are not [reported](Failure::reportable). It cannot be combined with [remote](crate::remote) children.
     pub fn spread(mut self) -> Self
     where
         K: HasSchedule,
@@ -182,7 +182,7 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
 
     /// Handles only objects whose [debug label](Self::debug_label) has this value. The default is the empty
     /// value, which an absent label counts as. So labelling an object hands it to a developer's copy.
-    pub fn debug(mut self, value: &str) -> Self {
+    pub fn debug_value(mut self, value: &str) -> Self {
         self.debug = value.to_owned();
         self
     }

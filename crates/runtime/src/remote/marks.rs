@@ -212,7 +212,7 @@ mod tests {
 
     #[test]
     fn another_programs_marks_may_be_labels_and_leave_out_what_the_child_shares() {
-        let set = set().key_prefix("example.test");
+        let set = set().domain("example.test");
         let labels = json!({ "example.test/parent-uid": "u", "example.test/parent-name": "label" });
         let owner = |metadata| set.owner_of(&object(metadata)).unwrap().key().to_string();
         assert_eq!(

@@ -72,9 +72,9 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             }
             uid => uid,
         };
-        let order = given
-            .as_ref()
-            .filter(|order| order.connection == cluster.id() && Some(&order.parent_uid) == uid.as_ref());
+        let order = given.as_ref().filter(|order| {
+            order.connection == cluster.incarnation() && Some(&order.parent_uid) == uid.as_ref()
+        });
 
         let held = match context.read(&self.set.watched()).await {
             Err(Error::NotServed(_)) if order.is_none_or(|order| order.children.is_empty()) => Ok(Vec::new()),

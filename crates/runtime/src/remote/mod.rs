@@ -111,9 +111,11 @@ pub struct RemoteChildren<C: 'static> {
     holds: holds::Holds,
     clusters: Clusters,
     when_lost: WhenLost,
-    deleter: fn(&ObjectMeta) -> Option<String>,
+    deleter: Deleter,
     by_parent: &'static Index<C>,
 }
+
+type Deleter = Arc<dyn Fn(&ObjectMeta) -> Option<String> + Send + Sync>;
 
 impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     /// `name` tells the set from the parents' other sets. It is a DNS label, and is stored, so keep it.
@@ -127,7 +129,7 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
             holds: holds::Holds(format!("{name}.children.fairlead.dev")),
             clusters: Clusters::Members,
             when_lost: WhenLost::AbandonAfter(Duration::from_secs(300)),
-            deleter: |_| None,
+            deleter: Arc::new(|_| None),
             by_parent: const { &Index::new(marks::parents::<C>) },
         }
     }
@@ -146,8 +148,11 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
 
     /// Deletes each child as the user that `user` names for it, if any. This suits children that you
     /// [mark](Self::mark) and create [as another user](Cluster::impersonating).
-    pub fn deleted_as(mut self, user: fn(&ObjectMeta) -> Option<String>) -> Self {
-        self.deleter = user;
+    pub fn deleted_as(
+        mut self,
+        user: impl Fn(&ObjectMeta) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.deleter = Arc::new(user);
         self
     }
 
@@ -156,7 +161,7 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     ///
     /// A child that has only `parent-uid`, `parent-namespace` and `parent-name`, as annotations or labels, is
     /// adopted by the parent with that UID. It is never swept as an orphan, since its parent's kind is unknown.
-    pub fn key_prefix(mut self, domain: &str) -> Self {
+    pub fn domain(mut self, domain: &str) -> Self {
         (self.marks.0, self.holds.0) = (domain.to_owned(), domain.to_owned());
         self
     }
@@ -184,7 +189,12 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     /// # Errors
     ///
     /// If the cluster is unknown or unhealthy, its cache is not filled or is failing, or a child does not decode.
-    pub fn of(&self, parent: &impl Resource, cluster: &str, context: &Context) -> Result<Vec<C>, Error> {
+    pub fn children_of(
+        &self,
+        parent: &impl Resource,
+        cluster: &str,
+        context: &Context,
+    ) -> Result<Vec<C>, Error> {
         context.follow_fleet(Some(cluster));
         let (parent, cluster) = (parent.meta(), context.fleet().get(cluster)?);
         if let Health::Unhealthy(cause) = cluster.health() {

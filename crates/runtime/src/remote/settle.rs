@@ -100,7 +100,7 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             let (cluster, reach) = self.reach(&name, roster, context);
             let order = cluster.as_ref().map(|cluster| Order {
                 parent_uid: parent.uid.clone().unwrap_or_default(),
-                connection: cluster.id(),
+                connection: cluster.incarnation(),
                 children: children.into(),
             });
             let is_given = order.is_some() && entry.is_some_and(|entry| entry.order == order);
@@ -164,7 +164,7 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         let Some(patch) = self.set.holds.patch(parent, clusters) else { return Ok(()) };
         let view = View::<Metadata>::of(self.book.parent_kind.clone());
         let stored = Metadata { metadata: parent.clone(), types: None, _phantom: PhantomData };
-        *parent = context.in_cluster("").await?.send(&view, &stored, None, patch).await?.metadata;
+        *parent = context.local().send(&view, &stored, None, patch).await?.metadata;
         Ok(())
     }
 

@@ -167,5 +167,5 @@ async fn an_impersonated_user_has_no_rights_but_their_own_whatever_the_kubeconfi
     own.fresh().await.unwrap();
     let theirs = cluster.impersonating("kim").unwrap().store(&bench.widgets()).fresh().await;
     let refusal = theirs.err().unwrap();
-    assert!(refusal.code() == Some(403) && refusal.to_string().contains("kim"), "{refusal}");
+    assert!(refusal.is_forbidden() && refusal.to_string().contains("kim"), "{refusal}");
 }

@@ -196,7 +196,7 @@ async fn the_explorer_finds_exactly_the_crashes_that_a_faulty_controller_does_no
             .upsets([Upset::CrashBefore, Upset::CrashAfter])
             .patience(Duration::from_secs(4));
         let findings = explorer.explore(scenario).await;
-        let found = Vec::from_iter(findings.divergences.iter().map(|(point, _)| point.to_string()));
+        let found = Vec::from_iter(findings.divergences.iter().map(|found| found.point.to_string()));
         assert!(found == expected && (findings.writes, findings.tried) == (2, 4), "{flaw:?}: {findings}");
     }
 }

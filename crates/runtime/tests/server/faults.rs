@@ -1,4 +1,7 @@
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use fairlead_runtime::{Cluster, Controller, Error, Next, Timeouts};
 use fairlead_testkit::Fault;
@@ -58,7 +61,7 @@ async fn a_throttled_watch_waits_as_long_as_the_server_asks() {
         bench.proxy.intercept(move |request| {
             let mut attempts = seen.lock();
             attempts.extend(request.is_watch().then(Instant::now));
-            (request.is_watch() && attempts.len() == 1).then_some(Fault::Throttle(2))
+            (request.is_watch() && attempts.len() == 1).then_some(Fault::Throttle(Duration::from_secs(2)))
         });
         bench.proxy.cut_watches();
     })

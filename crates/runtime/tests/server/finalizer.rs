@@ -1,3 +1,5 @@
+use std::time::Duration;
+
 use fairlead_runtime::{Controller, Error, Next, Progress, View, predicate};
 use fairlead_testkit::Fault;
 use k8s_openapi::api::{batch::v1::Job, core::v1::ConfigMap};
@@ -93,7 +95,10 @@ async fn errors_are_told_apart_by_code_and_reason() {
     let mut namesake = ConfigMap::default();
     namesake.metadata.name = Some("a".into());
     let exists = Error::from(bench.api().create(&Default::default(), &namesake).await.unwrap_err());
-    assert_eq!((exists.code(), exists.is_conflict(), exists.is_retryable()), (Some(409), false, false));
+    assert_eq!(
+        (exists.is_already_exists(), exists.is_conflict(), exists.is_retryable()),
+        (true, false, false)
+    );
 
     let apply = |manager: &'static str, value: &'static str| {
         let map = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "b" }, "data": { "k": value } });
@@ -110,7 +115,7 @@ async fn errors_are_told_apart_by_code_and_reason() {
         (Fault::Refuse(500), true, 0),
         (Fault::Refuse(503), true, 0),
         (Fault::Refuse(403), false, 0),
-        (Fault::Throttle(7), true, 7),
+        (Fault::Throttle(Duration::from_secs(7)), true, 7),
     ] {
         bench.proxy.intercept(move |_| Some(fault));
         let error = bench.cluster.fetch(&bench.maps(), Some(&bench.namespace), "a").await.unwrap_err();

@@ -325,7 +325,7 @@ impl Provider for Listed {
             }
             found.push(
                 Candidate::new(map.name_any(), self.1.as_bytes())
-                    .reported_on(kube::Resource::object_ref(&map, &())),
+                    .events_on(kube::Resource::object_ref(&map, &())),
             );
         }
         Ok(())

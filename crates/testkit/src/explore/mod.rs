@@ -123,8 +123,18 @@ pub struct Findings {
     pub tried: usize,
     /// How many were not, because their run made fewer writes.
     pub unreached: usize,
-    /// Those after which the scenario failed or came out otherwise, with the write and the difference.
-    pub divergences: Vec<(Point, String)>,
+    /// Those after which the scenario failed or came out otherwise.
+    pub divergences: Vec<Divergence>,
+}
+
+/// A fault that the operator did not get over.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Divergence {
+    /// The fault.
+    pub point: Point,
+    /// The write that it met, and the first difference from the undisturbed run.
+    pub description: String,
 }
 
 impl fmt::Display for Findings {
@@ -137,7 +147,7 @@ impl fmt::Display for Findings {
             self.unreached,
             self.divergences.len()
         )?;
-        self.divergences.iter().try_for_each(|(point, how)| write!(f, "\n{point} {how}"))
+        self.divergences.iter().try_for_each(|found| write!(f, "\n{} {}", found.point, found.description))
     }
 }
 
@@ -210,7 +220,9 @@ impl Explorer {
             };
             *if struck.is_some() { &mut findings.tried } else { &mut findings.unreached } += 1;
             let place = struck.unwrap_or_else(|| "no fault, since the run had fewer writes".into());
-            findings.divergences.extend(difference.map(|how| (point, format!("at {place}: {how}"))));
+            findings.divergences.extend(
+                difference.map(|how| Divergence { point, description: format!("at {place}: {how}") }),
+            );
         }
         findings
     }

@@ -44,7 +44,7 @@ pub(super) struct Effect {
 }
 
 impl Tape {
-    fn note(&mut self, object: &DynamicObject, effect_of: fn(&Value) -> Value, is_gone: bool) {
+    fn note(&mut self, object: &DynamicObject, effect_of: &impl Fn(&Value) -> Value, is_gone: bool) {
         let (uid, json, seen) = (object.uid().unwrap_or_default(), json!(object), Instant::now());
         let last = self.objects.remove(&uid).map(|(_, effect)| effect).unwrap_or_default();
         let effect = if is_gone && !last.is_null() { json!("deleted") } else { effect_of(&json) };
@@ -73,7 +73,7 @@ impl Recorder {
         client: Client,
         resource: ApiResource,
         namespace: Option<&str>,
-        effect_of: fn(&Value) -> Value,
+        effect_of: impl Fn(&Value) -> Value + Send + 'static,
     ) -> kube::Result<Self> {
         let (objects, tape) = (api(&client, &resource, namespace), Arc::<Mutex<Tape>>::default());
         let since =
@@ -83,9 +83,9 @@ impl Recorder {
         let watch = task.spawn(events.try_for_each(move |event| {
             match event {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                    written.lock().note(&object, effect_of, false)
+                    written.lock().note(&object, &effect_of, false)
                 }
-                WatchEvent::Deleted(object) => written.lock().note(&object, effect_of, true),
+                WatchEvent::Deleted(object) => written.lock().note(&object, &effect_of, true),
                 WatchEvent::Bookmark(_) => {}
                 WatchEvent::Error(status) => return std::future::ready(Err(kube::Error::Api(status))),
             }

@@ -105,12 +105,21 @@ impl Trap {
             Upset::CrashAfter | Upset::LostReply => Some(Fault::LoseReply),
             Upset::Hang => Some(Fault::Break(SPELL)),
             Upset::Conflict => Some(Fault::Refuse(409)),
-            Upset::Throttled => Some(Fault::Throttle(1)),
+            Upset::Throttled => Some(Fault::Throttle(Duration::from_secs(1))),
             Upset::ServerError => Some(Fault::Refuse(500)),
             Upset::LateEvents => on_watches(|proxy| proxy.delay_watches(SPELL)),
             Upset::HiddenEvents => on_watches(|proxy| proxy.expire_watches(SPELL)),
             Upset::CutWatches => on_watches(Proxy::cut_watches),
         }
+    }
+}
+
+impl std::fmt::Debug for Trial {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Trial")
+            .field("namespace", &self.namespace)
+            .field("fault", &self.trap.point)
+            .finish_non_exhaustive()
     }
 }
 
@@ -151,7 +160,7 @@ impl Trial {
         plane: &ControlPlane,
         resource: ApiResource,
         namespace: Option<&str>,
-        effect: fn(&Value) -> Value,
+        effect: impl Fn(&Value) -> Value + Send + 'static,
     ) {
         let (client, id) =
             (plane.client().expect("the control plane runs"), std::ptr::from_ref(plane).addr());

@@ -147,17 +147,23 @@ impl ControlPlane {
         Ok(plane)
     }
 
-    /// Kills [`Program::ApiServer`] or [`Program::Etcd`], starts it again on the same port and data, and waits until
-    /// the control plane is ready.
+    /// Kills kube-apiserver, starts it again on the same port, and waits until the control plane is ready.
     ///
     /// # Errors
     ///
-    /// For another program, or if it does not start.
-    pub async fn restart(&mut self, program: Program) -> Result<(), Error> {
-        let position = [Program::ApiServer, Program::Etcd].iter().position(|one| *one == program);
-        self.processes
-            [position.ok_or_else(|| io::Error::other(format!("{program:?} cannot be restarted")))?]
-        .restart()?;
+    /// If it does not start.
+    pub async fn restart_api_server(&mut self) -> Result<(), Error> {
+        self.processes[0].restart()?;
+        self.wait_until_ready().await
+    }
+
+    /// The same for etcd, which keeps its data.
+    ///
+    /// # Errors
+    ///
+    /// If it does not start.
+    pub async fn restart_etcd(&mut self) -> Result<(), Error> {
+        self.processes[1].restart()?;
         self.wait_until_ready().await
     }
 

@@ -33,12 +33,16 @@ pub enum Program {
     /// Flux's command line, from conda-forge.
     Flux,
     /// `prometheus`, from conda-forge.
+    #[doc(hidden)]
     Prometheus,
     /// `helm`, from conda-forge.
+    #[doc(hidden)]
     Helm,
     /// The OCI registry `docker-registry`, from Debian or Ubuntu.
+    #[doc(hidden)]
     Registry,
     /// `nats-server`, from Debian or Ubuntu.
+    #[doc(hidden)]
     Nats,
 }
 

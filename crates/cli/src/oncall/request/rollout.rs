@@ -1,8 +1,8 @@
 //! Actions on a Rollout.
 
-use fairlead_api::kuberik::{BakeStatus, Deployment, RolloutGate, keys};
+use fairlead_api::kuberik::{BakeStatus, Deployment, RolloutGate, Underway, keys};
 use kube::{Resource, ResourceExt, core::ApiResource};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{Action, Asker, Change, Decided, Request, already, guarded, merge};
 use crate::{
@@ -16,13 +16,8 @@ use crate::{
 /// The tag to leave, and the one to return to.
 fn way_back(single: &Single) -> Result<(String, &str), String> {
     let history = &single.status().history;
-    let intent = single
-        .rollout
-        .annotations()
-        .get(keys::DEPLOYMENT)
-        .and_then(|text| serde_json::from_str::<Value>(text).ok());
-    let unfinished = intent.and_then(|intent| Some(intent["tag"].as_str()?.to_owned()));
-    let bad = unfinished
+    let bad = Underway::of(&single.rollout)
+        .map(|unfinished| unfinished.tag)
         .or(single.current().map(|current| current.version.tag.clone()))
         .ok_or("has deployed nothing yet")?;
     // A person has gone back from it to one that ran before it.

@@ -49,15 +49,7 @@ async fn refusals_are_told_on_the_source_and_hold_up_nothing_else() {
     // Each check of the tenant's rights takes longer than a pass may.
     let slow = Fault::Delay(Duration::from_millis(1200));
     proxy.intercept(move |request| request.query.split('&').any(|part| part == "limit=1").then_some(slow));
-    let everyone = json!({ "roleRef": { "kind": "Role", "name": "r" }, "subjects": [{ "kind": "Group", "name": "system:serviceaccounts" }] });
-    stage
-        .space
-        .create(
-            "Role/r",
-            json!({ "rules": [{ "apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"] }] }),
-        )
-        .await;
-    stage.space.create("RoleBinding/r", everyone).await;
+    stage.let_list_maps(json!({ "kind": "Group", "name": "system:serviceaccounts" })).await;
     let tenant = json!({ "projectsveltos.io/serviceaccount-name": "kim", "projectsveltos.io/serviceaccount-namespace": "shop" });
     stage
         .source_with("EventSource/slow", tenant, json!({ "resourceSelectors": [stage.maps(json!({}))] }))

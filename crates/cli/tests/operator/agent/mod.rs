@@ -85,6 +85,14 @@ impl<'a> Stage<'a> {
         more
     }
 
+    /// Through `RoleBinding/r`.
+    async fn let_list_maps(&self, subject: Value) {
+        let rule = json!({ "apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"] });
+        self.space.create("Role/r", json!({ "rules": [rule] })).await;
+        let binding = json!({ "roleRef": { "kind": "Role", "name": "r" }, "subjects": [subject] });
+        self.space.create("RoleBinding/r", binding).await;
+    }
+
     async fn event_source(&self, name: &str, selector: Value) {
         self.source(&format!("EventSource/{name}"), json!({ "resourceSelectors": [self.maps(selector)] }))
             .await;

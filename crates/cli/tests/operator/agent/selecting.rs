@@ -212,16 +212,9 @@ async fn a_tenant_sees_nothing_that_it_could_not_list_although_the_watch_is_shar
     assert_eq!(stage.reports.get(&stage.own("EventReport/tenant")).await, Value::Null);
 
     stage
-        .space
-        .create(
-            "Role/r",
-            json!({ "rules": [{ "apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"] }] }),
+        .let_list_maps(
+            json!({ "kind": "ServiceAccount", "namespace": "projectsveltos", "name": "shop--kim" }),
         )
-        .await;
-    let subject = json!({ "kind": "ServiceAccount", "namespace": "projectsveltos", "name": "shop--kim" });
-    stage
-        .space
-        .create("RoleBinding/r", json!({ "roleRef": { "kind": "Role", "name": "r" }, "subjects": [subject] }))
         .await;
     stage.lists("tenant", &["a"]).await;
 

@@ -1,3 +1,10 @@
+use std::time::Duration;
+
+use kube::{
+    Api, ResourceExt,
+    api::{DynamicObject, Patch},
+};
+
 use super::*;
 
 const AGENT: [&str; 4] = ["agent", "--health-addr=0", "--diagnostics-address=0", "--kube-api-qps=0"];
@@ -11,13 +18,30 @@ fn healthy_maps(scene: &Scene<'_>) -> Value {
     json!([{ "group": "", "version": "v1", "kind": "ConfigMap", "namespace": scene.space.name, "evaluate": "function evaluate() return {matching = obj.data.key == 'Healthy'} end" }])
 }
 
-/// Plays Sveltos, which has collected the report.
-async fn collect(reports: &Space<'_>, report: &str) {
-    reports.expect(report, "/status/phase", json!("WaitingForDelivery")).await;
-    reports.set_status(report, json!({ "phase": "Processed" })).await;
+/// Plays `story` while `collect` looks at each report of a kind again and again, as Sveltos does.
+async fn play_with_collector(
+    scene: &Scene<'_>,
+    report_kind: &str,
+    collect: impl AsyncFn(&Api<DynamicObject>, DynamicObject),
+    story: impl Future<Output = ()>,
+) {
+    let client = scene.space.plane.client().unwrap();
+    let reports = Api::namespaced_with(client, "projectsveltos", &resource(report_kind));
+    let collector = async {
+        loop {
+            for report in reports.list(&Default::default()).await.unwrap() {
+                collect(&reports, report).await;
+            }
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    tokio::select! {
+        () = scene.play(&AGENT, story) => {}
+        () = collector => {}
+    }
 }
 
-/// A source's report follows a ConfigMap, is collected each time, and goes with the source.
+/// A source's report follows a ConfigMap and goes with the source, and so does the collector's copy of it.
 async fn follow(
     scene: &Scene<'_>,
     (kind, spec): (&str, Value),
@@ -25,37 +49,43 @@ async fn follow(
     pointer: &str,
     expected: [Value; 2],
 ) {
-    let (space, reports, report) = (
-        &scene.space,
-        Space::named(scene.space.plane, "projectsveltos".into()),
-        format!("{report_kind}/web"),
-    );
+    let (space, reports) = (&scene.space, Space::named(scene.space.plane, "projectsveltos".into()));
     scene.record("source", kind, |_| json!("exists")).await;
-    scene.record("deliveries", report_kind, |report| report["status"]["phase"].clone()).await;
     scene.record("report", report_kind, |report| report["spec"].clone()).await;
-    let story = async {
-        space.configure("ConfigMap/state", "Healthy").await;
-        source(scene, kind, spec).await;
-        for (expected, next) in expected.into_iter().zip(["Degraded", "Degraded"]) {
-            reports.expect(&report, pointer, expected).await;
-            collect(&reports, &report).await;
-            space.configure("ConfigMap/state", next).await;
-        }
-        space.delete(&format!("{kind}/web")).await;
-        fairlead_testkit::eventually("the source to go", async || {
-            let left = reports.get(&report).await;
-            // The phase is reset before the deletion, and a collector that came in between would be called again.
-            if left["status"]["phase"] == "WaitingForDelivery"
-                && !left["metadata"]["deletionTimestamp"].is_null()
-            {
-                collect(&reports, &report).await;
-            }
-            let source = space.get(&format!("{kind}/web")).await;
-            (source.is_null() && left.is_null()).then_some(()).ok_or([source, left])
+    scene
+        .trial
+        .record("copy", space.plane, resource("ConfigMap"), Some(&reports.name), |map| {
+            map["data"]["key"].clone()
         })
         .await;
+    let collect = async |api: &Api<DynamicObject>, report: DynamicObject| {
+        if report.metadata.deletion_timestamp.is_some() {
+            if !reports.get("ConfigMap/copy").await.is_null() {
+                reports.delete("ConfigMap/copy").await;
+            }
+        } else if report.data["status"]["phase"] != "Processed" {
+            reports.configure("ConfigMap/copy", &report.data["spec"].to_string()).await;
+        } else {
+            return;
+        }
+        // It is refused if the report has changed since it was read.
+        let processed = json!({ "metadata": { "resourceVersion": report.metadata.resource_version }, "status": { "phase": "Processed" } });
+        _ = api.patch_status("web", &Default::default(), &Patch::Merge(processed)).await;
     };
-    scene.play(&AGENT, story).await;
+    let story = async {
+        let report = format!("{report_kind}/web");
+        space.configure("ConfigMap/state", "Healthy").await;
+        source(scene, kind, spec).await;
+        for expected in expected {
+            reports.expect(&report, pointer, expected).await;
+            reports.expect(&report, "/status/phase", json!("Processed")).await;
+            space.configure("ConfigMap/state", "Degraded").await;
+        }
+        space.delete(&format!("{kind}/web")).await;
+        space.until(&format!("{kind}/web"), "gone", Value::is_null).await;
+        reports.until(&report, "gone", Value::is_null).await;
+    };
+    play_with_collector(scene, report_kind, collect, story).await;
 }
 
 #[tokio::test]
@@ -103,6 +133,10 @@ async fn an_event_source_and_its_deletion() {
     .await;
 }
 
+fn records(pages: &Value) -> Vec<&Value> {
+    pages.as_array().unwrap().iter().filter_map(|page| page["data"].get("v1")).collect()
+}
+
 #[tokio::test]
 async fn a_reloader_and_its_deletion() {
     explore("a Reloader and its deletion", async |scene| {
@@ -119,16 +153,26 @@ async fn a_reloader_and_its_deletion() {
                 json!({ "reloaderInfo": [{ "kind": "Deployment", "namespace": space.name, "name": "web" }] }),
             )
             .await;
-            reports.until("ConfigMap", "a ledger", |pages| pages.to_string().contains(&space.name)).await;
-            space.configure("ConfigMap/settings", "two").await;
-            reports
-                .expect("ReloaderReport", "", json!([{ "status": { "phase": "WaitingForDelivery" } }]))
-                .await;
+            let mut ledger =
+                reports.until("ConfigMap", "a ledger", |pages| pages.to_string().contains(&space.name)).await;
+            for value in ["two", "three"] {
+                space.configure("ConfigMap/settings", value).await;
+                ledger = reports
+                    .until("ConfigMap", "the change", |pages| records(pages) != records(&ledger))
+                    .await;
+                reports.expect("ReloaderReport", "", json!([])).await;
+            }
             space.delete("Reloader/web").await;
             space.until("Reloader/web", "gone", Value::is_null).await;
             reports.until("ConfigMap", "no ledger", |pages| !pages.to_string().contains(&space.name)).await;
         };
-        scene.play(&AGENT, story).await;
+        // Whatever its phase, each report that is consumed costs a restart.
+        let consume = async |api: &Api<DynamicObject>, report: DynamicObject| {
+            if report.metadata.deletion_timestamp.is_none() {
+                api.delete(&report.name_any(), &Default::default()).await.unwrap();
+            }
+        };
+        play_with_collector(scene, "ReloaderReport", consume, story).await;
     })
     .await;
 }

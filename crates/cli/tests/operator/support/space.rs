@@ -238,6 +238,7 @@ impl<'a> Space<'a> {
         let rollout = self.until("Rollout/web", "answered an edit", answered).await;
         assert_eq!(rollout["status"]["releaseCandidates"][0]["tag"], tag);
         assert_eq!(rollout["metadata"]["annotations"].get("fairlead.dev/deployment"), None);
+        assert!(!rollout["status"]["conditions"].to_string().contains("Reconciling"));
     }
 
     pub async fn annotate(&self, key: &str, value: &str) {

@@ -1,6 +1,8 @@
 //! Choosing a release, and carrying its deployment through to a history entry.
 
-use fairlead_api::kuberik::{BakeStatus, Deployment, Release, RolloutStatus, TriggerKind, TriggeredBy, keys};
+use fairlead_api::kuberik::{
+    BakeStatus, Deployment, Release, RolloutStatus, TriggerKind, TriggeredBy, Underway, keys,
+};
 use fairlead_runtime::{Event, conditions::find, names::fingerprint, text::truncate};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -10,7 +12,7 @@ use super::{
     Pass,
     bake::RECOVERY_MODE,
     gates::{DEPLOYMENT_BLOCKED, GATES_PASSING, MANUAL_DEPLOYMENT},
-    intent::Intent,
+    intent::{AUTOMATIC, Intent},
 };
 use crate::{
     COMPONENT,
@@ -44,9 +46,20 @@ impl Pass<'_> {
             false => self.automatic_choice(gates_open),
         };
         if let Some(tag) = choice.filter(|tag| !self.is_current(tag) && self.observed.targets.is_ok()) {
-            let intent = json!(self.intent(tag)).to_string();
-            self.annotations.insert(keys::DEPLOYMENT.to_owned(), intent);
+            let intent = self.intent(tag);
+            match intent.as_plain().filter(|plain| plain.tag.len() <= MAX_MESSAGE_BYTES) {
+                Some(plain) => drop(self.set(Underway::CONDITION, true, "Deploying", &plain.to_string())),
+                None => self.store_as_annotation(&intent),
+            }
         }
+    }
+
+    fn store_as_annotation(&mut self, intent: &Intent) {
+        self.annotations.insert(keys::DEPLOYMENT.to_owned(), json!(intent).to_string());
+    }
+
+    fn drop_intent_condition(&mut self) {
+        self.out.status.conditions.retain(|condition| condition.type_ != Underway::CONDITION);
     }
 
     fn automatic_choice(&mut self, gates_open: bool) -> Option<String> {
@@ -118,7 +131,7 @@ impl Pass<'_> {
         };
         intent.message = written(keys::DEPLOY_MESSAGE, MAX_MESSAGE_BYTES).unwrap_or_else(|| {
             let notes = forced.then_some("force deploy").into_iter().chain(intent.exceptions().names());
-            let kind = if manual { "Manual deployment" } else { "Automatic deployment" };
+            let kind = if manual { "Manual deployment" } else { AUTOMATIC };
             notes.fold(kind.to_owned(), |message, note| format!("{message}, with {note}"))
         });
         intent
@@ -126,13 +139,23 @@ impl Pass<'_> {
 
     /// Takes a stored intent as far as it can go. Returns whether it is still unfinished.
     pub(super) fn continue_deployment(&mut self) -> bool {
-        let Some(stored) = self.annotations.get(keys::DEPLOYMENT) else { return false };
-        let intent = serde_json::from_str::<Intent>(stored).ok();
+        let annotated =
+            self.annotations.get(keys::DEPLOYMENT).map(|text| serde_json::from_str::<Intent>(text).ok());
+        let plain = self
+            .condition(Underway::CONDITION)
+            .and_then(Intent::from_condition)
+            .filter(|_| annotated.is_none());
+        if plain.is_none() {
+            self.drop_intent_condition();
+        }
+        self.reaffirm(Underway::CONDITION);
+        let Some(intent) = annotated.clone().or(plain.map(Some)) else { return false };
         let current_id = self.current().and_then(|entry| entry.id);
         if let Some(recorded) =
             intent.as_ref().filter(|i| Some(i.id) == current_id && self.is_current(&i.tag))
         {
             recorded.consume(&mut self.annotations);
+            self.drop_intent_condition();
             return false;
         }
         let stands = |intent: &Intent| {
@@ -140,6 +163,11 @@ impl Pass<'_> {
         };
         let intent = match intent {
             Some(intent) if stands(&intent) => intent,
+            // Giving it up changes annotations, and must be one write with them.
+            Some(replaced) if annotated.is_none() => {
+                self.store_as_annotation(&replaced);
+                return true;
+            }
             replaced => {
                 self.abandon(replaced.as_ref());
                 return true;
@@ -163,6 +191,7 @@ impl Pass<'_> {
         }
         self.record(&intent, if just_reported { self.next_second() } else { this_second });
         intent.consume(&mut self.annotations);
+        self.drop_intent_condition();
         false
     }
 

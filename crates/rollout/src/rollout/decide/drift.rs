@@ -10,18 +10,20 @@ use serde_json::json;
 use super::Pass;
 use crate::rollout::targets::Target;
 
-/// The targets that have had one deployment's tag, as stored in the annotation [`keys::TARGETS`].
+/// The targets that have had the current tag, as stored in the annotation [`keys::TARGETS`].
 ///
 /// It is kept on the Rollout because whatever overwrites a target may wipe a mark on it too. Later releases
 /// must go on reading this form, so fields may be added but not changed.
 #[derive(Default, Serialize, Deserialize)]
 struct Ledger {
-    id: i64,
+    /// The deployment that the standings are about. While all are blank there is none, which saves each deployment a write.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    id: Option<i64>,
     /// By the object's UID, followed for a Kustomization by `/` and the variable.
     fields: BTreeMap<String, Standing>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Standing {
     /// It was overwritten once, and put back.
@@ -41,19 +43,22 @@ impl Pass<'_> {
         let (id, tag) = (current.id.unwrap_or(0), current.version.tag.clone());
         let stored =
             self.annotations.get(keys::TARGETS).and_then(|text| serde_json::from_str::<Ledger>(text).ok());
-        let stored = stored.filter(|ledger| ledger.id == id).unwrap_or_default();
+        let stored = stored.unwrap_or_default();
 
-        let mut ledger = Ledger { id, fields: BTreeMap::new() };
+        let mut ledger = Ledger::default();
         let (mut lacking, mut events, mut contested) = (Vec::new(), Vec::new(), Vec::new());
         for target in targets {
             let key =
                 target.variable.as_ref().map_or(target.uid.clone(), |name| format!("{}/{name}", target.uid));
-            let known = stored.fields.get(&key).copied();
+            let known = stored
+                .fields
+                .get(&key)
+                .map(|known| if stored.id == Some(id) { *known } else { Standing::default() });
             let before = known.unwrap_or_default();
             let mut standing =
                 Standing { contested: false, outranked: target.outranked_by.is_some(), ..before };
             match known {
-                _ if target.value.as_ref() == Some(&tag) => {}
+                _ if self.has_just_deployed() || target.value.as_ref() == Some(&tag) => {}
                 None => {
                     lacking.push(target.clone());
                     let replaced =
@@ -78,6 +83,7 @@ impl Pass<'_> {
                     format!("{target} is {tag}, but Flux follows {field} instead; remove that field");
                 events.push(Event::warning("TargetOverridden", message));
             }
+            ledger.id = ledger.id.or((standing != Standing::default()).then_some(id));
             ledger.fields.insert(key, standing);
         }
 

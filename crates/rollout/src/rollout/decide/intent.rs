@@ -1,15 +1,19 @@
 use std::collections::BTreeMap;
 
-use fairlead_api::kuberik::keys;
+use fairlead_api::kuberik::{Underway, keys};
 use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, Serialize};
 
 use fairlead_runtime::names::fingerprint;
 
-/// A deployment that has been decided, as stored in the annotation [`keys::DEPLOYMENT`].
+pub(super) const AUTOMATIC: &str = "Automatic deployment";
+
+/// A deployment that has been decided.
 ///
-/// It is an annotation because kuberik's own CRD would drop a status field that it does not know. Later
-/// releases must go on reading this form, so fields may be added but not changed.
+/// kuberik's own CRD would drop a status field that it does not know. So a plain one is stored as the condition
+/// [`Underway`], which costs no write of its own, and any other in the annotation [`keys::DEPLOYMENT`]. Later
+/// releases must go on reading both forms, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Intent {
@@ -29,6 +33,22 @@ pub(super) struct Intent {
 }
 
 impl Intent {
+    /// One that nobody asked for, and that uses up nothing.
+    fn plain(Underway { id, tag }: Underway, decided: Timestamp) -> Self {
+        let (message, consumes) = (AUTOMATIC.to_owned(), BTreeMap::new());
+        Self { id, tag, decided, message, user: None, during_incident: false, consumes }
+    }
+
+    pub(super) fn from_condition(condition: &Condition) -> Option<Self> {
+        Some(Self::plain(Underway::from_condition(condition)?, condition.last_transition_time.0))
+    }
+
+    /// `None` if the condition could not hold all of it.
+    pub(super) fn as_plain(&self) -> Option<Underway> {
+        let underway = Underway { id: self.id, tag: self.tag.clone() };
+        (*self == Self::plain(underway.clone(), self.decided)).then_some(underway)
+    }
+
     /// Removes from `annotations` those that it used, unless they have been given another value since.
     pub(super) fn consume(&self, annotations: &mut BTreeMap<String, String>) {
         annotations.retain(|key, value| self.consumes.get(key) != Some(&fingerprint(&[value])));

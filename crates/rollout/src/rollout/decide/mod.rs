@@ -1,11 +1,11 @@
 //! What to do about a Rollout, as a pure function of what was observed and the time.
 //!
-//! A deployment takes four writes, and may be interrupted after any of them:
+//! A deployment takes these writes, and may be interrupted after any of them:
 //!
-//! 1. An annotation records the [intent](intent::Intent).
+//! 1. The [intent](intent::Intent) is stored.
 //! 2. The Flux objects are patched.
 //! 3. The history gets its entry, together with the cancellation of any bake that it replaces.
-//! 4. The intent is removed, together with the one-time annotations that it used.
+//! 4. An intent that is an annotation is removed, together with the one-time annotations that it used.
 //!
 //! The intent carries the id of its entry, which tells a later pass whether to go on at step 2 or step 4.
 
@@ -128,6 +128,11 @@ impl Pass<'_> {
 
     fn is_current(&self, tag: &str) -> bool {
         self.current().is_some_and(|entry| entry.version.tag == tag)
+    }
+
+    /// Whether this pass has added the current entry. The targets were observed before they got its tag.
+    fn has_just_deployed(&self) -> bool {
+        self.exceptions.is_some()
     }
 
     fn is_listed(&self, tag: &str) -> bool {

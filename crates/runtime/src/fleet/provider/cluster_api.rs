@@ -79,7 +79,7 @@ impl Provider for ClusterApi {
                     ),
                 ),
             };
-            found.push(candidate.reported_on(cluster));
+            found.push(candidate.events_on(cluster));
         }
         clusters.undecodable.into_iter().next().map_or(Ok(()), |cluster| Err(cluster.into()))
     }

@@ -177,6 +177,6 @@ fn report(fleet: &Fleet, name: &str, candidate: &Candidate, error: &Error) {
     tracing::warn!(cluster = name, %error, "the cluster's kubeconfig is not in use");
     if let Some(subject) = &candidate.subject {
         let event = Event::warning("KubeconfigRefused", format!("Cluster {name}: {error}"));
-        fleet.local().record_later((**subject).clone(), event);
+        fleet.local().try_queue_event((**subject).clone(), event);
     }
 }

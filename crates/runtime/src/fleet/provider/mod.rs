@@ -84,7 +84,7 @@ impl Candidate {
     }
 
     /// The object in the local cluster that gets an Event if the kubeconfig cannot be used.
-    pub fn reported_on(mut self, object: ObjectReference) -> Self {
+    pub fn events_on(mut self, object: ObjectReference) -> Self {
         // An edit of the object is no reason to reconnect.
         self.subject = Some(Box::new(ObjectReference { resource_version: None, ..object }));
         self

@@ -91,7 +91,7 @@ impl KubeconfigSecrets {
                 format!("the Secret {full} needs a kubeconfig under the key {:?}", self.key),
             ),
         };
-        candidate.reported_on(secret.reference.clone())
+        candidate.events_on(secret.reference.clone())
     }
 }
 

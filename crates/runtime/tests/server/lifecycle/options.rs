@@ -75,7 +75,7 @@ async fn a_short_window_runs_on_its_own_timer_whatever_the_outcome() {
 #[tokio::test]
 async fn the_refresh_label_goes_exactly_when_a_pass_is_final_and_an_old_failure_is_not_reported_again() {
     let (bench, script) = start().await;
-    script.answer("process A g", |_| Err(Failure::terminal("no").reported()));
+    script.answer("process A g", |_| Err(Failure::terminal("no").reportable()));
     let _operator = bench.run(script.builder(&bench).lifecycle(script.single().conditions().spread()));
     settled(&bench, 1).await;
 
@@ -84,7 +84,7 @@ async fn the_refresh_label_goes_exactly_when_a_pass_is_final_and_an_old_failure_
     script.log.sees_times("process A g", 4).await;
     assert!(bench.api::<Gadget>().get("g").await.unwrap().labels().contains_key(REFRESH));
 
-    script.answer("process A g", |_| Err(Failure::terminal("still no").reported()));
+    script.answer("process A g", |_| Err(Failure::terminal("still no").reportable()));
     assert_eq!(settled(&bench, 1).await.condition("Ready"), "False Error A: still no");
     let passes = script.log.count("process A g");
     script.drain(&bench).await;
@@ -97,7 +97,7 @@ async fn the_debug_label_hands_an_object_and_its_childs_changes_to_a_developers_
     let developer = Script::default();
     let run = |script: &Script, value| {
         let lifecycle =
-            Lifecycle::new().then(script.step("A", &[])).debug(value).debug_label("debug.example.test");
+            Lifecycle::new().then(script.step("A", &[])).debug_value(value).debug_label("debug.example.test");
         bench.run(script.builder(&bench).owns(bench.maps()).lifecycle(lifecycle))
     };
     let _operators = [run(&production, ""), run(&developer, "kim")];

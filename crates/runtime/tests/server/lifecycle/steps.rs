@@ -127,7 +127,7 @@ async fn retrying_and_reporting_are_independent_and_a_failure_stops_later_steps(
         script.answer(&format!("process A {name}"), move |_| {
             let failure =
                 if name.starts_with("retry") { Failure::from("no") } else { Failure::terminal("no") };
-            Err(if name.ends_with("report") { failure.reported() } else { failure })
+            Err(if name.ends_with("report") { failure.reportable() } else { failure })
         });
         bench.put_gadget(json!({ "name": name }), json!({})).await;
     }

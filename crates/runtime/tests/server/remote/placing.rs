@@ -196,7 +196,7 @@ async fn a_child_made_by_hand_wakes_its_old_and_new_cluster_scoped_parent_and_go
     let controller = builder.reconcile(move |parent, context| {
         let (log, set) = (passes.clone(), children.clone());
         async move {
-            let count = set.of(&parent, "edge", &context)?.len();
+            let count = set.children_of(&parent, "edge", &context)?.len();
             log.push(format!("{} has {count}", parent.labels()["name"]));
             Ok(Next::on_change())
         }
@@ -263,7 +263,7 @@ async fn another_programs_child_is_adopted_under_its_keys() {
     let marks = json!({ "old.example.test/parent-uid": hub.api::<Gadget>().get("g").await.unwrap().uid() });
     edge.put_map(json!({ "name": "g", "annotations": marks }), json!({ "text": "old" })).await;
     let before = has_copy(&edge, "g", "old").await;
-    let _operator = run(&hub, copies(&hub).key_prefix("old.example.test"));
+    let _operator = run(&hub, copies(&hub).domain("old.example.test"));
     assert_eq!(hub.shows("g", "Placed", "True").await.finalizers(), ["old.example.test/edge"]);
     assert_eq!(has_copy(&edge, "g", "new").await.uid(), before.uid());
 }

@@ -78,7 +78,7 @@ impl Subroutine<Gadget> for Letters {
 }
 
 fn letters(hub: &Bench, debug: &'static str) -> Operator {
-    let lifecycle = Lifecycle::new().then(Letters(copies(hub), debug)).conditions().debug(debug);
+    let lifecycle = Lifecycle::new().then(Letters(copies(hub), debug)).conditions().debug_value(debug);
     Operator::start(
         hub.hub().controller(
             Controller::of("letters", hub.gadgets()).owns_remote(&copies(hub)).lifecycle(lifecycle),

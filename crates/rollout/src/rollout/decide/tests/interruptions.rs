@@ -94,7 +94,7 @@ fn the_stored_annotations_keep_their_form() {
     assert!(world.condition("BakeFailureDisabled").starts_with("True DeployedWithUnhealthyHealthChecks"));
     assert_eq!(
         json!(world.observed.rollout.annotations()),
-        json!({ keys::TARGETS: r#"{"fields":{"source":{}},"id":2}"# })
+        json!({ keys::TARGETS: r#"{"fields":{"source":{}}}"# })
     );
 
     world.observed.rollout.annotations_mut().insert(keys::DEPLOYMENT.into(), "{broken".into());
@@ -131,4 +131,42 @@ fn an_outranked_tag_is_written_with_one_warning() {
     assert_eq!(world.said("TargetOverridden"), ["1", "2"].map(|tag| {
         format!("spec.ref.tag of OCIRepository source is {tag}, but Flux follows spec.ref.digest instead; remove that field")
     }));
+}
+
+#[test]
+fn an_automatic_deployment_takes_three_writes_and_adopts_no_target() {
+    let mut world = World::running(json!({}));
+    world.release("2");
+    assert_eq!(world.said("TargetAdopted"), [""; 0]);
+    world.writes_left = 10;
+    assert_eq!((world.release("3").writes_left, values(&world)), (7, vec!["3"]));
+    assert_eq!(conditions::find(&world.status().conditions, "Reconciling"), None);
+}
+
+#[test]
+fn the_stored_condition_keeps_its_form() {
+    let mut world = World::running(json!({}));
+    world.refusing = Some("source");
+    assert_eq!(
+        world.release("2").condition("Reconciling"),
+        "True Deploying: Deploying version 2 as history entry 2"
+    );
+    world.refusing = None;
+    assert_eq!(world.close_gate().history(), "2 Succeeded, 1 Succeeded");
+}
+
+#[test]
+fn a_crash_while_a_person_replaces_an_automatic_deployment_never_sends_a_target_back() {
+    for writes in 0..9 {
+        let mut world = baking_on_two_targets();
+        world.refusing = Some("second");
+        world.wait_until(110);
+        (world.refusing, world.writes_left) = (None, writes);
+        world.pin(Some("9")).writes_left = usize::MAX;
+        while world.pass() == Some(true) {
+            assert_ne!(values(&world)[0], "2", "after {writes} writes");
+        }
+        assert_eq!(world.history(), "9 InProgress, 2 Succeeded, 1 Succeeded");
+        assert_eq!((values(&world), world.said("TargetDrift").len()), (vec!["9", "9"], 0));
+    }
 }

@@ -1,5 +1,7 @@
 //! The metric families, under controller-runtime's names so that existing dashboards work.
 
+mod process;
+
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
@@ -129,7 +131,7 @@ impl Metrics {
         queue.register("unfinished_work_seconds", "Summed age of running work", all.unfinished.clone());
         queue.register("longest_running_processor_seconds", "Age of the oldest work", all.longest_running.clone());
 
-        registry.register_collector(Box::new(crate::process::Process));
+        registry.register_collector(Box::new(process::Process));
         registry.register("rest_client_requests", "Requests to API servers", all.requests.clone());
         registry.register("rest_client_request_duration_seconds", "Wait for a reply", all.request_time.0.clone());
         registry.register("leader_election_master_status", "1 while this process leads", all.leader.clone());

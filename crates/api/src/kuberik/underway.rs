@@ -1,0 +1,45 @@
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::ResourceExt;
+use serde::Deserialize;
+
+use super::{Rollout, keys};
+
+const BEFORE_TAG: &str = "Deploying version ";
+const BEFORE_ID: &str = " as history entry ";
+
+/// A deployment that has been decided, and whose targets may not all have the tag yet.
+///
+/// Its text is the message of a stored condition, so it must keep its form.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Underway {
+    /// The id of the history entry that it becomes.
+    pub id: i64,
+    /// The release.
+    pub tag: String,
+}
+
+impl Underway {
+    /// The type of the condition that stands for it.
+    pub const CONDITION: &str = "Reconciling";
+
+    /// The one in the annotation [`keys::DEPLOYMENT`], or else in the condition.
+    pub fn of(rollout: &Rollout) -> Option<Self> {
+        match rollout.annotations().get(keys::DEPLOYMENT) {
+            Some(text) => serde_json::from_str(text).ok(),
+            None => rollout.status.as_ref()?.conditions.iter().find_map(Self::from_condition),
+        }
+    }
+
+    /// `None` for any other condition.
+    pub fn from_condition(condition: &Condition) -> Option<Self> {
+        let message = (condition.type_ == Self::CONDITION).then_some(&condition.message)?;
+        let (tag, id) = message.strip_prefix(BEFORE_TAG)?.rsplit_once(BEFORE_ID)?;
+        Some(Self { id: id.parse().ok()?, tag: tag.to_owned() })
+    }
+}
+
+impl std::fmt::Display for Underway {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{BEFORE_TAG}{}{BEFORE_ID}{}", self.tag, self.id)
+    }
+}

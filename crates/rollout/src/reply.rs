@@ -1,0 +1,25 @@
+//! Replies from servers that users name, which may be endless and whose addresses may be secret.
+
+use std::error::Error;
+
+/// The body, or `None` as soon as it is over `limit` bytes.
+pub async fn bounded(
+    mut response: reqwest::Response,
+    limit: usize,
+) -> Result<Option<Vec<u8>>, reqwest::Error> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        if body.len() + chunk.len() > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+/// The innermost cause, without the URL, which may carry a password or a signature.
+pub fn describe(error: reqwest::Error) -> String {
+    let error = error.without_url();
+    let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
+    causes.last().unwrap_or(&error).to_string()
+}
