@@ -23,6 +23,12 @@ pub(crate) struct Seen {
     deleted: bool,
 }
 
+impl Seen {
+    pub(crate) fn with_digest(digest: String) -> Self {
+        Self { digest: Some(digest), ..Self::default() }
+    }
+}
+
 /// What must happen to an object for its user to restart.
 #[derive(Clone, Copy)]
 pub(crate) struct Counts {

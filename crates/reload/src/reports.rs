@@ -1,6 +1,6 @@
 //! Sveltos's door: a change of an object that a listed workload uses gives a ReloaderReport.
 //!
-//! A pass covers one namespace. It follows only what Reloaders lead it to, so without any nothing else is watched.
+//! A pass covers one namespace. Without Reloaders, no workload, ConfigMap or Secret is watched for it.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 
 use crate::{
     COMPONENT, ConfigKind, Scope, Settings, WorkloadKind,
-    baseline::{Baseline, Counts, compare},
+    baseline::{Baseline, Counts, Seen, compare},
     config::Source,
     ledger::Ledger,
     restart::{self, Record},
@@ -86,8 +86,8 @@ impl Reporter {
                     .iter()
                     .map(|workload| &*workload.namespace)
                     .chain(recorded)
-                    .chain(unsettled.iter().map(|(object, _)| &*object.namespace))
                     .filter(|namespace| self.scope.sees(WorkloadKind::Deployment, namespace))
+                    .chain(unsettled.iter().map(|(object, _)| &*object.namespace))
                 {
                     self.queue.enqueue(Task::Namespace(namespace.to_owned()));
                 }
@@ -105,34 +105,24 @@ impl Reporter {
     ) -> Result<(), Error> {
         let users = self.users(namespace, listed, desk.observed()).await?;
         let mut page = ledger.read::<Baseline>(namespace.to_owned(), desk.home()).await?;
+        let receipts = unsettled(namespace, desk).await?;
         let mut seen = self.unsaved.lock().remove(namespace).unwrap_or_else(|| page.record.clone());
+        seen.extend(
+            receipts.into_iter().filter_map(|(source, receipt)| Some((source, Seen::with_digest(receipt?)))),
+        );
         seen.retain(|source, _| users.contains_key(source));
-        let changed = |source: &Source| ChangedObject {
-            kind: source.kind.name().to_owned(),
-            namespace: namespace.to_owned(),
-            name: source.name.clone(),
-        };
-        let unsettled = async || {
-            let ours =
-                desk.unsettled().await?.into_iter().filter(|(object, _)| object.namespace == namespace);
-            let sources = ours.filter_map(|(ChangedObject { kind, name, .. }, receipt)| {
-                Some((Source { kind: ConfigKind::named(&kind)?, name }, receipt))
-            });
-            Ok::<BTreeMap<_, _>, Error>(sources.collect())
-        };
+        // Before a further change replaces a receipt. If it fails, so will the write below.
+        let _ = ledger.write(&mut page, &seen, desk.home()).await;
 
-        let (receipts, mut failures) = (unsettled().await?, BTreeMap::new());
+        let mut failures = BTreeMap::new();
         for (source, workloads) in &users {
+            let (object, configs) = (changed(namespace, source), self.scope.configs(source.kind, namespace));
+            desk.wake_on_report(&object);
             let step = async {
-                let configs = self.scope.configs(source.kind, namespace);
                 let config = desk.observed().follow(&configs, Some(namespace), &source.name).await?;
                 let (next, has_changed) = compare(seen.get(source), config.as_ref(), Counts::CHANGES);
-                // A receipt is newer than the ledger, and the object may have changed back since.
-                let reported = receipts.get(source).and_then(Option::as_ref);
-                if let Some(digest) = config.map(|config| config.digest())
-                    && (has_changed || reported.is_some_and(|reported| *reported != digest))
-                {
-                    desk.report(&changed(source), &digest, workloads).await?;
+                if let Some(config) = config.filter(|_| has_changed) {
+                    desk.report(&object, &config.digest(), workloads).await?;
                 }
                 Ok(next)
             };
@@ -141,14 +131,18 @@ impl Reporter {
                 Err(error) => drop(failures.insert(source, error)),
             }
         }
-        if let Err(error) = ledger.write(&mut page, &seen, desk.home()).await {
+        let mut outcome = ledger.write(&mut page, &seen, desk.home()).await;
+        if let Err(error) = &outcome {
             self.unsaved.lock().insert(namespace.to_owned(), seen);
-            return Err(error);
+            // A namespace that is being deleted takes no ledger, and a receipt would keep it for ever.
+            if !error.is_forbidden() {
+                return outcome;
+            }
         }
-        let mut outcome = Ok(());
         // A write that failed may have been applied, and then only its receipt tells of it.
-        for source in unsettled().await?.keys().filter(|source| !failures.contains_key(source)) {
-            outcome = outcome.and(desk.settle(&changed(source)).await);
+        for source in unsettled(namespace, desk).await?.keys().filter(|source| !failures.contains_key(source))
+        {
+            outcome = outcome.and(desk.settle(&changed(namespace, source)).await);
         }
         failures.into_values().next().map_or(outcome, Err)
     }
@@ -177,6 +171,26 @@ impl Reporter {
         }
         Ok(users)
     }
+}
+
+fn changed(namespace: &str, source: &Source) -> ChangedObject {
+    ChangedObject {
+        kind: source.kind.name().to_owned(),
+        namespace: namespace.to_owned(),
+        name: source.name.clone(),
+    }
+}
+
+/// The namespace's objects whose reports have yet to be settled, each with the digest in its receipt.
+async fn unsettled(
+    namespace: &str,
+    desk: &ReloadDesk<Task>,
+) -> Result<BTreeMap<Source, Option<String>>, Error> {
+    let ours = desk.unsettled().await?.into_iter().filter(|(object, _)| object.namespace == namespace);
+    let sources = ours.filter_map(|(ChangedObject { kind, name, .. }, receipt)| {
+        Some((Source { kind: ConfigKind::named(&kind)?, name }, receipt))
+    });
+    Ok(sources.collect())
 }
 
 /// Deletes each report that this process wrote for itself, once its workloads have restarted.

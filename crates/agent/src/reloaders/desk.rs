@@ -108,43 +108,40 @@ impl<K: QueueKey> ReloadDesk<K> {
         // A cached copy could be of one that has been consumed.
         let stored =
             self.home.cluster().fetch(&View::<ReloaderReport>::all(), Some(namespace), &name).await?;
-        let Some(mut stored) = stored else { return self.create(&wanted).await };
-        let is_written = receipt(&stored) == Some(change);
+        let Some(stored) = stored else { return self.create(&wanted).await };
+        if receipt(&stored) == Some(change) {
+            return Ok(());
+        }
+        let others = other_finalizers(&stored);
         if stored.metadata.deletion_timestamp.is_some() {
-            if is_written {
-                return Ok(());
-            }
-            let is_kept = !other_finalizers(&stored).is_empty();
-            self.drop_receipt(stored).await?;
-            if is_kept {
+            if !others.is_empty() {
                 return Err(Error::Invalid(format!(
                     "the last ReloaderReport {namespace}/{name} is still being deleted"
                 )));
             }
+            self.drop_receipt(stored).await?;
             return self.create(&wanted).await;
         }
-        if !self.is_ours(&stored) {
-            return Ok(());
-        }
-        if !is_written {
-            let finalizers = [other_finalizers(&stored), wanted.finalizers().to_vec()].concat();
+        if self.is_ours(&stored) {
+            let finalizers = [others, wanted.finalizers().to_vec()].concat();
             let metadata = json!({ "labels": wanted.labels(), "annotations": wanted.annotations(), "finalizers": finalizers });
-            stored = self.home.patch(&stored, json!({ "metadata": metadata, "spec": wanted.spec })).await?;
-        }
-        if phase(&stored).is_some() {
-            set_phase(&stored, Phase::WaitingForDelivery, &self.home).await?;
+            self.home.patch(&stored, json!({ "metadata": metadata, "spec": wanted.spec })).await?;
         }
         Ok(())
     }
 
-    /// The reports that have yet to be settled, each with the change that it has a receipt for. The pass is run
-    /// again when a report changes.
+    /// Has the pass run again when the object's report changes.
+    pub fn wake_on_report(&self, object: &ChangedObject) {
+        self.home.wake_on(&self.reports(), Some(self.namespace()), &self.blank(object).name_any());
+    }
+
+    /// The reports that have yet to be settled, each with the change that it has a receipt for.
     ///
     /// # Errors
     ///
     /// If they cannot be read.
     pub async fn unsettled(&self) -> Result<Vec<(ChangedObject, Option<String>)>, Error> {
-        let reports = match self.home.follow_all(&self.reports()).await {
+        let reports = match self.home.read(&self.reports()).await {
             Err(Error::NotServed(_)) => return Ok(Vec::new()),
             reports => reports?.list(None).items,
         };
@@ -152,7 +149,7 @@ impl<K: QueueKey> ReloadDesk<K> {
         Ok(open.map(|report| (ChangedObject::of(report), receipt(report).map(str::to_owned))).collect())
     }
 
-    /// Takes the receipt off the object's report, and gives that its first phase. Call it once the change is
+    /// Takes the receipt off the object's report, and sets its phase. Call it once the change is
     /// recorded elsewhere.
     ///
     /// # Errors
@@ -160,10 +157,14 @@ impl<K: QueueKey> ReloadDesk<K> {
     /// If it cannot be read or written.
     pub async fn settle(&self, object: &ChangedObject) -> Result<(), Error> {
         let reports = self.home.read(&self.reports()).await?;
-        let Some(report) = reports.get(Some(self.namespace()), &self.blank(object).name_any())? else {
+        let Some(mut report) = reports.get(Some(self.namespace()), &self.blank(object).name_any())? else {
             return Ok(());
         };
         let settled = async {
+            // A phase from an earlier change goes first, since only the receipt tells that it is outdated.
+            if receipt(&report).and(phase(&report)).is_some() {
+                report = set_phase(&report, Phase::WaitingForDelivery, &self.home).await?;
+            }
             let report = self.drop_receipt(report).await?;
             if lacks_phase(&report) {
                 set_phase(&report, Phase::WaitingForDelivery, &self.home).await?;

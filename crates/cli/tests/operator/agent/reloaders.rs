@@ -94,6 +94,36 @@ async fn a_change_gives_one_report_of_every_listed_user_even_after_downtime() {
 }
 
 #[tokio::test]
+async fn a_report_that_was_consumed_before_it_was_recorded_is_not_repeated_but_its_undoing_is_reported() {
+    let plane = start_plane().await;
+    let (stage, shop, proxy) =
+        (Stage::on(&plane).await, shop(&plane).await, Proxy::start(&plane).await.unwrap());
+    let start = || Operator::spawn(proxy.kubeconfig(), &[&["agent"], &QUIET[..], &IDENTITY].concat());
+    stage.source("Reloader/r", json!({ "reloaderInfo": [entry("Deployment", "web")] })).await;
+    let mut agent = start();
+    tracks(&stage.reports, "ConfigMap/settings").await;
+    for (reported, found, left) in [("two", "two", json!([])), ("three", "two", json!([{ "status": {} }]))] {
+        proxy.intercept(|request| {
+            (request.is_write() && request.path.contains("/configmaps/reload-")).then_some(Fault::Refuse(503))
+        });
+        shop.configure("ConfigMap/settings", reported).await;
+        stage.reports.until(REPORT, "been written", |report| !report.is_null()).await;
+        drop(agent);
+        stage.reports.delete(REPORT).await;
+        shop.configure("ConfigMap/settings", found).await;
+        proxy.heal();
+        agent = start();
+        stage.reports.until(REPORT, "no receipt", |report| report["metadata"]["finalizers"].is_null()).await;
+        stage.reports.expect("ReloaderReport", "", left).await;
+    }
+    let creations = proxy
+        .requests()
+        .into_iter()
+        .filter(|request| request.is_write() && request.path.ends_with("/reloaderreports"));
+    assert_eq!(creations.count(), 3);
+}
+
+#[tokio::test]
 async fn a_report_moves_to_the_management_cluster_or_is_written_there() {
     let (managed, management) = tokio::join!(start_plane(), start_plane());
     let (stage, hub, shop) = (Stage::on(&managed).await, Stage::on(&management).await, shop(&managed).await);

@@ -109,8 +109,8 @@ impl Pass<'_> {
         let settled = !self.continue_deployment();
         if settled {
             self.keep_targets();
+            self.drop_idle_force();
         }
-        self.drop_idle_force();
         let gates_open = self.evaluate_gates();
         self.evaluate_health();
         if settled && !retrying {

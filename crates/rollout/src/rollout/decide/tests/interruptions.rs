@@ -170,3 +170,12 @@ fn a_crash_while_a_person_replaces_an_automatic_deployment_never_sends_a_target_
         assert_eq!((values(&world), world.said("TargetDrift").len()), (vec!["9", "9"], 0));
     }
 }
+
+#[test]
+fn a_force_of_the_current_release_stops_an_automatic_deployment_that_is_stuck() {
+    let mut world = baking_on_two_targets();
+    world.refusing = Some("second");
+    world.wait_until(110).close_gate().annotate(&[("force-deploy", "2")]).refusing = None;
+    assert_eq!(world.settle().history(), "2 Succeeded, 1 Succeeded");
+    assert_eq!((values(&world), world.requests()), (vec!["2", "2"], vec![]));
+}
