@@ -29,18 +29,17 @@ pub struct Front {
 
 impl Front {
     pub async fn start(plane: &ControlPlane, number: usize) -> anyhow::Result<Self> {
-        let (listener, own) = (
-            TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?,
-            rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()])?,
-        );
-        let key = rustls::pki_types::PrivatePkcs8KeyDer::from(own.signing_key.serialize_der());
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await?;
+        let pair = rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let certificate = rcgen::CertificateParams::new(["127.0.0.1".to_owned()])?.self_signed(&pair)?;
+        let key = rustls::pki_types::PrivatePkcs8KeyDer::from(pair.serialize_der());
         let tls = rustls::ServerConfig::builder_with_provider(
             CryptoProvider::get_default().context("there is no TLS provider")?.clone(),
         )
         .with_safe_default_protocol_versions()?
         .with_no_client_auth()
-        .with_single_cert(vec![own.cert.der().clone()], key.into())?;
-        let cluster = json!({ "server": format!("https://{}", listener.local_addr()?), "certificate-authority-data": ByteString(own.cert.pem().into()) });
+        .with_single_cert(vec![certificate.der().clone()], key.into())?;
+        let cluster = json!({ "server": format!("https://{}", listener.local_addr()?), "certificate-authority-data": ByteString(certificate.pem().into()) });
         let kubeconfig = json!({
             "current-context": "a", "contexts": [{ "name": "a", "context": { "cluster": "a", "user": "a" } }],
             "clusters": [{ "name": "a", "cluster": cluster }], "users": [{ "name": "a", "user": { "token": "unused" } }],

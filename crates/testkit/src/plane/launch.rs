@@ -21,14 +21,16 @@ pub(super) struct Credentials {
 impl Credentials {
     /// Makes new keys and a token, and writes the files that the API server reads.
     pub(super) fn create(scratch: &Scratch) -> io::Result<Self> {
+        // kubeadm's curve. The default, P-384, makes each handshake many times dearer.
+        let new_key = || KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
         let certificates = || {
             let mut params = CertificateParams::default();
             params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
             params.distinguished_name.push(DnType::CommonName, "fairlead-testkit");
-            let authority = CertifiedIssuer::self_signed(params, KeyPair::generate()?)?;
-            let key = KeyPair::generate()?;
+            let authority = CertifiedIssuer::self_signed(params, new_key()?)?;
+            let key = new_key()?;
             let serving = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
-            Ok::<_, rcgen::Error>((authority.pem(), serving.pem(), key, KeyPair::generate()?))
+            Ok::<_, rcgen::Error>((authority.pem(), serving.pem(), key, new_key()?))
         };
         let (authority, serving, serving_key, accounts_key) = certificates().map_err(io::Error::other)?;
         let token = uuid::Uuid::new_v4().to_string();
