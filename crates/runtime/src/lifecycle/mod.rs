@@ -31,7 +31,7 @@
 //!
 //! # A pass
 //!
-//! 1. The object is skipped if it has the wrong [debug label](Lifecycle::debug), or is
+//! 1. The object is skipped if it has the wrong [debug label](Lifecycle::debug_value), or is
 //!    [not due](Lifecycle::spread).
 //! 2. A live object gets all missing finalizers, in one write.
 //! 3. The [preparation](Lifecycle::prepared) runs.

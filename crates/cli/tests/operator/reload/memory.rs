@@ -43,9 +43,8 @@ async fn peaks(secrets: usize, kib: usize) -> [u64; 2] {
 }
 
 #[tokio::test]
-async fn memory_follows_the_number_of_secrets_and_not_their_size() {
-    let secrets = std::env::var("FAIRLEAD_TEST_SECRETS").map_or(600, |count| count.parse().unwrap());
-    let (small, large) = (peaks(secrets, 10).await, peaks(secrets, 100).await);
+async fn memory_does_not_grow_with_the_size_of_secrets() {
+    let (small, large) = (peaks(600, 10).await, peaks(600, 100).await);
     assert!(
         small.iter().zip(large).all(|(small, large)| large <= small + small / 10),
         "{small:?} and {large:?}"
