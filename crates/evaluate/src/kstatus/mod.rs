@@ -84,11 +84,11 @@ fn common(object: &Object<'_>) -> Result<Option<Verdict>, Unintelligible> {
     }
     let misshapen =
         |path, fits: fn(&Value) -> bool| object.0.pointer(path).is_some_and(|v| !v.is_null() && !fits(v));
-    if misshapen("/status/observedGeneration", Value::is_i64) {
+    if misshapen("/status/observedGeneration", |value| as_generation(value).is_some()) {
         return Err(Unintelligible("status.observedGeneration is not an integer".into()));
     }
     if let (Some(generation), Some(observed)) =
-        (object.number("/metadata/generation"), object.number("/status/observedGeneration"))
+        (object.number("/metadata/generation"), object.observed_generation())
         && generation != observed
     {
         let kind = object.text("/kind");
@@ -104,6 +104,11 @@ fn common(object: &Object<'_>) -> Result<Option<Verdict>, Unintelligible> {
         "Stalled" => Some(Verdict::new(State::Failed, condition.field("message"))),
         _ => None,
     }))
+}
+
+/// Some controllers, such as Argo Rollouts, write the generation as a string of digits.
+fn as_generation(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.parse().ok())
 }
 
 fn by_ready_condition(object: &Object<'_>) -> Verdict {
@@ -123,6 +128,10 @@ impl<'a> Object<'a> {
 
     fn number(&self, path: &str) -> Option<i64> {
         self.0.pointer(path)?.as_i64()
+    }
+
+    fn observed_generation(&self) -> Option<i64> {
+        as_generation(self.0.pointer("/status/observedGeneration")?)
     }
 
     fn list(&self, path: &str) -> impl Iterator<Item = &'a Value> + use<'a> {

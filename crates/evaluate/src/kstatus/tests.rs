@@ -71,6 +71,17 @@ fn a_failure_dates_from_the_stall_or_else_the_newest_condition() {
 }
 
 #[test]
+fn an_observed_generation_may_be_a_number_in_a_string() {
+    assert_eq!(state(&widget(json!({ "observedGeneration": "1" }))), Current);
+    let behind = judge(&widget(json!({ "observedGeneration": "0" }))).unwrap();
+    assert_eq!(behind.state, InProgress);
+    assert_eq!(behind.message, "Widget generation is 1, but latest observed generation is 0");
+    for text in ["", "1.0", "5c7d9f", "99999999999999999999"] {
+        assert!(judge(&widget(json!({ "observedGeneration": text }))).is_err(), "{text:?}");
+    }
+}
+
+#[test]
 fn a_misshapen_status_is_an_error_not_a_pass() {
     assert!(judge(&widget(json!({ "conditions": "fine" }))).is_err());
     assert!(judge(&widget(json!({ "observedGeneration": "abc" }))).is_err());
