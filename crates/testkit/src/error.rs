@@ -22,6 +22,9 @@ pub enum Error {
         /// The end of its output.
         log: String,
     },
+    /// This machine or process cannot run a [real node](crate::real).
+    #[error("a real node cannot run here: {0}")]
+    NoRealNode(String),
     /// A manifest is not YAML, or lacks `apiVersion`, `kind` or a name.
     #[error("the manifest cannot be read: {0}")]
     Manifest(String),

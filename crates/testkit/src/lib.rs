@@ -1,8 +1,8 @@
 //! Real Kubernetes control planes for tests.
 //!
 //! A [`ControlPlane`] is etcd and kube-apiserver, and on request kube-controller-manager, running on
-//! loopback. The programs are [found or installed](programs) at first use. Only the node is
-//! [simulated](SimulatedNode). An [`Operator`] runs your controllers, a [`Proxy`] makes network faults, and
+//! loopback. The programs are [found or installed](programs) at first use. The node is
+//! [simulated](SimulatedNode), or with root [real]. An [`Operator`] runs your controllers, a [`Proxy`] makes network faults, and
 //! [`eventually`] waits for outcomes. The [explorer](explore) tries a fault at every write of a scenario.
 //!
 //! ```no_run
@@ -29,6 +29,9 @@ mod plane;
 mod process;
 pub mod programs;
 mod proxy;
+pub mod real;
+#[doc(hidden)]
+pub mod recording;
 mod wait;
 
 #[doc(hidden)]
@@ -39,7 +42,7 @@ pub use crate::{
     operator::Operator,
     plane::{Audited, ControlPlane, ControlPlaneBuilder},
     proxy::{Fault, Proxy, Request},
-    wait::eventually,
+    wait::{eventually, eventually_within},
 };
 
 #[cfg(doctest)]

@@ -1,12 +1,17 @@
 //! The command lines and credentials of a control plane's programs.
 
-use std::{io, path::Path, process::Command};
+use std::{
+    io,
+    net::{Ipv4Addr, SocketAddrV4},
+    path::Path,
+    process::Command,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use crate::Scratch;
+use crate::{Scratch, real::RealNode};
 
 /// Leaves out the controllers that need a real node or a cloud.
 const CONTROLLERS: &str = "deployment,replicaset,statefulset,daemonset,job,cronjob,garbagecollector,namespace,\
@@ -20,7 +25,7 @@ pub(super) struct Credentials {
 
 impl Credentials {
     /// Makes new keys and a token, and writes the files that the API server reads.
-    pub(super) fn create(scratch: &Scratch) -> io::Result<Self> {
+    pub(super) fn create(scratch: &Scratch, server: Ipv4Addr) -> io::Result<Self> {
         // kubeadm's curve. The default, P-384, makes each handshake many times dearer.
         let new_key = || KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
         let certificates = || {
@@ -29,11 +34,12 @@ impl Credentials {
             params.distinguished_name.push(DnType::CommonName, "fairlead-testkit");
             let authority = CertifiedIssuer::self_signed(params, new_key()?)?;
             let key = new_key()?;
-            let serving = CertificateParams::new(["127.0.0.1".to_owned()])?.signed_by(&key, &authority)?;
+            let serving = CertificateParams::new([server.to_string()])?.signed_by(&key, &authority)?;
             Ok::<_, rcgen::Error>((authority.pem(), serving.pem(), key, new_key()?))
         };
         let (authority, serving, serving_key, accounts_key) = certificates().map_err(io::Error::other)?;
         let token = uuid::Uuid::new_v4().to_string();
+        scratch.write("authority.crt", &authority)?;
         scratch.write("serving.crt", serving)?;
         scratch.write("serving.key", serving_key.serialize_pem())?;
         scratch.write("accounts.key", accounts_key.serialize_pem())?;
@@ -69,19 +75,36 @@ pub(super) fn etcd(program: &Path, scratch: &Scratch, client_port: u16, peer_por
     command
 }
 
-pub(super) fn api_server(program: &Path, scratch: &Scratch, port: u16, etcd_port: u16) -> Command {
+pub(super) fn api_server(
+    program: &Path,
+    scratch: &Scratch,
+    address: SocketAddrV4,
+    etcd_port: u16,
+    node: Option<&RealNode>,
+) -> Command {
     let mut command = Command::new(program);
-    command
-        .args([format!("--secure-port={port}"), format!("--etcd-servers=http://127.0.0.1:{etcd_port}")])
-        .args([
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
-            "--authorization-mode=RBAC",
+    command.args([
+        format!("--bind-address={}", address.ip()),
+        format!("--advertise-address={}", address.ip()),
+        format!("--secure-port={}", address.port()),
+        format!("--etcd-servers=http://127.0.0.1:{etcd_port}"),
+    ]);
+    command.args([
+        "--endpoint-reconciler-type=none",
+        "--authorization-mode=RBAC",
+        "--service-account-issuer=https://kubernetes.default.svc",
+    ]);
+    match node {
+        Some(node) => command.args([
+            "--disable-admission-plugins=TaintNodesByCondition",
+            "--kubelet-preferred-address-types=InternalIP",
+            &format!("--service-cluster-ip-range={}", node.service_range()),
+        ]),
+        None => command.args([
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
             "--service-cluster-ip-range=10.96.0.0/16",
-            "--service-account-issuer=https://kubernetes.default.svc",
-        ]);
+        ]),
+    };
     for (flag, file) in [
         ("--cert-dir", ""),
         ("--tls-cert-file", "serving.crt"),
@@ -95,9 +118,21 @@ pub(super) fn api_server(program: &Path, scratch: &Scratch, port: u16, etcd_port
     command
 }
 
-pub(super) fn controller_manager(program: &Path, scratch: &Scratch, kubeconfig: &Path) -> Command {
+pub(super) fn controller_manager(
+    program: &Path,
+    scratch: &Scratch,
+    kubeconfig: &Path,
+    node: Option<&RealNode>,
+) -> Command {
     let mut command = Command::new(program);
     command.arg("--kubeconfig").arg(kubeconfig).args(["--controllers", CONTROLLERS]);
+    if node.is_some() {
+        // A Pod's token volume needs the ConfigMap kube-root-ca.crt.
+        command
+            .arg("--controllers=root-ca-cert-publisher")
+            .arg("--root-ca-file")
+            .arg(scratch.path("authority.crt"));
+    }
     command.arg("--service-account-private-key-file").arg(scratch.path("accounts.key"));
     command.args(["--secure-port=0", "--leader-elect=false", "--kube-api-qps=200", "--kube-api-burst=400"]);
     command

@@ -3,6 +3,7 @@ mod launch;
 
 use std::{
     io,
+    net::{Ipv4Addr, SocketAddrV4},
     path::{Path, PathBuf},
     process::Command,
 };
@@ -25,17 +26,18 @@ use tracing::{instrument::WithSubscriber, subscriber::NoSubscriber};
 
 pub use self::audit::Audited;
 use self::launch::Credentials;
-use crate::{Error, Process, Scratch, free_port, process::last_lines, programs::Program};
+use crate::{Error, Process, Scratch, free_port, process::last_lines, programs::Program, real::RealNode};
 
 const FIELD_MANAGER: &str = "fairlead-testkit";
 
 /// A Kubernetes control plane on loopback, which stops when this is dropped or this process ends.
 ///
 /// It belongs to no async runtime, so tests can share one from a `static` and take a
-/// [namespace](Self::namespace) each. Nothing runs Pods unless you add a [`SimulatedNode`](crate::SimulatedNode).
+/// [namespace](Self::namespace) each. Nothing runs Pods unless you add a [`SimulatedNode`](crate::SimulatedNode)
+/// or a [`RealNode`].
 #[derive(Debug)]
 pub struct ControlPlane {
-    /// The API server, etcd, and perhaps the controller manager.
+    /// The API server, etcd, and perhaps the controller manager and a real node's programs.
     processes: Vec<Process>,
     server: String,
     credentials: Credentials,
@@ -51,6 +53,7 @@ pub struct ControlPlaneBuilder {
     flux: bool,
     controller_manager: bool,
     audit: bool,
+    node: Option<RealNode>,
 }
 
 impl ControlPlaneBuilder {
@@ -73,6 +76,13 @@ impl ControlPlaneBuilder {
         self
     }
 
+    /// Also runs this node and the [controller manager](Self::controller_manager). The API server then listens on
+    /// an address that Pods can reach, inside the test's own network namespace.
+    pub fn real_node(mut self, node: RealNode) -> Self {
+        self.node = Some(node);
+        self.controller_manager()
+    }
+
     /// Has the API server log every request, for [`ControlPlane::audit`].
     pub fn audit(mut self) -> Self {
         self.audit = true;
@@ -90,7 +100,7 @@ impl ControlPlaneBuilder {
         }
         let mut attempts = 1;
         let mut plane = loop {
-            match ControlPlane::launch(self.audit).await {
+            match ControlPlane::launch(self.audit, self.node.as_ref()).await {
                 // Someone took a port between our choosing it and the program's binding it.
                 Err(Error::NotStarted { log, .. }) if log.contains("already in use") && attempts < 5 => {
                     attempts += 1
@@ -104,11 +114,16 @@ impl ControlPlaneBuilder {
                 &Program::ControllerManager.path().await?,
                 &plane.scratch,
                 &plane.kubeconfig,
+                self.node.as_ref(),
             );
             let mut process = Process::spawn(&command, plane.scratch.path("kube-controller-manager.log"))?;
             let accounts = Api::<ServiceAccount>::namespaced(plane.client()?, "default");
             process.wait_until(async || accounts.get("default").await.is_ok()).await?;
             plane.processes.push(process);
+        }
+        if let Some(node) = &self.node {
+            let processes = node.start(&plane).await?;
+            plane.processes.extend(processes);
         }
         Ok(plane)
     }
@@ -120,10 +135,11 @@ impl ControlPlane {
         ControlPlaneBuilder::default()
     }
 
-    async fn launch(audit: bool) -> Result<Self, Error> {
+    async fn launch(audit: bool, node: Option<&RealNode>) -> Result<Self, Error> {
         let (etcd, api_server) = (Program::Etcd.path().await?, Program::ApiServer.path().await?);
         let scratch = Scratch::new()?;
-        let credentials = Credentials::create(&scratch)?;
+        let host = node.map_or(Ipv4Addr::LOCALHOST, RealNode::api_server_address);
+        let credentials = Credentials::create(&scratch, host)?;
 
         let etcd_port = free_port()?;
         let mut etcd = Process::spawn(
@@ -133,13 +149,13 @@ impl ControlPlane {
         etcd.wait_until(async || tokio::net::TcpStream::connect(("127.0.0.1", etcd_port)).await.is_ok())
             .await?;
 
-        let port = free_port()?;
-        let mut command = launch::api_server(&api_server, &scratch, port, etcd_port);
+        let address = SocketAddrV4::new(host, if node.is_some() { 443 } else { free_port()? });
+        let mut command = launch::api_server(&api_server, &scratch, address, etcd_port, node);
         if audit {
             audit::enable(&mut command, &scratch)?;
         }
         let processes = vec![Process::spawn(&command, scratch.path("kube-apiserver.log"))?, etcd];
-        let server = format!("https://127.0.0.1:{port}");
+        let server = format!("https://{address}");
         let kubeconfig = scratch.write("kubeconfig", credentials.kubeconfig(&server).to_string())?;
         let mut plane = Self { processes, server, credentials, kubeconfig, scratch };
 

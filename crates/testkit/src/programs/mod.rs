@@ -28,6 +28,10 @@ pub enum Program {
     ApiServer,
     /// `kube-controller-manager`, from conda-forge.
     ControllerManager,
+    /// `kube-scheduler`, from conda-forge.
+    Scheduler,
+    /// `kubelet`, from conda-forge.
+    Kubelet,
     /// `kubectl`, from conda-forge.
     Kubectl,
     /// Flux's command line, from conda-forge.
@@ -58,6 +62,8 @@ impl Program {
             Self::Etcd => ("etcd", Source::Conda("etcd")),
             Self::ApiServer => ("kube-apiserver", kubernetes),
             Self::ControllerManager => ("kube-controller-manager", kubernetes),
+            Self::Scheduler => ("kube-scheduler", kubernetes),
+            Self::Kubelet => ("kubelet", Source::Conda("kubernetes-node=1.34.3")),
             Self::Kubectl => ("kubectl", kubernetes),
             Self::Flux => ("flux", Source::Conda("flux>=2.7,<3")),
             Self::Prometheus => ("prometheus", Source::Conda("prometheus")),
@@ -83,7 +89,7 @@ impl Program {
     }
 }
 
-fn on_this_machine(name: &str) -> Option<PathBuf> {
+pub(crate) fn on_this_machine(name: &str) -> Option<PathBuf> {
     let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
     let path = env::var_os("PATH").unwrap_or_default();
     let is_executable =
