@@ -21,7 +21,7 @@ pub fn resource(kind: &str) -> ApiResource {
         "ImagePolicy" | "ImageRepository" => ("image.toolkit.fluxcd.io", "v1"),
         "OCIRepository" => ("source.toolkit.fluxcd.io", "v1"),
         "Kustomization" => ("kustomize.toolkit.fluxcd.io", "v1"),
-        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => ("apps", "v1"),
+        "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" | "ControllerRevision" => ("apps", "v1"),
         "FleetRollout" | "FleetRun" => ("fairlead.dev", "v1alpha1"),
         "Job" | "CronJob" => ("batch", "v1"),
         "Lease" => ("coordination.k8s.io", "v1"),

@@ -1,0 +1,181 @@
+//! One test's application: a namespace on the hub and in the member, and a repository in the registry.
+
+use std::time::Duration;
+
+use fairlead_testkit::{eventually_within, real::Registry};
+use serde_json::{Value, json};
+
+use crate::{
+    site::{Hub, Member, Site},
+    support::*,
+};
+
+pub const ROLLOUT: &str = "FleetRollout/web";
+pub const WEB: &str = "Deployment/web";
+pub const IMAGE: &str = "/spec/template/spec/containers/0/image";
+pub const PATIENCE: Duration = Duration::from_secs(420);
+
+/// Answers the probes of [`probe`] for as long as `/www/ready` and `/www/alive` exist.
+pub const SERVE: &str = "mkdir -p /www; touch /www/ready /www/alive; httpd -f -p 8080 -h /www";
+
+pub fn probe(file: &str) -> Value {
+    json!({ "httpGet": { "path": file, "port": 8080 }, "periodSeconds": 2, "timeoutSeconds": 10, "failureThreshold": 1 })
+}
+
+pub struct App<'a> {
+    pub hub: Space<'a>,
+    pub member: Space<'a>,
+    pub registry: &'a Registry,
+}
+
+impl<'a> App<'a> {
+    pub async fn new(site: &'a Site) -> Self {
+        Self::on(&site.hub, &site.member, &site.registry).await
+    }
+
+    /// The tag 1 is a good release.
+    pub async fn on(hub: &'a Hub, member: &'a Member, registry: &'a Registry) -> Self {
+        let hub = Space::on(&hub.plane).await;
+        let data = json!({ "kubeconfig": std::fs::read_to_string(&member.kubeconfig).unwrap() });
+        hub.create("Secret/oslo-sveltos-kubeconfig", json!({ "stringData": data })).await;
+        hub.create("SveltosCluster/oslo", json!({ "spec": {} })).await;
+
+        let member = Space::named(&member.plane, hub.name.clone());
+        member.create(&format!("Namespace/{}", member.name), json!({})).await;
+        member.plane.apply(&member.name, include_str!("../../../../deploy/rbac-release.yaml")).await.unwrap();
+        member.until("ServiceAccount/default", "been made", Value::is_object).await;
+        let app = Self { hub, member, registry };
+        app.push("1", SERVE).await;
+        app
+    }
+
+    pub fn image(&self, tag: &str) -> String {
+        format!("{}/{}:{tag}", self.registry.host(), self.member.name)
+    }
+
+    pub async fn push(&self, tag: &str, script: &str) -> String {
+        self.registry.push_script(&format!("{}:{tag}", self.member.name), script).await.unwrap()
+    }
+
+    /// A workload of this tag, with more fields for its container. `/state` outlives a container's restarts.
+    pub fn manifest(&self, workload: &str, tag: &str, mut container: Value) -> Value {
+        let (kind, name) = workload.split_once('/').unwrap();
+        container["name"] = "app".into();
+        container["image"] = self.image(tag).into();
+        container["volumeMounts"] = json!([{ "name": "state", "mountPath": "/state" }]);
+        let pod = json!({ "containers": [container], "volumes": [{ "name": "state", "emptyDir": {} }] });
+        let labels = json!({ "app": name });
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": kind,
+            "metadata": { "name": name, "namespace": self.member.name },
+            "spec": { "selector": { "matchLabels": labels }, "template": { "metadata": { "labels": labels }, "spec": pod } },
+        })
+    }
+
+    /// Creates a workload of the tag 1, and waits until it runs.
+    pub async fn deploy(&self, workload: &str, container: Value) {
+        self.member.create(workload, self.manifest(workload, "1", container)).await;
+        self.runs_only("1").await;
+    }
+
+    /// Creates the FleetRollout, with `spec` merged in.
+    pub async fn release(&self, version: &str, spec: Value) {
+        let mut whole = json!({
+            "release": { "version": version },
+            "clusters": {},
+            "target": { "kind": "Deployment", "name": "web" },
+        });
+        whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+        self.hub.create(ROLLOUT, json!({ "spec": whole })).await;
+    }
+
+    /// Waits until the run is over, and checks its phase and its message.
+    pub async fn ends(&self, phase: &str, text: &str) {
+        let status = self.status_until("the run's end", is_over).await;
+        let message = status["message"].as_str().unwrap();
+        println!("{}: {message}", status["phase"]);
+        assert!(status["phase"] == phase && message.contains(text), "{status}");
+    }
+
+    /// Waits until the message has `text`, and checks that the run is not over by then.
+    pub async fn says(&self, text: &str) -> Value {
+        let has_text =
+            |status: &Value| status["message"].as_str().is_some_and(|message| message.contains(text));
+        let status = self.status_until(text, |status| has_text(status) || is_over(status)).await;
+        assert!(has_text(&status), "{status}");
+        status
+    }
+
+    async fn status_until(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually_within(PATIENCE, what, async || {
+            let mut rollout = self.hub.get(ROLLOUT).await;
+            let status = rollout["status"].take();
+            let is_current = status["observedGeneration"] == rollout["metadata"]["generation"];
+            if is_current && holds(&status) { Ok(status) } else { Err(status.to_string()) }
+        })
+        .await
+    }
+
+    /// Waits until `holds` is true of the workloads' Pods, and returns them.
+    pub async fn pods_until(&self, what: &str, holds: impl Fn(&[Value]) -> bool) -> Vec<Value> {
+        eventually_within(PATIENCE, what, async || {
+            let mut pods = self.member.get("Pod").await.as_array().unwrap().clone();
+            pods.retain(|pod| pod["metadata"]["labels"]["app"].is_string());
+            let statuses = pods.iter().map(|pod| pod["status"].to_string());
+            if holds(&pods) { Ok(pods) } else { Err(Vec::from_iter(statuses)) }
+        })
+        .await
+    }
+
+    /// Waits until every Pod has this tag and is ready.
+    pub async fn runs_only(&self, tag: &str) {
+        let is_good = |pod: &Value| tag_of(pod) == tag && container(pod)["ready"] == true;
+        self.pods_until(&format!("only ready Pods of {tag}"), |pods| {
+            !pods.is_empty() && pods.iter().all(is_good)
+        })
+        .await;
+    }
+
+    pub async fn restarts(&self, count: i64) {
+        let has_restarted = |pod: &Value| {
+            let mut containers = pod["status"]["containerStatuses"].as_array().into_iter().flatten();
+            containers.any(|container| container["restartCount"].as_i64() >= Some(count))
+        };
+        self.pods_until(&format!("{count} restarts"), |pods| pods.iter().any(has_restarted)).await;
+    }
+
+    /// Pushes manifests for Flux.
+    pub async fn push_manifests(&self, tag: &str, objects: &[Value]) {
+        let documents: Vec<_> =
+            objects.iter().map(|object| serde_saphyr::to_string(object).unwrap()).collect();
+        let name = format!("{}-manifests:{tag}", self.member.name);
+        self.registry.push_manifests(&name, &documents.join("---\n")).await.unwrap();
+    }
+
+    /// Has Flux apply the manifests of the tag 1, with `spec` merged into the Kustomization.
+    pub async fn sync(&self, mut spec: Value) {
+        let url = format!("oci://{}/{}-manifests", self.registry.host(), self.member.name);
+        let source = json!({ "interval": "10m", "url": url, "insecure": true, "ref": { "tag": "1" } });
+        self.member.create("OCIRepository/web", json!({ "spec": source })).await;
+        spec["interval"] = "10m".into();
+        spec["prune"] = true.into();
+        spec["sourceRef"] = json!({ "kind": "OCIRepository", "name": "web" });
+        self.member.create("Kustomization/web", json!({ "spec": spec })).await;
+        self.runs_only("1").await;
+        self.member.condition("Kustomization/web", "Ready", "True ReconciliationSucceeded").await;
+    }
+}
+
+fn is_over(status: &Value) -> bool {
+    ["Succeeded", "Partial", "RolledBack", "Halted"].iter().any(|phase| status["phase"] == *phase)
+}
+
+pub fn container(pod: &Value) -> &Value {
+    &pod["status"]["containerStatuses"][0]
+}
+
+pub fn tag_of(pod: &Value) -> &str {
+    let image = pod["spec"]["containers"][0]["image"].as_str().unwrap();
+    image.split('@').next().unwrap().rsplit(':').next().unwrap()
+}
