@@ -212,6 +212,7 @@ fn holds(single: &Single, commands: &Commands, now: Timestamp) -> Vec<Hold> {
                     span(Duration::from_secs(of))
                 )
             }
+            None if is_interrupted_by_target(status) => format!("{tag} waits for Flux to be given its tag"),
             None => late.fold(format!("{tag} waits for its health checks"), |message, check| {
                 format!("{message}; {} is {}", check.name, check.state)
             }),
@@ -285,6 +286,11 @@ fn holds(single: &Single, commands: &Commands, now: Timestamp) -> Vec<Hold> {
         whys.into_iter().map(|why| Hold::new("Unhealthy", format!("{next} waits, since {why}"), force())),
     );
     holds
+}
+
+fn is_interrupted_by_target(status: &RolloutStatus) -> bool {
+    find(&status.conditions, "BakeInterrupted")
+        .is_some_and(|condition| condition.reason.starts_with("Target"))
 }
 
 fn gates(single: &Single) -> Option<Stage> {

@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -236,6 +236,86 @@ async fn a_checks_overlong_or_unreadable_status_is_reported_and_recovery_wakes_t
         .await;
     space.condition("Rollout/web", "Ready", "False HealthCheckListFailed").await;
     space.publish_and_expect_hold("3").await;
+    space.report("Healthy", "").await;
+    space.reaches("3", "Deploying").await;
+}
+
+#[tokio::test]
+async fn a_bake_waits_while_its_target_is_overwritten_or_outranked_and_says_what_to_do() {
+    let space = Space::shared().await;
+    space.source("web").await;
+    space.rollout(json!({ "bakeTime": "1h" })).await;
+    space.publish("1").await;
+    space.reaches("1", "InProgress").await;
+    let has_ledger = |rollout: &Value| rollout["metadata"]["annotations"]["fairlead.dev/targets"].is_string();
+    space.until("Rollout/web", "noted the target", has_ledger).await;
+
+    let overwrite = json!({ "spec": { "ref": { "tag": "git" } } });
+    space.patch("OCIRepository/web", overwrite.clone()).await;
+    space.event("TargetDrift", "restored it to 1").await;
+    space.event("BakeInterrupted", "starts over").await;
+    space.patch("OCIRepository/web", overwrite).await;
+    space.condition("Rollout/web", "Ready", "False TargetDrift").await;
+    space.patch("Rollout/web", json!({ "spec": { "bakeTime": "0s" } })).await;
+    space.publish_and_expect_hold("2").await;
+    space.reaches("1", "Deploying").await;
+    space.says("why web", 0, &["was overwritten with", "rollout.kuberik.com/retry", "waits for Flux"]).await;
+
+    space.patch("OCIRepository/web", json!({ "spec": { "ref": { "semver": "0.x" } } })).await;
+    space.condition("Rollout/web", "Ready", "False TargetOverridden").await;
+    space.annotate("retry", "").await;
+    space.expect("OCIRepository/web", "/spec/ref/tag", json!("1")).await;
+    space.publish_and_expect_hold("3").await;
+    space.reaches("1", "Deploying").await;
+
+    space.patch("OCIRepository/web", json!({ "spec": { "ref": { "semver": null } } })).await;
+    space.reaches("3", "Succeeded").await;
+}
+
+#[tokio::test]
+async fn a_bake_waits_for_its_selector_to_match_and_starts_over_after_a_pending_check() {
+    let space = Space::shared().await;
+    space.rollout(selecting_all(json!({ "bakeTime": "1h" }))).await;
+    space.publish("1").await;
+    space.condition("Rollout/web", "Ready", "False NoHealthChecksMatched").await;
+    space.reaches("1", "Deploying").await;
+    space.create("HealthCheck/web", json!({})).await;
+    space.report_after_reset("Healthy").await;
+    space.reaches("1", "InProgress").await;
+
+    space.report("Pending", "a Pod has restarted").await;
+    let message = space.condition("Rollout/web", "BakeInterrupted", "True HealthCheckNotHealthy").await;
+    assert!(message.contains(&format!("HealthCheck {}/web", space.name)), "{message}");
+    space.patch("Rollout/web", json!({ "spec": { "bakeTime": "0s" } })).await;
+    space.publish_and_expect_hold("2").await;
+    space.expect("Rollout/web", CURRENT, json!({ "bakeStatus": "Deploying", "bakeStartTime": null })).await;
+    space.report("Healthy", "").await;
+    space.expect("Rollout/web", "/status/history/1", json!({ "id": 1, "bakeStatus": "Succeeded" })).await;
+}
+
+#[tokio::test]
+async fn another_rollouts_deployment_does_not_lift_the_hold_of_a_shared_check() {
+    let space = Space::shared().await;
+    space.create("HealthCheck/web", json!({})).await;
+    space.rollout(selecting_all(json!({}))).await;
+    space.publish("1").await;
+    space.report_after_reset("Healthy").await;
+    space.reaches("1", "Succeeded").await;
+    space.report("Unhealthy", "the database is down").await;
+    space.condition("Rollout/web", "DeploymentBlocked", "True UnhealthyHealthChecks").await;
+    space.publish_and_expect_hold("2").await;
+
+    // The reset of this check shows that the other Rollout's deployment has reached the reset controller.
+    space.create("HealthCheck/witness", json!({})).await;
+    let is_reset = async || space.expect("HealthCheck/witness", "/status/status", json!("Pending")).await;
+    is_reset().await;
+    space.set_status("HealthCheck/witness", json!({ "status": "Healthy" })).await;
+    space.another_rollout("other", selecting_all(json!({ "wantedVersion": "fix" }))).await;
+    space.expect("Rollout/other", CURRENT, json!({ "bakeStatus": "Deploying" })).await;
+    is_reset().await;
+    space.publish_and_expect_hold("3").await;
+    assert_eq!(space.get("HealthCheck/web").await["status"]["status"], "Unhealthy");
+
     space.report("Healthy", "").await;
     space.reaches("3", "Deploying").await;
 }

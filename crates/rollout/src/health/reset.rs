@@ -68,6 +68,14 @@ fn decide(check: &Check, rollouts: &[Arc<Coverage>], namespace: &Labels, now: Ti
     if check.changed() >= Some(cutoff) {
         return Decision::Leave;
     }
+    // `Unhealthy` holds back every Rollout that selects the check, and `Pending` does not. It may go only where
+    // a bake takes over the hold, by waiting for a newer report.
+    let is_held_by_it = |rollout: &&Arc<Coverage>| {
+        rollout.cutoff.is_some() && !(rollout.baking && check.changed() < rollout.cutoff)
+    };
+    if check.is(&Health::Unhealthy) && selecting.iter().any(is_held_by_it) {
+        return Decision::Leave;
+    }
     if now < cutoff {
         return Decision::WaitUntil(cutoff);
     }
@@ -103,10 +111,19 @@ mod tests {
 
     /// Decides at second 200 on a check labelled `app=web`, in the namespace `shop` labelled `tier=prod`.
     fn decided(changed: Option<i64>, errored: Option<i64>, rollouts: &[Arc<Coverage>]) -> Decision {
+        decided_on("Healthy", changed, errored, rollouts)
+    }
+
+    fn decided_on(
+        health: &str,
+        changed: Option<i64>,
+        errored: Option<i64>,
+        rollouts: &[Arc<Coverage>],
+    ) -> Decision {
         let check = json!({
             "metadata": { "name": "check", "namespace": "shop", "labels": { "app": "web" } },
             "spec": {},
-            "status": { "status": "Healthy", "lastChangeTime": changed.map(at), "lastErrorTime": errored.map(at) },
+            "status": { "status": health, "lastChangeTime": changed.map(at), "lastErrorTime": errored.map(at) },
         });
         let namespace = Labels::from([("tier".into(), "prod".into())]);
         decide(&Check::of(&serde_json::from_value(check).unwrap()), rollouts, &namespace, at(200))
@@ -157,6 +174,26 @@ mod tests {
         );
         let excluded = json!({ "namespaceSelector": { "matchLabels": { "tier": "test" } } });
         assert_eq!(decided(Some(50), None, &[rollout("shop", excluded, 100, "Succeeded")]), Decision::Leave);
+    }
+
+    #[test]
+    fn an_unhealthy_check_is_not_reset_while_it_holds_a_rollout() {
+        let deploying = rollout("shop", web(), 100, "Deploying");
+        let beside = |other| decided_on("Unhealthy", Some(50), None, &[deploying.clone(), other]);
+        for bake in ["Succeeded", "Failed", "InProgress", "Deploying"] {
+            assert_eq!(beside(rollout("shop", web(), 10, bake)), Decision::Leave, "{bake}");
+        }
+        assert_eq!(beside(rollout("shop", web(), 90, "Succeeded")), Decision::Leave);
+        assert_eq!(
+            beside(rollout("shop", web(), 90, "Deploying")),
+            reset(None),
+            "both wait for a new report"
+        );
+        assert_eq!(
+            beside(rollout("other", web(), 10, "Succeeded")),
+            reset(None),
+            "it does not select the check"
+        );
     }
 
     #[test]

@@ -1,10 +1,14 @@
 //! Judges the current deployment by its health checks and the clock.
+//!
+//! A bake is one unbroken stretch in which Flux follows the tag in every target and every selected check is
+//! `Healthy`. An error fails it. Anything else that breaks the stretch makes it [wait](Wait) and start over.
 
 use fairlead_api::kuberik::{BakeStatus, FailedHealthCheck, Health, keys};
 use fairlead_runtime::{Event, text::truncate};
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::Pass;
+use super::{Pass, wait::Wait};
 use crate::{health::selection::Check, later, parse_duration};
 
 /// While this condition is true, checks can delay the bake but not fail it.
@@ -38,7 +42,9 @@ impl Pass<'_> {
         if !self.annotations.contains_key(keys::RETRY) {
             return false;
         }
-        if let Some(entry) = self.current().filter(|entry| entry.bake_status == Some(BakeStatus::Failed)) {
+        let failed = self.current().filter(|entry| entry.bake_status == Some(BakeStatus::Failed));
+        let restores_targets = failed.is_some() || self.is_interrupted_by_target();
+        if let Some(entry) = failed {
             // The error that failed it may be from this very second, and would count again.
             if entry.bake_end_time == Some(self.time()) {
                 self.wake_at(self.next_second());
@@ -48,64 +54,135 @@ impl Pass<'_> {
             self.out.events.push(Event::normal("RetryRequested", message));
             self.restart_bake();
         }
+        if restores_targets {
+            // Without the ledger, a target that was left overwritten gets the tag again.
+            self.annotations.remove(keys::TARGETS);
+        }
         self.annotations.remove(keys::RETRY);
         true
     }
 
     pub(super) fn restart_bake(&mut self) {
-        let now = self.time();
+        self.restart_bake_at(self.time());
+    }
+
+    /// Reports from before `cutoff` no longer count, so the checks are reset.
+    fn restart_bake_at(&mut self, cutoff: Time) {
+        self.clear_interruption();
         if let Some(entry) = self.out.status.history.first_mut() {
             entry.bake_status = Some(BakeStatus::Deploying);
-            entry.last_retry_timestamp = Some(now);
-            (entry.bake_status_message, entry.bake_start_time, entry.bake_end_time) = (None, None, None);
+            entry.last_retry_timestamp = Some(cutoff);
+            entry.bake_status_message = None;
+            entry.bake_start_time = None;
+            entry.bake_end_time = None;
             entry.failed_health_checks.clear();
         }
     }
 
     pub(super) fn advance_bake(&mut self) {
-        let Some(entry) = self.current().filter(|entry| entry.is_baking()) else { return };
-        let (Ok(checks), Ok(timing)) = (&self.observed.checks, self.timing()) else { return };
-        let (cutoff, started) = (entry.cutoff().0, entry.bake_start_time.as_ref().map(|time| time.0));
-        let may_fail = self.condition(RECOVERY_MODE).is_none_or(|condition| condition.status != "True");
-        let all_ready =
-            checks.iter().all(|check| check.is(&Health::Healthy) && check.changed() >= Some(cutoff));
-
-        let deadline =
-            timing.deploy_timeout.filter(|_| may_fail && started.is_none()).map(|t| later(cutoff, t));
-        if let Some(deadline) = deadline.filter(|deadline| self.now > *deadline) {
-            // The checks may have made it while the controller was down.
-            let in_time =
-                all_ready && !checks.is_empty() && checks.iter().all(|c| c.changed() <= Some(deadline));
-            if !in_time {
-                let message = "Deploy timeout reached before bake could start (health checks did not become healthy in time).";
-                return self.fail(message, |check| lateness(check, cutoff, deadline).map(Some));
+        if !self.is_baking() {
+            return self.clear_interruption();
+        }
+        let timing = self.timing().ok().filter(|_| self.observed.checks.is_ok());
+        if let Some(timing) = &timing {
+            self.fail_if_late(timing);
+            self.fail_if_erred();
+        }
+        if !self.is_baking() || self.observed.targets.is_err() {
+            return;
+        }
+        if let Some(wait) = self.target_wait() {
+            self.hold_bake(wait);
+        } else if let Some(timing) = &timing {
+            if self.is_interrupted_by_target() {
+                // What the checks said meanwhile was about whatever Flux had been given instead.
+                let is_ambiguous = self.has_report_from_this_second();
+                self.restart_bake_at(if is_ambiguous { Time(self.next_second()) } else { self.time() });
+            }
+            match self.health_wait() {
+                Some(wait) => self.hold_bake(wait),
+                None => self.run_bake(timing),
             }
         }
-
-        let erred = |check: &Check| {
-            check.errored() >= Some(cutoff) || (started.is_some() && check.is(&Health::Unhealthy))
-        };
-        if may_fail && checks.iter().any(|check| erred(check)) {
-            let message = match started {
-                Some(_) => "A HealthCheck reported an error after bake started.",
-                None => "A HealthCheck reported an error after deployment.",
-            };
-            return self.fail(message, |check| erred(check).then(|| check.message().map(str::to_owned)));
+        if let Some(deadline) = timing.and_then(|timing| self.deadline(&timing)) {
+            self.wake_at(later(deadline, SignedDuration::from_millis(1)));
         }
+    }
 
-        let started = match (started, deadline) {
-            (Some(started), _) => started,
-            _ if all_ready => self.start(),
-            (None, Some(deadline)) => return self.wake_at(later(deadline, SignedDuration::from_millis(1))),
-            (None, None) => return,
+    fn is_baking(&self) -> bool {
+        self.current().is_some_and(|entry| entry.is_baking())
+    }
+
+    fn started(&self) -> Option<Timestamp> {
+        self.current()?.bake_start_time.as_ref().map(|time| time.0)
+    }
+
+    fn may_fail(&self) -> bool {
+        self.is_baking() && self.condition(RECOVERY_MODE).is_none_or(|condition| condition.status != "True")
+    }
+
+    /// When a bake that is waiting fails. Each interruption gets the whole of `deployTimeout`.
+    fn deadline(&self, timing: &Timing) -> Option<Timestamp> {
+        let timeout = timing.deploy_timeout.filter(|_| self.may_fail() && self.started().is_none())?;
+        let cutoff = self.current()?.cutoff().0;
+        Some(later(self.interrupted_at().map_or(cutoff, |time| time.max(cutoff)), timeout))
+    }
+
+    fn fail_if_late(&mut self, timing: &Timing) {
+        let Some(deadline) = self.deadline(timing).filter(|deadline| self.now > *deadline) else { return };
+        let Some(cutoff) = self.current().map(|entry| entry.cutoff().0) else { return };
+        let target_wait = self.target_wait();
+        if target_wait.is_none() && self.is_interrupted_by_target() {
+            // The targets have come back, so the bake is about to get a new deadline.
+            return;
+        }
+        match target_wait.or_else(|| self.health_wait()) {
+            // The checks may have made it while the controller was down.
+            None if self.checks().iter().all(|check| check.changed() <= Some(deadline)) => {}
+            None | Some(Wait::Check { .. }) => {
+                let message = "Deploy timeout reached before bake could start (health checks did not become healthy in time).";
+                self.fail(message, |check| lateness(check, cutoff, deadline).map(Some));
+            }
+            Some(wait) => {
+                self.fail(&format!("Deploy timeout reached before bake could start. {wait}"), |_| None)
+            }
+        }
+    }
+
+    fn fail_if_erred(&mut self) {
+        let Some(cutoff) = self.current().map(|entry| entry.cutoff().0) else { return };
+        let is_running = self.started().is_some();
+        let interrupted_at = self.interrupted_at();
+        let erred = |check: &Check| {
+            let is_news = is_running || interrupted_at.is_some_and(|time| check.changed() >= Some(time));
+            check.errored() >= Some(cutoff) || (is_news && check.is(&Health::Unhealthy))
         };
-        let end = timing.bake_time.map(|bake_time| later(started, bake_time));
-        match end {
+        if self.may_fail() && self.checks().iter().any(|check| erred(check)) {
+            let message = match is_running {
+                true => "A HealthCheck reported an error after bake started.",
+                false => "A HealthCheck reported an error after deployment.",
+            };
+            self.fail(message, |check| erred(check).then(|| check.message().map(str::to_owned)));
+        }
+    }
+
+    /// Starts, continues or ends a bake that has nothing to wait for.
+    fn run_bake(&mut self, timing: &Timing) {
+        let started = match self.started() {
+            None => self.start("Bake started, monitoring for errors."),
+            Some(started) => match self.recovered_since(started) {
+                None => started,
+                Some(check) => self.start(&format!(
+                    "Bake started over, because the lastChangeTime of HealthCheck {}/{} shows that it was not \
+                     Healthy throughout.",
+                    check.id.namespace, check.id.name
+                )),
+            },
+        };
+        match timing.bake_time.map(|bake_time| later(started, bake_time)) {
             Some(end) if self.now < end => self.wake_at(end),
-            _ if self.unhealthy_check().is_some() || !self.may_rely_on_checks() => {}
+            _ if !self.may_rely_on_checks() => {}
             Some(_) => {
-                // They may have been deleted since the start.
-                self.warn_if_no_check_matches();
                 let message = "Bake time completed successfully (no errors within bake time).";
                 self.end(BakeStatus::Succeeded, message);
                 self.out.events.push(Event::normal("BakeTimePassed", message));
@@ -114,23 +191,24 @@ impl Pass<'_> {
         }
     }
 
-    fn start(&mut self) -> Timestamp {
-        let (now, message) = (self.time(), "Bake started, monitoring for errors.");
+    /// A check that turned `Healthy` during the bake, after a lapse that no pass saw. A time from a clock that is
+    /// ahead counts once it has come, so that it restarts the bake only once.
+    fn recovered_since(&self, started: Timestamp) -> Option<&Check> {
+        let has_changed =
+            |check: &&Check| check.changed().is_some_and(|time| started < time && time <= self.now);
+        self.checks().iter().map(|check| &**check).find(has_changed)
+    }
+
+    fn start(&mut self, message: &str) -> Timestamp {
+        let now = self.time();
         if let Some(entry) = self.out.status.history.first_mut() {
             entry.bake_status = Some(BakeStatus::InProgress);
             entry.bake_status_message = Some(message.to_owned());
             entry.bake_start_time = Some(now.clone());
         }
+        self.clear_interruption();
         self.out.events.push(Event::normal("BakeTimeStarted", message));
-        self.warn_if_no_check_matches();
         now.0
-    }
-
-    fn warn_if_no_check_matches(&mut self) {
-        if self.observed.rollout.spec.health_check_selector.is_some() && self.checks().is_empty() {
-            let message = "spec.healthCheckSelector matches no HealthCheck, so nothing can fail this bake";
-            self.out.events.push(Event::warning("NoHealthChecksMatched", message));
-        }
     }
 
     /// `blame` picks the checks to list, and gives each one's message if it has one.
@@ -158,6 +236,7 @@ impl Pass<'_> {
             entry.bake_status_message = Some(message.to_owned());
             entry.bake_end_time = Some(now);
         }
+        self.clear_interruption();
         self.ready_is_outdated = true;
     }
 }

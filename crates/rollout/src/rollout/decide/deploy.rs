@@ -178,8 +178,7 @@ impl Pass<'_> {
         // is usually enough. A check that reports every second must not hold it for ever, so after that the
         // entry is dated a second ahead instead.
         let this_second = self.time().0;
-        let just_reported =
-            self.checks().iter().any(|check| check.changed().max(check.errored()) >= Some(this_second));
+        let just_reported = self.has_report_from_this_second();
         if just_reported && intent.decided == this_second {
             self.wake_at(self.next_second());
             return true;
@@ -248,6 +247,7 @@ impl Pass<'_> {
             (false, "Normal", "")
         };
         self.set(RECOVERY_MODE, recovering, reason, message);
+        self.clear_interruption();
 
         if let Some(replaced) = self.out.status.history.first_mut().filter(|entry| entry.is_baking()) {
             replaced.bake_status = Some(BakeStatus::Cancelled);
@@ -263,8 +263,12 @@ impl Pass<'_> {
         let mut version = listed.unwrap_or_else(|| Release { tag: tag.clone(), ..Release::default() });
         self.observed.metadata.complete(&mut version);
         let spec = &self.observed.rollout.spec;
-        let bakes =
-            spec.bake_time.is_some() || spec.deploy_timeout.is_some() || spec.health_check_selector.is_some();
+        // A tag that Flux ignores has not succeeded, even where no bake is asked for.
+        let is_outranked = self.observed.targets.iter().flatten().any(|target| target.outranked_by.is_some());
+        let bakes = is_outranked
+            || spec.bake_time.is_some()
+            || spec.deploy_timeout.is_some()
+            || spec.health_check_selector.is_some();
         let (bake_status, bake_message) = match bakes {
             true => {
                 (BakeStatus::Deploying, "Waiting for health checks to become healthy before starting bake.")

@@ -44,6 +44,7 @@ impl Pass<'_> {
         let stored =
             self.annotations.get(keys::TARGETS).and_then(|text| serde_json::from_str::<Ledger>(text).ok());
         let stored = stored.unwrap_or_default();
+        let is_baking = current.is_baking();
 
         let mut ledger = Ledger::default();
         let (mut lacking, mut events, mut contested) = (Vec::new(), Vec::new(), Vec::new());
@@ -75,6 +76,7 @@ impl Pass<'_> {
                 }
                 Some(_) => {
                     standing.contested = true;
+                    self.left_overwritten.get_or_insert_with(|| target.clone());
                     contested.extend((!before.contested).then(|| target.clone()));
                 }
             }
@@ -87,8 +89,13 @@ impl Pass<'_> {
             ledger.fields.insert(key, standing);
         }
 
+        // The interruption is stored first. Otherwise a crash after the write would leave no trace of it.
+        if is_baking && !lacking.is_empty() && !self.is_interrupted_by_target() {
+            return;
+        }
         if self.write(&tag, lacking) {
-            (self.out.target_events, self.out.contested) = (events, contested);
+            self.out.target_events = events;
+            self.out.contested = contested;
             self.annotations.remove(keys::TARGETS);
             self.annotations
                 .extend((!targets.is_empty()).then(|| (keys::TARGETS.to_owned(), json!(ledger).to_string())));

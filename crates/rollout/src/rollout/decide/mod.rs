@@ -18,6 +18,7 @@ mod ready;
 mod releases;
 #[cfg(test)]
 mod tests;
+mod wait;
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -82,6 +83,8 @@ pub(super) fn decide(observed: &Observed, now: Timestamp) -> Decision {
         annotations: rollout.annotations().clone(),
         ready_is_outdated: false,
         exceptions: None,
+        left_overwritten: None,
+        wait: None,
         out: Decision { status: rollout.status.clone().unwrap_or_default(), ..Decision::default() },
     };
     pass.run();
@@ -98,6 +101,10 @@ struct Pass<'a> {
     ready_is_outdated: bool,
     /// Those of an entry recorded in this pass, whose message may not show them.
     exceptions: Option<intent::Exceptions>,
+    /// The first target that lacks the current tag and will not be restored.
+    left_overwritten: Option<Target>,
+    /// What the bake waits for.
+    wait: Option<wait::Wait>,
     out: Decision,
 }
 
@@ -154,6 +161,10 @@ impl Pass<'_> {
 
     fn checks(&self) -> &[Arc<Check>] {
         self.observed.checks.as_deref().unwrap_or_default()
+    }
+
+    fn has_report_from_this_second(&self) -> bool {
+        self.checks().iter().any(|check| check.changed().max(check.errored()) >= Some(self.time().0))
     }
 
     /// Whether good health may be acted on. If not, it asks for the checks to be judged again.

@@ -3,7 +3,12 @@
 use fairlead_api::kuberik::{BakeStatus, Deployment, keys};
 use fairlead_runtime::Event;
 
-use super::{Pass, bake::RECOVERY_MODE, intent::Exceptions};
+use super::{
+    Pass,
+    bake::RECOVERY_MODE,
+    intent::Exceptions,
+    wait::{INTERRUPTED, Wait},
+};
 
 const READY: &str = "Ready";
 const FAILED: &str = "RolloutFailed";
@@ -16,9 +21,18 @@ struct Fault {
     message: String,
 }
 
+impl Fault {
+    fn of_wait(wait: &Wait) -> Self {
+        // A target's fault has had a warning under its own reason, which names the field manager.
+        let event = if matches!(wait, Wait::NoChecks) { wait.reason() } else { "BakeBlocked" };
+        Self { reason: wait.reason(), event, message: wait.to_string() }
+    }
+}
+
 impl Pass<'_> {
     pub(super) fn set_ready(&mut self) {
         self.reaffirm(RECOVERY_MODE);
+        self.reaffirm(INTERRUPTED);
         if let Some(Fault { reason, event, message }) = self.fault() {
             if self.set(READY, false, reason, &message) {
                 self.out.events.push(Event::warning(event, message));
@@ -58,6 +72,7 @@ impl Pass<'_> {
             })
             .or_else(|| fault("HealthCheckListFailed", observed.checks.as_ref().err()))
             .or_else(|| fault("InvalidBakeTimeConfiguration", self.timing().as_ref().err()))
+            .or_else(|| self.wait.as_ref().filter(|wait| wait.needs_a_person()).map(Fault::of_wait))
             // The odd reason is kuberik's, and users' alerts match on it.
             .or_else(|| fault(SUCCEEDED, no_releases.as_ref()))
     }

@@ -134,15 +134,11 @@ fn an_unhealthy_check_with_no_fresh_error_delays_a_start_but_fails_a_running_bak
 }
 
 #[test]
-fn unreadable_checks_stop_the_bake_and_an_empty_match_passes_with_a_warning() {
+fn unreadable_checks_stop_the_bake() {
     let mut world = deploying(baked("20s"));
     world.report("Healthy").observed.checks = Err("why".into());
     assert_eq!(world.wait_until(100).history(), "2 InProgress, 1 Succeeded");
     assert_eq!(world.condition("DeploymentBlocked"), "Unknown HealthCheckListFailed: why");
-
-    let mut world = World::running(baked("20s"));
-    assert_eq!(world.release("2").wait_until(30).history(), "2 Succeeded, 1 Succeeded");
-    assert_eq!(world.said("NoHealthChecksMatched").len(), 2, "as it starts and as it passes");
 }
 
 #[test]
@@ -176,11 +172,14 @@ fn a_retry_restarts_the_same_entry_and_forgets_earlier_errors() {
         "the error is from this second"
     );
 
+    world.wait_until(100);
     let expected = json!({
         "id": 2, "version": world.entry().version, "timestamp": at(10), "lastRetryTimestamp": at(100),
         "message": "Automatic deployment", "triggeredBy": world.entry().triggered_by, "bakeStatus": "Deploying",
+        "bakeStatusMessage": world.entry().bake_status_message,
     });
-    assert_eq!(json!(world.wait_until(100).entry()), expected);
+    assert_eq!(json!(world.entry()), expected);
+    assert!(expected["bakeStatusMessage"].as_str().unwrap().starts_with("The bake waits for HealthCheck"));
     assert!(world.condition("Ready").starts_with("False BakeTimeFailed"));
     world.wait_until(160).report("Healthy").wait_until(180).annotate(&[("retry", "again")]);
     assert_eq!((world.history().as_str(), world.requests().len()), ("2 Succeeded, 1 Succeeded", 0));
@@ -206,10 +205,11 @@ fn a_manual_deployment_cancels_the_bake_and_cannot_itself_be_failed() {
     world.report("Healthy").wait_until(510).report("Unhealthy").wait_until(600);
     assert_eq!(
         world.entry().bake_status,
-        Some(BakeStatus::InProgress),
+        Some(BakeStatus::Deploying),
         "but it does not pass while unhealthy"
     );
-    assert_eq!(world.report("Healthy").entry().bake_status, Some(BakeStatus::Succeeded));
+    assert_eq!(world.report("Healthy").wait_until(619).entry().bake_status, Some(BakeStatus::InProgress));
+    assert_eq!(world.wait_until(620).entry().bake_status, Some(BakeStatus::Succeeded));
 }
 
 #[test]

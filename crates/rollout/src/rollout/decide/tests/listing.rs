@@ -28,7 +28,7 @@ fn with_no_release_nothing_is_deployed_and_ready_says_so() {
 
 #[test]
 fn a_missing_policy_stops_only_automatic_deployments_and_ready_recovers() {
-    let mut world = World::running(baked("20s"));
+    let mut world = World::running(json!({ "bakeTime": "20s" }));
     world.release("2").release("3");
     let policy = std::mem::replace(&mut world.observed.latest, Err("no policy".into()));
     assert_eq!(world.wait_until(30).history(), "2 Succeeded, 1 Succeeded");

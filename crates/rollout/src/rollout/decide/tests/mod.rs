@@ -4,6 +4,7 @@ mod baking;
 mod choosing;
 mod interruptions;
 mod listing;
+mod waiting;
 
 use fairlead_api::kuberik::{BakeStatus, HealthCheck, RolloutSchedule};
 
