@@ -24,7 +24,7 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::{
     health::kustomization::inventory::Item,
-    services::{TagLister, fetched_revision, freezes, inventory, latest_tag},
+    services::{ListingError, TagLister, fetched_revision, freezes, inventory, latest_tag},
 };
 
 /// The field manager of every write and the source of every event. It is kuberik's name, so that field

@@ -13,7 +13,7 @@ use crate::{
     flux::{self, IMAGE_POLICIES, ImageRepository},
     health::kustomization::inventory::{Entry, Item},
     labelled::NAMESPACES,
-    registry::{Access, Image, Registries},
+    registry::{Access, Image, Registries, RegistryError},
     schedule::SCHEDULES,
 };
 
@@ -92,6 +92,23 @@ pub fn inventory(kustomization: &Value) -> Vec<Result<Item, String>> {
         .collect()
 }
 
+/// Why the tags of a FleetRollout's registry could not be listed, in words that quote no reply.
+#[derive(Debug, thiserror::Error)]
+#[error("{}", .0.explain("spec.release.registry.secretRef"))]
+pub struct ListingError(RegistryError);
+
+impl ListingError {
+    /// Whether the fault is in the source or its Secret, so that the registry was not asked.
+    pub fn is_local(&self) -> bool {
+        matches!(self.0, RegistryError::Settings(_))
+    }
+
+    /// How long the registry asked to be left alone.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after()
+    }
+}
+
 /// Lists the tags of repositories, and keeps its connections.
 #[derive(Default)]
 pub struct TagLister(Registries);
@@ -101,19 +118,24 @@ impl TagLister {
     ///
     /// # Errors
     ///
-    /// What went wrong, in words that quote no reply.
-    pub async fn list(&self, source: &RegistrySource, context: &Context) -> Result<Vec<String>, String> {
-        let image = Image::new(&source.image, "latest")?;
+    /// If the source or its Secret cannot be used, or the registry gives no complete list in time.
+    pub async fn list(
+        &self,
+        source: &RegistrySource,
+        context: &Context,
+    ) -> Result<Vec<String>, ListingError> {
         let repository = ImageRepository {
             namespace: context.key().namespace().unwrap_or_default().to_owned(),
             insecure: source.insecure,
             secret_ref: source.secret_ref.clone(),
             ..ImageRepository::default()
         };
-        let list =
-            async { self.0.tags(&image, &Access::read(context.cluster(), &repository, &image).await?).await };
-        tokio::time::timeout(LISTING_DEADLINE, list)
-            .await
-            .unwrap_or_else(|_| Err(format!("no answer within {LISTING_DEADLINE:?}")))
+        let list = async {
+            let image = Image::new(&source.image, "latest").map_err(RegistryError::Settings)?;
+            let access = Access::read(context.cluster(), &repository, &image).await;
+            self.0.tags(&image, &access.map_err(RegistryError::Settings)?).await
+        };
+        let listed = tokio::time::timeout(LISTING_DEADLINE, list).await;
+        listed.unwrap_or(Err(RegistryError::TimedOut(LISTING_DEADLINE))).map_err(ListingError)
     }
 }

@@ -3,21 +3,35 @@
 //! This is not the `oci-client` crate because that cannot present a client certificate or bound a reply's
 //! size. Errors never quote a reply, so a Rollout's events cannot be used to read other servers.
 
+use std::time::Duration;
+
+use jiff::Timestamp;
 use reqwest::{
     Certificate, Client, Identity, RequestBuilder, Response, StatusCode, Url,
-    header::{ACCEPT, LINK, WWW_AUTHENTICATE},
+    header::{ACCEPT, LINK, RETRY_AFTER, WWW_AUTHENTICATE},
 };
 use serde::Deserialize;
 use tokio::sync::OnceCell;
 
-use super::{Manifest, credentials::Access, image::Image};
-use crate::reply::{bounded, describe};
+use super::{
+    Manifest,
+    credentials::Access,
+    error::{RegistryError, Server},
+    image::Image,
+};
+use crate::reply::bounded;
 
 /// The size that the OCI specification asks every registry to accept.
 const MAX_REPLY_BYTES: usize = 4 << 20;
 
 const TAGS_PER_PAGE: usize = 1000;
 const MAX_TAGS: usize = 100_000;
+
+/// A listing waits out a few short `Retry-After`s. If it began again, it would meet the same rate limit.
+const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const PAUSES_PER_PAGE: usize = 2;
+/// A registry's mistake must not stop releases until the operator restarts.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
                               application/vnd.docker.distribution.manifest.v2+json, \
@@ -30,82 +44,152 @@ pub(crate) struct Registries {
 }
 
 impl Registries {
-    pub(super) async fn manifest(&self, image: &Image, access: &Access) -> Result<Manifest, String> {
-        let response = self.get(image, &format!("manifests/{}", image.tag), MANIFEST_TYPES, access).await?;
-        Manifest::parse(&body(response, "the registry").await?)
+    pub(super) async fn manifest(&self, image: &Image, access: &Access) -> Result<Manifest, RegistryError> {
+        let mut session = self.session(image, access).await?;
+        let response = session.get(&format!("manifests/{}", image.tag), MANIFEST_TYPES).await?;
+        Manifest::parse(&body(response, Server::Registry).await?).map_err(RegistryError::InvalidManifest)
     }
 
-    pub(crate) async fn tags(&self, image: &Image, access: &Access) -> Result<Vec<String>, String> {
+    pub(crate) async fn tags(&self, image: &Image, access: &Access) -> Result<Vec<String>, RegistryError> {
         #[derive(Deserialize)]
         struct Page {
             tags: Option<Vec<String>>,
         }
-        let (mut tags, mut query) = (Vec::new(), Some(format!("n={TAGS_PER_PAGE}")));
+        let mut session = self.session(image, access).await?;
+        let mut tags = Vec::new();
+        let mut query = Some(format!("n={TAGS_PER_PAGE}"));
         while let Some(asked) = query {
-            let response = self.get(image, &format!("tags/list?{asked}"), "application/json", access).await?;
+            let response = session.get_page(&format!("tags/list?{asked}")).await?;
             // Only the link's query is taken, so it cannot lead the credentials elsewhere.
             let link = response
                 .headers()
                 .get(LINK)
                 .and_then(|link| link.to_str().ok()?.split_once('>')?.0.split_once('?'));
             query = link.map(|(_, next)| next.to_owned()).filter(|next| *next != asked);
-            let page: Page = serde_json::from_slice(&body(response, "the registry").await?)
-                .map_err(|_| "the registry's reply is no list of tags")?;
+            let page: Page = serde_json::from_slice(&body(response, Server::Registry).await?)
+                .map_err(|_| RegistryError::InvalidTagList)?;
             tags.extend(page.tags.into_iter().flatten());
             if tags.len() > MAX_TAGS {
-                return Err(format!("it has more than {MAX_TAGS} tags"));
+                return Err(RegistryError::TooManyTags(MAX_TAGS));
             }
         }
         Ok(tags)
     }
 
-    async fn get(&self, image: &Image, path: &str, types: &str, access: &Access) -> Result<Response, String> {
+    async fn session<'a>(&self, image: &'a Image, access: &'a Access) -> Result<Session<'a>, RegistryError> {
         let client = match (&access.authority, &access.identity) {
             (None, None) => self.shared.get_or_try_init(|| build_client(access)).await?.clone(),
             _ => build_client(access).await?,
         };
-        let get = |scheme: &str| {
-            client
-                .get(format!("{scheme}://{}/v2/{}/{path}", image.host, image.repository))
-                .header(ACCEPT, types)
-        };
-        let (scheme, mut response) = match get("https").send().await {
-            Err(error) if error.is_connect() && access.plain_http => ("http", send(get("http")).await?),
-            response => ("https", response.map_err(describe)?),
-        };
-        // After a redirect to another server, the challenge is not the registry's to answer.
-        let own_origin = Url::parse(&format!("{scheme}://{}", image.host)).map(|url| url.origin());
-        if response.status() == StatusCode::UNAUTHORIZED && own_origin == Ok(response.url().origin()) {
-            response = send(match bearer_challenge(&response) {
-                Some(challenge) => get(scheme).bearer_auth(token(&client, challenge, image, access).await?),
-                None => with_login(get(scheme), access),
-            })
-            .await?;
-        }
-        Ok(response)
+        Ok(Session { client, image, access, scheme: None, authorization: Authorization::Anonymous })
     }
 }
 
-async fn build_client(access: &Access) -> Result<Client, String> {
+/// The requests of one lookup or listing. Later ones reuse the scheme and the token that the first one found.
+struct Session<'a> {
+    client: Client,
+    image: &'a Image,
+    access: &'a Access,
+    /// `None` until the registry has answered.
+    scheme: Option<&'static str>,
+    authorization: Authorization,
+}
+
+enum Authorization {
+    Anonymous,
+    Basic,
+    Bearer(String),
+}
+
+impl Session<'_> {
+    async fn get_page(&mut self, path: &str) -> Result<Response, RegistryError> {
+        let mut outcome = self.get(path, "application/json").await;
+        for _ in 0..PAUSES_PER_PAGE {
+            let pause = outcome.as_ref().err().and_then(RegistryError::retry_after);
+            let Some(pause) = pause.filter(|pause| *pause <= LONGEST_PAUSE) else { break };
+            tokio::time::sleep(pause).await;
+            outcome = self.get(path, "application/json").await;
+        }
+        outcome
+    }
+
+    /// Answers at most one challenge, which also renews a token that has expired since the last request.
+    async fn get(&mut self, path: &str, types: &str) -> Result<Response, RegistryError> {
+        let mut scheme = self.scheme.unwrap_or("https");
+        let mut response = match self.request(scheme, path, types).send().await {
+            Err(error) if error.is_connect() && self.access.plain_http && self.scheme.is_none() => {
+                scheme = "http";
+                self.request(scheme, path, types).send().await?
+            }
+            response => response?,
+        };
+        self.scheme = Some(scheme);
+        // After a redirect to another server, the challenge is not the registry's to answer.
+        let own_origin = Url::parse(&format!("{scheme}://{}", self.image.host)).map(|url| url.origin());
+        if response.status() == StatusCode::UNAUTHORIZED && own_origin == Ok(response.url().origin()) {
+            self.authorization = match bearer_challenge(&response) {
+                Some(challenge) => Authorization::Bearer(self.token(challenge).await?),
+                None => Authorization::Basic,
+            };
+            response = self.request(scheme, path, types).send().await?;
+        }
+        successful(response, Server::Registry)
+    }
+
+    fn request(&self, scheme: &str, path: &str, types: &str) -> RequestBuilder {
+        let url = format!("{scheme}://{}/v2/{}/{path}", self.image.host, self.image.repository);
+        let request = self.client.get(url).header(ACCEPT, types);
+        match &self.authorization {
+            Authorization::Anonymous => request,
+            Authorization::Basic => with_login(request, self.access),
+            Authorization::Bearer(token) => request.bearer_auth(token),
+        }
+    }
+
+    async fn token(&self, challenge: Challenge) -> Result<String, RegistryError> {
+        #[derive(Deserialize)]
+        struct Grant {
+            token: Option<String>,
+            access_token: Option<String>,
+        }
+        let realm = Url::parse(&challenge.realm)
+            .ok()
+            .filter(|realm| realm.scheme() == "https" || self.access.plain_http)
+            .ok_or(RegistryError::InsecureTokenService)?;
+        // `pull` is not always enough: ACR wants `metadata_read` for a list of tags, and says so in the challenge.
+        let scopes = challenge.scope.unwrap_or_else(|| format!("repository:{}:pull", self.image.repository));
+        let scopes = Vec::from_iter(scopes.split_whitespace().map(|scope| ("scope", scope)));
+        let request = self.client.get(realm).query(&scopes).query(&[("service", challenge.service)]);
+        let response = successful(with_login(request, self.access).send().await?, Server::TokenService)?;
+        let reply = body(response, Server::TokenService).await?;
+        let grant: Grant = serde_json::from_slice(&reply).map_err(|_| RegistryError::NoToken)?;
+        grant.token.or(grant.access_token).ok_or(RegistryError::NoToken)
+    }
+}
+
+async fn build_client(access: &Access) -> Result<Client, RegistryError> {
+    let unusable = |why: &str| RegistryError::Settings(why.to_owned());
     let mut builder = Client::builder().user_agent(concat!("fairlead/", env!("CARGO_PKG_VERSION")));
     if let Some(pem) = &access.authority {
         let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
-        builder =
-            builder.tls_certs_merge(roots.ok_or("ca.crt of the certSecretRef holds no PEM certificate")?);
+        let roots = roots.ok_or_else(|| unusable("ca.crt of the certSecretRef holds no PEM certificate"))?;
+        builder = builder.tls_certs_merge(roots);
     }
     if let Some(pem) = &access.identity {
-        let unfit = |_| "tls.crt and tls.key of the certSecretRef are not a PEM certificate and key";
+        let unfit =
+            |_| unusable("tls.crt and tls.key of the certSecretRef are not a PEM certificate and key");
         builder = builder.identity(Identity::from_pem(pem).map_err(unfit)?);
     }
     // Building reads the system's certificates from disk.
-    tokio::task::spawn_blocking(|| builder.build().map_err(describe))
-        .await
-        .map_err(|error| error.to_string())?
+    let built = tokio::task::spawn_blocking(|| builder.build()).await;
+    Ok(built.map_err(|error| unusable(&error.to_string()))??)
 }
 
 struct Challenge {
     realm: String,
     service: Option<String>,
+    /// One or more scopes, separated by spaces.
+    scope: Option<String>,
 }
 
 fn bearer_challenge(response: &Response) -> Option<Challenge> {
@@ -119,29 +203,11 @@ fn bearer_challenge(response: &Response) -> Option<Challenge> {
             .find(|(key, _)| key.eq_ignore_ascii_case(name))
             .map(|(_, value)| value.to_unescaped())
     };
-    Some(Challenge { realm: parameter("realm")?, service: parameter("service") })
-}
-
-async fn token(
-    client: &Client,
-    challenge: Challenge,
-    image: &Image,
-    access: &Access,
-) -> Result<String, String> {
-    #[derive(Deserialize)]
-    struct Grant {
-        token: Option<String>,
-        access_token: Option<String>,
-    }
-    let realm =
-        Url::parse(&challenge.realm).ok().filter(|realm| realm.scheme() == "https" || access.plain_http);
-    let realm = realm.ok_or("the registry names a token service that is not an https URL")?;
-    let scope = format!("repository:{}:pull", image.repository);
-    let request = client.get(realm).query(&[("scope", Some(scope)), ("service", challenge.service)]);
-    let reply = body(send(with_login(request, access)).await?, "the registry's token service").await?;
-    let token =
-        serde_json::from_slice(&reply).ok().and_then(|grant: Grant| grant.token.or(grant.access_token));
-    token.ok_or_else(|| "the registry's token service gave no token".to_owned())
+    Some(Challenge {
+        realm: parameter("realm")?,
+        service: parameter("service"),
+        scope: parameter("scope").filter(|scope| !scope.trim().is_empty()),
+    })
 }
 
 fn with_login(request: RequestBuilder, access: &Access) -> RequestBuilder {
@@ -151,49 +217,31 @@ fn with_login(request: RequestBuilder, access: &Access) -> RequestBuilder {
     }
 }
 
-async fn send(request: RequestBuilder) -> Result<Response, String> {
-    request.send().await.map_err(describe)
+fn successful(response: Response, server: Server) -> Result<Response, RegistryError> {
+    let status = response.status();
+    if status == StatusCode::OK {
+        return Ok(response);
+    }
+    let header = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok());
+    let retry_after = header.and_then(|text| parse_retry_after(text, Timestamp::now()));
+    Err(RegistryError::Status { server, status, retry_after })
 }
 
-async fn body(response: Response, who: &str) -> Result<Vec<u8>, String> {
-    match response.status() {
-        StatusCode::OK => {}
-        status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-            return Err(format!("{who} answered {status}; check the ImageRepository's secretRef"));
+/// The header holds a number of seconds, or a date.
+fn parse_retry_after(text: &str, now: Timestamp) -> Option<Duration> {
+    let wait = match text.parse() {
+        Ok(seconds) => Duration::from_secs(seconds),
+        Err(_) => {
+            let date = jiff::fmt::rfc2822::parse(text).ok()?;
+            now.duration_until(date.timestamp()).try_into().unwrap_or_default()
         }
-        status => return Err(format!("{who} answered {status}")),
-    }
-    let body = bounded(response, MAX_REPLY_BYTES).await.map_err(describe)?;
-    body.ok_or_else(|| format!("{who} sent more than 4 MiB"))
+    };
+    Some(wait.min(LONGEST_RETRY_AFTER))
+}
+
+async fn body(response: Response, server: Server) -> Result<Vec<u8>, RegistryError> {
+    bounded(response, MAX_REPLY_BYTES).await?.ok_or(RegistryError::TooLarge(server))
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    /// Lists a repository whose one page has so many tags, and is padded to so many bytes.
-    async fn listing(tags: usize, bytes: usize) -> Result<usize, String> {
-        use std::io::{Read, Write};
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        let image = Image::new(&format!("{}/web", listener.local_addr().unwrap()), "1").unwrap();
-        std::thread::spawn(move || {
-            let page = serde_json::json!({ "tags": vec!["1"; tags] }).to_string();
-            // The first connection tries HTTPS.
-            listener.accept()?.0.write_all(b"HTTP/1.1 400 Bad Request\r\n\r\n")?;
-            let mut stream = listener.accept()?.0;
-            _ = stream.read(&mut [0; 4096])?;
-            write!(stream, "HTTP/1.1 200 OK\r\ncontent-length: {bytes}\r\n\r\n{page}")?;
-            std::io::copy(&mut std::io::repeat(b' ').take((bytes - page.len()) as u64), &mut stream)
-        });
-        let access = Access { plain_http: true, ..Access::default() };
-        Registries::default().tags(&image, &access).await.map(|tags| tags.len())
-    }
-
-    #[tokio::test]
-    async fn a_listing_is_read_up_to_its_limits_and_an_endless_one_no_further() {
-        fairlead_runtime::install_crypto_provider();
-        assert_eq!(listing(MAX_TAGS, MAX_REPLY_BYTES).await, Ok(MAX_TAGS));
-        assert_eq!(listing(MAX_TAGS * 10, MAX_REPLY_BYTES).await, Err("it has more than 100000 tags".into()));
-        assert_eq!(listing(1, 1 << 40).await, Err("the registry sent more than 4 MiB".into()));
-    }
-}
+mod tests;

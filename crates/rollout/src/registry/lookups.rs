@@ -17,7 +17,7 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Manifest, client::Registries, credentials::Access, image::Image};
+use super::{Manifest, RegistryError, client::Registries, credentials::Access, image::Image};
 use crate::flux::ImageRepository;
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -150,17 +150,18 @@ async fn look_up(board: Weak<Mutex<Board>>, registries: Arc<Registries>, cluster
     for failures in 0.. {
         let permit = limit.acquire().await;
         let attempt = async {
-            let access = Access::read(&cluster, &question.repository, &image).await?;
+            let access = Access::read(&cluster, &question.repository, &image)
+                .await
+                .map_err(RegistryError::Settings)?;
             registries.manifest(&image, &access).await
         };
-        let outcome = timeout(DEADLINE, attempt)
-            .await
-            .unwrap_or_else(|_| Err(format!("no answer within {DEADLINE:?}")));
+        let outcome = timeout(DEADLINE, attempt).await.unwrap_or(Err(RegistryError::TimedOut(DEADLINE)));
         drop(permit);
-        match outcome {
+        let error = match outcome {
             Ok(manifest) => return publish(Answer::Found(Arc::new(manifest))),
-            Err(cause) => publish(Answer::Failed { cause, news: true }),
-        }
-        sleep(RETRIES.delay(failures)).await;
+            Err(error) => error,
+        };
+        publish(Answer::Failed { cause: error.explain("the ImageRepository's secretRef"), news: true });
+        sleep(RETRIES.delay(failures).max(error.retry_after().unwrap_or_default())).await;
     }
 }

@@ -2,6 +2,7 @@
 
 mod client;
 mod credentials;
+mod error;
 mod image;
 mod lookups;
 mod manifest;
@@ -9,6 +10,7 @@ mod manifest;
 pub(crate) use self::{
     client::Registries,
     credentials::Access,
+    error::RegistryError,
     image::Image,
     lookups::{Answer, Lookups, Question},
     manifest::Manifest,

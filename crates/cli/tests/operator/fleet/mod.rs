@@ -4,6 +4,7 @@ mod checks;
 mod commands;
 mod control;
 mod members;
+mod registry;
 mod targets;
 mod waves;
 
