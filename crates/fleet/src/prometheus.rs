@@ -114,16 +114,72 @@ fn judge(reply: &Value, check: &PrometheusCheck) -> Sample {
         .iter()
         .map(|point| point[1].as_str().and_then(|text| text.parse().ok()).unwrap_or(f64::NAN))
         .collect();
-    let breach = values.iter().find_map(|value| {
-        let above = check.max.filter(|max| value > max).map(|max| format!("{value} is above {max}"));
-        above.or_else(|| check.min.filter(|min| value < min).map(|min| format!("{value} is below {min}")))
-    });
-    match breach {
+    let above = values
+        .iter()
+        .find_map(|value| check.max.filter(|max| value > max).map(|max| format!("{value} is above {max}")));
+    let below = values
+        .iter()
+        .find_map(|value| check.min.filter(|min| value < min).map(|min| format!("{value} is below {min}")));
+    if let Some(warning) = incompleteness(reply) {
+        // Missing series lower a sum or a count, so only a value that is too high is evidence.
+        return match above.filter(|_| !may_rise_without_data(&check.query)) {
+            Some(breach) => Sample::Bad(breach),
+            None => Sample::NoData(format!(
+                "the reply may be incomplete, so check the query and the stores behind Prometheus: {}",
+                truncate(warning, 256)
+            )),
+        };
+    }
+    match above.or(below) {
         Some(breach) => Sample::Bad(breach),
         None if values.is_empty() => Sample::NoData("the query has no result".into()),
         None if values.iter().any(|value| value.is_nan()) => Sample::NoData("the result is NaN".into()),
         None => Sample::Good,
     }
+}
+
+/// The reply's first warning. Its words differ from server to server, so any warning may mean that data is missing.
+fn incompleteness(reply: &Value) -> Option<&str> {
+    let warning = match &reply["warnings"] {
+        Value::Null => None,
+        Value::Array(all) => all.first(),
+        other => Some(other),
+    };
+    let warning = warning.map(|warning| warning.as_str().unwrap_or("it has a warning that is not text"));
+    // VictoriaMetrics has a flag instead.
+    warning.or((reply["isPartial"] == true).then_some("it is marked isPartial"))
+}
+
+/// Whether a missing series can by itself raise the query's value: through a subtraction, a test for absence, or a
+/// fallback other than `vector(0)`.
+fn may_rise_without_data(query: &str) -> bool {
+    let code = without_strings_and_comments(query).to_ascii_lowercase();
+    let words = || code.split(|c: char| !c.is_ascii_alphanumeric() && !"_:".contains(c));
+    let fallbacks = words().filter(|word| *word == "vector").count();
+    let zero_fallbacks = String::from_iter(code.split_whitespace()).matches("vector(0)").count();
+    code.contains('-')
+        || fallbacks > zero_fallbacks
+        || words().any(|word| ["absent", "absent_over_time", "unless"].contains(&word))
+}
+
+fn without_strings_and_comments(query: &str) -> String {
+    let mut code = String::new();
+    let mut closer = None;
+    let mut characters = query.chars();
+    while let Some(character) = characters.next() {
+        match (closer, character) {
+            (None, '"' | '\'' | '`') => closer = Some(character),
+            (None, '#') => closer = Some('\n'),
+            (None, _) => code.push(character),
+            (Some('"' | '\''), '\\') => _ = characters.next(),
+            (Some(end), _) if character == end => {
+                closer = None;
+                code.push(' ');
+            }
+            (Some(_), _) => {}
+        }
+    }
+    code
 }
 
 /// Puts the values into the query's strings. After `=~` or `!~` they match only themselves.
@@ -198,6 +254,54 @@ mod tests {
                 .iter()
                 .all(|sample| matches!(sample, Sample::NoData(_)))
         );
+    }
+
+    /// Judges one value against the bounds 1 and 2, in a reply that also has the fields of `extra`.
+    fn judged(query: &str, value: &str, mut extra: Value) -> Sample {
+        extra["status"] = "success".into();
+        extra["data"] = json!({ "resultType": "vector", "result": [{ "value": [0, value] }] });
+        let bounds = PrometheusCheck { min: Some(1.0), max: Some(2.0), ..PrometheusCheck::default() };
+        judge(&extra, &PrometheusCheck { query: query.into(), ..bounds })
+    }
+
+    #[test]
+    fn a_reply_with_warnings_never_passes() {
+        for (extra, expected) in [
+            (json!({ "warnings": ["store oslo is down"] }), "store oslo is down"),
+            (json!({ "warnings": ["PromQL info: a hint"] }), "a hint"),
+            (json!({ "warnings": ["PromQL warning: bucket label is missing"] }), "bucket label is missing"),
+            (json!({ "warnings": [{}] }), "not text"),
+            (json!({ "warnings": "down" }), "down"),
+            (json!({ "isPartial": true }), "isPartial"),
+        ] {
+            let sample = judged("up", "1", extra);
+            assert!(matches!(&sample, Sample::NoData(why) if why.ends_with(expected)), "{sample:?}");
+        }
+    }
+
+    #[test]
+    fn infos_and_an_empty_list_of_warnings_do_not_make_a_reply_partial() {
+        for extra in [
+            json!({ "infos": ["PromQL info: metric might not be a counter"] }),
+            json!({ "warnings": [], "isPartial": false }),
+        ] {
+            assert_eq!(judged("up", "1", extra), Sample::Good);
+        }
+    }
+
+    #[test]
+    fn a_partial_reply_fails_only_where_the_missing_data_cannot_explain_the_value() {
+        let partial = |query, value| judged(query, value, json!({ "warnings": ["a store is down"] }));
+        for query in [
+            "sum(rate(errors[5m])) or vector( 0 )",
+            "errors{cluster=\"eu-1\", path='\\'-'} / absent_requests # unless - it's late",
+        ] {
+            assert_eq!(partial(query, "3"), Sample::Bad("3 is above 2".into()), "{query}");
+        }
+        for query in ["3 * absent(up)", "count(a UNLESS b)", "10 - sum(up)", "errors or vector(3)"] {
+            assert!(matches!(partial(query, "3"), Sample::NoData(_)), "{query}");
+        }
+        assert!(matches!(partial("sum(up)", "0"), Sample::NoData(_)));
     }
 
     #[test]

@@ -56,7 +56,10 @@ async fn a_query_passes_within_its_bounds_fails_in_a_row_and_without_data_does_n
         series(0.5, "canary", "1x0"),
     ];
     let rules = json!({ "groups": [{ "name": "g", "rules": rules.map(|expr| json!({ "record": "errors", "expr": expr })) }] });
-    let config = json!({ "global": { "evaluation_interval": "1s" }, "rule_files": [scratch.write("rules.yml", rules.to_string()).unwrap()] });
+    // A remote store that fails, which makes Prometheus answer with what it has and a warning.
+    let url = format!("http://127.0.0.1:{}/no-such-store", fleet().await.prometheus_port);
+    let store = json!({ "url": url, "read_recent": true, "required_matchers": { "store": "down" } });
+    let config = json!({ "global": { "evaluation_interval": "1s" }, "remote_read": [store], "rule_files": [scratch.write("rules.yml", rules.to_string()).unwrap()] });
     let query = r#"errors{cluster="$(CLUSTER)", version=~"$(VERSION)"}"#;
     shop.rollout("1.0", json!({ "checks": check(query), "timeout": "5s" })).await;
     shop.reaches("Waiting", "the check errors has no data: Prometheus cannot be reached").await;
@@ -83,6 +86,7 @@ async fn a_query_passes_within_its_bounds_fails_in_a_row_and_without_data_does_n
         ("3", query, "the query has no result"),
         ("4", "0/0", "the result is NaN"),
         ("5", "errors{", "parse error"),
+        ("6", r#"sum(errors{store="down"}) or vector(0)"#, "the reply may be incomplete"),
     ] {
         shop.hub
             .patch(ROLLOUT, json!({ "spec": { "release": { "version": version }, "checks": check(query) } }))
