@@ -2,6 +2,7 @@
 
 mod metrics;
 mod observe;
+mod placement;
 mod release;
 mod runs;
 mod status;

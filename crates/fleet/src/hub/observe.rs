@@ -10,9 +10,10 @@ use fairlead_runtime::{Context, Error, Health, View};
 use jiff::Timestamp;
 use kube::ResourceExt;
 
+use super::placement::{Placement, hold_for_labels};
 use crate::{
     Role,
-    members::{self, KINDS, Listed, survey::classifiers},
+    members::{self, KINDS, Listed, gaps::Gap, survey::classifiers},
     run::{Hold, Member, Reach, Rules, Run, World},
 };
 
@@ -31,11 +32,13 @@ pub(super) async fn world(
 ) -> Result<World, Error> {
     let namespace = context.key().namespace().unwrap_or_default();
     // Before the labels are read, so that those are at least as new.
-    let labelled =
-        classifiers(context).await.map(|classifiers| role.surveys.labelled(&classifiers, context.key()));
+    let classifiers = classifiers(context).await;
+    let labelled = classifiers.as_ref().map(|all| role.surveys.labelled(all, context.key()));
     // What cannot be read holds back new plans. It must not stop a rollback.
     let mut unread = labelled.as_ref().err().map(ToString::to_string);
     let labelled = labelled.unwrap_or_default();
+    let assumed_gaps = Gap::assumed(&classifiers.unwrap_or_default());
+    let mut unplaced = Vec::new();
     let fleet = context.members().await.unwrap_or_else(|_| role.fleet.members());
     let (mut members, mut unclassified) = (HashMap::from([Member::hub()]), Vec::new());
     let mut namespaces = vec![namespace, &role.settings.namespace];
@@ -76,10 +79,17 @@ pub(super) async fn world(
                 Some((Health::Healthy, _)) if is_ready => Reach::Up,
                 _ => Reach::Connecting,
             };
-            if !labelled.contains(&uid) && !matches!(reach, Reach::Down(_) | Reach::Paused) {
-                unclassified.push(id.name.clone());
+            let member = Member { kind, namespace: id.namespace, name: id.name, labels, reach };
+            let labelling = labelled.get(&uid).map(|labelling| &**labelling);
+            match Placement::of(&member, labelling, &assumed_gaps, &rollout.spec) {
+                Placement::Known => {}
+                Placement::Pending => unclassified.push(member.name.clone()),
+                Placement::Unknown(hold) => {
+                    unclassified.push(member.name.clone());
+                    unplaced.push((member.name.clone(), hold));
+                }
             }
-            members.insert(uid, Member { kind, namespace: id.namespace, name: id.name, labels, reach });
+            members.insert(uid, member);
         }
     }
 
@@ -101,14 +111,16 @@ pub(super) async fn world(
     });
     let freezes =
         freezes.into_iter().map(|(schedule, message)| (schedule, Hold { reason: "Frozen", message }));
-    Ok(World {
+    let mut world = World {
         now: Timestamp::now(),
         unclassified,
         holds: conflict.into_iter().chain(freezes).collect(),
         release: None,
         evidence: HashMap::new(),
         members,
-    })
+    };
+    hold_for_labels(unplaced, latest, rules, &mut world);
+    Ok(world)
 }
 
 async fn flaw_of_checks(spec: &FleetRolloutSpec, role: &Role, context: &Context) -> Option<String> {

@@ -1,5 +1,6 @@
 //! The fleet's members: SveltosClusters and Cluster API Clusters, their status and their labels.
 
+pub(crate) mod gaps;
 mod labels;
 pub(crate) mod provider;
 pub(crate) mod survey;

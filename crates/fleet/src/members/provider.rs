@@ -18,7 +18,8 @@ use crate::Role;
 
 struct Members {
     role: Arc<Role>,
-    known: HashSet<Id>,
+    /// Each member, and whether it is paused.
+    known: HashSet<(Id, bool)>,
 }
 
 /// How a member is reached. It leaves out labels and status, whose changes would list the whole fleet again.
@@ -28,13 +29,14 @@ struct Route {
     object: ObjectReference,
     /// The Secret and its key, which may be empty. `None` if it has no kubeconfig.
     secret: Option<(String, String)>,
+    is_paused: bool,
 }
 
 pub(crate) fn source(role: &Arc<Role>) -> Source {
     Source::from(Members { role: role.clone(), known: HashSet::new() }).name("fleet-members")
 }
 
-/// `None` for one that is paused or going.
+/// `None` for one that is being deleted.
 fn route(object: DynamicObject) -> Option<Route> {
     let (id, spec) = (id_of(&object)?, &object.data["spec"]);
     let text = |field: &str| spec[field].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
@@ -54,7 +56,7 @@ fn route(object: DynamicObject) -> Option<Route> {
         uid: object.metadata.uid.clone(),
         ..ObjectReference::default()
     };
-    (spec["paused"] != true).then_some(Route { id, object: reference, secret })
+    Some(Route { id, object: reference, secret, is_paused: spec["paused"] == true })
 }
 
 /// Every key, with its value only if that looks like a kubeconfig.
@@ -94,15 +96,19 @@ impl Provider for Members {
         for kind in KINDS {
             let routes = follow_all(kind, |view| view.project(route), context).await?;
             for route in routes.into_iter().flat_map(|routes| routes.list(None).items).flatten() {
+                // A paused member gets no connection, but rollouts must still learn which of its labels are known.
+                present.insert((route.id.clone(), route.is_paused));
+                if route.is_paused {
+                    continue;
+                }
                 // A namespace whose Secrets cannot be read concerns only its own members.
                 let candidate = candidate(&route, context)
                     .await
                     .unwrap_or_else(|error| Candidate::broken(route.id.in_fleet(), error.to_string()));
                 found.push(candidate.trusted(self.role.settings.trusts_kubeconfigs).events_on(route.object));
-                present.insert(route.id);
             }
         }
-        present.difference(&self.known).for_each(|id| self.role.surveys.upkeep.enqueue(id.clone()));
+        present.difference(&self.known).for_each(|(id, _)| self.role.surveys.upkeep.enqueue(id.clone()));
         self.known = present;
         Ok(())
     }

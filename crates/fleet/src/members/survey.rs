@@ -16,7 +16,7 @@ use futures::future::join_all;
 use kube::ResourceExt;
 use parking_lot::Mutex;
 
-use super::Id;
+use super::{Id, gaps::Gap};
 use crate::Role;
 
 /// A control plane can be upgraded with nothing else changing.
@@ -34,11 +34,25 @@ pub(super) struct Survey {
     pub(super) verdicts: BTreeMap<String, Result<bool, String>>,
 }
 
+/// How far a member's labels can be relied on.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Labelling {
+    /// Whether every Classifier has been tried over the present connection. If not, the labels are the last known.
+    pub(crate) is_current: bool,
+    pub(crate) gaps: Vec<Gap>,
+}
+
+/// A [`Labelling`], and what it is about.
+#[derive(PartialEq)]
+struct Labelled {
+    uid: String,
+    editions: String,
+    labelling: Arc<Labelling>,
+}
+
 #[derive(Default)]
 struct Entry {
     survey: Option<Arc<Survey>>,
-    /// The UID and the Classifiers that the member's labels are up to date with.
-    labelled: Option<(String, String)>,
     work: Arc<tokio::sync::Mutex<Work>>,
 }
 
@@ -54,13 +68,21 @@ pub(crate) struct Surveys {
     pub(super) upkeep: Handle<Id>,
     /// By the member's name in the fleet. Upkeep adds and removes them.
     entries: Mutex<HashMap<String, Entry>>,
+    /// By the member's name in the fleet. Unlike `entries`, it has paused members too.
+    labelled: Mutex<HashMap<String, Labelled>>,
     /// The FleetRollouts that wait for labels.
     waiting: Mutex<Vec<Key>>,
 }
 
 impl Surveys {
     pub(crate) fn new(queue: Handle, upkeep: Handle<Id>) -> Self {
-        Self { queue, upkeep, entries: Mutex::default(), waiting: Mutex::default() }
+        Self {
+            queue,
+            upkeep,
+            entries: Mutex::default(),
+            labelled: Mutex::default(),
+            waiting: Mutex::default(),
+        }
     }
 
     /// The last survey over this connection. If there is none, one is begun.
@@ -73,31 +95,49 @@ impl Surveys {
         survey
     }
 
-    pub(super) fn forget(&self, member: &str) {
+    /// Ends the member's surveys and their watches.
+    pub(super) fn stop(&self, member: &str) {
         self.entries.lock().remove(member);
     }
 
+    pub(super) fn forget(&self, member: &str) {
+        self.stop(member);
+        self.labelled.lock().remove(member);
+    }
+
     /// Returns the rollouts to wake.
-    pub(super) fn note_labelled(&self, member: &str, uid: String, classifiers: &[Classifier]) -> Vec<Key> {
-        self.entries.lock().entry(member.to_owned()).or_default().labelled =
-            Some((uid, editions(classifiers)));
+    pub(super) fn note_labelled(
+        &self,
+        member: &str,
+        uid: String,
+        classifiers: &[Classifier],
+        labelling: Labelling,
+    ) -> Vec<Key> {
+        let new = Labelled { uid, editions: editions(classifiers), labelling: Arc::new(labelling) };
+        let mut labelled = self.labelled.lock();
+        if labelled.get(member) == Some(&new) {
+            return Vec::new();
+        }
+        labelled.insert(member.to_owned(), new);
+        drop(labelled);
         std::mem::take(&mut self.waiting.lock())
     }
 
-    /// Which members' labels are up to date, by UID. The rollout is woken when there are more.
+    /// The members that have been looked at with these Classifiers, by UID. The rollout is woken on a change.
     pub(crate) fn labelled(
         &self,
         classifiers: &[Classifier],
         rollout: &Key,
-    ) -> std::collections::HashSet<String> {
+    ) -> HashMap<String, Arc<Labelling>> {
         let mut waiting = self.waiting.lock();
         if !waiting.contains(rollout) {
             waiting.push(rollout.clone());
         }
         drop(waiting);
-        let (current, entries) = (editions(classifiers), self.entries.lock());
-        let labelled = entries.values().filter_map(|entry| entry.labelled.as_ref());
-        labelled.filter(|(_, editions)| *editions == current).map(|(uid, _)| uid.clone()).collect()
+        let current = editions(classifiers);
+        let labelled = self.labelled.lock();
+        let up_to_date = labelled.values().filter(|member| member.editions == current);
+        up_to_date.map(|member| (member.uid.clone(), member.labelling.clone())).collect()
     }
 }
 

@@ -29,8 +29,9 @@ use serde_json::json;
 
 use super::{
     Id, follow,
+    gaps::{Cause, Gap},
     labels::{self, Claim, Outcome, Owned, RECORD},
-    survey::{Classifier, Survey, classifiers, edition},
+    survey::{Classifier, Labelling, Survey, classifiers, edition},
 };
 use crate::{COMPONENT, Role};
 
@@ -79,12 +80,39 @@ impl Upkeep {
             return Ok(Next::on_change());
         };
         if object.data["spec"]["paused"] == true {
-            role.surveys.forget(&member);
+            role.surveys.stop(&member);
+            self.note_last_labels(&member, &object, &context).await?;
             return Ok(Next::on_change());
         }
         let outcome = self.keep(&id, (object, resource), &mut memory, &context).await;
         self.memories.lock().insert(id, memory);
         Ok(outcome?)
+    }
+
+    /// Tells rollouts which labels of a paused member no Classifier has ever decided. It writes nothing.
+    async fn note_last_labels(
+        &self,
+        member: &str,
+        object: &DynamicObject,
+        context: &Context<Id>,
+    ) -> Result<(), Error> {
+        let classifiers = classifiers(context).await?;
+        let stored = reports(member, context).await?.unwrap_or_default();
+        let owned = owned_labels(object);
+        let gaps = classifiers
+            .iter()
+            .filter(|classifier| last_verdict(&classifier.name_any(), &stored, &owned).is_none())
+            .flat_map(|classifier| Gap::all_of(classifier, &Cause::NeverEvaluated, object.labels(), &owned))
+            .collect();
+        self.note(member, object, &classifiers, Labelling { is_current: false, gaps });
+        Ok(())
+    }
+
+    fn note(&self, member: &str, object: &DynamicObject, classifiers: &[Classifier], labelling: Labelling) {
+        let uid = object.uid().unwrap_or_default();
+        for rollout in self.role.surveys.note_labelled(member, uid, classifiers, labelling) {
+            self.role.board.wake(rollout);
+        }
     }
 
     async fn keep(
@@ -106,10 +134,7 @@ impl Upkeep {
         let classifiers = classifiers(context).await?;
         let labelled =
             self.classify(id, (&object, &resource), &classifiers, survey.as_deref(), memory, context).await;
-        if matches!(labelled, Ok(true)) {
-            let waiting = role.surveys.note_labelled(&member, object.uid().unwrap_or_default(), &classifiers);
-            waiting.into_iter().for_each(|rollout| role.board.wake(rollout));
-        }
+        let labelled = labelled.map(|labelling| self.note(&member, &object, &classifiers, labelling));
         if id.kind == ClusterKind::SveltosCluster
             && let Some(version) = version
         {
@@ -119,7 +144,7 @@ impl Upkeep {
         Ok(Next::on_change())
     }
 
-    /// Returns whether every Classifier has been tried. One that has not, or that failed, keeps its last verdict.
+    /// Sets the labels. A Classifier that has not been tried, or that failed, keeps those of its last verdict.
     async fn classify(
         &self,
         id: &Id,
@@ -128,13 +153,10 @@ impl Upkeep {
         survey: Option<&Survey>,
         memory: &mut Memory,
         context: &Context<Id>,
-    ) -> Result<bool, Error> {
+    ) -> Result<Labelling, Error> {
         let stored = reports(&id.in_fleet(), context).await?;
-        let owned: Owned = object
-            .annotations()
-            .get(RECORD)
-            .and_then(|text| serde_json::from_str(text).ok())
-            .unwrap_or_default();
+        let owned = owned_labels(object);
+        let mut undecided = Vec::new();
         let fresh = |classifier| survey.and_then(|survey| survey.verdicts.get(&edition(classifier)));
         let (mut verdicts, mut claims, mut errors) = (BTreeMap::new(), Vec::new(), BTreeMap::new());
         let version = survey.and_then(|survey| survey.version.as_ref().ok()?.parse::<ClusterVersion>().ok());
@@ -161,12 +183,12 @@ impl Upkeep {
                 }
                 errors.insert(name.clone(), error.clone());
             }
-            let last = stored
-                .iter()
-                .flatten()
-                .find(|report| report.spec.classifier_name == name)
-                .map(|report| report.spec.matches);
-            let last = last.or(owned.values().any(|claim| claim.classifier == name).then_some(true));
+            let last = last_verdict(&name, stored.as_deref().unwrap_or_default(), &owned);
+            match fresh(classifier) {
+                Some(Err(error)) => undecided.push((classifier, Cause::Failed(error.clone()))),
+                None if last.is_none() => undecided.push((classifier, Cause::NeverEvaluated)),
+                _ => {}
+            }
             let Some(matches) = fresh(classifier).and_then(|verdict| verdict.clone().ok()).or(last) else {
                 continue;
             };
@@ -195,9 +217,25 @@ impl Upkeep {
             tracing::warn!(%error, "a ClassifierReport cannot be written");
             context.wake_after(Duration::from_secs(if error.is_conflict() { 1 } else { 30 }));
         }
-        Ok(survey.is_some_and(|survey| survey.version.is_ok())
-            && classifiers.iter().all(|classifier| fresh(classifier).is_some()))
+        let is_current = survey.is_some_and(|survey| survey.version.is_ok())
+            && classifiers.iter().all(|classifier| fresh(classifier).is_some());
+        let gaps = undecided
+            .iter()
+            .flat_map(|(classifier, cause)| Gap::all_of(classifier, cause, &outcome.labels, &outcome.owned))
+            .collect();
+        Ok(Labelling { is_current, gaps })
     }
+}
+
+fn owned_labels(object: &DynamicObject) -> Owned {
+    object.annotations().get(RECORD).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
+/// Whether the Classifier matched when it last had a verdict, by its report or else by the labels that it owns.
+fn last_verdict(classifier: &str, reports: &[Report], owned: &Owned) -> Option<bool> {
+    let report = reports.iter().find(|report| report.spec.classifier_name == classifier);
+    let owns_a_label = owned.values().any(|claim| claim.classifier == classifier);
+    report.map(|report| report.spec.matches).or(owns_a_label.then_some(true))
 }
 
 /// `None` if the hub does not have the kind.

@@ -1,6 +1,7 @@
 //! The fleet role, on a hub and two members. A test has a namespace of the same name in all three.
 
 mod checks;
+mod classifiers;
 mod commands;
 mod control;
 mod members;
