@@ -2,7 +2,11 @@
 //!
 //! A recording has one JSON line for each change.
 
-use std::{collections::BTreeMap, fs, io, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -70,6 +74,20 @@ impl Recording {
             frames.extend(changes.first().map(|change| (change.at, objects.clone())));
         }
         frames
+    }
+
+    /// Reads one of those that come with this crate's source, such as `exits-at-once`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`load`](Self::load).
+    pub fn named(name: &str) -> io::Result<Self> {
+        Self::load(&Self::file(name))
+    }
+
+    /// Where [`named`](Self::named) looks.
+    pub fn file(name: &str) -> PathBuf {
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("recordings/{name}.jsonl"))
     }
 
     /// Writes it to a file.

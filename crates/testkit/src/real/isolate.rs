@@ -11,7 +11,7 @@ use crate::{
 /// Set inside the namespaces.
 const ISOLATED: &str = "FAIRLEAD_ISOLATED";
 /// These tests mostly wait for the kubelet's back-offs, so many can run at once.
-const TEST_THREADS: &str = "16";
+const TEST_THREADS: &str = "24";
 const PACKAGES: &str = "containerd runc containernetworking-plugins busybox-static iproute2";
 const PROGRAMS: [Program; 7] = [
     Program::Etcd,
@@ -24,7 +24,7 @@ const PROGRAMS: [Program; 7] = [
 ];
 
 /// Replaces this process with the same command line in new network, mount, process and control-group namespaces.
-/// There it returns `Ok` at once, and the test harness runs 16 tests at a time.
+/// There it returns `Ok` at once, and the test harness runs 24 tests at a time.
 ///
 /// Call it first in every test of a binary that has only such tests. Nothing can be downloaded afterwards, so name
 /// in `programs` whatever the tests need besides a control plane, `kubectl`, a node and a registry.

@@ -1,11 +1,10 @@
+mod status;
+
 use std::sync::Arc;
 
-use fairlead_runtime::{Context, Controller, Failure, Next, View, conditions::whole_seconds};
+use fairlead_runtime::{Context, Controller, Failure, Next, View};
 use jiff::Timestamp;
-use k8s_openapi::{
-    api::core::v1::{Node, Pod},
-    apimachinery::pkg::apis::meta::v1::Time,
-};
+use k8s_openapi::api::core::v1::{Node, Pod};
 use kube::{
     Api, ResourceExt,
     api::{DeleteParams, Patch, PatchParams, PostParams, Preconditions},
@@ -22,9 +21,15 @@ pub enum PodBehaviour {
     Run,
     /// Its containers end with this code. The Pod succeeds on 0 and fails otherwise.
     Exit(i32),
-    /// Its containers wait in `CrashLoopBackOff`.
+    /// Its containers exit with code 1 at once, and are restarted after 1, 10, 20, 40 s and so on. In between they
+    /// are `terminated`, and then wait in `CrashLoopBackOff`.
     CrashLoop,
-    /// Its containers wait in `ImagePullBackOff`.
+    /// The same, but each time they run and are ready for a while first.
+    CrashAfter {
+        /// How long they run.
+        seconds: u32,
+    },
+    /// Its containers wait in `ErrImagePull`, and after 10 s in `ImagePullBackOff`.
     ImagePullError,
     /// It stays `Pending`.
     Pend,
@@ -91,7 +96,9 @@ impl SimulatedNode {
             Some(NODE) if !ended => {
                 // A kubelet ends a Pod before it lets it go, and the Job controller waits for that.
                 let behaviour = if terminating { PodBehaviour::Exit(137) } else { (self.behaviour)(&pod) };
-                context.write_status(&pod, &status(&pod, behaviour, whole_seconds(Timestamp::now()))).await?;
+                let status = status::of(&pod, behaviour, Timestamp::now());
+                context.write_status(&pod, &status.json).await?;
+                return Ok(status.changes_at.map_or(Next::on_change(), Next::at));
             }
             Some(NODE) if pod.metadata.deletion_grace_period_seconds.is_some_and(|seconds| seconds > 0) => {
                 let preconditions = Some(Preconditions { uid: pod.uid(), resource_version: None });
@@ -105,43 +112,4 @@ impl SimulatedNode {
         }
         Ok(Next::on_change())
     }
-}
-
-fn status(pod: &Pod, behaviour: PodBehaviour, now: Timestamp) -> Value {
-    let stored = pod.status.clone().unwrap_or_default();
-    let started = stored.start_time.unwrap_or(Time(now));
-    let waiting = |reason: &str| json!({ "waiting": { "reason": reason } });
-    let (phase, state) = match behaviour {
-        PodBehaviour::Run => ("Running", json!({ "running": { "startedAt": started } })),
-        PodBehaviour::Exit(code) => {
-            let (phase, reason) = if code == 0 { ("Succeeded", "Completed") } else { ("Failed", "Error") };
-            let end =
-                json!({ "exitCode": code, "reason": reason, "startedAt": started, "finishedAt": Time(now) });
-            (phase, json!({ "terminated": end }))
-        }
-        PodBehaviour::CrashLoop => ("Running", waiting("CrashLoopBackOff")),
-        PodBehaviour::ImagePullError => ("Pending", waiting("ImagePullBackOff")),
-        PodBehaviour::Pend => ("Pending", waiting("ContainerCreating")),
-    };
-    let ready = behaviour == PodBehaviour::Run;
-    let conditions =
-        [("PodScheduled", true), ("Initialized", true), ("ContainersReady", ready), ("Ready", ready)];
-    let conditions = conditions.map(|(type_, holds)| {
-        let status = if holds { "True" } else { "False" };
-        let same = stored.conditions.iter().flatten().find(|c| c.type_ == type_ && c.status == status);
-        let since = same.and_then(|condition| condition.last_transition_time.clone()).unwrap_or(Time(now));
-        json!({ "type": type_, "status": status, "lastTransitionTime": since })
-    });
-    let containers: Vec<_> = (pod.spec.iter().flat_map(|spec| &spec.containers))
-        .map(|container| {
-            json!({
-                "name": container.name, "image": container.image, "imageID": "", "ready": ready, "state": state,
-                "restartCount": i32::from(behaviour == PodBehaviour::CrashLoop),
-            })
-        })
-        .collect();
-    json!({
-        "phase": phase, "startTime": started, "qosClass": stored.qos_class,
-        "conditions": conditions, "containerStatuses": containers,
-    })
 }
