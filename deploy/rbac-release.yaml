@@ -10,6 +10,10 @@ rules:
   - apiGroups: [apps]
     resources: [deployments, statefulsets, daemonsets]
     verbs: [get, list, watch, patch]
+  # To tell the release's Pods from the others.
+  - apiGroups: [apps]
+    resources: [replicasets, controllerrevisions]
+    verbs: [list]
   - apiGroups: [source.toolkit.fluxcd.io, kustomize.toolkit.fluxcd.io]
     resources: [ocirepositories, kustomizations]
     verbs: [get, list, watch, patch]
@@ -19,6 +23,14 @@ rules:
   - apiGroups: [""]
     resources: [pods, pods/log]
     verbs: [get, list]
+  # To delete the failing Pod that a StatefulSet's rollback would wait for.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  # To say why a check's Pod could not be created.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -27,7 +27,7 @@ pub struct Site {
 
 fn resource(kind: &str) -> ApiResource {
     let (group, version) = match kind {
-        "Deployment" => ("apps", "v1"),
+        "Deployment" | "ReplicaSet" => ("apps", "v1"),
         "ClusterRoleBinding" => ("rbac.authorization.k8s.io", "v1"),
         "Rollout" => ("kuberik.com", "v1alpha1"),
         "FleetRollout" | "FleetRun" => ("fairlead.dev", "v1alpha1"),

@@ -15,32 +15,54 @@ use crate::{
     subject::Subject,
 };
 
-/// Plays the Deployment controller and the nodes, with one write for each change.
+/// Plays the Deployment controller and the nodes: each new generation gets a ReplicaSet with one ready Pod.
 async fn roll_out(member: &Site) -> anyhow::Result<()> {
     let finish = async |web: Value| {
-        let (metadata, mut status) = (
-            &web["metadata"],
-            json!({ "conditions": [{ "type": "Available", "status": "True" }, { "type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable" }] }),
-        );
-        if web["status"]["observedGeneration"] == metadata["generation"] {
+        let namespace = web["metadata"]["namespace"].as_str().unwrap_or_default();
+        let generation = &web["metadata"]["generation"];
+        if web["status"]["observedGeneration"] == *generation {
             return Ok(());
         }
-        ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"]
-            .iter()
-            .for_each(|count| status[count] = json!(1));
-        status["observedGeneration"] = metadata["generation"].clone();
-        member
-            .patch(
-                "Deployment",
-                metadata["namespace"].as_str().unwrap_or_default(),
-                "web",
-                json!({ "status": status }),
-            )
-            .await
+        replace_pod(member, namespace, &web).await?;
+        let conditions = json!([
+            { "type": "Available", "status": "True" },
+            { "type": "Progressing", "status": "True", "reason": "NewReplicaSetAvailable" },
+        ]);
+        let mut status = json!({ "observedGeneration": generation, "conditions": conditions });
+        for count in ["replicas", "updatedReplicas", "readyReplicas", "availableReplicas"] {
+            status[count] = json!(1);
+        }
+        member.patch("Deployment", namespace, "web", json!({ "status": status })).await
     };
     loop {
         member.watch("Deployment", "", "").await?.map(Ok).try_for_each_concurrent(16, finish).await?;
     }
+}
+
+async fn replace_pod(member: &Site, namespace: &str, web: &Value) -> anyhow::Result<()> {
+    let template = &web["spec"]["template"];
+    let owned_by = |owner: &Value| {
+        let (kind, metadata) = (&owner["kind"], &owner["metadata"]);
+        let reference = json!({ "apiVersion": "apps/v1", "kind": kind, "name": metadata["name"], "uid": metadata["uid"], "controller": true });
+        json!({ "labels": template["metadata"]["labels"], "ownerReferences": [reference] })
+    };
+    let generation = web["metadata"]["generation"].to_string();
+    let name = format!("web-{generation}");
+    let mut set = json!({ "metadata": owned_by(web), "spec": { "selector": web["spec"]["selector"], "template": template } });
+    set["metadata"]["ownerReferences"][0]["kind"] = "Deployment".into();
+    set["metadata"]["annotations"] = json!({ "deployment.kubernetes.io/revision": generation });
+    member.create("ReplicaSet", namespace, &name, set).await?;
+    let set = json!(member.api("ReplicaSet", namespace).get(&name).await?);
+    member
+        .create("Pod", namespace, &name, json!({ "metadata": owned_by(&set), "spec": template["spec"] }))
+        .await?;
+    let container = json!({ "name": "web", "image": "", "imageID": "", "ready": true, "restartCount": 0, "state": { "running": {} } });
+    let status = json!({ "phase": "Running", "conditions": [{ "type": "Ready", "status": "True" }], "containerStatuses": [container] });
+    member.patch("Pod", namespace, &name, json!({ "status": status })).await?;
+    if let Some(earlier) = web["status"]["observedGeneration"].as_i64() {
+        member.api("Pod", namespace).delete(&format!("web-{earlier}"), &Default::default()).await?;
+    }
+    Ok(())
 }
 
 fn hangs(number: usize) -> bool {
@@ -94,7 +116,7 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
     };
     each(0..clusters, register).await?;
     let waves = json!([{ "name": "all", "maxParallel": "100%", "maxUnverified": "10%" }]);
-    let spec = json!({ "release": { "version": "0" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" }, "waves": waves });
+    let spec = json!({ "release": { "version": "0" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" }, "waves": waves, "gracePeriod": "0s" });
     hub.create("FleetRollout", HOME, "web", json!({ "spec": spec })).await?;
 
     let measure = async {

@@ -222,7 +222,7 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: "`Ready`, `ReleasesUpdated`, `GatesPassing`, `DeploymentBlocked` and `BakeFailureDisabled`."
+                description: "`Ready`, `ReleasesUpdated`, `GatesPassing`, `DeploymentBlocked`, `BakeInterrupted` and `BakeFailureDisabled`."
                 items:
                   properties:
                     lastTransitionTime:
@@ -2364,6 +2364,11 @@ spec:
                             type: string
                           maxItems: 32
                           type: array
+                        automountServiceAccountToken:
+                          description: >-
+                            Gives its Pod a token of the rollout's account, with which it can change the
+                            namespace's workloads.
+                          type: boolean
                         command:
                           description: Replaces its entrypoint.
                           items:
@@ -2389,7 +2394,7 @@ spec:
                           nullable: true
                           type: integer
                         timeout:
-                          description: How long it may take. The default is 5m.
+                          description: How long its container may run. The default is 5m.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -2507,8 +2512,8 @@ spec:
                 type: object
               gracePeriod:
                 description: >-
-                  How long a Pod may crash or lack its image before its cluster fails. The
-                  default is 30s.
+                  How long new Pods must stay ready before their cluster is verified, and how
+                  long they may fail at first. The default is 30s.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -2623,6 +2628,9 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
+                  takeOver:
+                    description: Writes the field even if Flux, Argo CD or Helm manages it, and may put it back.
+                    type: boolean
                   variable:
                     description: The variable of a Kustomization's postBuild.substitute.
                     maxLength: 253
@@ -2971,11 +2979,92 @@ spec:
                 items:
                   description: One cluster in a run.
                   properties:
-                    bakedSeconds:
-                      description: How long it has been seen well during its wave's bake.
+                    bakeRestarts:
+                      description: How often its bake has begun again.
                       format: uint32
                       minimum: 0.0
                       type: integer
+                    bakedSeconds:
+                      description: How long it has been seen healthy in that stretch.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    bakedSince:
+                      description: >-
+                        When its present stretch of baking began. A restart or a bad sample ends the
+                        stretch.
+                      format: date-time
+                      nullable: true
+                      type: string
+                    baseline:
+                      description: What else was found with that value.
+                      properties:
+                        build:
+                          description: A fingerprint of the manifests that the target Kustomization had built.
+                          nullable: true
+                          type: string
+                        faults:
+                          description: What was wrong already. The release is not blamed for it.
+                          items:
+                            description: Something that was wrong before a release.
+                            properties:
+                              container:
+                                description: The container that had the fault.
+                                nullable: true
+                                type: string
+                              exitCode:
+                                description: The container's exit code.
+                                format: int32
+                                nullable: true
+                                type: integer
+                              kind:
+                                description: What was wrong.
+                                enum:
+                                - Exits
+                                - CannotPull
+                                - CannotStart
+                                - NotReady
+                                - Unschedulable
+                                - Failed
+                                type: string
+                              lifetimeSeconds:
+                                description: How long the container ran before it exited.
+                                format: uint32
+                                minimum: 0.0
+                                nullable: true
+                                type: integer
+                              node:
+                                description: The node on which a DaemonSet had it, unless it did on most.
+                                nullable: true
+                                type: string
+                              object:
+                                description: The object, as KIND/NAMESPACE/NAME.
+                                type: string
+                              pod:
+                                description: The Pod that had it, unless most did.
+                                nullable: true
+                                type: string
+                              reason:
+                                description: >-
+                                  The reason in a Kustomization's Ready condition, or the tag that could not be
+                                  pulled.
+                                nullable: true
+                                type: string
+                            required:
+                            - kind
+                            - object
+                            type: object
+                          type: array
+                        revisions:
+                          description: A fingerprint of the revision of each workload whose health Flux waits for.
+                          items:
+                            type: string
+                          type: array
+                        source:
+                          description: A fingerprint of the source revision that it had built them from.
+                          nullable: true
+                          type: string
+                      type: object
                     failure:
                       description: Why the release failed there.
                       nullable: true
@@ -3145,6 +3234,9 @@ spec:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
+                  takeOver:
+                    description: Writes the field even if Flux, Argo CD or Helm manages it, and may put it back.
+                    type: boolean
                   variable:
                     description: The variable of a Kustomization's postBuild.substitute.
                     maxLength: 253
@@ -3192,6 +3284,11 @@ spec:
                                   type: string
                                 maxItems: 32
                                 type: array
+                              automountServiceAccountToken:
+                                description: >-
+                                  Gives its Pod a token of the rollout's account, with which it can change the
+                                  namespace's workloads.
+                                type: boolean
                               command:
                                 description: Replaces its entrypoint.
                                 items:
@@ -3217,7 +3314,7 @@ spec:
                                 nullable: true
                                 type: integer
                               timeout:
-                                description: How long it may take. The default is 5m.
+                                description: How long its container may run. The default is 5m.
                                 maxLength: 32
                                 nullable: true
                                 type: string
@@ -3275,7 +3372,7 @@ spec:
                       nullable: true
                       type: array
                     graceSeconds:
-                      description: How long a Pod may crash.
+                      description: How long Pods must stay ready, and how long a new container may fail.
                       format: uint32
                       minimum: 0.0
                       type: integer

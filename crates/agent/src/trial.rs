@@ -28,6 +28,8 @@ pub enum Objects<'a> {
 pub struct Trial {
     /// What was found.
     pub answer: Answer,
+    /// Whether its selectors matched any object.
+    pub has_selected: bool,
     /// The report that the agent would write.
     pub report: Value,
     /// The Events that it would record.
@@ -128,5 +130,10 @@ async fn attempt<K: SourceKind>(
             return Err(format!("the report would take {bytes} bytes, which is over the limit").into());
         }
     }
-    Ok(Trial { answer, report: serde_json::json!(report), warnings: bench.warnings })
+    Ok(Trial {
+        answer,
+        has_selected: evaluation.has_selected(),
+        report: serde_json::json!(report),
+        warnings: bench.warnings,
+    })
 }

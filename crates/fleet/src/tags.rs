@@ -1,6 +1,8 @@
 //! Chooses a release from a repository's tags. No I/O.
 
-use semver::{Version, VersionReq};
+use semver::{Prerelease, Version, VersionReq};
+
+const PRE_RELEASES: [&str; 4] = ["alpha", "beta", "pre", "rc"];
 
 /// Alternatives, of which a version must meet one.
 pub(crate) struct Range(Vec<VersionReq>);
@@ -58,6 +60,44 @@ pub(crate) fn version(tag: &str) -> Option<Version> {
         .filter(|version| version.pre.is_empty() && version.build.is_empty())
 }
 
+/// Whether a cluster that runs `running` would go backwards with `release`. Tags that hold no version never do.
+pub(crate) fn is_newer(running: &str, release: &str) -> bool {
+    let Some((running, release)) = Numbered::find(running).zip(Numbered::find(release)) else { return false };
+    // `1.2` is `1.2.0`.
+    let length = running.numbers.len().max(release.numbers.len());
+    let key = |tag: Numbered| {
+        let mut numbers = tag.numbers;
+        numbers.resize(length, 0);
+        (numbers, tag.pre_release)
+    };
+    key(running) > key(release)
+}
+
+/// The version in a tag such as `v2.0`, `release-2.0.0-alpine` or `2.0.0-rc.1`.
+struct Numbered {
+    numbers: Vec<u64>,
+    /// Empty, which sorts last, unless the suffix names a pre-release.
+    pre_release: Prerelease,
+}
+
+impl Numbered {
+    fn find(tag: &str) -> Option<Self> {
+        let words: Vec<&str> = tag.split(['-', '_', '+']).collect();
+        words.iter().enumerate().find_map(|(index, word)| {
+            let digits = word.trim_start_matches(|c: char| !c.is_ascii_digit());
+            let rest = digits.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+            let number = digits.strip_suffix(rest)?.trim_end_matches('.');
+            let numbers: Vec<u64> = number.split('.').map(str::parse).collect::<Result<_, _>>().ok()?;
+            // A lone number is as often a commit or a build, unless the tag begins with it.
+            let is_bare = index == 0 && rest.is_empty() && word.trim_start_matches(['v', 'V']) == digits;
+            let suffix =
+                words.get(index + 1).filter(|word| PRE_RELEASES.iter().any(|name| word.starts_with(name)));
+            let pre_release = suffix.and_then(|suffix| Prerelease::new(suffix).ok()).unwrap_or_default();
+            (numbers.len() > 1 || is_bare).then_some(Self { numbers, pre_release })
+        })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -84,6 +124,48 @@ mod tests {
         for range in ["newest", ">=", "1.0 ||", "!=1.0.0", "1.2.3.4"] {
             assert!(Range::parse(range).is_err(), "{range}");
         }
+    }
+
+    #[test]
+    fn a_newer_version_is_recognised_however_its_tag_is_spelt() {
+        let newer = [
+            "2.0.0",
+            "v2.0.0",
+            "V2.0",
+            "2",
+            "v2",
+            "2.0.0-alpine",
+            "2.0.0-rc.1",
+            "2.0.0_build5",
+            "2.0.0.4460-abc",
+            "release-2.0.0",
+            "app_v2.0.0",
+            "r2.0.0",
+            "02.00.00",
+            "1.9.0.1",
+            "1.10.0",
+            "1.9.1b",
+            "2-alpine",
+            "2024.01.15",
+        ];
+        for running in newer {
+            assert!(is_newer(running, "1.9.0"), "{running}");
+        }
+        for running in [
+            "1.9.0",
+            "v1.9",
+            "1.9.0-rc.1",
+            "1.9.0-alpine",
+            "1.8.99",
+            "1",
+            "latest",
+            "",
+            "3fa9c1e",
+            "sha-4242",
+        ] {
+            assert!(!is_newer(running, "1.9.0"), "{running}");
+        }
+        assert!(is_newer("1.9.0", "1.9.0-rc.2") && is_newer("1.9.0-rc.10", "1.9.0-rc.2"));
     }
 
     #[test]

@@ -6,7 +6,6 @@ use fairlead_api::kuberik::LocalReference;
 use fairlead_runtime::View;
 use kube::core::{ApiResource, GroupVersionKind, ObjectMeta};
 use serde::{Deserialize, de::DeserializeOwned};
-use serde_json::Value;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -137,10 +136,4 @@ pub(crate) struct KustomizationSpec {
 #[serde(default)]
 pub(crate) struct PostBuild {
     pub(crate) substitute: BTreeMap<String, String>,
-}
-
-/// The `Ready` condition of a Flux object, or null.
-pub(crate) fn ready_condition(object: &Value) -> &Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null)
 }

@@ -22,10 +22,7 @@ use fairlead_runtime::{
 };
 use jiff::{SignedDuration, Timestamp};
 
-pub use self::{
-    health::kustomization::inventory::Item,
-    services::{ListingError, TagLister, fetched_revision, freezes, inventory, latest_tag},
-};
+pub use self::services::{ListingError, TagLister, freezes, latest_tag};
 
 /// The field manager of every write and the source of every event. It is kuberik's name, so that field
 /// ownership and alerts carry over.

@@ -6,12 +6,9 @@ use fairlead_api::fleet::RegistrySource;
 use fairlead_evaluate::labels::Labels;
 use fairlead_runtime::{Context, Error};
 use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::Value;
 
 use crate::{
-    flux::{self, IMAGE_POLICIES, ImageRepository},
-    health::kustomization::inventory::{Entry, Item},
+    flux::{IMAGE_POLICIES, ImageRepository},
     labelled::NAMESPACES,
     registry::{Access, Image, Registries, RegistryError},
     schedule::SCHEDULES,
@@ -70,26 +67,6 @@ pub async fn freezes(
         }
     }
     Ok(shut)
-}
-
-/// What an OCIRepository has fetched for its present spec, or `None` if it has not yet.
-pub fn fetched_revision(repository: &Value) -> Option<&str> {
-    let (generation, status, ready) =
-        (&repository["metadata"]["generation"], &repository["status"], flux::ready_condition(repository));
-    let is_current = ready["status"] == "True"
-        && status["observedGeneration"] == *generation
-        && ready.get("observedGeneration").is_none_or(|seen| seen == generation);
-    status["artifact"]["revision"].as_str().filter(|_| is_current)
-}
-
-/// The objects that a Kustomization has applied, or for each entry that names none, why not.
-pub fn inventory(kustomization: &Value) -> Vec<Result<Item, String>> {
-    let entries =
-        Vec::<Entry>::deserialize(&kustomization["status"]["inventory"]["entries"]).unwrap_or_default();
-    entries
-        .iter()
-        .map(|entry| entry.parse().map_err(|why| format!("its inventory has {:?}: {why}", entry.id)))
-        .collect()
 }
 
 /// Why the tags of a FleetRollout's registry could not be listed, in words that quote no reply.

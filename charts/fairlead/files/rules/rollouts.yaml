@@ -23,6 +23,13 @@
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
+# Health checks judge a workload by the Pods of its present revision.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list, watch]
+- apiGroups: [apps]
+  resources: [replicasets, controllerrevisions]
+  verbs: [list, watch]
 # Registry credentials, which are read by name.
 - apiGroups: [""]
   resources: [secrets, serviceaccounts]

@@ -133,6 +133,10 @@ impl Evaluation {
         self.answer.as_ref()
     }
 
+    pub(crate) fn has_selected(&self) -> bool {
+        self.selections.iter().any(Selection::has_any)
+    }
+
     /// Whether the next run only finishes the last, so that later changes need yet another.
     pub(crate) fn is_unfinished(&self) -> bool {
         self.stopped_at.is_some()

@@ -50,7 +50,7 @@ crate::parts! {
         /// How long one cluster has to become healthy. The default is 10m.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub timeout: Option<Span>,
-        /// How long a Pod may crash or lack its image before its cluster fails. The default is 30s.
+        /// How long new Pods must stay ready before their cluster is verified, and how long they may fail at first. The default is 30s.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub grace_period: Option<Span>,
         /// What happens when more clusters of a wave fail than it allows.
@@ -123,6 +123,9 @@ crate::parts! {
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 253), regex(pattern = "^[A-Za-z_][A-Za-z0-9_]*$"))]
         pub variable: Option<String>,
+        /// Writes the field even if Flux, Argo CD or Helm manages it, and may put it back.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        pub take_over: bool,
     }
 
     /// One piece of evidence from each cluster.
@@ -165,7 +168,10 @@ crate::parts! {
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(min = 1))]
         pub run_as_user: Option<i64>,
-        /// How long it may take. The default is 5m.
+        /// Gives its Pod a token of the rollout's account, with which it can change the namespace's workloads.
+        #[serde(default, skip_serializing_if = "crate::is_default")]
+        pub automount_service_account_token: bool,
+        /// How long its container may run. The default is 5m.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub timeout: Option<Span>,
     }

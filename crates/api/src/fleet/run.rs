@@ -129,7 +129,7 @@ crate::parts! {
         pub bake_seconds: u32,
         /// How long a cluster has to become healthy.
         pub timeout_seconds: u32,
-        /// How long a Pod may crash.
+        /// How long Pods must stay ready, and how long a new container may fail.
         pub grace_seconds: u32,
         /// Its checks, if they differ from those of the wave before.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -164,21 +164,72 @@ crate::parts! {
         /// Whether it was unhealthy with that value.
         #[serde(default, skip_serializing_if = "is_default")]
         pub was_unhealthy: bool,
+        /// What else was found with that value.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub baseline: Baseline,
         /// When the write of its present state was first seen to have arrived.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub written_at: Option<Time>,
         /// Whether its check Jobs have succeeded.
         #[serde(default, skip_serializing_if = "is_default")]
         pub jobs_passed: bool,
-        /// How long it has been seen well during its wave's bake.
+        /// When its present stretch of baking began. A restart or a bad sample ends the stretch.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub baked_since: Option<Time>,
+        /// How long it has been seen healthy in that stretch.
         #[serde(default, skip_serializing_if = "is_default")]
         pub baked_seconds: u32,
+        /// How often its bake has begun again.
+        #[serde(default, skip_serializing_if = "is_default")]
+        pub bake_restarts: u32,
         /// Whether it could not be reached for a rollback, and gets that when it returns.
         #[serde(default, skip_serializing_if = "is_default")]
         pub owes_revert: bool,
         /// How it stood with the run's base.
         #[serde(default, skip_serializing_if = "is_default")]
         pub standing: Standing,
+    }
+
+    /// What was found in a cluster before the first write.
+    pub struct Baseline {
+        /// What was wrong already. The release is not blamed for it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub faults: Vec<KnownFault>,
+        /// A fingerprint of the manifests that the target Kustomization had built.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub build: Option<String>,
+        /// A fingerprint of the source revision that it had built them from.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub source: Option<String>,
+        /// A fingerprint of the revision of each workload whose health Flux waits for.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub revisions: Vec<String>,
+    }
+
+    /// Something that was wrong before a release.
+    pub struct KnownFault {
+        /// The object, as KIND/NAMESPACE/NAME.
+        pub object: String,
+        /// What was wrong.
+        pub kind: FaultKind,
+        /// The container that had the fault.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub container: Option<String>,
+        /// The Pod that had it, unless most did.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub pod: Option<String>,
+        /// The node on which a DaemonSet had it, unless it did on most.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub node: Option<String>,
+        /// The container's exit code.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub exit_code: Option<i32>,
+        /// How long the container ran before it exited.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub lifetime_seconds: Option<u32>,
+        /// The reason in a Kustomization's Ready condition, or the tag that could not be pulled.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub reason: Option<String>,
     }
 }
 
@@ -195,6 +246,9 @@ super::words! {
 
     /// Whether a cluster still needs the fleet's version, has it, or failed it and waits for a retry.
     pub enum Standing { Behind, Current, Failed }
+
+    /// What was wrong with a container, a Pod or another object.
+    pub enum FaultKind { Exits, CannotPull, CannotStart, NotReady, Unschedulable, Failed }
 
     /// The kind of a member's object: Sveltos's, Cluster API's, or none for the hub itself.
     pub enum ClusterKind { SveltosCluster, Cluster, Hub }

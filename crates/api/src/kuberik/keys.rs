@@ -30,6 +30,8 @@ pub fn substituted_variable(key: &str) -> Option<&str> {
 pub const KUSTOMIZATION: &str = "healthcheck.kuberik.com/kustomization";
 /// On a HealthCheck of class `kustomization`: how often it is judged when nothing changes.
 pub const REQUEUE_INTERVAL: &str = "healthcheck.kuberik.com/requeue-interval";
+/// On a HealthCheck of class `kustomization`: how long Pods must stay ready, and how long they may fail at first.
+pub const GRACE_PERIOD: &str = "fairlead.dev/grace-period";
 
 /// On a schedule, copied to its gates: a name for people.
 pub const PRETTY_NAME: &str = "gate.kuberik.com/pretty-name";

@@ -78,7 +78,7 @@ pub struct HealthCheckSelector {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutStatus {
-    /// `Ready`, `ReleasesUpdated`, `GatesPassing`, `DeploymentBlocked` and `BakeFailureDisabled`.
+    /// `Ready`, `ReleasesUpdated`, `GatesPassing`, `DeploymentBlocked`, `BakeInterrupted` and `BakeFailureDisabled`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "conditions_schema")]
     pub conditions: Vec<Condition>,

@@ -27,6 +27,7 @@ metadata:
   labels: {app: checkout}
   annotations:
     healthcheck.kuberik.com/kustomization: checkout
+    fairlead.dev/grace-period: 3s
 spec: {class: kustomization}
 ---
 apiVersion: kuberik.com/v1alpha1

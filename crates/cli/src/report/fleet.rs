@@ -107,8 +107,10 @@ fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands) -> Hold {
         "Halted" if run.is_some_and(is_turned_back) => vec![retry("try it again"), pin],
         "Halted" => vec![retry("try it again"), rollback("revert every cluster")],
         "FieldTaken" | "Failed" => vec![retry("try it again")],
+        "FieldManaged" => vec![edit("set target.takeOver, or change the target")],
+        "Downgrade" => vec![("go back on purpose", commands.fairlead("pin", &[version]))],
         "Unverified" => vec![edit("raise maxUnverified"), rollback("give it up")],
-        "Baking" | "Updating" | "Checking" => vec![rollback("give it up")],
+        "Baking" | "BakeInterrupted" | "Updating" | "Checking" => vec![rollback("give it up")],
         "InvalidSpec" | "EmptyWave" | "NoClusters" | "NoRelease" => vec![edit("correct it")],
         _ => Vec::new(),
     };

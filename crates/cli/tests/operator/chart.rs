@@ -83,7 +83,7 @@ async fn each_role_does_its_job_under_the_charts_account_and_is_refused_nothing(
 
     fleet::stock(&space, "Deployment/shop").await;
     let checks = json!([{ "name": "smoke", "job": { "image": "smoke", "args": ["0"] } }]);
-    space.create("FleetRollout/shop", json!({ "spec": { "release": { "version": "1" }, "target": { "kind": "Deployment", "name": "shop" }, "checks": checks } })).await;
+    space.create("FleetRollout/shop", json!({ "spec": { "release": { "version": "1" }, "target": { "kind": "Deployment", "name": "shop" }, "checks": checks, "gracePeriod": "1s" } })).await;
     space.says("status shop --wait --timeout 1m", 0, &[]).await;
     metric_reaches(&operator, r#"rollout="shop",phase="Succeeded",stalled="false"}"#, 1).await;
 

@@ -279,9 +279,10 @@ async fn an_api_hiccup_makes_a_check_pending_and_a_missing_right_makes_it_unheal
     );
 
     drop(operator);
+    space.mark_applied("1", &["web_batch_Job"]).await;
     let _without_the_wildcard = Operator::run(&space.plane.kubeconfig_as(ACCOUNT).unwrap());
     let refused = space.expect("HealthCheck/web", "/status/status", json!("Unhealthy")).await;
-    assert!(refused["status"]["message"].as_str().unwrap().contains(r#"cannot get resource "pods""#));
+    assert!(refused["status"]["message"].as_str().unwrap().contains(r#"cannot get resource "jobs""#));
 }
 
 #[tokio::test(flavor = "multi_thread")]

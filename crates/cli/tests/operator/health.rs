@@ -32,7 +32,10 @@ async fn a_check_follows_its_kustomization_and_each_object_in_it() {
 
     space.create("Secret/web", json!({})).await;
     pod(&space, true).await;
-    space.mark_applied("1", &["web__Pod", "web__Secret", "absent_apps_Deployment"]).await;
+    space.mark_applied("1", &["web__Pod", "absent_apps_Deployment"]).await;
+    let message = format!("Pending resources: {}/absent (it does not exist)", space.name);
+    space.expect(CHECK, "/status", json!({ "status": "Pending", "message": message })).await;
+    space.mark_applied("1", &["web__Pod", "web__Secret", "absent_batch_Job"]).await;
     space.expect(CHECK, "/status/status", json!("Healthy")).await;
     space.set_status("Pod/web", pod_status(false)).await;
     let message = format!("Unhealthy resources: {}/web (In CrashLoopBackOff: web)", space.name);

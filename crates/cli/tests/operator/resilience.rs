@@ -160,7 +160,7 @@ async fn cycle(plane: &ControlPlane, member: &ControlPlane, number: usize) {
         .configure("Secret/edge-sveltos-kubeconfig", &std::fs::read_to_string(proxy.kubeconfig()).unwrap())
         .await;
     space.create("SveltosCluster/edge", json!({ "spec": {} })).await;
-    space.create("FleetRollout/web", json!({ "spec": { "release": { "version": "1" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" } } })).await;
+    space.create("FleetRollout/web", json!({ "spec": { "release": { "version": "1" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" }, "gracePeriod": "0s" } })).await;
     space.rollout(json!({})).await;
     space.publish("1").await;
     space.configure("ConfigMap/settings", "one").await;

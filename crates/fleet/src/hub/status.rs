@@ -8,7 +8,18 @@ use super::release::Release;
 use crate::run::{History, Rules, World, has_left_no_trace, hold, holds};
 
 /// The reasons for waiting that no time and no approval will mend.
-const STALLING: [&str; 5] = ["InvalidSpec", "Conflict", "Refused", "FieldTaken", "Unstored"];
+const STALLING: [&str; 10] = [
+    "BakeInterrupted",
+    "ClassifierFailed",
+    "NeverClassified",
+    "InvalidSpec",
+    "Conflict",
+    "Refused",
+    "FieldTaken",
+    "FieldManaged",
+    "Downgrade",
+    "Unstored",
+];
 
 pub(super) fn of(
     latest: Option<&FleetRun>,

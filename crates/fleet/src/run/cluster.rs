@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
     Clocks, Goal, Reach, Rules, Run, Sighting, Verdict, World,
-    clocks::{Clock, Trouble, between},
+    clocks::{Clock, Trouble},
     orders::goal,
     wave_of,
     world::Reading,
@@ -25,6 +25,7 @@ struct Case<'a> {
     was: Option<Trouble>,
     elapsed: Duration,
     timeout: Duration,
+    grace: Duration,
     version: &'a str,
     is_over: bool,
     is_turned_back: bool,
@@ -38,22 +39,18 @@ pub(super) fn judge_all(run: &mut Run, rules: &Rules, world: &World, clocks: &mu
     for index in 0..run.clusters.len() {
         let cluster = &run.clusters[index];
         let Some(goal) = goal(run, cluster) else { continue };
-        let timeout = wave_of(run, cluster).or(run.waves.last()).map_or(600, |wave| wave.timeout_seconds);
+        let wave = wave_of(run, cluster).or(run.waves.last());
+        let timeout = wave.map_or(600, |wave| wave.timeout_seconds);
+        let grace = wave.map_or(30, |wave| wave.grace_seconds);
         let (state, had_failed, reading) =
             (cluster.state, cluster.failure.is_some(), world.reading(cluster, Some(goal)));
-        // A restart of the operator gives a release no more time to become healthy.
-        let so_far =
-            cluster.written_at.as_ref().filter(|_| state == State::Updating && clocks.elapsed.is_zero());
-        let unhealthy = so_far.map_or(Duration::ZERO, |since| between(since.0, world.now));
-        let clock = clocks
-            .clusters
-            .entry(cluster.uid.clone())
-            .or_insert_with(|| Clock { unhealthy, ..Clock::default() });
+        let clock = clocks.clusters.entry(cluster.uid.clone()).or_default();
         let cluster = &mut run.clusters[index];
         let mut case = Case {
             was: clock.running.take(),
             elapsed: clocks.elapsed,
             timeout: Duration::from_secs(timeout.into()),
+            grace: Duration::from_secs(grace.into()),
             version: &run.version,
             is_over: run.phase.is_over(),
             is_turned_back: run.rollback.is_some(),
@@ -126,10 +123,6 @@ impl Case<'_> {
     fn pending(&mut self, reading: Reading<'_>) {
         match reading {
             Reading::Silent | Reading::Unknown(_) => self.lacks_data(reading),
-            Reading::Seen(sighting, _) if sighting.verdict.is_about_the_target() => {
-                self.clock.unknown = Duration::ZERO;
-                self.clock.count(self.was, Trouble::Unhealthy, self.elapsed);
-            }
             Reading::Blocked(_) | Reading::Seen(..) => *self.clock = Clock::default(),
         }
     }
@@ -148,27 +141,27 @@ impl Case<'_> {
             return;
         }
         self.cluster.jobs_passed |= sighting.jobs_passed;
-        let verdict = &sighting.verdict;
-        let is_no_news = self.cluster.was_unhealthy
-            && self.cluster.state == State::Updating
-            && verdict.is_about_the_target();
-        let why = match verdict {
+        match &sighting.verdict {
             Verdict::Passed(_) => {
-                (self.clock.unhealthy, self.clock.unknown) = Default::default();
-                return self.enter(State::Verified, "");
+                self.clock.unhealthy = Duration::ZERO;
+                self.clock.unknown = Duration::ZERO;
+                self.enter(State::Verified, "");
             }
-            Verdict::Checking(_) => return,
-            Verdict::NoData(_) => return self.lacks_data(reading),
-            Verdict::Broken(why) | Verdict::Failed(why) => why.clone(),
-            _ if self.has_lasted(Trouble::Unhealthy) => {
-                format!("not healthy after {:?}: {}", self.timeout, verdict.detail())
+            Verdict::Checking(_) | Verdict::Stabilizing(_) | Verdict::Scaling(_) => {}
+            Verdict::NoData(_) => self.lacks_data(reading),
+            Verdict::FailingAsBefore(why) => {
+                self.enter(State::Unverified, &format!("it failed like this before too: {why}"))
             }
-            _ => return,
-        };
-        if is_no_news {
-            self.enter(State::Unverified, &format!("it was unhealthy before too: {why}"))
-        } else {
-            self.fail(why)
+            Verdict::Broken(why) | Verdict::Failed(why) => self.fail(why.clone()),
+            Verdict::Settling(why) | Verdict::Suspect(why) | Verdict::Doubtful(why) => {
+                self.count_unhealthy(why)
+            }
+        }
+    }
+
+    fn count_unhealthy(&mut self, why: &str) {
+        if self.has_lasted(Trouble::Unhealthy) {
+            self.fail(format!("not healthy after {:?}: {why}", self.timeout));
         }
     }
 
@@ -184,11 +177,13 @@ impl Case<'_> {
                 self.cluster.jobs_passed |= sighting.jobs_passed;
                 self.enter(State::Verified, "");
             }
-            Verdict::Failed(why) if is_ours => self.fail(why.clone()),
-            Verdict::Broken(why) if is_ours && !self.cluster.was_unhealthy => self.fail(why.clone()),
-            Verdict::Checking(_) | Verdict::Doubtful(_) | Verdict::NoData(_) => {}
-            verdict if verdict.is_about_the_target() && self.cluster.was_unhealthy => {}
-            _ => self.enter(State::Pending, ""),
+            Verdict::Broken(why) | Verdict::Failed(why) if is_ours => self.fail(why.clone()),
+            Verdict::Passed(_) | Verdict::Broken(_) | Verdict::Failed(_) => self.enter(State::Pending, ""),
+            Verdict::Settling(_) | Verdict::Suspect(_) if !self.cluster.was_unhealthy => {
+                self.enter(State::Pending, "")
+            }
+            Verdict::Settling(why) | Verdict::Suspect(why) if is_ours => self.count_unhealthy(why),
+            _ => {}
         }
     }
 
@@ -203,16 +198,19 @@ impl Case<'_> {
                 self.cluster.written_at.take_if(|_| self.cluster.owes_revert);
                 return;
             }
-            Reading::Blocked(why) => why.to_owned(),
+            Reading::Blocked(hold) => hold.message.clone(),
             Reading::Seen(sighting, _) => {
                 self.note_arrival(sighting);
                 match &sighting.verdict {
                     _ if Some(&sighting.value) != self.cluster.previous.as_ref() => {
                         format!("{} has set it to {:?}", sighting.manager, sighting.value)
                     }
-                    verdict if self.cluster.was_unhealthy || matches!(verdict, Verdict::Passed(_)) => {
-                        return self.enter(State::Reverted, "");
-                    }
+                    Verdict::Passed(_) => return self.enter(State::Reverted, ""),
+                    Verdict::Stabilizing(_) | Verdict::Scaling(_) => return,
+                    // While Pods of the release are left, a failure may be theirs.
+                    verdict if !sighting.is_rolled_out => verdict.detail().to_owned(),
+                    Verdict::NoData(_) | Verdict::FailingAsBefore(_) => return self.revert_without_health(),
+                    _ if self.cluster.was_unhealthy => return self.revert_without_health(),
                     Verdict::Broken(why) => return self.enter(State::RevertFailed, why),
                     verdict => verdict.detail().to_owned(),
                 }
@@ -220,6 +218,13 @@ impl Case<'_> {
         };
         if self.has_lasted(Trouble::Unhealthy) {
             self.enter(State::RevertFailed, &why);
+        }
+    }
+
+    /// The release is gone, and the cluster cannot be expected to look healthy. It gets the grace period to do so.
+    fn revert_without_health(&mut self) {
+        if self.clock.count(self.was, Trouble::Unknown, self.elapsed) >= self.grace {
+            self.enter(State::Reverted, "");
         }
     }
 

@@ -3,9 +3,12 @@
 use fairlead_api::fleet::{ClusterRun, ClusterState as State, FleetRunSpec, Phase, WaveRun, WaveState};
 
 use super::{
-    Clocks, Hold, Rules, Run, Sighting, Verdict, World, bake, cluster::has_drifted, is_in, list, names,
-    orders::goal, say, wave_of, world::Reading,
+    Clocks, Hold, Rules, Run, Verdict, World, bake, cluster::has_drifted, is_in, list, names, orders::goal,
+    say, wave_of, world::Reading,
 };
+
+/// More would not fit in the record. Past this, a release is blamed for what was wrong before it.
+const MAX_KNOWN_FAULTS: usize = 2000;
 
 /// Why a wave is not over.
 enum Pending {
@@ -102,8 +105,8 @@ pub(super) fn blockage(run: &Run, cluster: &ClusterRun, world: &World) -> Option
         && !cluster.owes_revert;
     match world.reading(cluster, goal(run, cluster)) {
         _ if !is_underway => None,
-        Reading::Blocked(why) => {
-            Some(Hold { reason: "Refused", message: format!("in {}, {why}", cluster.name) })
+        Reading::Blocked(hold) => {
+            Some(Hold { reason: hold.reason, message: format!("in {}, {}", cluster.name, hold.message) })
         }
         Reading::Seen(sighting, _)
             if cluster.state != State::Pending && has_drifted(cluster, sighting, &run.version) =>
@@ -220,11 +223,14 @@ fn pass(
         let message = format!("wave {} needs one verified cluster", wave.name);
         return Some(Pending::Held(rules.hold(world).unwrap_or(Hold { reason: "Unverified", message })));
     }
+    if let Some(hold) = bake::interruption(run, &wave) {
+        return Some(Pending::Held(hold));
+    }
     // An earlier wave's cluster that is only scaling must not hold up a large fleet for ever.
     let is_unwell = |cluster: &ClusterRun| match world.reading(cluster, goal(run, cluster)) {
         Reading::Seen(sighting, _) => !matches!(
             (&sighting.verdict, is_in(cluster, &wave)),
-            (Verdict::Passed(_), _) | (Verdict::Settling(_), false)
+            (Verdict::Passed(_), _) | (Verdict::Settling(_) | Verdict::Scaling(_), false)
         ),
         _ => true,
     };
@@ -260,19 +266,13 @@ fn start_clusters(run: &mut Run, world: &World, clocks: &mut Clocks) {
     if doubt(run, world, |verdict| matches!(verdict, Verdict::Suspect(_) | Verdict::Doubtful(_))).is_some() {
         return;
     }
+    let stored_faults: usize = run.clusters.iter().map(|cluster| cluster.baseline.faults.len()).sum();
+    let mut room_for_faults = MAX_KNOWN_FAULTS.saturating_sub(stored_faults);
     for index in 0..run.waves.len() {
         let wave = &run.waves[index];
         let busy = members(run, wave)
             .filter(|cluster| matches!(cluster.state, State::Updating | State::Reverting))
             .count();
-        // One that counted as unhealthy before could not fail, so a passing wobble is waited out.
-        let is_steady = |cluster: &ClusterRun, sighting: &Sighting| {
-            let has_lasted = clocks
-                .clusters
-                .get(&cluster.uid)
-                .is_some_and(|clock| clock.unhealthy.as_secs() >= wave.grace_seconds.into());
-            !sighting.verdict.is_about_the_target() || cluster.previous.is_some() || has_lasted
-        };
         let ready = run
             .clusters
             .iter()
@@ -280,7 +280,7 @@ fn start_clusters(run: &mut Run, world: &World, clocks: &mut Clocks) {
             .filter(|(_, c)| is_in(c, wave) && c.state == State::Pending && !c.owes_revert);
         let ready =
             ready.filter_map(|(position, cluster)| match world.reading(cluster, goal(run, cluster)) {
-                Reading::Seen(sighting, _) if is_steady(cluster, sighting) => Some((position, sighting)),
+                Reading::Seen(sighting, _) => Some((position, sighting)),
                 _ => None,
             });
         for (position, sighting) in
@@ -288,8 +288,13 @@ fn start_clusters(run: &mut Run, world: &World, clocks: &mut Clocks) {
         {
             let cluster = &mut run.clusters[position];
             if cluster.previous.is_none() {
-                (cluster.previous, cluster.was_unhealthy) =
-                    (Some(sighting.value.clone()), !matches!(sighting.verdict, Verdict::Passed(_)));
+                cluster.previous = Some(sighting.value.clone());
+                cluster.was_unhealthy =
+                    !matches!(sighting.verdict, Verdict::Passed(_) | Verdict::Stabilizing(_))
+                        || !sighting.baseline.faults.is_empty();
+                cluster.baseline = sighting.baseline.clone();
+                cluster.baseline.faults.truncate(room_for_faults);
+                room_for_faults -= cluster.baseline.faults.len();
             }
             (cluster.state, run.frozen) = (State::Updating, true);
             clocks.clusters.remove(&cluster.uid);

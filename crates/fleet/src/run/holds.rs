@@ -9,7 +9,7 @@ use super::{
 };
 
 const MAX_CLUSTERS: usize = 10;
-const MAX_MESSAGE_BYTES: usize = 2048;
+const MAX_MESSAGE_BYTES: usize = 8192;
 
 pub(crate) fn hold(reason: &str, subject: &str, message: &str) -> Hold {
     Hold {
@@ -34,7 +34,7 @@ pub(crate) fn holds(latest: Option<(&Run, &FleetRunSpec)>, rules: &Rules, world:
     if !is_going_forward(run) {
         return holds;
     }
-    if ["Classifying", "NoClusters"].contains(&&*run.reason) {
+    if ["Classifying", "NoClusters", "BakeInterrupted"].contains(&&*run.reason) {
         holds.push(hold(&run.reason, "", &run.message));
     }
     for wave in run.waves.iter().filter(|wave| matches!(wave.state, WaveState::Pending | WaveState::Active)) {

@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use fairlead_api::fleet::{Check, ClusterRun, ClusterState, Phase, WaveState};
+use fairlead_api::fleet::{Baseline, Check, ClusterRun, ClusterState, Phase, TargetKind, WaveState};
+use fairlead_health::Policy;
 
 use super::{Rules, Run, World, is_in, plan, wave_of};
 
@@ -22,12 +23,21 @@ pub(crate) struct Order {
     pub(crate) goal: Goal,
     /// What the field is to hold. Empty removes it.
     pub(crate) value: String,
+    /// The run's version, which a revert takes away.
+    pub(crate) release: String,
+    /// What the field held before the run's first write, and what was found with it.
+    pub(crate) previous: Option<String>,
+    pub(crate) baseline: Baseline,
     pub(crate) may_write: bool,
+    /// Whether to replace a newer version.
+    pub(crate) may_downgrade: bool,
+    /// Whether to write a field that Flux, Argo CD or Helm manages.
+    pub(crate) may_take_over: bool,
     /// Whether to try the write as a dry run. A cluster that can only be read has not come back.
     pub(crate) rehearses: bool,
     pub(crate) checks: Arc<[Check]>,
     pub(crate) jobs_passed: bool,
-    pub(crate) grace: Duration,
+    pub(crate) policy: Policy,
     /// How often to look while all is well.
     pub(crate) beat: Duration,
 }
@@ -58,18 +68,36 @@ pub(crate) fn orders<'a>(run: &'a Run, rules: &Rules, world: &World) -> Vec<(&'a
         let wave = run.waves.iter().zip(&checks).find(|(wave, _)| is_in(cluster, wave));
         let bake =
             wave.filter(|(wave, _)| goal == Goal::Release && cluster.baked_seconds < wave.bake_seconds);
+        let value = if goal == Goal::Revert { cluster.previous.clone()? } else { run.version.clone() };
+        let limits = wave.map(|(wave, _)| wave).or(run.waves.last());
+        let policy = Policy {
+            grace: Duration::from_secs(limits.map_or(30, |wave| wave.grace_seconds).into()),
+            timeout: Duration::from_secs(limits.map_or(600, |wave| wave.timeout_seconds).into()),
+            release: value.clone(),
+            changes_only_image: !matches!(
+                run.target.kind,
+                TargetKind::Kustomization | TargetKind::OCIRepository
+            ),
+            known_faults: cluster.baseline.faults.as_slice().into(),
+            was_healthy: cluster.state == ClusterState::Verified,
+        };
         let order = Order {
             goal,
-            value: if goal == Goal::Revert { cluster.previous.clone()? } else { run.version.clone() },
+            value,
+            policy,
+            release: run.version.clone(),
+            previous: cluster.previous.clone(),
+            baseline: cluster.baseline.clone(),
+            may_downgrade: rules.spec.release.version.is_some(),
+            may_take_over: rules.takes_over,
             may_write: cluster.written_at.is_none()
                 && (goal == Goal::Revert || (cluster.state == ClusterState::Updating && !is_held)),
             rehearses: goal == Goal::Observe && cluster.state == ClusterState::Unverified,
             checks: wave
-                .filter(|_| goal == Goal::Release)
+                .filter(|_| goal != Goal::Revert)
                 .map(|(_, checks)| checks.clone())
                 .unwrap_or_default(),
             jobs_passed: cluster.jobs_passed,
-            grace: Duration::from_secs(wave.map_or(30, |(wave, _)| wave.grace_seconds).into()),
             beat: bake.map_or(SLOWEST_BEAT, |(wave, _)| {
                 (Duration::from_secs(wave.bake_seconds.into()) / 10).clamp(FASTEST_BEAT, SLOWEST_BEAT)
             }),

@@ -7,8 +7,8 @@ use fairlead_api::fleet::{
 };
 
 use super::{
-    Clocks, Goal, Member, Reach, Rules, Run, World, cluster::revert, is_going_forward, is_in, names, say,
-    world::Reading,
+    Clocks, Goal, Member, Reach, Rules, Run, Verdict, World, cluster::revert, is_going_forward, is_in, names,
+    say, world::Reading,
 };
 
 /// A silent or failing cluster keeps the others from their rollback for no longer than this.
@@ -83,7 +83,7 @@ pub(super) fn advance(run: &mut Run, world: &World, clocks: &mut Clocks) {
             run.clusters.iter_mut().filter(|cluster| cluster.wave.as_ref() == wave).collect();
         let busy = members
             .iter()
-            .filter(|cluster| cluster.state == State::Reverting && is_within_reach(cluster, world, clocks))
+            .filter(|cluster| cluster.state == State::Reverting && is_busy(cluster, world, clocks))
             .count();
         members.retain(|cluster| is_due(cluster));
         let is_finished = busy == 0 && members.is_empty();
@@ -125,11 +125,15 @@ fn unrecovered(run: &Run) -> Option<String> {
     Some(format!("{} did not recover from the rollback of {} ({why})", names(stuck()), run.version))
 }
 
-/// One that is out of reach, or that refuses, must not keep a bad release in the others.
-fn is_within_reach(cluster: &ClusterRun, world: &World, clocks: &Clocks) -> bool {
+/// Whether a reverting cluster counts against `maxParallel`. One that is out of reach, that refuses, or whose Pods are
+/// back and ready must not keep a bad release in the others.
+fn is_busy(cluster: &ClusterRun, world: &World, clocks: &Clocks) -> bool {
     let is_lost = |member: &Member| matches!(member.reach, Reach::Down(_) | Reach::Paused);
     match world.reading(cluster, Some(Goal::Revert)) {
-        Reading::Seen(..) => true,
+        Reading::Seen(sighting, _) => {
+            !(sighting.has_arrived
+                && matches!(sighting.verdict, Verdict::Stabilizing(_) | Verdict::Scaling(_)))
+        }
         Reading::Blocked(_) => false,
         _ if world.members.get(&cluster.uid).is_none_or(is_lost) => false,
         // One request that fails is no reason to take the waves out of order.

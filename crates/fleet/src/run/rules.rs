@@ -13,6 +13,8 @@ pub(crate) struct Rules {
     /// Tells the rollout from others, so that `take` does not pick the same clusters for all.
     pub(super) salt: String,
     pub(crate) spec: FleetRolloutSpec,
+    /// `spec.target.takeOver`, which is taken out of `spec` since it does not make the target another.
+    pub(super) takes_over: bool,
     /// `None` is the hub.
     clusters: Option<Selector>,
     /// Each wave with its selector.
@@ -22,7 +24,8 @@ pub(crate) struct Rules {
 }
 
 impl Rules {
-    pub(crate) fn new(salt: String, spec: FleetRolloutSpec) -> Self {
+    pub(crate) fn new(salt: String, mut spec: FleetRolloutSpec) -> Self {
+        let takes_over = std::mem::take(&mut spec.target.take_over);
         let mut problem = None;
         let mut check = |field: String, selector| {
             Selector::new(selector)
@@ -38,7 +41,7 @@ impl Rules {
             (wave.clone(), selector.unwrap_or_default())
         });
         let waves = waves.collect();
-        Self { salt, clusters, waves, problem, spec }
+        Self { salt, takes_over, clusters, waves, problem, spec }
     }
 
     pub(crate) fn selects(&self, member: &Member) -> bool {

@@ -1,6 +1,6 @@
 //! When one run gives way to the next, and what that inherits.
 
-use fairlead_api::fleet::{ClusterRun, ClusterState as State, FleetRunSpec, Phase, Standing};
+use fairlead_api::fleet::{Baseline, ClusterRun, ClusterState as State, FleetRunSpec, Phase, Standing};
 use fairlead_runtime::conditions::whole_seconds;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
@@ -147,6 +147,7 @@ fn inherit(cluster: &ClusterRun, run: &Run, is_catch_up: bool, is_retry: bool) -
         written_at: cluster.written_at.clone().filter(|_| stays_unverified),
         previous: cluster.previous.clone().filter(|_| keeps_previous),
         was_unhealthy: cluster.was_unhealthy && keeps_previous,
+        baseline: if keeps_previous { cluster.baseline.clone() } else { Baseline::default() },
         owes_revert: keeps_previous && (cluster.owes_revert || cluster.state == State::Reverting),
         standing: if is_retry && standing == Standing::Failed { Standing::Behind } else { standing },
         ..ClusterRun::default()

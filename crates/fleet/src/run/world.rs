@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use fairlead_api::fleet::{ClusterKind, ClusterRun};
+use fairlead_api::fleet::{Baseline, ClusterKind, ClusterRun};
 use fairlead_evaluate::labels::Labels;
 use jiff::Timestamp;
 
@@ -12,7 +12,7 @@ pub(crate) struct World {
     pub(crate) now: Timestamp,
     /// The hub and every member that the rollout may use, selected or not, by UID.
     pub(crate) members: HashMap<String, Member>,
-    /// The members that can be reached and whose labels are not up to date with the Classifiers.
+    /// The members whose labels are awaited before the plan is made.
     pub(crate) unclassified: Vec<String>,
     /// What the spec asks for.
     pub(crate) release: Option<String>,
@@ -72,8 +72,15 @@ pub(crate) enum Finding {
     /// The target cannot be read, or does not exist.
     Unknown(String),
     /// A person has to act.
-    Blocked(String),
+    Blocked(Hold),
     Seen(Sighting),
+}
+
+impl Finding {
+    /// The cluster or the target does not allow the release.
+    pub(crate) fn refused(message: String) -> Self {
+        Self::Blocked(Hold { reason: "Refused", message })
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,6 +91,12 @@ pub(crate) struct Sighting {
     pub(crate) manager: String,
     /// Whether the value that was ordered has been there, now or earlier.
     pub(crate) has_arrived: bool,
+    /// Whether the value has taken effect and no Pod of an earlier one is left, healthy or not.
+    pub(crate) is_rolled_out: bool,
+    /// When a Pod last exited or lost readiness, or a check last had a bad result.
+    pub(crate) last_break: Option<Timestamp>,
+    /// Filled in only before the first write.
+    pub(crate) baseline: Baseline,
     pub(crate) jobs_passed: bool,
     /// On the value that is there.
     pub(crate) verdict: Verdict,
@@ -93,12 +106,18 @@ pub(crate) struct Sighting {
 pub(crate) enum Verdict {
     /// Every visit since then has found all well.
     Passed(Timestamp),
-    /// The target is on its way.
+    /// The target has rolled out, and its Pods have not been ready for the grace period yet.
+    Stabilizing(String),
+    /// The target rolls out while an autoscaler adds Pods.
+    Scaling(String),
+    /// The target is rolling out.
     Settling(String),
-    /// Its Pods are failing, but not for long yet.
+    /// The target is failing, and may still recover.
     Suspect(String),
-    /// They have been for the grace period.
+    /// The target has failed.
     Broken(String),
+    /// The target fails in the same way as before the release.
+    FailingAsBefore(String),
     /// The target is healthy, and a Job is running.
     Checking(String),
     /// A check is bad, but not for long yet.
@@ -112,7 +131,10 @@ impl Verdict {
     pub(crate) fn detail(&self) -> &str {
         match self {
             Self::Passed(_) => "it is healthy",
-            Self::Settling(why)
+            Self::Stabilizing(why)
+            | Self::Scaling(why)
+            | Self::FailingAsBefore(why)
+            | Self::Settling(why)
             | Self::Suspect(why)
             | Self::Broken(why)
             | Self::Checking(why)
@@ -120,10 +142,6 @@ impl Verdict {
             | Self::NoData(why)
             | Self::Failed(why) => why,
         }
-    }
-
-    pub(super) fn is_about_the_target(&self) -> bool {
-        matches!(self, Self::Settling(_) | Self::Suspect(_) | Self::Broken(_))
     }
 }
 
@@ -133,7 +151,7 @@ pub(super) enum Reading<'a> {
     /// Nothing has been heard since the order was given, or for too long.
     Silent,
     Unknown(&'a str),
-    Blocked(&'a str),
+    Blocked(&'a Hold),
     Seen(&'a Sighting, Timestamp),
 }
 
@@ -141,7 +159,8 @@ impl<'a> Reading<'a> {
     pub(super) fn detail(self) -> &'a str {
         match self {
             Self::Silent => "it has not answered",
-            Self::Unknown(why) | Self::Blocked(why) => why,
+            Self::Unknown(why) => why,
+            Self::Blocked(hold) => &hold.message,
             Self::Seen(sighting, _) => sighting.verdict.detail(),
         }
     }
@@ -159,7 +178,7 @@ impl World {
             self.evidence.get(&cluster.uid).filter(|e| Some(e.goal) == goal && self.now <= e.valid_until);
         evidence.map_or(Reading::Silent, |evidence| match &evidence.finding {
             Finding::Unknown(why) => Reading::Unknown(why),
-            Finding::Blocked(why) => Reading::Blocked(why),
+            Finding::Blocked(hold) => Reading::Blocked(hold),
             Finding::Seen(sighting) => Reading::Seen(sighting, evidence.at),
         })
     }

@@ -14,7 +14,7 @@ use fairlead_evaluate::script::{Answer, Judgement};
 use fairlead_runtime::{Error, View, text::truncate};
 use futures::future::join_all;
 
-use super::Visit;
+use super::{Visit, jobs::JobAttempts};
 use crate::{prometheus::Sample, run::Verdict};
 
 /// A target that changes often must not have the script list as often.
@@ -27,8 +27,7 @@ pub(super) struct Memo {
     pub(super) last: Option<Verdict>,
     /// Until then `last` holds.
     until: Option<Instant>,
-    pub(super) began: Option<Instant>,
-    pub(super) has_run: bool,
+    pub(super) job: JobAttempts,
     pub(super) is_final: bool,
     breaches: u16,
 }
@@ -37,6 +36,12 @@ pub(super) struct Memo {
 pub(super) struct Checked {
     pub(super) worst: Option<Verdict>,
     pub(super) jobs_passed: bool,
+}
+
+impl Checked {
+    pub(super) fn has_failed(&self) -> bool {
+        matches!(self.worst, Some(Verdict::Failed(_)))
+    }
 }
 
 fn gravity(verdict: &Verdict) -> u8 {
@@ -69,7 +74,7 @@ impl Visit<'_> {
             memos.insert(check.name.clone(), memo);
         }
         // One check that cannot be made does not excuse another's failure.
-        error.filter(|_| !matches!(checked.worst, Some(Verdict::Failed(_)))).map_or(Ok(checked), Err)
+        error.filter(|_| !checked.has_failed()).map_or(Ok(checked), Err)
     }
 
     async fn run(&self, check: &Check, mut memo: Memo) -> Result<Memo, Error> {
@@ -121,11 +126,16 @@ impl Visit<'_> {
         }
     }
 
+    pub(super) async fn health_check(&self, name: &str) -> Result<Option<Object<HealthCheckSpec>>, Error> {
+        Ok(self.context.local().read(&View::<Object<HealthCheckSpec>>::all()).await?.get(None, name)?)
+    }
+
     /// It lists afresh each time, as the account, so neither a stale watch nor a shared cache plays a part.
     async fn script(&self, name: &str, source: &str) -> Result<Option<Verdict>, Error> {
         let no_data = |why: &str| Ok(Some(Verdict::NoData(format!("{name} has no data: {why}"))));
-        let sources = self.context.local().read(&View::<Object<HealthCheckSpec>>::all()).await?;
-        let Some(mut source) = sources.get(None, source)? else { return no_data("its HealthCheck is gone") };
+        let Some(mut source) = self.health_check(source).await? else {
+            return no_data("its HealthCheck is gone");
+        };
         // Its labels could name a tenant to read as.
         (source.metadata.labels, source.spec.collect_resources) = (None, false);
         let (role, against) = (self.role, (Objects::Live(self.context.cluster()), None));
@@ -133,7 +143,7 @@ impl Visit<'_> {
             .await
         {
             Ok(trial) => match trial.answer {
-                Answer::Health(judgement) => Ok(verdict(name, &judgement)),
+                Answer::Health(judgement) => Ok(verdict(name, &judgement, trial.has_selected)),
                 _ => no_data("it judged nothing"),
             },
             Err(failed) => failed
@@ -144,14 +154,16 @@ impl Visit<'_> {
     }
 }
 
-fn verdict(name: &str, judgement: &Judgement) -> Option<Verdict> {
+/// A script may list only what is wrong, so an empty list passes if the script was given objects.
+fn verdict(name: &str, judgement: &Judgement, has_selected: bool) -> Option<Verdict> {
     let first = |status| {
         let (object, _, message) = judgement.entries.iter().find(|(_, found, _)| *found == status)?;
         let [kind, object] =
             [&object.reference.kind, &object.reference.name].map(|part| part.as_deref().unwrap_or_default());
         Some(format!("{name} finds {kind} {object} {status:?}: {}", truncate(message, 256)))
     };
-    let empty = judgement.entries.is_empty().then(|| format!("{name} has no data: it judged no object"));
+    let is_empty = judgement.entries.is_empty() && !has_selected;
+    let empty = is_empty.then(|| format!("{name} has no data: it selects no object"));
     (first(HealthStatus::Degraded).map(Verdict::Failed))
         .or_else(|| first(HealthStatus::Progressing).map(Verdict::Doubtful))
         .or_else(|| first(HealthStatus::Suspended).or(empty).map(Verdict::NoData))

@@ -1,6 +1,7 @@
 //! Reads and writes the one field of a target. No I/O.
 
 use fairlead_api::fleet::{Target, TargetKind};
+use fairlead_health::{Workload, split_image};
 use kube::{
     api::Patch,
     core::{ApiResource, GroupVersionKind},
@@ -22,12 +23,6 @@ pub(super) fn text(value: &Value) -> &str {
 
 pub(super) fn items(value: &Value) -> impl Iterator<Item = &Value> + Clone {
     value.as_array().into_iter().flatten()
-}
-
-/// An image's name and its tag, which may be empty.
-pub(super) fn split(image: &str) -> (&str, &str) {
-    let image = image.split_once('@').map_or(image, |(image, _digest)| image);
-    image.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((image, ""))
 }
 
 /// The container, and the name of the list that it is in.
@@ -58,35 +53,25 @@ pub(super) fn read(target: &Target, object: &Value) -> Result<String, String> {
             Some(field) => return Err(format!("has spec.ref.{field}, which outranks the tag; remove it")),
             None => text(&spec["ref"]["tag"]),
         },
-        _ => match text(&container(target, object)?.1["image"]) {
-            image if image.contains('@') => {
-                return Err("has an image with a digest, which outranks the tag; remove it".into());
-            }
-            image => split(image).1,
-        },
+        _ => split_image(text(&container(target, object)?.1["image"])).1,
     };
     Ok(value.to_owned())
 }
 
-/// Why a new value would not take effect, or its health say nothing.
-pub(super) fn standstill(object: &Value) -> Option<&'static str> {
-    let spec = &object["spec"];
-    let strategy = &spec["updateStrategy"];
-    if spec["paused"] == true || spec["suspend"] == true {
-        Some("is paused or suspended; resume it")
-    } else if strategy["type"] == "OnDelete"
-        || strategy["rollingUpdate"]["partition"]
-            .as_i64()
-            .zip(spec["replicas"].as_i64())
-            .is_some_and(|(kept, all)| kept > 0 && kept >= all)
-    {
-        Some("updates no Pod by itself; give it a rolling update that reaches one")
-    } else {
-        None
+/// Whether the container's image has a digest, which outranks its tag.
+pub(super) fn has_digest(target: &Target, object: &Value) -> bool {
+    container(target, object).is_ok_and(|(_, container)| text(&container["image"]).contains('@'))
+}
+
+/// Why a new value would not take effect, with the remedy.
+pub(super) fn paused_reason(object: &Value) -> Option<&'static str> {
+    match Workload::new(object) {
+        Some(workload) => workload.paused_reason(),
+        None => (object["spec"]["suspend"] == true).then_some("is suspended; resume it"),
     }
 }
 
-/// It holds only for this very copy. An empty value removes the tag or variable.
+/// The patch carries the resourceVersion, so a stale read fails. An empty value removes the tag or variable.
 pub(super) fn patch(target: &Target, object: &Value, value: &str) -> Patch<Value> {
     let with = |spec: Value| json!({ "metadata": { "resourceVersion": object["metadata"]["resourceVersion"] }, "spec": spec });
     let set = Some(value).filter(|value| !value.is_empty());
@@ -96,7 +81,8 @@ pub(super) fn patch(target: &Target, object: &Value, value: &str) -> Patch<Value
         )),
         (TargetKind::OCIRepository, _) => Patch::Merge(with(json!({ "ref": { "tag": set } }))),
         (_, Ok((list, container))) => {
-            let image = Vec::from_iter([split(text(&container["image"])).0].into_iter().chain(set)).join(":");
+            let image =
+                Vec::from_iter([split_image(text(&container["image"])).0].into_iter().chain(set)).join(":");
             Patch::Strategic(with(
                 json!({ "template": { "spec": { list: [{ "name": container["name"], "image": image }] } } }),
             ))
@@ -105,8 +91,8 @@ pub(super) fn patch(target: &Target, object: &Value, value: &str) -> Patch<Value
     }
 }
 
-/// Who set the field, by `managedFields`.
-pub(super) fn manager(target: &Target, object: &Value) -> String {
+/// The managers that own the field, by `managedFields`. The latest comes first.
+pub(super) fn managers<'a>(target: &Target, object: &'a Value) -> Vec<&'a str> {
     let path: Vec<String> = match (target.kind, container(target, object)) {
         (TargetKind::Kustomization, _) => vec![
             "f:postBuild".into(),
@@ -125,9 +111,9 @@ pub(super) fn manager(target: &Target, object: &Value) -> String {
     let owns = |entry: &&Value| {
         !path.iter().fold(&entry["fieldsV1"]["f:spec"], |fields, step| &fields[step]).is_null()
     };
-    let owner =
-        items(&object["metadata"]["managedFields"]).filter(owns).max_by_key(|entry| text(&entry["time"]));
-    owner.map_or("another manager", |entry| text(&entry["manager"])).to_owned()
+    let mut owners: Vec<_> = items(&object["metadata"]["managedFields"]).filter(owns).collect();
+    owners.sort_by_key(|entry| std::cmp::Reverse(text(&entry["time"])));
+    owners.into_iter().map(|entry| text(&entry["manager"])).collect()
 }
 
 #[cfg(test)]
@@ -149,6 +135,7 @@ mod tests {
         for (image, tag, with_new, with_none) in [
             ("r.example:5000/a:1", "1", "r.example:5000/a:2", "r.example:5000/a"),
             ("r:5000/a", "", "r:5000/a:2", "r:5000/a"),
+            ("r:5000/a:1@sha256:00", "1", "r:5000/a:2", "r:5000/a"),
         ] {
             let written = |value| match patch(&target, &workload(&[image]), value) {
                 Patch::Strategic(patch) => {
@@ -161,7 +148,6 @@ mod tests {
                 (Ok(tag.into()), with_new.into(), with_none.into())
             );
         }
-        assert!(read(&target, &workload(&["a:1@sha256:00"])).unwrap_err().contains("digest"));
         assert!(read(&target, &workload(&["a", "b"])).unwrap_err().contains("c0, c1"));
     }
 }

@@ -4,25 +4,33 @@
 
 mod checks;
 mod field;
-mod health;
 pub(crate) mod jobs;
+mod preflight;
 mod rights;
+mod snapshot;
+mod target;
+mod unblock;
+mod variable;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use fairlead_api::fleet::{ClusterKind, FleetRollout};
+use fairlead_health::Monitor;
 use fairlead_runtime::{
     Backoff, Cluster, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Keys, Next, View,
 };
 use jiff::Timestamp;
 use kube::{
     Api, ResourceExt,
-    api::PatchParams,
     core::{ApiResource, DynamicObject},
 };
 use serde_json::Value;
 
-use self::{checks::Memo, health::Health};
+use self::{checks::Memo, rights::Right};
 use crate::{
     COMPONENT, Role,
     board::Errand,
@@ -42,7 +50,15 @@ pub(crate) struct Notes {
     account: Option<Cluster>,
     has_arrived: bool,
     has_been_healthy: bool,
-    troubled_since: Option<Timestamp>,
+    /// The rights that the account was found to have.
+    granted: HashSet<Right>,
+    /// Whether a dry run has shown that the write will take effect.
+    is_writable: bool,
+    monitor: Monitor,
+    /// A failure is kept, so that the hub hears of it even if the Pods recover.
+    failure: Option<String>,
+    /// When a check last had a bad result.
+    last_bad_result: Option<Timestamp>,
     passed_since: Option<Timestamp>,
     valid_until: Option<Timestamp>,
     checks: HashMap<String, Memo>,
@@ -97,11 +113,11 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
         Visit { role: &role, errand: &errand, namespace, context: as_account, began: Timestamp::now() };
     let passed_since =
         notes.passed_since.take().filter(|_| notes.valid_until.is_some_and(|until| visit.began <= until));
-    let finding = match visit.make(&mut notes, passed_since.unwrap_or(visit.began)).await {
+    let finding = match visit.target(&mut notes, passed_since.unwrap_or(visit.began)).await {
         Ok(finding) => finding,
         Err(error) if error.is_conflict() => return Err(error.into()),
-        Err(error) if error.is_forbidden() => Finding::Blocked(rights::explain(&error, &errand)),
-        Err(error) if matches!(error.code(), Some(400 | 422)) => Finding::Blocked(error.to_string()),
+        Err(error) if error.is_forbidden() => Finding::refused(rights::explain_refusal(&error, &errand)),
+        Err(error) if matches!(error.code(), Some(400 | 422)) => Finding::refused(error.to_string()),
         Err(error) => Finding::Unknown(error.to_string()),
     };
     if let Finding::Seen(Sighting { verdict: Verdict::Passed(since), .. }) = finding {
@@ -142,74 +158,5 @@ impl Visit<'_> {
             Some(self.namespace),
             name,
         );
-    }
-
-    async fn make(&self, notes: &mut Notes, passed_since: Timestamp) -> Result<Finding, Error> {
-        let (target, order) = (&self.errand.brief.target, &self.errand.order);
-        let (resource, what) =
-            (field::resource(target.kind), format!("{} {}/{}", target.kind, self.namespace, target.name));
-        let Some(mut object) = self.get(&resource, Some(self.namespace), &target.name).await? else {
-            return Ok(Finding::Unknown(format!("{what} does not exist")));
-        };
-        self.wake_on(&resource, &target.name);
-        let mut value = match field::read(target, &object) {
-            Ok(value) => value,
-            Err(why) => return Ok(Finding::Blocked(format!("{what} {why}"))),
-        };
-        if let Some(why) = field::standstill(&object).filter(|_| order.goal != Goal::Revert) {
-            return Ok(Finding::Blocked(format!("{what} {why}")));
-        }
-        let (objects, patch) =
-            (self.api(&resource, self.namespace), field::patch(target, &object, &order.value));
-        let params = PatchParams { field_manager: Some(COMPONENT.into()), ..PatchParams::default() };
-        if order.rehearses && value != order.value {
-            objects.patch(&target.name, &params.dry_run(), &patch).await?;
-        } else if order.may_write && value != order.value && !notes.has_arrived {
-            let written = objects.patch(&target.name, &params, &patch).await?;
-            tracing::info!(target = what, from = value, to = order.value, "wrote the field");
-            (object, notes.has_arrived) = (serde_json::json!(written), true);
-            value = field::read(target, &object).unwrap_or_default();
-        }
-        notes.has_arrived |= value == order.value;
-
-        let health = self.health(&object).await?;
-        let since = notes.troubled_since.take().unwrap_or(self.began);
-        notes.has_been_healthy |= health == Health::Healthy && value == order.value;
-        let checked = if notes.has_been_healthy && value == order.value {
-            // A check that cannot be made does not excuse failing Pods.
-            let is_troubled = matches!(health, Health::Troubled(_));
-            self.check(&mut notes.checks)
-                .await
-                .or_else(|error| is_troubled.then(Default::default).ok_or(error))?
-        } else {
-            checks::Checked::default()
-        };
-        let verdict = match (health, checked.worst) {
-            (_, Some(failed @ Verdict::Failed(_))) => failed,
-            (Health::Troubled(why), _) => {
-                notes.troubled_since = Some(since);
-                let left = order.grace.saturating_sub(since.duration_until(self.began).unsigned_abs());
-                if left.is_zero() {
-                    Verdict::Broken(why)
-                } else {
-                    self.context.wake_after(left);
-                    Verdict::Suspect(why)
-                }
-            }
-            (Health::Blocked(why), _) if order.goal != Goal::Revert => return Ok(Finding::Blocked(why)),
-            (Health::Settling(why) | Health::Blocked(why), _) => Verdict::Settling(why),
-            (Health::Healthy, _) if order.goal == Goal::Release && health::has_no_pods(&object) => {
-                Verdict::NoData(format!("{what} is scaled to zero, so nothing runs the release"))
-            }
-            (Health::Healthy, worst) => worst.unwrap_or(Verdict::Passed(passed_since)),
-        };
-        let manager = field::manager(target, &object);
-        Ok(Finding::Seen(Sighting {
-            value,
-            manager,
-            has_arrived: notes.has_arrived,
-            jobs_passed: checked.jobs_passed,
-            verdict,
-        }))
     }
 }

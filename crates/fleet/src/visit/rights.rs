@@ -1,62 +1,151 @@
-//! Turns a refusal into the Role that would lift it. No I/O.
+//! The rights that a run needs in a member, and the Roles that grant them. No I/O.
+
+use std::collections::BTreeMap;
 
 use fairlead_api::fleet::TargetKind;
-use fairlead_runtime::{Error, MissingRight};
+use fairlead_health::WorkloadKind;
+use fairlead_runtime::{Error, MissingRight, names::fingerprint};
+use serde_json::json;
 
 use super::field;
 use crate::board::Errand;
 
-pub(super) fn explain(error: &Error, errand: &Errand) -> String {
-    let Some(MissingRight { user, verb, group, resource, namespace: place, .. }) = error.missing_right()
-    else {
-        return error.to_string();
-    };
-    let brief = &errand.brief;
-    let (home, account) = (brief.run.namespace.clone().unwrap_or_default(), &brief.account);
-    let rule = |group: &str, resources: &str, verbs: &str| {
-        format!("- {{apiGroups: [{group:?}], resources: [{resources}], verbs: [{verbs}]}}\n")
-    };
+/// How many rights the first line of a message names. The Roles below it have them all.
+const NAMED: usize = 6;
 
-    let target = field::resource(brief.target.kind);
-    let mut usual = vec![(&*target.group, &*target.plural, "get, list, watch, patch"), ("", "pods", "list")];
-    usual.extend((brief.target.kind == TargetKind::OCIRepository).then_some((
-        "kustomize.toolkit.fluxcd.io",
-        "kustomizations",
-        "get, list, watch",
-    )));
-    usual.extend([("batch", "jobs", "get, list, watch, create, delete"), ("", "pods/log", "get")]);
-    let is_usual = place == Some(&home)
-        && usual
-            .iter()
-            .any(|(known, kind, verbs)| (*known, *kind) == (group, resource) && verbs.contains(verb));
-    let (name, rules) = match verb {
-        "impersonate" => (
-            format!("impersonate-{account}"),
-            rule(group, resource, verb).replace("verbs", &format!("resourceNames: [{account}], verbs")),
-        ),
-        _ if is_usual => (
-            format!("{account}-{}", target.plural),
-            usual.iter().map(|(group, kind, verbs)| rule(group, kind, verbs)).collect(),
-        ),
-        _ => (
-            format!("{home}-{account}-read-{resource}.{group}").trim_end_matches('.').replace('/', "-"),
-            rule(group, resource, "get, list"),
-        ),
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Right {
+    /// `None` if it takes a ClusterRole.
+    pub(super) namespace: Option<String>,
+    pub(super) group: String,
+    /// Such as `pods` or `pods/log`.
+    pub(super) resource: String,
+    pub(super) verb: String,
+}
+
+pub(super) fn to(verbs: &[&str], group: &str, resource: &str, namespace: Option<&str>) -> Vec<Right> {
+    let right = |verb: &&str| Right {
+        namespace: namespace.map(str::to_owned),
+        group: group.to_owned(),
+        resource: resource.to_owned(),
+        verb: (*verb).to_owned(),
     };
-    let (scope, metadata) = match place {
-        Some(namespace) => ("Role", format!("{{name: {name}, namespace: {namespace}}}")),
+    verbs.iter().map(right).collect()
+}
+
+/// To read and write the target.
+pub(super) fn for_target(kind: TargetKind, namespace: &str) -> Vec<Right> {
+    let target = field::resource(kind);
+    let mut rights = to(&["get", "list", "watch", "patch"], &target.group, &target.plural, Some(namespace));
+    if kind == TargetKind::OCIRepository {
+        let users = field::resource(TargetKind::Kustomization);
+        rights.extend(to(&["get", "list", "watch"], &users.group, &users.plural, Some(namespace)));
+    }
+    if let Some(kind) = WorkloadKind::of(&target.group, &target.kind) {
+        rights.extend(for_pods(kind, namespace));
+    }
+    rights
+}
+
+/// To judge a workload's Pods, and to delete those that a StatefulSet's rollback would wait for.
+pub(super) fn for_pods(kind: WorkloadKind, namespace: &str) -> Vec<Right> {
+    let mut rights = to(&["list"], "", "pods", Some(namespace));
+    rights.extend(match kind {
+        WorkloadKind::StatefulSet => to(&["delete"], "", "pods", Some(namespace)),
+        _ => to(&["list"], "apps", &kind.revisions().plural, Some(namespace)),
+    });
+    rights
+}
+
+/// To put a workload's template back while Flux waits for it.
+pub(super) fn for_undo(kind: WorkloadKind, namespace: &str) -> Vec<Right> {
+    [
+        to(&["patch"], "apps", &kind.resource().plural, Some(namespace)),
+        to(&["list"], "apps", &kind.revisions().plural, Some(namespace)),
+    ]
+    .concat()
+}
+
+pub(super) fn for_jobs(namespace: &str) -> Vec<Right> {
+    [
+        to(&["get", "list", "watch", "create", "delete"], "batch", "jobs", Some(namespace)),
+        to(&["list"], "", "pods", Some(namespace)),
+        to(&["get"], "", "pods/log", Some(namespace)),
+        to(&["list"], "", "events", Some(namespace)),
+    ]
+    .concat()
+}
+
+/// Turns a refusal into the Role that would lift it.
+pub(super) fn explain_refusal(error: &Error, errand: &Errand) -> String {
+    match error.missing_right() {
+        Some(MissingRight { user, verb, group, resource, namespace, .. }) => {
+            explain(user, &to(&[verb], group, resource, namespace), &errand.brief.account)
+        }
+        None => error.to_string(),
+    }
+}
+
+/// One line, and below it the manifests that grant `missing` to `user`.
+pub(super) fn explain(user: &str, missing: &[Right], account: &str) -> String {
+    let mut namespaces: BTreeMap<Option<&str>, Rules<'_>> = BTreeMap::new();
+    for right in missing {
+        let rules = namespaces.entry(right.namespace.as_deref()).or_default();
+        rules.entry((&right.group, &right.resource)).or_default().push(&right.verb);
+    }
+    let mut named: Vec<_> =
+        missing.iter().map(|right| format!("{} {}", right.verb, right.resource)).collect();
+    if named.len() > NAMED {
+        named.truncate(NAMED);
+        named.push("and more".to_owned());
+    }
+    let roles: Vec<_> =
+        namespaces.iter().map(|(namespace, rules)| role(user, *namespace, rules, account)).collect();
+    format!("{user} may not {}; apply this there:\n{}", named.join(", "), roles.join("---\n"))
+}
+
+/// The verbs for each group and resource.
+type Rules<'a> = BTreeMap<(&'a str, &'a str), Vec<&'a str>>;
+
+/// A Role with its binding. Names from a cluster are quoted, so that they stay text.
+fn role(user: &str, namespace: Option<&str>, rules: &Rules<'_>, account: &str) -> String {
+    let rule = |((group, resource), verbs): (&(&str, &str), &Vec<&str>)| {
+        let names = if verbs.contains(&"impersonate") {
+            format!("resourceNames: [{}], ", json!(account))
+        } else {
+            String::new()
+        };
+        format!(
+            "- {{apiGroups: [{}], resources: [{}], {names}verbs: [{}]}}\n",
+            json!(group),
+            json!(resource),
+            verbs.join(", ")
+        )
+    };
+    let rules: String = rules.iter().map(rule).collect();
+    // The name follows from the content, so applying this never replaces the Role of an earlier message.
+    let name = format!("{account}-{}", fingerprint(&[user, &rules]));
+    let (kind, metadata) = match namespace {
+        Some(namespace) => ("Role", format!("{{name: {name}, namespace: {}}}", json!(namespace))),
         None => ("ClusterRole", format!("{{name: {name}}}")),
     };
     let subject = match user.strip_prefix("system:serviceaccount:").and_then(|rest| rest.split_once(':')) {
-        Some((namespace, name)) => format!("{{kind: ServiceAccount, namespace: {namespace}, name: {name}}}"),
-        None => format!("{{kind: User, name: {user:?}}}"),
-    };
-    let head = |kind: &str| {
-        format!("apiVersion: rbac.authorization.k8s.io/v1\nkind: {kind}\nmetadata: {metadata}\n")
+        Some((namespace, name)) => {
+            format!("{{kind: ServiceAccount, namespace: {}, name: {}}}", json!(namespace), json!(name))
+        }
+        None => format!("{{kind: User, name: {}}}", json!(user)),
     };
     format!(
-        "{user} may not {verb} {resource}; apply this there:\n{}rules:\n{rules}---\n{}roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: {scope}, name: {name}}}\nsubjects: [{subject}]\n",
-        head(scope),
-        head(&format!("{scope}Binding")),
+        "apiVersion: rbac.authorization.k8s.io/v1\n\
+         kind: {kind}\n\
+         metadata: {metadata}\n\
+         rules:\n\
+         {rules}\
+         ---\n\
+         apiVersion: rbac.authorization.k8s.io/v1\n\
+         kind: {kind}Binding\n\
+         metadata: {metadata}\n\
+         roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: {kind}, name: {name}}}\n\
+         subjects: [{subject}]\n"
     )
 }

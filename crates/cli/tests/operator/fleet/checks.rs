@@ -34,7 +34,7 @@ async fn a_job_runs_once_per_run_and_cluster_and_its_failure_has_the_exit_code()
 
     let unpulled = json!([{ "name": "smoke", "job": { "image": "smoke:1-missing", "timeout": "2s" } }]);
     shop.hub.patch(ROLLOUT, json!({ "spec": { "release": { "version": "4" }, "checks": unpulled } })).await;
-    shop.reaches("Progressing", "no Pod of the check smoke was seen to start within 2s").await;
+    shop.reaches("Progressing", "the check smoke has not run: Pod web-4-smoke").await;
 }
 
 #[tokio::test]
@@ -117,7 +117,7 @@ async fn a_script_reads_as_the_account_is_watched_through_the_bake_and_its_error
     shop.rollout("1", json!({ "checks": [{ "name": "state", "healthCheck": name }], "waves": waves })).await;
     let status = shop.reaches("Waiting", "fairlead-release may not list configmaps").await;
     canary.plane.apply("", status["message"].as_str().unwrap().split_once('\n').unwrap().1).await.unwrap();
-    shop.reaches("Progressing", "it judged no object").await;
+    shop.reaches("Progressing", "it selects no object").await;
     canary.configure("ConfigMap/state", "Healthy").await;
     shop.reaches("Progressing", "has baked").await;
     canary.configure("ConfigMap/state", "nonsense").await;
@@ -125,4 +125,47 @@ async fn a_script_reads_as_the_account_is_watched_through_the_bake_and_its_error
     canary.configure("ConfigMap/state", "Degraded").await;
     shop.reaches("RolledBack", "the check state finds ConfigMap state Degraded: says so").await;
     assert_eq!(shop.tags().await, ["0", "0"]);
+}
+
+#[tokio::test]
+async fn a_script_that_lists_only_what_is_wrong_passes_once_it_has_selected_objects() {
+    let hub = Space::on(&fleet().await.hub).await;
+    stock(&hub, WEB).await;
+    let selector = json!({ "group": "apps", "version": "v1", "kind": "Deployment", "namespace": hub.name, "name": "other" });
+    let script = "function evaluate() return {resources = {}} end";
+    hub.create(
+        &format!("Check/{}", hub.name),
+        json!({ "spec": { "resourceSelectors": [selector], "evaluateHealth": script } }),
+    )
+    .await;
+    let spec = json!({
+        "release": { "version": "1" },
+        "target": { "kind": "Deployment", "name": "web" },
+        "checks": [{ "name": "faults", "healthCheck": hub.name }],
+        "gracePeriod": "1s",
+    });
+    hub.create(ROLLOUT, json!({ "spec": spec })).await;
+    reaches(&hub, ROLLOUT, "Progressing", "it selects no object").await;
+    workload(&hub, "Deployment/other").await;
+    reaches(&hub, ROLLOUT, "Succeeded", "").await;
+}
+
+#[tokio::test]
+async fn a_check_fails_a_release_although_an_object_of_the_inventory_is_missing() {
+    let hub = Space::on(&fleet().await.hub).await;
+    stock(&hub, WEB).await;
+    hub.kustomization(&[]).await;
+    let objects = ["web_apps_Deployment", "absent__Pod"];
+    hub.mark_applied("main", &objects).await;
+    let spec = json!({
+        "release": { "version": "1" },
+        "target": { "kind": "Kustomization", "name": "web", "variable": "VERSION" },
+        "checks": [{ "name": "smoke", "job": { "image": "smoke", "args": ["3"] } }],
+        "gracePeriod": "1s",
+    });
+    hub.create(ROLLOUT, json!({ "spec": spec })).await;
+    hub.expect("Kustomization/web", "/spec/postBuild/substitute/VERSION", json!("1")).await;
+    hub.edit(WEB, |web| *web.pointer_mut(IMAGE).unwrap() = "web:1".into()).await;
+    hub.mark_applied("main", &objects).await;
+    reaches(&hub, ROLLOUT, "RollingBack", "the check smoke failed with exit code 3").await;
 }

@@ -45,7 +45,7 @@ async fn a_fleet_release_is_planned_approved_waited_for_rolled_back_and_retried_
     hub.says("resume web", 0, &[]).await;
     hub.says("unpin web", 1, &["has no source to follow"]).await;
     hub.says("pin web 2-missing", 0, &[]).await;
-    hub.says("status web --wait", 3, &["ImagePullBackOff"]).await;
+    hub.says("status web --wait", 3, &["not found"]).await;
     hub.says("status web --wait --version 1", 0, &[]).await;
     hub.says("status", 0, &["web   FleetRollout  RolledBack  1"]).await;
 }
@@ -92,7 +92,7 @@ async fn a_kubeconfig_with_a_plugin_is_exchanged_for_a_narrow_account_that_can_r
     assert!(!stored.contains(token.as_str().unwrap()) && !stored.contains("exec"));
     let member = Space::named(plane, hub.name.clone());
     workload(&member, WEB).await;
-    hub.create(ROLLOUT, json!({ "spec": { "release": { "version": "1" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" } } })).await;
+    hub.create(ROLLOUT, json!({ "spec": { "release": { "version": "1" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" }, "gracePeriod": "1s" } })).await;
     hub.says("status web --wait", 0, &[]).await;
 
     let file = with("file", json!({ "tokenFile": scratch.write("token", token.as_str().unwrap()).unwrap() }));

@@ -12,7 +12,7 @@ async fn an_account_without_rights_changes_nothing_and_is_told_the_role_that_it_
     let status = shop
         .reaches(
             "Waiting",
-            &format!("in prod, system:serviceaccount:{}:fairlead-release may not get deployments", prod.name),
+            &format!("in prod, system:serviceaccount:{}:fairlead-release may not list events", prod.name),
         )
         .await;
     assert_eq!((shop.tags().await, prod.get("Job").await), (["1", "0"].map(String::from), json!([])));
@@ -34,7 +34,7 @@ async fn an_account_without_rights_changes_nothing_and_is_told_the_role_that_it_
         .apply("", status["message"].as_str().unwrap().split_once('\n').unwrap().1)
         .await
         .unwrap();
-    shop.reaches("Waiting", ":default may not get deployments").await;
+    shop.reaches("Waiting", ":default may not list events").await;
     assert_eq!(shop.tags().await, ["1", "1"]);
 }
 

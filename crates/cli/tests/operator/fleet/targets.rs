@@ -97,11 +97,11 @@ async fn an_oci_repository_is_healthy_only_once_its_kustomizations_have_applied_
     hub.patch("OCIRepository/web", json!({ "spec": { "ref": { "semver": null } } })).await;
     fetch("0@sha256:0").await;
     hub.expect("OCIRepository/web", "/spec/ref", json!({ "tag": "1" })).await;
-    reaches(&hub, ROLLOUT, "Progressing", "OCIRepository generation is 4").await;
+    reaches(&hub, ROLLOUT, "Progressing", "OCIRepository web has not fetched its present tag").await;
     fetch("1@sha256:1").await;
-    reaches(&hub, ROLLOUT, "Progressing", "Kustomization web has not applied 1@sha256:1").await;
+    reaches(&hub, ROLLOUT, "Progressing", "Kustomization web: revision 1@sha256:1 is not applied yet").await;
     hub.mark_applied("1@sha256:1", &["web_apps_Deployment", "key__Secret"]).await;
-    reaches(&hub, ROLLOUT, "Progressing", "Deployment web does not exist").await;
+    reaches(&hub, ROLLOUT, "Progressing", "Deployment web: it does not exist").await;
     stock(&hub, WEB).await;
     reaches(&hub, ROLLOUT, "Succeeded", "").await;
 
@@ -116,8 +116,16 @@ async fn an_oci_repository_is_healthy_only_once_its_kustomizations_have_applied_
     fetch("2@sha256:2").await;
     let containers = json!([{ "name": "app", "image": "web:2-bad-hub" }]);
     hub.patch(WEB, json!({ "spec": { "template": { "spec": { "containers": containers } } } })).await;
-    hub.mark_ready("Kustomization/web", json!({ "lastAttemptedRevision": "2@sha256:2" })).await;
-    reaches(&hub, ROLLOUT, "RollingBack", "is in CrashLoopBackOff").await;
+    let generation = hub.get("Kustomization/web").await["metadata"]["generation"].take();
+    let conditions = ["Ready", "Healthy"].map(|name| {
+        json!({ "type": name, "status": "Unknown", "reason": "Progressing", "message": "", "observedGeneration": generation, "lastTransitionTime": now() })
+    });
+    hub.set_status(
+        "Kustomization/web",
+        json!({ "lastAttemptedRevision": "2@sha256:2", "conditions": conditions }),
+    )
+    .await;
+    reaches(&hub, ROLLOUT, "RollingBack", "with code 1").await;
 }
 
 #[tokio::test]
@@ -125,7 +133,7 @@ async fn a_workload_that_is_scaled_to_zero_verifies_nothing_and_a_missing_source
     let hub = Space::on(&fleet().await.hub).await;
     stock(&hub, WEB).await;
     hub.patch(WEB, json!({ "spec": { "replicas": 0 } })).await;
-    let spec = json!({ "release": { "version": "1" }, "target": { "kind": "Deployment", "name": "web" } });
+    let spec = json!({ "release": { "version": "1" }, "target": { "kind": "Deployment", "name": "web" }, "gracePeriod": "1s" });
     hub.create(ROLLOUT, json!({ "spec": spec })).await;
     reaches(&hub, ROLLOUT, "Progressing", "is scaled to zero").await;
     hub.patch(WEB, json!({ "spec": { "replicas": 1 } })).await;
@@ -142,7 +150,11 @@ async fn a_kustomizations_variable_is_set_and_removed_again_and_an_object_withou
     hub.kustomization(&[]).await;
     hub.mark_applied("0", &[]).await;
     let target = json!({ "kind": "Kustomization", "name": "web", "variable": "VERSION" });
-    hub.create(ROLLOUT, json!({ "spec": { "release": { "version": "1" }, "target": target } })).await;
+    hub.create(
+        ROLLOUT,
+        json!({ "spec": { "release": { "version": "1" }, "target": target, "gracePeriod": "1s" } }),
+    )
+    .await;
     let variables = "/spec/postBuild/substitute";
     hub.expect("Kustomization/web", variables, json!({ "OTHER": "kept", "VERSION": "1" })).await;
     reaches(&hub, ROLLOUT, "Progressing", "generation is 2, but latest observed generation is 1").await;
@@ -152,10 +164,111 @@ async fn a_kustomizations_variable_is_set_and_removed_again_and_an_object_withou
     hub.mark_ready("Kustomization/web", json!({ "inventory": { "entries": entries } })).await;
     let status = reaches(&hub, ROLLOUT, "Waiting", "may not get rolloutgates").await;
     hub.plane.apply("", status["message"].as_str().unwrap().split_once('\n').unwrap().1).await.unwrap();
-    reaches(&hub, ROLLOUT, "Progressing", "RolloutGate new has no status yet").await;
+    reaches(&hub, ROLLOUT, "Progressing", "RolloutGate new: it has no status yet").await;
 
     hub.patch("FleetRun/web-1", json!({ "spec": { "rollback": {} } })).await;
     hub.expect("Kustomization/web", variables, json!({ "OTHER": "kept", "VERSION": null })).await;
     hub.mark_applied("0", &[]).await;
     reaches(&hub, ROLLOUT, "RolledBack", "").await;
+}
+
+#[tokio::test]
+async fn a_source_holds_at_a_cluster_that_runs_a_newer_tag_and_a_named_version_goes_ahead() {
+    let hub = Space::on(&fleet().await.hub).await;
+    stock(&hub, WEB).await;
+    hub.edit(WEB, |web| *web.pointer_mut(IMAGE).unwrap() = "web:v2.0-hotfix".into()).await;
+    hub.policy().await;
+    hub.publish("1.9.0").await;
+    let target = json!({ "kind": "Deployment", "name": "web" });
+    hub.create(
+        ROLLOUT,
+        json!({ "spec": { "release": { "imagePolicy": "web" }, "target": target, "gracePeriod": "1s" } }),
+    )
+    .await;
+    reaches(&hub, ROLLOUT, "Waiting", "runs v2.0-hotfix, which is newer than 1.9.0").await;
+    hub.condition(ROLLOUT, "Stalled", "True Downgrade").await;
+    assert_eq!(tag(&hub, WEB).await, "v2.0-hotfix");
+    hub.lift("go back on purpose").await;
+    reaches(&hub, ROLLOUT, "Succeeded", "1.9.0").await;
+}
+
+#[tokio::test]
+async fn a_field_that_argo_cd_or_helm_manages_is_written_only_with_take_over() {
+    for manager in ["argocd-controller", "helm", "helm-controller"] {
+        let hub = Space::on(&fleet().await.hub).await;
+        stock(&hub, WEB).await;
+        let containers = json!([{ "name": "app", "image": "web:0.1" }]);
+        hub.patch_as(
+            manager,
+            WEB,
+            json!({ "spec": { "template": { "spec": { "containers": containers } } } }),
+        )
+        .await;
+        let target = json!({ "kind": "Deployment", "name": "web" });
+        hub.create(
+            ROLLOUT,
+            json!({ "spec": { "release": { "version": "1" }, "target": target, "gracePeriod": "1s" } }),
+        )
+        .await;
+        reaches(&hub, ROLLOUT, "Waiting", &format!("{manager} manages the field")).await;
+        assert_eq!(tag(&hub, WEB).await, "0.1");
+        hub.patch(ROLLOUT, json!({ "spec": { "target": { "takeOver": true } } })).await;
+        assert_eq!(reaches(&hub, ROLLOUT, "Succeeded", "").await["run"], "web-1");
+    }
+}
+
+#[tokio::test]
+async fn a_digest_that_a_person_pinned_or_a_partition_holds_the_first_write() {
+    let hub = Space::on(&fleet().await.hub).await;
+    let workload = "StatefulSet/web";
+    stock(&hub, workload).await;
+    let pinned = format!("web:0@sha256:{}", "0".repeat(64));
+    hub.edit(workload, |web| *web.pointer_mut(IMAGE).unwrap() = pinned.clone().into()).await;
+    let target = json!({ "kind": "StatefulSet", "name": "web" });
+    hub.create(ROLLOUT, json!({ "spec": { "release": { "version": "1" }, "target": target } })).await;
+    reaches(&hub, ROLLOUT, "Waiting", "has an image with a digest").await;
+    hub.patch(
+        workload,
+        json!({ "spec": { "replicas": 3, "updateStrategy": { "rollingUpdate": { "partition": 1 } } } }),
+    )
+    .await;
+    reaches(&hub, ROLLOUT, "Waiting", "has a partition").await;
+    assert_eq!(hub.get(workload).await.pointer(IMAGE), Some(&json!(pinned)));
+}
+
+#[tokio::test]
+async fn one_message_before_the_first_write_has_every_right_that_the_run_and_its_rollback_need() {
+    let (hub, elsewhere) = (Space::on(&fleet().await.hub).await, Space::on(&fleet().await.hub).await);
+    hub.plane.apply(&hub.name, RELEASE_RBAC).await.unwrap();
+    for name in [WEB, "StatefulSet/web"] {
+        workload(&elsewhere, name).await;
+    }
+    hub.kustomization(&[]).await;
+    hub.patch("Kustomization/web", json!({ "spec": { "wait": true } })).await;
+    let entries = ["apps_Deployment", "apps_StatefulSet", "_ConfigMap", "_PersistentVolumeClaim"]
+        .map(|kind| json!({ "id": format!("{}_web_{kind}", elsewhere.name), "v": "v1" }));
+    hub.mark_ready("Kustomization/web", json!({ "inventory": { "entries": entries } })).await;
+    let target = json!({ "kind": "Kustomization", "name": "web", "variable": "VERSION" });
+    hub.create(ROLLOUT, json!({ "spec": { "release": { "version": "1" }, "target": target } })).await;
+
+    let status = reaches(&hub, ROLLOUT, "Waiting", "may not").await;
+    let manifests = status["message"].as_str().unwrap().split_once('\n').unwrap().1;
+    let role: Value = serde_saphyr::from_str(manifests.split("---").next().unwrap()).unwrap();
+    let rules =
+        role["rules"].as_array().unwrap().iter().map(|rule| json!([rule["resources"][0], rule["verbs"]]));
+    let expected = json!([
+        ["persistentvolumeclaims", ["get"]],
+        ["pods", ["delete", "list"]],
+        ["controllerrevisions", ["list"]],
+        ["deployments", ["get", "patch"]],
+        ["replicasets", ["list"]],
+        ["statefulsets", ["get", "patch"]],
+    ]);
+    assert_eq!(Value::from_iter(rules), expected);
+    assert_eq!(
+        hub.get("Kustomization/web").await["spec"]["postBuild"]["substitute"],
+        json!({ "OTHER": "kept" })
+    );
+    hub.plane.apply("", manifests).await.unwrap();
+    hub.expect("Kustomization/web", "/spec/postBuild/substitute/VERSION", json!("1")).await;
 }

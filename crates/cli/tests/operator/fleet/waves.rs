@@ -30,7 +30,8 @@ async fn a_failure_in_the_last_wave_reverts_the_earlier_ones_and_waits_for_a_ret
     assert_eq!(ours.unwrap()["fieldsV1"], image);
 
     shop.release("2-bad-prod").await;
-    let status = shop.reaches("RolledBack", "it failed in prod: Pod web-").await;
+    let status =
+        shop.reaches("RolledBack", "it failed in prod: Deployment web: container app of Pod web-").await;
     assert_eq!(
         (shop.tags().await, &status["version"], &status["rejected"]),
         (["1", "1"].map(String::from), &json!("1"), &json!(["2-bad-prod"]))
@@ -54,7 +55,7 @@ async fn a_failure_in_the_last_wave_reverts_the_earlier_ones_and_waits_for_a_ret
 async fn a_missing_image_fails_after_the_grace_period_and_a_slow_one_at_the_timeout() {
     let shop = Shop::open().await;
     shop.rollout("1-missing", json!({ "timeout": "1h" })).await;
-    shop.reaches("RolledBack", "is in ImagePullBackOff").await;
+    shop.reaches("RolledBack", "failed to pull the image: not found").await;
     shop.hub
         .patch(
             ROLLOUT,

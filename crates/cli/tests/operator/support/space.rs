@@ -282,7 +282,7 @@ impl<'a> Space<'a> {
             objects.iter().map(|id| json!({ "id": format!("{}_{id}", self.name), "v": "v1" })).collect();
         self.mark_ready(
             "Kustomization/web",
-            json!({ "lastAppliedRevision": revision, "inventory": { "entries": entries } }),
+            json!({ "lastAppliedRevision": revision, "lastAttemptedRevision": revision, "inventory": { "entries": entries } }),
         )
         .await;
     }

@@ -26,19 +26,34 @@ fn an_earlier_wave_stays_watched_and_one_that_is_not_healthy_at_the_timeout_fail
 }
 
 #[test]
-fn a_restart_gives_a_release_no_more_time_to_become_healthy() {
+fn the_operators_downtime_and_scaling_do_not_count_against_the_timeout() {
     let mut bench = three(json!({}), json!({}));
     bench.cluster("canary-1").checks = Some(Verdict::Settling("it is slow".into()));
-    bench.after(50);
+    bench.after(10);
     bench.process = Process::default();
-    assert!(bench.until(|bench| bench.run().phase == Phase::RollingBack) <= 15);
+    bench.now += Duration::from_secs(3600);
+    assert_eq!(bench.after(30), Phase::Progressing);
+    bench.cluster("canary-1").checks = Some(Verdict::Scaling("it grows".into()));
+    assert_eq!(bench.after(600), Phase::Progressing);
+    bench.cluster("canary-1").checks = None;
+    assert_eq!(bench.after(60), Phase::Succeeded);
 }
 
 #[test]
-fn a_cluster_that_was_unhealthy_before_and_stays_so_is_unverified() {
+fn an_earlier_fault_does_not_keep_another_from_being_rolled_back() {
     let mut bench = three(json!({}), json!({ "maxUnverified": 1 }));
     bench.cluster("prod-1").ring = "sick".into();
     bench.cluster("prod-1").value = "0-bad-sick".into();
+    bench.release("1-bad-sick");
+    assert_eq!((bench.after(600), &*bench.values()), (Phase::RolledBack, "0 0-bad-sick 0"));
+}
+
+#[test]
+fn a_cluster_that_fails_as_it_did_before_is_unverified() {
+    let mut bench = three(json!({}), json!({ "maxUnverified": 1 }));
+    bench.cluster("prod-1").ring = "sick".into();
+    bench.cluster("prod-1").value = "0-bad-sick".into();
+    bench.cluster("prod-1").is_as_before = true;
     bench.release("1-bad-sick");
     assert_eq!(
         (bench.after(600), bench.state("prod-1"), bench.runs.len()),

@@ -7,7 +7,9 @@ mod waves;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use fairlead_api::fleet::{Approval, ClusterKind, ClusterState, FleetRolloutSpec, Request};
+use fairlead_api::fleet::{
+    Approval, Baseline, ClusterKind, ClusterState, FleetRolloutSpec, KnownFault, Request,
+};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -27,6 +29,9 @@ struct Fake {
     since: Timestamp,
     is_hung: bool,
     is_read_only: bool,
+    /// Whether its crashes look alike, whatever it runs.
+    is_as_before: bool,
+    last_break: Option<Timestamp>,
     /// What it says whatever it runs.
     forced: Option<Finding>,
     /// The verdict on a release that has rolled out, if not a pass.
@@ -94,6 +99,8 @@ impl Bench {
             since: Timestamp::UNIX_EPOCH,
             is_hung: false,
             is_read_only: false,
+            is_as_before: false,
+            last_break: None,
             forced: None,
             checks: None,
         });
@@ -237,7 +244,13 @@ impl Bench {
         let age = now.as_second() - cluster.since.as_second();
         let last = process.evidence.get(&cluster.uid).filter(|last| now <= last.valid_until);
         let verdict = match last.map(|last| &last.finding) {
-            _ if is_bad(&cluster.value, &cluster.ring) && age >= order.grace.as_secs() as i64 => {
+            _ if is_bad(&cluster.value, &cluster.ring)
+                && !order.policy.known_faults.is_empty()
+                && cluster.is_as_before =>
+            {
+                Verdict::FailingAsBefore("it crashes".into())
+            }
+            _ if is_bad(&cluster.value, &cluster.ring) && age >= order.policy.grace.as_secs() as i64 => {
                 Verdict::Broken("it crashes".into())
             }
             _ if is_bad(&cluster.value, &cluster.ring) => Verdict::Suspect("it crashes".into()),
@@ -246,10 +259,14 @@ impl Bench {
             Some(Finding::Seen(Sighting { verdict: Verdict::Passed(since), .. })) => Verdict::Passed(*since),
             _ => Verdict::Passed(now),
         };
+        let faults = Vec::from_iter(is_bad(&cluster.value, &cluster.ring).then(KnownFault::default));
         let sighting = Sighting {
             value: cluster.value.clone(),
             manager: "argocd".into(),
             has_arrived: *has_arrived,
+            is_rolled_out: age >= ROLLING,
+            last_break: cluster.last_break,
+            baseline: Baseline { faults, ..Baseline::default() },
             jobs_passed: false,
             verdict,
         };

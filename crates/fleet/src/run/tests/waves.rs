@@ -14,6 +14,48 @@ fn waves_go_in_order_one_cluster_at_a_time_and_each_bakes_once_all_are_verified(
 }
 
 #[test]
+fn a_restart_begins_the_bake_again_even_if_the_operator_was_down_for_it() {
+    for is_down in [false, true] {
+        let mut bench = three(json!({ "bake": "20s" }), json!({}));
+        bench.until(|bench| bench.run().clusters[0].baked_seconds == 15);
+        bench.cluster("canary-1").last_break = Some(bench.now);
+        if is_down {
+            bench.process = Process::default();
+            bench.now += Duration::from_secs(60);
+        }
+        assert!((20..=23).contains(&bench.until(|bench| bench.run().waves[0].state == WaveState::Passed)));
+    }
+}
+
+#[test]
+fn a_bake_that_keeps_beginning_again_is_reported_and_can_still_pass() {
+    let mut bench = three(json!({ "bake": "20s" }), json!({}));
+    for _ in 0..5 {
+        bench.until(|bench| bench.run().clusters[0].baked_seconds == 10);
+        assert_eq!(bench.run().phase, Phase::Progressing);
+        bench.cluster("canary-1").last_break = Some(bench.now);
+        bench.after(2);
+    }
+    bench.says("BakeInterrupted", "the bake in canary-1 has begun again 5 times");
+    assert_eq!([bench.after(5), bench.after(60)], [Phase::Waiting, Phase::Succeeded]);
+}
+
+#[test]
+fn a_run_that_was_stored_in_format_1_in_mid_bake_keeps_its_bake_time() {
+    let mut bench = three(json!({ "bake": "20s" }), json!({}));
+    bench.until(|bench| bench.run().clusters[0].baked_seconds == 15);
+    let written_at = bench.run().clusters[0].written_at.clone();
+    let stored = json!({
+        "name": "canary-1", "namespace": "shop", "kind": "SveltosCluster", "uid": "uid-1", "wave": "canary",
+        "state": "Verified", "previous": "0", "wasUnhealthy": true, "writtenAt": written_at, "bakedSeconds": 15,
+    });
+    bench.runs[0].0.clusters[0] = serde_json::from_value(stored.clone()).unwrap();
+    assert_eq!(json!(bench.run().clusters[0]), stored);
+    bench.process = Process::default();
+    assert!(bench.until(|bench| bench.run().waves[0].state == WaveState::Passed) <= 7);
+}
+
+#[test]
 fn no_data_and_downtime_stop_the_bake_clock_and_never_roll_back() {
     let mut bench = three(json!({ "bake": "20s" }), json!({}));
     bench.until(|bench| bench.run().clusters[0].baked_seconds == 5);
@@ -171,7 +213,7 @@ fn only_the_newest_offered_release_follows_a_busy_run_and_a_waiting_run_or_a_nam
 #[test]
 fn a_refusal_or_a_field_that_is_put_back_holds_the_run_without_a_timeout() {
     let mut bench = three(json!({ "bake": "20s" }), json!({}));
-    bench.cluster("canary-1").forced = Some(Finding::Blocked("it may not patch".into()));
+    bench.cluster("canary-1").forced = Some(Finding::refused("it may not patch".into()));
     assert_eq!(bench.after(600), Phase::Waiting);
     bench.says("Refused", "in canary-1, it may not patch");
     bench.cluster("canary-1").forced = None;

@@ -3,18 +3,18 @@
 use std::sync::{Arc, LazyLock};
 
 use fairlead_api::kuberik::{HealthCheck, keys};
-use fairlead_evaluate::kstatus::{self, Unintelligible, Verdict};
-use fairlead_runtime::{Cached, Context, Error, View};
+use fairlead_health::{
+    Health, Inventory, Item, Kustomization, Object, Observed, Pod, Pods, Repository, Revision, State,
+    Workload,
+};
+use fairlead_runtime::{Cached, Context, Error, Index, View};
 use futures::{StreamExt, stream};
-use k8s_openapi::api::core::v1::Secret;
-use kube::{ResourceExt, core::PartialObjectMeta, discovery::Scope};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use k8s_openapi::api::core::v1 as core;
+use kube::{ResourceExt, discovery::Scope};
+use serde_json::Value;
 
-use super::inventory::{self, Entry, Item};
-use crate::flux::{self, Kind, Reference};
-
-pub(super) type Judged = Result<Verdict, Unintelligible>;
+use super::reference;
+use crate::flux::Kind;
 
 /// Why something could not be read.
 #[derive(Clone, Debug)]
@@ -36,60 +36,38 @@ impl Obstacle {
 
 #[derive(Debug)]
 pub(super) struct Evidence {
-    pub(super) kustomization: Arc<Kustomization>,
+    pub(super) inventory: Inventory,
     /// Set if a Rollout sets the source's tag.
-    pub(super) source: Option<Source>,
-    /// By inventory order, each under the name it is listed by. A missing object is `Ok(None)`.
-    pub(super) objects: Vec<(String, Result<Option<Verdict>, Obstacle>)>,
+    pub(super) source: Option<Repository>,
+    /// The entries that could not be read, each after the name that it is listed by.
+    pub(super) obstacles: Vec<(String, Obstacle)>,
 }
 
-#[derive(Debug, PartialEq)]
-pub(super) struct Kustomization {
-    pub(super) verdict: Judged,
-    pub(super) ready_message: String,
-    pub(super) applied_revision: String,
-    source: Reference,
-    inventory: Vec<Entry>,
-}
-
-impl Kustomization {
-    pub(super) fn of(object: &Value) -> Arc<Self> {
-        Arc::new(Self {
-            verdict: kstatus::judge(object),
-            ready_message: text(&flux::ready_condition(object)["message"]),
-            applied_revision: text(&object["status"]["lastAppliedRevision"]),
-            source: Reference::deserialize(&object["spec"]["sourceRef"]).unwrap_or_default(),
-            inventory: Vec::deserialize(&object["status"]["inventory"]["entries"]).unwrap_or_default(),
-        })
-    }
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Source {
-    pub(super) name: String,
-    /// What it has fetched for its present spec, or `None` if it has not yet.
-    pub(super) revision: Option<String>,
-}
-
-impl Source {
-    /// `None` unless a Rollout sets its tag.
-    pub(super) fn of(object: &Value) -> Option<Self> {
-        let metadata = &object["metadata"];
-        metadata["annotations"].get(keys::ROLLOUT)?;
-        let revision = crate::fetched_revision(object);
-        Some(Self { name: text(&metadata["name"]), revision: revision.map(str::to_owned) })
-    }
-}
-
-fn text(value: &Value) -> String {
-    value.as_str().unwrap_or_default().to_owned()
+/// What is kept of an object of the inventory.
+#[derive(Clone, PartialEq)]
+enum Kept {
+    Workload(Box<Workload>),
+    Object(Object),
 }
 
 pub(super) static KUSTOMIZATIONS: LazyLock<View<Arc<Kustomization>>> =
-    LazyLock::new(|| Kind::Kustomization.view().project(|object| Kustomization::of(&object)));
+    LazyLock::new(|| Kind::Kustomization.view().project(|object| Arc::new(Kustomization::new(&object))));
 
-pub(super) static SOURCES: LazyLock<View<Option<Source>>> =
-    LazyLock::new(|| Kind::OciRepository.view().project(|object| Source::of(&object)));
+/// `None` unless a Rollout sets its tag.
+pub(super) static SOURCES: LazyLock<View<Option<Repository>>> = LazyLock::new(|| {
+    Kind::OciRepository.view().project(|object: Value| {
+        object["metadata"]["annotations"].get(keys::ROLLOUT).map(|_| Repository::new(&object))
+    })
+});
+
+static PODS_BY_OWNER: Index<Pod> = Index::new(|pod: &Pod| vec![pod.owner.clone()]);
+static REVISIONS_BY_OWNER: Index<Option<Revision>> = Index::new(|revision: &Option<Revision>| {
+    revision.iter().map(|revision| revision.owner.clone()).collect()
+});
+
+pub(super) fn listed_name(item: &Item) -> String {
+    format!("{}/{}", item.namespace, item.name)
+}
 
 /// Where evidence is read from.
 #[derive(Clone, Copy, PartialEq)]
@@ -108,18 +86,36 @@ impl Gatherer<'_> {
     pub(super) async fn gather(&self, check: &HealthCheck) -> Result<Evidence, Obstacle> {
         let own_namespace = self.context.key().namespace().unwrap_or_default();
         let (namespace, name) =
-            inventory::kustomization(check.annotations(), own_namespace).map_err(Obstacle::lasting)?;
+            reference::kustomization(check.annotations(), own_namespace).map_err(Obstacle::lasting)?;
         let kustomization = self.kustomization(namespace, name).await?;
 
-        let reference = &kustomization.source;
         let mut source = None;
-        if reference.kind == "OCIRepository" {
-            let read = self.read(&SOURCES, Some(reference.namespace(namespace)), &reference.name).await;
+        if let Some((namespace, name)) = kustomization.repository() {
+            let read = self.read(&SOURCES, Some(namespace), name).await;
             source = read.map_err(|error| Obstacle::of(&error, "OCIRepository cannot be read: "))?.flatten();
         }
-        let reads: Vec<_> = kustomization.inventory.iter().map(|entry| self.object(entry)).collect();
-        let objects = stream::iter(reads).buffered(8).collect().await;
-        Ok(Evidence { kustomization, source, objects })
+        let invalid = kustomization.inventory.iter().filter_map(|entry| entry.as_ref().err());
+        let mut obstacles: Vec<_> = invalid
+            .map(|error| (error.id.clone(), Obstacle::lasting(format!("parse error: {error}"))))
+            .collect();
+        let items: Vec<_> =
+            kustomization.inventory.iter().flatten().filter(|item| item.has_health()).collect();
+        let reads: Vec<_> = items.iter().map(|item| self.object(item)).collect();
+        let reads: Vec<_> = stream::iter(reads).buffered(8).collect().await;
+
+        let mut objects = Vec::new();
+        for (item, read) in items.into_iter().zip(reads) {
+            let observed = read.unwrap_or_else(|error| {
+                obstacles.push((listed_name(item), Obstacle::of(&error, "get error: ")));
+                Observed::Unreadable(Health::new(State::Unknown, error.to_string()))
+            });
+            objects.push((item.clone(), observed));
+        }
+        Ok(Evidence {
+            inventory: Inventory { kustomization: (*kustomization).clone(), objects },
+            source,
+            obstacles,
+        })
     }
 
     async fn kustomization(&self, namespace: &str, name: &str) -> Result<Arc<Kustomization>, Obstacle> {
@@ -138,39 +134,41 @@ impl Gatherer<'_> {
         }
     }
 
-    async fn object(&self, entry: &Entry) -> (String, Result<Option<Verdict>, Obstacle>) {
-        let item = match entry.parse() {
-            Ok(item) => item,
-            Err(error) => return (entry.id.clone(), Err(Obstacle::lasting(format!("parse error: {error}")))),
-        };
-        let verdict = match self.judge(&item).await {
-            Ok(judged) => {
-                judged.transpose().map_err(|error| Obstacle::lasting(format!("status error: {error}")))
-            }
-            Err(error) => Err(Obstacle::of(&error, "get error: ")),
-        };
-        (format!("{}/{}", item.namespace, item.name), verdict)
-    }
-
-    async fn judge(&self, item: &Item) -> Result<Option<Judged>, Error> {
-        let cluster = self.context.cluster();
-        if item.kind.group.is_empty() && item.kind.kind == "Secret" {
-            // Secrets are never watched, and their contents never asked for.
-            let view =
-                View::<PartialObjectMeta<Secret>>::all().project(|secret| kstatus::judge(&json!(secret)));
-            return cluster.fetch(&view, Some(&item.namespace), &item.name).await;
-        }
-        let (resource, capabilities) = cluster.discover(&item.kind).await?;
+    async fn object(&self, item: &Item) -> Result<Observed, Error> {
+        let (resource, capabilities) = self.context.cluster().discover(&item.kind).await?;
         let namespace = (capabilities.scope == Scope::Namespaced).then_some(item.namespace.as_str());
         if namespace == Some("") {
             return Err(Error::Invalid(format!("a {} needs a namespace", item.kind.kind)));
         }
-        self.read(
-            &View::<Value>::of(resource).project(|object| kstatus::judge(&object)),
-            namespace,
-            &item.name,
-        )
-        .await
+        let view = View::<Value>::of(resource).project(|object| match Workload::new(&object) {
+            Some(workload) => Kept::Workload(Box::new(workload)),
+            None => Kept::Object(Object::new(&object)),
+        });
+        Ok(match self.read(&view, namespace, &item.name).await? {
+            None => Observed::Missing,
+            Some(Kept::Object(object)) => Observed::Object(object),
+            Some(Kept::Workload(workload)) => {
+                let unreadable =
+                    |error| Health::new(State::Unknown, format!("its Pods cannot be listed: {error}"));
+                let pods = self.pods(&workload).await.map_err(unreadable);
+                Observed::Workload(workload, pods)
+            }
+        })
+    }
+
+    /// Pods always come from the cache, so that the monitor never sees them go back in time.
+    async fn pods(&self, workload: &Workload) -> Result<Pods, Error> {
+        let mut revisions = Vec::new();
+        if workload.kind.needs_revisions() {
+            let view = View::<Value>::of(workload.kind.revisions()).in_namespace(&workload.namespace);
+            let reader = self.context.read(&view.project(|object| Revision::new(&object))).await?;
+            revisions.extend(reader.lookup(&REVISIONS_BY_OWNER, &workload.uid).items.into_iter().flatten());
+        }
+        let view = View::<core::Pod>::all().in_namespace(&workload.namespace).project(Pod::from);
+        let reader = self.context.read(&view).await?;
+        let owners = revisions.iter().map(|revision| &revision.uid).chain([&workload.uid]);
+        let pods = owners.flat_map(|owner| reader.lookup(&PODS_BY_OWNER, owner).items).collect();
+        Ok(Pods { revisions, pods })
     }
 
     async fn read<V: Cached>(

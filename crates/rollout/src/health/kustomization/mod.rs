@@ -1,15 +1,17 @@
 //! The health class `kustomization`: a Flux Kustomization and everything that it applied.
 
 mod evidence;
-pub(crate) mod inventory;
+mod reference;
 mod report;
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fairlead_api::kuberik::{Health, HealthCheck, keys};
-use fairlead_runtime::{Context, Controller, Failure, Next, View, predicate::Change};
+use fairlead_health::{Monitor, Policy};
+use fairlead_runtime::{Context, Controller, Failure, Key, Next, View, predicate::Change};
 use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
+use parking_lot::Mutex;
 
 use self::{
     evidence::{Gatherer, KUSTOMIZATIONS, Origin, SOURCES},
@@ -20,9 +22,16 @@ use crate::{later, parse_duration};
 
 const DEFAULT_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 const SHORTEST_INTERVAL: SignedDuration = SignedDuration::from_secs(5);
+const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(30);
+/// How long a running container may take to become ready. A Rollout's `deployTimeout` is the way to allow less.
+const START_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// What each check's objects have done so far.
+type Monitors = Arc<Mutex<HashMap<Key, Monitor>>>;
 
 pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
-    let forgetting = freshness.clone();
+    let monitors = Monitors::default();
+    let forgetting = (freshness.clone(), monitors.clone());
     let checks = View::<HealthCheck>::all().when(|change| match change {
         Change::Created(check) | Change::Deleted(check) => is_ours(check),
         Change::Updated { old, new } => is_ours(old) || is_ours(new),
@@ -31,43 +40,62 @@ pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
         .reads(KUSTOMIZATIONS.clone())
         .reads(SOURCES.clone())
         .on_deleted(move |context| {
-            forgetting.forget(context.key());
+            let (freshness, monitors) = &forgetting;
+            freshness.forget(context.key());
+            monitors.lock().remove(context.key());
             async { Ok(()) }
         })
-        .reconcile(move |check, context| reconcile(check, context, freshness.clone()))
+        .reconcile(move |check, context| reconcile(check, context, freshness.clone(), monitors.clone()))
 }
 
 pub(super) fn is_ours(check: &HealthCheck) -> bool {
     check.spec.class.as_deref() == Some("kustomization")
 }
 
-async fn reconcile(check: HealthCheck, context: Context, freshness: Arc<Freshness>) -> Result<Next, Failure> {
+async fn reconcile(
+    check: HealthCheck,
+    context: Context,
+    freshness: Arc<Freshness>,
+    monitors: Monitors,
+) -> Result<Next, Failure> {
     if !is_ours(&check) {
         freshness.forget(context.key());
+        monitors.lock().remove(context.key());
         return Ok(Next::on_change());
     }
     let stored = check.status.clone().unwrap_or_default();
-    let gather = async |origin| Gatherer { context: &context, origin }.gather(&check).await;
-    let mut evidence = gather(Origin::Cache).await;
+    let judge = async |origin| {
+        let evidence = Gatherer { context: &context, origin }.gather(&check).await;
+        let mut monitors = monitors.lock();
+        let monitor = monitors.entry(context.key().clone()).or_default();
+        Report::of(&evidence, monitor, policy(&check), Timestamp::now())
+    };
+    let mut report = judge(Origin::Cache).await;
     // Each kind has its own watch, so a Kustomization can be seen to have finished before its Deployment is
     // seen to have begun. Turning healthy starts a bake, which is worth one round of direct reads.
-    if stored.status != Some(Health::Healthy)
-        && Report::of(&evidence, Timestamp::now()).health == Health::Healthy
-    {
-        evidence = gather(Origin::Server).await;
+    if stored.status != Some(Health::Healthy) && report.health == Health::Healthy {
+        report = judge(Origin::Server).await;
     }
 
     let now = Timestamp::now();
-    let report = Report::of(&evidence, now);
-    let again = later(now, if report.incomplete { SHORTEST_INTERVAL } else { interval(&check) });
-    let verdicts = evidence.iter().flat_map(|evidence| evidence.verdicts());
-    let again = verdicts
-        .filter_map(|(_, verdict)| verdict.fails_at())
-        .filter(|time| *time > now)
-        .fold(again, Ord::min);
+    // Grace periods run out without any event.
+    let again =
+        later(now, if report.health == Health::Healthy { interval(&check) } else { SHORTEST_INTERVAL });
     context.write_status(&check, &report.into_status(&stored, now)).await?;
     freshness.judged(&context);
     Ok(Next::at(again))
+}
+
+fn policy(check: &HealthCheck) -> Result<Policy, String> {
+    let grace = match check.annotations().get(keys::GRACE_PERIOD) {
+        None => DEFAULT_GRACE_PERIOD,
+        Some(text) => {
+            parse_duration(text.trim()).ok().and_then(|length| length.try_into().ok()).ok_or_else(|| {
+                format!("The annotation {} is {text:?}; make it a duration such as 30s", keys::GRACE_PERIOD)
+            })?
+        }
+    };
+    Ok(Policy { grace, timeout: START_TIMEOUT, ..Policy::default() })
 }
 
 fn interval(check: &HealthCheck) -> SignedDuration {

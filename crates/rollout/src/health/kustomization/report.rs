@@ -1,12 +1,12 @@
 //! Turns evidence into a check's status.
 
 use fairlead_api::kuberik::{Health, HealthCheckStatus};
-use fairlead_evaluate::kstatus::{State, Verdict};
+use fairlead_health::{KustomizationHealth, Monitor, Observed, Policy, State};
 use fairlead_runtime::{conditions::whole_seconds, text::truncate};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::evidence::{Evidence, Obstacle, Source};
+use super::evidence::{Evidence, Obstacle, listed_name};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
@@ -15,82 +15,73 @@ pub(super) struct Report {
     pub(super) health: Health,
     pub(super) message: String,
     pub(super) failing_since: Option<Timestamp>,
-    /// The API server kept something from being read.
-    pub(super) incomplete: bool,
 }
 
 impl Report {
     fn new(health: Health, message: impl AsRef<str>) -> Self {
         let message = truncate(message.as_ref(), MAX_MESSAGE_BYTES).into_owned();
-        Self { health, message, failing_since: None, incomplete: false }
+        Self { health, message, failing_since: None }
     }
 
     fn obstructed(message: impl AsRef<str>, transient: bool) -> Self {
-        let health = if transient { Health::Pending } else { Health::Unhealthy };
-        Self { incomplete: transient, ..Self::new(health, message) }
+        Self::new(if transient { Health::Pending } else { Health::Unhealthy }, message)
     }
 
-    pub(super) fn of(evidence: &Result<Evidence, Obstacle>, now: Timestamp) -> Self {
-        let evidence = match evidence {
-            Ok(evidence) => evidence,
-            Err(obstacle) => return Self::obstructed(&obstacle.message, obstacle.transient),
+    pub(super) fn of(
+        evidence: &Result<Evidence, Obstacle>,
+        monitor: &mut Monitor,
+        policy: Result<Policy, String>,
+        now: Timestamp,
+    ) -> Self {
+        let (evidence, policy) = match (evidence, policy) {
+            (Ok(evidence), Ok(policy)) => (evidence, policy),
+            (Err(obstacle), _) => return Self::obstructed(&obstacle.message, obstacle.transient),
+            (_, Err(invalid)) => return Self::new(Health::Pending, invalid),
         };
-        let kustomization = &evidence.kustomization;
-        let own = match &kustomization.verdict {
-            Ok(verdict) => verdict,
-            Err(error) => return Self::new(Health::Unhealthy, format!("Kustomization unhealthy: {error}")),
-        };
-        let detail = match kustomization.ready_message.as_str() {
-            "" => own.message().to_owned(),
-            ready => format!("{}: {ready}", own.message()),
-        };
-        let unsettled = match own.state(now) {
-            State::Failed => {
-                let report = Self::new(Health::Unhealthy, format!("Kustomization unhealthy: {detail}"));
-                return Self { failing_since: own.failing_since(), ..report };
-            }
-            State::InProgress | State::Terminating => Some(detail),
-            State::Current => {
-                evidence.source.as_ref().and_then(|s| awaited(s, &kustomization.applied_revision))
-            }
-        };
-        let unsettled =
-            unsettled.map(|why| Self::new(Health::Pending, format!("Kustomization pending: {why}")));
-        if evidence.objects.is_empty() {
-            return unsettled
-                .unwrap_or_else(|| Self::new(Health::Pending, "Kustomization has no managed resources"));
+        let kustomization = &evidence.inventory.kustomization;
+        let KustomizationHealth { own, objects } =
+            monitor.observe_kustomization(&evidence.inventory, evidence.source.as_ref(), &policy, now);
+        if own.state == State::Failed {
+            let report = Self::new(Health::Unhealthy, format!("Kustomization unhealthy: {}", own.message));
+            return Self { failing_since: kustomization.stalled_since(), ..report };
         }
-        (Self::of_objects(evidence, now).or(unsettled)).unwrap_or_else(|| {
-            Self::new(Health::Healthy, "Kustomization and all managed resources are healthy")
+        Self::of_objects(evidence, &objects).unwrap_or_else(|| match own.state {
+            State::Healthy => {
+                Self::new(Health::Healthy, "Kustomization and all managed resources are healthy")
+            }
+            State::Unknown if kustomization.inventory.is_empty() && kustomization.has_applied(None) => {
+                Self::new(Health::Pending, "Kustomization has no managed resources")
+            }
+            _ => Self::new(Health::Pending, format!("Kustomization pending: {}", own.message)),
         })
     }
 
-    /// `None` if every object that exists is current.
-    fn of_objects(evidence: &Evidence, now: Timestamp) -> Option<Self> {
+    /// `None` if every object is healthy.
+    fn of_objects(evidence: &Evidence, healths: &[fairlead_health::Health]) -> Option<Self> {
         let errors = |transient: bool| {
-            let obstacles =
-                evidence.objects.iter().filter_map(|(name, read)| Some((name, read.as_ref().err()?)));
-            let listed = list(
-                obstacles.filter(|(_, o)| o.transient == transient).map(|(name, o)| (name, &*o.message)),
-            );
-            listed.map(|listed| Self::obstructed(format!("Errors: {listed}"), transient))
+            let obstacles = evidence.obstacles.iter().filter(|(_, obstacle)| obstacle.transient == transient);
+            let listed = list(obstacles.map(|(name, obstacle)| (name.clone(), &*obstacle.message)))?;
+            Some(Self::obstructed(format!("Errors: {listed}"), transient))
+        };
+        let judged = || evidence.inventory.objects.iter().zip(healths);
+        let listed = |is_listed: fn(State) -> bool| {
+            let found = judged().filter(|(_, health)| is_listed(health.state));
+            list(found.map(|((item, _), health)| (listed_name(item), &*health.message)))
         };
         let failures = || {
-            let failed = || evidence.verdicts().filter(|(_, verdict)| verdict.state(now) == State::Failed);
-            let listed = list(failed().map(|(name, verdict)| (name, verdict.message())))?;
-            let failing_since = failed().filter_map(|(_, verdict)| verdict.failing_since()).max();
-            Some(Self {
-                failing_since,
-                ..Self::new(Health::Unhealthy, format!("Unhealthy resources: {listed}"))
-            })
+            let message = format!("Unhealthy resources: {}", listed(|state| state == State::Failed)?);
+            let failed = judged().filter(|(_, health)| health.state == State::Failed);
+            let times = failed.map(|((_, observed), _)| match observed {
+                Observed::Object(object) => object.status()?.failing_since(),
+                _ => None,
+            });
+            // A failure without a time counts from now, which is later than any other.
+            let failing_since = times.collect::<Option<Vec<_>>>().and_then(|times| times.into_iter().max());
+            Some(Self { failing_since, ..Self::new(Health::Unhealthy, message) })
         };
         let pending = || {
-            let listed = list(evidence.verdicts().filter_map(|(name, verdict)| match verdict.state(now) {
-                State::InProgress => Some((name, verdict.message())),
-                State::Terminating => Some((name, "terminating")),
-                State::Current | State::Failed => None,
-            }))?;
-            Some(Self::new(Health::Pending, format!("Pending resources: {listed}")))
+            let message = format!("Pending resources: {}", listed(|state| state != State::Healthy)?);
+            Some(Self::new(Health::Pending, message))
         };
         // A failure that was seen outweighs an object that could not be.
         errors(false).or_else(failures).or_else(|| errors(true)).or_else(pending)
@@ -117,33 +108,20 @@ impl Report {
     }
 }
 
-impl Evidence {
-    pub(super) fn verdicts(&self) -> impl Iterator<Item = (&String, &Verdict)> {
-        self.objects.iter().filter_map(|(name, read)| Some((name, read.as_ref().ok()?.as_ref()?)))
-    }
-}
-
-/// A new tag on the source leaves the Kustomization's generation alone, so only revisions show that it is behind.
-fn awaited(source: &Source, applied: &str) -> Option<String> {
-    match &source.revision {
-        None => Some(format!("OCIRepository {} has not fetched its present tag", source.name)),
-        Some(revision) => (revision != applied).then(|| format!("revision {revision} is not applied yet")),
-    }
-}
-
-fn list<'a>(items: impl Iterator<Item = (&'a String, &'a str)>) -> Option<String> {
+fn list<'a>(items: impl Iterator<Item = (String, &'a str)>) -> Option<String> {
     let items: Vec<_> = items.map(|(name, detail)| format!("{name} ({detail})")).collect();
     (!items.is_empty()).then(|| items.join("; "))
 }
 
 #[cfg(test)]
 mod tests {
-    use fairlead_evaluate::kstatus;
+    use fairlead_health::{Inventory, Item, Kustomization, Object, Repository};
+    use kube::core::GroupVersionKind;
     use serde_json::{Value, json};
 
-    use super::{super::evidence::Kustomization, *};
+    use super::*;
 
-    type Read = Result<Option<Verdict>, Obstacle>;
+    type Read = Result<Observed, Obstacle>;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
@@ -156,19 +134,29 @@ mod tests {
     }
 
     fn seen(object: &Value) -> Read {
-        Ok(Some(kstatus::judge(object).unwrap()))
+        Ok(Observed::Object(Object::new(object)))
     }
 
     fn unread(transient: bool) -> Read {
         Err(Obstacle { message: "get error: no".into(), transient })
     }
 
-    fn report(kustomization: &Value, source: Option<Source>, objects: Vec<Read>) -> Report {
-        let objects = objects.into_iter().enumerate().map(|(n, read)| (format!("ns/{n}"), read)).collect();
-        Report::of(
-            &Ok(Evidence { kustomization: Kustomization::of(kustomization), source, objects }),
-            at(100),
-        )
+    fn report(kustomization: &Value, source: Option<Repository>, reads: Vec<Read>) -> Report {
+        let mut kustomization = Kustomization::new(kustomization);
+        let mut objects = Vec::new();
+        let mut obstacles = Vec::new();
+        for (number, read) in reads.into_iter().enumerate() {
+            let kind = GroupVersionKind::gvk("example.com", "v1", "Widget");
+            let item = Item { kind, namespace: "ns".into(), name: number.to_string() };
+            kustomization.inventory.push(Ok(item.clone()));
+            match read {
+                Ok(observed) => objects.push((item, observed)),
+                Err(obstacle) => obstacles.push((listed_name(&item), obstacle)),
+            }
+        }
+        let evidence = Evidence { inventory: Inventory { kustomization, objects }, source, obstacles };
+        let policy = Policy { grace: std::time::Duration::from_secs(30), ..Policy::default() };
+        Report::of(&Ok(evidence), &mut Monitor::default(), Ok(policy), at(100))
     }
 
     fn said(kustomization: &Value, objects: Vec<Read>) -> String {
@@ -184,7 +172,7 @@ mod tests {
         for (kustomization, objects, expected) in [
             (&stalled, vec![unread(false)], "Unhealthy: Kustomization unhealthy: why"),
             (&ready, vec![], "Pending: Kustomization has no managed resources"),
-            (&busy, vec![], "Pending: Kustomization pending: why: why"),
+            (&busy, vec![], "Pending: Kustomization pending: why"),
             (&busy, vec![seen(&stalled), unread(false)], "Unhealthy: Errors: ns/1 (get error: no)"),
             (
                 &busy,
@@ -197,12 +185,9 @@ mod tests {
                 vec![seen(&busy), seen(&going)],
                 "Pending: Pending resources: ns/0 (why); ns/1 (terminating)",
             ),
-            (&busy, vec![seen(&ready)], "Pending: Kustomization pending: why: why"),
-            (
-                &ready,
-                vec![seen(&ready), Ok(None)],
-                "Healthy: Kustomization and all managed resources are healthy",
-            ),
+            (&busy, vec![seen(&ready)], "Pending: Kustomization pending: why"),
+            (&ready, vec![Ok(Observed::Missing)], "Pending: Pending resources: ns/0 (it does not exist)"),
+            (&ready, vec![seen(&ready)], "Healthy: Kustomization and all managed resources are healthy"),
         ] {
             assert_eq!(said(kustomization, objects), expected);
         }
@@ -213,16 +198,14 @@ mod tests {
         let ready = with("Ready", "True", 1);
         let health = |observed: i64, revision: &str| {
             let mut source = ready.clone();
-            source["metadata"] =
-                json!({ "generation": 2, "annotations": { "rollout.kuberik.com/rollout": "web" } });
+            source["metadata"] = json!({ "generation": 2 });
             source["status"]["observedGeneration"] = observed.into();
             source["status"]["artifact"] = json!({ "revision": revision });
-            report(&ready, Source::of(&source), vec![seen(&ready)]).health
+            report(&ready, Some(Repository::new(&source)), vec![seen(&ready)]).health
         };
         assert_eq!(health(1, "1@sha256:a"), Health::Pending);
         assert_eq!(health(2, "2@sha256:b"), Health::Pending);
         assert_eq!(health(2, "1@sha256:a"), Health::Healthy);
-        assert_eq!(Source::of(&ready), None);
     }
 
     #[test]

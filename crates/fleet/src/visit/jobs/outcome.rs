@@ -1,0 +1,159 @@
+//! What a check's Job has come to. Only the exit code of the check's own container is a verdict. No I/O.
+
+use k8s_openapi::api::{batch::v1::Job, core::v1::Pod};
+use kube::ResourceExt;
+
+/// The name of the check's container. A webhook may add others.
+pub(super) const CONTAINER: &str = "check";
+
+/// With these reasons the exit code is the kubelet's, and not the container's.
+const NOT_RUN: [&str; 4] = ["ContainerCannotRun", "ContainerStatusUnknown", "StartError", "Unknown"];
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Outcome {
+    Passed,
+    Failed {
+        pod: String,
+        exit_code: i32,
+        /// The termination message, which holds the end of the log.
+        message: Option<String>,
+    },
+    Running {
+        pod: String,
+    },
+    /// The container has not started, with the cause if a Pod shows one.
+    Waiting(Option<String>),
+    /// The Job will give no verdict, with the cause if a Pod shows one.
+    NotRun(Option<String>),
+}
+
+pub(super) fn of(job: &Job, pods: &[Pod]) -> Outcome {
+    let is_own =
+        |pod: &&Pod| pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref());
+    let latest = pods.iter().filter(is_own).max_by_key(|pod| pod.creation_timestamp());
+    let status = job.status.clone().unwrap_or_default();
+    let mut conditions = status.conditions.iter().flatten().filter(|condition| condition.status == "True");
+    let has_failed = conditions.any(|condition| ["Failed", "FailureTarget"].contains(&&*condition.type_));
+    match latest.map(of_pod) {
+        Some(Outcome::Waiting(cause)) if has_failed => Outcome::NotRun(cause),
+        Some(outcome) => outcome,
+        // A Pod that is gone may have succeeded only by exiting cleanly when it was told to stop.
+        None if has_failed || status.succeeded > Some(0) => Outcome::NotRun(None),
+        None => Outcome::Waiting(None),
+    }
+}
+
+fn of_pod(pod: &Pod) -> Outcome {
+    let name = pod.name_any();
+    let status = pod.status.clone().unwrap_or_default();
+    let condition = |kind: &str, value: &str| {
+        status
+            .conditions
+            .iter()
+            .flatten()
+            .find(|condition| condition.type_ == kind && condition.status == value)
+    };
+    let says = |reason: &Option<String>, message: &Option<String>| {
+        let words: Vec<&str> = reason.iter().chain(message).map(String::as_str).collect();
+        Some(format!("Pod {name}: {}", words.join(": ")))
+    };
+    if let Some(disruption) = condition("DisruptionTarget", "True") {
+        return Outcome::NotRun(says(&disruption.reason, &disruption.message));
+    }
+    if pod.metadata.deletion_timestamp.is_some() {
+        return Outcome::NotRun(Some(format!("Pod {name} was deleted")));
+    }
+    // The kubelet gives a Pod a reason when it refuses or evicts it.
+    if status.reason.is_some() {
+        return Outcome::NotRun(says(&status.reason, &status.message));
+    }
+
+    let container = status.container_statuses.iter().flatten().find(|container| container.name == CONTAINER);
+    let state = container.and_then(|container| container.state.clone()).unwrap_or_default();
+    if let Some(end) = state.terminated {
+        return match end.exit_code {
+            _ if end.reason.as_deref().is_some_and(|reason| NOT_RUN.contains(&reason)) => {
+                Outcome::NotRun(says(&end.reason, &end.message))
+            }
+            0 => Outcome::Passed,
+            exit_code => Outcome::Failed { pod: name, exit_code, message: end.message },
+        };
+    }
+    // The node controller clears `Ready` alone. The container's state stays as the kubelet last reported it.
+    let is_unready = condition("Ready", "False")
+        .is_some_and(|ready| ready.reason.as_deref() != Some("ReadinessGatesNotReady"));
+    if is_unready && condition("ContainersReady", "True").is_some() {
+        return Outcome::NotRun(Some(format!("the node of Pod {name} is not ready")));
+    }
+    if state.running.is_some() {
+        return Outcome::Running { pod: name };
+    }
+    if status.phase.as_deref() == Some("Failed") {
+        return Outcome::NotRun(Some(format!("Pod {name} failed before the check's container started")));
+    }
+    let waiting = state.waiting.filter(|waiting| {
+        waiting
+            .reason
+            .as_deref()
+            .is_some_and(|reason| !["ContainerCreating", "PodInitializing"].contains(&reason))
+    });
+    let unscheduled =
+        condition("PodScheduled", "False").and_then(|found| says(&found.reason, &found.message));
+    Outcome::Waiting(waiting.and_then(|waiting| says(&waiting.reason, &waiting.message)).or(unscheduled))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn outcome(job_status: Value, pod_status: Option<Value>) -> Outcome {
+        let job =
+            serde_json::from_value(json!({ "metadata": { "uid": "job" }, "status": job_status })).unwrap();
+        let owner = json!({ "apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "job" });
+        let pod =
+            |status| json!({ "metadata": { "name": "p", "ownerReferences": [owner] }, "status": status });
+        of(&job, &Vec::from_iter(pod_status.map(|status| serde_json::from_value(pod(status)).unwrap())))
+    }
+
+    fn ended(name: &str, code: i32, reason: &str) -> Value {
+        json!({ "name": name, "state": { "terminated": { "exitCode": code, "reason": reason } } })
+    }
+
+    fn failed_job() -> Value {
+        json!({ "conditions": [{ "type": "Failed", "status": "True" }] })
+    }
+
+    #[test]
+    fn a_sidecar_decides_nothing() {
+        let with = |check: i32, sidecar: Value| {
+            let containers = [ended(CONTAINER, check, "Error"), sidecar];
+            outcome(failed_job(), Some(json!({ "containerStatuses": containers })))
+        };
+        assert_eq!(with(0, ended("proxy", 1, "Error")), Outcome::Passed);
+        assert_eq!(with(0, json!({ "name": "proxy", "state": { "running": {} } })), Outcome::Passed);
+        assert!(matches!(with(3, ended("proxy", 0, "Completed")), Outcome::Failed { exit_code: 3, .. }));
+    }
+
+    #[test]
+    fn a_pod_that_was_refused_stopped_or_lost_gives_no_verdict() {
+        let drained =
+            json!([{ "type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI" }]);
+        let lost =
+            json!([{ "type": "Ready", "status": "False" }, { "type": "ContainersReady", "status": "True" }]);
+        for status in [
+            Some(
+                json!({ "conditions": lost, "containerStatuses": [{ "name": CONTAINER, "state": { "running": {} } }] }),
+            ),
+            Some(json!({ "phase": "Failed", "reason": "OutOfpods" })),
+            Some(json!({ "phase": "Failed", "initContainerStatuses": [ended("proxy", 1, "Error")] })),
+            Some(json!({ "containerStatuses": [ended(CONTAINER, 128, "StartError")] })),
+            Some(json!({ "containerStatuses": [ended(CONTAINER, 137, "ContainerStatusUnknown")] })),
+            Some(json!({ "conditions": drained, "containerStatuses": [ended(CONTAINER, 0, "Completed")] })),
+            None,
+        ] {
+            assert!(matches!(outcome(failed_job(), status.clone()), Outcome::NotRun(_)), "{status:?}");
+        }
+    }
+}

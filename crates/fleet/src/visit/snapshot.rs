@@ -1,0 +1,160 @@
+//! Reads all that a target's health depends on.
+
+use std::fmt::Debug;
+
+use fairlead_api::fleet::TargetKind;
+use fairlead_health::{
+    Health, Inventory, Item, Kustomization, Object, Observed, Pod, Pods, Repository, Revision, Snapshot,
+    State, Workload,
+};
+use fairlead_runtime::Error;
+use futures::{StreamExt, stream};
+use k8s_openapi::api::core::v1 as core;
+use kube::{Api, api::ListParams, discovery::Scope};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::{Visit, field, rights};
+
+const PAGE_SIZE: u32 = 500;
+const CONCURRENT_READS: usize = 8;
+
+/// A snapshot, with the objects that it was made from.
+pub(super) struct Read {
+    pub(super) snapshot: Snapshot,
+    /// The target Kustomization, or those that use the target OCIRepository, as in the snapshot.
+    pub(super) kustomizations: Vec<Applied>,
+}
+
+/// A Kustomization and those of its objects that could be read.
+pub(super) struct Applied {
+    pub(super) kustomization: Value,
+    pub(super) objects: Vec<(Item, Value)>,
+}
+
+impl Visit<'_> {
+    /// An object that cannot be read is no error here, since another may still show a failure.
+    pub(super) async fn read(&self, target: &Value) -> Result<Read, Error> {
+        let mut kustomizations = Vec::new();
+        let snapshot = match self.errand.brief.target.kind {
+            TargetKind::Kustomization => {
+                let (inventory, applied) = self.inventory(target.clone()).await;
+                kustomizations.push(applied);
+                Snapshot::Kustomization(Box::new(inventory))
+            }
+            TargetKind::OCIRepository => {
+                let repository = Repository::new(target);
+                let mut users = Vec::new();
+                for user in self.users_of(&repository).await? {
+                    let (inventory, applied) = self.inventory(user).await;
+                    users.push(inventory);
+                    kustomizations.push(applied);
+                }
+                Snapshot::Repository(repository, users)
+            }
+            _ => Snapshot::Workload(self.observed(target, false).await),
+        };
+        Ok(Read { snapshot, kustomizations })
+    }
+
+    async fn users_of(&self, repository: &Repository) -> Result<Vec<Value>, Error> {
+        let resource = field::resource(TargetKind::Kustomization);
+        let api = self.api(&resource, self.namespace);
+        let mut users = Vec::new();
+        for object in all_pages(&api, ListParams::default(), |user| json!(user)).await? {
+            let user = Kustomization::new(&object);
+            if user.repository() == Some((self.namespace, &repository.name)) {
+                self.wake_on(&resource, &user.name);
+                users.push(object);
+            }
+        }
+        Ok(users)
+    }
+
+    async fn inventory(&self, object: Value) -> (Inventory, Applied) {
+        let kustomization = Kustomization::new(&object);
+        let items = kustomization.inventory.iter().flatten().filter(|item| item.has_health());
+        let reads: Vec<_> = items.map(|item| self.item(item.clone())).collect();
+        let reads: Vec<_> = stream::iter(reads).buffered(CONCURRENT_READS).collect().await;
+        let mut inventory = Inventory { kustomization, objects: Vec::new() };
+        let mut applied = Applied { kustomization: object, objects: Vec::new() };
+        for (item, observed, object) in reads {
+            applied.objects.extend(object.map(|object| (item.clone(), object)));
+            inventory.objects.push((item, observed));
+        }
+        (inventory, applied)
+    }
+
+    async fn item(&self, item: Item) -> (Item, Observed, Option<Value>) {
+        match self.get_item(&item).await {
+            Ok((Some(object), needs_status)) => {
+                (item, self.observed(&object, needs_status).await, Some(object))
+            }
+            Ok((None, _)) => (item, Observed::Missing, None),
+            Err(error) => (item, Observed::Unreadable(self.unreadable(&error)), None),
+        }
+    }
+
+    /// The object, and whether its kind must have a status.
+    pub(super) async fn get_item(&self, item: &Item) -> Result<(Option<Value>, bool), Error> {
+        let (resource, capabilities) = self.context.cluster().discover(&item.kind).await?;
+        let namespace = (capabilities.scope == Scope::Namespaced).then_some(&*item.namespace);
+        Ok((self.get(&resource, namespace, &item.name).await?, item.needs_status(&capabilities)))
+    }
+
+    async fn observed(&self, object: &Value, needs_status: bool) -> Observed {
+        match Workload::new(object) {
+            Some(workload) => {
+                let pods = self.pods(&workload).await.map_err(|error| self.unreadable(&error));
+                Observed::Workload(Box::new(workload), pods)
+            }
+            None if needs_status => Observed::Object(Object::new(object).needing_status()),
+            None => Observed::Object(Object::new(object)),
+        }
+    }
+
+    async fn pods(&self, workload: &Workload) -> Result<Pods, Error> {
+        let revisions = match workload.kind.needs_revisions() {
+            true => self.revisions(workload).await?.iter().filter_map(Revision::new).collect(),
+            false => Vec::new(),
+        };
+        let api = Api::<core::Pod>::namespaced(self.context.cluster().client(), &workload.namespace);
+        let pods = all_pages(&api, selected_by(workload), Pod::from).await?;
+        Ok(Pods { revisions, pods })
+    }
+
+    /// The ReplicaSets or ControllerRevisions that the workload selects.
+    pub(super) async fn revisions(&self, workload: &Workload) -> Result<Vec<Value>, Error> {
+        let api = self.api(&workload.kind.revisions(), &workload.namespace);
+        all_pages(&api, selected_by(workload), |revision| json!(revision)).await
+    }
+
+    fn unreadable(&self, error: &Error) -> Health {
+        match error.is_forbidden() {
+            true => Health::new(State::Blocked, rights::explain_refusal(error, self.errand)),
+            false => Health::new(State::Unknown, error.to_string()),
+        }
+    }
+}
+
+fn selected_by(workload: &Workload) -> ListParams {
+    ListParams::default().labels_from(&workload.selector.clone().into())
+}
+
+/// Keeps only what `keep` makes of each object, so that one page at a time is in memory.
+async fn all_pages<K: Clone + Debug + DeserializeOwned, T>(
+    api: &Api<K>,
+    params: ListParams,
+    keep: impl Fn(K) -> T,
+) -> Result<Vec<T>, Error> {
+    let mut params = params.limit(PAGE_SIZE);
+    let mut kept = Vec::new();
+    loop {
+        let page = api.list(&params).await?;
+        kept.extend(page.items.into_iter().map(&keep));
+        params.continue_token = page.metadata.continue_.filter(|next| !next.is_empty());
+        if params.continue_token.is_none() {
+            return Ok(kept);
+        }
+    }
+}

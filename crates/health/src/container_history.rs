@@ -1,0 +1,115 @@
+//! What one container of one Pod has done so far.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::{
+    between,
+    pod::{Container, ContainerState, Pod},
+};
+
+/// A container fails when it has exited this often after its grace period, however long it lived.
+const LATE_EXITS: u32 = 2;
+/// A container that is still exiting quickly after its grace period fails from this many exits.
+const QUICK_EXITS: u32 = 3;
+
+const PULL_ERRORS: [&str; 2] = ["ErrImagePull", "ImagePullBackOff"];
+const INVALID_IMAGE: [&str; 2] = ["InvalidImageName", "ErrImageNeverPull"];
+/// How containerd and CRI-O say that a registry has no such image, in lower case.
+const NOT_FOUND: [&str; 3] = ["not found", "notfound", "manifest unknown"];
+
+/// Why a waiting container will not run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Stuck {
+    BackingOff,
+    ImageMissing,
+    CannotStart,
+}
+
+#[derive(Debug)]
+pub(crate) struct ContainerHistory {
+    /// By the kubelet's clock. The container's grace period begins then.
+    first_started_at: Option<Timestamp>,
+    exits: u32,
+    /// Only those that this monitor saw happen.
+    late_exits: u32,
+    /// With the time when it was first seen.
+    stuck: Option<(Stuck, Timestamp)>,
+}
+
+impl ContainerHistory {
+    /// For a container that did things before anyone watched.
+    pub(crate) fn already_running(container: &Container, pod: &Pod) -> Self {
+        Self {
+            // The status keeps only the latest exit, so the Pod's start stands in for the first one.
+            first_started_at: pod.started_at.filter(|_| container.exits > 1),
+            exits: container.exits,
+            ..Self::new()
+        }
+    }
+
+    pub(crate) fn new() -> Self {
+        Self { first_started_at: None, exits: 0, late_exits: 0, stuck: None }
+    }
+
+    /// Returns whether the container has exited since the observation before.
+    pub(crate) fn observe(&mut self, container: &Container, grace: Duration, now: Timestamp) -> bool {
+        let has_exited = container.exits > self.exits;
+        self.exits = self.exits.max(container.exits);
+        let own_exit = container.last_exit.as_ref().filter(|exit| !exit.is_caused_by_node());
+        if has_exited && own_exit.is_none() {
+            // After a reboot a container gets a new grace period, since what it needs is starting too.
+            self.first_started_at = None;
+        }
+        let start = own_exit.and_then(|exit| exit.started_at).or(container.running_since());
+        self.first_started_at = self.first_started_at.or(start);
+        self.late_exits += u32::from(has_exited && self.last_exit_is_late(container, grace));
+
+        let earlier = self.stuck.take();
+        self.stuck = stuck(container, earlier.map(|(cause, _)| cause)).map(|cause| {
+            let since = earlier.filter(|(earlier, _)| *earlier == cause).map_or(now, |(_, since)| since);
+            (cause, since)
+        });
+        has_exited
+    }
+
+    fn last_exit_is_late(&self, container: &Container, grace: Duration) -> bool {
+        let exit = container.last_exit.as_ref().filter(|exit| !exit.is_caused_by_node());
+        let times = self.first_started_at.zip(exit.and_then(|exit| exit.finished_at));
+        times.is_some_and(|(start, end)| between(start, end) >= grace)
+    }
+
+    pub(crate) fn keeps_exiting(&self, container: &Container, grace: Duration) -> bool {
+        let is_in_quick_loop = container.exits >= QUICK_EXITS
+            && container.is_down()
+            && container.last_exit.as_ref().is_some_and(|exit| exit.lifetime() < grace)
+            && self.last_exit_is_late(container, grace);
+        self.late_exits >= LATE_EXITS || is_in_quick_loop
+    }
+
+    /// Why the container will not run, and for how long that has been seen.
+    pub(crate) fn stuck(&self, now: Timestamp) -> Option<(Stuck, Duration)> {
+        self.stuck.map(|(cause, since)| (cause, between(since, now)))
+    }
+}
+
+/// A pull that fails for another cause than a missing image may succeed on a retry, so it is not stuck.
+fn stuck(container: &Container, earlier: Option<Stuck>) -> Option<Stuck> {
+    let ContainerState::Waiting { reason, message } = &container.state else { return None };
+    let is_not_found = || {
+        let message = message.to_lowercase();
+        // Before Kubernetes 1.32, the message of a back-off does not repeat the error.
+        let is_same_error = reason == "ImagePullBackOff" && earlier == Some(Stuck::ImageMissing);
+        message.is_empty() || is_same_error || NOT_FOUND.iter().any(|words| message.contains(words))
+    };
+    if reason == "CrashLoopBackOff" {
+        Some(Stuck::BackingOff)
+    } else if container.cannot_start() {
+        Some(Stuck::CannotStart)
+    } else if INVALID_IMAGE.contains(&&**reason) || (PULL_ERRORS.contains(&&**reason) && is_not_found()) {
+        Some(Stuck::ImageMissing)
+    } else {
+        None
+    }
+}

@@ -1,0 +1,393 @@
+//! What Flux's Kustomizations and OCIRepositories report.
+//!
+//! Their controllers advance `status.observedGeneration` only on success, and retry a failure without calling it
+//! `Stalled`. So a failure shows only in the `Ready` condition.
+
+use fairlead_api::fleet::{FaultKind, KnownFault};
+use fairlead_evaluate::kstatus;
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde::{Deserialize, de::IgnoredAny};
+use serde_json::Value;
+
+use crate::{
+    inventory::{Entry, InvalidEntry, Item},
+    object::{Condition, object_id},
+};
+
+const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
+const HEALTH_CHECK_FAILED: &str = "HealthCheckFailed";
+
+/// Words, in lower case, of errors that say that a server was out of reach or busy.
+const TRANSIENT: [&str; 14] = [
+    "bad gateway",
+    "connection refused",
+    "connection reset",
+    "context deadline exceeded",
+    "etcdserver: request timed out",
+    "etcdserver: leader changed",
+    "gateway timeout",
+    "i/o timeout",
+    "internal server error",
+    "no endpoints available",
+    "service unavailable",
+    "tls handshake timeout",
+    "too many requests",
+    "toomanyrequests",
+];
+
+/// How far a Flux controller has come with the spec and the revision that are wanted.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Progress {
+    Done,
+    /// It has not begun, or has not applied anything yet.
+    Pending(String),
+    /// It does not begin until another Kustomization is ready.
+    AwaitingDependency(String),
+    /// It has applied everything, and waits for the objects to be healthy.
+    CheckingHealth(String),
+    /// It has failed, and will try again.
+    Failing(String),
+    /// It has failed, and will not try again.
+    Stalled(String),
+    /// It has failed in a way that says nothing about the release, such as in applying the same again.
+    AwaitingRetry(String),
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Manifest {
+    metadata: ObjectMeta,
+    spec: Spec,
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    suspend: bool,
+    wait: bool,
+    health_checks: Vec<IgnoredAny>,
+    source_ref: SourceRef,
+    r#ref: OciRef,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+struct SourceRef {
+    kind: String,
+    namespace: Option<String>,
+    name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct OciRef {
+    tag: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    observed_generation: Option<i64>,
+    conditions: Vec<Condition>,
+    last_applied_revision: String,
+    last_attempted_revision: String,
+    inventory: Entries,
+    history: Vec<Build>,
+    artifact: Artifact,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Entries {
+    entries: Vec<Entry>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Build {
+    digest: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Artifact {
+    revision: Option<String>,
+}
+
+/// What both kinds report in the same way.
+#[derive(Clone, Debug, PartialEq)]
+struct Reconciliation {
+    generation: Option<i64>,
+    /// Whether `status.observedGeneration` is the present generation.
+    is_observed: bool,
+    conditions: Vec<Condition>,
+    status: Result<kstatus::Verdict, kstatus::Unintelligible>,
+}
+
+impl Reconciliation {
+    fn new(object: &Value, manifest: &Manifest) -> Self {
+        Self {
+            generation: manifest.metadata.generation,
+            is_observed: manifest.status.observed_generation == manifest.metadata.generation,
+            conditions: manifest.status.conditions.clone(),
+            status: kstatus::judge(object),
+        }
+    }
+
+    fn condition(&self, name: &str) -> Option<&Condition> {
+        self.conditions.iter().find(|condition| condition.r#type == name)
+    }
+
+    /// The condition, if it is about the present generation and has this status.
+    fn current(&self, name: &str, status: &str) -> Option<&Condition> {
+        let is_current = |condition: &Condition| match condition.observed_generation {
+            Some(generation) => Some(generation) == self.generation,
+            None => self.is_observed,
+        };
+        self.condition(name).filter(|condition| condition.status == status && is_current(condition))
+    }
+
+    fn is_ready(&self) -> bool {
+        self.is_observed && self.current("Ready", "True").is_some()
+    }
+
+    fn failure(&self) -> Option<&Condition> {
+        self.current("Ready", "False")
+            .filter(|ready| ![DEPENDENCY_NOT_READY, "Progressing"].contains(&&*ready.reason))
+    }
+
+    fn progress(&self) -> Progress {
+        let status = match &self.status {
+            Ok(status) => status,
+            Err(error) => return Progress::Stalled(error.to_string()),
+        };
+        if let Some(stalled) = self.current("Stalled", "True") {
+            return Progress::Stalled(stalled.message.clone());
+        }
+        if let Some(failure) = self.failure() {
+            let message = failure.message.to_lowercase();
+            return match failure.reason != HEALTH_CHECK_FAILED
+                && TRANSIENT.iter().any(|words| message.contains(words))
+            {
+                true => Progress::AwaitingRetry(quote(failure)),
+                false => Progress::Failing(quote(failure)),
+            };
+        }
+        let waiting = self.current("Ready", "False").or(self.current("Ready", "Unknown"));
+        match status.state(Timestamp::MIN) {
+            kstatus::State::Current if self.is_ready() => Progress::Done,
+            kstatus::State::Current => Progress::Pending("Flux has not reported on it".to_owned()),
+            _ => Progress::Pending(waiting.map_or(status.message(), |ready| &ready.message).to_owned()),
+        }
+    }
+}
+
+fn quote(condition: &Condition) -> String {
+    match &*condition.reason {
+        "" => condition.message.clone(),
+        reason => format!("{reason}: {}", condition.message),
+    }
+}
+
+/// One observation of a Kustomization.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Kustomization {
+    /// Its namespace.
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// The objects that it has applied.
+    pub inventory: Vec<Result<Item, InvalidEntry>>,
+    /// The digest of the manifests that it last built. Flux reports it from 2.7.
+    pub build_digest: Option<String>,
+    /// Whether Flux leaves it alone.
+    pub is_suspended: bool,
+    /// Whether Flux waits for the health of what it has applied.
+    pub checks_health: bool,
+    source: SourceRef,
+    applied_revision: String,
+    /// The revision of its source that it last built.
+    pub attempted_revision: String,
+    reconciliation: Reconciliation,
+}
+
+impl Kustomization {
+    /// One that cannot be decoded counts as not reconciled.
+    pub fn new(object: &Value) -> Self {
+        let manifest = Manifest::deserialize(object).unwrap_or_default();
+        let reconciliation = Reconciliation::new(object, &manifest);
+        // When one reconciliation follows another at once, Flux can leave `lastAppliedRevision` at the first.
+        let ready = reconciliation.current("Ready", "True");
+        let announced =
+            ready.and_then(|ready| ready.message.strip_prefix("Applied revision: ")).map(str::to_owned);
+        Self {
+            reconciliation,
+            inventory: manifest.status.inventory.entries.iter().map(Entry::parse).collect(),
+            build_digest: manifest.status.history.into_iter().next().map(|build| build.digest),
+            namespace: manifest.metadata.namespace.unwrap_or_default(),
+            name: manifest.metadata.name.unwrap_or_default(),
+            is_suspended: manifest.spec.suspend,
+            checks_health: manifest.spec.wait || !manifest.spec.health_checks.is_empty(),
+            source: manifest.spec.source_ref,
+            applied_revision: announced.unwrap_or(manifest.status.last_applied_revision),
+            attempted_revision: manifest.status.last_attempted_revision,
+        }
+    }
+
+    /// The namespace and the name of its source, if that is an OCIRepository.
+    pub fn repository(&self) -> Option<(&str, &str)> {
+        let namespace = self.source.namespace.as_deref().filter(|namespace| !namespace.is_empty());
+        (self.source.kind == "OCIRepository")
+            .then(|| (namespace.unwrap_or(&self.namespace), &*self.source.name))
+    }
+
+    /// Whether Flux has applied its present spec, and the source's `source_tag`.
+    pub fn has_applied(&self, source_tag: Option<&str>) -> bool {
+        (self.reconciliation.is_ready() || self.waits_for_health())
+            && source_tag.is_none_or(|tag| has_tag(&self.attempted_revision, tag))
+    }
+
+    /// When its failure began, if Flux has given up.
+    pub fn stalled_since(&self) -> Option<Timestamp> {
+        self.reconciliation.current("Stalled", "True")?.last_transition_time
+    }
+
+    /// Whether Flux still waits for the health of an earlier spec, or of another tag than `source_tag`. It applies
+    /// nothing new until that wait ends.
+    pub fn awaits_earlier_release(&self, source_tag: Option<&str>) -> bool {
+        let is_waiting =
+            self.reconciliation.condition("Healthy").is_some_and(|healthy| healthy.status == "Unknown")
+                && self.reconciliation.condition("Ready").is_some_and(|ready| ready.status == "Unknown");
+        let is_other_tag = source_tag.is_some_and(|tag| !has_tag(&self.attempted_revision, tag));
+        is_waiting && (is_other_tag || self.reconciliation.current("Ready", "Unknown").is_none())
+    }
+
+    pub(crate) fn id(&self) -> String {
+        object_id("Kustomization", &self.namespace, &self.name)
+    }
+
+    /// Changes with each release.
+    pub(crate) fn attempt(&self) -> (Option<i64>, String) {
+        (self.reconciliation.generation, self.attempted_revision.clone())
+    }
+
+    pub(crate) fn fault(&self) -> Option<KnownFault> {
+        let reason = Some(self.reconciliation.failure()?.reason.clone());
+        Some(KnownFault { object: self.id(), kind: FaultKind::Failed, reason, ..KnownFault::default() })
+    }
+
+    /// Whether Flux has applied the objects, and their health is all that it has against them.
+    pub(crate) fn waits_for_health(&self) -> bool {
+        let reconciliation = &self.reconciliation;
+        let is_checking = reconciliation.current("Healthy", "Unknown").is_some()
+            && reconciliation.current("Ready", "Unknown").is_some();
+        is_checking || reconciliation.failure().is_some_and(|failure| failure.reason == HEALTH_CHECK_FAILED)
+    }
+
+    /// When Flux's health check failed, if it failed on workloads only.
+    pub(crate) fn gave_up_on_workloads_at(&self) -> Option<Timestamp> {
+        self.reconciliation.failure().filter(|_| self.blames_only_workloads())?.last_transition_time
+    }
+
+    /// Whether Flux's health check has failed, and names only workloads of the inventory. Flux gives up on a
+    /// StatefulSet at its first back-off, so the Pods' history knows better.
+    fn blames_only_workloads(&self) -> bool {
+        let Some(failure) =
+            self.reconciliation.failure().filter(|failure| failure.reason == HEALTH_CHECK_FAILED)
+        else {
+            return false;
+        };
+        let workloads = self.inventory.iter().flatten().filter(|item| item.workload_kind().is_some());
+        let is_named = |item: &&Item| {
+            failure
+                .message
+                .contains(&format!("{} status: ", object_id(&item.kind.kind, &item.namespace, &item.name)))
+        };
+        let named = workloads.filter(is_named).count();
+        named > 0 && named == failure.message.matches(" status: ").count()
+    }
+
+    /// A new tag on the source leaves the Kustomization's generation alone, so only revisions show that it has it.
+    /// `was_seen_done` tells a periodic reconciliation from the first one, which the status alone does not.
+    pub(crate) fn progress(&self, wanted_revision: Option<&str>, was_seen_done: bool) -> Progress {
+        let reconciliation = &self.reconciliation;
+        let is_applied = wanted_revision.is_none_or(|wanted| wanted == self.applied_revision);
+        let is_attempted = wanted_revision.is_none_or(|wanted| wanted == self.attempted_revision);
+        // Without a wanted revision the release is the spec, and later commits to the source are no part of it.
+        let was_done = reconciliation.is_observed && is_applied && is_attempted;
+        let dependency =
+            reconciliation.current("Ready", "False").filter(|ready| ready.reason == DEPENDENCY_NOT_READY);
+        if let Some(dependency) = dependency.filter(|_| !was_done) {
+            return Progress::AwaitingDependency(quote(dependency));
+        }
+        let behind = || {
+            Progress::Pending(format!("revision {} is not applied yet", wanted_revision.unwrap_or_default()))
+        };
+        // After a failure, `lastAppliedRevision` still names the revision before, which a rollback wants again.
+        let is_current = is_attempted || (is_applied && reconciliation.is_ready());
+        if !is_current {
+            return behind();
+        }
+        match reconciliation.progress() {
+            Progress::Done if !is_applied => behind(),
+            Progress::Failing(why) if self.blames_only_workloads() => Progress::AwaitingRetry(why),
+            Progress::Failing(why)
+                if was_done && !self.applied_revision.is_empty() && !self.waits_for_health() =>
+            {
+                Progress::AwaitingRetry(why)
+            }
+            Progress::Pending(_) if was_done && was_seen_done => Progress::Done,
+            Progress::Pending(why) if self.waits_for_health() => Progress::CheckingHealth(why),
+            Progress::Pending(why) if dependency.is_some() => Progress::AwaitingRetry(why),
+            progress => progress,
+        }
+    }
+}
+
+/// One observation of an OCIRepository.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Repository {
+    /// Its name.
+    pub name: String,
+    /// What it has fetched for its present spec, or `None` if it has not yet.
+    pub(crate) revision: Option<String>,
+    pub(crate) is_suspended: bool,
+    reconciliation: Reconciliation,
+}
+
+impl Repository {
+    /// One that cannot be decoded counts as not fetched.
+    pub fn new(object: &Value) -> Self {
+        let manifest = Manifest::deserialize(object).unwrap_or_default();
+        let reconciliation = Reconciliation::new(object, &manifest);
+        // An artifact stays good while the registry is down.
+        let is_wanted = |revision: &String| {
+            reconciliation.is_ready()
+                || (reconciliation.is_observed && has_tag(revision, &manifest.spec.r#ref.tag))
+        };
+        Self {
+            name: manifest.metadata.name.unwrap_or_default(),
+            revision: manifest.status.artifact.revision.filter(is_wanted),
+            is_suspended: manifest.spec.suspend,
+            reconciliation,
+        }
+    }
+
+    pub(crate) fn generation(&self) -> Option<i64> {
+        self.reconciliation.generation
+    }
+
+    /// `None` unless its controller reports a failure.
+    pub(crate) fn progress(&self) -> Option<Progress> {
+        let progress = self.reconciliation.progress();
+        (self.reconciliation.failure().is_some() || matches!(progress, Progress::Stalled(_)))
+            .then_some(progress)
+    }
+}
+
+/// A revision is `TAG@DIGEST`.
+fn has_tag(revision: &str, tag: &str) -> bool {
+    revision.split_once('@').is_some_and(|(found, _)| found == tag)
+}

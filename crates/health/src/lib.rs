@@ -1,0 +1,113 @@
+//! Judges the health of workloads and Flux objects by what they do over time.
+//!
+//! One snapshot cannot tell a good release from a bad one. A container without a readiness probe is ready between its
+//! crashes, and one that has recovered keeps its `restartCount`. So a [`Monitor`] is shown a snapshot every few
+//! seconds, and remembers what it saw. It does no I/O and reads no clock.
+//!
+//! # Guarantees
+//!
+//! - A workload is [`State::Healthy`] only after its current Pods have stayed ready for the grace period.
+//! - Evidence of failure outranks missing evidence, and missing evidence is never healthy.
+//! - A new monitor needs nothing from an earlier one. It may take longer to find a failure.
+//!
+//! This crate is a part of the operator, and has no stable API.
+
+mod baseline;
+mod container_history;
+mod flux;
+mod inventory;
+mod monitor;
+mod object;
+mod pod;
+mod pod_history;
+#[cfg(test)]
+mod tests;
+mod workload;
+mod workload_history;
+
+use std::{sync::Arc, time::Duration};
+
+use fairlead_api::fleet::KnownFault;
+use jiff::Timestamp;
+
+pub use self::{
+    baseline::known_faults,
+    flux::{Kustomization, Repository},
+    inventory::{InvalidEntry, Item},
+    monitor::{Inventory, KustomizationHealth, Monitor, Observed, Snapshot},
+    object::Object,
+    pod::{Pod, split_image},
+    workload::{Pods, Revision, Workload, WorkloadKind},
+};
+
+/// How healthy something is. The worst comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    /// It has rolled out, and has stayed ready.
+    Healthy,
+    /// It has rolled out and is ready, but not yet for the grace period.
+    Stabilizing,
+    /// It rolls out while an autoscaler adds Pods, so no timeout applies.
+    Scaling,
+    /// Nothing speaks for or against the release.
+    Unknown,
+    /// It fails, but in the same way as before the release.
+    FailingAsBefore,
+    /// It cannot be judged, or will not roll out, until a person acts.
+    Blocked,
+    /// It is rolling out.
+    Progressing,
+    /// Something is failing, and may still recover.
+    Degraded,
+    /// It has failed.
+    Failed,
+}
+
+/// A state with its cause.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Health {
+    /// How healthy it is.
+    pub state: State,
+    /// Why. It is empty for [`State::Healthy`].
+    pub message: String,
+}
+
+impl Health {
+    /// Nothing is wrong.
+    pub const HEALTHY: Self = Self { state: State::Healthy, message: String::new() };
+
+    /// A state with its cause.
+    pub fn new(state: State, message: impl Into<String>) -> Self {
+        Self { state, message: message.into() }
+    }
+
+    /// Puts the object's name in front of the message.
+    fn about(self, name: &str) -> Self {
+        match self.state {
+            State::Healthy => self,
+            state => Self::new(state, format!("{name}: {}", self.message)),
+        }
+    }
+}
+
+/// What a release is measured against.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Policy {
+    /// How long Pods must stay ready, and how long a new container may fail.
+    pub grace: Duration,
+    /// How long a running container may take to become ready.
+    pub timeout: Duration,
+    /// The release's tag. A container that runs it is never taken for a sidecar.
+    pub release: String,
+    /// Whether the release changes nothing but an image, so that it cannot make a Pod unschedulable.
+    pub changes_only_image: bool,
+    /// What was wrong before the release.
+    pub known_faults: Arc<[KnownFault]>,
+    /// Whether an earlier monitor found the release healthy.
+    pub was_healthy: bool,
+}
+
+/// Zero if `later` is the earlier one.
+fn between(earlier: Timestamp, later: Timestamp) -> Duration {
+    earlier.duration_until(later).try_into().unwrap_or_default()
+}

@@ -1,0 +1,325 @@
+//! Judges a target from a series of snapshots.
+
+use std::collections::HashMap;
+
+use jiff::Timestamp;
+
+use crate::{
+    Health, Item, Kustomization, Object, Pods, Policy, Repository, State, Workload, baseline::Baseline,
+    between, flux::Progress, workload_history::WorkloadHistory,
+};
+
+/// What was read of one object.
+#[derive(Clone, Debug)]
+pub enum Observed {
+    /// A workload with its Pods, or with what it means that they cannot be listed.
+    Workload(Box<Workload>, Result<Pods, Health>),
+    /// Any other object.
+    Object(Object),
+    /// It does not exist.
+    Missing,
+    /// It cannot be read, and this is what that means.
+    Unreadable(Health),
+}
+
+/// A Kustomization with those of its objects that [have health](Item::has_health).
+#[derive(Clone, Debug)]
+pub struct Inventory {
+    /// The Kustomization, read before its objects.
+    pub kustomization: Kustomization,
+    /// Its objects.
+    pub objects: Vec<(Item, Observed)>,
+}
+
+impl Inventory {
+    /// When Flux's health check failed, if it failed on workloads that are complete by now. Flux does not look again
+    /// until its retry interval is over.
+    pub fn outdated_failure(&self) -> Option<Timestamp> {
+        self.kustomization.gave_up_on_workloads_at().filter(|_| !has_unready_pods(self))
+    }
+}
+
+/// All that was read of a target at one time.
+#[derive(Clone, Debug)]
+pub enum Snapshot {
+    /// A Deployment, StatefulSet or DaemonSet.
+    Workload(Observed),
+    /// A Kustomization.
+    Kustomization(Box<Inventory>),
+    /// An OCIRepository, with the Kustomizations that use it.
+    Repository(Repository, Vec<Inventory>),
+}
+
+impl Snapshot {
+    /// Its Kustomizations.
+    pub fn inventories(&self) -> &[Inventory] {
+        match self {
+            Self::Workload(_) => &[],
+            Self::Kustomization(inventory) => std::slice::from_ref(inventory),
+            Self::Repository(_, users) => users,
+        }
+    }
+
+    /// The workload, or all that its Kustomizations have applied.
+    pub fn objects(&self) -> impl Iterator<Item = &Observed> {
+        let own = if let Self::Workload(observed) = self { Some(observed) } else { None };
+        let applied = self.inventories().iter().flat_map(|inventory| &inventory.objects);
+        own.into_iter().chain(applied.map(|(_, observed)| observed))
+    }
+}
+
+/// The health of a Kustomization, part by part.
+#[derive(Debug)]
+pub struct KustomizationHealth {
+    /// What Flux reports of the Kustomization and its source.
+    pub own: Health,
+    /// In the order of the inventory. It is empty while the objects are still those of an earlier release.
+    pub objects: Vec<Health>,
+}
+
+/// Remembers what one target has done. Show it a snapshot every few seconds.
+#[derive(Debug, Default)]
+pub struct Monitor {
+    /// By UID.
+    workloads: HashMap<String, WorkloadHistory>,
+    /// By the object's ID.
+    flux: HashMap<String, FluxHistory>,
+    is_rolled_out: bool,
+    are_workloads_healthy: bool,
+}
+
+#[derive(Debug, Default)]
+struct FluxHistory {
+    /// The generation and the revision that the rest is about.
+    attempt: (Option<i64>, String),
+    was_done: bool,
+    /// When it was first seen to fail, and Flux's latest message.
+    failure: Option<(Timestamp, String)>,
+}
+
+impl Monitor {
+    /// Takes in a snapshot, and returns the worst that is known of the target.
+    pub fn observe(&mut self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Health {
+        self.is_rolled_out = true;
+        self.are_workloads_healthy = true;
+        let health = match snapshot {
+            Snapshot::Workload(observed @ Observed::Workload(workload, _)) => {
+                self.object(observed, policy, now).about(&format!("{:?} {}", workload.kind, workload.name))
+            }
+            Snapshot::Workload(observed) => self.object(observed, policy, now),
+            Snapshot::Kustomization(inventory) => self.worst_of(inventory, None, policy, now),
+            Snapshot::Repository(repository, users) => {
+                let unused = || {
+                    let message =
+                        format!("no Kustomization of its namespace uses OCIRepository {}", repository.name);
+                    Health::new(State::Blocked, message)
+                };
+                let users = users.iter().map(|user| self.worst_of(user, Some(repository), policy, now));
+                users.max().unwrap_or_else(unused)
+            }
+        };
+        self.forget_others(snapshot.objects());
+        health
+    }
+
+    /// As [`observe`](Self::observe), for a caller that reports on each object. `source` is given if the release is
+    /// the source's tag.
+    pub fn observe_kustomization(
+        &mut self,
+        inventory: &Inventory,
+        source: Option<&Repository>,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> KustomizationHealth {
+        let health = self.kustomization(inventory, source, policy, now);
+        self.forget_others(inventory.objects.iter().map(|(_, observed)| observed));
+        health
+    }
+
+    /// When a Pod of the release last exited or lost readiness.
+    pub fn last_break(&self) -> Option<Timestamp> {
+        self.workloads.values().filter_map(|history| history.last_break).max()
+    }
+
+    /// Whether the latest snapshot showed everything applied and no Pod of an earlier template, healthy or not.
+    pub fn is_rolled_out(&self) -> bool {
+        self.is_rolled_out
+    }
+
+    /// Whether the latest snapshot showed it rolled out and every workload healthy, whatever its other objects say.
+    pub fn are_workloads_healthy(&self) -> bool {
+        self.is_rolled_out && self.are_workloads_healthy
+    }
+
+    /// A failed read must not lose a workload's history, so nothing is forgotten after one.
+    fn forget_others<'a>(&mut self, objects: impl Iterator<Item = &'a Observed>) {
+        let mut present = std::collections::HashSet::new();
+        for observed in objects {
+            match observed {
+                Observed::Workload(workload, _) => _ = present.insert(&workload.uid),
+                Observed::Unreadable(_) => return,
+                Observed::Object(_) | Observed::Missing => {}
+            }
+        }
+        self.workloads.retain(|uid, _| present.contains(uid));
+    }
+
+    fn object(&mut self, observed: &Observed, policy: &Policy, now: Timestamp) -> Health {
+        match observed {
+            Observed::Workload(workload, pods) => {
+                let history = self
+                    .workloads
+                    .entry(workload.uid.clone())
+                    .or_insert_with(|| WorkloadHistory::new(policy));
+                let health = history.observe(workload, pods, policy, now);
+                self.is_rolled_out &= history.is_rolled_out;
+                self.are_workloads_healthy &= health.state == State::Healthy;
+                health
+            }
+            Observed::Object(object) => object.health(policy, now),
+            Observed::Missing => Health::new(State::Unknown, "it does not exist"),
+            Observed::Unreadable(health) => health.clone(),
+        }
+    }
+
+    fn worst_of(
+        &mut self,
+        inventory: &Inventory,
+        source: Option<&Repository>,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Health {
+        let KustomizationHealth { own, objects } = self.kustomization(inventory, source, policy, now);
+        let objects = inventory.objects.iter().zip(objects);
+        let objects =
+            objects.map(|((item, _), health)| health.about(&format!("{} {}", item.kind.kind, item.name)));
+        let own = match source {
+            Some(source) if source.revision.is_none() => own,
+            _ => own.about(&format!("Kustomization {}", inventory.kustomization.name)),
+        };
+        // An object says more than Flux's wait for it.
+        match objects.max() {
+            Some(worst) if worst.state >= own.state => worst,
+            _ => own,
+        }
+    }
+
+    fn kustomization(
+        &mut self,
+        inventory: &Inventory,
+        source: Option<&Repository>,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> KustomizationHealth {
+        let kustomization = &inventory.kustomization;
+        if let Some(source) = source.filter(|source| source.revision.is_none()) {
+            self.is_rolled_out = false;
+            let id = format!("OCIRepository {}", source.name);
+            let history = self.flux_history(&id, (source.generation(), String::new()), policy);
+            let own = match source.progress() {
+                _ if source.is_suspended => suspended().about(&id),
+                Some(progress) => history.observe(&progress, policy, now).about(&id),
+                None => Health::new(State::Progressing, format!("{id} has not fetched its present tag")),
+            };
+            return KustomizationHealth { own, objects: Vec::new() };
+        }
+
+        let id = kustomization.id();
+        if self.flux.get(&id).is_some_and(|history| history.attempt != kustomization.attempt()) {
+            self.workloads.values_mut().for_each(WorkloadHistory::begin_release);
+        }
+        let history = self.flux_history(&id, kustomization.attempt(), policy);
+        let progress =
+            kustomization.progress(source.and_then(|source| source.revision.as_deref()), history.was_done);
+        let mut own = history.observe(&progress, policy, now);
+        let is_as_before =
+            kustomization.fault().is_some_and(|fault| Baseline::new(policy, &id).includes(&fault));
+        if own.state == State::Failed && is_as_before {
+            own.state = State::FailingAsBefore;
+        }
+
+        // Until Flux has applied the release, the objects are those of the release before.
+        let is_pending = matches!(progress, Progress::Pending(_) | Progress::AwaitingDependency(_));
+        self.is_rolled_out &= progress == Progress::Done || (!is_pending && kustomization.waits_for_health());
+        let mut objects = Vec::new();
+        for (item, observed) in inventory.objects.iter().filter(|_| !is_pending) {
+            self.is_rolled_out &=
+                item.workload_kind().is_none() || matches!(observed, Observed::Workload(..));
+            objects.push(match observed {
+                Observed::Missing if item.may_be_missing() => Health::HEALTHY,
+                observed => self.object(observed, policy, now),
+            });
+        }
+        let worst = objects.iter().map(|health| health.state).max().unwrap_or(State::Healthy);
+        let is_checking = matches!(progress, Progress::CheckingHealth(_));
+        if kustomization.is_suspended && (is_pending || source.is_some()) {
+            own = suspended();
+        } else if is_checking && (State::Scaling..=State::Blocked).contains(&worst) {
+            // Flux waits for something that the release is not to blame for.
+            own.state = own.state.min(worst);
+        } else if is_checking && worst < State::Scaling && has_unready_pods(inventory) {
+            // Flux waits for the Pods that an autoscaler has added too.
+            own.state = State::Unknown;
+        } else if let Some(Err(invalid)) = kustomization.inventory.iter().find(|entry| entry.is_err()) {
+            own = own
+                .max(Health::new(State::Unknown, format!("its inventory has {:?}: {invalid}", invalid.id)));
+        } else if kustomization.inventory.is_empty() && own.state == State::Healthy {
+            own = Health::new(State::Unknown, "it has no managed resources");
+        }
+        KustomizationHealth { own, objects }
+    }
+
+    fn flux_history(
+        &mut self,
+        id: &str,
+        attempt: (Option<i64>, String),
+        policy: &Policy,
+    ) -> &mut FluxHistory {
+        let first = || FluxHistory { attempt: attempt.clone(), was_done: policy.was_healthy, failure: None };
+        let history = self.flux.entry(id.to_owned()).or_insert_with(first);
+        if history.attempt != attempt {
+            *history = FluxHistory { attempt, ..FluxHistory::default() };
+        }
+        history
+    }
+}
+
+fn has_unready_pods(inventory: &Inventory) -> bool {
+    inventory
+        .objects
+        .iter()
+        .any(|(_, observed)| matches!(observed, Observed::Workload(workload, _) if !workload.is_complete()))
+}
+
+fn suspended() -> Health {
+    Health::new(State::Blocked, "it is suspended; resume it")
+}
+
+impl FluxHistory {
+    fn observe(&mut self, progress: &Progress, policy: &Policy, now: Timestamp) -> Health {
+        match (progress, &self.failure) {
+            (Progress::Done, _) => {
+                self.was_done = true;
+                self.failure = None;
+                Health::HEALTHY
+            }
+            (Progress::Stalled(why), _) => Health::new(State::Failed, why),
+            (Progress::AwaitingRetry(why) | Progress::AwaitingDependency(why), _) => {
+                Health::new(State::Unknown, why)
+            }
+            (Progress::Failing(why), earlier) => {
+                let since = earlier.as_ref().map_or(now, |(since, _)| *since);
+                self.failure = Some((since, why.clone()));
+                Health::new(
+                    if between(since, now) >= policy.grace { State::Failed } else { State::Degraded },
+                    why,
+                )
+            }
+            // Each retry clears the `Ready` condition for a while.
+            (Progress::Pending(_), Some((_, why))) => Health::new(State::Degraded, why),
+            (Progress::Pending(why) | Progress::CheckingHealth(why), _) => {
+                Health::new(State::Progressing, why)
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! What one Pod has done so far, and what that says about its release.
+
+use std::{
+    collections::{HashMap, HashSet},
+    time::Duration,
+};
+
+use fairlead_api::fleet::FaultKind;
+use jiff::Timestamp;
+
+use crate::{
+    Health, Policy, State,
+    baseline::Baseline,
+    between,
+    container_history::{ContainerHistory, Stuck},
+    pod::{Container, ContainerState, Pod},
+};
+
+/// A Pod fails when it has lost readiness this often, the last time after its grace period.
+const READINESS_LOSSES: u32 = 3;
+
+/// What a Pod is judged against.
+pub(crate) struct Judge<'a> {
+    pub(crate) policy: &'a Policy,
+    pub(crate) baseline: Baseline<'a>,
+    /// The containers that have run in some current Pod. Their image and configuration are not at fault.
+    pub(crate) has_run: HashSet<&'a str>,
+    /// The grace period, or `minReadySeconds` if that is longer.
+    pub(crate) min_ready: Duration,
+    pub(crate) now: Timestamp,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct PodHistory {
+    containers: HashMap<String, ContainerHistory>,
+    were_containers_ready: bool,
+    readiness_changed_at: Option<Timestamp>,
+    first_ready_at: Option<Timestamp>,
+    readiness_losses: u32,
+    /// Since when it has been ready with no restart.
+    ready_since: Option<Timestamp>,
+    /// Since when a container has been running while the Pod has never been ready.
+    starting_since: Option<Timestamp>,
+    /// When a container last exited or lost readiness.
+    pub(crate) last_break: Option<Timestamp>,
+}
+
+impl PodHistory {
+    /// For a Pod that was there before anyone watched. Only here is the kubelet's clock compared with ours.
+    pub(crate) fn already_running(pod: &Pod, judge: &Judge<'_>) -> Self {
+        let exits =
+            judge.own_containers(pod).filter_map(|container| container.last_exit.as_ref()?.finished_at);
+        let starts = judge.own_containers(pod).filter_map(Container::running_since);
+        let readiness_changed_at = pod.readiness_changed_at.filter(|_| !judge.has_failing_sidecar(pod));
+        let last_change =
+            exits.chain(starts).chain(readiness_changed_at).max().map(|time| time.min(judge.now));
+        let history = |container: &Container| {
+            (container.name.clone(), ContainerHistory::already_running(container, pod))
+        };
+        let were_containers_ready = judge.own_containers(pod).all(|container| container.is_ready);
+        Self {
+            containers: pod.containers.iter().map(history).collect(),
+            were_containers_ready,
+            readiness_changed_at: pod.readiness_changed_at,
+            ready_since: last_change,
+            // The status does not tell a first readiness from a regained one.
+            last_break: last_change,
+            ..Self::default()
+        }
+    }
+
+    pub(crate) fn observe(&mut self, pod: &Pod, judge: &Judge<'_>) {
+        let now = judge.now;
+        let mut has_exited = false;
+        for container in &pod.containers {
+            let history = self.containers.entry(container.name.clone()).or_insert_with(ContainerHistory::new);
+            has_exited |= history.observe(container, judge.policy.grace, now)
+                && !judge.is_failing_sidecar(pod, container);
+        }
+
+        // A failing sidecar changes the Pod's conditions, so only the other containers can be asked then.
+        let has_sidecar = judge.has_failing_sidecar(pod);
+        let are_containers_ready = judge.own_containers(pod).all(|container| container.is_ready);
+        let has_flapped = !has_sidecar && pod.readiness_changed_at != self.readiness_changed_at;
+        let has_lost_readiness = self.were_containers_ready && (!are_containers_ready || has_flapped);
+        self.readiness_losses += u32::from(has_lost_readiness && !has_exited);
+        self.were_containers_ready = are_containers_ready;
+        self.readiness_changed_at = pod.readiness_changed_at;
+
+        if has_exited || has_lost_readiness {
+            self.last_break = Some(now);
+            self.ready_since = None;
+        }
+        let is_ready = are_containers_ready && (pod.is_ready || has_sidecar);
+        self.ready_since = is_ready.then(|| self.ready_since.unwrap_or(now));
+        self.first_ready_at = self.first_ready_at.or(self.ready_since);
+        let is_starting = self.first_ready_at.is_none()
+            && judge.own_containers(pod).any(|container| container.is_running() && !container.is_ready);
+        self.starting_since = is_starting.then(|| self.starting_since.unwrap_or(now));
+    }
+
+    pub(crate) fn is_ready(&self) -> bool {
+        self.ready_since.is_some()
+    }
+
+    /// Whether it has been seen to exit or to lose readiness after it was ready.
+    pub(crate) fn has_broken(&self) -> bool {
+        self.first_ready_at.zip(self.last_break).is_some_and(|(ready, broken)| broken > ready)
+    }
+
+    pub(crate) fn health(&self, pod: &Pod, judge: &Judge<'_>) -> Health {
+        if self.ready_since.is_some_and(|since| between(since, judge.now) > judge.min_ready) {
+            return Health::HEALTHY;
+        }
+        let containers = judge.own_containers(pod).filter_map(|container| {
+            let health = container_health(container, self.containers.get(&container.name)?, pod, judge)?;
+            let message = format!("container {} of Pod {} {}", container.name, pod.name, health.message);
+            Some(Health::new(health.state, message))
+        });
+        let readiness = self.readiness(pod, judge);
+        match containers.max() {
+            // A container's state explains why its Pod is not ready.
+            Some(worst) if readiness.state != State::Failed || worst.state == State::Failed => worst,
+            _ => Health::new(readiness.state, format!("Pod {} {}", pod.name, readiness.message)),
+        }
+    }
+
+    fn readiness(&self, pod: &Pod, judge: &Judge<'_>) -> Health {
+        let Policy { grace, timeout, .. } = judge.policy;
+        let is_loss_late = self
+            .first_ready_at
+            .zip(self.last_break)
+            .is_some_and(|(ready, lost)| between(ready, lost) > *grace);
+        let mut unready = judge.own_containers(pod).filter(|container| !container.is_ready);
+        if self.readiness_losses >= READINESS_LOSSES && is_loss_late {
+            Health::new(State::Failed, format!("has lost readiness {} times", self.readiness_losses))
+        } else if self.is_ready() {
+            Health::new(
+                State::Stabilizing,
+                format!("has not yet been ready for {}s", judge.min_ready.as_secs()),
+            )
+        } else if let Some(why) = &pod.unschedulable {
+            let is_excused = judge.policy.changes_only_image
+                || !judge.has_run.is_empty()
+                || judge.baseline.has(FaultKind::Unschedulable, pod, None);
+            let state = if is_excused { State::Unknown } else { State::Progressing };
+            Health::new(state, format!("cannot be scheduled: {why}"))
+        } else if self.were_containers_ready && self.first_ready_at.is_some() {
+            Health::new(State::Unknown, "is not ready, although its containers are")
+        } else if !self.were_containers_ready
+            && unready.all(|container| judge.baseline.has(FaultKind::NotReady, pod, Some(container)))
+        {
+            Health::new(State::Unknown, "is not ready, as before the release")
+        } else if self.has_broken() && self.readiness_losses > 0 {
+            Health::new(State::Degraded, "has lost readiness")
+        } else if self.starting_since.is_some_and(|since| between(since, judge.now) > *timeout) {
+            Health::new(State::Failed, format!("has run for {timeout:?} and is not ready"))
+        } else {
+            Health::new(State::Progressing, "is not ready")
+        }
+    }
+}
+
+/// `None` if the container gives no cause for concern.
+fn container_health(
+    container: &Container,
+    history: &ContainerHistory,
+    pod: &Pod,
+    judge: &Judge<'_>,
+) -> Option<Health> {
+    let grace = judge.policy.grace;
+    let stuck = history.stuck(judge.now);
+    let is_overdue = stuck.is_some_and(|(_, length)| length >= grace);
+    let failure = |kind: FaultKind, is_final: bool, message: String| {
+        let state = match judge.baseline.has(kind, pod, Some(container)) {
+            true if is_final => State::FailingAsBefore,
+            false if is_final => State::Failed,
+            true => State::Unknown,
+            false => State::Degraded,
+        };
+        Some(Health::new(state, message))
+    };
+    if history.keeps_exiting(container, grace) {
+        return failure(FaultKind::Exits, true, describe_exits(container));
+    }
+    let waiting = match &container.state {
+        ContainerState::Waiting { reason, message } if !message.is_empty() => {
+            format!("is in {reason}: {message}")
+        }
+        _ => format!("is in {}", container.waiting_reason()),
+    };
+    let is_proven = judge.has_run.contains(&*container.name);
+    match stuck.map(|(cause, _)| cause) {
+        Some(Stuck::BackingOff) => failure(FaultKind::Exits, is_overdue, describe_exits(container)),
+        Some(Stuck::CannotStart) if !is_proven => failure(FaultKind::CannotStart, is_overdue, waiting),
+        Some(Stuck::ImageMissing) if !is_proven => failure(FaultKind::CannotPull, is_overdue, waiting),
+        _ if container.is_down() && !container.last_exit.as_ref()?.is_caused_by_node() => {
+            failure(FaultKind::Exits, false, describe_exits(container))
+        }
+        _ if !container.has_waiting_error() => None,
+        _ if judge.baseline.has(FaultKind::CannotPull, pod, Some(container)) => {
+            Some(Health::new(State::Unknown, waiting))
+        }
+        // Where another Pod runs the container, the fault is this node's or the registry's.
+        _ => Some(Health::new(if is_proven { State::Unknown } else { State::Progressing }, waiting)),
+    }
+}
+
+fn describe_exits(container: &Container) -> String {
+    let Some(exit) = &container.last_exit else { return "is in CrashLoopBackOff".to_owned() };
+    let how = format!("with code {} ({}) after {}s", exit.code, exit.reason, exit.lifetime().as_secs());
+    let exits = match container.exits {
+        0 | 1 => format!("has exited {how}"),
+        exits => format!("has exited {exits} times, most recently {how}"),
+    };
+    match container.waiting_reason() {
+        "" => exits,
+        reason => format!("is in {reason}, and {exits}"),
+    }
+}
+
+impl Judge<'_> {
+    /// Whether the container is no part of the release, and keeps exiting as it did before.
+    fn is_failing_sidecar(&self, pod: &Pod, container: &Container) -> bool {
+        let runs_release = |container: &Container| container.tag == self.policy.release;
+        self.baseline.has(FaultKind::Exits, pod, Some(container))
+            && !runs_release(container)
+            && pod.containers.iter().any(runs_release)
+    }
+
+    pub(crate) fn has_failing_sidecar(&self, pod: &Pod) -> bool {
+        pod.containers.iter().any(|container| self.is_failing_sidecar(pod, container))
+    }
+
+    /// The containers that the release answers for.
+    fn own_containers<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Container> {
+        pod.containers.iter().filter(|container| !self.is_failing_sidecar(pod, container))
+    }
+}
