@@ -79,6 +79,40 @@ impl<'a> App<'a> {
         self.runs_only("1").await;
     }
 
+    /// The same, with the workload changed by `edit`.
+    pub async fn deploy_edited(&self, workload: &str, container: Value, edit: impl FnOnce(&mut Value)) {
+        let mut manifest = self.manifest(workload, "1", container);
+        edit(&mut manifest["spec"]);
+        self.member.create(workload, manifest).await;
+    }
+
+    /// Waits until the run has been rolled back for this cause, and checks that the tag 1 is back at that moment.
+    pub async fn is_rolled_back(&self, cause: &str) {
+        self.ends("RolledBack", cause).await;
+        self.has_only("1").await;
+    }
+
+    /// Waits until the tag 2 is verified, and checks that it runs at that moment.
+    pub async fn is_verified(&self) {
+        self.ends("Succeeded", "2 is verified in every cluster").await;
+        self.has_only("2").await;
+    }
+
+    /// Checks that every live Pod has this tag, and that one is ready.
+    pub async fn has_only(&self, tag: &str) {
+        let mut pods = self.pods_until("any", |_| true).await;
+        pods.retain(is_live);
+        let has_ready = pods.iter().any(|pod| container(pod)["ready"] == true);
+        assert!(has_ready && pods.iter().all(|pod| tag_of(pod) == tag), "{}", json!(pods));
+    }
+
+    pub async fn kubectl(&self, words: &str) -> String {
+        let mut kubectl = self.member.plane.kubectl().await.unwrap();
+        let (code, output) = finish(kubectl.args(["-n", &self.member.name]).args(words.split(' ')));
+        assert_eq!(code, 0, "{output}");
+        output
+    }
+
     /// Creates the FleetRollout, with `spec` merged in.
     pub async fn release(&self, version: &str, spec: Value) {
         let mut whole = json!({
@@ -169,6 +203,23 @@ impl<'a> App<'a> {
 
 fn is_over(status: &Value) -> bool {
     ["Succeeded", "Partial", "RolledBack", "Halted"].iter().any(|phase| status["phase"] == *phase)
+}
+
+/// Runs `script` on the first so many starts in a Pod.
+pub fn at_first(starts: u32, script: &str) -> String {
+    format!("echo >>/state/starts; if [ $(wc -l </state/starts) -le {starts} ]; then {script}; fi")
+}
+
+pub fn is_live(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_null() && pod["status"]["phase"] != "Failed"
+}
+
+pub fn with_bake(length: &str) -> Value {
+    json!({ "waves": [{ "name": "all", "bake": length }] })
+}
+
+pub fn with_readiness() -> Value {
+    json!({ "readinessProbe": probe("ready") })
 }
 
 pub fn container(pod: &Value) -> &Value {

@@ -2,7 +2,7 @@
 //!
 //! Each test checks that the real programs still behave as the saved recording says. `FAIRLEAD_RECORD=1` saves anew.
 
-use std::{collections::BTreeSet, path::Path};
+use std::collections::BTreeSet;
 
 use fairlead_testkit::{
     eventually_within,
@@ -43,7 +43,7 @@ async fn record(app: &App<'_>, name: &str, (object, patch): (&str, Value), is_ov
     })
     .await;
 
-    let file = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../testkit/recordings/{name}.jsonl"));
+    let file = Recording::file(name);
     if std::env::var_os("FAIRLEAD_RECORD").is_some() {
         recording.save(&file).unwrap();
     }

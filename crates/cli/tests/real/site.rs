@@ -81,7 +81,7 @@ pub async fn site() -> Option<&'static Site> {
         let registry = Registry::start().await.unwrap();
         let node = RealNode::new(&registry).await.unwrap();
         let (member, hub) =
-            tokio::join!(Member::start(ControlPlane::builder().flux_crds(), node), Hub::start());
+            tokio::join!(Member::start(ControlPlane::builder().crds(crds()).flux_crds(), node), Hub::start());
         Site { _operator: hub.operator(), registry, member, hub }
     };
     Some(SITE.get_or_init(start).await)
@@ -95,11 +95,11 @@ pub async fn site_with_flux() -> Option<&'static Site> {
         return None;
     };
     let site = site().await?;
-    CONTROLLERS.get_or_init(async || start_flux(directory.as_ref(), &site.member.plane)).await;
+    CONTROLLERS.get_or_init(async || start_flux(directory.as_ref(), &site.member.plane).await).await;
     Some(site)
 }
 
-fn start_flux(directory: &Path, plane: &ControlPlane) -> ([Process; 2], Scratch) {
+async fn start_flux(directory: &Path, plane: &ControlPlane) -> ([Process; 2], Scratch) {
     let scratch = Scratch::new().unwrap();
     let start = |name: &str, flags: &[String]| {
         let mut command = Command::new(directory.join(name));
@@ -107,11 +107,14 @@ fn start_flux(directory: &Path, plane: &ControlPlane) -> ([Process; 2], Scratch)
         command.args(["--metrics-addr=0", "--health-addr=127.0.0.1:0", "--concurrent=16"]).args(flags);
         Process::spawn(&command, scratch.path(&format!("{name}.log"))).unwrap()
     };
+    std::fs::create_dir(scratch.path("artifacts")).unwrap();
     let storage = format!("127.0.0.1:{}", free_port().unwrap());
     let storage_flags = [
         format!("--storage-path={}", scratch.path("artifacts").display()),
         format!("--storage-addr={storage}"),
         format!("--storage-adv-addr={storage}"),
     ];
-    ([start("source-controller", &storage_flags), start("kustomize-controller", &[])], scratch)
+    let mut source = start("source-controller", &storage_flags);
+    source.wait_until(async || tokio::net::TcpStream::connect(&storage).await.is_ok()).await.unwrap();
+    ([source, start("kustomize-controller", &[])], scratch)
 }

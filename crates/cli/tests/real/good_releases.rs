@@ -1,0 +1,145 @@
+//! Releases that must not be blamed. Unless a test says otherwise, every setting has its default.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::{app::*, site::*};
+
+async fn app_with(script: &str, container: Value) -> Option<App<'static>> {
+    let app = App::new(site().await?).await;
+    app.deploy(WEB, container).await;
+    app.push("2", script).await;
+    Some(app)
+}
+
+/// For how long the newest container had been running when the run ended.
+async fn uptime_at_the_end(app: &App<'_>) -> i64 {
+    let time = |value: &Value| value.as_str().unwrap().parse::<Timestamp>().unwrap().as_second();
+    let pods = app.pods_until("any", |_| true).await;
+    let starts = pods
+        .iter()
+        .filter(|pod| is_live(pod))
+        .map(|pod| time(&container(pod)["state"]["running"]["startedAt"]));
+    time(&app.hub.get("FleetRun/web-1").await["status"]["endedAt"]) - starts.max().unwrap()
+}
+
+#[tokio::test]
+async fn one_is_verified_only_after_the_grace_period() {
+    let Some(app) = app_with(SERVE, json!({})).await else { return };
+    app.release("2", json!({})).await;
+    app.is_verified().await;
+    assert!(uptime_at_the_end(&app).await >= 30);
+}
+
+#[tokio::test]
+async fn one_that_exits_twice_and_then_starts_slowly() {
+    let script = format!("{}; sleep 40; {SERVE}", at_first(2, "exit 1"));
+    let Some(app) = app_with(&script, with_readiness()).await else { return };
+    app.release("2", json!({})).await;
+    app.is_verified().await;
+}
+
+#[tokio::test]
+async fn one_that_restarts_once_bakes_again_from_the_start() {
+    let script = format!("{}; {SERVE}", at_first(1, "sleep 55; exit 1"));
+    let Some(app) = app_with(&script, json!({})).await else { return };
+    app.release("2", with_bake("40s")).await;
+    app.is_verified().await;
+    app.restarts(1).await;
+    assert!(uptime_at_the_end(&app).await >= 30 + 40);
+}
+
+#[tokio::test]
+async fn one_whose_image_is_pulled_on_a_retry() {
+    let Some(site) = site().await else { return };
+    let app = App::new(site).await;
+    app.deploy(WEB, json!({})).await;
+    app.release("2", json!({})).await;
+    app.says("not found").await;
+    app.push("2", SERVE).await;
+    app.is_verified().await;
+}
+
+#[tokio::test]
+async fn one_whose_pods_are_drained_during_the_bake() {
+    let Some(app) = app_with(&format!("sleep 5; {SERVE}"), with_readiness()).await else { return };
+    app.release("2", with_bake("30s")).await;
+    for _ in 0..2 {
+        app.says("has baked").await;
+        app.kubectl("delete pod --selector app=web").await;
+        app.says("waits for oslo").await;
+    }
+    app.is_verified().await;
+}
+
+#[tokio::test]
+async fn one_to_which_an_autoscaler_adds_pods_for_longer_than_the_timeout() {
+    let Some(app) = app_with(&format!("sleep 12; {SERVE}"), with_readiness()).await else { return };
+    app.release("2", json!({ "timeout": "45s" })).await;
+    app.member.expect(WEB, IMAGE, json!(app.image("2"))).await;
+    // The pace is the autoscaler's: a new Pod comes before the one before it is ready.
+    let began = Instant::now();
+    let mut pace = tokio::time::interval(Duration::from_secs(8));
+    let mut replicas = 1;
+    while began.elapsed() < Duration::from_secs(75) {
+        pace.tick().await;
+        replicas += 1;
+        app.member.patch(WEB, json!({ "spec": { "replicas": replicas } })).await;
+    }
+    app.is_verified().await;
+}
+
+#[tokio::test]
+async fn one_that_mends_a_crash_loop() {
+    let Some(site) = site().await else { return };
+    let app = App::new(site).await;
+    app.push("1", "exit 1").await;
+    app.deploy_edited(WEB, json!({}), |_| {}).await;
+    app.restarts(2).await;
+    app.push("2", SERVE).await;
+    app.release("2", json!({})).await;
+    app.is_verified().await;
+}
+
+#[tokio::test]
+async fn one_beside_a_sidecar_that_kept_exiting_before() {
+    let Some(site) = site().await else { return };
+    let app = App::new(site).await;
+    let sidecar = json!({ "name": "logs", "image": app.push("logs", "sleep 8; exit 2").await });
+    let add = |spec: &mut Value| spec["template"]["spec"]["containers"].as_array_mut().unwrap().push(sidecar);
+    app.deploy_edited(WEB, json!({}), add).await;
+    app.restarts(2).await;
+    app.push("2", SERVE).await;
+    let mut spec = with_bake("60s");
+    spec["target"] = json!({ "kind": "Deployment", "name": "web", "container": "app" });
+    app.release("2", spec).await;
+    app.is_verified().await;
+}
+
+#[tokio::test]
+async fn one_that_crashes_just_as_the_one_before_is_neither_blamed_nor_verified() {
+    let Some(site) = site().await else { return };
+    let app = App::new(site).await;
+    for tag in ["1", "2"] {
+        app.push(tag, "sleep 3; exit 3").await;
+    }
+    app.deploy_edited(WEB, json!({}), |_| {}).await;
+    app.restarts(2).await;
+    app.release("2", json!({})).await;
+    assert_eq!(app.says("it failed like this before too").await["phase"], "Waiting");
+}
+
+#[tokio::test]
+async fn one_that_finds_no_node_is_neither_blamed_nor_verified() {
+    let Some(site) = site().await else { return };
+    let app = App::new(site).await;
+    // The old Pod leaves no room for a second.
+    let one_per_node = json!({ "ports": [{ "containerPort": 8080, "hostPort": 8080 }] });
+    app.deploy(WEB, one_per_node).await;
+    app.push("2", SERVE).await;
+    app.release("2", json!({ "timeout": "40s" })).await;
+    let status = app.says("unverified").await;
+    assert!(status["message"].as_str().unwrap().contains("cannot be scheduled"), "{status}");
+}
