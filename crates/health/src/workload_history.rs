@@ -22,6 +22,8 @@ pub(crate) struct WorkloadHistory {
     /// By UID.
     pods: HashMap<String, PodHistory>,
     has_listed_pods: bool,
+    /// The UIDs of the evicted Pods that have been counted, or that were there before anyone watched.
+    evicted: HashSet<String>,
     revision: Option<String>,
     rollout: Rollout,
     /// When a current Pod last exited or lost readiness.
@@ -38,8 +40,7 @@ struct Rollout {
     desired: Option<(usize, usize)>,
     scaled_up_at: Option<Timestamp>,
     deadline_exceeded_since: Option<Timestamp>,
-    /// The UIDs of the evicted Pods that were last listed, and how many evictions were seen to happen.
-    evicted: HashSet<String>,
+    /// How many evictions were seen to happen.
     evictions: usize,
     last_eviction: Option<(Timestamp, String)>,
 }
@@ -65,15 +66,17 @@ impl WorkloadHistory {
         policy: &Policy,
         now: Timestamp,
     ) -> Health {
-        let pods = match listed {
-            Ok(listed) => workload.sort(listed),
+        let listed = match listed {
+            Ok(listed) => listed,
             Err(unreadable) => return self.without_pods(workload, unreadable, policy, now),
         };
+        let pods = workload.sort(listed);
         if let Some(revision) = pods.revision
             && self.revision.replace(revision.to_owned()).is_some_and(|earlier| earlier != revision)
         {
-            self.rollout = Rollout { evicted: uids(&pods.evicted), ..Rollout::default() };
+            self.rollout = Rollout::default();
         }
+        self.count_evictions(&listed.pods, &pods, now);
         let containers = pods.current.iter().flat_map(|pod| &pod.containers);
         let judge = Judge {
             policy,
@@ -122,6 +125,24 @@ impl WorkloadHistory {
         since.is_some_and(|since| between(since, now) >= policy.grace)
     }
 
+    /// An evicted Pod stays listed, and the present revision is unknown at times, so each is counted by its UID.
+    fn count_evictions(&mut self, listed: &[Pod], pods: &SortedPods<'_>, now: Timestamp) {
+        let evicted: HashSet<String> =
+            listed.iter().filter(|pod| pod.eviction.is_some()).map(|pod| pod.uid.clone()).collect();
+        if !self.has_listed_pods {
+            self.evicted = evicted;
+            return;
+        }
+        self.evicted.retain(|uid| evicted.contains(uid));
+        for pod in &pods.evicted {
+            if self.evicted.insert(pod.uid.clone()) {
+                self.rollout.evictions += 1;
+                self.rollout.last_eviction = Some((now, pod.eviction.clone().unwrap_or_default()));
+                self.last_break = Some(now);
+            }
+        }
+    }
+
     fn record(&mut self, workload: &Workload, pods: &SortedPods<'_>, judge: &Judge<'_>) {
         let is_first = !std::mem::replace(&mut self.has_listed_pods, true);
         let mut earlier = std::mem::take(&mut self.pods);
@@ -138,12 +159,6 @@ impl WorkloadHistory {
         self.is_rolled_out = workload.is_observed && pods.old.is_empty() && !workload.counts_old_pods;
 
         let rollout = &mut self.rollout;
-        for pod in pods.evicted.iter().filter(|pod| !is_first && !rollout.evicted.contains(&pod.uid)) {
-            rollout.evictions += 1;
-            rollout.last_eviction = Some((judge.now, pod.eviction.clone().unwrap_or_default()));
-            self.last_break = Some(judge.now);
-        }
-        rollout.evicted = uids(&pods.evicted);
         if workload.is_observed && workload.desired > 0 {
             let (fewest, most) = rollout.desired.unwrap_or((workload.desired, workload.desired));
             rollout.scaled_up_at = (workload.desired > most).then_some(judge.now).or(rollout.scaled_up_at);
@@ -268,8 +283,4 @@ struct Summary {
     recovering: Option<Health>,
     ready: usize,
     stable: usize,
-}
-
-fn uids(pods: &[&Pod]) -> HashSet<String> {
-    pods.iter().map(|pod| pod.uid.clone()).collect()
 }

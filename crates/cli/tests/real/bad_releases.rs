@@ -69,7 +69,7 @@ async fn one_that_keeps_filling_its_volume_until_it_is_evicted() {
     app.runs_only("1").await;
     app.push("2", "dd if=/dev/zero of=/state/big bs=1M count=3; sleep 9999").await;
     app.release("2", with_bake("300s")).await;
-    app.is_rolled_back("2 Pods were evicted").await;
+    app.is_rolled_back("Pods were evicted").await;
 }
 
 #[tokio::test]

@@ -215,3 +215,20 @@ fn a_rollout_that_waits_for_a_pod_on_a_lost_node_gives_no_verdict() {
     cluster.objects.get_mut("Pod/0").unwrap()["metadata"]["deletionTimestamp"] = json!(cluster.now);
     assert_eq!([cluster.after(1), cluster.after(GRACE)], [State::Progressing, State::Unknown]);
 }
+
+#[test]
+fn an_eviction_counts_once_although_the_workload_scales_while_its_pod_stays_listed() {
+    let mut cluster = Cluster::healthy(1);
+    let evict = |cluster: &mut Cluster, pod| {
+        *cluster.add_pod(pod).status(pod) = json!({ "phase": "Failed", "reason": "Evicted" });
+        cluster.after(1)
+    };
+    assert_eq!(evict(&mut cluster, 1), State::Healthy);
+    let deployment = |cluster: &mut Cluster, part: &str, field: &str| {
+        cluster.objects.get_mut("Deployment/web").unwrap()[part][field] = 2.into();
+        cluster.after(1)
+    };
+    assert_eq!(deployment(&mut cluster, "metadata", "generation"), State::Progressing);
+    assert_eq!(deployment(&mut cluster, "status", "observedGeneration"), State::Healthy);
+    assert_eq!(evict(&mut cluster, 2), State::Failed);
+}
