@@ -73,7 +73,7 @@ fn of_container(
     now: Timestamp,
 ) -> Option<KnownFault> {
     let fault = |kind| KnownFault { kind, container: Some(container.name.clone()), ..place.clone() };
-    let exit = container.last_exit.as_ref().filter(|exit| !exit.is_caused_by_node());
+    let exit = container.own_exit();
     // A container that has outlived its last run by far has recovered.
     let may_exit_again = exit.is_some_and(|exit| {
         let uptime = container.running_since().map_or(Duration::ZERO, |since| between(since, now));
@@ -108,8 +108,7 @@ impl<'a> Baseline<'a> {
     /// Whether the Pod or its container had this fault before. An exit must have the same code, and must not come
     /// much sooner.
     pub(crate) fn has(&self, kind: FaultKind, pod: &Pod, container: Option<&Container>) -> bool {
-        let exit = container.and_then(|container| container.last_exit.as_ref());
-        let exit = exit.filter(|exit| kind == FaultKind::Exits && !exit.is_caused_by_node());
+        let exit = container.and_then(Container::own_exit).filter(|_| kind == FaultKind::Exits);
         self.0.iter().any(|fault| {
             let lifetime = Duration::from_secs(fault.lifetime_seconds.unwrap_or_default().into());
             fault.kind == kind

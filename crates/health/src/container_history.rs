@@ -14,7 +14,6 @@ const LATE_EXITS: u32 = 2;
 /// A container that is still exiting quickly after its grace period fails from this many exits.
 const QUICK_EXITS: u32 = 3;
 
-const PULL_ERRORS: [&str; 2] = ["ErrImagePull", "ImagePullBackOff"];
 const INVALID_IMAGE: [&str; 2] = ["InvalidImageName", "ErrImageNeverPull"];
 /// How containerd and CRI-O say that a registry has no such image, in lower case.
 const NOT_FOUND: [&str; 3] = ["not found", "notfound", "manifest unknown"];
@@ -27,7 +26,7 @@ pub(crate) enum Stuck {
     CannotStart,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(crate) struct ContainerHistory {
     /// By the kubelet's clock. The container's grace period begins then.
     first_started_at: Option<Timestamp>,
@@ -45,19 +44,15 @@ impl ContainerHistory {
             // The status keeps only the latest exit, so the Pod's start stands in for the first one.
             first_started_at: pod.started_at.filter(|_| container.exits > 1),
             exits: container.exits,
-            ..Self::new()
+            ..Self::default()
         }
-    }
-
-    pub(crate) fn new() -> Self {
-        Self { first_started_at: None, exits: 0, late_exits: 0, stuck: None }
     }
 
     /// Returns whether the container has exited since the observation before.
     pub(crate) fn observe(&mut self, container: &Container, grace: Duration, now: Timestamp) -> bool {
         let has_exited = container.exits > self.exits;
         self.exits = self.exits.max(container.exits);
-        let own_exit = container.last_exit.as_ref().filter(|exit| !exit.is_caused_by_node());
+        let own_exit = container.own_exit();
         if has_exited && own_exit.is_none() {
             // After a reboot a container gets a new grace period, since what it needs is starting too.
             self.first_started_at = None;
@@ -75,7 +70,7 @@ impl ContainerHistory {
     }
 
     fn last_exit_is_late(&self, container: &Container, grace: Duration) -> bool {
-        let exit = container.last_exit.as_ref().filter(|exit| !exit.is_caused_by_node());
+        let exit = container.own_exit();
         let times = self.first_started_at.zip(exit.and_then(|exit| exit.finished_at));
         times.is_some_and(|(start, end)| between(start, end) >= grace)
     }
@@ -107,7 +102,7 @@ fn stuck(container: &Container, earlier: Option<Stuck>) -> Option<Stuck> {
         Some(Stuck::BackingOff)
     } else if container.cannot_start() {
         Some(Stuck::CannotStart)
-    } else if INVALID_IMAGE.contains(&&**reason) || (PULL_ERRORS.contains(&&**reason) && is_not_found()) {
+    } else if container.cannot_be_pulled() && (INVALID_IMAGE.contains(&&**reason) || is_not_found()) {
         Some(Stuck::ImageMissing)
     } else {
         None

@@ -107,7 +107,7 @@ pub struct Policy {
     pub was_healthy: bool,
 }
 
-/// Zero if `later` is the earlier one.
-fn between(earlier: Timestamp, later: Timestamp) -> Duration {
+/// The time from `earlier` to `later`, or zero if that would be negative.
+pub fn between(earlier: Timestamp, later: Timestamp) -> Duration {
     earlier.duration_until(later).try_into().unwrap_or_default()
 }

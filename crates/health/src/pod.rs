@@ -153,6 +153,11 @@ impl Container {
         }
     }
 
+    /// Its latest exit, unless the node caused that.
+    pub(crate) fn own_exit(&self) -> Option<&Exit> {
+        self.last_exit.as_ref().filter(|exit| !exit.is_caused_by_node())
+    }
+
     pub(crate) fn is_running(&self) -> bool {
         matches!(self.state, ContainerState::Running { .. })
     }
@@ -212,7 +217,7 @@ impl Exit {
     }
 
     /// Whether the kubelet lost the container, as when its node is rebooted.
-    pub(crate) fn is_caused_by_node(&self) -> bool {
+    fn is_caused_by_node(&self) -> bool {
         ["Unknown", "ContainerStatusUnknown"].contains(&&*self.reason)
     }
 }

@@ -73,7 +73,7 @@ impl PodHistory {
         let now = judge.now;
         let mut has_exited = false;
         for container in &pod.containers {
-            let history = self.containers.entry(container.name.clone()).or_insert_with(ContainerHistory::new);
+            let history = self.containers.entry(container.name.clone()).or_default();
             has_exited |= history.observe(container, judge.policy.grace, now)
                 && !judge.is_failing_sidecar(pod, container);
         }
@@ -194,7 +194,7 @@ fn container_health(
         Some(Stuck::BackingOff) => failure(FaultKind::Exits, is_overdue, describe_exits(container)),
         Some(Stuck::CannotStart) if !is_proven => failure(FaultKind::CannotStart, is_overdue, waiting),
         Some(Stuck::ImageMissing) if !is_proven => failure(FaultKind::CannotPull, is_overdue, waiting),
-        _ if container.is_down() && !container.last_exit.as_ref()?.is_caused_by_node() => {
+        _ if container.is_down() && container.own_exit().is_some() => {
             failure(FaultKind::Exits, false, describe_exits(container))
         }
         _ if !container.has_waiting_error() => None,

@@ -5,10 +5,11 @@
 use std::time::Duration;
 
 use fairlead_api::fleet::{ClusterRun, ClusterState, WaveRun};
+use fairlead_health::between;
 use fairlead_runtime::conditions::whole_seconds;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::{Clocks, Goal, Hold, Run, Verdict, World, clocks::between, is_in, world::Reading};
+use super::{Clocks, Goal, Hold, Run, Verdict, World, is_in, world::Reading};
 
 const RESTARTS_TO_REPORT: u32 = 5;
 

@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use fairlead_health::between;
 use jiff::Timestamp;
 
 /// Steps come every second while anything is timed, so a longer gap was not watched.
@@ -51,9 +52,4 @@ impl Clock {
         *total += if was == Some(trouble) { elapsed } else { Duration::ZERO };
         *total
     }
-}
-
-/// Zero if `later` is not.
-pub(super) fn between(earlier: Timestamp, later: Timestamp) -> Duration {
-    earlier.duration_until(later).try_into().unwrap_or_default()
 }

@@ -7,10 +7,10 @@ use fairlead_runtime::{conditions::whole_seconds, text::truncate};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
-    Clocks, Goal, Reach, Rules, Run, Sighting, Verdict, World,
+    Clocks, Goal, Limits, Reach, Rules, Run, Sighting, Verdict, World,
     clocks::{Clock, Trouble},
+    limits_of,
     orders::goal,
-    wave_of,
     world::Reading,
 };
 
@@ -39,9 +39,7 @@ pub(super) fn judge_all(run: &mut Run, rules: &Rules, world: &World, clocks: &mu
     for index in 0..run.clusters.len() {
         let cluster = &run.clusters[index];
         let Some(goal) = goal(run, cluster) else { continue };
-        let wave = wave_of(run, cluster).or(run.waves.last());
-        let timeout = wave.map_or(600, |wave| wave.timeout_seconds);
-        let grace = wave.map_or(30, |wave| wave.grace_seconds);
+        let Limits { grace, timeout } = limits_of(run, cluster);
         let (state, had_failed, reading) =
             (cluster.state, cluster.failure.is_some(), world.reading(cluster, Some(goal)));
         let clock = clocks.clusters.entry(cluster.uid.clone()).or_default();
@@ -49,8 +47,8 @@ pub(super) fn judge_all(run: &mut Run, rules: &Rules, world: &World, clocks: &mu
         let mut case = Case {
             was: clock.running.take(),
             elapsed: clocks.elapsed,
-            timeout: Duration::from_secs(timeout.into()),
-            grace: Duration::from_secs(grace.into()),
+            timeout,
+            grace,
             version: &run.version,
             is_over: run.phase.is_over(),
             is_turned_back: run.rollback.is_some(),

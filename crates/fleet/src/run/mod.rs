@@ -17,6 +17,8 @@ mod succession;
 mod tests;
 mod world;
 
+use std::time::Duration;
+
 use fairlead_api::fleet::{ClusterRun, ClusterState, FleetRunSpec, FleetRunStatus, Phase, WaveRun};
 use fairlead_runtime::conditions::whole_seconds;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -103,6 +105,21 @@ fn is_in(cluster: &ClusterRun, wave: &WaveRun) -> bool {
 
 fn wave_of<'a>(run: &'a Run, cluster: &ClusterRun) -> Option<&'a WaveRun> {
     run.waves.iter().find(|wave| is_in(cluster, wave))
+}
+
+/// How long things may take in one cluster.
+struct Limits {
+    grace: Duration,
+    timeout: Duration,
+}
+
+/// A cluster that is in no wave may still be rolled back, and then has the last wave's limits.
+fn limits_of(run: &Run, cluster: &ClusterRun) -> Limits {
+    let wave = wave_of(run, cluster).or(run.waves.last());
+    Limits {
+        grace: Duration::from_secs(wave.map_or(30, |wave| wave.grace_seconds).into()),
+        timeout: Duration::from_secs(wave.map_or(600, |wave| wave.timeout_seconds).into()),
+    }
 }
 
 /// The first few names, and how many more there are. Empty if there are none.

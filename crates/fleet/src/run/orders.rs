@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use fairlead_api::fleet::{Baseline, Check, ClusterRun, ClusterState, Phase, TargetKind, WaveState};
 use fairlead_health::Policy;
 
-use super::{Rules, Run, World, is_in, plan, wave_of};
+use super::{Limits, Rules, Run, World, is_in, limits_of, plan, wave_of};
 
 const SLOWEST_BEAT: Duration = Duration::from_secs(10);
 const FASTEST_BEAT: Duration = Duration::from_millis(500);
@@ -69,10 +69,10 @@ pub(crate) fn orders<'a>(run: &'a Run, rules: &Rules, world: &World) -> Vec<(&'a
         let bake =
             wave.filter(|(wave, _)| goal == Goal::Release && cluster.baked_seconds < wave.bake_seconds);
         let value = if goal == Goal::Revert { cluster.previous.clone()? } else { run.version.clone() };
-        let limits = wave.map(|(wave, _)| wave).or(run.waves.last());
+        let Limits { grace, timeout } = limits_of(run, cluster);
         let policy = Policy {
-            grace: Duration::from_secs(limits.map_or(30, |wave| wave.grace_seconds).into()),
-            timeout: Duration::from_secs(limits.map_or(600, |wave| wave.timeout_seconds).into()),
+            grace,
+            timeout,
             release: value.clone(),
             changes_only_image: !matches!(
                 run.target.kind,

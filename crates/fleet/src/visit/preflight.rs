@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use fairlead_health::{Item, Kustomization};
+use fairlead_health::{Inventory, Item};
 use fairlead_runtime::Error;
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::{
@@ -16,7 +16,6 @@ use serde_json::{Value, json};
 use super::{
     Visit, field,
     rights::{self, Right},
-    snapshot::Applied,
     user,
 };
 use crate::{run::Hold, tags};
@@ -27,10 +26,10 @@ impl Visit<'_> {
     /// Asks for every right that the run or its rollback may need, and explains all that are missing at once.
     pub(super) async fn missing_rights(
         &self,
-        kustomizations: &[Applied],
+        inventories: &[Inventory],
         granted: &mut HashSet<Right>,
     ) -> Result<Option<String>, Error> {
-        let needed = self.needed_rights(kustomizations).await?;
+        let needed = self.needed_rights(inventories).await?;
         let reviews: Vec<_> = needed
             .into_iter()
             .filter(|right| !granted.contains(right))
@@ -51,12 +50,11 @@ impl Visit<'_> {
         Ok(Some(rights::explain(&self.user().await?, &missing, &self.errand.brief.account)))
     }
 
-    async fn needed_rights(&self, kustomizations: &[Applied]) -> Result<BTreeSet<Right>, Error> {
+    async fn needed_rights(&self, inventories: &[Inventory]) -> Result<BTreeSet<Right>, Error> {
         let mut needed =
             BTreeSet::from_iter(rights::for_target(self.errand.brief.target.kind, self.namespace));
-        for applied in kustomizations {
-            let kustomization = Kustomization::new(&applied.kustomization);
-            for item in kustomization.inventory.iter().flatten().filter(|item| item.has_health()) {
+        for Inventory { kustomization, objects } in inventories {
+            for (item, _) in objects {
                 needed.extend(self.rights_for_item(item, kustomization.checks_health).await?);
             }
         }

@@ -22,67 +22,55 @@ const CONCURRENT_READS: usize = 8;
 /// A snapshot, with the objects that it was made from.
 pub(super) struct Read {
     pub(super) snapshot: Snapshot,
-    /// The target Kustomization, or those that use the target OCIRepository, as in the snapshot.
-    pub(super) kustomizations: Vec<Applied>,
-}
-
-/// A Kustomization and those of its objects that could be read.
-pub(super) struct Applied {
-    pub(super) kustomization: Value,
-    pub(super) objects: Vec<(Item, Value)>,
+    /// The objects of its inventories that could be read.
+    pub(super) applied: Vec<(Item, Value)>,
 }
 
 impl Visit<'_> {
     /// An object that cannot be read is no error here, since another may still show a failure.
     pub(super) async fn read(&self, target: &Value) -> Result<Read, Error> {
-        let mut kustomizations = Vec::new();
+        let mut applied = Vec::new();
         let snapshot = match self.errand.brief.target.kind {
             TargetKind::Kustomization => {
-                let (inventory, applied) = self.inventory(target.clone()).await;
-                kustomizations.push(applied);
+                let inventory = self.inventory(Kustomization::new(target), &mut applied).await;
                 Snapshot::Kustomization(Box::new(inventory))
             }
             TargetKind::OCIRepository => {
                 let repository = Repository::new(target);
                 let mut users = Vec::new();
                 for user in self.users_of(&repository).await? {
-                    let (inventory, applied) = self.inventory(user).await;
-                    users.push(inventory);
-                    kustomizations.push(applied);
+                    users.push(self.inventory(user, &mut applied).await);
                 }
                 Snapshot::Repository(repository, users)
             }
             _ => Snapshot::Workload(self.observed(target, false).await),
         };
-        Ok(Read { snapshot, kustomizations })
+        Ok(Read { snapshot, applied })
     }
 
-    async fn users_of(&self, repository: &Repository) -> Result<Vec<Value>, Error> {
+    async fn users_of(&self, repository: &Repository) -> Result<Vec<Kustomization>, Error> {
         let resource = field::resource(TargetKind::Kustomization);
         let api = self.api(&resource, self.namespace);
         let mut users = Vec::new();
-        for object in all_pages(&api, ListParams::default(), |user| json!(user)).await? {
-            let user = Kustomization::new(&object);
+        for user in all_pages(&api, ListParams::default(), |user| Kustomization::new(&json!(user))).await? {
             if user.repository() == Some((self.namespace, &repository.name)) {
                 self.wake_on(&resource, &user.name);
-                users.push(object);
+                users.push(user);
             }
         }
         Ok(users)
     }
 
-    async fn inventory(&self, object: Value) -> (Inventory, Applied) {
-        let kustomization = Kustomization::new(&object);
+    async fn inventory(&self, kustomization: Kustomization, applied: &mut Vec<(Item, Value)>) -> Inventory {
         let items = kustomization.inventory.iter().flatten().filter(|item| item.has_health());
         let reads: Vec<_> = items.map(|item| self.item(item.clone())).collect();
         let reads: Vec<_> = stream::iter(reads).buffered(CONCURRENT_READS).collect().await;
         let mut inventory = Inventory { kustomization, objects: Vec::new() };
-        let mut applied = Applied { kustomization: object, objects: Vec::new() };
         for (item, observed, object) in reads {
-            applied.objects.extend(object.map(|object| (item.clone(), object)));
+            applied.extend(object.map(|object| (item.clone(), object)));
             inventory.objects.push((item, observed));
         }
-        (inventory, applied)
+        inventory
     }
 
     async fn item(&self, item: Item) -> (Item, Observed, Option<Value>) {

@@ -121,7 +121,7 @@ impl Visit<'_> {
         read: &Read,
         notes: &mut Notes,
     ) -> Result<Option<Finding>, Error> {
-        if let Some(message) = self.missing_rights(&read.kustomizations, &mut notes.granted).await? {
+        if let Some(message) = self.missing_rights(read.snapshot.inventories(), &mut notes.granted).await? {
             return Ok(Some(Finding::refused(message)));
         }
         if let Some(hold) = self.objection(object, value) {

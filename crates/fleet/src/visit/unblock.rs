@@ -66,7 +66,7 @@ impl Visit<'_> {
         if let Snapshot::Workload(Observed::Workload(workload, Ok(pods))) = &read.snapshot {
             self.delete_stuck_pods(workload, pods).await?;
         }
-        for (inventory, applied) in read.snapshot.inventories().iter().zip(&read.kustomizations) {
+        for inventory in read.snapshot.inventories() {
             let is_applied = inventory.kustomization.has_applied(self.source_tag());
             let is_waiting = inventory.kustomization.awaits_earlier_release(self.source_tag());
             for (item, observed) in &inventory.objects {
@@ -78,7 +78,7 @@ impl Visit<'_> {
                     self.delete_stuck_pods(workload, pods).await?;
                 } else if is_waiting
                     && workload.is_rolling_out()
-                    && let Some((_, object)) = applied.objects.iter().find(|(other, _)| other == item)
+                    && let Some((_, object)) = read.applied.iter().find(|(other, _)| other == item)
                 {
                     self.restore_template(workload, object).await?;
                 }

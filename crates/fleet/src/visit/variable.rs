@@ -1,6 +1,6 @@
-//! Whether a Kustomization uses the variable that a release sets. Flux accepts any name without a word.
+//! Whether a Kustomization uses the variable that a release sets. Flux does not report an unused one.
 
-use fairlead_health::{Kustomization, Snapshot};
+use fairlead_health::Snapshot;
 use fairlead_runtime::names::fingerprint;
 use serde_json::Value;
 
@@ -46,12 +46,12 @@ impl Visit<'_> {
 
     async fn is_value_applied(&self, read: &Read) -> bool {
         let value = &self.errand.order.value;
-        for applied in &read.kustomizations {
-            if applied.objects.iter().any(|(_, object)| mentions(&object["spec"], value)) {
-                return true;
-            }
-            let inventory = Kustomization::new(&applied.kustomization).inventory;
-            for item in inventory.iter().flatten().filter(|item| item.kind.kind == "ConfigMap") {
+        if read.applied.iter().any(|(_, object)| mentions(&object["spec"], value)) {
+            return true;
+        }
+        for inventory in read.snapshot.inventories() {
+            let items = inventory.kustomization.inventory.iter().flatten();
+            for item in items.filter(|item| item.kind.kind == "ConfigMap") {
                 if let Ok((Some(map), _)) = self.get_item(item).await
                     && mentions(&map["data"], value)
                 {
