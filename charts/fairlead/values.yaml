@@ -6,8 +6,9 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# One replica acts, and the others wait for its Lease.
 replicas: 1
+# true shares the members among the replicas. With false one replica acts, and the others wait for its Lease.
+sharding: false
 
 # true runs a role. auto runs it unless kuberik, Sveltos or stakater's Reloader does its job already.
 # false leaves out the role and its rights.

@@ -8,6 +8,11 @@
 {{- if and $inventories.clusterProfiles (not .Values.credentialPlugins) }}{{ fail "inventories.clusterProfiles needs credentialPlugins" }}{{ end }}
 {{- $pod := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" "volumes" }}
 {{- $container := pick .Values "resources" "env" "volumeMounts" }}
+{{- if .Values.sharding }}
+{{- if not .Values.roles.fleet }}{{ fail "sharding needs the role fleet" }}{{ end }}
+{{- $address := dict "name" "POD_IP" "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.podIP")) }}
+{{- $_ := set $container "env" (prepend (.Values.env | default list) $address) }}
+{{- end }}
 {{- $annotations := deepCopy .Values.podAnnotations }}
 {{- with .Values.credentialPlugins }}
 {{- $secret := dict "secretName" (printf "%s-credential-plugins" (include "fairlead.name" $)) }}
@@ -44,6 +49,9 @@ spec:
           args:
             - run
             - --leader-elect
+            {{- if .Values.sharding }}
+            - --shard-addr=$(POD_IP):8083
+            {{- end }}
             - --health-addr=:8081
             - --metrics-addr=:8080
             - --log-level={{ .Values.logLevel }}
@@ -87,6 +95,9 @@ spec:
           ports:
             - {name: metrics, containerPort: 8080}
             - {name: probes, containerPort: 8081}
+            {{- if .Values.sharding }}
+            - {name: replicas, containerPort: 8083}
+            {{- end }}
             {{- if $connectors.url }}
             - {name: connect, containerPort: 8082}
             - {name: connect-tls, containerPort: 8443}

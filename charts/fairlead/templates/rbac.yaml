@@ -26,6 +26,9 @@ metadata:
 {{- end }}
 
 {{- $rules := list (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "get" "create" "update")) }}
+{{- if .Values.sharding }}
+{{- $rules = append $rules (dict "apiGroups" (list "coordination.k8s.io") "resources" (list "leases") "verbs" (list "list" "patch" "delete")) }}
+{{- end }}
 {{- if .Values.roles.reload }}
 {{- /* The ledger of what each workload was last restarted for. */}}
 {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "configmaps") "verbs" (list "get" "list" "watch" "create" "update" "delete")) }}

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, ensure};
-use fairlead_fleet::{CredentialSource, Inventory, Listen, Settings};
+use fairlead_fleet::{CredentialSource, Inventory, Listen, Settings, Sharding};
 use fairlead_runtime::{Cluster, Error, provider::CredentialPlugins};
 use fairlead_tunnel::{connector::parse_url, hub::Scheme};
 use k8s_openapi::api::core::v1::Namespace;
@@ -57,6 +57,9 @@ pub struct FleetRole {
     /// The image that `cluster add --dial-out` gives their connectors
     #[arg(long, value_name = "IMAGE", requires = "connect_url")]
     connect_image: Option<String>,
+    /// Share the members with the other replicas, which reach this one here. It implies --leader-elect
+    #[arg(long, value_name = "IP:PORT")]
+    pub shard_addr: Option<String>,
 }
 
 impl FleetRole {
@@ -73,6 +76,7 @@ impl FleetRole {
         settings.agent = agent;
         settings.inventories = self.inventories();
         settings.listen = self.connect_url.as_deref().map(|url| self.listen(url)).transpose()?;
+        settings.sharding = self.sharding()?;
         if let Some(file) = &self.credential_plugins {
             settings.plugins =
                 plugins(file).with_context(|| format!("--credential-plugins {}", file.display()))?;
@@ -100,6 +104,15 @@ impl FleetRole {
             })?;
         }
         Ok(settings)
+    }
+
+    fn sharding(&self) -> anyhow::Result<Option<Sharding>> {
+        let Some(address) = &self.shard_addr else { return Ok(None) };
+        let listener = listen("--shard-addr", address)?
+            .filter(|listener| listener.local_addr().is_ok_and(|own| !own.ip().is_unspecified()))
+            .context("--shard-addr must be an address that the other replicas can dial, such as the Pod's IP with a port")?;
+        listener.set_nonblocking(true)?;
+        Ok(Some(Sharding::new(TcpListener::from_std(listener)?)?))
     }
 
     fn inventories(&self) -> Vec<Inventory> {

@@ -153,16 +153,22 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let cluster = options.connection.open().await?;
 
     let mut manager = Manager::new(cluster.clone());
+    let mut has_members = false;
     for &role in <Role as clap::ValueEnum>::value_variants() {
         let is_offered = options.roles_if_vacant.contains(&role)
             || (options.roles.is_empty() && options.roles_if_vacant.is_empty());
         if options.roles.contains(&role) || (is_offered && is_vacant(role, &cluster).await?) {
             tracing::info!(role = role.name(), "the role is on");
             manager = role.install(manager, &options, &cluster).await?;
+            has_members |= role == Role::Fleet;
         }
     }
-    let election =
-        options.leader_elect.then(|| Election::new(&options.connection.own_namespace(), "fairlead"));
+    let shards = options.fleet.shard_addr.is_some();
+    let mut election = (options.leader_elect || shards)
+        .then(|| Election::new(&options.connection.own_namespace(), "fairlead"));
+    if let Some(election) = election.take_if(|_| shards && has_members) {
+        manager = manager.sharding(election);
+    }
     operate(manager, probes, metrics.map(MetricsEndpoint::plain), election).await
 }
 

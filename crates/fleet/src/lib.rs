@@ -7,6 +7,7 @@
 //! This crate is a part of the operator, and has no stable API.
 
 mod checks;
+mod dispatch;
 mod hub;
 mod kinds;
 mod lists;
@@ -14,6 +15,7 @@ mod members;
 mod preview;
 mod prometheus;
 pub mod record;
+mod replicas;
 mod step;
 mod tags;
 mod target;
@@ -31,6 +33,7 @@ use parking_lot::Mutex;
 use self::{
     members::{Connectors, Identities, Inventories, Probes, Tokens},
     prometheus::Prometheus,
+    replicas::{Followers, Following, Peers},
     task_store::TaskStore,
 };
 pub use self::{
@@ -42,6 +45,7 @@ pub use self::{
     },
     preview::{gate_holds, preview},
     prometheus::{CredentialSource, PrometheusServer},
+    replicas::Sharding,
     target::{Inspection, inspect},
 };
 
@@ -68,6 +72,8 @@ pub struct Settings {
     pub inventories: Vec<Inventory>,
     /// `None` if no member may dial out.
     pub listen: Option<Listen>,
+    /// `None` unless the manager shares the members among replicas.
+    pub sharding: Option<Sharding>,
     /// How Classifiers and HealthChecks are evaluated.
     pub agent: fairlead_sveltos::Settings,
 }
@@ -84,6 +90,7 @@ impl Settings {
             plugins: CredentialPlugins::default(),
             inventories: Vec::new(),
             listen: None,
+            sharding: None,
             agent: fairlead_sveltos::Settings::default(),
         }
     }
@@ -101,6 +108,9 @@ struct Role {
     tasks: Mutex<HashMap<Key, TaskStore>>,
     /// The FleetRollouts whose status rests on what this process has read of their clusters.
     observed_rollouts: Mutex<HashSet<Key>>,
+    peers: Peers,
+    followers: Followers,
+    following: Following,
     task_queue: target::TaskQueue,
     watch_rights: target::WatchRights,
     pacing: hub::Pacing,
@@ -122,17 +132,21 @@ pub fn install(mut manager: Manager, settings: Settings, sandbox: Sandbox) -> Ma
     let probes = Controller::of_keys("fleet-survey");
     let members = Controller::of_keys("fleet-member");
     let inventories = Controller::of_keys("fleet-inventory");
+    let peers = Peers::new(manager.fleet(), settings.sharding.as_ref());
     let role = Arc::new(Role {
         rollouts: rollouts.handle(),
         targets: targets.handle(),
         tasks: Mutex::default(),
         observed_rollouts: Mutex::default(),
+        peers: peers.clone(),
+        followers: Followers::default(),
+        following: Following::new(settings.sharding.is_some()),
         task_queue: Default::default(),
         watch_rights: Default::default(),
         pacing: Default::default(),
         identities: Identities::default(),
         probes: Probes::new(probes.handle(), members.handle()),
-        connectors: Connectors::new(settings.listen.is_some()),
+        connectors: Connectors::new(settings.listen.is_some(), peers),
         inventories: Inventories::new(inventories.handle()),
         tokens: Tokens::default(),
         prometheus: Prometheus::new(settings.prometheus.clone()),
@@ -153,6 +167,8 @@ pub fn install(mut manager: Manager, settings: Settings, sandbox: Sandbox) -> Ma
     ];
     let listener =
         role.settings.listen.as_ref().map(|listen| members::connectors::listener::start(listen, &role));
-    let controllers = controllers.into_iter().chain(listener).chain(hub::controllers(rollouts, &role));
+    let follower = role.settings.sharding.as_ref().map(|sharding| replicas::start(sharding, &role));
+    let controllers =
+        controllers.into_iter().chain(listener).chain(follower).chain(hub::controllers(rollouts, &role));
     controllers.fold(manager.provider(members::provider::source(&role)), Manager::controller)
 }

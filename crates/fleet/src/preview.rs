@@ -9,7 +9,7 @@ use kube::{ResourceExt, core::DynamicObject};
 
 use crate::{
     hub::gates::gate_of,
-    members::listed,
+    members::{MemberState, listed},
     step::{self, Inputs, Reach, Rules},
 };
 
@@ -32,8 +32,7 @@ pub fn preview(
     let mut inputs = Inputs::new(rules, jiff::Timestamp::UNIX_EPOCH);
     inputs.release = Some(version.to_owned());
     for listed in members.into_iter().filter_map(listed) {
-        let reach = listed.pause.clone().map_or(Reach::Up, Reach::Paused);
-        inputs.add_member(listed.into_member(reach));
+        inputs.add_member(listed.member(MemberState::with(Reach::Up)));
     }
     Ok(step::draft(&inputs).report().unwrap_or_default())
 }

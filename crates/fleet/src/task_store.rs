@@ -38,37 +38,81 @@ fn continues(earlier: &ClusterTask, later: &ClusterTask) -> bool {
         && earlier.account == later.account
 }
 
+/// What has become of a member's task.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Change {
+    /// It is new, changed or gone.
+    NeedsPass,
+    /// Its write has been stored as made, which gives the cluster nothing to do.
+    LostWrite,
+}
+
+impl TaskEntry {
+    fn after(mut known: Option<Self>, task: ClusterTask, now: Timestamp) -> (Self, Option<Change>) {
+        if let Some(replaced) = known.take_if(|entry| !continues(&entry.task, &task)) {
+            replaced.state.is_replaced.cancel();
+        }
+        match known {
+            Some(entry) if *entry.task == task => (entry, None),
+            Some(entry) if entry.task.has_only_lost_its_write(&task) => {
+                (Self { task: Arc::new(task), ..entry }, Some(Change::LostWrite))
+            }
+            known => {
+                let (observation, state) =
+                    known.map(|entry| (entry.observation, entry.state)).unwrap_or_default();
+                let observation = observation.map(|seen| if task.may_rest { seen } else { seen.woken(now) });
+                (Self { task: Arc::new(task), observation, state }, Some(Change::NeedsPass))
+            }
+        }
+    }
+}
+
 impl TaskStore {
-    /// Replaces the tasks. Returns the members whose task is new, changed or gone.
-    pub(crate) fn replace(&mut self, tasks: Vec<ClusterTask>, now: Timestamp) -> Vec<String> {
+    /// Replaces the tasks. Returns the members whose task has changed.
+    pub(crate) fn replace(&mut self, tasks: Vec<ClusterTask>, now: Timestamp) -> Vec<(String, Change)> {
         let mut earlier = std::mem::take(&mut self.0);
         self.0.reserve(tasks.len());
-        let mut changed = Vec::new();
+        let mut changes = Vec::new();
         for task in tasks {
             let member = Id::from(&task.member).in_fleet();
-            let mut known = earlier.remove(&member);
-            if let Some(replaced) = known.take_if(|entry| !continues(&entry.task, &task)) {
-                replaced.state.is_replaced.cancel();
-            }
-            let entry = match known {
-                Some(entry) if *entry.task == task => entry,
-                // The write has been stored as made, which gives the cluster nothing to do.
-                Some(entry) if entry.task.has_only_lost_its_write(&task) => {
-                    TaskEntry { task: Arc::new(task), ..entry }
-                }
-                known => {
-                    changed.push(member.clone());
-                    let (observation, state) =
-                        known.map(|entry| (entry.observation, entry.state)).unwrap_or_default();
-                    let observation =
-                        observation.map(|seen| if task.may_rest { seen } else { seen.woken(now) });
-                    TaskEntry { task: Arc::new(task), observation, state }
-                }
-            };
+            let (entry, change) = TaskEntry::after(earlier.remove(&member), task, now);
+            changes.extend(change.map(|change| (member.clone(), change)));
             self.0.insert(member, entry);
         }
-        changed.extend(earlier.into_keys());
-        changed
+        changes.extend(earlier.into_keys().map(|member| (member, Change::NeedsPass)));
+        changes
+    }
+
+    /// Replaces one member's task with one that has come from the leader.
+    pub(crate) fn set(&mut self, member: &str, task: Option<ClusterTask>, now: Timestamp) -> Option<Change> {
+        let known = self.0.remove(member);
+        let Some(mut task) = task else { return known.map(|_| Change::NeedsPass) };
+        if let Some(neighbour) = known.as_ref().or(self.0.values().next()) {
+            task.share_parts_of(&neighbour.task);
+        }
+        let (entry, change) = TaskEntry::after(known, task, now);
+        self.0.insert(member.to_owned(), entry);
+        change
+    }
+
+    /// Forgets what was observed and remembered in a member. Returns whether it has a task.
+    pub(crate) fn restart(&mut self, member: &str) -> bool {
+        let Some(entry) = self.0.get_mut(member) else { return false };
+        entry.observation = None;
+        entry.state = Arc::default();
+        true
+    }
+
+    pub(crate) fn members(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    pub(crate) fn observed_members(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().filter(|(_, entry)| entry.observation.is_some()).map(|(member, _)| &**member)
+    }
+
+    pub(crate) fn observation(&self, member: &str) -> Option<Arc<Observation>> {
+        self.0.get(member)?.observation.clone()
     }
 
     /// By the ID of the cluster's entry.
@@ -109,7 +153,7 @@ impl TaskStore {
     }
 
     /// Returns whether the observation is news to the hub's controller.
-    pub(crate) fn answer(&mut self, member: &str, observation: Observation) -> bool {
+    pub(crate) fn answer(&mut self, member: &str, mut observation: Observation) -> bool {
         let Some(entry) = self.0.get_mut(member).filter(|entry| continues(&observation.task, &entry.task))
         else {
             return false;
@@ -122,6 +166,10 @@ impl TaskStore {
                 && (observation.task.may_rest || !old.task.may_rest)
         };
         let is_news = !entry.observation.as_ref().is_some_and(is_known);
+        // One from another replica has brought a copy of its task.
+        if !Arc::ptr_eq(&observation.task, &entry.task) && observation.task == entry.task {
+            observation.task = entry.task.clone();
+        }
         entry.observation = Some(Arc::new(observation));
         is_news
     }

@@ -31,6 +31,7 @@ use std::{sync::Arc, time::Duration};
 
 use fairlead_api::fleet::KnownFault;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 pub use self::{
     baseline::known_faults,
@@ -45,7 +46,7 @@ pub use self::{
 };
 
 /// How healthy something is. The worst comes last.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum State {
     /// It has rolled out, and has stayed ready.
     Healthy,
@@ -68,7 +69,7 @@ pub enum State {
 }
 
 /// A state with its cause.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Health {
     /// How healthy it is.
     pub state: State,
@@ -95,7 +96,7 @@ impl Health {
 }
 
 /// What a release is measured against.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     /// How long Pods must stay ready, and how long a new container may fail.
     pub grace: Duration,

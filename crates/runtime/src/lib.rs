@@ -44,6 +44,7 @@
 //! | Do slow work once per change of an object, keeping only the result | [`Tap`] |
 //! | Find clusters in Secrets, files, Cluster API, Argo CD or ClusterProfiles | [`provider`] |
 //! | Own objects in other clusters | [`remote`] |
+//! | Share the members among replicas | [`Manager::sharding`] |
 //! | Start and stop controllers at run time | [`Launcher`], [`Handle`] |
 //!
 //! Like every user of `k8s-openapi`, your binary must enable one of that crate's version features.
@@ -92,7 +93,7 @@ pub use crate::{
     },
     crypto::install_crypto_provider,
     error::{Error, MissingRight, Undecodable},
-    fleet::{Fleet, FleetChange, FleetChanges, Member, provider},
+    fleet::{Fleet, FleetChange, FleetChanges, Member, Replica, Replicas, provider},
     key::Key,
     manager::{Certificate, Election, Launcher, Manager, ManagerError, MetricsEndpoint},
     patch::merge_patch,

@@ -7,14 +7,18 @@
 //! | A [`Hello`] and its answer | The hub decides by the member's [`Registration`] |
 //! | HTTP/2, with the hub as the client | A stream for each request, with flow control |
 //!
+//! The operator's [replicas](replica) reach each other over the same TLS, without the WebSocket.
+//!
 //! This crate is a part of the operator, and has no stable API.
 
+mod accept;
 pub mod connector;
 mod executor;
 mod handshake;
 pub mod hub;
 mod key;
 mod registration;
+pub mod replica;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -37,6 +41,6 @@ const PING_INTERVAL: Duration = Duration::from_secs(20);
 const PING_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A connection, whatever layers it has.
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 
 impl<S: AsyncRead + AsyncWrite + Send + Unpin> Stream for S {}

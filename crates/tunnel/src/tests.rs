@@ -41,6 +41,15 @@ impl hub::Hub for OpenHub {
         self.key.clone()
     }
 
+    fn pass_on(
+        &self,
+        _: &Hello,
+        _: Fingerprint,
+        stream: Box<dyn crate::Stream>,
+    ) -> Option<Box<dyn crate::Stream>> {
+        Some(stream)
+    }
+
     async fn admit(&self, _: &Hello, key: Fingerprint) -> Result<Fingerprint, Refusal> {
         self.hellos.fetch_add(1, Ordering::Relaxed);
         Ok(key)
@@ -206,7 +215,7 @@ async fn silent_sockets_keep_no_connector_out() {
     let mut setup = Setup::leader().await;
     let mut oldest = TcpStream::connect(setup.address).await.unwrap();
     let mut silent = Vec::new();
-    for _ in 0..hub::MAX_HANDSHAKES {
+    for _ in 0..crate::accept::MAX_HANDSHAKES {
         silent.push(TcpStream::connect(setup.address).await.unwrap());
         tokio::task::yield_now().await;
     }

@@ -18,7 +18,7 @@ use rustls::{
     sign::SingleCertAndKey,
     version::TLS13,
 };
-use tokio_rustls::{TlsAcceptor, TlsConnector};
+use tokio_rustls::{TlsAcceptor, TlsConnector, server::TlsStream};
 
 use crate::{Fingerprint, Key};
 
@@ -66,6 +66,12 @@ pub(crate) fn outer_server(own: &Key) -> Result<TlsAcceptor, Error> {
         .with_no_client_auth()
         .with_cert_resolver(Arc::new(SingleCertAndKey::from(own.certified.clone())));
     Ok(Arc::new(config).into())
+}
+
+/// The key that the client of an [`inner_server`] has proved.
+pub(crate) fn proved_key<S>(stream: &TlsStream<S>) -> io::Result<Fingerprint> {
+    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
+    certificate.map(Fingerprint::of).ok_or_else(|| io::Error::other("it proved no key"))
 }
 
 /// Whether a handshake failed because the server's certificate is not the expected one.

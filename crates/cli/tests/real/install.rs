@@ -3,12 +3,12 @@
 use std::process::Command;
 
 use fairlead_testkit::{
-    ControlPlane, Scratch,
+    ControlPlane, Scratch, eventually_within,
     real::{RealNode, Registry},
 };
 use serde_json::{Value, json};
 
-use crate::{app::SERVE, site::site, support::*};
+use crate::{app::{PATIENCE, SERVE}, site::site, support::*};
 
 const GUIDE: &str = include_str!("../../../../docs/first-rollout.md");
 
@@ -106,6 +106,15 @@ async fn the_first_rollout_ships_a_good_release_and_undoes_bad_ones() {
     follow("fairlead approve checkout", 0);
     follow("fairlead status checkout --wait", 0);
 
+    // From here on two Pods share the members.
+    let upgrade = "upgrade fairlead CHART --reuse-values --wait --set replicas=2,sharding=true";
+    let (code, output) = helm(&staging, upgrade).await;
+    assert_eq!(code, 0, "{output}");
+    eventually_within(PATIENCE, "the link between the Pods", async || {
+        let logs = run("kubectl -n fairlead logs --tail 100 -l app.kubernetes.io/name=fairlead", 0);
+        logs.contains("a replica has linked to this leader").then_some(()).ok_or(logs)
+    })
+    .await;
     follow("fairlead pin checkout no-such-tag", 0);
     assert!(follow("fairlead status checkout --wait", 3).contains("not found"));
     run("fairlead pin checkout 1.2.0", 0);

@@ -35,10 +35,9 @@ use parking_lot::Mutex;
 use self::{edits::Managers, registries::Registries, runs::Runs, store::Store};
 pub(crate) use self::{metrics::Metrics, pacing::Pacing};
 use crate::{
-    COMPONENT, Role,
-    members::{self, Id},
+    COMPONENT, Role, members,
     record::conditions,
-    step::{self, ClusterTask, Goal, Inputs, Observation, Stage, Timers},
+    step::{self, Inputs, Observation, Stage, Timers},
 };
 
 /// Timeouts and bakes go by without any event.
@@ -88,7 +87,7 @@ pub(crate) fn controllers(
         .watches(View::<PartialObjectMeta<FleetRecordPage>>::all(), |page, cluster| {
             Some(cluster.key(page.metadata.namespace.as_deref(), page.labels().get(ROLLOUT_LABEL)?))
         })
-        .reads(members::sveltos_clusters().project(members::listed))
+        .reads(members::listing(members::sveltos_clusters()))
         .component(COMPONENT)
         // Most of them wait in `Pacing`, which bounds those that run.
         .workers(1024)
@@ -106,25 +105,12 @@ pub(crate) fn controllers(
 
 impl Hub {
     fn forget(&self, rollout: &Key) {
-        self.hand_out(rollout, Vec::new());
+        self.role.hand_out(rollout, Vec::new());
         self.role.tasks.lock().remove(rollout);
         self.role.observed_rollouts.lock().remove(rollout);
         self.states.lock().remove(rollout);
         self.role.pacing.forget(rollout);
         self.role.metrics.forget(rollout);
-    }
-
-    /// Replaces a rollout's tasks, and has those that are new carried out.
-    fn hand_out(&self, rollout: &Key, tasks: Vec<ClusterTask>) {
-        for revert in tasks.iter().filter(|task| task.goal == Goal::Revert) {
-            self.role.fleet.connect_first(&Id::from(&revert.member).in_fleet());
-        }
-        let changed =
-            self.role.tasks.lock().entry(rollout.clone()).or_default().replace(tasks, Timestamp::now());
-        // A member that finds no task lets go of its watches.
-        for member in changed {
-            self.role.targets.enqueue_in(&member, Key::new(&member, rollout.namespace(), rollout.name()));
-        }
     }
 
     fn take_state(&self, key: &Key, rollout: &FleetRollout) -> RolloutState {
@@ -137,6 +123,7 @@ impl Hub {
     }
 
     async fn finalize(self: Arc<Self>, rollout: FleetRollout, context: Context) -> Result<Progress, Failure> {
+        self.role.following.ended().await;
         let mut state = self.take_state(context.key(), &rollout);
         let outcome = self.remove_canaries(&rollout, &mut state, &context).await;
         self.states.lock().insert(context.key().clone(), state);
@@ -149,6 +136,7 @@ impl Hub {
         context: Context,
     ) -> Result<Next, Failure> {
         let key = context.key();
+        self.role.following.ended().await;
         if rollout.metadata.deletion_timestamp.is_some() {
             self.forget(key);
             return Ok(Next::on_change());
@@ -217,7 +205,7 @@ impl Hub {
         if held.is_err() && !rollout.finalizers().iter().any(|name| name == CANARY_FINALIZER) {
             tasks.retain(|task| task.canary.as_ref().is_none_or(|canary| canary.stage == Stage::Remove));
         }
-        self.hand_out(key, tasks);
+        self.role.hand_out(key, tasks);
         reported?;
         let rollout = &held?;
         if !*are_runs_closed {

@@ -6,7 +6,7 @@ use fairlead_api::{
     fleet::{FleetRollout, FleetRolloutSpec, Hold, POLICY_LABEL, Reason, Run},
     sveltos::{HealthCheckSpec, Object},
 };
-use fairlead_runtime::{Cluster, Context, Error, Health, View};
+use fairlead_runtime::{Context, Error, Member, View};
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -19,8 +19,12 @@ use super::{
 };
 use crate::{
     Role,
-    members::{self, Id, KINDS, Listed, gaps::Gap, probe::classifiers},
-    step::{Inputs, Member, Reach, Rules},
+    members::{
+        self, KINDS, MemberState,
+        gaps::Gap,
+        probe::{classifiers, revisions},
+    },
+    step::{self, Inputs, Rules},
 };
 
 const MAX_CLUSTERS: usize = 10_000;
@@ -37,20 +41,21 @@ pub(super) async fn inputs(
     let namespace = context.key().namespace().unwrap_or_default();
     let mut inputs = Inputs::new(Rules::new(context.key(), rollout.spec.clone()), Timestamp::now());
     role.probes.wake_on_change(context.key());
-    // Before the labels are read, so that those are at least as new.
     let classifiers = classifiers(context).await;
     // What cannot be read holds back new plans. It must not stop a rollback.
     let mut unread = classifiers.as_ref().err().map(ToString::to_string);
     let classifiers = classifiers.unwrap_or_default();
-    let labelled = role.probes.labelled(&classifiers);
+    let revisions = revisions(&classifiers);
     let assumed_gaps = Gap::assumed(&classifiers);
     let mut unplaced = Vec::new();
-    let fleet = context.members().await.unwrap_or_else(|_| role.fleet.members());
-    inputs.is_backlogged = role.task_queue.is_full() || fleet.iter().any(|member| !member.was_tried());
+    let fleet = context.own_members().await.unwrap_or_else(|_| role.fleet.members());
+    let replicas = role.fleet.replicas();
+    let is_unconnected = |member: &Member| !member.was_tried() && replicas.works_in(member.name());
+    inputs.is_backlogged = role.task_queue.is_full() || fleet.iter().any(is_unconnected);
     let mut namespaces = vec![namespace, &role.settings.namespace];
     namespaces.dedup();
     for kind in KINDS {
-        let reader = match members::follow_all(kind, |view| view.project(members::listed), context).await {
+        let reader = match members::follow_all(kind, members::listing, context).await {
             Ok(Some(reader)) => reader,
             Ok(None) => continue,
             Err(error) => {
@@ -60,9 +65,14 @@ pub(super) async fn inputs(
             }
         };
         for listed in namespaces.iter().flat_map(|name| reader.list(Some(name)).items).flatten() {
-            let member = member(listed, &fleet, role);
+            let (mut state, is_backlogged) = match replicas.works_in(&listed.in_fleet) {
+                true => (MemberState::of(&listed, find(&fleet, &listed.in_fleet), role), false),
+                false => role.followers.state_of(&listed.in_fleet, &listed.object.uid, &replicas),
+            };
+            let labelled = state.labelled.take();
+            let labelling = labelled.as_ref().and_then(|labelled| labelled.of(&listed, &revisions));
+            let member = step::Member { is_backlogged, ..listed.member(state) };
             let name = &member.object.name;
-            let labelling = labelled.get(&member.object.uid).map(|labelling| &**labelling);
             match Placement::of(&member, labelling, &assumed_gaps, &rollout.spec) {
                 Placement::Known => {}
                 Placement::Pending => inputs.unclassified.push(name.clone()),
@@ -108,25 +118,8 @@ pub(super) async fn inputs(
 }
 
 /// `fleet` is sorted by name.
-fn member(listed: Listed, fleet: &[fairlead_runtime::Member], role: &Role) -> Member {
-    let id = Id::from(&listed.object);
-    let name = id.in_fleet();
-    let connected =
-        fleet.binary_search_by(|member| member.name().cmp(&name)).ok().map(|position| &fleet[position]);
-    // Until the member is ready, the connection may be that of an earlier object of this name.
-    let cluster = connected.filter(|_| listed.is_ready).and_then(|member| member.cluster().ok());
-    let latency = cluster.as_ref().map(Cluster::latency).unwrap_or_default();
-    let identity = cluster.and_then(|cluster| role.identities.over(&name, cluster.incarnation()));
-    let reach = match connected.map(|member| (member.health(), member.problem())) {
-        _ if let Some(pause) = &listed.pause => Reach::Paused(pause.clone()),
-        Some((Health::Unhealthy(error), _)) => {
-            Reach::Down(role.tokens.of(&id).expiry(&id).unwrap_or_else(|| error.to_string()))
-        }
-        Some((_, Some(problem))) if !listed.is_ready => Reach::Down(problem.to_string()),
-        Some((Health::Healthy, _)) if identity.is_some() => Reach::Up,
-        _ => Reach::Connecting,
-    };
-    Member { identity, latency, ..listed.into_member(reach) }
+fn find<'a>(fleet: &'a [Member], name: &str) -> Option<&'a Member> {
+    fleet.get(fleet.binary_search_by(|member| member.name().cmp(name)).ok()?)
 }
 
 async fn problem_with_checks(spec: &FleetRolloutSpec, role: &Role, context: &Context) -> Option<String> {

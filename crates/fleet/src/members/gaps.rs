@@ -6,13 +6,14 @@ use fairlead_evaluate::labels::{Labels, Selector};
 use fairlead_runtime::text::truncate;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
+use serde::{Deserialize, Serialize};
 
 use super::{labels::Owned, probe::Classifier};
 
 const MAX_CAUSE_BYTES: usize = 512;
 
 /// A label that a Classifier might set or remove, if it had a verdict on the member.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Gap {
     classifier: String,
     key: String,
@@ -20,7 +21,7 @@ pub(crate) struct Gap {
 }
 
 /// Why a Classifier has no verdict on a member.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Cause {
     /// Its latest evaluation ended with this error.
     Failed(String),

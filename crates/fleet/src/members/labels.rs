@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use fairlead_api::sveltos::UnmanagedLabel;
 use fairlead_evaluate::labels::{Labels, Selector};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::{ResourceExt, core::DynamicObject};
 use serde::{Deserialize, Serialize};
 
 /// The annotation that holds [`Owned`] as JSON. It is written together with the labels.
@@ -26,6 +27,14 @@ pub(super) struct Outcome {
     pub(super) owned: Owned,
     /// By Classifier.
     pub(super) lost: BTreeMap<String, Vec<UnmanagedLabel>>,
+}
+
+pub(super) fn owned_on(member: &DynamicObject) -> Owned {
+    member.annotations().get(RECORD).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+}
+
+pub(super) fn fingerprint(owned: &Owned) -> String {
+    fairlead_runtime::names::fingerprint(&[&serde_json::json!(owned).to_string()])
 }
 
 /// `claims` are those of the matching Classifiers, in the order in which they would take over a key.

@@ -9,10 +9,11 @@ pub(crate) mod probe;
 pub(crate) mod provider;
 pub(crate) mod reconciler;
 mod reports;
+mod state;
 mod status;
 pub(crate) mod tokens;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use fairlead_api::{
     fleet::{ClusterKind, MemberRef, RecordedRequest},
@@ -20,6 +21,7 @@ use fairlead_api::{
 };
 use fairlead_evaluate::labels::Labels;
 use fairlead_runtime::{Cached, Context, Error, QueueKey, Reader, View, provider::ClusterApi};
+use fairlead_tunnel::Hello;
 use jiff::Timestamp;
 use kube::{
     ResourceExt,
@@ -27,7 +29,8 @@ use kube::{
 };
 
 pub(crate) use self::{
-    connectors::Connectors, identity::Identities, inventories::Inventories, probe::Probes, tokens::Tokens,
+    connectors::Connectors, identity::Identities, inventories::Inventories, probe::Probes,
+    state::MemberState, tokens::Tokens,
 };
 use crate::step::{Member, Reach};
 
@@ -51,6 +54,14 @@ impl Id {
         }
     }
 
+    pub(crate) fn of_connector(hello: &Hello) -> Self {
+        Self {
+            kind: ClusterKind::SveltosCluster,
+            namespace: hello.namespace.clone(),
+            name: hello.name.clone(),
+        }
+    }
+
     pub(crate) fn parse(in_fleet: &str) -> Option<Self> {
         let (word, rest) = in_fleet.split_once('/')?;
         let (namespace, name) = rest.split_once('/')?;
@@ -66,11 +77,14 @@ impl From<&MemberRef> for Id {
 }
 
 /// What a rollout needs to know of a member's object.
-#[derive(Clone, PartialEq)]
+#[derive(PartialEq)]
 pub(crate) struct Listed {
     pub(crate) object: MemberRef,
+    pub(crate) in_fleet: String,
     created_at: Option<Timestamp>,
     labels: Arc<Labels>,
+    /// A fingerprint of the labels that Classifiers have set.
+    owned_labels: String,
     /// Who has paused it, if anyone.
     pub(crate) pause: Option<String>,
     last_command: Option<Arc<RecordedRequest>>,
@@ -78,25 +92,35 @@ pub(crate) struct Listed {
 }
 
 impl Listed {
-    pub(crate) fn into_member(self, reach: Reach) -> Member {
+    pub(crate) fn member(&self, state: MemberState) -> Member {
         Member {
-            object: self.object,
+            object: self.object.clone(),
             created_at: self.created_at,
-            labels: self.labels,
-            reach,
-            identity: None,
-            latency: Duration::ZERO,
-            last_command: self.last_command,
+            labels: self.labels.clone(),
+            reach: self.pause.clone().map_or(state.reach, Reach::Paused),
+            identity: state.identity,
+            latency: state.latency,
+            is_backlogged: false,
+            last_command: self.last_command.clone(),
         }
     }
 }
 
+/// Keeps that much of each member's object.
+pub(crate) fn listing(view: View<DynamicObject>) -> View<Option<Arc<Listed>>> {
+    view.project(|object| listed(object).map(Arc::new))
+}
+
 /// `None` for one that is being deleted.
 pub(crate) fn listed(object: DynamicObject) -> Option<Listed> {
-    let Id { kind, namespace, name } = id_of(&object)?;
+    let id = id_of(&object)?;
+    let in_fleet = id.in_fleet();
+    let Id { kind, namespace, name } = id;
     let annotations = object.annotations();
     let command = annotations.get(fairlead_api::PAUSED).or(annotations.get(fairlead_api::LAST_ACTION));
     Some(Listed {
+        in_fleet,
+        owned_labels: labels::fingerprint(&labels::owned_on(&object)),
         pause: fairlead_api::pause_of(&object),
         last_command: command.and_then(|json| crate::record::command_in(json)).map(Arc::new),
         is_ready: kind == ClusterKind::Cluster || object.data["status"]["ready"] == true,
@@ -155,17 +179,17 @@ pub(crate) async fn follow_all<V: Cached>(
 pub(crate) async fn is_or_follow(
     id: &Id,
     holds: impl Fn(&Listed) -> bool,
-    hub: &Context,
+    hub: &Context<impl QueueKey>,
 ) -> Result<bool, Error> {
     for resource in resources(id.kind) {
-        let view = View::of(resource).project(listed);
+        let view = listing(View::of(resource));
         let namespace = Some(&*id.namespace);
         let cached = match hub.cluster().store(&view).fresh().await {
             Err(Error::NotServed(_)) => continue,
             reader => reader?.get(namespace, &id.name)?.flatten(),
         };
-        return Ok(cached.as_ref().is_some_and(&holds)
-            || hub.follow(&view, namespace, &id.name).await?.flatten().as_ref().is_some_and(&holds));
+        return Ok(cached.as_deref().is_some_and(&holds)
+            || hub.follow(&view, namespace, &id.name).await?.flatten().as_deref().is_some_and(&holds));
     }
     Ok(false)
 }

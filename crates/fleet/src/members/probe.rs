@@ -15,8 +15,9 @@ use fairlead_sveltos::Classification;
 use futures::future::{join, join_all};
 use kube::ResourceExt;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::{Id, gaps::Gap, identity};
+use super::{Id, Listed, gaps::Gap, identity};
 use crate::Role;
 
 /// A control plane can be upgraded with nothing else changing.
@@ -35,7 +36,7 @@ pub(crate) struct Probe {
 }
 
 /// How far a member's labels can be relied on.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Labelling {
     /// Whether every Classifier has been tried over the present connection. If not, the labels are the last known.
     pub(crate) is_current: bool,
@@ -43,11 +44,24 @@ pub(crate) struct Labelling {
 }
 
 /// A [`Labelling`], and what it is about.
-#[derive(PartialEq)]
-struct Labelled {
-    uid: String,
-    revisions: String,
-    labelling: Arc<Labelling>,
+#[derive(PartialEq, Serialize, Deserialize)]
+pub(crate) struct Labelled {
+    pub(super) uid: String,
+    /// The Classifiers' [`revisions`].
+    pub(super) revisions: String,
+    /// A fingerprint of the labels that they have set.
+    pub(super) owned_labels: String,
+    pub(super) labelling: Labelling,
+}
+
+impl Labelled {
+    /// `None` if it is about other Classifiers, or if this copy of the member does not have their labels yet.
+    pub(crate) fn of(&self, member: &Listed, revisions: &str) -> Option<&Labelling> {
+        let fits = self.uid == member.object.uid
+            && self.revisions == revisions
+            && self.owned_labels == member.owned_labels;
+        fits.then_some(&self.labelling)
+    }
 }
 
 #[derive(Default)]
@@ -69,7 +83,7 @@ pub(crate) struct Probes {
     /// By the member's name in the fleet. The members' controller adds and removes them.
     entries: Mutex<HashMap<String, Entry>>,
     /// By the member's name in the fleet.
-    labelled: Mutex<HashMap<String, Labelled>>,
+    labelled: Mutex<HashMap<String, Arc<Labelled>>>,
     /// The FleetRollouts that are to hear of the next change.
     waiting: Mutex<HashSet<Key>>,
 }
@@ -101,25 +115,13 @@ impl Probes {
         self.labelled.lock().remove(member);
     }
 
-    /// Returns the rollouts to wake.
-    pub(super) fn note_labelled(
-        &self,
-        member: &str,
-        uid: String,
-        classifiers: &[Classifier],
-        labelling: Labelling,
-    ) -> Vec<Key> {
-        let new = Labelled { uid, revisions: revisions(classifiers), labelling: Arc::new(labelling) };
-        let mut labelled = self.labelled.lock();
-        if labelled.get(member) == Some(&new) {
-            return Vec::new();
-        }
-        labelled.insert(member.to_owned(), new);
-        drop(labelled);
-        self.take_waiting()
+    /// Returns whether that is news.
+    pub(super) fn note_labelled(&self, member: &str, labelled: Labelled) -> bool {
+        let new = Arc::new(labelled);
+        self.labelled.lock().insert(member.to_owned(), new.clone()) != Some(new)
     }
 
-    fn take_waiting(&self) -> Vec<Key> {
+    pub(crate) fn take_waiting(&self) -> Vec<Key> {
         self.waiting.lock().drain().collect()
     }
 
@@ -128,12 +130,8 @@ impl Probes {
         self.waiting.lock().insert(rollout.clone());
     }
 
-    /// The members that have been looked at with these Classifiers, by UID.
-    pub(crate) fn labelled(&self, classifiers: &[Classifier]) -> HashMap<String, Arc<Labelling>> {
-        let current = revisions(classifiers);
-        let labelled = self.labelled.lock();
-        let up_to_date = labelled.values().filter(|member| member.revisions == current);
-        up_to_date.map(|member| (member.uid.clone(), member.labelling.clone())).collect()
+    pub(super) fn labelled(&self, member: &str) -> Option<Arc<Labelled>> {
+        self.labelled.lock().get(member).cloned()
     }
 }
 
@@ -145,7 +143,7 @@ pub(super) fn revision(classifier: &Classifier) -> String {
     format!("{}/{}", classifier.uid().unwrap_or_default(), classifier.metadata.generation.unwrap_or_default())
 }
 
-fn revisions(classifiers: &[Classifier]) -> String {
+pub(crate) fn revisions(classifiers: &[Classifier]) -> String {
     fingerprint(&[&Vec::from_iter(classifiers.iter().map(revision)).join(",")])
 }
 
@@ -175,8 +173,8 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
     if work.connection != Some(cluster.incarnation()) {
         *work = ProbeState { connection: Some(cluster.incarnation()), ..ProbeState::default() };
     }
-    // Asking for itself has the pass run again when the member's health changes.
-    let is_healthy = context.in_cluster(cluster.name()).await?.cluster().health().is_healthy();
+    context.wake_on_member(cluster.name());
+    let is_healthy = cluster.health().is_healthy();
     let version = match work.version.take().filter(|(_, since)| is_healthy && since.elapsed() < PERIOD) {
         Some(known) => Ok(known),
         None => match identify(cluster, &role).await {
@@ -224,7 +222,7 @@ async fn identify(cluster: &Cluster, role: &Role) -> Result<String, Error> {
     let (version, identity) = join(cluster.client().apiserver_version(), identity::read(cluster)).await;
     let version = truncate(&version?.git_version, MAX_VERSION_BYTES).into_owned();
     if role.identities.note(cluster, identity?) {
-        role.probes.take_waiting().into_iter().for_each(|rollout| role.rollouts.enqueue(rollout));
+        role.wake_for_members();
     }
     Ok(version)
 }

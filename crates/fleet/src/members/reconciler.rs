@@ -23,8 +23,9 @@ use serde_json::json;
 use super::{
     Id, follow,
     gaps::{Cause, Gap},
+    is_or_follow,
     labels::{self, Claim, Owned, RECORD},
-    probe::{Classifier, Labelling, Probe, classifiers, revision},
+    probe::{Classifier, Labelled, Labelling, Probe, classifiers, revision, revisions},
     reports::{self, MEMBER, Report},
     status, sveltos_clusters,
 };
@@ -46,6 +47,7 @@ pub(crate) fn controller(builder: ControllerBuilder<Keys, Id>, role: &Arc<Role>)
     let reconciler = Arc::new(MemberReconciler { role: role.clone(), states: Mutex::default() });
     builder
         .watches(View::<Report>::all(), |report, _| Id::parse(report.annotations().get(MEMBER)?))
+        .on_every_replica()
         .reads(sveltos_clusters())
         .reads(status::view())
         .component(COMPONENT)
@@ -59,6 +61,17 @@ impl MemberReconciler {
         let role = &self.role;
         let member = id.in_fleet();
         let mut state = self.states.lock().remove(&id).unwrap_or_default();
+        context.wake_on_member(&member);
+        if !role.fleet.replicas().works_in(&member) {
+            role.probes.forget(&member);
+            role.identities.forget(&member);
+            let exists = is_or_follow(&id, |_| true, &context).await?;
+            // The reports of a member that is gone may fall to this replica before the other has deleted them.
+            if !exists && reports::list(&member, &context).await?.is_none_or(|reports| reports.is_empty()) {
+                context.follow_nothing();
+            }
+            return Ok(Next::on_change());
+        }
         let Some((object, resource)) = follow(&id, &context).await? else {
             role.probes.forget(&member);
             role.identities.forget(&member);
@@ -77,13 +90,6 @@ impl MemberReconciler {
         Ok(outcome?)
     }
 
-    fn note(&self, member: &str, object: &DynamicObject, classifiers: &[Classifier], labelling: Labelling) {
-        let uid = object.uid().unwrap_or_default();
-        for rollout in self.role.probes.note_labelled(member, uid, classifiers, labelling) {
-            self.role.rollouts.enqueue(rollout);
-        }
-    }
-
     async fn update(
         &self,
         id: &Id,
@@ -93,7 +99,6 @@ impl MemberReconciler {
     ) -> Result<Next, Error> {
         let role = &self.role;
         let member = id.in_fleet();
-        context.wake_on_member(&member);
         let Some(connected) = role.fleet.member(&member).filter(Member::was_tried) else {
             return Ok(Next::on_change());
         };
@@ -106,14 +111,17 @@ impl MemberReconciler {
         let classifiers = classifiers(context).await?;
         let labelled =
             self.classify(id, (&object, &resource), &classifiers, probe.as_deref(), state, context).await;
-        let labelled = labelled.map(|labelling| self.note(&member, &object, &classifiers, labelling));
+        let is_news = labelled.map(|labelled| role.probes.note_labelled(&member, labelled));
+        if matches!(is_news, Ok(true)) {
+            role.wake_for_members();
+        }
         if id.kind == ClusterKind::SveltosCluster
             && let Some(version) = version
         {
             let token = role.tokens.of(id);
             status::write(id, version, connected.problem(), &token, &mut state.last_failure, context).await?;
         }
-        labelled?;
+        is_news?;
         Ok(Next::on_change())
     }
 
@@ -126,9 +134,9 @@ impl MemberReconciler {
         probe: Option<&Probe>,
         state: &mut MemberState,
         context: &Context<Id>,
-    ) -> Result<Labelling, Error> {
+    ) -> Result<Labelled, Error> {
         let stored = reports::list(&id.in_fleet(), context).await?;
-        let owned = owned_labels(object);
+        let owned = labels::owned_on(object);
         let mut undecided = Vec::new();
         let fresh = |classifier| probe.and_then(|probe| probe.verdicts.get(&revision(classifier)));
         let mut verdicts = BTreeMap::new();
@@ -198,12 +206,13 @@ impl MemberReconciler {
             .iter()
             .flat_map(|(classifier, cause)| Gap::all_of(classifier, cause, &outcome.labels, &outcome.owned))
             .collect();
-        Ok(Labelling { is_current, gaps })
+        Ok(Labelled {
+            uid: object.uid().unwrap_or_default(),
+            revisions: revisions(classifiers),
+            owned_labels: labels::fingerprint(&outcome.owned),
+            labelling: Labelling { is_current, gaps },
+        })
     }
-}
-
-fn owned_labels(object: &DynamicObject) -> Owned {
-    object.annotations().get(RECORD).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
 }
 
 /// Whether the Classifier matched when it last had a verdict, by its report or else by the labels that it owns.

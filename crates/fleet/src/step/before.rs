@@ -4,12 +4,13 @@ use fairlead_api::fleet::{
     Before, BeforeProgress, ClusterRecord, ClusterState as State, Hold, Progress, Reason, Run, WaveState,
 };
 use fairlead_runtime::names::fingerprint;
+use serde::{Deserialize, Serialize};
 
 use super::{Goal, wave_of};
 use crate::record::Clusters;
 
 /// What one cluster has to do before its fields may be written.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct BeforeTask {
     /// The Jobs to try before the cluster begins.
     pub(crate) untried: Vec<Before>,

@@ -6,18 +6,19 @@ use fairlead_api::{
     fleet::{Canary, ClusterRecord, ClusterState as State, Phase, Progress, Run, StepRun, Traffic, Wait},
     text::span,
 };
+use serde::{Deserialize, Serialize};
 
 use super::{Goal, Inputs, Removal, Timers, Verdict, bake, observation::Observed, register, waves};
 use crate::record::Record;
 
 /// What a cluster's task does about its canary.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CanaryTask {
     pub(crate) canary: Canary,
     pub(crate) stage: Stage,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Stage {
     Step(Step),
     /// The targets are set, and then the canary is removed. It has the last step, which lasts while that cannot begin.
@@ -25,14 +26,14 @@ pub(crate) enum Stage {
     Remove,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Step {
     pub(crate) index: u8,
     pub(crate) weight: u8,
 }
 
 /// What a cluster that has not begun must be ready for.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PlannedSteps {
     pub(crate) traffic: Option<Traffic>,
 }

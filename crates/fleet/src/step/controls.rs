@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use fairlead_api::fleet::{Check, ClusterRecord, MemberRef, Run};
+use serde::{Deserialize, Serialize};
 
 use super::{Inputs, is_in};
 use crate::record::Clusters;
@@ -11,7 +12,7 @@ use crate::record::Clusters;
 const MAX_CONTROLS: usize = 5;
 
 /// What the `compare` checks of one run have in common.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Comparisons {
     pub(crate) controls: Vec<Control>,
     /// How many tests the run makes in all. Each gets an equal share of the false-alarm rate.
@@ -19,7 +20,7 @@ pub(crate) struct Comparisons {
 }
 
 /// A cluster that the run has not changed. It need not be healthy, since a common outage is what it is there to show.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Control {
     pub(crate) member: MemberRef,
     pub(crate) pods: Arc<[String]>,

@@ -12,6 +12,7 @@ use fairlead_api::fleet::{
 };
 use fairlead_evaluate::labels::Labels;
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{
     ClusterTask, Observation, Outcome, Removal, Rules, Upstream, observation::Observed, tasks::Intent,
@@ -29,7 +30,7 @@ pub(crate) struct Inputs {
     pub(crate) members: HashMap<String, Member>,
     /// False while a kind of member cannot be listed. A member that is missing then has not left.
     pub(crate) are_members_known: bool,
-    /// Whether members wait to be connected, or tasks to be begun. Silence is then no sign of trouble in a cluster.
+    /// Whether this process has members that wait to be connected, or tasks that wait to be begun.
     pub(crate) is_backlogged: bool,
     /// The members whose labels are awaited before the plan is made.
     pub(crate) unclassified: Vec<String>,
@@ -97,12 +98,14 @@ pub(crate) struct Member {
     pub(crate) identity: Option<Arc<Identity>>,
     /// How long it takes to answer a request.
     pub(crate) latency: Duration,
+    /// Whether it is another replica's, which is busy, late or yet to take it over.
+    pub(crate) is_backlogged: bool,
     /// The command that last paused or resumed it.
     pub(crate) last_command: Option<Arc<RecordedRequest>>,
 }
 
 /// What a cluster has said of itself.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub(crate) stored: ClusterIdentity,
     /// A fingerprint of its running API server processes, if the hub may read their Leases. It tells clones apart, and
@@ -112,7 +115,7 @@ pub(crate) struct Identity {
     pub(crate) since: Timestamp,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Reach {
     Up,
     Connecting,
@@ -137,6 +140,7 @@ impl Member {
             reach: Reach::Up,
             identity: None,
             latency: Duration::ZERO,
+            is_backlogged: false,
             last_command: None,
         }
     }
@@ -177,6 +181,11 @@ impl Inputs {
     /// Whether a request to the cluster is known to be in vain.
     pub(super) fn is_out_of_reach(&self, cluster: &ClusterRecord) -> bool {
         self.member(cluster).is_none_or(|member| matches!(member.reach, Reach::Down(_) | Reach::Paused(_)))
+    }
+
+    /// Whether the cluster's silence may be the operator's doing, and so is no sign of trouble there.
+    pub(super) fn awaits_operator(&self, cluster: &ClusterRecord) -> bool {
+        self.is_backlogged || self.member(cluster).is_some_and(|member| member.is_backlogged)
     }
 
     /// A cluster that gives no observation for this long is no longer taken to be as it was, and holds up no rollback.

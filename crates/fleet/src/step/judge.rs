@@ -165,7 +165,7 @@ impl Judge<'_> {
         let was_unhealthy = self.cluster.health == ClusterHealth::Unhealthy;
         let (health, message) = match observed {
             _ if self.inputs.is_out_of_reach(self.cluster) => (ClusterHealth::Unreachable, observed.detail()),
-            Observed::Silent if self.inputs.is_backlogged => return,
+            Observed::Silent if self.inputs.awaits_operator(self.cluster) => return,
             Observed::Silent | Observed::Unknown(_)
                 if self.timer.unread.count(self.tick) < self.inputs.silence_limit(self.cluster) =>
             {
@@ -227,7 +227,9 @@ impl Judge<'_> {
         let is_paused =
             self.inputs.member(self.cluster).is_some_and(|member| matches!(member.reach, Reach::Paused(_)));
         let is_gone = is_paused || self.cluster.has_left();
-        self.timer.no_data.count(self.tick) >= self.limits.timeout || is_gone
+        let is_unread = matches!(self.inputs.observed(self.run, self.cluster), Observed::Silent)
+            && self.inputs.awaits_operator(self.cluster);
+        (!is_unread && self.timer.no_data.count(self.tick) >= self.limits.timeout) || is_gone
     }
 
     pub(super) fn count_no_data(&mut self, why: &str) {

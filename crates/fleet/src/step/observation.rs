@@ -13,7 +13,8 @@ use super::{ClusterTask, Goal, inputs::SILENCE_LIMIT};
 pub(crate) const MAX_VALUE_BYTES: usize = 200;
 
 /// The result of carrying out a task once.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Observation {
     pub(crate) task: Arc<ClusterTask>,
     /// When the read began.
@@ -51,7 +52,7 @@ impl Observation {
 }
 
 /// How far the removal of a canary has got.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Removal {
     /// With what it waits for.
     UnderWay(String),
@@ -59,7 +60,7 @@ pub(crate) enum Removal {
     Done,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Outcome {
     /// The target cannot be read.
     Unknown(String),
@@ -77,7 +78,7 @@ impl Outcome {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct TargetState {
     /// The fields, with their containers named.
     pub(crate) fields: Targets,
@@ -117,7 +118,7 @@ pub(crate) struct TargetState {
 }
 
 /// One field before the first write.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FoundField {
     pub(crate) present: FieldContent,
     /// What it held before Fairlead wrote that, by its own mark.
@@ -154,7 +155,7 @@ impl TargetState {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Verdict {
     /// Every observation since then has found all well.
     Passed(Timestamp),

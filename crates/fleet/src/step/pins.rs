@@ -2,6 +2,7 @@
 //! answer for all others. A pin is `REPOSITORY@DIGEST`.
 
 use fairlead_api::fleet::{FleetRecordSpec, PlanState, Run};
+use serde::{Deserialize, Serialize};
 
 use super::{Inputs, TargetState};
 use crate::record::Record;
@@ -9,7 +10,7 @@ use crate::record::Record;
 pub(crate) const MAX_PINS: usize = 40;
 
 /// What the tasks of a rollout know of digests.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Pins {
     /// Each release that has pins or a digest of its own, the latest first.
     pub(crate) releases: Vec<(String, Vec<String>)>,

@@ -311,7 +311,7 @@ impl<'a> ActiveRollback<'a> {
             }
             Observed::Missing(_) if self.rollback.to.is_none() => enter(cluster, State::Unchanged, ""),
             _ if cluster.progress.state == State::Unverified => {}
-            Observed::Silent if self.inputs.is_backlogged => {}
+            Observed::Silent if self.inputs.awaits_operator(cluster) => {}
             Observed::Silent | Observed::Unknown(_)
                 if !self.inputs.is_out_of_reach(cluster)
                     && timers.of(self.run, cluster).no_data.count(tick)
@@ -336,7 +336,7 @@ impl<'a> ActiveRollback<'a> {
                     && matches!(target.verdict, Verdict::Stabilizing(_) | Verdict::Scaling(_)))
             }
             Observed::Blocked(_) => false,
-            Observed::Silent if self.inputs.is_backlogged => true,
+            Observed::Silent if self.inputs.awaits_operator(cluster) => true,
             // One request that fails is no reason to take the waves out of order.
             _ => timers.of(self.run, cluster).no_data.total < self.inputs.silence_limit(cluster),
         }

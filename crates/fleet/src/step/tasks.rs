@@ -8,6 +8,7 @@ use fairlead_api::fleet::{
 };
 use fairlead_health::Policy;
 use kube::core::ObjectMeta;
+use serde::{Deserialize, Serialize};
 
 use super::{
     BeforeTask, CanaryTask, Comparisons, Inputs, Pins, PlannedSteps, Verdict, canary, is_ahead_of_write,
@@ -21,7 +22,7 @@ use crate::{
 const SLOWEST_POLL: Duration = Duration::from_secs(10);
 const FASTEST_POLL: Duration = Duration::from_millis(500);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Goal {
     /// Follow the field and the target's health.
     Watch,
@@ -46,7 +47,8 @@ pub(crate) struct Intent<'a> {
     is_read_back: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct ClusterTask {
     /// The ID of the cluster's entry.
     pub(crate) cluster: String,
@@ -104,7 +106,7 @@ pub(crate) struct ClusterTask {
 }
 
 /// What the fields get whose previous contents are known.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Restores {
     /// The task's value, as all others.
     Nothing,
@@ -202,6 +204,22 @@ impl ClusterTask {
     /// Whether `later` is the same task, except that it may no longer write.
     pub(crate) fn has_only_lost_its_write(&self, later: &Self) -> bool {
         self.may_write && *later == Self { may_write: false, ..self.clone() }
+    }
+
+    /// Saves memory where a task that was decoded has the same parts as another of its rollout.
+    pub(crate) fn share_parts_of(&mut self, other: &Self) {
+        fn share<T: Clone + PartialEq>(own: &mut T, other: &T) {
+            if own == other {
+                own.clone_from(other);
+            }
+        }
+        share(&mut self.fleet_run, &other.fleet_run);
+        share(&mut self.targets, &other.targets);
+        share(&mut self.required, &other.required);
+        share(&mut self.pins, &other.pins);
+        share(&mut self.rejected, &other.rejected);
+        share(&mut self.checks, &other.checks);
+        share(&mut self.comparisons, &other.comparisons);
     }
 
     pub(crate) fn intent(&self) -> Intent<'_> {

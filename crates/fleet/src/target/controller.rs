@@ -66,6 +66,7 @@ async fn wait_and_run(role: Arc<Role>, context: Context) -> Result<Next, Failure
 }
 
 async fn run(role: &Role, context: &Context, waited: Duration) -> Result<Next, Failure> {
+    role.following.tasks_are_current().await;
     // The task may have been held or changed during the wait.
     let Some((task, shared)) = task_of(role, context) else { return Ok(Next::on_change()) };
     if let Some(next) = wrong_cluster(&task, role, context).await? {
@@ -74,16 +75,7 @@ async fn run(role: &Role, context: &Context, waited: Duration) -> Result<Next, F
     let mut state = shared.state.lock().await;
     let connection = Connection::new(role, &task, context, &shared.is_replaced)?;
     let (observation, interval) = reconcile::observe(&connection, &task, &mut state, waited).await?;
-
-    let rollout = rollout_of(context);
-    let is_failure = observation.is_failure();
-    let member = context.key().cluster();
-    if role.tasks.lock().get_mut(&rollout).is_some_and(|tasks| tasks.answer(member, observation)) {
-        if is_failure {
-            role.pacing.hurry(&rollout);
-        }
-        role.rollouts.enqueue(rollout);
-    }
+    role.answer(rollout_of(context), context.key().cluster(), observation);
     Ok(Next::after(interval))
 }
 

@@ -45,6 +45,7 @@ pub(crate) use self::{
     limits::Quota,
     link::{Link, Trust},
     reply::Buffered,
+    term::Held,
 };
 use crate::{Cached, Error, Key, Store, View, backoff::Pace, cache::Cache, key::Name, metrics::Metrics};
 
@@ -352,8 +353,8 @@ impl Cluster {
     }
 
     /// Until when this cluster and its members may be written to.
-    pub(crate) fn end_term_at(&self, end: Option<tokio::time::Instant>) {
-        self.0.links.current().iter().for_each(|link| link.term.end_at(end));
+    pub(crate) fn end_term_at(&self, lease: Held, end: Option<tokio::time::Instant>) {
+        self.0.links.current().iter().for_each(|link| link.term.end_at(lease, end));
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {

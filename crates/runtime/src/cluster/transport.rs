@@ -146,7 +146,7 @@ impl Transport {
             && link.term.is_over()
             && !request.uri().path().starts_with("/apis/coordination.k8s.io/")
         {
-            return Err(crate::Error::Unreachable("this process is no longer the leader".into()).into());
+            return Err(crate::Error::Unreachable("this process no longer holds its Lease".into()).into());
         }
         let started = Instant::now();
         let client = if self.user.is_some() { &link.unmasked } else { &link.client };

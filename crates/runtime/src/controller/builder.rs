@@ -6,7 +6,7 @@ use futures::{Stream, StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 
 use super::{
-    Clusters, Context, Controller, Failure, Handle, QueueKey, Settings, Trigger,
+    Clusters, Context, Controller, Failure, Handle, QueueKey, Scope, Settings, Trigger,
     lane::{Plan, Work},
     router::{AsObject, Router},
     wiring::{Place, Wire, Wiring},
@@ -39,6 +39,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
             name: name.to_owned(),
             component: name.to_owned(),
             clusters: Clusters::Local,
+            is_on_every_replica: false,
             workers: 1,
             timeout: None,
             resync: Duration::from_secs(10 * 3600),
@@ -117,7 +118,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
     }
 
     /// [Queues](Handle::enqueue) each key that a channel, a timer or any other stream yields. The stream is read
-    /// only while the controller runs, so on the leader only.
+    /// only while the controller runs.
     ///
     /// A tokio channel becomes a stream with `futures::stream::poll_fn(move |cx| receiver.poll_recv(cx))`.
     pub fn listens_to(mut self, keys: impl Stream<Item = K> + Send + 'static) -> Self {
@@ -128,6 +129,16 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
     /// Runs in these clusters instead of only the local one.
     pub fn in_clusters(mut self, clusters: Clusters) -> Self {
         self.settings.clusters = clusters;
+        self
+    }
+
+    /// With [sharding](crate::Manager::sharding), runs in the local cluster on every replica and not only on the leader.
+    /// Each then watches only its own members.
+    ///
+    /// Several replicas reconcile the same key at once. So a pass that writes must first ask whether this replica
+    /// [works in](crate::Replicas::works_in) the member that the key is about.
+    pub fn on_every_replica(mut self) -> Self {
+        self.settings.is_on_every_replica = true;
         self
     }
 
@@ -195,6 +206,11 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
             defect = defect.or(helper.defect);
             parts.extend(helper.parts);
         }
+        let scope = match settings.clusters {
+            _ if settings.is_on_every_replica => Scope::EveryReplica,
+            Clusters::Local => Scope::Leader,
+            Clusters::Members | Clusters::All => Scope::Sharded,
+        };
         let plan = Plan {
             settings: Arc::new(settings),
             router: handle.router,
@@ -206,6 +222,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         };
         Controller {
             parts: [Box::new(plan) as Box<_>].into_iter().chain(parts).collect(),
+            scope,
             _stop_when_dropped: handle.control.stop.clone().drop_guard(),
             control: handle.control,
             defect,

@@ -106,13 +106,26 @@ impl<K: QueueKey> Context<K> {
     }
 
     /// The fleet's members, sorted by name, the same all through the pass. The key is reconciled again when
-    /// any of them joins, leaves or changes in health.
+    /// any of them joins, leaves or changes in health. With [sharding](crate::Manager::sharding), this has the
+    /// replica connect to all of them.
     ///
     /// # Errors
     ///
     /// If a [provider](crate::provider) has never managed to list its clusters, so that the answer would be short.
     pub async fn members(&self) -> Result<Vec<Member>, Error> {
+        self.fleet().need_all();
         Ok(self.roster().await?.members.values().cloned().collect())
+    }
+
+    /// As [`members`](Self::members), for only those that this replica [works in](crate::Replicas::works_in).
+    ///
+    /// # Errors
+    ///
+    /// As for [`members`](Self::members).
+    pub async fn own_members(&self) -> Result<Vec<Member>, Error> {
+        let roster = self.roster().await?;
+        let replicas = self.fleet().replicas();
+        Ok(roster.members.values().filter(|member| replicas.works_in(member.name())).cloned().collect())
     }
 
     /// Reads a view from the cache, which from then on keeps it for as long as the controller runs.
@@ -176,7 +189,7 @@ impl<K: QueueKey> Context<K> {
         self.follow_store(view, Interest::Failure);
     }
 
-    /// Reconciles again when this member joins, leaves or changes in health. Unlike
+    /// Reconciles again when this member joins, leaves, changes in health or moves between replicas. Unlike
     /// [`in_cluster`](Self::in_cluster) it does not wait for the member to be connected.
     pub fn wake_on_member(&self, name: &str) {
         self.follow_fleet(Some(name));

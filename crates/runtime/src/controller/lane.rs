@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
-    Context, Failure, Next, QueueKey, Settings,
+    Clusters, Context, Failure, Next, QueueKey, Settings,
     builder::OnReport,
     context::Surroundings,
     follow::Follows,
@@ -40,7 +40,9 @@ pub(super) enum Resyncs {
 /// A controller with its types erased.
 pub(super) trait Blueprint: Send + Sync {
     fn name(&self) -> &str;
-    fn lane(&self, cluster: &Cluster, fleet: &Fleet, control: &Control) -> Option<Lane>;
+    fn works_in_members(&self) -> bool;
+    fn watches_members(&self) -> bool;
+    fn lane(&self, cluster: &Cluster, fleet: &Fleet, control: &Control, may_work: bool) -> Option<Lane>;
     fn publish_gauges(&self);
 }
 
@@ -71,17 +73,26 @@ impl<K: QueueKey> Blueprint for Plan<K> {
         self.router.publish_gauges();
     }
 
-    fn lane(&self, cluster: &Cluster, fleet: &Fleet, control: &Control) -> Option<Lane> {
+    fn works_in_members(&self) -> bool {
+        self.settings.clusters != Clusters::Local
+    }
+
+    fn watches_members(&self) -> bool {
+        self.wires.iter().any(|(place, _)| *place == Place::Members)
+    }
+
+    fn lane(&self, cluster: &Cluster, fleet: &Fleet, control: &Control, may_work: bool) -> Option<Lane> {
         let metrics = self.router.start(&self.settings, fleet);
-        let (works_here, is_member) =
-            (self.settings.clusters.includes(cluster.name()), !cluster.name().is_empty());
+        let has_queue_here = self.settings.clusters.includes(cluster.name());
+        let works_here = has_queue_here && may_work;
+        let is_member = !cluster.name().is_empty();
         let applies = |place: Place| if place == Place::Members { is_member } else { works_here };
         let streams = std::mem::take(&mut *self.streams.lock());
         if !works_here && streams.is_empty() && !self.wires.iter().any(|(place, _)| applies(*place)) {
             return None;
         }
 
-        let local = if works_here { None } else { self.router.inbox("") };
+        let local = if has_queue_here { None } else { self.router.inbox("") };
         let mut wiring = Wiring {
             cluster: cluster.clone(),
             fleet: fleet.clone(),

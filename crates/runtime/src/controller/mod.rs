@@ -62,11 +62,23 @@ pub trait QueueKey: Clone + Debug + Eq + Hash + Send + Sync + 'static {}
 
 impl<K: Clone + Debug + Eq + Hash + Send + Sync + 'static> QueueKey for K {}
 
+/// Where a controller runs if several replicas share the fleet.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Scope {
+    /// On the leader, with whatever it does in the members.
+    Leader,
+    /// In the local cluster on every replica. What it does in a member is done by that member's replica.
+    EveryReplica,
+    /// In each cluster on the replica that works there.
+    Sharded,
+}
+
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub(crate) name: String,
     pub(crate) component: String,
     pub(crate) clusters: Clusters,
+    is_on_every_replica: bool,
     workers: usize,
     timeout: Option<Duration>,
     pub(crate) resync: Duration,
@@ -91,6 +103,7 @@ pub(crate) struct Settings {
 pub struct Controller {
     /// The controller itself, then any that work for it.
     parts: Vec<Box<dyn Blueprint>>,
+    scope: Scope,
     control: Arc<Control>,
     defect: Option<String>,
     _stop_when_dropped: DropGuard,
@@ -131,10 +144,23 @@ impl Controller {
         &self.control
     }
 
-    /// Starts its watches in `cluster`, and returns the work to be done there.
-    pub(crate) fn lanes(&self, cluster: &Cluster, fleet: &Fleet) -> Vec<Lane> {
+    pub(crate) fn scope(&self) -> Scope {
+        self.scope
+    }
+
+    /// Whether it works in or watches even the members that are another replica's.
+    pub(crate) fn needs_all_members(&self) -> bool {
+        self.parts.iter().any(|part| match self.scope {
+            Scope::Leader => part.works_in_members() || part.watches_members(),
+            Scope::EveryReplica => false,
+            Scope::Sharded => part.watches_members(),
+        })
+    }
+
+    /// Starts its watches in `cluster`, and returns the work to be done there. Unless it `may_work`, it only watches.
+    pub(crate) fn lanes(&self, cluster: &Cluster, fleet: &Fleet, may_work: bool) -> Vec<Lane> {
         let lanes: Vec<_> =
-            self.parts.iter().filter_map(|part| part.lane(cluster, fleet, &self.control)).collect();
+            self.parts.iter().filter_map(|part| part.lane(cluster, fleet, &self.control, may_work)).collect();
         if cluster.name().is_empty() {
             self.control.started(lanes.iter().flat_map(|lane| &lane.stores));
         }

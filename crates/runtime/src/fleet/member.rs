@@ -20,10 +20,22 @@ pub struct Member {
     pub(super) provider: Option<Arc<str>>,
     pub(super) labels: Arc<BTreeMap<String, String>>,
     pub(super) ticket: u64,
-    /// Lets it skip the queue of members that wait to be connected.
-    pub(super) is_urgent: Arc<Notify>,
+    /// Whether this replica is to have a connection to it.
+    pub(super) is_wanted: bool,
+    /// Whether a pass has asked for it while it was another replica's.
+    pub(super) is_needed: bool,
+    pub(super) signals: Arc<Signals>,
     /// Counts changes of its health, its problem and its labels.
     pub(super) revision: u64,
+}
+
+/// For the task that connects a member.
+#[derive(Debug, Default)]
+pub(super) struct Signals {
+    /// Lets it skip the queue of members that wait to be connected.
+    pub(super) is_urgent: Notify,
+    /// Tells of a change of `is_wanted`.
+    pub(super) was_reviewed: Notify,
 }
 
 impl Member {
@@ -36,7 +48,9 @@ impl Member {
             provider,
             labels: Arc::default(),
             ticket: 0,
-            is_urgent: Arc::default(),
+            is_wanted: true,
+            is_needed: false,
+            signals: Arc::default(),
             revision: 0,
         }
     }
@@ -55,9 +69,11 @@ impl Member {
     ///
     /// # Errors
     ///
-    /// If it has not had a usable kubeconfig yet.
+    /// If it has not had a usable kubeconfig yet, or only [another replica](crate::Manager::sharding) is connected to it.
     pub fn cluster(&self) -> Result<Cluster, Error> {
-        let connecting = || Error::Unreachable("its client is still being set up".into());
+        let why =
+            if self.is_wanted { "its client is still being set up" } else { "another replica works in it" };
+        let connecting = || Error::Unreachable(why.into());
         self.cluster.clone().ok_or_else(|| self.problem.clone().unwrap_or_else(connecting))
     }
 

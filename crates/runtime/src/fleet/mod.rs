@@ -4,25 +4,32 @@ mod changes;
 mod member;
 mod observers;
 pub mod provider;
+mod replicas;
+mod sharing;
 
 use std::{
     collections::BTreeMap,
     fmt,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering},
+        atomic::{AtomicBool, AtomicU64, Ordering},
     },
     time::Duration,
 };
 
 use kube::Config;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::observers::Observers;
-pub(crate) use self::observers::{Observer, Observing};
 pub use self::{
     changes::{FleetChange, FleetChanges},
     member::Member,
+    replicas::{Replica, Replicas},
+};
+pub(crate) use self::{
+    observers::{Observer, Observing},
+    replicas::Group,
 };
 use crate::{
     Cluster, Error,
@@ -56,6 +63,10 @@ struct Shared {
     /// For connecting the members that providers find, and those among them that are needed first.
     joins: Admission,
     urgent_joins: Admission,
+    replicas: watch::Sender<Replicas>,
+    advertised: Mutex<String>,
+    /// Whether a controller needs the members of other replicas too.
+    needs_all: AtomicBool,
 }
 
 /// The fleet at one moment.
@@ -79,9 +90,17 @@ const CONNECTING: Duration = Duration::from_secs(1);
 
 impl Fleet {
     pub(crate) fn new(local: Cluster) -> Self {
-        let (roster, observers, tickets) = Default::default();
-        let [joins, urgent_joins] = [CONCURRENT_JOINS; 2].map(Admission::new);
-        Self(Arc::new(Shared { local, roster, observers, tickets, joins, urgent_joins }))
+        Self(Arc::new(Shared {
+            local,
+            roster: watch::Sender::default(),
+            observers: Observers::default(),
+            tickets: AtomicU64::new(0),
+            joins: Admission::new(CONCURRENT_JOINS),
+            urgent_joins: Admission::new(CONCURRENT_JOINS),
+            replicas: watch::Sender::default(),
+            advertised: Mutex::default(),
+            needs_all: AtomicBool::new(false),
+        }))
     }
 
     /// Adds a member, or gives one a new configuration. Controllers start in it without waiting for an answer.
@@ -132,7 +151,7 @@ impl Fleet {
     /// Has a member connected ahead of the others that wait for their turn, as thousands do at start-up.
     pub fn connect_first(&self, name: &str) {
         if let Some(member) = self.member(name).filter(|member| !member.was_tried()) {
-            member.is_urgent.notify_one();
+            member.signals.is_urgent.notify_one();
         }
     }
 
@@ -174,6 +193,7 @@ impl Fleet {
             self.complete().await?;
         }
         if self.member(name).is_some_and(|member| !member.was_tried()) {
+            self.need(name);
             self.connect_first(name);
             self.wait_for(CONNECTING, |roster| roster.members.get(name).is_none_or(Member::was_tried)).await;
         }
@@ -182,9 +202,9 @@ impl Fleet {
 
     /// Thousands of handshakes at once would all time out.
     async fn turn_to_connect(&self, claim: &Claim) -> Slot<'_> {
-        let is_urgent = self.member(&claim.name).map(|member| member.is_urgent).unwrap_or_default();
+        let signals = self.member(&claim.name).map(|member| member.signals).unwrap_or_default();
         let urgent = async {
-            is_urgent.notified().await;
+            signals.is_urgent.notified().await;
             self.0.urgent_joins.slot().await
         };
         tokio::select! {
@@ -216,7 +236,7 @@ impl Fleet {
     fn edit_claimed(&self, claim: &Claim, edit: impl FnOnce(&mut Member) -> bool) -> bool {
         self.edit(Some(&claim.name), |roster| {
             let Some(member) = roster.members.get_mut(&claim.name) else { return false };
-            let changed = member.ticket == claim.ticket && edit(member);
+            let changed = member.ticket == claim.ticket && member.is_wanted && edit(member);
             member.revision += u64::from(changed);
             changed
         })
@@ -234,12 +254,13 @@ impl Fleet {
             let new = !roster.members.contains_key(name);
             let member = roster.members.entry(claim.name.clone());
             let member = member.or_insert_with(|| Member::new(claim.name.clone(), provider.cloned()));
+            let has_moved = self.review(member);
             if member.provider.as_ref() == provider {
                 member.ticket = claim.ticket;
             } else {
                 holder = Some(member.provider.as_deref().unwrap_or("Fleet::join").to_owned());
             }
-            new
+            new || has_moved
         });
         match holder {
             Some(holder) => Err(Error::Invalid(format!(

@@ -14,7 +14,7 @@ use kube::{Api, api::PostParams, core::ObjectMeta};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{Cluster, Error, backoff::jittered};
+use crate::{Cluster, Error, backoff::jittered, cluster::Held};
 
 /// Lets only one of several replicas run controllers.
 ///
@@ -23,9 +23,9 @@ use crate::{Cluster, Error, backoff::jittered};
 /// is up it begins no write to any cluster, even if it was frozen and has yet to notice.
 #[derive(Clone, Debug)]
 pub struct Election {
-    namespace: String,
-    name: String,
-    duration: Duration,
+    pub(super) namespace: String,
+    pub(super) name: String,
+    pub(super) duration: Duration,
 }
 
 impl Election {
@@ -41,17 +41,31 @@ impl Election {
         self
     }
 
-    fn renew_deadline(&self) -> Duration {
+    pub(super) fn renew_deadline(&self) -> Duration {
         self.duration * 2 / 3
     }
 
-    fn retry_period(&self) -> Duration {
+    pub(super) fn retry_period(&self) -> Duration {
         self.duration * 2 / 15
     }
 
-    fn request_timeout(&self) -> Duration {
+    pub(super) fn request_timeout(&self) -> Duration {
         self.duration / 3
     }
+
+    pub(super) async fn in_time<T>(
+        &self,
+        requests: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let limit = self.request_timeout();
+        let late = |_| Error::Unreachable(format!("no answer within {limit:?}"));
+        timeout(limit, requests).await.map_err(late)?
+    }
+}
+
+/// A name for this process that no other has.
+pub(super) fn new_identity() -> String {
+    format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
 }
 
 pub(super) struct Candidate {
@@ -68,12 +82,12 @@ pub(super) struct Candidate {
 }
 
 impl Candidate {
-    pub(super) fn new(cluster: &Cluster, election: Election) -> Self {
+    pub(super) fn new(cluster: &Cluster, election: Election, identity: String) -> Self {
         let (leading, slow_renewals) = cluster.metrics().election(&election.name);
         Self {
             cluster: cluster.clone(),
             api: Api::namespaced(cluster.client(), &election.namespace),
-            identity: format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4()),
+            identity,
             election,
             held: None,
             seen: None,
@@ -122,14 +136,14 @@ impl Candidate {
             }
         }
         self.leading.set(0);
-        self.cluster.end_term_at(Some(Instant::now()));
+        self.cluster.end_term_at(Held::Leadership, Some(Instant::now()));
         cause
     }
 
     /// Hands the Lease back. If that fails it simply runs out.
     pub(super) async fn release(&mut self) {
         self.leading.set(0);
-        self.cluster.end_term_at(Some(Instant::now()));
+        self.cluster.end_term_at(Held::Leadership, Some(Instant::now()));
         // Read again, since a renewal may have been cancelled after the server applied it.
         let release = async {
             let mut lease = self.api.get(&self.election.name).await?;
@@ -145,9 +159,7 @@ impl Candidate {
     }
 
     async fn attempt(&mut self) -> Result<bool, Error> {
-        let limit = self.election.request_timeout();
-        let late = |_| Error::Unreachable(format!("no answer within {limit:?}"));
-        timeout(limit, self.acquire_or_renew()).await.map_err(late)?
+        self.election.clone().in_time(self.acquire_or_renew()).await
     }
 
     async fn acquire_or_renew(&mut self) -> Result<bool, Error> {
@@ -183,16 +195,16 @@ impl Candidate {
             }
         };
         (self.held, self.seen) = (Some((written, started)), None);
-        self.cluster.end_term_at(Some(started + self.election.renew_deadline()));
+        self.cluster.end_term_at(Held::Leadership, Some(started + self.election.renew_deadline()));
         Ok(())
     }
 }
 
-fn holder(spec: &LeaseSpec) -> Option<&str> {
+pub(super) fn holder(spec: &LeaseSpec) -> Option<&str> {
     spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-fn is_taken(spec: &LeaseSpec, unchanged_for: Duration, identity: &str) -> bool {
+pub(super) fn is_taken(spec: &LeaseSpec, unchanged_for: Duration, identity: &str) -> bool {
     let duration = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).try_into().unwrap_or(0));
     holder(spec).is_some_and(|holder| holder != identity) && unchanged_for < duration
 }

@@ -4,6 +4,7 @@ mod access;
 mod election;
 mod endpoints;
 mod launcher;
+mod membership;
 mod server;
 mod supervisor;
 mod tls;
@@ -12,19 +13,20 @@ use std::{io, net::TcpListener, pin::pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
-use tokio::task::JoinSet;
+use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use self::{
-    election::Candidate,
-    endpoints::{Phase, serve_metrics, serve_probes},
-    supervisor::Supervisor,
-    tls::Tls,
-};
 pub use self::{
     election::Election, endpoints::MetricsEndpoint, launcher::Launcher, server::serve, tls::Certificate,
 };
-use crate::{Cluster, Controller, Fleet, provider::Source};
+use self::{
+    election::{Candidate, new_identity},
+    endpoints::{Phase, serve_metrics, serve_probes},
+    membership::{IDENTITY_SUFFIX, Membership},
+    supervisor::Supervisor,
+    tls::Tls,
+};
+use crate::{Cluster, Controller, Fleet, cluster::Held, fleet::Group, provider::Source};
 
 /// Why a [`Manager`] did not start, or did not stop cleanly.
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +56,7 @@ pub enum ManagerError {
     /// A listener or a signal handler could not be set up.
     #[error("the process cannot listen")]
     Listen(#[from] io::Error),
-    /// The Lease was not renewed in time. Running passes were cancelled; the process should exit.
+    /// The leader's Lease, or a replica's own, was not renewed in time. Running passes were cancelled; the process should exit.
     #[error("lost the Lease {lease}: {cause}")]
     #[non_exhaustive]
     LeadershipLost {
@@ -81,8 +83,15 @@ pub struct Manager {
     registry: Registry,
     probes: Option<TcpListener>,
     metrics: Option<MetricsEndpoint>,
-    election: Option<Election>,
+    replication: Replication,
     grace: Duration,
+}
+
+/// What a manager does about other processes of the same program.
+enum Replication {
+    None,
+    Standby(Election),
+    Sharding(Election),
 }
 
 /// Stops the controllers however the manager ends, even if someone keeps a launcher.
@@ -107,7 +116,7 @@ impl Manager {
             registry,
             probes: None,
             metrics: None,
-            election: None,
+            replication: Replication::None,
             grace: Duration::from_secs(30),
         }
     }
@@ -140,7 +149,31 @@ impl Manager {
 
     /// Runs the controllers only while this process holds a Lease.
     pub fn leader_election(mut self, election: Election) -> Self {
-        self.election = Some(election);
+        self.replication = Replication::Standby(election);
+        self
+    }
+
+    /// Shares the members among all replicas, in place of [`leader_election`](Self::leader_election). Each replica holds a
+    /// Lease of its own, and needs the rights to get, list, create, update, patch and delete Leases in that namespace.
+    ///
+    /// | A controller that runs in | Runs on |
+    /// |---|---|
+    /// | [A member](crate::Clusters::Members) | The one replica that the member falls to |
+    /// | The local cluster | The leader, unless it is to run [on every replica](crate::ControllerBuilder::on_every_replica) |
+    ///
+    /// # Guarantees
+    ///
+    /// - A replica that comes or goes moves only its own share of the members.
+    /// - A member moves only after its passes on the old replica have been cancelled, or that replica's Lease has run out.
+    /// - A replica that is frozen or cut off begins no write once its time is up, and [`run`](Self::run) returns an error.
+    ///
+    /// # Caveats
+    ///
+    /// A replica connects to another's member too once a pass [asks for it](crate::Context::in_cluster). It connects to all
+    /// for [`members`](crate::Context::members), [`watches_in`](crate::ControllerBuilder::watches_in) the members, or
+    /// [`remote`](crate::remote) children. Such a controller works as before, but saves that replica no memory.
+    pub fn sharding(mut self, election: Election) -> Self {
+        self.replication = Replication::Sharding(election);
         self
     }
 
@@ -181,14 +214,18 @@ impl Manager {
     ///
     /// As for [`run`](Self::run).
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<(), ManagerError> {
-        let Self { fleet, controllers, launcher, registry, probes, metrics, election, grace, .. } = self;
+        let Self { fleet, controllers, launcher, registry, probes, metrics, replication, grace, .. } = self;
         controllers.into_iter().try_for_each(|controller| launcher.0.launch(controller))?;
         let local = fleet.local().clone();
         if !local.name().is_empty() {
             return Err(ManagerError::NotLocal(local.name().to_owned()));
         }
-        let supervisor =
-            Arc::new(Supervisor { launcher: launcher.0.clone(), fleet, phase: Mutex::new(Phase::Starting) });
+        let supervisor = Arc::new(Supervisor {
+            launcher: launcher.0.clone(),
+            fleet,
+            phase: Mutex::new(Phase::Starting),
+            group: watch::Sender::default(),
+        });
 
         let mut servers = JoinSet::new();
         if let Some(listener) = probes {
@@ -204,26 +241,73 @@ impl Manager {
             servers.spawn(serve_metrics(listener, registry, supervisor.clone(), tls)?);
         }
 
-        local.end_term_at(None);
-        let mut shutdown = pin!(shutdown);
-        let Some(election) = election else { return work(&supervisor, shutdown, grace).await };
-
-        let mut candidate = Candidate::new(&local, election);
-        *supervisor.phase.lock() = Phase::Standby;
-        tokio::select! {
-            () = candidate.acquire() => {}
-            () = &mut shutdown => return Ok(()),
+        local.end_term_at(Held::Leadership, None);
+        local.end_term_at(Held::Membership, None);
+        match replication {
+            Replication::None => work(&supervisor, shutdown, grace).await,
+            Replication::Standby(election) => work_as_leader(&supervisor, election, shutdown, grace).await,
+            Replication::Sharding(election) => work_as_replica(&supervisor, election, shutdown, grace).await,
         }
-        let lease = candidate.lease();
-        tokio::select! {
-            biased;
-            cause = candidate.hold() => return Err(ManagerError::LeadershipLost { lease, cause }),
-            // After a timeout the Lease is left to run out, in case a cancelled write is still under way.
-            outcome = work(&supervisor, shutdown, grace) => outcome?,
-        }
-        candidate.release().await;
-        Ok(())
     }
+}
+
+async fn work_as_leader(
+    supervisor: &Supervisor,
+    election: Election,
+    shutdown: impl Future<Output = ()>,
+    grace: Duration,
+) -> Result<(), ManagerError> {
+    let mut shutdown = pin!(shutdown);
+    let mut candidate = Candidate::new(supervisor.fleet.local(), election, new_identity());
+    *supervisor.phase.lock() = Phase::Standby;
+    tokio::select! {
+        () = candidate.acquire() => {}
+        () = &mut shutdown => return Ok(()),
+    }
+    let lease = candidate.lease();
+    tokio::select! {
+        biased;
+        cause = candidate.hold() => return Err(ManagerError::LeadershipLost { lease, cause }),
+        // After a timeout the Lease is left to run out, in case a cancelled write is still under way.
+        outcome = work(supervisor, shutdown, grace) => outcome?,
+    }
+    candidate.release().await;
+    Ok(())
+}
+
+async fn work_as_replica(
+    supervisor: &Supervisor,
+    election: Election,
+    shutdown: impl Future<Output = ()>,
+    grace: Duration,
+) -> Result<(), ManagerError> {
+    let Supervisor { fleet, group, .. } = supervisor;
+    let mut shutdown = pin!(shutdown);
+    let identity = new_identity() + IDENTITY_SUFFIX;
+    let alone = Group { own: identity.clone(), ..Group::default() };
+    group.send_replace(alone.clone());
+    fleet.share_with(alone.into());
+    let mut membership = Membership::new(fleet, group, election.clone());
+    tokio::select! {
+        () = membership.join() => {}
+        () = &mut shutdown => return Ok(()),
+    }
+    let mut candidate = Candidate::new(fleet.local(), election, identity);
+    let own_lease = membership.lease();
+    let lease = candidate.lease();
+    let lead = async {
+        candidate.acquire().await;
+        group.send_modify(|group| group.leads = true);
+        candidate.hold().await
+    };
+    tokio::select! {
+        biased;
+        cause = membership.hold() => return Err(ManagerError::LeadershipLost { lease: own_lease, cause }),
+        cause = lead => return Err(ManagerError::LeadershipLost { lease, cause }),
+        outcome = work(supervisor, shutdown, grace) => outcome?,
+    }
+    tokio::join!(candidate.release(), membership.release());
+    Ok(())
 }
 
 async fn work(

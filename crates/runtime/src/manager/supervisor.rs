@@ -1,28 +1,54 @@
-//! Starts and stops the controllers in each cluster as the fleet changes.
+//! Starts and stops the controllers in each cluster as the fleet and its replicas change.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use tokio::task::JoinSet;
+use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::{Launcher, endpoints::Phase};
-use crate::{Cluster, Controller, Fleet, FleetChange};
+use crate::{Cluster, Controller, Fleet, FleetChange, controller::Scope, fleet::Group};
 
 /// A manager's state, shared with its endpoints.
 pub(super) struct Supervisor {
     pub(super) launcher: Launcher,
     pub(super) fleet: Fleet,
     pub(super) phase: Mutex<Phase>,
+    /// The replicas as their Leases show them. The fleet is told once the work that has moved away has stopped.
+    pub(super) group: watch::Sender<Group>,
+}
+
+/// What runs in one cluster.
+struct Lanes {
+    cluster: Cluster,
+    /// Whether this replica works there.
+    is_own: bool,
+    /// Those that depend on `is_own`.
+    sharded: JoinSet<()>,
+    lasting: JoinSet<()>,
+}
+
+/// Whether a controller runs in the cluster whichever replica works there.
+fn is_lasting(controller: &Controller, cluster: &Cluster) -> bool {
+    match controller.scope() {
+        Scope::Leader => true,
+        Scope::EveryReplica => cluster.name().is_empty(),
+        Scope::Sharded => false,
+    }
 }
 
 impl Supervisor {
     /// Runs until `stop`, then waits for running passes. Dropping the future cancels them.
     pub(super) async fn run(&self, stop: &CancellationToken) {
         // The local cluster sorts first, so its queues are open before any member's watch can feed them.
-        let mut clusters = BTreeMap::from([(String::new(), (self.fleet.local().clone(), JoinSet::new()))]);
-        let (mut changes, mut launches) = (self.fleet.changes(), self.launcher.launches());
+        let mut clusters = BTreeMap::from([(String::new(), self.lanes_in(self.fleet.local().clone()))]);
+        let mut changes = self.fleet.changes();
+        let mut launches = self.launcher.launches();
+        let mut group = self.group.subscribe();
         launches.mark_changed();
+        if self.fleet.replicas().is_sharded() {
+            group.mark_changed();
+        }
         *self.phase.lock() = Phase::Running;
         tracing::info!(controllers = self.launcher.controllers().len(), "started");
         loop {
@@ -31,19 +57,30 @@ impl Supervisor {
                 () = stop.cancelled() => break,
                 Ok(()) = launches.changed() => {
                     let new = self.controllers(false);
-                    for (cluster, lanes) in clusters.values_mut() {
-                        self.start(&new, cluster, lanes).await;
+                    if new.iter().any(|controller| controller.needs_all_members()) {
+                        self.fleet.need_all();
                     }
+                    for lanes in clusters.values_mut() {
+                        self.start(&new, lanes).await;
+                    }
+                }
+                Ok(()) = group.changed() => {
+                    let latest = group.borrow_and_update().clone();
+                    self.rebalance(latest, &mut clusters).await;
+                    // A new leader has further controllers to start.
+                    launches.mark_changed();
                 }
                 Some(change) = changes.next() => match change {
                     FleetChange::Joined(cluster) => {
-                        let mut lanes = JoinSet::new();
-                        self.start(&self.controllers(true), &cluster, &mut lanes).await;
-                        clusters.insert(cluster.name().to_owned(), (cluster, lanes));
+                        let mut lanes = self.lanes_in(cluster);
+                        self.start(&self.controllers(true), &mut lanes).await;
+                        clusters.insert(lanes.cluster.name().to_owned(), lanes);
                     }
                     FleetChange::Left(name) => {
-                        if let Some((_, mut lanes)) = clusters.remove(&name) {
-                            lanes.shutdown().await;
+                        if let Some(mut lanes) = clusters.remove(&name) {
+                            lanes.sharded.abort_all();
+                            lanes.lasting.shutdown().await;
+                            lanes.sharded.shutdown().await;
                         }
                     }
                     FleetChange::Updated(_) => {}
@@ -52,30 +89,79 @@ impl Supervisor {
         }
 
         self.launcher.controllers().iter().for_each(|controller| controller.control().stop.cancel());
-        for (_, lanes) in clusters.values_mut() {
-            while lanes.join_next().await.is_some() {}
+        for lanes in clusters.values_mut() {
+            while lanes.lasting.join_next().await.is_some() {}
+            while lanes.sharded.join_next().await.is_some() {}
         }
+    }
+
+    fn lanes_in(&self, cluster: Cluster) -> Lanes {
+        let is_own = self.fleet.replicas().works_in(cluster.name());
+        Lanes { cluster, is_own, sharded: JoinSet::new(), lasting: JoinSet::new() }
+    }
+
+    fn may_run(&self, controller: &Controller) -> bool {
+        controller.scope() != Scope::Leader || self.fleet.replicas().works_in("")
     }
 
     fn controllers(&self, started: bool) -> Vec<Arc<Controller>> {
         let mut controllers = self.launcher.controllers();
-        controllers.retain(|c| !c.control().stop.is_cancelled() && c.control().has_started() == started);
+        controllers.retain(|controller| {
+            let control = controller.control();
+            !control.stop.is_cancelled() && control.has_started() == started && self.may_run(controller)
+        });
         controllers
     }
 
-    async fn start(&self, controllers: &[Arc<Controller>], cluster: &Cluster, lanes: &mut JoinSet<()>) {
-        while lanes.try_join_next().is_some() {}
-        lanes.extend(controllers.iter().flat_map(|c| c.lanes(cluster, &self.fleet)).map(|lane| lane.run));
+    async fn start(&self, controllers: &[Arc<Controller>], lanes: &mut Lanes) {
+        if controllers.is_empty() {
+            return;
+        }
+        for controller in controllers {
+            let is_lasting = is_lasting(controller, &lanes.cluster);
+            let may_work = is_lasting || lanes.is_own;
+            if may_work || controller.scope() == Scope::Sharded {
+                let running = if is_lasting { &mut lanes.lasting } else { &mut lanes.sharded };
+                while running.try_join_next().is_some() {}
+                let new = controller.lanes(&lanes.cluster, &self.fleet, may_work);
+                running.extend(new.into_iter().map(|lane| lane.run));
+            }
+        }
         // The Lease is renewed on this task.
         tokio::task::yield_now().await;
+    }
+
+    /// Stops the work that has moved to other replicas, and starts that which has moved here.
+    async fn rebalance(&self, group: Group, clusters: &mut BTreeMap<String, Lanes>) {
+        let replicas = crate::Replicas::from(group);
+        let mut moved: Vec<&mut Lanes> = clusters
+            .values_mut()
+            .filter(|lanes| lanes.is_own != replicas.works_in(lanes.cluster.name()))
+            .collect();
+        // Leadership is only ever gained, and a lane that was started before it may be reading a stream of keys.
+        let is_member = |lanes: &&mut &mut Lanes| !lanes.cluster.name().is_empty();
+        moved.iter_mut().filter(is_member).for_each(|lanes| lanes.sharded.abort_all());
+        for lanes in moved.iter_mut().filter(is_member) {
+            lanes.sharded.shutdown().await;
+        }
+        self.fleet.share_with(replicas);
+        for lanes in moved {
+            lanes.is_own = !lanes.is_own;
+            let mut controllers = self.controllers(true);
+            controllers
+                .retain(|controller| !is_lasting(controller, &lanes.cluster) && !lanes.cluster.is_closed());
+            self.start(&controllers, lanes).await;
+        }
     }
 
     /// Only the local cluster counts: a dead member must not take the operator out of service.
     pub(super) fn readiness(&self) -> Result<(), &'static str> {
         let phase = *self.phase.lock();
+        let is_unfilled =
+            |controller: &Arc<Controller>| self.may_run(controller) && !controller.control().is_ready();
         match phase {
             Phase::Starting => Err("starting"),
-            Phase::Running if !self.launcher.controllers().iter().all(|c| c.control().is_ready()) => {
+            Phase::Running if self.launcher.controllers().iter().any(is_unfilled) => {
                 Err("the caches are not filled; the log says why")
             }
             Phase::Running if !self.fleet.is_complete() => {
@@ -89,6 +175,9 @@ impl Supervisor {
     /// Gauges are set only when someone scrapes.
     pub(super) fn publish_gauges(&self) {
         self.launcher.controllers().iter().for_each(|controller| controller.publish_gauges());
-        self.fleet.local().metrics().publish_members(&self.fleet.members());
+        let replicas = self.fleet.replicas();
+        let mut members = self.fleet.members();
+        members.retain(|member| replicas.works_in(member.name()));
+        self.fleet.local().metrics().publish_members(&members);
     }
 }

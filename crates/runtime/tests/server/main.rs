@@ -16,4 +16,5 @@ mod links;
 mod manager;
 mod providers;
 mod remote;
+mod sharding;
 mod support;

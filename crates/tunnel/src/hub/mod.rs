@@ -2,7 +2,7 @@
 
 mod session;
 
-use std::{collections::VecDeque, convert::Infallible, io, sync::Arc, time::Duration};
+use std::{convert::Infallible, io, sync::Arc};
 
 use http::{Request, Response, StatusCode};
 use hyper::{body::Incoming, server::conn::http1, service::service_fn, upgrade::OnUpgrade};
@@ -10,8 +10,6 @@ use hyper_util::rt::TokioIo;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::mpsc,
-    task::{AbortHandle, JoinSet},
-    time::{sleep, timeout},
 };
 use tokio_tungstenite::{
     WebSocketStream,
@@ -19,12 +17,8 @@ use tokio_tungstenite::{
 };
 
 pub use self::session::Session;
-use crate::{
-    Fingerprint, HANDSHAKE_TIMEOUT, Hello, Key, Purpose, Refusal, Stream, handshake, tls, websocket,
-};
+use crate::{Fingerprint, Hello, Key, Purpose, Refusal, Stream, handshake, tls, websocket};
 
-/// Beyond this the oldest handshake is dropped, so that idle sockets cannot keep connectors out.
-pub(crate) const MAX_HANDSHAKES: usize = if cfg!(test) { 16 } else { 1024 };
 const MAX_HEADER_BYTES: usize = 16 << 10;
 
 /// What a listener asks of the operator.
@@ -32,8 +26,11 @@ pub trait Hub: Send + Sync + 'static {
     /// Stands for a connector that has been admitted.
     type Admitted: Send;
 
-    /// `None` while this replica is not the leader.
+    /// `None` while this replica is a standby.
     fn key(&self) -> Option<Key>;
+
+    /// Takes the connection if its member is another replica's, and otherwise gives it back.
+    fn pass_on(&self, hello: &Hello, key: Fingerprint, stream: Box<dyn Stream>) -> Option<Box<dyn Stream>>;
 
     /// Decides about a connector that has proved this key, and stores what follows from that.
     fn admit(
@@ -55,34 +52,15 @@ pub enum Scheme {
     Https,
 }
 
-/// Accepts connectors until it is dropped. Any other request gets 200 from the leader and 503 from a standby.
+/// Accepts connectors until it is dropped. Any other request gets 200, or 503 from a standby.
 ///
 /// # Errors
 ///
 /// If no key can be generated for HTTPS.
 pub async fn serve(listener: &TcpListener, scheme: Scheme, hub: Arc<impl Hub>) -> io::Result<Infallible> {
     let outer = tls::outer_server(&Key::generate().map_err(io::Error::other)?).map_err(io::Error::other)?;
-    let mut handshakes = JoinSet::new();
-    let mut by_age = VecDeque::<AbortHandle>::new();
-    loop {
-        let Ok((socket, peer)) = listener.accept().await else {
-            // Most likely out of file descriptors, which spinning would not mend.
-            sleep(Duration::from_millis(100)).await;
-            continue;
-        };
-        while handshakes.try_join_next().is_some() {}
-        by_age.retain(|handshake| !handshake.is_finished());
-        if by_age.len() >= MAX_HANDSHAKES {
-            by_age.pop_front().inspect(AbortHandle::abort);
-        }
-        let outer = (scheme == Scheme::Https).then(|| outer.clone());
-        let handshake = timeout(HANDSHAKE_TIMEOUT, accept(socket, outer, hub.clone()));
-        by_age.push_back(handshakes.spawn(async move {
-            if let Ok(Err(error)) = handshake.await {
-                tracing::debug!(%peer, %error, "a connector's handshake failed");
-            }
-        }));
-    }
+    let outer = (scheme == Scheme::Https).then_some(outer);
+    Ok(crate::accept::each(listener, |socket| accept(socket, outer.clone(), hub.clone())).await)
 }
 
 async fn accept(
@@ -101,10 +79,26 @@ async fn accept(
 
     let mut stream =
         tls::inner_server(&key).map_err(io::Error::other)?.accept(websocket::bytes(socket)).await?;
-    let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
-    let proved = certificate.map(Fingerprint::of).ok_or_else(|| io::Error::other("it proved no key"))?;
+    let proved = tls::proved_key(&stream)?;
     let hello: Hello = handshake::receive(&mut stream).await?;
-    let admitted = hub.admit(&hello, proved).await;
+    match hub.pass_on(&hello, proved, Box::new(stream)) {
+        Some(stream) => admit(stream, hello, proved, &*hub).await,
+        None => Ok(()),
+    }
+}
+
+/// Answers the `Hello` of a connector that has proved `key`, to this replica or to the one that has passed it on.
+///
+/// # Errors
+///
+/// If the connection breaks.
+pub async fn admit(
+    mut stream: Box<dyn Stream>,
+    hello: Hello,
+    key: Fingerprint,
+    hub: &impl Hub,
+) -> io::Result<()> {
+    let admitted = hub.admit(&hello, key).await;
     let answer: handshake::Answer = admitted.as_ref().map(drop).map_err(Refusal::clone);
     handshake::send(&mut stream, &answer).await?;
     if let (Ok(admitted), Purpose::Serve) = (admitted, hello.purpose) {

@@ -29,7 +29,12 @@ pub struct Session {
 }
 
 impl Session {
-    pub(super) async fn start(stream: impl Stream + 'static, instance: String) -> io::Result<Self> {
+    /// Begins HTTP/2 on a connection whose other end passes requests to a member.
+    ///
+    /// # Errors
+    ///
+    /// If the connection breaks.
+    pub async fn start(stream: impl Stream + 'static, instance: String) -> io::Result<Self> {
         let closed = CancellationToken::new();
         let guard = closed.clone().drop_guard();
         let (sender, connection) = Builder::new(Executor(closed.clone()))

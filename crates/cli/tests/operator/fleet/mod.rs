@@ -21,6 +21,7 @@ mod record;
 mod registry;
 mod rollbacks;
 mod service;
+mod sharding;
 pub mod steps;
 mod targets;
 mod tokens;

@@ -1,6 +1,6 @@
 //! Runs the listeners for connectors, and keeps the hub's key and what `cluster add --dial-out` must know.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use fairlead_runtime::{Context, Controller, Failure, Next, View};
 use fairlead_tunnel::{
@@ -24,6 +24,7 @@ use crate::{COMPONENT, Role};
 
 /// Of the key in the Secret.
 const KEY: &str = "key.pem";
+const LEADER_RECHECK: Duration = Duration::from_secs(2);
 
 /// How the operator accepts members that dial out.
 #[derive(Clone, Debug)]
@@ -53,7 +54,7 @@ impl Published {
     pub const NAME: &str = "fairlead-connectors";
 }
 
-/// The listeners answer at once, and admit connectors once the controller has run, which it does on the leader.
+/// The listeners answer at once, and admit connectors once the controller has run, which it does not on a standby.
 pub(crate) fn start(listen: &Listen, role: &Arc<Role>) -> Controller {
     for (listener, scheme) in listen.listeners.clone() {
         if let Ok(address) = listener.local_addr() {
@@ -65,7 +66,7 @@ pub(crate) fn start(listen: &Listen, role: &Arc<Role>) -> Controller {
             tracing::error!(%error, "connectors cannot be served");
         });
     }
-    let builder = Controller::of_keys("fleet-connectors");
+    let builder = Controller::of_keys("fleet-connectors").on_every_replica();
     builder.handle().enqueue(());
     let (role, listen) = (role.clone(), listen.clone());
     builder.reconcile(move |(), context| reconcile(role.clone(), listen.clone(), context))
@@ -76,6 +77,10 @@ async fn reconcile(role: Arc<Role>, listen: Listen, context: Context<()>) -> Res
     let key = key(&role, &context).await?;
     let published = json!(Published { url: listen.url, fingerprint: key.fingerprint(), image: listen.image });
     *role.connectors.key.lock() = Some(key);
+    // In an upgrade, two replicas would keep overwriting each other's image.
+    if !role.fleet.replicas().works_in("") {
+        return Ok(Next::after(LEADER_RECHECK));
+    }
 
     let view = View::<ConfigMap>::all().in_namespace(namespace).named(Published::NAME);
     let stored = context.follow(&view, Some(namespace), Published::NAME).await?;

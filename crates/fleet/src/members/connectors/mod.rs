@@ -1,6 +1,7 @@
 //! The members that dial out: who is admitted, and the connection that each has open.
 
 pub(crate) mod listener;
+mod slot;
 
 use std::{
     collections::{HashMap, HashSet},
@@ -11,39 +12,37 @@ use std::{
     time::Duration,
 };
 
-use fairlead_api::fleet::ClusterKind;
 use fairlead_runtime::{Cluster, Context, Error, Store, View, provider::Candidate};
 use fairlead_tunnel::{
-    Fingerprint, Hello, Key, Refusal, Registration,
+    Fingerprint, Hello, Key, Refusal, Registration, Stream,
     hub::{Hub, Session},
+    replica,
 };
-use http::{Request, Response};
 use jiff::Timestamp;
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use kube::{
-    Api, Client, ResourceExt,
+    Api, ResourceExt,
     api::{Patch, PatchParams},
-    client::Body,
     core::{Expression, Selector},
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::{sync::watch, time::timeout};
-use tower::BoxError;
+use tokio::time::timeout;
 
+use self::slot::{Slot, State};
 use super::Id;
-use crate::{COMPONENT, Role};
+use crate::{
+    COMPONENT, Role,
+    replicas::{Peers, Purpose},
+};
 
-/// A request waits this long for a connector, so that a change of leader does not make its member unhealthy. It is less
-/// than a probe waits, so that the member's status has the cause.
-const RECONNECT_WAIT: Duration = Duration::from_secs(4);
 /// A connector that does not answer in this time gives way to another process.
 const LIVENESS_WAIT: Duration = Duration::from_secs(5);
 
-#[derive(Default)]
 pub(crate) struct Connectors {
     is_listening: bool,
-    /// `None` until this replica leads.
+    peers: Peers,
+    /// `None` while this replica is a standby.
     key: Mutex<Option<Key>>,
     /// Whether `slots` has been filled, so that an absence means something.
     is_listed: AtomicBool,
@@ -54,80 +53,6 @@ pub(crate) struct Connectors {
 /// A registration with its Secret's `resourceVersion`.
 #[derive(Clone, PartialEq)]
 struct Stored(Registration, Option<String>);
-
-/// One member's place for a connection. It lasts as long as its registration's ID.
-pub(crate) struct Slot {
-    id: Id,
-    registration: String,
-    session: Arc<watch::Sender<State>>,
-    client: Client,
-}
-
-#[derive(Clone)]
-enum State {
-    /// No connector has joined yet. It holds the time at which the join token expires.
-    NeverJoined(Option<Timestamp>),
-    Away,
-    /// It holds the fingerprint of the token that the connector joined with. The session may have ended since.
-    Connected(Session, Option<Fingerprint>),
-    Removed,
-}
-
-impl State {
-    fn open_session(&self) -> Option<Session> {
-        match self {
-            Self::Connected(session, _) if !session.is_closed() => Some(session.clone()),
-            _ => None,
-        }
-    }
-
-    fn why_absent(&self, name: &str) -> String {
-        match self {
-            Self::NeverJoined(Some(deadline)) if *deadline < Timestamp::now() => format!(
-                "its connector has not joined, and the token expired at {deadline:.0}; run `fairlead cluster add {name} --dial-out` again"
-            ),
-            Self::NeverJoined(_) => {
-                "its connector has not joined yet; see the log of the Deployment fairlead/connector there"
-                    .into()
-            }
-            Self::Away | Self::Connected(..) => {
-                "its connector is not connected; see the log of the Deployment fairlead/connector there"
-                    .into()
-            }
-            Self::Removed => "its connector is no longer registered".into(),
-        }
-    }
-}
-
-impl Slot {
-    fn new(id: &Id, registration: &str) -> Arc<Self> {
-        let session = Arc::new(watch::Sender::new(State::Away));
-        let (states, name) = (session.clone(), Arc::<str>::from(&*id.name));
-        let service = tower::service_fn(move |request| send(states.subscribe(), name.clone(), request));
-        let client = Client::new(service, "default");
-        Arc::new(Self { id: id.clone(), registration: registration.to_owned(), session, client })
-    }
-
-    /// Ends the connection that it had. Removal is final.
-    fn set(&self, state: State) {
-        self.session.send_modify(|present| {
-            let ended =
-                if matches!(present, State::Removed) { state } else { std::mem::replace(present, state) };
-            ended.open_session().inspect(Session::close);
-        });
-    }
-}
-
-async fn send(
-    mut states: watch::Receiver<State>,
-    name: Arc<str>,
-    request: Request<Body>,
-) -> Result<Response<hyper::body::Incoming>, BoxError> {
-    let is_decided = |state: &State| state.open_session().is_some() || matches!(state, State::Removed);
-    let _ = timeout(RECONNECT_WAIT, states.wait_for(is_decided)).await;
-    let state = states.borrow().clone();
-    state.open_session().ok_or_else(|| state.why_absent(&name))?.send(request).await
-}
 
 fn secrets() -> View<Secret> {
     View::<Secret>::all().with_labels(Selector::from(Expression::Exists(Registration::MARK.into())))
@@ -147,8 +72,36 @@ fn outline(secret: Secret) -> Option<Outline> {
 }
 
 impl Connectors {
-    pub(crate) fn new(is_listening: bool) -> Self {
-        Self { is_listening, ..Self::default() }
+    pub(crate) fn new(is_listening: bool, peers: Peers) -> Self {
+        Self {
+            is_listening,
+            peers,
+            key: Mutex::default(),
+            is_listed: AtomicBool::new(false),
+            slots: Mutex::default(),
+            registrations: OnceLock::new(),
+        }
+    }
+
+    /// Cuts off the connectors of members that have moved. They dial again, and are passed on to their new replicas.
+    pub(crate) fn release_moved(&self) {
+        self.slots.lock().values().for_each(|slot| self.release_if_moved(slot));
+    }
+
+    fn release_if_moved(&self, slot: &Slot) {
+        let is_connected = matches!(*slot.session.borrow(), State::Connected(..));
+        if is_connected && self.peers.fleet.replicas().other_owner(&slot.id.in_fleet()).is_some() {
+            slot.set(State::Away);
+        }
+    }
+
+    /// Passes another replica's requests to a connector, for as long as that is this replica's.
+    pub(crate) async fn serve_replica(&self, member: &str, stream: Box<dyn Stream>) {
+        let Some(slot) = Id::parse(member).and_then(|id| self.slots.lock().get(&id).cloned()) else { return };
+        tokio::select! {
+            () = replica::serve_member(stream, &slot.client) => {}
+            () = self.peers.moved_from(None, member) => {}
+        }
     }
 
     /// It keeps the member's slot in step with its registration.
@@ -174,9 +127,9 @@ impl Connectors {
             Err(error) => return broken(error.to_string()),
         };
         let mut slots = self.slots.lock();
-        let slot = slots.entry(id.clone()).or_insert_with(|| Slot::new(id, &registration));
+        let slot = slots.entry(id.clone()).or_insert_with(|| Slot::new(id, &registration, &self.peers));
         if slot.registration != registration {
-            std::mem::replace(slot, Slot::new(id, &registration)).set(State::Removed);
+            std::mem::replace(slot, Slot::new(id, &registration, &self.peers)).set(State::Removed);
         }
         slot.session.send_modify(|state| {
             if let State::NeverJoined(_) | State::Away = state {
@@ -259,12 +212,32 @@ impl Hub for Role {
         self.connectors.key.lock().clone().filter(|_| self.connectors.is_listed.load(Ordering::Relaxed))
     }
 
-    async fn admit(&self, hello: &Hello, key: Fingerprint) -> Result<Self::Admitted, Refusal> {
-        let id = Id {
-            kind: ClusterKind::SveltosCluster,
-            namespace: hello.namespace.clone(),
-            name: hello.name.clone(),
+    fn pass_on(&self, hello: &Hello, key: Fingerprint, stream: Box<dyn Stream>) -> Option<Box<dyn Stream>> {
+        let id = Id::of_connector(hello);
+        let member = id.in_fleet();
+        // A stranger is refused here, and costs no other replica anything.
+        let is_member = self.connectors.slots.lock().contains_key(&id);
+        let Some(owner) = self.fleet.replicas().other_owner(&member).filter(|_| is_member).cloned() else {
+            return Some(stream);
         };
+        let peers = self.peers.clone();
+        let purpose = Purpose::Connector(Box::new(hello.clone()), key);
+        tokio::spawn(async move {
+            match Box::pin(peers.dial(&owner, &purpose)).await {
+                Ok(onward) => tokio::select! {
+                    () = replica::relay(stream, onward) => {}
+                    () = peers.moved_from(Some(&owner), &member) => {}
+                },
+                Err(error) => {
+                    tracing::debug!(member, %error, "a connector cannot be passed on to its replica")
+                }
+            }
+        });
+        None
+    }
+
+    async fn admit(&self, hello: &Hello, key: Fingerprint) -> Result<Self::Admitted, Refusal> {
+        let id = Id::of_connector(hello);
         let slot = self.connectors.slots.lock().get(&id).cloned().ok_or(Refusal::NotAMember)?;
         let latency = self.fleet.get(&id.in_fleet()).map(|member| member.latency()).unwrap_or_default();
         let decided = self.connectors.decide(&slot, hello, key, self.fleet.local(), latency).await;
@@ -284,6 +257,7 @@ impl Hub for Role {
     fn attach(&self, (slot, token): Self::Admitted, session: Session) {
         tracing::info!(namespace = slot.id.namespace, name = slot.id.name, "a connector has connected");
         slot.set(State::Connected(session, token));
+        self.connectors.release_if_moved(&slot);
         self.fleet.get(&slot.id.in_fleet()).iter().for_each(Cluster::probe_now);
     }
 }

@@ -77,6 +77,7 @@ impl TokenStatus {
 pub(crate) fn controller(role: &Arc<Role>) -> Controller {
     let (role, forgetting) = (role.clone(), role.clone());
     Controller::of("fleet-token", View::<Member>::all())
+        .on_every_replica()
         .component(COMPONENT)
         .workers(32)
         .backoff(Backoff::doubling(Duration::from_secs(1), Duration::from_secs(60)))
@@ -95,6 +96,13 @@ fn id_of(context: &Context) -> Id {
 
 async fn reconcile(role: Arc<Role>, member: Member, context: Context) -> Result<Next, Failure> {
     let id = id_of(&context);
+    if member.spec.token_request_renewal_option.is_some() {
+        context.wake_on_member(&id.in_fleet());
+    }
+    if !role.fleet.replicas().works_in(&id.in_fleet()) {
+        role.tokens.0.lock().remove(&id);
+        return Ok(Next::on_change());
+    }
     let before = role.tokens.of(&id);
     let mut status = TokenStatus::default();
     let outcome = match &member.spec.token_request_renewal_option {
@@ -161,10 +169,8 @@ async fn renew(
     }
 
     // A member that is known to be down would only hold a worker. Its return brings another pass.
-    let connected = context.in_cluster(&id.in_fleet()).await;
-    if connected
-        .is_ok_and(|member| matches!(member.cluster().health(), Health::Unhealthy(Error::Unreachable(_))))
-    {
+    let connected = role.fleet.get(&id.in_fleet());
+    if connected.is_ok_and(|member| matches!(member.health(), Health::Unhealthy(Error::Unreachable(_)))) {
         return Ok(Next::on_change());
     }
     // Whoever can write a SveltosCluster must not have the operator overwrite Cluster API's kubeconfigs.

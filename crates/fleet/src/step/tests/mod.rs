@@ -8,6 +8,7 @@ mod identity;
 mod overrides;
 mod polling;
 mod promotion;
+mod replicas;
 mod rollbacks;
 mod service;
 mod simulation;
@@ -19,7 +20,7 @@ mod waves;
 
 use std::{
     cell::RefCell,
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
@@ -58,6 +59,8 @@ struct Process {
     due: HashMap<String, (Timestamp, WatchedState)>,
     /// The members that have said which cluster they are, by UID.
     identities: HashMap<String, Arc<Identity>>,
+    /// The members that have lost their replica and wait for the next, by UID.
+    moving: HashSet<String>,
 }
 
 /// A change of a Deployment's value by Fairlead.
@@ -89,6 +92,8 @@ struct Bench {
     uids: usize,
     /// How long each poll waits for its turn.
     queue_wait: Duration,
+    /// Whether each observation, with its task, must come through a link between replicas unchanged.
+    checks_encoding: bool,
 }
 
 impl Bench {
@@ -119,6 +124,7 @@ impl Bench {
             now: Timestamp::from_second(1_800_000_000).unwrap(),
             uids: 0,
             queue_wait: Duration::ZERO,
+            checks_encoding: true,
         };
         names.iter().for_each(|name| bench.join(name));
         bench
@@ -246,6 +252,16 @@ impl Bench {
         self.members.iter_mut().find(|member| member.object.name == name).unwrap().is_paused = is_paused;
     }
 
+    /// The member's replica is lost, with all that it knew. The member is silent until it is taken out of `moving`.
+    fn lose_replica(&mut self, member: usize) {
+        let object = &self.members[member].object;
+        let name = Id::from(object).in_fleet();
+        self.process.tasks.restart(&name);
+        self.process.due.remove(&name);
+        self.process.identities.remove(&object.uid);
+        self.process.moving.insert(object.uid.clone());
+    }
+
     fn entry(&self, name: &str) -> &ClusterRecord {
         self.record.clusters.iter().filter(|cluster| cluster.name() == name).last().unwrap()
     }
@@ -269,7 +285,8 @@ impl Bench {
             Inputs::new(Rules::new(&Key::new("", Some("shop"), "web"), self.spec.clone()), self.now);
         for Registration { object, cluster: index, address, ring, is_paused, created_at } in &self.members {
             let cluster = &self.clusters[*index];
-            if !cluster.is_hung {
+            let is_moving = self.process.moving.contains(&object.uid);
+            if !cluster.is_hung && !is_moving {
                 self.process.identities.entry(object.uid.clone()).or_insert_with(|| {
                     let stored =
                         ClusterIdentity { system: Some(cluster.system.clone()), address: address.clone() };
@@ -289,6 +306,7 @@ impl Bench {
                 },
                 identity,
                 latency: Duration::ZERO,
+                is_backlogged: is_moving,
                 last_command: None,
             });
         }
@@ -306,8 +324,10 @@ impl Bench {
     }
 
     fn hand_out(&mut self, record: &Record, inputs: &Inputs) {
-        for member in self.process.tasks.replace(tasks(record, inputs, None), inputs.now) {
-            self.process.due.remove(&member);
+        for (member, change) in self.process.tasks.replace(tasks(record, inputs, None), inputs.now) {
+            if change == crate::task_store::Change::NeedsPass {
+                self.process.due.remove(&member);
+            }
         }
     }
 
@@ -364,6 +384,11 @@ impl Bench {
         self.process
             .due
             .insert(name.clone(), (self.now + interval + self.queue_wait, cluster.watched_state(self.now)));
+        if self.checks_encoding {
+            let decoded: Observation =
+                serde_json::from_str(&serde_json::to_string(&observation).unwrap()).unwrap();
+            assert_eq!(decoded, observation);
+        }
         self.process.tasks.answer(&name, observation)
     }
 

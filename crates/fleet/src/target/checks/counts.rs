@@ -108,7 +108,9 @@ impl Connection<'_> {
         (at, earlier): (Timestamp, Option<Counts>),
     ) -> Option<ControlCounts> {
         let count = async |length, end| {
-            let mut cluster = self.role.fleet.get(&Id::from(&control.member).in_fleet()).ok()?;
+            // Only a Prometheus inside the control needs a connection to it, which may be another replica's member.
+            let member = check.server.service.as_ref().map(|_| Id::from(&control.member).in_fleet());
+            let mut cluster = self.own.in_cluster(&member.unwrap_or_default()).await.ok()?.cluster().clone();
             if self.role.settings.impersonates && check.server.service.is_some() {
                 cluster = cluster.impersonating(&user(self.namespace, &self.task.account)).ok()?;
             }

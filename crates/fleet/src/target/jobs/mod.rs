@@ -61,6 +61,7 @@ fn children(settings: &Settings) -> RemoteChildren<PartialObjectMeta<Job>> {
 
 pub(crate) fn sweeper(settings: &Settings) -> Controller {
     Controller::of("fleetrun", View::<PartialObjectMeta<FleetRun>>::of(ApiResource::erase::<FleetRun>(&())))
+        .on_every_replica()
         .component(COMPONENT)
         .owns_remote(&children(settings))
         .reconcile(async |_, _| Ok(Next::on_change()))

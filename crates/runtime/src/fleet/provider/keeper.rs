@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use jiff::Timestamp;
 use tokio::{
     sync::Mutex,
@@ -39,7 +40,7 @@ impl Source {
     pub(crate) fn into_controller(self, position: usize, fleet: &Fleet) -> Controller {
         let name: Arc<str> = self.name.clone().unwrap_or_else(|| format!("{}-{position}", self.kind)).into();
         fleet.edit(None, |roster| roster.unlisted.insert(name.clone(), None).is_none());
-        let builder = Controller::of_keys(&name).backoff(LISTING_BACKOFF);
+        let builder = Controller::of_keys(&name).on_every_replica().backoff(LISTING_BACKOFF);
         builder.handle().enqueue(());
         let keeper =
             Arc::new(Mutex::new(Keeper { name, source: self, fleet: fleet.clone(), kept: HashMap::new() }));
@@ -90,7 +91,12 @@ impl Keeper {
         let owner = match claimed {
             Ok(claim) => {
                 let mut owner = JoinSet::new();
-                owner.spawn(connect(self.fleet.clone(), claim, candidate.clone(), self.source.backoff));
+                owner.spawn(connect_while_wanted(
+                    self.fleet.clone(),
+                    claim,
+                    candidate.clone(),
+                    self.source.backoff,
+                ));
                 Some(owner)
             }
             Err(_) if unchanged.is_some() => None,
@@ -123,12 +129,30 @@ fn by_name(found: Vec<Candidate>, prefix: &str) -> BTreeMap<String, Candidate> {
     named
 }
 
-async fn connect(fleet: Fleet, claim: Claim, candidate: Candidate, backoff: Backoff) {
+async fn connect_while_wanted(fleet: Fleet, claim: Claim, candidate: Candidate, backoff: Backoff) {
+    let Some(signals) = fleet.member(&claim.name).map(|member| member.signals) else { return };
+    // What has changed until now is read below.
+    signals.was_reviewed.notified().now_or_never();
+    loop {
+        if fleet.member(&claim.name).is_some_and(|member| member.is_wanted) {
+            tokio::select! {
+                () = Box::pin(connect(&fleet, &claim, &candidate, backoff)) => {}
+                () = signals.was_reviewed.notified() => continue,
+            }
+        }
+        if !fleet.replicas().is_sharded() {
+            return;
+        }
+        signals.was_reviewed.notified().await;
+    }
+}
+
+async fn connect(fleet: &Fleet, claim: &Claim, candidate: &Candidate, backoff: Backoff) {
     let mut failures = 0;
     loop {
-        let slot = fleet.turn_to_connect(&claim).await;
+        let slot = fleet.turn_to_connect(claim).await;
         // Boxed, so that a member keeps no room for the attempt while it waits for its turn.
-        let pause = match slot.run(Box::pin(attempt(&fleet, &claim, &candidate))).await {
+        let pause = match slot.run(Box::pin(attempt(fleet, claim, candidate))).await {
             Attempt::Done => return,
             Attempt::ExpiresAt(expiry) => {
                 failures = 0;

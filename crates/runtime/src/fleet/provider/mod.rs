@@ -54,7 +54,8 @@ pub use self::{
 };
 use crate::{Backoff, Context, Failure};
 
-/// Finds clusters. It runs as a controller with a single key, so on the leader only.
+/// Finds clusters. It runs as a controller with a single key: on the leader, or with [sharding](crate::Manager::sharding) on
+/// every replica.
 pub trait Provider: Send + 'static {
     /// Adds every cluster that there is now to `found`.
     ///

@@ -23,9 +23,11 @@ pub(super) enum Fault {
     SecondOperator,
     /// A person pauses, resumes or skips a cluster.
     Exemption,
+    /// A member loses its replica, and is taken over later.
+    Move,
 }
 
-pub(super) const FAULTS: [Fault; 11] = [
+pub(super) const FAULTS: [Fault; 12] = [
     Fault::Crash,
     Fault::Hang,
     Fault::Registration,
@@ -37,6 +39,7 @@ pub(super) const FAULTS: [Fault; 11] = [
     Fault::StaleRestore,
     Fault::SecondOperator,
     Fault::Exemption,
+    Fault::Move,
 ];
 
 impl Simulation {
@@ -105,6 +108,8 @@ impl Simulation {
                 members.for_each(|member| member.is_paused = roll < 4);
             }
             (Fault::Exemption, 15..17) if bench.record.head.run.is_some() => bench.skip(&name),
+            (Fault::Move, 0..6) if index < bench.members.len() => bench.lose_replica(index),
+            (Fault::Move, 6..20) => bench.process.moving.clear(),
             _ => return,
         }
         if matches!(fault, Fault::Restore | Fault::StaleRestore) {

@@ -6,8 +6,6 @@
 mod faults;
 mod promises;
 
-use std::collections::HashSet;
-
 use fairlead_api::fleet::{Amount, FleetRolloutStatus, Span, WaveState};
 use fastrand::Rng;
 
@@ -81,6 +79,7 @@ impl Simulation {
             spec["before"] = json!([job("shared", true), job("local", false)]);
         }
         let mut bench = Bench::new(&["canary-0", "prod-0", "late-0", "prod-1", "prod-2"], spec);
+        bench.checks_encoding = seed.is_multiple_of(8);
         bench.pass();
         // With a page for each cluster, a crash can fall between any two of them.
         let entries = bench.record.clusters.iter().map(|cluster| vec![cluster.clone()]);
@@ -231,6 +230,7 @@ impl Simulation {
     /// Mends everything, and runs until nothing moves. A person retries what waits for that.
     fn come_to_rest(&mut self) -> Checked {
         self.is_calm = true;
+        self.bench.process.moving.clear();
         self.second_operator = Process::default();
         self.bench.spec.paused = false;
         self.bench.members.iter_mut().for_each(|member| member.is_paused = false);
@@ -302,6 +302,7 @@ impl Simulation {
         self.expected = oldest.version.clone();
         self.bench.roll_back(Some(&self.expected.clone()));
         self.is_calm = true;
+        self.bench.process.moving.clear();
         self.second()?;
         self.backup = (self.bench.record.clone(), self.bench.requests.clone());
         self.disturbed(60)?;

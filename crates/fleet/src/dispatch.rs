@@ -1,0 +1,72 @@
+//! Takes each task to the queue that carries it out, on this replica or another, and each observation back.
+
+use fairlead_runtime::Key;
+use jiff::Timestamp;
+
+use crate::{
+    Role,
+    members::Id,
+    step::{ClusterTask, Goal, Observation},
+    task_store::Change,
+};
+
+impl Role {
+    /// Replaces a rollout's tasks, and has those that are new carried out.
+    pub(crate) fn hand_out(&self, rollout: &Key, tasks: Vec<ClusterTask>) {
+        tasks.iter().for_each(|task| self.connect_if_urgent(task));
+        let changes = self.tasks.lock().entry(rollout.clone()).or_default().replace(tasks, Timestamp::now());
+        for (member, _) in changes.iter().filter(|(_, change)| *change == Change::NeedsPass) {
+            self.run_task(rollout, member);
+        }
+        self.followers.send(rollout, changes.iter().map(|(member, _)| &**member));
+    }
+
+    /// The same on a follower, for one member.
+    pub(crate) fn take_task(&self, rollout: &Key, member: &str, task: Option<ClusterTask>) {
+        task.iter().for_each(|task| self.connect_if_urgent(task));
+        let mut all = self.tasks.lock();
+        let tasks = all.entry(rollout.clone()).or_default();
+        let change = tasks.set(member, task, Timestamp::now());
+        if tasks.len() == 0 {
+            all.remove(rollout);
+        }
+        drop(all);
+        if change == Some(Change::NeedsPass) {
+            self.run_task(rollout, member);
+        }
+    }
+
+    fn connect_if_urgent(&self, task: &ClusterTask) {
+        if task.goal == Goal::Revert {
+            self.fleet.connect_first(&Id::from(&task.member).in_fleet());
+        }
+    }
+
+    /// A pass that finds no task lets go of its watches.
+    pub(crate) fn run_task(&self, rollout: &Key, member: &str) {
+        if self.fleet.replicas().works_in(member) {
+            self.targets.enqueue_in(member, Key::new(member, rollout.namespace(), rollout.name()));
+        }
+    }
+
+    pub(crate) fn answer(&self, rollout: Key, member: &str, observation: Observation) {
+        let is_failure = observation.is_failure();
+        let is_news =
+            self.tasks.lock().get_mut(&rollout).is_some_and(|tasks| tasks.answer(member, observation));
+        if self.following.is_on() {
+            // Even without news, the leader must hear that the observation still holds.
+            return self.following.send(&rollout, member);
+        }
+        if is_news {
+            if is_failure {
+                self.pacing.hurry(&rollout);
+            }
+            self.rollouts.enqueue(rollout);
+        }
+    }
+
+    /// Wakes the rollouts after a change of what is known of a member.
+    pub(crate) fn wake_for_members(&self) {
+        self.probes.take_waiting().into_iter().for_each(|rollout| self.rollouts.enqueue(rollout));
+    }
+}

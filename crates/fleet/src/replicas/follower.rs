@@ -1,0 +1,248 @@
+//! A follower's end of its link to the leader.
+
+use std::{
+    collections::{HashMap, HashSet},
+    io,
+    sync::Arc,
+    time::Duration,
+};
+
+use fairlead_runtime::{Context, Controller, Failure, Key, Next, Replica};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{Notify, watch},
+    time::sleep,
+};
+use tokio_util::sync::CancellationToken;
+
+use super::{
+    Purpose, REDIAL,
+    link::{self, End, Report, TaskName, ToFollower, ToLeader},
+};
+use crate::{
+    Role,
+    members::{self, Id, KINDS, MemberState},
+};
+
+/// A member's identity, labels and latency wake no report of their own.
+const REPORT_INTERVAL: Duration = Duration::from_secs(1);
+/// Each report goes through every member, and thousands change at start-up.
+const REPORT_SPACING: Duration = Duration::from_millis(250);
+/// A finer latency would be news at each probe.
+const LATENCY_STEP: Duration = Duration::from_millis(100);
+
+/// By the member's name in the fleet.
+type Reports = Arc<HashMap<String, Arc<Report>>>;
+
+#[derive(Default)]
+pub(crate) struct Following {
+    /// Is cancelled once this replica leads, and has no task left from another leader.
+    has_ended: CancellationToken,
+    /// The time at which the leader had these tasks. `None` while there is no link, and so no task.
+    as_of: watch::Sender<Option<Timestamp>>,
+    outbox: Mutex<Outbox>,
+    has_news: Notify,
+}
+
+#[derive(Default)]
+struct Outbox {
+    reports: Reports,
+    has_unconnected_members: bool,
+    observed: HashSet<TaskName>,
+}
+
+struct FollowerEnd<'a> {
+    role: &'a Role,
+    /// What the leader has been told.
+    sent: Mutex<Reports>,
+}
+
+impl Following {
+    pub(crate) fn new(is_sharded: bool) -> Self {
+        let following = Self::default();
+        if !is_sharded {
+            following.has_ended.cancel();
+        }
+        following
+    }
+
+    pub(crate) fn is_on(&self) -> bool {
+        !self.has_ended.is_cancelled()
+    }
+
+    pub(crate) async fn ended(&self) {
+        self.has_ended.cancelled().await;
+    }
+
+    /// Waits while the leader may have paused or replaced the tasks unheard.
+    pub(crate) async fn tasks_are_current(&self) {
+        let _ = self.as_of.subscribe().wait_for(|as_of| as_of.is_none_or(link::is_recent)).await;
+    }
+
+    /// Has the task's latest observation sent to the leader.
+    pub(crate) fn send(&self, rollout: &Key, member: &str) {
+        self.outbox.lock().observed.insert(TaskName::new(rollout, member));
+        self.has_news.notify_one();
+    }
+}
+
+/// Follows whichever replica leads, until this one does.
+pub(super) async fn follow(role: Arc<Role>) {
+    let mut reported = None;
+    loop {
+        let replicas = role.fleet.replicas();
+        if replicas.is_sharded() && replicas.works_in("") {
+            return role.following.has_ended.cancel();
+        }
+        let Some(leader) = replicas.other_leader() else {
+            role.fleet.replicas_after(&replicas).await;
+            continue;
+        };
+        let ended = tokio::select! {
+            error = follow_one(&role, leader) => Some(error.to_string()),
+            () = replaced(&role, leader) => None,
+        };
+        let members: HashSet<String> =
+            role.tasks.lock().values().flat_map(|tasks| tasks.members()).map(str::to_owned).collect();
+        members.iter().for_each(|member| clear_tasks(&role, member));
+        if role.following.as_of.send_replace(None).is_some() {
+            reported = None;
+        }
+        if let Some(error) = ended {
+            if reported.replace(error.clone()) != reported {
+                tracing::warn!(leader = leader.identity(), error, "there is no link to the leader; retrying");
+            }
+            sleep(REDIAL).await;
+        }
+    }
+}
+
+async fn follow_one(role: &Role, leader: &Replica) -> io::Error {
+    let now = Timestamp::now();
+    match role.peers.dial(leader, &Purpose::Follow(now)).await {
+        Ok(stream) => {
+            tracing::info!(leader = leader.identity(), "linked to the leader");
+            role.following.as_of.send_replace(Some(now));
+            link::run(stream, &FollowerEnd { role, sent: Mutex::default() }).await
+        }
+        Err(error) => error,
+    }
+}
+
+async fn replaced(role: &Role, leader: &Replica) {
+    let mut replicas = role.fleet.replicas();
+    while replicas.other_leader().map(Replica::identity) == Some(leader.identity()) {
+        replicas = role.fleet.replicas_after(&replicas).await;
+    }
+}
+
+fn clear_tasks(role: &Role, member: &str) {
+    let rollouts = role
+        .tasks
+        .lock()
+        .iter()
+        .filter(|(_, tasks)| tasks.has(member))
+        .map(|(key, _)| key.clone())
+        .collect::<Vec<_>>();
+    rollouts.iter().for_each(|rollout| role.take_task(rollout, member, None));
+}
+
+impl End for FollowerEnd<'_> {
+    type Sends = ToLeader;
+    type Receives = ToFollower;
+
+    fn has_news(&self) -> &Notify {
+        &self.role.following.has_news
+    }
+
+    fn next_batch(&self) -> Vec<ToLeader> {
+        let mut outbox = self.role.following.outbox.lock();
+        let reports = outbox.reports.clone();
+        let observed = std::mem::take(&mut outbox.observed);
+        let is_backlogged = outbox.has_unconnected_members || self.role.task_queue.is_full();
+        drop(outbox);
+
+        let mut batch = vec![ToLeader::IsBacklogged(is_backlogged)];
+        let sent = std::mem::replace(&mut *self.sent.lock(), reports.clone());
+        if !Arc::ptr_eq(&sent, &reports) {
+            for member in sent.keys().filter(|member| !reports.contains_key(*member)) {
+                clear_tasks(self.role, member);
+                batch.push(ToLeader::Member(member.clone(), None));
+            }
+            let changed = reports.iter().filter(|(member, report)| sent.get(*member) != Some(report));
+            batch.extend(
+                changed.map(|(member, report)| ToLeader::Member(member.clone(), Some(report.clone()))),
+            );
+        }
+        let all = self.role.tasks.lock();
+        batch.extend(observed.into_iter().filter_map(|name| {
+            let observation = all.get(&name.rollout())?.observation(&name.member)?;
+            Some(ToLeader::Observed(name, observation))
+        }));
+        batch
+    }
+
+    fn receive(&self, message: ToFollower) {
+        match message {
+            ToFollower::Clear(member) => clear_tasks(self.role, &member),
+            ToFollower::Task(name, task) => {
+                let is_own = self.sent.lock().contains_key(&name.member);
+                self.role.take_task(
+                    &name.rollout(),
+                    &name.member,
+                    task.filter(|_| is_own).map(Arc::unwrap_or_clone),
+                );
+            }
+        }
+    }
+
+    fn note_as_of(&self, time: Timestamp) {
+        self.role.following.as_of.send_replace(Some(time));
+    }
+}
+
+pub(super) fn controller(role: &Arc<Role>) -> Controller {
+    let role = role.clone();
+    let builder = Controller::of_keys("fleet-follower").on_every_replica();
+    builder.handle().enqueue(());
+    builder.reconcile(move |(), context| report(role.clone(), context))
+}
+
+/// Notes how this replica's members are, for the leader.
+async fn report(role: Arc<Role>, context: Context<()>) -> Result<Next, Failure> {
+    let following = &role.following;
+    if !following.is_on() {
+        *following.outbox.lock() = Outbox::default();
+        return Ok(Next::on_change());
+    }
+    context.wake_after(REPORT_INTERVAL);
+    // A member that has moved must be given up, even while the members cannot be listed.
+    let replicas = role.fleet.replicas();
+    let mut reports = HashMap::clone(&following.outbox.lock().reports);
+    reports.retain(|member, _| replicas.works_in(member));
+    let mut has_unconnected_members = false;
+    for kind in KINDS {
+        let Ok(reader) = members::follow_all(kind, members::listing, &context).await else { continue };
+        reports.retain(|member, _| Id::parse(member).is_none_or(|id| id.kind != kind));
+        for listed in reader.into_iter().flat_map(|reader| reader.list(None).items).flatten() {
+            if !replicas.works_in(&listed.in_fleet) {
+                continue;
+            }
+            let member = role.fleet.member(&listed.in_fleet);
+            has_unconnected_members |= member.as_ref().is_some_and(|member| !member.was_tried());
+            let mut state = MemberState::of(&listed, member.as_ref(), &role);
+            state.latency = LATENCY_STEP * (state.latency.div_duration_f32(LATENCY_STEP) as u32);
+            reports
+                .insert(listed.in_fleet.clone(), Arc::new(Report { uid: listed.object.uid.clone(), state }));
+        }
+    }
+    {
+        let mut outbox = following.outbox.lock();
+        outbox.reports = Arc::new(reports);
+        outbox.has_unconnected_members = has_unconnected_members;
+    }
+    following.has_news.notify_one();
+    sleep(REPORT_SPACING).await;
+    Ok(Next::on_change())
+}

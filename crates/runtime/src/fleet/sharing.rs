@@ -1,0 +1,82 @@
+//! Keeps a fleet's connections to the members that this replica needs.
+
+use std::sync::atomic::Ordering;
+
+use super::{Fleet, Member, Replicas};
+
+impl Fleet {
+    /// The replicas that [share the members](crate::Manager::sharding).
+    pub fn replicas(&self) -> Replicas {
+        self.0.replicas.borrow().clone()
+    }
+
+    /// Waits until [`replicas`](Self::replicas) gives something other than `seen`, and returns that. Safe to cancel.
+    pub async fn replicas_after(&self, seen: &Replicas) -> Replicas {
+        let _ = self.0.replicas.subscribe().wait_for(|replicas| replicas != seen).await;
+        self.replicas()
+    }
+
+    /// Puts a short text into this replica's Lease, such as its address, for the others to [read](crate::Replica::advertised).
+    pub fn advertise(&self, text: &str) {
+        text.clone_into(&mut self.0.advertised.lock());
+    }
+
+    pub(crate) fn advertised(&self) -> String {
+        self.0.advertised.lock().clone()
+    }
+
+    /// The controllers must already have stopped in the members that this takes away.
+    pub(crate) fn share_with(&self, replicas: Replicas) {
+        let before = self.0.replicas.send_replace(replicas.clone());
+        let mut has_moved = before.known() != replicas.known();
+        self.edit(None, |roster| {
+            for member in roster.members.values_mut() {
+                has_moved |= before.works_in(member.name()) != replicas.works_in(member.name());
+                self.review(member);
+            }
+            has_moved
+        });
+    }
+
+    /// Has a member connected from now on, although another replica works in it.
+    pub(crate) fn need(&self, name: &str) {
+        if self.member(name).is_some_and(|member| !member.is_wanted) {
+            self.edit(Some(name), |roster| {
+                let Some(member) = roster.members.get_mut(name) else { return false };
+                member.is_needed = true;
+                self.review(member)
+            });
+        }
+    }
+
+    /// The same for every present and future member.
+    pub(crate) fn need_all(&self) {
+        if !self.0.needs_all.swap(true, Ordering::Relaxed) {
+            self.edit(None, |roster| {
+                let reviewed = roster.members.values_mut().map(|member| self.review(member));
+                reviewed.filter(|has_changed| *has_changed).count() > 0
+            });
+        }
+    }
+
+    /// Has the member connected or disconnected. Returns whether it has changed.
+    pub(super) fn review(&self, member: &mut Member) -> bool {
+        // Only a provider could connect it again.
+        let is_wanted = member.provider.is_none()
+            || member.is_needed
+            || self.0.needs_all.load(Ordering::Relaxed)
+            || self.replicas().works_in(member.name());
+        if is_wanted == member.is_wanted {
+            return false;
+        }
+        member.is_wanted = is_wanted;
+        member.revision += 1;
+        member.problem = None;
+        if let Some(cluster) = member.cluster.take() {
+            tracing::info!(cluster = member.name(), "the cluster has moved to another replica");
+            cluster.close();
+        }
+        member.signals.was_reviewed.notify_one();
+        true
+    }
+}

@@ -1,0 +1,234 @@
+//! A replica's own Lease, and what the other replicas' Leases say.
+//!
+//! A replica names another in its Lease only after it has stopped in the members that fall to that one. It lists the
+//! Leases only after it has created its own, so of two that start together at least one sees the other.
+//!
+//! As in the election, a Lease runs out by how long this process has seen it unchanged. It counts as run out only once
+//! it has been deleted, which its holder cannot overlook.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v1::MicroTime};
+use kube::{
+    Api, ResourceExt,
+    api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
+};
+use serde_json::{Value, json};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+
+use super::election::{Election, holder, is_taken};
+use crate::{
+    Error, Fleet, Replica,
+    cluster::Held,
+    fleet::Group,
+    names::{fingerprint, label_value},
+};
+
+/// The label with the name of the election's Lease.
+const GROUP: &str = "fairlead.dev/replica-of";
+/// The annotation with the identities of the replicas that this one has made room for.
+const KNOWN: &str = "fairlead.dev/known-replicas";
+const ADVERTISED: &str = "fairlead.dev/advertised";
+/// The end of a replica's identity, which tells it from a process without sharding.
+pub(super) const IDENTITY_SUFFIX: &str = "_sharded";
+
+pub(super) struct Membership<'a> {
+    election: Election,
+    fleet: &'a Fleet,
+    group: &'a watch::Sender<Group>,
+    api: Api<Lease>,
+    identity: String,
+    name: String,
+    /// When the last successful write of this replica's Lease began.
+    renewed_at: Instant,
+    /// The other replicas' Leases by name, each with the time since which it has looked like this.
+    others: BTreeMap<String, (Lease, Instant)>,
+    /// The last failure that was logged.
+    reported: Option<String>,
+}
+
+fn replica(lease: &Lease) -> Option<Replica> {
+    let annotation = |key: &str| lease.annotations().get(key).cloned().unwrap_or_default();
+    let known = annotation(KNOWN).split_whitespace().map(str::to_owned).collect();
+    Some(Replica::new(holder(lease.spec.as_ref()?)?.to_owned(), annotation(ADVERTISED), known))
+}
+
+impl<'a> Membership<'a> {
+    pub(super) fn new(fleet: &'a Fleet, group: &'a watch::Sender<Group>, election: Election) -> Self {
+        let identity = group.borrow().own.clone();
+        Self {
+            api: Api::namespaced(fleet.local().client(), &election.namespace),
+            name: format!("{}-{}", election.name, fingerprint(&[&identity])),
+            election,
+            fleet,
+            group,
+            identity,
+            renewed_at: Instant::now(),
+            others: BTreeMap::new(),
+            reported: None,
+        }
+    }
+
+    pub(super) fn lease(&self) -> String {
+        format!("{}/{}", self.election.namespace, self.name)
+    }
+
+    /// Creates this replica's Lease.
+    pub(super) async fn join(&mut self) {
+        loop {
+            let create = async {
+                let lease = serde_json::from_value(self.contents(Some(&self.identity)));
+                let lease = lease.map_err(|error| Error::Invalid(error.to_string()))?;
+                match self.api.create(&PostParams::default(), &lease).await.map_err(Error::from) {
+                    // The reply to an earlier attempt was lost.
+                    Err(error) if error.is_already_exists() => self.write(Some(&self.identity)).await,
+                    created => created.map(drop),
+                }
+            };
+            let began = Instant::now();
+            match self.election.in_time(create).await {
+                Ok(()) => {
+                    tracing::info!(lease = self.lease(), identity = self.identity, "joined the replicas");
+                    return self.extend_term(began);
+                }
+                Err(error) => self.report(&error, "this replica's Lease cannot be created; retrying"),
+            }
+            sleep(self.election.retry_period()).await;
+        }
+    }
+
+    /// Keeps renewing it and reading the others, and returns why it could not be renewed.
+    pub(super) async fn hold(&mut self) -> String {
+        let mut cause = "the API server did not answer".to_owned();
+        loop {
+            let deadline = self.renewed_at + self.election.renew_deadline();
+            let began = Instant::now();
+            let known = self.fleet.replicas().known();
+            match timeout_at(deadline, self.election.in_time(self.write(Some(&self.identity)))).await {
+                Ok(Ok(())) if Instant::now() < deadline => self.extend_term(began),
+                Ok(Ok(())) | Err(_) => break,
+                Ok(Err(error)) if error.is_not_found() => {
+                    cause = "it has been deleted".to_owned();
+                    break;
+                }
+                Ok(Err(error)) => cause = error.to_string(),
+            }
+            let deadline = self.renewed_at + self.election.renew_deadline();
+            if timeout_at(deadline, self.look_and_wait(&known)).await.is_err() {
+                break;
+            }
+        }
+        self.fleet.local().end_term_at(Held::Membership, Some(Instant::now()));
+        cause
+    }
+
+    /// Lets the others take this replica's members at once. If that fails, the Lease simply runs out.
+    pub(super) async fn release(&self) {
+        self.fleet.local().end_term_at(Held::Membership, Some(Instant::now()));
+        if !matches!(timeout(self.election.request_timeout(), self.write(None)).await, Ok(Ok(()))) {
+            tracing::warn!(lease = self.lease(), "the Lease could not be released, and will run out");
+        }
+    }
+
+    /// Returns early once there is more to tell than `known`, since a new replica waits for that.
+    async fn look_and_wait(&mut self, known: &BTreeSet<String>) {
+        let election = self.election.clone();
+        match election.in_time(self.look()).await {
+            Ok(()) => self.reported = None,
+            Err(error) => self.report(&error, "the replicas' Leases cannot be read or cleared; retrying"),
+        }
+        let has_news = async {
+            let mut replicas = self.fleet.replicas();
+            while replicas.known() == *known {
+                replicas = self.fleet.replicas_after(&replicas).await;
+            }
+        };
+        let _ = timeout(election.retry_period(), has_news).await;
+    }
+
+    async fn look(&mut self) -> Result<(), Error> {
+        let params = ListParams::default().labels(&format!("{GROUP}={}", label_value(&self.election.name)));
+        let (listed, election) =
+            tokio::try_join!(self.api.list(&params), self.api.get_opt(&self.election.name))?;
+        let mut own = None;
+        // A Lease that someone has deleted stays here, since its holder may not have noticed yet.
+        for lease in listed {
+            let is_changed =
+                |(seen, _): &(Lease, Instant)| seen.resource_version() != lease.resource_version();
+            if lease.name_any() == self.name {
+                own = replica(&lease);
+            } else if self.others.get(&lease.name_any()).is_none_or(is_changed) {
+                self.others.insert(lease.name_any(), (lease, Instant::now()));
+            }
+        }
+        let cleared = self.clear_expired().await;
+
+        let leader = election.and_then(|lease| Some(holder(&lease.spec?)?.to_owned()));
+        let live = self.others.values().filter_map(|(lease, _)| replica(lease)).chain(own).collect();
+        self.group.send_if_modified(|group| {
+            let has_unsharded_leader =
+                leader.as_ref().is_some_and(|leader| !leader.ends_with(IDENTITY_SUFFIX));
+            let latest = Group { live, leader, has_unsharded_leader, ..group.clone() };
+            if latest.live.len() != group.live.len() {
+                tracing::info!(replicas = latest.live.len(), "the replicas have changed");
+            }
+            std::mem::replace(group, latest) != *group
+        });
+        cleared
+    }
+
+    async fn clear_expired(&mut self) -> Result<(), Error> {
+        // One that was released stays for a while, so that every replica sees why it has gone.
+        let is_expired = |(lease, since): &&(Lease, Instant)| {
+            since.elapsed() >= self.election.duration
+                && !lease.spec.as_ref().is_some_and(|spec| is_taken(spec, since.elapsed(), &self.identity))
+        };
+        let expired = Vec::from_iter(self.others.values().filter(is_expired).map(|(lease, _)| lease.clone()));
+        for lease in expired {
+            let preconditions = Some(Preconditions { uid: None, resource_version: lease.resource_version() });
+            let params = DeleteParams { preconditions, ..DeleteParams::default() };
+            match self.api.delete(&lease.name_any(), &params).await.map_err(Error::from) {
+                Err(error) if error.is_conflict() => {}
+                Err(error) if !error.is_not_found() => return Err(error),
+                _ => drop(self.others.remove(&lease.name_any())),
+            }
+        }
+        Ok(())
+    }
+
+    fn contents(&self, holder: Option<&str>) -> Value {
+        let known = Vec::from_iter(self.fleet.replicas().known()).join(" ");
+        json!({
+            "metadata": {
+                "name": self.name,
+                "labels": { GROUP: label_value(&self.election.name) },
+                "annotations": { KNOWN: known, ADVERTISED: self.fleet.advertised() },
+            },
+            "spec": {
+                "holderIdentity": holder,
+                "leaseDurationSeconds": self.election.duration.as_secs(),
+                "renewTime": MicroTime(Timestamp::now()),
+            },
+        })
+    }
+
+    async fn write(&self, holder: Option<&str>) -> Result<(), Error> {
+        self.api.patch(&self.name, &PatchParams::default(), &Patch::Merge(self.contents(holder))).await?;
+        Ok(())
+    }
+
+    fn extend_term(&mut self, began: Instant) {
+        self.renewed_at = began;
+        self.fleet.local().end_term_at(Held::Membership, Some(began + self.election.renew_deadline()));
+    }
+
+    fn report(&mut self, error: &Error, message: &str) {
+        if self.reported.replace(error.to_string()) != self.reported {
+            tracing::warn!(lease = self.lease(), %error, "{message}");
+        }
+    }
+}
