@@ -1,7 +1,11 @@
 //! Lists from a member, which may be of any size.
 
-use fairlead_runtime::Error;
-use kube::{Api, Resource, api::ListParams, core::Request};
+use fairlead_runtime::{Cluster, Error};
+use kube::{
+    Resource,
+    api::ListParams,
+    core::{ApiResource, DynamicObject, Request},
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
@@ -27,23 +31,29 @@ struct PageEnd {
     next: Option<String>,
 }
 
+/// The requests on a kind's objects in one namespace.
+pub(crate) fn collection(resource: &ApiResource, namespace: &str) -> Request {
+    Request::new(DynamicObject::url_path(resource, Some(namespace)))
+}
+
 /// Keeps only what `keep` makes of each object, so that one object at a time is decoded.
-pub(crate) async fn all_pages<K: Resource + Clone + DeserializeOwned, T>(
-    api: &Api<K>,
+pub(crate) async fn all_pages<K: DeserializeOwned, T>(
+    cluster: &Cluster,
+    collection: Request,
     params: ListParams,
     keep: impl Fn(K) -> T,
 ) -> Result<Vec<T>, Error> {
     let mut params = params.limit(PAGE_SIZE);
-    let (client, path) = (api.clone().into_client(), Request::new(api.resource_url()));
     let mut kept = Vec::new();
     let mut bytes = 0;
     for _ in 0..MAX_OBJECTS / PAGE_SIZE as usize {
-        let text = client.request_text(path.list(&params)?).await?;
+        let reply = cluster.request(collection.list(&params)?).await?;
+        let text = str::from_utf8(&reply).map_err(|_| Error::Invalid("the reply is not text".into()))?;
         bytes += text.len();
         if bytes > MAX_BYTES {
             break;
         }
-        params.continue_token = read_page(&text, |object| kept.push(keep(object)))?;
+        params.continue_token = read_page(text, |object| kept.push(keep(object)))?;
         if kept.len() > MAX_OBJECTS {
             break;
         } else if params.continue_token.is_none() {

@@ -4,11 +4,15 @@ use std::{pin::pin, time::Duration};
 
 use tokio::{
     sync::{Semaphore, SemaphorePermit},
-    time::timeout,
+    time::{Instant, timeout_at},
 };
 
 /// Work that takes longer is waiting for a server, and gives up its slot.
 pub(crate) const SLOT_TIME: Duration = Duration::from_secs(1);
+/// A timer that is later than this shows that tasks wait for the CPU. More work would then only take more memory.
+const MAX_TIMER_LAG: Duration = Duration::from_millis(10);
+/// How many times [`SLOT_TIME`] a slot can be held for while the CPU is busy.
+const MAX_SLOT_TIMES: u32 = 5;
 
 /// A queue for slots, which are given out in order.
 #[derive(Debug)]
@@ -37,11 +41,16 @@ impl Admission {
 }
 
 impl Slot<'_> {
-    /// Does the work to its end, and holds the slot for a second at most.
+    /// Does the work to its end. It gives up the slot after a second, or a little later if the CPU is busy.
     pub async fn run<T>(self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
-        if let Ok(outcome) = timeout(SLOT_TIME, &mut work).await {
-            return outcome;
+        for _ in 0..MAX_SLOT_TIMES {
+            let deadline = Instant::now() + SLOT_TIME;
+            match timeout_at(deadline, &mut work).await {
+                Ok(outcome) => return outcome,
+                Err(_) if deadline.elapsed() <= MAX_TIMER_LAG => break,
+                Err(_) => {}
+            }
         }
         drop(self.0);
         work.await
@@ -50,12 +59,23 @@ impl Slot<'_> {
 
 #[cfg(test)]
 mod tests {
-    use futures::future::join_all;
-    use tokio::time::{Instant, sleep};
+    use futures::{FutureExt, future::join_all};
+    use tokio::time::sleep;
 
     use super::*;
 
     const SLOTS: usize = 3;
+
+    #[tokio::test(start_paused = true)]
+    async fn work_keeps_its_slot_while_timers_are_late() {
+        let admission = Admission::new(1);
+        let mut work = pin!(admission.slot().await.run(std::future::pending::<()>()));
+        for (time, is_full) in [(Duration::ZERO, true), (SLOT_TIME * 3 / 2, true), (SLOT_TIME, false)] {
+            tokio::time::advance(time).await;
+            assert!(work.as_mut().now_or_never().is_none());
+            assert_eq!(admission.is_full(), is_full);
+        }
+    }
 
     #[tokio::test(start_paused = true)]
     async fn work_waits_for_a_slot_but_not_for_the_end_of_work_that_hangs() {

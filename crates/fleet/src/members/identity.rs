@@ -5,10 +5,16 @@ use std::{collections::HashMap, sync::Arc};
 use fairlead_api::fleet::ClusterIdentity;
 use fairlead_runtime::{Cluster, Error, View, names::fingerprint};
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace};
-use kube::{Api, api::ListParams, core::PartialObjectMeta};
+use kube::{
+    api::ListParams,
+    core::{ApiResource, PartialObjectMeta},
+};
 use parking_lot::Mutex;
 
-use crate::{lists::all_pages, step::Identity};
+use crate::{
+    lists::{all_pages, collection},
+    step::Identity,
+};
 
 /// Each API server holds such a Lease, under a name that it makes up when it starts.
 const API_SERVER_LEASES: &str = "apiserver.kubernetes.io/identity=kube-apiserver";
@@ -44,9 +50,9 @@ impl Identities {
 /// What the hub's account may not read is left out.
 pub(super) async fn read(cluster: &Cluster) -> Result<Identity, Error> {
     let namespaces = View::<PartialObjectMeta<Namespace>>::all();
-    let leases = Api::<Lease>::namespaced(cluster.client(), "kube-system");
+    let leases = collection(&ApiResource::erase::<Lease>(&()), "kube-system");
     let params = ListParams::default().labels(API_SERVER_LEASES);
-    let holders = all_pages(&leases, params, |lease| lease.spec?.holder_identity);
+    let holders = all_pages(cluster, leases, params, |lease: Lease| lease.spec?.holder_identity);
     let (namespace, holders) =
         futures::future::join(cluster.fetch_by_list(&namespaces, None, "kube-system"), holders).await;
     let uid = if_allowed(namespace)?.flatten().and_then(|namespace| namespace.metadata.uid);

@@ -11,7 +11,8 @@ use kube::{
     api::{DeleteParams, ListParams, Patch, PatchParams, PostParams, Preconditions},
     core::{ApiResource, DynamicObject, PartialObjectMeta},
 };
-use serde_json::{Value, json};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
@@ -27,7 +28,7 @@ use super::{
 };
 use crate::{
     COMPONENT, Role, kinds,
-    lists::all_pages,
+    lists::{all_pages, collection},
     step::{BeforeTask, ClusterTask, Goal, Outcome},
 };
 
@@ -161,6 +162,17 @@ impl<'a> Connection<'a> {
         Api::namespaced_with(self.context.cluster().client(), namespace, resource)
     }
 
+    /// Lists in the member, as the account.
+    pub(super) async fn list<K: DeserializeOwned, T>(
+        &self,
+        resource: &ApiResource,
+        namespace: &str,
+        params: ListParams,
+        keep: impl Fn(K) -> T,
+    ) -> Result<Vec<T>, Error> {
+        all_pages(self.context.cluster(), collection(resource, namespace), params, keep).await
+    }
+
     pub(super) fn context_of(&self, target: &Target) -> &Context {
         if target.is_on_hub() { &self.hub } else { &self.context }
     }
@@ -201,10 +213,11 @@ impl MemberApi for Connection<'_> {
         let cluster = self.context_of(target).cluster();
         let resource =
             resource(cluster, target).await?.ok_or_else(|| Error::NotServed(target.kind.clone()))?;
-        let api =
-            Api::<DynamicObject>::namespaced_with(cluster.client(), &self.namespace_of(target), &resource);
         let params = PatchParams { field_manager: Some(COMPONENT.into()), dry_run, ..PatchParams::default() };
-        Ok(json!(api.patch(&target.name_in(&self.task.member.name), &params, &Patch::Merge(patch)).await?))
+        let name = target.name_in(&self.task.member.name);
+        let request =
+            collection(&resource, &self.namespace_of(target)).patch(&name, &params, &Patch::Merge(patch))?;
+        Ok(serde_json::from_slice(&cluster.request(request).await?).map_err(kube::Error::SerdeError)?)
     }
 
     async fn read(&self, object: &Object) -> Result<Read, Error> {
@@ -279,7 +292,7 @@ impl MemberApi for Connection<'_> {
 
     async fn list_parts(&self, part: Part, namespace: &str, labels: &str) -> Result<Vec<Value>, Error> {
         let params = ListParams::default().labels(labels);
-        match all_pages(&self.api(&part.resource(), namespace), params, |object| json!(object)).await {
+        match self.list(&part.resource(), namespace, params, |object: Value| object).await {
             Err(error) if error.code() == Some(404) => Ok(Vec::new()),
             listed => listed,
         }

@@ -66,7 +66,7 @@ async fn wait_and_run(role: Arc<Role>, context: Context) -> Result<Next, Failure
 }
 
 async fn run(role: &Role, context: &Context, waited: Duration) -> Result<Next, Failure> {
-    role.following.tasks_are_current().await;
+    role.following.wait_while_outdated().await;
     // The task may have been held or changed during the wait.
     let Some((task, shared)) = task_of(role, context) else { return Ok(Next::on_change()) };
     if let Some(next) = wrong_cluster(&task, role, context).await? {

@@ -8,12 +8,11 @@ use kube::{
     api::ListParams,
     core::{ApiResource, GroupVersionKind},
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Connection, field::Object, snapshot::Read, unused::mentions};
 use crate::{
     kinds::{self, items, text},
-    lists::all_pages,
     step::{Goal, Verdict},
     tags::split_digest,
 };
@@ -70,8 +69,8 @@ impl Connection<'_> {
             }
             _ => true,
         };
-        let keep = |object| Some(json!(object)).filter(is_own);
-        let listed = all_pages(&self.api(resource, namespace), params, keep).await?;
+        let keep = |object: Value| Some(object).filter(is_own);
+        let listed = self.list(resource, namespace, params, keep).await?;
         let item = |object: Value| {
             let kind = GroupVersionKind::gvk(&resource.group, &resource.version, &resource.kind);
             (

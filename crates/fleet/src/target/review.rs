@@ -11,9 +11,9 @@ use k8s_openapi::api::{
     authorization::v1::{ResourceAttributes, SelfSubjectAccessReview, SelfSubjectAccessReviewSpec},
 };
 use kube::{
-    Api,
+    Api, Resource,
     api::{ListParams, PostParams},
-    core::{DynamicObject, GroupVersionKind},
+    core::{DynamicObject, GroupVersionKind, Request},
     discovery::Scope,
 };
 use serde_json::Value;
@@ -28,7 +28,8 @@ use super::{
 };
 use crate::kinds::{self, Evidence};
 
-const CONCURRENT_REVIEWS: usize = 8;
+/// A connection keeps room for as many streams as it has ever had at once.
+const CONCURRENT_REVIEWS: usize = 3;
 const NAMES_TO_COMPARE: u32 = 500;
 
 impl Connection<'_> {
@@ -164,8 +165,8 @@ pub(super) async fn for_targets(
 
 /// Those of the rights that the account lacks.
 pub(super) async fn missing(cluster: &Cluster, needed: BTreeSet<Right>) -> Result<Vec<Right>, Error> {
-    let reviews: Vec<_> = needed.into_iter().map(|right| review(cluster, right)).collect();
-    let reviews: Vec<_> = stream::iter(reviews).buffered(CONCURRENT_REVIEWS).try_collect().await?;
+    let reviews = stream::iter(needed).map(|right| review(cluster, right));
+    let reviews: Vec<_> = reviews.buffered(CONCURRENT_REVIEWS).try_collect().await?;
     Ok(reviews.into_iter().filter_map(|(right, is_allowed)| (!is_allowed).then_some(right)).collect())
 }
 
@@ -182,7 +183,11 @@ async fn review(cluster: &Cluster, right: Right) -> Result<(Right, bool), Error>
     };
     let spec = SelfSubjectAccessReviewSpec { resource_attributes: Some(attributes), ..Default::default() };
     let question = SelfSubjectAccessReview { spec, ..SelfSubjectAccessReview::default() };
-    let answer = Api::all(cluster.client()).create(&PostParams::default(), &question).await?;
+    let reviews = Request::new(SelfSubjectAccessReview::url_path(&(), None));
+    let request = reviews
+        .create(&PostParams::default(), serde_json::to_vec(&question).map_err(kube::Error::SerdeError)?)?;
+    let answer: SelfSubjectAccessReview =
+        serde_json::from_slice(&cluster.request(request).await?).map_err(kube::Error::SerdeError)?;
     Ok((right, answer.status.is_some_and(|status| status.allowed)))
 }
 

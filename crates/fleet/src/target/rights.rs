@@ -132,7 +132,12 @@ pub(super) fn explain(user: &str, missing: &[Right], account: &str) -> String {
         missing.iter().map(|right| Right { name: None, ..right.clone() }).collect();
     for right in &missing {
         let rules = namespaces.entry(right.namespace.as_deref()).or_default();
-        rules.entry((&right.group, &right.resource)).or_default().push(&right.verb);
+        let verbs = rules.entry((&right.group, &right.resource)).or_default();
+        verbs.push(&right.verb);
+        // A run works without this right, but polls its verified clusters.
+        if right.group.is_empty() && right.resource == "pods" && right.verb == "list" {
+            verbs.push("watch");
+        }
     }
     let mut named: Vec<_> =
         missing.iter().map(|right| format!("{} {}", right.verb, right.resource)).collect();

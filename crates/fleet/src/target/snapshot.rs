@@ -8,18 +8,14 @@ use fairlead_runtime::{Error, View};
 use futures::{StreamExt, stream};
 use k8s_openapi::api::core::v1 as core;
 use kube::{
-    Api,
     api::ListParams,
     core::{ApiResource, GroupVersionKind},
     discovery::Scope,
 };
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Connection, field::Object, rights};
-use crate::{
-    kinds::{self, Evidence},
-    lists::all_pages,
-};
+use crate::kinds::{self, Evidence};
 
 const CONCURRENT_READS: usize = 8;
 
@@ -114,12 +110,11 @@ impl Connection<'_> {
         namespace: &str,
         is_user: impl Fn(&Value) -> bool,
     ) -> Result<Vec<Value>, Error> {
-        let keep = |object| Some(json!(object)).filter(&is_user);
-        let users: Vec<Value> =
-            match all_pages(&self.api(resource, namespace), ListParams::default(), keep).await {
-                Err(error) if error.code() == Some(404) => Vec::new(),
-                listed => listed?.into_iter().flatten().collect(),
-            };
+        let keep = |object: Value| Some(object).filter(&is_user);
+        let users: Vec<Value> = match self.list(resource, namespace, ListParams::default(), keep).await {
+            Err(error) if error.code() == Some(404) => Vec::new(),
+            listed => listed?.into_iter().flatten().collect(),
+        };
         for user in &users {
             self.watch(resource, namespace, kinds::text(&user["metadata"]["name"])).await;
         }
@@ -190,8 +185,10 @@ impl Connection<'_> {
             true => self.revisions(workload).await?.iter().filter_map(Revision::new).collect(),
             false => Vec::new(),
         };
-        let api = Api::<core::Pod>::namespaced(self.context.cluster().client(), &workload.namespace);
-        let pods = all_pages(&api, selected_by(workload), Pod::from).await?;
+        let resource = ApiResource::erase::<core::Pod>(&());
+        let pods = self
+            .list(&resource, &workload.namespace, selected_by(workload), |pod: core::Pod| Pod::from(pod))
+            .await?;
         let pods = Pods { revisions, pods };
         // A Pod that stays unready fails in time, and no watch tells of that.
         if workload.active_pods(&pods).iter().any(|pod| !pod.is_ready) {
@@ -202,8 +199,8 @@ impl Connection<'_> {
 
     /// The ReplicaSets or ControllerRevisions that the workload selects.
     pub(super) async fn revisions(&self, workload: &Workload) -> Result<Vec<Value>, Error> {
-        let api = self.api(&workload.kind.revisions(), &workload.namespace);
-        all_pages(&api, selected_by(workload), |revision| json!(revision)).await
+        self.list(&workload.kind.revisions(), &workload.namespace, selected_by(workload), |revision| revision)
+            .await
     }
 
     fn unreadable(&self, error: &Error) -> Health {

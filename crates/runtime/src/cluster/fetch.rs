@@ -148,6 +148,16 @@ impl Cluster {
         self.0.discovered.lock().retain(|_, (known, _)| known != resource);
     }
 
+    /// Sends a request and returns the reply's body. A [client](Self::client) for a member would take a task and a queue.
+    ///
+    /// # Errors
+    ///
+    /// If the request fails or is refused.
+    #[doc(hidden)]
+    pub async fn request(&self, request: http::Request<Vec<u8>>) -> Result<bytes::Bytes, Error> {
+        Ok(self.open(request).await?.collect().await?.to_bytes())
+    }
+
     /// Sends a request and returns the reply's body unread.
     pub(crate) async fn open(&self, request: http::Request<Vec<u8>>) -> Result<ReplyBody, Error> {
         let reply = self.0.transport.clone().call(request.map(Body::from));

@@ -4,6 +4,7 @@ mod events;
 mod fetch;
 mod guarded;
 mod health;
+mod http2;
 mod limits;
 mod link;
 mod persona;

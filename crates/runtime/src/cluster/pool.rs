@@ -9,14 +9,15 @@ use std::{
     time::Duration,
 };
 
+use bytes::Bytes;
 use futures::{FutureExt, StreamExt, future::BoxFuture};
-use http::{Request, Uri, Version, header::UPGRADE};
+use http::{Request, Uri, header::UPGRADE, request::Parts};
 use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::rt::{Read, Write};
 use hyper_rustls::{DefaultServerNameResolver, FixedServerNameResolver, HttpsConnector, ResolveServerName};
 use hyper_util::{
     client::legacy::{self, connect},
-    rt::{TokioExecutor, TokioTimer},
+    rt::{TokioExecutor, TokioIo, TokioTimer},
 };
 use kube::{
     Config,
@@ -24,22 +25,18 @@ use kube::{
 };
 use parking_lot::Mutex;
 use rustls::{ClientConfig, client::Resumption};
-use tokio::time::{Instant, timeout_at};
+use tokio::{sync::OnceCell, time::Instant};
 use tokio_util::sync::CancellationToken;
-use tower::{BoxError, Service};
+use tower::{BoxError, Service, ServiceExt};
 
-use super::transport::{Reply, has_parameter};
+use super::{
+    http2::{Http2, MAX_STREAMS, Unanswered},
+    transport::{Reply, has_parameter},
+};
 use crate::Error;
 
-/// kube-apiserver allows 100 by default, and RFC 9113 recommends no fewer.
-const MAX_STREAMS: usize = 90;
-/// For so long, other requests wait for a new connection's first reply instead of opening connections of their own.
-const OPENING: Duration = Duration::from_secs(1);
 /// A connection that owes a reply for longer gets no further request. It is less than a probe's timeout.
 const MAX_SILENCE: Duration = Duration::from_secs(3);
-/// How much of one reply a server may send ahead of its reader. Replies that are not read must not hold up the others.
-const STREAM_WINDOW: u32 = 1 << 20;
-const CONNECTION_WINDOW: u32 = STREAM_WINDOW * MAX_STREAMS as u32;
 
 /// Opens the stream that TLS runs over.
 pub(super) trait Connector:
@@ -81,18 +78,20 @@ struct Shared<C> {
 
 /// One HTTP/2 connection, or any number of HTTP/1 connections.
 struct Connection<C> {
-    client: legacy::Client<HttpsConnector<C>, Body>,
-    opened_at: Instant,
-    has_tried: CancellationToken,
+    /// The first request finds out. The others wait for that, instead of opening connections of their own.
+    protocol: OnceCell<Protocol<C>>,
     /// Ends its watches, which are then opened again on another connection.
     is_silent: CancellationToken,
     activity: Mutex<Activity>,
 }
 
+enum Protocol<C> {
+    Http1(Box<legacy::Client<HttpsConnector<C>, Body>>),
+    Http2(Http2),
+}
+
 #[derive(Default)]
 struct Activity {
-    /// Such a request has a socket of its own, so its silence says nothing about the others.
-    is_http1: bool,
     /// When the first request since the last reply was sent.
     waiting_since: Option<Instant>,
     /// How long the last reply took.
@@ -100,10 +99,21 @@ struct Activity {
     has_failed: bool,
 }
 
-impl Activity {
-    fn is_silent(&self, now: Instant) -> bool {
-        let limit = MAX_SILENCE.max(self.latency * 2);
-        !self.is_http1 && self.waiting_since.is_some_and(|since| now - since > limit)
+impl<C> Connection<C> {
+    /// Ends its watches if it has gone silent.
+    fn is_usable(&self, now: Instant) -> bool {
+        let activity = self.activity.lock();
+        let limit = MAX_SILENCE.max(activity.latency * 2);
+        match self.protocol.get() {
+            // Each request has a socket of its own, so its silence says nothing about the others.
+            Some(Protocol::Http1(_)) => !activity.has_failed,
+            Some(Protocol::Http2(http2)) if http2.is_closed() => false,
+            _ if activity.waiting_since.is_some_and(|since| now - since > limit) => {
+                self.is_silent.cancel();
+                false
+            }
+            _ => !activity.has_failed,
+        }
     }
 }
 
@@ -136,77 +146,102 @@ impl<C: Connector> Pool<C> {
 }
 
 impl<C: Connector> Shared<C> {
-    fn connection(&self, tls: Arc<ClientConfig>) -> Arc<Connection<C>> {
-        let connector = HttpsConnector::new(self.connector.clone(), tls, false, self.server_name.clone());
-        let client = legacy::Builder::new(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .http2_initial_stream_window_size(STREAM_WINDOW)
-            .http2_initial_connection_window_size(CONNECTION_WINDOW)
-            .build(connector);
-        Arc::new(Connection {
-            client,
-            opened_at: Instant::now(),
-            has_tried: CancellationToken::new(),
-            is_silent: CancellationToken::new(),
-            activity: Mutex::default(),
-        })
+    fn https(&self, tls: Arc<ClientConfig>) -> HttpsConnector<C> {
+        HttpsConnector::new(self.connector.clone(), tls, false, self.server_name.clone())
     }
 
-    /// A connection for the request, and whether it is new.
-    fn choose(&self, request: &Request<Body>) -> (Arc<Connection<C>>, bool) {
-        // Only HTTP/1 can be upgraded, as for `exec`.
-        if request.headers().contains_key(UPGRADE) {
-            let mut tls = ClientConfig::clone(&self.tls);
-            tls.alpn_protocols.clear();
-            return (self.connection(Arc::new(tls)), true);
+    fn http1(&self) -> Box<legacy::Client<HttpsConnector<C>, Body>> {
+        let mut tls = ClientConfig::clone(&self.tls);
+        tls.alpn_protocols.clear();
+        let mut builder = legacy::Builder::new(TokioExecutor::new());
+        Box::new(builder.pool_timer(TokioTimer::new()).build(self.https(Arc::new(tls))))
+    }
+
+    async fn negotiate(&self, server: &Uri) -> Result<Protocol<C>, BoxError> {
+        if server.scheme_str() == Some("https") && !self.tls.alpn_protocols.is_empty() {
+            let stream = self.https(self.tls.clone()).oneshot(server.clone()).await?;
+            if connect::Connection::connected(&stream).is_negotiated_h2() {
+                return Ok(Protocol::Http2(Http2::start(TokioIo::new(stream)).await?));
+            }
         }
+        Ok(Protocol::Http1(self.http1()))
+    }
+
+    fn choose(&self) -> Arc<Connection<C>> {
         let now = Instant::now();
         let mut connections = self.connections.lock();
-        connections.retain(|connection| {
-            let activity = connection.activity.lock();
-            if activity.is_silent(now) {
-                connection.is_silent.cancel();
-            }
-            !activity.has_failed && !activity.is_silent(now)
-        });
+        connections.retain(|connection| connection.is_usable(now));
         if let Some(free) = connections.iter().find(|connection| Arc::strong_count(connection) <= MAX_STREAMS)
         {
-            return (free.clone(), false);
+            return free.clone();
         }
-        let new = self.connection(self.tls.clone());
+        let new = Arc::new(Connection {
+            protocol: OnceCell::new(),
+            is_silent: CancellationToken::new(),
+            activity: Mutex::default(),
+        });
         connections.push(new.clone());
-        (new, true)
+        new
     }
-}
 
-impl<C: Connector> Connection<C> {
-    async fn send(self: Arc<Self>, request: Request<Body>, is_first: bool) -> Result<Reply, BoxError> {
-        let _first = is_first.then(|| self.has_tried.clone().drop_guard());
-        if !is_first && !self.has_tried.is_cancelled() && request.uri().scheme_str() == Some("https") {
-            let _ = timeout_at(self.opened_at + OPENING, self.has_tried.cancelled()).await;
+    async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Reply, BoxError> {
+        // Only HTTP/1 can be upgraded, as for `exec`.
+        if request.headers().contains_key(UPGRADE) {
+            return Ok(self
+                .http1()
+                .request(request)
+                .await?
+                .map(|body| body.map_err(BoxError::from).boxed_unsync()));
         }
-        let is_watch = has_parameter(request.uri(), "watch=true");
-        let began = Instant::now();
-        self.activity.lock().waiting_since.get_or_insert(began);
-        let outcome = self.client.request(request).await;
-        *self.activity.lock() = Activity {
-            is_http1: outcome.as_ref().is_ok_and(|reply| reply.version() != Version::HTTP_2),
-            waiting_since: None,
-            latency: began.elapsed(),
-            has_failed: outcome.is_err(),
+        let (head, body) = request.into_parts();
+        let body = body.collect_bytes().await?;
+        // A server may close an idle connection at any moment.
+        let mut may_repeat = true;
+        loop {
+            let connection = self.choose();
+            let began = Instant::now();
+            connection.activity.lock().waiting_since.get_or_insert(began);
+            let outcome = self.send_on(&connection, head.clone(), body.clone()).await;
+            *connection.activity.lock() =
+                Activity { waiting_since: None, latency: began.elapsed(), has_failed: outcome.is_err() };
+            match outcome {
+                Err(Unanswered::Unseen(_)) if may_repeat => may_repeat = false,
+                Err(Unanswered::Unseen(error) | Unanswered::Lost(error)) => return Err(error),
+                Ok(reply) => return Ok(reply),
+            }
+        }
+    }
+
+    async fn send_on(
+        &self,
+        connection: &Arc<Connection<C>>,
+        head: Parts,
+        body: Bytes,
+    ) -> Result<Reply, Unanswered> {
+        // Boxed, so that a request keeps no room for a handshake.
+        let protocol = connection.protocol.get_or_try_init(|| Box::pin(self.negotiate(&head.uri))).await;
+        let protocol = protocol.map_err(Unanswered::Lost)?;
+        let is_watch = has_parameter(&head.uri, "watch=true");
+        let held = connection.clone();
+        let hold_stream = move |error: BoxError| {
+            let _connection = &held;
+            error
         };
-        let is_shared_watch =
-            is_watch && outcome.as_ref().is_ok_and(|reply| reply.version() == Version::HTTP_2);
-        let silence = is_shared_watch.then(|| self.is_silent.clone().cancelled_owned());
-        let hold_stream = move |error: hyper::Error| {
-            let _connection = &self;
-            BoxError::from(error)
+        let reply = match protocol {
+            Protocol::Http1(client) => {
+                let reply = client.request(Request::from_parts(head, body.into())).await;
+                let reply = reply.map_err(|error| Unanswered::Lost(error.into()))?;
+                return Ok(reply.map(|body| body.map_err(BoxError::from).boxed_unsync()));
+            }
+            Protocol::Http2(http2) => http2.send(head, body).await?,
         };
-        Ok(outcome?.map(|body| match silence {
-            Some(silence) => BodyExt::boxed_unsync(StreamBody::new(
-                BodyStream::new(body.map_err(hold_stream)).take_until(silence),
-            )),
-            None => body.map_err(hold_stream).boxed_unsync(),
+        Ok(reply.map(|body| {
+            let body = body.map_err(BoxError::from).map_err(hold_stream);
+            if !is_watch {
+                return body.boxed_unsync();
+            }
+            let silence = connection.is_silent.clone().cancelled_owned();
+            BodyExt::boxed_unsync(StreamBody::new(BodyStream::new(body).take_until(silence)))
         }))
     }
 }
@@ -221,7 +256,6 @@ impl<C: Connector> Service<Request<Body>> for Pool<C> {
     }
 
     fn call(&mut self, request: Request<Body>) -> Self::Future {
-        let (connection, is_new) = self.0.choose(&request);
-        connection.send(request, is_new).boxed()
+        self.0.clone().send(request).boxed()
     }
 }

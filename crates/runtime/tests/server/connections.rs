@@ -1,13 +1,25 @@
 //! A member's connections to a real API server, which speaks HTTP/2.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering},
+use std::{
+    convert::Infallible,
+    pin::pin,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
 use fairlead_runtime::{Cluster, provider::Candidate};
 use futures::future::try_join_all;
-use http::{Request, Version, header};
+use http::{Method, Request, Response, Version, header};
+use hyper::{body::Incoming, service::service_fn};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+};
+use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
+use kube::Api;
+use rustls::{ServerConfig, pki_types::PrivatePkcs8KeyDer};
 use serde_json::{Value, json};
 use tokio::{
     io::copy_bidirectional,
@@ -15,6 +27,7 @@ use tokio::{
     sync::Notify,
     task::JoinSet,
 };
+use tokio_rustls::TlsAcceptor;
 
 use crate::support::*;
 
@@ -114,4 +127,74 @@ async fn a_request_to_upgrade_uses_http_1() {
     let upgrade =
         Request::builder().header(header::CONNECTION, "Upgrade").header(header::UPGRADE, "websocket");
     assert_eq!(version_of(upgrade).await, Version::HTTP_11);
+}
+
+#[tokio::test]
+async fn bodies_that_are_larger_than_the_windows_arrive_whole() {
+    let hub = Bench::new().await;
+    let (member, _firewall) = member_behind_firewall(&hub).await;
+    let maps = Api::<ConfigMap>::namespaced(member.client(), &hub.namespace);
+    let text = "x".repeat(900_000);
+    for name in ["a", "b", "c"] {
+        let map = json!({ "metadata": { "name": name }, "data": { "text": text } });
+        maps.create(&Default::default(), &serde_json::from_value(map).unwrap()).await.unwrap();
+    }
+    let listed = maps.list(&Default::default()).await.unwrap();
+    assert_eq!(listed.iter().filter(|map| map.data.as_ref().unwrap()["text"] == text).count(), 3);
+}
+
+/// Answers each request with its protocol, and closes each connection gracefully after its first request.
+async fn serve_once_for_each_connection(protocol: &[u8], requests: Arc<AtomicUsize>) -> Value {
+    let certified = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+    let key = PrivatePkcs8KeyDer::from(certified.signing_key.serialize_der());
+    let tls = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
+    let mut tls = tls.with_single_cert(vec![certified.cert.der().clone()], key.into()).unwrap();
+    tls.alpn_protocols = vec![protocol.to_vec()];
+    let tls = TlsAcceptor::from(Arc::new(tls));
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let server = format!("https://{}", listener.local_addr().unwrap());
+    let serve = async move |socket| {
+        let has_answered = Arc::new(Notify::new());
+        let answer = service_fn(|request: Request<Incoming>| {
+            requests.fetch_add(usize::from(request.method() == Method::POST), Ordering::Relaxed);
+            has_answered.notify_one();
+            std::future::ready(Ok::<_, Infallible>(Response::new(format!("{:?}", request.version()))))
+        });
+        let http = auto::Builder::new(TokioExecutor::new());
+        let mut connection =
+            pin!(http.serve_connection(TokioIo::new(tls.accept(socket).await.unwrap()), answer));
+        tokio::select! {
+            _ = &mut connection => return,
+            () = has_answered.notified() => connection.as_mut().graceful_shutdown(),
+        }
+        let _ = connection.await;
+    };
+    tokio::spawn(async move {
+        while let Ok((socket, _)) = listener.accept().await {
+            let serve = serve.clone();
+            tokio::spawn(async move { serve(socket).await });
+        }
+    });
+    json!({ "server": server, "certificate-authority-data": ByteString(certified.cert.pem().into()) })
+}
+
+#[tokio::test]
+async fn no_request_is_lost_or_repeated_when_the_server_closes_connections_or_lacks_http_2() {
+    let hub = Bench::with(|timeouts| timeouts.probe = millis(600_000)).await;
+    for (protocol, version, count) in [("h2", "HTTP/2.0", 30), ("http/1.1", "HTTP/1.1", 1)] {
+        let requests = Arc::<AtomicUsize>::default();
+        let cluster = serve_once_for_each_connection(protocol.as_bytes(), requests.clone()).await;
+        let kubeconfig = json!({
+            "current-context": "a", "contexts": [{ "name": "a", "context": { "cluster": "a", "user": "a" } }],
+            "clusters": [{ "name": "a", "cluster": cluster }], "users": [{ "name": "a", "user": {} }],
+        });
+        let member =
+            Candidate::new("edge", kubeconfig.to_string().into_bytes()).connect(&hub.cluster).await.unwrap();
+        for _ in 0..count {
+            let request = Request::post("/write").body(b"{}".to_vec()).unwrap();
+            assert_eq!(member.client().request_text(request).await.unwrap(), version);
+        }
+        assert_eq!(requests.load(Ordering::Relaxed), count);
+    }
 }

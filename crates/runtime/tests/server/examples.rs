@@ -38,8 +38,8 @@ async fn the_examples_do_what_they_say() {
     let (hub, edge) =
         tokio::join!(ControlPlane::builder().controller_manager().start(), ControlPlane::builder().start());
     let (hub, edge) = (hub.unwrap(), edge.unwrap());
-    let [jobs, config, scales, _tenants] =
-        ["fleet_jobs", "remote_config", "scale_events", "tenant_lifecycle"]
+    let [jobs, config, scales, shard, _tenants] =
+        ["fleet_jobs", "remote_config", "scale_events", "sharded_fleet", "tenant_lifecycle"]
             .map(|name| Example::start(name, &hub));
     kubectl(
         &hub,
@@ -53,6 +53,9 @@ async fn the_examples_do_what_they_say() {
     kubectl(&edge, "delete job backup --timeout=60s").await;
     jobs.prints("finalize edge default/backup").await;
     jobs.prints("deleted edge default/backup").await;
+
+    kubectl(&edge, "create deployment till --image=example.test/till").await;
+    shard.prints("edge wants 1 of till").await;
 
     kubectl(&hub, "create configmap prices --from-literal=tea=3").await;
     kubectl(&hub, "label configmap prices team=shop").await;

@@ -80,3 +80,26 @@ async fn many_rollouts_share_one_watch_where_the_hubs_account_may_watch_every_na
     let is_shared = |request: &Request| request.is_watch() && request.path == "/apis/apps/v1/deployments";
     eventually("the shared watch", async || (count(&proxy, is_shared) > 0).then_some(()).ok_or(())).await;
 }
+
+#[tokio::test]
+async fn the_soft_limit_on_descriptors_is_raised_and_the_hard_one_is_named_when_it_is_reached() {
+    let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
+    let hub = Space::on(&plane).await;
+    let mut command = std::process::Command::new("sh");
+    let script = "ulimit -Sn 20 && ulimit -Hn 100 && exec $0 run --roles=fleet";
+    command
+        .args(["-c", script, env!("CARGO_BIN_EXE_fairlead")])
+        .env("NO_PROXY", "*")
+        .env_remove("KUBERNETES_SERVICE_HOST");
+    let operator = Operator::of(&mut command, plane.kubeconfig());
+    let kubeconfig = std::fs::read_to_string(plane.kubeconfig()).unwrap();
+    hub.create("Secret/shared", json!({ "stringData": { "kubeconfig": kubeconfig } })).await;
+    for number in 0..100 {
+        let member = format!("SveltosCluster/edge-{number}");
+        hub.create(&member, json!({ "spec": { "kubeconfigName": "shared" } })).await;
+        if number == 20 {
+            hub.expect(&member, "/status/connectionStatus", json!("Healthy")).await;
+        }
+    }
+    operator.logs("this process has run out of file descriptors").await;
+}

@@ -21,7 +21,7 @@ use super::{
     log_tail, no_cron_job,
     outcome::{self, Outcome},
 };
-use crate::{lists::all_pages, step::BeforeTask, target::Connection};
+use crate::{step::BeforeTask, target::Connection};
 
 /// On a Job, with its name in `spec.before`.
 const BEFORE_LABEL: &str = "fairlead.dev/before";
@@ -55,21 +55,15 @@ impl Connection<'_> {
         format!("{stem}-{}", fingerprint(&[rollout, &task.run_id, &before.name]))
     }
 
-    async fn pods_of(&self, name: &str) -> Result<(Api<Pod>, Vec<Pod>), Error> {
-        let pods = Api::<Pod>::namespaced(self.context.cluster().client(), self.namespace);
-        let listed =
-            all_pages(&pods, ListParams::default().labels(&format!("job-name={name}")), |pod| pod).await?;
-        Ok((pods, listed))
-    }
-
     /// The name of a Job of the rollout whose container is running. One that has yet to start is deleted.
     async fn running_job(&self, jobs: &Api<Job>, rollout: &str) -> Result<Option<String>, Error> {
         let selector = ListParams::default().labels(&format!("{ROLLOUT_LABEL}={rollout},{BEFORE_LABEL}"));
-        let mut unfinished = all_pages(jobs, selector, |job| job).await?;
+        let mut unfinished =
+            self.list(&ApiResource::erase::<Job>(&()), self.namespace, selector, |job: Job| job).await?;
         unfinished.retain(|job| has_condition(job, &["Complete", "Failed"]).is_none());
         for job in unfinished {
             let name = job.name_any();
-            match outcome::of(&job, &self.pods_of(&name).await?.1) {
+            match outcome::of(&job, &self.pods_of_job(&name).await?) {
                 Outcome::Running { .. } => return Ok(Some(name)),
                 Outcome::Waiting(_) => drop(jobs.delete(&name, &DeleteParams::background()).await?),
                 Outcome::Passed | Outcome::Failed { .. } | Outcome::NotRun(_) => {}
@@ -114,7 +108,8 @@ impl Connection<'_> {
                 self.create_job(manifest, false).await?
             }
         };
-        let (pods, listed) = self.pods_of(&name).await?;
+        let listed = self.pods_of_job(&name).await?;
+        let pods = Api::<Pod>::namespaced(self.context.cluster().client(), self.namespace);
         let failure = has_condition(&job, &["Failed", "FailureTarget"]);
         Ok(match (outcome::of(&job, &listed), failure) {
             (Outcome::Passed, _) => BeforeOutcome::Passed,
@@ -145,7 +140,7 @@ impl Connection<'_> {
         let name = self.before_name(task, before);
         let jobs = Api::<Job>::namespaced(self.context.cluster().client(), self.namespace);
         let Some(job) = jobs.get_opt(&name).await? else { return Ok(()) };
-        if matches!(outcome::of(&job, &self.pods_of(&name).await?.1), Outcome::Waiting(_)) {
+        if matches!(outcome::of(&job, &self.pods_of_job(&name).await?), Outcome::Waiting(_)) {
             jobs.delete(&name, &DeleteParams::background()).await?;
         }
         Ok(())

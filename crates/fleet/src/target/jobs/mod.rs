@@ -27,7 +27,7 @@ use serde_json::{Value, json};
 pub(crate) use self::before::BeforeOutcome;
 use self::outcome::Outcome;
 use super::{Connection, checks::CheckState, user};
-use crate::{COMPONENT, Settings, lists::all_pages, step::Verdict};
+use crate::{COMPONENT, Settings, step::Verdict};
 
 /// On a Job, with the account that created it.
 const ACCOUNT: &str = "fairlead.dev/service-account";
@@ -101,8 +101,7 @@ impl Connection<'_> {
         };
         self.watch(&ApiResource::erase::<Job>(&()), self.namespace, &name).await;
         let pods = Api::<Pod>::namespaced(self.context.cluster().client(), self.namespace);
-        let listed =
-            all_pages(&pods, ListParams::default().labels(&format!("job-name={name}")), |pod| pod).await?;
+        let listed = self.pods_of_job(&name).await?;
         let is_late = now - *attempts.first_seen.get_or_insert(now) > timeout;
 
         match outcome::of(&job, &listed) {
@@ -153,6 +152,11 @@ impl Connection<'_> {
             "{stem}-{}",
             fingerprint(&[run.uid.as_deref().unwrap_or_default(), &self.task.member.uid, check])
         )
+    }
+
+    async fn pods_of_job(&self, name: &str) -> Result<Vec<Pod>, Error> {
+        let params = ListParams::default().labels(&format!("job-name={name}"));
+        self.list(&ApiResource::erase::<Pod>(&()), self.namespace, params, |pod| pod).await
     }
 
     /// What a Pod says, or else why none could be created, which only an Event tells.
