@@ -101,6 +101,12 @@ monitoring:
   # Labels that your Prometheus selects them by.
   labels: {}
 
+# How large the fleet will get. With members above 0, the memory request and limit follow from it, in place of those below.
+size:
+  members: 0
+  # The FleetRollouts that select each member.
+  fleetRollouts: 1
+
 # Memory grows with the number of objects and clusters, so there is no limit by default.
 resources:
   requests: {cpu: 50m, memory: 64Mi}

@@ -8,6 +8,10 @@
 {{- if and $inventories.clusterProfiles (not .Values.credentialPlugins) }}{{ fail "inventories.clusterProfiles needs credentialPlugins" }}{{ end }}
 {{- $pod := pick .Values "priorityClassName" "nodeSelector" "tolerations" "affinity" "volumes" }}
 {{- $container := pick .Values "resources" "env" "volumeMounts" }}
+{{- if (.Values.size).members }}
+{{- $resources := mergeOverwrite (deepCopy (.Values.resources | default dict)) (include "fairlead.memory" . | fromYaml) }}
+{{- $_ := set $container "resources" $resources }}
+{{- end }}
 {{- if .Values.sharding }}
 {{- if not .Values.roles.fleet }}{{ fail "sharding needs the role fleet" }}{{ end }}
 {{- $address := dict "name" "POD_IP" "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.podIP")) }}

@@ -44,7 +44,7 @@ pub(crate) enum Change {
     /// It is new, changed or gone.
     NeedsPass,
     /// Its write has been stored as made, which gives the cluster nothing to do.
-    LostWrite,
+    NeedsNoPass,
 }
 
 impl TaskEntry {
@@ -55,7 +55,7 @@ impl TaskEntry {
         match known {
             Some(entry) if *entry.task == task => (entry, None),
             Some(entry) if entry.task.has_only_lost_its_write(&task) => {
-                (Self { task: Arc::new(task), ..entry }, Some(Change::LostWrite))
+                (Self { task: Arc::new(task), ..entry }, Some(Change::NeedsNoPass))
             }
             known => {
                 let (observation, state) =
@@ -86,7 +86,10 @@ impl TaskStore {
     /// Replaces one member's task with one that has come from the leader.
     pub(crate) fn set(&mut self, member: &str, task: Option<ClusterTask>, now: Timestamp) -> Option<Change> {
         let known = self.0.remove(member);
-        let Some(mut task) = task else { return known.map(|_| Change::NeedsPass) };
+        let Some(mut task) = task else {
+            known?.state.is_replaced.cancel();
+            return Some(Change::NeedsPass);
+        };
         if let Some(neighbour) = known.as_ref().or(self.0.values().next()) {
             task.share_parts_of(&neighbour.task);
         }
@@ -99,7 +102,7 @@ impl TaskStore {
     pub(crate) fn restart(&mut self, member: &str) -> bool {
         let Some(entry) = self.0.get_mut(member) else { return false };
         entry.observation = None;
-        entry.state = Arc::default();
+        std::mem::take(&mut entry.state).is_replaced.cancel();
         true
     }
 

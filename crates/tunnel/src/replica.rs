@@ -16,7 +16,8 @@ use crate::{Fingerprint, Key, Stream, accept, connector::forward, handshake, tls
 
 /// What replicas say to each other may change with each release.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const DIAL_TIMEOUT: Duration = Duration::from_secs(10);
+/// A connector waits for so long if its replica's node has died.
+const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The error says why the other replica refuses.
 type Answer = Result<(), String>;

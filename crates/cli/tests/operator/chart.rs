@@ -239,6 +239,7 @@ async fn connectors_inventories_plugins_and_the_dashboard_are_set_up_by_their_va
         "connectors": { "url": "https://fairlead.example:8443/hub", "ingress": { "enabled": true } },
         "inventories": { "argoCd": ["argocd"], "argoCdProjects": ["platform"], "clusterProfiles": ["fleet"] },
         "credentialPlugins": plugins["providers"],
+        "size": { "members": 10000, "fleetRollouts": 5 },
         "dashboard": {
             "url": "https://releases.example", "ingress": { "enabled": true },
             "oidc": { "issuer": "https://login.example", "clientId": "fairlead", "groups": ["sre"] },
@@ -252,6 +253,9 @@ async fn connectors_inventories_plugins_and_the_dashboard_are_set_up_by_their_va
         json!({ "host": "fairlead.example", "http": { "paths": [{ "path": "/hub", "backend": backend }] } });
     home.expect("Ingress/fairlead-connectors", "/spec/rules", json!([rule])).await;
     home.expect("Ingress/fairlead-dashboard", "/spec/tls", json!([{ "hosts": ["releases.example"] }])).await;
+    let resources =
+        json!({ "requests": { "cpu": "50m", "memory": "2080Mi" }, "limits": { "memory": "4418Mi" } });
+    home.expect("Deployment/fairlead", "/spec/template/spec/containers/0/resources", resources).await;
     let rules = home.get("ClusterRole/fairlead-dashboard").await["rules"].take();
     assert_eq!(rules.as_array().unwrap().last().unwrap()["resourceNames"], json!(["sre"]));
 

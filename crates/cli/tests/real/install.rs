@@ -8,7 +8,11 @@ use fairlead_testkit::{
 };
 use serde_json::{Value, json};
 
-use crate::{app::{PATIENCE, SERVE}, site::site, support::*};
+use crate::{
+    app::{PATIENCE, SERVE},
+    site::site,
+    support::*,
+};
 
 const GUIDE: &str = include_str!("../../../../docs/first-rollout.md");
 

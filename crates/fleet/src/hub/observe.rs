@@ -24,7 +24,7 @@ use crate::{
         gaps::Gap,
         probe::{classifiers, revisions},
     },
-    step::{self, Inputs, Rules},
+    step::{self, Inputs, Reach, Rules},
 };
 
 const MAX_CLUSTERS: usize = 10_000;
@@ -75,6 +75,9 @@ pub(super) async fn inputs(
             let name = &member.object.name;
             match Placement::of(&member, labelling, &assumed_gaps, &rollout.spec) {
                 Placement::Known => {}
+                Placement::Pending if let Reach::Down(why) = &member.reach => {
+                    inputs.unclassified.push(format!("{name} ({why})"))
+                }
                 Placement::Pending => inputs.unclassified.push(name.clone()),
                 Placement::Unknown(hold) => {
                     inputs.unclassified.push(name.clone());
@@ -85,6 +88,10 @@ pub(super) async fn inputs(
         }
     }
 
+    // Nothing tells when a replica has been without a link for too long.
+    if inputs.members.values().any(|member| member.is_backlogged) {
+        context.wake_after(RETRY);
+    }
     if let Some(why) = unread {
         context.wake_after(RETRY);
         inputs.unclassified = vec![format!("the members, since {why}")];

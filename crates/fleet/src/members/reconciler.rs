@@ -33,11 +33,11 @@ use crate::{COMPONENT, Role};
 
 struct MemberReconciler {
     role: Arc<Role>,
-    states: Mutex<HashMap<Id, MemberState>>,
+    states: Mutex<HashMap<Id, Remembered>>,
 }
 
 #[derive(Default)]
-struct MemberState {
+struct Remembered {
     last_failure: Option<Instant>,
     /// The errors of Classifiers that have had their Event.
     reported_errors: BTreeMap<String, String>,
@@ -94,7 +94,7 @@ impl MemberReconciler {
         &self,
         id: &Id,
         (object, resource): (DynamicObject, ApiResource),
-        state: &mut MemberState,
+        state: &mut Remembered,
         context: &Context<Id>,
     ) -> Result<Next, Error> {
         let role = &self.role;
@@ -132,7 +132,7 @@ impl MemberReconciler {
         (object, resource): (&DynamicObject, &ApiResource),
         classifiers: &[Classifier],
         probe: Option<&Probe>,
-        state: &mut MemberState,
+        state: &mut Remembered,
         context: &Context<Id>,
     ) -> Result<Labelled, Error> {
         let stored = reports::list(&id.in_fleet(), context).await?;

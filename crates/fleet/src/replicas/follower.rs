@@ -48,6 +48,8 @@ pub(crate) struct Following {
 #[derive(Default)]
 struct Outbox {
     reports: Reports,
+    /// It falls behind when the controllers are stopping, and no further pass begins.
+    reported_at: Timestamp,
     has_unconnected_members: bool,
     observed: HashSet<TaskName>,
 }
@@ -76,7 +78,7 @@ impl Following {
     }
 
     /// Waits while the leader may have paused or replaced the tasks unheard.
-    pub(crate) async fn tasks_are_current(&self) {
+    pub(crate) async fn wait_while_outdated(&self) {
         let _ = self.as_of.subscribe().wait_for(|as_of| as_of.is_none_or(link::is_recent)).await;
     }
 
@@ -160,7 +162,9 @@ impl End for FollowerEnd<'_> {
         let mut outbox = self.role.following.outbox.lock();
         let reports = outbox.reports.clone();
         let observed = std::mem::take(&mut outbox.observed);
-        let is_backlogged = outbox.has_unconnected_members || self.role.task_queue.is_full();
+        let is_backlogged = !link::is_recent(outbox.reported_at)
+            || outbox.has_unconnected_members
+            || self.role.task_queue.is_full();
         drop(outbox);
 
         let mut batch = vec![ToLeader::IsBacklogged(is_backlogged)];
@@ -240,6 +244,7 @@ async fn report(role: Arc<Role>, context: Context<()>) -> Result<Next, Failure> 
     {
         let mut outbox = following.outbox.lock();
         outbox.reports = Arc::new(reports);
+        outbox.reported_at = Timestamp::now();
         outbox.has_unconnected_members = has_unconnected_members;
     }
     following.has_news.notify_one();

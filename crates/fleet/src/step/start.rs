@@ -40,6 +40,7 @@ pub(super) fn ready<'a>(
     if inputs.hold().is_some()
         || waves::obstruction(head, run, clusters, inputs).is_some()
         || waves::in_doubt(run, clusters, inputs).is_some()
+        || waves::unread(clusters, inputs).is_some()
     {
         return ready;
     }

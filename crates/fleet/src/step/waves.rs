@@ -1,7 +1,8 @@
 //! Begins and passes waves.
 
 use fairlead_api::fleet::{
-    ClusterRecord, ClusterState as State, FleetRecordSpec, Hold, PlanState, Reason, Run, WaveRun, WaveState,
+    ClusterHealth, ClusterRecord, ClusterState as State, FleetRecordSpec, Hold, PlanState, Reason, Run,
+    WaveRun, WaveState,
 };
 
 use super::{
@@ -258,7 +259,8 @@ fn unfinished(
         Some(Obstacle::Busy(reason, format!("Wave {} waits for {}: {why}", wave.name, cluster.name())))
     };
     if let Some(cluster) = unsettled(clusters, wave) {
-        return waits_for(Reason::Updating, in_doubt(run, clusters, inputs).unwrap_or(cluster));
+        let holding = in_doubt(run, clusters, inputs).or_else(|| unread(clusters, inputs));
+        return waits_for(Reason::Updating, holding.unwrap_or(cluster));
     }
     let Some(baked) = bake::baked(clusters, wave).filter(|_| !is_obstructed) else {
         let lacking = Hold::new(Reason::Unverified, format!("wave {} needs one verified cluster", wave.name));
@@ -290,6 +292,15 @@ fn unfinished(
 
 fn verified(clusters: &Clusters) -> impl Iterator<Item = &ClusterRecord> {
     clusters.iter().filter(|cluster| cluster.progress.state == State::Verified && !cluster.has_left())
+}
+
+/// A verified cluster that has yet to be read after a restart or a move between replicas. It may have been in doubt.
+pub(super) fn unread<'a>(clusters: &'a Clusters, inputs: &Inputs) -> Option<&'a ClusterRecord> {
+    verified(clusters).find(|cluster| {
+        cluster.health != ClusterHealth::Unreachable
+            && cluster.progress.exemption.is_none()
+            && !inputs.observations.contains_key(&cluster.id)
+    })
 }
 
 /// A verified cluster that is failing. No further cluster gets the release meanwhile.

@@ -23,7 +23,7 @@ pub struct Member {
     /// Whether this replica is to have a connection to it.
     pub(super) is_wanted: bool,
     /// Whether a pass has asked for it while it was another replica's.
-    pub(super) is_needed: bool,
+    pub(super) was_asked_for: bool,
     pub(super) signals: Arc<Signals>,
     /// Counts changes of its health, its problem and its labels.
     pub(super) revision: u64,
@@ -49,7 +49,7 @@ impl Member {
             labels: Arc::default(),
             ticket: 0,
             is_wanted: true,
-            is_needed: false,
+            was_asked_for: false,
             signals: Arc::default(),
             revision: 0,
         }

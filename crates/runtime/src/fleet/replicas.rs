@@ -111,6 +111,15 @@ impl Replicas {
         self.0.iter().flat_map(|group| group.live.iter().filter(|replica| replica.identity != group.own))
     }
 
+    /// Whether this replica has no share for now, because it has yet to see the others or the leader does not shard.
+    pub fn is_standby(&self) -> bool {
+        !self.are_listed() || self.0.as_ref().is_some_and(|group| group.has_unsharded_leader)
+    }
+
+    pub(crate) fn are_listed(&self) -> bool {
+        self.0.as_ref().is_none_or(|group| group.live.iter().any(|replica| replica.identity == group.own))
+    }
+
     /// Whether the manager runs, and shares its members.
     pub fn is_sharded(&self) -> bool {
         self.0.is_some()
@@ -167,7 +176,7 @@ mod tests {
     #[test]
     fn the_ranking_is_that_of_earlier_releases() {
         let share = share(&view('a', &[('a', "b"), ('b', "a")]), 16);
-        assert_eq!(Vec::from_iter(share), [0]);
+        assert_eq!(Vec::from_iter(share), [0, 1, 3, 4, 5, 7, 14, 15]);
     }
 
     /// A replica's steps, which it takes in turn at any pace.

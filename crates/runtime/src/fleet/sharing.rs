@@ -43,7 +43,7 @@ impl Fleet {
         if self.member(name).is_some_and(|member| !member.is_wanted) {
             self.edit(Some(name), |roster| {
                 let Some(member) = roster.members.get_mut(name) else { return false };
-                member.is_needed = true;
+                member.was_asked_for = true;
                 self.review(member)
             });
         }
@@ -63,7 +63,7 @@ impl Fleet {
     pub(super) fn review(&self, member: &mut Member) -> bool {
         // Only a provider could connect it again.
         let is_wanted = member.provider.is_none()
-            || member.is_needed
+            || member.was_asked_for
             || self.0.needs_all.load(Ordering::Relaxed)
             || self.replicas().works_in(member.name());
         if is_wanted == member.is_wanted {

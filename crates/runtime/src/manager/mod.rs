@@ -172,6 +172,9 @@ impl Manager {
     /// A replica connects to another's member too once a pass [asks for it](crate::Context::in_cluster). It connects to all
     /// for [`members`](crate::Context::members), [`watches_in`](crate::ControllerBuilder::watches_in) the members, or
     /// [`remote`](crate::remote) children. Such a controller works as before, but saves that replica no memory.
+    ///
+    /// Replicas leave all members to a leader without sharding, but take a renewal's time to notice a new one. To turn
+    /// sharding off with no overlap, stop all replicas first.
     pub fn sharding(mut self, election: Election) -> Self {
         self.replication = Replication::Sharding(election);
         self
@@ -295,8 +298,15 @@ async fn work_as_replica(
     let mut candidate = Candidate::new(fleet.local(), election, identity);
     let own_lease = membership.lease();
     let lease = candidate.lease();
+    let is_stopping = CancellationToken::new();
+    let shutdown = async {
+        shutdown.await;
+        is_stopping.cancel();
+    };
     let lead = async {
-        candidate.acquire().await;
+        if is_stopping.run_until_cancelled(candidate.acquire()).await.is_none() {
+            std::future::pending::<()>().await;
+        }
         group.send_modify(|group| group.leads = true);
         candidate.hold().await
     };

@@ -167,6 +167,9 @@ impl Supervisor {
             Phase::Running if !self.fleet.is_complete() => {
                 Err("the clusters are not listed; the log says why")
             }
+            Phase::Running if !self.fleet.replicas().are_listed() => {
+                Err("the replicas are not listed; the log says why")
+            }
             Phase::Stopping => Err("shutting down"),
             Phase::Standby | Phase::Running => Ok(()),
         }

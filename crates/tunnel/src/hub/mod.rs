@@ -107,6 +107,11 @@ pub async fn admit(
     Ok(())
 }
 
+/// Has a connector that could not be passed on dial again soon.
+pub async fn turn_away(mut stream: Box<dyn Stream>) {
+    let _ = handshake::send(&mut stream, &handshake::Answer::Err(Refusal::TryAgain)).await;
+}
+
 /// Serves HTTP until a request has asked for a WebSocket and may have one.
 async fn answer_request(socket: Box<dyn Stream>, hub: &impl Hub) -> io::Result<Option<(OnUpgrade, Key)>> {
     let (upgrades, mut upgraded) = mpsc::channel(1);

@@ -1,6 +1,9 @@
 //! Replicas that share the members. Each has only the chart's rights.
 
-use std::sync::{Arc, atomic::{AtomicUsize, Ordering}};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering},
+};
 
 use axum::{body::Body, extract::Request, response::IntoResponse};
 use rustix::process::{Pid, Signal, kill_process};
@@ -57,7 +60,9 @@ impl Shop<'_> {
     async fn register_on(&self, replica: &Replica, ring: &str, kubeconfig: &std::path::Path) -> String {
         let name = replica.name_for(&self.hub, ring).await;
         self.register(&name, kubeconfig).await;
-        self.hub.patch(&format!("SveltosCluster/{name}"), json!({ "metadata": { "labels": { "ring": ring } } })).await;
+        self.hub
+            .patch(&format!("SveltosCluster/{name}"), json!({ "metadata": { "labels": { "ring": ring } } }))
+            .await;
         name
     }
 }
@@ -81,7 +86,8 @@ impl Front {
             if uri.contains("/proxy/") {
                 counted.fetch_add(1, Ordering::Relaxed);
                 let count = if uri.contains("errors") { "100" } else { "100000" };
-                let data = json!({ "resultType": "vector", "result": [{ "metric": {}, "value": [0, count] }] });
+                let data =
+                    json!({ "resultType": "vector", "result": [{ "metric": {}, "value": [0, count] }] });
                 return json!({ "status": "success", "data": data }).to_string().into_response();
             }
             // Another test's connector has its keys in the namespace fairlead.
@@ -89,15 +95,19 @@ impl Front {
             let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
             client.send(http::Request::from_parts(head, body.into())).await.unwrap().map(Body::new)
         };
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         let cluster = json!({ "server": format!("http://{}", listener.local_addr().unwrap()) });
-        tokio::spawn(async { axum::serve(listener, axum::Router::new().fallback(answer)).await });
+        tokio::spawn(fairlead_runtime::serve(listener, axum::Router::new().fallback(answer), 256).unwrap());
         let kubeconfig = json!({
             "current-context": "a", "contexts": [{ "name": "a", "context": { "cluster": "a", "user": "a" } }],
             "clusters": [{ "name": "a", "cluster": cluster }], "users": [{ "name": "a", "user": {} }],
         });
         let scratch = Scratch::new().unwrap();
-        Self { kubeconfig: scratch.write("kubeconfig", kubeconfig.to_string()).unwrap(), queries, _scratch: scratch }
+        Self {
+            kubeconfig: scratch.write("kubeconfig", kubeconfig.to_string()).unwrap(),
+            queries,
+            _scratch: scratch,
+        }
     }
 }
 
@@ -127,7 +137,13 @@ async fn a_follower_that_freezes_in_a_wave_and_a_leader_that_dies_in_a_rollback_
     shop.reaches("RollingBack", &format!("it failed in {prod}")).await;
     drop(leader);
     shop.reaches("RolledBack", &format!("it failed in {prod}")).await;
-    shop.hub.expect("FleetRun/web-3", "/status/clusters", json!([{ "state": "Reverted" }, { "state": "Reverted" }])).await;
+    shop.hub
+        .expect(
+            "FleetRun/web-3",
+            "/status/clusters",
+            json!([{ "state": "Reverted" }, { "state": "Reverted" }]),
+        )
+        .await;
 
     frozen.signal(Signal::CONT);
     let ended = eventually("its exit", async || frozen.0.process.exit_status().ok_or(())).await;
@@ -140,9 +156,15 @@ async fn a_follower_that_freezes_in_a_wave_and_a_leader_that_dies_in_a_rollback_
 async fn a_connector_is_passed_on_to_its_replica_and_serves_the_others_too() {
     let plane = hub("--set connectors.url=https://unused.example").await;
     let shop = Shop::unregistered(&plane).await;
-    let flags = ["--connect-tls-addr=127.0.0.1:0", "--connect-image=fairlead:test", "--connect-url=https://unused.example"];
+    let flags = [
+        "--connect-tls-addr=127.0.0.1:0",
+        "--connect-image=fairlead:test",
+        "--connect-url=https://unused.example",
+    ];
     let (leader, [follower]) = Replica::group(&plane, &flags).await;
-    Space::named(&plane, "fairlead".into()).until("ConfigMap/fairlead-connectors", "been published", Value::is_object).await;
+    Space::named(&plane, "fairlead".into())
+        .until("ConfigMap/fairlead-connectors", "been published", Value::is_object)
+        .await;
     let [canary, prod] = [Front::start(&shop.members[0]).await, Front::start(&shop.members[1]).await];
     shop.register_on(&leader, "canary", &canary.kubeconfig).await;
 
@@ -150,23 +172,30 @@ async fn a_connector_is_passed_on_to_its_replica_and_serves_the_others_too() {
     let name = follower.name_for(&shop.hub, "prod").await;
     let url = format!("https://{}", address(&leader.0, "connectors").await);
     let mut add = fairlead(&["cluster", "add", &name, "--dial-out", "--hub-url", &url, "-n", &shop.hub.name]);
-    let printed = String::from_utf8(add.env("KUBECONFIG", plane.kubeconfig()).output().unwrap().stdout).unwrap();
+    let printed =
+        String::from_utf8(add.env("KUBECONFIG", plane.kubeconfig()).output().unwrap().stdout).unwrap();
     let objects: Vec<Value> = serde_saphyr::from_multiple(&printed).unwrap();
-    let of_kind = |kind: &str| objects.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == "connector").unwrap();
+    let of_kind = |kind: &str| {
+        objects
+            .iter()
+            .find(|object| object["kind"] == kind && object["metadata"]["name"] == "connector")
+            .unwrap()
+    };
     let mut secret = of_kind("Secret").clone();
     secret["metadata"] = json!({});
     shop.members[1].create("Secret/connector", secret).await;
-    let arguments = of_kind("Deployment")["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    let arguments =
+        of_kind("Deployment")["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
     let arguments = arguments.iter().map(|argument| argument.as_str().unwrap());
     let _connector = Operator::spawn(&prod.kubeconfig, &Vec::from_iter(arguments));
     follower.0.logs("a connector has connected").await;
 
     // The canary is the leader's, and is compared with the Prometheus in production.
     let service = json!({ "name": "prometheus", "port": 9090 });
-    let compare = json!({ "service": service, "bad": "errors", "total": "requests", "interval": "2s" });
+    let compare = json!({ "service": service, "bad": "increase(errors[$(WINDOW)])", "total": "increase(requests[$(WINDOW)])", "interval": "2s" });
     let waves = json!([{ "name": "canary", "selector": { "matchLabels": { "ring": "canary" } } }, { "name": "prod", "approval": true }]);
     shop.rollout("1", json!({ "waves": waves, "checks": [{ "name": "errors", "compare": compare }] })).await;
-    eventually("a query of the control", async || (prod.queries.load(Ordering::Relaxed) > 0).then_some(()).ok_or(())).await;
+    shop.hub.until(ROLLOUT, "queried its control", |_| prod.queries.load(Ordering::Relaxed) > 0).await;
     shop.reaches("Waiting", "wave prod needs an approval").await;
     shop.ask(json!({ "approvals": [{ "wave": "prod" }] })).await;
     shop.reaches("Succeeded", "1 is verified in every cluster").await;

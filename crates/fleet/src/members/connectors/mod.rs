@@ -15,7 +15,7 @@ use std::{
 use fairlead_runtime::{Cluster, Context, Error, Store, View, provider::Candidate};
 use fairlead_tunnel::{
     Fingerprint, Hello, Key, Refusal, Registration, Stream,
-    hub::{Hub, Session},
+    hub::{self, Hub, Session},
     replica,
 };
 use jiff::Timestamp;
@@ -90,7 +90,8 @@ impl Connectors {
 
     fn release_if_moved(&self, slot: &Slot) {
         let is_connected = matches!(*slot.session.borrow(), State::Connected(..));
-        if is_connected && self.peers.fleet.replicas().other_owner(&slot.id.in_fleet()).is_some() {
+        let replicas = self.peers.fleet.replicas();
+        if is_connected && (replicas.is_standby() || replicas.other_owner(&slot.id.in_fleet()).is_some()) {
             slot.set(State::Away);
         }
     }
@@ -209,7 +210,9 @@ impl Hub for Role {
     type Admitted = (Arc<Slot>, Option<Fingerprint>);
 
     fn key(&self) -> Option<Key> {
-        self.connectors.key.lock().clone().filter(|_| self.connectors.is_listed.load(Ordering::Relaxed))
+        let is_ready =
+            self.connectors.is_listed.load(Ordering::Relaxed) && !self.fleet.replicas().is_standby();
+        self.connectors.key.lock().clone().filter(|_| is_ready)
     }
 
     fn pass_on(&self, hello: &Hello, key: Fingerprint, stream: Box<dyn Stream>) -> Option<Box<dyn Stream>> {
@@ -229,7 +232,8 @@ impl Hub for Role {
                     () = peers.moved_from(Some(&owner), &member) => {}
                 },
                 Err(error) => {
-                    tracing::debug!(member, %error, "a connector cannot be passed on to its replica")
+                    tracing::debug!(member, %error, "a connector cannot be passed on to its replica");
+                    hub::turn_away(stream).await;
                 }
             }
         });

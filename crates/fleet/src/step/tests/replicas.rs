@@ -18,12 +18,13 @@ fn a_cluster_between_replicas_is_neither_verified_nor_given_up_on() {
 }
 
 #[test]
-fn no_wave_passes_on_what_a_lost_replica_had_seen() {
+fn no_cluster_begins_on_what_a_lost_replica_had_seen() {
     let mut bench = awaiting_approval();
     bench.lose_replica(0);
     bench.approve("prod");
     assert_eq!(bench.after(TAKEOVER_SECONDS), Phase::Progressing);
-    bench.says(Reason::Baking, "waits for canary-1");
+    bench.says(Reason::Updating, "waits for canary-1");
+    assert_eq!(bench.values(), "2 1 1");
     bench.process.moving.clear();
     bench.until(|bench| bench.run().phase == Phase::Succeeded);
 }
