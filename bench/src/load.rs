@@ -25,7 +25,11 @@ pub struct Site {
     secrets: AtomicUsize,
 }
 
+/// A kind that is not listed here is written as `GROUP/VERSION/KIND`.
 fn resource(kind: &str) -> ApiResource {
+    if let [group, version, kind] = Vec::from_iter(kind.split('/'))[..] {
+        return ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
+    }
     let (group, version) = match kind {
         "Deployment" | "ReplicaSet" => ("apps", "v1"),
         "ClusterRoleBinding" => ("rbac.authorization.k8s.io", "v1"),
@@ -51,11 +55,15 @@ impl Site {
     pub async fn start(audit: bool) -> anyhow::Result<Self> {
         let builder = ControlPlane::builder().crds(fairlead_api::crds()).flux_crds();
         let plane = if audit { builder.audit() } else { builder }.start().await?;
-        let site = Self { client: plane.client()?, plane, pods: 0.into(), secrets: 0.into() };
+        let site = Self::on(plane)?;
         for namespace in [LOAD, "fairlead", "projectsveltos"] {
             site.create("Namespace", "", namespace, json!({})).await?;
         }
         Ok(site)
+    }
+
+    pub fn on(plane: ControlPlane) -> anyhow::Result<Self> {
+        Ok(Self { client: plane.client()?, plane, pods: 0.into(), secrets: 0.into() })
     }
 
     /// The empty namespace is all, or none.
@@ -73,8 +81,9 @@ impl Site {
         name: &str,
         mut body: Value,
     ) -> anyhow::Result<()> {
-        (body["apiVersion"], body["kind"], body["metadata"]["name"]) =
-            (resource(kind).api_version.into(), kind.into(), name.into());
+        body["apiVersion"] = resource(kind).api_version.into();
+        body["kind"] = resource(kind).kind.into();
+        body["metadata"]["name"] = name.into();
         let created =
             self.api(kind, namespace).create(&Default::default(), &serde_json::from_value(body)?).await;
         created.map(drop).with_context(|| format!("creating {kind} {name}"))

@@ -41,6 +41,8 @@ struct Options {
     /// The binary of stakater's Reloader, which listens on port 9090 of every address unless it was built not to
     #[arg(long)]
     stakater: Option<PathBuf>,
+    #[command(flatten)]
+    peers: peers::Directories,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -53,9 +55,13 @@ enum Row {
     Rollouts,
     Fleet,
     Scale,
+    Shards,
+    Failover,
     Many,
     Record,
     Connectors,
+    Waves,
+    Canaries,
 }
 
 #[tokio::main]
@@ -64,6 +70,7 @@ async fn main() -> anyhow::Result<()> {
     if let Some(work) = &options.floor {
         return floor::run(work).await;
     }
+    options.peers.isolate().await?;
     let rows = if options.rows.is_empty() { Row::value_variants() } else { &options.rows };
     let has = |some: &[Row]| some.iter().any(|row| rows.contains(row));
     let site = Site::start(false).await?;
@@ -88,9 +95,13 @@ async fn main() -> anyhow::Result<()> {
                 Row::Rollouts => rollouts::release(objects / 10, &options, results).await,
                 Row::Fleet => fleet::release(objects / 10, &options, results).await,
                 Row::Scale => scale::release(objects, &options, results).await,
+                Row::Shards => shards::share(objects, results).await,
+                Row::Failover => shards::fail_over(objects / 10, results).await,
                 Row::Many => many::release(objects / 10, &options, results).await,
                 Row::Record => record::storage(objects / 10, &options, results).await,
                 Row::Connectors => connectors::rest(objects / 10, &options, results).await,
+                Row::Waves => peers::waves::release((percent / 20).max(2), &options, results).await,
+                Row::Canaries => peers::canaries::release(percent.div_ceil(10), &options, results).await,
             };
             results.failures.extend(outcome.err().inspect(|error| eprintln!("{error:#}")));
         }

@@ -114,6 +114,11 @@ impl Subject {
         self.find_in_log(word, time).await
     }
 
+    /// Waits until its log has this text.
+    pub async fn logs(&self, text: &str) -> anyhow::Result<()> {
+        self.find_in_log(text, |log| log.contains(text).then_some(())).await
+    }
+
     /// Waits until it has printed such a word.
     pub async fn word_that_begins(&self, start: &str) -> anyhow::Result<String> {
         self.find_in_log(start, |log| {

@@ -90,6 +90,12 @@ impl FakeMembers {
         self.shared.clusters.iter().filter(runs).count()
     }
 
+    /// How often the application's image has been changed, in all members together.
+    pub fn image_changes(&self, app: &str) -> u64 {
+        let changes = |cluster: &Mutex<Cluster>| cluster.lock().app(app).map_or(0, |app| app.generation - 1);
+        self.shared.clusters.iter().map(changes).sum()
+    }
+
     /// Puts the application's Pod into a crash loop, until its image is changed.
     pub fn crash(&self, member: usize, app: &str) {
         self.shared.clusters[member].lock().change(app, |app| app.is_crashing = true);

@@ -18,11 +18,11 @@ pub const POD_START: Duration = Duration::from_secs(5);
 /// The wave takes the clusters in so many batches.
 const BATCHES: usize = 5;
 
-fn app(name: &str) -> (String, String) {
+pub fn app(name: &str) -> (String, String) {
     (name.to_owned(), name.to_owned())
 }
 
-fn rollback() -> Value {
+pub fn rollback() -> Value {
     json!({ "rollback": { "by": "bench" } })
 }
 
@@ -31,12 +31,7 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
     let floor = floor::measure(&hub.members.kubeconfigs(), clusters / BATCHES).await?;
     let mut operator = idle(&hub, results).await?;
 
-    let waves = json!([{ "name": "all", "maxParallel": clusters / BATCHES }]);
-    for (name, selector) in [("web", json!({})), ("small", Hub::last(1))] {
-        let spec = json!({ "release": { "version": "0" }, "clusters": selector, "waves": waves });
-        hub.create_rollout(&app(name), spec).await?;
-        hub.until_released(name, "0").await.with_context(|| operator.tail())?;
-    }
+    create_rollouts(&hub).await.with_context(|| operator.tail())?;
     for _ in 0..options.runs {
         hub.until_quiet().await?;
         there_and_back(&hub, &operator, results).await.with_context(|| operator.tail())?;
@@ -51,6 +46,17 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
             results.add(measure, OURS, hub.time_command(&[command, "web", "-n", "web"]).await?);
         }
         operator = restart(&hub, operator, results).await?;
+    }
+    Ok(())
+}
+
+/// One over all members and one over the last, each with the release that is there already.
+pub async fn create_rollouts(hub: &Hub) -> anyhow::Result<()> {
+    let waves = json!([{ "name": "all", "maxParallel": hub.size / BATCHES }]);
+    for (name, selector) in [("web", json!({})), ("small", Hub::last(1))] {
+        let spec = json!({ "release": { "version": "0" }, "clusters": selector, "waves": waves });
+        hub.create_rollout(&app(name), spec).await?;
+        hub.until_released(name, "0").await?;
     }
     Ok(())
 }
