@@ -25,3 +25,12 @@ by_name! {
     ObjectEvents<V>, Objects<V>, Pass<K, S>, Reader<V>, RemoteChildren<C>, Scan, Source, Store<V>, Tap, Tapped,
     Trigger<V>, Waker,
 }
+
+#[cfg(feature = "webhooks")]
+mod webhook {
+    use std::fmt;
+
+    use crate::webhook::{Admission, Conversion, Webhook, Webhooks};
+
+    by_name! { Admission<K>, Conversion<K>, Webhook, Webhooks }
+}

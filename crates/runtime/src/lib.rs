@@ -44,12 +44,18 @@
 //! | Do slow work once per change of an object, keeping only the result | [`Tap`] |
 //! | Find clusters in Secrets, files, Cluster API, Argo CD or ClusterProfiles | [`provider`] |
 //! | Own objects in other clusters | [`remote`] |
+//! | Validate, default or convert objects for the API server | [`webhook`] |
+//! | Print the RBAC rules and webhook configurations | [`Manager::manifests`] |
 //! | Share the members among replicas | [`Manager::sharding`] |
 //! | Start and stop controllers at run time | [`Launcher`], [`Handle`] |
 //!
 //! Like every user of `k8s-openapi`, your binary must enable one of that crate's version features.
 
 #![warn(missing_debug_implementations)]
+#![cfg_attr(
+    not(feature = "endpoints"),
+    allow(dead_code, reason = "only the endpoints read readiness and metrics")
+)]
 
 #[doc(hidden)]
 pub mod admission;
@@ -72,17 +78,29 @@ mod metrics;
 pub mod names;
 #[doc(hidden)]
 pub mod net;
+#[cfg(feature = "otlp")]
+pub mod otlp;
 mod patch;
 pub mod predicate;
 mod queue;
 pub mod remote;
+mod rights;
 pub mod text;
+#[cfg(feature = "webhooks")]
+pub mod webhook;
 
 /// The crate of the times that this one takes and gives.
 pub use jiff;
 /// The version of the metrics library that [`Manager::registry`] uses.
 pub use prometheus_client;
 
+#[doc(hidden)]
+pub use crate::error::root_cause;
+#[cfg(feature = "endpoints")]
+#[doc(hidden)]
+pub use crate::manager::serve;
+#[cfg(feature = "endpoints")]
+pub use crate::manager::{Certificate, MetricsEndpoint};
 pub use crate::{
     backoff::Backoff,
     cache::{Cached, Index, Listing, Reader, Scan, Store, Tap, Tapped, View},
@@ -95,11 +113,10 @@ pub use crate::{
     error::{Error, MissingRight, Undecodable},
     fleet::{Fleet, FleetChange, FleetChanges, Member, Replica, Replicas, provider},
     key::Key,
-    manager::{Certificate, Election, Launcher, Manager, ManagerError, MetricsEndpoint},
+    manager::{Election, Launcher, Manager, ManagerError},
     patch::merge_patch,
+    rights::{Manifests, Right, Verb},
 };
-#[doc(hidden)]
-pub use crate::{error::root_cause, manager::serve};
 
 #[cfg(test)]
 fn seeded() -> proptest::test_runner::Config {

@@ -73,6 +73,20 @@ impl Server {
 }
 
 impl Link {
+    pub(super) fn offline(metrics: &Metrics) -> Self {
+        let refuse = async |_| Err(Error::Unreachable("this cluster is offline".into()).into());
+        let client = Sender(BoxCloneSyncService::new(service_fn(refuse)));
+        let server = Server {
+            url: Uri::default(),
+            name: None,
+            proxy: None,
+            authorities: None,
+            namespace: "default".into(),
+        };
+        let requests = metrics.requests(&server.url);
+        Self { unmasked: client.clone(), client, requests, term: Term::default(), server, expiry: None }
+    }
+
     pub(crate) async fn build(
         mut config: Config,
         trust: Trust,

@@ -150,6 +150,13 @@ impl Cluster {
         Ok(Self::start("", link, timeouts.clamped(), metrics, members_budget, Box::new(|| {})))
     }
 
+    /// A cluster that answers no request, for a manager that only prints its [manifests](crate::Manager::manifests).
+    pub async fn offline() -> Self {
+        let metrics = Metrics::default();
+        let link = Link::offline(&metrics);
+        Self::start("", link, Timeouts::default(), metrics, Budget::new(Limits::default()), Box::new(|| {}))
+    }
+
     /// Another cluster, with this one's timeouts and metrics.
     pub(crate) fn sibling(&self, name: &str, link: Link, changed: OnHealthChange) -> Self {
         let Inner { timeouts, metrics, members_budget, .. } = &*self.0;

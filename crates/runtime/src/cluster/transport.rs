@@ -150,8 +150,16 @@ impl Transport {
         }
         let started = Instant::now();
         let client = if self.user.is_some() { &link.unmasked } else { &link.client };
+        let span = tracing::debug_span!(
+            "request",
+            otel.name = method.as_str(),
+            otel.kind = "client",
+            url.path = request.uri().path(),
+            http.response.status_code = tracing::field::Empty,
+        );
         let response = timeout_at(deadline.at, client.send(request)).await;
         let response = response.unwrap_or_else(|_| Err(deadline.missed()));
+        span.record("http.response.status_code", response.as_ref().ok().map(|reply| reply.status().as_u16()));
         link.requests.observe(&method, response.as_ref().ok().map(Response::status), started.elapsed());
         response
     }

@@ -11,7 +11,9 @@ use super::{
     router::{AsObject, Router},
     wiring::{Place, Wire, Wiring},
 };
-use crate::{Backoff, Cached, Cluster, Key, View, backoff::LONGEST_DELAY, queue::Retries};
+use crate::{
+    Backoff, Cached, Cluster, Key, Right, View, backoff::LONGEST_DELAY, queue::Retries, rights::Needs,
+};
 
 pub(super) type OnReport<K> = Arc<dyn Fn(&Failure, &Context<K>) + Send + Sync>;
 
@@ -28,6 +30,7 @@ pub struct ControllerBuilder<S, K = Key> {
     pub(crate) helpers: Vec<Helper>,
     /// State that every pass can reach through its context.
     pub(crate) attachments: Vec<Arc<dyn Any + Send + Sync>>,
+    pub(crate) needs: Needs,
     defect: Option<String>,
 }
 
@@ -46,8 +49,18 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
             retries: Retries::default(),
         };
         let handle = Handle { router: Arc::new(Router::new(as_object)), control: Arc::default() };
-        let (wires, streams, on_report, helpers, attachments, defect) = Default::default();
-        Self { sort, settings, wires, handle, streams, on_report, helpers, attachments, defect }
+        Self {
+            sort,
+            settings,
+            wires: Vec::new(),
+            handle,
+            streams: Vec::new(),
+            on_report: None,
+            helpers: Vec::new(),
+            attachments: Vec::new(),
+            needs: Needs::default(),
+            defect: None,
+        }
     }
 
     /// Queues the keys that `map` names when a related object in the same cluster changes. It is given both
@@ -97,6 +110,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
     {
         let map = Arc::new(map);
         for place in places {
+            self.needs.watch(place.clusters(), &related.view);
             let (related, map) = (related.clone(), map.clone());
             let wire = move |wiring: &mut Wiring<K>| {
                 let (cluster, map) = (wiring.cluster.clone(), map.clone());
@@ -111,9 +125,17 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
 
     /// Fills a view before the first pass and keeps it, without being woken by its changes.
     pub fn reads<R: Cached>(mut self, view: View<R>) -> Self {
+        self.needs.watch(None, &view);
         let wire = move |wiring: &mut Wiring<K>| wiring.keep(wiring.cluster.store(&view));
         // First, so that the store exists by the time a mapper looks for it.
         self.wires.insert(0, (Place::Own, Box::new(wire)));
+        self
+    }
+
+    /// Declares a right for the [manifests](crate::Manager::manifests). Those for the views that this builder is given,
+    /// for Events, finalizers, a lifecycle's status and remote children are declared already.
+    pub fn needs(mut self, right: Right) -> Self {
+        self.needs.add(right);
         self
     }
 
@@ -198,13 +220,25 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
     where
         S: Send + Sync + 'static,
     {
-        let Self { sort, settings, wires, handle, streams, on_report, helpers, attachments, mut defect } =
-            self;
+        let Self {
+            sort,
+            settings,
+            wires,
+            handle,
+            streams,
+            on_report,
+            helpers,
+            attachments,
+            needs,
+            mut defect,
+        } = self;
+        let mut needs = needs.running_in(settings.clusters);
         let mut parts = Vec::new();
         for helper in helpers.into_iter().map(|build| build(&settings)) {
             helper._stop_when_dropped.disarm();
             defect = defect.or(helper.defect);
             parts.extend(helper.parts);
+            needs.extend(helper.needs);
         }
         let scope = match settings.clusters {
             _ if settings.is_on_every_replica => Scope::EveryReplica,
@@ -223,6 +257,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         Controller {
             parts: [Box::new(plan) as Box<_>].into_iter().chain(parts).collect(),
             scope,
+            needs,
             _stop_when_dropped: handle.control.stop.clone().drop_guard(),
             control: handle.control,
             defect,

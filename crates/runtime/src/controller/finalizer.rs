@@ -11,7 +11,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{Context, ControllerBuilder, Failure, Flow, Next, Objects, Progress};
-use crate::{Cached, Error, View, names::is_qualified_name, predicate::Change};
+use crate::{Cached, Error, Right, Verb, View, names::is_qualified_name, predicate::Change};
 
 /// Nothing may ever change an object that is being deleted, so no failure may end its clean-up.
 const SLOW_RETRY: Duration = Duration::from_secs(300);
@@ -105,6 +105,9 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
     pub(crate) fn will_finalize(&mut self, names: Vec<String>) {
         if let Some(name) = names.iter().find(|name| !name.contains('/') || !is_qualified_name(name)) {
             self.refuse(format!("{name:?} is not a valid finalizer; write it like example.com/clean-up"));
+        }
+        if !names.is_empty() {
+            self.needs.add(Right::to([Verb::Get, Verb::Patch], &self.sort.trigger.view));
         }
         self.sort.finalizers.extend(names.clone());
         self.always_on_deletion(move |finalizer| names.iter().any(|name| name == finalizer));

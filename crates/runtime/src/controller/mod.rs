@@ -36,7 +36,7 @@ pub(crate) use self::{
     objects::Flow,
     write::{NO_VERSION, to_json},
 };
-use crate::{Cached, Cluster, Fleet, Key, queue::Retries};
+use crate::{Cached, Cluster, Fleet, Key, queue::Retries, rights::Needs};
 
 /// Which clusters a controller runs in, or a watch looks at.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -104,6 +104,7 @@ pub struct Controller {
     /// The controller itself, then any that work for it.
     parts: Vec<Box<dyn Blueprint>>,
     scope: Scope,
+    pub(crate) needs: Needs,
     control: Arc<Control>,
     defect: Option<String>,
     _stop_when_dropped: DropGuard,
@@ -113,7 +114,10 @@ impl Controller {
     /// Starts to describe a controller for the objects of a view. `name` labels its logs and metrics, and
     /// must be unique within a manager.
     pub fn of<V: Cached>(name: &str, objects: impl Into<Trigger<V>>) -> ControllerBuilder<Objects<V>> {
-        ControllerBuilder::new(name, Objects::new(objects.into()), |key| Some(key))
+        let objects = objects.into();
+        let mut builder = ControllerBuilder::new(name, Objects::new(objects.clone()), |key| Some(key));
+        builder.needs.watch(None, &objects.view);
+        builder
     }
 
     /// Starts to describe a controller for keys of your own, which stand for no one object. See [`Keys`].
@@ -128,7 +132,11 @@ impl Controller {
         name: &str,
         objects: impl Into<Trigger<V>>,
     ) -> ControllerBuilder<ObjectEvents<V>> {
-        ControllerBuilder::new(name, ObjectEvents::new(objects.into()), |key: &Key| Some(key))
+        let objects = objects.into();
+        let mut builder =
+            ControllerBuilder::new(name, ObjectEvents::new(objects.clone()), |key: &Key| Some(key));
+        builder.needs.watch(None, &objects.view);
+        builder
     }
 
     pub(crate) fn names(&self) -> impl Iterator<Item = &str> {

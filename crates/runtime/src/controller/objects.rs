@@ -53,7 +53,9 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
     ///
     /// The child may belong to an earlier owner of that name, so compare the UID before acting on it.
     pub fn owns<C: Cached + Resource>(mut self, children: impl Into<Trigger<C>>) -> Self {
-        let (children, owners) = (children.into(), self.sort.trigger.view.clone());
+        let children = children.into();
+        let owners = self.sort.trigger.view.clone();
+        self.needs.watch(None, &children.view);
         let wire = move |wiring: &mut Wiring<Key>| {
             let cluster = wiring.cluster.clone();
             let (objects, owner_kind) = (cluster.store(&owners).peek(), owners.scope().resource.clone());

@@ -6,7 +6,7 @@ use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::Notify;
 
 use super::{
-    QueueKey, Trigger,
+    Clusters, QueueKey, Trigger,
     router::{Inbox, Router},
 };
 use crate::{
@@ -24,6 +24,17 @@ pub(super) enum Place {
     Local,
     /// In each member.
     Members,
+}
+
+impl Place {
+    /// `None` for the controller's own.
+    pub(super) fn clusters(self) -> Option<Clusters> {
+        match self {
+            Self::Own => None,
+            Self::Local => Some(Clusters::Local),
+            Self::Members => Some(Clusters::Members),
+        }
+    }
 }
 
 pub(super) type Wire<K> = Box<dyn Fn(&mut Wiring<K>) + Send + Sync>;

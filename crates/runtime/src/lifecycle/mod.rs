@@ -73,7 +73,7 @@ pub use self::{
 };
 use self::{run::Runner, spread::Spread, subroutine::Step};
 use crate::{
-    Cached, Context, Controller, ControllerBuilder, Failure, Objects, names::is_qualified_name,
+    Cached, Context, Controller, ControllerBuilder, Failure, Objects, Right, Verb, names::is_qualified_name,
     predicate::Change,
 };
 
@@ -242,6 +242,11 @@ impl<K: Cached + Resource + Serialize> ControllerBuilder<Objects<K>> {
             self.refuse("remote children need a pass after each restart and each change, so drop spread");
         }
         self.will_finalize(lifecycle.finalizers());
+        if !lifecycle.read_only {
+            let objects = &self.sort.trigger.view;
+            self.needs.add(Right::to([Verb::Get, Verb::Patch], objects));
+            self.needs.add(Right::to([Verb::Patch], objects).subresource("status"));
+        }
         let runner = Arc::new(Runner {
             controller: self.settings.name.clone(),
             view: self.sort.trigger.view.clone(),

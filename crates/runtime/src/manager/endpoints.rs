@@ -1,17 +1,20 @@
 //! The HTTP endpoints: probes and metrics.
 
-use std::{io, net::TcpListener, sync::Arc};
+use std::{future::pending, io, net::TcpListener, sync::Arc};
 
 use axum::{Router, extract::State, response::IntoResponse, routing::get};
 use http::{HeaderMap, StatusCode, header::CONTENT_TYPE};
+use k8s_openapi::api::{authentication::v1::TokenReview, authorization::v1::SubjectAccessReview};
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
+use tokio::task::JoinSet;
 
 use super::{
-    access,
-    server::serve_with,
+    ManagerError, access,
+    server::HttpServer,
     supervisor::Supervisor,
     tls::{Certificate, Tls},
 };
+use crate::{Right, Verb, View, rights::Needs};
 
 const MAX_CONNECTIONS: usize = 256;
 const METRICS_PATH: &str = "/metrics";
@@ -45,14 +48,44 @@ impl MetricsEndpoint {
     }
 }
 
-/// What `/readyz` goes by.
-#[derive(Clone, Copy)]
-pub(super) enum Phase {
-    Starting,
-    /// Another replica leads. Being ready lets a rolling update replace it.
-    Standby,
-    Running,
-    Stopping,
+/// The servers that a manager has been asked for.
+#[derive(Default)]
+pub(super) struct Endpoints {
+    pub(super) probes: Option<TcpListener>,
+    pub(super) metrics: Option<MetricsEndpoint>,
+}
+
+impl Endpoints {
+    pub(super) fn needs(&self) -> Needs {
+        let mut needs = Needs::default();
+        if self.metrics.as_ref().is_some_and(|metrics| metrics.certificate.is_some()) {
+            needs.add(Right::to([Verb::Create], &View::<TokenReview>::all()));
+            needs.add(Right::to([Verb::Create], &View::<SubjectAccessReview>::all()));
+        }
+        needs
+    }
+
+    /// They run until the result is dropped.
+    pub(super) async fn start(
+        self,
+        registry: Registry,
+        supervisor: &Arc<Supervisor>,
+    ) -> Result<JoinSet<io::Result<()>>, ManagerError> {
+        let mut servers = JoinSet::new();
+        if let Some(listener) = self.probes {
+            servers.spawn(serve_probes(listener, supervisor.clone())?);
+        }
+        if let Some(MetricsEndpoint { listener, certificate, http2 }) = self.metrics {
+            let tls = match certificate {
+                Some(certificate) => {
+                    Some(Tls::load(certificate, http2).await.map_err(ManagerError::Certificate)?)
+                }
+                None => None,
+            };
+            servers.spawn(serve_metrics(listener, registry, supervisor.clone(), tls)?);
+        }
+        Ok(servers)
+    }
 }
 
 /// A status code with its explanation.
@@ -66,18 +99,18 @@ struct Metrics {
 }
 
 /// Returns the server, which runs until it is dropped.
-pub(super) fn serve_probes(
+fn serve_probes(
     listener: TcpListener,
     supervisor: Arc<Supervisor>,
 ) -> io::Result<impl Future<Output = io::Result<()>>> {
     tracing::info!(address = %listener.local_addr()?, tls = false, "serving probes");
     let router =
         Router::new().route("/healthz", get("ok")).route("/readyz", get(ready)).with_state(supervisor);
-    serve_with(listener, router, MAX_CONNECTIONS, None)
+    HttpServer::new(MAX_CONNECTIONS, None).serve_until(listener, router, pending())
 }
 
 /// As [`serve_probes`].
-pub(super) fn serve_metrics(
+fn serve_metrics(
     listener: TcpListener,
     registry: Registry,
     supervisor: Arc<Supervisor>,
@@ -86,7 +119,7 @@ pub(super) fn serve_metrics(
     tracing::info!(address = %listener.local_addr()?, tls = tls.is_some(), "serving metrics");
     let state = Arc::new(Metrics { registry, supervisor, is_guarded: tls.is_some() });
     let router = Router::new().route(METRICS_PATH, get(metrics)).with_state(state);
-    serve_with(listener, router, MAX_CONNECTIONS, tls)
+    HttpServer::new(MAX_CONNECTIONS, tls).serve_until(listener, router, pending())
 }
 
 async fn ready(State(supervisor): State<Arc<Supervisor>>) -> Result<&'static str, Refusal> {

@@ -1,32 +1,39 @@
 //! The process around the controllers.
 
+#[cfg(feature = "endpoints")]
 mod access;
 mod election;
+#[cfg(feature = "endpoints")]
 mod endpoints;
 mod launcher;
 mod membership;
+mod run;
+#[cfg(feature = "endpoints")]
 mod server;
 mod supervisor;
+#[cfg(feature = "endpoints")]
 mod tls;
 
-use std::{io, net::TcpListener, pin::pin, sync::Arc, time::Duration};
+use std::{io, sync::Arc, time::Duration};
 
+use k8s_openapi::api::coordination::v1::Lease;
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
-use tokio::{sync::watch, task::JoinSet};
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use self::{
-    election::Election, endpoints::MetricsEndpoint, launcher::Launcher, server::serve, tls::Certificate,
+use self::supervisor::{Phase, Supervisor};
+pub use self::{election::Election, launcher::Launcher};
+#[cfg(feature = "endpoints")]
+pub use self::{endpoints::MetricsEndpoint, server::serve, tls::Certificate};
+#[cfg(feature = "webhooks")]
+pub(crate) use self::{server::HttpServer, tls::Tls};
+#[cfg(feature = "webhooks")]
+use crate::webhook::{Server, Webhooks};
+use crate::{
+    Cluster, Clusters, Controller, Fleet, Manifests, Right, Verb, View, cluster::Held, provider::Source,
+    rights::Needs,
 };
-use self::{
-    election::{Candidate, new_identity},
-    endpoints::{Phase, serve_metrics, serve_probes},
-    membership::{IDENTITY_SUFFIX, Membership},
-    supervisor::Supervisor,
-    tls::Tls,
-};
-use crate::{Cluster, Controller, Fleet, cluster::Held, fleet::Group, provider::Source};
 
 /// Why a [`Manager`] did not start, or did not stop cleanly.
 #[derive(Debug, thiserror::Error)]
@@ -50,8 +57,11 @@ pub enum ManagerError {
     /// A controller was launched after the manager had stopped.
     #[error("the manager has stopped")]
     Stopped,
-    /// The metrics endpoint's certificate cannot be used.
-    #[error("the metrics certificate cannot be loaded: {0}")]
+    /// The webhooks were built with settings that cannot work.
+    #[error("the webhooks cannot be served: {0}")]
+    InvalidWebhooks(String),
+    /// The certificate of the metrics endpoint or of the webhooks cannot be used.
+    #[error("a server's certificate cannot be loaded: {0}")]
     Certificate(String),
     /// A listener or a signal handler could not be set up.
     #[error("the process cannot listen")]
@@ -81,9 +91,12 @@ pub struct Manager {
     providers: usize,
     launcher: Closing,
     registry: Registry,
-    probes: Option<TcpListener>,
-    metrics: Option<MetricsEndpoint>,
+    #[cfg(feature = "endpoints")]
+    endpoints: endpoints::Endpoints,
+    #[cfg(feature = "webhooks")]
+    webhooks: Option<Webhooks>,
     replication: Replication,
+    is_warm_standby: bool,
     grace: Duration,
 }
 
@@ -114,9 +127,12 @@ impl Manager {
             providers: 0,
             launcher: Closing(Launcher::new()),
             registry,
-            probes: None,
-            metrics: None,
+            #[cfg(feature = "endpoints")]
+            endpoints: Default::default(),
+            #[cfg(feature = "webhooks")]
+            webhooks: None,
             replication: Replication::None,
+            is_warm_standby: false,
             grace: Duration::from_secs(30),
         }
     }
@@ -136,14 +152,23 @@ impl Manager {
 
     /// Serves `/healthz` and `/readyz`. The process is ready once the local cluster's caches are filled and
     /// the providers have listed their clusters, or while it waits to become the leader.
-    pub fn probes(mut self, listener: TcpListener) -> Self {
-        self.probes = Some(listener);
+    #[cfg(feature = "endpoints")]
+    pub fn probes(mut self, listener: std::net::TcpListener) -> Self {
+        self.endpoints.probes = Some(listener);
         self
     }
 
     /// Serves `/metrics`.
+    #[cfg(feature = "endpoints")]
     pub fn metrics(mut self, endpoint: MetricsEndpoint) -> Self {
-        self.metrics = Some(endpoint);
+        self.endpoints.metrics = Some(endpoint);
+        self
+    }
+
+    /// Serves [webhooks](crate::webhook), whether or not this replica leads. A second call replaces the first.
+    #[cfg(feature = "webhooks")]
+    pub fn webhooks(mut self, webhooks: Webhooks) -> Self {
+        self.webhooks = Some(webhooks);
         self
     }
 
@@ -180,6 +205,53 @@ impl Manager {
         self
     }
 
+    /// Fills the local cluster's caches while this replica waits to become the leader, so that it can begin at once.
+    /// That covers the views that each controller's builder was given, and takes as much memory as on the leader.
+    ///
+    /// A warm cache may lag behind the last leader's final writes, as any cache does behind another process.
+    pub fn warm_standby(mut self) -> Self {
+        self.is_warm_standby = true;
+        self
+    }
+
+    /// What must be applied to the local cluster for this manager to run as a ServiceAccount: the account, its roles and
+    /// bindings, the webhook configurations, and the definition of each kind that has a conversion.
+    ///
+    /// The roles have the rights for each controller's views and [declared requests](crate::ControllerBuilder::needs), the
+    /// providers, the election and the servers. To print them without a cluster, use [`Cluster::offline`].
+    pub fn manifests(&self, namespace: &str, account: &str) -> Manifests {
+        let objects = self.needs().manifests(Clusters::Local, namespace, account).into_iter();
+        #[cfg(feature = "webhooks")]
+        let objects = objects.chain(self.webhooks.iter().flat_map(Webhooks::manifests));
+        Manifests(objects.collect())
+    }
+
+    /// The account, roles and bindings for each member.
+    pub fn member_manifests(&self, namespace: &str, account: &str) -> Manifests {
+        Manifests(self.needs().manifests(Clusters::Members, namespace, account))
+    }
+
+    fn needs(&self) -> Needs {
+        let mut needs = Needs::default();
+        let launched = self.launcher.0.controllers();
+        for controller in self.controllers.iter().chain(launched.iter().map(Arc::as_ref)) {
+            needs.extend(controller.needs.clone());
+        }
+        if let Replication::Standby(election) | Replication::Sharding(election) = &self.replication {
+            let leases = View::<Lease>::all().in_namespace(&election.namespace);
+            needs.add(Right::to([Verb::Create], &leases));
+            needs.add(Right::to([Verb::Get, Verb::Update], &leases).named(&election.name));
+            if matches!(self.replication, Replication::Sharding(_)) {
+                needs.add(Right::to([Verb::List, Verb::Patch, Verb::Delete], &leases));
+            }
+        }
+        #[cfg(feature = "endpoints")]
+        needs.extend(self.endpoints.needs());
+        #[cfg(feature = "webhooks")]
+        needs.extend(self.webhooks.as_ref().map(Webhooks::all_needs).unwrap_or_default());
+        needs
+    }
+
     /// How long running passes may take to finish at shutdown. The default is 30 s.
     pub fn shutdown_grace(mut self, grace: Duration) -> Self {
         self.grace = grace;
@@ -207,7 +279,7 @@ impl Manager {
     ///
     /// See [`ManagerError`]. A cluster that cannot be reached is no error: it is logged and retried.
     pub async fn run(self) -> Result<(), ManagerError> {
-        self.run_until(termination()?).await
+        self.run_until(run::termination()?).await
     }
 
     /// Runs until `shutdown` completes. Then it starts no more passes, waits for those that are running, and
@@ -217,142 +289,59 @@ impl Manager {
     ///
     /// As for [`run`](Self::run).
     pub async fn run_until(self, shutdown: impl Future<Output = ()>) -> Result<(), ManagerError> {
-        let Self { fleet, controllers, launcher, registry, probes, metrics, replication, grace, .. } = self;
-        controllers.into_iter().try_for_each(|controller| launcher.0.launch(controller))?;
-        let local = fleet.local().clone();
+        let local = self.fleet.local().clone();
         if !local.name().is_empty() {
             return Err(ManagerError::NotLocal(local.name().to_owned()));
         }
+        let warm_caches =
+            if self.is_warm_standby { self.needs().fill_local_caches(&local) } else { Vec::new() };
+        let launcher = self.launcher;
+        self.controllers.into_iter().try_for_each(|controller| launcher.0.launch(controller))?;
         let supervisor = Arc::new(Supervisor {
             launcher: launcher.0.clone(),
-            fleet,
+            fleet: self.fleet,
             phase: Mutex::new(Phase::Starting),
             group: watch::Sender::default(),
+            warm_caches: Mutex::new(warm_caches),
+            are_webhooks_ready: Arc::new(true.into()),
+            is_stopping: CancellationToken::new(),
         });
-
-        let mut servers = JoinSet::new();
-        if let Some(listener) = probes {
-            servers.spawn(serve_probes(listener, supervisor.clone())?);
-        }
-        if let Some(MetricsEndpoint { listener, certificate, http2 }) = metrics {
-            let tls = match certificate {
-                Some(certificate) => {
-                    Some(Tls::load(certificate, http2).await.map_err(ManagerError::Certificate)?)
-                }
-                None => None,
-            };
-            servers.spawn(serve_metrics(listener, registry, supervisor.clone(), tls)?);
-        }
-
         local.end_term_at(Held::Leadership, None);
         local.end_term_at(Held::Membership, None);
-        match replication {
-            Replication::None => work(&supervisor, shutdown, grace).await,
-            Replication::Standby(election) => work_as_leader(&supervisor, election, shutdown, grace).await,
-            Replication::Sharding(election) => work_as_replica(&supervisor, election, shutdown, grace).await,
+
+        #[cfg(feature = "endpoints")]
+        let _servers = self.endpoints.start(self.registry, &supervisor).await?;
+        #[cfg(feature = "webhooks")]
+        let webhooks = match self.webhooks {
+            Some(webhooks) => {
+                let is_ready = supervisor.are_webhooks_ready.clone();
+                Some(
+                    Server::start(webhooks, &supervisor.fleet, is_ready, supervisor.is_stopping.clone())
+                        .await?,
+                )
+            }
+            None => None,
+        };
+
+        let shutdown = async {
+            shutdown.await;
+            supervisor.is_stopping.cancel();
+        };
+        let outcome = match self.replication {
+            Replication::None => run::work(&supervisor, shutdown, self.grace).await,
+            Replication::Standby(election) => {
+                run::work_as_leader(&supervisor, election, shutdown, self.grace).await
+            }
+            Replication::Sharding(election) => {
+                run::work_as_replica(&supervisor, election, shutdown, self.grace).await
+            }
+        };
+        supervisor.is_stopping.cancel();
+        // The controllers' last writes may have had to pass the webhooks.
+        #[cfg(feature = "webhooks")]
+        if let Some(webhooks) = webhooks {
+            webhooks.drain().await;
         }
+        outcome
     }
-}
-
-async fn work_as_leader(
-    supervisor: &Supervisor,
-    election: Election,
-    shutdown: impl Future<Output = ()>,
-    grace: Duration,
-) -> Result<(), ManagerError> {
-    let mut shutdown = pin!(shutdown);
-    let mut candidate = Candidate::new(supervisor.fleet.local(), election, new_identity());
-    *supervisor.phase.lock() = Phase::Standby;
-    tokio::select! {
-        () = candidate.acquire() => {}
-        () = &mut shutdown => return Ok(()),
-    }
-    let lease = candidate.lease();
-    tokio::select! {
-        biased;
-        cause = candidate.hold() => return Err(ManagerError::LeadershipLost { lease, cause }),
-        // After a timeout the Lease is left to run out, in case a cancelled write is still under way.
-        outcome = work(supervisor, shutdown, grace) => outcome?,
-    }
-    candidate.release().await;
-    Ok(())
-}
-
-async fn work_as_replica(
-    supervisor: &Supervisor,
-    election: Election,
-    shutdown: impl Future<Output = ()>,
-    grace: Duration,
-) -> Result<(), ManagerError> {
-    let Supervisor { fleet, group, .. } = supervisor;
-    let mut shutdown = pin!(shutdown);
-    let identity = new_identity() + IDENTITY_SUFFIX;
-    let alone = Group { own: identity.clone(), ..Group::default() };
-    group.send_replace(alone.clone());
-    fleet.share_with(alone.into());
-    let mut membership = Membership::new(fleet, group, election.clone());
-    tokio::select! {
-        () = membership.join() => {}
-        () = &mut shutdown => return Ok(()),
-    }
-    let mut candidate = Candidate::new(fleet.local(), election, identity);
-    let own_lease = membership.lease();
-    let lease = candidate.lease();
-    let is_stopping = CancellationToken::new();
-    let shutdown = async {
-        shutdown.await;
-        is_stopping.cancel();
-    };
-    let lead = async {
-        if is_stopping.run_until_cancelled(candidate.acquire()).await.is_none() {
-            std::future::pending::<()>().await;
-        }
-        group.send_modify(|group| group.leads = true);
-        candidate.hold().await
-    };
-    tokio::select! {
-        biased;
-        cause = membership.hold() => return Err(ManagerError::LeadershipLost { lease: own_lease, cause }),
-        cause = lead => return Err(ManagerError::LeadershipLost { lease, cause }),
-        outcome = work(supervisor, shutdown, grace) => outcome?,
-    }
-    tokio::join!(candidate.release(), membership.release());
-    Ok(())
-}
-
-async fn work(
-    supervisor: &Supervisor,
-    shutdown: impl Future<Output = ()>,
-    grace: Duration,
-) -> Result<(), ManagerError> {
-    let stop = CancellationToken::new();
-    let overdue = async {
-        shutdown.await;
-        tracing::info!("shutting down");
-        *supervisor.phase.lock() = Phase::Stopping;
-        stop.cancel();
-        tokio::time::sleep(grace).await;
-    };
-    tokio::select! {
-        biased;
-        () = supervisor.run(&stop) => Ok(()),
-        () = overdue => Err(ManagerError::ShutdownTimedOut(grace)),
-    }
-}
-
-#[cfg(unix)]
-fn termination() -> io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    Ok(async move {
-        tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
-        }
-    })
-}
-
-#[cfg(not(unix))]
-fn termination() -> io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

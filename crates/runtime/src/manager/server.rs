@@ -1,6 +1,6 @@
 //! Serves a router, with limits that keep idle sockets from using up the process.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{future::pending, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Extension, Router, middleware::AddExtension};
 use axum_server::{Handle, accept::Accept};
@@ -37,7 +37,10 @@ impl<S: Send + 'static> Accept<TcpStream, S> for Acceptor {
         let accept = async move {
             let permit = connections.try_acquire_owned().map_err(io::Error::other)?;
             let stream = match tls {
-                Some(tls) => Either::Right(timeout(PATIENCE, tls.acceptor().await.accept(stream)).await??),
+                Some(tls) => {
+                    let acceptor = tls.acceptor().await.ok_or(io::ErrorKind::ConnectionRefused)?;
+                    Either::Right(timeout(PATIENCE, acceptor.accept(stream)).await??)
+                }
                 None => Either::Left(stream),
             };
             Ok((stream, Extension(Arc::new(permit)).layer(service)))
@@ -65,32 +68,53 @@ pub fn serve(
     router: Router,
     max_connections: usize,
 ) -> io::Result<impl Future<Output = io::Result<()>>> {
-    serve_with(listener, router, max_connections, None)
+    HttpServer::new(max_connections, None).serve_until(listener, router, pending())
 }
 
-pub(super) fn serve_with(
-    listener: std::net::TcpListener,
-    router: Router,
-    max_connections: usize,
-    tls: Option<Tls>,
-) -> io::Result<impl Future<Output = io::Result<()>>> {
-    let offers_http2 = tls.as_ref().is_some_and(Tls::offers_http2);
-    let acceptor =
-        Acceptor { connections: Arc::new(Semaphore::new(max_connections)), tls: tls.map(Arc::new) };
-    let shutdown = ShutdownOnDrop(Handle::new());
-    let mut server = axum_server::from_tcp(listener)?
-        .acceptor(acceptor)
-        .handle(shutdown.0.clone())
-        .first_request_timeout(PATIENCE);
-    server.http_builder().http1().header_read_timeout(PATIENCE);
-    server
-        .http_builder()
-        .http2()
-        .keep_alive_interval(PATIENCE)
-        .max_concurrent_streams(STREAMS_PER_CONNECTION);
-    let server = if offers_http2 { server } else { server.http1_only() };
-    Ok(async move {
-        let _shutdown = shutdown;
-        server.serve(router.into_make_service()).await
-    })
+pub(crate) struct HttpServer {
+    pub(crate) max_connections: usize,
+    /// How long an HTTP/1 connection may wait for a request's headers.
+    pub(crate) idle_timeout: Duration,
+    pub(crate) tls: Option<Arc<Tls>>,
+}
+
+impl HttpServer {
+    pub(super) fn new(max_connections: usize, tls: Option<Tls>) -> Self {
+        Self { max_connections, idle_timeout: PATIENCE, tls: tls.map(Arc::new) }
+    }
+
+    /// After `stop` the server takes no further request, and ends with the last reply. Dropping it ends it at once.
+    pub(crate) fn serve_until(
+        self,
+        listener: std::net::TcpListener,
+        router: Router,
+        stop: impl Future<Output = ()>,
+    ) -> io::Result<impl Future<Output = io::Result<()>>> {
+        let Self { max_connections, idle_timeout, tls } = self;
+        let offers_http2 = tls.as_deref().is_some_and(Tls::offers_http2);
+        let acceptor = Acceptor { connections: Arc::new(Semaphore::new(max_connections)), tls };
+        let shutdown = ShutdownOnDrop(Handle::new());
+        let mut server = axum_server::from_tcp(listener)?
+            .acceptor(acceptor)
+            .handle(shutdown.0.clone())
+            .first_request_timeout(idle_timeout);
+        server.http_builder().http1().header_read_timeout(idle_timeout);
+        server
+            .http_builder()
+            .http2()
+            .keep_alive_interval(PATIENCE)
+            .max_concurrent_streams(STREAMS_PER_CONNECTION);
+        let server = if offers_http2 { server } else { server.http1_only() };
+        Ok(async move {
+            let finish = async {
+                stop.await;
+                shutdown.0.graceful_shutdown(None);
+                pending().await
+            };
+            tokio::select! {
+                outcome = server.serve(router.into_make_service()) => outcome,
+                never = finish => never,
+            }
+        })
+    }
 }

@@ -1,13 +1,29 @@
 //! Starts and stops the controllers in each cluster as the fleet and its replicas change.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    any::Any,
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
 use parking_lot::Mutex;
 use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use super::{Launcher, endpoints::Phase};
+use super::Launcher;
 use crate::{Cluster, Controller, Fleet, FleetChange, controller::Scope, fleet::Group};
+
+/// What `/readyz` goes by, until the shutdown.
+#[derive(Clone, Copy)]
+pub(super) enum Phase {
+    Starting,
+    /// Another replica leads. Being ready lets a rolling update replace it.
+    Standby,
+    Running,
+}
 
 /// A manager's state, shared with its endpoints.
 pub(super) struct Supervisor {
@@ -16,6 +32,10 @@ pub(super) struct Supervisor {
     pub(super) phase: Mutex<Phase>,
     /// The replicas as their Leases show them. The fleet is told once the work that has moved away has stopped.
     pub(super) group: watch::Sender<Group>,
+    /// The stores that a warm standby keeps until its controllers do.
+    pub(super) warm_caches: Mutex<Vec<Box<dyn Any + Send + Sync>>>,
+    pub(super) are_webhooks_ready: Arc<AtomicBool>,
+    pub(super) is_stopping: CancellationToken,
 }
 
 /// What runs in one cluster.
@@ -62,6 +82,9 @@ impl Supervisor {
                     }
                     for lanes in clusters.values_mut() {
                         self.start(&new, lanes).await;
+                    }
+                    if self.fleet.replicas().works_in("") {
+                        self.warm_caches.lock().clear();
                     }
                 }
                 Ok(()) = group.changed() => {
@@ -160,7 +183,11 @@ impl Supervisor {
         let is_unfilled =
             |controller: &Arc<Controller>| self.may_run(controller) && !controller.control().is_ready();
         match phase {
+            _ if self.is_stopping.is_cancelled() => Err("shutting down"),
             Phase::Starting => Err("starting"),
+            _ if !self.are_webhooks_ready.load(Ordering::Relaxed) => {
+                Err("the webhooks have no certificate that the API server trusts; the log says why")
+            }
             Phase::Running if self.launcher.controllers().iter().any(is_unfilled) => {
                 Err("the caches are not filled; the log says why")
             }
@@ -170,7 +197,6 @@ impl Supervisor {
             Phase::Running if !self.fleet.replicas().are_listed() => {
                 Err("the replicas are not listed; the log says why")
             }
-            Phase::Stopping => Err("shutting down"),
             Phase::Standby | Phase::Running => Ok(()),
         }
     }

@@ -25,38 +25,50 @@ pub enum Certificate {
 
 type Pem = (Vec<u8>, Vec<u8>);
 
-pub(super) struct Tls {
-    source: Certificate,
+pub(crate) struct Tls {
+    /// What is read again for each connection.
+    files: Option<Certificate>,
     http2: bool,
-    current: Mutex<(Pem, TlsAcceptor)>,
+    /// What was last seen, and the acceptor of the last that was usable.
+    current: Mutex<(Pem, Option<TlsAcceptor>)>,
 }
 
 impl Tls {
-    pub(super) async fn load(source: Certificate, http2: bool) -> Result<Self, String> {
+    pub(crate) async fn load(source: Certificate, http2: bool) -> Result<Self, String> {
         let pem = read(&source).await?;
         let acceptor = acceptor(&pem, http2)?;
-        Ok(Self { source, http2, current: Mutex::new((pem, acceptor)) })
+        let files = matches!(source, Certificate::Files { .. }).then_some(source);
+        Ok(Self { files, http2, current: Mutex::new((pem, Some(acceptor))) })
+    }
+
+    /// Refuses connections until it is [given](Self::replace) a certificate.
+    #[cfg(feature = "webhooks")]
+    pub(crate) fn pending() -> Self {
+        Self { files: None, http2: false, current: Mutex::default() }
     }
 
     pub(super) fn offers_http2(&self) -> bool {
         self.http2
     }
 
-    /// The acceptor for the files as they are now. Half-written files leave the last good one in use.
-    pub(super) async fn acceptor(&self) -> TlsAcceptor {
-        if matches!(self.source, Certificate::Files { .. })
-            && let Ok(pem) = read(&self.source).await
-        {
-            let mut current = self.current.lock();
-            if current.0 != pem {
-                match acceptor(&pem, self.http2) {
-                    Ok(acceptor) => current.1 = acceptor,
-                    Err(error) => {
-                        tracing::warn!(error, "the new certificate is unusable; keeping the old one")
-                    }
-                }
-                current.0 = pem;
+    /// An unusable certificate, such as a half-written file, leaves the last good one in use. Returns whether there is one.
+    pub(crate) fn replace(&self, pem: Pem) -> bool {
+        let mut current = self.current.lock();
+        if current.0 != pem {
+            match acceptor(&pem, self.http2) {
+                Ok(acceptor) => current.1 = Some(acceptor),
+                Err(error) => tracing::warn!(error, "the new certificate is unusable; keeping the old one"),
             }
+            current.0 = pem;
+        }
+        current.1.is_some()
+    }
+
+    pub(super) async fn acceptor(&self) -> Option<TlsAcceptor> {
+        if let Some(files) = &self.files
+            && let Ok(pem) = read(files).await
+        {
+            self.replace(pem);
         }
         self.current.lock().1.clone()
     }

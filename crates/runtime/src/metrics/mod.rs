@@ -75,6 +75,8 @@ struct Families {
     watch_failures: Counters,
     merged_events: Counters,
     members: Gauges,
+    webhook_requests: Counters,
+    webhook_time: Histograms,
     hosts: Mutex<HashMap<String, Host>>,
     /// How many watches of each kind have failed and still exist.
     failed_watches: Mutex<HashMap<String, usize>>,
@@ -124,6 +126,8 @@ impl Metrics {
         controller.register("reconcile_time_seconds", "Length of a reconcile", all.reconcile_time.0.clone());
         controller.register("max_concurrent_reconciles", "Workers over all clusters", all.max_workers.clone());
         controller.register("active_workers", "Reconciles under way", all.active_workers.clone());
+        controller.register("webhook_requests", "Calls of a webhook by status", all.webhook_requests.clone());
+        controller.register("webhook_latency_seconds", "Length of a webhook's call", all.webhook_time.0.clone());
 
         let queue = registry.sub_registry_with_prefix("workqueue");
         queue.register("depth", "Keys ready to run", all.depth.clone());
@@ -170,6 +174,12 @@ impl Metrics {
             let healthy = member.health().is_healthy().into();
             self.0.members.get_or_create(&labels([("cluster", member.name())])).set(healthy);
         }
+    }
+
+    #[cfg(feature = "webhooks")]
+    pub(crate) fn webhook_called(&self, path: &str, status: StatusCode, took: Duration) {
+        self.0.webhook_requests.get_or_create(&labels([("webhook", path), ("code", status.as_str())])).inc();
+        self.0.webhook_time.0.get_or_create(&labels([("webhook", path)])).observe(took.as_secs_f64());
     }
 
     pub(crate) fn election(&self, lease: &str) -> (Gauge, Counter) {

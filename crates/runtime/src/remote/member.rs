@@ -17,7 +17,8 @@ use super::{
     marks::{DIGEST, MEMBER, UID, name_of},
 };
 use crate::{
-    Cached, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Key, Keys, Next, View,
+    Cached, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Key, Keys, Next, Right, Verb,
+    View,
     cache::raw,
     controller::{NO_VERSION, Settings, finalizer::is_deleting, to_json},
     key::Name,
@@ -40,6 +41,8 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         let mut builder = (builder.in_clusters(self.set.clusters).workers(WORKERS))
             .component(&settings.component)
             .resync(settings.resync)
+            .needs(Right::to([Verb::Get, Verb::Patch], &parents).in_clusters(Clusters::Local))
+            .needs(Right::to([Verb::Get, Verb::Create, Verb::Patch, Verb::Delete], &self.set.watched()))
             .watches(self.set.watched(), move |child, _| {
                 mapper.owner_of(child.meta()).map(|owner| owner.key())
             });

@@ -147,7 +147,7 @@ async fn bodies_that_are_larger_than_the_windows_arrive_whole() {
 async fn serve_once_for_each_connection(protocol: &[u8], requests: Arc<AtomicUsize>) -> Value {
     let certified = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
     let key = PrivatePkcs8KeyDer::from(certified.signing_key.serialize_der());
-    let tls = ServerConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let tls = ServerConfig::builder_with_provider(Arc::new(fairlead_runtime::crypto::provider()));
     let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
     let mut tls = tls.with_single_cert(vec![certified.cert.der().clone()], key.into()).unwrap();
     tls.alpn_protocols = vec![protocol.to_vec()];

@@ -12,13 +12,17 @@ struct Example {
 }
 
 impl Example {
-    fn start(name: &str, plane: &ControlPlane) -> Self {
+    fn command(name: &str) -> Command {
         let program =
             std::env::current_exe().unwrap().parent().unwrap().with_file_name("examples").join(name);
         assert!(program.exists(), "run `cargo build --examples` first, or a plain `cargo test`");
-        let (scratch, mut command) = (Scratch::new().unwrap(), Command::new(program));
+        Command::new(program)
+    }
+
+    fn start(command: &mut Command, plane: &ControlPlane) -> Self {
+        let scratch = Scratch::new().unwrap();
         command.env("KUBECONFIG", plane.kubeconfig()).env("NO_PROXY", "127.0.0.1");
-        Self { _process: Process::spawn(&command, scratch.path("output")).unwrap(), scratch }
+        Self { _process: Process::spawn(command, scratch.path("output")).unwrap(), scratch }
     }
 
     async fn prints(&self, line: &str) {
@@ -40,7 +44,7 @@ async fn the_examples_do_what_they_say() {
     let (hub, edge) = (hub.unwrap(), edge.unwrap());
     let [jobs, config, scales, shard, _tenants] =
         ["fleet_jobs", "remote_config", "scale_events", "sharded_fleet", "tenant_lifecycle"]
-            .map(|name| Example::start(name, &hub));
+            .map(|name| Example::start(&mut Example::command(name), &hub));
     kubectl(
         &hub,
         &format!("create secret generic edge --from-file=kubeconfig={}", edge.kubeconfig().display()),
@@ -68,6 +72,19 @@ async fn the_examples_do_what_they_say() {
     scales.prints("default/web starts at 1").await;
     kubectl(&hub, "scale deployment web --replicas=3").await;
     scales.prints("default/web goes from 1 to 3").await;
+
+    let address = format!("127.0.0.1:{}", fairlead_testkit::free_port().unwrap());
+    let printed = Example::command("webhook").args([&address, "--manifests"]).output().unwrap();
+    hub.apply("", std::str::from_utf8(&printed.stdout).unwrap()).await.unwrap();
+    let _webhook = Example::start(Example::command("webhook").arg(&address), &hub);
+    kubectl(&hub, "label namespace default guarded=true").await;
+    let create = async || {
+        let arguments = "create deployment new --image=example.test/web:latest --dry-run=server".split(' ');
+        String::from_utf8(hub.kubectl().await.unwrap().args(arguments).output().unwrap().stderr).unwrap()
+    };
+    until("the refusal", create, |said| said.contains("the container web needs a fixed tag")).await;
+    kubectl(&hub, "create deployment new --image=example.test/web:1").await;
+    kubectl(&hub, "wait deployment/new --for=jsonpath={.spec.revisionHistoryLimit}=3 --timeout=60s").await;
 
     let tenant =
         "{apiVersion: example.fairlead.dev/v1, kind: Tenant, metadata: {name: shop}, spec: {pods: 9}}";

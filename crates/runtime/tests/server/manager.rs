@@ -220,3 +220,26 @@ async fn once_its_term_is_over_a_leader_can_read_but_write_nowhere() {
     }
     bench.cluster.client().apiserver_version().await.unwrap();
 }
+
+#[tokio::test]
+async fn a_warm_standby_takes_over_without_listing_again() {
+    let bench = Bench::new().await;
+    let other = Bench::new().await;
+    bench.put("a", 1).await;
+    let (leader, leader_log) = replica(&bench, &bench, 3_600_000);
+    leader_log.sees("a=1").await;
+    let log = Log::default();
+    let standby = Manager::new(other.cluster.clone())
+        .leader_election(Election::new(&bench.namespace, "leader"))
+        .warm_standby()
+        .controller(log.controller(Controller::of("logger", bench.widgets())));
+    let _standby = Operator::start(standby);
+    let is_watching = async || other.proxy.requests().iter().any(|request| request.is_watch());
+    until("its watch", is_watching, |is_watching| *is_watching).await;
+    bench.put("a", 2).await;
+    leader_log.sees("a=2").await;
+    assert_eq!((log.lines().len(), other.lists("widgets")), (0, 1));
+    leader.shut_down().await.unwrap();
+    log.sees("a=2").await;
+    assert_eq!(other.lists("widgets"), 1);
+}

@@ -7,8 +7,8 @@ use std::{
 };
 
 use fairlead_runtime::{
-    Backoff, Cluster, Context, Controller, Manager, MetricsEndpoint, Next, Objects, Timeouts, Trigger, View,
-    conditions, lifecycle::HasConditions, provider::KubeconfigSecrets,
+    Backoff, Cluster, Context, Controller, Manager, Manifests, MetricsEndpoint, Next, Objects, Timeouts,
+    Trigger, View, conditions, lifecycle::HasConditions, provider::KubeconfigSecrets,
 };
 pub use fairlead_testkit::Operator;
 use fairlead_testkit::{ControlPlane, Proxy, eventually};
@@ -337,6 +337,16 @@ impl Log {
             async { Ok(Next::on_change()) }
         })
     }
+}
+
+/// Applies the manifests, and connects as their account.
+pub async fn connect_as_account(plane: &ControlPlane, manifests: &Manifests) -> Cluster {
+    plane.apply("", &manifests.to_string()).await.unwrap();
+    let account = &manifests.objects()[0]["metadata"];
+    let [namespace, name] = ["namespace", "name"].map(|field| account[field].as_str().unwrap());
+    let mut config = plane.config().unwrap();
+    config.auth_info.impersonate = Some(format!("system:serviceaccount:{namespace}:{name}"));
+    Cluster::connect(config, Timeouts::default()).await.unwrap()
 }
 
 pub async fn until<T: Debug>(what: &str, mut read: impl AsyncFnMut() -> T, holds: impl Fn(&T) -> bool) -> T {

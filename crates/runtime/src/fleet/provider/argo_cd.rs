@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{
     CREDENTIAL_PLUGIN, Candidate, CredentialPlugins, Provider, candidate::Access, plugins::EXEC_EXTENSION,
 };
-use crate::{Context, Failure, View, kubeconfig};
+use crate::{Context, Failure, Right, View, kubeconfig};
 
 const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
 /// The address by which Argo CD means the cluster that it runs in.
@@ -170,6 +170,10 @@ impl Stored {
 }
 
 impl Provider for ArgoCd {
+    fn rights(&self) -> Vec<Right> {
+        vec![Right::to_watch(&View::<Secret>::all().in_namespace(&self.namespace))]
+    }
+
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
         let clusters = Selector::from(Expression::Equal(SECRET_TYPE.into(), "cluster".into()));
         let view =

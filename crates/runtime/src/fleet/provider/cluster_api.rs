@@ -7,7 +7,7 @@ use kube::{
 };
 
 use super::{Candidate, Provider};
-use crate::{Context, Error, Failure, Listing, View};
+use crate::{Context, Error, Failure, Listing, Right, View};
 
 const SECRET_SUFFIX: &str = "-kubeconfig";
 const SECRET_KEY: &str = "value";
@@ -153,6 +153,13 @@ fn kubeconfig(secret: Secret) -> Option<Arc<[u8]>> {
 }
 
 impl Provider for ClusterApi {
+    fn rights(&self) -> Vec<Right> {
+        let kinds = Self::resources().into_iter().chain([ApiResource::erase::<Secret>(&())]);
+        let in_namespace =
+            |all: View<()>| self.namespace.iter().fold(all, |all, name| all.in_namespace(name));
+        kinds.map(|kind| Right::to_watch(&in_namespace(View::of(kind)))).collect()
+    }
+
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
         let Some(clusters) = self.clusters(context).await? else { return Ok(()) };
         for cluster in &clusters.items {

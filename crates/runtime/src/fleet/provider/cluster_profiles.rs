@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Candidate, CredentialPlugins, Provider};
-use crate::{Context, Failure, View, kubeconfig};
+use crate::{Context, Failure, Right, View, kubeconfig};
 
 /// One member for each `ClusterProfile` (`multicluster.x-k8s.io/v1alpha1`) of a namespace, with that object's name and
 /// labels. It needs the rights to list and watch them.
@@ -82,6 +82,10 @@ impl ClusterProfiles {
 }
 
 impl Provider for ClusterProfiles {
+    fn rights(&self) -> Vec<Right> {
+        vec![Right::to_watch(&View::<()>::of(resource()).in_namespace(&self.namespace))]
+    }
+
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
         let view = View::of(resource()).in_namespace(&self.namespace).project(Profile::of);
         let profiles = context.follow_all(&view).await?.list(None);

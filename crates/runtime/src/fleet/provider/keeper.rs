@@ -16,7 +16,8 @@ use tokio::{
 
 use super::{Candidate, Source, candidate::Access};
 use crate::{
-    Backoff, Context, Controller, Error, Event, Failure, Fleet, Next, admission::SLOT_TIME, fleet::Claim,
+    Backoff, Context, Controller, ControllerBuilder, Error, Event, Failure, Fleet, Next,
+    admission::SLOT_TIME, fleet::Claim,
 };
 
 /// A provider that is mended should not leave the fleet waiting for long.
@@ -41,6 +42,7 @@ impl Source {
         let name: Arc<str> = self.name.clone().unwrap_or_else(|| format!("{}-{position}", self.kind)).into();
         fleet.edit(None, |roster| roster.unlisted.insert(name.clone(), None).is_none());
         let builder = Controller::of_keys(&name).on_every_replica().backoff(LISTING_BACKOFF);
+        let builder = self.rights.iter().cloned().fold(builder, ControllerBuilder::needs);
         builder.handle().enqueue(());
         let keeper =
             Arc::new(Mutex::new(Keeper { name, source: self, fleet: fleet.clone(), kept: HashMap::new() }));

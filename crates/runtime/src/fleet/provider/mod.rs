@@ -52,7 +52,7 @@ pub use self::{
     plugins::{CREDENTIAL_PLUGIN, CredentialPlugins},
     secrets::KubeconfigSecrets,
 };
-use crate::{Backoff, Context, Failure};
+use crate::{Backoff, Context, Failure, Right};
 
 /// Finds clusters. It runs as a controller with a single key: on the leader, or with [sharding](crate::Manager::sharding) on
 /// every replica.
@@ -67,12 +67,18 @@ pub trait Provider: Send + 'static {
         found: &mut Vec<Candidate>,
         context: &Context<()>,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
+
+    /// What it needs in the local cluster, for the [manifests](crate::Manager::manifests).
+    fn rights(&self) -> Vec<Right> {
+        Vec::new()
+    }
 }
 
 /// A [`Provider`] with options. A bare provider converts into one with the defaults.
 #[must_use]
 pub struct Source {
     provider: Box<dyn AnyProvider>,
+    rights: Vec<Right>,
     kind: &'static str,
     name: Option<String>,
     prefix: String,
@@ -83,6 +89,7 @@ impl<P: Provider> From<P> for Source {
     fn from(provider: P) -> Self {
         let path = std::any::type_name::<P>().split('<').next().unwrap_or_default();
         Self {
+            rights: provider.rights(),
             provider: Box::new(provider),
             kind: path.rsplit("::").next().unwrap_or_default(),
             name: None,

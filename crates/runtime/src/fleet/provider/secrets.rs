@@ -10,7 +10,7 @@ use kube::{
 };
 
 use super::{Candidate, Provider};
-use crate::{Context, Failure, View};
+use crate::{Context, Failure, Right, View};
 
 /// One member for each Secret that holds a kubeconfig. It needs the rights to list and watch Secrets.
 ///
@@ -111,6 +111,10 @@ impl Stored {
 }
 
 impl Provider for KubeconfigSecrets {
+    fn rights(&self) -> Vec<Right> {
+        self.views().iter().map(Right::to_watch).collect()
+    }
+
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
         let mut outcome = Ok(());
         for view in self.views() {
