@@ -131,3 +131,7 @@ struct Manual;
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/clusters.md")]
 struct ClustersManual;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/webhooks.md")]
+struct WebhooksManual;

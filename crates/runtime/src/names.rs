@@ -33,7 +33,7 @@ pub fn label_value(text: &str) -> String {
 }
 
 /// Whether `text` can be a label key, a finalizer or a condition's type.
-pub(crate) fn is_qualified_name(text: &str) -> bool {
+pub fn is_qualified_name(text: &str) -> bool {
     let is_dns_label = |part: &str| {
         has_plain_ends(part) && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
     };

@@ -100,6 +100,7 @@ impl<K: QueueKey> Blueprint for Plan<K> {
             home: local.unwrap_or_else(|| Inbox::new(&self.settings, &metrics)),
             resync: Arc::default(),
             stores: Vec::new(),
+            optional_stores: Vec::new(),
             subscriptions: Vec::new(),
             replays: Vec::new(),
         };
@@ -156,12 +157,12 @@ struct Running<K> {
 impl<K: QueueKey> Running<K> {
     async fn dispatch(&self, streams: Vec<BoxStream<'static, K>>, passes: &mut JoinSet<()>) {
         let Self { settings, wiring, worker, .. } = self;
-        for store in &wiring.stores {
+        let stores = || wiring.stores.iter().chain(&wiring.optional_stores);
+        for store in stores() {
             store.tried().await;
         }
         // A mapper may have peeked into a store that was not filled yet.
-        if worker.is_some() && matches!(self.resync, Resyncs::ByMappingEverything) && wiring.stores.len() > 1
-        {
+        if worker.is_some() && matches!(self.resync, Resyncs::ByMappingEverything) && stores().count() > 1 {
             self.queue_everything();
         }
         let mut outside =

@@ -20,11 +20,12 @@ pub struct Trigger<V> {
     predicates: Vec<Predicate<V>>,
     /// Changes that the runtime must see whatever the predicates say.
     overrides: Vec<Predicate<V>>,
+    pub(super) is_optional: bool,
 }
 
 impl<V> From<View<V>> for Trigger<V> {
     fn from(view: View<V>) -> Self {
-        Self { view, predicates: Vec::new(), overrides: Vec::new() }
+        Self { view, predicates: Vec::new(), overrides: Vec::new(), is_optional: false }
     }
 }
 
@@ -40,6 +41,14 @@ impl<V: Cached> Trigger<V> {
     #[must_use]
     pub fn when(mut self, predicate: impl Fn(&Change<'_, V>) -> bool + Send + Sync + 'static) -> Self {
         self.predicates.push(Arc::new(predicate));
+        self
+    }
+
+    /// For a [related](crate::ControllerBuilder::watches) view that the controller can do without: the process is ready
+    /// even while it cannot be listed, as for lack of a right.
+    #[must_use]
+    pub fn optional(mut self) -> Self {
+        self.is_optional = true;
         self
     }
 

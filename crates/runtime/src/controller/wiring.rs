@@ -74,6 +74,8 @@ pub(super) struct Wiring<K> {
     pub(super) home: Arc<Inbox<K>>,
     pub(super) resync: Arc<Resync>,
     pub(super) stores: Vec<Arc<dyn Filling>>,
+    /// Readiness does not wait for these.
+    pub(super) optional_stores: Vec<Arc<dyn Filling>>,
     pub(super) subscriptions: Vec<Subscription>,
     /// Each maps every object of a related view again.
     pub(super) replays: Vec<Box<dyn Fn() + Send + Sync>>,
@@ -100,6 +102,9 @@ impl<K: QueueKey> Wiring<K> {
         let mapped: Arc<dyn Listener<V>> =
             Arc::new(Mapped { trigger: trigger.clone(), map, router, home, resync });
         self.listen(store.clone(), mapped.clone());
+        if trigger.is_optional {
+            self.optional_stores.extend(self.stores.pop());
+        }
         self.replays.push(Box::new(move || store.replay(&mapped)));
     }
 }

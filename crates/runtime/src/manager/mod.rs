@@ -295,6 +295,10 @@ impl Manager {
         }
         let warm_caches =
             if self.is_warm_standby { self.needs().fill_local_caches(&local) } else { Vec::new() };
+        #[cfg(feature = "webhooks")]
+        let has_conversions = self.webhooks.as_ref().is_some_and(Webhooks::has_conversions);
+        #[cfg(not(feature = "webhooks"))]
+        let has_conversions = false;
         let launcher = self.launcher;
         self.controllers.into_iter().try_for_each(|controller| launcher.0.launch(controller))?;
         let supervisor = Arc::new(Supervisor {
@@ -304,6 +308,7 @@ impl Manager {
             group: watch::Sender::default(),
             warm_caches: Mutex::new(warm_caches),
             are_webhooks_ready: Arc::new(true.into()),
+            has_conversions,
             is_stopping: CancellationToken::new(),
         });
         local.end_term_at(Held::Leadership, None);

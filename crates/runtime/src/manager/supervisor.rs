@@ -35,6 +35,8 @@ pub(super) struct Supervisor {
     /// The stores that a warm standby keeps until its controllers do.
     pub(super) warm_caches: Mutex<Vec<Box<dyn Any + Send + Sync>>>,
     pub(super) are_webhooks_ready: Arc<AtomicBool>,
+    /// The caches of a converted kind can fill only once a ready replica converts it.
+    pub(super) has_conversions: bool,
     pub(super) is_stopping: CancellationToken,
 }
 
@@ -188,6 +190,7 @@ impl Supervisor {
             _ if !self.are_webhooks_ready.load(Ordering::Relaxed) => {
                 Err("the webhooks have no certificate that the API server trusts; the log says why")
             }
+            _ if self.has_conversions => Ok(()),
             Phase::Running if self.launcher.controllers().iter().any(is_unfilled) => {
                 Err("the caches are not filled; the log says why")
             }

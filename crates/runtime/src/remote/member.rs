@@ -42,10 +42,13 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             .component(&settings.component)
             .resync(settings.resync)
             .needs(Right::to([Verb::Get, Verb::Patch], &parents).in_clusters(Clusters::Local))
-            .needs(Right::to([Verb::Get, Verb::Create, Verb::Patch, Verb::Delete], &self.set.watched()))
             .watches(self.set.watched(), move |child, _| {
                 mapper.owner_of(child.meta()).map(|owner| owner.key())
             });
+        if self.set.deleter.is_none() {
+            builder = builder
+                .needs(Right::to([Verb::Get, Verb::Create, Verb::Patch, Verb::Delete], &self.set.watched()));
+        }
         if settings.clusters != Clusters::Local {
             builder.refuse("only objects in the local cluster can have remote children; drop in_clusters");
         }
@@ -290,8 +293,13 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         };
         let name = name_of(child);
         let request = self.set.children.scope().request(name.namespace()).delete(name.name(), &params)?;
-        let deleter =
-            (self.set.deleter)(child).map(|user| context.cluster().impersonating(&user)).transpose()?;
+        let deleter = self
+            .set
+            .deleter
+            .as_ref()
+            .and_then(|user| user(child))
+            .map(|user| context.cluster().impersonating(&user))
+            .transpose()?;
         match deleter.as_ref().unwrap_or(context.cluster()).open(request).await {
             Err(error) if error.is_not_found() => Ok(()),
             reply => reply.map(drop),

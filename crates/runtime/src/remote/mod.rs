@@ -111,7 +111,7 @@ pub struct RemoteChildren<C: 'static> {
     holds: holds::Holds,
     clusters: Clusters,
     when_lost: WhenLost,
-    deleter: Deleter,
+    deleter: Option<Deleter>,
     by_parent: &'static Index<C>,
 }
 
@@ -129,7 +129,7 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
             holds: holds::Holds(format!("{name}.children.fairlead.dev")),
             clusters: Clusters::Members,
             when_lost: WhenLost::AbandonAfter(Duration::from_secs(300)),
-            deleter: Arc::new(|_| None),
+            deleter: None,
             by_parent: const { &Index::new(marks::parents::<C>) },
         }
     }
@@ -147,12 +147,13 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     }
 
     /// Deletes each child as the user that `user` names for it, if any. This suits children that you
-    /// [mark](Self::mark) and create [as another user](Cluster::impersonating).
+    /// [mark](Self::mark) and create [as another user](Cluster::impersonating). The [manifests](crate::Manager::manifests)
+    /// then have no right to write the children.
     pub fn deleted_as(
         mut self,
         user: impl Fn(&ObjectMeta) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
-        self.deleter = Arc::new(user);
+        self.deleter = Some(Arc::new(user));
         self
     }
 

@@ -34,20 +34,13 @@ pub(super) struct Target {
     pub(super) name: String,
 }
 
-/// What a replica has to serve.
-#[derive(Clone, Default, PartialEq)]
-pub(super) struct State {
-    pub(super) certificates: Option<Certificates>,
-    /// Whether its authority has been in every `caBundle`.
-    pub(super) was_trusted: bool,
-}
-
 pub(super) struct Injector {
     pub(super) namespace: String,
     pub(super) secret: String,
     pub(super) policy: Policy,
     pub(super) targets: Vec<Target>,
-    pub(super) state: watch::Sender<State>,
+    /// The last whose bundle was everywhere. The replica serves these.
+    pub(super) trusted: watch::Sender<Option<Certificates>>,
 }
 
 pub(super) fn secrets(namespace: &str) -> View<Secret> {
@@ -117,15 +110,17 @@ impl Injector {
         let secret = context.follow(&view, Some(&self.namespace), &self.secret).await?;
         let stored = secret.as_ref().map(|secret| self.read(secret)).transpose()?.flatten();
         // A Secret that was deleted or restored from a backup gets back what the API server trusts.
-        let served = self.state.borrow().certificates.clone();
+        let served = self.trusted.borrow().clone();
         let known = served.into_iter().chain(stored.clone()).max_by_key(|known| known.rotated_at);
         let mut injected = Ok(());
         if let Some(known) = known.as_ref().filter(|_| known == stored) {
-            self.state.send_modify(|state| state.certificates = Some(known.clone()));
             for target in &self.targets {
                 injected = injected.and(target.inject(&known.bundle(), context).await);
             }
-            self.state.send_modify(|state| state.was_trusted |= injected.is_ok());
+            // A certificate from a new authority must not be served before the API server trusts that.
+            if injected.is_ok() {
+                self.trusted.send_replace(Some(known.clone()));
+            }
         }
 
         let now = Timestamp::now();

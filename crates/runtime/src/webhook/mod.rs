@@ -226,6 +226,10 @@ impl Webhooks {
         needs
     }
 
+    pub(crate) fn has_conversions(&self) -> bool {
+        !self.conversions.is_empty()
+    }
+
     fn refuse(&mut self, defect: String) {
         self.defect.get_or_insert(defect);
     }

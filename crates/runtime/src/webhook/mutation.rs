@@ -2,7 +2,7 @@
 //!
 //! A type drops the fields that it does not know, and may fill in others. Neither must reach the patch.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// `before` is `sent` after a trip through its type, and `after` is that with the change.
 pub(super) fn patch(sent: &Value, before: &Value, after: &Value) -> json_patch::Patch {
@@ -17,17 +17,24 @@ fn merge(sent: &Value, before: &Value, after: &Value) -> Value {
             let mut merged = sent.clone();
             merged.retain(|key, _| after.contains_key(key) || !before.contains_key(key));
             for (key, new) in after.iter().filter(|(key, new)| before.get(*key) != Some(new)) {
-                match sent.get(key).zip(before.get(key)) {
+                let absent = Value::Object(Map::new());
+                match before.get(key) {
                     _ if new.is_null() => merged.remove(key),
-                    Some((sent, old)) => merged.insert(key.clone(), merge(sent, old, new)),
+                    Some(old) => {
+                        merged.insert(key.clone(), merge(sent.get(key).unwrap_or(&absent), old, new))
+                    }
                     None => merged.insert(key.clone(), new.clone()),
                 };
             }
             merged.into()
         }
-        (Value::Array(sent), Value::Array(before), Value::Array(after)) if sent.len() == before.len() => {
-            let item = |(new, origin): (&Value, Option<usize>)| match origin {
-                Some(origin) => merge(&sent[origin], &before[origin], new),
+        (Value::Array(sent), Value::Array(before), Value::Array(after)) => {
+            // A set's type puts the items into an order of its own.
+            let sent_as = origins(sent, before);
+            let item = |(new, origin): (&Value, Option<usize>)| match origin
+                .and_then(|old| Some((sent_as[old]?, old)))
+            {
+                Some((position, old)) => merge(&sent[position], &before[old], new),
                 None => new.clone(),
             };
             after.iter().zip(origins(before, after)).map(item).collect()
@@ -79,6 +86,13 @@ mod tests {
             json!({ "spec": { "size": 2, "newer": true } })
         );
         assert!(patch(&sent, &before, &before).is_empty());
+    }
+
+    #[test]
+    fn neither_a_sets_order_nor_a_filled_in_struct_reaches_the_patch() {
+        assert_eq!(patched(json!(["b", "a"]), json!(["a", "b"]), json!(["b"])), json!(["b"]));
+        let [before, after] = [0, 1].map(|size| json!({ "limits": { "size": size, "filled": 0 } }));
+        assert_eq!(patched(json!({}), before, after), json!({ "limits": { "size": 1 } }));
     }
 
     #[test]

@@ -34,9 +34,9 @@ use tracing::Instrument;
 
 use super::{
     Source, Webhook, Webhooks,
-    certificates::Policy,
+    certificates::{Certificates, Policy},
     conversion::AnyConversion,
-    injection::{self, Injector, State},
+    injection::{self, Injector},
 };
 use crate::{
     Certificate, Cluster, Failure, Fleet, ManagerError,
@@ -93,11 +93,11 @@ impl Server {
             }
             Source::Issued { namespace, secret, period } => {
                 let policy = Policy { host: address.host().unwrap_or_default(), period };
-                let (state, states) = watch::channel(State::default());
-                let controller = Injector { namespace, secret, policy, targets, state }.into_controller();
+                let (trusted, updates) = watch::channel(None);
+                let controller = Injector { namespace, secret, policy, targets, trusted }.into_controller();
                 upkeep.extend(controller.lanes(fleet.local(), fleet, true).into_iter().map(|lane| lane.run));
                 let tls = Arc::new(Tls::pending());
-                let following = follow_certificates(states, tls.clone(), is_ready.clone());
+                let following = follow_certificates(updates, tls.clone(), is_ready.clone());
                 upkeep.spawn(async move {
                     let _controller = controller;
                     following.await;
@@ -132,12 +132,14 @@ impl Server {
     }
 }
 
-async fn follow_certificates(mut states: watch::Receiver<State>, tls: Arc<Tls>, is_ready: Arc<AtomicBool>) {
-    while states.changed().await.is_ok() {
-        let State { certificates, was_trusted } = states.borrow_and_update().clone();
-        let Some(issued) = certificates.map(|certificates| certificates.current) else { continue };
-        let is_usable = tls.replace((issued.certificate.into(), issued.key.into()));
-        is_ready.store(is_usable && was_trusted, Ordering::Relaxed);
+async fn follow_certificates(
+    mut updates: watch::Receiver<Option<Certificates>>,
+    tls: Arc<Tls>,
+    is_ready: Arc<AtomicBool>,
+) {
+    while updates.changed().await.is_ok() {
+        let Some(Certificates { current, .. }) = updates.borrow_and_update().clone() else { continue };
+        is_ready.store(tls.replace((current.certificate.into(), current.key.into())), Ordering::Relaxed);
     }
 }
 

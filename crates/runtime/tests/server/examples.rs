@@ -92,3 +92,12 @@ async fn the_examples_do_what_they_say() {
     kubectl(&hub, "wait tenants.example.fairlead.dev/shop --for=condition=Ready --timeout=60s").await;
     kubectl(&hub, "delete tenants.example.fairlead.dev/shop --timeout=60s").await;
 }
+
+/// `cargo test` runs the example's own test.
+#[test]
+fn the_tutorials_blocks_make_up_its_example() {
+    let tutorial = include_str!("../../../../docs/first-operator.md");
+    let blocks = tutorial.split("```rust\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
+    let (_, example) = include_str!("../../../../examples/greeter.rs").split_once("\n\n").unwrap();
+    assert_eq!(Vec::from_iter(blocks).join("\n"), example);
+}

@@ -9,7 +9,7 @@ use std::{
 
 use axum::{Router, routing::get as on_get};
 use fairlead_runtime::{
-    Cluster, Election, Error, Manager, ManagerError,
+    Cluster, Controller, Election, Error, Manager, ManagerError, Next, View,
     webhook::{Address, Admission, Conversion, Denial, FailurePolicy, Operation, Serving, Webhook, Webhooks},
 };
 use fairlead_testkit::{Scratch, eventually};
@@ -254,7 +254,7 @@ async fn an_object_is_read_in_either_version_and_keeps_its_labels() {
         )
     };
     let serving = Serving::issued(&bench.namespace, "tls");
-    let _replica = service.add(&bench, &serving, |webhooks| webhooks.convert(conversion())).await;
+    let replica = service.add(&bench, &serving, |webhooks| webhooks.convert(conversion())).await;
     let mut tea = v1::Timer::new("tea", v1::TimerSpec { minutes: 3 });
     tea.labels_mut().insert("room".into(), "kitchen".into());
     eventually("its creation", async || bench.api().create(&Default::default(), &tea).await).await;
@@ -262,6 +262,20 @@ async fn an_object_is_read_in_either_version_and_keeps_its_labels() {
     assert_eq!((stored.spec.seconds, &*stored.labels()["room"]), (180, "kitchen"));
     bench.patch::<v2::Timer>("tea", json!({ "spec": { "seconds": 240 } })).await;
     assert_eq!(bench.api::<v1::Timer>().list(&Default::default()).await.unwrap().items[0].spec.minutes, 4);
+
+    // With no ready replica, a controller of the old version cannot list.
+    service.remove(replica).await;
+    let (listener, _) = listen("https");
+    let address = listener.local_addr().unwrap();
+    let (probe_listener, probes) = listen("http");
+    let webhooks =
+        Webhooks::new(&bench.namespace, listener, Address::url(&service.url), serving).convert(conversion());
+    let timers =
+        Controller::of("timers", View::<v1::Timer>::all()).reconcile(async |_, _| Ok(Next::on_change()));
+    let manager = Manager::new(bench.cluster.clone()).probes(probe_listener).controller(timers);
+    let _alone = Operator::start(manager.webhooks(webhooks));
+    until("readiness", async || get(&probes, "/readyz").await, |(code, _)| *code == 200).await;
+    service.endpoints.lock().push(address);
 
     bench.patch::<v2::Timer>("tea", json!({ "spec": { "seconds": 1 } })).await;
     let failure = bench.api::<v1::Timer>().get("tea").await.unwrap_err().to_string();
