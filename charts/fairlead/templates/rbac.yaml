@@ -32,6 +32,9 @@ metadata:
 {{- if .Values.roles.reload }}
 {{- /* The ledger of what each workload was last restarted for. */}}
 {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "configmaps") "verbs" (list "get" "list" "watch" "create" "update" "delete")) }}
+{{- /* The key for the hashes of Secrets. */}}
+{{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "secrets") "verbs" (list "create")) }}
+{{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "secrets") "resourceNames" (list "fairlead-reload-key") "verbs" (list "get")) }}
 {{- end }}
 {{- if (.Values.connectors).url }}
 {{- /* The hub's key, and what `cluster add --dial-out` must know. A right to create cannot be limited to a name. */}}

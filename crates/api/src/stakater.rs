@@ -18,6 +18,9 @@ pub const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
 /// On a Deployment: when that period began.
 pub const PAUSED_AT: &str = "deployment.reloader.stakater.com/paused-at";
 
+/// On an Argo Rollout: `restart` has its Pods replaced without a new revision.
+pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
+
 /// On a pod template: the change that last restarted it, as JSON.
 pub const LAST_RELOADED_FROM: &str = "reloader.stakater.com/last-reloaded-from";
 
@@ -47,4 +50,11 @@ pub const SECRETS: KindKeys = KindKeys {
     auto: "secret.reloader.stakater.com/auto",
     reload: "secret.reloader.stakater.com/reload",
     exclude: "secrets.exclude.reloader.stakater.com/reload",
+};
+
+/// Those about the Secrets Store CSI driver's SecretProviderClasses.
+pub const SECRET_PROVIDER_CLASSES: KindKeys = KindKeys {
+    auto: "secretproviderclass.reloader.stakater.com/auto",
+    reload: "secretproviderclass.reloader.stakater.com/reload",
+    exclude: "secretproviderclasses.exclude.reloader.stakater.com/reload",
 };

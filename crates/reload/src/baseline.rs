@@ -1,10 +1,17 @@
 //! Tells a change of an object from what was last acted on. No I/O.
 
-use std::{collections::BTreeMap, ops::Not};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    num::NonZeroU64,
+    ops::Not,
+};
 
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Config, Source};
+use crate::{
+    config::{Config, Source},
+    digest::{Digester, is_keyed},
+};
 
 pub(crate) type Baseline = BTreeMap<Source, Seen>;
 
@@ -15,6 +22,15 @@ pub(crate) struct Seen {
     /// It outlasts the object, so that one which is created again is compared with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     digest: Option<String>,
+    /// The same, if it is keyed. A release that knows no keys then finds no digest, and so no change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    keyed_digest: Option<String>,
+    /// That of the keys which the workload reads, if only those count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    read_digest: Option<String>,
+    /// The last rotation of a SecretProviderClass. Pods of earlier ones may outlive its Pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rotation: Option<NonZeroU64>,
     /// That rests on its annotations, which go with it.
     #[serde(skip_serializing_if = "Not::not")]
     deletion_counts: bool,
@@ -25,34 +41,60 @@ pub(crate) struct Seen {
 
 impl Seen {
     pub(crate) fn with_digest(digest: String) -> Self {
-        Self { digest: Some(digest), ..Self::default() }
+        match is_keyed(&digest) {
+            true => Self { keyed_digest: Some(digest), ..Self::default() },
+            false => Self { digest: Some(digest), ..Self::default() },
+        }
+    }
+
+    fn any_digest(&self) -> Option<&String> {
+        self.keyed_digest.as_ref().or(self.digest.as_ref())
     }
 }
 
 /// What must happen to an object for its user to restart.
 #[derive(Clone, Copy)]
-pub(crate) struct Counts {
+pub(crate) struct Counts<'a> {
     pub(crate) change: bool,
+    /// If only a change of these keys counts.
+    pub(crate) keys: Option<&'a BTreeSet<String>>,
     pub(crate) creation: bool,
     pub(crate) deletion: bool,
 }
 
-impl Counts {
-    pub(crate) const CHANGES: Self = Self { change: true, creation: false, deletion: false };
+impl Counts<'_> {
+    pub(crate) const CHANGES: Self = Self { change: true, keys: None, creation: false, deletion: false };
 }
 
 /// Returns the object's new baseline, and whether a restart has to come first. First sight never needs one.
-pub(crate) fn compare(before: Option<&Seen>, now: Option<&Config>, counts: Counts) -> (Seen, bool) {
-    let Some(now) = now else {
+pub(crate) fn compare(
+    before: Option<&Seen>,
+    now: Option<&Config>,
+    counts: Counts<'_>,
+    digester: Digester<'_>,
+) -> (Seen, bool) {
+    let last_rotation = before.and_then(|before| before.rotation);
+    let Some(now) = now.filter(|now| now.rotation >= last_rotation) else {
         let before = before.cloned().unwrap_or_default();
         let restarts = before.deletion_counts && counts.deletion;
-        return (Seen { deletion_counts: false, deleted: before.deleted || restarts, ..before }, restarts);
+        let digest = before.any_digest().map(|digest| Seen::with_digest(digester.upgrade(digest.clone())));
+        let Seen { digest, keyed_digest, .. } = digest.unwrap_or_default();
+        let deleted = before.deleted || restarts;
+        return (Seen { digest, keyed_digest, deletion_counts: false, deleted, ..before }, restarts);
     };
-    let seen = Seen { digest: Some(now.digest()), deletion_counts: counts.deletion, deleted: false };
+    let seen = Seen {
+        read_digest: counts.keys.map(|keys| digester.digest(now, Some(keys))),
+        rotation: now.rotation,
+        deletion_counts: counts.deletion,
+        ..Seen::with_digest(digester.digest(now, None))
+    };
     let restarts = before.is_some_and(|before| {
-        let is_new = before.digest.is_none() || before.deleted;
-        (is_new && counts.creation)
-            || (before.digest.is_some() && before.digest != seen.digest && counts.change)
+        let is_of = |digest: Option<&String>, keys| digester.is_of(digest?, now, keys);
+        let is_new = before.any_digest().is_none() || before.deleted;
+        let has_changed = is_of(before.any_digest(), None) == Some(false);
+        let is_unread =
+            counts.keys.is_some() && is_of(before.read_digest.as_ref(), counts.keys) == Some(true);
+        (is_new && counts.creation) || (has_changed && !is_unread && counts.change)
     });
     (seen, restarts)
 }
@@ -62,15 +104,19 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::config::tests::map;
+    use crate::{config::tests::map, digest::HashKey};
 
     /// Each letter is the object's content and `-` its absence. The result marks the restarts.
     fn restarts(history: &str, creation: bool, deletion: bool) -> String {
         let mut seen = None;
         let step = |content: char| {
             let config = (content != '-').then(|| map(json!({ "data": { "k": content } })));
-            let (next, restarts) =
-                compare(seen.as_ref(), config.as_ref(), Counts { change: true, creation, deletion });
+            let (next, restarts) = compare(
+                seen.as_ref(),
+                config.as_ref(),
+                Counts { creation, deletion, ..Counts::CHANGES },
+                Digester::Plain,
+            );
             seen = Some(next);
             if restarts { '!' } else { '.' }
         };
@@ -88,5 +134,53 @@ mod tests {
         assert_eq!(restarts("-aa-a", true, false), ".!...");
         assert_eq!(restarts("-a--a-b", false, true), "..!..!!");
         assert_eq!(restarts("a-aa", true, true), ".!!.");
+    }
+
+    fn object(uid: &str, data: serde_json::Value) -> Config {
+        map(json!({ "metadata": { "namespace": "shop", "name": "db", "uid": uid }, "data": data }))
+    }
+
+    #[test]
+    fn a_plain_digest_of_an_earlier_release_is_still_compared_and_then_keyed() {
+        let key = HashKey::shared(b"key");
+        let old = object("1", json!({ "password": "hunter2" }));
+        let plain = fairlead_runtime::names::fingerprint(&["shop", "db", &old.hash()]);
+        let stored: Seen = serde_json::from_value(json!({ "digest": plain })).unwrap();
+        let compare = |now| compare(Some(&stored), now, Counts::CHANGES, Digester::Shared(&key));
+        let (seen, restarts) = compare(Some(&old));
+        assert!(!restarts && !json!(seen).to_string().contains(&plain) && seen.digest.is_none());
+        assert_eq!(compare(None), (seen, false));
+        assert!(compare(Some(&object("1", json!({ "password": "other" })))).1);
+    }
+
+    #[test]
+    fn a_lost_key_restarts_nothing_and_without_one_a_new_uid_is_a_change() {
+        let [first, second] = [b"1", b"2"].map(|bytes| HashKey::shared(bytes));
+        let restarts = |then: Digester, now: Digester, uid, value| {
+            let (seen, _) = compare(None, Some(&object("1", json!({ "a": "1" }))), Counts::CHANGES, then);
+            compare(Some(&seen), Some(&object(uid, json!({ "a": value }))), Counts::CHANGES, now).1
+        };
+        let [first, second] = [&first, &second].map(Digester::Shared);
+        assert!(!restarts(first, second, "1", "1") && !restarts(first, Digester::ByUid, "1", "1"));
+        assert!(!restarts(first, first, "2", "1") && restarts(first, first, "1", "2"));
+        assert!(!restarts(Digester::ByUid, first, "1", "1") && restarts(Digester::ByUid, first, "1", "2"));
+        assert!(restarts(Digester::ByUid, Digester::ByUid, "2", "1"));
+    }
+
+    #[test]
+    fn only_the_keys_that_are_read_count_whether_they_change_come_or_go() {
+        let restarts = |read: [&[&str]; 2], now| {
+            let [earlier, later] = read.map(|keys| BTreeSet::from_iter(keys.iter().map(ToString::to_string)));
+            let counts = |keys| Counts { keys: Some(keys), ..Counts::CHANGES };
+            let before = object("1", json!({ "a": "1", "b": "1" }));
+            let (seen, _) = compare(None, Some(&before), counts(&earlier), Digester::Plain);
+            compare(Some(&seen), Some(&object("1", now)), counts(&later), Digester::Plain).1
+        };
+        let same: [&[&str]; 2] = [&["a", "optional"]; 2];
+        assert!(!restarts(same, json!({ "a": "1", "b": "2", "c": "1" })));
+        assert!(restarts(same, json!({ "a": "2", "b": "1" })) && restarts(same, json!({ "b": "1" })));
+        assert!(restarts(same, json!({ "a": "1", "b": "1", "optional": "" })));
+        assert!(!restarts([&["a"], &["b"]], json!({ "a": "1", "b": "1" })));
+        assert!(restarts([&["a"], &["a", "b"]], json!({ "a": "1", "b": "2" })));
     }
 }

@@ -1,14 +1,22 @@
-//! What is kept of a ConfigMap or Secret.
+//! What is kept of a ConfigMap, a Secret or a SecretProviderClass.
 
-use std::{collections::BTreeMap, fmt};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use fairlead_api::stakater;
 use fairlead_runtime::{View, names::fingerprint};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use kube::core::ApiResource;
-use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY};
+use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use serde::{Deserialize, Serialize};
+
+use crate::{
+    annotations,
+    csi::{self, Rotation},
+};
 
 /// A kind whose changes restart workloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,15 +24,17 @@ use serde::{Deserialize, Serialize};
 pub enum ConfigKind {
     ConfigMap,
     Secret,
+    SecretProviderClass,
 }
 
 impl ConfigKind {
-    pub(crate) const ALL: [Self; 2] = [Self::ConfigMap, Self::Secret];
+    pub(crate) const ALL: [Self; 3] = [Self::ConfigMap, Self::Secret, Self::SecretProviderClass];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::ConfigMap => "ConfigMap",
             Self::Secret => "Secret",
+            Self::SecretProviderClass => "SecretProviderClass",
         }
     }
 
@@ -34,7 +44,7 @@ impl ConfigKind {
     }
 }
 
-/// Names a ConfigMap or Secret within a namespace, as `Kind/name`.
+/// Names an object of such a kind within a namespace, as `Kind/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct Source {
@@ -68,7 +78,13 @@ impl TryFrom<String> for Source {
 pub(crate) struct Config {
     pub(crate) namespace: Box<str>,
     pub(crate) name: Box<str>,
+    /// A hash of its UID.
+    pub(crate) uid: [u8; 16],
     hash: [u8; 20],
+    /// For each key, a hash of its name and one of its value.
+    entries: Box<[[[u8; 8]; 2]]>,
+    /// For a SecretProviderClass, the resource version of the rotation that it stands for.
+    pub(crate) rotation: Option<std::num::NonZeroU64>,
     pub(crate) is_ignored: bool,
     /// Whether it answers to a workload's `search`.
     pub(crate) is_match: bool,
@@ -82,10 +98,37 @@ impl Config {
         hex::encode(self.hash)
     }
 
-    /// Stands for the contents in the ledger, where it does not show which objects have the same.
-    pub(crate) fn digest(&self) -> String {
-        fingerprint(&[&self.namespace, &self.name, &self.hash()])
+    /// Of the whole object, or of only these keys. It does not show which objects have the same contents.
+    pub(crate) fn plain_digest(&self, keys: Option<&BTreeSet<String>>) -> String {
+        let value = |key: &String| {
+            let name = short_hash(key.as_bytes());
+            let found = self.entries.iter().find(|[known, _]| *known == name);
+            format!("{key}={}", found.map(|[_, value]| hex::encode(value)).unwrap_or_default())
+        };
+        let contents =
+            keys.map_or_else(|| self.hash(), |keys| Vec::from_iter(keys.iter().map(value)).join(";"));
+        fingerprint(&[&self.namespace, &self.name, &contents])
     }
+
+    /// A SecretProviderClass, with the versions of this rotation as its contents.
+    pub(crate) fn rotated(self, rotation: &Rotation) -> Self {
+        Self { hash: rotation.hash, rotation: rotation.resource_version.try_into().ok(), ..self }
+    }
+}
+
+fn short_hash<const BYTES: usize>(bytes: &[u8]) -> [u8; BYTES] {
+    digest(&SHA256, bytes).as_ref().first_chunk().copied().unwrap_or([0; BYTES])
+}
+
+/// Of the pairs with semicolons between them, as stakater's Reloader has it.
+pub(crate) fn sha1<'a>(pairs: impl Iterator<Item = [&'a [u8]; 2]>) -> [u8; 20] {
+    let mut sha1 = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
+    for (position, [key, value]) in pairs.enumerate() {
+        sha1.update(if position == 0 { b"" } else { b";" });
+        sha1.update(key);
+        sha1.update(value);
+    }
+    sha1.finish().as_ref().try_into().unwrap_or_default()
 }
 
 /// It has no `Debug`, since it holds the values until they are hashed.
@@ -102,6 +145,7 @@ struct Contents {
 struct Metadata {
     namespace: Box<str>,
     name: Box<str>,
+    uid: String,
     annotations: BTreeMap<String, String>,
     labels: BTreeMap<String, String>,
 }
@@ -110,6 +154,9 @@ pub(crate) fn view(kind: ConfigKind) -> View<Config> {
     match kind {
         ConfigKind::ConfigMap => View::of(ApiResource::erase::<ConfigMap>(&())).project(of_map),
         ConfigKind::Secret => View::of(ApiResource::erase::<Secret>(&())).project(of_secret),
+        ConfigKind::SecretProviderClass => {
+            View::of(csi::resource(kind.name(), "secretproviderclasses")).project(of_map)
+        }
     }
 }
 
@@ -123,17 +170,16 @@ fn of_secret(secret: Contents) -> Config {
 
 fn reduce(Contents { metadata, data, binary_data }: Contents, bytes: fn(String) -> Vec<u8>) -> Config {
     // No key holds a `=`, so this is the order of the whole `key=value` strings.
-    let entries: BTreeMap<_, _> =
-        data.into_iter().chain(binary_data).map(|(key, value)| (key + "=", value)).collect();
-    let mut sha1 = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
-    for (position, (key, value)) in entries.into_iter().enumerate() {
-        sha1.update(if position == 0 { b"" } else { b";" });
-        sha1.update(key.as_bytes());
-        sha1.update(&bytes(value.unwrap_or_default()));
-    }
-    let says = |key| metadata.annotations.get(key).is_some_and(|value| value == "true");
+    let pair = |(key, value): (String, Option<String>)| (key + "=", bytes(value.unwrap_or_default()));
+    let pairs: BTreeMap<_, _> = data.into_iter().chain(binary_data).map(pair).collect();
+    let entry =
+        |(key, value): (&String, &Vec<u8>)| [key.trim_end_matches('=').as_bytes(), value].map(short_hash);
+    let says = |key| metadata.annotations.get(annotations::name(key)).is_some_and(|value| value == "true");
     Config {
-        hash: sha1.finish().as_ref().try_into().unwrap_or_default(),
+        uid: short_hash(metadata.uid.as_bytes()),
+        hash: sha1(pairs.iter().map(|(key, value)| [key.as_bytes(), value])),
+        entries: pairs.iter().map(entry).collect(),
+        rotation: None,
         is_ignored: says(stakater::IGNORE),
         is_match: says(stakater::MATCH),
         is_ledger: metadata.labels.contains_key(crate::ledger::LABEL),

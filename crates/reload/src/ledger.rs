@@ -8,7 +8,7 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::{Api, ResourceExt, api::PostParams, core::Expression};
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::COMPONENT;
+use crate::{COMPONENT, annotations};
 
 pub(crate) const LABEL: &str = "fairlead.dev/reload-ledger";
 const SUBJECT: &str = "subject";
@@ -31,6 +31,10 @@ pub(crate) struct Page<T> {
 impl Ledger {
     pub(crate) fn new(namespace: &str, title: &str) -> Self {
         Self { namespace: namespace.to_owned(), title: names::label_value(title) }
+    }
+
+    pub(crate) fn namespace(&self) -> &str {
+        &self.namespace
     }
 
     pub(crate) fn view(&self) -> View<ConfigMap> {
@@ -103,7 +107,7 @@ impl Ledger {
         page.metadata.name = Some(name.to_owned());
         page.labels_mut().insert(LABEL.into(), self.title.clone());
         // For another reloader that runs beside this one.
-        page.annotations_mut().insert(stakater::IGNORE.into(), "true".into());
+        page.annotations_mut().insert(annotations::name(stakater::IGNORE).into(), "true".into());
         page
     }
 

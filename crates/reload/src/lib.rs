@@ -6,10 +6,15 @@
 //!
 //! This crate is a part of the operator, and has no stable API.
 
+mod annotations;
 mod baseline;
 mod config;
+mod csi;
+mod digest;
+mod hash_key;
 mod ledger;
 mod policy;
+mod references;
 mod reloaders;
 mod reports;
 mod restart;
@@ -19,6 +24,7 @@ mod workload;
 
 use fairlead_runtime::Manager;
 
+use self::hash_key::KeyStore;
 pub use self::{
     config::ConfigKind,
     reloaders::Reloaders,
@@ -33,14 +39,16 @@ const COMPONENT: &str = "fairlead-reload";
 /// Adds the controllers that restart workloads. With `reloaders` that includes the listed ones, whose
 /// ReloaderReports last until they have restarted.
 pub fn install(mut manager: Manager, settings: Settings, reloaders: Option<Reloaders>) -> Manager {
-    let restarts = restart::controller(&settings, reloaders.is_some(), manager.registry());
+    annotations::rename(settings.renamed_annotations.clone());
+    let keys = KeyStore::default();
+    let restarts = restart::controller(&settings, reloaders.is_some(), keys.clone(), manager.registry());
     let manager = manager.controller(restarts);
     let Some(reloaders) = reloaders else { return manager };
-    let consumer = reports::consumer(&settings, &reloaders);
-    reports::install(manager.controller(consumer), reloaders, settings.scope, Some(settings.namespace))
+    let consumer = reports::consumer(&settings, &reloaders, keys.clone());
+    reports::install(manager.controller(consumer), reloaders, settings.scope, Some(settings.namespace), keys)
 }
 
 /// Adds the controllers that write ReloaderReports for Sveltos to act on. They restart nothing.
 pub fn install_reports(manager: Manager, reloaders: Reloaders) -> Manager {
-    reports::install(manager, reloaders, Scope::default(), None)
+    reports::install(manager, reloaders, Scope::default(), None, KeyStore::default())
 }

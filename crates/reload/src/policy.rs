@@ -7,7 +7,7 @@ use fairlead_runtime::{Event, names::fingerprint, text::truncate};
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::{
-    ConfigKind, Settings,
+    ConfigKind, Settings, annotations,
     baseline::Counts,
     config::{Config, Source},
     workload::Workload,
@@ -34,7 +34,7 @@ impl Policy {
         of_pods: &BTreeMap<String, String>,
     ) -> Self {
         let keys = keys(kind);
-        let deciding = [stakater::AUTO, keys.auto, stakater::SEARCH, keys.reload];
+        let deciding = [stakater::AUTO, keys.auto, stakater::SEARCH, keys.reload].map(annotations::name);
         let from = if deciding.iter().any(|key| own.contains_key(*key)) { own } else { of_pods };
         let [auto, typed_auto, search, reload] = deciding.map(|key| from.get(key).map_or("", String::as_str));
         let is_true = |text| ["1", "t", "T", "true", "True", "TRUE"].contains(&text);
@@ -62,6 +62,7 @@ fn keys(kind: ConfigKind) -> stakater::KindKeys {
     match kind {
         ConfigKind::ConfigMap => stakater::CONFIG_MAPS,
         ConfigKind::Secret => stakater::SECRETS,
+        ConfigKind::SecretProviderClass => stakater::SECRET_PROVIDER_CLASSES,
     }
 }
 
@@ -72,7 +73,7 @@ pub(crate) struct Interests<'a> {
     /// Whether a Reloader lists the workload.
     is_listed: bool,
     /// By [`ConfigKind`], the patterns that are not plain names.
-    expressions: [Vec<Regex>; 2],
+    expressions: [Vec<Regex>; 3],
     pub(crate) flaws: Vec<Event>,
 }
 
@@ -89,7 +90,7 @@ impl<'a> Interests<'a> {
         let expressions = ConfigKind::ALL.map(|kind| {
             let patterns: Vec<_> =
                 workload.policy(kind).patterns.iter().filter(|pattern| !is_plain(pattern)).collect();
-            let key = keys(kind).reload;
+            let key = annotations::name(keys(kind).reload);
             let mut skip =
                 |what: String| flaws.push(Event::warning("InvalidPattern", format!("{key}: {what}")));
             if patterns.len() > MAX_EXPRESSIONS {
@@ -113,7 +114,9 @@ impl<'a> Interests<'a> {
 
     /// Whether any object of the kind could matter.
     pub(crate) fn includes_kind(&self, kind: ConfigKind) -> bool {
-        self.is_listed || self.is_auto(kind) || self.workload.policy(kind).opts_in()
+        let policy = self.workload.policy(kind);
+        let is_used = self.workload.references.keys().any(|source| source.kind == kind);
+        policy.has_patterns() || (is_used && (self.is_listed || self.is_auto(kind) || policy.opts_in()))
     }
 
     /// Whether the object matters, or would with other annotations of its own.
@@ -136,12 +139,14 @@ impl<'a> Interests<'a> {
     pub(crate) fn patterns_edition(&self) -> String {
         let policies = ConfigKind::ALL.map(|kind| self.workload.policy(kind));
         let lists = policies.map(|policy| [policy.patterns.join(","), policy.excluded.join(",")]);
-        let parts: Vec<_> = lists.iter().flatten().map(String::as_str).collect();
+        // Ledgers hold editions from before there were SecretProviderClasses.
+        let kinds = if policies[ConfigKind::SecretProviderClass as usize].has_patterns() { 3 } else { 2 };
+        let parts: Vec<_> = lists.iter().take(kinds).flatten().map(String::as_str).collect();
         if policies.iter().any(|policy| policy.has_patterns()) { fingerprint(&parts) } else { String::new() }
     }
 
     /// `config` is `None` for an object that does not exist.
-    pub(crate) fn counts(&self, source: &Source, config: Option<&Config>) -> Counts {
+    pub(crate) fn counts(&self, source: &Source, config: Option<&Config>) -> Counts<'a> {
         let is_claimed = match self.claim(source) {
             Claim::None => false,
             claim => {
@@ -149,15 +154,26 @@ impl<'a> Interests<'a> {
             }
         };
         let is_claimed = is_claimed && !self.workload.is_suspended;
+        if source.kind == ConfigKind::SecretProviderClass {
+            // It has contents only after a rotation, and until the Pods are replaced.
+            return Counts { change: is_claimed, keys: None, creation: is_claimed, deletion: false };
+        }
+        let is_searched =
+            self.workload.policy(source.kind).searches && config.is_some_and(|config| config.is_match);
+        let is_only_auto = !self.matches(source) && !is_searched && !self.is_tracked(source);
+        let reference = self.workload.references.get(source).filter(|_| is_only_auto);
         Counts {
             change: is_claimed || self.is_tracked(source),
+            keys: reference.and_then(|reference| reference.keys.as_ref()),
             creation: is_claimed && self.settings.on_create,
             deletion: is_claimed && self.settings.on_delete,
         }
     }
 
     fn is_tracked(&self, source: &Source) -> bool {
-        self.is_listed && self.workload.references.contains_key(source)
+        self.is_listed
+            && source.kind != ConfigKind::SecretProviderClass
+            && self.workload.references.contains_key(source)
     }
 
     fn is_auto(&self, kind: ConfigKind) -> bool {
@@ -169,7 +185,8 @@ impl<'a> Interests<'a> {
 
     fn claim(&self, source: &Source) -> Claim {
         let policy = self.workload.policy(source.kind);
-        let is_used = self.workload.references.get(source).is_some_and(Option::is_some);
+        let is_used =
+            self.workload.references.get(source).is_some_and(|reference| reference.container.is_some());
         if policy.excluded.contains(&source.name) {
             Claim::None
         } else if self.matches(source) || (is_used && self.is_auto(source.kind)) {

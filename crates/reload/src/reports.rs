@@ -17,6 +17,7 @@ use crate::{
     COMPONENT, ConfigKind, Scope, Settings, WorkloadKind,
     baseline::{Baseline, Counts, Seen, compare},
     config::Source,
+    hash_key::KeyStore,
     ledger::Ledger,
     reloaders::{Reloaders, ReportWriter},
     restart::{self, Record},
@@ -34,6 +35,7 @@ struct Reporter {
     scope: Scope,
     /// Where its ledger is, if not beside the reports.
     namespace: Option<String>,
+    keys: KeyStore,
     queue: Handle<Task>,
     /// What has been seen while the ledger cannot be written.
     unsaved: Mutex<HashMap<String, Baseline>>,
@@ -44,6 +46,7 @@ pub(crate) fn install(
     reloaders: Reloaders,
     scope: Scope,
     namespace: Option<String>,
+    keys: KeyStore,
 ) -> Manager {
     let manager = reloaders.controllers().into_iter().fold(manager, Manager::controller);
     let builder = Controller::of_keys("reloader-changes")
@@ -54,6 +57,7 @@ pub(crate) fn install(
         reloaders,
         scope,
         namespace,
+        keys,
         queue: builder.handle(),
         unsaved: Mutex::default(),
     });
@@ -120,9 +124,11 @@ impl Reporter {
             writer.wake_on_report(&object);
             let step = async {
                 let config = writer.observed().follow(&configs, Some(namespace), &source.name).await?;
-                let (next, has_changed) = compare(seen.get(source), config.as_ref(), Counts::CHANGES);
+                let digester = self.keys.digester(source.kind, ledger.namespace(), writer.home()).await?;
+                let (next, has_changed) =
+                    compare(seen.get(source), config.as_ref(), Counts::CHANGES, digester);
                 if let Some(config) = config.filter(|_| has_changed) {
-                    writer.report(&object, &config.digest(), workloads).await?;
+                    writer.report(&object, &digester.digest(&config, None), workloads).await?;
                 }
                 Ok(next)
             };
@@ -166,7 +172,10 @@ impl Reporter {
                 .await?
                 .flatten();
             let sources = workload.iter().flat_map(|workload| workload.references.keys());
-            for source in sources.filter(|source| !self.scope.ignored_configs.contains(&source.kind)) {
+            let is_reported = |kind: ConfigKind| {
+                kind != ConfigKind::SecretProviderClass && !self.scope.ignored_configs.contains(&kind)
+            };
+            for source in sources.filter(|source| is_reported(source.kind)) {
                 users.entry(source.clone()).or_default().push(entry.clone());
             }
         }
@@ -195,17 +204,18 @@ async fn unsettled(
 }
 
 /// Deletes each report that this process wrote for itself, once its workloads have restarted.
-pub(crate) fn consumer(settings: &Settings, reloaders: &Reloaders) -> Controller {
+pub(crate) fn consumer(settings: &Settings, reloaders: &Reloaders, keys: KeyStore) -> Controller {
     let settings = Arc::new(settings.clone());
     Controller::of("reloaderreport", reloaders.own_reports())
         .component(COMPONENT)
         .workers(4)
-        .reconcile(move |report, context| consume(report, settings.clone(), context))
+        .reconcile(move |report, context| consume(report, settings.clone(), keys.clone(), context))
 }
 
 async fn consume(
     report: Report<ReloaderReportSpec>,
     settings: Arc<Settings>,
+    keys: KeyStore,
     context: Context,
 ) -> Result<Next, Failure> {
     if report.metadata.deletion_timestamp.is_some() {
@@ -220,10 +230,11 @@ async fn consume(
         let configs = settings.scope.configs(kind, &object.namespace);
         let config = context.follow(&configs, Some(&object.namespace), &object.name).await?;
         let source = Source { kind, name: object.name };
+        let digester = keys.digester(kind, &settings.namespace, &context).await?;
         for workload in &report.spec.resources_to_reload {
             let page =
                 restart::ledger(&settings).read::<Record>(Id::from(workload).to_string(), &context).await?;
-            if compare(page.record.seen.get(&source), config.as_ref(), Counts::CHANGES).1 {
+            if compare(page.record.seen.get(&source), config.as_ref(), Counts::CHANGES, digester).1 {
                 return Ok(Next::on_change());
             }
         }

@@ -5,6 +5,7 @@ use kube::core::{PartialObjectMeta, Selector};
 use crate::{
     ConfigKind, WorkloadKind,
     config::{self, Config},
+    csi::{self, Rotation},
     workload::{self, Projected},
 };
 
@@ -52,6 +53,10 @@ impl Scope {
 
     pub(crate) fn configs(&self, kind: ConfigKind, namespace: &str) -> View<Config> {
         self.around(namespace, config::view(kind).with_labels(self.config_labels.clone()))
+    }
+
+    pub(crate) fn rotations(&self, namespace: &str) -> View<Option<Rotation>> {
+        self.around(namespace, csi::view())
     }
 
     pub(crate) fn workloads(&self, kind: WorkloadKind, namespace: &str) -> View<Projected> {

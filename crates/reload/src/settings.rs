@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use crate::Scope;
 
@@ -22,6 +22,8 @@ pub struct Settings {
     pub delay: Duration,
     /// The least time between two restarts.
     pub spacing: Duration,
+    /// Other names for stakater's annotations, by their usual names. They hold for the whole process.
+    pub renamed_annotations: BTreeMap<&'static str, String>,
 }
 
 impl Default for Settings {
@@ -35,6 +37,7 @@ impl Default for Settings {
             on_delete: false,
             delay: Duration::from_secs(2),
             spacing: Duration::from_millis(100),
+            renamed_annotations: BTreeMap::new(),
         }
     }
 }

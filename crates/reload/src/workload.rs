@@ -4,11 +4,17 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use fairlead_api::{stakater, sveltos};
 use fairlead_runtime::{Index, View};
-use k8s_openapi::api::core::v1::{self as core, ObjectReference, PodSpec, PodTemplateSpec};
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{self as core, ObjectReference, PodTemplateSpec};
 use kube::core::{ApiResource, GroupVersionKind, ObjectMeta};
 use serde::Deserialize;
 
-use crate::{ConfigKind, config::Source, policy::Policy};
+use crate::{
+    ConfigKind, annotations,
+    config::Source,
+    policy::Policy,
+    references::{self, Reference},
+};
 
 /// A kind that can be restarted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
@@ -18,21 +24,42 @@ pub enum WorkloadKind {
     CronJob,
     DaemonSet,
     Deployment,
+    /// OpenShift's.
+    DeploymentConfig,
     Job,
+    /// That of Argo Rollouts.
+    Rollout,
     StatefulSet,
 }
 
 impl WorkloadKind {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::CronJob, Self::DaemonSet, Self::Deployment, Self::Job, Self::StatefulSet];
+    pub(crate) const ALL: [Self; 7] = [
+        Self::CronJob,
+        Self::DaemonSet,
+        Self::Deployment,
+        Self::DeploymentConfig,
+        Self::Job,
+        Self::Rollout,
+        Self::StatefulSet,
+    ];
 
     pub(crate) fn is_batch(self) -> bool {
         matches!(self, Self::CronJob | Self::Job)
     }
 
     pub(crate) fn resource(self) -> ApiResource {
-        let group = if self.is_batch() { "batch" } else { "apps" };
-        ApiResource::from_gvk(&GroupVersionKind::gvk(group, "v1", &format!("{self:?}")))
+        let (group, version) = match self {
+            Self::CronJob | Self::Job => ("batch", "v1"),
+            Self::DaemonSet | Self::Deployment | Self::StatefulSet => ("apps", "v1"),
+            Self::DeploymentConfig => ("apps.openshift.io", "v1"),
+            Self::Rollout => ("argoproj.io", "v1alpha1"),
+        };
+        ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &format!("{self:?}")))
+    }
+
+    /// Only those are sure to take a strategic merge patch.
+    pub(crate) fn is_built_in(self) -> bool {
+        !matches!(self, Self::DeploymentConfig | Self::Rollout)
     }
 }
 
@@ -87,11 +114,14 @@ pub(crate) struct Workload {
     pub(crate) id: Id,
     pub(crate) uid: String,
     /// By [`ConfigKind`].
-    policies: [Policy; 2],
-    /// Each with the container that is to carry its variable. `None` for a volume that none mounts.
-    pub(crate) references: BTreeMap<Source, Option<usize>>,
+    policies: [Policy; 3],
+    pub(crate) references: BTreeMap<Source, Reference>,
     pub(crate) containers: Vec<Container>,
     pub(crate) last_reloaded_from: Option<String>,
+    /// Whether it is an Argo Rollout whose Pods are to be replaced without a new revision. One with no template of its own is.
+    pub(crate) restarts_in_place: bool,
+    /// An Argo Rollout's Pods from before this time are replaced.
+    pub(crate) restart_at: Option<Timestamp>,
     pub(crate) is_suspended: bool,
     pub(crate) is_paused: bool,
     pub(crate) paused_at: Option<String>,
@@ -142,7 +172,8 @@ struct Manifest {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Spec {
-    template: PodTemplateSpec,
+    template: Option<PodTemplateSpec>,
+    restart_at: Option<Timestamp>,
     job_template: Option<Box<JobTemplate>>,
     paused: bool,
     suspend: bool,
@@ -155,7 +186,7 @@ struct JobTemplate {
 }
 
 fn reduce(Manifest { kind, metadata, spec }: Manifest) -> Projected {
-    let template = spec.job_template.map_or(spec.template, |job| job.spec.template);
+    let template = spec.job_template.map_or(spec.template, |job| job.spec.template).unwrap_or_default();
     let own = metadata.annotations.unwrap_or_default();
     let of_pods = template.metadata.and_then(|metadata| metadata.annotations).unwrap_or_default();
     let policies = ConfigKind::ALL.map(|kind| Policy::read(kind, &own, &of_pods));
@@ -167,7 +198,8 @@ fn reduce(Manifest { kind, metadata, spec }: Manifest) -> Projected {
     if is_left_alone || metadata.deletion_timestamp.is_some() {
         return None;
     }
-    let pod = template.spec?;
+    // An Argo Rollout may take its template from a Deployment.
+    let pod = template.spec.unwrap_or_default();
     let container = |container: &core::Container| {
         let ours = container.env.iter().flatten().filter(|v| v.name.starts_with(stakater::VARIABLE_PREFIX));
         let variables = ours.map(|v| (v.name.clone(), v.value.clone().unwrap_or_default())).collect();
@@ -177,66 +209,20 @@ fn reduce(Manifest { kind, metadata, spec }: Manifest) -> Projected {
         id: Id { kind, namespace: metadata.namespace?, name: metadata.name? },
         uid: metadata.uid?,
         policies,
-        references: references(&pod),
+        references: references::of(&pod),
         containers: pod.containers.iter().map(container).collect(),
         last_reloaded_from: of_pods.get(stakater::LAST_RELOADED_FROM).cloned(),
+        restarts_in_place: kind == WorkloadKind::Rollout
+            && (pod.containers.is_empty()
+                || own.get(stakater::ROLLOUT_STRATEGY).is_some_and(|strategy| strategy == "restart")),
+        restart_at: spec.restart_at,
         is_suspended: spec.suspend,
         is_paused: spec.paused,
-        paused_at: own.get(stakater::PAUSED_AT).filter(|_| kind == WorkloadKind::Deployment).cloned(),
-        pause_period: own.get(stakater::PAUSE_PERIOD).cloned(),
-    }))
-}
-
-/// A mount outranks the environment, and a regular container an init container, which the first stands in for.
-fn references(pod: &PodSpec) -> BTreeMap<Source, Option<usize>> {
-    let volumes = || pod.volumes.iter().flatten();
-    let regular = pod.containers.iter().enumerate();
-    let containers = regular.chain(pod.init_containers.iter().flatten().map(|container| (0, container)));
-    let mut found = BTreeMap::new();
-    for (position, container) in containers.clone() {
-        let is_mounted =
-            |volume: &&core::Volume| container.volume_mounts.iter().flatten().any(|m| m.name == volume.name);
-        for source in volumes().filter(is_mounted).flat_map(|volume| plain(volume).chain(projected(volume))) {
-            found.entry(source).or_insert(Some(position));
-        }
-    }
-    for (position, container) in containers {
-        environment(container).for_each(|source| _ = found.entry(source).or_insert(Some(position)));
-    }
-    volumes().flat_map(plain).for_each(|source| _ = found.entry(source).or_insert(None));
-    found
-}
-
-fn sources<'a>(map: Option<&'a String>, secret: Option<&'a String>) -> impl Iterator<Item = Source> {
-    ConfigKind::ALL
-        .into_iter()
-        .zip([map, secret])
-        .filter_map(|(kind, name)| Some(Source { kind, name: name?.clone() }))
-}
-
-fn plain(volume: &core::Volume) -> impl Iterator<Item = Source> {
-    sources(
-        volume.config_map.as_ref().map(|m| &m.name),
-        volume.secret.as_ref().and_then(|s| s.secret_name.as_ref()),
-    )
-}
-
-fn projected(volume: &core::Volume) -> impl Iterator<Item = Source> {
-    let parts = volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten());
-    parts.flat_map(|part| {
-        sources(part.config_map.as_ref().map(|m| &m.name), part.secret.as_ref().map(|s| &s.name))
-    })
-}
-
-fn environment(container: &core::Container) -> impl Iterator<Item = Source> {
-    let keys = container.env.iter().flatten().flat_map(|variable| &variable.value_from).flat_map(|from| {
-        sources(
-            from.config_map_key_ref.as_ref().map(|m| &m.name),
-            from.secret_key_ref.as_ref().map(|s| &s.name),
-        )
-    });
-    keys.chain(container.env_from.iter().flatten().flat_map(|from| {
-        sources(from.config_map_ref.as_ref().map(|m| &m.name), from.secret_ref.as_ref().map(|s| &s.name))
+        paused_at: own
+            .get(annotations::name(stakater::PAUSED_AT))
+            .filter(|_| kind == WorkloadKind::Deployment)
+            .cloned(),
+        pause_period: own.get(annotations::name(stakater::PAUSE_PERIOD)).cloned(),
     }))
 }
 
@@ -283,7 +269,9 @@ pub(crate) mod tests {
             "ConfigMap/twice": 1, "ConfigMap/early": 0, "ConfigMap/idle": null,
             "Secret/key": 1, "Secret/part": 1, "Secret/setup": 0,
         });
-        assert_eq!(json!(read(&deployment).unwrap().references), expected);
+        let workload = read(&deployment).unwrap();
+        let containers = workload.references.iter().map(|(source, reference)| (source, reference.container));
+        assert_eq!(json!(BTreeMap::from_iter(containers)), expected);
     }
 
     #[test]

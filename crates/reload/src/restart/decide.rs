@@ -6,17 +6,18 @@ use std::{
 };
 
 use fairlead_api::stakater;
-use fairlead_runtime::{Event, Undecodable, text::truncate};
+use fairlead_runtime::{Event, text::truncate};
 use jiff::Timestamp;
 
 use super::{
-    marks::marks,
+    marks::{Hashes, marks},
     record::{Intent, Record},
 };
 use crate::{
-    Settings, WorkloadKind,
+    Settings, WorkloadKind, annotations,
     baseline::{Baseline, Seen, compare},
     config::{Config, Source},
+    digest::Digester,
     policy::Interests,
     workload::Workload,
 };
@@ -30,7 +31,13 @@ pub(super) struct Observed<'a> {
     pub(super) workload: &'a Workload,
     pub(super) interests: &'a Interests<'a>,
     /// Every object that its interests include and that it refers to, that exists or that is in its record.
-    pub(super) objects: BTreeMap<Source, Result<Option<Config>, Undecodable>>,
+    pub(super) objects: BTreeMap<Source, Found<'a>>,
+}
+
+pub(super) enum Found<'a> {
+    /// `None` if it does not exist.
+    Read(Option<Config>, Digester<'a>),
+    Unreadable,
 }
 
 #[derive(Clone, Copy)]
@@ -128,11 +135,12 @@ fn review(Observed { workload, interests, objects }: &Observed<'_>, record: &mut
     for (source, found) in objects {
         let was_looked_for = record.patterns == patterns && interests.matches(source);
         let before = record.seen.get(source).or(was_looked_for.then_some(&missing));
-        let Ok(config) = found else {
+        let Found::Read(config, digester) = found else {
             seen.extend(record.seen.get(source).map(|before| (source.clone(), before.clone())));
             continue;
         };
-        let (next, restarts) = compare(before, config.as_ref(), interests.counts(source, config.as_ref()));
+        let (next, restarts) =
+            compare(before, config.as_ref(), interests.counts(source, config.as_ref()), *digester);
         if restarts {
             seen.insert(source.clone(), before.cloned().unwrap_or_default());
             changes.insert(source.clone(), next);
@@ -156,7 +164,12 @@ fn review(Observed { workload, interests, objects }: &Observed<'_>, record: &mut
 fn intend(observed: &Observed<'_>, burst: &Burst, earlier: Option<&Intent>, settings: &Settings) -> Intent {
     let at =
         earlier.filter(|intent| intent.changes == burst.changes).map_or(burst.last.time, |intent| intent.at);
-    let hash = |source| observed.objects.get(source)?.as_ref().ok()?.as_ref().map(Config::hash);
+    let hash = |source| match observed.objects.get(source)? {
+        Found::Read(Some(config), digester) => {
+            Some(Hashes { own: digester.mark(config), plain: config.hash() })
+        }
+        _ => None,
+    };
     let hashes = burst.changes.keys().map(|source| (source.clone(), hash(source))).collect();
     let marks = marks(observed.workload, &hashes, settings.strategy, at);
     Intent { at, changes: burst.changes.clone(), marks, job: None }
@@ -167,7 +180,7 @@ fn pause_period(workload: &Workload) -> Result<Option<Duration>, Event> {
     let flaw = |what: String| {
         Event::warning(
             "InvalidPausePeriod",
-            format!("{}: {what}, so it restarts without a pause", stakater::PAUSE_PERIOD),
+            format!("{}: {what}, so it restarts without a pause", annotations::name(stakater::PAUSE_PERIOD)),
         )
     };
     if workload.id.kind != WorkloadKind::Deployment {

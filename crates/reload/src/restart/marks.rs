@@ -24,6 +24,16 @@ pub(crate) enum Mark {
         value: Option<String>,
     },
     Annotation(String),
+    /// An Argo Rollout's `restartAt`, which is outside its template.
+    RestartAt(Timestamp),
+}
+
+/// What stands for an object's contents.
+pub(super) struct Hashes {
+    /// What Fairlead writes.
+    pub(super) own: String,
+    /// What stakater's Reloader writes. For a Secret it is only ever compared.
+    pub(super) plain: String,
 }
 
 #[derive(PartialEq, Serialize, Deserialize)]
@@ -41,6 +51,10 @@ impl Mark {
     pub(super) fn is_on(&self, workload: &Workload) -> bool {
         match self {
             Self::Annotation(text) => workload.last_reloaded_from.as_ref() == Some(text),
+            // A restart that someone has planned for much later is no restart for this change.
+            Self::RestartAt(time) => {
+                workload.restart_at.is_some_and(|set| (0..60).contains(&time.duration_until(set).as_secs()))
+            }
             Self::Variable { container, name, value } => workload
                 .containers
                 .iter()
@@ -52,26 +66,34 @@ impl Mark {
 /// The marks that the workload still lacks for these hashes, which are `None` for deleted objects.
 pub(super) fn marks(
     workload: &Workload,
-    hashes: &BTreeMap<Source, Option<String>>,
+    hashes: &BTreeMap<Source, Option<Hashes>>,
     strategy: Strategy,
     noticed: Timestamp,
 ) -> Vec<Mark> {
+    if workload.restarts_in_place {
+        // The field has whole seconds, and a Pod from the second of the change may have the old contents.
+        let mark = Timestamp::from_second(noticed.as_second() + 1).map(Mark::RestartAt);
+        return mark.into_iter().filter(|mark| !mark.is_on(workload)).collect();
+    }
     let last: Option<LastReloadedFrom> =
         workload.last_reloaded_from.as_ref().and_then(|text| serde_json::from_str(text).ok());
-    let mark = |(source, hash): (&Source, &Option<String>)| {
-        let container =
-            workload.containers.get(workload.references.get(source).copied().flatten().unwrap_or(0))?;
-        let (kind, stand_in) =
-            (source.kind.name().to_uppercase(), hash.as_deref().unwrap_or(NO_DATA).to_owned());
+    let mark = |(source, hash): (&Source, &Option<Hashes>)| {
+        let position = workload.references.get(source).and_then(|reference| reference.container);
+        let container = workload.containers.get(position.unwrap_or(0))?;
+        let kind = source.kind.name().to_uppercase();
+        let stand_in = hash.as_ref().map_or(NO_DATA, |hash| &hash.own).to_owned();
+        let is_plain = |found: &String| hash.as_ref().is_some_and(|hash| hash.plain == *found);
         if strategy == Strategy::EnvVars {
             let name = format!("{}{}_{kind}", stakater::VARIABLE_PREFIX, shout(&source.name));
+            let present = container.variables.get(&name);
             // Removing a variable that is not there would restart nothing.
-            let value = (hash.is_some() || !container.variables.contains_key(&name)).then_some(stand_in);
+            let value = (hash.is_some() || present.is_none()).then_some(stand_in);
             let mark = Mark::Variable { container: container.name.clone(), name, value };
-            return (!mark.is_on(workload)).then_some(mark);
+            return (!mark.is_on(workload) && !present.is_some_and(is_plain)).then_some(mark);
         }
         let is_done = last.as_ref().is_some_and(|last| {
-            (&last.r#type, &last.name, &last.hash) == (&kind, &source.name, &stand_in)
+            (&last.r#type, &last.name) == (&kind, &source.name)
+                && (last.hash == stand_in || is_plain(&last.hash))
                 && last.observed_at >= noticed.as_second() - HEAD_START.as_secs()
         });
         let from = LastReloadedFrom {
@@ -131,7 +153,9 @@ pub(super) fn apply(marks: &[Mark], template: &mut Value) {
             environment.retain(|variable| variable["name"] != name);
             environment.extend(value.map(|value| json!({ "name": name, "value": value })));
         }
-        container["env"] = environment.into();
+        if !environment.is_empty() || container.get("env").is_some() {
+            container["env"] = environment.into();
+        }
     }
     annotate(marks, template);
 }

@@ -28,23 +28,27 @@ use parking_lot::Mutex;
 
 pub(crate) use self::record::Record;
 use self::{
-    decide::{Burst, Now, Observed, Pause, decide},
+    decide::{Burst, Found, Now, Observed, Pause, decide},
     pace::Pace,
 };
 use crate::{
-    COMPONENT, Settings,
-    config::Source,
+    COMPONENT, ConfigKind, Settings,
+    config::{Config, Source},
+    csi,
+    hash_key::KeyStore,
     ledger::Ledger,
     policy::Interests,
     workload::{Id, Workload},
 };
 
 const RETRIES: Backoff = Backoff::doubling(Duration::from_millis(50), Duration::from_secs(60));
+const KEY_RETRY: Duration = Duration::from_secs(10);
 
 struct Restarts {
     settings: Settings,
     serves_reloaders: bool,
     ledger: Ledger,
+    keys: KeyStore,
     pace: Mutex<Pace>,
     /// A pass takes its workload's out. Most workloads have none.
     memories: Mutex<HashMap<Id, Memory>>,
@@ -70,11 +74,17 @@ pub(crate) fn ledger(settings: &Settings) -> Ledger {
     Ledger::new(&settings.namespace, "workloads")
 }
 
-pub(crate) fn controller(settings: &Settings, serves_reloaders: bool, registry: &mut Registry) -> Controller {
+pub(crate) fn controller(
+    settings: &Settings,
+    serves_reloaders: bool,
+    keys: KeyStore,
+    registry: &mut Registry,
+) -> Controller {
     let restarts = Arc::new(Restarts {
         settings: settings.clone(),
         serves_reloaders,
         ledger: ledger(settings),
+        keys,
         pace: Mutex::new(Pace::new(settings.spacing)),
         memories: Mutex::default(),
         restarts: Counter::default(),
@@ -132,9 +142,11 @@ impl Restarts {
             Ok(false) => {}
             Err(error) => return Err(self.fail(id, &page.record.uid, error, memory, context).await),
         }
-        let workloads = context.read(&scope.workloads(id.kind, &id.namespace)).await?;
-        let version = workloads.resource_version(namespace, &id.name);
-        let workload = workloads.get(namespace, &id.name)?.flatten();
+        let (workload, version) = match context.read(&scope.workloads(id.kind, &id.namespace)).await {
+            Ok(all) => (all.get(namespace, &id.name)?.flatten(), all.resource_version(namespace, &id.name)),
+            Err(Error::NotServed(_)) => (None, None),
+            Err(error) => return Err(error),
+        };
         let exists = workload.is_some();
         let record =
             workload.as_ref().filter(|workload| workload.uid == page.record.uid).map(|_| page.record.clone());
@@ -215,28 +227,57 @@ impl Restarts {
         }
     }
 
-    async fn find_objects(
-        &self,
-        observed: &mut Observed<'_>,
+    async fn find_objects<'a>(
+        &'a self,
+        observed: &mut Observed<'a>,
         record: &Record,
         context: &Context<Id>,
     ) -> Result<(), Error> {
-        let (scope, &mut Observed { workload, interests, .. }) = (&self.settings.scope, &mut *observed);
+        let scope = &self.settings.scope;
+        let Observed { workload, interests, objects } = observed;
         let Workload { id: Id { namespace, .. }, references, .. } = workload;
         for kind in scope.config_kinds().filter(|kind| interests.includes_kind(*kind)) {
-            let configs = context.read(&scope.configs(kind, namespace)).await?;
+            let known = references.keys().chain(record.seen.keys()).filter(|source| source.kind == kind);
+            let configs = match context.read(&scope.configs(kind, namespace)).await {
+                // The workload's other objects must not wait for the CSI driver.
+                Err(_) if kind == ConfigKind::SecretProviderClass => {
+                    objects.extend(known.map(|source| (source.clone(), Found::Unreadable)));
+                    continue;
+                }
+                configs => configs?,
+            };
+            let digester = match self.keys.digester(kind, &self.settings.namespace, context).await {
+                Ok(digester) => digester,
+                Err(error) => {
+                    tracing::warn!(%error, "changes of Secrets wait, since their key cannot be read or made");
+                    context.wake_after(KEY_RETRY);
+                    objects.extend(known.map(|source| (source.clone(), Found::Unreadable)));
+                    continue;
+                }
+            };
             let existing = workload.policy(kind).has_patterns().then(|| configs.keys(Some(namespace)));
             let existing =
                 existing.into_iter().flatten().map(|key| Source { kind, name: key.name().to_owned() });
-            let known = references.keys().chain(record.seen.keys()).filter(|source| source.kind == kind);
             for source in known.cloned().chain(existing).filter(|source| interests.includes(source)) {
-                let config = configs.get(Some(namespace), &source.name);
-                if !matches!(&config, Ok(Some(config)) if config.is_ledger) {
-                    observed.objects.insert(source, config);
-                }
+                let config = match configs.get(Some(namespace), &source.name) {
+                    Ok(Some(config)) if config.is_ledger => continue,
+                    Ok(Some(class)) if kind == ConfigKind::SecretProviderClass => {
+                        self.last_rotation(class, context).await.ok()
+                    }
+                    config => config.ok(),
+                };
+                objects
+                    .insert(source, config.map_or(Found::Unreadable, |config| Found::Read(config, digester)));
             }
         }
         Ok(())
+    }
+
+    async fn last_rotation(&self, class: Config, context: &Context<Id>) -> Result<Option<Config>, Error> {
+        let all = context.read(&self.settings.scope.rotations(&class.namespace)).await?;
+        let rotations = all.lookup(&csi::BY_CLASS, &format!("{}/{}", class.namespace, class.name)).items;
+        let last = rotations.into_iter().flatten().max_by_key(|rotation| rotation.resource_version);
+        Ok(last.map(|rotation| class.rotated(&rotation)))
     }
 
     /// Tells of a failed write, and puts off the next try. A race that was lost is just run again.

@@ -65,7 +65,7 @@ impl World {
                 .maps
                 .get(&source.name)
                 .map(|content| map(json!({ "data": { "k": content.to_string() } })));
-            (source, Ok(config))
+            (source, Found::Read(config, crate::digest::Digester::Plain))
         };
         let objects = sources.filter(|source| interests.includes(source)).map(found).collect();
         let observed = Observed { workload: &workload, interests: &interests, objects };

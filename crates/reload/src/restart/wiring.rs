@@ -1,11 +1,12 @@
 //! Which changes wake which workload.
 
 use fairlead_api::sveltos::{Object, ReloaderSpec};
-use fairlead_runtime::{Cluster, Controller, ControllerBuilder, Index, Keys, View};
+use fairlead_runtime::{Cached, Cluster, Controller, ControllerBuilder, Index, Keys, Trigger, View};
 
 use crate::{
-    Settings,
+    ConfigKind, Settings, WorkloadKind,
     config::Config,
+    csi::Rotation,
     ledger::Ledger,
     workload::{Id, Projected, USERS, usage},
 };
@@ -31,29 +32,63 @@ pub(super) fn builder(settings: &Settings, serves_reloaders: bool) -> Controller
     for namespace in scope.watches() {
         let workloads: Vec<_> =
             scope.workload_kinds().map(|kind| (kind, scope.workloads(kind, namespace))).collect();
-        for (_, view) in &workloads {
-            builder = builder.watches(view.clone(), |workload: &Projected, _| {
-                workload.as_ref().map(|workload| workload.id.clone())
-            });
+        for (kind, view) in &workloads {
+            builder = builder
+                .watches(trigger(view.clone(), !kind.is_built_in()), |workload: &Projected, _| {
+                    workload.as_ref().map(|workload| workload.id.clone())
+                });
         }
         for kind in scope.config_kinds() {
-            let workloads = workloads.clone();
-            let users = move |config: &Config, cluster: &Cluster| {
-                let usages = [&*config.name, "*"].map(|name| usage(kind, &config.namespace, name));
-                let mut users = Vec::new();
-                for (kind, view) in &workloads {
-                    let reader = cluster.store(view).peek();
-                    let keys = usages.iter().flat_map(|usage| reader.lookup_keys(&USERS, usage));
-                    users.extend(keys.map(|key| Id {
-                        kind: *kind,
-                        namespace: config.namespace.to_string(),
-                        name: key.name().to_owned(),
-                    }));
-                }
-                users
-            };
-            builder = builder.watches(scope.configs(kind, namespace), users);
+            let views = workloads.clone();
+            let configs = trigger(scope.configs(kind, namespace), kind == ConfigKind::SecretProviderClass);
+            builder = builder.watches(configs, move |config: &Config, cluster| {
+                users(&views, kind, &config.namespace, &config.name, cluster)
+            });
+        }
+        if scope.config_kinds().any(|kind| kind == ConfigKind::SecretProviderClass) {
+            builder = builder.watches(
+                trigger(scope.rotations(namespace), true),
+                move |rotation: &Option<Rotation>, cluster| {
+                    let of_class = |found: &Rotation| {
+                        users(
+                            &workloads,
+                            ConfigKind::SecretProviderClass,
+                            &found.namespace,
+                            &found.class,
+                            cluster,
+                        )
+                    };
+                    rotation.as_ref().map(of_class).unwrap_or_default()
+                },
+            );
         }
     }
     builder
+}
+
+/// RBAC refuses a kind even where it is not installed. Other projects' kinds must not keep the role from being ready.
+fn trigger<V: Cached>(view: View<V>, is_optional: bool) -> Trigger<V> {
+    if is_optional { Trigger::from(view).optional() } else { view.into() }
+}
+
+/// The workloads that use an object, or have patterns for its kind.
+fn users(
+    workloads: &[(WorkloadKind, View<Projected>)],
+    kind: ConfigKind,
+    namespace: &str,
+    name: &str,
+    cluster: &Cluster,
+) -> Vec<Id> {
+    let usages = [name, "*"].map(|name| usage(kind, namespace, name));
+    let mut users = Vec::new();
+    for (kind, view) in workloads {
+        let reader = cluster.store(view).peek();
+        let keys = usages.iter().flat_map(|usage| reader.lookup_keys(&USERS, usage));
+        users.extend(keys.map(|key| Id {
+            kind: *kind,
+            namespace: namespace.to_owned(),
+            name: key.name().to_owned(),
+        }));
+    }
+    users
 }

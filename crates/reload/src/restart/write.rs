@@ -1,7 +1,7 @@
 //! The writes of a restart, and finding out how far an interrupted one got.
 
 use fairlead_api::stakater;
-use fairlead_runtime::{Context, Error, Event};
+use fairlead_runtime::{Context, Error, Event, View};
 use kube::{
     Api,
     api::{Patch, PatchParams},
@@ -12,10 +12,11 @@ use serde_json::{Value, json};
 use super::{
     Record, Restarts,
     decide::{Pause, Write},
-    jobs, marks,
+    jobs,
+    marks::{self, Mark},
 };
 use crate::{
-    COMPONENT, WorkloadKind,
+    COMPONENT, WorkloadKind, annotations,
     ledger::Page,
     workload::{self, Id, Workload},
 };
@@ -53,7 +54,8 @@ impl Restarts {
                 }
                 return self.recover(id, page, context).await.map(drop);
             }
-            _ => send(id, patch, context).await?,
+            kind if kind.is_built_in() => send(id, patch, context).await?,
+            _ => send(id, whole_patch(workload, &intent.marks, context).await?, context).await?,
         }
         self.conclude(id, page, record, context).await
     }
@@ -120,16 +122,33 @@ pub(super) fn patch(write: &Write, workload: &Workload, version: Option<String>)
     if let Some(pause) = write.pause {
         let since = if let Pause::Begin(since) = pause { Some(format!("{since:.0}")) } else { None };
         patch["spec"]["paused"] = json!(since.is_some().then_some(true));
-        patch["metadata"]["annotations"][stakater::PAUSED_AT] = json!(since);
+        patch["metadata"]["annotations"][annotations::name(stakater::PAUSED_AT)] = json!(since);
         // Someone else's pause must not be taken for ours.
         patch["metadata"]["resourceVersion"] = json!(version);
     }
     patch
 }
 
+/// A merge patch, which replaces the list of containers. So it is made from the stored copy, and names its version.
+async fn whole_patch(workload: &Workload, marks: &[Mark], context: &Context<Id>) -> Result<Value, Error> {
+    let Workload { id, uid, .. } = workload;
+    if let [Mark::RestartAt(time)] = marks {
+        return Ok(json!({ "metadata": { "uid": uid }, "spec": { "restartAt": time } }));
+    }
+    let whole = View::<Value>::of(id.kind.resource());
+    let stored = context.cluster().fetch(&whole, Some(&id.namespace), &id.name).await?;
+    let stored = stored.filter(|stored| stored["spec"]["template"]["spec"].is_object());
+    let stored = stored.ok_or_else(|| Error::Behind(id.to_string()))?;
+    let mut template = stored["spec"]["template"].clone();
+    marks::apply(marks, &mut template);
+    let metadata = json!({ "uid": uid, "resourceVersion": stored["metadata"]["resourceVersion"] });
+    Ok(json!({ "metadata": metadata, "spec": { "template": template } }))
+}
+
 async fn send(id: &Id, patch: Value, context: &Context<Id>) -> Result<(), Error> {
     let workloads =
         Api::<DynamicObject>::namespaced_with(context.cluster().client(), &id.namespace, &id.kind.resource());
     let params = PatchParams { field_manager: Some(COMPONENT.into()), ..PatchParams::default() };
-    Ok(workloads.patch(&id.name, &params, &Patch::Strategic(patch)).await.map(drop)?)
+    let patch = if id.kind.is_built_in() { Patch::Strategic(patch) } else { Patch::Merge(patch) };
+    Ok(workloads.patch(&id.name, &params, &patch).await.map(drop)?)
 }

@@ -2,10 +2,12 @@
 
 mod batch;
 mod faults;
+mod kinds;
 #[cfg(target_os = "linux")]
 mod memory;
 mod restarts;
 mod scope;
+mod secrets;
 
 use std::path::Path;
 

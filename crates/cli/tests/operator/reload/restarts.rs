@@ -1,7 +1,7 @@
 use super::*;
 
 // printf key=two | sha1sum
-const TWO: &str = "68905cce09c6c98a2611d094ef042696e983d2f8";
+pub(super) const TWO: &str = "68905cce09c6c98a2611d094ef042696e983d2f8";
 
 #[tokio::test]
 async fn changes_close_together_give_one_replica_set_and_nothing_else_gives_any() {
@@ -26,8 +26,9 @@ async fn changes_close_together_give_one_replica_set_and_nothing_else_gives_any(
         shop.set(object, "two").await;
     }
     shop.restarted("web", 1).await;
-    let expected = ["CONFIGMAP", "SECRET"].map(|kind| format!("STAKATER_APP_SETTINGS_{kind}={TWO}"));
-    assert_eq!(shop.variables("Deployment/web").await, expected);
+    let variables = shop.variables("Deployment/web").await;
+    assert_eq!(variables[0], format!("STAKATER_APP_SETTINGS_CONFIGMAP={TWO}"));
+    assert!(variables[1].starts_with("STAKATER_APP_SETTINGS_SECRET=") && variables.len() == 2);
     let event = shop.space.event("Reloaded", "ConfigMap/app.settings, Secret/app.settings").await;
     assert_eq!(event["involvedObject"]["name"], "web");
     assert!(metric(&operator, "fairlead_reload_restarts_total").await > 0);
@@ -103,7 +104,7 @@ async fn a_mark_that_a_sync_tool_removes_stays_away_until_the_next_change() {
             }
         };
         assert_eq!(ours.unwrap()["fieldsV1"], json!({ "f:spec": { "f:template": expected } }));
-        assert!(web["spec"]["template"].to_string().contains(TWO));
+        assert!(!web.to_string().contains(TWO));
 
         shop.space.edit("Deployment/web", |web| web["spec"]["template"] = original.clone()).await;
         shop.catch_up().await;
@@ -151,7 +152,9 @@ async fn each_kind_restarts_in_the_container_that_uses_the_object_and_bad_annota
     }
     shop.restarted("web", 1).await;
     assert_eq!(shop.variables("Deployment/web").await, [format!("STAKATER_UNUSED_1_CONFIGMAP={TWO}")]);
-    assert_eq!(shop.variables("StatefulSet/db").await, [format!("STAKATER_FOUND_SECRET={TWO}")]);
+    assert!(
+        matches!(&shop.variables("StatefulSet/db").await[..], [only] if only.starts_with("STAKATER_FOUND_SECRET="))
+    );
     let env = json!([{ "name": "STAKATER_PLAIN_SECRET" }, { "name": "A" }]);
     shop.space
         .expect(

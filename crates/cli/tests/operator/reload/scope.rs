@@ -66,3 +66,75 @@ async fn it_leaves_to_stakater_and_sveltos_what_is_theirs_and_makes_its_namespac
         .until("ConfigMap", "a page", |pages| pages.to_string().contains("Secret/key"))
         .await;
 }
+
+#[tokio::test]
+async fn the_role_ends_when_reloader_is_installed_and_begins_again_once_it_is_gone() {
+    let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
+    grant(&plane, "reload", "").await;
+    let space = Space::on(&plane).await;
+    space.configure("ConfigMap/app", "one").await;
+    space.deploy("Deployment/web", json!({ AUTO: "true" }), &["ConfigMap/app"]).await;
+    let flags = [
+        "run",
+        "--roles-if-vacant=reload",
+        "--reload-delay=0",
+        "--leader-elect",
+        "--health-addr=127.0.0.1:0",
+        "--log-format=json",
+    ];
+    // Other projects' kinds are refused, as under an earlier release's rules.
+    let is_built_in = |rule: &Value| {
+        !rule["apiGroups"][0].as_str().unwrap().contains(".io") || rule.to_string().contains("sveltos")
+    };
+    space
+        .edit("ClusterRole/fairlead-reload", |role| role["rules"].as_array_mut().unwrap().retain(is_built_in))
+        .await;
+    let operator = Operator::spawn(&plane.kubeconfig_as(ACCOUNT).unwrap(), &flags);
+    let readiness = format!("http://{}/readyz", address(&operator, "probes").await);
+    eventually("readiness", async || http_client().get(&readiness).send().await?.error_for_status()).await;
+    let home = Space::named(&plane, "fairlead".into());
+    home.until("ConfigMap", "a page", |pages| pages.to_string().contains("ConfigMap/app")).await;
+
+    space.deploy("Deployment/reloader-reloader", json!({}), &[]).await;
+    operator.logs("the role stays off").await;
+    space.configure("ConfigMap/app", "two").await;
+    space.delete("Deployment/reloader-reloader").await;
+    space.expect("Deployment/web", "/metadata/generation", json!(2)).await;
+    let log = operator.process.log();
+    let (_, after) = log.split_once("that controller has been removed").unwrap();
+    assert!(
+        after.contains("the role is on")
+            && log.matches("reloaded").count() == after.matches("reloaded").count(),
+        "{log}"
+    );
+}
+
+#[tokio::test]
+async fn annotations_can_be_renamed() {
+    let shop = Shop::open().await;
+    shop.space
+        .patch("Deployment/marker", json!({ "metadata": { "annotations": { "example.test/auto": "true" } } }))
+        .await;
+    let objects = ["ConfigMap/used", "ConfigMap/ignored"];
+    for object in objects {
+        shop.set(object, "one").await;
+    }
+    shop.space
+        .patch(
+            "ConfigMap/ignored",
+            json!({ "metadata": { "annotations": { "example.test/ignore": "true" } } }),
+        )
+        .await;
+    shop.deploy("Deployment/web", json!({ "example.test/auto": "true" }), &objects).await;
+    shop.deploy("Deployment/old", json!({ AUTO: "true" }), &objects).await;
+    let _operator = shop
+        .operator(&["--auto-annotation=example.test/auto", "--ignore-annotation=example.test/ignore"])
+        .await;
+    shop.recorded("Deployment/web").await;
+    for object in objects {
+        shop.set(object, "two").await;
+    }
+    shop.restarted("web", 1).await;
+    assert_eq!(shop.variables("Deployment/web").await.len(), 1);
+    shop.restarted("old", 0).await;
+}

@@ -24,6 +24,11 @@ pub fn resource(kind: &str) -> ApiResource {
         "HelmRelease" => ("helm.toolkit.fluxcd.io", "v2"),
         "Application" => ("argoproj.io", "v1alpha1"),
         "ClusterProfile" => ("multicluster.x-k8s.io", "v1alpha1"),
+        "ArgoRollout" => {
+            return ApiResource::from_gvk(&GroupVersionKind::gvk("argoproj.io", "v1alpha1", "Rollout"));
+        }
+        "DeploymentConfig" => ("apps.openshift.io", "v1"),
+        "SecretProviderClass" | "SecretProviderClassPodStatus" => ("secrets-store.csi.x-k8s.io", "v1"),
         "Database" => ("db.example", "v1"),
         "OCIRepository" | "HelmRepository" => ("source.toolkit.fluxcd.io", "v1"),
         "Kustomization" => ("kustomize.toolkit.fluxcd.io", "v1"),

@@ -1,0 +1,16 @@
+//! The names that the user has given to stakater's annotations.
+
+use std::{collections::BTreeMap, sync::OnceLock};
+
+/// It is global because the cache's projections read annotations, and can capture nothing.
+static RENAMED: OnceLock<BTreeMap<&'static str, String>> = OnceLock::new();
+
+/// Only a process's first call counts.
+pub(crate) fn rename(names: BTreeMap<&'static str, String>) {
+    let _ = RENAMED.set(names);
+}
+
+/// What the annotation whose usual name is `default` is called here.
+pub(crate) fn name(default: &'static str) -> &'static str {
+    RENAMED.get().and_then(|names| names.get(default)).map_or(default, String::as_str)
+}

@@ -1,0 +1,115 @@
+//! What stands for an object's contents in the ledger and in a pod template. No I/O.
+//!
+//! A Secret's digest is keyed, since a plain hash would let its reader test guesses at a password.
+
+use std::collections::BTreeSet;
+
+use ring::hmac;
+
+use crate::config::Config;
+
+/// Between a key's ID and what it has signed. A plain digest has none.
+const SEPARATOR: char = '-';
+const DIGEST_BYTES: usize = 8;
+/// As long as the SHA-1 that stakater's Reloader writes.
+const MARK_BYTES: usize = 20;
+
+/// It has no `Debug`, so that it cannot be logged.
+#[derive(Clone)]
+pub(crate) struct HashKey {
+    key: hmac::Key,
+    /// Tells this key from others, and says nothing else about it.
+    id: String,
+}
+
+impl HashKey {
+    /// What the ID of a key starts with that was made [from a UID](Self::of_uid).
+    const UID_PREFIX: &str = "u";
+
+    pub(crate) fn shared(bytes: &[u8]) -> Self {
+        Self::new("k", bytes)
+    }
+
+    /// For an operator that may not keep a key. A workload does not show a Secret's UID, though an Event may.
+    fn of_uid(uid: &[u8]) -> Self {
+        Self::new(Self::UID_PREFIX, uid)
+    }
+
+    fn new(prefix: &str, bytes: &[u8]) -> Self {
+        let key = hmac::Key::new(hmac::HMAC_SHA256, bytes);
+        let id = format!("{prefix}{}", hex::encode(&hmac::sign(&key, b"id").as_ref()[..4]));
+        Self { key, id }
+    }
+
+    /// The first `bytes` of the text's HMAC, in hex.
+    fn sign(&self, text: &str, bytes: usize) -> String {
+        hex::encode(Vec::from_iter(
+            hmac::sign(&self.key, text.as_bytes()).as_ref().iter().copied().take(bytes),
+        ))
+    }
+}
+
+/// Digests the objects of one kind. A ConfigMap's digests are plain, and the others' are keyed.
+#[derive(Clone, Copy)]
+pub(crate) enum Digester<'a> {
+    Plain,
+    Shared(&'a HashKey),
+    /// Each object's UID is its key.
+    ByUid,
+}
+
+impl Digester<'_> {
+    fn key_for(self, config: &Config) -> Option<HashKey> {
+        match self {
+            Self::Plain => None,
+            Self::Shared(key) => Some(key.clone()),
+            Self::ByUid => Some(HashKey::of_uid(&config.uid)),
+        }
+    }
+
+    /// Of the whole object, or of only these keys.
+    pub(crate) fn digest(self, config: &Config, keys: Option<&BTreeSet<String>>) -> String {
+        let plain = config.plain_digest(keys);
+        self.key_for(config).map_or_else(|| plain.clone(), |key| keyed(&key, &plain))
+    }
+
+    /// Whether a stored digest is that of the object now. `None` if it was made with a key that has been lost.
+    pub(crate) fn is_of(
+        self,
+        stored: &str,
+        config: &Config,
+        keys: Option<&BTreeSet<String>>,
+    ) -> Option<bool> {
+        let plain = config.plain_digest(keys);
+        let Some((id, _)) = stored.split_once(SEPARATOR) else { return Some(stored == plain) };
+        // A Secret that was created again has another UID, and then counts as changed.
+        let key = match id.starts_with(HashKey::UID_PREFIX) {
+            true => HashKey::of_uid(&config.uid),
+            false => self.key_for(config).filter(|key| key.id == id)?,
+        };
+        Some(stored == keyed(&key, &plain))
+    }
+
+    /// Keys a digest that an earlier release has stored for an object that is gone.
+    pub(crate) fn upgrade(self, stored: String) -> String {
+        match self {
+            Self::Shared(key) if !is_keyed(&stored) => keyed(key, &stored),
+            Self::ByUid if !is_keyed(&stored) => format!("{}{SEPARATOR}", HashKey::UID_PREFIX),
+            _ => stored,
+        }
+    }
+
+    /// The value for a pod template.
+    pub(crate) fn mark(self, config: &Config) -> String {
+        let sign = |key: HashKey| key.sign(&format!("mark {}", config.plain_digest(None)), MARK_BYTES);
+        self.key_for(config).map_or_else(|| config.hash(), sign)
+    }
+}
+
+pub(crate) fn is_keyed(digest: &str) -> bool {
+    digest.contains(SEPARATOR)
+}
+
+fn keyed(key: &HashKey, plain: &str) -> String {
+    format!("{}{SEPARATOR}{}", key.id, key.sign(plain, DIGEST_BYTES))
+}

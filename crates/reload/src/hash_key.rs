@@ -1,0 +1,93 @@
+//! Keeps the key for Secrets' digests in a Secret of its own.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use fairlead_runtime::{Context, Error, QueueKey};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{Api, api::PostParams};
+use parking_lot::Mutex;
+use ring::rand::{SystemRandom, generate};
+use tokio::sync::OnceCell;
+
+use crate::{
+    COMPONENT, ConfigKind,
+    digest::{Digester, HashKey},
+};
+
+const SECRET: &str = "fairlead-reload-key";
+const FIELD: &str = "key";
+const KEY_BYTES: usize = 32;
+/// The right may have been granted meanwhile.
+const ASK_AGAIN: Duration = Duration::from_secs(60);
+
+/// Reads the shared key when a Secret is first looked at, and makes it if there is none.
+#[derive(Clone, Default)]
+pub(crate) struct KeyStore {
+    key: Arc<OnceCell<HashKey>>,
+    /// When the key's Secret was last refused.
+    refused_at: Arc<Mutex<Option<Instant>>>,
+}
+
+impl KeyStore {
+    /// The key's Secret is in `namespace`.
+    pub(crate) async fn digester(
+        &self,
+        kind: ConfigKind,
+        namespace: &str,
+        context: &Context<impl QueueKey>,
+    ) -> Result<Digester<'_>, Error> {
+        if kind == ConfigKind::ConfigMap {
+            return Ok(Digester::Plain);
+        }
+        let refused_at = *self.refused_at.lock();
+        if !self.key.initialized() && refused_at.is_some_and(|time| time.elapsed() < ASK_AGAIN) {
+            return Ok(Digester::ByUid);
+        }
+        match self.key.get_or_try_init(|| read_or_create(namespace, context)).await {
+            Err(error) if error.is_forbidden() => {
+                if self.refused_at.lock().replace(Instant::now()).is_none() {
+                    tracing::warn!(%error, "each Secret's hash is keyed with its own UID, since no key can be kept");
+                }
+                Ok(Digester::ByUid)
+            }
+            key => key.map(Digester::Shared),
+        }
+    }
+}
+
+async fn read_or_create(namespace: &str, context: &Context<impl QueueKey>) -> Result<HashKey, Error> {
+    let secrets = Api::<Secret>::namespaced(context.cluster().client(), namespace);
+    let secret = match secrets.get_opt(SECRET).await? {
+        Some(secret) => secret,
+        None => {
+            let new = new_secret()?;
+            let params = PostParams { field_manager: Some(COMPONENT.into()), dry_run: false };
+            match secrets.create(&params, &new).await.map_err(Error::from) {
+                Err(error) if error.is_not_found() => {
+                    context.ensure_namespace(namespace).await?;
+                    secrets.create(&params, &new).await?
+                }
+                Err(error) if error.is_already_exists() => secrets.get(SECRET).await?,
+                created => created?,
+            }
+        }
+    };
+    let key = secret.data.unwrap_or_default().remove(FIELD).filter(|key| key.0.len() >= KEY_BYTES);
+    key.map(|key| HashKey::shared(&key.0)).ok_or_else(|| {
+        Error::Invalid(format!(
+            "the Secret {namespace}/{SECRET} needs {KEY_BYTES} random bytes under {FIELD:?}; delete it to have a new one made"
+        ))
+    })
+}
+
+fn new_secret() -> Result<Secret, Error> {
+    let no_entropy = |_| Error::Invalid("the system gives no random numbers".into());
+    let key: [u8; KEY_BYTES] = generate(&SystemRandom::new()).map_err(no_entropy)?.expose();
+    let mut secret = Secret { immutable: Some(true), ..Secret::default() };
+    secret.metadata.name = Some(SECRET.into());
+    secret.data = Some([(FIELD.into(), ByteString(key.into()))].into());
+    Ok(secret)
+}
