@@ -5964,6 +5964,7 @@ spec:
                       - succeeded
                       - drifted
                       - unhealthy
+                      - restarted
                       type: string
                     run:
                       description: The run's number. Absent for the state of the clusters or the spec.
@@ -7629,6 +7630,7 @@ spec:
                       - succeeded
                       - drifted
                       - unhealthy
+                      - restarted
                       type: string
                     gate:
                       description: The RolloutGate that is shut.
@@ -7756,7 +7758,7 @@ spec:
             description: One receiver, and what it is told.
             properties:
               events:
-                description: What is told. Absent means everything.
+                description: What is told. Absent means everything but `restarted`.
                 items:
                   description: What can happen to a rollout.
                   enum:
@@ -7769,8 +7771,9 @@ spec:
                   - succeeded
                   - drifted
                   - unhealthy
+                  - restarted
                   type: string
-                maxItems: 9
+                maxItems: 10
                 minItems: 1
                 type: array
               github:
@@ -8020,6 +8023,7 @@ spec:
                       - succeeded
                       - drifted
                       - unhealthy
+                      - restarted
                       type: string
                     gate:
                       description: The RolloutGate that is shut.
@@ -8033,6 +8037,7 @@ spec:
                       enum:
                       - Rollout
                       - FleetRollout
+                      - Workload
                       type: string
                     message:
                       description: Where and why.
@@ -8054,6 +8059,20 @@ spec:
                       description: The wave that has passed or waits.
                       nullable: true
                       type: string
+                    workload:
+                      description: For a workload, its own kind.
+                      nullable: true
+                      properties:
+                        apiVersion:
+                          description: Such as `apps/v1`.
+                          type: string
+                        kind:
+                          description: Such as `Deployment`.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      type: object
                   required:
                   - event
                   - id
@@ -8073,7 +8092,9 @@ spec:
               rollouts:
                 description: How far each rollout's events have been queued.
                 items:
-                  description: A Notifier's place in the events of one rollout.
+                  description: >-
+                    A Notifier's place in the events of one rollout, or in the restarts of all
+                    workloads.
                   properties:
                     at:
                       description: The time of the latest event.
@@ -8090,6 +8111,7 @@ spec:
                       enum:
                       - Rollout
                       - FleetRollout
+                      - Workload
                       type: string
                     name:
                       description: The rollout's name.

@@ -1,6 +1,6 @@
 //! The one other cluster that the agent may need: the management cluster, or from there the observed one.
 
-use fairlead_api::sveltos::{Object, SveltosClusterSpec};
+use fairlead_api::sveltos::{Object, SveltosClusterSpec, SveltosClusterStatus};
 use fairlead_runtime::{
     Context, Failure,
     provider::{Candidate, ClusterApi, Provider, Source},
@@ -31,7 +31,7 @@ impl Provider for Other {
     }
 }
 
-/// `None` while the cluster is paused or its object does not exist.
+/// `None` while the cluster is paused, is not ready or its object does not exist.
 async fn managed(identity: &Identity, context: &Context<()>) -> Result<Option<Candidate>, Failure> {
     let Identity { namespace, name, type_ } = identity;
     let idle = |why: &str| {
@@ -40,22 +40,23 @@ async fn managed(identity: &Identity, context: &Context<()>) -> Result<Option<Ca
     };
     if *type_ == Some(ClusterType::Capi) {
         let mut found = Vec::new();
-        ClusterApi::named(namespace, name)
-            .with_uninitialized()
-            .without_paused()
-            .list(&mut found, context)
-            .await?;
+        ClusterApi::named(namespace, name).without_paused().list(&mut found, context).await?;
         return match found.pop() {
             Some(cluster) => Ok(Some(cluster.renamed(MANAGED))),
-            None => idle("its Cluster is paused or does not exist"),
+            None => idle("its Cluster is paused, has no initialized control plane or does not exist"),
         };
     }
-    let Some(cluster) = follow_one::<Object<SveltosClusterSpec>>(context, namespace, name).await? else {
+    let Some(cluster) =
+        follow_one::<Object<SveltosClusterSpec, SveltosClusterStatus>>(context, namespace, name).await?
+    else {
         return idle("there is no such SveltosCluster");
     };
     let spec = &cluster.spec;
     if spec.paused {
         return idle("it is paused");
+    }
+    if cluster.status.as_ref().and_then(|status| status.ready) != Some(true) {
+        return idle("its status does not say that it is ready");
     }
     let candidate = if spec.pull_mode || spec.workload_identity.is_some() {
         Candidate::broken(

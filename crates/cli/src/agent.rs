@@ -191,5 +191,5 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let manager = Manager::new(cluster).controller(debugging);
     let manager = fairlead_reload::install_reports(manager, Reloaders::new(&settings));
     let manager = fairlead_agent::install(manager, settings, options.role.scripts.sandbox()?);
-    crate::run::operate(manager, probes, metrics, None).await
+    Ok(crate::run::configure(manager, probes, metrics, None).run().await?)
 }

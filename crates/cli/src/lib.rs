@@ -17,6 +17,7 @@ mod notify;
 mod oncall;
 mod output;
 mod picture;
+mod predecessors;
 mod reload;
 mod rollout_controller;
 mod run;

@@ -1,10 +1,12 @@
 //! `fairlead run`: the operator, with a choice of roles.
 
+use std::{os::unix::process::CommandExt, process::Command};
+
 use anyhow::Context;
 use fairlead_reload::Reloaders;
-use fairlead_runtime::{Cluster, Election, Error, Manager, MetricsEndpoint};
-use k8s_openapi::api::apps::v1::Deployment;
-use kube::{Api, ResourceExt, api::ListParams};
+use fairlead_runtime::{Cluster, Election, Manager, MetricsEndpoint};
+use futures::FutureExt;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     agent::AgentRole,
@@ -13,6 +15,7 @@ use crate::{
     go_flags::listen,
     logging::{self, Format, TimeFormat},
     notify::NotifyRole,
+    predecessors::{Predecessor, Predecessors},
     reload::ReloadRole,
 };
 
@@ -81,6 +84,7 @@ impl Role {
         manager: Manager,
         options: &Options,
         cluster: &Cluster,
+        predecessors: &mut Predecessors,
     ) -> anyhow::Result<Manager> {
         Ok(match self {
             Self::Rollouts => fairlead_rollout::controllers().into_iter().fold(manager, Manager::controller),
@@ -96,7 +100,7 @@ impl Role {
             }
             Self::Notify => fairlead_notify::install(manager, options.notify.settings()),
             Self::Reload => {
-                let reloaders = may_serve_reloaders(options, cluster)
+                let reloaders = may_serve_reloaders(options, predecessors)
                     .await?
                     .then(|| Reloaders::new(&options.agent.settings()));
                 fairlead_reload::install(
@@ -108,41 +112,14 @@ impl Role {
         })
     }
 
-    /// Searches for the Deployment of the controller that the role replaces.
-    fn predecessor(self) -> Vec<ListParams> {
-        let search = ListParams::default;
+    /// The controller that the role replaces.
+    fn predecessor(self) -> Option<Predecessor> {
         match self {
-            Self::Rollouts => vec![
-                search().fields("metadata.name=rollout-controller-controller-manager"),
-                search().labels("app.kubernetes.io/name=rollout-controller,control-plane=controller-manager"),
-            ],
-            Self::Agent | Self::Fleet => vec![
-                search().fields("metadata.namespace=projectsveltos"),
-                search().fields("metadata.name=sveltos-agent-manager"),
-                search().labels(
-                    "control-plane in (sveltos-agent,addon-controller,classifier,sc-manager,hc-manager)",
-                ),
-            ],
-            Self::Notify => Vec::new(),
-            Self::Reload => vec![
-                search().labels("app.kubernetes.io/name=reloader"),
-                search().labels("app in (reloader,reloader-reloader,stakater-reloader)"),
-                search().fields("metadata.name=reloader-reloader"),
-                search().fields("metadata.name=stakater-reloader"),
-                search().fields("metadata.name=reloader"),
-            ],
+            Self::Rollouts => Some(Predecessor::Kuberik),
+            Self::Agent | Self::Fleet => Some(Predecessor::Sveltos),
+            Self::Reload => Some(Predecessor::Reloader),
+            Self::Notify => None,
         }
-    }
-
-    async fn find_predecessor(self, cluster: &Cluster) -> Result<Option<String>, Error> {
-        for search in self.predecessor() {
-            if let Some(found) =
-                Api::<Deployment>::all(cluster.client()).list_metadata(&search).await?.items.first()
-            {
-                return Ok(Some(format!("{}/{}", found.namespace().unwrap_or_default(), found.name_any())));
-            }
-        }
-        Ok(None)
     }
 }
 
@@ -153,13 +130,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let cluster = options.connection.open().await?;
 
     let mut manager = Manager::new(cluster.clone());
+    let mut predecessors = Predecessors::new(&cluster);
     let mut has_members = false;
     for &role in <Role as clap::ValueEnum>::value_variants() {
         let is_offered = options.roles_if_vacant.contains(&role)
             || (options.roles.is_empty() && options.roles_if_vacant.is_empty());
-        if options.roles.contains(&role) || (is_offered && is_vacant(role, &cluster).await?) {
+        if options.roles.contains(&role) || (is_offered && is_vacant(role, &mut predecessors).await?) {
             tracing::info!(role = role.name(), "the role is on");
-            manager = role.install(manager, &options, &cluster).await?;
+            manager = role.install(manager, &options, &cluster, &mut predecessors).await?;
             has_members |= role == Role::Fleet;
         }
     }
@@ -169,31 +147,53 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     if let Some(election) = election.take_if(|_| shards && has_members) {
         manager = manager.sharding(election);
     }
-    operate(manager, probes, metrics.map(MetricsEndpoint::plain), election).await
+    let manager = configure(manager, probes, metrics.map(MetricsEndpoint::plain), election);
+    run_until_roles_change(manager, predecessors).await
 }
 
-/// Two controllers on the same objects would deploy everything twice.
-async fn is_vacant(role: Role, cluster: &Cluster) -> anyhow::Result<bool> {
+/// The roles hold listeners, script workers and tasks, so the process begins anew when they are to change.
+async fn run_until_roles_change(manager: Manager, predecessors: Predecessors) -> anyhow::Result<()> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut is_to_restart = false;
+    let shutdown = async {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            () = predecessors.changed() => is_to_restart = true,
+        }
+    };
+    manager.run_until(shutdown).await?;
+    // A signal may have come during the shutdown.
+    if !is_to_restart || terminate.recv().now_or_never().or(interrupt.recv().now_or_never()).is_some() {
+        return Ok(());
+    }
+    let error = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
+    Err(error).context("the operator cannot start again with other roles")
+}
+
+async fn is_vacant(role: Role, predecessors: &mut Predecessors) -> anyhow::Result<bool> {
+    let Some(predecessor) = role.predecessor() else { return Ok(true) };
     let name = role.name();
-    let found = role.find_predecessor(cluster).await.with_context(|| {
+    let found = predecessors.find(predecessor).await.with_context(|| {
         format!("cannot tell whether another controller does the job of the role {name}; pass --roles {name} to run it anyway")
     })?;
     if let Some(deployment) = &found {
         tracing::warn!(
             role = name,
             deployment,
-            "the role stays off because another controller does its job; remove that one and restart Fairlead, or name the role in --roles"
+            "the role stays off because another controller does its job; remove that one, or name the role in --roles"
         );
     }
     Ok(found.is_none())
 }
 
 /// Where Sveltos runs, they are its own, unless the user has put the agent role in its place.
-async fn may_serve_reloaders(options: &Options, cluster: &Cluster) -> anyhow::Result<bool> {
+async fn may_serve_reloaders(options: &Options, predecessors: &mut Predecessors) -> anyhow::Result<bool> {
     if options.roles.contains(&Role::Agent) {
         return Ok(true);
     }
-    match Role::Agent.find_predecessor(cluster).await {
+    match predecessors.find(Predecessor::Sveltos).await {
         Ok(None) => return Ok(true),
         Ok(Some(deployment)) => tracing::info!(deployment, "Reloader objects are left to Sveltos"),
         Err(error) if error.is_forbidden() => {
@@ -204,13 +204,13 @@ async fn may_serve_reloaders(options: &Options, cluster: &Cluster) -> anyhow::Re
     Ok(false)
 }
 
-pub async fn operate(
+pub fn configure(
     manager: Manager,
     probes: Option<std::net::TcpListener>,
     metrics: Option<MetricsEndpoint>,
     election: Option<Election>,
-) -> anyhow::Result<()> {
+) -> Manager {
     let manager = probes.into_iter().fold(manager, Manager::probes);
     let manager = metrics.into_iter().fold(manager, Manager::metrics);
-    Ok(election.into_iter().fold(manager, Manager::leader_election).run().await?)
+    election.into_iter().fold(manager, Manager::leader_election)
 }

@@ -4,8 +4,8 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use fairlead_api::{
     fleet::{
-        FleetRecord, FleetRollout, Notification, Notifier, NotifierStatus, RolloutKind, TEST_ANNOTATION,
-        TestResult,
+        EventType, FleetRecord, FleetRollout, Notification, Notifier, NotifierStatus, SubjectKind,
+        TEST_ANNOTATION, TestResult,
     },
     kuberik::{Rollout, RolloutGate},
 };
@@ -27,6 +27,7 @@ use crate::{
     message::Message,
     queue::{self, Filter, MAX_ROLLOUTS},
     receivers::{Clients, Receiver},
+    restarts,
 };
 
 /// A receiver that hangs holds a worker until its timeout.
@@ -149,7 +150,7 @@ async fn collect(
             }));
         }
     };
-    let histories = match histories(context).await {
+    let histories = match histories(notifier, context).await {
         Err(error) if error.is_forbidden() => {
             context.wake_after(SECRET_RETRY);
             return Ok(Some(Problem {
@@ -168,27 +169,27 @@ async fn collect(
     Ok(None)
 }
 
-async fn histories(context: &Context) -> Result<Vec<History>, Error> {
+async fn histories(notifier: &Notifier, context: &Context) -> Result<Vec<History>, Error> {
     let namespace = context.key().namespace().unwrap_or_default();
     let fleets = View::<FleetRollout>::all().in_namespace(namespace).project(labels_of);
     let records = View::<FleetRecord>::all().in_namespace(namespace).project(transitions_of);
     let mut labels: HashMap<String, Labels> = follow(context, &fleets).await?.0.into_iter().collect();
     // One without events keeps its cursor.
     let silent =
-        |kind: RolloutKind, name: String| History { kind, name, labels: Labels::new(), events: Vec::new() };
+        |kind: SubjectKind, name: String| History { kind, name, labels: Labels::new(), events: Vec::new() };
     let (records, undecodable) = follow(context, &records).await?;
-    let mut all = Vec::from_iter(undecodable.into_iter().map(|name| silent(RolloutKind::FleetRollout, name)));
+    let mut all = Vec::from_iter(undecodable.into_iter().map(|name| silent(SubjectKind::FleetRollout, name)));
     for (name, events) in records {
         all.push(match labels.remove(&name) {
             Some(labels) => {
-                History { kind: RolloutKind::FleetRollout, name, labels, events: events.to_vec() }
+                History { kind: SubjectKind::FleetRollout, name, labels, events: events.to_vec() }
             }
-            None => silent(RolloutKind::FleetRollout, name),
+            None => silent(SubjectKind::FleetRollout, name),
         });
     }
     let (rollouts, undecodable) =
         follow(context, &View::<Rollout>::all().in_namespace(namespace).project(Arc::new)).await?;
-    all.extend(undecodable.into_iter().map(|name| silent(RolloutKind::Rollout, name)));
+    all.extend(undecodable.into_iter().map(|name| silent(SubjectKind::Rollout, name)));
     if !rollouts.is_empty() {
         let (gates, _) =
             follow(context, &View::<RolloutGate>::all().in_namespace(namespace).project(Arc::new)).await?;
@@ -197,6 +198,10 @@ async fn histories(context: &Context) -> Result<Vec<History>, Error> {
         let faults = rollouts.iter().filter_map(|rollout| events::fault(rollout.status.as_ref()?));
         let delays = faults.filter_map(|(_, told_at)| now.duration_until(told_at).try_into().ok());
         delays.for_each(|delay| context.wake_after(delay));
+    }
+    if notifier.spec.events.contains(&EventType::Restarted) {
+        let (found, _) = follow(context, &restarts::view(namespace)).await?;
+        all.push(restarts::history(found.into_iter().flatten().collect()));
     }
     Ok(all)
 }

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use fairlead_api::{
-    fleet::{EventType, FleetRecord, Notification, Reason, RolloutKind},
+    fleet::{EventType, FleetRecord, Notification, Reason, SubjectKind},
     kuberik::{BakeStatus, Deployment, Rollout, RolloutGate, RolloutStatus, TriggerKind},
 };
 use fairlead_runtime::{conditions::find, names::fingerprint, text::truncate};
@@ -11,7 +11,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::ResourceExt;
 
-const MESSAGE_BYTES: usize = 512;
+pub(crate) const MESSAGE_BYTES: usize = 512;
 const VERSION_BYTES: usize = 200;
 /// A Rollout that is applied together with its ImagePolicy has a fault for a moment.
 const FAULT_DELAY: SignedDuration = SignedDuration::from_secs(30);
@@ -19,7 +19,7 @@ const FAULT_DELAY: SignedDuration = SignedDuration::from_secs(30);
 /// A rollout, with its events in order.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct History {
-    pub(crate) kind: RolloutKind,
+    pub(crate) kind: SubjectKind,
     pub(crate) name: String,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) events: Vec<Event>,
@@ -57,8 +57,9 @@ pub(crate) fn of_record(record: &FleetRecord) -> Vec<Event> {
             id: String::new(),
             event: transition.event,
             at: transition.at.clone(),
-            kind: RolloutKind::FleetRollout,
+            kind: SubjectKind::FleetRollout,
             name: record.name_any(),
+            workload: None,
             run: transition.run.into(),
             catch_up: transition.catch_up,
             version: transition.version.clone(),
@@ -87,7 +88,7 @@ pub(crate) fn of_rollout(rollout: &Rollout, gates: &[Arc<RolloutGate>], now: Tim
         events.add_holds(status, gates, now);
     }
     History {
-        kind: RolloutKind::Rollout,
+        kind: SubjectKind::Rollout,
         name: rollout.name_any(),
         labels: rollout.labels().clone(),
         events: events.events,

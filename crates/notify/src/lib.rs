@@ -12,6 +12,7 @@ mod events;
 mod message;
 mod queue;
 mod receivers;
+mod restarts;
 
 use fairlead_runtime::Manager;
 

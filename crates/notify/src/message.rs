@@ -1,7 +1,7 @@
 //! What a notification says, whoever receives it. No I/O.
 
 use fairlead_api::{
-    fleet::{EventType, Notification, Reason, RolloutKind},
+    fleet::{EventType, Notification, Reason, SubjectKind},
     text::quoted,
 };
 use jiff::Timestamp;
@@ -33,7 +33,9 @@ impl Message {
     pub(crate) fn of(notification: &Notification, namespace: &str, dashboard: &Url) -> Self {
         let Notification { kind, name, .. } = notification;
         let mut link = dashboard.clone();
-        link.set_fragment(Some(&format!("/rollouts/{kind}/{namespace}/{name}")));
+        if *kind != SubjectKind::Workload {
+            link.set_fragment(Some(&format!("/rollouts/{kind}/{namespace}/{name}")));
+        }
         Self {
             id: notification.id.clone(),
             at: notification.at.as_ref().map(|at| at.0).unwrap_or_default(),
@@ -68,8 +70,12 @@ impl Message {
 
     /// Whether a person should look at it.
     pub(crate) fn needs_attention(&self) -> bool {
-        let is_routine =
-            |event| matches!(event, EventType::Started | EventType::WavePassed | EventType::Succeeded);
+        let is_routine = |event| {
+            matches!(
+                event,
+                EventType::Started | EventType::WavePassed | EventType::Succeeded | EventType::Restarted
+            )
+        };
         self.notification().is_some_and(|notification| !is_routine(notification.event))
     }
 }
@@ -99,19 +105,25 @@ fn headline(notification: &Notification) -> String {
         (EventType::Succeeded, _) => format!("{release} has succeeded"),
         (EventType::Drifted, _) => "a cluster has drifted".to_owned(),
         (EventType::Unhealthy, _) => "the service is unhealthy".to_owned(),
+        (EventType::Restarted, _) => "the workload was restarted".to_owned(),
     }
 }
 
 /// A command that acts names the version, since a message may be read long after it was sent.
 fn command(notification: &Notification, namespace: &str) -> String {
     let Notification { event, kind, name, version, wave, gate, .. } = notification;
+    if let Some(workload) = &notification.workload {
+        let group = workload.api_version.split('/').next().unwrap_or_default();
+        let object = format!("{}.{group}/{name}", workload.kind.to_lowercase());
+        return ["kubectl", "describe", "-n", namespace, "--", &object].map(quoted).join(" ");
+    }
     let (verb, flags) = match (event, wave) {
         (EventType::ApprovalNeeded, Some(wave)) => ("approve", vec!["--wave", wave, "--version", version]),
         (EventType::ApprovalNeeded, None) => {
             ("approve", vec!["--gate", gate.as_deref().unwrap_or_default(), "--version", version])
         }
         (EventType::Started | EventType::WavePassed, _) => ("status", vec!["--watch"]),
-        (EventType::Succeeded, _) if *kind == RolloutKind::FleetRollout => ("versions", Vec::new()),
+        (EventType::Succeeded, _) if *kind == SubjectKind::FleetRollout => ("versions", Vec::new()),
         (EventType::Succeeded, _) => ("status", Vec::new()),
         _ => ("why", Vec::new()),
     };

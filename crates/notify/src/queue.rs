@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fairlead_api::fleet::{Cursor, Notification, NotifierSpec, NotifierStatus};
+use fairlead_api::fleet::{Cursor, Notification, NotifierSpec, NotifierStatus, SubjectKind};
 use fairlead_evaluate::labels::Selector;
 use jiff::SignedDuration;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -34,7 +34,7 @@ pub(crate) fn collect(status: &mut NotifierStatus, histories: &[History], filter
     let mut news: Vec<Notification> = Vec::new();
     for history in histories {
         let earlier = known.remove(&(history.kind, history.name.clone()));
-        let is_selected = filter.selector.matches(&history.labels);
+        let is_selected = history.kind == SubjectKind::Workload || filter.selector.matches(&history.labels);
         let is_wanted = |event: &&Event| {
             is_selected
                 && is_new(event, earlier.as_ref(), filter.since.as_ref())
@@ -97,7 +97,6 @@ fn cursor_after(history: &History, earlier: Option<Cursor>) -> Cursor {
 
 #[cfg(test)]
 mod tests {
-    use fairlead_api::fleet::RolloutKind;
     use jiff::Timestamp;
 
     use super::*;
@@ -110,7 +109,7 @@ mod tests {
     fn history(name: &str, numbers: std::ops::RangeInclusive<i64>, start: i64) -> History {
         let event = |position: i64| {
             let id = format!("{name}@{}", start + position);
-            let kind = RolloutKind::FleetRollout;
+            let kind = SubjectKind::FleetRollout;
             let at = Some(at(start + position));
             Event {
                 position,
@@ -118,7 +117,7 @@ mod tests {
             }
         };
         History {
-            kind: RolloutKind::FleetRollout,
+            kind: SubjectKind::FleetRollout,
             name: name.into(),
             labels: [("team".to_owned(), name.to_owned())].into(),
             events: numbers.map(event).collect(),

@@ -8,4 +8,4 @@
 # To notice a controller that does a role's job already.
 - apiGroups: [apps]
   resources: [deployments]
-  verbs: [list]
+  verbs: [list, watch]

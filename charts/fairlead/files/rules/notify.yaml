@@ -13,4 +13,5 @@
   verbs: [get]
 - apiGroups: [""]
   resources: [events]
-  verbs: [create, patch]
+  # A restart is read from its Event.
+  verbs: [create, patch, list, watch]

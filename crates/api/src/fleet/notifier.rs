@@ -25,6 +25,7 @@ pub enum EventType {
     Succeeded,
     Drifted,
     Unhealthy,
+    Restarted,
 }
 
 impl EventType {
@@ -40,6 +41,7 @@ impl EventType {
             Self::Succeeded => "succeeded",
             Self::Drifted => "drifted",
             Self::Unhealthy => "unhealthy",
+            Self::Restarted => "restarted",
         }
     }
 }
@@ -47,6 +49,8 @@ impl EventType {
 super::words! {
     /// The two kinds of rollout.
     pub enum RolloutKind { Rollout, FleetRollout }
+    /// What an event is about.
+    pub enum SubjectKind { Rollout, FleetRollout, Workload }
 }
 
 crate::parts! {
@@ -81,9 +85,9 @@ crate::parts! {
         /// Picks rollouts by their labels. Absent means every rollout of the namespace.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub selector: Option<LabelSelector>,
-        /// What is told. Absent means everything.
+        /// What is told. Absent means everything but `restarted`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        #[schemars(length(min = 1, max = 9))]
+        #[schemars(length(min = 1, max = 10))]
         pub events: Vec<EventType>,
     }
 
@@ -166,9 +170,12 @@ crate::parts! {
         /// When.
         pub at: Option<Time>,
         /// The rollout's kind.
-        pub kind: RolloutKind,
+        pub kind: SubjectKind,
         /// The rollout's name.
         pub name: String,
+        /// For a workload, its own kind.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub workload: Option<WorkloadType>,
         /// The number of a FleetRollout's run, or the ID of a Rollout's deployment.
         pub run: i64,
         /// Whether that run only brings clusters that are behind to the fleet's version.
@@ -189,10 +196,18 @@ crate::parts! {
         pub message: String,
     }
 
-    /// A Notifier's place in the events of one rollout.
+    /// The kind of a workload that has been restarted.
+    pub struct WorkloadType {
+        /// Such as `apps/v1`.
+        pub api_version: String,
+        /// Such as `Deployment`.
+        pub kind: String,
+    }
+
+    /// A Notifier's place in the events of one rollout, or in the restarts of all workloads.
     pub struct Cursor {
         /// The rollout's kind.
-        pub kind: RolloutKind,
+        pub kind: SubjectKind,
         /// The rollout's name.
         pub name: String,
         /// The number of the last transition or deployment that was looked at.

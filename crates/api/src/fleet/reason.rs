@@ -12,6 +12,8 @@ pub enum Reason {
     Updating,
     /// A verified cluster is in doubt.
     Checking,
+    /// A workload was restarted for changed configuration. Only a notification has it.
+    Reloaded,
     /// A wave is baking.
     Baking,
     /// A wave needs an approval.

@@ -267,3 +267,67 @@ async fn connectors_inventories_plugins_and_the_dashboard_are_set_up_by_their_va
     let published = json!({ "url": "https://fairlead.example:8443/hub", "image": concat!("fairlead:", env!("CARGO_PKG_VERSION")) });
     home.expect("ConfigMap/fairlead-connectors", "/data", published).await;
 }
+
+#[tokio::test]
+async fn each_roles_rules_cover_the_rights_that_its_controllers_declare() {
+    use fairlead_runtime::{Cluster, Election, Manager};
+
+    let plane = ControlPlane::builder().start().await.unwrap();
+    let sandbox = || fairlead_evaluate::sandbox::Sandbox::new("unused".into(), "", Default::default());
+    let sveltos = fairlead_sveltos::Settings::default;
+    for role in ["rollouts", "agent", "reload", "fleet", "notify"] {
+        let manager =
+            Manager::new(Cluster::offline().await).leader_election(Election::new("fairlead", "fairlead"));
+        let manager = match role {
+            "rollouts" => fairlead_rollout::controllers().into_iter().fold(manager, Manager::controller),
+            "agent" => fairlead_agent::install(manager, sveltos(), sandbox()),
+            "reload" => fairlead_reload::install(
+                manager,
+                Default::default(),
+                Some(fairlead_reload::Reloaders::new(&sveltos())),
+            ),
+            "fleet" => fairlead_fleet::install(
+                manager,
+                fairlead_fleet::Settings::new("fairlead".into(), "hub".into()),
+                sandbox(),
+            ),
+            _ => fairlead_notify::install(
+                manager,
+                fairlead_notify::Settings { dashboard_url: "http://127.0.0.1".parse().unwrap() },
+            ),
+        };
+        let only = ["rollouts", "agent", "reload", "fleet", "notify"]
+            .map(|other| format!("roles.{other}={}", other == role));
+        let words =
+            format!("template fairlead CHART --show-only templates/rbac.yaml --set {}", only.join(","));
+        let printed = succeeds(&plane, &words).await;
+        let granted =
+            rights(&serde_saphyr::from_multiple::<Value>(&printed[printed.find("---").unwrap()..]).unwrap());
+        let needed = rights(manager.manifests("fairlead", "fairlead").objects());
+        assert!(needed.len() > 6, "{role}: {needed:?}");
+        let covers = |wide: &[String; 4], right: &[String; 4]| {
+            wide.iter().zip(right).all(|(wide, part)| wide == "*" || wide == part)
+        };
+        let missing =
+            Vec::from_iter(needed.iter().filter(|right| !granted.iter().any(|wide| covers(wide, right))));
+        assert!(missing.is_empty(), "the role {role} lacks {missing:?}");
+    }
+}
+
+/// The namespace, group, resource and verb of each right in these objects' rules.
+fn rights(objects: &[Value]) -> Vec<[String; 4]> {
+    let texts = |list: &Value| serde_json::from_value::<Vec<String>>(list.clone()).unwrap_or_default();
+    let mut rights = Vec::new();
+    for object in objects {
+        let namespace = object["metadata"]["namespace"].as_str().unwrap_or("*");
+        for rule in object["rules"].as_array().into_iter().flatten() {
+            for group in texts(&rule["apiGroups"]) {
+                for resource in texts(&rule["resources"]) {
+                    let right = |verb| [namespace.to_owned(), group.clone(), resource.clone(), verb];
+                    rights.extend(texts(&rule["verbs"]).into_iter().map(right));
+                }
+            }
+        }
+    }
+    rights
+}

@@ -97,3 +97,26 @@ async fn a_notifier_that_cannot_work_says_why_and_shows_no_secret() {
     let error = space.plane.apply(&space.name, &two.to_string()).await.unwrap_err().to_string();
     assert!(error.contains("set exactly one of"), "{error}");
 }
+
+#[tokio::test]
+async fn each_restart_is_told_once_to_a_notifier_that_asks_for_them() {
+    let (space, hook, other) = tokio::join!(Space::shared(), Receiver::start(), Receiver::start());
+    space.notifier("hook", "webhook", &hook.keys(), json!({ "events": ["restarted"] })).await;
+    space.notifier("other", "webhook", &other.keys(), json!({})).await;
+    space.configure("ConfigMap/app", "0").await;
+    space.deploy("Deployment/web", json!({ "reloader.stakater.com/auto": "true" }), &["ConfigMap/app"]).await;
+    let name = &space.name;
+    let flags = ["run", "--roles=reload", "--reload-delay=0", "-n", name, "--namespaces", name];
+    let _reloader = Operator::spawn(space.plane.kubeconfig(), &flags);
+    space.until("ConfigMap", "a page of the ledger", |maps| maps.to_string().contains("ConfigMap/app")).await;
+
+    space.configure("ConfigMap/app", "1").await;
+    hook.hears(" restarted").await;
+    space.configure("ConfigMap/app", "2").await;
+    let event = hook.hears(" restarted,  restarted").await.remove(0).json;
+    assert_eq!(event["source"], format!("/apis/apps/v1/namespaces/{name}/deployments/web"));
+    assert_eq!(event["data"]["message"], "Reloaded for a change of ConfigMap/app");
+    assert_eq!(event["data"]["command"], format!("kubectl describe -n {name} -- deployment.apps/web"));
+    space.says("notify test other", 0, &[]).await;
+    assert_eq!(events(&other.taken()), "a test");
+}

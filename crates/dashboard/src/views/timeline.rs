@@ -86,7 +86,9 @@ fn transitions(subject: &Subject, run: &Entry) -> Vec<Moment> {
     let number = number_in(subject.name(), &run.id);
     let moment = |transition: &Transition| {
         let mood = match transition.event {
-            EventType::Started | EventType::Succeeded | EventType::RolledBack => return None,
+            EventType::Started | EventType::Succeeded | EventType::RolledBack | EventType::Restarted => {
+                return None;
+            }
             EventType::WavePassed => Mood::Good,
             EventType::ApprovalNeeded | EventType::Stalled => Mood::Held,
             EventType::Failed | EventType::Drifted | EventType::Unhealthy => Mood::Bad,

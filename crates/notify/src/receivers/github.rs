@@ -175,7 +175,7 @@ pub(super) fn state_of(notification: &Notification) -> Option<&'static str> {
         EventType::RolledBack if notification.reason == Reason::RolledBack => None,
         EventType::Failed | EventType::RolledBack => Some("failure"),
         // These also happen to a release that has ended, whose deployment must stay as it is.
-        EventType::Stalled | EventType::Drifted | EventType::Unhealthy => None,
+        EventType::Stalled | EventType::Drifted | EventType::Unhealthy | EventType::Restarted => None,
     }
 }
 

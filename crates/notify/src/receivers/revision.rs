@@ -1,7 +1,7 @@
 //! Finds the commit that a release was built from.
 
 use fairlead_api::{
-    fleet::{FleetRecord, FleetRollout, Notification, RolloutKind},
+    fleet::{FleetRecord, FleetRollout, Notification, SubjectKind},
     kuberik::Rollout,
 };
 use fairlead_oci::DigestResolver;
@@ -25,8 +25,9 @@ pub(super) async fn commit_of(
 ) -> Result<String, SendError> {
     let Notification { kind, version, .. } = notification;
     let revision = match kind {
-        RolloutKind::Rollout => of_rollout(notification, context).await.map_err(unreadable)?,
-        RolloutKind::FleetRollout => of_fleet(notification, image, registries, context).await?,
+        SubjectKind::Rollout => of_rollout(notification, context).await.map_err(unreadable)?,
+        SubjectKind::FleetRollout => of_fleet(notification, image, registries, context).await?,
+        SubjectKind::Workload => Revision::Absent,
     };
     let why = match revision {
         Revision::Found(text) => {

@@ -1,7 +1,12 @@
 //! Structured CloudEvents, signed as Standard Webhooks says.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use fairlead_api::{
+    fleet::{FleetRollout, Notifier, SubjectKind, WorkloadType},
+    kuberik::Rollout,
+};
 use jiff::Timestamp;
+use kube::core::{ApiResource, GroupVersionKind};
 use reqwest::{Client, Url, header::CONTENT_TYPE};
 use ring::hmac;
 use serde_json::{Value, json};
@@ -14,7 +19,6 @@ use crate::{
     delivery::{SendError, Sent},
     message::{About, Message},
 };
-use fairlead_api::fleet::RolloutKind;
 
 const SERVICE: &str = "the webhook";
 
@@ -59,8 +63,8 @@ fn signature(key: &hmac::Key, id: &str, timestamp: i64, body: &str) -> String {
 fn cloud_event(message: &Message) -> Value {
     let Message { id, at, namespace, title, text, link, command, about } = message;
     let mut data = json!({ "namespace": namespace, "title": title, "message": text, "link": link.as_str(), "command": command });
-    let (type_, group, resource, name) = match about {
-        About::Test(notifier) => ("test", "fairlead.dev", "notifiers", notifier),
+    let (type_, resource, name) = match about {
+        About::Test(notifier) => ("test", ApiResource::erase::<Notifier>(&()), notifier),
         About::Event(notification) => {
             data["kind"] = json!(notification.kind);
             data["run"] = json!(notification.run);
@@ -69,11 +73,16 @@ fn cloud_event(message: &Message) -> Value {
             data["gate"] = json!(notification.gate);
             data["catchUp"] = json!(notification.catch_up);
             data["reason"] = json!(notification.reason);
-            let (group, resource) = match notification.kind {
-                RolloutKind::Rollout => ("kuberik.com", "rollouts"),
-                RolloutKind::FleetRollout => ("fairlead.dev", "fleetrollouts"),
+            let resource = match &notification.workload {
+                Some(WorkloadType { api_version, kind }) => {
+                    data["kind"] = json!(kind);
+                    let (group, version) = api_version.split_once('/').unwrap_or_default();
+                    ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
+                }
+                None if notification.kind == SubjectKind::Rollout => ApiResource::erase::<Rollout>(&()),
+                None => ApiResource::erase::<FleetRollout>(&()),
             };
-            (notification.event.as_str(), group, resource, &notification.name)
+            (notification.event.as_str(), resource, &notification.name)
         }
     };
     data["name"] = json!(name);
@@ -81,7 +90,7 @@ fn cloud_event(message: &Message) -> Value {
         "specversion": "1.0",
         "id": id,
         "type": format!("dev.fairlead.{type_}"),
-        "source": format!("/apis/{group}/v1alpha1/namespaces/{namespace}/{resource}/{name}"),
+        "source": format!("/apis/{}/namespaces/{namespace}/{}/{name}", resource.api_version, resource.plural),
         "time": at,
         "datacontenttype": "application/json",
         "data": data,

@@ -115,6 +115,8 @@ async fn from_the_management_cluster_it_serves_either_layout_and_follows_the_cre
         Operator::spawn(management.kubeconfig(), &[&flags[..], &QUIET, &["--report-grace=1s"]].concat());
     agent.logs("there is no such SveltosCluster").await;
     home.create("SveltosCluster/edge", json!({ "spec": {} })).await;
+    agent.logs("does not say that it is ready").await;
+    home.set_status("SveltosCluster/edge", json!({ "ready": true })).await;
     home.event("KubeconfigRefused", "edge-sveltos-kubeconfig must exist").await;
     kubeconfig_secret(&home, "edge-sveltos-kubeconfig", "kubeconfig", &old).await;
     stage.map("a", json!({})).await;
@@ -165,7 +167,8 @@ async fn a_cluster_api_cluster_needs_nothing_installed_in_it() {
     let (managed, management) = tokio::join!(ControlPlane::builder().start(), start_plane());
     let (managed, home) = (managed.unwrap(), Space::on(&management).await);
     let proxy = Proxy::start(&managed).await.unwrap();
-    let schema = json!({ "openAPIV3Schema": { "type": "object" } });
+    let schema =
+        json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
     let definition = json!({
         "metadata": { "name": "clusters.cluster.x-k8s.io" },
         "spec": {
@@ -174,10 +177,14 @@ async fn a_cluster_api_cluster_needs_nothing_installed_in_it() {
         },
     });
     management.install(&[serde_json::from_value(definition).unwrap()]).await.unwrap();
-    management
-        .apply(&home.name, "{apiVersion: cluster.x-k8s.io/v1beta1, kind: Cluster, metadata: {name: edge}}")
-        .await
-        .unwrap();
+    let set_ready = async |is_ready: bool| {
+        let cluster = json!({
+            "apiVersion": "cluster.x-k8s.io/v1beta1", "kind": "Cluster", "metadata": { "name": "edge" },
+            "status": { "initialization": { "controlPlaneInitialized": is_ready } },
+        });
+        management.apply(&home.name, &cluster.to_string()).await.unwrap();
+    };
+    set_ready(false).await;
     kubeconfig_secret(&home, "edge-kubeconfig", "value", &proxy).await;
     let constraints = json!([{ "comparison": "GreaterThan", "version": "1.0" }]);
     home.create(
@@ -188,7 +195,10 @@ async fn a_cluster_api_cluster_needs_nothing_installed_in_it() {
 
     let namespace = format!("--cluster-namespace={}", home.name);
     let flags = ["agent", "--current-cluster=x", &namespace, "--cluster-name=edge", "--cluster-type=Capi"];
-    let _agentless = Operator::spawn(management.kubeconfig(), &[&flags[..], &QUIET].concat());
+    let agentless = Operator::spawn(management.kubeconfig(), &[&flags[..], &QUIET].concat());
+    agentless.logs("has no initialized control plane").await;
+    assert!(proxy.requests().is_empty());
+    set_ready(true).await;
     home.expect("ClassifierReport/capi--new--edge", "/spec", json!({ "match": true, "clusterType": "Capi" }))
         .await;
     assert!(proxy.requests().iter().all(|request| !request.is_write()));

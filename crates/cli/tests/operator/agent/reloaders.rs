@@ -149,6 +149,7 @@ async fn a_report_moves_to_the_management_cluster_or_is_written_there() {
 
     kubeconfig_secret(&hub.default, "edge1-sveltos-kubeconfig", "kubeconfig", &down).await;
     hub.default.create("SveltosCluster/edge1", json!({ "spec": {} })).await;
+    hub.default.set_status("SveltosCluster/edge1", json!({ "ready": true })).await;
     hub.default.create("Reloader/r", json!({ "spec": list })).await;
     hub.default.create("ConfigMap/edge1-sveltos", json!({ "data": { "reloader-r": "r" } })).await;
     let flags = [&["agent", "--current-cluster=management-cluster"], &IDENTITY[..], &QUIET].concat();
