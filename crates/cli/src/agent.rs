@@ -40,7 +40,7 @@ impl AgentRole {
 #[derive(clap::Args)]
 #[command(args_override_self = true, mut_args = booleans_take_values)]
 #[command(
-    after_help = "Flags may be written with one dash or two, and with _ for -. klog's other flags are accepted."
+    after_help = "Flags may be written with one dash or two, and with _ for -. klog's other flags are accepted. Without --sveltos-namespace, the variable NAMESPACE counts."
 )]
 pub struct Options {
     /// Any other value also copies each report to the management cluster
@@ -91,6 +91,12 @@ pub struct Options {
     /// The form of log lines
     #[arg(long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
     log_format: Format,
+    /// Accepted and unused
+    #[arg(long, default_value = "true")]
+    discard_managed_fields: bool,
+    /// Accepted only if empty: the agent watches every namespace
+    #[arg(long, value_name = "NAMES", default_value = "")]
+    watch_namespaces: String,
     /// Accepted and unused: no webhook is served
     #[arg(long, value_name = "PORT")]
     webhook_port: Option<u16>,
@@ -145,7 +151,21 @@ impl Options {
             is_named || (mode == Mode::Managed && !sends_reports),
             "this --run-mode or --current-cluster needs --cluster-namespace, --cluster-name and --cluster-type"
         );
+        ensure!(
+            self.watch_namespaces.trim().is_empty(),
+            "--watch-namespaces is not supported, and reports would cover every namespace; remove the cluster's annotation agent.projectsveltos.io/watch-namespaces, or keep sveltos-agent there"
+        );
+        let role = self.role.settings();
+        // Sveltos says in this way where it is installed.
+        let own_namespace = std::env::var("NAMESPACE").ok().filter(|name| !name.is_empty());
         Ok(Settings {
+            namespace: self
+                .role
+                .scripts
+                .sveltos_namespace
+                .clone()
+                .or(own_namespace)
+                .unwrap_or(role.namespace),
             mode,
             identity: Identity {
                 namespace: self.cluster_namespace.clone(),
@@ -156,7 +176,7 @@ impl Options {
             version: Some(self.version.clone()),
             messaging: self.enable_nats_watcher,
             trusts_kubeconfigs: self.trust_kubeconfigs,
-            ..self.role.settings()
+            ..role
         })
     }
 }

@@ -26,9 +26,9 @@ pub struct Scripts {
     /// Collect Secrets without their data
     #[arg(long, default_value = "false")]
     omit_secret_data: bool,
-    /// The namespace of the reports, and of the agent's ConfigMap and Secrets
-    #[arg(long, value_name = "NAME", default_value = "projectsveltos")]
-    sveltos_namespace: String,
+    /// The namespace of the reports, and of the agent's ConfigMap and Secrets [default: projectsveltos]
+    #[arg(long, value_name = "NAME")]
+    pub sveltos_namespace: Option<String>,
 }
 
 impl Scripts {
@@ -41,7 +41,7 @@ impl Scripts {
 
     pub fn settings(&self) -> Settings {
         Settings {
-            namespace: self.sveltos_namespace.clone(),
+            namespace: self.sveltos_namespace.clone().unwrap_or_else(|| Settings::default().namespace),
             max_report_bytes: usize::from(self.max_report_size) << 10,
             omits_secret_data: self.omit_secret_data,
             ..Settings::default()

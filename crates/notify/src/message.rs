@@ -24,7 +24,7 @@ pub(crate) struct Message {
 }
 
 pub(crate) enum About {
-    Event(Notification),
+    Event(Box<Notification>),
     /// With the Notifier's name.
     Test(String),
 }
@@ -44,7 +44,7 @@ impl Message {
             text: notification.message.clone(),
             link,
             command: command(notification, namespace),
-            about: About::Event(notification.clone()),
+            about: About::Event(Box::new(notification.clone())),
         }
     }
 

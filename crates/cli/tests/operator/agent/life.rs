@@ -204,3 +204,28 @@ async fn without_sveltos_it_serves_every_source_and_never_reports_what_it_could_
     })
     .await;
 }
+
+#[tokio::test]
+async fn it_starts_with_the_flags_and_the_namespace_that_sveltos_gives_and_refuses_a_limit_that_it_cannot_keep()
+ {
+    let plane = start_plane().await;
+    let home = Space::on(&plane).await;
+    let flags = [
+        "agent",
+        "--v=0",
+        "--cluster-namespace=fleet",
+        "--cluster-name=edge",
+        "--cluster-type=Sveltos",
+        "--version=v1.14.0",
+        "--current-cluster=managed-cluster",
+        "--run-mode=do-not-send-reports",
+        "--discard-managed-fields=true",
+        "--enable-nats-watcher=false",
+        "--watch-namespaces=",
+    ];
+    let command = || fairlead(&[&flags[..], &QUIET].concat());
+    let _agent = Operator::of(command().env("NAMESPACE", &home.name), plane.kubeconfig());
+    home.expect("ConfigMap/sveltos-agent-version", "/data/version", json!("v1.14.0")).await;
+    let (code, output) = finish(command().arg("--watch-namespaces=shop"));
+    assert!(code == 1 && output.contains("--watch-namespaces is not supported"), "{output}");
+}

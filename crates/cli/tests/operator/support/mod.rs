@@ -25,7 +25,7 @@ pub const ACCOUNT: &str = "system:serviceaccount:fairlead:fairlead";
 pub fn fairlead(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fairlead"));
     command.args(arguments).env("NO_PROXY", "*");
-    for variable in ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "HTTPS_PROXY", "https_proxy"] {
+    for variable in ["KUBECONFIG", "KUBERNETES_SERVICE_HOST", "HTTPS_PROXY", "https_proxy", "NAMESPACE"] {
         command.env_remove(variable);
     }
     command
