@@ -22,11 +22,11 @@ The memory for .Values.size, as docs/large-fleets.md works it out. The limit is 
 since the last replica that is left takes every member.
 */}}
 {{- define "fairlead.memory" -}}
-{{- $kibForEachMember := add 100 (mul 20 (.Values.size.fleetRollouts | default 1)) }}
+{{- $kibForEachMember := add 110 (mul 20 (.Values.size.fleetRollouts | default 1)) }}
 {{- $fleet := div (mul .Values.size.members $kibForEachMember) 1024 }}
 {{- $replicas := ternary (max .Values.replicas 1) 1 (.Values.sharding | default false) }}
-{{- /* The leader also keeps a fifth of that for the members of the others. */}}
-{{- $share := add (div $fleet 5) (div (mul $fleet 4) (mul $replicas 5)) }}
+{{- /* Two fifths of that stay with the leader however many replicas there are. */}}
+{{- $share := add (div (mul $fleet 2) 5) (div (mul $fleet 3) (mul $replicas 5)) }}
 requests: {memory: {{ add 128 $share }}Mi}
 limits: {memory: {{ mul 2 (add 256 $fleet) }}Mi}
 {{- end }}

@@ -1,4 +1,4 @@
-//! Sveltos: a ConfigMap holds each version of the Deployment, and a ClusterPromotion takes it through its stages.
+//! Sveltos: a ConfigMap holds the Deployment, and a ClusterPromotion takes a patch of its image through its stages.
 
 use std::{path::Path, time::Duration};
 
@@ -6,7 +6,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 use super::{
-    FIRST_VERSION, NAMESPACE, Running, read_crds,
+    FIRST_VERSION, NAMESPACE, Running, image, read_crds,
     waves::{APP, Fleet, Program, RINGS, deployment, ring_selector, rolled_out_rule},
 };
 use crate::{rows::fresh, subject::Subject};
@@ -23,12 +23,11 @@ const ARGUMENTS: [&str; 4] = [
 
 pub struct Sveltos<'a>(pub &'a Path);
 
-/// Stores this version, and returns the `policyRefs` that name it.
-async fn store(fleet: &Fleet, version: &str) -> anyhow::Result<Value> {
-    let name = format!("{APP}-{version}");
-    let content = json!({ "data": { "deployment.yaml": deployment(version).to_string() } });
-    fleet.hub.create("ConfigMap", NAMESPACE, &name, content).await?;
-    Ok(json!([{ "kind": "ConfigMap", "namespace": NAMESPACE, "name": name }]))
+/// An edit of the ConfigMap would reach all stages at once, and another ConfigMap would conflict with the first.
+fn patches(version: &str) -> Value {
+    let path = "/spec/template/spec/containers/0/image";
+    let patch = json!([{ "op": "replace", "path": path, "value": image(version) }]);
+    json!([{ "target": { "kind": "Deployment", "name": APP }, "patch": patch.to_string() }])
 }
 
 /// It checks a stage every two minutes, or when an annotation changes. No release that is measured gets this help.
@@ -71,8 +70,10 @@ impl Program for Sveltos<'_> {
             "namespace": NAMESPACE,
             "evaluateCEL": [{ "name": "rolled-out", "rule": rolled_out_rule("resource") }],
         });
-        let profile =
-            json!({ "policyRefs": store(fleet, FIRST_VERSION).await?, "validateHealths": [health] });
+        let content = json!({ "data": { "deployment.yaml": deployment(FIRST_VERSION).to_string() } });
+        hub.create("ConfigMap", NAMESPACE, APP, content).await?;
+        let policy = json!({ "kind": "ConfigMap", "namespace": NAMESPACE, "name": APP });
+        let profile = json!({ "policyRefs": [policy], "validateHealths": [health] });
         let stages = RINGS.map(|ring| json!({ "name": ring, "clusterSelector": ring_selector(ring) }));
         hub.create(PROMOTION, "", APP, json!({ "spec": { "profileSpec": profile, "stages": stages } }))
             .await?;
@@ -83,7 +84,7 @@ impl Program for Sveltos<'_> {
     }
 
     async fn release(&self, fleet: &Fleet, version: &str) -> anyhow::Result<()> {
-        let profile = json!({ "policyRefs": store(fleet, version).await? });
+        let profile = json!({ "patches": patches(version) });
         fleet.hub.patch(PROMOTION, "", APP, json!({ "spec": { "profileSpec": profile } })).await
     }
 

@@ -254,7 +254,7 @@ async fn connectors_inventories_plugins_and_the_dashboard_are_set_up_by_their_va
     home.expect("Ingress/fairlead-connectors", "/spec/rules", json!([rule])).await;
     home.expect("Ingress/fairlead-dashboard", "/spec/tls", json!([{ "hosts": ["releases.example"] }])).await;
     let resources =
-        json!({ "requests": { "cpu": "50m", "memory": "2080Mi" }, "limits": { "memory": "4418Mi" } });
+        json!({ "requests": { "cpu": "50m", "memory": "2178Mi" }, "limits": { "memory": "4612Mi" } });
     home.expect("Deployment/fairlead", "/spec/template/spec/containers/0/resources", resources).await;
     let rules = home.get("ClusterRole/fairlead-dashboard").await["rules"].take();
     assert_eq!(rules.as_array().unwrap().last().unwrap()["resourceNames"], json!(["sre"]));
