@@ -108,8 +108,8 @@ type Review = dyn Fn(&Request, Cluster, Arc<Mutex<Vec<String>>>) -> BoxFuture<'s
 /// One function that the API server calls for the objects of one kind. By default it is called for creations and
 /// updates in every namespace, has 10 s, and [must answer](FailurePolicy::Fail).
 ///
-/// A webhook for one of Kubernetes's own kinds is not called in the namespace of its own Service, or it could keep its
-/// own Pods from starting.
+/// A webhook for Leases, EndpointSlices or a group without a dot, such as `apps`, is not called in the namespace of its own
+/// Service, or it could keep its own Pods from starting.
 #[derive(Clone)]
 #[must_use]
 pub struct Webhook {
@@ -250,9 +250,10 @@ impl Webhook {
 
     pub(super) fn manifest(&self, address: &Address) -> Value {
         let ApiResource { group, version, plural, .. } = &self.resource;
-        let is_built_in = !group.contains('.') || group.ends_with(".k8s.io");
+        let is_needed_by_pods =
+            !group.contains('.') || ["coordination.k8s.io", "discovery.k8s.io"].contains(&&**group);
         let mut namespaces = self.namespaces.clone();
-        if let Some(own) = address.namespace().filter(|_| is_built_in) {
+        if let Some(own) = address.namespace().filter(|_| is_needed_by_pods) {
             namespaces.extend([kube::core::Expression::NotIn(
                 "kubernetes.io/metadata.name".into(),
                 [own.to_owned()].into(),
