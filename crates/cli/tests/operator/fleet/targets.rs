@@ -258,7 +258,7 @@ async fn one_message_before_the_first_write_has_every_right_that_the_run_and_its
         role["rules"].as_array().unwrap().iter().map(|rule| json!([rule["resources"][0], rule["verbs"]]));
     let expected = json!([
         ["persistentvolumeclaims", ["get"]],
-        ["pods", ["delete", "list"]],
+        ["pods", ["delete", "list", "watch"]],
         ["controllerrevisions", ["list"]],
         ["deployments", ["get", "patch"]],
         ["replicasets", ["list"]],
