@@ -47,13 +47,15 @@ pub(super) struct Membership<'a> {
     renewed_at: Instant,
     /// The other replicas' Leases by name, each with the time since which it has looked like this.
     others: BTreeMap<String, (Lease, Instant)>,
+    /// The names of the Leases at the first listing. Only their holders can have begun to work without seeing this replica.
+    earlier: Option<BTreeSet<String>>,
     /// The last failure that was logged.
     reported: Option<String>,
 }
 
-fn replica(lease: &Lease) -> Option<Replica> {
+fn replica(lease: &Lease, also_knows: Option<&String>) -> Option<Replica> {
     let annotation = |key: &str| lease.annotations().get(key).cloned().unwrap_or_default();
-    let known = annotation(KNOWN).split_whitespace().map(str::to_owned).collect();
+    let known = annotation(KNOWN).split_whitespace().map(str::to_owned).chain(also_knows.cloned()).collect();
     Some(Replica::new(holder(lease.spec.as_ref()?)?.to_owned(), annotation(ADVERTISED), known))
 }
 
@@ -69,6 +71,7 @@ impl<'a> Membership<'a> {
             identity,
             renewed_at: Instant::now(),
             others: BTreeMap::new(),
+            earlier: None,
             reported: None,
         }
     }
@@ -160,7 +163,7 @@ impl<'a> Membership<'a> {
             let is_changed =
                 |(seen, _): &(Lease, Instant)| seen.resource_version() != lease.resource_version();
             if lease.name_any() == self.name {
-                own = replica(&lease);
+                own = replica(&lease, None);
             } else if self.others.get(&lease.name_any()).is_none_or(is_changed) {
                 self.others.insert(lease.name_any(), (lease, Instant::now()));
             }
@@ -168,7 +171,12 @@ impl<'a> Membership<'a> {
         let cleared = self.clear_expired().await;
 
         let leader = election.and_then(|lease| Some(holder(&lease.spec?)?.to_owned()));
-        let live = self.others.values().filter_map(|(lease, _)| replica(lease)).chain(own).collect();
+        let earlier = self.earlier.get_or_insert_with(|| self.others.keys().cloned().collect());
+        // A later replica has this one in every listing, even before its Lease says so.
+        let other = |(name, (lease, _)): (&String, &(Lease, Instant))| {
+            replica(lease, (!earlier.contains(name)).then_some(&self.identity))
+        };
+        let live = self.others.iter().filter_map(other).chain(own).collect();
         self.group.send_if_modified(|group| {
             let has_unsharded_leader =
                 leader.as_ref().is_some_and(|leader| !leader.ends_with(IDENTITY_SUFFIX));

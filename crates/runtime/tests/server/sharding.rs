@@ -222,3 +222,23 @@ async fn a_local_controller_runs_on_the_leader_and_reaches_another_replicas_memb
     assert_eq!(&connected(&leader.fleet) & &connected(&follower.fleet), BTreeSet::from([theirs]));
     assert_eq!(log.mentioning("follower"), [""; 0]);
 }
+
+#[tokio::test]
+async fn a_replica_keeps_its_share_while_a_newcomer_has_yet_to_list_the_others() {
+    let bench = fleet().await;
+    let work = Work::default();
+    let first = replica(&bench, &work, "first").await;
+    work.is_shared_by(&["first"]).await;
+    let lease = serde_json::json!({
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": { "name": "newcomer", "labels": { "fairlead.dev/replica-of": "leader" } },
+        "spec": { "holderIdentity": "newcomer_sharded", "leaseDurationSeconds": 3600 },
+    });
+    bench.apply(lease).await;
+    let replicas =
+        until("the newcomer", async || first.fleet.replicas(), |seen| seen.others().count() == 1).await;
+    for member in (0..MEMBERS).map(|number| format!("edge-{number}")) {
+        assert_eq!(replicas.works_in(&member), replicas.other_owner(&member).is_none(), "{member}");
+    }
+}
