@@ -2,19 +2,25 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use fairlead_api::fleet::Targets;
+use fairlead_api::fleet::{Target, Targets};
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     members::Id,
-    step::{ClusterTask, Goal, Observation, Outcome},
+    step::{ClusterTask, Goal, Observation, Outcome, TargetState},
     target::TaskState,
 };
 
-/// The tasks of one rollout, by the member's name in the fleet.
+/// The tasks of one rollout.
 #[derive(Default)]
-pub(crate) struct TaskStore(HashMap<String, TaskEntry>);
+pub(crate) struct TaskStore {
+    /// By the member's name in the fleet.
+    entries: HashMap<String, TaskEntry>,
+    /// Most members have the same fields, so their observations and records share one copy.
+    latest_fields: Targets,
+    latest_found: Vec<Arc<Target>>,
+}
 
 struct TaskEntry {
     task: Arc<ClusterTask>,
@@ -70,14 +76,14 @@ impl TaskEntry {
 impl TaskStore {
     /// Replaces the tasks. Returns the members whose task has changed.
     pub(crate) fn replace(&mut self, tasks: Vec<ClusterTask>, now: Timestamp) -> Vec<(String, Change)> {
-        let mut earlier = std::mem::take(&mut self.0);
-        self.0.reserve(tasks.len());
+        let mut earlier = std::mem::take(&mut self.entries);
+        self.entries.reserve(tasks.len());
         let mut changes = Vec::new();
         for task in tasks {
             let member = Id::from(&task.member).in_fleet();
             let (entry, change) = TaskEntry::after(earlier.remove(&member), task, now);
             changes.extend(change.map(|change| (member.clone(), change)));
-            self.0.insert(member, entry);
+            self.entries.insert(member, entry);
         }
         changes.extend(earlier.into_keys().map(|member| (member, Change::NeedsPass)));
         changes
@@ -85,68 +91,68 @@ impl TaskStore {
 
     /// Replaces one member's task with one that has come from the leader.
     pub(crate) fn set(&mut self, member: &str, task: Option<ClusterTask>, now: Timestamp) -> Option<Change> {
-        let known = self.0.remove(member);
+        let known = self.entries.remove(member);
         let Some(mut task) = task else {
             known?.state.is_replaced.cancel();
             return Some(Change::NeedsPass);
         };
-        if let Some(neighbour) = known.as_ref().or(self.0.values().next()) {
+        if let Some(neighbour) = known.as_ref().or(self.entries.values().next()) {
             task.share_parts_of(&neighbour.task);
         }
         let (entry, change) = TaskEntry::after(known, task, now);
-        self.0.insert(member.to_owned(), entry);
+        self.entries.insert(member.to_owned(), entry);
         change
     }
 
     /// Forgets what was observed and remembered in a member. Returns whether it has a task.
     pub(crate) fn restart(&mut self, member: &str) -> bool {
-        let Some(entry) = self.0.get_mut(member) else { return false };
+        let Some(entry) = self.entries.get_mut(member) else { return false };
         entry.observation = None;
         std::mem::take(&mut entry.state).is_replaced.cancel();
         true
     }
 
     pub(crate) fn members(&self) -> impl Iterator<Item = &str> {
-        self.0.keys().map(String::as_str)
+        self.entries.keys().map(String::as_str)
     }
 
     pub(crate) fn observed_members(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().filter(|(_, entry)| entry.observation.is_some()).map(|(member, _)| &**member)
+        self.entries.iter().filter(|(_, entry)| entry.observation.is_some()).map(|(member, _)| &**member)
     }
 
     pub(crate) fn observation(&self, member: &str) -> Option<Arc<Observation>> {
-        self.0.get(member)?.observation.clone()
+        self.entries.get(member)?.observation.clone()
     }
 
     /// By the ID of the cluster's entry.
     pub(crate) fn observations(&self) -> HashMap<String, Arc<Observation>> {
         let observed = |entry: &TaskEntry| Some((entry.task.cluster.clone(), entry.observation.clone()?));
-        self.0.values().filter_map(observed).collect()
+        self.entries.values().filter_map(observed).collect()
     }
 
     /// The fields that the rollout's targets were last found to stand for in this member.
     pub(crate) fn fields(&self, member: &str) -> Option<&Targets> {
-        match &self.0.get(member)?.observation.as_ref()?.outcome {
+        match &self.entries.get(member)?.observation.as_ref()?.outcome {
             Outcome::Seen(target) => Some(&target.fields),
             _ => None,
         }
     }
 
     pub(crate) fn task(&self, member: &str) -> Option<(Arc<ClusterTask>, Arc<SharedState>)> {
-        self.0.get(member).map(|entry| (entry.task.clone(), entry.state.clone()))
+        self.entries.get(member).map(|entry| (entry.task.clone(), entry.state.clone()))
     }
 
     pub(crate) fn has(&self, member: &str) -> bool {
-        self.0.contains_key(member)
+        self.entries.contains_key(member)
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.entries.len()
     }
 
     /// Whether the task is a revert, or was woken while it rested, which may mean a failure.
     pub(crate) fn is_urgent(&self, member: &str) -> bool {
-        self.0.get(member).is_some_and(|entry| {
+        self.entries.get(member).is_some_and(|entry| {
             entry.task.goal == Goal::Revert
                 || entry
                     .observation
@@ -157,7 +163,11 @@ impl TaskStore {
 
     /// Returns whether the observation is news to the hub's controller.
     pub(crate) fn answer(&mut self, member: &str, mut observation: Observation) -> bool {
-        let Some(entry) = self.0.get_mut(member).filter(|entry| continues(&observation.task, &entry.task))
+        if let Outcome::Seen(target) = &mut observation.outcome {
+            self.share_fields(target);
+        }
+        let Some(entry) =
+            self.entries.get_mut(member).filter(|entry| continues(&observation.task, &entry.task))
         else {
             return false;
         };
@@ -175,5 +185,20 @@ impl TaskStore {
         }
         entry.observation = Some(Arc::new(observation));
         is_news
+    }
+
+    fn share_fields(&mut self, target: &mut TargetState) {
+        if target.fields == self.latest_fields {
+            target.fields.clone_from(&self.latest_fields);
+        } else {
+            self.latest_fields.clone_from(&target.fields);
+            self.latest_found = target.fields.iter().cloned().map(Arc::new).collect();
+        }
+        for found in &mut target.found {
+            let field = &mut found.present.field;
+            if let Some(known) = self.latest_found.iter().find(|known| *known == field) {
+                field.clone_from(known);
+            }
+        }
     }
 }

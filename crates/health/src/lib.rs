@@ -42,7 +42,7 @@ pub use self::{
     object::Object,
     pod::{Pod, split_image},
     snapshot::{Inventory, Observed, Snapshot},
-    workload::{Pods, Revision, TEMPLATE_HASH, Workload, WorkloadKind},
+    workload::{Pods, Revision, RevisionManifest, TEMPLATE_HASH, Workload, WorkloadKind},
 };
 
 /// How healthy something is. The worst comes last.

@@ -32,7 +32,8 @@ pub(crate) struct Judge<'a> {
 
 #[derive(Debug, Default)]
 pub(crate) struct PodHistory {
-    containers: HashMap<String, ContainerHistory>,
+    /// They are boxed because a map has room for four, and most Pods have one.
+    containers: HashMap<String, Box<ContainerHistory>>,
     were_containers_ready: bool,
     readiness_changed_at: Option<Timestamp>,
     first_ready_at: Option<Timestamp>,
@@ -55,7 +56,7 @@ impl PodHistory {
         let last_change =
             exits.chain(starts).chain(readiness_changed_at).max().map(|time| time.min(judge.now));
         let history = |container: &Container| {
-            (container.name.clone(), ContainerHistory::already_running(container, pod))
+            (container.name.clone(), Box::new(ContainerHistory::already_running(container, pod)))
         };
         let were_containers_ready = judge.own_containers(pod).all(|container| container.is_ready);
         Self {

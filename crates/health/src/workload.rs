@@ -20,6 +20,7 @@ use crate::{
 
 /// On the Pods and the ReplicaSets of Deployments.
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
+const ON_DELETE: &str = "OnDelete";
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
 
 /// The kinds whose Pods are judged.
@@ -112,6 +113,20 @@ struct Spec {
     update_strategy: UpdateStrategy,
 }
 
+impl Spec {
+    fn paused_reason(&self) -> Option<&'static str> {
+        if self.paused {
+            Some("is paused; resume it")
+        } else if self.update_strategy.r#type == ON_DELETE {
+            Some("updates no Pod by itself; give it a rolling update")
+        } else if self.update_strategy.rolling_update.partition > 0 {
+            Some("has a partition, which keeps Pods on the old release; set it to 0")
+        } else {
+            None
+        }
+    }
+}
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct UpdateStrategy {
@@ -145,18 +160,10 @@ impl Workload {
             WorkloadKind::DaemonSet => status.desired_number_scheduled,
             _ => spec.replicas.unwrap_or(1),
         };
-        let partition = spec.update_strategy.rolling_update.partition;
-        let (keeps_old_pods, updatable) = if spec.paused {
-            (Some("is paused; resume it"), 0)
-        } else if spec.update_strategy.r#type == "OnDelete" {
-            (Some("updates no Pod by itself; give it a rolling update"), 0)
-        } else if partition > 0 {
-            (
-                Some("has a partition, which keeps Pods on the old release; set it to 0"),
-                desired.saturating_sub(partition),
-            )
-        } else {
-            (None, desired)
+        let keeps_old_pods = spec.paused_reason();
+        let updatable = match spec.paused || spec.update_strategy.r#type == ON_DELETE {
+            true => 0,
+            false => desired.saturating_sub(spec.update_strategy.rolling_update.partition),
         };
         let failure =
             status.conditions.into_iter().find(|c| c.r#type == "ReplicaFailure" && c.status == "True");
@@ -183,6 +190,11 @@ impl Workload {
     /// Why a new template would not reach all of its Pods, with the remedy.
     pub fn paused_reason(&self) -> Option<&'static str> {
         self.keeps_old_pods
+    }
+
+    /// As [`paused_reason`](Self::paused_reason), reading only the object's spec.
+    pub fn paused_reason_of(object: &Value) -> Option<&'static str> {
+        Spec::deserialize(&object["spec"]).ok()?.paused_reason()
     }
 
     /// Its Pods that have neither ended nor are being deleted, of any template.
@@ -291,13 +303,19 @@ pub struct Revision {
     hash: String,
 }
 
+/// What is read of a ReplicaSet or a ControllerRevision. Most of either is a Pod template, which is skipped.
+#[derive(Clone, Debug, Deserialize)]
+pub struct RevisionManifest {
+    metadata: ObjectMeta,
+    revision: Option<i64>,
+}
+
 impl Revision {
-    /// A ReplicaSet's metadata is enough. `None` if the object has no controller or no number.
-    pub fn new(object: &Value) -> Option<Self> {
-        let metadata = ObjectMeta::deserialize(&object["metadata"]).ok()?;
+    /// `None` if the object has no controller or no number.
+    pub fn new(RevisionManifest { metadata, revision }: RevisionManifest) -> Option<Self> {
         let annotated = || metadata.annotations.as_ref()?.get(DEPLOYMENT_REVISION)?.parse().ok();
         Some(Self {
-            number: object["revision"].as_i64().or_else(annotated)?,
+            number: revision.or_else(annotated)?,
             owner: metadata.owner_references?.into_iter().find(|owner| owner.controller == Some(true))?.uid,
             hash: (metadata.labels)
                 .and_then(|mut labels| labels.remove(REVISION_HASH).or(labels.remove(TEMPLATE_HASH)))

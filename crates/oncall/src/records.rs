@@ -3,6 +3,7 @@
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, OnceLock, PoisonError},
+    thread,
 };
 
 use fairlead_api::fleet::{FleetRecord, FleetRecordPage, FleetRollout, FleetRolloutStatus, ROLLOUT_LABEL};
@@ -52,6 +53,16 @@ impl StoredRecord {
         let pages = self.pages.iter().map(|page| &page.metadata);
         pages.chain([&self.head.metadata]).map(|metadata| &metadata.resource_version)
     }
+}
+
+/// Has each record [decoded](StoredRecord::decode), on all cores.
+pub fn decode_in_parallel(records: &[&StoredRecord]) {
+    let threads = thread::available_parallelism().map_or(1, usize::from);
+    thread::scope(|scope| {
+        for share in records.chunks(records.len().div_ceil(threads).max(1)) {
+            scope.spawn(move || share.iter().for_each(|record| _ = record.decode()));
+        }
+    });
 }
 
 /// Reads the records of one rollout, or of all.

@@ -7,16 +7,24 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
+pub use crate::backoff::aligned;
+
 /// Work that takes longer is waiting for a server, and gives up its slot.
 pub(crate) const SLOT_TIME: Duration = Duration::from_secs(1);
 /// A timer that is later than this shows that tasks wait for the CPU. More work would then only take more memory.
 const MAX_TIMER_LAG: Duration = Duration::from_millis(10);
 /// How many times [`SLOT_TIME`] a slot can be held for while the CPU is busy.
 const MAX_SLOT_TIMES: u32 = 5;
+/// With one, a thread that is busy for long could keep all new work from the others.
+const MAX_YIELDING: usize = 2;
 
 /// A queue for slots, which are given out in order.
 #[derive(Debug)]
-pub struct Admission(Semaphore);
+pub struct Admission {
+    slots: Semaphore,
+    /// Is held by those who have a slot and wait for the runtime's other tasks.
+    yielding: Semaphore,
+}
 
 /// The right to begin one piece of work.
 #[derive(Debug)]
@@ -25,18 +33,28 @@ pub struct Slot<'a>(Option<SemaphorePermit<'a>>);
 impl Admission {
     /// There should be enough slots to keep the CPU busy. Each further one only makes all other tasks wait longer for it.
     pub fn new(slots: usize) -> Self {
-        Self(Semaphore::new(slots))
+        Self { slots: Semaphore::new(slots), yielding: Semaphore::new(MAX_YIELDING) }
     }
 
     /// Waits for a slot. Safe to cancel.
     pub async fn slot(&self) -> Slot<'_> {
         // The semaphore is never closed.
-        Slot(self.0.acquire().await.ok())
+        Slot(self.slots.acquire().await.ok())
+    }
+
+    /// As [`slot`](Self::slot), but work that has begun goes first. While the CPU is the limit, little is then under
+    /// way at once, so urgent work does not wait behind it.
+    pub async fn spare_slot(&self) -> Slot<'_> {
+        let slot = self.slot().await;
+        let _turn = self.yielding.acquire().await;
+        // tokio resumes a task that yields only after those that are ready, or after some dozens of them.
+        tokio::task::yield_now().await;
+        slot
     }
 
     /// Whether new work has to wait.
     pub fn is_full(&self) -> bool {
-        self.0.available_permits() == 0
+        self.slots.available_permits() == 0
     }
 }
 
@@ -59,8 +77,13 @@ impl Slot<'_> {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    };
+
     use futures::{FutureExt, future::join_all};
-    use tokio::time::sleep;
+    use tokio::{task::JoinSet, time::sleep};
 
     use super::*;
 
@@ -75,6 +98,21 @@ mod tests {
             assert!(work.as_mut().now_or_never().is_none());
             assert_eq!(admission.is_full(), is_full);
         }
+    }
+
+    #[tokio::test]
+    async fn spare_slots_let_work_end_before_more_begins() {
+        static ADMISSION: LazyLock<Admission> = LazyLock::new(|| Admission::new(100));
+        static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
+        let work = async || {
+            let _slot = ADMISSION.spare_slot().await;
+            let others = UNDER_WAY.fetch_add(1, Ordering::Relaxed);
+            tokio::spawn(async {}).await.unwrap();
+            UNDER_WAY.fetch_sub(1, Ordering::Relaxed);
+            others + 1
+        };
+        let at_once = JoinSet::from_iter((0..100).map(|_| work())).join_all().await;
+        assert!(at_once.iter().all(|count| *count < 10), "{at_once:?}");
     }
 
     #[tokio::test(start_paused = true)]

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use tokio::time::Instant;
 
@@ -87,6 +87,18 @@ pub(crate) fn jittered(delay: Duration) -> Duration {
     shortened(delay, JITTER)
 }
 
+/// Lengthens `delay` so that it ends on a multiple of `step` on the wall clock. Timers that end together wake the
+/// process once, which takes far less CPU than waking it for each.
+pub fn aligned(delay: Duration, step: Duration) -> Duration {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    delay.saturating_add(time_to_multiple(now.saturating_add(delay), step))
+}
+
+fn time_to_multiple(time: Duration, step: Duration) -> Duration {
+    let past = time.as_nanos().checked_rem(step.as_nanos()).unwrap_or_default();
+    step.saturating_sub(Duration::from_nanos_u128(past))
+}
+
 fn shortened(delay: Duration, share: f64) -> Duration {
     delay.saturating_sub(delay.mul_f64(fastrand::f64() * share))
 }
@@ -107,5 +119,13 @@ mod tests {
         let gives_up = |backoff: Backoff| [0, 1, 2, u32::MAX].map(|failures| backoff.gives_up(failures));
         assert_eq!(gives_up(Backoff::fixed(SECOND).attempts(3)), [false, false, true, true]);
         assert_eq!(gives_up(Backoff::fixed(SECOND)), [false; 4]);
+    }
+
+    #[test]
+    fn aligned_timers_end_together_and_never_early() {
+        let millis = Duration::from_millis;
+        let ends = [1001, 1250, 1499].map(|end| millis(end) + time_to_multiple(millis(end), millis(500)));
+        assert_eq!(ends, [millis(1500); 3]);
+        assert_eq!(aligned(millis(7), Duration::ZERO), millis(7));
     }
 }

@@ -1,5 +1,7 @@
 //! What a FleetRecordPage holds of one cluster.
 
+use std::sync::Arc;
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Baseline, Canary, ClusterKind, ClusterState, RecordedRequest, Target, Targets};
@@ -120,7 +122,7 @@ crate::parts! {
     /// Exactly what one field held.
     pub struct FieldContent {
         /// The field.
-        pub field: Target,
+        pub field: Arc<Target>,
         /// Its text, if that is known. Of an image that is the tag and the digest.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub content: Option<String>,

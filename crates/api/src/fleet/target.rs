@@ -180,7 +180,8 @@ impl Target {
 impl Targets {
     /// Whether both may have a field in common.
     pub fn overlaps(&self, other: &Self) -> bool {
-        self.iter().any(|target| other.has(target))
+        let is_shared = Arc::ptr_eq(&self.0, &other.0) && !self.is_empty();
+        is_shared || self.iter().any(|target| other.has(target))
     }
 
     /// Whether one of them may name that field.

@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::bail;
 use fairlead_oncall::{
-    inventory::{Name, Pace},
+    inventory::{Name, Pace, Source},
     report::{Kind, Mood, Outcome, Report, Standing, Subject},
 };
 use jiff::Timestamp;
@@ -69,9 +69,13 @@ impl Options {
         })
     }
 
-    async fn show(&self, draw: impl Fn(&[Report]) -> Vec<Line>) -> anyhow::Result<()> {
-        let session = self.place.open().await?;
-        let reports = self.reports(&session.subjects(self.name.as_ref()).await?);
+    fn show(
+        &self,
+        session: &Session,
+        subjects: &[Subject],
+        draw: impl Fn(&[Report]) -> Vec<Line>,
+    ) -> anyhow::Result<()> {
+        let reports = self.reports(subjects);
         match self.output {
             Some(format) => self.print_data(format, &reports),
             None if reports.is_empty() => output::print(&(session.nothing() + "\n")),
@@ -105,6 +109,14 @@ impl Overtaking {
 }
 
 impl Status {
+    /// The table of all rollouts says nothing of single clusters, so it needs no records.
+    fn source(&self, session: &Session, pace: Pace) -> Source {
+        match (&self.options.name, self.options.output) {
+            (None, None) => session.source(pace),
+            (name, _) => session.full_source(name.as_ref(), pace),
+        }
+    }
+
     fn draw(&self, reports: &[Report]) -> Vec<Line> {
         if let ([only], Some(_)) = (reports, &self.options.name) {
             return picture::status(only, if self.all { Detail::Everything } else { Detail::Fitting });
@@ -124,7 +136,7 @@ impl Status {
     /// An outage of the API server is shown and waited out.
     async fn follow(&self, session: &Session) -> anyhow::Result<ExitCode> {
         let options = &self.options;
-        let source = session.full_source(options.name.as_ref(), Pace::Live);
+        let source = self.source(session, Pace::Live);
         let started = Instant::now();
         let mut screen = Screen::new(started);
         let mut reports = Vec::new();
@@ -188,10 +200,13 @@ impl Status {
 }
 
 pub async fn status(status: Status) -> anyhow::Result<ExitCode> {
+    let session = status.options.place.open().await?;
     if status.watch || status.wait {
-        return status.follow(&status.options.place.open().await?).await;
+        return status.follow(&session).await;
     }
-    status.options.show(|reports| status.draw(reports)).await.map(|()| ExitCode::SUCCESS)
+    let subjects = session.read(&status.source(&session, Pace::Once), status.options.name.as_ref()).await?;
+    status.options.show(&session, &subjects, |reports| status.draw(reports))?;
+    Ok(ExitCode::SUCCESS)
 }
 
 pub async fn why(options: Options) -> anyhow::Result<()> {
@@ -206,5 +221,7 @@ pub async fn why(options: Options) -> anyhow::Result<()> {
         }
         lines
     };
-    options.show(|reports| reports.iter().flat_map(of).collect()).await
+    let session = options.place.open().await?;
+    let subjects = session.subjects(options.name.as_ref()).await?;
+    options.show(&session, &subjects, |reports| reports.iter().flat_map(of).collect())
 }

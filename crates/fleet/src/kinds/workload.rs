@@ -149,7 +149,7 @@ impl Kind for PodTemplate {
 
     /// A suspended CronJob has the release whenever it runs again.
     fn paused_reason(&self, object: &Value) -> Option<&'static str> {
-        Workload::new(object)?.paused_reason()
+        Workload::paused_reason_of(object).filter(|_| self.rolls_out)
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 use fairlead_api::sveltos::{ClassifierSpec, Object};
 use fairlead_runtime::{
     Cluster, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Handle, Key, Keys, Next,
-    QueueKey, View, names::fingerprint, text::truncate,
+    QueueKey, View, admission::aligned, names::fingerprint, text::truncate,
 };
 use fairlead_sveltos::Classification;
 use futures::future::{join, join_all};
@@ -22,6 +22,7 @@ use crate::Role;
 
 /// A control plane can be upgraded with nothing else changing.
 const PERIOD: Duration = Duration::from_secs(55);
+const BATCH_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
 const MAX_VERSION_BYTES: usize = 128;
 
@@ -214,7 +215,7 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
     if before.flatten() != Some(probe) {
         Id::parse(cluster.name()).into_iter().for_each(|id| probes.members.enqueue(id));
     }
-    Ok(Next::after(next))
+    Ok(Next::after(aligned(next, BATCH_INTERVAL)))
 }
 
 /// Notes which cluster it is, and returns its version.

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use fairlead_api::fleet::{ClusterRecord, FleetRecordPage, FleetRecordSpec};
+use fairlead_api::fleet::{ClusterRecord, FleetRecordPage, FleetRecordSpec, Targets};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use k8s_openapi::ByteString;
 use kube::ResourceExt;
@@ -39,7 +39,21 @@ fn decode_page(bytes: &ByteString) -> io::Result<Vec<ClusterRecord>> {
     if serde_json::from_slice::<Vec<IgnoredAny>>(&json)?.len() > CLUSTERS_PER_PAGE {
         return Err(io::Error::other(format!("it has more than {CLUSTERS_PER_PAGE} clusters")));
     }
-    Ok(serde_json::from_slice(&json)?)
+    let mut clusters: Vec<ClusterRecord> = serde_json::from_slice(&json)?;
+    share_targets(&mut clusters);
+    Ok(clusters)
+}
+
+/// Neighbours mostly have the same targets, so one copy serves them all.
+fn share_targets(clusters: &mut [ClusterRecord]) {
+    let mut latest = Targets::default();
+    for field in clusters.iter_mut().flat_map(|cluster| &mut cluster.fields) {
+        if field.targets == latest {
+            field.targets.clone_from(&latest);
+        } else {
+            latest.clone_from(&field.targets);
+        }
+    }
 }
 
 impl Record {

@@ -102,7 +102,7 @@ pub(crate) struct TargetState {
     /// Likewise, the digests that the write needs, as `REPOSITORY@DIGEST`.
     pub(crate) pinned: Vec<String>,
     /// Likewise, the canary that the wave's steps need. `None` if there is nothing for steps to protect.
-    pub(crate) canary: Option<Canary>,
+    pub(crate) canary: Option<Box<Canary>>,
     pub(crate) before: BeforeProgress,
     /// The step that the verdict is about, if it is about a canary.
     pub(crate) step: Option<u8>,

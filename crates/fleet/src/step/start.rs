@@ -117,7 +117,7 @@ fn start(cluster: &mut ClusterRecord, target: &TargetState, run: &Run, head: &Fl
     if target.canary.is_some() || cluster.progress.step.is_some() {
         canary::begin(&mut cluster.progress, target.canary.as_ref().map(|_| 0));
     }
-    cluster.canary.clone_from(&target.canary);
+    cluster.canary = target.canary.as_deref().cloned();
     enter(cluster, State::Updating, "");
 }
 

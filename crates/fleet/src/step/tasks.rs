@@ -47,6 +47,7 @@ pub(crate) struct Intent<'a> {
     is_read_back: bool,
 }
 
+/// There is one for each FleetRollout in each member, so what few of them have is boxed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ClusterTask {
@@ -72,9 +73,9 @@ pub(crate) struct ClusterTask {
     pub(crate) expected: Option<String>,
     pub(crate) restores: Restores,
     pub(crate) pins: Arc<Pins>,
-    pub(crate) before: Option<BeforeTask>,
-    pub(crate) planned_steps: Option<PlannedSteps>,
-    pub(crate) canary: Option<CanaryTask>,
+    pub(crate) before: Option<Box<BeforeTask>>,
+    pub(crate) planned_steps: Option<Box<PlannedSteps>>,
+    pub(crate) canary: Option<Box<CanaryTask>>,
     /// The release that is brought, or that a revert takes away.
     pub(crate) release: String,
     /// What the field held before that release, and what was found with it.
@@ -197,7 +198,7 @@ impl ClusterTask {
     /// Whether it was a preflight for the steps and the checks that the cluster's wave has now.
     pub(super) fn is_prepared_for(&self, run: &Run, cluster: &ClusterRecord) -> bool {
         let wave = run.waves.iter().position(|wave| is_in(cluster, wave));
-        self.planned_steps == PlannedSteps::of(run, cluster)
+        self.planned_steps.as_deref() == PlannedSteps::of(run, cluster).as_ref()
             && wave.is_some_and(|wave| *self.checks == *checks_of(run, wave))
     }
 
@@ -298,9 +299,11 @@ pub(crate) fn tasks(
             expected: expected.map(str::to_owned),
             restores,
             pins: pins.clone(),
-            before: BeforeTask::of(run, cluster, goal).filter(|_| is_forward || goal == Goal::Revert),
-            planned_steps: PlannedSteps::of(run, cluster).filter(|_| goal == Goal::Preflight),
-            canary: CanaryTask::of(run, cluster, goal),
+            before: BeforeTask::of(run, cluster, goal)
+                .filter(|_| is_forward || goal == Goal::Revert)
+                .map(Box::new),
+            planned_steps: PlannedSteps::of(run, cluster).filter(|_| goal == Goal::Preflight).map(Box::new),
+            canary: CanaryTask::of(run, cluster, goal).map(Box::new),
             release: revert.map_or(&run.version, |revert| &revert.release).clone(),
             previous: previous.map(|previous| previous.value.clone()),
             previous_contents: previous.map(|previous| previous.contents.clone()).unwrap_or_default(),

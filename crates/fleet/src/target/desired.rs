@@ -1,5 +1,7 @@
 //! What each field is to hold for a task, and the one value that all of them come to. No I/O.
 
+use std::sync::Arc;
+
 use fairlead_api::fleet::FieldContent;
 use fairlead_runtime::text::truncate;
 
@@ -151,7 +153,7 @@ impl<'a> Desired<'a> {
 
     pub(super) fn found(&self, field: &Field) -> FoundField {
         let content = |content: String, value: String| FieldContent {
-            field: field.target.clone(),
+            field: Arc::new(field.target.clone()),
             content: Some(content),
             value,
         };

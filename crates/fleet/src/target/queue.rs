@@ -44,7 +44,11 @@ impl TaskQueue {
         priority: Priority,
     ) -> (Option<OwnedSemaphorePermit>, Slot<'_>) {
         let place = self.places_in(member, priority).acquire_owned().await.ok();
-        (place, self.slots[priority as usize].slot().await)
+        let slots = &self.slots[priority as usize];
+        match priority {
+            Priority::Urgent => (place, slots.slot().await),
+            Priority::Release | Priority::Other => (place, slots.spare_slot().await),
+        }
     }
 
     fn places_in(&self, member: &str, priority: Priority) -> Arc<Semaphore> {
@@ -69,20 +73,25 @@ impl TaskQueue {
 
 #[cfg(test)]
 mod tests {
-    use futures::FutureExt;
+    use std::time::Duration;
+
+    use tokio::time::timeout;
 
     use super::*;
 
-    #[test]
-    fn a_busy_member_holds_up_neither_another_nor_its_own_urgent_task() {
+    #[tokio::test(start_paused = true)]
+    async fn a_busy_member_holds_up_neither_another_nor_its_own_urgent_task() {
         let queue = TaskQueue::default();
-        let try_turn = |member, priority| queue.turn(member, priority).now_or_never();
-        let mut running = Vec::from_iter(std::iter::from_fn(|| try_turn("oslo", Priority::Other)).take(100));
+        let try_turn =
+            async |member, priority| timeout(Duration::from_secs(1), queue.turn(member, priority)).await.ok();
+        let mut running = Vec::new();
+        while let Some(turn) = try_turn("oslo", Priority::Other).await {
+            running.push(turn);
+        }
         assert_eq!(running.len(), PASSES_IN_A_MEMBER);
-        assert!(
-            try_turn("oslo", Priority::Urgent).is_some() && try_turn("bergen", Priority::Other).is_some()
-        );
+        assert!(try_turn("oslo", Priority::Urgent).await.is_some());
+        assert!(try_turn("bergen", Priority::Other).await.is_some());
         running.pop();
-        assert!(try_turn("oslo", Priority::Other).is_some());
+        assert!(try_turn("oslo", Priority::Other).await.is_some());
     }
 }

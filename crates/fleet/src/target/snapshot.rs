@@ -12,6 +12,7 @@ use kube::{
     core::{ApiResource, GroupVersionKind},
     discovery::Scope,
 };
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::{Connection, field::Object, rights};
@@ -182,7 +183,7 @@ impl Connection<'_> {
     async fn pods(&self, workload: &Workload) -> Result<Pods, Error> {
         self.watch_pods(workload).await;
         let revisions = match workload.kind.needs_revisions() {
-            true => self.revisions(workload).await?.iter().filter_map(Revision::new).collect(),
+            true => self.revisions(workload).await?.into_iter().filter_map(Revision::new).collect(),
             false => Vec::new(),
         };
         let resource = ApiResource::erase::<core::Pod>(&());
@@ -198,7 +199,7 @@ impl Connection<'_> {
     }
 
     /// The ReplicaSets or ControllerRevisions that the workload selects.
-    pub(super) async fn revisions(&self, workload: &Workload) -> Result<Vec<Value>, Error> {
+    pub(super) async fn revisions<K: DeserializeOwned>(&self, workload: &Workload) -> Result<Vec<K>, Error> {
         self.list(&workload.kind.revisions(), &workload.namespace, selected_by(workload), |revision| revision)
             .await
     }

@@ -140,7 +140,7 @@ impl Connection<'_> {
 
     /// Gives a workload the very template that it had before the release.
     async fn restore_template(&self, workload: &Workload, object: &Value) -> Result<(), Error> {
-        let listed = self.revisions(workload).await?;
+        let listed: Vec<Value> = self.revisions(workload).await?;
         let earlier =
             listed.iter().find(|revision| self.was_before(workload, text(&revision["metadata"]["name"])));
         let Some(template) = earlier.and_then(template_of) else { return Ok(()) };

@@ -29,7 +29,9 @@ fn deployment(objects: &Objects) -> Observed {
         serde_json::from_value::<k8s_openapi::api::core::v1::Pod>(object.clone()).unwrap().into()
     };
     let pods = Pods {
-        revisions: of_kind(objects, "ReplicaSet").filter_map(Revision::new).collect(),
+        revisions: of_kind(objects, "ReplicaSet")
+            .filter_map(|set| Revision::new(serde_json::from_value(set.clone()).unwrap()))
+            .collect(),
         pods: of_kind(objects, "Pod").map(pod).collect(),
     };
     Observed::Workload(Box::new(Workload::new(&objects["Deployment/web"]).unwrap()), Ok(pods))

@@ -49,7 +49,8 @@ struct Filed<V: 'static> {
 }
 
 pub(super) struct Table<V: 'static> {
-    entries: BTreeMap<Name, Entry<V>>,
+    /// They are boxed because a node has room for eleven, and most stores in a member hold one.
+    entries: BTreeMap<Name, Box<Entry<V>>>,
     indexes: Vec<Filed<V>>,
     broken: BTreeSet<Name>,
     list: u32,
@@ -69,7 +70,7 @@ impl<V> Table<V> {
     }
 
     pub(super) fn get(&self, name: &Name) -> Option<&Entry<V>> {
-        self.entries.get(name)
+        self.entries.get(name).map(Box::as_ref)
     }
 
     /// The object of this name if it is like others, or else the one before it.
@@ -89,7 +90,9 @@ impl<V> Table<V> {
             Some(_) => self.entries.range(Name::new(namespace, "")..),
             None => self.entries.range::<Name, _>(..),
         };
-        entries.take_while(move |(name, _)| namespace.is_none() || name.namespace() == namespace)
+        entries
+            .take_while(move |(name, _)| namespace.is_none() || name.namespace() == namespace)
+            .map(|(name, entry)| (name, &**entry))
     }
 
     /// Whether this very copy is already held. If so, it survives the running list.
@@ -120,7 +123,7 @@ impl<V> Table<V> {
             self.broken.insert(name.clone());
         }
         self.bytes += entry.size(&name);
-        self.entries.insert(name, entry);
+        self.entries.insert(name, Box::new(entry));
     }
 
     pub(super) fn remove(&mut self, name: &Name) -> Option<Entry<V>> {
@@ -133,7 +136,7 @@ impl<V> Table<V> {
                 names.remove(value);
             }
         }
-        Some(entry)
+        Some(*entry)
     }
 
     /// Changes what is held of an object without changing which copy it is.

@@ -12,7 +12,7 @@ use kube::{
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::{sync::mpsc, time::Instant};
+use tokio::{runtime::Handle, sync::mpsc, time::Instant};
 
 use super::transport::Transport;
 use crate::{Error, text::truncate};
@@ -85,9 +85,9 @@ impl Recorder {
     }
 
     /// Records what is sent, one at a time, until the sender is dropped.
-    pub(super) fn in_background(self: Arc<Self>) -> mpsc::Sender<Box<Occurrence>> {
+    pub(super) fn in_background(self: Arc<Self>, runtime: &Handle) -> mpsc::Sender<Box<Occurrence>> {
         let (sender, mut queued) = mpsc::channel::<Box<_>>(MAX_QUEUED);
-        tokio::spawn(async move {
+        runtime.spawn(async move {
             while let Some(occurrence) = queued.recv().await.filter(|_| !queued.is_closed()) {
                 Box::pin(self.record(*occurrence)).await;
             }

@@ -14,7 +14,10 @@ use tokio::{
 };
 
 use super::{Timeouts, fetch::status_in, link::Links, reply::seconds, transport::kube_error};
-use crate::{Error, backoff::jittered};
+use crate::{
+    Error,
+    backoff::{aligned, jittered},
+};
 
 /// Whether a cluster's API server answers and accepts our credentials, as of the last probes.
 #[derive(Clone, Debug)]
@@ -56,6 +59,8 @@ impl Health {
 
 /// A cluster that has just failed is looked at more often, for a while.
 const QUICK_PROBES: u32 = 15;
+/// The probes of all members go out in so many batches in each interval.
+const PROBE_BATCHES: u32 = 20;
 const MAX_VERSION_BYTES: usize = 64 << 10;
 
 /// Gives how long the answer took.
@@ -171,7 +176,9 @@ impl Monitor {
                 }
             }
             let is_quick = (1..=QUICK_PROBES).contains(&failures);
-            pause = jittered(if is_quick { timeouts.probe / 5 } else { timeouts.probe });
+            let interval = if is_quick { timeouts.probe / 5 } else { timeouts.probe };
+            let step = interval / PROBE_BATCHES;
+            pause = aligned(jittered(interval - step), step);
         }
     }
 

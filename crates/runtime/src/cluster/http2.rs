@@ -49,6 +49,8 @@ impl Http2 {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .initial_max_send_streams(MAX_STREAMS)
             .max_header_list_size(MAX_HEADER_BYTES)
+            // A remembered header would keep the whole buffer alive that it was read into.
+            .header_table_size(0)
             .enable_push(false)
             .handshake(stream)
             .await?;

@@ -17,7 +17,7 @@ use std::{
     collections::HashMap,
     fmt,
     sync::{
-        Arc, Weak,
+        Arc, OnceLock, Weak,
         atomic::{AtomicU64, Ordering},
     },
     time::Duration,
@@ -107,7 +107,8 @@ struct Inner {
     /// The same connection as other users.
     personas: Mutex<HashMap<persona::Impersonation, Weak<Inner>>>,
     recorder: Arc<Recorder>,
-    reports: mpsc::Sender<Box<Occurrence>>,
+    /// It is made for the first Event, which most members never get.
+    event_queue: Arc<OnceLock<mpsc::Sender<Box<Occurrence>>>>,
     /// The server tells every user the same.
     discovered: Arc<Mutex<HashMap<GroupVersionKind, (ApiResource, ApiCapabilities)>>>,
 }
@@ -210,7 +211,7 @@ impl Cluster {
             members_budget,
             origin: Origin::Connection(tokio::spawn(probe.instrument(span)).abort_handle()),
             personas: Mutex::default(),
-            reports: recorder.clone().in_background(),
+            event_queue: Arc::default(),
             recorder,
             discovered: Arc::default(),
         }))
@@ -322,12 +323,16 @@ impl Cluster {
     }
 
     pub(crate) async fn queue_event(&self, component: &str, object: ObjectReference, event: Event) {
-        let _ = self.0.reports.send(Box::new(Occurrence::now(component, object, event))).await;
+        let _ = self.event_queue().send(Box::new(Occurrence::now(component, object, event))).await;
     }
 
     /// For callers that cannot wait. The event is dropped if too many are queued.
     pub(crate) fn try_queue_event(&self, object: ObjectReference, event: Event) {
-        let _ = self.0.reports.try_send(Box::new(Occurrence::now("fairlead", object, event)));
+        let _ = self.event_queue().try_send(Box::new(Occurrence::now("fairlead", object, event)));
+    }
+
+    fn event_queue(&self) -> &mpsc::Sender<Box<Occurrence>> {
+        self.0.event_queue.get_or_init(|| self.0.recorder.clone().in_background(&self.0.runtime))
     }
 
     pub(crate) fn key_of(&self, name: &Name) -> Key {

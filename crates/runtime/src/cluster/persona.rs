@@ -69,7 +69,7 @@ impl Cluster {
             origin: Origin::Persona(self.clone()),
             personas: Mutex::default(),
             recorder: own.recorder.clone(),
-            reports: own.reports.clone(),
+            event_queue: own.event_queue.clone(),
             discovered: own.discovered.clone(),
             cache,
         });

@@ -159,6 +159,18 @@ impl<K: Clone + Eq + Hash> State<K> {
                 self.add(key, priority, now + delay);
             }
         }
+        if self.running.is_empty() {
+            self.free_unused();
+        }
+    }
+
+    /// Each of thousands of members has a queue, which is idle most of the time.
+    fn free_unused(&mut self) {
+        self.running = HashMap::new();
+        self.lines.iter_mut().filter(|line| line.is_empty()).for_each(BTreeMap::clear);
+        if self.waiting.is_empty() {
+            self.waiting = HashMap::new();
+        }
     }
 
     fn retry_now(&mut self, now: Instant) {

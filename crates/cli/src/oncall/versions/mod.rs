@@ -13,7 +13,7 @@ use fairlead_evaluate::labels::Selector;
 use fairlead_oncall::{
     inventory::{Name, Pace, Shelf, whole},
     members::Roll,
-    records::Records,
+    records::{Records, decode_in_parallel},
     report::versions::{self, Versions},
 };
 use jiff::Timestamp;
@@ -72,10 +72,13 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         name.is_none_or(|name| rollout.name_any() == name)
             && options.selector.as_ref().is_none_or(|selector| selector.matches(rollout.labels()))
     });
+    let stored = Vec::from_iter(
+        rollouts.iter().map(|rollout| records.get(&(rollout.namespace(), rollout.name_any()))),
+    );
+    decode_in_parallel(&Vec::from_iter(stored.iter().flatten().map(|record| &***record)));
     let mut decoded = Vec::new();
-    for rollout in &rollouts {
-        let stored = records.get(&(rollout.namespace(), rollout.name_any()));
-        decoded.push(stored.map(|stored| stored.decode()).transpose().map_err(|error| anyhow!("{error}"))?);
+    for record in stored {
+        decoded.push(record.map(|record| record.decode()).transpose().map_err(|error| anyhow!("{error}"))?);
     }
     let members =
         decoded.iter().flatten().flat_map(|record| record.clusters.iter()).map(|cluster| &cluster.member);

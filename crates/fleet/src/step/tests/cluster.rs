@@ -188,7 +188,10 @@ impl Deployment {
             },
         });
         let pod: core::Pod = serde_json::from_value(pod).unwrap();
-        Pods { revisions: Vec::from_iter(Revision::new(&set)), pods: vec![Pod::from(pod)] }
+        Pods {
+            revisions: Vec::from_iter(Revision::new(serde_json::from_value(set).unwrap())),
+            pods: vec![Pod::from(pod)],
+        }
     }
 }
 

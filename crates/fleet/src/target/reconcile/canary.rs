@@ -120,7 +120,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         passed_since: Timestamp,
     ) -> Result<Advanced, Error> {
         let is_written = self.state.has_arrived || self.has_begun(objects);
-        let may_be_written = !self.task.is_held && paused.is_none() && self.state.canary.failure.is_none();
+        let may_be_written = !self.task.is_held && paused.is_none() && self.state.canary().failure.is_none();
         let step = match *stage {
             Stage::Remove => return Ok(Advanced::Promoting(None)),
             Stage::Promote(_) if is_written || may_be_written => {
@@ -152,7 +152,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             return self.remove_canary(&wanted.canary).await.map(|_| None);
         }
         Ok(match self.advance_canary(wanted, objects, None, self.began).await? {
-            Advanced::Stepping(state) if self.state.canary.failure.is_some() => Some(*state),
+            Advanced::Stepping(state) if self.state.canary().failure.is_some() => Some(*state),
             _ => None,
         })
     }
@@ -161,7 +161,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         let names = self.names(canary);
         let found = canary::find(self.api, &names, None).await?;
         let health = self.canary_health(canary, &found);
-        let ages = self.state.canary.clock.ages(&found, self.api.now());
+        let ages = self.state.canary().clock.ages(&found, self.api.now());
         let (changes, wait) = canary::promote(&names, &found, ages, health.state);
         self.is_changing = true;
         self.make(&changes, canary).await?;
@@ -178,7 +178,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         passed_since: Timestamp,
     ) -> Result<Result<TargetState, Outcome>, Error> {
         let names = self.names(canary);
-        if let Some(why) = self.state.canary.rejection.clone() {
+        if let Some(why) = self.state.canary().rejection.clone() {
             self.remove_canary(canary).await?;
             let what = names.route();
             return Ok(Err(Outcome::refused(format!(
@@ -211,35 +211,35 @@ impl<A: MemberApi> Reconciler<'_, A> {
                 copy.fields.iter().all(|field| self.desired(objects).change(field).is_none())
             }),
             stable_replicas: workload.desired,
-            health: if self.state.canary.failure.is_some() { State::Failed } else { health.state },
+            health: if self.state.canary().failure.is_some() { State::Failed } else { health.state },
             // A weight that the canary has had may be given back to it.
             is_held: self.task.is_held
-                && (self.state.canary.reached != Some(step.index) || found.deployment.is_none()),
+                && (self.state.canary().reached != Some(step.index) || found.deployment.is_none()),
         };
-        let ages = self.state.canary.clock.ages(&found, self.api.now());
+        let ages = self.state.canary().clock.ages(&found, self.api.now());
         let plan = canary::step(&goal, &names, &found, ages);
         let refusal = self.make(&plan.changes, canary).await.err();
 
         let is_new_step = plan.standing == Standing::AtWeight
-            && self.state.canary.reached.replace(step.index) != Some(step.index);
+            && self.state.canary().reached.replace(step.index) != Some(step.index);
         if is_new_step {
-            self.state.canary.checks.begin_step();
-            note_point(&mut self.state.canary.weights, self.began, step.weight.into(), None);
+            self.state.canary().checks.begin_step();
+            note_point(&mut self.state.canary().weights, self.began, step.weight.into(), None);
         }
         let mut worst_check = None;
-        let has_had_weight = self.state.canary.reached.is_some() || step.index > 0 || self.task.is_held;
-        if plan.is_serving && has_had_weight && self.state.canary.failure.is_none() {
+        let has_had_weight = self.state.canary().reached.is_some() || step.index > 0 || self.task.is_held;
+        if plan.is_serving && has_had_weight && self.state.canary().failure.is_none() {
             worst_check = self.check_canary(&names, &found, stable).await?;
         }
         if let Some(failure @ Verdict::CheckFailed(_)) = &worst_check {
-            self.state.canary.failure = Some(failure.clone());
+            self.state.canary().failure = Some(failure.clone());
             goal.health = State::Failed;
             let found = canary::find(self.api, &names, Some(stable)).await?;
             self.make(&canary::step(&goal, &names, &found, ages).changes, canary).await?;
         }
         // A failure is reported even if the weight could not be taken away, so that the run turns back.
         if let Some(error) =
-            refusal.filter(|error| error.is_conflict() || self.state.canary.failure.is_none())
+            refusal.filter(|error| error.is_conflict() || self.state.canary().failure.is_none())
         {
             return Err(error);
         }
@@ -250,7 +250,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             found.snapshot.iter().flat_map(|snapshot| snapshot.digests(split_digest(&self.task.value).0));
         Ok(Ok(TargetState {
             step: Some(step.index),
-            last_break: self.state.canary.monitor.last_break().max(self.state.last_bad_result),
+            last_break: self.state.canary().monitor.last_break().max(self.state.last_bad_result),
             digests: digests.collect(),
             ..self.report(objects, &reads, own_health, verdict)
         }))
@@ -269,10 +269,11 @@ impl<A: MemberApi> Reconciler<'_, A> {
         workload.name.clone_from(&canary.deployment);
         let snapshot = Snapshot::Workload(Observed::Workload(workload, pods.clone()));
         let policy = Policy { changes_only_image: true, ..self.task.policy.clone() };
-        let Health { state, message } = self.state.canary.monitor.observe(&snapshot, &policy, self.api.now());
+        let Health { state, message } =
+            self.state.canary().monitor.observe(&snapshot, &policy, self.api.now());
         let message = format!("the canary of {message}");
         if state == State::Failed {
-            self.state.canary.failure.get_or_insert(Verdict::TargetFailed(message.clone()));
+            self.state.canary().failure.get_or_insert(Verdict::TargetFailed(message.clone()));
         }
         Health::new(state, message)
     }
@@ -290,7 +291,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         });
         let step = StepSubject { stable_pods: pod_names([stable]), service };
         let subject = Subject { pods: pod_names(&found.snapshot), step: Some(step) };
-        let worst = self.api.check(&mut self.state.canary.checks, &subject).await?.worst;
+        let worst = self.api.check(&mut self.state.canary().checks, &subject).await?.worst;
         if matches!(worst, Some(Verdict::CheckFailing(_) | Verdict::CheckInDoubt(_))) {
             self.state.last_bad_result = Some(self.began);
         }
@@ -299,7 +300,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
 
     /// `judged` is the verdict on the canary's Pods and checks, which passes only at the step's weight.
     fn step_verdict(&mut self, names: &Names<'_>, judged: Verdict, standing: Standing) -> Verdict {
-        let state = &mut self.state.canary;
+        let state = self.state.canary();
         self.is_changing |= standing != Standing::AtWeight;
         let waiting = match standing {
             Standing::AtWeight => {

@@ -31,7 +31,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         targets
             .iter()
             .cloned()
-            .chain(dropped.map(|old| Target { optional: true, ..old.field.clone() }))
+            .chain(dropped.map(|old| Target { optional: true, ..Target::clone(&old.field) }))
             .collect()
     }
 

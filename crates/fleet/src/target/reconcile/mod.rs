@@ -64,7 +64,7 @@ pub(crate) struct TaskState {
     /// How many of the Jobs ahead of the write have been seen to exist.
     created_jobs: u8,
     /// By the object's description.
-    monitors: HashMap<String, Monitor>,
+    monitors: HashMap<String, Box<Monitor>>,
     /// A failure is kept, so that the hub hears of it even if the Pods recover.
     failure: Option<String>,
     /// When a check last had a bad result.
@@ -73,7 +73,14 @@ pub(crate) struct TaskState {
     valid_until: Option<Timestamp>,
     checks: CheckStates,
     prepared: Prepared,
-    canary: CanaryState,
+    /// `None` until there is a canary, which most rollouts never have.
+    canary: Option<Box<CanaryState>>,
+}
+
+impl TaskState {
+    fn canary(&mut self) -> &mut CanaryState {
+        self.canary.get_or_insert_default()
+    }
 }
 
 struct Reconciler<'a, A> {
@@ -139,7 +146,13 @@ pub(crate) async fn observe(
     let next_lasts = (fairlead_health::between(began, ended) * 2).min(LONGEST_PASS) + waited * 2;
     let valid_until = next_begins_by.checked_add(next_lasts).unwrap_or(Timestamp::MAX);
     let removal = leftover.map(|leftover| leftover.removal);
-    let series = state.canary.series().chain(state.checks.series()).cloned().collect();
+    let series = state
+        .canary
+        .iter()
+        .flat_map(|canary| canary.series())
+        .chain(state.checks.series())
+        .cloned()
+        .collect();
     let is_resting = resync.is_some();
     Ok((
         Observation { task: task.clone(), at: began, valid_until, is_resting, outcome, removal, series },
@@ -182,7 +195,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         let task = self.task;
         self.remove_unwanted_canary().await?;
         let Found { mut objects, unread, obstacle } = self.find().await;
-        let wanted_canary = task.canary.as_ref().filter(|_| self.leftover.is_none());
+        let wanted_canary = task.canary.as_deref().filter(|_| self.leftover.is_none());
         if let Some(obstacle) = obstacle {
             let state = match self.tend_canary(wanted_canary, &objects, &obstacle).await? {
                 Some(failed) => Some(failed),
@@ -324,7 +337,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             let written = if field.is_as_marked() { value.clone() } else { format!("not {value}") };
             Some(Mark { value: written, ..mark })
         });
-        let monitors = self.state.monitors.values();
+        let monitors = self.state.monitors.values().map(Box::as_ref);
         let mut state = TargetState {
             fields: Targets::default(),
             value,

@@ -43,7 +43,7 @@ pub(super) struct Resolution {
 /// What the cluster would begin with.
 #[derive(Default)]
 pub(super) struct Prepared {
-    pub(super) canary: Option<Canary>,
+    pub(super) canary: Option<Box<Canary>>,
     /// The checks that were found able to run, and when.
     checks: Option<(Arc<[Check]>, Timestamp)>,
     rates: Vec<EarlierRate>,
@@ -89,7 +89,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         }
         let is_first = !self.state.is_writable || self.task.repeats_dry_run;
         match self.plan_canary(objects, reads, is_first).await? {
-            Ok(canary) => self.state.prepared.canary = canary,
+            Ok(canary) => self.state.prepared.canary = canary.map(Box::new),
             Err(why) => return Ok(Some(Outcome::refused(why))),
         }
         self.state.is_writable = true;

@@ -51,24 +51,24 @@ impl<A: MemberApi> Reconciler<'_, A> {
             _ => None,
         };
         let found = canary::find(self.api, &names, stable.as_ref()).await?;
-        let ages = self.state.canary.clock.ages(&found, self.api.now());
+        let ages = self.state.canary().clock.ages(&found, self.api.now());
         let (changes, removal) = canary::remove(&names, &found, ages);
         self.make(&changes, canary).await.map(|()| removal)
     }
 
     /// Goes on removing a canary that is not wanted. That comes before all else, since it takes its weight away.
     pub(super) async fn remove_unwanted_canary(&mut self) -> Result<(), Error> {
-        let unwanted = match &self.task.canary {
+        let unwanted = match self.task.canary.as_deref() {
             Some(CanaryTask { canary, stage: Stage::Remove }) => Some(canary.clone()),
-            Some(CanaryTask { canary, stage: Stage::Promote(_) }) if self.state.canary.is_promoted => {
+            Some(CanaryTask { canary, stage: Stage::Promote(_) }) if self.state.canary().is_promoted => {
                 Some(canary.clone())
             }
             Some(_) => None,
-            None => self.state.canary.stray.clone(),
+            None => self.state.canary.as_ref().and_then(|state| state.stray.clone()),
         };
         let Some(canary) = unwanted else { return Ok(()) };
         let leftover = self.remove_canary(&canary).await?;
-        self.state.canary.stray.take_if(|_| leftover.removal == Removal::Done);
+        self.state.canary().stray.take_if(|_| leftover.removal == Removal::Done);
         self.leftover = Some(leftover);
         Ok(())
     }
@@ -88,7 +88,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         }
         for (_, read) in objects.iter().zip(reads).filter(|(object, _)| object.target.kind == "Deployment") {
             if let Some(stray) = canary_of(self.api, &read.snapshot).await? {
-                self.state.canary.stray = Some(stray);
+                self.state.canary().stray = Some(stray);
                 return self.remove_unwanted_canary().await;
             }
         }
@@ -101,15 +101,16 @@ impl<A: MemberApi> Reconciler<'_, A> {
 
     /// Lets a canary go once the targets have taken over or have failed. Nothing passes or is read back until it is gone.
     pub(super) async fn account_for_canary(&mut self, mut state: TargetState) -> Result<TargetState, Error> {
-        let is_promoting = matches!(self.task.canary, Some(CanaryTask { stage: Stage::Promote(_), .. }))
-            && self.leftover.is_none();
+        let is_promoting =
+            matches!(self.task.canary.as_deref(), Some(CanaryTask { stage: Stage::Promote(_), .. }))
+                && self.leftover.is_none();
         let has_taken_over = state.has_arrived && state.health.state <= State::Stabilizing;
         let has_failed = matches!(
             state.verdict,
             Verdict::TargetFailed(_) | Verdict::CheckFailed(_) | Verdict::WriteFailed(_)
         );
         if is_promoting && (has_taken_over || has_failed) {
-            self.state.canary.is_promoted = true;
+            self.state.canary().is_promoted = true;
             self.remove_unwanted_canary().await?;
         }
         match (self.awaited_removal(), self.task.goal, &state.verdict) {

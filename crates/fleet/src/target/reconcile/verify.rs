@@ -1,6 +1,6 @@
 //! Judges the fields once they hold what was written.
 
-use fairlead_health::{Health, Monitor, Observed, State};
+use fairlead_health::{Health, Observed, State};
 use fairlead_runtime::Error;
 use jiff::Timestamp;
 
@@ -54,7 +54,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         }
         self.trigger(objects, reads).await?;
         // An object without a verdict keeps the release from passing, but must not keep a check from failing it.
-        let can_be_checked = self.state.monitors.values().all(Monitor::are_workloads_healthy)
+        let can_be_checked = self.state.monitors.values().all(|monitor| monitor.are_workloads_healthy())
             && health.state <= State::Blocked;
         if can_be_checked || health.state == State::Stabilizing {
             if let Some(object) = objects.first().filter(|_| runs_no_pods(reads)) {

@@ -160,8 +160,8 @@ impl Gatherer<'_> {
     async fn pods(&self, workload: &Workload) -> Result<Pods, Error> {
         let mut revisions = Vec::new();
         if workload.kind.needs_revisions() {
-            let view = View::<Value>::of(workload.kind.revisions()).in_namespace(&workload.namespace);
-            let reader = self.context.read(&view.project(|object| Revision::new(&object))).await?;
+            let view = View::of(workload.kind.revisions()).in_namespace(&workload.namespace);
+            let reader = self.context.read(&view.project(Revision::new)).await?;
             revisions.extend(reader.lookup(&REVISIONS_BY_OWNER, &workload.uid).items.into_iter().flatten());
         }
         let view = View::<core::Pod>::all().in_namespace(&workload.namespace).project(Pod::from);
