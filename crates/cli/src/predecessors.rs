@@ -1,16 +1,24 @@
 //! Finds the controllers that a role replaces. Two controllers on the same objects would do everything twice.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    time::Duration,
+};
 
-use fairlead_runtime::{Cluster, Error, Index, Store, View};
-use k8s_openapi::api::apps::v1::Deployment;
-use kube::{ResourceExt, core::PartialObjectMeta};
+use fairlead_runtime::{Cluster, Error, Index, Key, Store, View};
+use k8s_openapi::api::{
+    apps::v1::Deployment,
+    authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec},
+};
+use kube::{Api, ResourceExt, api::PostParams, core::PartialObjectMeta};
 use tokio::time::{Instant, sleep};
 
 /// How often the cache is looked at. That makes no request.
 const INTERVAL: Duration = Duration::from_secs(1);
 /// The Pods of a deleted Deployment have 30 s to end, and an upgrade may be about to create it again.
 const VACANCY: Duration = Duration::from_secs(35);
+/// An installation may grant its rights a moment after it has created its Deployment.
+const REVIEW_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Predecessor {
@@ -46,6 +54,63 @@ impl Predecessor {
                 .then_some(Self::Sveltos)
         }
     }
+
+    /// The controller cannot work in all namespaces unless it may watch one of these there.
+    fn watched_resources(self) -> (&'static str, &'static [&'static str]) {
+        match self {
+            Self::Kuberik => ("kuberik.com", &["rollouts"]),
+            Self::Sveltos => ("lib.projectsveltos.io", &["sveltosclusters", "classifiers"]),
+            Self::Reloader => ("", &["configmaps", "secrets"]),
+        }
+    }
+
+    /// Anyone who may create a Deployment can give it any name, but cannot give its account rights in the whole cluster.
+    async fn has_rights(self, cluster: &Cluster, deployment: &Key) -> Result<bool, Error> {
+        let namespace = deployment.namespace().unwrap_or_default();
+        let found =
+            cluster.fetch_by_list(&View::<Deployment>::all(), Some(namespace), deployment.name()).await?;
+        let Some(pod) = found.and_then(|found| found.spec?.template.spec) else { return Ok(false) };
+        let account = pod.service_account_name.unwrap_or_else(|| "default".into());
+        let (group, resources) = self.watched_resources();
+        for resource in resources {
+            let spec = SubjectAccessReviewSpec {
+                user: Some(format!("system:serviceaccount:{namespace}:{account}")),
+                groups: Some(vec![
+                    "system:authenticated".into(),
+                    "system:serviceaccounts".into(),
+                    format!("system:serviceaccounts:{namespace}"),
+                ]),
+                resource_attributes: Some(ResourceAttributes {
+                    verb: Some("watch".into()),
+                    group: Some(group.into()),
+                    resource: Some((*resource).into()),
+                    ..ResourceAttributes::default()
+                }),
+                ..SubjectAccessReviewSpec::default()
+            };
+            let review = SubjectAccessReview { spec, ..SubjectAccessReview::default() };
+            match Api::all(cluster.client())
+                .create(&PostParams::default(), &review)
+                .await
+                .map_err(Error::from)
+            {
+                Ok(review) if !review.status.as_ref().is_some_and(|status| status.allowed) => {}
+                Err(error) if !error.is_forbidden() => return Err(error),
+                // An operator that may not ask must take the Deployment for what it says.
+                _ => return Ok(true),
+            }
+        }
+        Ok(false)
+    }
+}
+
+/// The Deployments that have a predecessor's name or labels.
+#[derive(Clone, Default)]
+pub struct Found {
+    /// One whose account has the rights to work in every namespace.
+    pub cluster_wide: Option<Key>,
+    /// Those whose account has not, if there is no such one.
+    pub confined: Vec<Key>,
 }
 
 /// Remembers what it has answered, and tells when that no longer holds.
@@ -53,54 +118,91 @@ pub struct Predecessors {
     cluster: Cluster,
     /// The watch runs only once an answer rests on it.
     deployments: Option<Store<Option<Predecessor>>>,
-    /// Whether each was found.
-    answers: BTreeMap<Predecessor, bool>,
-}
-
-async fn find(
-    deployments: &Store<Option<Predecessor>>,
-    wanted: Predecessor,
-) -> Result<Option<String>, Error> {
-    let keys = deployments.fresh().await?.lookup_keys(&BY_PREDECESSOR, &format!("{wanted:?}"));
-    Ok(keys.first().map(ToString::to_string))
+    answers: BTreeMap<Predecessor, Found>,
+    /// When each confined Deployment's rights were last asked for.
+    reviewed_at: HashMap<Key, Instant>,
 }
 
 impl Predecessors {
     pub fn new(cluster: &Cluster) -> Self {
-        Self { cluster: cluster.clone(), deployments: None, answers: BTreeMap::new() }
+        Self {
+            cluster: cluster.clone(),
+            deployments: None,
+            answers: BTreeMap::new(),
+            reviewed_at: HashMap::new(),
+        }
     }
 
-    /// Returns the namespace and name of its Deployment.
-    pub async fn find(&mut self, wanted: Predecessor) -> Result<Option<String>, Error> {
-        let watch = || self.cluster.store(&View::all().project(Predecessor::of));
-        let deployments = self.deployments.clone().unwrap_or_else(watch);
+    pub async fn find(&mut self, wanted: Predecessor) -> Result<Found, Error> {
+        if let Some(found) = self.answers.get(&wanted) {
+            return Ok(found.clone());
+        }
         let found = loop {
-            match find(&deployments, wanted).await {
+            match self.look_for(wanted).await {
                 // A large cluster's first list takes a while.
                 Err(Error::Behind(_)) => {}
                 found => break found?,
             }
         };
-        self.deployments = Some(deployments);
-        self.answers.entry(wanted).or_insert(found.is_some());
+        self.answers.insert(wanted, found.clone());
         Ok(found)
     }
 
+    /// The namespaces of the Reloaders that were found to work in no other.
+    pub fn namespaces_with_a_reloader(&self) -> impl Iterator<Item = &str> {
+        let found = self.answers.get(&Predecessor::Reloader);
+        found.into_iter().flat_map(|found| &found.confined).filter_map(Key::namespace)
+    }
+
+    async fn look_for(&mut self, wanted: Predecessor) -> Result<Found, Error> {
+        let watch = || self.cluster.store(&View::all().project(Predecessor::of));
+        let deployments = self.deployments.get_or_insert_with(watch).fresh().await?;
+        let confined = deployments.lookup_keys(&BY_PREDECESSOR, &format!("{wanted:?}"));
+        let known = self.answers.get(&wanted).and_then(|found| found.cluster_wide.clone());
+        if let Some(known) = known.filter(|known| confined.contains(known)) {
+            return Ok(Found { cluster_wide: Some(known), confined: Vec::new() });
+        }
+        self.reviewed_at.retain(|_, time| time.elapsed() < REVIEW_INTERVAL);
+        for deployment in &confined {
+            if self.reviewed_at.contains_key(deployment) {
+                continue;
+            }
+            if wanted.has_rights(&self.cluster, deployment).await? {
+                return Ok(Found { cluster_wide: Some(deployment.clone()), confined: Vec::new() });
+            }
+            self.reviewed_at.insert(deployment.clone(), Instant::now());
+        }
+        Ok(Found { cluster_wide: None, confined })
+    }
+
     /// Returns once one that was not found has been installed, or one that was found has been gone for a while.
-    pub async fn changed(self) {
-        let Some(deployments) = self.deployments else { return std::future::pending().await };
+    pub async fn changed(mut self) {
+        if self.answers.is_empty() {
+            // No answer rests on a watch that has failed.
+            self.deployments = None;
+            return std::future::pending().await;
+        }
         let mut absent_since = BTreeMap::new();
         loop {
             sleep(INTERVAL).await;
-            for (&predecessor, &was_found) in &self.answers {
-                match find(&deployments, predecessor).await {
-                    Ok(Some(deployment)) if !was_found => {
+            for (predecessor, before) in self.answers.clone() {
+                let now = self.look_for(predecessor).await;
+                let is_confined_gone = |now: &Found| {
+                    predecessor == Predecessor::Reloader
+                        && before.confined.iter().any(|key| !now.confined.contains(key))
+                };
+                match now {
+                    Ok(Found { cluster_wide: Some(deployment), .. }) if before.cluster_wide.is_none() => {
                         return tracing::warn!(
-                            deployment,
+                            %deployment,
                             "another controller has been installed; choosing the roles again"
                         );
                     }
-                    Ok(None) if was_found => {
+                    Ok(now @ Found { cluster_wide: Some(_), .. }) => {
+                        absent_since.remove(&predecessor);
+                        self.answers.insert(predecessor, now);
+                    }
+                    Ok(now) if before.cluster_wide.is_some() || is_confined_gone(&now) => {
                         if absent_since.entry(predecessor).or_insert_with(Instant::now).elapsed() >= VACANCY {
                             return tracing::info!(
                                 ?predecessor,

@@ -1,12 +1,11 @@
 //! `fairlead run`: the operator, with a choice of roles.
 
-use std::{os::unix::process::CommandExt, process::Command};
+use std::{os::unix::process::CommandExt, pin::pin, process::Command};
 
 use anyhow::Context;
 use fairlead_reload::Reloaders;
-use fairlead_runtime::{Cluster, Election, Manager, MetricsEndpoint};
+use fairlead_runtime::{Cluster, Election, Manager, MetricsEndpoint, termination};
 use futures::FutureExt;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     agent::AgentRole,
@@ -103,11 +102,12 @@ impl Role {
                 let reloaders = may_serve_reloaders(options, predecessors)
                     .await?
                     .then(|| Reloaders::new(&options.agent.settings()));
-                fairlead_reload::install(
-                    manager,
-                    options.reload.settings(options.connection.own_namespace()),
-                    reloaders,
-                )
+                let mut settings = options.reload.settings(options.connection.own_namespace());
+                for namespace in predecessors.namespaces_with_a_reloader() {
+                    tracing::warn!(namespace, "the namespace is left to the Reloader that runs in it");
+                    settings.scope.ignored_namespaces.push(namespace.to_owned());
+                }
+                fairlead_reload::install(manager, settings, reloaders)
             }
         })
     }
@@ -153,19 +153,17 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
 /// The roles hold listeners, script workers and tasks, so the process begins anew when they are to change.
 async fn run_until_roles_change(manager: Manager, predecessors: Predecessors) -> anyhow::Result<()> {
-    let mut terminate = signal(SignalKind::terminate())?;
-    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut terminated = pin!(termination()?);
     let mut is_to_restart = false;
     let shutdown = async {
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = &mut terminated => {}
             () = predecessors.changed() => is_to_restart = true,
         }
     };
     manager.run_until(shutdown).await?;
     // A signal may have come during the shutdown.
-    if !is_to_restart || terminate.recv().now_or_never().or(interrupt.recv().now_or_never()).is_some() {
+    if !is_to_restart || terminated.now_or_never().is_some() {
         return Ok(());
     }
     let error = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
@@ -178,14 +176,14 @@ async fn is_vacant(role: Role, predecessors: &mut Predecessors) -> anyhow::Resul
     let found = predecessors.find(predecessor).await.with_context(|| {
         format!("cannot tell whether another controller does the job of the role {name}; pass --roles {name} to run it anyway")
     })?;
-    if let Some(deployment) = &found {
+    if let Some(deployment) = &found.cluster_wide {
         tracing::warn!(
             role = name,
-            deployment,
+            %deployment,
             "the role stays off because another controller does its job; remove that one, or name the role in --roles"
         );
     }
-    Ok(found.is_none())
+    Ok(found.cluster_wide.is_none())
 }
 
 /// Where Sveltos runs, they are its own, unless the user has put the agent role in its place.
@@ -193,9 +191,9 @@ async fn may_serve_reloaders(options: &Options, predecessors: &mut Predecessors)
     if options.roles.contains(&Role::Agent) {
         return Ok(true);
     }
-    match predecessors.find(Predecessor::Sveltos).await {
+    match predecessors.find(Predecessor::Sveltos).await.map(|found| found.cluster_wide) {
         Ok(None) => return Ok(true),
-        Ok(Some(deployment)) => tracing::info!(deployment, "Reloader objects are left to Sveltos"),
+        Ok(Some(deployment)) => tracing::info!(%deployment, "Reloader objects are left to Sveltos"),
         Err(error) if error.is_forbidden() => {
             tracing::warn!(%error, "Reloader objects are not served, since Sveltos may be running; add agent to --roles to serve them")
         }

@@ -113,7 +113,7 @@ pub use crate::{
     error::{Error, MissingRight, Undecodable},
     fleet::{Fleet, FleetChange, FleetChanges, Member, Replica, Replicas, provider},
     key::Key,
-    manager::{Election, Launcher, Manager, ManagerError},
+    manager::{Election, Launcher, Manager, ManagerError, termination},
     patch::merge_patch,
     rights::{Manifests, Right, Verb},
 };

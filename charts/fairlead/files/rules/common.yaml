@@ -9,3 +9,7 @@
 - apiGroups: [apps]
   resources: [deployments]
   verbs: [list, watch]
+# To tell such a controller from a Deployment that only has its name.
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]

@@ -194,6 +194,7 @@ async fn installed_beside_the_three_that_it_replaces_it_touches_nothing_of_their
     let theirs = crds().into_iter().filter(|crd| crd.spec.group != "fairlead.dev");
     let plane = ControlPlane::builder().crds(theirs).flux_crds().audit().start().await.unwrap();
     let (space, scratch) = (Space::on(&plane).await, Scratch::new().unwrap());
+    space.let_watch_everything().await;
     for name in ["rollout-controller-controller-manager", "sveltos-agent-manager", "reloader-reloader"] {
         space
             .deploy(
@@ -218,7 +219,9 @@ async fn installed_beside_the_three_that_it_replaces_it_touches_nothing_of_their
     );
     assert_eq!(operator.process.log().matches("the role stays off").count(), 4);
     let is_ours = |request: &fairlead_testkit::Audited| {
-        request.agent.starts_with("fairlead/") && !request.uri.contains("/leases")
+        request.agent.starts_with("fairlead/")
+            && !request.uri.contains("/leases")
+            && !request.uri.contains("/subjectaccessreviews")
     };
     let ours = plane.audit().unwrap().into_iter().skip(from).filter(is_ours);
     assert_eq!(

@@ -181,6 +181,7 @@ async fn a_role_stays_off_beside_the_controller_that_it_replaces_unless_it_is_na
     let (space, labels) = (&turn.space, json!({ "app": "kuberik" }));
     let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "a", "image": "a" }] } });
     let spec = json!({ "selector": { "matchLabels": labels }, "template": template });
+    space.let_watch_everything().await;
     for name in ["rollout-controller-controller-manager", "sveltos-agent-manager", "reloader-reloader"] {
         space.create(&format!("Deployment/{name}"), json!({ "spec": spec })).await;
     }

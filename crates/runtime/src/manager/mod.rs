@@ -23,7 +23,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use self::supervisor::{Phase, Supervisor};
-pub use self::{election::Election, launcher::Launcher};
+pub use self::{election::Election, launcher::Launcher, run::termination};
 #[cfg(feature = "endpoints")]
 pub use self::{endpoints::MetricsEndpoint, server::serve, tls::Certificate};
 #[cfg(feature = "webhooks")]

@@ -92,8 +92,14 @@ pub(super) async fn work(
     }
 }
 
+/// Completes at SIGTERM or SIGINT, which end [`Manager::run`](super::Manager::run). Combine it with a cause of your own for
+/// [`run_until`](super::Manager::run_until).
+///
+/// # Errors
+///
+/// If the signals cannot be listened for.
 #[cfg(unix)]
-pub(super) fn termination() -> io::Result<impl Future<Output = ()>> {
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
@@ -104,7 +110,8 @@ pub(super) fn termination() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
+/// Completes at Ctrl-C.
 #[cfg(not(unix))]
-pub(super) fn termination() -> io::Result<impl Future<Output = ()>> {
+pub fn termination() -> io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }

@@ -56,6 +56,7 @@ async fn namespaces_and_objects_can_be_selected_and_ignored() {
 async fn it_leaves_to_stakater_and_sveltos_what_is_theirs_and_makes_its_namespace() {
     let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
     let space = Space::on(&plane).await;
+    space.let_watch_everything().await;
     space.deploy("Deployment/reloader-reloader", json!({}), &[]).await;
     space.deploy("Deployment/sveltos-agent-manager", json!({ AUTO: "true" }), &["Secret/key"]).await;
     let cautious = Operator::spawn(plane.kubeconfig(), &["run"]);
@@ -65,6 +66,33 @@ async fn it_leaves_to_stakater_and_sveltos_what_is_theirs_and_makes_its_namespac
     Space::named(&plane, "fairlead".into())
         .until("ConfigMap", "a page", |pages| pages.to_string().contains("Secret/key"))
         .await;
+}
+
+#[tokio::test]
+async fn a_tenants_deployment_with_a_predecessors_name_turns_no_role_off() {
+    let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
+    grant(&plane, "rollouts,reload,fleet", "").await;
+    let tenant = Space::on(&plane).await;
+    let shop = Space::on(&plane).await;
+    for name in ["rollout-controller-controller-manager", "sveltos-agent-manager", "reloader-reloader"] {
+        tenant.deploy(&format!("Deployment/{name}"), json!({}), &[]).await;
+    }
+    for space in [&tenant, &shop] {
+        space.configure("ConfigMap/app", "one").await;
+        space.deploy("Deployment/web", json!({ AUTO: "true" }), &["ConfigMap/app"]).await;
+    }
+    let flags = ["run", "--roles-if-vacant=rollouts,reload,fleet", "--reload-delay=0"];
+    let operator = Operator::spawn(&plane.kubeconfig_as(ACCOUNT).unwrap(), &flags);
+    assert!(operator.logs("is left to the Reloader").await.contains(&tenant.name));
+    let home = Space::named(&plane, "fairlead".into());
+    home.until("ConfigMap", "a page", |pages| pages.to_string().contains("ConfigMap/app")).await;
+    assert_eq!(operator.process.log().matches("the role is on").count(), 3);
+
+    for space in [&tenant, &shop] {
+        space.configure("ConfigMap/app", "two").await;
+    }
+    shop.expect("Deployment/web", "/metadata/generation", json!(2)).await;
+    assert_eq!(tenant.get("Deployment/web").await["metadata"]["generation"], 1);
 }
 
 #[tokio::test]
@@ -84,7 +112,8 @@ async fn the_role_ends_when_reloader_is_installed_and_begins_again_once_it_is_go
     ];
     // Other projects' kinds are refused, as under an earlier release's rules.
     let is_built_in = |rule: &Value| {
-        !rule["apiGroups"][0].as_str().unwrap().contains(".io") || rule.to_string().contains("sveltos")
+        !rule["apiGroups"][0].as_str().unwrap().contains(".io")
+            || ["sveltos", "subjectaccessreviews"].iter().any(|word| rule.to_string().contains(word))
     };
     space
         .edit("ClusterRole/fairlead-reload", |role| role["rules"].as_array_mut().unwrap().retain(is_built_in))
@@ -96,6 +125,7 @@ async fn the_role_ends_when_reloader_is_installed_and_begins_again_once_it_is_go
     home.until("ConfigMap", "a page", |pages| pages.to_string().contains("ConfigMap/app")).await;
 
     space.deploy("Deployment/reloader-reloader", json!({}), &[]).await;
+    space.let_watch_everything().await;
     operator.logs("the role stays off").await;
     space.configure("ConfigMap/app", "two").await;
     space.delete("Deployment/reloader-reloader").await;

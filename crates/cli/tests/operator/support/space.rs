@@ -42,7 +42,7 @@ pub fn resource(kind: &str) -> ApiResource {
         "Service" => ("", "v1"),
         "Lease" => ("coordination.k8s.io", "v1"),
         "Event" | "Namespace" | "Pod" | "Secret" | "ServiceAccount" | "ConfigMap" | "Node" => ("", "v1"),
-        "Role" | "RoleBinding" | "ClusterRole" => ("rbac.authorization.k8s.io", "v1"),
+        "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => ("rbac.authorization.k8s.io", "v1"),
         "CustomResourceDefinition" => ("apiextensions.k8s.io", "v1"),
         // Both groups have a HealthCheck.
         "Check" => return ApiResource::from_gvk(&GroupVersionKind::gvk(SVELTOS, "v1beta1", "HealthCheck")),
@@ -110,6 +110,7 @@ impl<'a> Space<'a> {
             | "Node"
             | "CustomResourceDefinition"
             | "ClusterRole"
+            | "ClusterRoleBinding"
             | "ClusterRolloutSchedule"
             | "Classifier"
             | "Check"

@@ -23,6 +23,16 @@ impl Space<'_> {
         }
     }
 
+    /// Gives this namespace's Deployments the rights of a controller that works in every namespace.
+    pub async fn let_watch_everything(&self) {
+        let rule = json!({ "apiGroups": ["*"], "resources": ["*"], "verbs": ["watch"] });
+        self.create(&format!("ClusterRole/{}", self.name), json!({ "rules": [rule] })).await;
+        let subject = json!({ "kind": "ServiceAccount", "name": "default", "namespace": self.name });
+        let binding =
+            json!({ "roleRef": { "kind": "ClusterRole", "name": self.name }, "subjects": [subject] });
+        self.create(&format!("ClusterRoleBinding/{}", self.name), binding).await;
+    }
+
     /// Creates a Deployment, StatefulSet or DaemonSet that has no Pods.
     pub async fn deploy(&self, workload: &str, annotations: Value, objects: &[&str]) {
         let (labels, mut template) = (json!({ "app": workload.replace('/', "-") }), pod_template(objects));
