@@ -8,7 +8,6 @@ use std::{
 
 use anyhow::{Context, ensure};
 use fairlead_api::sveltos::default_kubeconfig_name;
-use futures::StreamExt;
 use serde_json::{Value, json};
 
 use crate::{
@@ -86,20 +85,7 @@ impl Hub {
         kind: &str,
         holds: impl Fn(&Value) -> bool,
     ) -> anyhow::Result<()> {
-        let mut names = HashSet::new();
-        let wait = async {
-            while names.len() < count {
-                let mut objects = self.site.watch(kind, "", "").await?;
-                while names.len() < count
-                    && let Some(object) = objects.next().await
-                {
-                    names.extend(holds(&object).then(|| object["metadata"]["uid"].to_string()));
-                }
-            }
-            Ok(())
-        };
-        let outcome = tokio::time::timeout(PATIENCE, wait).await;
-        outcome.with_context(|| format!("only {} of {count} {kind}s are as expected", names.len()))?
+        self.site.until_count(count, kind, PATIENCE, holds).await
     }
 
     pub async fn until_all_are_ready(&self) -> anyhow::Result<()> {

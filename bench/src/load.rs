@@ -1,6 +1,10 @@
 //! A control plane, and the objects that fill it.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{
+    collections::HashSet,
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Duration,
+};
 
 use anyhow::Context;
 use fairlead_testkit::ControlPlane;
@@ -119,6 +123,37 @@ impl Site {
             _ => None,
         });
         Ok(stream::iter(listed.items).chain(changed).map(|object| json!(object)).boxed())
+    }
+
+    /// Waits until so many objects of the kind have been seen to be as expected.
+    pub async fn until_count(
+        &self,
+        count: usize,
+        kind: &str,
+        patience: Duration,
+        holds: impl Fn(&Value) -> bool,
+    ) -> anyhow::Result<()> {
+        let mut found = HashSet::new();
+        let mut last_status = Value::Null;
+        let wait = async {
+            while found.len() < count {
+                let mut objects = self.watch(kind, "", "").await?;
+                while found.len() < count
+                    && let Some(mut object) = objects.next().await
+                {
+                    found.extend(holds(&object).then(|| object["metadata"]["uid"].to_string()));
+                    last_status = object["status"].take();
+                }
+            }
+            Ok(())
+        };
+        let outcome = tokio::time::timeout(patience, wait).await;
+        outcome.with_context(|| {
+            format!(
+                "only {} of {count} {kind}s are as expected; the last status is {last_status}",
+                found.len()
+            )
+        })?
     }
 
     pub async fn grow_pods(&self, count: usize) -> anyhow::Result<()> {

@@ -3,11 +3,14 @@
 //! The driver keeps a SecretProviderClassPodStatus for each Pod, with the versions that it has mounted there. Only an
 //! update of one counts. A new Pod's versions do not, since a provider may issue each Pod credentials of its own.
 
-use fairlead_runtime::{Index, View};
+use fairlead_runtime::{Context, Error, Index, QueueKey, View};
 use kube::core::{ApiResource, GroupVersionKind, ObjectMeta};
 use serde::Deserialize;
 
-use crate::config::sha1;
+use crate::{
+    Scope,
+    config::{Config, sha1},
+};
 
 /// The versions in one Pod after a rotation.
 #[derive(Clone, PartialEq)]
@@ -20,7 +23,7 @@ pub(crate) struct Rotation {
 }
 
 /// By `NAMESPACE/CLASS`.
-pub(crate) static BY_CLASS: Index<Option<Rotation>> = Index::new(|rotation| {
+static BY_CLASS: Index<Option<Rotation>> = Index::new(|rotation| {
     rotation.iter().map(|found| format!("{}/{}", found.namespace, found.class)).collect()
 });
 
@@ -55,6 +58,18 @@ pub(crate) fn resource(kind: &str, plural: &str) -> ApiResource {
 /// `None` for a Pod whose secrets are as they were mounted.
 pub(crate) fn view() -> View<Option<Rotation>> {
     View::of(resource("SecretProviderClassPodStatus", "secretproviderclasspodstatuses")).project(rotation)
+}
+
+/// The class with the versions of its latest rotation. `None` if no running Pod has had one.
+pub(crate) async fn last_rotation(
+    class: Config,
+    scope: &Scope,
+    context: &Context<impl QueueKey>,
+) -> Result<Option<Config>, Error> {
+    let all = context.read(&scope.rotations(&class.namespace)).await?;
+    let rotations = all.lookup(&BY_CLASS, &format!("{}/{}", class.namespace, class.name)).items;
+    let last = rotations.into_iter().flatten().max_by_key(|rotation| rotation.resource_version);
+    Ok(last.map(|rotation| class.rotated(&rotation)))
 }
 
 fn rotation(PodStatus { metadata, status }: PodStatus) -> Option<Rotation> {

@@ -7,14 +7,15 @@ use std::{
 
 use fairlead_runtime::{Context, Error, QueueKey};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
-use kube::{Api, api::PostParams};
+use kube::Api;
 use parking_lot::Mutex;
 use ring::rand::{SystemRandom, generate};
 use tokio::sync::OnceCell;
 
 use crate::{
-    COMPONENT, ConfigKind,
+    ConfigKind,
     digest::{Digester, HashKey},
+    ledger::create_with_namespace,
 };
 
 const SECRET: &str = "fairlead-reload-key";
@@ -62,18 +63,10 @@ async fn read_or_create(namespace: &str, context: &Context<impl QueueKey>) -> Re
     let secrets = Api::<Secret>::namespaced(context.cluster().client(), namespace);
     let secret = match secrets.get_opt(SECRET).await? {
         Some(secret) => secret,
-        None => {
-            let new = new_secret()?;
-            let params = PostParams { field_manager: Some(COMPONENT.into()), dry_run: false };
-            match secrets.create(&params, &new).await.map_err(Error::from) {
-                Err(error) if error.is_not_found() => {
-                    context.ensure_namespace(namespace).await?;
-                    secrets.create(&params, &new).await?
-                }
-                Err(error) if error.is_already_exists() => secrets.get(SECRET).await?,
-                created => created?,
-            }
-        }
+        None => match create_with_namespace(&secrets, namespace, &new_secret()?, context).await {
+            Err(error) if error.is_already_exists() => secrets.get(SECRET).await?,
+            created => created?,
+        },
     };
     let key = secret.data.unwrap_or_default().remove(FIELD).filter(|key| key.0.len() >= KEY_BYTES);
     key.map(|key| HashKey::shared(&key.0)).ok_or_else(|| {

@@ -2,6 +2,8 @@
 //!
 //! It is not on the workloads, where a sync tool could remove it and `kubectl rollout undo` would turn it back.
 
+use std::fmt::Debug;
+
 use fairlead_api::stakater;
 use fairlead_runtime::{Context, Error, QueueKey, View, names};
 use k8s_openapi::api::core::v1::ConfigMap;
@@ -118,11 +120,7 @@ impl Ledger {
         params: &PostParams,
         context: &Context<impl QueueKey>,
     ) -> Result<ConfigMap, Error> {
-        match pages.create(params, page).await.map_err(Error::from) {
-            Err(error) if error.is_not_found() => {
-                context.ensure_namespace(&self.namespace).await?;
-                Ok(pages.create(params, page).await?)
-            }
+        match create_with_namespace(pages, &self.namespace, page, context).await {
             // If it has lost its label, the next pass must find it.
             Err(error) if error.is_already_exists() => {
                 let name = page.name_any();
@@ -131,6 +129,23 @@ impl Ledger {
             }
             created => created,
         }
+    }
+}
+
+/// Creates one of the role's own objects, and first their namespace if that is missing.
+pub(crate) async fn create_with_namespace<K: Clone + Debug + Serialize + DeserializeOwned>(
+    objects: &Api<K>,
+    namespace: &str,
+    object: &K,
+    context: &Context<impl QueueKey>,
+) -> Result<K, Error> {
+    let params = PostParams { field_manager: Some(COMPONENT.into()), dry_run: false };
+    match objects.create(&params, object).await.map_err(Error::from) {
+        Err(error) if error.is_not_found() => {
+            context.ensure_namespace(namespace).await?;
+            Ok(objects.create(&params, object).await?)
+        }
+        created => created,
     }
 }
 

@@ -1,12 +1,11 @@
 //! A control plane that counts the requests of the program under measurement.
 
 use std::{
-    collections::HashSet,
     ops::Deref,
     time::{Duration, Instant},
 };
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use fairlead_runtime::{Manager, Timeouts};
 use fairlead_testkit::{ControlPlane, PodBehaviour, SimulatedNode};
 use hyper::header::{HeaderValue, USER_AGENT};
@@ -15,10 +14,7 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::{NAMESPACE, has_condition, image};
-use crate::{
-    load::{Site, until},
-    subject::PATIENCE,
-};
+use crate::{load::Site, subject::PATIENCE};
 
 const NODE_AGENT: &str = "simulated-node";
 /// How the user agents of the control plane, the node and the gateway begin. The benchmark itself sends none.
@@ -98,15 +94,7 @@ impl Cluster {
         kind: &str,
         holds: impl Fn(&Value) -> bool,
     ) -> anyhow::Result<()> {
-        let mut found = HashSet::new();
-        let mut last_status = Value::Null;
-        let outcome = until(&mut self.watch(kind, "", "").await?, |object| {
-            found.extend(holds(object).then(|| object["metadata"]["uid"].to_string()));
-            last_status = object["status"].clone();
-            found.len() == count
-        })
-        .await;
-        outcome.with_context(|| format!("waiting for {count} of {kind}; the last status is {last_status}"))
+        self.until_count(count, kind, PATIENCE, holds).await
     }
 
     /// Waits until there are so many Pods and no more, and all are ready and run this version.

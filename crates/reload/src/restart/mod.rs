@@ -33,7 +33,7 @@ use self::{
 };
 use crate::{
     COMPONENT, ConfigKind, Settings,
-    config::{Config, Source},
+    config::Source,
     csi,
     hash_key::KeyStore,
     ledger::Ledger,
@@ -262,7 +262,7 @@ impl Restarts {
                 let config = match configs.get(Some(namespace), &source.name) {
                     Ok(Some(config)) if config.is_ledger => continue,
                     Ok(Some(class)) if kind == ConfigKind::SecretProviderClass => {
-                        self.last_rotation(class, context).await.ok()
+                        csi::last_rotation(class, scope, context).await.ok()
                     }
                     config => config.ok(),
                 };
@@ -271,13 +271,6 @@ impl Restarts {
             }
         }
         Ok(())
-    }
-
-    async fn last_rotation(&self, class: Config, context: &Context<Id>) -> Result<Option<Config>, Error> {
-        let all = context.read(&self.settings.scope.rotations(&class.namespace)).await?;
-        let rotations = all.lookup(&csi::BY_CLASS, &format!("{}/{}", class.namespace, class.name)).items;
-        let last = rotations.into_iter().flatten().max_by_key(|rotation| rotation.resource_version);
-        Ok(last.map(|rotation| class.rotated(&rotation)))
     }
 
     /// Tells of a failed write, and puts off the next try. A race that was lost is just run again.
