@@ -6,6 +6,7 @@
 mod announcement;
 mod clusters;
 mod debugging;
+mod flapping;
 mod messaging;
 mod metrics;
 mod node;

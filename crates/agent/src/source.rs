@@ -22,6 +22,7 @@ use tokio::time::Instant;
 
 use crate::{
     Agent,
+    flapping::Pending,
     report::{self, ReportWriter, undelivered},
 };
 
@@ -31,6 +32,8 @@ const SLICE: Duration = Duration::from_secs(1);
 const HOLDS: Backoff = Backoff::doubling(Duration::from_secs(5), Duration::from_secs(300)).jitter(0.0);
 /// Events expire after an hour, so one about a lasting problem is recorded again before that.
 const REMINDER: Duration = Duration::from_secs(45 * 60);
+/// A write to the report wakes its source, so a message that differs each time would never let it rest.
+const FAILURE_SPACING: Duration = Duration::from_secs(10);
 
 struct Sources {
     agent: Arc<Agent>,
@@ -50,10 +53,20 @@ struct Tracked {
     next_sync: Instant,
     /// The version of the report that is known to hold the answer.
     reported: Option<String>,
+    pending: Pending,
+    failure: ReportedFailure,
     /// After a script broke a limit: until when to leave it alone, and how many holds came before.
     hold: Option<(Instant, u32)>,
     /// The last warning of each reason, and when it was recorded.
     told: HashMap<String, (Event, Instant)>,
+}
+
+/// What the report's status is known to say.
+#[derive(Clone, Copy, PartialEq)]
+enum ReportedFailure {
+    Unknown,
+    None,
+    WrittenAt(Instant),
 }
 
 pub(crate) fn controller<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Controller {
@@ -95,6 +108,8 @@ impl Sources {
             connection: None,
             next_sync: Instant::now() + settings.sync_period,
             reported: None,
+            pending: Pending::new(source.spec.unhealthy_delay()),
+            failure: ReportedFailure::Unknown,
             hold: None,
             told: HashMap::new(),
         });
@@ -152,12 +167,14 @@ impl Sources {
             warnings: Vec::new(),
             output: &|script, output| tracing::debug!(script, output, "a script's output"),
         };
+        let mut is_reported = false;
         let outcome = match self.evaluate(tracked, &mut env, context).await {
             Ok(None) => Ok(Next::on_change()),
             Ok(Some(Run::Unfinished)) => Ok(Next::after(Duration::ZERO)),
             Ok(Some(_)) => self.report::<K>(tracked, &mut env.warnings, context).await.inspect(|_| {
                 agent.first_round.note::<K>(self.site, context.key().name());
                 tracked.told.remove("EvaluationFailed");
+                is_reported = true;
             }),
             Err(problem) => {
                 self.restore::<K>(tracked, context).await;
@@ -172,7 +189,33 @@ impl Sources {
             tracked.hold = Some((Instant::now() + HOLDS.delay(earlier), earlier));
         }
         self.tell(source, tracked, problem, env.warnings, context).await;
+        if problem.is_some() || is_reported {
+            self.report_failure::<K>(tracked, problem, context).await?;
+        }
         Ok(outcome?)
+    }
+
+    async fn report_failure<K: SourceKind>(
+        &self,
+        tracked: &mut Tracked,
+        problem: Option<&Problem>,
+        context: &Context,
+    ) -> Result<(), Error> {
+        let writer = || ReportWriter::<K>::new(context.key().name(), self.site, &self.agent.settings);
+        match (problem, tracked.failure) {
+            (None, ReportedFailure::None) => {}
+            (None, _) => {
+                writer().set_failure(None, context).await?;
+                tracked.failure = ReportedFailure::None;
+            }
+            (Some(_), ReportedFailure::WrittenAt(time)) if time.elapsed() < FAILURE_SPACING => {}
+            (Some(problem), _) => {
+                tracked.failure = ReportedFailure::WrittenAt(Instant::now());
+                // The problem itself is what the pass ends with, and is retried.
+                let _ = writer().set_failure(Some(problem.to_string()), context).await;
+            }
+        }
+        Ok(())
     }
 
     async fn tell<K: SourceKind>(
@@ -245,13 +288,20 @@ impl Sources {
         let Some(answer) = tracked.evaluation.as_ref().ok().and_then(Evaluation::answer) else {
             return Ok(Next::on_change());
         };
-        if tracked.reported.is_some() && writer.version(context).await.map_err(unwritten)? == tracked.reported
+        if tracked.pending.is_empty()
+            && tracked.reported.is_some()
+            && writer.version(context).await.map_err(unwritten)? == tracked.reported
         {
             return Ok(Next::on_change());
         }
         let stored = writer.find(context).await.map_err(unwritten)?;
         let mut wanted = writer.with(K::Report::new(source, answer));
         wanted.spec.set_events(stored.as_ref().map(undelivered).unwrap_or_default());
+        tracked.pending.hold_back(
+            &mut wanted.spec,
+            stored.as_ref().map(|stored| &stored.spec),
+            Instant::now(),
+        );
         match fit(&mut wanted, settings.max_report_bytes) {
             Fit::Whole => {}
             Fit::WithoutBodies => warnings.push(bodies_dropped(settings)),
@@ -263,8 +313,12 @@ impl Sources {
             }
         }
         let written = writer.converge(stored, &wanted, context).await.map_err(unwritten)?;
-        tracked.reported = written.and_then(|report| report.resource_version());
-        Ok(Next::on_change())
+        let Some(written) = written else {
+            tracked.reported = None;
+            return Ok(Next::on_change());
+        };
+        tracked.reported = written.resource_version();
+        Ok(tracked.pending.time_to_next(Instant::now()).map_or_else(Next::on_change, Next::after))
     }
 
     /// For a source that is gone, going or not ours. It comes with whether this process has been serving it.

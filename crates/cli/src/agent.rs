@@ -94,8 +94,8 @@ pub struct Options {
     /// Accepted and unused
     #[arg(long, default_value = "true")]
     discard_managed_fields: bool,
-    /// Accepted only if empty: the agent watches every namespace
-    #[arg(long, value_name = "NAMES", default_value = "")]
+    /// Read objects only in these namespaces, with commas between them [default: all]
+    #[arg(long, value_name = "NAMES", default_value = "", hide_default_value = true)]
     watch_namespaces: String,
     /// Accepted and unused: no webhook is served
     #[arg(long, value_name = "PORT")]
@@ -151,10 +151,8 @@ impl Options {
             is_named || (mode == Mode::Managed && !sends_reports),
             "this --run-mode or --current-cluster needs --cluster-namespace, --cluster-name and --cluster-type"
         );
-        ensure!(
-            self.watch_namespaces.trim().is_empty(),
-            "--watch-namespaces is not supported, and reports would cover every namespace; remove the cluster's annotation agent.projectsveltos.io/watch-namespaces, or keep sveltos-agent there"
-        );
+        let watched_namespaces =
+            self.watch_namespaces.split(',').map(str::trim).filter(|name| !name.is_empty());
         let role = self.role.settings();
         // Sveltos says in this way where it is installed.
         let own_namespace = std::env::var("NAMESPACE").ok().filter(|name| !name.is_empty());
@@ -167,6 +165,7 @@ impl Options {
                 .or(own_namespace)
                 .unwrap_or(role.namespace),
             mode,
+            watched_namespaces: watched_namespaces.map(str::to_owned).collect(),
             identity: Identity {
                 namespace: self.cluster_namespace.clone(),
                 name: self.cluster_name.clone(),

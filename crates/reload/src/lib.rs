@@ -50,5 +50,6 @@ pub fn install(mut manager: Manager, settings: Settings, reloaders: Option<Reloa
 
 /// Adds the controllers that write ReloaderReports for Sveltos to act on. They restart nothing.
 pub fn install_reports(manager: Manager, reloaders: Reloaders) -> Manager {
-    reports::install(manager, reloaders, Scope::default(), None, KeyStore::default())
+    let scope = Scope { namespaces: reloaders.watched_namespaces().to_vec(), ..Scope::default() };
+    reports::install(manager, reloaders, scope, None, KeyStore::default())
 }

@@ -1,5 +1,7 @@
 //! What sets the three kinds of source, and their reports, apart. No I/O.
 
+use std::time::Duration;
+
 use fairlead_api::sveltos::{
     Bytes, ClassifierReportSpec, ClassifierSpec, EventReportSpec, EventSourceSpec, HealthCheckReportSpec,
     HealthCheckSpec, MessagingCriteria, ReportedCluster, ResourceSelector, ResourceStatus, Spec,
@@ -9,6 +11,9 @@ use fairlead_evaluate::script::{Answer, Purpose};
 use fairlead_runtime::Event;
 use kube::{Resource, core::NamespaceResourceScope};
 use regex::Regex;
+
+/// Sveltos evaluates a HealthCheck about this often while one of its objects waits to be reported.
+const EVALUATION_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What a source asks of a cluster.
 pub struct Question<'a> {
@@ -39,6 +44,11 @@ pub trait SourceKind: Spec {
         Vec::new()
     }
 
+    /// How long an object must have been unhealthy before it is reported.
+    fn unhealthy_delay(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// The kind in lower case, as it stands in labels and keys.
     fn word() -> String {
         Self::Definition::kind(&()).to_lowercase()
@@ -58,6 +68,14 @@ pub trait ReportSpec: Spec<Definition: Resource<Scope = NamespaceResourceScope>>
 
     /// Removes the collected objects, and keeps their names.
     fn drop_bodies(&mut self) {}
+
+    /// The health of its objects, if its kind holds any.
+    fn statuses(&self) -> &[ResourceStatus] {
+        &[]
+    }
+
+    /// Removes the statuses that `keep` refuses.
+    fn retain_statuses(&mut self, _keep: impl FnMut(&ResourceStatus) -> bool) {}
 
     /// The CloudEvents that it holds.
     fn events(&self) -> &[Bytes] {
@@ -101,6 +119,11 @@ impl SourceKind for HealthCheckSpec {
             script,
             collects: self.collect_resources,
         }
+    }
+
+    fn unhealthy_delay(&self) -> Duration {
+        let evaluations = self.flapping.as_ref().map_or(0, |flapping| flapping.consecutive_evaluations);
+        EVALUATION_INTERVAL * u32::try_from(evaluations).unwrap_or_default().saturating_sub(1)
     }
 }
 
@@ -189,6 +212,14 @@ impl ReportSpec for HealthCheckReportSpec {
 
     fn drop_bodies(&mut self) {
         self.resource_statuses.iter_mut().for_each(|status| status.resource = None);
+    }
+
+    fn statuses(&self) -> &[ResourceStatus] {
+        &self.resource_statuses
+    }
+
+    fn retain_statuses(&mut self, keep: impl FnMut(&ResourceStatus) -> bool) {
+        self.resource_statuses.retain(keep);
     }
 }
 

@@ -9,6 +9,8 @@ pub struct Settings {
     pub mode: Mode,
     /// The namespace of the reports, the version ConfigMap and the agent's Secrets.
     pub namespace: String,
+    /// Unless empty, objects in other namespaces are not read, so the agent needs no rights there.
+    pub watched_namespaces: Vec<String>,
     /// What the management cluster knows the observed one as.
     pub identity: Identity,
     /// Whether each report is also copied to the management cluster.
@@ -34,6 +36,7 @@ impl Default for Settings {
         Self {
             mode: Mode::Standalone,
             namespace: "projectsveltos".into(),
+            watched_namespaces: Vec::new(),
             identity: Identity::default(),
             sends_reports: false,
             version: None,

@@ -4,8 +4,8 @@ mod plan;
 pub(crate) mod send;
 pub(crate) mod upkeep;
 
-use fairlead_api::sveltos::{Bytes, Phase, Report};
-use fairlead_runtime::{Context, Error, QueueKey, View};
+use fairlead_api::sveltos::{Bytes, Phase, Report, ReportStatus};
+use fairlead_runtime::{Context, Error, QueueKey, View, text::truncate};
 use fairlead_sveltos::{
     Mode, ReportSpec, Settings, SourceKind,
     report::{ReportOf, central, cluster_labels, creation, local, phase, set_phase},
@@ -14,10 +14,11 @@ use fairlead_sveltos::{
 use kube::{Api, ResourceExt, core::Expression};
 use serde_json::json;
 
-use self::plan::{Step, next_step};
+use self::plan::{Step, drop_delivered_events, next_step};
 
 /// Tells a report that an agentless agent wrote from a copy of the same name, which is not ours to delete.
 const WRITTEN_DIRECTLY: &str = "fairlead.dev/agentless";
+const MAX_FAILURE_BYTES: usize = 1024;
 
 /// Where one source's report belongs, and how it is marked.
 pub(crate) struct ReportWriter<'a, K: SourceKind> {
@@ -126,6 +127,27 @@ impl<'a, K: SourceKind> ReportWriter<'a, K> {
         Err(Error::Invalid(
             "the report does not keep what is written to it; is a webhook changing it?".into(),
         ))
+    }
+
+    /// Says in the report why its spec may be out of date, or takes that back. A source without a report gets none.
+    pub(crate) async fn set_failure(&self, message: Option<String>, context: &Context) -> Result<(), Error> {
+        let stored = self.read(context).await?.filter(|report| report.metadata.deletion_timestamp.is_none());
+        let Some(stored) = stored else { return Ok(()) };
+        let message = message.map(|message| truncate(&message, MAX_FAILURE_BYTES).into_owned());
+        let status = stored.status.clone().unwrap_or_default();
+        if status.agent_failure_message == message {
+            return Ok(());
+        }
+        let status = ReportStatus { agent_failure_message: message, ..status };
+        let mut written = context.write_status(&stored, &status).await?;
+        // The definitions of Sveltos 1.14 drop the field, and then there is nothing new to collect.
+        if written.status == stored.status {
+            return Ok(());
+        }
+        if let Some(patch) = drop_delivered_events(&written) {
+            written = context.patch(&written, patch).await?;
+        }
+        set_phase(&written, Phase::WaitingForDelivery, context).await.map(drop)
     }
 
     async fn create(

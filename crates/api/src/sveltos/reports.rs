@@ -101,6 +101,9 @@ crate::parts! {
         /// Why the management cluster could not act on it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub failure_message: Option<String>,
+        /// Why the agent cannot bring it up to date. Its spec is then the last good result.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub agent_failure_message: Option<String>,
     }
 
     /// How far a ClassifierReport has got, and what the management cluster made of it.

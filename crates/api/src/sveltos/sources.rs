@@ -34,6 +34,9 @@ super::spec! {
         /// Has no effect: the script is always called once, with every object.
         #[serde(default = "yes")]
         pub evaluate_independently: bool,
+        /// Keeps an object out of the report while it has been unhealthy only briefly.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub flapping: Option<Flapping>,
     }
 }
 
@@ -62,6 +65,13 @@ fn yes() -> bool {
 }
 
 crate::parts! {
+    /// How long an object must be unhealthy before it is reported.
+    pub struct Flapping {
+        /// How many evaluations in a row, 10 s apart, must find it so.
+        #[serde(default)]
+        pub consecutive_evaluations: i32,
+    }
+
     /// A comparison of the cluster's version with another.
     pub struct VersionConstraint {
         /// Such as `1.29.3`, or `1.29` for the whole series.

@@ -29,6 +29,10 @@ impl Reloaders {
         Self(Arc::new(settings.clone()))
     }
 
+    pub(crate) fn watched_namespaces(&self) -> &[String] {
+        &self.0.watched_namespaces
+    }
+
     /// The controllers that keep their finalizers, and that send their reports.
     pub(crate) fn controllers(&self) -> Vec<Controller> {
         let sites = Site::all(&self.0).into_iter().filter(|site| *site != Site::Hub);

@@ -4,7 +4,7 @@ mod collect;
 mod selection;
 mod supply;
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
 use fairlead_api::sveltos::{Object, VersionConstraint, keys};
 use fairlead_evaluate::{
@@ -125,13 +125,16 @@ impl Evaluation {
             keeps_bodies: script.is_some() || question.collects,
             keeps_terminating: question.purpose == Purpose::Classify,
             reader: tenant(source, settings).filter(|_| question.purpose != Purpose::Classify),
+            namespaces: BTreeSet::from_iter(&settings.watched_namespaces).into_iter().cloned().collect(),
         };
-        let selections =
-            question.selectors.iter().enumerate().map(|(index, s)| Selection::new(index, s, &options));
+        let mut selections = Vec::new();
+        for (index, selector) in question.selectors.iter().enumerate() {
+            selections.extend(Selection::all_of(index, selector, &options)?);
+        }
         Ok(Self {
             purpose: question.purpose,
             constraints: question.constraints.to_vec(),
-            selections: selections.collect::<Result<_, _>>()?,
+            selections,
             script: script.map(|(field, script)| (field, script.to_owned())),
             collects: question.collects,
             flaws: source.spec.flaws(),
@@ -200,9 +203,9 @@ impl Evaluation {
         }
         let mut answer = match self.script.clone() {
             Some((field, script)) => self.ask_script(field, script, env).await?,
-            None if self.purpose == Purpose::Classify => {
-                Answer::Matches(self.selections.iter().all(Selection::has_any))
-            }
+            None if self.purpose == Purpose::Classify => Answer::Matches(
+                self.by_selector().all(|selections| selections.iter().any(Selection::has_any)),
+            ),
             None => Answer::Objects(self.selected(env.settings.max_report_bytes)),
         };
         if self.collects {
@@ -210,6 +213,10 @@ impl Evaluation {
         }
         (self.answer, self.is_stale) = (Some(answer), false);
         Ok(Run::New)
+    }
+
+    fn by_selector(&self) -> impl Iterator<Item = &[Selection]> {
+        self.selections.chunk_by(|one, next| one.index == next.index)
     }
 
     fn selected(&self, body_budget: usize) -> Vec<Returned> {
@@ -239,8 +246,8 @@ impl Evaluation {
             self.another_look = judgement.wants_another_look.then(|| Instant::now() + ANOTHER_LOOK);
             if let Some((status, message)) = judgement.on_absence.take() {
                 let kinds = self
-                    .selections
-                    .iter()
+                    .by_selector()
+                    .filter_map(<[Selection]>::first)
                     .map(|selection| Returned { reference: selection.reference(), json: None });
                 judgement.entries = kinds.map(|kind| (kind, status, message.clone())).collect();
             }

@@ -26,9 +26,13 @@ pub(super) struct Options {
     pub(super) keeps_terminating: bool,
     /// The user who must be allowed to list the objects.
     pub(super) reader: Option<String>,
+    /// Unless empty, a selection picks objects of a namespaced kind only if it names one of these.
+    pub(super) namespaces: Arc<[String]>,
 }
 
 pub(super) struct Selection {
+    /// The position of its selector.
+    pub(super) index: usize,
     /// How errors name it.
     place: String,
     filter: Filter,
@@ -44,11 +48,28 @@ pub(super) struct Selection {
 }
 
 impl Selection {
-    pub(super) fn new(index: usize, selector: &ResourceSelector, options: &Options) -> Result<Self, Problem> {
+    /// The selector's own, and one for each watched namespace if it names none. Its own then picks cluster-scoped objects.
+    pub(super) fn all_of(
+        index: usize,
+        selector: &ResourceSelector,
+        options: &Options,
+    ) -> Result<Vec<Self>, Problem> {
+        let namespaces = options.namespaces.iter().filter(|_| selector.namespace.is_empty());
+        let narrowed =
+            namespaces.map(|namespace| ResourceSelector { namespace: namespace.clone(), ..selector.clone() });
+        [selector.clone()]
+            .into_iter()
+            .chain(narrowed)
+            .map(|selector| Self::new(index, &selector, options))
+            .collect()
+    }
+
+    fn new(index: usize, selector: &ResourceSelector, options: &Options) -> Result<Self, Problem> {
         let place = format!("resourceSelectors[{index}]");
         let scope = Scope::of(selector).map_err(|error| Problem::Source(format!("{place}: {error}")))?;
         let filter = Filter { rules: selector.evaluate_cel.clone(), script: selector.evaluate.clone() };
         Ok(Self {
+            index,
             supply: Supply::new(scope, !filter.is_empty(), options),
             is_compiled: filter.is_empty(),
             options: options.clone(),

@@ -209,7 +209,14 @@ impl Supply {
         self.state = State::Unknown;
         let is_namespace = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         let is_namespaced = capabilities.scope == discovery::Scope::Namespaced;
-        if self.scope.namespace.as_ref().is_some_and(|name| !is_namespaced || !is_namespace(name)) {
+        let watched = &self.options.namespaces;
+        let picks_nothing = match &self.scope.namespace {
+            Some(name) => {
+                !is_namespaced || !is_namespace(name) || !(watched.is_empty() || watched.contains(name))
+            }
+            None => is_namespaced && !watched.is_empty(),
+        };
+        if picks_nothing {
             return Ok(Some(State::Read(None, BTreeMap::new())));
         }
         // Before the tap, which would wake the source again at once.

@@ -226,6 +226,4 @@ async fn it_starts_with_the_flags_and_the_namespace_that_sveltos_gives_and_refus
     let command = || fairlead(&[&flags[..], &QUIET].concat());
     let _agent = Operator::of(command().env("NAMESPACE", &home.name), plane.kubeconfig());
     home.expect("ConfigMap/sveltos-agent-version", "/data/version", json!("v1.14.0")).await;
-    let (code, output) = finish(command().arg("--watch-namespaces=shop"));
-    assert!(code == 1 && output.contains("--watch-namespaces is not supported"), "{output}");
 }

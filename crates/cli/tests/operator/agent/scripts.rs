@@ -128,3 +128,49 @@ async fn a_secret_reaches_a_report_only_by_collecting_and_never_an_event_or_the_
     };
     stage.reports.until(&stage.own("EventReport/all"), "no data", is_clean).await;
 }
+
+#[tokio::test]
+async fn a_report_says_why_it_is_out_of_date_until_the_script_works_again() {
+    const FAILURE: &str = "/status/agentFailureMessage";
+    let (stage, _) = Stage::shared().await;
+    stage.map("a", json!({})).await;
+    let script = lua("if obj.data then error('no data wanted') end\nreturn {matching = true}");
+    stage.event_source("picky", json!({ "evaluate": script })).await;
+    stage.lists("picky", &["a"]).await;
+    let report = stage.own("EventReport/picky");
+    stage.reports.set_status(&report, json!({ "phase": "Processed" })).await;
+
+    stage.map("a", json!({ "k": "v" })).await;
+    let failed = stage.report("EventReport/picky", "/status/phase", json!("WaitingForDelivery")).await;
+    assert!(failed.pointer(FAILURE).unwrap().as_str().unwrap().contains("no data wanted"), "{failed}");
+    assert_eq!(failed.pointer(NAMES).unwrap()[0]["name"], "a");
+
+    stage.space.delete("ConfigMap/a").await;
+    stage.lists("picky", &[]).await;
+    stage.reports.until(&report, "no failure", |report| report.pointer(FAILURE).is_none()).await;
+}
+
+#[tokio::test]
+async fn with_flapping_an_object_is_reported_only_once_it_has_stayed_unhealthy() {
+    const STATUSES: &str = "/spec/resourceStatuses";
+    let (stage, _) = Stage::shared().await;
+    for name in ["a", "b"] {
+        stage.map(name, json!({ "health": "Healthy" })).await;
+    }
+    let script = lua("local all = {}
+         for _, map in ipairs(resources) do table.insert(all, {resource = map, status = map.data.health}) end
+         return {resources = all}");
+    let spec = json!({
+        "resourceSelectors": [stage.maps(json!({}))],
+        "evaluateHealth": script,
+        "flapping": { "consecutiveEvaluations": 2 },
+    });
+    stage.source("Check/steady", spec).await;
+    stage.report("HealthCheckReport/steady", &format!("{STATUSES}/1/healthStatus"), json!("Healthy")).await;
+
+    let began = std::time::Instant::now();
+    stage.map("a", json!({ "health": "Degraded" })).await;
+    stage.report("HealthCheckReport/steady", &format!("{STATUSES}/0/objectRef/name"), json!("b")).await;
+    stage.report("HealthCheckReport/steady", &format!("{STATUSES}/0/healthStatus"), json!("Degraded")).await;
+    assert!(began.elapsed().as_secs() >= 10);
+}

@@ -260,3 +260,60 @@ async fn a_report_that_is_too_large_keeps_its_references_and_one_of_a_long_name_
         .await;
     stage.warning("wordy", "EvaluationFailed", "over the limit of 1048576").await;
 }
+
+#[tokio::test]
+async fn with_watch_namespaces_it_needs_no_rights_elsewhere_and_reports_nothing_from_there() {
+    let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
+    grant(
+        &plane,
+        "agent",
+        "--set-json rbac.readable=[{\"apiGroups\":[\"\"],\"resources\":[\"namespaces\"]}]",
+    )
+    .await;
+    for manifest in ["{apiVersion: v1, kind: Namespace, metadata: {name: projectsveltos}}", NAMESPACE_RBAC] {
+        plane.apply("", manifest).await.unwrap();
+    }
+    let [first, second, other] = [Stage::on(&plane).await, Stage::on(&plane).await, Stage::on(&plane).await];
+    let rule = json!({ "apiGroups": ["", "apps"], "resources": ["configmaps", "secrets", "deployments"], "verbs": ["list", "watch"] });
+    let subject = json!({ "kind": "ServiceAccount", "name": "fairlead", "namespace": "fairlead" });
+    for space in [&first.space, &second.space, &first.reports] {
+        space.create("Role/r", json!({ "rules": [rule] })).await;
+        space
+            .create(
+                "RoleBinding/r",
+                json!({ "roleRef": { "kind": "Role", "name": "r" }, "subjects": [subject] }),
+            )
+            .await;
+    }
+    second.map("inside", json!({})).await;
+    other.map("outside", json!({})).await;
+    let flag = format!("--watch-namespaces={}, {}", first.space.name, second.space.name);
+    let _agent = agent(&plane, &[&flag]);
+
+    let anywhere = first.maps(json!({ "namespace": "" }));
+    let namespace = json!({ "group": "", "version": "v1", "kind": "Namespace", "name": "default" });
+    let selectors = json!([anywhere, other.maps(json!({})), namespace]);
+    first.source("EventSource/all", json!({ "resourceSelectors": selectors })).await;
+    first.lists("all", &["inside", "default"]).await;
+
+    let constraint = json!({ "resourceSelectors": [anywhere] });
+    first
+        .source("Classifier/any", json!({ "classifierLabels": [], "deployedResourceConstraint": constraint }))
+        .await;
+    first.report("ClassifierReport/any", "/spec/match", json!(true)).await;
+
+    let mut listed = Vec::new();
+    for stage in [&other, &first] {
+        stage.space.configure("ConfigMap/app", "one").await;
+        stage.space.deploy("Deployment/web", json!({}), &["ConfigMap/app"]).await;
+        listed.push(json!({ "kind": "Deployment", "namespace": stage.space.name, "name": "web" }));
+    }
+    first.source("Reloader/web", json!({ "reloaderInfo": listed })).await;
+    first.reports.until("ConfigMap", "a page", |pages| pages.to_string().contains("ConfigMap/app")).await;
+    for stage in [&other, &first] {
+        stage.space.configure("ConfigMap/app", "two").await;
+    }
+    let has_first = |reports: &Value| reports.to_string().contains(&first.space.name);
+    let reports = first.reports.until("ReloaderReport", "a report", has_first).await;
+    assert_eq!(reports.as_array().unwrap().len(), 1);
+}
