@@ -10,6 +10,7 @@ mod explore;
 mod faults;
 mod fleet;
 mod health;
+mod manual;
 mod metadata;
 mod notifiers;
 mod oncall;
