@@ -55,7 +55,7 @@ pub struct Object<Spec, Status = Nothing> {
     pub status: Status,
 }
 
-/// Stands for a part that is not read.
+/// A placeholder for a spec or status that is not decoded.
 #[derive(Clone, Default, Deserialize)]
 pub struct Nothing {}
 
@@ -71,7 +71,7 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// Its namespace, which defaults to that of the object it stands in.
+    /// The referenced namespace, or `default` (the referring object's namespace) if none is set.
     pub fn namespace<'a>(&'a self, default: &'a str) -> &'a str {
         if self.namespace.is_empty() { default } else { &self.namespace }
     }
@@ -82,7 +82,7 @@ impl Reference {
 pub struct ImagePolicy {
     /// The ImageRepository that it picks from.
     pub repository: Reference,
-    /// What it picked, once it has a tag.
+    /// The image that the policy picked, once it has a tag.
     pub latest: Option<Latest>,
 }
 
@@ -117,11 +117,12 @@ pub static IMAGE_POLICIES: LazyLock<View<ImagePolicy>> = LazyLock::new(|| {
     })
 });
 
-/// The latest tag of an ImagePolicy in the pass's namespace. The pass is run again when that changes.
+/// The latest tag of an ImagePolicy in the namespace of the object being reconciled. A change of the policy
+/// requeues that object.
 ///
 /// # Errors
 ///
-/// Why there is none, in words for its user.
+/// A message for the user, if the policy cannot be read, does not exist or has no tag yet.
 pub async fn latest_tag(policy: &str, context: &Context) -> Result<String, String> {
     let found = context.follow(&IMAGE_POLICIES, context.key().namespace(), policy).await;
     let found = found.map_err(|error| format!("the ImagePolicy {policy} cannot be read: {error}"))?;
@@ -129,7 +130,7 @@ pub async fn latest_tag(policy: &str, context: &Context) -> Result<String, Strin
     latest.map(|latest| latest.tag).ok_or_else(|| format!("the ImagePolicy {policy} has no tag yet"))
 }
 
-/// An ImageRepository's spec: where the images are and how to get in.
+/// An ImageRepository's spec: where the images are and how to authenticate.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ImageRepository {

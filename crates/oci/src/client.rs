@@ -29,7 +29,7 @@ const MAX_REPLY_BYTES: usize = 4 << 20;
 const TAGS_PER_PAGE: usize = 1000;
 const MAX_TAGS: usize = 100_000;
 
-/// A listing waits out a few short `Retry-After`s. If it began again, it would meet the same rate limit.
+/// A listing waits out a few short `Retry-After`s, because starting over would hit the same rate limit.
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const PAUSES_PER_PAGE: usize = 2;
 
@@ -50,7 +50,7 @@ impl Registries {
         Manifest::parse(&body(response, Server::Registry).await?).map_err(RegistryError::InvalidManifest)
     }
 
-    /// It is computed from the manifest, since not every registry sends it.
+    /// The digest of an image. It is computed from the manifest, since not every registry sends it in a header.
     pub(crate) async fn digest(&self, image: &Image, access: &Access) -> Result<String, RegistryError> {
         let mut session = self.session(image, access).await?;
         let response = session.get(&format!("manifests/{}", image.tag), MANIFEST_TYPES).await?;
@@ -134,7 +134,7 @@ impl Session<'_> {
             response => response?,
         };
         self.scheme = Some(scheme);
-        // After a redirect to another server, the challenge is not the registry's to answer.
+        // Answer only the registry's own challenge, and not that of a server that it redirected to.
         let own_origin = Url::parse(&format!("{scheme}://{}", self.image.host)).map(|url| url.origin());
         if response.status() == StatusCode::UNAUTHORIZED && own_origin == Ok(response.url().origin()) {
             self.authorization = match bearer_challenge(&response) {

@@ -1,4 +1,5 @@
-//! What an ImageRepository's Secrets give. Nothing here implements `Debug`, and no error quotes a Secret.
+//! Reads registry credentials from an ImageRepository's Secrets. Nothing here implements `Debug`, and no error
+//! quotes a Secret.
 
 use std::collections::BTreeMap;
 
@@ -102,8 +103,10 @@ pub(crate) fn login_for(config: &[u8], image: &Image) -> Result<Option<Login>, &
     let config = config.strip_prefix("\u{feff}".as_bytes()).unwrap_or(config);
     let config: Config =
         serde_json::from_slice(config).map_err(|_| "does not hold a Docker configuration")?;
-    let fitting = config.auths.into_iter().filter_map(|(key, entry)| Some((fit(&key, image)?, entry)));
-    let Some((_, Entry { username, password, auth })) = fitting.max_by_key(|(fit, _)| *fit) else {
+    let matching =
+        config.auths.into_iter().filter_map(|(key, entry)| Some((match_score(&key, image)?, entry)));
+    let Some((_, Entry { username, password, auth })) = matching.max_by_key(|(match_score, _)| *match_score)
+    else {
         return Ok(None);
     };
     if !username.is_empty() || auth.is_empty() {
@@ -115,8 +118,8 @@ pub(crate) fn login_for(config: &[u8], image: &Image) -> Result<Option<Login>, &
     Ok(Some(Login { user: user.to_owned(), password: password.to_owned() }))
 }
 
-/// How well a key such as `https://host/v1/`, `host/team` or `*.domain` fits. Greater is better.
-fn fit(key: &str, image: &Image) -> Option<(bool, Option<usize>)> {
+/// How well a key such as `https://host/v1/`, `host/team` or `*.domain` matches `image`. Greater is better.
+fn match_score(key: &str, image: &Image) -> Option<(bool, Option<usize>)> {
     let key = key.split_once("://").map_or(key, |(_, rest)| rest).trim_end_matches('/');
     let (host, path) = key.split_once('/').unwrap_or((key, ""));
     let host = canonical_host(host);

@@ -14,13 +14,13 @@ use crate::{
 
 const DEADLINE: Duration = Duration::from_secs(15);
 
-/// Why a tag has no digest, in words that quote no reply.
+/// Why a tag could not be resolved. The message never quotes the registry's reply.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.explain("spec.release.pullSecrets"))]
 pub struct DigestError(RegistryError);
 
 impl DigestError {
-    /// Whether another login might do.
+    /// Whether the registry answered 401 or 403, so that another login might work.
     pub fn is_refusal(&self) -> bool {
         matches!(
             self.0,
@@ -38,7 +38,7 @@ impl DigestError {
         }
     }
 
-    /// How long the registry asked to be left alone.
+    /// The registry's `Retry-After`, if it sent one.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after()
     }
@@ -49,11 +49,12 @@ impl DigestError {
 pub struct DigestResolver(Registries);
 
 impl DigestResolver {
-    /// As a kubelet does, it tries the login of each Docker configuration that has one for the repository.
+    /// Resolves a tag to its digest. Like a kubelet, it tries the login of each Docker configuration that has one
+    /// for the repository.
     ///
     /// # Errors
     ///
-    /// If the name is no image's, or the registry gives no manifest in time.
+    /// If the image name is invalid, or the registry returns no manifest in time.
     pub async fn resolve(
         &self,
         repository: &str,

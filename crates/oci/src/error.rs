@@ -50,7 +50,7 @@ pub(crate) enum RegistryError {
 }
 
 impl RegistryError {
-    /// How long the server asked to be left alone.
+    /// The server's `Retry-After`, if it sent one.
     pub(crate) fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Status { retry_after, .. } => *retry_after,

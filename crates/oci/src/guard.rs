@@ -1,4 +1,4 @@
-//! Keeps requests to a registry, to its token service and to where they redirect away from link-local addresses.
+//! Blocks requests to link-local addresses, whether for a registry, its token service or a redirect.
 
 use fairlead_runtime::net;
 use reqwest::{
@@ -19,8 +19,8 @@ impl Resolve for Resolver {
     }
 }
 
-/// A client that resolves no name to such an address. No resolver sees a URL that has an address, so check each one
-/// with [`net::check_host`] before it is requested.
+/// A client that refuses names which resolve to link-local addresses. A URL with a literal IP address skips the
+/// resolver, so check each URL with [`net::check_host`] before requesting it.
 pub fn client() -> ClientBuilder {
     let redirects = Policy::custom(|attempt| match check_redirect(attempt.url(), attempt.previous().len()) {
         Ok(()) => attempt.follow(),

@@ -16,7 +16,7 @@ mod tags;
 pub use self::{
     digests::{DigestError, DigestResolver},
     guard::client as guarded_client,
-    lookups::{Answer, Lookups, Question},
+    lookups::{LookupState, Lookups, ManifestRequest},
     manifest::Manifest,
     tags::{ListingError, TagLister},
 };

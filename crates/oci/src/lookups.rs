@@ -26,54 +26,54 @@ const REQUESTS_PER_HOST: usize = 8;
 
 /// A manifest to look up.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Question {
+pub struct ManifestRequest {
     /// Where the credentials come from.
     pub repository: ImageRepository,
     /// The image's name, without the tag.
     pub image: String,
     /// Its tag.
     pub tag: String,
-    /// Only tells apart the contents that one tag has had.
+    /// Only part of the lookup's key, so that a tag that is pushed again is looked up again.
     pub digest: Option<String>,
 }
 
-/// What is known of a manifest.
+/// The state of a manifest's lookup.
 #[derive(Clone, Debug)]
-pub enum Answer {
-    /// The first attempt has been under way since then.
-    Awaited(Instant),
-    /// It has been read.
+pub enum LookupState {
+    /// The first attempt began at this time, and has not finished.
+    Pending(Instant),
+    /// The manifest has been read.
     Found(Arc<Manifest>),
     /// The last attempt failed.
     Failed {
-        /// Why, in words that quote no reply.
+        /// The cause. It never quotes the registry's reply.
         cause: String,
-        /// Whether this Rollout hears of it for the first time.
-        news: bool,
+        /// Whether this Rollout is told of the failure for the first time.
+        is_new: bool,
     },
 }
 
-/// The lookups that Rollouts want, and their answers.
+/// The manifest lookups that Rollouts have requested, and their results.
 #[derive(Default)]
 pub struct Lookups {
-    board: Arc<Mutex<Board>>,
+    table: Arc<Mutex<LookupTable>>,
     registries: Arc<Registries>,
 }
 
-/// A question, in the cluster whose Secrets answer it.
-type Subject = (String, Question);
+/// The name of the cluster that holds the Secrets, and the request.
+type LookupKey = (String, ManifestRequest);
 
 #[derive(Default)]
-struct Board {
-    lookups: HashMap<Subject, Lookup>,
-    wanted: HashMap<Key, Vec<Subject>>,
+struct LookupTable {
+    lookups: HashMap<LookupKey, Lookup>,
+    wanted: HashMap<Key, Vec<LookupKey>>,
     hosts: HashMap<String, Weak<Semaphore>>,
 }
 
 struct Lookup {
-    answer: Answer,
-    /// Who wants it, and whether they have heard of a failure.
-    askers: HashMap<Key, (Waker, bool)>,
+    state: LookupState,
+    /// The Rollouts that want the manifest, and whether each has been told of a failure.
+    subscribers: HashMap<Key, (Waker, bool)>,
     task: AbortHandle,
 }
 
@@ -84,49 +84,52 @@ impl Drop for Lookup {
 }
 
 impl Lookups {
-    /// Replaces what the Rollout of `context` wants to know, and returns what is known of each.
-    pub fn ask(&self, context: &Context, questions: &[Question]) -> Vec<Answer> {
-        let (key, cluster) = (context.key(), context.cluster());
-        let subjects: Vec<_> =
-            questions.iter().map(|question| (cluster.name().to_owned(), question.clone())).collect();
-        let mut board = self.board.lock();
-        for dropped in board.wanted.remove(key).into_iter().flatten().filter(|old| !subjects.contains(old)) {
-            if board
+    /// Replaces the requests of the Rollout of `context`, and returns the state of each.
+    pub fn request_all(&self, context: &Context, requests: &[ManifestRequest]) -> Vec<LookupState> {
+        let key = context.key();
+        let cluster = context.cluster();
+        let lookup_keys: Vec<_> =
+            requests.iter().map(|request| (cluster.name().to_owned(), request.clone())).collect();
+        let mut table = self.table.lock();
+        for dropped in table.wanted.remove(key).into_iter().flatten().filter(|old| !lookup_keys.contains(old))
+        {
+            if table
                 .lookups
                 .get_mut(&dropped)
-                .is_some_and(|l| l.askers.remove(key).is_some() && l.askers.is_empty())
+                .is_some_and(|l| l.subscribers.remove(key).is_some() && l.subscribers.is_empty())
             {
-                board.lookups.remove(&dropped);
+                table.lookups.remove(&dropped);
             }
         }
-        let answers = subjects.iter().map(|subject| {
-            let lookup = board.lookups.entry(subject.clone()).or_insert_with(|| {
+        let states = lookup_keys.iter().map(|lookup_key| {
+            let lookup = table.lookups.entry(lookup_key.clone()).or_insert_with(|| {
                 let work = look_up(
-                    Arc::downgrade(&self.board),
+                    Arc::downgrade(&self.table),
                     self.registries.clone(),
                     cluster.clone(),
-                    subject.clone(),
+                    lookup_key.clone(),
                 );
                 let task = tokio::spawn(work).abort_handle();
-                Lookup { answer: Answer::Awaited(Instant::now()), askers: HashMap::new(), task }
+                Lookup { state: LookupState::Pending(Instant::now()), subscribers: HashMap::new(), task }
             });
-            let (_, heard) = lookup.askers.entry(key.clone()).or_insert_with(|| (context.waker(), false));
-            match lookup.answer.clone() {
-                Answer::Failed { cause, .. } => {
-                    Answer::Failed { cause, news: !std::mem::replace(heard, true) }
+            let (_, is_notified) =
+                lookup.subscribers.entry(key.clone()).or_insert_with(|| (context.waker(), false));
+            match lookup.state.clone() {
+                LookupState::Failed { cause, .. } => {
+                    LookupState::Failed { cause, is_new: !std::mem::replace(is_notified, true) }
                 }
-                answer => answer,
+                state => state,
             }
         });
-        let answers = answers.collect();
-        if !subjects.is_empty() {
-            board.wanted.insert(key.clone(), subjects);
+        let states = states.collect();
+        if !lookup_keys.is_empty() {
+            table.wanted.insert(key.clone(), lookup_keys);
         }
-        answers
+        states
     }
 }
 
-impl Board {
+impl LookupTable {
     /// Each host has its own limit, so that one that hangs delays only its own images.
     fn limit(&mut self, host: &str) -> Arc<Semaphore> {
         self.hosts.retain(|_, limit| limit.strong_count() > 0);
@@ -138,39 +141,46 @@ impl Board {
     }
 }
 
-async fn look_up(board: Weak<Mutex<Board>>, registries: Arc<Registries>, cluster: Cluster, subject: Subject) {
-    let publish = |answer: Answer| {
-        if let Some(board) = board.upgrade()
-            && let Some(lookup) = board.lock().lookups.get_mut(&subject)
+async fn look_up(
+    table: Weak<Mutex<LookupTable>>,
+    registries: Arc<Registries>,
+    cluster: Cluster,
+    lookup_key: LookupKey,
+) {
+    let publish = |state: LookupState| {
+        if let Some(table) = table.upgrade()
+            && let Some(lookup) = table.lock().lookups.get_mut(&lookup_key)
         {
             let repeated =
-                matches!((&lookup.answer, &answer), (Answer::Failed { .. }, Answer::Failed { .. }));
-            lookup.answer = answer;
-            lookup.askers.values().filter(|_| !repeated).for_each(|(waker, _)| waker.wake());
+                matches!((&lookup.state, &state), (LookupState::Failed { .. }, LookupState::Failed { .. }));
+            lookup.state = state;
+            lookup.subscribers.values().filter(|_| !repeated).for_each(|(waker, _)| waker.wake());
         }
     };
-    let question = &subject.1;
-    let image = match Image::new(&question.image, &question.tag) {
+    let request = &lookup_key.1;
+    let image = match Image::new(&request.image, &request.tag) {
         Ok(image) => image,
-        Err(cause) => return publish(Answer::Failed { cause, news: true }),
+        Err(cause) => return publish(LookupState::Failed { cause, is_new: true }),
     };
-    let Some(limit) = board.upgrade().map(|board| board.lock().limit(&image.host)) else { return };
+    let Some(limit) = table.upgrade().map(|table| table.lock().limit(&image.host)) else { return };
 
     for failures in 0.. {
         let permit = limit.acquire().await;
         let attempt = async {
-            let access = Access::read(&cluster, &question.repository, &image)
-                .await
-                .map_err(RegistryError::Settings)?;
+            let access =
+                Access::read(&cluster, &request.repository, &image).await.map_err(RegistryError::Settings)?;
             registries.manifest(&image, &access).await
         };
         let outcome = timeout(DEADLINE, attempt).await.unwrap_or(Err(RegistryError::TimedOut(DEADLINE)));
         drop(permit);
         let error = match outcome {
-            Ok(manifest) => return publish(Answer::Found(Arc::new(manifest))),
+            Ok(manifest) => return publish(LookupState::Found(Arc::new(manifest))),
             Err(error) => error,
         };
-        publish(Answer::Failed { cause: error.explain("the ImageRepository's secretRef"), news: true });
+        publish(LookupState::Failed {
+            cause: error.explain("the ImageRepository's secretRef"),
+            is_new: true,
+        });
         sleep(RETRIES.delay(failures).max(error.retry_after().unwrap_or_default())).await;
     }
 }

@@ -1,11 +1,11 @@
-//! Replies from servers that users name, which may be endless and whose addresses may be secret.
+//! Reads replies from user-supplied servers. A body may be endless, and a URL may hold a secret.
 
 use std::time::Duration;
 
 use jiff::Timestamp;
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 
-/// A server's mistake must not stop its requests until the operator restarts.
+/// Caps `Retry-After`, so that one wrong header cannot stop requests until the operator restarts.
 pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// The body, or `None` as soon as it is over `limit` bytes.
@@ -28,7 +28,7 @@ pub fn describe(error: reqwest::Error) -> String {
     fairlead_runtime::root_cause(&error.without_url())
 }
 
-/// How long the server asks to be left alone.
+/// The delay that the header `Retry-After` asks for.
 pub fn retry_after(headers: &HeaderMap, now: Timestamp) -> Option<Duration> {
     parse_retry_after(headers.get(RETRY_AFTER)?.to_str().ok()?, now)
 }

@@ -10,7 +10,7 @@ use crate::{client::Registries, credentials::Access, error::RegistryError, image
 
 const LISTING_DEADLINE: Duration = Duration::from_secs(30);
 
-/// Why the tags of a FleetRollout's registry could not be listed, in words that quote no reply.
+/// Why the tags of a FleetRollout's registry could not be listed. The message never quotes the registry's reply.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", .0.explain("spec.release.registry.secretRef"))]
 pub struct ListingError(RegistryError);
@@ -21,7 +21,7 @@ impl ListingError {
         matches!(self.0, RegistryError::Settings(_))
     }
 
-    /// How long the registry asked to be left alone.
+    /// The registry's `Retry-After`, if it sent one.
     pub fn retry_after(&self) -> Option<Duration> {
         self.0.retry_after()
     }
@@ -32,7 +32,7 @@ impl ListingError {
 pub struct TagLister(Registries);
 
 impl TagLister {
-    /// The source's Secret is read from the pass's namespace.
+    /// Lists the source's tags. Its Secret is read from the namespace of the object being reconciled.
     ///
     /// # Errors
     ///

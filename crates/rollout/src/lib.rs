@@ -39,7 +39,7 @@ fn controller<V: Cached>(name: &str, objects: impl Into<Trigger<V>>) -> Controll
         .timeout(std::time::Duration::from_secs(300))
 }
 
-/// Reads a kind that a cluster may do without. If it is not installed, there are none.
+/// Reads an optional kind. Returns `None` if its CRD is not installed.
 async fn read_if_served<V: Cached>(context: &Context, view: &View<V>) -> Result<Option<Reader<V>>, Error> {
     match context.read(view).await {
         Err(Error::NotServed(_)) => Ok(None),
@@ -47,13 +47,13 @@ async fn read_if_served<V: Cached>(context: &Context, view: &View<V>) -> Result<
     }
 }
 
-/// Ends a pass. Backoff could outlast a deadline, so one that fails ahead of it is retried within seconds.
-fn conclude(
+/// Ends a pass. A failed pass with a deadline is retried within 5 s, because backoff could outlast the deadline.
+fn finish_pass(
     context: &Context,
     deadline: Option<Timestamp>,
-    trouble: Option<Failure>,
+    failure: Option<Failure>,
 ) -> Result<Next, Failure> {
-    let Some(failure) = trouble else { return Ok(deadline.map_or(Next::on_change(), Next::at)) };
+    let Some(failure) = failure else { return Ok(deadline.map_or(Next::on_change(), Next::at)) };
     if let Some(deadline) = deadline {
         let left = Timestamp::now().duration_until(deadline).min(SignedDuration::from_secs(5));
         context.wake_after(left.try_into().unwrap_or_default());
@@ -61,7 +61,7 @@ fn conclude(
     Err(failure)
 }
 
-/// `time + duration`, or the end of time.
+/// `time + duration`, or the latest possible timestamp on overflow.
 fn later(time: Timestamp, duration: SignedDuration) -> Timestamp {
     time.checked_add(duration).unwrap_or(Timestamp::MAX)
 }

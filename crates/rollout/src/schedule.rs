@@ -14,9 +14,9 @@ use kube::{
     api::{DeleteParams, PostParams, Preconditions},
 };
 
-use crate::{COMPONENT, conclude};
+use crate::{COMPONENT, finish_pass};
 
-/// Files a gate under the schedule that its labels name, and under the UID of its controller.
+/// Indexes a gate by the schedule that its labels name, and by the UID of its controlling owner.
 static GATES_BY_SCHEDULE: Index<RolloutGate> = Index::new(|gate| {
     let owners = gate.owner_references().iter().filter(|owner| owner.controller == Some(true));
     let labelled = schedule_labels(gate).map(|(kind, name)| format!("{kind}/{name}"));
@@ -29,7 +29,7 @@ fn schedule_labels(gate: &RolloutGate) -> Option<(&String, &String)> {
 
 pub(crate) fn controller<K: ScheduleKind>(name: &str) -> Controller {
     /// The schedules whose scope includes a namespace.
-    fn over<K: ScheduleKind>(
+    fn schedules_covering<K: ScheduleKind>(
         namespace: &str,
         cluster: &fairlead_runtime::Cluster,
     ) -> Vec<fairlead_runtime::Key> {
@@ -43,12 +43,12 @@ pub(crate) fn controller<K: ScheduleKind>(name: &str) -> Controller {
             let Some((_, name)) = schedule_labels(gate).filter(|(kind, _)| **kind == K::kind(&())) else {
                 return Vec::new();
             };
-            let mut schedules = over::<K>(&gate.namespace().unwrap_or_default(), cluster);
+            let mut schedules = schedules_covering::<K>(&gate.namespace().unwrap_or_default(), cluster);
             schedules.retain(|schedule| label_value(schedule.name()) == *name);
             schedules
         })
-        .watches(ROLLOUTS.clone(), |rollout, cluster| over::<K>(&rollout.namespace, cluster))
-        .watches(NAMESPACES.clone(), |namespace, cluster| over::<K>(&namespace.name, cluster))
+        .watches(ROLLOUTS.clone(), |rollout, cluster| schedules_covering::<K>(&rollout.namespace, cluster))
+        .watches(NAMESPACES.clone(), |namespace, cluster| schedules_covering::<K>(&namespace.name, cluster))
         .reconcile(reconcile::<K>)
 }
 
@@ -64,20 +64,20 @@ async fn reconcile<K: ScheduleKind>(object: K, context: Context) -> Result<Next,
 
     let (status, failure) = match plan(&schedule, &context, now).await {
         Ok(Plan { steps, matching }) => {
-            let (gates, failure) = carry_out(steps, &context).await?;
+            let (gates, failure) = apply_steps(steps, &context).await?;
             (schedule.status(stored.conditions, stamp, (&gates, matching), failure.as_deref(), now), failure)
         }
-        // Nothing is deleted on a failed read, so what was listed still stands.
+        // A failed read deletes no gate, so the stored list and count are still right.
         Err(error) => {
             let failure = format!("The gates cannot be checked: {error}");
             let mut status = schedule.status(stored.conditions, stamp, (&[], 0), Some(&failure), now);
-            (status.managed_gates, status.matching_rollouts) =
-                (stored.managed_gates, stored.matching_rollouts);
+            status.managed_gates = stored.managed_gates;
+            status.matching_rollouts = stored.matching_rollouts;
             (status, Some(failure))
         }
     };
     context.write_status(&object, &status).await?;
-    conclude(&context, schedule.next_boundary(now), failure.map(Failure::from))
+    finish_pass(&context, schedule.next_boundary(now), failure.map(Failure::from))
 }
 
 async fn plan(schedule: &Schedule, context: &Context, now: Timestamp) -> Result<Plan, Error> {
@@ -112,7 +112,7 @@ async fn plan(schedule: &Schedule, context: &Context, now: Timestamp) -> Result<
 }
 
 /// Returns the gates that exist afterwards, and what failed. One gate's failure does not stop the others.
-async fn carry_out(
+async fn apply_steps(
     steps: Vec<(RolloutGate, Step)>,
     context: &Context,
 ) -> Result<(Vec<RolloutGate>, Option<String>), Error> {
@@ -120,12 +120,13 @@ async fn carry_out(
         let outcome = write(&gate, &step, context).await;
         (gate, step, outcome)
     });
-    let (mut gates, mut failures) = (Vec::new(), Vec::new());
+    let mut gates = Vec::new();
+    let mut failures = Vec::new();
     for (gate, step, outcome) in
         stream::iter(writes.collect::<Vec<_>>()).buffered(8).collect::<Vec<_>>().await
     {
         match &outcome {
-            // The cache was behind, which is no reason to alarm anyone.
+            // A conflict only means that the cache was stale, so retry without reporting it in status.
             Err(error) if error.is_conflict() => return Err(error.clone()),
             Err(error) => {
                 let namespace = gate.namespace().unwrap_or_default();

@@ -16,13 +16,13 @@ pub(crate) struct Freshness(Mutex<HashMap<Key, Record>>);
 
 #[derive(Default)]
 struct Record {
-    /// When its verdict was last stored, and how to have it judged again.
+    /// When the check's verdict was last stored, and the waker that has it judged again.
     judged: Option<(Instant, Waker)>,
     waiting: HashMap<Key, Waker>,
 }
 
 impl Freshness {
-    /// Notes that the check of `context` now shows its present verdict.
+    /// Records that the check of `context` has just had its verdict stored.
     pub(crate) fn judged(&self, context: &Context) {
         let judged = Some((Instant::now(), context.waker()));
         self.replace(context.key(), Some(Record { judged, waiting: HashMap::new() }));
@@ -45,14 +45,15 @@ impl Freshness {
         judged.is_some_and(|judged| judged <= read && read - judged < RECENT)
     }
 
-    /// Has the check judged, and then the Rollout of `context` woken. `read` is as for [`Self::is_fresh`].
+    /// Wakes the check's controller, and wakes the Rollout of `context` once the check is judged. `read` is as for
+    /// [`Self::is_fresh`].
     pub(crate) fn refresh(&self, check: &Key, read: Instant, context: &Context) {
         let mut records = self.0.lock();
         let record = records.entry(check.clone()).or_default();
         match &record.judged {
             Some((judged, _)) if *judged > read => return context.waker().wake(),
             Some((_, check)) => check.wake(),
-            // Its first pass is already queued.
+            // The check's first pass is already queued.
             None => {}
         }
         record.waiting.insert(context.key().clone(), context.waker());

@@ -9,7 +9,7 @@ use fairlead_schedule::{NAMESPACES, namespace_labels};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::selection::{CHECKS, CHECKS_BY_BUCKET, COVERAGE, Check, Coverage, Selection, rollouts_near};
+use super::selection::{CHECKS, CHECKS_BY_BUCKET, COVERAGE, Check, Coverage, Selection, candidate_rollouts};
 
 pub(crate) fn controller() -> Controller {
     crate::controller("healthcheck", View::<HealthCheck>::all())
@@ -30,7 +30,7 @@ async fn reconcile(object: HealthCheck, context: Context) -> Result<Next, Failur
     let Some(rollouts) = crate::read_if_served(&context, &COVERAGE).await? else {
         return Ok(Next::on_change());
     };
-    let rollouts = rollouts_near(&check.id, &rollouts);
+    let rollouts = candidate_rollouts(&check.id, &rollouts);
     let namespace = match rollouts.iter().flat_map(|r| &r.selection).any(Selection::needs_namespace_labels) {
         true => namespace_labels(&context, &check.id.namespace).await?,
         false => Labels::new(),
@@ -47,19 +47,20 @@ async fn reconcile(object: HealthCheck, context: Context) -> Result<Next, Failur
 #[derive(Debug, PartialEq)]
 enum Decision {
     Leave,
-    /// The deployment was stamped by a clock that is ahead of ours. A reset now would look older than it.
+    /// The deployment's timestamp is in the future, because of clock skew. A reset now would look older than the
+    /// deployment.
     WaitUntil(Timestamp),
     Reset(HealthCheckStatus),
 }
 
 fn decide(check: &Check, rollouts: &[Arc<Coverage>], namespace: &Labels, now: Timestamp) -> Decision {
-    let those = |concerns: &dyn Fn(&Selection) -> bool| -> Vec<&Arc<Coverage>> {
+    let rollouts_where = |concerns: &dyn Fn(&Selection) -> bool| -> Vec<&Arc<Coverage>> {
         let concerned = |selection: &Selection| concerns(selection) && selection.admits_namespace(namespace);
         rollouts.iter().filter(|rollout| rollout.selection.as_ref().is_some_and(concerned)).collect()
     };
-    let selecting = those(&|selection| selection.may_select(&check.id.namespace, &check.id.labels));
+    let selecting = rollouts_where(&|selection| selection.may_select(&check.id.namespace, &check.id.labels));
     let covering = match selecting.is_empty() {
-        true => those(&|selection| selection.covers_by_default(&check.id.namespace)),
+        true => rollouts_where(&|selection| selection.covers_by_default(&check.id.namespace)),
         false => selecting.clone(),
     };
     let Some(cutoff) = covering.iter().filter_map(|rollout| rollout.cutoff).max() else {
@@ -68,12 +69,12 @@ fn decide(check: &Check, rollouts: &[Arc<Coverage>], namespace: &Labels, now: Ti
     if check.changed() >= Some(cutoff) {
         return Decision::Leave;
     }
-    // `Unhealthy` holds back every Rollout that selects the check, and `Pending` does not. It may go only where
-    // a bake takes over the hold, by waiting for a newer report.
-    let is_held_by_it = |rollout: &&Arc<Coverage>| {
+    // `Unhealthy` blocks every Rollout that selects the check, and `Pending` does not. So reset an unhealthy check
+    // only if each of those Rollouts is baking, and stays blocked until a newer report.
+    let is_blocked_by_check = |rollout: &&Arc<Coverage>| {
         rollout.cutoff.is_some() && !(rollout.baking && check.changed() < rollout.cutoff)
     };
-    if check.is(&Health::Unhealthy) && selecting.iter().any(is_held_by_it) {
+    if check.is(&Health::Unhealthy) && selecting.iter().any(is_blocked_by_check) {
         return Decision::Leave;
     }
     if now < cutoff {

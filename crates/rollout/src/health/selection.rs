@@ -14,7 +14,7 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 
-/// A Rollout's `healthCheckSelector`, checked.
+/// A Rollout's `healthCheckSelector`, validated.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Selection {
     namespace: String,
@@ -44,7 +44,8 @@ impl Selection {
         self.namespaces.is_some()
     }
 
-    /// Whether it selects such a check, provided that any `namespaceSelector` matches.
+    /// Whether the Rollout selects a check with this namespace and these labels, provided that any
+    /// `namespaceSelector` matches.
     pub(crate) fn may_select(&self, namespace: &str, labels: &Labels) -> bool {
         (self.namespaces.is_some() || namespace == self.namespace)
             && self.checks.as_ref().is_some_and(|checks| checks.matches(labels))
@@ -54,7 +55,7 @@ impl Selection {
         self.namespaces.as_ref().is_none_or(|namespaces| namespaces.matches(labels))
     }
 
-    /// With no selector, a Rollout still resets the checks beside it.
+    /// A Rollout with no selector still resets the checks in its own namespace.
     pub(crate) fn covers_by_default(&self, namespace: &str) -> bool {
         self.checks.is_none() && namespace == self.namespace
     }
@@ -75,12 +76,12 @@ fn buckets(check: &Labelled) -> Vec<String> {
     labels.chain([None]).flat_map(|label| [bucket(&check.namespace, label), bucket("*", label)]).collect()
 }
 
-/// A HealthCheck, as a Rollout sees it.
+/// The parts of a HealthCheck that the Rollout controller reads.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Check {
     pub(crate) id: Labelled,
     pub(crate) status: HealthCheckStatus,
-    /// Whether Fairlead is the one that reports on it.
+    /// Whether Fairlead itself writes this check's status.
     pub(crate) is_ours: bool,
 }
 
@@ -115,7 +116,7 @@ pub(crate) static CHECKS: LazyLock<View<Arc<Check>>> =
 
 pub(crate) static CHECKS_BY_BUCKET: Index<Arc<Check>> = Index::new(|check| buckets(&check.id));
 
-/// A Rollout, as a check sees it.
+/// The parts of a Rollout that decide which checks it selects, and when they are reset.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Coverage {
     pub(crate) rollout: Labelled,
@@ -150,7 +151,7 @@ pub(crate) static COVERAGE_BY_BUCKET: Index<Arc<Coverage>> = Index::new(|coverag
     by_labels.into_iter().chain([selection.bucket()]).collect()
 });
 
-/// The Rollouts that share a bucket with `check`: all that concern it, and some that do not.
-pub(crate) fn rollouts_near(check: &Labelled, rollouts: &Reader<Arc<Coverage>>) -> Vec<Arc<Coverage>> {
+/// The Rollouts that share a bucket with `check`. The caller must still match their selectors.
+pub(crate) fn candidate_rollouts(check: &Labelled, rollouts: &Reader<Arc<Coverage>>) -> Vec<Arc<Coverage>> {
     buckets(check).iter().flat_map(|bucket| rollouts.lookup(&COVERAGE_BY_BUCKET, bucket).items).collect()
 }

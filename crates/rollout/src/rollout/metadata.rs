@@ -1,15 +1,15 @@
-//! Which manifests a Rollout needs, and what has come back.
+//! Looks up the OCI manifests that hold the metadata of a Rollout's releases.
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use fairlead_api::kuberik::{Release, Rollout};
 use fairlead_flux::{IMAGE_REPOSITORIES, ImagePolicy, ImageRepository, Latest};
-use fairlead_oci::{Answer, Lookups, Manifest, Question};
+use fairlead_oci::{LookupState, Lookups, Manifest, ManifestRequest};
 use fairlead_runtime::{Context, Event};
 use tokio::time::Instant;
 
 /// How long a new release waits for its manifest, so that it is usually recorded complete.
-const HEAD_START: Duration = Duration::from_secs(1);
+const MANIFEST_WAIT: Duration = Duration::from_secs(1);
 
 /// How many of the newest releases are looked up again if they lack metadata. A manifest with no
 /// annotations looks the same as a failed lookup, so after each restart this many may be fetched.
@@ -23,9 +23,9 @@ pub(super) struct Metadata {
 }
 
 impl Metadata {
-    /// Fills in a release that has nothing yet. What was recorded once is never replaced.
+    /// Fills in a release that has no metadata yet. Recorded metadata is never replaced.
     pub(super) fn complete(&self, release: &mut Release) {
-        if let Some(manifest) = self.by_tag.get(&release.tag).filter(|_| is_bare(release)) {
+        if let Some(manifest) = self.by_tag.get(&release.tag).filter(|_| lacks_metadata(release)) {
             release.version.clone_from(&manifest.version);
             release.revision.clone_from(&manifest.revision);
             release.created.clone_from(&manifest.created);
@@ -33,7 +33,7 @@ impl Metadata {
     }
 }
 
-fn is_bare(release: &Release) -> bool {
+fn lacks_metadata(release: &Release) -> bool {
     release.version.is_none() && release.revision.is_none() && release.created.is_none()
 }
 
@@ -49,17 +49,17 @@ pub(super) async fn gather(
     lookups: &Lookups,
     context: &Context,
 ) -> Gathered {
-    let mut questions = Vec::new();
+    let mut requests = Vec::new();
     // A policy with no result may have been denied access to its repository, whose Secret is then not ours to use.
     if let Some(ImagePolicy { repository, latest: Some(latest) }) = policy {
         let namespace = repository.namespace(context.key().namespace().unwrap_or_default());
         if let Ok(Some(repository)) =
             context.follow(&IMAGE_REPOSITORIES, Some(namespace), &repository.name).await
         {
-            questions = wanted(rollout, latest, &repository);
+            requests = wanted(rollout, latest, &repository);
         }
     }
-    let answers = lookups.ask(context, &questions);
+    let states = lookups.request_all(context, &requests);
 
     let status = rollout.status.as_ref();
     let is_recorded = |tag: &str| {
@@ -68,48 +68,50 @@ pub(super) async fn gather(
             .chain(status.and_then(|status| status.history.first()).map(|entry| &entry.version))
             .any(|r| r.tag == tag)
     };
-    let (mut metadata, mut wait) = (Metadata::default(), Duration::ZERO);
-    for (position, (question, answer)) in questions.iter().zip(answers).enumerate() {
-        match answer {
-            Answer::Found(manifest) if position == 0 => metadata.latest = Some(manifest),
-            Answer::Found(manifest) => drop(metadata.by_tag.insert(question.tag.clone(), manifest)),
-            Answer::Awaited(since) if !is_recorded(&question.tag) => {
-                wait = wait.max((since + HEAD_START).saturating_duration_since(Instant::now()));
+    let mut metadata = Metadata::default();
+    let mut wait = Duration::ZERO;
+    for (position, (request, state)) in requests.iter().zip(states).enumerate() {
+        match state {
+            LookupState::Found(manifest) if position == 0 => metadata.latest = Some(manifest),
+            LookupState::Found(manifest) => drop(metadata.by_tag.insert(request.tag.clone(), manifest)),
+            LookupState::Pending(since) if !is_recorded(&request.tag) => {
+                wait = wait.max((since + MANIFEST_WAIT).saturating_duration_since(Instant::now()));
             }
             // Only the latest is worth a warning: old tags are often deleted from a registry.
-            Answer::Failed { cause, news: true } if position == 0 => {
+            LookupState::Failed { cause, is_new: true } if position == 0 => {
                 let message =
-                    format!("The manifest of {}:{} cannot be read: {cause}", question.image, question.tag);
+                    format!("The manifest of {}:{} cannot be read: {cause}", request.image, request.tag);
                 context.record(rollout, &Event::warning("ReleaseMetadataUnavailable", message)).await;
             }
-            Answer::Awaited(_) | Answer::Failed { .. } => {}
+            LookupState::Pending(_) | LookupState::Failed { .. } => {}
         }
     }
     if wait.is_zero() { Gathered::Ready(metadata) } else { Gathered::Wait(wait) }
 }
 
-/// The policy's latest image first, then the releases that lack metadata. Equal questions share a lookup.
-fn wanted(rollout: &Rollout, latest: &Latest, repository: &ImageRepository) -> Vec<Question> {
-    let question = |image: &str, tag: &str, digest: &Option<String>| Question {
+/// The manifests to look up: the policy's latest image first, then the releases that lack metadata. Equal requests
+/// share a lookup.
+fn wanted(rollout: &Rollout, latest: &Latest, repository: &ImageRepository) -> Vec<ManifestRequest> {
+    let request = |image: &str, tag: &str, digest: &Option<String>| ManifestRequest {
         repository: repository.clone(),
         image: image.to_owned(),
         tag: tag.to_owned(),
         digest: digest.clone().filter(|digest| !digest.is_empty()),
     };
     let image = if latest.image.is_empty() { &repository.image } else { &latest.image };
-    let mut questions = vec![
-        question(image, &latest.tag, &latest.digest),
-        question(&repository.image, &latest.tag, &latest.digest),
+    let mut requests = vec![
+        request(image, &latest.tag, &latest.digest),
+        request(&repository.image, &latest.tag, &latest.digest),
     ];
 
     let (listed, history) =
         rollout.status.as_ref().map(|s| (&*s.available_releases, &*s.history)).unwrap_or_default();
     let current = history.first().map(|entry| &entry.version);
-    let bare = listed.iter().rev().take(BACKFILL).chain(current).filter(|release| is_bare(release));
-    questions.extend(bare.map(|release| question(&repository.image, &release.tag, &release.digest)));
+    let bare = listed.iter().rev().take(BACKFILL).chain(current).filter(|release| lacks_metadata(release));
+    requests.extend(bare.map(|release| request(&repository.image, &release.tag, &release.digest)));
 
     let is_known = |tag: &String| listed.iter().chain(current).any(|release| release.tag == *tag);
     let unlisted_pin = rollout.spec.wanted_version.as_ref().filter(|pin| !pin.is_empty() && !is_known(pin));
-    questions.extend(unlisted_pin.map(|pin| question(&repository.image, pin, &None)));
-    questions
+    requests.extend(unlisted_pin.map(|pin| request(&repository.image, pin, &None)));
+    requests
 }

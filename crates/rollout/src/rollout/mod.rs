@@ -23,10 +23,10 @@ use self::{
     targets::TARGETS,
 };
 use crate::{
-    conclude,
+    finish_pass,
     health::freshness::Freshness,
     health::selection::{
-        BY_NAMESPACE_LABELS, CHECKS, COVERAGE, COVERAGE_BY_BUCKET, Check, Coverage, rollouts_near,
+        BY_NAMESPACE_LABELS, CHECKS, COVERAGE, COVERAGE_BY_BUCKET, Check, Coverage, candidate_rollouts,
     },
 };
 
@@ -69,10 +69,10 @@ pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
     }
 
     let lookups = Arc::new(Lookups::default());
-    let forgetting = lookups.clone();
+    let for_cleanup = lookups.clone();
     builder
         .on_deleted(move |context| {
-            forgetting.ask(&context, &[]);
+            for_cleanup.request_all(&context, &[]);
             async { Ok(()) }
         })
         .reconcile(move |rollout, context| reconcile(rollout, context, lookups.clone(), freshness.clone()))
@@ -89,7 +89,7 @@ fn selecting(check: &Check, cluster: &Cluster) -> Vec<Key> {
             .as_ref()
             .is_some_and(|selection| selection.may_select(&check.id.namespace, &check.id.labels))
     };
-    let near = rollouts_near(&check.id, &cluster.store(&COVERAGE).peek());
+    let near = candidate_rollouts(&check.id, &cluster.store(&COVERAGE).peek());
     near.iter().filter(selects).map(|coverage| key(&coverage.rollout, cluster)).collect()
 }
 
@@ -106,7 +106,7 @@ async fn reconcile(
         Gathered::Wait(briefly) => return Ok(Next::after(briefly)),
     };
     let read = Instant::now();
-    let mut observed = observer.the_rest(rollout, policy, metadata).await;
+    let mut observed = observer.observe_all(rollout, policy, metadata).await;
     let ours = observed.checks.iter().flatten().filter(|check| check.is_ours);
     let stale: Vec<_> = ours
         .map(|check| key(&check.id, context.cluster()))
@@ -125,11 +125,11 @@ async fn reconcile(
     let wake_at = decision.wake_at;
     store(decision, &observed.rollout, &context).await?;
     let failed_write = observed.written.and_then(Result::err).map(Failure::from);
-    conclude(&context, wake_at, failed_write.or(observer.trouble.map(Failure::from)))
+    finish_pass(&context, wake_at, failed_write.or(observer.transient_error.map(Failure::from)))
 }
 
-/// Writes status before annotations. A one-time annotation is thus removed only once its effect is stored,
-/// and each event follows the write that makes it true.
+/// Writes status before annotations, so that a one-time annotation is removed only once its effect is stored. Each
+/// Event is emitted after the write that it reports.
 async fn store(decision: Decision, rollout: &Rollout, context: &Context) -> Result<(), Error> {
     let Decision { status, mut events, annotations, target_events, contested, .. } = decision;
     let rollout = context.write_status(rollout, &status).await?;

@@ -22,39 +22,40 @@ use crate::{
 static GATES_BY_ROLLOUT: Index<RolloutGate> =
     Index::new(|gate| vec![qualified(gate.metadata.namespace.as_deref(), &gate.spec.rollout_ref.name)]);
 
-/// A read that fails becomes part of what was observed, since a pin or a bake may not need it.
+/// Reads a Rollout's inputs. A failed read does not end the pass, since a pin or a bake may not need that input.
 pub(super) struct Observer<'a> {
     context: &'a Context,
-    /// A failure whose end no watch will announce.
-    pub(super) trouble: Option<Error>,
+    /// A transient read error. No watch event signals recovery, so the pass must be retried.
+    pub(super) transient_error: Option<Error>,
 }
 
 impl<'a> Observer<'a> {
     pub(super) fn new(context: &'a Context) -> Self {
-        Self { context, trouble: None }
+        Self { context, transient_error: None }
     }
 
     pub(super) async fn policy(&mut self, rollout: &Rollout) -> Result<ImagePolicy, String> {
-        let (namespace, name) = (self.context.key().namespace(), &rollout.spec.releases_image_policy.name);
+        let namespace = self.context.key().namespace();
+        let name = &rollout.spec.releases_image_policy.name;
         let read = self.context.follow(&IMAGE_POLICIES, namespace, name).await;
         let what = format!("ImagePolicy {}", qualified(namespace, name));
-        self.note(&what, read)?
+        self.describe_error(&what, read)?
             .ok_or_else(|| format!("{what} not found; create it, or correct spec.releasesImagePolicy"))
     }
 
-    pub(super) async fn the_rest(
+    pub(super) async fn observe_all(
         &mut self,
         rollout: Rollout,
         policy: Result<ImagePolicy, String>,
         metadata: Metadata,
     ) -> Observed {
-        let gates = self.note("The gates", self.indexed(&View::all(), &GATES_BY_ROLLOUT).await);
-        let schedules = self.note("The schedules", self.schedules(&Labelled::of(&rollout)).await);
+        let gates = self.describe_error("The gates", self.indexed(&View::all(), &GATES_BY_ROLLOUT).await);
+        let schedules = self.describe_error("The schedules", self.schedules(&Labelled::of(&rollout)).await);
         let checks = match Selection::of(&rollout) {
-            Ok(selection) => self.note("The health checks", self.checks(&selection).await),
+            Ok(selection) => self.describe_error("The health checks", self.checks(&selection).await),
             Err(invalid) => Err(invalid),
         };
-        let targets = self.note("The Flux objects", self.targets(&rollout).await);
+        let targets = self.describe_error("The Flux objects", self.targets(&rollout).await);
         let latest = policy.map(|policy| policy.latest);
         Observed {
             rollout,
@@ -69,17 +70,18 @@ impl<'a> Observer<'a> {
         }
     }
 
-    fn note<T>(&mut self, what: &str, read: Result<T, Error>) -> Result<T, String> {
+    fn describe_error<T>(&mut self, what: &str, read: Result<T, Error>) -> Result<T, String> {
         read.map_err(|error| {
             let message = format!("{what} cannot be read: {error}");
             if error.is_transient() {
-                self.trouble = Some(error);
+                self.transient_error = Some(error);
             }
             message
         })
     }
 
-    /// The objects filed under this Rollout. One in its namespace that does not decode might be among them.
+    /// The objects indexed under this Rollout. Fails if an object in the same namespace does not decode, since it
+    /// might be one of them.
     async fn indexed<V: Cached>(&self, view: &View<V>, index: &'static Index<V>) -> Result<Vec<V>, Error> {
         let key = self.context.key();
         let Some(reader) = read_if_served(self.context, view).await? else { return Ok(Vec::new()) };
@@ -90,7 +92,8 @@ impl<'a> Observer<'a> {
     }
 
     async fn targets(&self, rollout: &Rollout) -> Result<Vec<Target>, Error> {
-        let (mut targets, name) = (Vec::new(), rollout.name_any());
+        let mut targets = Vec::new();
+        let name = rollout.name_any();
         for view in TARGETS.iter() {
             let fields = self.indexed(view, &TARGETS_BY_ROLLOUT).await?.into_iter().flatten();
             targets.extend(fields.filter(|target| target.rollout == name));

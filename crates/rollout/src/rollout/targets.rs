@@ -77,7 +77,8 @@ impl std::fmt::Display for Target {
     }
 }
 
-/// The targets in each Flux object, OCIRepositories first. Flux's status updates are no change here.
+/// The targets in each Flux object, OCIRepositories first. The views leave out status, so Flux's status updates
+/// wake no Rollout.
 pub(super) static TARGETS: LazyLock<[View<Vec<Target>>; 2]> = LazyLock::new(|| {
     let tag = |Object { metadata, spec, .. }: Object<OciRepositorySpec>| {
         let outranking = [("spec.ref.digest", &spec.r#ref.digest), ("spec.ref.semver", &spec.r#ref.semver)];

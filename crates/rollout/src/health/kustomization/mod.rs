@@ -1,6 +1,6 @@
 //! The health class `kustomization`: a Flux Kustomization and everything that it applied.
 
-mod evidence;
+mod observe;
 mod reference;
 mod report;
 
@@ -14,7 +14,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 
 use self::{
-    evidence::{Gatherer, KUSTOMIZATIONS, Origin, SOURCES},
+    observe::{KUSTOMIZATIONS, Observer, ReadFrom, SOURCES},
     report::Report,
 };
 use super::freshness::Freshness;
@@ -26,12 +26,12 @@ const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(30);
 /// How long a running container may take to become ready. A Rollout's `deployTimeout` is the way to allow less.
 const START_TIMEOUT: Duration = Duration::from_secs(3600);
 
-/// What each check's objects have done so far.
+/// For each check, the monitor that keeps the history of its objects.
 type Monitors = Arc<Mutex<HashMap<Key, Monitor>>>;
 
 pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
     let monitors = Monitors::default();
-    let forgetting = (freshness.clone(), monitors.clone());
+    let for_cleanup = (freshness.clone(), monitors.clone());
     let checks = View::<HealthCheck>::all().when(|change| match change {
         Change::Created(check) | Change::Deleted(check) => is_ours(check),
         Change::Updated { old, new } => is_ours(old) || is_ours(new),
@@ -40,7 +40,7 @@ pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
         .reads(KUSTOMIZATIONS.clone())
         .reads(SOURCES.clone())
         .on_deleted(move |context| {
-            let (freshness, monitors) = &forgetting;
+            let (freshness, monitors) = &for_cleanup;
             freshness.forget(context.key());
             monitors.lock().remove(context.key());
             async { Ok(()) }
@@ -64,17 +64,17 @@ async fn reconcile(
         return Ok(Next::on_change());
     }
     let stored = check.status.clone().unwrap_or_default();
-    let judge = async |origin| {
-        let evidence = Gatherer { context: &context, origin }.gather(&check).await;
+    let judge = async |read_from| {
+        let observation = Observer { context: &context, read_from }.observe(&check).await;
         let mut monitors = monitors.lock();
         let monitor = monitors.entry(context.key().clone()).or_default();
-        Report::of(&evidence, monitor, policy(&check), Timestamp::now())
+        Report::of(&observation, monitor, policy(&check), Timestamp::now())
     };
-    let mut report = judge(Origin::Cache).await;
+    let mut report = judge(ReadFrom::Cache).await;
     // Each kind has its own watch, so a Kustomization can be seen to have finished before its Deployment is
     // seen to have begun. Turning healthy starts a bake, which is worth one round of direct reads.
     if stored.status != Some(Health::Healthy) && report.health == Health::Healthy {
-        report = judge(Origin::Server).await;
+        report = judge(ReadFrom::Server).await;
     }
 
     let now = Timestamp::now();

@@ -1,4 +1,4 @@
-//! Turns evidence into a check's status.
+//! Turns what was observed into a check's status.
 
 use fairlead_api::kuberik::{Health, HealthCheckStatus};
 use fairlead_health::{KustomizationHealth, Monitor, Observed, Policy, State};
@@ -6,7 +6,7 @@ use fairlead_runtime::{conditions::whole_seconds, text::truncate};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-use super::evidence::{Evidence, Obstacle, listed_name};
+use super::observe::{Observation, ReadError, listed_name};
 
 const MAX_MESSAGE_BYTES: usize = 16 << 10;
 
@@ -23,29 +23,29 @@ impl Report {
         Self { health, message, failing_since: None }
     }
 
-    fn obstructed(message: impl AsRef<str>, transient: bool) -> Self {
+    fn from_read_error(message: impl AsRef<str>, transient: bool) -> Self {
         Self::new(if transient { Health::Pending } else { Health::Unhealthy }, message)
     }
 
     pub(super) fn of(
-        evidence: &Result<Evidence, Obstacle>,
+        observation: &Result<Observation, ReadError>,
         monitor: &mut Monitor,
         policy: Result<Policy, String>,
         now: Timestamp,
     ) -> Self {
-        let (evidence, policy) = match (evidence, policy) {
-            (Ok(evidence), Ok(policy)) => (evidence, policy),
-            (Err(obstacle), _) => return Self::obstructed(&obstacle.message, obstacle.transient),
+        let (observation, policy) = match (observation, policy) {
+            (Ok(observation), Ok(policy)) => (observation, policy),
+            (Err(read_error), _) => return Self::from_read_error(&read_error.message, read_error.transient),
             (_, Err(invalid)) => return Self::new(Health::Pending, invalid),
         };
-        let kustomization = &evidence.inventory.kustomization;
+        let kustomization = &observation.inventory.kustomization;
         let KustomizationHealth { own, objects } =
-            monitor.observe_kustomization(&evidence.inventory, evidence.source.as_ref(), &policy, now);
+            monitor.observe_kustomization(&observation.inventory, observation.source.as_ref(), &policy, now);
         if own.state == State::Failed {
             let report = Self::new(Health::Unhealthy, format!("Kustomization unhealthy: {}", own.message));
             return Self { failing_since: kustomization.stalled_since(), ..report };
         }
-        Self::of_objects(evidence, &objects).unwrap_or_else(|| match own.state {
+        Self::of_objects(observation, &objects).unwrap_or_else(|| match own.state {
             State::Healthy => {
                 Self::new(Health::Healthy, "Kustomization and all managed resources are healthy")
             }
@@ -57,13 +57,14 @@ impl Report {
     }
 
     /// `None` if every object is healthy.
-    fn of_objects(evidence: &Evidence, healths: &[fairlead_health::Health]) -> Option<Self> {
+    fn of_objects(observation: &Observation, healths: &[fairlead_health::Health]) -> Option<Self> {
         let errors = |transient: bool| {
-            let obstacles = evidence.obstacles.iter().filter(|(_, obstacle)| obstacle.transient == transient);
-            let listed = list(obstacles.map(|(name, obstacle)| (name.clone(), &*obstacle.message)))?;
-            Some(Self::obstructed(format!("Errors: {listed}"), transient))
+            let read_errors =
+                observation.read_errors.iter().filter(|(_, read_error)| read_error.transient == transient);
+            let listed = list(read_errors.map(|(name, read_error)| (name.clone(), &*read_error.message)))?;
+            Some(Self::from_read_error(format!("Errors: {listed}"), transient))
         };
-        let judged = || evidence.inventory.objects.iter().zip(healths);
+        let judged = || observation.inventory.objects.iter().zip(healths);
         let listed = |is_listed: fn(State) -> bool| {
             let found = judged().filter(|(_, health)| is_listed(health.state));
             list(found.map(|((item, _), health)| (listed_name(item), &*health.message)))
@@ -83,7 +84,7 @@ impl Report {
             let message = format!("Pending resources: {}", listed(|state| state != State::Healthy)?);
             Some(Self::new(Health::Pending, message))
         };
-        // A failure that was seen outweighs an object that could not be.
+        // An unhealthy object takes priority over a transient read error.
         errors(false).or_else(failures).or_else(|| errors(true)).or_else(pending)
     }
 
@@ -121,7 +122,7 @@ mod tests {
 
     use super::*;
 
-    type Read = Result<Observed, Obstacle>;
+    type Read = Result<Observed, ReadError>;
 
     fn at(second: i64) -> Timestamp {
         Timestamp::from_second(second).unwrap()
@@ -138,25 +139,26 @@ mod tests {
     }
 
     fn unread(transient: bool) -> Read {
-        Err(Obstacle { message: "get error: no".into(), transient })
+        Err(ReadError { message: "get error: no".into(), transient })
     }
 
     fn report(kustomization: &Value, source: Option<Repository>, reads: Vec<Read>) -> Report {
         let mut kustomization = Kustomization::new(kustomization);
         let mut objects = Vec::new();
-        let mut obstacles = Vec::new();
+        let mut read_errors = Vec::new();
         for (number, read) in reads.into_iter().enumerate() {
             let kind = GroupVersionKind::gvk("example.com", "v1", "Widget");
             let item = Item { kind, namespace: "ns".into(), name: number.to_string() };
             kustomization.inventory.push(Ok(item.clone()));
             match read {
                 Ok(observed) => objects.push((item, observed)),
-                Err(obstacle) => obstacles.push((listed_name(&item), obstacle)),
+                Err(read_error) => read_errors.push((listed_name(&item), read_error)),
             }
         }
-        let evidence = Evidence { inventory: Inventory { kustomization, objects }, source, obstacles };
+        let observation =
+            Observation { inventory: Inventory { kustomization, objects }, source, read_errors };
         let policy = Policy { grace: std::time::Duration::from_secs(30), ..Policy::default() };
-        Report::of(&Ok(evidence), &mut Monitor::default(), Ok(policy), at(100))
+        Report::of(&Ok(observation), &mut Monitor::default(), Ok(policy), at(100))
     }
 
     fn said(kustomization: &Value, objects: Vec<Read>) -> String {
@@ -166,8 +168,9 @@ mod tests {
 
     #[test]
     fn the_worst_news_decides() {
-        let (ready, busy, stalled) =
-            (with("Ready", "True", 1), with("Ready", "False", 1), with("Stalled", "True", 1));
+        let ready = with("Ready", "True", 1);
+        let busy = with("Ready", "False", 1);
+        let stalled = with("Stalled", "True", 1);
         let going = json!({ "metadata": { "deletionTimestamp": at(1) } });
         for (kustomization, objects, expected) in [
             (&stalled, vec![unread(false)], "Unhealthy: Kustomization unhealthy: why"),

@@ -14,7 +14,7 @@ use crate::{health::selection::Check, later, parse_duration};
 /// While this condition is true, checks can delay the bake but not fail it.
 pub(super) const RECOVERY_MODE: &str = "BakeFailureDisabled";
 
-/// These bound what one failure adds to the history.
+/// These two limits bound how much one failure adds to the history.
 const MAX_FAILED_CHECKS: usize = 50;
 const MAX_CHECK_MESSAGE_BYTES: usize = 1024;
 
@@ -36,8 +36,8 @@ impl Pass<'_> {
         })
     }
 
-    /// Returns whether a retry was asked for. The bake then rests until the annotation is gone, so that a
-    /// crash cannot leave it armed against a second failure.
+    /// Handles the retry annotation, and returns whether it was set. The bake does not advance until the annotation
+    /// is gone, so that after a crash the same request cannot retry a second failure.
     pub(super) fn retry(&mut self) -> bool {
         if !self.annotations.contains_key(keys::RETRY) {
             return false;
@@ -45,7 +45,7 @@ impl Pass<'_> {
         let failed = self.current().filter(|entry| entry.bake_status == Some(BakeStatus::Failed));
         let restores_targets = failed.is_some() || self.is_interrupted_by_target();
         if let Some(entry) = failed {
-            // The error that failed it may be from this very second, and would count again.
+            // Wait a second: an error from this same second would fail the restarted bake too.
             if entry.bake_end_time == Some(self.time()) {
                 self.wake_at(self.next_second());
                 return true;
@@ -55,7 +55,7 @@ impl Pass<'_> {
             self.restart_bake();
         }
         if restores_targets {
-            // Without the ledger, a target that was left overwritten gets the tag again.
+            // Without the drift record, a target that was left overwritten gets the tag again.
             self.annotations.remove(keys::TARGETS);
         }
         self.annotations.remove(keys::RETRY);
@@ -86,7 +86,7 @@ impl Pass<'_> {
         let timing = self.timing().ok().filter(|_| self.observed.checks.is_ok());
         if let Some(timing) = &timing {
             self.fail_if_late(timing);
-            self.fail_if_erred();
+            self.fail_on_check_error();
         }
         if !self.is_baking() || self.observed.targets.is_err() {
             return;
@@ -95,7 +95,7 @@ impl Pass<'_> {
             self.hold_bake(wait);
         } else if let Some(timing) = &timing {
             if self.is_interrupted_by_target() {
-                // What the checks said meanwhile was about whatever Flux had been given instead.
+                // Reports made during the interruption were about another tag.
                 let is_ambiguous = self.has_report_from_this_second();
                 self.restart_bake_at(if is_ambiguous { Time(self.next_second()) } else { self.time() });
             }
@@ -121,7 +121,7 @@ impl Pass<'_> {
         self.is_baking() && self.condition(RECOVERY_MODE).is_none_or(|condition| condition.status != "True")
     }
 
-    /// When a bake that is waiting fails. Each interruption gets the whole of `deployTimeout`.
+    /// The time at which a waiting bake fails. Each interruption gets the whole of `deployTimeout`.
     fn deadline(&self, timing: &Timing) -> Option<Timestamp> {
         let timeout = timing.deploy_timeout.filter(|_| self.may_fail() && self.started().is_none())?;
         let cutoff = self.current()?.cutoff().0;
@@ -137,11 +137,11 @@ impl Pass<'_> {
             return;
         }
         match target_wait.or_else(|| self.health_wait()) {
-            // The checks may have made it while the controller was down.
+            // The checks may have become healthy in time while the controller was down.
             None if self.checks().iter().all(|check| check.changed() <= Some(deadline)) => {}
             None | Some(Wait::Check { .. }) => {
                 let message = "Deploy timeout reached before bake could start (health checks did not become healthy in time).";
-                self.fail(message, |check| lateness(check, cutoff, deadline).map(Some));
+                self.fail(message, |check| timeout_reason(check, cutoff, deadline).map(Some));
             }
             Some(wait) => {
                 self.fail(&format!("Deploy timeout reached before bake could start. {wait}"), |_| None)
@@ -149,20 +149,20 @@ impl Pass<'_> {
         }
     }
 
-    fn fail_if_erred(&mut self) {
+    fn fail_on_check_error(&mut self) {
         let Some(cutoff) = self.current().map(|entry| entry.cutoff().0) else { return };
         let is_running = self.started().is_some();
         let interrupted_at = self.interrupted_at();
-        let erred = |check: &Check| {
-            let is_news = is_running || interrupted_at.is_some_and(|time| check.changed() >= Some(time));
-            check.errored() >= Some(cutoff) || (is_news && check.is(&Health::Unhealthy))
+        let has_error = |check: &Check| {
+            let is_recent = is_running || interrupted_at.is_some_and(|time| check.changed() >= Some(time));
+            check.errored() >= Some(cutoff) || (is_recent && check.is(&Health::Unhealthy))
         };
-        if self.may_fail() && self.checks().iter().any(|check| erred(check)) {
+        if self.may_fail() && self.checks().iter().any(|check| has_error(check)) {
             let message = match is_running {
                 true => "A HealthCheck reported an error after bake started.",
                 false => "A HealthCheck reported an error after deployment.",
             };
-            self.fail(message, |check| erred(check).then(|| check.message().map(str::to_owned)));
+            self.fail(message, |check| has_error(check).then(|| check.message().map(str::to_owned)));
         }
     }
 
@@ -191,8 +191,8 @@ impl Pass<'_> {
         }
     }
 
-    /// A check that turned `Healthy` during the bake, after a lapse that no pass saw. A time from a clock that is
-    /// ahead counts once it has come, so that it restarts the bake only once.
+    /// Finds a check that turned `Healthy` during the bake, and so was unhealthy between two passes. A time in the
+    /// future (clock skew) counts only once it has come, so that it restarts the bake only once.
     fn recovered_since(&self, started: Timestamp) -> Option<&Check> {
         let has_changed =
             |check: &&Check| check.changed().is_some_and(|time| started < time && time <= self.now);
@@ -211,7 +211,7 @@ impl Pass<'_> {
         now.0
     }
 
-    /// `blame` picks the checks to list, and gives each one's message if it has one.
+    /// Fails the bake. `blame` returns `Some` for each check to list as failed, with the check's message if it has one.
     fn fail(&mut self, message: &str, blame: impl Fn(&Check) -> Option<Option<String>>) {
         let listed = self.checks().iter().filter_map(|check| {
             let message = blame(check)?.map(|text| truncate(&text, MAX_CHECK_MESSAGE_BYTES).into_owned());
@@ -241,8 +241,8 @@ impl Pass<'_> {
     }
 }
 
-/// What a check lacked at the deadline, if anything.
-fn lateness(check: &Check, cutoff: Timestamp, deadline: Timestamp) -> Option<String> {
+/// Why a check had not passed by the deadline. `None` if it had.
+fn timeout_reason(check: &Check, cutoff: Timestamp, deadline: Timestamp) -> Option<String> {
     if !check.is(&Health::Healthy) {
         let status = check.status.status.as_ref().map(ToString::to_string).unwrap_or_default();
         return Some(check.message().map_or_else(|| format!("Status: {status}"), str::to_owned));

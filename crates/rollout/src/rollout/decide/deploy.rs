@@ -27,13 +27,14 @@ impl Pass<'_> {
     /// The tag that a person has asked for, if it can be deployed.
     fn manual_choice(&self) -> Option<&str> {
         let force =
-            self.request(keys::FORCE_DEPLOY).filter(|tag| self.is_listed(tag) || self.is_current(tag));
+            self.annotation(keys::FORCE_DEPLOY).filter(|tag| self.is_listed(tag) || self.is_current(tag));
         self.pin().or(force)
     }
 
-    /// A force of the current release has nothing to do, and left in place it would act as a pin.
+    /// Removes a force-deploy annotation that names the current release. Left in place, it would act as a pin.
     pub(super) fn drop_idle_force(&mut self) {
-        if self.pin().is_none() && self.request(keys::FORCE_DEPLOY).is_some_and(|tag| self.is_current(tag)) {
+        if self.pin().is_none() && self.annotation(keys::FORCE_DEPLOY).is_some_and(|tag| self.is_current(tag))
+        {
             for key in [keys::FORCE_DEPLOY, keys::DEPLOY_MESSAGE, keys::DEPLOY_USER] {
                 self.annotations.remove(key);
             }
@@ -48,7 +49,9 @@ impl Pass<'_> {
         if let Some(tag) = choice.filter(|tag| !self.is_current(tag) && self.observed.targets.is_ok()) {
             let intent = self.intent(tag);
             match intent.as_plain().filter(|plain| plain.tag.len() <= MAX_MESSAGE_BYTES) {
-                Some(plain) => drop(self.set(Underway::CONDITION, true, "Deploying", &plain.to_string())),
+                Some(plain) => {
+                    drop(self.set_condition(Underway::CONDITION, true, "Deploying", &plain.to_string()))
+                }
                 None => self.store_as_annotation(&intent),
             }
         }
@@ -65,9 +68,9 @@ impl Pass<'_> {
     fn automatic_choice(&mut self, gates_open: bool) -> Option<String> {
         self.warn_of_holds();
         let Self { observed, out, .. } = &*self;
-        let informed =
+        let inputs_are_known =
             observed.latest.is_ok() && observed.checks.is_ok() && self.gates_unreadable().is_none();
-        if !informed || self.timing().is_err() {
+        if !inputs_are_known || self.timing().is_err() {
             return None;
         }
         let newest = out.status.gated_release_candidates.first();
@@ -76,14 +79,15 @@ impl Pass<'_> {
             return newest.or(out.status.available_releases.last()).map(|release| release.tag.clone());
         };
         let failed = current.bake_status == Some(BakeStatus::Failed)
-            && self.request(keys::UNBLOCK_FAILED) != Some("true");
+            && self.annotation(keys::UNBLOCK_FAILED) != Some("true");
         let held = current.is_baking() || failed || !gates_open || self.unhealthy_check().is_some();
         newest.filter(|_| !held).map(|release| release.tag.clone()).filter(|_| self.may_rely_on_checks())
     }
 
-    /// Warns once of each hold that no condition's change has announced.
+    /// Emits one warning for each cause that blocks a release without changing a condition.
     fn warn_of_holds(&mut self) {
-        let (before, after) = (self.observed.rollout.status.as_ref(), &self.out.status);
+        let before = self.observed.rollout.status.as_ref();
+        let after = &self.out.status;
         if let Some((tag, why)) =
             held_by_health(after).filter(|hold| before.and_then(held_by_health) != Some(*hold))
         {
@@ -92,11 +96,13 @@ impl Pass<'_> {
                 .push(Event::warning("HealthCheckBlocking", format!("Version {tag} is held back: {why}")));
         }
         let generation = self.observed.rollout.metadata.generation;
-        let warned = before.filter(|before| stranded(before) == stranded(after)).is_some_and(|before| {
-            let blocked = find(&before.conditions, DEPLOYMENT_BLOCKED);
-            blocked.is_some_and(|c| c.reason != MANUAL_DEPLOYMENT && c.observed_generation == generation)
-        });
-        if let Some(tag) = stranded(after).filter(|_| !warned) {
+        let warned = before
+            .filter(|before| unlisted_current_tag(before) == unlisted_current_tag(after))
+            .is_some_and(|before| {
+                let blocked = find(&before.conditions, DEPLOYMENT_BLOCKED);
+                blocked.is_some_and(|c| c.reason != MANUAL_DEPLOYMENT && c.observed_generation == generation)
+            });
+        if let Some(tag) = unlisted_current_tag(after).filter(|_| !warned) {
             let message = format!(
                 "The current version {tag} is not among the available releases, so none counts as newer. \
                  Force or pin a listed version to resume automatic deployments."
@@ -111,15 +117,16 @@ impl Pass<'_> {
 
     fn intent(&self, tag: String) -> Intent {
         let manual = self.is_manual();
-        let forced = self.request(keys::FORCE_DEPLOY) == Some(&tag);
+        let forced = self.annotation(keys::FORCE_DEPLOY) == Some(&tag);
         let consumed = self.annotations.iter().filter(|(key, value)| match key.as_str() {
             keys::FORCE_DEPLOY => forced,
             keys::BYPASS_GATES => !value.is_empty(),
             keys::UNBLOCK_FAILED => *value == "true",
             key => key == keys::DEPLOY_MESSAGE || key == keys::DEPLOY_USER,
         });
-        let written =
-            |key, limit| self.request(key).filter(|_| manual).map(|text| truncate(text, limit).into_owned());
+        let written = |key, limit| {
+            self.annotation(key).filter(|_| manual).map(|text| truncate(text, limit).into_owned())
+        };
         let mut intent = Intent {
             id: self.next_id(),
             tag,
@@ -137,7 +144,7 @@ impl Pass<'_> {
         intent
     }
 
-    /// Takes a stored intent as far as it can go. Returns whether it is still unfinished.
+    /// Advances the stored intent, if there is one. Returns whether the deployment is still unfinished.
     pub(super) fn continue_deployment(&mut self) -> bool {
         let annotated =
             self.annotations.get(keys::DEPLOYMENT).map(|text| serde_json::from_str::<Intent>(text).ok());
@@ -148,7 +155,7 @@ impl Pass<'_> {
         if plain.is_none() {
             self.drop_intent_condition();
         }
-        self.reaffirm(Underway::CONDITION);
+        self.update_observed_generation(Underway::CONDITION);
         let Some(intent) = annotated.clone().or(plain.map(Some)) else { return false };
         let current_id = self.current().and_then(|entry| entry.id);
         if let Some(recorded) =
@@ -163,7 +170,8 @@ impl Pass<'_> {
         };
         let intent = match intent {
             Some(intent) if stands(&intent) => intent,
-            // Giving it up changes annotations, and must be one write with them.
+            // Abandoning the intent changes annotations. Move the intent to an annotation first, so that one write
+            // does both.
             Some(replaced) if annotated.is_none() => {
                 self.store_as_annotation(&replaced);
                 return true;
@@ -174,9 +182,9 @@ impl Pass<'_> {
             }
         };
 
-        // A report from earlier in this second would pass for one made after the deployment. Waiting once
-        // is usually enough. A check that reports every second must not hold it for ever, so after that the
-        // entry is dated a second ahead instead.
+        // Stored times are whole seconds, so a report from earlier in this second would look newer than the
+        // deployment. Waiting one second is usually enough. A check that reports every second must not block the
+        // deployment for ever, so after that the entry is dated a second ahead instead.
         let this_second = self.time().0;
         let just_reported = self.has_report_from_this_second();
         if just_reported && intent.decided == this_second {
@@ -196,7 +204,7 @@ impl Pass<'_> {
 
     fn abandon(&mut self, intent: Option<&Intent>) {
         self.annotations.remove(keys::DEPLOYMENT);
-        // Some targets may hold its tag. That was our doing, so putting them right is no drift.
+        // Some targets may hold the abandoned tag. Fairlead wrote that, so restoring them must not count as drift.
         self.annotations.remove(keys::TARGETS);
         // A replacement is stored in the same write, so the targets never go back in between.
         if self.is_manual() {
@@ -217,7 +225,7 @@ impl Pass<'_> {
         }
     }
 
-    /// Asks for `targets` to be given `tag`. Returns whether they have it.
+    /// Requests that `tag` be written to `targets`. Returns whether they all have it.
     pub(super) fn write(&mut self, tag: &str, targets: Vec<Target>) -> bool {
         match &self.observed.written {
             _ if targets.is_empty() => true,
@@ -230,7 +238,8 @@ impl Pass<'_> {
     }
 
     fn record(&mut self, intent: &Intent, timestamp: Timestamp) {
-        let (tag, now) = (&intent.tag, self.time());
+        let tag = &intent.tag;
+        let now = self.time();
         let previous = self.current().and_then(|entry| entry.bake_status.as_ref());
         let (recovering, reason, message) = if previous.is_some_and(|status| *status != BakeStatus::Succeeded)
         {
@@ -246,7 +255,7 @@ impl Pass<'_> {
         } else {
             (false, "Normal", "")
         };
-        self.set(RECOVERY_MODE, recovering, reason, message);
+        self.set_condition(RECOVERY_MODE, recovering, reason, message);
         self.clear_interruption();
 
         if let Some(replaced) = self.out.status.history.first_mut().filter(|entry| entry.is_baking()) {
@@ -301,7 +310,8 @@ impl Pass<'_> {
             self.prune_releases();
         }
 
-        (self.exceptions, self.ready_is_outdated) = (Some(intent.exceptions()), true);
+        self.exceptions = Some(intent.exceptions());
+        self.ready_is_outdated = true;
         let notes: String = intent.exceptions().names().map(|name| format!(" (with {name})")).collect();
         self.out.events.push(Event::normal(
             "DeploymentSucceeded",
@@ -311,15 +321,17 @@ impl Pass<'_> {
     }
 }
 
-/// The release that only an unhealthy check, or a failed bake as well, keeps from deploying, and why.
+/// The tag that passes its gates but is blocked by an unhealthy check (and perhaps by a failed bake too), with the
+/// message that says why.
 fn held_by_health(status: &RolloutStatus) -> Option<(&str, &str)> {
     let holds = |type_| find(&status.conditions, type_).filter(|condition| condition.status == "True");
     status.history.first().filter(|entry| !entry.is_baking()).and(holds(GATES_PASSING))?;
     Some((&status.gated_release_candidates.first()?.tag, &holds(DEPLOYMENT_BLOCKED)?.message))
 }
 
-/// The current tag, if it has no place in a list that is not empty.
-fn stranded(status: &RolloutStatus) -> Option<&str> {
-    let (tag, releases) = (&status.history.first()?.version.tag, &status.available_releases);
+/// The current tag, if there are available releases and it is not among them.
+fn unlisted_current_tag(status: &RolloutStatus) -> Option<&str> {
+    let tag = &status.history.first()?.version.tag;
+    let releases = &status.available_releases;
     (!releases.is_empty() && releases.iter().all(|release| release.tag != *tag)).then_some(tag)
 }

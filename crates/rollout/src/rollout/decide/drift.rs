@@ -1,4 +1,5 @@
-//! Keeps the targets at the current release between deployments, without starting a tug of war.
+//! Corrects drift between deployments. A target is restored once for each deployment, so that Fairlead does not
+//! fight another writer.
 
 use std::collections::BTreeMap;
 
@@ -12,52 +13,58 @@ use crate::rollout::targets::Target;
 
 /// The targets that have had the current tag, as stored in the annotation [`keys::TARGETS`].
 ///
-/// It is kept on the Rollout because whatever overwrites a target may wipe a mark on it too. Later releases
-/// must go on reading this form, so fields may be added but not changed.
+/// The record is kept on the Rollout, because whatever overwrites a target may remove the target's annotations too.
+/// Later releases must go on reading this form, so fields may be added but not changed.
 #[derive(Default, Serialize, Deserialize)]
-struct Ledger {
-    /// The deployment that the standings are about. While all are blank there is none, which saves each deployment a write.
+struct DriftRecord {
+    /// The deployment that `fields` is about. `None` while every state is the default, which saves each deployment
+    /// a write.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     id: Option<i64>,
     /// By the object's UID, followed for a Kustomization by `/` and the variable.
-    fields: BTreeMap<String, Standing>,
+    fields: BTreeMap<String, DriftState>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Standing {
-    /// It was overwritten once, and put back.
+struct DriftState {
+    /// The target was overwritten once, and restored.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     restored: bool,
-    /// It was overwritten again, and has been left so.
+    /// The target was overwritten again, and was not restored.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     contested: bool,
-    /// A digest or a range outranks it, and a warning has said so.
+    /// Flux follows a digest or a semver range instead of the target, and a warning has said so.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     outranked: bool,
 }
 
 impl Pass<'_> {
-    pub(super) fn keep_targets(&mut self) {
+    pub(super) fn correct_drift(&mut self) {
         let (Some(current), Ok(targets)) = (self.current(), &self.observed.targets) else { return };
-        let (id, tag) = (current.id.unwrap_or(0), current.version.tag.clone());
-        let stored =
-            self.annotations.get(keys::TARGETS).and_then(|text| serde_json::from_str::<Ledger>(text).ok());
+        let id = current.id.unwrap_or(0);
+        let tag = current.version.tag.clone();
+        let stored = self
+            .annotations
+            .get(keys::TARGETS)
+            .and_then(|text| serde_json::from_str::<DriftRecord>(text).ok());
         let stored = stored.unwrap_or_default();
         let is_baking = current.is_baking();
 
-        let mut ledger = Ledger::default();
-        let (mut lacking, mut events, mut contested) = (Vec::new(), Vec::new(), Vec::new());
+        let mut record = DriftRecord::default();
+        let mut lacking = Vec::new();
+        let mut events = Vec::new();
+        let mut contested = Vec::new();
         for target in targets {
             let key =
                 target.variable.as_ref().map_or(target.uid.clone(), |name| format!("{}/{name}", target.uid));
             let known = stored
                 .fields
                 .get(&key)
-                .map(|known| if stored.id == Some(id) { *known } else { Standing::default() });
+                .map(|known| if stored.id == Some(id) { *known } else { DriftState::default() });
             let before = known.unwrap_or_default();
-            let mut standing =
-                Standing { contested: false, outranked: target.outranked_by.is_some(), ..before };
+            let mut state =
+                DriftState { contested: false, outranked: target.outranked_by.is_some(), ..before };
             match known {
                 _ if self.has_just_deployed() || target.value.as_ref() == Some(&tag) => {}
                 None => {
@@ -66,8 +73,8 @@ impl Pass<'_> {
                         target.value.iter().map(|old| format!("{target} was {old:?}; set it to {tag}"));
                     events.extend(replaced.map(|message| Event::normal("TargetAdopted", message)));
                 }
-                Some(Standing { restored: false, .. }) => {
-                    standing.restored = true;
+                Some(DriftState { restored: false, .. }) => {
+                    state.restored = true;
                     lacking.push(target.clone());
                     events.push(Event::warning(
                         "TargetDrift",
@@ -75,7 +82,7 @@ impl Pass<'_> {
                     ));
                 }
                 Some(_) => {
-                    standing.contested = true;
+                    state.contested = true;
                     self.left_overwritten.get_or_insert_with(|| target.clone());
                     contested.extend((!before.contested).then(|| target.clone()));
                 }
@@ -85,8 +92,8 @@ impl Pass<'_> {
                     format!("{target} is {tag}, but Flux follows {field} instead; remove that field");
                 events.push(Event::warning("TargetOverridden", message));
             }
-            ledger.id = ledger.id.or((standing != Standing::default()).then_some(id));
-            ledger.fields.insert(key, standing);
+            record.id = record.id.or((state != DriftState::default()).then_some(id));
+            record.fields.insert(key, state);
         }
 
         // The interruption is stored first. Otherwise a crash after the write would leave no trace of it.
@@ -98,7 +105,7 @@ impl Pass<'_> {
             self.out.contested = contested;
             self.annotations.remove(keys::TARGETS);
             self.annotations
-                .extend((!targets.is_empty()).then(|| (keys::TARGETS.to_owned(), json!(ledger).to_string())));
+                .extend((!targets.is_empty()).then(|| (keys::TARGETS.to_owned(), json!(record).to_string())));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! What stands between a candidate and an automatic deployment: gates, schedules and health.
+//! What can block an automatic deployment: gates, schedules and health checks.
 
 use fairlead_api::kuberik::{GateSummary, Health, RolloutGate, keys};
 use fairlead_runtime::Event;
@@ -23,7 +23,7 @@ impl Pass<'_> {
         self.out.status.release_candidates.clone_from(&candidates);
         let (Ok(gates), Ok(schedules)) = (&self.observed.gates, &self.observed.schedules) else {
             self.out.status.gated_release_candidates.clear();
-            self.set(
+            self.set_condition(
                 GATES_PASSING,
                 None,
                 "GateListFailed",
@@ -32,7 +32,7 @@ impl Pass<'_> {
             return false;
         };
         let bypassed =
-            candidates.iter().find(|release| Some(&*release.tag) == self.request(keys::BYPASS_GATES));
+            candidates.iter().find(|release| Some(&*release.tag) == self.annotation(keys::BYPASS_GATES));
 
         let allows = |gate: &RolloutGate, tag: &String| {
             allowed_versions(gate).is_none_or(|allowed| allowed.contains(tag))
@@ -80,7 +80,7 @@ impl Pass<'_> {
             }
             None => (true, "AllGatesPassing", "All gates are passing".to_owned()),
         };
-        if self.set(GATES_PASSING, open, reason, &message) {
+        if self.set_condition(GATES_PASSING, open, reason, &message) {
             self.out.events.push(if open {
                 Event::normal(reason, message)
             } else {
@@ -99,7 +99,8 @@ impl Pass<'_> {
             _ if self.is_manual() => (Some(false), MANUAL_DEPLOYMENT, String::new()),
             (Err(why), _) => (None, "HealthCheckListFailed", why.clone()),
             (Ok(_), Some(check)) => {
-                let (name, namespace) = (&check.id.name, &check.id.namespace);
+                let name = &check.id.name;
+                let namespace = &check.id.namespace;
                 let detail = check.message().map(|message| format!(": {message}")).unwrap_or_default();
                 let message = format!(
                     "HealthCheck '{name}' in namespace '{namespace}' is not healthy (status: Unhealthy){detail}"
@@ -108,11 +109,11 @@ impl Pass<'_> {
             }
             (Ok(_), None) => (Some(false), "HealthChecksHealthy", String::new()),
         };
-        self.set(DEPLOYMENT_BLOCKED, blocked, reason, &message);
+        self.set_condition(DEPLOYMENT_BLOCKED, blocked, reason, &message);
     }
 }
 
-/// A gate that is not passing blocks, but does not narrow.
+/// The versions that a gate allows. A gate that is not passing blocks deployment, but does not filter the candidates.
 fn allowed_versions(gate: &RolloutGate) -> Option<&Vec<String>> {
     gate.spec.allowed_versions.as_ref().filter(|_| gate.spec.passing)
 }

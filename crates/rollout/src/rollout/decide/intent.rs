@@ -11,13 +11,13 @@ pub(super) const AUTOMATIC: &str = "Automatic deployment";
 
 /// A deployment that has been decided.
 ///
-/// kuberik's own CRD would drop a status field that it does not know. So a plain one is stored as the condition
-/// [`Underway`], which costs no write of its own, and any other in the annotation [`keys::DEPLOYMENT`]. Later
+/// kuberik's own CRD would drop a status field that it does not know. So a plain automatic intent is stored as the
+/// condition [`Underway`], which costs no extra write, and any other in the annotation [`keys::DEPLOYMENT`]. Later
 /// releases must go on reading both forms, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Intent {
-    /// The id of the history entry that it becomes.
+    /// The id of the history entry that the deployment will get.
     pub(super) id: i64,
     pub(super) tag: String,
     pub(super) decided: Timestamp,
@@ -27,15 +27,16 @@ pub(super) struct Intent {
     /// A person deployed while a check was unhealthy.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(super) during_incident: bool,
-    /// The one-time annotations that it uses up, each with the fingerprint of the value it had.
+    /// The one-time annotations that the deployment consumes, each with the fingerprint of its value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(super) consumes: BTreeMap<String, String>,
 }
 
 impl Intent {
-    /// One that nobody asked for, and that uses up nothing.
+    /// An automatic deployment that consumes no annotation.
     fn plain(Underway { id, tag }: Underway, decided: Timestamp) -> Self {
-        let (message, consumes) = (AUTOMATIC.to_owned(), BTreeMap::new());
+        let message = AUTOMATIC.to_owned();
+        let consumes = BTreeMap::new();
         Self { id, tag, decided, message, user: None, during_incident: false, consumes }
     }
 
@@ -43,13 +44,13 @@ impl Intent {
         Some(Self::plain(Underway::from_condition(condition)?, condition.last_transition_time.0))
     }
 
-    /// `None` if the condition could not hold all of it.
+    /// The intent as a condition, or `None` if a condition cannot hold all its fields.
     pub(super) fn as_plain(&self) -> Option<Underway> {
         let underway = Underway { id: self.id, tag: self.tag.clone() };
         (*self == Self::plain(underway.clone(), self.decided)).then_some(underway)
     }
 
-    /// Removes from `annotations` those that it used, unless they have been given another value since.
+    /// Removes the annotations that the deployment consumed, unless their values have changed since.
     pub(super) fn consume(&self, annotations: &mut BTreeMap<String, String>) {
         annotations.retain(|key, value| self.consumes.get(key) != Some(&fingerprint(&[value])));
         annotations.remove(keys::DEPLOYMENT);
@@ -61,7 +62,7 @@ impl Intent {
     }
 }
 
-/// The holds that were lifted for a deployment.
+/// The blocks that a user overrode for a deployment.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Exceptions {
     bypass: bool,
@@ -72,7 +73,7 @@ const BYPASS: &str = "gate bypass";
 const UNBLOCK: &str = "failed bake unblock";
 
 impl Exceptions {
-    /// Reads them back from a history entry's message.
+    /// Parses the exceptions from a history entry's message.
     pub(super) fn from_message(message: &str) -> Self {
         let mentions = |name| message.contains(&format!(", with {name}"));
         Self { bypass: mentions(BYPASS), unblock: mentions(UNBLOCK) }

@@ -60,18 +60,18 @@ pub(super) struct Observed {
 
 #[derive(Debug, Default)]
 pub(super) struct Decision {
-    /// If set, nothing else counts: perform these, then decide again with the outcome.
+    /// If set, the caller ignores the other fields, performs these writes, and decides again with the outcome.
     pub(super) writes: Option<Writes>,
     pub(super) status: RolloutStatus,
-    /// True once `status` is stored.
+    /// Events to emit once `status` is stored.
     pub(super) events: Vec<Event>,
-    /// A merge patch.
+    /// A merge patch of the Rollout's annotations.
     pub(super) annotations: Option<Value>,
-    /// True once `annotations` is stored.
+    /// Events to emit once `annotations` is stored.
     pub(super) target_events: Vec<Event>,
-    /// Targets that are now left to whoever keeps overwriting them.
+    /// Targets that were overwritten twice, and that Fairlead now stops restoring.
     pub(super) contested: Vec<Target>,
-    /// Something is due as soon as the checks have been judged again.
+    /// A deployment or the end of a bake waits for the checks to be judged again.
     pub(super) awaits_fresh_checks: bool,
     pub(super) wake_at: Option<Timestamp>,
 }
@@ -101,7 +101,7 @@ struct Pass<'a> {
     annotations: BTreeMap<String, String>,
     /// A deployment or the end of a bake has changed what `Ready` should say.
     ready_is_outdated: bool,
-    /// Those of an entry recorded in this pass, whose message may not show them.
+    /// The exceptions of the entry that this pass recorded. A user's own message would not show them.
     exceptions: Option<intent::Exceptions>,
     /// The first target that lacks the current tag and will not be restored.
     left_overwritten: Option<Target>,
@@ -117,7 +117,7 @@ impl Pass<'_> {
         // While a deployment is unfinished the targets hold a mixture, which proves nothing about either release.
         let settled = !self.continue_deployment();
         if settled {
-            self.keep_targets();
+            self.correct_drift();
             self.drop_idle_force();
         }
         let gates_open = self.evaluate_gates();
@@ -149,7 +149,7 @@ impl Pass<'_> {
     }
 
     /// An annotation's value. An empty one counts as absent.
-    fn request(&self, key: &str) -> Option<&str> {
+    fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str).filter(|value| !value.is_empty())
     }
 
@@ -158,7 +158,7 @@ impl Pass<'_> {
     }
 
     fn is_manual(&self) -> bool {
-        self.pin().is_some() || self.request(keys::FORCE_DEPLOY).is_some()
+        self.pin().is_some() || self.annotation(keys::FORCE_DEPLOY).is_some()
     }
 
     fn checks(&self) -> &[Arc<Check>] {
@@ -169,13 +169,13 @@ impl Pass<'_> {
         self.checks().iter().any(|check| check.changed().max(check.errored()) >= Some(self.time().0))
     }
 
-    /// Whether good health may be acted on. If not, it asks for the checks to be judged again.
+    /// Whether the checks are fresh enough to act on `Healthy`. If not, requests that they be judged again.
     fn may_rely_on_checks(&mut self) -> bool {
         self.out.awaits_fresh_checks |= !self.observed.checks_are_fresh;
         self.observed.checks_are_fresh
     }
 
-    /// Now, as it will be stored.
+    /// The current time in whole seconds, as it will be stored.
     fn time(&self) -> Time {
         Time(whole_seconds(self.now))
     }
@@ -193,16 +193,23 @@ impl Pass<'_> {
         conditions::find(&self.out.status.conditions, type_)
     }
 
-    /// Returns whether the reason or the message is new, which is when an event is due.
-    fn set(&mut self, type_: &str, status: impl Into<Option<bool>>, reason: &str, message: &str) -> bool {
-        let words = |pass: &Self| pass.condition(type_).map(|c| (c.reason.clone(), c.message.clone()));
-        let before = words(self);
+    /// Sets a condition. Returns whether its reason or message changed, in which case an Event is due.
+    fn set_condition(
+        &mut self,
+        type_: &str,
+        status: impl Into<Option<bool>>,
+        reason: &str,
+        message: &str,
+    ) -> bool {
+        let reason_and_message =
+            |pass: &Self| pass.condition(type_).map(|c| (c.reason.clone(), c.message.clone()));
+        let before = reason_and_message(self);
         self.stamp.set(&mut self.out.status.conditions, type_, status, reason, message);
-        before != words(self)
+        before != reason_and_message(self)
     }
 
-    /// Keeps a condition as it is, but for the generation it was checked at.
-    fn reaffirm(&mut self, type_: &str) {
+    /// Updates only the `observedGeneration` of a condition.
+    fn update_observed_generation(&mut self, type_: &str) {
         for condition in self.out.status.conditions.iter_mut().filter(|condition| condition.type_ == type_) {
             condition.observed_generation = self.observed.rollout.metadata.generation;
         }

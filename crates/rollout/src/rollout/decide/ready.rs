@@ -23,7 +23,7 @@ struct Fault {
 
 impl Fault {
     fn of_wait(wait: &Wait) -> Self {
-        // A target's fault has had a warning under its own reason, which names the field manager.
+        // A target's fault was already reported under its own reason, in an Event that names the field manager.
         let event = if matches!(wait, Wait::NoChecks) { wait.reason() } else { "BakeBlocked" };
         Self { reason: wait.reason(), event, message: wait.to_string() }
     }
@@ -31,10 +31,10 @@ impl Fault {
 
 impl Pass<'_> {
     pub(super) fn set_ready(&mut self) {
-        self.reaffirm(RECOVERY_MODE);
-        self.reaffirm(INTERRUPTED);
+        self.update_observed_generation(RECOVERY_MODE);
+        self.update_observed_generation(INTERRUPTED);
         if let Some(Fault { reason, event, message }) = self.fault() {
-            if self.set(READY, false, reason, &message) {
+            if self.set_condition(READY, false, reason, &message) {
                 self.out.events.push(Event::warning(event, message));
             }
             return;
@@ -43,10 +43,10 @@ impl Pass<'_> {
             self.condition(READY).is_none_or(|ready| ready.status != "True" && ready.reason != BAKE_FAILED);
         match self.current().filter(|_| self.ready_is_outdated || shows_fault) {
             Some(entry) => {
-                let (ready, reason, message) = implied(entry, self.exceptions);
-                self.set(READY, ready, reason, &message);
+                let (ready, reason, message) = ready_from_entry(entry, self.exceptions);
+                self.set_condition(READY, ready, reason, &message);
             }
-            None => self.reaffirm(READY),
+            None => self.update_observed_generation(READY),
         }
     }
 
@@ -57,7 +57,7 @@ impl Pass<'_> {
             message.map(|m| Fault { reason, event: reason, message: m.clone() })
         };
         let force =
-            self.request(keys::FORCE_DEPLOY).filter(|tag| self.pin().is_none() && !self.is_listed(tag));
+            self.annotation(keys::FORCE_DEPLOY).filter(|tag| self.pin().is_none() && !self.is_listed(tag));
         let unlisted_force =
             force.map(|tag| format!("force deploy version {tag} is not in available releases"));
         let no_releases =
@@ -72,13 +72,13 @@ impl Pass<'_> {
             })
             .or_else(|| fault("HealthCheckListFailed", observed.checks.as_ref().err()))
             .or_else(|| fault("InvalidBakeTimeConfiguration", self.timing().as_ref().err()))
-            .or_else(|| self.wait.as_ref().filter(|wait| wait.needs_a_person()).map(Fault::of_wait))
+            .or_else(|| self.wait.as_ref().filter(|wait| wait.needs_intervention()).map(Fault::of_wait))
             // The odd reason is kuberik's, and users' alerts match on it.
             .or_else(|| fault(SUCCEEDED, no_releases.as_ref()))
     }
 }
 
-fn implied(entry: &Deployment, exceptions: Option<Exceptions>) -> (bool, &'static str, String) {
+fn ready_from_entry(entry: &Deployment, exceptions: Option<Exceptions>) -> (bool, &'static str, String) {
     let bake_message = || entry.bake_status_message.clone().unwrap_or_default();
     match &entry.bake_status {
         Some(BakeStatus::Failed) => (false, BAKE_FAILED, bake_message()),

@@ -20,11 +20,12 @@ impl Pass<'_> {
                 });
             }
             let message = "Available releases were updated successfully from ImagePolicy";
-            self.set("ReleasesUpdated", true, "ReleasesUpdated", message);
+            self.set_condition("ReleasesUpdated", true, "ReleasesUpdated", message);
         }
         self.cap_releases();
 
-        let (metadata, status) = (&self.observed.metadata, &mut self.out.status);
+        let metadata = &self.observed.metadata;
+        let status = &mut self.out.status;
         let deployed = status.history.iter_mut().map(|entry| &mut entry.version);
         status.available_releases.iter_mut().chain(deployed).for_each(|release| metadata.complete(release));
         if let Some(manifest) = &metadata.latest {

@@ -44,7 +44,7 @@ impl Wait {
         }
     }
 
-    pub(super) fn needs_a_person(&self) -> bool {
+    pub(super) fn needs_intervention(&self) -> bool {
         matches!(self, Self::Contested { .. } | Self::Outranked { .. } | Self::NoChecks)
     }
 
@@ -95,7 +95,7 @@ impl Pass<'_> {
         outranked.or(contested).or(restoring)
     }
 
-    /// What the checks lack, if they can be read.
+    /// What the bake needs from its health checks. `None` if it needs nothing, or the checks cannot be read.
     pub(super) fn health_wait(&self) -> Option<Wait> {
         let cutoff = self.current()?.cutoff().0;
         let checks = self.observed.checks.as_ref().ok()?;
@@ -108,7 +108,7 @@ impl Pass<'_> {
         Some(Wait::Check { namespace: first.namespace.clone(), name: first.name.clone() })
     }
 
-    /// Says what the bake waits for. A running bake loses the time that it had earned.
+    /// Records what the bake waits for. A running bake loses its elapsed time.
     pub(super) fn hold_bake(&mut self, wait: Wait) {
         let message = wait.to_string();
         let Some(entry) = self.out.status.history.first_mut() else { return };
@@ -116,7 +116,7 @@ impl Pass<'_> {
         entry.bake_status = Some(BakeStatus::Deploying);
         entry.bake_status_message = Some(message.clone());
         if was_running || wait.is_for_target() || self.interrupted_at().is_some() {
-            self.set(INTERRUPTED, true, wait.reason(), &message);
+            self.set_condition(INTERRUPTED, true, wait.reason(), &message);
         }
         if was_running {
             self.out.events.push(Event::warning(INTERRUPTED, format!("{message} It then starts over.")));

@@ -107,10 +107,10 @@ fn time_spent_at_a_gate_uses_none_of_the_deadline() {
 
 #[test]
 fn an_error_since_the_deployment_fails_the_bake_even_if_it_has_passed() {
-    let erred =
+    let has_error =
         |second| json!({ "status": "Healthy", "lastChangeTime": at(12), "lastErrorTime": at(second) });
     let mut world = deploying(baked("20s"));
-    world.wait_until(12).checks(&[erred(9), erred(10)]);
+    world.wait_until(12).checks(&[has_error(9), has_error(10)]);
     assert_eq!(
         failure(&world),
         json!(["A HealthCheck reported an error after deployment.", [["check-1", null]]])

@@ -161,7 +161,8 @@ fn a_crash_while_a_person_replaces_an_automatic_deployment_never_sends_a_target_
         let mut world = baking_on_two_targets();
         world.refusing = Some("second");
         world.wait_until(110);
-        (world.refusing, world.writes_left) = (None, writes);
+        world.refusing = None;
+        world.writes_left = writes;
         world.pin(Some("9")).writes_left = usize::MAX;
         while world.pass() == Some(true) {
             assert_ne!(values(&world)[0], "2", "after {writes} writes");

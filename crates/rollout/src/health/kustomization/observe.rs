@@ -18,14 +18,14 @@ use super::reference;
 
 /// Why something could not be read.
 #[derive(Clone, Debug)]
-pub(super) struct Obstacle {
+pub(super) struct ReadError {
     pub(super) message: String,
     /// The fault is the API server's, and says nothing about the release.
     pub(super) transient: bool,
 }
 
-impl Obstacle {
-    fn lasting(message: String) -> Self {
+impl ReadError {
+    fn permanent(message: String) -> Self {
         Self { message, transient: false }
     }
 
@@ -35,17 +35,17 @@ impl Obstacle {
 }
 
 #[derive(Debug)]
-pub(super) struct Evidence {
+pub(super) struct Observation {
     pub(super) inventory: Inventory,
     /// Set if a Rollout sets the source's tag.
     pub(super) source: Option<Repository>,
-    /// The entries that could not be read, each after the name that it is listed by.
-    pub(super) obstacles: Vec<(String, Obstacle)>,
+    /// The inventory entries that could not be read, each with its name as the status message lists it.
+    pub(super) read_errors: Vec<(String, ReadError)>,
 }
 
-/// What is kept of an object of the inventory.
+/// The cached part of an object in the inventory.
 #[derive(Clone, PartialEq)]
-enum Kept {
+enum InventoryObject {
     Workload(Box<Workload>),
     Object(Object),
 }
@@ -53,7 +53,7 @@ enum Kept {
 pub(super) static KUSTOMIZATIONS: LazyLock<View<Arc<Kustomization>>> =
     LazyLock::new(|| Kind::Kustomization.view().project(|object| Arc::new(Kustomization::new(&object))));
 
-/// `None` unless a Rollout sets its tag.
+/// All OCIRepositories. Each is `None` unless a Rollout sets its tag.
 pub(super) static SOURCES: LazyLock<View<Option<Repository>>> = LazyLock::new(|| {
     Kind::OciRepository.view().project(|object: Value| {
         object["metadata"]["annotations"].get(keys::ROLLOUT).map(|_| Repository::new(&object))
@@ -69,34 +69,34 @@ pub(super) fn listed_name(item: &Item) -> String {
     format!("{}/{}", item.namespace, item.name)
 }
 
-/// Where evidence is read from.
+/// Where the objects are read from.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Origin {
-    /// Watches, which also wake the check.
+pub(super) enum ReadFrom {
+    /// The cache, whose watches also wake the check.
     Cache,
     Server,
 }
 
-pub(super) struct Gatherer<'a> {
+pub(super) struct Observer<'a> {
     pub(super) context: &'a Context,
-    pub(super) origin: Origin,
+    pub(super) read_from: ReadFrom,
 }
 
-impl Gatherer<'_> {
-    pub(super) async fn gather(&self, check: &HealthCheck) -> Result<Evidence, Obstacle> {
+impl Observer<'_> {
+    pub(super) async fn observe(&self, check: &HealthCheck) -> Result<Observation, ReadError> {
         let own_namespace = self.context.key().namespace().unwrap_or_default();
         let (namespace, name) =
-            reference::kustomization(check.annotations(), own_namespace).map_err(Obstacle::lasting)?;
+            reference::kustomization(check.annotations(), own_namespace).map_err(ReadError::permanent)?;
         let kustomization = self.kustomization(namespace, name).await?;
 
         let mut source = None;
         if let Some((namespace, name)) = kustomization.repository() {
             let read = self.read(&SOURCES, Some(namespace), name).await;
-            source = read.map_err(|error| Obstacle::of(&error, "OCIRepository cannot be read: "))?.flatten();
+            source = read.map_err(|error| ReadError::of(&error, "OCIRepository cannot be read: "))?.flatten();
         }
         let invalid = kustomization.inventory.iter().filter_map(|entry| entry.as_ref().err());
-        let mut obstacles: Vec<_> = invalid
-            .map(|error| (error.id.clone(), Obstacle::lasting(format!("parse error: {error}"))))
+        let mut read_errors: Vec<_> = invalid
+            .map(|error| (error.id.clone(), ReadError::permanent(format!("parse error: {error}"))))
             .collect();
         let items: Vec<_> =
             kustomization.inventory.iter().flatten().filter(|item| item.has_health()).collect();
@@ -106,31 +106,31 @@ impl Gatherer<'_> {
         let mut objects = Vec::new();
         for (item, read) in items.into_iter().zip(reads) {
             let observed = read.unwrap_or_else(|error| {
-                obstacles.push((listed_name(item), Obstacle::of(&error, "get error: ")));
+                read_errors.push((listed_name(item), ReadError::of(&error, "get error: ")));
                 Observed::Unreadable(Health::new(State::Unknown, error.to_string()))
             });
             objects.push((item.clone(), observed));
         }
-        Ok(Evidence {
+        Ok(Observation {
             inventory: Inventory { kustomization: (*kustomization).clone(), objects },
             source,
-            obstacles,
+            read_errors,
         })
     }
 
-    async fn kustomization(&self, namespace: &str, name: &str) -> Result<Arc<Kustomization>, Obstacle> {
+    async fn kustomization(&self, namespace: &str, name: &str) -> Result<Arc<Kustomization>, ReadError> {
         let read = match self.read(&KUSTOMIZATIONS, Some(namespace), name).await {
-            // An absence fails bakes, so it must not be the cache's lag.
+            // A missing Kustomization fails bakes, so confirm it with the API server: the cache may lag.
             Ok(None) => self.context.cluster().fetch(&KUSTOMIZATIONS, Some(namespace), name).await,
             read => read,
         };
         match read {
             Ok(Some(kustomization)) => Ok(kustomization),
-            Ok(None) => Err(Obstacle::lasting(format!(
+            Ok(None) => Err(ReadError::permanent(format!(
                 "Kustomization not found: there is none named {name:?} in namespace {namespace:?}"
             ))),
-            Err(error) if error.is_transient() => Err(Obstacle::of(&error, "Kustomization pending: ")),
-            Err(error) => Err(Obstacle::of(&error, "Kustomization not found: ")),
+            Err(error) if error.is_transient() => Err(ReadError::of(&error, "Kustomization pending: ")),
+            Err(error) => Err(ReadError::of(&error, "Kustomization not found: ")),
         }
     }
 
@@ -141,13 +141,13 @@ impl Gatherer<'_> {
             return Err(Error::Invalid(format!("a {} needs a namespace", item.kind.kind)));
         }
         let view = View::<Value>::of(resource).project(|object| match Workload::new(&object) {
-            Some(workload) => Kept::Workload(Box::new(workload)),
-            None => Kept::Object(Object::new(&object)),
+            Some(workload) => InventoryObject::Workload(Box::new(workload)),
+            None => InventoryObject::Object(Object::new(&object)),
         });
         Ok(match self.read(&view, namespace, &item.name).await? {
             None => Observed::Missing,
-            Some(Kept::Object(object)) => Observed::Object(object),
-            Some(Kept::Workload(workload)) => {
+            Some(InventoryObject::Object(object)) => Observed::Object(object),
+            Some(InventoryObject::Workload(workload)) => {
                 let unreadable =
                     |error| Health::new(State::Unknown, format!("its Pods cannot be listed: {error}"));
                 let pods = self.pods(&workload).await.map_err(unreadable);
@@ -177,7 +177,7 @@ impl Gatherer<'_> {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<V>, Error> {
-        if self.origin == Origin::Cache {
+        if self.read_from == ReadFrom::Cache {
             match self.context.follow(view, namespace, name).await {
                 // The right to read one object does not imply the right to watch them all.
                 Err(error) if matches!(error.code(), Some(403 | 405)) => {}
