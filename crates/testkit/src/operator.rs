@@ -32,7 +32,7 @@ impl Operator {
     ///
     /// # Panics
     ///
-    /// If the manager did.
+    /// If the manager panicked.
     pub async fn ended(mut self) -> Result<(), ManagerError> {
         (&mut self.task).await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
     }

@@ -30,7 +30,7 @@ pub fn free_port() -> io::Result<u16> {
 
 fn shell(script: &str) -> Command {
     let mut shell = Command::new("sh");
-    // A group of its own keeps Ctrl-C away from it, and lets `kill 0` reach nothing else.
+    // A separate process group keeps Ctrl-C away from the shell, and confines `kill 0` to that group.
     shell.args(["-c", script, "sh"]).stdin(Stdio::piped()).process_group(0);
     shell
 }
@@ -41,7 +41,7 @@ pub struct Process {
     program: String,
     shell: Command,
     child: Child,
-    lifeline: Option<ChildStdin>,
+    stdin_pipe: Option<ChildStdin>,
     log: PathBuf,
 }
 
@@ -65,18 +65,18 @@ impl Process {
         let mut child = shell.spawn()?;
         let program =
             Path::new(command.get_program()).file_name().unwrap_or_default().to_string_lossy().into();
-        Ok(Self { program, lifeline: child.stdin.take(), shell, child, log })
+        Ok(Self { program, stdin_pipe: child.stdin.take(), shell, child, log })
     }
 
     pub(crate) fn restart(&mut self) -> io::Result<()> {
         self.end();
         self.child = self.shell.spawn()?;
-        self.lifeline = self.child.stdin.take();
+        self.stdin_pipe = self.child.stdin.take();
         Ok(())
     }
 
     fn end(&mut self) {
-        drop(self.lifeline.take());
+        drop(self.stdin_pipe.take());
         let _ = self.child.kill();
         let _ = self.child.wait();
     }
@@ -128,11 +128,11 @@ impl Drop for Process {
 #[derive(Debug)]
 pub struct Scratch {
     directory: tempfile::TempDir,
-    janitor: Child,
+    cleaner: Child,
 }
 
 impl Scratch {
-    /// Creates one.
+    /// Creates the directory.
     ///
     /// # Errors
     ///
@@ -141,9 +141,9 @@ impl Scratch {
         let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
         let directory = tempfile::Builder::new().prefix("fairlead-").permissions(private).tempdir()?;
         // The second attempt catches files that a dying program wrote during the first.
-        let mut janitor = shell(r#"read -r _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#);
-        let janitor = janitor.arg(directory.path()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
-        Ok(Self { directory, janitor })
+        let mut cleaner = shell(r#"read -r _; rm -rf "$1" || { sleep 1; rm -rf "$1"; }"#);
+        let cleaner = cleaner.arg(directory.path()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+        Ok(Self { directory, cleaner })
     }
 
     /// The path of `name` inside it.
@@ -164,6 +164,6 @@ impl Scratch {
 impl Drop for Scratch {
     fn drop(&mut self) {
         // `wait` closes the pipe first.
-        let _ = self.janitor.wait();
+        let _ = self.cleaner.wait();
     }
 }

@@ -110,7 +110,7 @@ impl std::fmt::Debug for Proxy {
 }
 
 impl Proxy {
-    /// Starts one on loopback in front of `plane`.
+    /// Starts a proxy on loopback in front of `plane`.
     ///
     /// # Errors
     ///
@@ -118,7 +118,8 @@ impl Proxy {
     pub async fn start(plane: &ControlPlane) -> Result<Self, Error> {
         // Callers bring their own credentials.
         let mut upstream = plane.config()?;
-        (upstream.auth_info, upstream.default_retry) = (Default::default(), false);
+        upstream.auth_info = Default::default();
+        upstream.default_retry = false;
         let shared = Arc::new(Shared {
             upstream: upstream.try_into()?,
             rule: Mutex::new(Box::new(|_| None)),
@@ -139,7 +140,7 @@ impl Proxy {
         &self.kubeconfig
     }
 
-    /// The same as a client configuration.
+    /// A client configuration made from [`kubeconfig`](Self::kubeconfig).
     ///
     /// # Errors
     ///
@@ -148,7 +149,7 @@ impl Proxy {
         read_config(&self.kubeconfig)
     }
 
-    /// Lets `rule` decide the fate of each new request, in place of the rule before.
+    /// Lets `rule` choose the fault, if any, for each new request. It replaces the previous rule.
     pub fn intercept(&self, rule: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
         *self.shared.rule.lock() = Box::new(rule);
     }
@@ -212,7 +213,8 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>) {
 
 async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result<Reply, BoxError> {
     let (mut parts, body) = request.into_parts();
-    let (path, query) = (parts.uri.path().to_owned(), parts.uri.query().unwrap_or_default().to_owned());
+    let path = parts.uri.path().to_owned();
+    let query = parts.uri.query().unwrap_or_default().to_owned();
     let seen = Request { method: parts.method.to_string(), path, query };
     let disruptions = seen.is_watch().then(|| shared.disruptions.subscribe());
     // Read first, so that a client which dies at the fault has still sent it all.
@@ -246,11 +248,11 @@ async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result
             return Ok(response.body(endless(start, move |_| filler.clone()))?);
         }
         Some(Fault::EndlessList) if is_watch => {
-            let event = |number| format!(r#"{{"type":"ADDED","object":{}}}"#, made_up(number));
+            let event = |number| format!(r#"{{"type":"ADDED","object":{}}}"#, fake_object(number));
             return Ok(response.body(endless(" ", in_batches(event)))?);
         }
         Some(Fault::EndlessList) => {
-            let item = |number| format!("{},", made_up(number));
+            let item = |number| format!("{},", fake_object(number));
             return Ok(response.body(endless(r#"{"items":["#, in_batches(item)))?);
         }
         Some(Fault::Latency(latency)) => {
@@ -293,7 +295,7 @@ fn in_batches(text: impl Fn(u64) -> String) -> impl Fn(u64) -> Bytes {
     move |batch| (batch * 100..(batch + 1) * 100).map(&text).collect::<String>().into()
 }
 
-fn made_up(number: u64) -> String {
+fn fake_object(number: u64) -> String {
     format!(r#"{{"metadata":{{"name":"made-up-{number}","namespace":"default","resourceVersion":"1"}}}}"#)
 }
 

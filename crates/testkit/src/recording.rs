@@ -50,7 +50,7 @@ pub struct Recording {
 }
 
 impl Recording {
-    /// Notes how `objects` differ from those of the call before.
+    /// Records how `objects` differ from those of the previous call.
     pub fn record(&mut self, mut objects: Objects, at: Timestamp) {
         objects.values_mut().for_each(prune);
         let deleted = self.latest.keys().filter(|name| !objects.contains_key(*name));
@@ -76,7 +76,7 @@ impl Recording {
         frames
     }
 
-    /// Reads one of those that come with this crate's source, such as `exits-at-once`.
+    /// Reads one of the recordings that come with this crate's source, such as `exits-at-once`.
     ///
     /// # Errors
     ///

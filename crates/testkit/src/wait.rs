@@ -2,7 +2,7 @@ use std::{fmt::Debug, time::Duration};
 
 use tokio::time::{Instant, sleep, timeout_at};
 
-const PATIENCE: Duration = Duration::from_secs(60);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Calls `check` until it returns `Ok`, and returns that value.
 ///
@@ -10,7 +10,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 ///
 /// After 60 s, with `what` and the last `Err`. Return what you saw as the error, and the failure explains itself.
 pub async fn eventually<T, E: Debug>(what: &str, check: impl AsyncFnMut() -> Result<T, E>) -> T {
-    eventually_within(PATIENCE, what, check).await
+    eventually_within(DEFAULT_TIMEOUT, what, check).await
 }
 
 /// [`eventually`], for outcomes that take longer, such as a kubelet's back-offs. It checks less often.

@@ -1,4 +1,4 @@
-//! Accepts connections from peers that have proved nothing yet.
+//! Accepts connections from peers that are not yet authenticated.
 
 use std::{collections::VecDeque, convert::Infallible, io, time::Duration};
 
@@ -13,7 +13,7 @@ use crate::HANDSHAKE_TIMEOUT;
 /// Beyond this the oldest handshake is dropped, so that idle sockets cannot keep the real peers out.
 pub(crate) const MAX_HANDSHAKES: usize = if cfg!(test) { 16 } else { 1024 };
 
-/// Runs `handshake` for each connection. What is to outlast the handshake must be spawned.
+/// Runs `handshake` for each connection, with a timeout. `handshake` must spawn any work that lasts longer.
 pub(crate) async fn each<F>(listener: &TcpListener, handshake: impl Fn(TcpStream) -> F) -> Infallible
 where
     F: Future<Output = io::Result<()>> + Send + 'static,
@@ -22,7 +22,7 @@ where
     let mut by_age = VecDeque::<AbortHandle>::new();
     loop {
         let Ok((socket, peer)) = listener.accept().await else {
-            // Most likely out of file descriptors, which spinning would not mend.
+            // Most likely out of file descriptors, so pause instead of spinning.
             sleep(Duration::from_millis(100)).await;
             continue;
         };

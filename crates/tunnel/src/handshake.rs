@@ -19,7 +19,7 @@ pub struct Hello {
     pub cluster: String,
     /// Tells this process from another with the same keys.
     pub instance: String,
-    /// It matters only if the hub does not know the key.
+    /// The join token. It matters only if the hub does not know the key.
     pub join_token: Option<JoinToken>,
     /// The key that the hub is to expect from now on.
     pub newest_key: Fingerprint,

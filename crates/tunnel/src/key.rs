@@ -1,4 +1,4 @@
-//! What the hub and a connector are known by.
+//! The keys and fingerprints that identify the hub and the connectors.
 
 use std::{fmt, str::FromStr, sync::Arc};
 
@@ -31,7 +31,7 @@ pub enum KeyError {
 }
 
 impl Fingerprint {
-    /// That of these bytes.
+    /// The fingerprint of `bytes`.
     pub fn of(bytes: impl AsRef<[u8]>) -> Self {
         Self(Sha256::digest(bytes).into())
     }
@@ -78,7 +78,7 @@ pub struct Key {
 }
 
 impl Key {
-    /// A new one.
+    /// Generates a key.
     ///
     /// # Errors
     ///
@@ -89,7 +89,7 @@ impl Key {
         Self::try_from(made.cert.pem() + &made.signing_key.serialize_pem())
     }
 
-    /// That of its certificate.
+    /// The fingerprint of the key's certificate.
     pub fn fingerprint(&self) -> Fingerprint {
         self.fingerprint
     }

@@ -11,21 +11,22 @@ use crate::{Fingerprint, Hello, Refusal};
 #[derive(Clone, Serialize, Deserialize)]
 pub struct JoinToken(pub String);
 
-/// What the hub stores of a member that dials out. It holds only fingerprints, with which nobody can connect.
+/// What the hub stores about a member that dials out. It holds only fingerprints, so reading it lets nobody connect.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Registration {
-    /// It changes when the name is given to another cluster.
+    /// An id that changes when the member's name is given to another cluster.
     pub id: String,
-    /// Of the UID of the cluster's `kube-system`. If it is not known beforehand, the first connector sets it.
+    /// The fingerprint of the UID of the cluster's `kube-system`. If it is not known beforehand, the first
+    /// connector sets it.
     pub cluster: Option<Fingerprint>,
     /// The connector's key, once it has joined.
     pub key: Option<Fingerprint>,
-    /// Of the join token with which it did. All the keys that it has had since belong to that.
+    /// The fingerprint of the token that the connector joined with. All its later keys descend from that join.
     pub joined_with: Option<Fingerprint>,
-    /// Of the join token that has not been used.
+    /// The fingerprint of the unused join token.
     pub join_token: Option<Fingerprint>,
-    /// When that expires.
+    /// When the unused join token expires.
     pub join_by: Option<Timestamp>,
 }
 
@@ -43,9 +44,9 @@ impl Default for Registration {
 }
 
 impl Registration {
-    /// The label of the Secrets that hold one, and the annotation of their members.
+    /// The label of the Secrets that hold a registration, and the annotation of their members.
     pub const MARK: &str = "fairlead.dev/connector";
-    /// Its key in such a Secret.
+    /// The key of the registration in the Secret's data.
     pub const KEY: &str = "registration";
 
     /// The name of a member's Secret.
@@ -53,7 +54,7 @@ impl Registration {
         format!("{member}-connector")
     }
 
-    /// The one in this Secret.
+    /// The registration that `secret` holds.
     pub fn stored_in(secret: &Secret) -> Option<Self> {
         serde_json::from_slice(&secret.data.as_ref()?.get(Self::KEY)?.0).ok()
     }
@@ -66,11 +67,12 @@ impl Registration {
         token
     }
 
-    /// Decides about a connector that has proved `key`. The result must be stored before it is let in.
+    /// Admits a connector that has authenticated with `key`. Store the returned registration before letting the
+    /// connector in.
     ///
     /// # Errors
     ///
-    /// If it is not this member's.
+    /// If the connector does not belong to this member.
     pub fn admit(&self, hello: &Hello, key: Fingerprint, now: Timestamp) -> Result<Self, Refusal> {
         let offered = hello.join_token.as_ref().map(|token| Fingerprint::of(&token.0));
         let has_token = offered.is_some() && offered == self.join_token;

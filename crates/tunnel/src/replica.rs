@@ -14,15 +14,15 @@ use tokio::{
 
 use crate::{Fingerprint, Key, Stream, accept, connector::forward, handshake, tls};
 
-/// What replicas say to each other may change with each release.
+/// Replicas must run the same version, since their protocol may change with each release.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// A connector waits for so long if its replica's node has died.
+/// Also how long a connector waits if the node of its member's replica has died.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The error says why the other replica refuses.
 type Answer = Result<(), String>;
 
-/// What a replica's listener asks of the operator.
+/// The operator's callbacks for the replica listener.
 pub trait Listener: Send + Sync + 'static {
     /// What another replica may want a connection for.
     type Purpose: DeserializeOwned + Send;
@@ -30,7 +30,7 @@ pub trait Listener: Send + Sync + 'static {
     /// The identity of the replica that has this key.
     fn identify(&self, key: Fingerprint) -> Option<String>;
 
-    /// Why it does not serve this purpose now.
+    /// Why this replica refuses the purpose now. `None` accepts it.
     fn objection(&self, purpose: &Self::Purpose) -> Option<String>;
 
     /// Serves the connection to its end.
@@ -120,7 +120,7 @@ pub async fn relay(one: Box<dyn Stream>, other: Box<dyn Stream>) {
     }
 }
 
-/// Is the other end of a [`Session`](crate::hub::Session), and passes its requests to `member`.
+/// Serves the other end of a [`Session`](crate::hub::Session), by passing its requests to `member`.
 pub async fn serve_member(stream: Box<dyn Stream>, member: &Client) {
     forward::serve(stream, member, &Notify::new()).await;
 }

@@ -183,7 +183,8 @@ async fn closing_a_session_ends_the_replies_that_are_under_way() {
 
 #[tokio::test]
 async fn a_hub_with_another_certificate_is_told_nothing() {
-    let (setup, key) = (Setup::leader().await, Key::generate().unwrap());
+    let setup = Setup::leader().await;
+    let key = Key::generate().unwrap();
     assert!(matches!(setup.dial(Fingerprint::of("another"), &key).await, Err(Error::WrongHub(_))));
     assert_eq!(setup.hub.hellos.load(Ordering::Relaxed), 0);
 }
@@ -195,7 +196,8 @@ async fn a_certificate_without_its_private_key_proves_nothing_on_either_side() {
         Arc::make_mut(&mut forged.certified).cert.clone_from(&of.certified.cert);
         forged
     };
-    let (hub, member) = (Key::generate().unwrap(), Key::generate().unwrap());
+    let hub = Key::generate().unwrap();
+    let member = Key::generate().unwrap();
     for (served, offered) in [(forged(&hub), member.clone()), (hub.clone(), forged(&member))] {
         let setup = Setup::new(Some(served)).await;
         assert!(setup.dial(hub.fingerprint(), &offered).await.is_err());
@@ -205,7 +207,8 @@ async fn a_certificate_without_its_private_key_proves_nothing_on_either_side() {
 
 #[tokio::test]
 async fn a_standby_sends_a_connector_on() {
-    let (setup, key) = (Setup::new(None).await, Key::generate().unwrap());
+    let setup = Setup::new(None).await;
+    let key = Key::generate().unwrap();
     assert!(matches!(setup.dial(key.fingerprint(), &key).await, Err(Error::NoLeader)));
 }
 

@@ -39,7 +39,8 @@ pub(crate) fn inner_client(own: &Key, hub: Fingerprint) -> Result<TlsConnector, 
     Ok(Arc::new(config).into())
 }
 
-/// The inner layer's server. A client must prove some key, and its `Hello` is then judged by which that is.
+/// The inner layer's server. It accepts any client key, and the caller then authorizes the client by that key's
+/// fingerprint.
 pub(crate) fn inner_server(own: &Key) -> Result<TlsAcceptor, Error> {
     let mut config = ServerConfig::builder_with_provider(provider())
         .with_protocol_versions(&[&TLS13])?

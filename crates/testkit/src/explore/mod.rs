@@ -1,4 +1,4 @@
-//! Runs a scenario once undisturbed, then again with a fault at each of its writes, and compares what came of it.
+//! Runs a scenario once without faults, then again with a fault at each of its writes, and compares the outcomes.
 //!
 //! The method is Sieve's (Sun et al., OSDI 2022). A scenario is an async function of a [`Trial`]:
 //!
@@ -10,7 +10,8 @@
 //!
 //! # async fn test(plane: &ControlPlane, copier: fn() -> Controller) {
 //! let scenario = async |trial: &Trial| {
-//!     let (namespace, proxy) = (trial.namespace(plane).await, trial.front(plane).await);
+//!     let namespace = trial.namespace(plane).await;
+//!     let proxy = trial.front(plane).await;
 //!     trial.record("texts", plane, ApiResource::erase::<ConfigMap>(&()), Some(&namespace), |map| map["data"].clone()).await;
 //!     let start = async || {
 //!         let cluster = Cluster::connect(proxy.config().unwrap(), Default::default()).await.unwrap();
@@ -50,17 +51,17 @@ pub use self::trial::Trial;
 pub enum Upset {
     /// The operator dies, and the write is not applied.
     CrashBefore,
-    /// It is applied, and the operator dies before the reply.
+    /// The write is applied, and the operator dies before the reply.
     CrashAfter,
-    /// It is applied, and the connection breaks before the reply.
+    /// The write is applied, and the connection breaks before the reply.
     LostReply,
-    /// It gets no answer for a while, and then the connection breaks.
+    /// The write gets no answer for a while, and then the connection breaks.
     Hang,
-    /// It is answered with 409.
+    /// The write is answered with 409.
     Conflict,
-    /// It is answered with 429.
+    /// The write is answered with 429.
     Throttled,
-    /// It is answered with 500.
+    /// The write is answered with 500.
     ServerError,
     /// Every watch falls behind for a while, so reads are stale.
     LateEvents,
@@ -91,7 +92,7 @@ impl Upset {
 pub struct Point {
     /// The write, counted from 1.
     pub write: usize,
-    /// What happens at it.
+    /// The fault to inject at that write.
     pub upset: Upset,
 }
 
@@ -103,8 +104,8 @@ impl fmt::Display for Point {
 
 /// Chooses the faults to try.
 ///
-/// The variable `FAIRLEAD_EXPLORE` overrides the choice: `all`, or the points whose text ends so, such as
-/// `7:CrashAfter` or `LateEvents`.
+/// The variable `FAIRLEAD_EXPLORE` overrides the choice. Set it to `all`, to one point such as `7:CrashAfter`, or
+/// to one upset such as `LateEvents`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Explorer {
@@ -121,19 +122,19 @@ pub struct Findings {
     pub writes: usize,
     /// How many faults were injected.
     pub tried: usize,
-    /// How many were not, because their run made fewer writes.
+    /// How many faults were not injected, because their run made fewer writes.
     pub unreached: usize,
-    /// Those after which the scenario failed or came out otherwise.
+    /// The faults after which the scenario failed, or had a different outcome.
     pub divergences: Vec<Divergence>,
 }
 
-/// A fault that the operator did not get over.
+/// A fault that the operator did not recover from.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Divergence {
     /// The fault.
     pub point: Point,
-    /// The write that it met, and the first difference from the undisturbed run.
+    /// The write that the fault hit, and the first difference from the undisturbed run.
     pub description: String,
 }
 
@@ -157,12 +158,12 @@ impl Explorer {
         Self { sample: None, upsets: Upset::ALL.into(), patience: Duration::from_secs(20) }
     }
 
-    /// So many points, a crash among them. The choice is seeded.
+    /// Tries `count` points, including a crash. The choice is seeded, so it is the same in every run.
     pub fn sample(count: usize) -> Self {
         Self { sample: Some(count), ..Self::exhaustive() }
     }
 
-    /// Tries only these.
+    /// Tries only these kinds of fault.
     pub fn upsets(self, upsets: impl IntoIterator<Item = Upset>) -> Self {
         Self { upsets: upsets.into_iter().collect(), ..self }
     }
@@ -196,11 +197,12 @@ impl Explorer {
     ///
     /// # Panics
     ///
-    /// If the undisturbed run does, or makes no write, or never calls [`Trial::play`].
+    /// If the undisturbed run panics, makes no write, or never calls [`Trial::play`].
     pub async fn explore(&self, scenario: impl AsyncFn(&Trial)) -> Findings {
-        let calm = Trial::new(None, self.patience);
-        scenario(&calm).await;
-        let (writes, expected) = (calm.writes(), calm.finish().await);
+        let baseline = Trial::new(None, self.patience);
+        scenario(&baseline).await;
+        let writes = baseline.writes();
+        let expected = baseline.finish().await;
         assert!(
             writes > 0 && expected.is_some(),
             "the scenario must play a story in which the operator writes through a front"
@@ -211,15 +213,16 @@ impl Explorer {
         for point in self.points(writes, std::env::var("FAIRLEAD_EXPLORE").ok().as_deref()) {
             let trial = Trial::new(Some((point, expected.clone())), self.patience);
             let played = AssertUnwindSafe(scenario(&trial)).catch_unwind().await;
-            let (struck, outcome) = (trial.struck(), trial.finish().await);
+            let faulted_request = trial.faulted_request();
+            let outcome = trial.finish().await;
             let difference = match played {
                 Ok(()) => expected.difference(&outcome.unwrap_or_default()),
                 Err(panic) => Some(
                     panic.downcast_ref::<String>().cloned().unwrap_or_else(|| "the scenario panicked".into()),
                 ),
             };
-            *if struck.is_some() { &mut findings.tried } else { &mut findings.unreached } += 1;
-            let place = struck.unwrap_or_else(|| "no fault, since the run had fewer writes".into());
+            *if faulted_request.is_some() { &mut findings.tried } else { &mut findings.unreached } += 1;
+            let place = faulted_request.unwrap_or_else(|| "no fault, since the run had fewer writes".into());
             findings.divergences.extend(
                 difference.map(|how| Divergence { point, description: format!("at {place}: {how}") }),
             );

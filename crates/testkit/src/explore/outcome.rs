@@ -1,4 +1,4 @@
-//! What a trial came to, without the parts that differ in every run. No I/O.
+//! A trial's outcome, without the parts that differ in every run. No I/O.
 
 use std::collections::BTreeMap;
 
@@ -27,7 +27,7 @@ impl Outcome {
             })
         });
         let names = |outcome: &Self| Vec::from_iter(outcome.objects.iter().map(name));
-        let census = || {
+        let different_names = || {
             (names(self) != names(found))
                 .then(|| format!("it left {:?}, and not {:?}", names(found), names(self)))
         };
@@ -36,7 +36,7 @@ impl Outcome {
                 Some(format!("in {}, {}", name(expected), first_difference("", expected, found)?))
             })
         };
-        effects.or_else(census).or_else(contents)
+        effects.or_else(different_names).or_else(contents)
     }
 }
 
@@ -65,21 +65,21 @@ pub(super) fn masked(text: &str, masks: &[Regex]) -> String {
     masks.iter().fold(text.to_owned(), |text, mask| mask.replace_all(&text, "*").into_owned())
 }
 
-pub(super) fn scrubbed(value: &Value, masks: &[Regex]) -> Value {
+pub(super) fn normalized(value: &Value, masks: &[Regex]) -> Value {
     match value {
         // Annotations often hold JSON, whose keys may be in the order of UIDs.
         Value::String(text) => match serde_json::from_str::<Value>(text).ok().filter(Value::is_object) {
-            Some(nested) => scrubbed(&nested, masks),
+            Some(nested) => normalized(&nested, masks),
             None => masked(text, masks).into(),
         },
-        Value::Array(items) => items.iter().map(|item| scrubbed(item, masks)).collect(),
+        Value::Array(items) => items.iter().map(|item| normalized(item, masks)).collect(),
         Value::Object(fields) => {
             let kept = fields
                 .iter()
                 .filter(|(key, _)| !["resourceVersion", "managedFields"].contains(&key.as_str()));
             let mut object: Value =
-                kept.map(|(key, value)| (masked(key, masks), scrubbed(value, masks))).collect();
-            // They are sets, in the order in which they happened to be written.
+                kept.map(|(key, value)| (masked(key, masks), normalized(value, masks))).collect();
+            // These lists are sets, so their order means nothing.
             for set in ["conditions", "finalizers"].into_iter() {
                 object
                     .get_mut(set)

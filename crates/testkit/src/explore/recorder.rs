@@ -1,4 +1,4 @@
-//! Watches objects past the proxy, as a user would.
+//! Watches objects directly, not through the fault proxy, as a user would.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -21,7 +21,7 @@ pub(super) struct Recorder {
     pub(super) track: String,
     /// Tells control planes apart.
     pub(super) plane: usize,
-    pub(super) tape: Arc<Mutex<Tape>>,
+    pub(super) history: Arc<Mutex<History>>,
     client: Client,
     resource: ApiResource,
     watch: AbortHandle,
@@ -29,7 +29,7 @@ pub(super) struct Recorder {
 }
 
 #[derive(Default)]
-pub(super) struct Tape {
+pub(super) struct History {
     /// By UID, each with its last effect.
     pub(super) objects: BTreeMap<String, (Value, Value)>,
     pub(super) effects: Vec<Effect>,
@@ -43,9 +43,11 @@ pub(super) struct Effect {
     pub(super) text: String,
 }
 
-impl Tape {
+impl History {
     fn note(&mut self, object: &DynamicObject, effect_of: &impl Fn(&Value) -> Value, is_gone: bool) {
-        let (uid, json, seen) = (object.uid().unwrap_or_default(), json!(object), Instant::now());
+        let uid = object.uid().unwrap_or_default();
+        let json = json!(object);
+        let seen = Instant::now();
         let last = self.objects.remove(&uid).map(|(_, effect)| effect).unwrap_or_default();
         let effect = if is_gone && !last.is_null() { json!("deleted") } else { effect_of(&json) };
         if !effect.is_null() && effect != last {
@@ -67,7 +69,7 @@ fn api(client: &Client, resource: &ApiResource, namespace: Option<&str>) -> Api<
 }
 
 impl Recorder {
-    /// What exists already is seen only if it changes.
+    /// Starts recording. An object that already exists is recorded only if it changes.
     pub(super) async fn start(
         (track, plane): (&str, usize),
         client: Client,
@@ -75,11 +77,13 @@ impl Recorder {
         namespace: Option<&str>,
         effect_of: impl Fn(&Value) -> Value + Send + 'static,
     ) -> kube::Result<Self> {
-        let (objects, tape) = (api(&client, &resource, namespace), Arc::<Mutex<Tape>>::default());
+        let objects = api(&client, &resource, namespace);
+        let history = Arc::<Mutex<History>>::default();
         let since =
             objects.list_metadata(&Default::default()).await?.metadata.resource_version.unwrap_or_default();
-        let (events, mut task, written) =
-            (objects.watch(&Default::default(), &since).await?, JoinSet::new(), tape.clone());
+        let events = objects.watch(&Default::default(), &since).await?;
+        let mut task = JoinSet::new();
+        let written = history.clone();
         let watch = task.spawn(events.try_for_each(move |event| {
             match event {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
@@ -91,22 +95,21 @@ impl Recorder {
             }
             std::future::ready(Ok(()))
         }));
-        Ok(Self { track: track.to_owned(), plane, tape, client, resource, watch, _task: task })
+        Ok(Self { track: track.to_owned(), plane, history, client, resource, watch, _task: task })
     }
 
     pub(super) fn is_watching(&self) -> bool {
         !self.watch.is_finished()
     }
 
-    /// So that the next trial's operator finds nothing of this one's.
+    /// Deletes the recorded objects, so that the next trial starts clean.
     pub(super) async fn clear(&self) {
-        let left =
-            Vec::from_iter(self.tape.lock().objects.values().map(|(object, _)| object["metadata"].clone()));
+        let left = Vec::from_iter(
+            self.history.lock().objects.values().map(|(object, _)| object["metadata"].clone()),
+        );
         for metadata in left {
-            let (objects, name) = (
-                api(&self.client, &self.resource, metadata["namespace"].as_str()),
-                metadata["name"].as_str().unwrap_or_default(),
-            );
+            let objects = api(&self.client, &self.resource, metadata["namespace"].as_str());
+            let name = metadata["name"].as_str().unwrap_or_default();
             if !metadata["finalizers"].is_null() {
                 let _ = objects
                     .patch(

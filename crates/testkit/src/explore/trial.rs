@@ -13,17 +13,17 @@ use tokio::{
 
 use super::{
     Point, Upset,
-    outcome::{Outcome, masked, name, scrubbed},
+    outcome::{Outcome, masked, name, normalized},
     recorder::Recorder,
 };
 use crate::{ControlPlane, Fault, Proxy, Request};
 
 /// How long a hang or a lag of the watches lasts.
-const SPELL: Duration = Duration::from_millis(700);
+const FAULT_DURATION: Duration = Duration::from_millis(700);
 /// A run has ended once nothing has been written or has changed for this long.
 const QUIET: Duration = Duration::from_millis(400);
 const QUIET_IF_UNDISTURBED: Duration = Duration::from_millis(1500);
-/// Times, UIDs and hashes, which often take in a UID or the namespace.
+/// Matches times, UIDs and hashes. Hashes often cover a UID or the namespace, and so differ in every run.
 const RANDOM: &str = r"\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{10,}";
 
 /// One run of a scenario. Its methods panic if the control plane refuses them.
@@ -31,7 +31,7 @@ pub struct Trial {
     namespace: String,
     expected: Option<Outcome>,
     patience: Duration,
-    trap: Arc<Trap>,
+    injector: Arc<Injector>,
     recorders: Mutex<Vec<Recorder>>,
     masks: Mutex<Vec<Regex>>,
     /// Each a kind and a JSON pointer.
@@ -39,9 +39,9 @@ pub struct Trial {
     outcome: Mutex<Option<Outcome>>,
 }
 
-/// What the trial's proxies share.
+/// Counts writes and injects the fault. All of a trial's proxies share it.
 #[derive(Default)]
-struct Trap {
+struct Injector {
     point: Option<Point>,
     state: Mutex<State>,
     proxies: Mutex<Vec<Arc<Proxy>>>,
@@ -52,15 +52,15 @@ struct Trap {
 struct State {
     writes: usize,
     /// The request that met the fault.
-    struck: Option<String>,
+    faulted_request: Option<String>,
     is_down: bool,
-    /// It has been started again, and has opened no watch yet.
+    /// The operator has been restarted, and has opened no watch yet.
     is_starting: bool,
     busy_until: Option<Instant>,
 }
 
-/// Events, Leases, and reviews, which store nothing.
-fn is_aside(path: &str) -> bool {
+/// Whether writes to `path` are left uncounted: Events, Leases, and reviews (which store nothing).
+fn is_uncounted(path: &str) -> bool {
     let segments: Vec<_> = path.split('/').skip(1).collect();
     matches!(
         segments[..],
@@ -73,25 +73,25 @@ fn is_aside(path: &str) -> bool {
     )
 }
 
-impl Trap {
+impl Injector {
     fn decide(&self, request: &Request) -> Option<Fault> {
         let mut state = self.state.lock();
-        if request.is_watch() && state.struck.is_some() && !state.is_down {
-            // It is recovering, and acts once its caches are filled.
-            (state.is_starting, state.busy_until) =
-                (false, state.busy_until.max(Some(Instant::now() + QUIET)));
+        if request.is_watch() && state.faulted_request.is_some() && !state.is_down {
+            // The operator is recovering, and acts once its caches are filled.
+            state.is_starting = false;
+            state.busy_until = state.busy_until.max(Some(Instant::now() + QUIET));
         }
         if state.is_down {
             return Some(Fault::Hang);
-        } else if !request.is_write() || is_aside(&request.path) || request.query.contains("dryRun") {
+        } else if !request.is_write() || is_uncounted(&request.path) || request.query.contains("dryRun") {
             return None;
         }
         state.writes += 1;
         state.busy_until = state.busy_until.max(Some(Instant::now()));
         let upset = self.point.filter(|point| point.write == state.writes)?.upset;
-        state.struck = Some(format!("{} {}", request.method, request.path));
+        state.faulted_request = Some(format!("{} {}", request.method, request.path));
         if matches!(upset, Upset::Hang | Upset::LateEvents | Upset::HiddenEvents) {
-            state.busy_until = Some(Instant::now() + SPELL);
+            state.busy_until = Some(Instant::now() + FAULT_DURATION);
         } else if upset == Upset::Throttled {
             state.busy_until = Some(Instant::now() + Duration::from_millis(1300));
         } else if matches!(upset, Upset::CrashBefore | Upset::CrashAfter) {
@@ -105,12 +105,12 @@ impl Trap {
         match upset {
             Upset::CrashBefore => Some(Fault::Hang),
             Upset::CrashAfter | Upset::LostReply => Some(Fault::LoseReply),
-            Upset::Hang => Some(Fault::Break(SPELL)),
+            Upset::Hang => Some(Fault::Break(FAULT_DURATION)),
             Upset::Conflict => Some(Fault::Refuse(409)),
             Upset::Throttled => Some(Fault::Throttle(Duration::from_secs(1))),
             Upset::ServerError => Some(Fault::Refuse(500)),
-            Upset::LateEvents => on_watches(|proxy| proxy.delay_watches(SPELL)),
-            Upset::HiddenEvents => on_watches(|proxy| proxy.expire_watches(SPELL)),
+            Upset::LateEvents => on_watches(|proxy| proxy.delay_watches(FAULT_DURATION)),
+            Upset::HiddenEvents => on_watches(|proxy| proxy.expire_watches(FAULT_DURATION)),
             Upset::CutWatches => on_watches(Proxy::cut_watches),
         }
     }
@@ -120,7 +120,7 @@ impl std::fmt::Debug for Trial {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Trial")
             .field("namespace", &self.namespace)
-            .field("fault", &self.trap.point)
+            .field("fault", &self.injector.point)
             .finish_non_exhaustive()
     }
 }
@@ -130,12 +130,13 @@ impl Trial {
         let (point, expected) = fault.unzip();
         let namespace = format!("trial-{:08x}", fastrand::u32(..));
         let masks = Mutex::new(vec![Regex::new(&namespace).expect("it is plain text")]);
-        let (trap, recorders, outcome) =
-            (Arc::new(Trap { point, ..Trap::default() }), Mutex::default(), Mutex::default());
-        Self { namespace, expected, patience, trap, recorders, masks, ignored: Mutex::default(), outcome }
+        let injector = Arc::new(Injector { point, ..Injector::default() });
+        let recorders = Mutex::default();
+        let outcome = Mutex::default();
+        Self { namespace, expected, patience, injector, recorders, masks, ignored: Mutex::default(), outcome }
     }
 
-    /// Creates this trial's namespace, which has the same name in every control plane, and returns that.
+    /// Creates this trial's namespace and returns its name, which is the same in every control plane.
     pub async fn namespace(&self, plane: &ControlPlane) -> String {
         let manifest =
             json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": self.namespace } });
@@ -143,19 +144,21 @@ impl Trial {
         self.namespace.clone()
     }
 
-    /// The proxy through which the operator must reach `plane`. Writes are counted across all of a trial's.
+    /// Starts the proxy through which the operator must reach `plane`. Writes are counted across all of a trial's
+    /// proxies.
     pub async fn front(&self, plane: &ControlPlane) -> Arc<Proxy> {
-        let (proxy, trap) =
-            (Arc::new(Proxy::start(plane).await.expect("the proxy starts")), Arc::downgrade(&self.trap));
-        proxy.intercept(move |request| trap.upgrade()?.decide(request));
-        self.trap.proxies.lock().push(proxy.clone());
+        let proxy = Arc::new(Proxy::start(plane).await.expect("the proxy starts"));
+        let injector = Arc::downgrade(&self.injector);
+        proxy.intercept(move |request| injector.upgrade()?.decide(request));
+        self.injector.proxies.lock().push(proxy.clone());
         proxy
     }
 
     /// Makes objects of this kind part of the end state, from their next change on.
     ///
-    /// `effect` picks what a user would notice of one, or `null`. Each change of that, and then its deletion, is an
-    /// effect. Those on the same `track` must come in the same order in every run.
+    /// `effect` picks the part of an object that a user would notice, or `null`. Each change of that part is an
+    /// effect, and so is the object's deletion. Effects on the same `track` must come in the same order in every
+    /// run.
     pub async fn record(
         &self,
         track: &str,
@@ -164,16 +167,16 @@ impl Trial {
         namespace: Option<&str>,
         effect: impl Fn(&Value) -> Value + Send + 'static,
     ) {
-        let (client, id) =
-            (plane.client().expect("the control plane runs"), std::ptr::from_ref(plane).addr());
+        let client = plane.client().expect("the control plane runs");
+        let id = std::ptr::from_ref(plane).addr();
         let recorder = Recorder::start((track, id), client, resource, namespace, effect)
             .await
             .expect("the kind can be watched");
         self.recorders.lock().push(recorder);
     }
 
-    /// Ignores text that matches this regular expression, as it does the namespace. In the end state it also ignores
-    /// times, UIDs and hashes.
+    /// Ignores text that matches this regular expression. The namespace is always ignored, and in the end state so
+    /// are times, UIDs and hashes.
     pub fn mask(&self, pattern: &str) {
         self.masks.lock().push(Regex::new(pattern).expect("the pattern is valid"));
     }
@@ -183,22 +186,23 @@ impl Trial {
         self.ignored.lock().push((kind.to_owned(), pointer.to_owned()));
     }
 
-    /// Runs `story` beside the operator that `start` gives, and then waits until nothing moves.
+    /// Runs `story` while the operator that `start` returns is running, and then waits until nothing changes.
     ///
-    /// A crash drops that value and calls `start` again. The story acts as a user, past the proxy, and waits for
-    /// what it expects.
+    /// A crash drops the value that `start` returned, and calls `start` again. `story` acts as a user: it bypasses
+    /// the proxy, and waits for what it expects.
     pub async fn play<T>(&self, start: impl AsyncFn() -> T, story: impl Future<Output = ()>) {
         let operator = async {
             loop {
                 let running = start().await;
-                self.trap.crashed.notified().await;
+                self.injector.crashed.notified().await;
                 drop(running);
-                let proxies = self.trap.proxies.lock().clone();
+                let proxies = self.injector.proxies.lock().clone();
                 for proxy in proxies {
                     proxy.writes_applied().await;
                 }
-                let mut state = self.trap.state.lock();
-                (state.is_down, state.is_starting) = (false, true);
+                let mut state = self.injector.state.lock();
+                state.is_down = false;
+                state.is_starting = true;
             }
         };
         let outcome = tokio::select! {
@@ -209,15 +213,13 @@ impl Trial {
     }
 
     async fn settle(&self) -> Outcome {
-        let (deadline, quiet) = (
-            Instant::now() + self.patience,
-            if self.expected.is_some() { QUIET } else { QUIET_IF_UNDISTURBED },
-        );
+        let deadline = Instant::now() + self.patience;
+        let quiet = if self.expected.is_some() { QUIET } else { QUIET_IF_UNDISTURBED };
         loop {
             let changed =
-                self.recorders.lock().iter().filter_map(|recorder| recorder.tape.lock().changed).max();
+                self.recorders.lock().iter().filter_map(|recorder| recorder.history.lock().changed).max();
             let (busy_until, is_down) = {
-                let state = self.trap.state.lock();
+                let state = self.injector.state.lock();
                 (state.busy_until, state.is_down || state.is_starting)
             };
             let is_quiet =
@@ -240,17 +242,21 @@ impl Trial {
     fn outcome_so_far(&self) -> Outcome {
         static RANDOMS: std::sync::LazyLock<Regex> =
             std::sync::LazyLock::new(|| Regex::new(RANDOM).expect("it is valid"));
-        let (recorders, masks) = (self.recorders.lock(), self.masks.lock().clone());
+        let recorders = self.recorders.lock();
+        let masks = self.masks.lock().clone();
         let all_masks = [&masks[..], std::slice::from_ref(&RANDOMS)].concat();
-        let (mut outcome, mut tracks) = (Outcome::default(), BTreeMap::<_, Vec<_>>::new());
+        let mut outcome = Outcome::default();
+        let mut tracks = BTreeMap::<_, Vec<_>>::new();
         for recorder in recorders.iter() {
-            let tape = recorder.tape.lock();
+            let history = recorder.history.lock();
             assert!(recorder.is_watching(), "the watch that records {} has ended", recorder.track);
-            outcome.objects.extend(tape.objects.values().map(|(object, _)| scrubbed(object, &all_masks)));
+            outcome
+                .objects
+                .extend(history.objects.values().map(|(object, _)| normalized(object, &all_masks)));
             tracks
                 .entry(&recorder.track)
                 .or_default()
-                .extend(tape.effects.iter().map(|effect| (recorder.plane, effect.clone())));
+                .extend(history.effects.iter().map(|effect| (recorder.plane, effect.clone())));
         }
         for (kind, pointer) in self.ignored.lock().iter() {
             let objects = outcome.objects.iter_mut().filter(|object| object["kind"] == *kind);
@@ -273,15 +279,15 @@ impl Trial {
     }
 
     pub(super) fn writes(&self) -> usize {
-        self.trap.state.lock().writes
+        self.injector.state.lock().writes
     }
 
-    pub(super) fn struck(&self) -> Option<String> {
-        self.trap.state.lock().struck.clone()
+    pub(super) fn faulted_request(&self) -> Option<String> {
+        self.injector.state.lock().faulted_request.clone()
     }
 
     pub(super) async fn finish(self) -> Option<Outcome> {
-        self.trap.proxies.lock().clear();
+        self.injector.proxies.lock().clear();
         for recorder in self.recorders.into_inner() {
             recorder.clear().await;
         }

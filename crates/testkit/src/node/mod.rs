@@ -64,7 +64,7 @@ impl SimulatedNode {
         Self { behaviour: Arc::new(behaviour) }
     }
 
-    /// Creates the Node, and returns the controller that plays it.
+    /// Creates the Node, and returns the controller that simulates it.
     ///
     /// # Errors
     ///
@@ -79,12 +79,13 @@ impl SimulatedNode {
         Api::<Node>::all(plane.client()?).patch_status(NODE, &PatchParams::default(), &ready).await?;
 
         let controller = Controller::of("simulated-node", View::<Pod>::all()).workers(4);
-        Ok(controller.reconcile(move |pod, context| self.clone().play(pod, context)))
+        Ok(controller.reconcile(move |pod, context| self.clone().reconcile(pod, context)))
     }
 
-    async fn play(self, pod: Pod, context: Context) -> Result<Next, Failure> {
+    async fn reconcile(self, pod: Pod, context: Context) -> Result<Next, Failure> {
         let pods = Api::<Pod>::namespaced(context.cluster().client(), &pod.namespace().unwrap_or_default());
-        let (name, phase) = (pod.name_any(), pod.status.as_ref().and_then(|status| status.phase.as_deref()));
+        let name = pod.name_any();
+        let phase = pod.status.as_ref().and_then(|status| status.phase.as_deref());
         let ended = matches!(phase, Some("Succeeded" | "Failed"));
         let terminating = pod.metadata.deletion_timestamp.is_some();
         match pod.spec.as_ref().and_then(|spec| spec.node_name.as_deref()) {

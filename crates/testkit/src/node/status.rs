@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::PodBehaviour;
 
-/// The first restart comes at the kubelet's next look.
+/// The kubelet makes the first restart at its next sync, without back-off.
 const FIRST_RESTART: Duration = Duration::from_secs(1);
 const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);

@@ -70,7 +70,8 @@ fn go_program(program: &Path) -> Command {
 }
 
 pub(super) fn etcd(program: &Path, scratch: &Scratch, client_port: u16, peer_port: u16) -> Command {
-    let (client, peer) = (format!("http://127.0.0.1:{client_port}"), format!("http://127.0.0.1:{peer_port}"));
+    let client = format!("http://127.0.0.1:{client_port}");
+    let peer = format!("http://127.0.0.1:{peer_port}");
     let mut command = go_program(program);
     command.arg("--data-dir").arg(scratch.path("etcd")).arg("--unsafe-no-fsync");
     command.args(["--listen-client-urls", &client, "--advertise-client-urls", &client]);

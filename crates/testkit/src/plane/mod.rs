@@ -136,13 +136,14 @@ impl ControlPlaneBuilder {
 }
 
 impl ControlPlane {
-    /// Starts to describe one. By default it is etcd and kube-apiserver alone.
+    /// A builder for a control plane. By default it runs only etcd and kube-apiserver.
     pub fn builder() -> ControlPlaneBuilder {
         ControlPlaneBuilder::default()
     }
 
     async fn launch(audit: bool, node: Option<&RealNode>) -> Result<Self, Error> {
-        let (etcd, api_server) = (Program::Etcd.path().await?, Program::ApiServer.path().await?);
+        let etcd = Program::Etcd.path().await?;
+        let api_server = Program::ApiServer.path().await?;
         let scratch = Scratch::new()?;
         let host = node.map_or(Ipv4Addr::LOCALHOST, RealNode::api_server_address);
         let credentials = Credentials::create(&scratch, host)?;
@@ -179,7 +180,7 @@ impl ControlPlane {
         self.wait_until_ready().await
     }
 
-    /// The same for etcd, which keeps its data.
+    /// Restarts etcd, which keeps its data, and waits until the control plane is ready.
     ///
     /// # Errors
     ///

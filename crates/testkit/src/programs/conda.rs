@@ -9,7 +9,7 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use super::{at, on_this_machine, run, say};
+use super::{find_installed, path_error, print_progress, run};
 
 const MICROMAMBA_RELEASE: &str = "https://github.com/mamba-org/micromamba-releases/releases/download/2.3.3-0";
 
@@ -21,7 +21,7 @@ pub(super) fn install(package: &str, prefix: &Path, cache: &Path) -> Result<(), 
 
 fn micromamba(cache: &Path) -> Result<PathBuf, String> {
     let cached = cache.join("micromamba");
-    if let Some(found) = on_this_machine("micromamba").or_else(|| cached.exists().then(|| cached.clone())) {
+    if let Some(found) = find_installed("micromamba").or_else(|| cached.exists().then(|| cached.clone())) {
         return Ok(found);
     }
     let platform = match (OS, ARCH) {
@@ -32,7 +32,7 @@ fn micromamba(cache: &Path) -> Result<PathBuf, String> {
         _ => return Err(format!("micromamba is not published for {OS} on {ARCH}")),
     };
     let url = format!("{MICROMAMBA_RELEASE}/micromamba-{platform}");
-    say(&format!("Downloading {url}"));
+    print_progress(&format!("Downloading {url}"));
     tokio::runtime::Handle::current()
         .block_on(download(&url, &cached))
         .map_err(|cause| format!("micromamba is not on PATH, and {cause}"))?;
@@ -57,7 +57,7 @@ async fn download(url: &str, destination: &Path) -> Result<(), String> {
     fs::write(&partial, program)
         .and_then(|()| fs::set_permissions(&partial, fs::Permissions::from_mode(0o755)))
         .and_then(|()| fs::rename(&partial, destination))
-        .map_err(at(destination))
+        .map_err(path_error(destination))
 }
 
 #[cfg(test)]
@@ -92,7 +92,8 @@ mod tests {
     #[tokio::test]
     async fn a_download_is_kept_only_if_it_matches_its_checksum() {
         let scratch = Scratch::new().unwrap();
-        let (program, file) = ("#!/bin/sh\nexit 7\n", scratch.path("program"));
+        let program = "#!/bin/sh\nexit 7\n";
+        let file = scratch.path("program");
 
         let refusal = download(&publish("damaged", program), &file).await.unwrap_err();
         assert!(refusal.ends_with("does not match its published checksum"), "{refusal}");

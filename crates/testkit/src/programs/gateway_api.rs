@@ -2,7 +2,7 @@
 
 use std::{fs, path::PathBuf, process::Command};
 
-use super::{Program, at, cache, run, say};
+use super::{Program, cache, path_error, print_progress, run};
 use crate::Error;
 
 const MODULE: &str = "sigs.k8s.io/gateway-api@v1.5.1";
@@ -13,7 +13,7 @@ pub(crate) async fn gateway_api_crds() -> Result<Vec<PathBuf>, Error> {
     let modules = cache().map_err(unavailable)?.join("go-modules");
     let complete = modules.join(MODULE.replace('/', "-"));
     if !complete.exists() {
-        say(&format!("Downloading {MODULE} into {} (first use only)", modules.display()));
+        print_progress(&format!("Downloading {MODULE} into {} (first use only)", modules.display()));
         let mut go = Command::new(Program::Go.path().await?);
         // Go locks its own cache. The directory has no go.mod, so nothing else is resolved.
         fs::create_dir_all(&modules)?;
@@ -23,6 +23,6 @@ pub(crate) async fn gateway_api_crds() -> Result<Vec<PathBuf>, Error> {
         fs::write(&complete, "")?;
     }
     let directory = modules.join(MODULE).join("config/crd/standard");
-    let entries = fs::read_dir(&directory).map_err(at(&directory)).map_err(unavailable)?;
+    let entries = fs::read_dir(&directory).map_err(path_error(&directory)).map_err(unavailable)?;
     Ok(entries.map(|entry| entry.map(|entry| entry.path())).collect::<Result<_, _>>()?)
 }

@@ -90,7 +90,7 @@ impl Program {
     /// [`Error::Unavailable`], with the installer's reason.
     pub async fn path(self) -> Result<PathBuf, Error> {
         let (name, source) = self.origin();
-        if let Some(found) = on_this_machine(name) {
+        if let Some(found) = find_installed(name) {
             return Ok(found);
         }
         let unavailable = |cause| Error::Unavailable { program: name.to_owned(), cause };
@@ -99,7 +99,7 @@ impl Program {
     }
 }
 
-pub(crate) fn on_this_machine(name: &str) -> Option<PathBuf> {
+pub(crate) fn find_installed(name: &str) -> Option<PathBuf> {
     let assets = env::var_os("KUBEBUILDER_ASSETS").map(PathBuf::from);
     let path = env::var_os("PATH").unwrap_or_default();
     let is_executable =
@@ -116,7 +116,7 @@ fn cache() -> Result<PathBuf, String> {
     let user_cache = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache = variable("FAIRLEAD_CACHE").or_else(|| Some(user_cache()?.join("fairlead")));
     let cache = cache.ok_or("there is no home directory; set FAIRLEAD_CACHE to a directory for downloads")?;
-    std::path::absolute(&cache).map_err(at(&cache))
+    std::path::absolute(&cache).map_err(path_error(&cache))
 }
 
 fn install(name: &str, source: &Source) -> Result<PathBuf, String> {
@@ -127,34 +127,35 @@ fn install(name: &str, source: &Source) -> Result<PathBuf, String> {
         Source::Debian(package) => (package, "usr/bin"),
     };
     let prefix = cache.join(package.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-"));
-    let (program, complete) = (prefix.join(bin).join(name), prefix.join("complete"));
+    let program = prefix.join(bin).join(name);
+    let complete = prefix.join("complete");
     let installed = || complete.exists() && program.exists();
     if installed() {
         return Ok(program);
     }
 
-    fs::create_dir_all(&cache).map_err(at(&cache))?;
-    let lock = File::create(cache.join("lock")).map_err(at(&cache))?;
-    lock.lock().map_err(at(&cache))?;
+    fs::create_dir_all(&cache).map_err(path_error(&cache))?;
+    let lock = File::create(cache.join("lock")).map_err(path_error(&cache))?;
+    lock.lock().map_err(path_error(&cache))?;
     if !installed() {
-        say(&format!("Installing {package} into {} (first use only)", cache.display()));
-        // Whatever is there was interrupted.
+        print_progress(&format!("Installing {package} into {} (first use only)", cache.display()));
+        // Remove what an interrupted installation left.
         let _ = fs::remove_dir_all(&prefix);
         match source {
             Source::Conda(_) => conda::install(package, &prefix, &cache)?,
             Source::Debian(_) => debian::install(package, &prefix)?,
         }
-        File::create(&complete).map_err(at(&complete))?;
+        File::create(&complete).map_err(path_error(&complete))?;
     }
     if installed() { Ok(program) } else { Err(format!("the package {package} does not contain it")) }
 }
 
 /// Writes past the test harness's capture, so that a long download does not look like a hang.
-fn say(message: &str) {
+fn print_progress(message: &str) {
     let _ = writeln!(std::io::stderr(), "{message}");
 }
 
-fn at(path: &Path) -> impl Fn(std::io::Error) -> String {
+fn path_error(path: &Path) -> impl Fn(std::io::Error) -> String {
     move |error| format!("{}: {error}", path.display())
 }
 

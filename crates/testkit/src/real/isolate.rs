@@ -5,7 +5,7 @@ use std::{env, os::unix::process::CommandExt, path::Path, process::Command};
 use super::{node::CNI_PLUGINS, registry::BUSYBOX, run};
 use crate::{
     Error,
-    programs::{Program, on_this_machine},
+    programs::{Program, find_installed},
 };
 
 /// Set inside the namespaces.
@@ -56,7 +56,7 @@ fn check_machine() -> Result<(), Error> {
     if run(Command::new("unshare").args(["--net", "--mount", "--cgroup", "true"])).is_err() {
         return Err(Error::NoRealNode("it needs root on Linux, to make namespaces".into()));
     }
-    let has_programs = ["containerd", "runc", "ip"].iter().all(|name| on_this_machine(name).is_some());
+    let has_programs = ["containerd", "runc", "ip"].iter().all(|name| find_installed(name).is_some());
     let has_files = Path::new(CNI_PLUGINS).join("ptp").exists() && Path::new(BUSYBOX).exists();
     if !has_programs || !has_files {
         return Err(Error::NoRealNode(format!("it needs the Debian packages {PACKAGES}")));

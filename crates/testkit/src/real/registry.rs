@@ -31,7 +31,7 @@ fn digest(content: &[u8]) -> String {
 }
 
 impl Registry {
-    /// Starts an empty one.
+    /// Starts an empty registry.
     ///
     /// # Errors
     ///

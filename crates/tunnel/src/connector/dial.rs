@@ -22,16 +22,17 @@ pub struct HubAddress {
 }
 
 impl HubAddress {
-    /// It is reached through the proxy that `HTTPS_PROXY` and `NO_PROXY` give, or for an `http` URL `HTTP_PROXY`.
+    /// A hub that is reached through the proxy from `HTTPS_PROXY` (`HTTP_PROXY` for an `http` URL), unless
+    /// `NO_PROXY` excludes it.
     ///
     /// # Errors
     ///
-    /// If the URL is not one of a hub.
+    /// If [`parse_url`] refuses the URL.
     pub fn new(url: &str, fingerprint: Fingerprint) -> Result<Self, Error> {
         Ok(Self { url: parse_url(url)?, fingerprint, proxies: Matcher::from_env() })
     }
 
-    /// It is reached through no proxy.
+    /// Ignores the proxy variables, and connects directly.
     #[must_use]
     pub fn without_proxy(self) -> Self {
         Self { proxies: Matcher::builder().build(), ..self }
@@ -42,11 +43,12 @@ impl HubAddress {
     }
 
     pub(crate) async fn dial(&self, key: &Key, hello: &Hello) -> Result<Box<dyn Stream>, Error> {
-        let dialled = tokio::time::timeout(HANDSHAKE_TIMEOUT, self.shake_hands(key, hello)).await;
+        let dialled =
+            tokio::time::timeout(HANDSHAKE_TIMEOUT, self.connect_and_authenticate(key, hello)).await;
         dialled.map_err(|_| Error::Unreachable(format!("no answer within {HANDSHAKE_TIMEOUT:?}")))?
     }
 
-    async fn shake_hands(&self, key: &Key, hello: &Hello) -> Result<Box<dyn Stream>, Error> {
+    async fn connect_and_authenticate(&self, key: &Key, hello: &Hello) -> Result<Box<dyn Stream>, Error> {
         let socket = self.open_websocket().await?;
         let inner = tls::inner_client(key, self.fingerprint).map_err(unreachable)?;
         let mut stream =
@@ -101,7 +103,7 @@ impl HubAddress {
     }
 }
 
-/// Checks that a hub can have this URL.
+/// Parses and validates a hub's URL.
 ///
 /// # Errors
 ///

@@ -17,19 +17,19 @@ use crate::{PING_INTERVAL, PING_TIMEOUT, Stream, executor::Executor};
 
 /// More than an API server accepts.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
-/// Each watch takes one.
+/// Each open watch takes one HTTP/2 stream.
 const MAX_STREAMS: u32 = 2048;
-/// For each stream whose reader is slower than the API server.
+/// The buffer of each stream whose reader is slower than the API server.
 const SEND_BUFFER_BYTES: usize = 64 << 10;
 
-/// Returns when the connection has ended. `api` adds the address and the credentials. `has_twin` is notified when the hub
-/// asks whether this connector is alive, which it does when another has come with the same key.
-pub(crate) async fn serve(stream: impl Stream + 'static, api: &Client, has_twin: &Notify) {
+/// Serves the hub's requests until the connection ends. `api` adds the address and the credentials. `duplicate_seen` is
+/// notified when the hub probes this connector, which the hub does when a second connector presents the same key.
+pub(crate) async fn serve(stream: impl Stream + 'static, api: &Client, duplicate_seen: &Notify) {
     let ended = CancellationToken::new();
     let _guard = ended.clone().drop_guard();
     let forward = service_fn(|request: Request<Incoming>| {
         if request.method() == Method::OPTIONS {
-            has_twin.notify_one();
+            duplicate_seen.notify_one();
         }
         forward(request, api.clone())
     });
@@ -67,7 +67,7 @@ async fn forward(request: Request<Incoming>, api: Client) -> Result<Response<Bod
     }))
 }
 
-/// The request's path and query alone, so that the hub has no say in where it goes.
+/// Keeps only the request's path and query, so that the hub cannot choose the host.
 pub(crate) fn own_path(method: &Method, uri: &Uri) -> Option<Uri> {
     let is_api_method =
         [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE].contains(method);

@@ -21,44 +21,44 @@ const KEYS: &str = "keys";
 const KEPT_KEYS: usize = 32;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Dated {
+pub(super) struct StoredKey {
     pub(super) key: Key,
     pub(super) created: Timestamp,
-    /// Of the join token that the Secret had then.
+    /// The fingerprint of the Secret's join token when the key was created.
     join_token: Option<Fingerprint>,
 }
 
 pub(super) struct Keys {
     pub(super) join_token: Option<JoinToken>,
-    pub(super) newest: Dated,
+    pub(super) newest: StoredKey,
     /// The latest first.
-    earlier: Vec<Dated>,
+    earlier: Vec<StoredKey>,
 }
 
 impl Keys {
-    /// Reads them. Each join token gets a new key first, so that adding a member again ends any key that has leaked.
+    /// Reads the keys. A new join token first gets a new key, so that adding a member again revokes any leaked key.
     pub(super) async fn load(secrets: &Api<Secret>) -> Result<Self, Error> {
         Self::load_with(secrets, |newest, token| newest.join_token != token).await
     }
 
-    /// Stores a new key. That comes before the hub hears of it, so that no crash loses a key that the hub expects.
+    /// Stores a new key before the hub is told of it, so that no crash loses a key that the hub expects.
     pub(super) async fn add(secrets: &Api<Secret>) -> Result<Self, Error> {
         Self::load_with(secrets, |_, _| true).await
     }
 
     async fn load_with(
         secrets: &Api<Secret>,
-        is_outdated: fn(&Dated, Option<Fingerprint>) -> bool,
+        is_outdated: fn(&StoredKey, Option<Fingerprint>) -> bool,
     ) -> Result<Self, Error> {
         let secret = secrets.get(SECRET).await.map_err(fairlead_runtime::Error::from)?;
         let value = |key: &str| secret.data.as_ref().and_then(|data| data.get(key)).map(|value| &value.0[..]);
         let join_token =
             value(JOIN_TOKEN).map(|token| JoinToken(String::from_utf8_lossy(token).trim().to_owned()));
-        let mut keys: Vec<Dated> =
+        let mut keys: Vec<StoredKey> =
             serde_json::from_slice(value(KEYS).unwrap_or(b"[]")).map_err(|_| Error::Keys)?;
         let token = join_token.as_ref().map(|token| Fingerprint::of(&token.0));
         if keys.first().is_none_or(|newest| is_outdated(newest, token)) {
-            keys.insert(0, Dated { key: Key::generate()?, created: Timestamp::now(), join_token: token });
+            keys.insert(0, StoredKey { key: Key::generate()?, created: Timestamp::now(), join_token: token });
             keys.truncate(KEPT_KEYS);
             let data = json!({ KEYS: ByteString(json!(keys).to_string().into_bytes()) });
             let patch = json!({ "metadata": { "resourceVersion": secret.resource_version() }, "data": data });
@@ -75,6 +75,6 @@ impl Keys {
 
     pub(super) fn find(&self, fingerprint: Fingerprint) -> Option<&Key> {
         let all = [&self.newest].into_iter().chain(&self.earlier);
-        all.map(|dated| &dated.key).find(|key| key.fingerprint() == fingerprint)
+        all.map(|stored| &stored.key).find(|key| key.fingerprint() == fingerprint)
     }
 }

@@ -111,11 +111,11 @@ impl Connector {
 
     /// Returns when the connection has ended.
     async fn serve(&self, instance: &str, expected: &mut Option<Fingerprint>) -> Result<(), Error> {
-        let keys = in_time(Keys::load(&self.secrets())).await?;
+        let keys = with_timeout(Keys::load(&self.secrets())).await?;
         let hello = Hello {
             namespace: self.namespace.clone(),
             name: self.name.clone(),
-            cluster: in_time(cluster_uid(&self.api)).await?,
+            cluster: with_timeout(cluster_uid(&self.api)).await?,
             instance: instance.to_owned(),
             join_token: keys.join_token.clone(),
             newest_key: keys.newest.key.fingerprint(),
@@ -123,10 +123,10 @@ impl Connector {
         };
         let stream = self.dial(&keys, &hello, expected).await?;
         tracing::info!(namespace = self.namespace, name = self.name, "connected to the hub");
-        let has_twin = Notify::new();
+        let duplicate_seen = Notify::new();
         tokio::select! {
-            () = forward::serve(stream, &self.api, &has_twin) => Ok(()),
-            never = self.rotate_keys(keys, hello, &has_twin) => match never {},
+            () = forward::serve(stream, &self.api, &duplicate_seen) => Ok(()),
+            never = self.rotate_keys(keys, hello, &duplicate_seen) => match never {},
         }
     }
 
@@ -134,8 +134,8 @@ impl Connector {
         Api::default_namespaced(self.api.clone())
     }
 
-    /// Proves the key that the hub is known to expect, or else the newest. `expected` outlives a failure, since a load
-    /// balancer may give every second connection to a standby.
+    /// Connects with the key that the hub is known to expect, or else the newest. `expected` is kept across
+    /// failures, since a load balancer may send every second connection to a standby.
     async fn dial(
         &self,
         keys: &Keys,
@@ -157,22 +157,24 @@ impl Connector {
         outcome
     }
 
-    /// No key is added before the hub has the one before, so that an outage never pushes that one out of the list.
-    async fn rotate_keys(&self, mut keys: Keys, mut hello: Hello, has_twin: &Notify) -> Infallible {
+    /// Rotates keys for ever. A key is added only once the hub has the previous one, so that an outage never pushes
+    /// the hub's key out of the list.
+    async fn rotate_keys(&self, mut keys: Keys, mut hello: Hello, duplicate_seen: &Notify) -> Infallible {
         hello.purpose = Purpose::RotateKey;
         let secrets = self.secrets();
-        let mut has_met_twin = false;
+        let mut rotated_for_duplicate = false;
         loop {
             let age = Timestamp::now().duration_since(keys.newest.created).unsigned_abs();
             tokio::select! {
-                () = sleep(self.key_life.saturating_sub(age)) => has_met_twin = false,
-                // A copy of this cluster must not take its place when the link drops. A second replica would ask for ever.
-                () = has_twin.notified(), if !has_met_twin => has_met_twin = true,
+                () = sleep(self.key_life.saturating_sub(age)) => rotated_for_duplicate = false,
+                // Rotate early, so that a clone of this cluster cannot take over when the link drops. Do so only
+                // once, because a second replica would trigger it for ever.
+                () = duplicate_seen.notified(), if !rotated_for_duplicate => rotated_for_duplicate = true,
             }
             let mut expected = Some(keys.newest.key.fingerprint());
             let mut failures = 0;
             keys = loop {
-                match in_time(Keys::add(&secrets)).await {
+                match with_timeout(Keys::add(&secrets)).await {
                     Ok(keys) => break keys,
                     Err(error) => pause_rotation(&error, &mut failures).await,
                 }
@@ -203,12 +205,12 @@ async fn pause_rotation(error: &Error, failures: &mut u32) {
     *failures = failures.saturating_add(1);
 }
 
-async fn in_time<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+async fn with_timeout<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
     let silent = |_| fairlead_runtime::Error::Unreachable(format!("no answer within {API_TIMEOUT:?}"));
     timeout(API_TIMEOUT, request).await.map_err(silent)?
 }
 
-/// The UID of the cluster's `kube-system`. It takes the right to list namespaces.
+/// The UID of the cluster's `kube-system`. Reading it needs permission to list namespaces.
 ///
 /// # Errors
 ///

@@ -21,34 +21,34 @@ use crate::{Fingerprint, Hello, Key, Purpose, Refusal, Stream, handshake, tls, w
 
 const MAX_HEADER_BYTES: usize = 16 << 10;
 
-/// What a listener asks of the operator.
+/// The operator's callbacks for the connector listener.
 pub trait Hub: Send + Sync + 'static {
-    /// Stands for a connector that has been admitted.
+    /// A connector that has been admitted.
     type Admitted: Send;
 
-    /// `None` while this replica is a standby.
+    /// The hub's key, or `None` while this replica is a standby.
     fn key(&self) -> Option<Key>;
 
-    /// Takes the connection if its member is another replica's, and otherwise gives it back.
+    /// Forwards the connection if another replica owns its member. Otherwise returns the stream.
     fn pass_on(&self, hello: &Hello, key: Fingerprint, stream: Box<dyn Stream>) -> Option<Box<dyn Stream>>;
 
-    /// Decides about a connector that has proved this key, and stores what follows from that.
+    /// Admits or refuses a connector that has authenticated with `key`, and stores the updated registration.
     fn admit(
         &self,
         hello: &Hello,
         key: Fingerprint,
     ) -> impl Future<Output = Result<Self::Admitted, Refusal>> + Send;
 
-    /// Takes the connection of one that has come to serve.
+    /// Takes the session of an admitted connector whose purpose is [`Purpose::Serve`].
     fn attach(&self, admitted: Self::Admitted, session: Session);
 }
 
-/// What a listener speaks.
+/// The listener's outer protocol.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheme {
-    /// For an ingress that ends the connectors' HTTPS.
+    /// For an ingress that terminates the connectors' TLS.
     Http,
-    /// For a load balancer that passes it on. The certificate is self-signed.
+    /// For a load balancer that passes TLS through. The certificate is self-signed.
     Https,
 }
 
@@ -87,7 +87,8 @@ async fn accept(
     }
 }
 
-/// Answers the `Hello` of a connector that has proved `key`, to this replica or to the one that has passed it on.
+/// Answers the `Hello` of a connector that has authenticated with `key`, either to this replica or to the one that
+/// forwarded the connection.
 ///
 /// # Errors
 ///
@@ -107,7 +108,7 @@ pub async fn admit(
     Ok(())
 }
 
-/// Has a connector that could not be passed on dial again soon.
+/// Tells a connector whose connection could not be forwarded to dial again soon.
 pub async fn turn_away(mut stream: Box<dyn Stream>) {
     let _ = handshake::send(&mut stream, &handshake::Answer::Err(Refusal::TryAgain)).await;
 }

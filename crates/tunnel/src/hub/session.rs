@@ -16,7 +16,7 @@ use crate::{PING_INTERVAL, PING_TIMEOUT, Stream, executor::Executor};
 
 /// How much of one reply may be on its way or unread. With 10 s of latency that allows 100 KiB a second.
 const STREAM_WINDOW: u32 = 1 << 20;
-/// The same for all of a member's replies. It takes eight unread ones to hold up the others.
+/// The window for all of a member's replies together. Eight unread replies fill it, and block the others.
 const CONNECTION_WINDOW: u32 = 8 << 20;
 const MAX_HEADER_BYTES: u32 = 64 << 10;
 
@@ -68,7 +68,7 @@ impl Session {
         Ok(reply.and_then(Result::ok).ok_or("the connection to its connector broke")?)
     }
 
-    /// Whether the connector answers. It never returns if the link is silent, until the session is closed.
+    /// Probes whether the connector is alive. If the link is silent, this returns only once the session is closed.
     pub async fn answers(&self) -> bool {
         let mut request = Request::new(Body::empty());
         *request.method_mut() = Method::OPTIONS;
@@ -80,12 +80,12 @@ impl Session {
         &self.instance
     }
 
-    /// Ends it at once, with every request and watch.
+    /// Ends the session at once, with every request and watch.
     pub fn close(&self) {
         self.closed.cancel();
     }
 
-    /// Whether it has ended.
+    /// Whether the session has ended.
     pub fn is_closed(&self) -> bool {
         self.closed.is_cancelled()
     }
