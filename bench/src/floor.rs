@@ -15,21 +15,21 @@ use kube::{
 };
 use serde_json::json;
 
-use crate::subject::Subject;
+use crate::process::MeasuredProcess;
 
 /// The namespace and the name of the Deployment that it releases.
 pub const APP: &str = "floor";
 
-/// Returns the seconds that it takes, with so many clusters at a time.
+/// Returns the seconds that the release takes, with `parallel` clusters at a time.
 pub async fn measure(kubeconfigs: &[String], parallel: usize) -> anyhow::Result<f64> {
     let scratch = Scratch::new()?;
     let work = scratch.write("work", json!([parallel, kubeconfigs]).to_string())?;
-    let subject =
-        Subject::start(&std::env::current_exe()?, &work, &["--floor", &work.to_string_lossy()], &[])?;
-    Ok(subject.said("milliseconds", 1).await? as f64 / 1000.0)
+    let process =
+        MeasuredProcess::start(&std::env::current_exe()?, &work, &["--floor", &work.to_string_lossy()], &[])?;
+    Ok(process.until_printed("milliseconds", 1).await? as f64 / 1000.0)
 }
 
-/// The process's own side.
+/// The entry point of the child process that [`measure`] starts.
 pub async fn run(work: &Path) -> anyhow::Result<()> {
     fairlead_runtime::install_crypto_provider();
     let (parallel, kubeconfigs): (usize, Vec<String>) = serde_json::from_slice(&std::fs::read(work)?)?;

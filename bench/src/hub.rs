@@ -12,16 +12,16 @@ use serde_json::{Value, json};
 
 use crate::{
     fake::FakeMembers,
-    load::{Site, each},
-    subject::{Subject, sibling},
+    load::{TestCluster, each},
+    process::{MeasuredProcess, sibling},
 };
 
-const PATIENCE: Duration = Duration::from_secs(1800);
-/// Its members serve every namespace.
+const TIMEOUT: Duration = Duration::from_secs(1800);
+/// Members that are registered in this namespace serve every namespace.
 const OPERATOR_NAMESPACE: &str = "fairlead";
 
 pub struct Hub {
-    pub site: Site,
+    pub cluster: TestCluster,
     pub members: FakeMembers,
     pub size: usize,
 }
@@ -38,7 +38,7 @@ pub struct Rates {
 pub async fn poll(what: &str, mut holds: impl FnMut() -> bool) -> anyhow::Result<()> {
     let began = Instant::now();
     while !holds() {
-        ensure!(began.elapsed() < PATIENCE, "{what} has not happened");
+        ensure!(began.elapsed() < TIMEOUT, "{what} has not happened");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     Ok(())
@@ -47,11 +47,11 @@ pub async fn poll(what: &str, mut holds: impl FnMut() -> bool) -> anyhow::Result
 impl Hub {
     /// Each application, by namespace and name, is a Deployment in every member. The members are not registered yet.
     pub async fn start(size: usize, apps: &[(String, String)], pod_start: Duration) -> anyhow::Result<Self> {
-        let site = Site::start(false).await?;
+        let cluster = TestCluster::start(false).await?;
         for namespace in HashSet::<&String>::from_iter(apps.iter().map(|(namespace, _)| namespace)) {
-            site.create("Namespace", "", namespace, json!({})).await?;
+            cluster.create("Namespace", "", namespace, json!({})).await?;
         }
-        Ok(Self { site, members: FakeMembers::start(size, apps, pod_start).await?, size })
+        Ok(Self { cluster, members: FakeMembers::start(size, apps, pod_start).await?, size })
     }
 
     /// Each member's label `from-end` counts down to 0.
@@ -60,32 +60,34 @@ impl Hub {
         each(0..self.size, async |number| {
             let name = format!("edge-{number:05}");
             let secret = json!({ "stringData": { "kubeconfig": kubeconfigs[number] } });
-            self.site.create("Secret", OPERATOR_NAMESPACE, &default_kubeconfig_name(&name), secret).await?;
+            self.cluster
+                .create("Secret", OPERATOR_NAMESPACE, &default_kubeconfig_name(&name), secret)
+                .await?;
             let labels = json!({ "from-end": (self.size - 1 - number).to_string() });
             let member = json!({ "metadata": { "labels": labels }, "spec": {} });
-            self.site.create("SveltosCluster", OPERATOR_NAMESPACE, &name, member).await
+            self.cluster.create("SveltosCluster", OPERATOR_NAMESPACE, &name, member).await
         })
         .await
     }
 
-    /// Selects so many members from the end, which are the last to be connected.
+    /// Selects the last `count` members, which are the last to be connected.
     pub fn last(count: usize) -> Value {
         let values = Vec::from_iter((0..count).map(|number| number.to_string()));
         json!({ "matchExpressions": [{ "key": "from-end", "operator": "In", "values": values }] })
     }
 
-    pub fn operator(&self) -> anyhow::Result<Subject> {
-        Subject::fairlead(self.site.plane.kubeconfig(), &["--roles=fleet"])
+    pub fn operator(&self) -> anyhow::Result<MeasuredProcess> {
+        MeasuredProcess::fairlead(self.cluster.plane.kubeconfig(), &["--roles=fleet"])
     }
 
-    /// Waits until `holds` has been true of so many objects of a kind.
+    /// Waits until `holds` has been true of `count` objects of a kind.
     pub async fn until(
         &self,
         count: usize,
         kind: &str,
         holds: impl Fn(&Value) -> bool,
     ) -> anyhow::Result<()> {
-        self.site.until_count(count, kind, PATIENCE, holds).await
+        self.cluster.until_count(count, kind, TIMEOUT, holds).await
     }
 
     pub async fn until_all_are_ready(&self) -> anyhow::Result<()> {
@@ -100,7 +102,7 @@ impl Hub {
     ) -> anyhow::Result<()> {
         spec["target"] = json!({ "kind": "Deployment", "name": name });
         spec["gracePeriod"] = "0s".into();
-        self.site.create("FleetRollout", namespace, name, json!({ "spec": spec })).await
+        self.cluster.create("FleetRollout", namespace, name, json!({ "spec": spec })).await
     }
 
     /// Waits until the fleet has this version, and no run is under way.
@@ -114,7 +116,7 @@ impl Hub {
     }
 
     pub async fn release(&self, (namespace, name): &(String, String), version: &str) -> anyhow::Result<()> {
-        self.site
+        self.cluster
             .patch("FleetRollout", namespace, name, json!({ "spec": { "release": { "version": version } } }))
             .await?;
         self.until_released(name, version).await
@@ -122,15 +124,15 @@ impl Hub {
 
     /// Adds a request to the rollout's latest FleetRun.
     pub async fn request(&self, (namespace, name): &(String, String), spec: Value) -> anyhow::Result<()> {
-        let rollout = self.site.api("FleetRollout", namespace).get(name).await?;
+        let rollout = self.cluster.api("FleetRollout", namespace).get(name).await?;
         let run = rollout.data["status"]["run"].as_str().context("the rollout has no run")?;
-        self.site.patch("FleetRun", namespace, run, json!({ "spec": spec })).await
+        self.cluster.patch("FleetRun", namespace, run, json!({ "spec": spec })).await
     }
 
     /// The bytes of all writes to the fleet's kinds so far.
     pub async fn written_bytes(&self) -> anyhow::Result<f64> {
         let request = hyper::Request::get("/metrics").body(Vec::new())?;
-        let metrics = self.site.plane.client()?.request_text(request).await?;
+        let metrics = self.cluster.plane.client()?.request_text(request).await?;
         let is_counted =
             |line: &&str| line.starts_with("apiserver_request_body_size_bytes_sum") && line.contains("fleet");
         let bytes: f64 = metrics
@@ -155,8 +157,8 @@ impl Hub {
         .await
     }
 
-    /// Over a minute, which covers every period of the probes and the watches.
-    pub async fn rates(&self, operator: &Subject) -> Rates {
+    /// Measures for a minute, which covers every period of the probes and the watches.
+    pub async fn rates(&self, operator: &MeasuredProcess) -> Rates {
         const SECONDS: f64 = 60.0;
         let cpu = operator.cpu();
         let before = self.members.requests();
@@ -173,7 +175,7 @@ impl Hub {
     pub async fn time_command(&self, arguments: &[&str]) -> anyhow::Result<f64> {
         let mut command =
             Command::new(sibling("fairlead").context("build fairlead first, as bench/run does")?);
-        command.args(arguments).env("KUBECONFIG", self.site.plane.kubeconfig());
+        command.args(arguments).env("KUBECONFIG", self.cluster.plane.kubeconfig());
         command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
         let began = Instant::now();
         let output = tokio::task::spawn_blocking(move || command.output()).await??;

@@ -19,8 +19,8 @@ pub fn now() -> u128 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros()
 }
 
-/// Takes `MARKER_WORK` milliseconds, and says when it meets the annotation `ping: MARKER_PING`, and when it has been
-/// called once and `MARKER_PODS` times.
+/// Sleeps for `MARKER_WORK` milliseconds. Prints a timestamp for each Pod with the annotation `ping: MARKER_PING`,
+/// after the first call, and after call number `MARKER_PODS`.
 pub async fn mark(pod: &Pod) {
     static CALLS: AtomicUsize = AtomicUsize::new(0);
     static SETTINGS: LazyLock<(usize, usize, Option<String>)> = LazyLock::new(|| {

@@ -16,13 +16,13 @@ use kube::{
 };
 use serde_json::{Value, json};
 
-use crate::subject::PATIENCE;
+use crate::process::TIMEOUT;
 
 pub const LOAD: &str = "load";
 /// The Pods of one application are alike, as a ReplicaSet's are, and share no random text with another's.
 const REPLICAS: usize = 10;
 
-pub struct Site {
+pub struct TestCluster {
     pub plane: ControlPlane,
     client: Client,
     pods: AtomicUsize,
@@ -55,22 +55,22 @@ pub async fn each(
     stream::iter(numbers).map(|number| work(number)).buffer_unordered(8).try_collect().await
 }
 
-impl Site {
+impl TestCluster {
     pub async fn start(audit: bool) -> anyhow::Result<Self> {
         let builder = ControlPlane::builder().crds(fairlead_api::crds()).flux_crds();
         let plane = if audit { builder.audit() } else { builder }.start().await?;
-        let site = Self::on(plane)?;
+        let cluster = Self::on(plane)?;
         for namespace in [LOAD, "fairlead", "projectsveltos"] {
-            site.create("Namespace", "", namespace, json!({})).await?;
+            cluster.create("Namespace", "", namespace, json!({})).await?;
         }
-        Ok(site)
+        Ok(cluster)
     }
 
     pub fn on(plane: ControlPlane) -> anyhow::Result<Self> {
         Ok(Self { client: plane.client()?, plane, pods: 0.into(), secrets: 0.into() })
     }
 
-    /// The empty namespace is all, or none.
+    /// An empty `namespace` means all namespaces, or a cluster-scoped kind.
     pub fn api(&self, kind: &str, namespace: &str) -> Api<DynamicObject> {
         match namespace {
             "" => Api::all_with(self.client.clone(), &resource(kind)),
@@ -94,7 +94,8 @@ impl Site {
     }
 
     pub async fn patch(&self, kind: &str, namespace: &str, name: &str, patch: Value) -> anyhow::Result<()> {
-        let (api, params) = (self.api(kind, namespace), PatchParams::default());
+        let api = self.api(kind, namespace);
+        let params = PatchParams::default();
         match patch["status"].is_null() {
             true => api.patch(name, &params, &Patch::Merge(patch)).await?,
             false => api.patch_status(name, &params, &Patch::Merge(patch)).await?,
@@ -125,12 +126,12 @@ impl Site {
         Ok(stream::iter(listed.items).chain(changed).map(|object| json!(object)).boxed())
     }
 
-    /// Waits until so many objects of the kind have been seen to be as expected.
+    /// Waits until `holds` has been true of `count` objects of the kind.
     pub async fn until_count(
         &self,
         count: usize,
         kind: &str,
-        patience: Duration,
+        timeout: Duration,
         holds: impl Fn(&Value) -> bool,
     ) -> anyhow::Result<()> {
         let mut found = HashSet::new();
@@ -147,7 +148,7 @@ impl Site {
             }
             Ok(())
         };
-        let outcome = tokio::time::timeout(patience, wait).await;
+        let outcome = tokio::time::timeout(timeout, wait).await;
         outcome.with_context(|| {
             format!(
                 "only {} of {count} {kind}s are as expected; the last status is {last_status}",
@@ -165,7 +166,7 @@ impl Site {
 
     pub async fn grow_secrets(&self, count: usize) -> anyhow::Result<()> {
         let create = async |number| {
-            let data = json!({ "stringData": { "key": noise(&mut fastrand::Rng::with_seed(number as u64), 10 << 10) } });
+            let data = json!({ "stringData": { "key": random_text(&mut fastrand::Rng::with_seed(number as u64), 10 << 10) } });
             self.create("Secret", LOAD, &format!("secret-{number:05}"), data).await
         };
         each(self.secrets.swap(count, Ordering::Relaxed)..count, create).await
@@ -179,14 +180,14 @@ pub async fn until(
 ) -> anyhow::Result<()> {
     let found = objects.any(|object| std::future::ready(holds(&object)));
     anyhow::ensure!(
-        tokio::time::timeout(PATIENCE, found).await == Ok(true),
+        tokio::time::timeout(TIMEOUT, found).await == Ok(true),
         "what was waited for did not happen"
     );
     Ok(())
 }
 
-fn noise(dice: &mut fastrand::Rng, length: usize) -> String {
-    std::iter::repeat_with(|| dice.alphanumeric()).take(length).collect()
+fn random_text(rng: &mut fastrand::Rng, length: usize) -> String {
+    std::iter::repeat_with(|| rng.alphanumeric()).take(length).collect()
 }
 
 pub fn pod_name(number: usize) -> String {
@@ -195,29 +196,29 @@ pub fn pod_name(number: usize) -> String {
 
 /// About 5 kB as the server sends it, with its `managedFields`.
 fn pod(number: usize) -> Value {
-    let (app, mut dice) =
-        (format!("app-{:04}", number / REPLICAS), fastrand::Rng::with_seed((number / REPLICAS) as u64));
+    let app = format!("app-{:04}", number / REPLICAS);
+    let mut rng = fastrand::Rng::with_seed((number / REPLICAS) as u64);
     let mut container = |name: &str| {
         let variables = Vec::from_iter((0..8).map(
-            |_| json!({ "name": format!("V_{}", noise(&mut dice, 10)), "value": noise(&mut dice, 30) }),
+            |_| json!({ "name": format!("V_{}", random_text(&mut rng, 10)), "value": random_text(&mut rng, 30) }),
         ));
         json!({
-            "name": name, "image": format!("registry.example/{app}/{name}:{}", noise(&mut dice, 12)), "env": variables,
-            "ports": [{ "name": name, "containerPort": dice.u16(1024..) }],
+            "name": name, "image": format!("registry.example/{app}/{name}:{}", random_text(&mut rng, 12)), "env": variables,
+            "ports": [{ "name": name, "containerPort": rng.u16(1024..) }],
             "resources": { "requests": { "cpu": "100m", "memory": "128Mi" }, "limits": { "memory": "256Mi" } },
             "readinessProbe": { "httpGet": { "path": "/ready", "port": name } },
         })
     };
     let containers = [container("main"), container("proxy")];
-    let own = noise(&mut fastrand::Rng::with_seed(!(number as u64)), 128);
-    let metadata = json!({ "labels": { "app": app, "pod-template-hash": noise(&mut dice, 10) }, "annotations": { "example.test/own": own } });
+    let own = random_text(&mut fastrand::Rng::with_seed(!(number as u64)), 128);
+    let metadata = json!({ "labels": { "app": app, "pod-template-hash": random_text(&mut rng, 10) }, "annotations": { "example.test/own": own } });
     json!({ "metadata": metadata, "spec": { "containers": containers } })
 }
 
 /// A Deployment whose container takes its environment from `from`.
 pub fn deployment(replicas: u8, from: Value) -> Value {
-    let (labels, container) =
-        (json!({ "app": "web" }), json!({ "name": "web", "image": "web:0", "envFrom": from }));
+    let labels = json!({ "app": "web" });
+    let container = json!({ "name": "web", "image": "web:0", "envFrom": from });
     let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [container] } });
     json!({ "spec": { "replicas": replicas, "selector": { "matchLabels": labels }, "template": template } })
 }

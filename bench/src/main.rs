@@ -2,19 +2,19 @@
 
 mod fake;
 mod floor;
-mod front;
 mod hub;
 mod load;
+mod process;
+mod proxy;
 mod results;
 mod rows;
 mod server;
-mod subject;
 
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
 
-use self::{load::Site, results::Results, rows::*};
+use self::{load::TestCluster, results::Results, rows::*};
 
 #[derive(Parser)]
 struct Options {
@@ -66,32 +66,33 @@ enum Row {
 
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
-    let (options, mut results) = (Options::parse(), Results::default());
+    let options = Options::parse();
+    let mut results = Results::default();
     if let Some(work) = &options.floor {
         return floor::run(work).await;
     }
     options.peers.isolate().await?;
     let rows = if options.rows.is_empty() { Row::value_variants() } else { &options.rows };
     let has = |some: &[Row]| some.iter().any(|row| rows.contains(row));
-    let site = Site::start(false).await?;
+    let cluster = TestCluster::start(false).await?;
     for &percent in &options.sizes {
         let objects = percent * 100;
         if has(&[Row::Watch, Row::Flood, Row::Events, Row::Together]) {
-            site.grow_pods(objects).await?;
+            cluster.grow_pods(objects).await?;
         }
         if has(&[Row::Reload, Row::Together]) {
-            site.grow_secrets(objects).await?;
+            cluster.grow_secrets(objects).await?;
         }
         results.percent = percent;
         for row in rows {
             let results = &mut results;
-            // A row that cannot be measured must not cost the others.
+            // A row that fails must not stop the others.
             let outcome = match row {
-                Row::Watch => markers::watch(&site, objects, &options, results).await,
-                Row::Flood => markers::flood(&site, objects, &options, results).await,
-                Row::Reload => roles::reload(&site, &options, results).await,
-                Row::Events => roles::events(&site, &options, results).await,
-                Row::Together => roles::together(&site, &options, results).await,
+                Row::Watch => markers::watch(&cluster, objects, &options, results).await,
+                Row::Flood => markers::flood(&cluster, objects, &options, results).await,
+                Row::Reload => roles::reload(&cluster, &options, results).await,
+                Row::Events => roles::events(&cluster, &options, results).await,
+                Row::Together => roles::together(&cluster, &options, results).await,
                 Row::Rollouts => rollouts::release(objects / 10, &options, results).await,
                 Row::Fleet => fleet::release(objects / 10, &options, results).await,
                 Row::Scale => scale::release(objects, &options, results).await,
@@ -103,7 +104,7 @@ async fn main() -> anyhow::Result<()> {
                 Row::Waves => peers::waves::release((percent / 20).max(2), &options, results).await,
                 Row::Canaries => peers::canaries::release(percent.div_ceil(10), &options, results).await,
             };
-            results.failures.extend(outcome.err().inspect(|error| eprintln!("{error:#}")));
+            results.record_failure(outcome);
         }
     }
     print!("{results}");

@@ -16,7 +16,7 @@ pub struct Results {
 /// The measure, the size and the program.
 type Key = (&'static str, usize, &'static str);
 
-/// The value below which this share of them lies, by rank.
+/// The nearest-rank quantile: 0.5 gives the median.
 pub fn quantile(values: &[f64], share: f64) -> Option<f64> {
     let mut sorted = values.to_vec();
     sorted.sort_by(f64::total_cmp);
@@ -24,9 +24,18 @@ pub fn quantile(values: &[f64], share: f64) -> Option<f64> {
 }
 
 impl Results {
+    /// Prints and keeps the error, if there is one, so that the other measurements can go on.
+    pub fn record_failure(&mut self, outcome: anyhow::Result<()>) {
+        if let Err(error) = outcome {
+            eprintln!("{error:#}");
+            self.failures.push(error);
+        }
+    }
+
     /// `None` shows the program as not run.
     pub fn add(&mut self, measure: &'static str, program: &'static str, value: impl Into<Option<f64>>) {
-        let (key, value) = ((measure, self.percent, program), value.into());
+        let key = (measure, self.percent, program);
+        let value = value.into();
         eprintln!("{}% {measure}: {program} {value:.2?}", self.percent);
         match self.series.iter_mut().find(|(known, _)| *known == key) {
             Some((_, values)) => values.extend(value),

@@ -20,7 +20,7 @@ const MAX_STREAMS: u32 = 100;
 
 pub type Reply = Response<UnsyncBoxBody<Bytes, kube::Error>>;
 
-/// It has a certificate of its own, and accepts connections until it is dropped.
+/// A TLS server with its own certificate. It accepts connections until it is dropped.
 pub struct Server {
     url: String,
     certificate: String,

@@ -36,7 +36,7 @@ struct Watch {
 }
 
 impl Watch {
-    fn tell(&self, app: &App) {
+    fn notify(&self, app: &App) {
         for object in self.selection.objects(app) {
             let _ = self.events.send(format!("{}\n", json!({ "type": "MODIFIED", "object": object })).into());
         }
@@ -71,7 +71,7 @@ impl Cluster {
     pub fn watch(&mut self, selection: Selection, since: u64) -> mpsc::UnboundedReceiver<Bytes> {
         let (events, receiver) = mpsc::unbounded_channel();
         let watch = Watch { selection, events };
-        self.apps.values().filter(|app| app.version > since).for_each(|app| watch.tell(app));
+        self.apps.values().filter(|app| app.version > since).for_each(|app| watch.notify(app));
         self.watches.retain(|watch| !watch.events.is_closed());
         self.watches.push(watch);
         receiver
@@ -82,7 +82,7 @@ impl Cluster {
         self.version += 1;
         app.version = self.version;
         change(app);
-        self.watches.iter().for_each(|watch| watch.tell(app));
+        self.watches.iter().for_each(|watch| watch.notify(app));
     }
 
     /// Applies a merge patch of the image and the annotations. Returns the Deployment as it is then.

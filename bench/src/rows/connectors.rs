@@ -1,6 +1,6 @@
 //! What members that dial out cost the hub at rest, and what a connector costs its own cluster.
 //!
-//! All the connectors but one run in this process. Each has a [`Front`] as its API server.
+//! All the connectors but one run in this process. Each has a [`NamespaceProxy`] as its API server.
 
 use std::time::{Duration, Instant};
 
@@ -18,10 +18,10 @@ use tokio::task::JoinSet;
 
 use crate::{
     Options,
-    front::{Front, HOME, namespace},
-    load::{Site, each, until},
+    load::{TestCluster, each, until},
+    process::{MeasuredProcess, sibling},
+    proxy::{HOME, NamespaceProxy, namespace},
     results::{OURS, Results},
-    subject::{Subject, sibling},
 };
 
 /// Covers three probes of each member.
@@ -33,7 +33,7 @@ fn name(number: usize) -> String {
 }
 
 /// The connector's own Secret is in `home`.
-async fn register(number: usize, home: &str, hub: &Site, member: &Site) -> anyhow::Result<()> {
+async fn register(number: usize, home: &str, hub: &TestCluster, member: &TestCluster) -> anyhow::Result<()> {
     let mut registration = Registration::default();
     let token = registration.issue_token(Timestamp::now() + DAY);
     member.create("Secret", home, SECRET, json!({ "stringData": { JOIN_TOKEN: token.0 } })).await?;
@@ -49,7 +49,7 @@ async fn register(number: usize, home: &str, hub: &Site, member: &Site) -> anyho
     .await
 }
 
-async fn all_healthy(hub: &Site, clusters: usize) -> anyhow::Result<()> {
+async fn all_healthy(hub: &TestCluster, clusters: usize) -> anyhow::Result<()> {
     let mut healthy = std::collections::HashSet::new();
     until(&mut hub.watch("SveltosCluster", "fairlead", "").await?, |member| {
         if member["status"]["connectionStatus"] == "Healthy" {
@@ -61,18 +61,18 @@ async fn all_healthy(hub: &Site, clusters: usize) -> anyhow::Result<()> {
 }
 
 async fn measure(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
-    let (hub, member) = tokio::try_join!(Site::start(false), Site::start(false))?;
+    let (hub, member) = tokio::try_join!(TestCluster::start(false), TestCluster::start(false))?;
     let address = format!("127.0.0.1:{}", free_port()?);
     let flags =
         ["--roles=fleet", &format!("--connect-url=https://{address}"), "--connect-tls-addr", &address];
-    let operator = Subject::fairlead(hub.plane.kubeconfig(), &flags)?;
+    let operator = MeasuredProcess::fairlead(hub.plane.kubeconfig(), &flags)?;
     until(&mut hub.watch("ConfigMap", "fairlead", "").await?, |map| {
         map["metadata"]["name"] == Published::NAME
     })
     .await?;
     let published = hub.api("ConfigMap", "fairlead").get(Published::NAME).await?.data["data"].take();
     let Published { url, fingerprint, .. } = serde_json::from_value(published)?;
-    operator.rests().await;
+    operator.until_idle().await;
     let alone = operator.peak()?;
 
     register(0, "fairlead", &hub, &member).await?;
@@ -81,9 +81,9 @@ async fn measure(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
         register(number, &namespace(number), &hub, &member).await
     })
     .await?;
-    let mut fronts = Vec::new();
+    let mut proxies = Vec::new();
     for number in 0..clusters {
-        fronts.push(Front::start(&member.plane, number).await?);
+        proxies.push(NamespaceProxy::start(&member.plane, number).await?);
     }
     let began = Instant::now();
     let scratch = Scratch::new()?;
@@ -91,10 +91,10 @@ async fn measure(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
         ["connect", "--hub-url", &url, "--hub-fingerprint", &fingerprint.to_string(), "--member", &name(0)];
     let program = sibling("fairlead").context("build fairlead first")?;
     let process =
-        Subject::start(&program, &scratch.write("kubeconfig", &fronts[0].kubeconfig)?, &flags, &[])?;
+        MeasuredProcess::start(&program, &scratch.write("kubeconfig", &proxies[0].kubeconfig)?, &flags, &[])?;
     let mut connectors = JoinSet::new();
-    for (number, front) in fronts.iter().enumerate().skip(1) {
-        let mut config = Config::try_from(Kubeconfig::from_yaml(&front.kubeconfig)?)?;
+    for (number, proxy) in proxies.iter().enumerate().skip(1) {
+        let mut config = Config::try_from(Kubeconfig::from_yaml(&proxy.kubeconfig)?)?;
         config.default_namespace = HOME.into();
         config.proxy_url = None;
         let connector = Connector {

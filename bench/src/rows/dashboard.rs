@@ -7,22 +7,22 @@ use fairlead_testkit::Scratch;
 
 use crate::{
     Options,
-    load::{LOAD, Site},
+    load::{LOAD, TestCluster},
+    process::{MeasuredProcess, sibling},
     results::{OURS, Results},
-    subject::{Subject, sibling},
 };
 
 /// `rollout` and `member` exist on the hub.
 pub async fn pages(
-    hub: &Site,
+    hub: &TestCluster,
     rollout: &str,
     member: &str,
     options: &Options,
     results: &mut Results,
 ) -> anyhow::Result<()> {
     let program = sibling("fairlead").context("build fairlead first, as bench/run does")?;
-    let subject = Subject::start(&program, hub.plane.kubeconfig(), &["dashboard", "--port=0"], &[])?;
-    let link = subject.word_that_begins("http://").await?;
+    let process = MeasuredProcess::start(&program, hub.plane.kubeconfig(), &["dashboard", "--port=0"], &[])?;
+    let link = process.until_word_with_prefix("http://").await?;
     let pages = [
         ("dashboard: ms for the overview", "/".to_owned()),
         ("dashboard: ms for the rollouts", "/rollouts".to_owned()),
@@ -43,6 +43,6 @@ pub async fn pages(
             results.add(measure, OURS, times.next().flatten());
         }
     }
-    results.add("dashboard: peak MiB", OURS, subject.peak()?);
+    results.add("dashboard: peak MiB", OURS, process.peak()?);
     Ok(())
 }

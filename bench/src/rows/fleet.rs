@@ -1,4 +1,4 @@
-//! One release to many registered clusters, which are namespaces of two real API servers behind a [`Front`] each.
+//! One release to many registered clusters, which are namespaces of two real API servers behind a [`NamespaceProxy`] each.
 
 use std::{
     collections::HashMap,
@@ -14,17 +14,17 @@ use fairlead_fleet::record::Record;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 
-use super::{fresh, scale};
+use super::{scale, unique_value};
 use crate::{
     Options,
-    front::{Front, HOME, namespace},
-    load::{Site, deployment, each, until},
+    load::{TestCluster, deployment, each, until},
+    process::MeasuredProcess,
+    proxy::{HOME, NamespaceProxy, namespace},
     results::{OURS, Results},
-    subject::Subject,
 };
 
-/// Plays the Deployment controller and the nodes: each new generation gets a ReplicaSet with one ready Pod.
-async fn roll_out(member: &Site) -> anyhow::Result<()> {
+/// Simulates the Deployment controller and the nodes: each new generation gets a ReplicaSet with one ready Pod.
+async fn roll_out(member: &TestCluster) -> anyhow::Result<()> {
     let finish = async |web: Value| {
         let namespace = web["metadata"]["namespace"].as_str().unwrap_or_default();
         let generation = &web["metadata"]["generation"];
@@ -47,10 +47,11 @@ async fn roll_out(member: &Site) -> anyhow::Result<()> {
     }
 }
 
-async fn replace_pod(member: &Site, namespace: &str, web: &Value) -> anyhow::Result<()> {
+async fn replace_pod(member: &TestCluster, namespace: &str, web: &Value) -> anyhow::Result<()> {
     let template = &web["spec"]["template"];
     let owned_by = |owner: &Value| {
-        let (kind, metadata) = (&owner["kind"], &owner["metadata"]);
+        let kind = &owner["kind"];
+        let metadata = &owner["metadata"];
         let reference = json!({ "apiVersion": "apps/v1", "kind": kind, "name": metadata["name"], "uid": metadata["uid"], "controller": true });
         json!({ "labels": template["metadata"]["labels"], "ownerReferences": [reference] })
     };
@@ -79,15 +80,18 @@ fn hangs(number: usize) -> bool {
 
 /// A hub with the FleetRollout `web`, and its registered clusters.
 pub(super) struct Fleet {
-    pub(super) hub: Site,
-    members: [Site; 2],
-    fronts: Vec<Front>,
+    pub(super) hub: TestCluster,
+    members: [TestCluster; 2],
+    proxies: Vec<NamespaceProxy>,
 }
 
 impl Fleet {
     pub(super) async fn start(clusters: usize) -> anyhow::Result<Self> {
-        let (hub, first, second) =
-            tokio::try_join!(Site::start(false), Site::start(false), Site::start(false))?;
+        let (hub, first, second) = tokio::try_join!(
+            TestCluster::start(false),
+            TestCluster::start(false),
+            TestCluster::start(false)
+        )?;
         let members = [first, second];
         hub.create("Namespace", "", HOME, json!({})).await?;
         for member in &members {
@@ -102,16 +106,16 @@ impl Fleet {
                 )
                 .await?;
         }
-        let mut fronts = Vec::new();
+        let mut proxies = Vec::new();
         for number in 0..clusters {
-            fronts.push(Front::start(&members[number % 2].plane, number).await?);
+            proxies.push(NamespaceProxy::start(&members[number % 2].plane, number).await?);
         }
         let register = async |number: usize| {
             let member = &members[number % 2];
             let name = format!("edge-{number:04}");
             member.create("Namespace", "", &namespace(number), json!({})).await?;
             member.create("Deployment", &namespace(number), "web", deployment(1, json!([]))).await?;
-            let secret = json!({ "stringData": { "kubeconfig": fronts[number].kubeconfig } });
+            let secret = json!({ "stringData": { "kubeconfig": proxies[number].kubeconfig } });
             hub.create("Secret", HOME, &default_kubeconfig_name(&name), secret).await?;
             hub.create("SveltosCluster", HOME, &name, json!({ "spec": {} })).await
         };
@@ -124,10 +128,10 @@ impl Fleet {
             "gracePeriod": "0s",
         });
         hub.create("FleetRollout", HOME, "web", json!({ "spec": spec })).await?;
-        Ok(Self { hub, members, fronts })
+        Ok(Self { hub, members, proxies })
     }
 
-    /// Plays the members' controllers and nodes while `work` runs.
+    /// Simulates the members' controllers and nodes while `work` runs.
     pub(super) async fn during(&self, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
         tokio::select! {
             outcome = work => outcome,
@@ -142,7 +146,7 @@ impl Fleet {
         let began = Instant::now();
         let spec = json!({ "spec": { "release": { "version": version } } });
         self.hub.patch("FleetRollout", HOME, "web", spec).await?;
-        let expected = (0..self.fronts.len()).filter(|number| !hangs(*number)).count();
+        let expected = (0..self.proxies.len()).filter(|number| !hangs(*number)).count();
         let mut verified = HashMap::new();
         until(&mut pages, |page| {
             verified.insert(page["metadata"]["name"].to_string(), count_verified(page, version).unwrap_or(0));
@@ -154,7 +158,7 @@ impl Fleet {
 
     /// As [`verify`](Self::verify), and then waits until the release has got through.
     pub(super) async fn release(&self) -> anyhow::Result<f64> {
-        let version = fresh();
+        let version = unique_value();
         let seconds = self.verify(&version).await?;
         let mut rollouts = self.hub.watch("FleetRollout", HOME, "").await?;
         until(&mut rollouts, |rollout| rollout["status"]["version"] == version).await?;
@@ -162,21 +166,21 @@ impl Fleet {
     }
 
     fn requests(&self) -> f64 {
-        self.fronts.iter().map(Front::requests).sum::<usize>() as f64
+        self.proxies.iter().map(NamespaceProxy::requests).sum::<usize>() as f64
     }
 
     /// Waits until the members get little more than their probes.
     async fn until_quiet(&self) {
         let mut before = f64::MIN;
-        while self.requests() - before > self.fronts.len() as f64 / 2.0 {
+        while self.requests() - before > self.proxies.len() as f64 / 2.0 {
             before = self.requests();
             tokio::time::sleep(Duration::from_secs(2)).await;
         }
     }
 
     fn hang_a_tenth(&self, is_hung: bool) {
-        let tenth = self.fronts.iter().enumerate().filter(|(number, _)| hangs(*number));
-        tenth.for_each(|(_, front)| front.hang(is_hung));
+        let tenth = self.proxies.iter().enumerate().filter(|(number, _)| hangs(*number));
+        tenth.for_each(|(_, proxy)| proxy.hang(is_hung));
     }
 }
 
@@ -195,16 +199,16 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
     let fleet = Fleet::start(clusters).await?;
     let measure = async {
         for _ in 0..options.runs {
-            let subject = Subject::fairlead(fleet.hub.plane.kubeconfig(), &["--roles=fleet"])?;
+            let process = MeasuredProcess::fairlead(fleet.hub.plane.kubeconfig(), &["--roles=fleet"])?;
             // The first includes connecting.
             results.add(
                 "fleet: s from the start",
                 OURS,
-                fleet.release().await.with_context(|| subject.tail())?,
+                fleet.release().await.with_context(|| process.tail())?,
             );
             fleet.until_quiet().await;
-            let before = [fleet.requests(), subject.cpu()];
-            let calm = fleet.release().await?;
+            let before = [fleet.requests(), process.cpu()];
+            let baseline = fleet.release().await?;
             results.add(
                 "fleet: requests for a cluster",
                 OURS,
@@ -213,13 +217,13 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
             results.add(
                 "fleet: ms of CPU for a cluster",
                 OURS,
-                (subject.cpu() - before[1]) / 1e3 / clusters as f64,
+                (process.cpu() - before[1]) / 1e3 / clusters as f64,
             );
             fleet.hang_a_tenth(true);
-            results.add("fleet: s for nine tenths", OURS, fleet.verify(&fresh()).await?);
-            results.add("fleet: s for nine tenths", "with none hung", calm);
-            results.add("fleet: peak MiB", OURS, subject.peak()?);
-            drop(subject);
+            results.add("fleet: s for nine tenths", OURS, fleet.verify(&unique_value()).await?);
+            results.add("fleet: s for nine tenths", "with none hung", baseline);
+            results.add("fleet: peak MiB", OURS, process.peak()?);
+            drop(process);
             fleet.hang_a_tenth(false);
         }
         Ok(())

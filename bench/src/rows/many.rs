@@ -9,8 +9,8 @@ use super::scale::POD_START;
 use crate::{
     Options,
     hub::{Hub, poll},
+    process::MeasuredProcess,
     results::{OURS, Results, quantile},
-    subject::Subject,
 };
 
 const CANARIES: usize = 10;
@@ -31,7 +31,7 @@ fn spec(clusters: Value, canaries: usize) -> Value {
     json!({ "release": { "version": "1" }, "clusters": clusters, "waves": waves })
 }
 
-/// It runs once, since it takes long.
+/// This row is measured only once, since it is slow.
 pub async fn release(clusters: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {
     let large = apps("shop", options.rollouts);
     let failing = apps("failing", FAILURES);
@@ -43,7 +43,7 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
 
 async fn measure(
     hub: &Hub,
-    operator: &Subject,
+    operator: &MeasuredProcess,
     large: &[App],
     failing: &[App],
     results: &mut Results,

@@ -10,7 +10,7 @@ pub mod rollouts;
 pub mod scale;
 pub mod shards;
 
-/// Differs from every earlier one.
-fn fresh() -> String {
+/// A value that differs from every earlier one.
+fn unique_value() -> String {
     fairlead_bench::now().to_string()
 }

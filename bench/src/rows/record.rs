@@ -11,10 +11,10 @@ use serde_json::{Value, json};
 use super::{dashboard, fleet::Fleet};
 use crate::{
     Options,
-    front::HOME,
-    load::{LOAD, Site, each},
+    load::{LOAD, TestCluster, each},
+    process::MeasuredProcess,
+    proxy::HOME,
     results::{OURS, Results},
-    subject::Subject,
 };
 
 const ROLLOUTS: usize = 100;
@@ -24,10 +24,10 @@ const RELEASES: usize = 20;
 
 pub async fn storage(clusters: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {
     let fleet = Fleet::start(CLUSTERS_PER_PAGE).await?;
-    let subject = Subject::fairlead(fleet.hub.plane.kubeconfig(), &["--roles=fleet"])?;
+    let process = MeasuredProcess::fairlead(fleet.hub.plane.kubeconfig(), &["--roles=fleet"])?;
     let release_all = async {
         for _ in 0..RELEASES {
-            fleet.release().await.with_context(|| subject.tail())?;
+            fleet.release().await.with_context(|| process.tail())?;
         }
         Ok(())
     };
@@ -58,7 +58,7 @@ pub async fn storage(clusters: usize, options: &Options, results: &mut Results) 
         page["spec"]["clusters"] = json!(encode_page(&renamed)?);
         originals.push(("FleetRecordPage", page));
     }
-    let hub = Site::start(false).await?;
+    let hub = TestCluster::start(false).await?;
     let before = etcd_bytes(&hub).await?;
     each(0..ROLLOUTS, async |number| copy(&hub, &format!("web{number}"), &originals).await).await?;
     results.add("record: MiB of etcd", OURS, (etcd_bytes(&hub).await? - before) / f64::from(1 << 20));
@@ -83,7 +83,7 @@ fn renamed(cluster: &ClusterRecord, page: usize) -> ClusterRecord {
 }
 
 /// Creates the objects of `web` under another name. The FleetRollout comes first, since it owns the FleetRuns.
-async fn copy(hub: &Site, rollout: &str, originals: &[(&str, Value)]) -> anyhow::Result<()> {
+async fn copy(hub: &TestCluster, rollout: &str, originals: &[(&str, Value)]) -> anyhow::Result<()> {
     let renamed = |name: &Value| name.as_str().unwrap_or_default().replacen("web", rollout, 1);
     let mut uid = None;
     for (kind, object) in originals {
@@ -115,7 +115,7 @@ async fn copy(hub: &Site, rollout: &str, originals: &[(&str, Value)]) -> anyhow:
 }
 
 /// The size of etcd's database file.
-async fn etcd_bytes(hub: &Site) -> anyhow::Result<f64> {
+async fn etcd_bytes(hub: &TestCluster) -> anyhow::Result<f64> {
     let metrics = hub.plane.client()?.request_text(hyper::Request::get("/metrics").body(Vec::new())?).await?;
     let series = metrics.lines().find(|line| line.starts_with("apiserver_storage_size_bytes"));
     let (_, value) = series

@@ -10,12 +10,12 @@ use fairlead_testkit::Proxy;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{fresh, rollouts::KUBERIK};
+use super::{rollouts::KUBERIK, unique_value};
 use crate::{
     Options,
-    load::{LOAD, Site, deployment, pod_name, until},
+    load::{LOAD, TestCluster, deployment, pod_name, until},
+    process::{MeasuredProcess, TIMEOUT},
     results::{OURS, Results, quantile},
-    subject::{PATIENCE, Subject},
 };
 
 const SVELTOS: [&str; 3] =
@@ -26,81 +26,86 @@ const SAMPLES: (usize, Duration) = (200, Duration::from_secs(20));
 const REST: Duration = Duration::from_secs(20);
 
 fn peer(
-    site: &Site,
+    cluster: &TestCluster,
     program: &Option<impl AsRef<Path>>,
     arguments: &[&str],
-) -> anyhow::Result<Option<Subject>> {
+) -> anyhow::Result<Option<MeasuredProcess>> {
     program
         .as_ref()
-        .map(|program| Subject::start(program.as_ref(), site.plane.kubeconfig(), arguments, &[]))
+        .map(|program| MeasuredProcess::start(program.as_ref(), cluster.plane.kubeconfig(), arguments, &[]))
         .transpose()
 }
 
 /// Changes a Secret until its Deployment is restarted, which shows that the Secrets have been read.
-async fn restart_one(site: &Site, subject: &Subject) -> anyhow::Result<()> {
-    let (name, mut web) =
-        (format!("z-{}", fresh()), deployment(0, json!([{ "secretRef": { "name": "secret-00000" } }])));
+async fn restart_one(cluster: &TestCluster, process: &MeasuredProcess) -> anyhow::Result<()> {
+    let name = format!("z-{}", unique_value());
+    let mut web = deployment(0, json!([{ "secretRef": { "name": "secret-00000" } }]));
     web["metadata"] = json!({ "annotations": { "reloader.stakater.com/auto": "true" } });
-    site.create("Deployment", LOAD, &name, web).await?;
-    let (mut seen, began) =
-        (site.watch("Deployment", LOAD, &format!("metadata.name={name}")).await?, Instant::now());
+    cluster.create("Deployment", LOAD, &name, web).await?;
+    let mut seen = cluster.watch("Deployment", LOAD, &format!("metadata.name={name}")).await?;
+    let began = Instant::now();
     loop {
         let restart = until(&mut seen, |web| web["metadata"]["generation"] != 1);
         if let Ok(outcome) = timeout(Duration::from_secs(3), restart).await {
             break outcome?;
         }
         anyhow::ensure!(
-            began.elapsed() < PATIENCE && subject.peak().is_ok(),
+            began.elapsed() < TIMEOUT && process.peak().is_ok(),
             "nothing was restarted:\n{}",
-            subject.tail()
+            process.tail()
         );
-        site.patch("Secret", LOAD, "secret-00000", json!({ "stringData": { "other": fresh() } })).await?;
+        cluster
+            .patch("Secret", LOAD, "secret-00000", json!({ "stringData": { "other": unique_value() } }))
+            .await?;
     }
-    Ok(site.api("Deployment", LOAD).delete(&name, &Default::default()).await.map(drop)?)
+    Ok(cluster.api("Deployment", LOAD).delete(&name, &Default::default()).await.map(drop)?)
 }
 
-pub async fn reload(site: &Site, options: &Options, results: &mut Results) -> anyhow::Result<()> {
+pub async fn reload(cluster: &TestCluster, options: &Options, results: &mut Results) -> anyhow::Result<()> {
     for name in [OURS, "stakater"].repeat(options.runs) {
-        let subject = if name == OURS {
-            Some(Subject::fairlead(site.plane.kubeconfig(), &["--roles=reload"])?)
+        let process = if name == OURS {
+            Some(MeasuredProcess::fairlead(cluster.plane.kubeconfig(), &["--roles=reload"])?)
         } else {
-            peer(site, &options.stakater, &[])?
+            peer(cluster, &options.stakater, &[])?
         };
-        if let Some(subject) = &subject {
-            restart_one(site, subject).await?;
+        if let Some(process) = &process {
+            restart_one(cluster, process).await?;
         }
-        results.add("reload: peak MiB", name, subject.map(|subject| subject.peak()).transpose()?);
+        results.add("reload: peak MiB", name, process.map(|process| process.peak()).transpose()?);
     }
     Ok(())
 }
 
 /// An EventSource whose Lua selects the Pods with a label that only this one's samples set.
 struct Alarm<'a> {
-    site: &'a Site,
+    cluster: &'a TestCluster,
     name: String,
     reports: futures::stream::BoxStream<'static, Value>,
     is_raised: bool,
 }
 
 impl<'a> Alarm<'a> {
-    async fn set_up(site: &'a Site) -> anyhow::Result<Self> {
-        let name = format!("alarm-{}", fresh());
+    async fn set_up(cluster: &'a TestCluster) -> anyhow::Result<Self> {
+        let name = format!("alarm-{}", unique_value());
         let script =
             format!("function evaluate() return {{matching = obj.metadata.labels.alarm == '{name}'}} end");
         let spec = json!({ "resourceSelectors": [{ "group": "", "version": "v1", "kind": "Pod", "evaluate": script }] });
         let metadata = json!({ "annotations": { "projectsveltos.io/deployed-by-sveltos": "ok" } });
-        site.create("EventSource", "", &name, json!({ "metadata": metadata, "spec": spec })).await?;
-        let reports = Box::pin(site.watch("EventReport", REPORTS, &format!("metadata.name={name}")).await?);
-        Ok(Self { site, name, reports, is_raised: false })
+        cluster.create("EventSource", "", &name, json!({ "metadata": metadata, "spec": spec })).await?;
+        let reports =
+            Box::pin(cluster.watch("EventReport", REPORTS, &format!("metadata.name={name}")).await?);
+        Ok(Self { cluster, name, reports, is_raised: false })
     }
 
     /// Changes one Pod, and returns the milliseconds until the report has followed.
     async fn toggle(&mut self) -> anyhow::Result<f64> {
         self.is_raised ^= true;
-        let (began, labels) = (Instant::now(), json!({ "alarm": self.is_raised.then_some(&self.name) }));
+        let began = Instant::now();
+        let labels = json!({ "alarm": self.is_raised.then_some(&self.name) });
         let follows = |report: &Value| report["spec"]["matchingResources"][0].is_object() == self.is_raised;
-        let (pod, change) = (pod_name(1), json!({ "metadata": { "labels": labels } }));
-        tokio::try_join!(self.site.patch("Pod", LOAD, &pod, change), until(&mut self.reports, follows))?;
+        let pod = pod_name(1);
+        let change = json!({ "metadata": { "labels": labels } });
+        tokio::try_join!(self.cluster.patch("Pod", LOAD, &pod, change), until(&mut self.reports, follows))?;
         Ok(began.elapsed().as_secs_f64() * 1e3)
     }
 
@@ -109,13 +114,14 @@ impl<'a> Alarm<'a> {
         &mut self,
         pods: &mut (impl futures::Stream<Item = Value> + Unpin),
     ) -> anyhow::Result<f64> {
-        let (began, value, pod) = (Instant::now(), fresh(), pod_name(1));
-        let (change, has_it) = (json!({ "metadata": { "labels": { "floor": value } } }), |seen: &Value| {
-            seen["metadata"]["labels"]["floor"] == value
-        });
-        tokio::try_join!(self.site.patch("Pod", LOAD, &pod, change.clone()), until(pods, has_it))?;
+        let began = Instant::now();
+        let value = unique_value();
+        let pod = pod_name(1);
+        let change = json!({ "metadata": { "labels": { "floor": value } } });
+        let has_it = |seen: &Value| seen["metadata"]["labels"]["floor"] == value;
+        tokio::try_join!(self.cluster.patch("Pod", LOAD, &pod, change.clone()), until(pods, has_it))?;
         tokio::try_join!(
-            self.site.patch("EventReport", REPORTS, &self.name, change),
+            self.cluster.patch("EventReport", REPORTS, &self.name, change),
             until(&mut self.reports, has_it)
         )?;
         Ok(began.elapsed().as_secs_f64() * 1e3)
@@ -123,10 +129,10 @@ impl<'a> Alarm<'a> {
 
     async fn remove(self) -> anyhow::Result<()> {
         for (kind, namespace) in [("EventSource", ""), ("EventReport", REPORTS)] {
-            self.site
+            self.cluster
                 .patch(kind, namespace, &self.name, json!({ "metadata": { "finalizers": null } }))
                 .await?;
-            self.site.api(kind, namespace).delete(&self.name, &Default::default()).await?;
+            self.cluster.api(kind, namespace).delete(&self.name, &Default::default()).await?;
         }
         Ok(())
     }
@@ -138,7 +144,8 @@ async fn sample(
     results: &mut Results,
     mut measure: impl AsyncFnMut() -> anyhow::Result<f64>,
 ) -> anyhow::Result<()> {
-    let (began, mut times) = (Instant::now(), Vec::new());
+    let began = Instant::now();
+    let mut times = Vec::new();
     while times.len() < 3 || (times.len() < SAMPLES.0 && began.elapsed() < SAMPLES.1) {
         times.push(measure().await?);
         sleep(Duration::from_secs_f64(fastrand::f64() * times[times.len() - 1].min(3000.0) / 1e3)).await;
@@ -149,23 +156,23 @@ async fn sample(
     Ok(())
 }
 
-pub async fn events(site: &Site, options: &Options, results: &mut Results) -> anyhow::Result<()> {
+pub async fn events(cluster: &TestCluster, options: &Options, results: &mut Results) -> anyhow::Result<()> {
     for name in [OURS, "sveltos-agent"].repeat(options.runs) {
-        let subject = if name == OURS {
-            Some(Subject::fairlead(site.plane.kubeconfig(), &["--roles=agent"])?)
+        let process = if name == OURS {
+            Some(MeasuredProcess::fairlead(cluster.plane.kubeconfig(), &["--roles=agent"])?)
         } else {
-            peer(site, &options.sveltos, &SVELTOS)?
+            peer(cluster, &options.sveltos, &SVELTOS)?
         };
-        let Some(subject) = subject else {
+        let Some(process) = process else {
             results.add("events: p99 ms", name, None);
             continue;
         };
-        let mut alarm = Alarm::set_up(site).await?;
-        alarm.toggle().await.with_context(|| subject.tail())?;
+        let mut alarm = Alarm::set_up(cluster).await?;
+        alarm.toggle().await.with_context(|| process.tail())?;
         sample(name, results, async || alarm.toggle().await).await?;
-        drop(subject);
+        drop(process);
         if name == OURS {
-            let mut pods = site.watch("Pod", LOAD, &format!("metadata.name={}", pod_name(1))).await?;
+            let mut pods = cluster.watch("Pod", LOAD, &format!("metadata.name={}", pod_name(1))).await?;
             sample("the floor", results, async || alarm.floor(&mut pods).await).await?;
         }
         alarm.remove().await?;
@@ -173,44 +180,45 @@ pub async fn events(site: &Site, options: &Options, results: &mut Results) -> an
     Ok(())
 }
 
-pub async fn together(site: &Site, options: &Options, results: &mut Results) -> anyhow::Result<()> {
+pub async fn together(cluster: &TestCluster, options: &Options, results: &mut Results) -> anyhow::Result<()> {
     let measure = "together: peak MiB";
     for is_ours in [true, false].repeat(options.runs) {
-        let (name, subjects) = match is_ours {
+        let (name, processes) = match is_ours {
             true => (
                 OURS,
-                Some(vec![Subject::fairlead(
-                    site.plane.kubeconfig(),
-                    &["--leader-elect", "-n", &site.plane.namespace("home").await?],
+                Some(vec![MeasuredProcess::fairlead(
+                    cluster.plane.kubeconfig(),
+                    &["--leader-elect", "-n", &cluster.plane.namespace("home").await?],
                 )?]),
             ),
             false => {
                 let peers = [
-                    peer(site, &options.stakater, &[])?,
-                    peer(site, &options.sveltos, &SVELTOS)?,
-                    peer(site, &options.kuberik, &KUBERIK)?,
+                    peer(cluster, &options.stakater, &[])?,
+                    peer(cluster, &options.sveltos, &SVELTOS)?,
+                    peer(cluster, &options.kuberik, &KUBERIK)?,
                 ];
                 ("the three", peers.into_iter().collect())
             }
         };
-        let Some(subjects) = subjects else {
+        let Some(processes) = processes else {
             results.add(measure, name, None);
             continue;
         };
-        let mut alarm = Alarm::set_up(site).await?;
-        tokio::try_join!(alarm.toggle(), restart_one(site, &subjects[0]))?;
-        results.add(measure, name, subjects.iter().map(Subject::peak).sum::<anyhow::Result<f64>>()?);
-        drop(subjects);
+        let mut alarm = Alarm::set_up(cluster).await?;
+        tokio::try_join!(alarm.toggle(), restart_one(cluster, &processes[0]))?;
+        results.add(measure, name, processes.iter().map(MeasuredProcess::peak).sum::<anyhow::Result<f64>>()?);
+        drop(processes);
         alarm.remove().await?;
     }
 
     // Apart from the above, since the proxy that counts speaks no TLS.
-    let (proxy, mut alarm) = (Proxy::start(&site.plane).await?, Alarm::set_up(site).await?);
-    let subject = Subject::fairlead(
+    let proxy = Proxy::start(&cluster.plane).await?;
+    let mut alarm = Alarm::set_up(cluster).await?;
+    let process = MeasuredProcess::fairlead(
         proxy.kubeconfig(),
-        &["--leader-elect", "-n", &site.plane.namespace("home").await?],
+        &["--leader-elect", "-n", &cluster.plane.namespace("home").await?],
     )?;
-    tokio::try_join!(alarm.toggle(), restart_one(site, &subject))?;
+    tokio::try_join!(alarm.toggle(), restart_one(cluster, &process))?;
     sleep(Duration::from_secs(3)).await;
     let before = proxy.requests().len();
     sleep(REST).await;
@@ -223,6 +231,6 @@ pub async fn together(site: &Site, options: &Options, results: &mut Results) -> 
         OURS,
         others.inspect(|request| eprintln!("{request:?}")).count() as f64,
     );
-    drop(subject);
+    drop(process);
     alarm.remove().await
 }

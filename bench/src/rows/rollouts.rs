@@ -7,9 +7,9 @@ use serde_json::json;
 
 use crate::{
     Options,
-    load::{Site, each, until},
+    load::{TestCluster, each, until},
+    process::MeasuredProcess,
     results::{OURS, Results},
-    subject::Subject,
 };
 
 pub const KUBERIK: [&str; 2] = ["--health-probe-bind-address=0", "--zap-devel=false"];
@@ -19,11 +19,11 @@ fn namespace(number: usize) -> String {
     format!("team-{number}")
 }
 
-async fn fill(site: &Site, rollouts: usize) -> anyhow::Result<()> {
+async fn fill(cluster: &TestCluster, rollouts: usize) -> anyhow::Result<()> {
     let team = async |number| {
         let namespace = namespace(number);
-        site.create("Namespace", "", &namespace, json!({})).await?;
-        site.create(
+        cluster.create("Namespace", "", &namespace, json!({})).await?;
+        cluster.create(
             "ImagePolicy",
             &namespace,
             "web",
@@ -32,20 +32,21 @@ async fn fill(site: &Site, rollouts: usize) -> anyhow::Result<()> {
         .await?;
         for name in (0..PER_NAMESPACE).map(|number| format!("web-{number}")) {
             let metadata = json!({ "annotations": { "rollout.kuberik.com/rollout": name } });
-            site.create(
+            cluster.create(
                 "OCIRepository",
                 &namespace,
                 &name,
                 json!({ "metadata": metadata, "spec": { "interval": "1m", "url": "oci://127.0.0.1:1/web" } }),
             )
             .await?;
-            site.create(
-                "Rollout",
-                &namespace,
-                &name,
-                json!({ "spec": { "releasesImagePolicy": { "name": "web" } } }),
-            )
-            .await?;
+            cluster
+                .create(
+                    "Rollout",
+                    &namespace,
+                    &name,
+                    json!({ "spec": { "releasesImagePolicy": { "name": "web" } } }),
+                )
+                .await?;
         }
         Ok(())
     };
@@ -61,10 +62,16 @@ struct Cost {
     requests: usize,
 }
 
-async fn publish(site: &Site, subject: &Subject, rollouts: usize, tag: &str) -> anyhow::Result<Cost> {
+async fn publish(
+    cluster: &TestCluster,
+    process: &MeasuredProcess,
+    rollouts: usize,
+    tag: &str,
+) -> anyhow::Result<Cost> {
     let requests = || {
         anyhow::Ok(
-            site.plane
+            cluster
+                .plane
                 .audit()?
                 .iter()
                 .filter(|request| {
@@ -73,22 +80,24 @@ async fn publish(site: &Site, subject: &Subject, rollouts: usize, tag: &str) -> 
                 .count(),
         )
     };
-    let (before, mut seen, mut done) = (requests()?, site.watch("Rollout", "", "").await?, HashSet::new());
-    let (began, status) =
-        (Instant::now(), json!({ "status": { "latestRef": { "name": "127.0.0.1:1/web", "tag": tag } } }));
-    let tell = each(0..rollouts / PER_NAMESPACE, async |number| {
-        site.patch("ImagePolicy", &namespace(number), "web", status.clone()).await
+    let before = requests()?;
+    let mut seen = cluster.watch("Rollout", "", "").await?;
+    let mut done = HashSet::new();
+    let began = Instant::now();
+    let status = json!({ "status": { "latestRef": { "name": "127.0.0.1:1/web", "tag": tag } } });
+    let patch_policies = each(0..rollouts / PER_NAMESPACE, async |number| {
+        cluster.patch("ImagePolicy", &namespace(number), "web", status.clone()).await
     });
-    let hear = until(&mut seen, |rollout| {
+    let all_deployed = until(&mut seen, |rollout| {
         done.extend(
             (rollout["status"]["history"][0]["version"]["tag"] == tag)
                 .then(|| rollout["metadata"]["uid"].to_string()),
         );
         done.len() == rollouts
     });
-    tokio::try_join!(tell, hear)?;
+    tokio::try_join!(patch_policies, all_deployed)?;
     let seconds = began.elapsed().as_secs_f64();
-    let seconds_to_rest = (subject.rests().await - began).as_secs_f64();
+    let seconds_to_rest = (process.until_idle().await - began).as_secs_f64();
     Ok(Cost { seconds, seconds_to_rest, requests: requests()? - before })
 }
 
@@ -98,17 +107,19 @@ pub async fn release(rollouts: usize, options: &Options, results: &mut Results) 
             results.add("rollouts: s", name, None);
             continue;
         }
-        let site = Site::start(true).await?;
-        fill(&site, rollouts).await?;
-        let subject = match options.kuberik.as_ref().filter(|_| name != OURS) {
-            Some(program) => Subject::start(program, site.plane.kubeconfig(), &KUBERIK, &[])?,
-            None => Subject::fairlead(site.plane.kubeconfig(), &["--roles=rollouts"])?,
+        let cluster = TestCluster::start(true).await?;
+        fill(&cluster, rollouts).await?;
+        let process = match options.kuberik.as_ref().filter(|_| name != OURS) {
+            Some(program) => MeasuredProcess::start(program, cluster.plane.kubeconfig(), &KUBERIK, &[])?,
+            None => MeasuredProcess::fairlead(cluster.plane.kubeconfig(), &["--roles=rollouts"])?,
         };
         // The first includes the start.
-        publish(&site, &subject, rollouts, "0").await.with_context(|| subject.tail())?;
+        publish(&cluster, &process, rollouts, "0").await.with_context(|| process.tail())?;
         for run in 1..=options.runs {
             let Cost { seconds, seconds_to_rest, requests } =
-                publish(&site, &subject, rollouts, &run.to_string()).await.with_context(|| subject.tail())?;
+                publish(&cluster, &process, rollouts, &run.to_string())
+                    .await
+                    .with_context(|| process.tail())?;
             results.add("rollouts: s", name, seconds);
             results.add("rollouts: s until at rest", name, seconds_to_rest);
             results.add("rollouts: requests for each", name, requests as f64 / rollouts as f64);

@@ -5,17 +5,17 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, ensure};
 use serde_json::{Value, json};
 
-use super::fresh;
+use super::unique_value;
 use crate::{
     Options, floor,
     hub::{Hub, poll},
+    process::MeasuredProcess,
     results::{OURS, Results},
-    subject::Subject,
 };
 
 /// About the least that a real Pod takes to be pulled, started and found ready.
 pub const POD_START: Duration = Duration::from_secs(5);
-/// The wave takes the clusters in so many batches.
+/// The wave takes the clusters in this many batches.
 const BATCHES: usize = 5;
 
 pub fn app(name: &str) -> (String, String) {
@@ -34,7 +34,7 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
     create_rollouts(&hub).await.with_context(|| operator.tail())?;
     for _ in 0..options.runs {
         hub.until_quiet().await?;
-        there_and_back(&hub, &operator, results).await.with_context(|| operator.tail())?;
+        release_and_roll_back(&hub, &operator, results).await.with_context(|| operator.tail())?;
         results.add("scale: s for the release", "the floor", floor);
         hub.until_quiet().await?;
         results.add("scale: peak MiB", OURS, operator.peak()?);
@@ -50,7 +50,7 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
     Ok(())
 }
 
-/// One over all members and one over the last, each with the release that is there already.
+/// Creates one rollout for all members and one for the last member, each with the release that already runs.
 pub async fn create_rollouts(hub: &Hub) -> anyhow::Result<()> {
     let waves = json!([{ "name": "all", "maxParallel": hub.size / BATCHES }]);
     for (name, selector) in [("web", json!({})), ("small", Hub::last(1))] {
@@ -62,9 +62,9 @@ pub async fn create_rollouts(hub: &Hub) -> anyhow::Result<()> {
 }
 
 /// Registers the members, and returns an operator that has connected them.
-async fn idle(hub: &Hub, results: &mut Results) -> anyhow::Result<Subject> {
+async fn idle(hub: &Hub, results: &mut Results) -> anyhow::Result<MeasuredProcess> {
     let alone = hub.operator()?;
-    alone.rests().await;
+    alone.until_idle().await;
     let base = alone.private();
     drop(alone);
     hub.register().await?;
@@ -83,8 +83,12 @@ async fn idle(hub: &Hub, results: &mut Results) -> anyhow::Result<Subject> {
     Ok(operator)
 }
 
-async fn there_and_back(hub: &Hub, operator: &Subject, results: &mut Results) -> anyhow::Result<()> {
-    let version = fresh();
+async fn release_and_roll_back(
+    hub: &Hub,
+    operator: &MeasuredProcess,
+    results: &mut Results,
+) -> anyhow::Result<()> {
+    let version = unique_value();
     let bytes = hub.written_bytes().await?;
     let requests = hub.members.requests();
     let cpu = operator.cpu();
@@ -110,8 +114,12 @@ async fn there_and_back(hub: &Hub, operator: &Subject, results: &mut Results) ->
 }
 
 /// Starts the operator anew, with a rollback waiting for the member that sorts last.
-async fn restart(hub: &Hub, operator: Subject, results: &mut Results) -> anyhow::Result<Subject> {
-    hub.release(&app("small"), &fresh()).await?;
+async fn restart(
+    hub: &Hub,
+    operator: MeasuredProcess,
+    results: &mut Results,
+) -> anyhow::Result<MeasuredProcess> {
+    hub.release(&app("small"), &unique_value()).await?;
     drop(operator);
     hub.request(&app("small"), rollback()).await?;
     let began = Instant::now();
@@ -143,10 +151,10 @@ pub async fn as_on_real_members(
     };
     for _ in 0..options.runs {
         let operator = hub.operator()?;
-        hub.release(&web, &fresh()).await.with_context(|| operator.tail())?;
+        hub.release(&web, &unique_value()).await.with_context(|| operator.tail())?;
         hub.until_quiet().await?;
         let before = [requests(), operator.cpu()];
-        hub.release(&web, &fresh()).await?;
+        hub.release(&web, &unique_value()).await?;
         results.add("fleet: requests for a cluster", FAKE, (requests() - before[0]) / clusters as f64);
         results.add(
             "fleet: ms of CPU for a cluster",

@@ -5,26 +5,28 @@ use std::time::Instant;
 use anyhow::{Context, ensure};
 
 use super::{
-    fresh,
     scale::{POD_START, app, create_rollouts, rollback},
+    unique_value,
 };
 use crate::{
     hub::{Hub, poll},
+    process::MeasuredProcess,
     results::{OURS, Results},
-    subject::Subject,
 };
 
 const REPLICAS: [&str; 3] = ["the leader of three", "the first follower", "the second follower"];
 const ALL: &str = "three replicas";
 
 /// The leader comes first.
-async fn start(clusters: usize) -> anyhow::Result<(Hub, Vec<Subject>)> {
+async fn start(clusters: usize) -> anyhow::Result<(Hub, Vec<MeasuredProcess>)> {
     let hub = Hub::start(clusters, &["web", "small"].map(app), POD_START).await?;
     let mut replicas = Vec::new();
     for position in 0..REPLICAS.len() {
         let flags = ["--roles=fleet", "--shard-addr=127.0.0.1:0"];
-        let replica = Subject::fairlead(hub.site.plane.kubeconfig(), &flags)?;
-        replica.logs(if position == 0 { "became the leader" } else { "linked to the leader" }).await?;
+        let replica = MeasuredProcess::fairlead(hub.cluster.plane.kubeconfig(), &flags)?;
+        replica
+            .until_logged(if position == 0 { "became the leader" } else { "linked to the leader" })
+            .await?;
         replicas.push(replica);
     }
     hub.register().await?;
@@ -34,16 +36,16 @@ async fn start(clusters: usize) -> anyhow::Result<(Hub, Vec<Subject>)> {
     Ok((hub, replicas))
 }
 
-fn tails(replicas: &[Subject]) -> String {
-    Vec::from_iter(replicas.iter().map(Subject::tail)).join("\n\n")
+fn tails(replicas: &[MeasuredProcess]) -> String {
+    Vec::from_iter(replicas.iter().map(MeasuredProcess::tail)).join("\n\n")
 }
 
 /// Its figures stand beside those of one process in the row `scale`.
 pub async fn share(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
     let (hub, replicas) = start(clusters).await?;
-    let cpu = Vec::from_iter(replicas.iter().map(Subject::cpu));
+    let cpu = Vec::from_iter(replicas.iter().map(MeasuredProcess::cpu));
     let began = Instant::now();
-    hub.release(&app("web"), &fresh()).await.with_context(|| tails(&replicas))?;
+    hub.release(&app("web"), &unique_value()).await.with_context(|| tails(&replicas))?;
     results.add("scale: s for the release", ALL, began.elapsed().as_secs_f64());
     let began = Instant::now();
     hub.request(&app("web"), rollback()).await?;
@@ -63,7 +65,7 @@ pub async fn share(clusters: usize, results: &mut Results) -> anyhow::Result<()>
 /// Kills a follower in a release, and the leader in its rollback.
 pub async fn fail_over(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
     let (hub, mut replicas) = start(clusters).await?;
-    let version = fresh();
+    let version = unique_value();
     let writes = hub.members.image_changes("web");
     let is_under_way = |tag: &str| hub.members.running("web", tag) >= clusters / 3;
 

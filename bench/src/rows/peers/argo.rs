@@ -12,7 +12,7 @@ use super::{
     cluster::Cluster,
     deployment, read_crds, template,
 };
-use crate::subject::Subject;
+use crate::process::MeasuredProcess;
 
 const PLUGIN: &str = "argoproj-labs/gatewayAPI";
 const OWN_NAMESPACE: &str = "argo-rollouts";
@@ -49,7 +49,7 @@ impl Program for ArgoRollouts<'_> {
         ];
         let variables = [("POD_NAMESPACE", OWN_NAMESPACE)];
         let controller =
-            Subject::start(Path::new("env"), cluster.plane.kubeconfig(), &arguments, &variables)?;
+            MeasuredProcess::start(Path::new("env"), cluster.plane.kubeconfig(), &arguments, &variables)?;
         Ok(Running { _files: Some(files), ..Running::one(controller) })
     }
 

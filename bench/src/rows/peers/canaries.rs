@@ -12,7 +12,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 use super::{
-    AFTERMATH, FIRST_VERSION, NAMESPACE, Running, argo::ArgoRollouts, cluster::Cluster, fairlead::Fairlead,
+    FIRST_VERSION, NAMESPACE, Running, SETTLE_TIME, argo::ArgoRollouts, cluster::Cluster, fairlead::Fairlead,
     flagger::Flagger, peak,
 };
 use crate::{Options, results::Results};
@@ -129,7 +129,7 @@ async fn measure_release<P: Program>(
     let (histories, _) = tokio::try_join!(follow_routes(cluster, names.len()), releases)?;
     until_promoted::<P>(cluster, names.len(), version).await?;
     let seconds = began.elapsed().as_secs_f64();
-    tokio::time::sleep(AFTERMATH).await;
+    tokio::time::sleep(SETTLE_TIME).await;
     let requests = cluster.requests_since(position)?;
     histories.iter().try_for_each(History::check)?;
 
@@ -157,7 +157,7 @@ async fn measure<P: Program>(
     let work = async {
         try_join_all(names.iter().map(|name| program.install(&cluster, name))).await?;
         until_promoted::<P>(&cluster, services, FIRST_VERSION).await?;
-        tokio::time::sleep(AFTERMATH).await;
+        tokio::time::sleep(SETTLE_TIME).await;
         for run in 1..=runs {
             measure_release(program, &cluster, &names, &run.to_string(), results).await?;
         }
@@ -168,11 +168,11 @@ async fn measure<P: Program>(
     Ok(())
 }
 
-/// A program that fails must not cost the others.
+/// Measures a program if it was given. A failure is recorded, and does not stop the others.
 async fn try_program<P: Program>(program: Option<P>, services: usize, runs: usize, results: &mut Results) {
     let Some(program) = program else { return results.add(TIME, P::NAME, None) };
     let outcome = measure(&program, services, runs, results).await.context(P::NAME);
-    results.failures.extend(outcome.err().inspect(|error| eprintln!("{error:#}")));
+    results.record_failure(outcome);
 }
 
 pub async fn release(services: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {

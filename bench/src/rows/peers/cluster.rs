@@ -14,15 +14,15 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::{NAMESPACE, has_condition, image};
-use crate::{load::Site, subject::PATIENCE};
+use crate::{load::TestCluster, process::TIMEOUT};
 
 const NODE_AGENT: &str = "simulated-node";
 /// How the user agents of the control plane, the node and the gateway begin. The benchmark itself sends none.
-const BYSTANDERS: [&str; 3] = ["kube-", NODE_AGENT, "traefik"];
+const IGNORED_AGENTS: [&str; 3] = ["kube-", NODE_AGENT, "traefik"];
 
 pub struct Cluster {
     _node: JoinSet<()>,
-    site: Site,
+    inner: TestCluster,
 }
 
 #[derive(Default)]
@@ -32,10 +32,10 @@ pub struct Requests {
 }
 
 impl Deref for Cluster {
-    type Target = Site;
+    type Target = TestCluster;
 
-    fn deref(&self) -> &Site {
-        &self.site
+    fn deref(&self) -> &TestCluster {
+        &self.inner
     }
 }
 
@@ -63,9 +63,9 @@ impl Cluster {
     }
 
     async fn on(plane: ControlPlane, node: JoinSet<()>) -> anyhow::Result<Self> {
-        let site = Site::on(plane)?;
-        site.create("Namespace", "", NAMESPACE, json!({})).await?;
-        Ok(Self { _node: node, site })
+        let inner = TestCluster::on(plane)?;
+        inner.create("Namespace", "", NAMESPACE, json!({})).await?;
+        Ok(Self { _node: node, inner })
     }
 
     /// Where the audit log ends now.
@@ -76,7 +76,8 @@ impl Cluster {
     pub fn requests_since(&self, position: usize) -> anyhow::Result<Requests> {
         let mut requests = Requests::default();
         for request in self.plane.audit()?.iter().skip(position) {
-            if request.agent.is_empty() || BYSTANDERS.iter().any(|agent| request.agent.starts_with(agent)) {
+            if request.agent.is_empty() || IGNORED_AGENTS.iter().any(|agent| request.agent.starts_with(agent))
+            {
                 continue;
             }
             requests.all += 1.0;
@@ -87,17 +88,17 @@ impl Cluster {
         Ok(requests)
     }
 
-    /// Waits until `holds` has been true of so many objects of a kind.
+    /// Waits until `holds` has been true of `count` objects of a kind.
     pub async fn until(
         &self,
         count: usize,
         kind: &str,
         holds: impl Fn(&Value) -> bool,
     ) -> anyhow::Result<()> {
-        self.until_count(count, kind, PATIENCE, holds).await
+        self.until_count(count, kind, TIMEOUT, holds).await
     }
 
-    /// Waits until there are so many Pods and no more, and all are ready and run this version.
+    /// Waits until there are exactly `count` Pods, all ready and running this version.
     pub async fn until_pods_run(&self, count: usize, version: &str) -> anyhow::Result<()> {
         let began = Instant::now();
         let runs_it = |pod: &Value| {
@@ -108,7 +109,7 @@ impl Cluster {
             if pods.len() == count && pods.iter().all(|pod| runs_it(&pod.data)) {
                 return Ok(());
             }
-            ensure!(began.elapsed() < PATIENCE, "the Pods are not {count} ready ones of version {version}");
+            ensure!(began.elapsed() < TIMEOUT, "the Pods are not {count} ready ones of version {version}");
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
     }

@@ -10,14 +10,14 @@ use super::{
     deployment,
     waves::{self, APP, Fleet, RINGS, ring_selector},
 };
-use crate::{results::OURS, subject::Subject};
+use crate::{process::MeasuredProcess, results::OURS};
 
 const KIND: &str = "FleetRollout";
 
 pub struct Fairlead;
 
 fn start(hub: &Cluster) -> anyhow::Result<Running> {
-    Ok(Running::one(Subject::fairlead(hub.plane.kubeconfig(), &["--roles=fleet"])?))
+    Ok(Running::one(MeasuredProcess::fairlead(hub.plane.kubeconfig(), &["--roles=fleet"])?))
 }
 
 /// Gives the account that Fairlead impersonates the rights that the peers have.

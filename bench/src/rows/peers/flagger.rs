@@ -12,7 +12,7 @@ use super::{
     cluster::Cluster,
     deployment, read_crds, template,
 };
-use crate::subject::Subject;
+use crate::process::MeasuredProcess;
 
 pub struct Flagger<'a>(pub &'a Path);
 
@@ -34,7 +34,7 @@ impl Program for Flagger<'_> {
             // It looks for a Prometheus at its start, although no Canary here has a metric.
             "-metrics-server=http://127.0.0.1:1",
         ];
-        Ok(Running::one(Subject::start(&self.0.join("bin/flagger"), kubeconfig, &arguments, &[])?))
+        Ok(Running::one(MeasuredProcess::start(&self.0.join("bin/flagger"), kubeconfig, &arguments, &[])?))
     }
 
     async fn install(&self, cluster: &Cluster, name: &str) -> anyhow::Result<()> {

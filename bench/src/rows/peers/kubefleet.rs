@@ -11,7 +11,7 @@ use super::{
     FIRST_VERSION, NAMESPACE, Running, has_condition, read_crds, template,
     waves::{APP, Fleet, Program, RINGS, deployment, ring_selector},
 };
-use crate::subject::Subject;
+use crate::process::MeasuredProcess;
 
 const MEMBER: &str = "cluster.kubernetes-fleet.io/v1beta1/MemberCluster";
 const PLACEMENT: &str = "placement.kubernetes-fleet.io/v1beta1/ClusterResourcePlacement";
@@ -54,7 +54,7 @@ impl Program for KubeFleet<'_> {
 
     fn start(&self, fleet: &Fleet) -> anyhow::Result<Running> {
         let kubeconfig = fleet.hub.plane.kubeconfig();
-        let controller = Subject::start(&self.0.join("bin/hubagent"), kubeconfig, &HUB_AGENT, &[])?;
+        let controller = MeasuredProcess::start(&self.0.join("bin/hubagent"), kubeconfig, &HUB_AGENT, &[])?;
         // A member agent takes the parts of the hub's kubeconfig one by one.
         let hub: Value = serde_json::from_str(&fs::read_to_string(kubeconfig)?)?;
         let part =
@@ -70,7 +70,7 @@ impl Program for KubeFleet<'_> {
                 ("MEMBER_CLUSTER_NAME", &member.name),
             ];
             let program = self.0.join("bin/memberagent");
-            agents.push(Subject::start(
+            agents.push(MeasuredProcess::start(
                 &program,
                 member.cluster.plane.kubeconfig(),
                 &MEMBER_AGENT,

@@ -21,13 +21,13 @@ use fairlead_testkit::{Gateway, Scratch, programs::Program, real};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use crate::subject::Subject;
+use crate::process::MeasuredProcess;
 
 const NAMESPACE: &str = "shop";
 /// What is running before the first release that is measured.
 const FIRST_VERSION: &str = "0";
-/// Requests are counted for so long after a release, since some programs write their Events and status late.
-const AFTERMATH: Duration = Duration::from_secs(3);
+/// Requests are still counted for this long after a release, since some programs write their Events and status late.
+const SETTLE_TIME: Duration = Duration::from_secs(3);
 
 // Each has the peer's programs in `bin`, and the YAML files of its CRDs in `crds`.
 #[derive(clap::Args)]
@@ -64,24 +64,25 @@ impl Directories {
 
 /// A program's processes.
 struct Running {
-    controllers: Vec<Subject>,
+    controllers: Vec<MeasuredProcess>,
     /// One for each member, or none.
-    agents: Vec<Subject>,
+    agents: Vec<MeasuredProcess>,
     _files: Option<Scratch>,
 }
 
 impl Running {
-    fn one(controller: Subject) -> Self {
+    fn one(controller: MeasuredProcess) -> Self {
         Self { controllers: vec![controller], agents: Vec::new(), _files: None }
     }
 
     fn tails(&self) -> String {
-        Vec::from_iter(self.controllers.iter().chain(self.agents.first()).map(Subject::tail)).join("\n---\n")
+        Vec::from_iter(self.controllers.iter().chain(self.agents.first()).map(MeasuredProcess::tail))
+            .join("\n---\n")
     }
 }
 
 /// The sum of their peaks, in MiB.
-fn peak(processes: &[Subject]) -> anyhow::Result<f64> {
+fn peak(processes: &[MeasuredProcess]) -> anyhow::Result<f64> {
     processes.iter().try_fold(0.0, |sum, process| Ok(sum + process.peak()?))
 }
 

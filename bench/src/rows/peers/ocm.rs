@@ -12,7 +12,7 @@ use super::{
     has_condition, read_crds,
     waves::{APP, Fleet, Program, RINGS, deployment, ring_selector, rolled_out_rule},
 };
-use crate::subject::Subject;
+use crate::process::MeasuredProcess;
 
 const MEMBER: &str = "cluster.open-cluster-management.io/v1/ManagedCluster";
 const SET: &str = "cluster.open-cluster-management.io/v1beta2/ManagedClusterSet";
@@ -23,7 +23,7 @@ const REPLICA_SET: &str = "work.open-cluster-management.io/v1alpha1/ManifestWork
 pub struct Ocm<'a>(pub &'a Path);
 
 impl Ocm<'_> {
-    fn run(&self, program: &str, cluster: &Cluster, arguments: &[&str]) -> anyhow::Result<Subject> {
+    fn run(&self, program: &str, cluster: &Cluster, arguments: &[&str]) -> anyhow::Result<MeasuredProcess> {
         let kubeconfig = cluster.plane.kubeconfig();
         let common: [&str; 4] = [
             &format!("--kubeconfig={}", kubeconfig.display()),
@@ -31,7 +31,12 @@ impl Ocm<'_> {
             "--namespace=default",
             "--disable-leader-election",
         ];
-        Subject::start(&self.0.join("bin").join(program), kubeconfig, &[arguments, &common].concat(), &[])
+        MeasuredProcess::start(
+            &self.0.join("bin").join(program),
+            kubeconfig,
+            &[arguments, &common].concat(),
+            &[],
+        )
     }
 }
 

@@ -9,7 +9,7 @@ use super::{
     FIRST_VERSION, NAMESPACE, Running, image, read_crds,
     waves::{APP, Fleet, Program, RINGS, deployment, ring_selector, rolled_out_rule},
 };
-use crate::{rows::fresh, subject::Subject};
+use crate::{process::MeasuredProcess, rows::unique_value};
 
 const PROMOTION: &str = "config.projectsveltos.io/v1beta1/ClusterPromotion";
 const OWN_NAMESPACE: &str = "projectsveltos";
@@ -30,11 +30,12 @@ fn patches(version: &str) -> Value {
     json!([{ "target": { "kind": "Deployment", "name": APP }, "patch": patch.to_string() }])
 }
 
-/// It checks a stage every two minutes, or when an annotation changes. No release that is measured gets this help.
-async fn hurry(fleet: &Fleet) -> anyhow::Result<()> {
+/// Speeds up the installation. Sveltos checks a stage every two minutes, or when an annotation changes. Measured
+/// releases do not get this help.
+async fn trigger_reconciles(fleet: &Fleet) -> anyhow::Result<()> {
     loop {
         tokio::time::sleep(Duration::from_secs(3)).await;
-        let patch = json!({ "metadata": { "annotations": { "example.test/hurry": fresh() } } });
+        let patch = json!({ "metadata": { "annotations": { "example.test/hurry": unique_value() } } });
         fleet.hub.patch(PROMOTION, "", APP, patch).await?;
     }
 }
@@ -49,7 +50,12 @@ impl Program for Sveltos<'_> {
     fn start(&self, fleet: &Fleet) -> anyhow::Result<Running> {
         let program = self.0.join("bin/addon-controller");
         let variables = [("NAMESPACE", OWN_NAMESPACE)];
-        Ok(Running::one(Subject::start(&program, fleet.hub.plane.kubeconfig(), &ARGUMENTS, &variables)?))
+        Ok(Running::one(MeasuredProcess::start(
+            &program,
+            fleet.hub.plane.kubeconfig(),
+            &ARGUMENTS,
+            &variables,
+        )?))
     }
 
     async fn install(&self, fleet: &Fleet) -> anyhow::Result<()> {
@@ -79,7 +85,7 @@ impl Program for Sveltos<'_> {
             .await?;
         tokio::select! {
             outcome = self.until_done(fleet, FIRST_VERSION) => outcome,
-            failure = hurry(fleet) => failure,
+            failure = trigger_reconciles(fleet) => failure,
         }
     }
 

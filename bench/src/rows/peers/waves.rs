@@ -9,7 +9,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use serde_json::{Value, json};
 
 use super::{
-    AFTERMATH, FIRST_VERSION, NAMESPACE, Running, cluster::Cluster, fairlead::Fairlead, image,
+    FIRST_VERSION, NAMESPACE, Running, SETTLE_TIME, cluster::Cluster, fairlead::Fairlead, image,
     kubefleet::KubeFleet, ocm::Ocm, peak, sveltos::Sveltos,
 };
 use crate::{Options, load::until, results::Results};
@@ -144,7 +144,7 @@ async fn measure_release<P: Program>(
     let (rollouts, ()) = tokio::try_join!(fleet.follow(version, began), program.release(fleet, version))?;
     program.until_done(fleet, version).await?;
     let reported = began.elapsed().as_secs_f64();
-    tokio::time::sleep(AFTERMATH).await;
+    tokio::time::sleep(SETTLE_TIME).await;
 
     let hub = fleet.hub.requests_since(hub_position)?;
     let mut to_members = 0.0;
@@ -182,7 +182,7 @@ async fn measure<P: Program>(
         program.install(&fleet).await?;
         fleet.follow(FIRST_VERSION, Instant::now()).await?;
         program.until_done(&fleet, FIRST_VERSION).await?;
-        tokio::time::sleep(AFTERMATH).await;
+        tokio::time::sleep(SETTLE_TIME).await;
         for run in 1..=runs {
             measure_release(program, &fleet, &run.to_string(), results).await?;
         }
@@ -196,11 +196,11 @@ async fn measure<P: Program>(
     Ok(())
 }
 
-/// A program that fails must not cost the others.
+/// Measures a program if it was given. A failure is recorded, and does not stop the others.
 async fn try_program<P: Program>(program: Option<P>, members: usize, runs: usize, results: &mut Results) {
     let Some(program) = program else { return results.add(TIME, P::NAME, None) };
     let outcome = measure(&program, members, runs, results).await.context(P::NAME);
-    results.failures.extend(outcome.err().inspect(|error| eprintln!("{error:#}")));
+    results.record_failure(outcome);
 }
 
 pub async fn release(members: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {

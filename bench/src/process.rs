@@ -10,9 +10,9 @@ use std::{
 use anyhow::Context;
 use fairlead_testkit::{Process, Scratch};
 
-pub const PATIENCE: Duration = Duration::from_secs(300);
+pub const TIMEOUT: Duration = Duration::from_secs(300);
 
-pub struct Subject {
+pub struct MeasuredProcess {
     process: Process,
     _scratch: Scratch,
 }
@@ -33,14 +33,15 @@ fn kib(process: &str, field: &str) -> Option<f64> {
         .ok()
 }
 
-impl Subject {
+impl MeasuredProcess {
     pub fn start(
         program: &Path,
         kubeconfig: &Path,
         arguments: &[&str],
         variables: &[(&str, &str)],
     ) -> anyhow::Result<Self> {
-        let (scratch, mut command) = (Scratch::new()?, Command::new(program));
+        let scratch = Scratch::new()?;
+        let mut command = Command::new(program);
         command.args(arguments).env("KUBECONFIG", kubeconfig).envs(variables.iter().copied());
         command.env_remove("HTTPS_PROXY").env_remove("https_proxy").env_remove("KUBERNETES_SERVICE_HOST");
         Ok(Self { process: Process::spawn(&command, scratch.path("log"))?, _scratch: scratch })
@@ -70,7 +71,7 @@ impl Subject {
             / 1024.0)
     }
 
-    /// In MiB, without the pages of its program's file, which the kernel can drop.
+    /// Anonymous resident memory in MiB. It leaves out the pages of the program's file, which the kernel can drop.
     pub fn private(&self) -> f64 {
         kib(&self.process.id().to_string(), "RssAnon:").unwrap_or(f64::NAN) / 1024.0
     }
@@ -82,14 +83,14 @@ impl Subject {
         targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
     }
 
-    /// In microseconds.
+    /// The CPU time used so far, in microseconds.
     pub fn cpu(&self) -> f64 {
         self.threads("schedstat").filter_map(|stat| stat.split(' ').next()?.parse::<f64>().ok()).sum::<f64>()
             / 1000.0
     }
 
     /// Waits until it has been under 2% of a core for two seconds, and returns when that began.
-    pub async fn rests(&self) -> Instant {
+    pub async fn until_idle(&self) -> Instant {
         let mut last_busy = Instant::now();
         while last_busy.elapsed() < Duration::from_secs(2) {
             let before = self.cpu();
@@ -106,8 +107,8 @@ impl Subject {
         log[log.ceil_char_boundary(log.len().saturating_sub(2000))..].to_owned()
     }
 
-    /// Waits until a marker has said `word` so often, and returns when it last did.
-    pub async fn said(&self, word: &str, times: usize) -> anyhow::Result<u128> {
+    /// Waits until a marker has printed `word` `times` times, and returns the timestamp of the last.
+    pub async fn until_printed(&self, word: &str, times: usize) -> anyhow::Result<u128> {
         let time = |log: &str| {
             log.lines().filter_map(|line| line.strip_prefix(word)?.trim().parse().ok()).nth(times - 1)
         };
@@ -115,12 +116,12 @@ impl Subject {
     }
 
     /// Waits until its log has this text.
-    pub async fn logs(&self, text: &str) -> anyhow::Result<()> {
+    pub async fn until_logged(&self, text: &str) -> anyhow::Result<()> {
         self.find_in_log(text, |log| log.contains(text).then_some(())).await
     }
 
-    /// Waits until it has printed such a word.
-    pub async fn word_that_begins(&self, start: &str) -> anyhow::Result<String> {
+    /// Waits until the process has printed a word that begins with `start`, and returns the word.
+    pub async fn until_word_with_prefix(&self, start: &str) -> anyhow::Result<String> {
         self.find_in_log(start, |log| {
             log.split_whitespace().find(|word| word.starts_with(start)).map(str::to_owned)
         })
@@ -136,7 +137,7 @@ impl Subject {
                 }
             }
         };
-        tokio::time::timeout(PATIENCE, wait)
+        tokio::time::timeout(TIMEOUT, wait)
             .await
             .with_context(|| format!("it has not said {what:?}:\n{}", self.tail()))
     }

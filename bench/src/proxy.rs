@@ -13,7 +13,7 @@ use tokio::sync::watch;
 
 use crate::server::{Reply, Server};
 
-/// What every cluster's own namespace is called from outside. All these names have one length.
+/// The name under which clients see each cluster's namespace. It has the same length as the real names.
 pub const HOME: &str = "shop-home";
 
 const HOLDER: &str = r#""holderIdentity":""#;
@@ -22,14 +22,14 @@ pub fn namespace(number: usize) -> String {
     format!("shop-{number:04}")
 }
 
-pub struct Front {
+pub struct NamespaceProxy {
     pub kubeconfig: String,
     is_hung: watch::Sender<bool>,
     requests: Arc<AtomicUsize>,
     _server: Server,
 }
 
-impl Front {
+impl NamespaceProxy {
     pub async fn start(plane: &ControlPlane, number: usize) -> anyhow::Result<Self> {
         let upstream = plane.client()?;
         let (is_hung, hung) = watch::channel(false);
@@ -47,7 +47,7 @@ impl Front {
         self.requests.load(Ordering::Relaxed)
     }
 
-    /// While it hangs, it answers no new request.
+    /// While `is_hung` is set, no new request is answered.
     pub fn hang(&self, is_hung: bool) {
         self.is_hung.send_replace(is_hung);
     }
@@ -60,11 +60,10 @@ async fn relay(
     mut hung: watch::Receiver<bool>,
 ) -> anyhow::Result<Reply> {
     hung.wait_for(|is_hung| !is_hung).await?;
-    let ((mut parts, body), own) = (request.into_parts(), namespace(number));
-    let (is_watch, uri) = (
-        parts.uri.query().is_some_and(|query| query.contains("watch=true")),
-        parts.uri.path_and_query().map(ToString::to_string).unwrap_or_default(),
-    );
+    let (mut parts, body) = request.into_parts();
+    let own = namespace(number);
+    let is_watch = parts.uri.query().is_some_and(|query| query.contains("watch=true"));
+    let uri = parts.uri.path_and_query().map(ToString::to_string).unwrap_or_default();
     parts.uri = uri.replace(HOME, &own).parse()?;
     parts.version = Version::HTTP_11;
     for name in [header::HOST, header::AUTHORIZATION, header::ACCEPT_ENCODING] {
@@ -75,7 +74,7 @@ async fn relay(
         .await?
         .into_parts();
     parts.headers.remove(header::CONTENT_LENGTH);
-    // With the same API server Lease, two fronts would be two names for one cluster.
+    // Give each proxy its own Lease holder, or the operator would take them all for one cluster.
     let own_holder = format!("{HOLDER}{number}-");
     let rename = move |bytes: Bytes| {
         let renamed = |text: &str| text.replace(&own, HOME).replace(HOLDER, &own_holder).into();
