@@ -45,7 +45,8 @@ async fn each_role_does_its_job_under_the_charts_account_and_is_refused_nothing(
             ControlPlane::builder().flux_crds().controller_manager().audit().start().await.unwrap()
         })
         .await;
-    let (home, scratch) = (Space::named(plane, "fairlead".into()), Scratch::new().unwrap());
+    let home = Space::named(plane, "fairlead".into());
+    let scratch = Scratch::new().unwrap();
     home.create(
         "Namespace/fairlead",
         json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": "restricted" } } }),
@@ -54,7 +55,8 @@ async fn each_role_does_its_job_under_the_charts_account_and_is_refused_nothing(
     fleet::play_the_node(plane, "hub");
     succeeds(plane, "install fairlead CHART --wait").await;
     home.expect("Deployment/fairlead", "/status/availableReplicas", json!(1)).await;
-    let (operator, space) = (pod_of(plane, &scratch).await, Space::on(plane).await);
+    let operator = pod_of(plane, &scratch).await;
+    let space = Space::on(plane).await;
 
     space.rollout(json!({ "healthCheckSelector": { "selector": {} } })).await;
     space.source("web").await;
@@ -102,8 +104,8 @@ async fn each_role_does_its_job_under_the_charts_account_and_is_refused_nothing(
         "one would have shown"
     );
 
-    let (scrape, alerts) =
-        (scrape(&operator).await, std::fs::read_to_string(format!("{CHART}/files/alerts.yaml")).unwrap());
+    let scrape = scrape(&operator).await;
+    let alerts = std::fs::read_to_string(format!("{CHART}/files/alerts.yaml")).unwrap();
     for metric in alerts
         .split("{job=")
         .filter_map(|before| before.rsplit([' ', '(']).next())
@@ -118,7 +120,8 @@ async fn each_role_does_its_job_under_the_charts_account_and_is_refused_nothing(
 #[tokio::test]
 async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
     let plane = ControlPlane::builder().start().await.unwrap();
-    let (space, runs) = (Space::on(&plane).await, "CustomResourceDefinition/fleetruns.fairlead.dev");
+    let space = Space::on(&plane).await;
+    let runs = "CustomResourceDefinition/fleetruns.fairlead.dev";
     let older = Scratch::new().unwrap();
     assert_eq!(finish(std::process::Command::new("cp").args(["-r", CHART]).arg(older.path("chart"))).0, 0);
     let file = older.path("chart/files/crds.yaml");
@@ -168,10 +171,8 @@ async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
     assert_eq!(of("ServiceMonitor")["selector"]["matchLabels"], of("Service")["selector"]);
     assert!(rendered.contains(r#"job="ship-fairlead""#) && !rendered.contains(r#"job="fairlead""#));
     let rules = older.write("rules.json", of("PrometheusRule").to_string()).unwrap();
-    let (config, address) = (
-        json!({ "global": { "evaluation_interval": "1s" }, "rule_files": [rules] }),
-        format!("127.0.0.1:{}", free_port().unwrap()),
-    );
+    let config = json!({ "global": { "evaluation_interval": "1s" }, "rule_files": [rules] });
+    let address = format!("127.0.0.1:{}", free_port().unwrap());
     let mut prometheus = std::process::Command::new(Program::Prometheus.path().await.unwrap());
     prometheus.arg("--config.file").arg(older.write("prometheus.json", config.to_string()).unwrap());
     prometheus.args(["--web.listen-address", &address, "--storage.tsdb.path"]).arg(older.path("data"));
@@ -193,7 +194,8 @@ async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
 async fn installed_beside_the_three_that_it_replaces_it_touches_nothing_of_theirs() {
     let theirs = crds().into_iter().filter(|crd| crd.spec.group != "fairlead.dev");
     let plane = ControlPlane::builder().crds(theirs).flux_crds().audit().start().await.unwrap();
-    let (space, scratch) = (Space::on(&plane).await, Scratch::new().unwrap());
+    let space = Space::on(&plane).await;
+    let scratch = Scratch::new().unwrap();
     space.let_watch_everything().await;
     for name in ["rollout-controller-controller-manager", "sveltos-agent-manager", "reloader-reloader"] {
         space
@@ -234,7 +236,8 @@ async fn installed_beside_the_three_that_it_replaces_it_touches_nothing_of_their
 
 #[tokio::test]
 async fn connectors_inventories_plugins_and_the_dashboard_are_set_up_by_their_values() {
-    let (plane, scratch) = (ControlPlane::builder().start().await.unwrap(), Scratch::new().unwrap());
+    let plane = ControlPlane::builder().start().await.unwrap();
+    let scratch = Scratch::new().unwrap();
     let guide = include_str!("../../../../docs/inventories.md");
     let plugins: Value =
         serde_json::from_str(guide.split_once("```json").unwrap().1.split_once("```").unwrap().0).unwrap();

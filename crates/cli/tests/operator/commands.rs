@@ -178,7 +178,8 @@ async fn the_operator_raises_its_limit_on_file_descriptors_to_the_hard_one() {
 #[tokio::test]
 async fn a_role_stays_off_beside_the_controller_that_it_replaces_unless_it_is_named() {
     let turn = Turn::take().await;
-    let (space, labels) = (&turn.space, json!({ "app": "kuberik" }));
+    let space = &turn.space;
+    let labels = json!({ "app": "kuberik" });
     let template = json!({ "metadata": { "labels": labels }, "spec": { "containers": [{ "name": "a", "image": "a" }] } });
     let spec = json!({ "selector": { "matchLabels": labels }, "template": template });
     space.let_watch_everything().await;

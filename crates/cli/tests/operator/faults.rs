@@ -29,8 +29,9 @@ async fn a_crash_at_any_write_of_a_deployment_ends_in_one_entry_and_no_leftovers
         space.reaches("1", "InProgress").await;
         space.publish_and_expect_hold("2").await;
 
-        let (namespace, mut passed, (hung, hangs)) =
-            (space.name.clone(), 0, tokio::sync::watch::channel(false));
+        let namespace = space.name.clone();
+        let mut passed = 0;
+        let (hung, hangs) = tokio::sync::watch::channel(false);
         turn.proxy.intercept(move |request| {
             let chosen =
                 request.is_write() && request.path.contains(&namespace) && request.path.ends_with(crash_at);
@@ -62,7 +63,8 @@ async fn a_crash_at_any_write_of_a_deployment_ends_in_one_entry_and_no_leftovers
 #[tokio::test(flavor = "multi_thread")]
 async fn a_refused_write_is_reported_and_finished_later_although_a_gate_has_closed() {
     let turn = Turn::take().await;
-    let (space, _operator) = (&turn.space, turn.operator());
+    let space = &turn.space;
+    let _operator = turn.operator();
     space.source("web").await;
     space.kustomization(&[("VERSION", "web")]).await;
     space.rollout(json!({})).await;
@@ -155,7 +157,8 @@ async fn backdate(space: &Space<'_>, rollout: &str, seconds: i64) {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_failure_while_the_operator_was_down_still_fails_the_bake() {
     let turn = Turn::take().await;
-    let (space, operator) = (&turn.space, turn.operator());
+    let space = &turn.space;
+    let operator = turn.operator();
     space.kustomization(&[]).await;
     space.kustomization_check().await;
     pod(space, true).await;
@@ -207,7 +210,8 @@ async fn a_bake_that_kuberik_left_half_done_resumes_with_no_new_deployment() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_freeze_holds_even_while_its_gate_cannot_be_written() {
     let turn = Turn::take().await;
-    let (space, _operator) = (&turn.space, turn.operator());
+    let space = &turn.space;
+    let _operator = turn.operator();
     space.rollout(json!({})).await;
     space.publish("1").await;
     space.reaches("1", "Succeeded").await;

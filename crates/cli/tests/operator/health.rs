@@ -88,7 +88,8 @@ async fn the_old_workloads_health_does_not_start_the_new_releases_bake() {
 
 #[tokio::test]
 async fn a_check_in_another_namespace_is_selected_and_reset_once_that_is_labelled() {
-    let (space, elsewhere) = (Space::shared().await, Space::shared().await);
+    let space = Space::shared().await;
+    let elsewhere = Space::shared().await;
     for owner in [&space, &elsewhere] {
         owner.create(CHECK, json!({ "metadata": { "labels": { "app": "web" } } })).await;
         owner

@@ -15,7 +15,8 @@ const PASSWORD: &str = "canary-7f3a";
 /// A namespace whose Rollout `web` takes releases from `image`.
 async fn reading(image: &str, mut spec: Value) -> Space<'static> {
     let space = Space::shared().await;
-    (spec["image"], spec["interval"]) = (image.into(), "1m".into());
+    spec["image"] = image.into();
+    spec["interval"] = "1m".into();
     space.create("ImageRepository/web", json!({ "spec": spec })).await;
     space.rollout(json!({})).await;
     space

@@ -116,7 +116,8 @@ async fn a_failed_bake_fails_the_wait_and_a_rollback_holds_until_it_is_lifted() 
 
 #[tokio::test]
 async fn a_wrong_name_a_missing_right_and_missing_kinds_each_get_their_remedy() {
-    let (space, other) = (Space::shared().await, Space::shared().await);
+    let space = Space::shared().await;
+    let other = Space::shared().await;
     space.says("status", 0, &["There is no Rollout or FleetRollout in the namespace"]).await;
     space.another_rollout("checkout", json!({})).await;
     space.says("why chekout", 1, &["Did you mean checkout?"]).await;
@@ -162,7 +163,8 @@ async fn a_wrong_name_a_missing_right_and_missing_kinds_each_get_their_remedy() 
 
 #[tokio::test]
 async fn it_works_as_a_plugin_of_kubectl_and_has_completions() {
-    let (space, scratch) = (Space::shared().await, Scratch::new().unwrap());
+    let space = Space::shared().await;
+    let scratch = Scratch::new().unwrap();
     space.another_rollout("web", json!({ "wantedVersion": "1" })).await;
     space.reaches("1", "Succeeded").await;
     std::os::unix::fs::symlink(env!("CARGO_BIN_EXE_fairlead"), scratch.path("kubectl-fairlead")).unwrap();

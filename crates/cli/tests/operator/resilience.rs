@@ -37,7 +37,8 @@ async fn histories_are(space: &Space<'_>, tags: &[&str]) {
 #[tokio::test]
 async fn a_restart_of_the_api_server_or_etcd_in_a_bake_loses_and_repeats_nothing() {
     let mut plane = plane().await;
-    let (name, mut operator) = (plane.namespace("test").await.unwrap(), Operator::run(plane.kubeconfig()));
+    let name = plane.namespace("test").await.unwrap();
+    let mut operator = Operator::run(plane.kubeconfig());
     Space::named(&plane, name.clone()).source("web").await;
     Space::named(&plane, name.clone()).rollout(json!({ "bakeTime": "1h" })).await;
     for tag in ["1", "2"] {
@@ -69,7 +70,8 @@ enum Fate {
 /// The leader meets its fate while 40 Rollouts deploy.
 async fn hand_over(fate: Fate) {
     let turn = Turn::take().await;
-    let (space, other) = (&turn.space, Proxy::start(turn.space.plane).await.unwrap());
+    let space = &turn.space;
+    let other = Proxy::start(turn.space.plane).await.unwrap();
     let replica = |proxy: &Proxy| {
         Operator::spawn(proxy.kubeconfig(), &["run", "--roles=rollouts", "--leader-elect", "-n", &space.name])
     };
@@ -139,9 +141,11 @@ async fn sigterm_under_load_ends_the_leader_cleanly() {
 
 /// Brings a kind, a member and an object of every role into being, and removes them again.
 async fn cycle(plane: &ControlPlane, member: &ControlPlane, number: usize) {
-    let (space, reports, kind) =
-        (Space::on(plane).await, Space::named(plane, "projectsveltos".into()), format!("Thing{number}"));
-    let (plural, schema) = (format!("thing{number}s"), json!({ "openAPIV3Schema": { "type": "object" } }));
+    let space = Space::on(plane).await;
+    let reports = Space::named(plane, "projectsveltos".into());
+    let kind = format!("Thing{number}");
+    let plural = format!("thing{number}s");
+    let schema = json!({ "openAPIV3Schema": { "type": "object" } });
     let definition = format!("CustomResourceDefinition/{plural}.example.test");
     let versions = json!([{ "name": "v1", "served": true, "storage": true, "schema": schema }]);
     let spec = json!({ "group": "example.test", "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": versions });
@@ -153,7 +157,8 @@ async fn cycle(plane: &ControlPlane, member: &ControlPlane, number: usize) {
         json!({ "apiVersion": "example.test/v1", "kind": kind, "metadata": { "name": "a" } }).to_string();
     eventually("the kind", async || plane.apply(&space.name, &thing).await).await;
 
-    let (proxy, there) = (Proxy::start(member).await.unwrap(), Space::named(member, space.name.clone()));
+    let proxy = Proxy::start(member).await.unwrap();
+    let there = Space::named(member, space.name.clone());
     there.create(&format!("Namespace/{}", space.name), json!({})).await;
     fleet::stock(&there, "Deployment/web").await;
     space

@@ -89,8 +89,8 @@ async fn a_gate_left_by_kuberik_is_adopted_and_its_duplicates_are_deleted() {
 #[tokio::test]
 async fn a_cluster_schedule_covers_every_namespace_until_it_selects_some() {
     let space = Space::shared().await;
-    let (schedule, namespace) =
-        (format!("ClusterRolloutSchedule/{}", space.name), format!("Namespace/{}", space.name));
+    let schedule = format!("ClusterRolloutSchedule/{}", space.name);
+    let namespace = format!("Namespace/{}", space.name);
     space.rollout(json!({})).await;
     space.create(&schedule, freeze(&space)).await;
     let labels = json!({ "gate.kuberik.com/schedule-kind": "ClusterRolloutSchedule", "gate.kuberik.com/schedule-namespace": null });
@@ -112,7 +112,8 @@ async fn an_invalid_schedule_says_why_and_keeps_its_gates_shut() {
     let space = Space::shared().await;
     space.rollout(json!({})).await;
     let mut schedule = freeze(&space);
-    (schedule["spec"]["action"], schedule["spec"]["timezone"]) = ("Allow".into(), "Europe/Nowhere".into());
+    schedule["spec"]["action"] = "Allow".into();
+    schedule["spec"]["timezone"] = "Europe/Nowhere".into();
     space.create(SCHEDULE, schedule).await;
     assert!(space.condition(SCHEDULE, "Ready", "False InvalidSchedule").await.contains("Europe/Nowhere"));
     only_gate(&space, json!({ "spec": { "passing": false } })).await;

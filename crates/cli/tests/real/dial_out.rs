@@ -46,7 +46,8 @@ fn shell(script: &str) {
 /// Lets the operator reach its API server, which listens on the test's loopback.
 async fn relay(listener: TcpListener, server: String) {
     loop {
-        let ((mut client, _), server) = (listener.accept().await.unwrap(), server.clone());
+        let (mut client, _) = listener.accept().await.unwrap();
+        let server = server.clone();
         tokio::spawn(
             async move { copy_bidirectional(&mut client, &mut TcpStream::connect(server).await?).await },
         );
@@ -132,7 +133,8 @@ async fn cut_link_after(app: &App<'_>, tag: &str, meanwhile: impl Future<Output 
 #[tokio::test]
 async fn a_member_that_cannot_be_dialled_gets_a_release_and_a_rollback_with_the_link_cut_in_each() {
     let Some(site) = site().await else { return };
-    let (scratch, member) = (Scratch::new().unwrap(), &site.member.plane);
+    let scratch = Scratch::new().unwrap();
+    let member = &site.member.plane;
     shell(NETWORK);
     let api_server = member.config().unwrap().cluster_url.host().unwrap().to_owned();
     let (_, route) = finish(Command::new("ip").args(["-n", "hub", "route", "get", &api_server]));

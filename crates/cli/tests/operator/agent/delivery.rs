@@ -14,8 +14,9 @@ pub(super) async fn kubeconfig_secret(space: &Space<'_>, name: &str, key: &str, 
 #[tokio::test]
 async fn reports_reach_the_management_cluster_across_an_outage() {
     let (managed, management) = tokio::join!(start_plane(), start_plane());
-    let (stage, home, proxy) =
-        (Stage::on(&managed).await, Space::on(&management).await, Proxy::start(&management).await.unwrap());
+    let stage = Stage::on(&managed).await;
+    let home = Space::on(&management).await;
+    let proxy = Proxy::start(&management).await.unwrap();
     let identity =
         [&*format!("--cluster-namespace={}", home.name), "--cluster-name=edge", "--cluster-type=sveltos"]
             .map(String::from);
@@ -100,8 +101,10 @@ async fn reports_reach_the_management_cluster_across_an_outage() {
 #[tokio::test]
 async fn from_the_management_cluster_it_serves_either_layout_and_follows_the_credentials() {
     let (managed, management) = tokio::join!(start_plane(), start_plane());
-    let (stage, home) = (Stage::on(&managed).await, Space::on(&management).await);
-    let (old, new) = (Proxy::start(&managed).await.unwrap(), Proxy::start(&managed).await.unwrap());
+    let stage = Stage::on(&managed).await;
+    let home = Space::on(&management).await;
+    let old = Proxy::start(&managed).await.unwrap();
+    let new = Proxy::start(&managed).await.unwrap();
     let namespace = format!("--cluster-namespace={}", home.name);
     let flags = [
         "agent",
@@ -165,7 +168,8 @@ async fn from_the_management_cluster_it_serves_either_layout_and_follows_the_cre
 #[tokio::test]
 async fn a_cluster_api_cluster_needs_nothing_installed_in_it() {
     let (managed, management) = tokio::join!(ControlPlane::builder().start(), start_plane());
-    let (managed, home) = (managed.unwrap(), Space::on(&management).await);
+    let managed = managed.unwrap();
+    let home = Space::on(&management).await;
     let proxy = Proxy::start(&managed).await.unwrap();
     let schema =
         json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });

@@ -98,8 +98,8 @@ async fn without_files_it_reads_the_cluster_and_writes_nothing() {
     let constraints = json!([{ "comparison": "GreaterThan", "version": "1.0" }]);
     let resources = json!({ "resourceSelectors": [stage.maps(json!({}))] });
     let spec = json!({ "classifierLabels": [], "kubernetesVersionConstraints": constraints, "deployedResourceConstraint": resources });
-    let (proxy, scratch) =
-        (fairlead_testkit::Proxy::start(stage.space.plane).await.unwrap(), Scratch::new().unwrap());
+    let proxy = fairlead_testkit::Proxy::start(stage.space.plane).await.unwrap();
+    let scratch = Scratch::new().unwrap();
     let arguments = [
         scratch.write("source", source("Classifier", spec)).unwrap(),
         "--kubeconfig".into(),

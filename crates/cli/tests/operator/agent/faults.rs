@@ -9,7 +9,8 @@ use super::*;
 #[tokio::test]
 async fn refusals_are_told_on_the_source_and_hold_up_nothing_else() {
     let plane = start_plane().await;
-    let (stage, proxy) = (Stage::on(&plane).await, Proxy::start(&plane).await.unwrap());
+    let stage = Stage::on(&plane).await;
+    let proxy = Proxy::start(&plane).await.unwrap();
     let start = || {
         Operator::spawn(
             proxy.kubeconfig(),

@@ -147,7 +147,8 @@ async fn at_rest_and_across_a_restart_it_writes_nothing_and_lists_only_for_a_scr
     let writes = || requests(&plane, &["create", "update", "patch", "delete"], "");
     let calls = format!(r#"script_calls_total{{kind="HealthCheck",source="{}-clock""#, stage.space.name);
     metric_reaches(&first, &calls, 2).await;
-    let (written, listed) = (writes(), requests(&plane, &["list"], ""));
+    let written = writes();
+    let listed = requests(&plane, &["list"], "");
     metric_reaches(&first, &calls, 6).await;
     assert_eq!((writes(), requests(&plane, &["list"], "")), (written.clone(), listed));
 
@@ -169,7 +170,8 @@ async fn at_rest_and_across_a_restart_it_writes_nothing_and_lists_only_for_a_scr
 #[tokio::test]
 async fn without_sveltos_it_serves_every_source_and_never_reports_what_it_could_not_read() {
     let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
-    let (stage, proxy) = (Stage::on(&plane).await, Proxy::start(&plane).await.unwrap());
+    let stage = Stage::on(&plane).await;
+    let proxy = Proxy::start(&plane).await.unwrap();
     let run = || Operator::spawn(proxy.kubeconfig(), &["run", "--roles=agent", "--report-grace=1s"]);
     stage.map("a", json!({})).await;
     for name in ["EventSource/e", "EventSource/removed"] {

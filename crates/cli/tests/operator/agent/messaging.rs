@@ -79,7 +79,8 @@ impl Stage<'_> {
 async fn events_from_nats_are_stored_once_until_delivered_whatever_happens_to_the_connection() {
     let Some(mut broker) = Broker::new().await else { return };
     let plane = start_plane().await;
-    let (stage, agent) = (Stage::on(&plane).await, agent(&plane, &["--v=10"]));
+    let stage = Stage::on(&plane).await;
+    let agent = agent(&plane, &["--v=10"]);
     stage.map("a", json!({})).await;
     let criteria = json!([{ "subject": "^orders\\.", "cloudEventType": "sale" }, { "subject": "(" }]);
     stage
@@ -142,10 +143,8 @@ async fn a_client_certificate_works_as_plain_pem_or_in_base64() {
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     params.distinguished_name.push(rcgen::DnType::CommonName, "authority");
-    let (authority, key) = (
-        CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap(),
-        KeyPair::generate().unwrap(),
-    );
+    let authority = CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap();
+    let key = KeyPair::generate().unwrap();
     let certificate =
         CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
     let [root, certificate, key] = [authority.pem(), certificate.pem(), key.serialize_pem()];
@@ -173,7 +172,8 @@ async fn a_client_certificate_works_as_plain_pem_or_in_base64() {
         .unwrap();
 
     let plane = start_plane().await;
-    let (stage, _agent) = (Stage::on(&plane).await, agent(&plane, &[]));
+    let stage = Stage::on(&plane).await;
+    let _agent = agent(&plane, &[]);
     stage.source("EventSource/sales", json!({ "messagingMatchCriteria": [{}] })).await;
     for (subject, spell) in
         [("plain", String::clone as fn(&String) -> String), ("encoded", |pem| BASE64_STANDARD.encode(pem))]
@@ -195,7 +195,8 @@ async fn jetstream_is_acknowledged_after_the_write_and_pushed_back_while_a_repor
             stream::Config { name: name.into(), subjects: vec![format!("{name}.>")], ..Default::default() };
         streams.create_stream(config).await.unwrap()
     };
-    let (older, newer) = (create("older").await, create("newer").await);
+    let older = create("older").await;
+    let newer = create("newer").await;
     older
         .create_consumer(pull::Config { durable_name: Some("sveltos-agent".into()), ..Default::default() })
         .await

@@ -26,7 +26,9 @@ async fn tracks(space: &Space<'_>, text: &str) {
 #[tokio::test]
 async fn a_change_gives_one_report_of_every_listed_user_even_after_downtime() {
     let plane = start_plane().await;
-    let (stage, shop, first) = (Stage::on(&plane).await, shop(&plane).await, agent(&plane, &IDENTITY));
+    let stage = Stage::on(&plane).await;
+    let shop = shop(&plane).await;
+    let first = agent(&plane, &IDENTITY);
     shop.configure("Secret/settings", "one").await;
     shop.deploy("DaemonSet/logs", json!({}), &["ConfigMap/settings", "Secret/settings"]).await;
     shop.deploy("Deployment/unhandled", json!({}), &["ConfigMap/settings"]).await;
@@ -38,8 +40,9 @@ async fn a_change_gives_one_report_of_every_listed_user_even_after_downtime() {
     stage.reports.until("ConfigMap/sveltos-agent-version", "been written", |map| !map.is_null()).await;
     assert_eq!(requests(&plane, &["list", "watch"], "/deployments"), [""; 0]);
 
-    let (web, logs, db) =
-        (entry("Deployment", "web"), entry("DaemonSet", "logs"), entry("StatefulSet", "db"));
+    let web = entry("Deployment", "web");
+    let logs = entry("DaemonSet", "logs");
+    let db = entry("StatefulSet", "db");
     stage.source("Reloader/a", json!({ "reloaderInfo": [db, web, logs] })).await;
     stage.source("Reloader/b", json!({ "reloaderInfo": [web] })).await;
     tracks(&stage.reports, "Secret/settings").await;
@@ -96,8 +99,9 @@ async fn a_change_gives_one_report_of_every_listed_user_even_after_downtime() {
 #[tokio::test]
 async fn a_report_that_was_consumed_before_it_was_recorded_is_not_repeated_but_its_undoing_is_reported() {
     let plane = start_plane().await;
-    let (stage, shop, proxy) =
-        (Stage::on(&plane).await, shop(&plane).await, Proxy::start(&plane).await.unwrap());
+    let stage = Stage::on(&plane).await;
+    let shop = shop(&plane).await;
+    let proxy = Proxy::start(&plane).await.unwrap();
     let start = || Operator::spawn(proxy.kubeconfig(), &[&["agent"], &QUIET[..], &IDENTITY].concat());
     stage.source("Reloader/r", json!({ "reloaderInfo": [entry("Deployment", "web")] })).await;
     let mut agent = start();
@@ -126,8 +130,11 @@ async fn a_report_that_was_consumed_before_it_was_recorded_is_not_repeated_but_i
 #[tokio::test]
 async fn a_report_moves_to_the_management_cluster_or_is_written_there() {
     let (managed, management) = tokio::join!(start_plane(), start_plane());
-    let (stage, hub, shop) = (Stage::on(&managed).await, Stage::on(&management).await, shop(&managed).await);
-    let (up, down) = (Proxy::start(&management).await.unwrap(), Proxy::start(&managed).await.unwrap());
+    let stage = Stage::on(&managed).await;
+    let hub = Stage::on(&management).await;
+    let shop = shop(&managed).await;
+    let up = Proxy::start(&management).await.unwrap();
+    let down = Proxy::start(&managed).await.unwrap();
     let list = json!({ "reloaderInfo": [entry("Deployment", "web")] });
     kubeconfig_secret(&stage.reports, "classifier-agent", "kubeconfig", &up).await;
     stage.source("Reloader/r", list.clone()).await;

@@ -3,14 +3,16 @@ use super::*;
 #[tokio::test]
 async fn scripts_that_break_the_limits_fail_alone_and_the_last_good_report_stays() {
     let plane = start_plane().await;
-    let (stage, agent) = (Stage::on(&plane).await, agent(&plane, &["--script-memory=64"]));
+    let stage = Stage::on(&plane).await;
+    let agent = agent(&plane, &["--script-memory=64"]);
     stage.map("a", json!({})).await;
     let list = format!("[{}]", Vec::from_iter((0..200).map(|number| number.to_string())).join(","));
     let endless = (0..5).fold("true".to_owned(), |inner, level| format!("{list}.all(x{level}, {inner})"));
     let doubling = (0..40).fold("resource.kind".to_owned(), |inner, _| format!("[{inner}].map(s, s + s)[0]"));
     let rule = |rule: String| json!({ "evaluateCEL": [{ "name": "r", "rule": format!("has(resource.data) && {rule}") }] });
     let script = |body: &str| json!({ "evaluate": lua(&format!("if not obj.data then return {{matching = true}} end\n{body}")) });
-    let (late, large) = ("the script was still running after its 5s", "needs more than its 64 MiB");
+    let late = "the script was still running after its 5s";
+    let large = "needs more than its 64 MiB";
     let cases = [
         (
             "loop",

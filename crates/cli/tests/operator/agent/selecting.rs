@@ -113,7 +113,8 @@ async fn a_health_check_that_asks_for_it_is_looked_at_again() {
 async fn a_classifier_needs_its_versions_and_an_object_for_each_selector_or_its_scripts_word() {
     let (stage, _) = Stage::shared().await;
     let version = |comparison, version| json!([{ "comparison": comparison, "version": version }]);
-    let (a, b) = (stage.maps(json!({ "name": "a" })), stage.maps(json!({ "name": "b" })));
+    let a = stage.maps(json!({ "name": "a" }));
+    let b = stage.maps(json!({ "name": "b" }));
     let count = lua("return {matching = #resources == 1}");
     for (name, constraints, resources) in [
         ("all", json!([]), Value::Null),
@@ -159,7 +160,8 @@ async fn a_classifier_needs_its_versions_and_an_object_for_each_selector_or_its_
 #[tokio::test]
 async fn a_kind_may_come_and_go_and_a_broken_group_fails_only_those_who_select_it() {
     let (stage, _) = Stage::shared().await;
-    let (plane, group) = (stage.space.plane, format!("{}.example.test", stage.space.name));
+    let plane = stage.space.plane;
+    let group = format!("{}.example.test", stage.space.name);
     let service = json!({
         "group": format!("broken.{group}"), "version": "v1", "service": { "namespace": stage.space.name, "name": "absent" },
         "insecureSkipTLSVerify": true, "groupPriorityMinimum": 1, "versionPriority": 1,

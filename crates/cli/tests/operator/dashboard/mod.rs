@@ -39,7 +39,8 @@ fn run(failed: usize, baked_seconds: u32) -> Value {
 
 /// Creates a FleetRollout that is paused in the middle of that run.
 async fn paused(space: &Space<'_>, name: &str, failed: usize) {
-    let (rollout, first_run) = (format!("FleetRollout/{name}"), format!("FleetRun/{name}-1"));
+    let rollout = format!("FleetRollout/{name}");
+    let first_run = format!("FleetRun/{name}-1");
     let spec = json!({ "release": { "version": "2" }, "target": { "kind": "Deployment", "name": "web" }, "paused": true });
     space.create(&rollout, json!({ "spec": spec })).await;
     let owner = json!({ "apiVersion": "fairlead.dev/v1alpha1", "kind": "FleetRollout", "name": name, "uid": space.get(&rollout).await["metadata"]["uid"] });

@@ -49,7 +49,8 @@ async fn follow(
     pointer: &str,
     expected: [Value; 2],
 ) {
-    let (space, reports) = (&scene.space, Space::named(scene.space.plane, "projectsveltos".into()));
+    let space = &scene.space;
+    let reports = Space::named(scene.space.plane, "projectsveltos".into());
     scene.record("source", kind, |_| json!("exists")).await;
     scene.record("report", report_kind, |report| report["spec"].clone()).await;
     scene
@@ -140,7 +141,8 @@ fn records(pages: &Value) -> Vec<&Value> {
 #[tokio::test]
 async fn a_reloader_and_its_deletion() {
     explore("a Reloader and its deletion", async |scene| {
-        let (space, reports) = (&scene.space, Space::named(scene.space.plane, "projectsveltos".into()));
+        let space = &scene.space;
+        let reports = Space::named(scene.space.plane, "projectsveltos".into());
         scene.trial.mask("[0-9a-f]{64}");
         scene.record("source", "Reloader", |_| json!("exists")).await;
         scene.record("report", "ReloaderReport", |report| report["spec"].clone()).await;
@@ -181,9 +183,10 @@ async fn a_reloader_and_its_deletion() {
 async fn sending_reports() {
     let management = Loan::take().await;
     explore("sending reports", async |scene| {
-        let (space, home) = (&scene.space, Scene::new(scene.trial, management.0).await);
-        let (reports, front) =
-            (Space::named(space.plane, "projectsveltos".into()), scene.trial.front(management.0).await);
+        let space = &scene.space;
+        let home = Scene::new(scene.trial, management.0).await;
+        let reports = Space::named(space.plane, "projectsveltos".into());
+        let front = scene.trial.front(management.0).await;
         reports
             .configure("Secret/classifier-agent", &std::fs::read_to_string(front.kubeconfig()).unwrap())
             .await;

@@ -3,7 +3,8 @@ use super::*;
 #[tokio::test]
 async fn a_notification() {
     explore("a notification", async |scene| {
-        let (space, hook) = (&scene.space, Receiver::start().await);
+        let space = &scene.space;
+        let hook = Receiver::start().await;
         for kind in ["Notifier", "FleetRollout", "FleetRecord"] {
             scene.record("", kind, nothing).await;
         }

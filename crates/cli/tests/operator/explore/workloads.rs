@@ -4,7 +4,8 @@ use crate::fleet;
 #[tokio::test]
 async fn a_reload_with_a_pause() {
     explore("a reload with a pause", async |scene| {
-        let (space, name) = (&scene.space, &*scene.space.name);
+        let space = &scene.space;
+        let name = &*scene.space.name;
         let template = |web: &Value| json!([web["spec"]["paused"], web["spec"]["template"]["spec"]["containers"][0]["env"]]);
         scene.record("web", "Deployment", template).await;
         scene.trial.record("", space.plane, resource("ConfigMap"), Some(name), nothing).await;
@@ -25,7 +26,8 @@ async fn a_reload_with_a_pause() {
 async fn a_fleet_rollout_and_its_rollback() {
     let members = fleet::member_planes().await;
     explore("a fleet rollout and its rollback", async |scene| {
-        let (hub, trial) = (&scene.space, scene.trial);
+        let hub = &scene.space;
+        let trial = scene.trial;
         trial.mask("Pod web-[a-z0-9-]+");
         let phase = |rollout: &Value| {
             let is_notable = ["RollingBack", "RolledBack", "Halted", "Succeeded"].iter().any(|phase| rollout["status"]["phase"] == *phase);
@@ -41,7 +43,8 @@ async fn a_fleet_rollout_and_its_rollback() {
         trial.ignore("FleetRecordPage", "/metadata/generation");
         trial.ignore("FleetRecordPage", "/spec/clusters");
         for (ring, plane) in members {
-            let (member, front) = (Space::named(plane, trial.namespace(plane).await), trial.front(plane).await);
+            let member = Space::named(plane, trial.namespace(plane).await);
+            let front = trial.front(plane).await;
             fleet::stock(&member, "Deployment/web").await;
             member.patch("Deployment/web", json!({ "metadata": { "labels": { "ring": ring } } })).await;
             let image = |web: &Value| json!((web["metadata"]["generation"] != 1).then(|| [&web["metadata"]["labels"]["ring"], &web["spec"]["template"]["spec"]["containers"][0]["image"]]));
@@ -64,7 +67,8 @@ async fn a_fleet_rollout_and_its_rollback() {
 async fn a_service_with_a_migration_and_its_rollback() {
     let [_, (ring, plane)] = fleet::member_planes().await;
     explore("a service with a migration and its rollback", async |scene| {
-        let (hub, trial) = (&scene.space, scene.trial);
+        let hub = &scene.space;
+        let trial = scene.trial;
         trial.mask("Pod (api|worker)-[a-z0-9-]+");
         trial.mask("web-migrate-[a-z0-9]+");
         // Either Deployment may be the first to fail.
@@ -76,7 +80,8 @@ async fn a_service_with_a_migration_and_its_rollback() {
         trial.ignore("FleetRecord", "/metadata/generation");
         trial.ignore("FleetRecordPage", "/metadata/generation");
         trial.ignore("FleetRecordPage", "/spec/clusters");
-        let (member, front) = (Space::named(plane, trial.namespace(plane).await), trial.front(plane).await);
+        let member = Space::named(plane, trial.namespace(plane).await);
+        let front = trial.front(plane).await;
         fleet::stock(&member, "Deployment/api").await;
         fleet::stock(&member, "Deployment/worker").await;
         let pod = json!({ "restartPolicy": "Never", "containers": [{ "name": "app", "image": "registry.example:5000/web:0" }] });
@@ -121,7 +126,8 @@ async fn explore_step(name: &str, phase: &str) {
     let [_, (ring, plane)] = fleet::member_planes().await;
     fleet::steps::gateway().await;
     explore(name, async |scene| {
-        let (hub, trial) = (&scene.space, scene.trial);
+        let hub = &scene.space;
+        let trial = scene.trial;
         scene.record("phase", "FleetRollout", |rollout| json!(["Succeeded", "RolledBack"].into_iter().find(|phase| rollout["status"]["phase"] == *phase))).await;
         for kind in ["FleetRun", "SveltosCluster", "FleetRecord", "FleetRecordPage"] {
             scene.record("", kind, nothing).await;
@@ -129,7 +135,8 @@ async fn explore_step(name: &str, phase: &str) {
         trial.ignore("FleetRecord", "/metadata/generation");
         trial.ignore("FleetRecordPage", "/metadata/generation");
         trial.ignore("FleetRecordPage", "/spec/clusters");
-        let (member, front) = (Space::named(plane, trial.namespace(plane).await), trial.front(plane).await);
+        let member = Space::named(plane, trial.namespace(plane).await);
+        let front = trial.front(plane).await;
         fleet::stock(&member, "Deployment/web").await;
         fleet::steps::expose(&member, "HTTPRoute/web").await;
         let image = |web: &Value| json!((web["metadata"]["name"] == "web").then(|| &web["spec"]["template"]["spec"]["containers"][0]["image"]));

@@ -93,7 +93,8 @@ async fn a_query_passes_within_its_bounds_fails_in_a_row_and_without_data_does_n
 #[tokio::test]
 async fn a_script_reads_as_the_account_is_watched_through_the_bake_and_its_errors_roll_nothing_back() {
     let shop = Shop::open().await;
-    let (name, canary) = (&shop.hub.name, &shop.members[0]);
+    let name = &shop.hub.name;
+    let canary = &shop.members[0];
     let script = "function evaluate()
         local entries = {}
         for _, map in ipairs(resources) do table.insert(entries, {resource = map, status = map.data.key, message = 'says so'}) end

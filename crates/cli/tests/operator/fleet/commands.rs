@@ -4,7 +4,8 @@ use super::*;
 
 #[tokio::test]
 async fn a_fleet_release_is_planned_approved_waited_for_rolled_back_and_retried_by_command() {
-    let (shop, scratch) = (Shop::open().await, Scratch::new().unwrap());
+    let shop = Shop::open().await;
+    let scratch = Scratch::new().unwrap();
     let hub = &shop.hub;
     let waves = json!([{ "name": "first", "take": 1 }, { "name": "rest", "approval": true }]);
     let spec = json!({ "release": { "version": "1" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" }, "waves": waves, "paused": true });
@@ -51,12 +52,14 @@ async fn a_fleet_release_is_planned_approved_waited_for_rolled_back_and_retried_
 
 #[tokio::test]
 async fn a_kubeconfig_with_a_plugin_is_exchanged_for_a_narrow_account_that_can_release() {
-    let (fleet, scratch) = (fleet().await, Scratch::new().unwrap());
-    let (hub, plane) = (Space::on(&fleet.hub).await, &fleet.members[1].0);
+    let fleet = fleet().await;
+    let scratch = Scratch::new().unwrap();
+    let hub = Space::on(&fleet.hub).await;
+    let plane = &fleet.members[1].0;
     let mut kubeconfig: Value =
         serde_saphyr::from_str(&std::fs::read_to_string(plane.kubeconfig()).unwrap()).unwrap();
-    let (token, version) =
-        (kubeconfig["users"][0]["user"]["token"].take(), "client.authentication.k8s.io/v1");
+    let token = kubeconfig["users"][0]["user"]["token"].take();
+    let version = "client.authentication.k8s.io/v1";
     let credential = json!({ "apiVersion": version, "kind": "ExecCredential", "status": { "token": token } });
     let mut with = |name: &str, user: Value| {
         kubeconfig["users"][0]["user"] = user;

@@ -93,8 +93,8 @@ async fn status_says(hub: &Space<'_>, member: &str, text: &str) {
 #[tokio::test]
 async fn everything_works_over_a_connector_through_new_keys_a_new_leader_and_an_absence() {
     let (plane, balancer, leader) = hub().await;
-    let (shop, [(_, canary), (prod, prod_kubeconfig)]) =
-        (Shop::unregistered(&plane).await, &fleet().await.members);
+    let shop = Shop::unregistered(&plane).await;
+    let [(_, canary), (prod, prod_kubeconfig)] = &fleet().await.members;
     let hub = &shop.hub;
     shop.register("canary", canary).await;
     let add = format!("cluster add prod --dial-out --from-kubeconfig {}", prod.kubeconfig().display());
@@ -160,7 +160,9 @@ async fn everything_works_over_a_connector_through_new_keys_a_new_leader_and_an_
 #[tokio::test]
 async fn a_stolen_replayed_or_expired_token_a_copied_key_and_a_wrong_hub_are_refused() {
     let ((plane, _balancer, _operator), member) = tokio::join!(hub(), ControlPlane::builder().start());
-    let (hub, member, other) = (Space::on(&plane).await, member.unwrap(), &fleet().await.members[0].0);
+    let hub = Space::on(&plane).await;
+    let member = member.unwrap();
+    let other = &fleet().await.members[0].0;
     let home = Space::named(&member, "fairlead".into());
     let apply_printed = async |words: &str| {
         let mut command = fairlead(&Vec::from_iter(words.split(' ')));

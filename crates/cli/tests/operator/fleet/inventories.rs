@@ -41,7 +41,8 @@ async fn argo_cds_clusters_are_members_with_their_labels_for_as_long_as_they_are
     let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
     let argo = Space::on(&plane).await;
     grant(&plane, "fleet", &format!("--set inventories.argoCd={{{}}}", argo.name)).await;
-    let (shop, home) = (Shop::unregistered(&plane).await, Space::named(&plane, "fairlead".into()));
+    let shop = Shop::unregistered(&plane).await;
+    let home = Space::named(&plane, "fairlead".into());
     for (member, ring) in RINGS.into_iter().enumerate() {
         let (cluster, token) = access(member).await;
         let config = json!({ "bearerToken": format!("{}\n", token.as_str().unwrap()), "tlsClientConfig": { "insecure": false, "caData": cluster["certificate-authority-data"] } });
@@ -114,9 +115,10 @@ async fn argo_cds_clusters_are_members_with_their_labels_for_as_long_as_they_are
 
 #[tokio::test]
 async fn an_object_chooses_among_the_listed_plugins_and_supplies_no_command_or_argument() {
-    let (plane, scratch) =
-        (ControlPlane::builder().crds(crds()).start().await.unwrap(), Scratch::new().unwrap());
-    let (fleet_space, tenant) = (Space::on(&plane).await, Space::on(&plane).await);
+    let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
+    let scratch = Scratch::new().unwrap();
+    let fleet_space = Space::on(&plane).await;
+    let tenant = Space::on(&plane).await;
     let home = Space::named(&plane, "fairlead".into());
     let values = json!({ "inventories": { "clusterProfiles": [fleet_space.name] }, "credentialPlugins": [{ "name": "a", "execConfig": {} }] });
     grant(

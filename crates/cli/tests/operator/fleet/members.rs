@@ -73,7 +73,8 @@ async fn a_members_status_follows_its_connection_and_its_kubeconfig_is_never_quo
 #[tokio::test]
 async fn a_label_has_one_owner_at_a_time_and_goes_with_its_match() {
     let shop = Shop::open().await;
-    let (prod, labels) = (&shop.members[1], "/metadata/labels");
+    let prod = &shop.members[1];
+    let labels = "/metadata/labels";
     mark(prod, "gpu", "yes".into()).await;
     let older = classifier(&shop, "older", "arm", ("tier", "arm")).await;
     let first = classifier(&shop, "first", "gpu", ("tier", "gpu")).await;
@@ -109,7 +110,8 @@ async fn a_label_has_one_owner_at_a_time_and_goes_with_its_match() {
 #[tokio::test]
 async fn the_first_write_waits_for_labels_a_newcomer_catches_up_and_at_rest_nothing_is_written() {
     let hub = ControlPlane::builder().crds(crds()).audit().start().await.unwrap();
-    let (shop, [(_, canary), (_, prod)]) = (Shop::unregistered(&hub).await, &fleet().await.members);
+    let shop = Shop::unregistered(&hub).await;
+    let [(_, canary), (_, prod)] = &fleet().await.members;
     mark(&shop.members[1], "first", "yes".into()).await;
     classifier(&shop, "c", "first", ("early", "true")).await;
     shop.register("canary", canary).await;

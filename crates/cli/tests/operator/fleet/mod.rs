@@ -97,7 +97,8 @@ async fn fleet() -> &'static Fleet {
         };
         let hub = ControlPlane::builder().crds(crds()).flux_crds().controller_manager().audit().start();
         let (hub, canary, prod) = tokio::join!(hub, member(RINGS[0]), member(RINGS[1]));
-        let (hub, prometheus_port) = (hub.unwrap(), free_port().unwrap());
+        let hub = hub.unwrap();
+        let prometheus_port = free_port().unwrap();
         grant(&hub, "fleet,notify", "").await;
         let prometheus = format!("--prometheus=main=http://127.0.0.1:{prometheus_port}");
         let kubeconfig = kubeconfig_of(&hub, "fairlead", scratch.path("hub")).await;
@@ -179,7 +180,8 @@ impl<'a> Shop<'a> {
 
     /// Registers the canary directly, and production through a proxy.
     async fn with_proxy(hub: &'a ControlPlane) -> (Self, Proxy) {
-        let (shop, [(_, canary), (prod, _)]) = (Self::unregistered(hub).await, &fleet().await.members);
+        let shop = Self::unregistered(hub).await;
+        let [(_, canary), (prod, _)] = &fleet().await.members;
         let proxy = Proxy::start(prod).await.unwrap();
         shop.register("canary", canary).await;
         shop.register("prod", proxy.kubeconfig()).await;

@@ -13,10 +13,8 @@ async fn hub_with(target: Value, release: Value) -> Space<'static> {
 #[tokio::test]
 async fn a_stateful_set_and_a_daemon_set_follow_an_image_policy() {
     for kind in ["StatefulSet", "DaemonSet"] {
-        let (hub, workload) = (
-            hub_with(json!({ "kind": kind, "name": "web" }), json!({ "imagePolicy": "web" })).await,
-            format!("{kind}/web"),
-        );
+        let hub = hub_with(json!({ "kind": kind, "name": "web" }), json!({ "imagePolicy": "web" })).await;
+        let workload = format!("{kind}/web");
         reaches(&hub, ROLLOUT, "Waiting", "the ImagePolicy web does not exist").await;
         hub.policy().await;
         hub.create(
@@ -238,7 +236,8 @@ async fn a_digest_that_cannot_be_found_or_a_partition_holds_the_first_write() {
 
 #[tokio::test]
 async fn one_message_before_the_first_write_has_every_right_that_the_run_and_its_rollback_need() {
-    let (hub, elsewhere) = (Space::on(&fleet().await.hub).await, Space::on(&fleet().await.hub).await);
+    let hub = Space::on(&fleet().await.hub).await;
+    let elsewhere = Space::on(&fleet().await.hub).await;
     hub.plane.apply(&hub.name, RELEASE_RBAC).await.unwrap();
     for name in [WEB, "StatefulSet/web"] {
         workload(&elsewhere, name).await;

@@ -33,7 +33,8 @@ async fn a_member_stays_connected_across_three_renewals_and_a_restart() {
     let interval = std::env::var("FAIRLEAD_TEST_RENEWAL").unwrap_or("2s".into());
     let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
     grant(&plane, "fleet", "").await;
-    let (hub, member) = (Space::on(&plane).await, &fleet().await.members[0].0);
+    let hub = Space::on(&plane).await;
+    let member = &fleet().await.members[0].0;
     let start = || Operator::spawn(&plane.kubeconfig_as(ACCOUNT).unwrap(), &["run", "--roles=fleet"]);
     let mut operator = start();
     let add =
@@ -147,7 +148,8 @@ async fn one_command_replaces_a_lasting_token_and_mends_an_expired_one() {
 
 #[tokio::test]
 async fn sveltoss_own_option_is_followed_also_after_a_crash_between_its_two_writes() {
-    let (hub, (plane, kubeconfig)) = (Space::on(&fleet().await.hub).await, &fleet().await.members[0]);
+    let hub = Space::on(&fleet().await.hub).await;
+    let (plane, kubeconfig) = &fleet().await.members[0];
     plane.apply("", TOKEN_RBAC).await.unwrap();
     hub.create(SECRET, json!({ "stringData": { "value": std::fs::read_to_string(kubeconfig).unwrap() } }))
         .await;

@@ -47,7 +47,8 @@ async fn a_job_is_replaced_even_if_the_operator_dies_after_deleting_it() {
     let operator = shop.operator_with(proxy.kubeconfig(), &["--auto-reload-all"]).await;
     shop.recorded("Job/migrate").await;
     let uid = async |job| shop.space.get(job).await["metadata"]["uid"].clone();
-    let (original, silent) = (uid("Job/migrate").await, uid("Job/silent").await);
+    let original = uid("Job/migrate").await;
+    let silent = uid("Job/silent").await;
 
     proxy.intercept(|r| (r.method == "POST" && r.path.ends_with("/jobs")).then_some(Fault::Refuse(403)));
     shop.set("Secret/key", "two").await;

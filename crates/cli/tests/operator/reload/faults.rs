@@ -18,7 +18,8 @@ async fn a_crash_before_any_write_of_a_restart_still_gives_exactly_one() {
             request.is_write() && request.path.contains("web") && !request.path.contains("/events")
         };
         let writes = || proxy.requests().iter().filter(|request| is_ours(request)).count();
-        let (before, mut passing) = (writes(), 0..fatal);
+        let before = writes();
+        let mut passing = 0..fatal;
         proxy.intercept(move |request| (is_ours(request) && passing.next().is_none()).then_some(Fault::Hang));
         shop.set("ConfigMap/app", &restarts.to_string()).await;
         eventually("the write", async || (writes() > before + fatal).then_some(()).ok_or(())).await;

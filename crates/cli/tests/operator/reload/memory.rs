@@ -6,7 +6,8 @@ use super::*;
 /// The peak after start-up and after a relist, with Secrets of this size and 15 workloads.
 async fn peaks(secrets: usize, kib: usize) -> [u64; 2] {
     let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
-    let (space, proxy) = (Space::on(&plane).await, Proxy::start(&plane).await.unwrap());
+    let space = Space::on(&plane).await;
+    let proxy = Proxy::start(&plane).await.unwrap();
     // Base64 of `kib` KiB.
     let secret = json!({ "data": { "key": "eHh4".repeat(kib * 1024 / 3) } });
     let create = async |number| space.create(&format!("Secret/s-{number}"), secret.clone()).await;
@@ -37,7 +38,8 @@ async fn peaks(secrets: usize, kib: usize) -> [u64; 2] {
 
 #[tokio::test]
 async fn memory_does_not_grow_with_the_size_of_secrets() {
-    let (small, large) = (peaks(600, 10).await, peaks(600, 100).await);
+    let small = peaks(600, 10).await;
+    let large = peaks(600, 100).await;
     assert!(
         small.iter().zip(large).all(|(small, large)| large <= small + small / 10),
         "{small:?} and {large:?}"

@@ -3,7 +3,8 @@ use super::*;
 #[tokio::test]
 async fn namespaces_and_objects_can_be_selected_and_ignored() {
     let shop = Shop::open().await;
-    let (later, ignored) = (Space::on(shop.space.plane).await, Space::on(shop.space.plane).await);
+    let later = Space::on(shop.space.plane).await;
+    let ignored = Space::on(shop.space.plane).await;
     let label = |value: Value| json!({ "metadata": { "labels": { "reload": value } } });
     let select = async |space: &Space<'_>| {
         space.patch(&format!("Namespace/{}", space.name), label(shop.space.name.clone().into())).await

@@ -25,7 +25,8 @@ impl Browser {
         let Some(program) = programs.find(|program| program.exists()) else {
             return super::skip("chromium is not on PATH");
         };
-        let (profile, mut command) = (Scratch::new().unwrap(), Command::new("sh"));
+        let profile = Scratch::new().unwrap();
+        let mut command = Command::new("sh");
         command.args(["-c", r#"exec "$@" 3<&0 4>&1 >/dev/null 2>&1"#, "sh"]).arg(program);
         command.args([
             "--headless",

@@ -101,7 +101,8 @@ pub async fn metric_reaches(operator: &Operator, text: &str, least: u64) {
 pub async fn relist(proxy: &Proxy, path: &'static str) {
     let is_it = move |request: &fairlead_testkit::Request| request.is_watch() && request.path.ends_with(path);
     let watches = || proxy.requests().iter().filter(|request| is_it(request)).count();
-    let (before, mut fault) = (watches(), Some(Fault::Expire));
+    let before = watches();
+    let mut fault = Some(Fault::Expire);
     proxy.intercept(move |request| fault.take_if(|_| is_it(request)));
     proxy.cut_watches();
     eventually("the relist", async || (watches() >= before + 2).then_some(()).ok_or(())).await;

@@ -94,7 +94,8 @@ impl<'a> Space<'a> {
                 .find_map(|line| Some(line.trim().strip_prefix(&format!("to {effect}: "))?.to_owned()))
                 .ok_or(output)
         });
-        let (command, kubectl) = (command.await, self.plane.kubectl().await.unwrap());
+        let command = command.await;
+        let kubectl = self.plane.kubectl().await.unwrap();
         let programs = [std::path::Path::new(env!("CARGO_BIN_EXE_fairlead")), kubectl.get_program().as_ref()];
         let path = std::env::join_paths(programs.map(|program| program.parent().unwrap())).unwrap();
         let mut shell = std::process::Command::new("/bin/sh");
@@ -123,7 +124,8 @@ impl<'a> Space<'a> {
 
     pub async fn create(&self, object: &str, mut body: Value) {
         let (kind, name) = object.split_once('/').unwrap();
-        (body["apiVersion"], body["kind"]) = (resource(kind).api_version.into(), resource(kind).kind.into());
+        body["apiVersion"] = resource(kind).api_version.into();
+        body["kind"] = resource(kind).kind.into();
         body["metadata"]["name"] = name.into();
         self.api(object).0.create(&Default::default(), &serde_json::from_value(body).unwrap()).await.unwrap();
     }
@@ -134,8 +136,8 @@ impl<'a> Space<'a> {
     }
 
     pub async fn patch_as(&self, manager: &str, object: &str, patch: Value) {
-        let ((api, name), params) =
-            (self.api(object), PatchParams { field_manager: Some(manager.into()), ..Default::default() });
+        let (api, name) = self.api(object);
+        let params = PatchParams { field_manager: Some(manager.into()), ..Default::default() };
         api.patch(name, &params, &Patch::Merge(patch)).await.unwrap();
     }
 
@@ -164,7 +166,8 @@ impl<'a> Space<'a> {
 
     /// Deletes all objects of these kinds on a thread of its own, since a test's async runtime ends with the test.
     pub fn delete_in_background(&self, kinds: &'static [&str]) {
-        let (config, namespace) = (self.plane.config().unwrap(), self.name.clone());
+        let config = self.plane.config().unwrap();
+        let namespace = self.name.clone();
         let delete = async move {
             let client = Client::try_from(config).unwrap();
             for kind in kinds {

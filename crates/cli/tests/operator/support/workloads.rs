@@ -35,7 +35,8 @@ impl Space<'_> {
 
     /// Creates a Deployment, StatefulSet or DaemonSet that has no Pods.
     pub async fn deploy(&self, workload: &str, annotations: Value, objects: &[&str]) {
-        let (labels, mut template) = (json!({ "app": workload.replace('/', "-") }), pod_template(objects));
+        let labels = json!({ "app": workload.replace('/', "-") });
+        let mut template = pod_template(objects);
         template["metadata"] = json!({ "labels": labels });
         let spec = json!({ "replicas": 0, "selector": { "matchLabels": labels }, "template": template });
         self.create(workload, json!({ "metadata": { "annotations": annotations }, "spec": spec })).await;

@@ -68,7 +68,8 @@ pub(crate) fn start(listen: &Listen, role: &Arc<Role>) -> Controller {
     }
     let builder = Controller::of_keys("fleet-connectors").on_every_replica();
     builder.handle().enqueue(());
-    let (role, listen) = (role.clone(), listen.clone());
+    let role = role.clone();
+    let listen = listen.clone();
     builder.reconcile(move |(), context| reconcile(role.clone(), listen.clone(), context))
 }
 

@@ -75,7 +75,8 @@ impl TokenStatus {
 }
 
 pub(crate) fn controller(role: &Arc<Role>) -> Controller {
-    let (role, forgetting) = (role.clone(), role.clone());
+    let role = role.clone();
+    let forgetting = role.clone();
     Controller::of("fleet-token", View::<Member>::all())
         .on_every_replica()
         .component(COMPONENT)
