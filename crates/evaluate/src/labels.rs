@@ -30,7 +30,8 @@ impl Selector {
             expressions.push(Expression::Equal(key.clone(), value.clone()));
         }
         for requirement in selector.match_expressions.iter().flatten() {
-            let (key, operator) = (requirement.key.clone(), requirement.operator.as_str());
+            let key = requirement.key.clone();
+            let operator = requirement.operator.as_str();
             let values = requirement.values.as_deref().unwrap_or_default();
             check(&key, values)?;
             let invalid =
@@ -77,7 +78,7 @@ impl FromStr for Selector {
     }
 }
 
-/// What makes no sense ends up in the key, and is refused there.
+/// Parses one term. Malformed text ends up in the key, where validation rejects it.
 fn requirement(term: &str) -> LabelSelectorRequirement {
     let of = |key: &str, operator: &str, values: Option<&str>| LabelSelectorRequirement {
         key: key.trim().to_owned(),

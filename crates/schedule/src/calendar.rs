@@ -130,7 +130,7 @@ impl Calendar {
         self.boundaries(now).next()
     }
 
-    /// The instants after `now` that could be the first to differ from it, in order.
+    /// The instants after `now` at which a rule may start or stop matching, in order.
     fn boundaries(&self, now: Timestamp) -> impl Iterator<Item = Timestamp> {
         let today = self.zone.to_datetime(now).date();
         let range_ends =
@@ -268,8 +268,8 @@ mod tests {
     fn active_rules_are_named_in_order_and_refreshed_at_their_own_boundaries() {
         let mut named = hours("08:00", "12:00");
         named["name"] = "morning".into();
-        let (calendar, now) =
-            (calendar("UTC", json!([named, {}])).unwrap(), "2027-01-01T09:00Z".parse().unwrap());
+        let calendar = calendar("UTC", json!([named, {}])).unwrap();
+        let now = "2027-01-01T09:00Z".parse().unwrap();
         assert_eq!(calendar.active_rules(now), ["morning", ""]);
         assert_eq!(calendar.next_boundary(now), "2027-01-01T12:00Z".parse().ok());
     }

@@ -9,8 +9,8 @@ use crate::{
     model::SCHEDULES,
 };
 
-/// Each schedule that selects such an object and is shut now, as `KIND/NAME` and in words. The pass is run again
-/// when that may change.
+/// The closed schedules that select an object with this namespace and these labels, each as `KIND/NAME` and an
+/// explanation. The reconcile runs again when the result may change.
 ///
 /// # Errors
 ///

@@ -38,13 +38,15 @@ pub static NAMESPACES: LazyLock<View<Labelled>> = LazyLock::new(|| {
     View::<PartialObjectMeta<Namespace>>::all().project(|namespace| Labelled::of(&namespace))
 });
 
-/// All Rollouts. It shares the watch of whole ones but decodes only metadata, so an unreadable one keeps its gates.
+/// All Rollouts. The view shares the watch of whole Rollouts but decodes only metadata, so a Rollout that does not
+/// decode keeps its gates.
 pub static ROLLOUTS: LazyLock<View<Labelled>> = LazyLock::new(|| {
     View::<PartialObjectMeta<Rollout>>::of(ApiResource::erase::<Rollout>(&()))
         .project(|rollout| Labelled::of(&rollout))
 });
 
-/// A namespace's labels. Its contents can reach the cache before it does, so a miss asks the server.
+/// A namespace's labels. Objects in a namespace can reach the cache before the Namespace does, so a miss asks the
+/// server.
 pub async fn namespace_labels(context: &Context, name: &str) -> Result<Labels, Error> {
     let namespace = match context.read(&NAMESPACES).await?.get(None, name)? {
         None => context.cluster().fetch(&NAMESPACES, None, name).await?,

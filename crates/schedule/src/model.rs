@@ -118,13 +118,13 @@ impl Schedule {
             .is_ok_and(|s| s.namespaces.as_ref().is_none_or(|namespaces| namespaces.matches(labels)))
     }
 
-    /// A schedule that cannot be evaluated lets nothing through.
+    /// Whether the schedule is open at `now`. An invalid schedule is closed.
     pub fn passes(&self, now: Timestamp) -> bool {
         let allows = |calendar: &Calendar| calendar.is_active(now) == (self.action == ScheduleAction::Allow);
         self.selectors.is_ok() && self.calendar.as_ref().is_ok_and(allows)
     }
 
-    /// If it is shut, its `KIND/NAME` and a clause that says until when.
+    /// If the schedule is closed: its `KIND/NAME`, and a clause that says until when.
     pub fn freeze(&self, now: Timestamp) -> Option<(String, String)> {
         let OwnerReference { kind, name, .. } = &self.owner;
         let until = match self.selectors.as_ref().and(self.calendar.as_ref()) {
@@ -144,8 +144,8 @@ impl Schedule {
     }
 }
 
-/// The schedules of each kind, or `None` for one that has no spec. Status is left out, so that it neither
-/// counts as a change nor, by being unreadable, lifts a freeze.
+/// The schedules of each kind, with `None` for one that has no spec. Status is left out, so that a status update is not
+/// a change and an undecodable status cannot lift a freeze.
 pub static SCHEDULES: LazyLock<[View<Option<Arc<Schedule>>>; 2]> =
     LazyLock::new(|| [without_status::<RolloutSchedule>(), without_status::<ClusterRolloutSchedule>()]);
 

@@ -38,7 +38,7 @@ pub struct Plan {
 }
 
 impl Schedule {
-    /// The same for every replica and every attempt, so that a repeated creation cannot make a second gate.
+    /// The name of a Rollout's gate. It is deterministic, so a retry or another replica cannot create a second gate.
     pub fn gate_name(&self, rollout: &Labelled) -> String {
         format!(
             "schedule-gate-{}",
@@ -78,7 +78,7 @@ impl Schedule {
                 && self.admits_namespace(namespaces.get(&rollout.namespace).unwrap_or(&no_labels))
         };
         let matching = rollouts.iter().filter(|rollout| selected(rollout)).count();
-        // With no valid selector there is no telling who is meant, so whoever has a gate keeps it, closed.
+        // With an invalid selector the intended Rollouts are unknown, so existing gates stay, closed.
         let wanted = rollouts.iter().filter(|rollout| self.selectors.is_err() || selected(rollout));
         let mut unserved: BTreeMap<_, _> =
             wanted.map(|rollout| ((&rollout.namespace, &rollout.name), rollout)).collect();
@@ -127,7 +127,7 @@ impl Schedule {
         RolloutGate { spec: spec(rollout, passing), ..gate }
     }
 
-    /// `gates` are those that exist after the plan was carried out, and `failure` is what went wrong in it.
+    /// The schedule's status. `gates` exist after the plan was applied, and `failure` is the error from applying it.
     pub fn status(
         &self,
         mut conditions: Vec<Condition>,

@@ -59,7 +59,8 @@ fn any_kind_is_judged_by_deletion_generation_and_conditions_in_that_order() {
 #[test]
 fn a_failure_dates_from_the_stall_or_else_the_newest_condition() {
     let at = |type_, reason, time: &str| json!({ "type": type_, "status": "True", "reason": reason, "lastTransitionTime": time });
-    let (early, late) = ("2030-01-01T01:00:00Z", "2030-01-01T02:00:00Z");
+    let early = "2030-01-01T01:00:00Z";
+    let late = "2030-01-01T02:00:00Z";
     let since = |object| judge(&object).unwrap().failing_since().map(|time| time.to_string());
     assert_eq!(
         since(widget(json!({ "conditions": [at("Other", "", late), at("Stalled", "", early)] }))).unwrap(),

@@ -35,8 +35,8 @@ use self::{
 };
 use crate::script::{Aggregate, Call, Filter, ScriptError};
 
-/// Calls share the cores while they take less than this. One that takes longer makes room for another worker.
-const QUICK: Duration = Duration::from_millis(50);
+/// How long a call holds one of the core permits. A slower call gives its permit up, so that another worker can start.
+const TIME_SLICE: Duration = Duration::from_millis(50);
 const MAX_WORKERS: usize = 32;
 const MAX_OFFENDERS_AT_ONCE: usize = 2;
 const MAX_OFFENDERS_KNOWN: usize = 4096;
@@ -99,7 +99,7 @@ impl Sandbox {
         }
     }
 
-    /// Asks a filter about objects, in order. It stops after a failure or once it has had its turn, so there
+    /// Runs a filter on objects, in order. The worker stops after a failure or at the end of its time slice, so there
     /// may be fewer calls than objects, but there is at least one.
     pub async fn filter(&self, filter: &Filter, objects: &[Arc<[u8]>]) -> Vec<Call> {
         calls(self.run(Task::Filter(filter.clone()), objects).await)
@@ -108,7 +108,7 @@ impl Sandbox {
     /// Calls a script with all the objects.
     pub async fn aggregate(&self, aggregate: &Aggregate, objects: &[Arc<[u8]>]) -> Call {
         let call = calls(self.run(Task::Aggregate(aggregate.clone()), objects).await).pop();
-        call.unwrap_or_else(|| Call::quiet(Err(no_answer())))
+        call.unwrap_or_else(|| Call::without_output(Err(no_answer())))
     }
 
     async fn run(&self, task: Task, objects: &[Arc<[u8]>]) -> Vec<Reply> {
@@ -121,7 +121,7 @@ impl Sandbox {
         let core = shared.cores.acquire().await;
 
         let mut exchange = std::pin::pin!(shared.pool.exchange(&request, objects));
-        let replies = match tokio::time::timeout(QUICK, &mut exchange).await {
+        let replies = match tokio::time::timeout(TIME_SLICE, &mut exchange).await {
             Ok(replies) => replies,
             Err(_) => {
                 drop(core);

@@ -18,7 +18,7 @@ use tokio::{
 
 use super::{
     wire::{Reply, Request, length},
-    worker::overrun,
+    worker::timeout_error,
 };
 use crate::script::{Call, ScriptError};
 
@@ -29,12 +29,12 @@ const MAX_REPLY_BYTES: u64 = 32 << 20;
 pub(super) struct Pool {
     program: PathBuf,
     argument: OsString,
-    /// The one that worked last comes last.
+    /// Idle workers, with the most recently used last.
     idle: Mutex<Vec<(Worker, Instant)>>,
     trimming: std::sync::Once,
 }
 
-/// It is killed when dropped, so a cancelled call leaves nothing running.
+/// A worker process. Dropping it kills the process, so a cancelled call leaves nothing running.
 struct Worker {
     process: Child,
     input: BufWriter<ChildStdin>,
@@ -46,22 +46,22 @@ impl Pool {
         Arc::new(Self { program, argument, idle: Mutex::default(), trimming: std::sync::Once::new() })
     }
 
-    /// A worker that dies or hangs gives a last call that failed.
+    /// Sends a request to a worker. If the worker dies or hangs, the last reply is a failed call.
     pub(super) async fn exchange(self: &Arc<Self>, request: &Request, objects: &[Arc<[u8]>]) -> Vec<Reply> {
-        let failed = |error| Reply::Called(Call::quiet(Err(error)));
+        let failed = |error| Reply::Called(Call::without_output(Err(error)));
         let mut worker = match self.worker() {
             Ok(worker) => worker,
             Err(error) => {
                 return vec![failed(ScriptError::new(format!("no worker can be started for it: {error}")))];
             }
         };
-        // The worker keeps the time itself. This is for one that cannot, and allows for converting the objects.
+        // The worker enforces the time limit itself. This timeout is a fallback, and allows for converting the objects.
         let conversion =
             Duration::from_millis(10).saturating_mul(u32::try_from(objects.len()).unwrap_or(u32::MAX));
-        let patience =
+        let max_wait =
             request.limits.time.saturating_mul(2).saturating_add(conversion + Duration::from_secs(5));
         let mut replies = Vec::new();
-        let error = match timeout(patience, worker.converse(request, objects, &mut replies)).await {
+        let error = match timeout(max_wait, worker.round_trip(request, objects, &mut replies)).await {
             Ok(Ok(is_reusable)) => {
                 if is_reusable {
                     self.keep(worker);
@@ -71,7 +71,7 @@ impl Pool {
             _ if matches!(replies.last(), Some(Reply::Called(Call { answer: Err(_), .. }))) => {
                 return replies;
             }
-            Err(_) => overrun(None, request.limits.time),
+            Err(_) => timeout_error(None, request.limits.time),
             Ok(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
                 ScriptError::breach(None, format!("the result is larger than {} MiB", MAX_REPLY_BYTES >> 20))
             }
@@ -97,7 +97,7 @@ impl Pool {
         command.arg(&self.argument).env_clear().kill_on_drop(true);
         // A panic's message could quote an object.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // Otherwise Ctrl-C would end it before the call that it serves.
+        // In our process group, Ctrl-C would kill the worker before its call ends.
         #[cfg(unix)]
         command.process_group(0);
         let mut process = command.spawn()?;
@@ -131,8 +131,8 @@ async fn trim(pool: Weak<Pool>) {
 }
 
 impl Worker {
-    /// Returns whether it can take another request.
-    async fn converse(
+    /// Returns whether the worker can take another request.
+    async fn round_trip(
         &mut self,
         request: &Request,
         objects: &[Arc<[u8]>],

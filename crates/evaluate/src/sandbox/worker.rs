@@ -8,16 +8,16 @@ use std::{
 };
 
 use super::{
-    Limits, QUICK,
+    Limits, TIME_SLICE,
     wire::{Reply, Request, Task, length},
 };
 use crate::script::{Call, Engine, Progress, ScriptError};
 
-/// A call that has run this long gives way to everything else on the machine.
-const GREEDY: Duration = Duration::from_secs(1);
-const GLANCE: Duration = Duration::from_millis(50);
-/// After more input or time than this, exiting is the sure way to give the memory back.
-const BULKY: usize = 2 << 20;
+/// A call that has run this long gets a low scheduling priority.
+const LOW_PRIORITY_AFTER: Duration = Duration::from_secs(1);
+const WATCHDOG_INTERVAL: Duration = Duration::from_millis(50);
+/// A worker is not reused after this many bytes of input, or after a slow call. Only exiting reliably frees the memory.
+const MAX_INPUT_FOR_REUSE: usize = 2 << 20;
 
 /// Serves a [`Sandbox`](super::Sandbox) on standard input and output, until that closes them.
 ///
@@ -25,40 +25,44 @@ const BULKY: usize = 2 << 20;
 ///
 /// If the other end is not a sandbox.
 pub fn serve() -> io::Result<()> {
-    let watch = Arc::new(Watch::default());
-    let watchdog = watch.clone();
-    thread::Builder::new().stack_size(256 << 10).spawn(move || watchdog.run())?;
-    let (mut input, mut engine) = (io::stdin().lock(), None);
-    confinement::begin();
+    let watchdog = Arc::new(Watchdog::default());
+    let timer = watchdog.clone();
+    thread::Builder::new().stack_size(256 << 10).spawn(move || timer.run())?;
+    let mut input = io::stdin().lock();
+    let mut engine = None;
+    process_limits::begin();
     loop {
         let Request { limits, task, objects } = match read_frame(&mut input) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
             frame => serde_json::from_slice(&frame?)?,
         };
-        confinement::limit_memory(None);
+        process_limits::limit_memory(None);
         let objects = (0..objects).map(|_| read_frame(&mut input)).collect::<io::Result<Vec<_>>>()?;
-        let (bytes, started) = (objects.iter().map(Vec::len).sum::<usize>(), Instant::now());
+        let bytes = objects.iter().map(Vec::len).sum::<usize>();
+        let started = Instant::now();
         // Lua counts its own memory exactly. This bounds CEL and the library, and allows for the allocator.
-        confinement::limit_memory(Some(limits.memory.saturating_add(limits.memory / 4 + bytes + (32 << 20))));
-        let engine = engine.get_or_insert_with(|| Engine::new(limits.memory, watch.progress.clone()));
-        let mut is_reusable = bytes < BULKY;
+        process_limits::limit_memory(Some(
+            limits.memory.saturating_add(limits.memory / 4 + bytes + (32 << 20)),
+        ));
+        let engine = engine.get_or_insert_with(|| Engine::new(limits.memory, watchdog.progress.clone()));
+        let mut is_reusable = bytes < MAX_INPUT_FOR_REUSE;
         let mut finish = |call: Call| {
             is_reusable &= !call.answer.as_ref().is_err_and(|error| error.is_breach);
-            watch.end_with(&Reply::Called(call))
+            watchdog.end_with(&Reply::Called(call))
         };
         match task {
             Task::Check(filter) => {
-                watch.begin(limits);
-                watch.end_with(&Reply::Checked(engine.check(&filter)))?;
+                watchdog.begin(limits);
+                watchdog.end_with(&Reply::Checked(engine.check(&filter)))?;
             }
             Task::Aggregate(aggregate) => {
-                finish(engine.aggregate(&aggregate, objects, || watch.begin(limits)))?
+                finish(engine.aggregate(&aggregate, objects, || watchdog.begin(limits)))?
             }
             Task::Filter(filter) => {
                 for object in objects {
-                    watch.begin(limits);
+                    watchdog.begin(limits);
                     let call = engine.filter(&filter, &object);
-                    let is_last = call.answer.is_err() || started.elapsed() > QUICK;
+                    let is_last = call.answer.is_err() || started.elapsed() > TIME_SLICE;
                     finish(call)?;
                     if is_last {
                         break;
@@ -66,7 +70,7 @@ pub fn serve() -> io::Result<()> {
                 }
             }
         }
-        write_reply(&Reply::End { is_reusable: is_reusable && started.elapsed() < GREEDY })?;
+        write_reply(&Reply::End { is_reusable: is_reusable && started.elapsed() < LOW_PRIORITY_AFTER })?;
     }
 }
 
@@ -79,20 +83,22 @@ fn read_frame(input: &mut impl Read) -> io::Result<Vec<u8>> {
 }
 
 fn write_reply(reply: &Reply) -> io::Result<()> {
-    let (json, mut output) = (serde_json::to_vec(reply)?, io::stdout().lock());
+    let json = serde_json::to_vec(reply)?;
+    let mut output = io::stdout().lock();
     output.write_all(&[&length(&json)[..], &json].concat())?;
     output.flush()
 }
 
-/// Ends the process when a call overruns, wherever the call is: no `pcall` or C function can get in its way.
+/// Ends the process when a call exceeds its time limit. It runs on its own thread, so no `pcall` or C function can
+/// block it.
 #[derive(Default)]
-struct Watch {
+struct Watchdog {
     running: Mutex<Option<(Instant, Duration)>>,
     begun: Condvar,
     progress: Progress,
 }
 
-impl Watch {
+impl Watchdog {
     fn running(&self) -> MutexGuard<'_, Option<(Instant, Duration)>> {
         self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -114,26 +120,28 @@ impl Watch {
             match *running {
                 // The lock is held to the end, so the call cannot answer too.
                 Some((since, limit)) if since.elapsed() >= limit => {
-                    let _ =
-                        write_reply(&Reply::Called(Call::quiet(Err(overrun(self.progress.line(), limit)))));
+                    let _ = write_reply(&Reply::Called(Call::without_output(Err(timeout_error(
+                        self.progress.line(),
+                        limit,
+                    )))));
                     std::process::exit(1);
                 }
-                Some((since, _)) if since.elapsed() >= GREEDY => confinement::give_way(),
+                Some((since, _)) if since.elapsed() >= LOW_PRIORITY_AFTER => process_limits::lower_priority(),
                 _ => {}
             }
             drop(running);
-            thread::sleep(GLANCE);
+            thread::sleep(WATCHDOG_INTERVAL);
         }
     }
 }
 
-pub(super) fn overrun(line: Option<u32>, limit: Duration) -> ScriptError {
+pub(super) fn timeout_error(line: Option<u32>, limit: Duration) -> ScriptError {
     ScriptError::breach(line, format!("the script was still running after its {limit:?}"))
 }
 
-/// Each of these is a second line of defence or a courtesy, so a system that refuses one is no error.
+/// Operating-system limits. None is essential, so failing to set one is no error.
 #[cfg(unix)]
-mod confinement {
+mod process_limits {
     use rustix::process::{Resource, Rlimit, getpid, getrlimit, setpriority_process, setrlimit};
 
     pub(super) fn begin() {
@@ -148,14 +156,14 @@ mod confinement {
         let _ = setrlimit(Resource::Data, Rlimit { current, maximum });
     }
 
-    pub(super) fn give_way() {
+    pub(super) fn lower_priority() {
         let _ = setpriority_process(Some(getpid()), 10);
     }
 }
 
 #[cfg(not(unix))]
-mod confinement {
+mod process_limits {
     pub(super) fn begin() {}
     pub(super) fn limit_memory(_: Option<usize>) {}
-    pub(super) fn give_way() {}
+    pub(super) fn lower_priority() {}
 }

@@ -1,4 +1,4 @@
-//! Runs scripts in this process, with no limit on time. Only a sandbox's worker may.
+//! Runs scripts in this process, with no time limit. Only a sandbox's worker may use this module.
 
 use std::{
     collections::HashMap,
@@ -58,7 +58,7 @@ impl Engine {
         Self { memory, progress, scripts: Compiled(HashMap::new()), rules: Compiled(HashMap::new()) }
     }
 
-    /// What keeps the script from compiling, and then the same for each rule.
+    /// The compile error, if any, of the script and then of each rule.
     pub(crate) fn check(&mut self, filter: &Filter) -> Vec<Option<ScriptError>> {
         let script = self.scripts.get(&filter.script, lua::Script::compile).err();
         [script]
@@ -75,12 +75,12 @@ impl Engine {
             let rules: Vec<_> = rules.collect();
             let accepted = !rules.is_empty() && cel::any_accepts(rules.iter().map(Rc::as_ref), &object);
             if accepted || filter.script.is_empty() {
-                return Ok(Call::quiet(Ok(Answer::Matches(accepted || filter.is_empty()))));
+                return Ok(Call::without_output(Ok(Answer::Matches(accepted || filter.is_empty()))));
             }
             let script = self.scripts.get(&filter.script, lua::Script::compile)?;
             Ok(lua::Run::new(&script, self.memory, &self.progress)?.on_object(&object))
         };
-        call().unwrap_or_else(|error| Call::quiet(Err(error)))
+        call().unwrap_or_else(|error| Call::without_output(Err(error)))
     }
 
     /// `begin` is called once the objects are converted, which takes none of the script's time.
@@ -98,7 +98,7 @@ impl Engine {
             begin();
             Ok(run.on_list(resources, aggregate))
         };
-        call().unwrap_or_else(|error| Call::quiet(Err(error)))
+        call().unwrap_or_else(|error| Call::without_output(Err(error)))
     }
 }
 

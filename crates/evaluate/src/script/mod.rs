@@ -98,7 +98,7 @@ pub struct Call {
 }
 
 impl Call {
-    pub(crate) fn quiet(answer: Result<Answer, ScriptError>) -> Self {
+    pub(crate) fn without_output(answer: Result<Answer, ScriptError>) -> Self {
         Self { answer, read_clock: false, output: String::new() }
     }
 }

@@ -39,7 +39,8 @@ fn failure(script: &str) -> String {
 fn the_top_level_runs_first_and_each_call_has_clean_globals() {
     let script = "local early = obj; calls = (calls or 0) + 1; local marked = string.marked; string.marked = true
         function evaluate(given) return {Matching = not early and not marked and calls == 1 and given == obj and not resources} end";
-    let (mut engine, filter) = (engine(), Filter { rules: Vec::new(), script: script.into() });
+    let mut engine = engine();
+    let filter = Filter { rules: Vec::new(), script: script.into() };
     for _ in 0..2 {
         assert_eq!(engine.filter(&filter, b"{}").answer, Ok(Answer::Matches(true)));
     }

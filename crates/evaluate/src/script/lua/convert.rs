@@ -7,7 +7,7 @@ use serde_json::{Map, Number, Value as Json};
 const EXACT: u64 = 1 << 53;
 const MAX_DEPTH: usize = 200;
 
-/// Remembers, beside the tables, what they cannot say themselves.
+/// Converts values, and keeps in side tables what a Lua table cannot represent.
 #[derive(Clone)]
 pub(super) struct Converter {
     /// The tables that were arrays, so that an empty one does not come back as an object.
@@ -28,7 +28,8 @@ pub(super) enum Rules {
 impl Converter {
     pub(super) fn new(lua: &Lua) -> mlua::Result<Self> {
         let weak = lua.create_table_from([("__mode", "k")])?;
-        let (arrays, rounded) = (lua.create_table()?, lua.create_table()?);
+        let arrays = lua.create_table()?;
+        let rounded = lua.create_table()?;
         arrays.set_metatable(Some(weak.clone()))?;
         rounded.set_metatable(Some(weak))?;
         Ok(Self { arrays, rounded })
@@ -99,7 +100,9 @@ impl Converter {
     fn write_table(&self, table: &Table, rules: Rules, depth: usize) -> Result<Json, String> {
         let failed = |error: mlua::Error| error.to_string();
         let rounded: Option<Table> = self.rounded.raw_get(table).map_err(failed)?;
-        let (mut items, mut fields, mut count) = (Vec::new(), Map::new(), 0);
+        let mut items = Vec::new();
+        let mut fields = Map::new();
+        let mut count = 0;
         for pair in table.pairs::<Value, Value>() {
             let (key, value) = pair.map_err(failed)?;
             let digits = rounded.as_ref().and_then(|rounded| rounded.raw_get::<Option<String>>(&key).ok()?);

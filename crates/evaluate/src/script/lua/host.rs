@@ -49,7 +49,9 @@ pub(super) fn number_text(number: f64) -> String {
 }
 
 pub(super) fn functions(lua: &Lua, converter: &Converter, progress: &Progress) -> mlua::Result<Table> {
-    let (host, converter, progress) = (lua.create_table()?, converter.clone(), progress.clone());
+    let host = lua.create_table()?;
+    let converter = converter.clone();
+    let progress = progress.clone();
     host.raw_set("number_text", lua.create_function(|_, number: f64| Ok(number_text(number)))?)?;
     let note_line = move |lua: &Lua, ()| {
         progress.set(line(lua));

@@ -42,7 +42,7 @@ pub(super) struct Run<'a> {
     script: &'a Script,
     memory: usize,
     converter: Converter,
-    /// What the prelude notes about the call, and its means to start one. The script cannot reach it.
+    /// The prelude's notes about the call, and its `run` function. The script cannot reach this table.
     notes: Table,
     lua: Lua,
 }
