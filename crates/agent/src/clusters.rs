@@ -1,4 +1,4 @@
-//! The one other cluster that the agent may need: the management cluster, or from there the observed one.
+//! Connects to the agent's second cluster: the management cluster, or for an agentless agent the observed one.
 
 use fairlead_api::sveltos::{Object, SveltosClusterSpec, SveltosClusterStatus};
 use fairlead_runtime::{
@@ -7,19 +7,19 @@ use fairlead_runtime::{
 };
 use fairlead_sveltos::{
     ClusterType, Identity, Mode, Settings,
-    site::{MANAGED, MANAGEMENT, follow_one},
+    location::{MANAGED, MANAGEMENT, follow_one},
 };
 use k8s_openapi::api::core::v1::Secret;
 use kube::Resource;
 
 pub(crate) fn provider(settings: &Settings) -> Option<Source> {
     let is_needed = settings.sends_reports || matches!(settings.mode, Mode::Agentless(_));
-    is_needed.then(|| Source::from(Other(settings.clone())).name("sveltos-kubeconfig"))
+    is_needed.then(|| Source::from(OtherCluster(settings.clone())).name("sveltos-kubeconfig"))
 }
 
-struct Other(Settings);
+struct OtherCluster(Settings);
 
-impl Provider for Other {
+impl Provider for OtherCluster {
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
         let settings = &self.0;
         let candidate = match settings.mode {
@@ -71,7 +71,7 @@ async fn managed(identity: &Identity, context: &Context<()>) -> Result<Option<Ca
     Ok(Some(candidate.events_on(cluster.object_ref(&()))))
 }
 
-/// With no `key` it takes `kubeconfig`, or else the first.
+/// Reads a kubeconfig from a Secret. An empty `key` means `kubeconfig`, or else the Secret's first key.
 async fn from_secret(
     member: &str,
     namespace: &str,

@@ -12,7 +12,7 @@ pub enum Verbosity {
     Verbose,
 }
 
-/// Calls `apply` with the most that any DebuggingConfiguration asks for, or `None`, whenever one changes.
+/// Calls `apply` whenever a DebuggingConfiguration changes, with the highest verbosity that any asks for, or `None`.
 pub fn controller(apply: impl Fn(Option<Verbosity>) + Clone + Send + Sync + 'static) -> Controller {
     let asked = View::<Object<DebuggingConfigurationSpec>>::all().project(|configuration| {
         let ours =
@@ -27,7 +27,8 @@ pub fn controller(apply: impl Fn(Option<Verbosity>) + Clone + Send + Sync + 'sta
     });
     Controller::of_keys("debuggingconfiguration").watches(asked.clone(), |_, _| [()]).reconcile(
         move |(), context| {
-            let (asked, apply) = (asked.clone(), apply.clone());
+            let asked = asked.clone();
+            let apply = apply.clone();
             async move {
                 match context.read(&asked).await {
                     Err(Error::NotServed(_)) => apply(None),

@@ -33,12 +33,13 @@ impl Pending {
         self.unhealthy_since.is_empty()
     }
 
-    /// How long until the first is to be reported.
+    /// How long until the first pending object is due to be reported.
     pub(crate) fn time_to_next(&self, now: Instant) -> Option<Duration> {
         self.unhealthy_since.values().min().map(|since| self.delay.saturating_sub(now - *since))
     }
 
-    /// Takes them out of `wanted`. What `stored` has as unhealthy stays in, so that a restart shows no recovery.
+    /// Removes from `wanted` the objects that have not been unhealthy for long enough. An object that `stored` already
+    /// reports as unhealthy stays, so that a restart of the agent does not look like a recovery.
     pub(crate) fn hold_back<R: ReportSpec>(&mut self, wanted: &mut R, stored: Option<&R>, now: Instant) {
         if self.delay.is_zero() {
             return;
@@ -50,7 +51,7 @@ impl Pending {
             let Some(object) = unhealthy_object(status).filter(|object| !reported.contains(object)) else {
                 return true;
             };
-            // It is remembered until it is stored, in case this write fails.
+            // The object stays pending until the stored report has it, in case this write fails.
             let since = earlier.get(&object).copied().unwrap_or(now);
             self.unhealthy_since.insert(object, since);
             now - since >= self.delay

@@ -3,7 +3,8 @@
 //!
 //! This crate is a part of the operator, and has no stable API.
 
-mod announcement;
+mod agent_version;
+mod cloud_event;
 mod clusters;
 mod debugging;
 mod flapping;
@@ -18,10 +19,10 @@ use std::sync::Arc;
 use fairlead_api::sveltos::{ClassifierSpec, EventSourceSpec, HealthCheckSpec};
 use fairlead_evaluate::sandbox::Sandbox;
 use fairlead_runtime::{Controller, Manager};
-use fairlead_sveltos::{Settings, SourceKind, site::Site};
+use fairlead_sveltos::{Settings, SourceKind, location::Location};
 
 pub use self::debugging::{Verbosity, controller as debugging_controller};
-use self::{announcement::FirstRound, metrics::Metrics, node::Versions};
+use self::{agent_version::InitialSync, metrics::Metrics, node::Versions};
 
 /// What the role's controllers share.
 struct Agent {
@@ -29,35 +30,36 @@ struct Agent {
     sandbox: Sandbox,
     metrics: Metrics,
     versions: Versions,
-    first_round: FirstRound,
+    initial_sync: InitialSync,
 }
 
 /// Adds the role's controllers, providers and metrics to a manager.
 pub fn install(mut manager: Manager, settings: Settings, sandbox: Sandbox) -> Manager {
-    let (nodes, announcement) = (Controller::of_keys("node"), Controller::of_keys("agentversion"));
+    let nodes = Controller::of_keys("node");
+    let agent_version = Controller::of_keys("agentversion");
     let agent = Arc::new(Agent {
         metrics: Metrics::new(manager.registry()),
         versions: Versions::new(nodes.handle()),
-        first_round: FirstRound::new(announcement.handle(), &settings),
+        initial_sync: InitialSync::new(agent_version.handle(), &settings),
         settings,
         sandbox,
     });
     let mut controllers =
-        vec![node::controller(nodes, &agent), announcement::controller(announcement, &agent)];
+        vec![node::controller(nodes, &agent), agent_version::controller(agent_version, &agent)];
     controllers.extend(agent.settings.messaging.then(|| messaging::controller(&agent)));
-    for site in Site::all(&agent.settings) {
-        controllers.extend(controllers_of::<ClassifierSpec>(site, &agent));
-        controllers.extend(controllers_of::<HealthCheckSpec>(site, &agent));
-        controllers.extend(controllers_of::<EventSourceSpec>(site, &agent));
+    for location in Location::all(&agent.settings) {
+        controllers.extend(controllers_of::<ClassifierSpec>(location, &agent));
+        controllers.extend(controllers_of::<HealthCheckSpec>(location, &agent));
+        controllers.extend(controllers_of::<EventSourceSpec>(location, &agent));
     }
     let manager = clusters::provider(&agent.settings).into_iter().fold(manager, Manager::provider);
     controllers.into_iter().fold(manager, Manager::controller)
 }
 
-fn controllers_of<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Vec<Controller> {
-    let sends = agent.settings.sends_reports && site != Site::Hub;
-    let mut controllers = vec![source::controller::<K>(site, agent)];
-    controllers.extend(K::REPORT_FINALIZER.map(|_| report::upkeep::controller::<K>(site, agent)));
-    controllers.extend(sends.then(|| report::send::controller::<K>(site, agent)));
+fn controllers_of<K: SourceKind>(location: Location, agent: &Arc<Agent>) -> Vec<Controller> {
+    let sends = agent.settings.sends_reports && location != Location::Management;
+    let mut controllers = vec![source::controller::<K>(location, agent)];
+    controllers.extend(K::REPORT_FINALIZER.map(|_| report::cleanup::controller::<K>(location, agent)));
+    controllers.extend(sends.then(|| report::send::controller::<K>(location, agent)));
     controllers
 }

@@ -15,7 +15,8 @@ pub(crate) struct Metrics {
 
 impl Metrics {
     pub(crate) fn new(registry: &mut Registry) -> Self {
-        let (metrics, registry) = (Self::default(), registry.sub_registry_with_prefix("fairlead_agent"));
+        let metrics = Self::default();
+        let registry = registry.sub_registry_with_prefix("fairlead_agent");
         registry.register(
             "failures",
             "Failed evaluations, and rules that do not compile",

@@ -1,4 +1,4 @@
-//! Keeps the observed cluster's version for the Classifiers that ask for it. It writes nothing.
+//! Caches the observed cluster's version for the Classifiers that need it. This controller writes nothing.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -6,7 +6,7 @@ use fairlead_evaluate::version::ClusterVersion;
 use fairlead_runtime::{
     Context, Controller, ControllerBuilder, Error, Failure, Handle, Key, Keys, Next, View, Waker,
 };
-use fairlead_sveltos::{evaluation::cluster_version, site::observed};
+use fairlead_sveltos::{evaluation::cluster_version, location::observed};
 use k8s_openapi::api::core::v1::Node;
 use parking_lot::Mutex;
 
@@ -24,7 +24,7 @@ pub(crate) struct Versions {
 #[derive(Default)]
 struct State {
     known: Option<Result<ClusterVersion, Error>>,
-    askers: HashMap<Key, Waker>,
+    subscribers: HashMap<Key, Waker>,
 }
 
 impl Versions {
@@ -32,10 +32,11 @@ impl Versions {
         Self { reader, state: Mutex::default() }
     }
 
-    /// `None` until it has been read. The pass is run again then, and whenever the answer changes.
-    pub(crate) fn ask(&self, context: &Context) -> Option<Result<ClusterVersion, Error>> {
+    /// The cluster's version, or `None` until it has been read. The caller's reconcile runs again whenever the answer
+    /// changes.
+    pub(crate) fn subscribe(&self, context: &Context) -> Option<Result<ClusterVersion, Error>> {
         let mut state = self.state.lock();
-        state.askers.insert(context.key().clone(), context.waker());
+        state.subscribers.insert(context.key().clone(), context.waker());
         if state.known.is_none() {
             self.reader.enqueue(());
         }
@@ -44,7 +45,7 @@ impl Versions {
 
     pub(crate) fn forget(&self, classifier: &Key) {
         let mut state = self.state.lock();
-        if state.askers.remove(classifier).is_some() && state.askers.is_empty() {
+        if state.subscribers.remove(classifier).is_some() && state.subscribers.is_empty() {
             state.known = None;
             self.reader.enqueue(());
         }
@@ -52,11 +53,12 @@ impl Versions {
 
     fn publish(&self, version: Result<ClusterVersion, Error>) {
         let mut state = self.state.lock();
-        let gist = |version: &Result<ClusterVersion, Error>| version.as_ref().ok().copied();
-        if !state.askers.is_empty()
-            && state.known.replace(version.clone()).as_ref().map(gist) != Some(gist(&version))
+        let known_version = |version: &Result<ClusterVersion, Error>| version.as_ref().ok().copied();
+        if !state.subscribers.is_empty()
+            && state.known.replace(version.clone()).as_ref().map(known_version)
+                != Some(known_version(&version))
         {
-            state.askers.values().for_each(Waker::wake);
+            state.subscribers.values().for_each(Waker::wake);
         }
     }
 }
@@ -67,14 +69,15 @@ pub(crate) fn controller(builder: ControllerBuilder<Keys, ()>, agent: &Arc<Agent
 }
 
 async fn reconcile(agent: Arc<Agent>, context: Context<()>) -> Result<Next, Failure> {
-    if agent.versions.state.lock().askers.is_empty() {
+    if agent.versions.state.lock().subscribers.is_empty() {
         return Ok(Next::on_change());
     }
     let observed = observed(&agent.settings, &context)
         .await
         .inspect_err(|error| agent.versions.publish(Err(error.clone())))?;
     let kubelets = View::<Node>::all().project(|node| Some(node.status?.node_info?.kubelet_version));
-    // Nodes are only a hint, so the version waits neither for their list nor for the right to read them.
+    // A Node change only hints at an upgrade, so this waits neither for the list of Nodes nor for the right to read
+    // them.
     let _ = tokio::time::timeout(Duration::ZERO, observed.follow_all(&kubelets)).await;
     let version = cluster_version(observed.cluster()).await;
     let again = if version.is_ok() { PERIOD } else { RETRY };

@@ -1,4 +1,5 @@
-//! The controller of a kind of source: evaluates each, and keeps its finalizer and its report.
+//! The controller for one kind of source (Classifier, HealthCheck or EventSource). It evaluates each source, and
+//! maintains the source's finalizer and report.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -12,8 +13,8 @@ use fairlead_sveltos::{
     COMPONENT, ReportSpec, SourceKind,
     evaluation::{Environment, Evaluation, Origin, Problem, Run, tenant},
     finalizer,
+    location::{Location, observed},
     report::{Fit, bodies_dropped, fit},
-    site::{Site, observed},
 };
 use kube::{Resource, ResourceExt};
 use parking_lot::Mutex;
@@ -26,39 +27,40 @@ use crate::{
     report::{self, ReportWriter, undelivered},
 };
 
-/// Passes spend their time waiting for the sandbox, which keeps its own limits.
+/// Reconciles spend their time waiting for the sandbox, which keeps its own limits.
 const WORKERS: usize = 256;
-const SLICE: Duration = Duration::from_secs(1);
-const HOLDS: Backoff = Backoff::doubling(Duration::from_secs(5), Duration::from_secs(300)).jitter(0.0);
+const TIME_SLICE: Duration = Duration::from_secs(1);
+const COOLDOWNS: Backoff = Backoff::doubling(Duration::from_secs(5), Duration::from_secs(300)).jitter(0.0);
 /// Events expire after an hour, so one about a lasting problem is recorded again before that.
-const REMINDER: Duration = Duration::from_secs(45 * 60);
-/// A write to the report wakes its source, so a message that differs each time would never let it rest.
+const EVENT_REFRESH: Duration = Duration::from_secs(45 * 60);
+/// The least time between two failure messages. Writing one requeues the source, so a message that differs each time
+/// would cause a busy loop.
 const FAILURE_SPACING: Duration = Duration::from_secs(10);
 
 struct Sources {
     agent: Arc<Agent>,
-    site: Site,
-    /// A pass takes its source's entry out, so one that is cancelled starts afresh.
+    location: Location,
+    /// A reconcile takes its source's entry out of the map, so the one after a cancelled reconcile starts afresh.
     tracked: Mutex<HashMap<Key, Tracked>>,
-    /// Sources that are no longer served and still have our finalizer.
-    retiring: Mutex<HashSet<Key>>,
+    /// Sources that are no longer served, and still have our finalizer.
+    releasing: Mutex<HashSet<Key>>,
 }
 
 struct Tracked {
     /// What the evaluation was made from: the UID, the generation and the tenant.
-    edition: (Option<String>, Option<i64>, Option<String>),
+    revision: (Option<String>, Option<i64>, Option<String>),
     evaluation: Result<Evaluation, Problem>,
-    /// The connection that its watches are on.
+    /// The incarnation of the connection that the evaluation's watches use.
     connection: Option<u64>,
     next_sync: Instant,
-    /// The version of the report that is known to hold the answer.
+    /// The resourceVersion of the report that is known to hold the answer.
     reported: Option<String>,
     pending: Pending,
     failure: ReportedFailure,
-    /// After a script broke a limit: until when to leave it alone, and how many holds came before.
-    hold: Option<(Instant, u32)>,
+    /// After a script exceeded a limit: when evaluation resumes, and how many cooldowns came before.
+    cooldown: Option<(Instant, u32)>,
     /// The last warning of each reason, and when it was recorded.
-    told: HashMap<String, (Event, Instant)>,
+    last_warnings: HashMap<String, (Event, Instant)>,
 }
 
 /// What the report's status is known to say.
@@ -69,25 +71,27 @@ enum ReportedFailure {
     WrittenAt(Instant),
 }
 
-pub(crate) fn controller<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Controller {
+pub(crate) fn controller<K: SourceKind>(location: Location, agent: &Arc<Agent>) -> Controller {
     let sources = Arc::new(Sources {
         agent: agent.clone(),
-        site,
+        location,
         tracked: Mutex::default(),
-        retiring: Mutex::default(),
+        releasing: Mutex::default(),
     });
-    let (mapper, gone) = (agent.clone(), sources.clone());
-    Controller::of(&site.name(&K::word()), View::<Object<K>>::all())
-        .in_clusters(site.clusters())
+    let mapper = agent.clone();
+    let gone = sources.clone();
+    Controller::of(&location.name(&K::lowercase_kind()), View::<Object<K>>::all())
+        .in_clusters(location.clusters())
         .component(COMPONENT)
         .workers(WORKERS)
         .backoff(Backoff::doubling(Duration::from_millis(50), Duration::from_secs(60)))
-        .watches(report::view::<K>(site, &agent.settings), move |report, cluster| {
-            report::source_of::<K>(report, site, &mapper.settings).map(|source| cluster.key(None, &source))
+        .watches(report::view::<K>(location, &agent.settings), move |report, cluster| {
+            report::source_of::<K>(report, location, &mapper.settings)
+                .map(|source| cluster.key(None, &source))
         })
         .on_deleted(move |context| {
             let sources = gone.clone();
-            async move { Ok(sources.let_go::<K>(None, &context).await?) }
+            async move { Ok(sources.release::<K>(None, &context).await?) }
         })
         .reconcile(move |source, context| sources.clone().reconcile(source, context))
 }
@@ -100,30 +104,31 @@ impl Sources {
     ) -> Result<Next, Failure> {
         let settings = &self.agent.settings;
         let known = self.tracked.lock().remove(context.key());
-        let edition = (source.uid(), source.metadata.generation, tenant(&source, settings));
+        let revision = (source.uid(), source.metadata.generation, tenant(&source, settings));
         let was_ours = known.as_ref().is_some_and(|known| known.connection.is_some());
-        let mut tracked = known.filter(|tracked| tracked.edition == edition).unwrap_or_else(|| Tracked {
-            edition,
+        let mut tracked = known.filter(|tracked| tracked.revision == revision).unwrap_or_else(|| Tracked {
+            revision,
             evaluation: Evaluation::new(&source, settings),
             connection: None,
             next_sync: Instant::now() + settings.sync_period,
             reported: None,
             pending: Pending::new(source.spec.unhealthy_delay()),
             failure: ReportedFailure::Unknown,
-            hold: None,
-            told: HashMap::new(),
+            cooldown: None,
+            last_warnings: HashMap::new(),
         });
         let outcome = async {
-            if !self.site.handles(&source, settings, &context).await? {
+            if !self.location.handles(&source, settings, &context).await? {
                 return Ok(None);
             }
-            if self.site != Site::Hub {
-                match finalizer::hold(&source, K::FINALIZER, &context).await {
+            if self.location != Location::Management {
+                match finalizer::add(&source, K::FINALIZER, &context).await {
                     Ok(held) => source = held,
                     Err(error) if error.is_retryable() || error.is_not_found() => return Err(error.into()),
                     Err(error) => {
                         let problem = Problem::Cluster("its finalizer cannot be added".into(), error);
-                        self.tell(&source, &mut tracked, Some(&problem), Vec::new(), &context).await;
+                        self.record_warnings(&source, &mut tracked, Some(&problem), Vec::new(), &context)
+                            .await;
                         return Err(problem.into());
                     }
                 }
@@ -132,7 +137,7 @@ impl Sources {
         };
         let outcome: Result<_, Failure> = outcome.await;
         let Some(outcome) = outcome.transpose() else {
-            return Ok(self.let_go(Some((source, was_ours)), &context).await.map(|()| Next::on_change())?);
+            return Ok(self.release(Some((source, was_ours)), &context).await.map(|()| Next::on_change())?);
         };
         self.tracked.lock().insert(context.key().clone(), tracked);
         outcome
@@ -144,8 +149,9 @@ impl Sources {
         tracked: &mut Tracked,
         context: &Context,
     ) -> Result<Next, Failure> {
-        let (agent, now) = (&self.agent, Instant::now());
-        if let Some((until, _)) = tracked.hold.filter(|(until, _)| *until > now) {
+        let agent = &self.agent;
+        let now = Instant::now();
+        if let Some((until, _)) = tracked.cooldown.filter(|(until, _)| *until > now) {
             self.restore::<K>(tracked, context).await;
             return Ok(Next::after(until - now));
         }
@@ -163,7 +169,7 @@ impl Sources {
             sandbox: &agent.sandbox,
             settings: &agent.settings,
             counters: &counters,
-            deadline: Some(now + SLICE),
+            deadline: Some(now + TIME_SLICE),
             warnings: Vec::new(),
             output: &|script, output| tracing::debug!(script, output, "a script's output"),
         };
@@ -172,8 +178,8 @@ impl Sources {
             Ok(None) => Ok(Next::on_change()),
             Ok(Some(Run::Unfinished)) => Ok(Next::after(Duration::ZERO)),
             Ok(Some(_)) => self.report::<K>(tracked, &mut env.warnings, context).await.inspect(|_| {
-                agent.first_round.note::<K>(self.site, context.key().name());
-                tracked.told.remove("EvaluationFailed");
+                agent.initial_sync.note::<K>(self.location, context.key().name());
+                tracked.last_warnings.remove("EvaluationFailed");
                 is_reported = true;
             }),
             Err(problem) => {
@@ -181,14 +187,14 @@ impl Sources {
                 Err(problem)
             }
         };
-        let is_passing = |problem: &&Problem| matches!(problem, Problem::Cluster(_, e) if e.is_conflict() || matches!(e, Error::UnknownCluster(_) | Error::Behind(_)));
-        let problem = outcome.as_ref().err().filter(|problem| !is_passing(problem));
-        // The changes that keep waking it would otherwise keep a core busy.
+        let is_transient = |problem: &&Problem| matches!(problem, Problem::Cluster(_, e) if e.is_conflict() || matches!(e, Error::UnknownCluster(_) | Error::Behind(_)));
+        let problem = outcome.as_ref().err().filter(|problem| !is_transient(problem));
+        // Without a cooldown, each change would rerun the costly script and keep a core busy.
         if matches!(problem, Some(Problem::Script(_, error)) if error.is_breach) {
-            let earlier = tracked.hold.map_or(0, |(_, earlier)| earlier + 1);
-            tracked.hold = Some((Instant::now() + HOLDS.delay(earlier), earlier));
+            let earlier = tracked.cooldown.map_or(0, |(_, earlier)| earlier + 1);
+            tracked.cooldown = Some((Instant::now() + COOLDOWNS.delay(earlier), earlier));
         }
-        self.tell(source, tracked, problem, env.warnings, context).await;
+        self.record_warnings(source, tracked, problem, env.warnings, context).await;
         if problem.is_some() || is_reported {
             self.report_failure::<K>(tracked, problem, context).await?;
         }
@@ -201,7 +207,7 @@ impl Sources {
         problem: Option<&Problem>,
         context: &Context,
     ) -> Result<(), Error> {
-        let writer = || ReportWriter::<K>::new(context.key().name(), self.site, &self.agent.settings);
+        let writer = || ReportWriter::<K>::new(context.key().name(), self.location, &self.agent.settings);
         match (problem, tracked.failure) {
             (None, ReportedFailure::None) => {}
             (None, _) => {
@@ -211,14 +217,14 @@ impl Sources {
             (Some(_), ReportedFailure::WrittenAt(time)) if time.elapsed() < FAILURE_SPACING => {}
             (Some(problem), _) => {
                 tracked.failure = ReportedFailure::WrittenAt(Instant::now());
-                // The problem itself is what the pass ends with, and is retried.
+                // A failed write is ignored: the reconcile fails with the problem itself, and is retried.
                 let _ = writer().set_failure(Some(problem.to_string()), context).await;
             }
         }
         Ok(())
     }
 
-    async fn tell<K: SourceKind>(
+    async fn record_warnings<K: SourceKind>(
         &self,
         source: &Object<K>,
         tracked: &mut Tracked,
@@ -229,10 +235,10 @@ impl Sources {
         if let Some(problem) = problem {
             let name = context.key().name();
             self.agent.metrics.of(&Object::<K>::kind(&()), name).failures.inc();
-            self.agent.first_round.note::<K>(self.site, name);
+            self.agent.initial_sync.note::<K>(self.location, name);
             warnings.push(Event::warning("EvaluationFailed", problem.to_string()));
         }
-        warnings.retain(|warning| tracked.is_news(warning));
+        warnings.retain(|warning| tracked.should_record(warning));
         for warning in warnings {
             context.record(source, &warning).await;
         }
@@ -247,11 +253,11 @@ impl Sources {
     ) -> Result<Option<Run>, Problem> {
         let evaluation = tracked.evaluation.as_mut().map_err(|problem| problem.clone())?;
         if tracked.next_sync <= Instant::now() {
-            evaluation.age();
+            evaluation.resync();
             tracked.next_sync = Instant::now() + env.settings.sync_period;
         }
         context.wake_after(tracked.next_sync - Instant::now());
-        let version = match evaluation.needs_version().then(|| self.agent.versions.ask(context)) {
+        let version = match evaluation.needs_version().then(|| self.agent.versions.subscribe(context)) {
             Some(None) => return Ok(None),
             asked => asked
                 .flatten()
@@ -263,9 +269,10 @@ impl Sources {
         }
         let run = evaluation.run(version, env).await?;
         if run == Run::New {
-            (tracked.reported, tracked.hold) = (None, None);
+            tracked.reported = None;
+            tracked.cooldown = None;
         }
-        evaluation.another_look().inspect(|due| context.wake_after(*due - Instant::now()));
+        evaluation.reevaluate_at().inspect(|due| context.wake_after(*due - Instant::now()));
         Ok(Some(run))
     }
 
@@ -282,9 +289,10 @@ impl Sources {
         warnings: &mut Vec<Event>,
         context: &Context,
     ) -> Result<Next, Problem> {
-        let (settings, source) = (&self.agent.settings, context.key().name());
+        let settings = &self.agent.settings;
+        let source = context.key().name();
         let unwritten = |error| Problem::Cluster("the report cannot be written".into(), error);
-        let writer = ReportWriter::<K>::new(source, self.site, settings);
+        let writer = ReportWriter::<K>::new(source, self.location, settings);
         let Some(answer) = tracked.evaluation.as_ref().ok().and_then(Evaluation::answer) else {
             return Ok(Next::on_change());
         };
@@ -305,7 +313,7 @@ impl Sources {
         match fit(&mut wanted, settings.max_report_bytes) {
             Fit::Whole => {}
             Fit::WithoutBodies => warnings.push(bodies_dropped(settings)),
-            Fit::Not(bytes) => {
+            Fit::TooLarge(bytes) => {
                 let limit = settings.max_report_bytes;
                 return Err(Problem::Source(format!(
                     "the report would take {bytes} bytes, over the limit of {limit}; select fewer objects"
@@ -321,43 +329,48 @@ impl Sources {
         Ok(tracked.pending.time_to_next(Instant::now()).map_or_else(Next::on_change, Next::after))
     }
 
-    /// For a source that is gone, going or not ours. It comes with whether this process has been serving it.
-    async fn let_go<K: SourceKind>(
+    /// Cleans up after a source that is deleted, terminating or not served by this agent. The `bool` says whether this
+    /// process has been serving the source.
+    async fn release<K: SourceKind>(
         &self,
         source: Option<(Object<K>, bool)>,
         context: &Context,
     ) -> Result<(), Error> {
-        let (agent, name) = (&self.agent, context.key().name());
+        let agent = &self.agent;
+        let name = context.key().name();
         self.tracked.lock().remove(context.key());
         agent.metrics.forget(&Object::<K>::kind(&()), name);
-        agent.first_round.note::<K>(self.site, name);
+        agent.initial_sync.note::<K>(self.location, name);
         if K::REPORT_FINALIZER.is_none() {
             agent.versions.forget(context.key());
         }
-        let (had_report, may_go) =
-            ReportWriter::<K>::new(name, self.site, &agent.settings).retire(context).await?;
-        let was_retiring = self.retiring.lock().remove(context.key());
-        let Some((source, was_ours)) = source.filter(|_| self.site != Site::Hub) else { return Ok(()) };
-        let is_ours = was_ours || was_retiring || had_report;
-        let released = match may_go {
-            true => finalizer::release(&source, K::FINALIZER, is_ours, context).await,
+        let (had_report, may_remove_finalizer) =
+            ReportWriter::<K>::new(name, self.location, &agent.settings).delete(context).await?;
+        let was_releasing = self.releasing.lock().remove(context.key());
+        let Some((source, was_ours)) = source.filter(|_| self.location != Location::Management) else {
+            return Ok(());
+        };
+        let is_ours = was_ours || was_releasing || had_report;
+        let released = match may_remove_finalizer {
+            true => finalizer::remove(&source, K::FINALIZER, is_ours, context).await,
             false => Ok(()),
         };
-        if is_ours && !(may_go && released.is_ok()) {
-            self.retiring.lock().insert(context.key().clone());
+        if is_ours && !(may_remove_finalizer && released.is_ok()) {
+            self.releasing.lock().insert(context.key().clone());
         }
         released
     }
 }
 
 impl Tracked {
-    fn is_news(&mut self, warning: &Event) -> bool {
-        let known = self.told.get(warning.reason());
-        let is_old = |since: &Instant| warning.reason() == "EvaluationFailed" && since.elapsed() >= REMINDER;
-        let is_news = known.is_none_or(|(told, since)| told != warning || is_old(since));
-        if is_news {
-            self.told.insert(warning.reason().to_owned(), (warning.clone(), Instant::now()));
+    fn should_record(&mut self, warning: &Event) -> bool {
+        let known = self.last_warnings.get(warning.reason());
+        let is_old =
+            |since: &Instant| warning.reason() == "EvaluationFailed" && since.elapsed() >= EVENT_REFRESH;
+        let should_record = known.is_none_or(|(last, since)| last != warning || is_old(since));
+        if should_record {
+            self.last_warnings.insert(warning.reason().to_owned(), (warning.clone(), Instant::now()));
         }
-        is_news
+        should_record
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::OnceLock};
 
-/// It is global because the cache's projections read annotations, and can capture nothing.
+/// Global, because the cache's projections read annotations and cannot capture state.
 static RENAMED: OnceLock<BTreeMap<&'static str, String>> = OnceLock::new();
 
 /// Only a process's first call counts.

@@ -1,4 +1,4 @@
-//! Tells a change of an object from what was last acted on. No I/O.
+//! Compares an object with the version that was last acted on. No I/O.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -9,32 +9,33 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    config::{Config, Source},
+    config::{Config, ConfigRef},
     digest::{Digester, is_keyed},
 };
 
-pub(crate) type Baseline = BTreeMap<Source, Seen>;
+pub(crate) type Baseline = BTreeMap<ConfigRef, Seen>;
 
 /// One object as it was last acted on, or else first seen. The default is one that never existed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Seen {
-    /// It outlasts the object, so that one which is created again is compared with it.
+    /// The digest is kept after a deletion, so that a recreated object is compared with it.
     #[serde(skip_serializing_if = "Option::is_none")]
     digest: Option<String>,
-    /// The same, if it is keyed. A release that knows no keys then finds no digest, and so no change.
+    /// Replaces `digest` if the digest is keyed. An older release then finds no digest, and so sees no change.
     #[serde(skip_serializing_if = "Option::is_none")]
     keyed_digest: Option<String>,
-    /// That of the keys which the workload reads, if only those count.
+    /// The digest of only the keys that the workload reads, if only those matter.
     #[serde(skip_serializing_if = "Option::is_none")]
     read_digest: Option<String>,
     /// The last rotation of a SecretProviderClass. Pods of earlier ones may outlive its Pod.
     #[serde(skip_serializing_if = "Option::is_none")]
     rotation: Option<NonZeroU64>,
-    /// That rests on its annotations, which go with it.
+    /// Whether deleting the object restarts the workload. This is stored because it depends on the object's
+    /// annotations.
     #[serde(skip_serializing_if = "Not::not")]
     deletion_counts: bool,
-    /// Its deletion has been acted on.
+    /// Whether the object's deletion has been acted on.
     #[serde(skip_serializing_if = "Not::not")]
     deleted: bool,
 }
@@ -52,17 +53,17 @@ impl Seen {
     }
 }
 
-/// What must happen to an object for its user to restart.
+/// Which events on an object restart a workload that uses it.
 #[derive(Clone, Copy)]
-pub(crate) struct Counts<'a> {
+pub(crate) struct RestartOn<'a> {
     pub(crate) change: bool,
-    /// If only a change of these keys counts.
+    /// If set, only a change of these keys restarts the workload.
     pub(crate) keys: Option<&'a BTreeSet<String>>,
     pub(crate) creation: bool,
     pub(crate) deletion: bool,
 }
 
-impl Counts<'_> {
+impl RestartOn<'_> {
     pub(crate) const CHANGES: Self = Self { change: true, keys: None, creation: false, deletion: false };
 }
 
@@ -70,22 +71,22 @@ impl Counts<'_> {
 pub(crate) fn compare(
     before: Option<&Seen>,
     now: Option<&Config>,
-    counts: Counts<'_>,
+    restart_on: RestartOn<'_>,
     digester: Digester<'_>,
 ) -> (Seen, bool) {
     let last_rotation = before.and_then(|before| before.rotation);
     let Some(now) = now.filter(|now| now.rotation >= last_rotation) else {
         let before = before.cloned().unwrap_or_default();
-        let restarts = before.deletion_counts && counts.deletion;
+        let restarts = before.deletion_counts && restart_on.deletion;
         let digest = before.any_digest().map(|digest| Seen::with_digest(digester.upgrade(digest.clone())));
         let Seen { digest, keyed_digest, .. } = digest.unwrap_or_default();
         let deleted = before.deleted || restarts;
         return (Seen { digest, keyed_digest, deletion_counts: false, deleted, ..before }, restarts);
     };
     let seen = Seen {
-        read_digest: counts.keys.map(|keys| digester.digest(now, Some(keys))),
+        read_digest: restart_on.keys.map(|keys| digester.digest(now, Some(keys))),
         rotation: now.rotation,
-        deletion_counts: counts.deletion,
+        deletion_counts: restart_on.deletion,
         ..Seen::with_digest(digester.digest(now, None))
     };
     let restarts = before.is_some_and(|before| {
@@ -93,8 +94,8 @@ pub(crate) fn compare(
         let is_new = before.any_digest().is_none() || before.deleted;
         let has_changed = is_of(before.any_digest(), None) == Some(false);
         let is_unread =
-            counts.keys.is_some() && is_of(before.read_digest.as_ref(), counts.keys) == Some(true);
-        (is_new && counts.creation) || (has_changed && !is_unread && counts.change)
+            restart_on.keys.is_some() && is_of(before.read_digest.as_ref(), restart_on.keys) == Some(true);
+        (is_new && restart_on.creation) || (has_changed && !is_unread && restart_on.change)
     });
     (seen, restarts)
 }
@@ -114,7 +115,7 @@ mod tests {
             let (next, restarts) = compare(
                 seen.as_ref(),
                 config.as_ref(),
-                Counts { creation, deletion, ..Counts::CHANGES },
+                RestartOn { creation, deletion, ..RestartOn::CHANGES },
                 Digester::Plain,
             );
             seen = Some(next);
@@ -146,7 +147,7 @@ mod tests {
         let old = object("1", json!({ "password": "hunter2" }));
         let plain = fairlead_runtime::names::fingerprint(&["shop", "db", &old.hash()]);
         let stored: Seen = serde_json::from_value(json!({ "digest": plain })).unwrap();
-        let compare = |now| compare(Some(&stored), now, Counts::CHANGES, Digester::Shared(&key));
+        let compare = |now| compare(Some(&stored), now, RestartOn::CHANGES, Digester::Shared(&key));
         let (seen, restarts) = compare(Some(&old));
         assert!(!restarts && !json!(seen).to_string().contains(&plain) && seen.digest.is_none());
         assert_eq!(compare(None), (seen, false));
@@ -157,8 +158,8 @@ mod tests {
     fn a_lost_key_restarts_nothing_and_without_one_a_new_uid_is_a_change() {
         let [first, second] = [b"1", b"2"].map(|bytes| HashKey::shared(bytes));
         let restarts = |then: Digester, now: Digester, uid, value| {
-            let (seen, _) = compare(None, Some(&object("1", json!({ "a": "1" }))), Counts::CHANGES, then);
-            compare(Some(&seen), Some(&object(uid, json!({ "a": value }))), Counts::CHANGES, now).1
+            let (seen, _) = compare(None, Some(&object("1", json!({ "a": "1" }))), RestartOn::CHANGES, then);
+            compare(Some(&seen), Some(&object(uid, json!({ "a": value }))), RestartOn::CHANGES, now).1
         };
         let [first, second] = [&first, &second].map(Digester::Shared);
         assert!(!restarts(first, second, "1", "1") && !restarts(first, Digester::ByUid, "1", "1"));
@@ -171,10 +172,10 @@ mod tests {
     fn only_the_keys_that_are_read_count_whether_they_change_come_or_go() {
         let restarts = |read: [&[&str]; 2], now| {
             let [earlier, later] = read.map(|keys| BTreeSet::from_iter(keys.iter().map(ToString::to_string)));
-            let counts = |keys| Counts { keys: Some(keys), ..Counts::CHANGES };
+            let restart_on = |keys| RestartOn { keys: Some(keys), ..RestartOn::CHANGES };
             let before = object("1", json!({ "a": "1", "b": "1" }));
-            let (seen, _) = compare(None, Some(&before), counts(&earlier), Digester::Plain);
-            compare(Some(&seen), Some(&object("1", now)), counts(&later), Digester::Plain).1
+            let (seen, _) = compare(None, Some(&before), restart_on(&earlier), Digester::Plain);
+            compare(Some(&seen), Some(&object("1", now)), restart_on(&later), Digester::Plain).1
         };
         let same: [&[&str]; 2] = [&["a", "optional"]; 2];
         assert!(!restarts(same, json!({ "a": "1", "b": "2", "c": "1" })));

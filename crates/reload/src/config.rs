@@ -9,14 +9,11 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use fairlead_api::stakater;
 use fairlead_runtime::{View, names::fingerprint};
 use k8s_openapi::api::core::v1::{ConfigMap, Secret};
-use kube::core::ApiResource;
+use kube::core::{ApiResource, GroupVersionKind};
 use ring::digest::{Context, SHA1_FOR_LEGACY_USE_ONLY, SHA256, digest};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    annotations,
-    csi::{self, Rotation},
-};
+use crate::annotations;
 
 /// A kind whose changes restart workloads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,24 +44,24 @@ impl ConfigKind {
 /// Names an object of such a kind within a namespace, as `Kind/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
-pub(crate) struct Source {
+pub(crate) struct ConfigRef {
     pub(crate) kind: ConfigKind,
     pub(crate) name: String,
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for ConfigRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}/{}", self.kind.name(), self.name)
     }
 }
 
-impl From<Source> for String {
-    fn from(source: Source) -> Self {
-        source.to_string()
+impl From<ConfigRef> for String {
+    fn from(config_ref: ConfigRef) -> Self {
+        config_ref.to_string()
     }
 }
 
-impl TryFrom<String> for Source {
+impl TryFrom<String> for ConfigRef {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
@@ -86,9 +83,9 @@ pub(crate) struct Config {
     /// For a SecretProviderClass, the resource version of the rotation that it stands for.
     pub(crate) rotation: Option<std::num::NonZeroU64>,
     pub(crate) is_ignored: bool,
-    /// Whether it answers to a workload's `search`.
+    /// Whether the object has the `match` annotation that a workload's `search` looks for.
     pub(crate) is_match: bool,
-    /// Recording a page of the ledger would change one.
+    /// Whether this is a ledger entry. Those are ignored, or recording a change would itself be a change.
     pub(crate) is_ledger: bool,
 }
 
@@ -98,7 +95,8 @@ impl Config {
         hex::encode(self.hash)
     }
 
-    /// Of the whole object, or of only these keys. It does not show which objects have the same contents.
+    /// An unkeyed digest of the whole object, or of only these keys. It includes the name, so equal contents give
+    /// different digests.
     pub(crate) fn plain_digest(&self, keys: Option<&BTreeSet<String>>) -> String {
         let value = |key: &String| {
             let name = short_hash(key.as_bytes());
@@ -111,8 +109,8 @@ impl Config {
     }
 
     /// A SecretProviderClass, with the versions of this rotation as its contents.
-    pub(crate) fn rotated(self, rotation: &Rotation) -> Self {
-        Self { hash: rotation.hash, rotation: rotation.resource_version.try_into().ok(), ..self }
+    pub(crate) fn rotated(self, hash: [u8; 20], resource_version: u64) -> Self {
+        Self { hash, rotation: resource_version.try_into().ok(), ..self }
     }
 }
 
@@ -120,7 +118,7 @@ fn short_hash<const BYTES: usize>(bytes: &[u8]) -> [u8; BYTES] {
     digest(&SHA256, bytes).as_ref().first_chunk().copied().unwrap_or([0; BYTES])
 }
 
-/// Of the pairs with semicolons between them, as stakater's Reloader has it.
+/// The SHA-1 of the pairs joined by semicolons, as stakater's Reloader computes it.
 pub(crate) fn sha1<'a>(pairs: impl Iterator<Item = [&'a [u8]; 2]>) -> [u8; 20] {
     let mut sha1 = Context::new(&SHA1_FOR_LEGACY_USE_ONLY);
     for (position, [key, value]) in pairs.enumerate() {
@@ -131,7 +129,7 @@ pub(crate) fn sha1<'a>(pairs: impl Iterator<Item = [&'a [u8]; 2]>) -> [u8; 20] {
     sha1.finish().as_ref().try_into().unwrap_or_default()
 }
 
-/// It has no `Debug`, since it holds the values until they are hashed.
+/// Has no `Debug`, because it holds a Secret's values until they are hashed.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Contents {
@@ -155,9 +153,16 @@ pub(crate) fn view(kind: ConfigKind) -> View<Config> {
         ConfigKind::ConfigMap => View::of(ApiResource::erase::<ConfigMap>(&())).project(of_map),
         ConfigKind::Secret => View::of(ApiResource::erase::<Secret>(&())).project(of_secret),
         ConfigKind::SecretProviderClass => {
-            View::of(csi::resource(kind.name(), "secretproviderclasses")).project(of_map)
+            View::of(csi_resource(kind.name(), "secretproviderclasses")).project(of_map)
         }
     }
+}
+
+pub(crate) fn csi_resource(kind: &str, plural: &str) -> ApiResource {
+    ApiResource::from_gvk_with_plural(
+        &GroupVersionKind::gvk("secrets-store.csi.x-k8s.io", "v1", kind),
+        plural,
+    )
 }
 
 fn of_map(map: Contents) -> Config {

@@ -4,13 +4,10 @@
 //! update of one counts. A new Pod's versions do not, since a provider may issue each Pod credentials of its own.
 
 use fairlead_runtime::{Context, Error, Index, QueueKey, View};
-use kube::core::{ApiResource, GroupVersionKind, ObjectMeta};
+use kube::core::ObjectMeta;
 use serde::Deserialize;
 
-use crate::{
-    Scope,
-    config::{Config, sha1},
-};
+use crate::config::{Config, csi_resource, sha1};
 
 /// The versions in one Pod after a rotation.
 #[derive(Clone, PartialEq)]
@@ -48,28 +45,21 @@ struct Object {
     version: String,
 }
 
-pub(crate) fn resource(kind: &str, plural: &str) -> ApiResource {
-    ApiResource::from_gvk_with_plural(
-        &GroupVersionKind::gvk("secrets-store.csi.x-k8s.io", "v1", kind),
-        plural,
-    )
-}
-
 /// `None` for a Pod whose secrets are as they were mounted.
 pub(crate) fn view() -> View<Option<Rotation>> {
-    View::of(resource("SecretProviderClassPodStatus", "secretproviderclasspodstatuses")).project(rotation)
+    View::of(csi_resource("SecretProviderClassPodStatus", "secretproviderclasspodstatuses")).project(rotation)
 }
 
 /// The class with the versions of its latest rotation. `None` if no running Pod has had one.
 pub(crate) async fn last_rotation(
     class: Config,
-    scope: &Scope,
+    view: &View<Option<Rotation>>,
     context: &Context<impl QueueKey>,
 ) -> Result<Option<Config>, Error> {
-    let all = context.read(&scope.rotations(&class.namespace)).await?;
+    let all = context.read(view).await?;
     let rotations = all.lookup(&BY_CLASS, &format!("{}/{}", class.namespace, class.name)).items;
     let last = rotations.into_iter().flatten().max_by_key(|rotation| rotation.resource_version);
-    Ok(last.map(|rotation| class.rotated(&rotation)))
+    Ok(last.map(|rotation| class.rotated(rotation.hash, rotation.resource_version)))
 }
 
 fn rotation(PodStatus { metadata, status }: PodStatus) -> Option<Rotation> {

@@ -1,4 +1,4 @@
-//! What stands for an object's contents in the ledger and in a pod template. No I/O.
+//! The digests that represent an object's contents in the ledger and in a pod template. No I/O.
 //!
 //! A Secret's digest is keyed, since a plain hash would let its reader test guesses at a password.
 
@@ -8,7 +8,7 @@ use ring::hmac;
 
 use crate::config::Config;
 
-/// Between a key's ID and what it has signed. A plain digest has none.
+/// Separates the key's ID from the HMAC in a keyed digest. A plain digest has no separator.
 const SEPARATOR: char = '-';
 const DIGEST_BYTES: usize = 8;
 /// As long as the SHA-1 that stakater's Reloader writes.
@@ -23,14 +23,15 @@ pub(crate) struct HashKey {
 }
 
 impl HashKey {
-    /// What the ID of a key starts with that was made [from a UID](Self::of_uid).
+    /// The ID prefix of a key that was made [from a UID](Self::of_uid).
     const UID_PREFIX: &str = "u";
 
     pub(crate) fn shared(bytes: &[u8]) -> Self {
         Self::new("k", bytes)
     }
 
-    /// For an operator that may not keep a key. A workload does not show a Secret's UID, though an Event may.
+    /// The fallback for an operator that may not store a key. A workload does not reveal a Secret's UID, though an
+    /// Event may.
     fn of_uid(uid: &[u8]) -> Self {
         Self::new(Self::UID_PREFIX, uid)
     }
@@ -67,7 +68,7 @@ impl Digester<'_> {
         }
     }
 
-    /// Of the whole object, or of only these keys.
+    /// The digest of the whole object, or of only these keys.
     pub(crate) fn digest(self, config: &Config, keys: Option<&BTreeSet<String>>) -> String {
         let plain = config.plain_digest(keys);
         self.key_for(config).map_or_else(|| plain.clone(), |key| keyed(&key, &plain))

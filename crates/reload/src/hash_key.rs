@@ -21,7 +21,7 @@ use crate::{
 const SECRET: &str = "fairlead-reload-key";
 const FIELD: &str = "key";
 const KEY_BYTES: usize = 32;
-/// The right may have been granted meanwhile.
+/// How long to wait after a 403 before trying again. The permission may have been granted meanwhile.
 const ASK_AGAIN: Duration = Duration::from_secs(60);
 
 /// Reads the shared key when a Secret is first looked at, and makes it if there is none.

@@ -1,6 +1,7 @@
 //! Stores what was last acted on, in one ConfigMap for each subject.
 //!
-//! It is not on the workloads, where a sync tool could remove it and `kubectl rollout undo` would turn it back.
+//! The record is not kept on the workload, where a sync tool could remove it and `kubectl rollout undo` would revert
+//! it.
 
 use std::fmt::Debug;
 
@@ -19,20 +20,20 @@ const RECORD: &str = "v1";
 #[derive(Clone)]
 pub(crate) struct Ledger {
     namespace: String,
-    /// Tells it from the other ledgers of the namespace.
-    title: String,
+    /// The label value that distinguishes this ledger from others in the namespace.
+    id: String,
 }
 
 /// One subject's record, as it is stored.
-pub(crate) struct Page<T> {
+pub(crate) struct Entry<T> {
     subject: String,
     stored: Option<ConfigMap>,
     pub(crate) record: T,
 }
 
 impl Ledger {
-    pub(crate) fn new(namespace: &str, title: &str) -> Self {
-        Self { namespace: namespace.to_owned(), title: names::label_value(title) }
+    pub(crate) fn new(namespace: &str, id: &str) -> Self {
+        Self { namespace: namespace.to_owned(), id: names::label_value(id) }
     }
 
     pub(crate) fn namespace(&self) -> &str {
@@ -42,27 +43,28 @@ impl Ledger {
     pub(crate) fn view(&self) -> View<ConfigMap> {
         View::all()
             .in_namespace(&self.namespace)
-            .with_labels(Expression::Equal(LABEL.into(), self.title.clone()))
+            .with_labels(Expression::Equal(LABEL.into(), self.id.clone()))
     }
 
-    pub(crate) fn subject(page: &ConfigMap) -> Option<&str> {
-        page.data.as_ref()?.get(SUBJECT).map(String::as_str)
+    pub(crate) fn subject(entry: &ConfigMap) -> Option<&str> {
+        entry.data.as_ref()?.get(SUBJECT).map(String::as_str)
     }
 
     fn name(&self, subject: &str) -> String {
         let plain = |c: char| if c.is_ascii_alphanumeric() { c.to_ascii_lowercase() } else { '-' };
         let readable: String = subject.chars().map(plain).take(100).collect();
-        format!("reload-{readable}-{}", names::fingerprint(&[&self.title, subject]))
+        format!("reload-{readable}-{}", names::fingerprint(&[&self.id, subject]))
     }
 
-    /// The pass is run again when the page changes. One that is missing or unreadable has the default record.
+    /// Reads a subject's entry. A missing or unreadable entry has the default record. The reconcile runs again when the
+    /// entry changes.
     pub(crate) async fn read<T: Default + DeserializeOwned>(
         &self,
         subject: String,
         context: &Context<impl QueueKey>,
-    ) -> Result<Page<T>, Error> {
+    ) -> Result<Entry<T>, Error> {
         let stored = context.follow(&self.view(), Some(&self.namespace), &self.name(&subject)).await?;
-        let text = stored.as_ref().and_then(|page| page.data.as_ref()?.get(RECORD));
+        let text = stored.as_ref().and_then(|entry| entry.data.as_ref()?.get(RECORD));
         let record = text.map_or(Ok(T::default()), |text| serde_json::from_str(text)).unwrap_or_else(|_| {
             tracing::warn!(
                 subject,
@@ -70,61 +72,64 @@ impl Ledger {
             );
             T::default()
         });
-        Ok(Page { subject, stored, record })
+        Ok(Entry { subject, stored, record })
     }
 
-    /// Stores a record, unless that is there already. The default record takes no page.
+    /// Stores a record, unless it is stored already. For the default record the entry is deleted or emptied.
     pub(crate) async fn write<T>(
         &self,
-        page: &mut Page<T>,
+        entry: &mut Entry<T>,
         record: &T,
         context: &Context<impl QueueKey>,
     ) -> Result<(), Error>
     where
         T: Clone + Default + PartialEq + Serialize,
     {
-        let pages = Api::<ConfigMap>::namespaced(context.cluster().client(), &self.namespace);
+        let config_maps = Api::<ConfigMap>::namespaced(context.cluster().client(), &self.namespace);
         let is_blank = *record == T::default();
-        let (name, stored) = (self.name(&page.subject), page.stored.clone());
+        let name = self.name(&entry.subject);
+        let stored = entry.stored.clone();
         let has_content = stored.as_ref().is_some_and(|stored| stored.data.is_some());
-        if page.record == *record && has_content != is_blank {
+        if entry.record == *record && has_content != is_blank {
             return Ok(());
         }
         let mut wanted = self.marked(stored.unwrap_or_default(), &name);
         let text = serde_json::to_string(record).map_err(|error| Error::Invalid(error.to_string()))?;
         wanted.data =
-            (!is_blank).then(|| [(SUBJECT.into(), page.subject.clone()), (RECORD.into(), text)].into());
+            (!is_blank).then(|| [(SUBJECT.into(), entry.subject.clone()), (RECORD.into(), text)].into());
         // Sveltos's role for its agent may create and update ConfigMaps, but neither patch nor delete them.
         let params = PostParams { field_manager: Some(COMPONENT.into()), dry_run: false };
-        page.stored = match wanted.resource_version() {
-            None => Some(self.create(&wanted, &pages, &params, context).await?),
+        entry.stored = match wanted.resource_version() {
+            None => Some(self.create(&wanted, &config_maps, &params, context).await?),
             Some(_) if is_blank && delete(&wanted, context).await? => None,
-            Some(_) => Some(pages.replace(&name, &params, &wanted).await?),
+            Some(_) => Some(config_maps.replace(&name, &params, &wanted).await?),
         };
-        page.record = record.clone();
+        entry.record = record.clone();
         Ok(())
     }
 
-    fn marked(&self, mut page: ConfigMap, name: &str) -> ConfigMap {
-        page.metadata.name = Some(name.to_owned());
-        page.labels_mut().insert(LABEL.into(), self.title.clone());
-        // For another reloader that runs beside this one.
-        page.annotations_mut().insert(annotations::name(stakater::IGNORE).into(), "true".into());
-        page
+    fn marked(&self, mut entry: ConfigMap, name: &str) -> ConfigMap {
+        entry.metadata.name = Some(name.to_owned());
+        entry.labels_mut().insert(LABEL.into(), self.id.clone());
+        // Makes another reloader in the cluster ignore the entry.
+        entry.annotations_mut().insert(annotations::name(stakater::IGNORE).into(), "true".into());
+        entry
     }
 
     async fn create(
         &self,
-        page: &ConfigMap,
-        pages: &Api<ConfigMap>,
+        entry: &ConfigMap,
+        config_maps: &Api<ConfigMap>,
         params: &PostParams,
         context: &Context<impl QueueKey>,
     ) -> Result<ConfigMap, Error> {
-        match create_with_namespace(pages, &self.namespace, page, context).await {
-            // If it has lost its label, the next pass must find it.
+        match create_with_namespace(config_maps, &self.namespace, entry, context).await {
+            // The entry may have lost its label. Restore it, so that the next reconcile finds the entry.
             Err(error) if error.is_already_exists() => {
-                let name = page.name_any();
-                pages.replace(&name, params, &self.marked(pages.get(&name).await?, &name)).await?;
+                let name = entry.name_any();
+                config_maps
+                    .replace(&name, params, &self.marked(config_maps.get(&name).await?, &name))
+                    .await?;
                 Err(Error::Behind(format!("ConfigMap {name}")))
             }
             created => created,
@@ -149,9 +154,9 @@ pub(crate) async fn create_with_namespace<K: Clone + Debug + Serialize + Deseria
     }
 }
 
-/// False if that is not allowed.
-async fn delete(page: &ConfigMap, context: &Context<impl QueueKey>) -> Result<bool, Error> {
-    match context.delete(page).await {
+/// Returns `false` if deleting is forbidden.
+async fn delete(entry: &ConfigMap, context: &Context<impl QueueKey>) -> Result<bool, Error> {
+    match context.delete(entry).await {
         Err(error) if error.is_forbidden() => Ok(false),
         deleted => deleted.map(|()| true),
     }

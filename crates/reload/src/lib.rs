@@ -12,6 +12,7 @@ mod config;
 mod csi;
 mod digest;
 mod hash_key;
+mod interests;
 mod ledger;
 mod policy;
 mod references;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::api::core::v1::{Container, KeyToPath, PodSpec, Volume, VolumeMount};
 
-use crate::{ConfigKind, config::Source};
+use crate::{ConfigKind, config::ConfigRef};
 
 const CSI_DRIVER: &str = "secrets-store.csi.k8s.io";
 
@@ -13,36 +13,37 @@ const CSI_DRIVER: &str = "secrets-store.csi.k8s.io";
 pub(crate) struct Reference {
     /// The position of the container that is to carry its variable. `None` for a volume that none mounts.
     pub(crate) container: Option<usize>,
-    /// `None` stands for all.
+    /// The keys that the Pod reads. `None` means all.
     pub(crate) keys: Keys,
 }
 
 type Keys = Option<BTreeSet<String>>;
 
-/// A mount outranks the environment, and a regular container an init container, which the first stands in for.
-pub(crate) fn of(pod: &PodSpec) -> BTreeMap<Source, Reference> {
+/// The objects that a Pod uses. In choosing the container, a mount wins over the environment, and a regular container
+/// over an init container. The first regular container stands in for init containers.
+pub(crate) fn of(pod: &PodSpec) -> BTreeMap<ConfigRef, Reference> {
     let volumes = || pod.volumes.iter().flatten();
     let regular = pod.containers.iter().enumerate();
     let containers = regular.chain(pod.init_containers.iter().flatten().map(|container| (0, container)));
     let mut found = BTreeMap::new();
-    let mut note = |position: usize, (source, keys): (Source, Keys)| {
+    let mut note = |position: usize, (config_ref, keys): (ConfigRef, Keys)| {
         let known =
-            found.entry(source).or_insert(Reference { container: Some(position), keys: Some([].into()) });
+            found.entry(config_ref).or_insert(Reference { container: Some(position), keys: Some([].into()) });
         known.keys = known.keys.take().zip(keys).map(|(known, keys)| &known | &keys);
     };
     for (position, container) in containers.clone() {
         for mount in container.volume_mounts.iter().flatten() {
             let mounted = volumes().filter(|volume| volume.name == mount.name);
-            for (source, items) in mounted.flat_map(|volume| plain(volume).chain(projected(volume))) {
-                note(position, (source, items.or_else(|| single_file(mount))));
+            for (config_ref, items) in mounted.flat_map(|volume| plain(volume).chain(projected(volume))) {
+                note(position, (config_ref, items.or_else(|| single_file(mount))));
             }
         }
     }
     for (position, container) in containers {
         environment(container).for_each(|used| note(position, used));
     }
-    for (source, _) in volumes().flat_map(plain) {
-        found.entry(source).or_insert(Reference { container: None, keys: None });
+    for (config_ref, _) in volumes().flat_map(plain) {
+        found.entry(config_ref).or_insert(Reference { container: None, keys: None });
     }
     found
 }
@@ -54,8 +55,8 @@ fn single_file(mount: &VolumeMount) -> Keys {
     Some([mount.sub_path.clone().filter(is_key)?].into())
 }
 
-fn used(kind: ConfigKind, name: &str, keys: Keys) -> (Source, Keys) {
-    (Source { kind, name: name.to_owned() }, keys)
+fn used(kind: ConfigKind, name: &str, keys: Keys) -> (ConfigRef, Keys) {
+    (ConfigRef { kind, name: name.to_owned() }, keys)
 }
 
 fn listed(items: &Option<Vec<KeyToPath>>) -> Keys {
@@ -63,7 +64,7 @@ fn listed(items: &Option<Vec<KeyToPath>>) -> Keys {
     Some(items.iter().map(|item| item.key.clone()).collect())
 }
 
-fn plain(volume: &Volume) -> impl Iterator<Item = (Source, Keys)> {
+fn plain(volume: &Volume) -> impl Iterator<Item = (ConfigRef, Keys)> {
     let map =
         volume.config_map.as_ref().map(|map| used(ConfigKind::ConfigMap, &map.name, listed(&map.items)));
     let secret = volume.secret.as_ref().and_then(|secret| {
@@ -79,7 +80,7 @@ fn plain(volume: &Volume) -> impl Iterator<Item = (Source, Keys)> {
     [map, secret, class].into_iter().flatten()
 }
 
-fn projected(volume: &Volume) -> impl Iterator<Item = (Source, Keys)> {
+fn projected(volume: &Volume) -> impl Iterator<Item = (ConfigRef, Keys)> {
     let parts = volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten());
     parts.flat_map(|part| {
         let map =
@@ -90,7 +91,7 @@ fn projected(volume: &Volume) -> impl Iterator<Item = (Source, Keys)> {
     })
 }
 
-fn environment(container: &Container) -> impl Iterator<Item = (Source, Keys)> {
+fn environment(container: &Container) -> impl Iterator<Item = (ConfigRef, Keys)> {
     let one = |kind, name: &str, key: &str| used(kind, name, Some([key.to_owned()].into()));
     let keys =
         container.env.iter().flatten().flat_map(|variable| &variable.value_from).flat_map(move |from| {
@@ -131,8 +132,9 @@ mod tests {
             ],
         });
         let found = of(&serde_json::from_value(pod).unwrap());
-        let keys =
-            BTreeMap::from_iter(found.into_iter().map(|(source, reference)| (source.name, reference.keys)));
+        let keys = BTreeMap::from_iter(
+            found.into_iter().map(|(config_ref, reference)| (config_ref.name, reference.keys)),
+        );
         let expected = json!({ "keys": ["a", "b"], "both": null, "file": [".env"], "data": null, "items": ["c"], "all": null });
         assert_eq!(json!(keys), expected);
     }

@@ -1,6 +1,6 @@
-//! Sveltos's door: a change of an object that a listed workload uses gives a ReloaderReport.
+//! Writes a ReloaderReport when an object changes that a workload listed in a Sveltos Reloader uses.
 //!
-//! A pass covers one namespace. Without Reloaders, no workload, ConfigMap or Secret is watched for it.
+//! A reconcile covers one namespace. Without Reloaders, no workload, ConfigMap or Secret is watched for it.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 
 use crate::{
     COMPONENT, ConfigKind, Scope, Settings, WorkloadKind,
-    baseline::{Baseline, Counts, Seen, compare},
-    config::Source,
+    baseline::{Baseline, RestartOn, Seen, compare},
+    config::ConfigRef,
     hash_key::KeyStore,
     ledger::Ledger,
     reloaders::{Reloaders, ReportWriter},
@@ -33,7 +33,7 @@ enum Task {
 struct Reporter {
     reloaders: Reloaders,
     scope: Scope,
-    /// Where its ledger is, if not beside the reports.
+    /// The ledger's namespace. `None` means that of the reports.
     namespace: Option<String>,
     keys: KeyStore,
     queue: Handle<Task>,
@@ -82,15 +82,15 @@ impl Reporter {
                 }
             }
             Task::FindNamespaces => {
-                // A namespace whose last Reloader went while this was down still has a page.
-                let pages = writer.home().read(&ledger.view()).await?.list(None).items;
-                let recorded = pages.iter().filter_map(Ledger::subject);
+                // A namespace whose last Reloader was deleted while the operator was down still has a ledger entry.
+                let entries = writer.home().read(&ledger.view()).await?.list(None).items;
+                let recorded = entries.iter().filter_map(Ledger::subject);
                 let unsettled = writer.unsettled().await?;
                 for namespace in listed
                     .iter()
                     .map(|workload| &*workload.namespace)
                     .chain(recorded)
-                    .filter(|namespace| self.scope.sees(WorkloadKind::Deployment, namespace))
+                    .filter(|namespace| self.scope.covers(WorkloadKind::Deployment, namespace))
                     .chain(unsettled.iter().map(|(object, _)| &*object.namespace))
                 {
                     self.queue.enqueue(Task::Namespace(namespace.to_owned()));
@@ -108,63 +108,67 @@ impl Reporter {
         writer: &ReportWriter<Task>,
     ) -> Result<(), Error> {
         let users = self.users(namespace, listed, writer.observed()).await?;
-        let mut page = ledger.read::<Baseline>(namespace.to_owned(), writer.home()).await?;
+        let mut entry = ledger.read::<Baseline>(namespace.to_owned(), writer.home()).await?;
         let receipts = unsettled(namespace, writer).await?;
-        let mut seen = self.unsaved.lock().remove(namespace).unwrap_or_else(|| page.record.clone());
+        let mut seen = self.unsaved.lock().remove(namespace).unwrap_or_else(|| entry.record.clone());
         seen.extend(
-            receipts.into_iter().filter_map(|(source, receipt)| Some((source, Seen::with_digest(receipt?)))),
+            receipts
+                .into_iter()
+                .filter_map(|(config_ref, receipt)| Some((config_ref, Seen::with_digest(receipt?)))),
         );
-        seen.retain(|source, _| users.contains_key(source));
-        // Before a further change replaces a receipt. If it fails, so will the write below.
-        let _ = ledger.write(&mut page, &seen, writer.home()).await;
+        seen.retain(|config_ref, _| users.contains_key(config_ref));
+        // Store the receipts before a further change replaces one. If this write fails, so will the one below.
+        let _ = ledger.write(&mut entry, &seen, writer.home()).await;
 
         let mut failures = BTreeMap::new();
-        for (source, workloads) in &users {
-            let (object, configs) = (changed(namespace, source), self.scope.configs(source.kind, namespace));
+        for (config_ref, workloads) in &users {
+            let object = changed(namespace, config_ref);
+            let configs = self.scope.configs(config_ref.kind, namespace);
             writer.wake_on_report(&object);
             let step = async {
-                let config = writer.observed().follow(&configs, Some(namespace), &source.name).await?;
-                let digester = self.keys.digester(source.kind, ledger.namespace(), writer.home()).await?;
+                let config = writer.observed().follow(&configs, Some(namespace), &config_ref.name).await?;
+                let digester = self.keys.digester(config_ref.kind, ledger.namespace(), writer.home()).await?;
                 let (next, has_changed) =
-                    compare(seen.get(source), config.as_ref(), Counts::CHANGES, digester);
+                    compare(seen.get(config_ref), config.as_ref(), RestartOn::CHANGES, digester);
                 if let Some(config) = config.filter(|_| has_changed) {
                     writer.report(&object, &digester.digest(&config, None), workloads).await?;
                 }
                 Ok(next)
             };
             match step.await {
-                Ok(next) => drop(seen.insert(source.clone(), next)),
-                Err(error) => drop(failures.insert(source, error)),
+                Ok(next) => drop(seen.insert(config_ref.clone(), next)),
+                Err(error) => drop(failures.insert(config_ref, error)),
             }
         }
-        let mut outcome = ledger.write(&mut page, &seen, writer.home()).await;
+        let mut outcome = ledger.write(&mut entry, &seen, writer.home()).await;
         if let Err(error) = &outcome {
             self.unsaved.lock().insert(namespace.to_owned(), seen);
-            // A namespace that is being deleted takes no ledger, and a receipt would keep it for ever.
+            // A terminating namespace refuses new ledger entries, and a receipt finalizer would block its deletion for
+            // ever.
             if !error.is_forbidden() {
                 return outcome;
             }
         }
         // A write that failed may have been applied, and then only its receipt tells of it.
-        for source in
-            unsettled(namespace, writer).await?.keys().filter(|source| !failures.contains_key(source))
+        for config_ref in
+            unsettled(namespace, writer).await?.keys().filter(|config_ref| !failures.contains_key(config_ref))
         {
-            outcome = outcome.and(writer.settle(&changed(namespace, source)).await);
+            outcome = outcome.and(writer.settle(&changed(namespace, config_ref)).await);
         }
         failures.into_values().next().map_or(outcome, Err)
     }
 
-    /// The objects that the namespace's listed workloads depend on, each with those in order.
+    /// The objects that the namespace's listed workloads use, each with those workloads in order.
     async fn users(
         &self,
         namespace: &str,
         listed: Vec<sveltos::Workload>,
         context: &Context<Task>,
-    ) -> Result<BTreeMap<Source, Vec<sveltos::Workload>>, Error> {
+    ) -> Result<BTreeMap<ConfigRef, Vec<sveltos::Workload>>, Error> {
         let mut users = BTreeMap::<_, Vec<_>>::new();
         for entry in listed.into_iter().filter(|entry| entry.namespace == namespace) {
             let kind = Id::from(&entry).kind;
-            if !self.scope.sees(kind, namespace) || !self.scope.admits(namespace, context).await? {
+            if !self.scope.covers(kind, namespace) || !self.scope.admits(namespace, context).await? {
                 continue;
             }
             let workload = context
@@ -175,19 +179,19 @@ impl Reporter {
             let is_reported = |kind: ConfigKind| {
                 kind != ConfigKind::SecretProviderClass && !self.scope.ignored_configs.contains(&kind)
             };
-            for source in sources.filter(|source| is_reported(source.kind)) {
-                users.entry(source.clone()).or_default().push(entry.clone());
+            for config_ref in sources.filter(|config_ref| is_reported(config_ref.kind)) {
+                users.entry(config_ref.clone()).or_default().push(entry.clone());
             }
         }
         Ok(users)
     }
 }
 
-fn changed(namespace: &str, source: &Source) -> ChangedObject {
+fn changed(namespace: &str, config_ref: &ConfigRef) -> ChangedObject {
     ChangedObject {
-        kind: source.kind.name().to_owned(),
+        kind: config_ref.kind.name().to_owned(),
         namespace: namespace.to_owned(),
-        name: source.name.clone(),
+        name: config_ref.name.clone(),
     }
 }
 
@@ -195,10 +199,10 @@ fn changed(namespace: &str, source: &Source) -> ChangedObject {
 async fn unsettled(
     namespace: &str,
     writer: &ReportWriter<Task>,
-) -> Result<BTreeMap<Source, Option<String>>, Error> {
+) -> Result<BTreeMap<ConfigRef, Option<String>>, Error> {
     let ours = writer.unsettled().await?.into_iter().filter(|(object, _)| object.namespace == namespace);
     let sources = ours.filter_map(|(ChangedObject { kind, name, .. }, receipt)| {
-        Some((Source { kind: ConfigKind::named(&kind)?, name }, receipt))
+        Some((ConfigRef { kind: ConfigKind::named(&kind)?, name }, receipt))
     });
     Ok(sources.collect())
 }
@@ -224,17 +228,17 @@ async fn consume(
     let object = ChangedObject::of(&report);
     let is_watched = |kind: &ConfigKind| {
         !settings.scope.ignored_configs.contains(kind)
-            && settings.scope.sees(WorkloadKind::Deployment, &object.namespace)
+            && settings.scope.covers(WorkloadKind::Deployment, &object.namespace)
     };
     if let Some(kind) = ConfigKind::named(&object.kind).filter(is_watched) {
         let configs = settings.scope.configs(kind, &object.namespace);
         let config = context.follow(&configs, Some(&object.namespace), &object.name).await?;
-        let source = Source { kind, name: object.name };
+        let config_ref = ConfigRef { kind, name: object.name };
         let digester = keys.digester(kind, &settings.namespace, &context).await?;
         for workload in &report.spec.resources_to_reload {
-            let page =
+            let entry =
                 restart::ledger(&settings).read::<Record>(Id::from(workload).to_string(), &context).await?;
-            if compare(page.record.seen.get(&source), config.as_ref(), Counts::CHANGES, digester).1 {
+            if compare(entry.record.seen.get(&config_ref), config.as_ref(), RestartOn::CHANGES, digester).1 {
                 return Ok(Next::on_change());
             }
         }

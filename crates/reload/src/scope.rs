@@ -28,7 +28,7 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// One namespace for each watch of a kind.
+    /// The namespaces to watch. `""` means all.
     pub(crate) fn watches(&self) -> Vec<&str> {
         if self.namespaces.is_empty() {
             vec![""]
@@ -46,24 +46,24 @@ impl Scope {
     }
 
     /// Whether a watch covers such workloads.
-    pub(crate) fn sees(&self, kind: WorkloadKind, namespace: &str) -> bool {
+    pub(crate) fn covers(&self, kind: WorkloadKind, namespace: &str) -> bool {
         !self.ignored_workloads.contains(&kind)
             && self.watches().iter().any(|watched| ["", namespace].contains(watched))
     }
 
     pub(crate) fn configs(&self, kind: ConfigKind, namespace: &str) -> View<Config> {
-        self.around(namespace, config::view(kind).with_labels(self.config_labels.clone()))
+        self.narrow(namespace, config::view(kind).with_labels(self.config_labels.clone()))
     }
 
     pub(crate) fn rotations(&self, namespace: &str) -> View<Option<Rotation>> {
-        self.around(namespace, csi::view())
+        self.narrow(namespace, csi::view())
     }
 
     pub(crate) fn workloads(&self, kind: WorkloadKind, namespace: &str) -> View<Projected> {
-        self.around(namespace, workload::view(kind))
+        self.narrow(namespace, workload::view(kind))
     }
 
-    fn around<V: Cached>(&self, namespace: &str, view: View<V>) -> View<V> {
+    fn narrow<V: Cached>(&self, namespace: &str, view: View<V>) -> View<V> {
         if self.namespaces.is_empty() { view } else { view.in_namespace(namespace) }
     }
 
@@ -73,7 +73,7 @@ impl Scope {
             .then(|| all.with_labels(self.namespace_labels.clone()).project(drop))
     }
 
-    /// Whether a watched namespace is served. The pass is run again when that changes.
+    /// Whether a watched namespace is served. The reconcile runs again when that changes.
     pub(crate) async fn admits(
         &self,
         namespace: &str,

@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use crate::{
     ConfigKind, annotations,
-    config::Source,
+    config::ConfigRef,
     policy::Policy,
     references::{self, Reference},
 };
@@ -57,7 +57,7 @@ impl WorkloadKind {
         ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, &format!("{self:?}")))
     }
 
-    /// Only those are sure to take a strategic merge patch.
+    /// Only built-in kinds are sure to accept a strategic merge patch.
     pub(crate) fn is_built_in(self) -> bool {
         !matches!(self, Self::DeploymentConfig | Self::Rollout)
     }
@@ -115,10 +115,11 @@ pub(crate) struct Workload {
     pub(crate) uid: String,
     /// By [`ConfigKind`].
     policies: [Policy; 3],
-    pub(crate) references: BTreeMap<Source, Reference>,
+    pub(crate) references: BTreeMap<ConfigRef, Reference>,
     pub(crate) containers: Vec<Container>,
     pub(crate) last_reloaded_from: Option<String>,
-    /// Whether it is an Argo Rollout whose Pods are to be replaced without a new revision. One with no template of its own is.
+    /// Whether this is an Argo Rollout whose Pods are replaced without a new revision. Always true for one without its
+    /// own template.
     pub(crate) restarts_in_place: bool,
     /// An Argo Rollout's Pods from before this time are replaced.
     pub(crate) restart_at: Option<Timestamp>,
@@ -141,14 +142,14 @@ impl Workload {
     }
 }
 
-/// `None` for one that no setting could have restarted.
+/// `None` for a workload that is never restarted, whatever the settings.
 pub(crate) type Projected = Option<Arc<Workload>>;
 
-/// Files a workload under each [`usage`], with the name `*` for a kind that it has patterns for.
+/// Indexes a workload by each [`usage`], with the name `*` for a kind that it has patterns for.
 pub(crate) static USERS: Index<Projected> = Index::new(|workload| {
     let Some(workload) = workload else { return Vec::new() };
     let by_pattern = ConfigKind::ALL.into_iter().filter(|kind| workload.policy(*kind).has_patterns());
-    let used = workload.references.keys().map(|source| (source.kind, &*source.name));
+    let used = workload.references.keys().map(|config_ref| (config_ref.kind, &*config_ref.name));
     used.chain(by_pattern.map(|kind| (kind, "*")))
         .map(|(kind, name)| usage(kind, &workload.id.namespace, name))
         .collect()
@@ -270,7 +271,8 @@ pub(crate) mod tests {
             "Secret/key": 1, "Secret/part": 1, "Secret/setup": 0,
         });
         let workload = read(&deployment).unwrap();
-        let containers = workload.references.iter().map(|(source, reference)| (source, reference.container));
+        let containers =
+            workload.references.iter().map(|(config_ref, reference)| (config_ref, reference.container));
         assert_eq!(json!(BTreeMap::from_iter(containers)), expected);
     }
 

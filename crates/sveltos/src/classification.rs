@@ -14,28 +14,28 @@ use crate::{
 };
 
 const RETRY: Duration = Duration::from_secs(10);
-/// A script that broke a limit would otherwise keep a core busy for each cluster.
-const HOLD: Duration = Duration::from_secs(300);
+/// How long to wait after a script exceeded a limit. Retrying sooner would keep a core busy for each cluster.
+const COOLDOWN: Duration = Duration::from_secs(300);
 
-/// One generation of a Classifier in one cluster. Its watches end with it.
+/// One generation of a Classifier in one cluster. Dropping it ends its watches.
 pub struct Classification {
     evaluation: Result<Evaluation, Problem>,
     next_sync: Instant,
-    held: Option<(Instant, String)>,
+    cooldown: Option<(Instant, String)>,
 }
 
 impl Classification {
-    /// It reads nothing yet.
+    /// Checks the Classifier, without reading the cluster.
     pub fn new(classifier: &Object<ClassifierSpec>, settings: &Settings) -> Self {
         Self {
             evaluation: Evaluation::new(classifier, settings),
             next_sync: Instant::now() + settings.sync_period,
-            held: None,
+            cooldown: None,
         }
     }
 
-    /// Whether the pass's cluster, whose API server has this `version`, matches. The pass is run again when the
-    /// answer may have changed.
+    /// Whether the Classifier matches the cluster of `context`, whose API server has this `version`. The reconcile runs
+    /// again when the answer may have changed.
     ///
     /// # Errors
     ///
@@ -47,14 +47,14 @@ impl Classification {
         settings: &Settings,
         context: &Context,
     ) -> Result<bool, String> {
-        let (evaluation, now) =
-            (self.evaluation.as_mut().map_err(|problem| problem.to_string())?, Instant::now());
-        if let Some((until, error)) = self.held.as_ref().filter(|(until, _)| *until > now) {
+        let evaluation = self.evaluation.as_mut().map_err(|problem| problem.to_string())?;
+        let now = Instant::now();
+        if let Some((until, error)) = self.cooldown.as_ref().filter(|(until, _)| *until > now) {
             context.wake_after(*until - now);
             return Err(error.clone());
         }
         if self.next_sync <= now {
-            evaluation.age();
+            evaluation.resync();
             self.next_sync = now + settings.sync_period;
         }
         context.wake_after(self.next_sync - now);
@@ -76,8 +76,8 @@ impl Classification {
             return Ok(evaluation.answer() == Some(&Answer::Matches(true)));
         };
         let is_breach = matches!(&problem, Problem::Script(_, error) if error.is_breach);
-        self.held = is_breach.then(|| (Instant::now() + HOLD, problem.to_string()));
-        context.wake_after(if is_breach { HOLD } else { RETRY });
+        self.cooldown = is_breach.then(|| (Instant::now() + COOLDOWN, problem.to_string()));
+        context.wake_after(if is_breach { COOLDOWN } else { RETRY });
         Err(problem.to_string())
     }
 }
@@ -90,6 +90,7 @@ pub fn classifier_report(
 ) -> Report<ClassifierReportSpec> {
     let mut report =
         central::<ClassifierSpec>(classifier, &Settings { identity: cluster.clone(), ..Settings::default() });
-    (report.spec.classifier_name, report.spec.matches) = (classifier.to_owned(), matches);
+    report.spec.classifier_name = classifier.to_owned();
+    report.spec.matches = matches;
     report
 }

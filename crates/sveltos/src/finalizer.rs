@@ -9,7 +9,7 @@ use serde_json::json;
 const SVELTOS: &str = "manager";
 
 /// Adds the finalizer if it is missing, and returns the source as it is then.
-pub async fn hold<K: Spec>(
+pub async fn add<K: Spec>(
     source: &Object<K>,
     finalizer: &str,
     context: &Context,
@@ -23,9 +23,9 @@ pub async fn hold<K: Spec>(
 
 /// Removes the finalizer.
 ///
-/// In a management cluster, Sveltos's controllers put the same finalizer on the sources that they hand out. That
-/// one stays, unless this agent is known to have served the source.
-pub async fn release<K: Spec>(
+/// In a management cluster, Sveltos's controllers put the same finalizer on the sources that they distribute. Their
+/// finalizer stays, unless this agent is known to have served the source.
+pub async fn remove<K: Spec>(
     source: &Object<K>,
     finalizer: &str,
     was_served: bool,

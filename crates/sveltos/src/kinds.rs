@@ -1,4 +1,4 @@
-//! What sets the three kinds of source, and their reports, apart. No I/O.
+//! The differences between the three kinds of source, and between their reports. No I/O.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use regex::Regex;
 const EVALUATION_INTERVAL: Duration = Duration::from_secs(10);
 
 /// What a source asks of a cluster.
-pub struct Question<'a> {
+pub struct Query<'a> {
     pub(crate) purpose: Purpose,
     pub(crate) constraints: &'a [VersionConstraint],
     pub(crate) selectors: &'a [ResourceSelector],
@@ -36,11 +36,11 @@ pub trait SourceKind: Spec {
     /// What the keys of the labels that name a report's cluster start with.
     const CLUSTER_LABELS: &str;
 
-    /// What it asks of a cluster.
-    fn question(&self) -> Question<'_>;
+    /// What the source asks of a cluster.
+    fn query(&self) -> Query<'_>;
 
-    /// What is wrong with it that does not keep it from being evaluated.
-    fn flaws(&self) -> Vec<Event> {
+    /// Warnings about mistakes in the spec that do not prevent evaluation.
+    fn spec_warnings(&self) -> Vec<Event> {
         Vec::new()
     }
 
@@ -50,20 +50,20 @@ pub trait SourceKind: Spec {
     }
 
     /// The kind in lower case, as it stands in labels and keys.
-    fn word() -> String {
+    fn lowercase_kind() -> String {
         Self::Definition::kind(&()).to_lowercase()
     }
 }
 
 /// The spec of a source's report.
 pub trait ReportSpec: Spec<Definition: Resource<Scope = NamespaceResourceScope>> {
-    /// The report of an answer, which is of the purpose that the source's question had.
+    /// Builds the report from the answer to the source's query.
     fn new(source: &str, answer: &Answer) -> Self;
     /// The source's name.
     fn source(&self) -> &str;
-    /// The cluster that it is about.
+    /// The cluster that the report is about.
     fn cluster(&self) -> &ReportedCluster;
-    /// The cluster that it is about, to change.
+    /// Mutable access to the cluster that the report is about.
     fn cluster_mut(&mut self) -> &mut ReportedCluster;
 
     /// Removes the collected objects, and keeps their names.
@@ -92,9 +92,9 @@ impl SourceKind for ClassifierSpec {
     const REPORT_FINALIZER: Option<&str> = None;
     const CLUSTER_LABELS: &str = "classifier.projectsveltos.io";
 
-    fn question(&self) -> Question<'_> {
+    fn query(&self) -> Query<'_> {
         let resources = self.deployed_resource_constraint.as_ref();
-        Question {
+        Query {
             purpose: Purpose::Classify,
             constraints: &self.kubernetes_version_constraints,
             selectors: resources.map_or(&[], |resources| &resources.resource_selectors),
@@ -110,9 +110,10 @@ impl SourceKind for HealthCheckSpec {
     const REPORT_FINALIZER: Option<&str> = Some("healthcheckreport.finalizer.projectsveltos.io");
     const CLUSTER_LABELS: &str = "healthcheckreport.projectsveltos.io";
 
-    fn question(&self) -> Question<'_> {
-        let (selectors, script) = (&self.resource_selectors, ("evaluateHealth", &*self.evaluate_health));
-        Question {
+    fn query(&self) -> Query<'_> {
+        let selectors = &self.resource_selectors;
+        let script = ("evaluateHealth", &*self.evaluate_health);
+        Query {
             purpose: Purpose::Judge,
             constraints: &[],
             selectors,
@@ -133,10 +134,10 @@ impl SourceKind for EventSourceSpec {
     const REPORT_FINALIZER: Option<&str> = Some("eventreport.finalizer.projectsveltos.io");
     const CLUSTER_LABELS: &str = "eventreport.projectsveltos.io";
 
-    fn question(&self) -> Question<'_> {
-        let (selectors, script) =
-            (&self.resource_selectors, ("aggregatedSelection", &*self.aggregated_selection));
-        Question {
+    fn query(&self) -> Query<'_> {
+        let selectors = &self.resource_selectors;
+        let script = ("aggregatedSelection", &*self.aggregated_selection);
+        Query {
             purpose: Purpose::Select,
             constraints: &[],
             selectors,
@@ -145,12 +146,12 @@ impl SourceKind for EventSourceSpec {
         }
     }
 
-    fn flaws(&self) -> Vec<Event> {
-        let flaw = |pattern| {
+    fn spec_warnings(&self) -> Vec<Event> {
+        let message = |pattern| {
             format!("messagingMatchCriteria: {pattern:?} is no regular expression, and matches nothing")
         };
         invalid_patterns(&self.messaging_match_criteria)
-            .map(|pattern| Event::warning("InvalidRule", flaw(pattern)))
+            .map(|pattern| Event::warning("InvalidRule", message(pattern)))
             .collect()
     }
 }
@@ -228,7 +229,8 @@ impl ReportSpec for EventReportSpec {
 
     fn new(source: &str, answer: &Answer) -> Self {
         let objects = if let Answer::Objects(objects) = answer { &objects[..] } else { &[] };
-        // Readers split at `---`. In JSON it can only stand in a string, where an escape means the same.
+        // Consumers split the text at `---`. In JSON that can only occur inside a string, where an escape means the
+        // same.
         let bodies = objects.iter().filter_map(|object| object.json.as_ref());
         let resources: String = bodies.map(|json| json.replace("---", r"--\u002d") + "\n---").collect();
         Self {

@@ -25,7 +25,10 @@ pub fn local<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
     let metadata = ObjectMeta {
         namespace: Some(settings.namespace.clone()),
         name: Some(source.to_owned()),
-        labels: Some(valid_labels([(format!("projectsveltos.io/{}-name", K::word()), source.to_owned())])),
+        labels: Some(valid_labels([(
+            format!("projectsveltos.io/{}-name", K::lowercase_kind()),
+            source.to_owned(),
+        )])),
         ..ObjectMeta::default()
     };
     Report { metadata, spec: K::Report::default(), status: None }
@@ -33,14 +36,16 @@ pub fn local<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
 
 /// The report as the management cluster has it.
 pub fn central<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
-    let (mut report, identity) = (local::<K>(source, settings), &settings.identity);
+    let mut report = local::<K>(source, settings);
+    let identity = &settings.identity;
     let mut name = format!("{}--{source}--{}", identity.type_word(), identity.name);
     if name.len() > MAX_NAME {
         let suffix = names::fingerprint(&[&name]);
         let start = &name[..name.floor_char_boundary(MAX_NAME - suffix.len() - 1)];
         name = format!("{}-{suffix}", start.trim_end_matches('.'));
     }
-    (report.metadata.namespace, report.metadata.name) = (Some(identity.namespace.clone()), Some(name));
+    report.metadata.namespace = Some(identity.namespace.clone());
+    report.metadata.name = Some(name);
     report.labels_mut().extend(cluster_labels::<K>(settings));
     *report.spec.cluster_mut() = identity.reported();
     report
@@ -52,14 +57,13 @@ pub fn cluster_labels<K: SourceKind>(settings: &Settings) -> BTreeMap<String, St
     valid_labels(labels.map(|(part, value)| (format!("{}/cluster-{part}", K::CLUSTER_LABELS), value)))
 }
 
-/// Leaves out those whose value is too long for a label. Readers match the whole value, so a shortened one
-/// would be of no use.
+/// Leaves out the labels whose value is too long. Consumers match the whole value, so a shortened one would be useless.
 pub fn valid_labels(labels: impl IntoIterator<Item = (String, String)>) -> BTreeMap<String, String> {
     labels.into_iter().filter(|(_, value)| value.is_empty() || names::label_value(value) == *value).collect()
 }
 
 /// The parameters of a write made as the agent.
-pub fn creation() -> PostParams {
+pub fn post_params() -> PostParams {
     PostParams { field_manager: Some(COMPONENT.to_owned()), dry_run: false }
 }
 
@@ -99,8 +103,10 @@ pub async fn store_copy<R: Spec<Definition: Resource<Scope = NamespaceResourceSc
 ) -> kube::Result<()> {
     let copies = Api::namespaced(management.cluster().client(), namespace);
     match stored {
-        None => copies.create(&creation(), copy).await.map(drop),
-        Some(stored) if stored != copy => copies.replace(&copy.name_any(), &creation(), copy).await.map(drop),
+        None => copies.create(&post_params(), copy).await.map(drop),
+        Some(stored) if stored != copy => {
+            copies.replace(&copy.name_any(), &post_params(), copy).await.map(drop)
+        }
         Some(_) => Ok(()),
     }
 }
@@ -113,7 +119,7 @@ pub enum Fit {
     /// It fits without its collected objects.
     WithoutBodies,
     /// It does not fit even without them, and takes this many bytes.
-    Not(usize),
+    TooLarge(usize),
 }
 
 /// Drops the collected objects if the report is too large with them.
@@ -124,7 +130,7 @@ pub fn fit<R: ReportSpec>(report: &mut Report<R>, limit: usize) -> Fit {
     }
     report.spec.drop_bodies();
     let size = size(report);
-    if size <= limit { Fit::WithoutBodies } else { Fit::Not(size) }
+    if size <= limit { Fit::WithoutBodies } else { Fit::TooLarge(size) }
 }
 
 #[cfg(test)]
@@ -146,7 +152,7 @@ mod tests {
         large.spec.resources = Some(Bytes(vec![0; 300]));
         let whole = serde_json::to_vec(&large).unwrap().len();
         let fits = [whole, whole - 1, bare, bare - 1].map(|limit| fit(&mut large.clone(), limit));
-        assert_eq!(fits, [Fit::Whole, Fit::WithoutBodies, Fit::WithoutBodies, Fit::Not(bare)]);
+        assert_eq!(fits, [Fit::Whole, Fit::WithoutBodies, Fit::WithoutBodies, Fit::TooLarge(bare)]);
         large.spec.resources = Some(Bytes(vec![0; 16 << 20]));
         assert_eq!(fit(&mut large, 1 << 20), Fit::WithoutBodies);
     }

@@ -11,7 +11,7 @@ pub struct Settings {
     pub namespace: String,
     /// Unless empty, objects in other namespaces are not read, so the agent needs no rights there.
     pub watched_namespaces: Vec<String>,
-    /// What the management cluster knows the observed one as.
+    /// The observed cluster's identity in the management cluster.
     pub identity: Identity,
     /// Whether each report is also copied to the management cluster.
     pub sends_reports: bool,
@@ -57,7 +57,7 @@ pub enum Mode {
     Standalone,
     /// In the observed cluster, for the sources that Sveltos deployed there.
     Managed,
-    /// In the management cluster. Without a layout it finds out which is in use.
+    /// In the management cluster. With `None` the agent detects the layout.
     Agentless(Option<Layout>),
 }
 

@@ -1,4 +1,4 @@
-//! The brokers that a Secret names. No error quotes it.
+//! Parses the broker configuration from a Secret. Errors never quote the Secret's contents.
 
 use std::sync::Arc;
 
@@ -55,11 +55,11 @@ struct ClientCertificate {
     key_pem: String,
 }
 
-/// One thing to listen to.
+/// A NATS subject or a JetStream stream.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Channel {
     Subject(String),
-    /// Its consumer is created, for these subjects, only if there is a list of them.
+    /// A stream's name and subjects. The agent creates the consumer only if the subjects are `Some`.
     Stream(String, Option<Vec<String>>),
 }
 
@@ -132,7 +132,7 @@ impl Broker {
     }
 }
 
-/// Built in memory, so that no key touches a disk.
+/// Builds the TLS configuration in memory, so that no key is written to disk.
 fn tls(authorization: &Authorization) -> Result<Option<rustls::ClientConfig>, String> {
     let root = authorization.root_ca.as_ref().filter(|root| !root.is_empty());
     if root.is_none() && authorization.client_cert.is_none() {
@@ -165,7 +165,7 @@ fn certificates(text: &str, field: &str) -> Result<Vec<CertificateDer<'static>>,
         .ok_or_else(|| format!("{field} is not a certificate in PEM"))
 }
 
-/// PEM has hyphens, so it is never valid base64 itself.
+/// Accepts plain or base64-encoded PEM. Plain PEM has hyphens, so it is never mistaken for base64.
 fn pem(text: &str) -> Vec<u8> {
     BASE64_STANDARD.decode(text.split_whitespace().collect::<String>()).unwrap_or_else(|_| text.into())
 }

@@ -1,4 +1,4 @@
-//! Reads one subject or stream, for as long as the configuration stands.
+//! Reads one subject or stream until the configuration changes.
 
 use std::{sync::Arc, time::Duration};
 
@@ -15,18 +15,18 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     config::{Broker, Channel},
-    event::CloudEvent,
-    post::{Fate, Post},
+    dispatch::{Dispatcher, Outcome},
 };
-use crate::Agent;
+use crate::{Agent, cloud_event::CloudEvent};
 
 const CONSUMER: &str = "sveltos-agent";
 const BATCH: usize = 64;
+const HEARTBEAT: Duration = Duration::from_secs(5);
 const REDELIVERY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const RETRIES: Backoff = Backoff::doubling(Duration::from_millis(250), LONGEST_RETRY);
-/// Plain NATS never sends a message again, so one that is refused is tried for this long.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// Plain NATS never redelivers, so the listener itself retries a refused message for this long.
+const RETRY_WINDOW: Duration = Duration::from_secs(5);
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -34,13 +34,14 @@ pub(super) struct Listener {
     pub(super) agent: Arc<Agent>,
     pub(super) broker: Arc<Broker>,
     pub(super) channel: Channel,
-    pub(super) post: Post,
+    pub(super) dispatcher: Dispatcher,
 }
 
 impl Listener {
-    /// `complain` is told of each new reason for not listening.
-    pub(super) async fn run<F: Future<Output = ()>>(mut self, complain: impl Fn(String) -> F) {
-        let (mut failures, mut told) = (0, None);
+    /// Listens for ever. Calls `on_error` whenever listening fails for a new reason.
+    pub(super) async fn run<F: Future<Output = ()>>(mut self, on_error: impl Fn(String) -> F) {
+        let mut failures = 0;
+        let mut last_problem = None;
         loop {
             let began = Instant::now();
             let problem = self
@@ -49,18 +50,19 @@ impl Listener {
                 .err()
                 .map_or("the broker ended the subscription".to_owned(), |e| e.to_string());
             if began.elapsed() > LONGEST_RETRY {
-                (failures, told) = (0, None);
+                failures = 0;
+                last_problem = None;
             }
-            if told.as_ref() != Some(&problem) {
-                complain(problem.clone()).await;
-                told = Some(problem);
+            if last_problem.as_ref() != Some(&problem) {
+                on_error(problem.clone()).await;
+                last_problem = Some(problem);
             }
             sleep(RETRIES.delay(failures)).await;
             failures += 1;
         }
     }
 
-    /// The client mends a broken connection by itself. This returns for anything else.
+    /// The client reconnects by itself, so this returns only for other failures.
     async fn listen(&mut self) -> Result<(), BoxError> {
         let agent = self.agent.clone();
         let options = self.broker.options().event_callback(move |event| {
@@ -73,7 +75,7 @@ impl Listener {
             }
             async {}
         });
-        // Its fuller text may quote the address, which may hold a password.
+        // The error's full text may quote the address, which may hold a password.
         let client = options
             .connect(&self.broker.servers[..])
             .await
@@ -92,15 +94,15 @@ impl Listener {
         while let Some(batch) = batches.next().await {
             let mut waiting: Vec<_> = batch.iter().collect();
             while !waiting.is_empty() {
-                let fates = self.deliver(&waiting).await;
-                // A report that stays full must not hold up the others' events for good.
+                let outcomes = self.deliver(&waiting).await;
+                // A report that stays full must not block other sources' events for ever.
                 refused_since =
-                    refused_since.or(Some(Instant::now())).filter(|_| fates.contains(&Fate::Refused));
-                let gives_up = refused_since.is_some_and(|since: Instant| since.elapsed() >= PATIENCE);
-                let settled = fates.iter().filter(|fate| gives_up || **fate != Fate::Refused);
-                settled.for_each(|fate| self.count(*fate, "lost"));
-                let mut fates = fates.into_iter();
-                waiting.retain(|_| fates.next() == Some(Fate::Refused) && !gives_up);
+                    refused_since.or(Some(Instant::now())).filter(|_| outcomes.contains(&Outcome::Refused));
+                let gives_up = refused_since.is_some_and(|since: Instant| since.elapsed() >= RETRY_WINDOW);
+                let settled = outcomes.iter().filter(|outcome| gives_up || **outcome != Outcome::Refused);
+                settled.for_each(|outcome| self.count(*outcome, "lost"));
+                let mut outcomes = outcomes.into_iter();
+                waiting.retain(|_| outcomes.next() == Some(Outcome::Refused) && !gives_up);
                 if !waiting.is_empty() {
                     sleep(RETRIES.delay(0)).await;
                 }
@@ -122,7 +124,7 @@ impl Listener {
                 let mut config = pull::Config {
                     durable_name: Some(CONSUMER.into()),
                     ack_policy: AckPolicy::Explicit,
-                    // Or the events that one source refuses would come to block all others.
+                    // With a limit, the events that one source refuses would eventually block all others.
                     max_ack_pending: -1,
                     ..Default::default()
                 };
@@ -142,7 +144,7 @@ impl Listener {
         let mut batches = consumer
             .stream()
             .max_messages_per_batch(BATCH)
-            .heartbeat(PATIENCE)
+            .heartbeat(HEARTBEAT)
             .messages()
             .await?
             .ready_chunks(BATCH);
@@ -153,15 +155,18 @@ impl Listener {
                 filters.is_empty() || filters.iter().any(|f| covers(f, &message.subject))
             };
             let (ours, others): (Vec<_>, Vec<_>) = batch.iter().partition(is_ours);
-            let fates = self.deliver(&ours.iter().map(|message| &message.message).collect::<Vec<_>>()).await;
-            for (message, fate) in
-                ours.into_iter().zip(fates).chain(others.into_iter().map(|other| (other, Fate::Unwanted)))
+            let outcomes =
+                self.deliver(&ours.iter().map(|message| &message.message).collect::<Vec<_>>()).await;
+            for (message, outcome) in ours
+                .into_iter()
+                .zip(outcomes)
+                .chain(others.into_iter().map(|other| (other, Outcome::Unwanted)))
             {
-                self.count(fate, "refused");
-                let answer = match fate {
-                    Fate::Unwanted | Fate::Stored => AckKind::Ack,
-                    Fate::Unusable => AckKind::Term,
-                    Fate::Refused => AckKind::Nak(Some(REDELIVERY)),
+                self.count(outcome, "refused");
+                let answer = match outcome {
+                    Outcome::Unwanted | Outcome::Stored => AckKind::Ack,
+                    Outcome::Unusable => AckKind::Term,
+                    Outcome::Refused => AckKind::Nak(Some(REDELIVERY)),
                 };
                 message.ack_with(answer).await?;
             }
@@ -169,26 +174,26 @@ impl Listener {
         Ok(())
     }
 
-    async fn deliver(&mut self, messages: &[&async_nats::Message]) -> Vec<Fate> {
+    async fn deliver(&mut self, messages: &[&async_nats::Message]) -> Vec<Outcome> {
         let events: Vec<_> =
             messages.iter().map(|message| CloudEvent::parse(&message.subject, &message.payload)).collect();
-        let mut fates = self
-            .post
+        let mut outcomes = self
+            .dispatcher
             .deliver(self.channel.name(), &Vec::from_iter(events.iter().flatten()))
             .await
             .into_iter();
         events
             .iter()
-            .map(|event| event.as_ref().and_then(|_| fates.next()).unwrap_or(Fate::Unusable))
+            .map(|event| event.as_ref().and_then(|_| outcomes.next()).unwrap_or(Outcome::Unusable))
             .collect()
     }
 
-    fn count(&self, fate: Fate, if_refused: &'static str) {
-        self.agent.metrics.message(match fate {
-            Fate::Unwanted => "unwanted",
-            Fate::Stored => "stored",
-            Fate::Unusable => "unusable",
-            Fate::Refused => if_refused,
+    fn count(&self, outcome: Outcome, if_refused: &'static str) {
+        self.agent.metrics.message(match outcome {
+            Outcome::Unwanted => "unwanted",
+            Outcome::Stored => "stored",
+            Outcome::Unusable => "unusable",
+            Outcome::Refused => if_refused,
         });
     }
 }

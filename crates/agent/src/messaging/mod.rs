@@ -2,38 +2,38 @@
 //! subject and stream in it.
 
 mod config;
-mod event;
+mod dispatch;
 mod listen;
-mod post;
 
 use std::sync::Arc;
 
 use fairlead_runtime::{Context, Controller, Error, Event, Failure, Next};
 use fairlead_sveltos::{
     COMPONENT,
-    site::{Site, follow_one, observed},
+    location::{Location, follow_one, observed},
 };
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-pub(crate) use self::event::identity;
-use self::{listen::Listener, post::Post};
+use self::{dispatch::Dispatcher, listen::Listener};
 use crate::Agent;
 
 /// The name of the Secret, and of its key.
 const SECRET: &str = "sveltos-nats";
 
 /// What the listeners were started with, and the listeners, which stop when dropped.
-type Listening = Mutex<Option<((Site, u64, Vec<u8>), JoinSet<()>)>>;
+type Listening = Mutex<Option<((Location, u64, Vec<u8>), JoinSet<()>)>>;
 
 pub(crate) fn controller(agent: &Arc<Agent>) -> Controller {
     let builder = Controller::of_keys("sveltos-nats").component(COMPONENT);
     builder.handle().enqueue(());
-    let (agent, listening) = (agent.clone(), Arc::<Listening>::default());
+    let agent = agent.clone();
+    let listening = Arc::<Listening>::default();
     builder.reconcile(move |(), context| {
-        let (agent, listening) = (agent.clone(), listening.clone());
+        let agent = agent.clone();
+        let listening = listening.clone();
         async move {
             let outcome = reconcile(&agent, &listening, &context).await;
             if outcome.as_ref().is_err_and(|failure| {
@@ -51,8 +51,8 @@ async fn reconcile(
     listening: &Listening,
     context: &Context<()>,
 ) -> Result<Next, Failure> {
-    let (site, observed) =
-        (Site::current(&agent.settings, context).await?, observed(&agent.settings, context).await?);
+    let location = Location::current(&agent.settings, context).await?;
+    let observed = observed(&agent.settings, context).await?;
     let Some(secret) = follow_one::<Secret>(&observed, &agent.settings.namespace, SECRET).await? else {
         listening.lock().take();
         return Ok(Next::on_change());
@@ -61,15 +61,15 @@ async fn reconcile(
     let brokers = text.as_deref().map_or(Err("it is missing".to_owned()), config::parse);
     let brokers = match brokers {
         Ok(brokers) => brokers,
-        // The listeners that there are go on, since a mistake in an edit should lose no event.
+        // The running listeners continue, so that a mistake in the Secret loses no event.
         Err(problem) => {
             let problem = format!("The key {SECRET} cannot be used: {problem}");
             observed.record(&secret, &Event::warning("InvalidConfiguration", &problem)).await;
             return Err(Failure::terminal(problem));
         }
     };
-    let (home, wanted) =
-        (site.enter(context).await?, (site, observed.cluster().incarnation(), text.unwrap_or_default()));
+    let home = location.enter(context).await?;
+    let wanted = (location, observed.cluster().incarnation(), text.unwrap_or_default());
     let mut listening = listening.lock();
     if listening.as_ref().is_some_and(|(started_with, _)| *started_with == wanted) {
         return Ok(Next::on_change());
@@ -77,18 +77,21 @@ async fn reconcile(
     let (_, listeners) = listening.insert((wanted, JoinSet::new()));
     for broker in brokers.into_iter().map(Arc::new) {
         for channel in broker.channels.clone() {
-            let (name, observed, secret) = (channel.name().to_owned(), observed.clone(), secret.clone());
+            let name = channel.name().to_owned();
+            let observed = observed.clone();
+            let secret = secret.clone();
             let span = tracing::info_span!(parent: None, "messaging", channel = name);
-            let post = Post::new(agent.clone(), site, home.clone());
-            let complain = move |problem: String| {
-                let (observed, secret) = (observed.clone(), secret.clone());
+            let dispatcher = Dispatcher::new(agent.clone(), location, home.clone());
+            let on_error = move |problem: String| {
+                let observed = observed.clone();
+                let secret = secret.clone();
                 let event = Event::warning("NotListening", format!("{name}: {problem}"));
                 tracing::warn!(error = problem, "not listening; retrying");
                 async move { observed.record(&secret, &event).await }
             };
             listeners.spawn(
-                Listener { agent: agent.clone(), broker: broker.clone(), channel, post }
-                    .run(complain)
+                Listener { agent: agent.clone(), broker: broker.clone(), channel, dispatcher }
+                    .run(on_error)
                     .instrument(span),
             );
         }

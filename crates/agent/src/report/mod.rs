@@ -1,36 +1,37 @@
-//! Keeps a source's report as it should be, and takes it away with the source.
+//! Creates, updates and deletes a source's report.
 
+pub(crate) mod cleanup;
 mod plan;
 pub(crate) mod send;
-pub(crate) mod upkeep;
 
 use fairlead_api::sveltos::{Bytes, Phase, Report, ReportStatus};
 use fairlead_runtime::{Context, Error, QueueKey, View, text::truncate};
 use fairlead_sveltos::{
     Mode, ReportSpec, Settings, SourceKind,
-    report::{ReportOf, central, cluster_labels, creation, local, phase, set_phase},
-    site::Site,
+    location::Location,
+    report::{ReportOf, central, cluster_labels, local, phase, post_params, set_phase},
 };
 use kube::{Api, ResourceExt, core::Expression};
 use serde_json::json;
 
 use self::plan::{Step, drop_delivered_events, next_step};
 
-/// Tells a report that an agentless agent wrote from a copy of the same name, which is not ours to delete.
+/// Marks a report that an agentless agent wrote. A copy that another agent sent has the same name, and must not be
+/// deleted.
 const WRITTEN_DIRECTLY: &str = "fairlead.dev/agentless";
 const MAX_FAILURE_BYTES: usize = 1024;
 
 /// Where one source's report belongs, and how it is marked.
 pub(crate) struct ReportWriter<'a, K: SourceKind> {
     settings: &'a Settings,
-    site: Site,
+    location: Location,
     /// The report with nothing found yet.
     blank: ReportOf<K>,
 }
 
-/// The reports at a site.
-pub(crate) fn view<K: SourceKind>(site: Site, settings: &Settings) -> View<ReportOf<K>> {
-    if site != Site::Hub {
+/// The reports at a location.
+pub(crate) fn view<K: SourceKind>(location: Location, settings: &Settings) -> View<ReportOf<K>> {
+    if location != Location::Management {
         return View::all().in_namespace(&settings.namespace);
     }
     // The namespace may hold the reports of a thousand other clusters.
@@ -38,32 +39,37 @@ pub(crate) fn view<K: SourceKind>(site: Site, settings: &Settings) -> View<Repor
     labels.fold(View::all().in_namespace(&settings.identity.namespace), View::with_labels)
 }
 
-/// The source whose report this is, if it is one that this agent keeps.
+/// The name of the report's source, or `None` if this agent does not manage the report.
 pub(crate) fn source_of<K: SourceKind>(
     report: &ReportOf<K>,
-    site: Site,
+    location: Location,
     settings: &Settings,
 ) -> Option<String> {
     let cluster = report.spec.cluster();
-    match site {
-        Site::Hub => (*cluster == settings.identity.reported()
+    match location {
+        Location::Management => (*cluster == settings.identity.reported()
             && report.annotations().contains_key(WRITTEN_DIRECTLY))
         .then(|| report.spec.source().to_owned()),
-        Site::Here | Site::Remote => cluster.cluster_name.is_empty().then(|| report.name_any()),
+        Location::Local | Location::Remote => cluster.cluster_name.is_empty().then(|| report.name_any()),
     }
 }
 
 impl<'a, K: SourceKind> ReportWriter<'a, K> {
-    pub(crate) fn new(source: &str, site: Site, settings: &'a Settings) -> Self {
-        let mut blank =
-            if site == Site::Hub { central::<K>(source, settings) } else { local::<K>(source, settings) };
-        match site {
-            Site::Hub => drop(blank.annotations_mut().insert(WRITTEN_DIRECTLY.into(), "true".into())),
-            Site::Here | Site::Remote => {
+    pub(crate) fn new(source: &str, location: Location, settings: &'a Settings) -> Self {
+        let mut blank = if location == Location::Management {
+            central::<K>(source, settings)
+        } else {
+            local::<K>(source, settings)
+        };
+        match location {
+            Location::Management => {
+                drop(blank.annotations_mut().insert(WRITTEN_DIRECTLY.into(), "true".into()))
+            }
+            Location::Local | Location::Remote => {
                 blank.finalizers_mut().extend(K::REPORT_FINALIZER.map(str::to_owned))
             }
         }
-        Self { settings, site, blank }
+        Self { settings, location, blank }
     }
 
     /// The report with this spec, about this writer's cluster.
@@ -82,43 +88,44 @@ impl<'a, K: SourceKind> ReportWriter<'a, K> {
 
     pub(crate) async fn version(&self, context: &Context) -> Result<Option<String>, Error> {
         let (namespace, name) = self.place();
-        Ok(context.read(&view::<K>(self.site, self.settings)).await?.resource_version(namespace, name))
+        Ok(context.read(&view::<K>(self.location, self.settings)).await?.resource_version(namespace, name))
     }
 
     pub(crate) async fn read(&self, context: &Context<impl QueueKey>) -> Result<Option<ReportOf<K>>, Error> {
         let (namespace, name) = self.place();
-        Ok(context.read(&view::<K>(self.site, self.settings)).await?.get(namespace, name)?)
+        Ok(context.read(&view::<K>(self.location, self.settings)).await?.get(namespace, name)?)
     }
 
-    /// As `read`, but it also finds a report that has lost the labels that it is watched by.
+    /// Like `read`, but also finds a report that has lost the labels which the watch selects.
     pub(crate) async fn find(&self, context: &Context) -> Result<Option<ReportOf<K>>, Error> {
         match (self.read(context).await?, self.place()) {
-            (None, (namespace, name)) if self.site == Site::Hub => {
+            (None, (namespace, name)) if self.location == Location::Management => {
                 context.cluster().fetch(&View::all(), namespace, name).await
             }
             (stored, _) => Ok(stored),
         }
     }
 
-    /// Writes until the report is `wanted`, and returns it. `None` if another finalizer keeps a deleted one.
+    /// Writes until the report equals `wanted`, and returns it. `None` if a deleted report is held by someone else's
+    /// finalizer.
     pub(crate) async fn converge(
         &self,
         mut stored: Option<ReportOf<K>>,
         wanted: &ReportOf<K>,
         context: &Context<impl QueueKey>,
     ) -> Result<Option<ReportOf<K>>, Error> {
-        // A webhook that undoes a write must not keep the pass for ever.
+        // The loop is bounded in case a webhook undoes each write.
         for _ in 0..8 {
             stored = match (next_step(stored.as_ref(), wanted), stored) {
                 (None, stored) => return Ok(stored),
                 (Some(Step::Create), _) | (_, None) => self.create(wanted, context).await?,
-                (Some(Step::Release), Some(stored)) => {
-                    if !release(&stored, K::REPORT_FINALIZER, context).await? {
+                (Some(Step::RemoveFinalizer), Some(stored)) => {
+                    if !remove_finalizer(&stored, K::REPORT_FINALIZER, context).await? {
                         return Ok(None);
                     }
                     None
                 }
-                (Some(Step::Announce), Some(stored)) => {
+                (Some(Step::ResetPhase), Some(stored)) => {
                     Some(set_phase(&stored, Phase::WaitingForDelivery, context).await?)
                 }
                 (Some(Step::Patch(patch)), Some(stored)) => Some(context.patch(&stored, patch).await?),
@@ -129,7 +136,8 @@ impl<'a, K: SourceKind> ReportWriter<'a, K> {
         ))
     }
 
-    /// Says in the report why its spec may be out of date, or takes that back. A source without a report gets none.
+    /// Sets or clears `status.agentFailureMessage`, which says why the spec may be out of date. Does not create a
+    /// missing report.
     pub(crate) async fn set_failure(&self, message: Option<String>, context: &Context) -> Result<(), Error> {
         let stored = self.read(context).await?.filter(|report| report.metadata.deletion_timestamp.is_none());
         let Some(stored) = stored else { return Ok(()) };
@@ -140,7 +148,7 @@ impl<'a, K: SourceKind> ReportWriter<'a, K> {
         }
         let status = ReportStatus { agent_failure_message: message, ..status };
         let mut written = context.write_status(&stored, &status).await?;
-        // The definitions of Sveltos 1.14 drop the field, and then there is nothing new to collect.
+        // Sveltos 1.14's CRDs drop the field, and then there is nothing new to collect.
         if written.status == stored.status {
             return Ok(());
         }
@@ -156,7 +164,7 @@ impl<'a, K: SourceKind> ReportWriter<'a, K> {
         context: &Context<impl QueueKey>,
     ) -> Result<Option<ReportOf<K>>, Error> {
         let (namespace, name) = self.place();
-        match self.api(context).create(&creation(), report).await.map_err(Error::from) {
+        match self.api(context).create(&post_params(), report).await.map_err(Error::from) {
             // The cache is behind.
             Err(error) if error.is_already_exists() => {
                 context.cluster().fetch(&View::all(), namespace, name).await
@@ -168,17 +176,17 @@ impl<'a, K: SourceKind> ReportWriter<'a, K> {
         }
     }
 
-    /// Deletes the report. Returns whether there was one, and whether the source may go now.
-    pub(crate) async fn retire(&self, context: &Context) -> Result<(bool, bool), Error> {
+    /// Deletes the report. Returns whether there was one, and whether the source's finalizer may be removed now.
+    pub(crate) async fn delete(&self, context: &Context) -> Result<(bool, bool), Error> {
         let stored = match self.read(context).await {
             Err(Error::NotServed(_)) => None,
-            stored => stored?.filter(|report| source_of::<K>(report, self.site, self.settings).is_some()),
+            stored => stored?.filter(|report| source_of::<K>(report, self.location, self.settings).is_some()),
         };
         let Some(mut report) = stored else { return Ok((false, true)) };
         if report.metadata.deletion_timestamp.is_some() {
             return Ok((true, phase(&report) == Some(Phase::Processed) || K::REPORT_FINALIZER.is_none()));
         }
-        // This is how a collector comes to look at it once more.
+        // Resetting the phase makes a collector read the report once more, and see the deletion.
         if K::REPORT_FINALIZER.is_some() {
             report = set_phase(&report, Phase::WaitingForDelivery, context).await?;
         }
@@ -192,8 +200,8 @@ pub(crate) fn undelivered<R: ReportSpec>(report: &Report<R>) -> Vec<Bytes> {
     if phase(report) == Some(Phase::Processed) { Vec::new() } else { report.spec.events().to_vec() }
 }
 
-/// Takes our finalizer off a deleted report. Returns whether that was its last.
-async fn release<R: ReportSpec>(
+/// Removes our finalizer from a deleted report. Returns whether no finalizer is left.
+async fn remove_finalizer<R: ReportSpec>(
     report: &Report<R>,
     ours: Option<&str>,
     context: &Context<impl QueueKey>,

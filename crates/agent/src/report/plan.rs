@@ -9,10 +9,10 @@ use serde_json::{Map, Value, json};
 #[derive(Debug, PartialEq)]
 pub(super) enum Step {
     Create,
-    /// Someone deleted it, so let it go and start again.
-    Release,
+    /// Someone deleted the report. Remove our finalizer, so that the report can be created again.
+    RemoveFinalizer,
     /// Set the phase to `WaitingForDelivery`.
-    Announce,
+    ResetPhase,
     Patch(Value),
 }
 
@@ -21,14 +21,14 @@ pub(super) enum Step {
 pub(super) fn next_step<R: ReportSpec>(stored: Option<&Report<R>>, wanted: &Report<R>) -> Option<Step> {
     let Some(stored) = stored else { return Some(Step::Create) };
     if stored.metadata.deletion_timestamp.is_some() {
-        return Some(Step::Release);
+        return Some(Step::RemoveFinalizer);
     }
     if let Some(patch) = drop_delivered_events(stored) {
         return Some(Step::Patch(patch));
     }
     let is_new = stored.spec != wanted.spec;
     if phase(stored).is_none() || (is_new && phase(stored) != Some(Phase::WaitingForDelivery)) {
-        return Some(Step::Announce);
+        return Some(Step::ResetPhase);
     }
     let mut metadata = Map::new();
     for (field, ours, present) in [
@@ -46,7 +46,8 @@ pub(super) fn next_step<R: ReportSpec>(stored: Option<&Report<R>>, wanted: &Repo
     }
 }
 
-/// This is a write of its own, or resetting the phase would have them delivered twice.
+/// The patch that removes delivered events. It must be written before the phase is reset, or they would be delivered
+/// twice.
 pub(super) fn drop_delivered_events<R: ReportSpec>(report: &Report<R>) -> Option<Value> {
     (phase(report) == Some(Phase::Processed) && !report.spec.events().is_empty())
         .then(|| json!({ "spec": { "cloudEvents": null } }))
@@ -81,7 +82,7 @@ mod tests {
     fn new_content_is_never_written_under_a_phase_that_says_delivered() {
         let wanted = report(&[], None);
         for phase in [None, Some("Delivering"), Some("Processed")] {
-            assert_eq!(next_step(Some(&report(&["x"], phase)), &wanted), Some(Step::Announce));
+            assert_eq!(next_step(Some(&report(&["x"], phase)), &wanted), Some(Step::ResetPhase));
         }
         let patch = json!({ "metadata": {}, "spec": { "matchingResources": null } });
         assert_eq!(
@@ -90,7 +91,7 @@ mod tests {
         );
         assert_eq!(
             next_step(Some(&wanted), &wanted),
-            Some(Step::Announce),
+            Some(Step::ResetPhase),
             "a crash came right after its creation"
         );
     }

@@ -1,4 +1,5 @@
-//! Copies reports to the management cluster. It is a controller of its own, so an outage there delays no evaluation.
+//! Copies reports to the management cluster. This is a separate controller, so that an outage there delays no
+//! evaluation.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -6,38 +7,40 @@ use fairlead_api::sveltos::Phase;
 use fairlead_runtime::{Context, Controller, Failure, Next, View};
 use fairlead_sveltos::{
     COMPONENT, ReportSpec, SourceKind,
+    location::Location,
     report::{Fit, RETRIES, ReportOf, central, fit, phase, set_phase, store_copy},
-    site::Site,
 };
 use kube::{Resource, ResourceExt};
 
 use super::{source_of, undelivered, view};
-use crate::{Agent, messaging::identity};
+use crate::{Agent, cloud_event::identity};
 
-pub(crate) fn controller<K: SourceKind>(site: Site, agent: &Arc<Agent>) -> Controller {
-    let (reports, agent) = (view::<K>(site, &agent.settings), agent.clone());
-    Controller::of(&site.name(&format!("{}-sender", ReportOf::<K>::kind(&()))), reports)
-        .in_clusters(site.clusters())
+pub(crate) fn controller<K: SourceKind>(location: Location, agent: &Arc<Agent>) -> Controller {
+    let reports = view::<K>(location, &agent.settings);
+    let agent = agent.clone();
+    Controller::of(&location.name(&format!("{}-sender", ReportOf::<K>::kind(&()))), reports)
+        .in_clusters(location.clusters())
         .component(COMPONENT)
         .workers(4)
         .backoff(RETRIES)
-        .reconcile(move |report, context| reconcile::<K>(report, site, agent.clone(), context))
+        .reconcile(move |report, context| reconcile::<K>(report, location, agent.clone(), context))
 }
 
 async fn reconcile<K: SourceKind>(
     report: ReportOf<K>,
-    site: Site,
+    location: Location,
     agent: Arc<Agent>,
     context: Context,
 ) -> Result<Next, Failure> {
     let settings = &agent.settings;
     let is_ready = phase(&report).is_some() && report.metadata.deletion_timestamp.is_none();
-    let Some(source) = source_of::<K>(&report, site, settings).filter(|_| is_ready) else {
+    let Some(source) = source_of::<K>(&report, location, settings).filter(|_| is_ready) else {
         return Ok(Next::on_change());
     };
-    let management = site.management(&context).await?;
+    let management = location.management(&context).await?;
     let blank = central::<K>(&source, settings);
-    let (namespace, name) = (&settings.identity.namespace, blank.name_any());
+    let namespace = &settings.identity.namespace;
+    let name = blank.name_any();
     let stored = management.cluster().fetch(&View::<ReportOf<K>>::all(), Some(namespace), &name).await?;
 
     let mut copy = stored.clone().unwrap_or_else(|| blank.clone());
@@ -50,7 +53,7 @@ async fn reconcile<K: SourceKind>(
     *copy.spec.cluster_mut() = blank.spec.cluster().clone();
     copy.labels_mut().extend(blank.labels().clone());
     let mut content = ReportOf::<K> { metadata: blank.metadata, spec: copy.spec, status: None };
-    if let Fit::Not(bytes) = fit(&mut content, settings.max_report_bytes) {
+    if let Fit::TooLarge(bytes) = fit(&mut content, settings.max_report_bytes) {
         return Err(format!(
             "the copy {namespace}/{name} would take {bytes} bytes, until its events are consumed"
         )
@@ -63,7 +66,8 @@ async fn reconcile<K: SourceKind>(
         return Ok(Next::on_change());
     }
     match set_phase(&report, Phase::Processed, &context).await {
-        // More has come meanwhile. What was sent must go, or it would be sent again after it was consumed.
+        // The report changed meanwhile. Remove the events that were sent, or they would be sent again after being
+        // consumed.
         Err(error) if error.is_conflict() && !sent.is_empty() => {
             let forget = |report: &mut ReportOf<K>| {
                 let left =

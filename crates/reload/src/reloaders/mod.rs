@@ -7,7 +7,7 @@ use std::{collections::HashSet, sync::Arc};
 
 use fairlead_api::sveltos::{Object, ReloaderReportSpec, ReloaderSpec, Report};
 use fairlead_runtime::{Context, Controller, Error, Failure, Key, Next, QueueKey, View};
-use fairlead_sveltos::{COMPONENT, Settings, finalizer, site::Site};
+use fairlead_sveltos::{COMPONENT, Settings, finalizer, location::Location};
 use kube::core::Expression;
 use parking_lot::Mutex;
 
@@ -33,16 +33,20 @@ impl Reloaders {
         &self.0.watched_namespaces
     }
 
-    /// The controllers that keep their finalizers, and that send their reports.
+    /// The controllers that maintain the Reloaders' finalizers and send their reports.
     pub(crate) fn controllers(&self) -> Vec<Controller> {
-        let sites = Site::all(&self.0).into_iter().filter(|site| *site != Site::Hub);
-        let of_site = |site| {
-            [Some(finalizers(site, &self.0)), self.0.sends_reports.then(|| send::controller(site, &self.0))]
+        let locations =
+            Location::all(&self.0).into_iter().filter(|location| *location != Location::Management);
+        let of_location = |location| {
+            [
+                Some(finalizers(location, &self.0)),
+                self.0.sends_reports.then(|| send::controller(location, &self.0)),
+            ]
         };
-        sites.flat_map(of_site).flatten().collect()
+        locations.flat_map(of_location).flatten().collect()
     }
 
-    /// Finds where the Reloaders are now. The pass is run again when that changes.
+    /// Finds where the Reloaders are now. The reconcile runs again when that changes.
     ///
     /// # Errors
     ///
@@ -57,11 +61,12 @@ impl Reloaders {
     }
 }
 
-fn finalizers(site: Site, settings: &Arc<Settings>) -> Controller {
-    let (settings, served) = (settings.clone(), Arc::<Mutex<HashSet<Key>>>::default());
+fn finalizers(location: Location, settings: &Arc<Settings>) -> Controller {
+    let settings = settings.clone();
+    let served = Arc::<Mutex<HashSet<Key>>>::default();
     let gone = served.clone();
-    Controller::of(&site.name("reloader"), View::<Object<ReloaderSpec>>::all())
-        .in_clusters(site.clusters())
+    Controller::of(&location.name("reloader"), View::<Object<ReloaderSpec>>::all())
+        .in_clusters(location.clusters())
         .component(COMPONENT)
         .workers(4)
         .on_deleted(move |context| {
@@ -69,23 +74,23 @@ fn finalizers(site: Site, settings: &Arc<Settings>) -> Controller {
             async { Ok(()) }
         })
         .reconcile(move |reloader, context| {
-            keep_finalizer(reloader, site, settings.clone(), served.clone(), context)
+            keep_finalizer(reloader, location, settings.clone(), served.clone(), context)
         })
 }
 
 async fn keep_finalizer(
     reloader: Object<ReloaderSpec>,
-    site: Site,
+    location: Location,
     settings: Arc<Settings>,
     served: Arc<Mutex<HashSet<Key>>>,
     context: Context,
 ) -> Result<Next, Failure> {
-    if site.handles(&reloader, &settings, &context).await? {
+    if location.handles(&reloader, &settings, &context).await? {
         served.lock().insert(context.key().clone());
-        finalizer::hold(&reloader, FINALIZER, &context).await?;
+        finalizer::add(&reloader, FINALIZER, &context).await?;
     } else {
         let was_served = served.lock().contains(context.key());
-        finalizer::release(&reloader, FINALIZER, was_served, &context).await?;
+        finalizer::remove(&reloader, FINALIZER, was_served, &context).await?;
         served.lock().remove(context.key());
     }
     Ok(Next::on_change())

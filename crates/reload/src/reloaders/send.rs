@@ -6,29 +6,29 @@ use fairlead_api::sveltos::Phase;
 use fairlead_runtime::{Context, Controller, Failure, Next, View};
 use fairlead_sveltos::{
     COMPONENT, Settings,
+    location::Location,
     report::{RETRIES, store_copy},
-    site::Site,
 };
 use kube::ResourceExt;
 
 use super::ReloaderReport;
 
-pub(super) fn controller(site: Site, settings: &Arc<Settings>) -> Controller {
+pub(super) fn controller(location: Location, settings: &Arc<Settings>) -> Controller {
     let settings = settings.clone();
     Controller::of(
-        &site.name("reloaderreport-sender"),
+        &location.name("reloaderreport-sender"),
         View::<ReloaderReport>::all().in_namespace(&settings.namespace),
     )
-    .in_clusters(site.clusters())
+    .in_clusters(location.clusters())
     .component(COMPONENT)
     .workers(4)
     .backoff(RETRIES)
-    .reconcile(move |report, context| reconcile(report, site, settings.clone(), context))
+    .reconcile(move |report, context| reconcile(report, location, settings.clone(), context))
 }
 
 async fn reconcile(
     report: ReloaderReport,
-    site: Site,
+    location: Location,
     settings: Arc<Settings>,
     context: Context,
 ) -> Result<Next, Failure> {
@@ -40,8 +40,9 @@ async fn reconcile(
     {
         return Ok(Next::on_change());
     }
-    let (management, namespace, name) =
-        (site.management(&context).await?, &settings.identity.namespace, report.name_any());
+    let management = location.management(&context).await?;
+    let namespace = &settings.identity.namespace;
+    let name = report.name_any();
     let stored = management.cluster().fetch(&View::<ReloaderReport>::all(), Some(namespace), &name).await?;
     let mut copy = stored.clone().unwrap_or_default();
     if copy.metadata.deletion_timestamp.is_some() {
@@ -50,8 +51,8 @@ async fn reconcile(
     copy.metadata.name = Some(name.clone());
     copy.labels_mut().extend(report.labels().clone());
     copy.annotations_mut().extend(report.annotations().clone());
-    (copy.spec.cluster, copy.spec.resources_to_reload) =
-        (settings.identity.reported(), report.spec.resources_to_reload.clone());
+    copy.spec.cluster = settings.identity.reported();
+    copy.spec.resources_to_reload = report.spec.resources_to_reload.clone();
     store_copy(&copy, stored.as_ref(), namespace, &management).await?;
     context.delete(&report).await?;
     Ok(Next::on_change())

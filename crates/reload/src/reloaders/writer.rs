@@ -4,8 +4,8 @@ use fairlead_api::sveltos::{ChangedObject, Object, Phase, ReloaderReportSpec, Re
 use fairlead_runtime::{Context, Error, QueueKey, View};
 use fairlead_sveltos::{
     Mode, Settings,
-    report::{creation, phase, set_phase, valid_labels},
-    site::{Site, observed},
+    location::{Location, observed},
+    report::{phase, post_params, set_phase, valid_labels},
 };
 use kube::{
     Api, ResourceExt,
@@ -18,51 +18,55 @@ use super::{OWN, ReloaderReport};
 /// The start of the finalizer that says which change a report is about.
 const RECEIPT: &str = "fairlead.dev/reported-";
 
-/// One pass's means to read Reloaders and write their reports.
+/// Reads Reloaders and writes their reports during one reconcile.
 pub(crate) struct ReportWriter<K> {
     settings: Arc<Settings>,
-    site: Site,
+    location: Location,
     home: Context<K>,
     observed: Context<K>,
 }
 
 impl<K: QueueKey> ReportWriter<K> {
     pub(super) async fn find(settings: Arc<Settings>, context: &Context<K>) -> Result<Self, Error> {
-        let site = Site::current(&settings, context).await?;
+        let location = Location::current(&settings, context).await?;
         Ok(Self {
-            home: site.enter(context).await?,
+            home: location.enter(context).await?,
             observed: observed(&settings, context).await?,
-            site,
+            location,
             settings,
         })
     }
 
-    /// The pass, in the cluster that has the workloads.
+    /// A context for the cluster that has the workloads.
     pub(crate) fn observed(&self) -> &Context<K> {
         &self.observed
     }
 
-    /// The pass, in the cluster that has the Reloaders and the reports.
+    /// A context for the cluster that has the Reloaders and the reports.
     pub(crate) fn home(&self) -> &Context<K> {
         &self.home
     }
 
     /// The namespace of the reports.
     pub(crate) fn namespace(&self) -> &str {
-        if self.site == Site::Hub { &self.settings.identity.namespace } else { &self.settings.namespace }
+        if self.location == Location::Management {
+            &self.settings.identity.namespace
+        } else {
+            &self.settings.namespace
+        }
     }
 
-    /// Tells the observed cluster from others that share that namespace. Empty if none can.
+    /// Distinguishes the observed cluster from others that share the reports' namespace. Empty if it is not shared.
     pub(crate) fn cluster_suffix(&self) -> String {
         let identity = &self.settings.identity;
-        if self.site == Site::Hub {
+        if self.location == Location::Management {
             format!("-{}-{}", identity.type_word(), identity.name)
         } else {
             String::new()
         }
     }
 
-    /// What the served Reloaders list: each workload once, by kind, namespace and name. The pass is run again
+    /// What the served Reloaders list: each workload once, by kind, namespace and name. The reconcile runs again
     /// when a Reloader changes.
     ///
     /// # Errors
@@ -75,7 +79,7 @@ impl<K: QueueKey> ReportWriter<K> {
         };
         let mut listed = Vec::new();
         for reloader in reloaders {
-            if self.site.handles(&reloader, &self.settings, &self.home).await? {
+            if self.location.handles(&reloader, &self.settings, &self.home).await? {
                 listed.extend(
                     reloader.spec.reloader_info.into_iter().map(|w| Workload { value: String::new(), ..w }),
                 );
@@ -104,8 +108,9 @@ impl<K: QueueKey> ReportWriter<K> {
         let mut wanted = self.blank(object);
         wanted.spec.resources_to_reload = workloads.to_vec();
         wanted.finalizers_mut().push(format!("{RECEIPT}{change}"));
-        let (namespace, name) = (self.namespace(), wanted.name_any());
-        // A cached copy could be of one that has been consumed.
+        let namespace = self.namespace();
+        let name = wanted.name_any();
+        // Bypass the cache, whose copy may be of a report that has been consumed.
         let stored =
             self.home.cluster().fetch(&View::<ReloaderReport>::all(), Some(namespace), &name).await?;
         let Some(stored) = stored else { return self.create(&wanted).await };
@@ -130,7 +135,7 @@ impl<K: QueueKey> ReportWriter<K> {
         Ok(())
     }
 
-    /// Has the pass run again when the object's report changes.
+    /// Requeues the reconcile when the object's report changes.
     pub(crate) fn wake_on_report(&self, object: &ChangedObject) {
         self.home.wake_on(&self.reports(), Some(self.namespace()), &self.blank(object).name_any());
     }
@@ -161,7 +166,7 @@ impl<K: QueueKey> ReportWriter<K> {
             return Ok(());
         };
         let settled = async {
-            // A phase from an earlier change goes first, since only the receipt tells that it is outdated.
+            // Reset an earlier change's phase first, because only the receipt shows that the phase is outdated.
             if receipt(&report).and(phase(&report)).is_some() {
                 report = set_phase(&report, Phase::WaitingForDelivery, &self.home).await?;
             }
@@ -181,10 +186,10 @@ impl<K: QueueKey> ReportWriter<K> {
 
     async fn create(&self, report: &ReloaderReport) -> Result<(), Error> {
         let reports = Api::namespaced(self.home.cluster().client(), self.namespace());
-        match reports.create(&creation(), report).await.map_err(Error::from) {
+        match reports.create(&post_params(), report).await.map_err(Error::from) {
             Err(error) if error.is_not_found() && self.settings.mode == Mode::Standalone => {
                 self.home.ensure_namespace(self.namespace()).await?;
-                Ok(reports.create(&creation(), report).await.map(drop)?)
+                Ok(reports.create(&post_params(), report).await.map(drop)?)
             }
             created => created.map(drop),
         }
@@ -213,7 +218,7 @@ impl<K: QueueKey> ReportWriter<K> {
             annotations: Some(object.annotations()),
             ..ObjectMeta::default()
         };
-        let cluster = if self.site == Site::Hub { cluster } else { Default::default() };
+        let cluster = if self.location == Location::Management { cluster } else { Default::default() };
         ReloaderReport {
             metadata,
             spec: ReloaderReportSpec { cluster, resources_to_reload: Vec::new() },

@@ -16,22 +16,22 @@ use super::{
 use crate::{
     Settings, WorkloadKind, annotations,
     baseline::{Baseline, Seen, compare},
-    config::{Config, Source},
+    config::{Config, ConfigRef},
     digest::Digester,
-    policy::Interests,
+    interests::Interests,
     workload::Workload,
 };
 
 /// An object that never stops changing still gets its restart.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// Patterns over generated names would otherwise fill the record with the deleted.
+/// The most deleted objects in a record. A pattern that matches generated names would otherwise fill it.
 const MAX_DEPARTED: usize = 100;
 
 pub(super) struct Observed<'a> {
     pub(super) workload: &'a Workload,
     pub(super) interests: &'a Interests<'a>,
     /// Every object that its interests include and that it refers to, that exists or that is in its record.
-    pub(super) objects: BTreeMap<Source, Found<'a>>,
+    pub(super) objects: BTreeMap<ConfigRef, Found<'a>>,
 }
 
 pub(super) enum Found<'a> {
@@ -46,7 +46,7 @@ pub(super) struct Now {
     pub(super) time: Timestamp,
 }
 
-/// Changes that wait for more.
+/// Changes that are being debounced.
 pub(super) struct Burst {
     changes: Baseline,
     first: Instant,
@@ -59,7 +59,7 @@ pub(super) struct Decision {
     pub(super) record: Record,
     pub(super) write: Option<Write>,
     pub(super) wake_after: Option<Duration>,
-    pub(super) flaws: Vec<Event>,
+    pub(super) warnings: Vec<Event>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -74,7 +74,7 @@ pub(super) enum Pause {
     End,
 }
 
-/// An intent in `record` is one that is known not to have been carried out.
+/// Decides the next write. The caller has checked that any intent in `record` was not carried out.
 pub(super) fn decide(
     observed: &Observed<'_>,
     mut record: Record,
@@ -83,7 +83,7 @@ pub(super) fn decide(
     now: Now,
 ) -> Decision {
     let workload = observed.workload;
-    let changes = review(observed, &mut record);
+    let changes = update_record(observed, &mut record);
     *burst = match burst.take() {
         _ if changes.is_empty() => None,
         Some(burst) if burst.changes == changes => Some(burst),
@@ -91,15 +91,16 @@ pub(super) fn decide(
             Some(Burst { changes, first: earlier.map_or(now.instant, |burst| burst.first), last: now })
         }
     };
-    let mut restart = burst.as_ref().map(|burst| intend(observed, burst, record.intent.as_ref(), settings));
+    let mut restart =
+        burst.as_ref().map(|burst| build_intent(observed, burst, record.intent.as_ref(), settings));
     if let Some(done) = restart.take_if(|intent| intent.marks.is_empty()) {
         record.seen.extend(done.changes);
         *burst = None;
     }
     record.intent.take_if(|_| restart.is_none());
 
-    let (period, flaw) =
-        pause_period(workload).map_or_else(|flaw| (None, Some(flaw)), |period| (period, None));
+    let (period, warning) =
+        pause_period(workload).map_or_else(|warning| (None, Some(warning)), |period| (period, None));
     let resume_in = workload.paused_at.as_ref().map(|since| {
         let end = since.parse::<Timestamp>().ok().zip(period).filter(|_| workload.is_paused);
         let end = end.map(|(since, period)| since.checked_add(period).unwrap_or(Timestamp::MAX));
@@ -110,7 +111,7 @@ pub(super) fn decide(
         due.saturating_duration_since(now.instant)
     });
     let is_over = resume_in == Some(Duration::ZERO);
-    // What is still waiting goes out with the end of a pause, or it would make a second rollout.
+    // Debounced changes are applied together with the end of a pause, or they would cause a second rollout.
     let restart = restart.filter(|_| settled_in == Some(Duration::ZERO) || (is_over && workload.is_paused));
     let pause = match &restart {
         Some(_) if period.is_some() && !workload.is_paused => Some(Pause::Begin(now.time)),
@@ -124,72 +125,81 @@ pub(super) fn decide(
         record: if is_needed { Record { uid: workload.uid.clone(), ..record } } else { Record::default() },
         wake_after: resume_in.into_iter().chain(settled_in).min().filter(|_| write.is_none()),
         write,
-        flaws: observed.interests.flaws.iter().cloned().chain(flaw).collect(),
+        warnings: observed.interests.warnings.iter().cloned().chain(warning).collect(),
     }
 }
 
 /// Brings the record up to date, except for the changes that need a restart first, which it returns.
-fn review(Observed { workload, interests, objects }: &Observed<'_>, record: &mut Record) -> Baseline {
-    let (patterns, missing) = (interests.patterns_edition(), Seen::default());
-    let (mut seen, mut changes, mut departed) = (Baseline::new(), Baseline::new(), BTreeSet::new());
-    for (source, found) in objects {
-        let was_looked_for = record.patterns == patterns && interests.matches(source);
-        let before = record.seen.get(source).or(was_looked_for.then_some(&missing));
+fn update_record(Observed { workload, interests, objects }: &Observed<'_>, record: &mut Record) -> Baseline {
+    let patterns = interests.patterns_fingerprint();
+    let missing = Seen::default();
+    let mut seen = Baseline::new();
+    let mut changes = Baseline::new();
+    let mut departed = BTreeSet::new();
+    for (config_ref, found) in objects {
+        let was_looked_for = record.patterns == patterns && interests.matches(config_ref);
+        let before = record.seen.get(config_ref).or(was_looked_for.then_some(&missing));
         let Found::Read(config, digester) = found else {
-            seen.extend(record.seen.get(source).map(|before| (source.clone(), before.clone())));
+            seen.extend(record.seen.get(config_ref).map(|before| (config_ref.clone(), before.clone())));
             continue;
         };
         let (next, restarts) =
-            compare(before, config.as_ref(), interests.counts(source, config.as_ref()), *digester);
+            compare(before, config.as_ref(), interests.restart_on(config_ref, config.as_ref()), *digester);
         if restarts {
-            seen.insert(source.clone(), before.cloned().unwrap_or_default());
-            changes.insert(source.clone(), next);
+            seen.insert(config_ref.clone(), before.cloned().unwrap_or_default());
+            changes.insert(config_ref.clone(), next);
             continue;
         }
-        if config.is_none() && !workload.references.contains_key(source) {
-            departed.insert(source.clone());
+        if config.is_none() && !workload.references.contains_key(config_ref) {
+            departed.insert(config_ref.clone());
         }
-        seen.insert(source.clone(), next);
+        seen.insert(config_ref.clone(), next);
     }
-    record.departed.retain(|source| departed.remove(source));
+    record.departed.retain(|config_ref| departed.remove(config_ref));
     record.departed.extend(departed);
     for forgotten in record.departed.drain(..record.departed.len().saturating_sub(MAX_DEPARTED)) {
         seen.remove(&forgotten);
     }
-    (record.seen, record.patterns) = (seen, patterns);
+    record.seen = seen;
+    record.patterns = patterns;
     changes
 }
 
-/// Another try at the same changes makes the same marks, so it does no harm if the first arrives late.
-fn intend(observed: &Observed<'_>, burst: &Burst, earlier: Option<&Intent>, settings: &Settings) -> Intent {
+/// A retry for the same changes makes the same marks, so a first attempt that arrives late does no harm.
+fn build_intent(
+    observed: &Observed<'_>,
+    burst: &Burst,
+    earlier: Option<&Intent>,
+    settings: &Settings,
+) -> Intent {
     let at =
         earlier.filter(|intent| intent.changes == burst.changes).map_or(burst.last.time, |intent| intent.at);
-    let hash = |source| match observed.objects.get(source)? {
+    let hash = |config_ref| match observed.objects.get(config_ref)? {
         Found::Read(Some(config), digester) => {
             Some(Hashes { own: digester.mark(config), plain: config.hash() })
         }
         _ => None,
     };
-    let hashes = burst.changes.keys().map(|source| (source.clone(), hash(source))).collect();
+    let hashes = burst.changes.keys().map(|config_ref| (config_ref.clone(), hash(config_ref))).collect();
     let marks = marks(observed.workload, &hashes, settings.strategy, at);
     Intent { at, changes: burst.changes.clone(), marks, job: None }
 }
 
 fn pause_period(workload: &Workload) -> Result<Option<Duration>, Event> {
     let Some(text) = &workload.pause_period else { return Ok(None) };
-    let flaw = |what: String| {
+    let warning = |what: String| {
         Event::warning(
             "InvalidPausePeriod",
             format!("{}: {what}, so it restarts without a pause", annotations::name(stakater::PAUSE_PERIOD)),
         )
     };
     if workload.id.kind != WorkloadKind::Deployment {
-        return Err(flaw("only a Deployment can be paused".into()));
+        return Err(warning("only a Deployment can be paused".into()));
     }
     match text.parse::<kube::core::Duration>() {
         Ok(period) if !period.is_negative() => {
             Ok(Some(Duration::from(period)).filter(|period| !period.is_zero()))
         }
-        _ => Err(flaw(format!("{:?} is not a duration such as 90s or 1h30m", truncate(text, 80)))),
+        _ => Err(warning(format!("{:?} is not a duration such as 90s or 1h30m", truncate(text, 80)))),
     }
 }

@@ -1,4 +1,4 @@
-//! A Job's template cannot be changed, so it is replaced, and a CronJob is run once.
+//! Restarts batch workloads. A Job is replaced, because its template is immutable. A CronJob is run once.
 
 use fairlead_runtime::{Context, Error, View, names::fingerprint};
 use kube::{
@@ -46,7 +46,7 @@ async fn create(job: &Value, id: &Id, dry_run: bool, context: &Context<Id>) -> R
     Ok(created.metadata.uid.unwrap_or_default())
 }
 
-/// The same for every try at one restart.
+/// The name of a CronJob's extra Job. It is the same for every attempt at one restart.
 fn run_name(id: &Id, uid: &str, intent: &Intent) -> String {
     let stem = id.name[..id.name.floor_char_boundary(MAX_STEM)].trim_end_matches('.');
     format!("{stem}-{}", fingerprint(&[uid, &intent.at.to_string()]))
@@ -78,7 +78,7 @@ pub(super) async fn run(id: &Id, uid: &str, intent: &Intent, context: &Context<I
     }
 }
 
-/// The Job that is to replace this one. It is tried out, so that a Job is not deleted for one that is refused.
+/// Builds the replacement Job and checks it with a dry run, so that a Job is not deleted for one that would be refused.
 pub(super) async fn successor(
     id: &Id,
     uid: &str,
@@ -113,8 +113,9 @@ pub(super) async fn delete(id: &Id, uid: &str, context: &Context<Id>) -> Result<
     Ok(jobs(id, context).delete(&id.name, &params).await.map(drop)?)
 }
 
-/// Sees to it that a deleted Job has its successor, and returns that one's UID. `None` if it was not deleted.
-pub(super) async fn succeed(
+/// Creates a deleted Job's successor if it is missing, and returns the successor's UID. `None` if the Job was not
+/// deleted.
+pub(super) async fn ensure_successor(
     id: &Id,
     uid: &str,
     successor: &Value,
@@ -122,7 +123,7 @@ pub(super) async fn succeed(
 ) -> Result<Option<String>, Error> {
     let Some(stored) = fetch(WorkloadKind::Job, &id.namespace, &id.name, context).await? else {
         return match create(successor, id, false, context).await {
-            // It has gone with its namespace.
+            // The namespace was deleted too.
             Err(error) if error.is_not_found() => Ok(Some(String::new())),
             created => created.map(Some),
         };

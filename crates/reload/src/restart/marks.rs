@@ -7,7 +7,7 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Strategy, config::Source, workload::Workload};
+use crate::{Strategy, config::ConfigRef, workload::Workload};
 
 /// The hash of an object with no data, which stands for a deleted one.
 const NO_DATA: &str = "da39a3ee5e6b4b0d3255bfef95601890afd80709";
@@ -66,7 +66,7 @@ impl Mark {
 /// The marks that the workload still lacks for these hashes, which are `None` for deleted objects.
 pub(super) fn marks(
     workload: &Workload,
-    hashes: &BTreeMap<Source, Option<Hashes>>,
+    hashes: &BTreeMap<ConfigRef, Option<Hashes>>,
     strategy: Strategy,
     noticed: Timestamp,
 ) -> Vec<Mark> {
@@ -77,14 +77,14 @@ pub(super) fn marks(
     }
     let last: Option<LastReloadedFrom> =
         workload.last_reloaded_from.as_ref().and_then(|text| serde_json::from_str(text).ok());
-    let mark = |(source, hash): (&Source, &Option<Hashes>)| {
-        let position = workload.references.get(source).and_then(|reference| reference.container);
+    let mark = |(config_ref, hash): (&ConfigRef, &Option<Hashes>)| {
+        let position = workload.references.get(config_ref).and_then(|reference| reference.container);
         let container = workload.containers.get(position.unwrap_or(0))?;
-        let kind = source.kind.name().to_uppercase();
+        let kind = config_ref.kind.name().to_uppercase();
         let stand_in = hash.as_ref().map_or(NO_DATA, |hash| &hash.own).to_owned();
         let is_plain = |found: &String| hash.as_ref().is_some_and(|hash| hash.plain == *found);
         if strategy == Strategy::EnvVars {
-            let name = format!("{}{}_{kind}", stakater::VARIABLE_PREFIX, shout(&source.name));
+            let name = format!("{}{}_{kind}", stakater::VARIABLE_PREFIX, variable_name(&config_ref.name));
             let present = container.variables.get(&name);
             // Removing a variable that is not there would restart nothing.
             let value = (hash.is_some() || present.is_none()).then_some(stand_in);
@@ -92,13 +92,13 @@ pub(super) fn marks(
             return (!mark.is_on(workload) && !present.is_some_and(is_plain)).then_some(mark);
         }
         let is_done = last.as_ref().is_some_and(|last| {
-            (&last.r#type, &last.name) == (&kind, &source.name)
+            (&last.r#type, &last.name) == (&kind, &config_ref.name)
                 && (last.hash == stand_in || is_plain(&last.hash))
                 && last.observed_at >= noticed.as_second() - HEAD_START.as_secs()
         });
         let from = LastReloadedFrom {
             r#type: kind,
-            name: source.name.clone(),
+            name: config_ref.name.clone(),
             namespace: workload.id.namespace.clone(),
             hash: stand_in,
             container_refs: vec![container.name.clone()],
@@ -120,7 +120,7 @@ pub(super) fn marks(
     marks
 }
 
-fn shout(name: &str) -> String {
+fn variable_name(name: &str) -> String {
     let words = name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
     Vec::from_iter(words.map(str::to_ascii_uppercase)).join("_")
 }

@@ -3,11 +3,11 @@
 mod decide;
 mod jobs;
 mod marks;
-mod pace;
+mod rate_limiter;
 mod record;
 #[cfg(test)]
 mod tests;
-mod wiring;
+mod watches;
 mod write;
 
 use std::{
@@ -29,15 +29,15 @@ use parking_lot::Mutex;
 pub(crate) use self::record::Record;
 use self::{
     decide::{Burst, Found, Now, Observed, Pause, decide},
-    pace::Pace,
+    rate_limiter::RateLimiter,
 };
 use crate::{
     COMPONENT, ConfigKind, Settings,
-    config::Source,
+    config::ConfigRef,
     csi,
     hash_key::KeyStore,
+    interests::Interests,
     ledger::Ledger,
-    policy::Interests,
     workload::{Id, Workload},
 };
 
@@ -49,24 +49,24 @@ struct Restarts {
     serves_reloaders: bool,
     ledger: Ledger,
     keys: KeyStore,
-    pace: Mutex<Pace>,
-    /// A pass takes its workload's out. Most workloads have none.
-    memories: Mutex<HashMap<Id, Memory>>,
+    rate_limiter: Mutex<RateLimiter>,
+    /// A reconcile takes its workload's state out of the map. Most workloads have none.
+    states: Mutex<HashMap<Id, WorkloadState>>,
     restarts: Counter,
     failures: Counter,
     waiting: Gauge,
 }
 
-/// What a pass leaves for the next.
+/// What is kept in memory between a workload's reconciles.
 #[derive(Default)]
-struct Memory {
+struct WorkloadState {
     burst: Option<Burst>,
-    turn: Option<Instant>,
-    /// The queue's own count starts over with each wait for a turn.
+    slot: Option<Instant>,
+    /// Counted here, because the queue resets its own count at each wait for the rate limiter.
     failures: u32,
     retry: Option<Instant>,
-    told: Vec<Event>,
-    /// A record that the ledger has not taken yet. Without it a change meanwhile would count as first sight.
+    last_warnings: Vec<Event>,
+    /// A record that could not be stored yet. Without it, an object that changes meanwhile would count as first seen.
     unsaved: Option<Record>,
 }
 
@@ -85,8 +85,8 @@ pub(crate) fn controller(
         serves_reloaders,
         ledger: ledger(settings),
         keys,
-        pace: Mutex::new(Pace::new(settings.spacing)),
-        memories: Mutex::default(),
+        rate_limiter: Mutex::new(RateLimiter::new(settings.spacing)),
+        states: Mutex::default(),
         restarts: Counter::default(),
         failures: Counter::default(),
         waiting: Gauge::default(),
@@ -104,43 +104,44 @@ pub(crate) fn controller(
         restarts.waiting.clone(),
     );
     let builder =
-        wiring::builder(settings, serves_reloaders).component(COMPONENT).workers(16).backoff(RETRIES);
+        watches::builder(settings, serves_reloaders).component(COMPONENT).workers(16).backoff(RETRIES);
     builder.reconcile(move |id, context| restarts.clone().reconcile(id, context))
 }
 
 impl Restarts {
     async fn reconcile(self: Arc<Self>, id: Id, context: Context<Id>) -> Result<Next, Failure> {
-        let mut memory = self.memories.lock().remove(&id).unwrap_or_default();
-        let was_waiting = memory.burst.is_some();
-        let outcome = self.pass(&id, &mut memory, &context).await;
-        self.waiting.inc_by(i64::from(memory.burst.is_some()) - i64::from(was_waiting));
-        if memory.burst.is_some()
-            || memory.turn.is_some()
-            || memory.failures > 0
-            || memory.unsaved.is_some()
-            || !memory.told.is_empty()
+        let mut state = self.states.lock().remove(&id).unwrap_or_default();
+        let was_waiting = state.burst.is_some();
+        let outcome = self.reconcile_workload(&id, &mut state, &context).await;
+        self.waiting.inc_by(i64::from(state.burst.is_some()) - i64::from(was_waiting));
+        if state.burst.is_some()
+            || state.slot.is_some()
+            || state.failures > 0
+            || state.unsaved.is_some()
+            || !state.last_warnings.is_empty()
         {
-            self.memories.lock().insert(id, memory);
+            self.states.lock().insert(id, state);
         }
         Ok(outcome?.map_or(Next::on_change(), Next::after))
     }
 
     /// Returns when to look again.
-    async fn pass(
+    async fn reconcile_workload(
         &self,
         id: &Id,
-        memory: &mut Memory,
+        state: &mut WorkloadState,
         context: &Context<Id>,
     ) -> Result<Option<Duration>, Error> {
-        let (scope, namespace) = (&self.settings.scope, Some(&*id.namespace));
-        if !scope.sees(id.kind, &id.namespace) {
+        let scope = &self.settings.scope;
+        let namespace = Some(&*id.namespace);
+        if !scope.covers(id.kind, &id.namespace) {
             return Ok(None);
         }
-        let mut page = self.ledger.read::<Record>(id.to_string(), context).await?;
-        match self.recover(id, &mut page, context).await {
+        let mut entry = self.ledger.read::<Record>(id.to_string(), context).await?;
+        match self.recover(id, &mut entry, context).await {
             Ok(true) => return Ok(Some(Duration::ZERO)),
             Ok(false) => {}
-            Err(error) => return Err(self.fail(id, &page.record.uid, error, memory, context).await),
+            Err(error) => return Err(self.fail(id, &entry.record.uid, error, state, context).await),
         }
         let (workload, version) = match context.read(&scope.workloads(id.kind, &id.namespace)).await {
             Ok(all) => (all.get(namespace, &id.name)?.flatten(), all.resource_version(namespace, &id.name)),
@@ -148,14 +149,16 @@ impl Restarts {
             Err(error) => return Err(error),
         };
         let exists = workload.is_some();
-        let record =
-            workload.as_ref().filter(|workload| workload.uid == page.record.uid).map(|_| page.record.clone());
+        let record = workload
+            .as_ref()
+            .filter(|workload| workload.uid == entry.record.uid)
+            .map(|_| entry.record.clone());
         let is_served = exists && scope.admits(&id.namespace, context).await?;
         // A pause that began before the namespace was left alone still has to end.
         let Some(workload) = workload.filter(|w| is_served || (record.is_some() && w.paused_at.is_some()))
         else {
-            *memory = Memory::default();
-            self.ledger.write(&mut page, &Record::default(), context).await?;
+            *state = WorkloadState::default();
+            self.ledger.write(&mut entry, &Record::default(), context).await?;
             if !exists {
                 context.follow_nothing();
             }
@@ -163,13 +166,13 @@ impl Restarts {
         };
 
         let mut record = record.unwrap_or_default();
-        for (source, seen) in memory
+        for (config_ref, seen) in state
             .unsaved
             .iter()
             .filter(|unsaved| unsaved.uid == workload.uid)
             .flat_map(|unsaved| &unsaved.seen)
         {
-            record.seen.entry(source.clone()).or_insert_with(|| seen.clone());
+            record.seen.entry(config_ref.clone()).or_insert_with(|| seen.clone());
         }
         record.listed = self.is_listed(id, context).await.unwrap_or(record.listed);
         let interests = Interests::new(&workload, record.listed, &self.settings);
@@ -178,51 +181,54 @@ impl Restarts {
             self.find_objects(&mut observed, &record, context).await?;
         }
         let now = Now { instant: Instant::now(), time: Timestamp::now() };
-        let mut decision = decide(&observed, record, &mut memory.burst, &self.settings, now);
-        for flaw in decision.flaws.iter().filter(|flaw| !memory.told.contains(flaw)) {
-            context.record_on(id.reference(&workload.uid), flaw).await;
+        let mut decision = decide(&observed, record, &mut state.burst, &self.settings, now);
+        for warning in decision.warnings.iter().filter(|warning| !state.last_warnings.contains(warning)) {
+            context.record_on(id.reference(&workload.uid), warning).await;
         }
-        memory.told = decision.flaws;
+        state.last_warnings = decision.warnings;
         // A restart that keeps failing must not keep the Deployment paused.
         if let Some(write) =
-            decision.write.as_mut().filter(|write| write.pause == Some(Pause::End) && memory.failures > 0)
+            decision.write.as_mut().filter(|write| write.pause == Some(Pause::End) && state.failures > 0)
         {
             write.restart = None;
         }
-        memory.unsaved = Some(decision.record.clone());
+        state.unsaved = Some(decision.record.clone());
 
         let held =
-            decision.write.as_ref().map(|_| self.wait(memory, now.instant)).filter(|wait| !wait.is_zero());
+            decision.write.as_ref().map(|_| self.wait(state, now.instant)).filter(|wait| !wait.is_zero());
         let written = match decision.write.filter(|_| held.is_none()) {
             Some(write) => {
-                self.carry_out(write, &workload, version, (&mut page, decision.record), context).await
+                self.perform(write, &workload, version, (&mut entry, decision.record), context).await
             }
-            None => self.ledger.write(&mut page, &decision.record, context).await,
+            None => self.ledger.write(&mut entry, &decision.record, context).await,
         };
         if let Err(error) = written {
-            return Err(self.fail(id, &workload.uid, error, memory, context).await);
+            return Err(self.fail(id, &workload.uid, error, state, context).await);
         }
-        memory.unsaved = None;
+        state.unsaved = None;
         if held.is_none() {
-            (memory.turn, memory.failures, memory.retry) = (None, 0, None);
+            state.slot = None;
+            state.failures = 0;
+            state.retry = None;
         }
         Ok(held.or(decision.wake_after))
     }
 
-    fn wait(&self, memory: &mut Memory, now: Instant) -> Duration {
-        match memory.retry.filter(|retry| *retry > now) {
+    fn wait(&self, state: &mut WorkloadState, now: Instant) -> Duration {
+        match state.retry.filter(|retry| *retry > now) {
             Some(retry) => retry - now,
-            None => self.pace.lock().wait(&mut memory.turn, now),
+            None => self.rate_limiter.lock().wait(&mut state.slot, now),
         }
     }
 
-    /// `None` while that cannot be known, which must not stop the workloads that have annotations.
+    /// Whether a Reloader lists the workload. `None` if Reloaders cannot be read, which must not block annotated
+    /// workloads.
     async fn is_listed(&self, id: &Id, context: &Context<Id>) -> Option<bool> {
         if !self.serves_reloaders {
             return Some(false);
         }
-        match context.read(&wiring::lists()).await {
-            Ok(lists) => Some(!lists.lookup_keys(&wiring::LISTED, &id.to_string()).is_empty()),
+        match context.read(&watches::lists()).await {
+            Ok(lists) => Some(!lists.lookup_keys(&watches::LISTED, &id.to_string()).is_empty()),
             Err(error) => matches!(error, Error::NotServed(_)).then_some(false),
         }
     }
@@ -237,11 +243,12 @@ impl Restarts {
         let Observed { workload, interests, objects } = observed;
         let Workload { id: Id { namespace, .. }, references, .. } = workload;
         for kind in scope.config_kinds().filter(|kind| interests.includes_kind(*kind)) {
-            let known = references.keys().chain(record.seen.keys()).filter(|source| source.kind == kind);
+            let known =
+                references.keys().chain(record.seen.keys()).filter(|config_ref| config_ref.kind == kind);
             let configs = match context.read(&scope.configs(kind, namespace)).await {
                 // The workload's other objects must not wait for the CSI driver.
                 Err(_) if kind == ConfigKind::SecretProviderClass => {
-                    objects.extend(known.map(|source| (source.clone(), Found::Unreadable)));
+                    objects.extend(known.map(|config_ref| (config_ref.clone(), Found::Unreadable)));
                     continue;
                 }
                 configs => configs?,
@@ -251,41 +258,47 @@ impl Restarts {
                 Err(error) => {
                     tracing::warn!(%error, "changes of Secrets wait, since their key cannot be read or made");
                     context.wake_after(KEY_RETRY);
-                    objects.extend(known.map(|source| (source.clone(), Found::Unreadable)));
+                    objects.extend(known.map(|config_ref| (config_ref.clone(), Found::Unreadable)));
                     continue;
                 }
             };
             let existing = workload.policy(kind).has_patterns().then(|| configs.keys(Some(namespace)));
             let existing =
-                existing.into_iter().flatten().map(|key| Source { kind, name: key.name().to_owned() });
-            for source in known.cloned().chain(existing).filter(|source| interests.includes(source)) {
-                let config = match configs.get(Some(namespace), &source.name) {
+                existing.into_iter().flatten().map(|key| ConfigRef { kind, name: key.name().to_owned() });
+            for config_ref in
+                known.cloned().chain(existing).filter(|config_ref| interests.includes(config_ref))
+            {
+                let config = match configs.get(Some(namespace), &config_ref.name) {
                     Ok(Some(config)) if config.is_ledger => continue,
                     Ok(Some(class)) if kind == ConfigKind::SecretProviderClass => {
-                        csi::last_rotation(class, scope, context).await.ok()
+                        let rotations = scope.rotations(&class.namespace);
+                        csi::last_rotation(class, &rotations, context).await.ok()
                     }
                     config => config.ok(),
                 };
-                objects
-                    .insert(source, config.map_or(Found::Unreadable, |config| Found::Read(config, digester)));
+                objects.insert(
+                    config_ref,
+                    config.map_or(Found::Unreadable, |config| Found::Read(config, digester)),
+                );
             }
         }
         Ok(())
     }
 
-    /// Tells of a failed write, and puts off the next try. A race that was lost is just run again.
+    /// Records a failed write and delays the next attempt. A conflict or a stale cache is only retried.
     async fn fail(
         &self,
         id: &Id,
         uid: &str,
         error: Error,
-        memory: &mut Memory,
+        state: &mut WorkloadState,
         context: &Context<Id>,
     ) -> Error {
         if !error.is_conflict() && !matches!(error, Error::Behind(_)) {
             self.failures.inc();
-            memory.retry = Some(Instant::now() + RETRIES.delay(memory.failures).max(error.retry_after()));
-            (memory.turn, memory.failures) = (None, memory.failures.saturating_add(1));
+            state.retry = Some(Instant::now() + RETRIES.delay(state.failures).max(error.retry_after()));
+            state.slot = None;
+            state.failures = state.failures.saturating_add(1);
             let message = format!("It cannot be reloaded yet, and will be tried again: {error}");
             context.record_on(id.reference(uid), &Event::warning("ReloadFail", message)).await;
         }

@@ -1,4 +1,4 @@
-//! A workload's page of the ledger. Its JSON is a stored format.
+//! A workload's record in the ledger. Its JSON is a stored format.
 
 use std::ops::Not;
 
@@ -7,23 +7,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::marks::Mark;
-use crate::{baseline::Baseline, config::Source};
+use crate::{baseline::Baseline, config::ConfigRef};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Record {
-    /// The workload's. One that is created again starts afresh.
+    /// The workload's UID. A recreated workload starts afresh.
     pub(crate) uid: String,
-    /// Whether a Reloader lists it, for when those cannot be read.
+    /// Whether a Reloader lists the workload. Used while Reloaders cannot be read.
     #[serde(skip_serializing_if = "Not::not")]
     pub(crate) listed: bool,
-    /// While this stays, an object that a pattern matches and `seen` lacks has been created.
+    /// A fingerprint of the patterns. While it is unchanged, a matching object that is not in `seen` is newly created.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) patterns: String,
     pub(crate) seen: Baseline,
     /// The deleted objects in `seen` that only a pattern asks for, the latest last.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) departed: Vec<Source>,
+    pub(crate) departed: Vec<ConfigRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) intent: Option<Intent>,
 }
@@ -32,7 +32,7 @@ pub(crate) struct Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Intent {
     pub(crate) at: Timestamp,
-    /// What it acts on.
+    /// The changes that the restart is for.
     pub(crate) changes: Baseline,
     pub(crate) marks: Vec<Mark>,
     /// A Job's successor, which would otherwise be lost between the deletion and the creation.
@@ -42,7 +42,7 @@ pub(crate) struct Intent {
 
 impl Record {
     /// Notes that the intended restart has been made.
-    pub(crate) fn fulfil(&mut self) {
+    pub(crate) fn complete_intent(&mut self) {
         self.seen.extend(self.intent.take().into_iter().flat_map(|intent| intent.changes));
     }
 }

@@ -27,16 +27,17 @@ struct World {
     now: Now,
     /// What the objects held at each rollout.
     rollouts: Vec<BTreeMap<String, u8>>,
-    flaws: Vec<Event>,
+    warnings: Vec<Event>,
 }
 
 impl World {
     fn new(annotations: Value, settings: Settings) -> Self {
         let maps = BTreeMap::from([("a".into(), 0), ("b".into(), 0)]);
         let now = Now { instant: Instant::now(), time: Timestamp::from_second(1_800_000_000).unwrap() };
-        let (deployment, (record, burst, flaws)) = (manifest("Deployment", annotations), Default::default());
+        let deployment = manifest("Deployment", annotations);
+        let (record, burst, warnings) = Default::default();
         let mut world =
-            Self { settings, deployment, rollouts: vec![maps.clone()], maps, record, burst, now, flaws };
+            Self { settings, deployment, rollouts: vec![maps.clone()], maps, record, burst, now, warnings };
         world.pass(Crash::No);
         world
     }
@@ -54,23 +55,24 @@ impl World {
             .as_ref()
             .is_some_and(|intent| intent.marks.iter().all(|mark| mark.is_on(&workload)))
         {
-            self.record.fulfil();
+            self.record.complete_intent();
         }
         let interests = Interests::new(&workload, false, &self.settings);
         let existing =
-            self.maps.keys().map(|name| Source { kind: ConfigKind::ConfigMap, name: name.clone() });
+            self.maps.keys().map(|name| ConfigRef { kind: ConfigKind::ConfigMap, name: name.clone() });
         let sources = existing.chain(self.record.seen.keys().chain(workload.references.keys()).cloned());
-        let found = |source: Source| {
+        let found = |config_ref: ConfigRef| {
             let config = self
                 .maps
-                .get(&source.name)
+                .get(&config_ref.name)
                 .map(|content| map(json!({ "data": { "k": content.to_string() } })));
-            (source, Found::Read(config, crate::digest::Digester::Plain))
+            (config_ref, Found::Read(config, crate::digest::Digester::Plain))
         };
-        let objects = sources.filter(|source| interests.includes(source)).map(found).collect();
+        let objects = sources.filter(|config_ref| interests.includes(config_ref)).map(found).collect();
         let observed = Observed { workload: &workload, interests: &interests, objects };
         let decision = decide(&observed, self.record.clone(), &mut self.burst, &self.settings, self.now);
-        (self.record, self.flaws) = (decision.record, decision.flaws);
+        self.record = decision.record;
+        self.warnings = decision.warnings;
         let Some(write) = decision.write else { return decision.wake_after };
         self.record.intent = write.restart.clone();
         if crash != Crash::BeforeThePatch {
@@ -91,7 +93,7 @@ impl World {
             }
         }
         match crash {
-            Crash::No => self.record.fulfil(),
+            Crash::No => self.record.complete_intent(),
             _ => self.burst = None,
         }
         Some(Duration::ZERO)
@@ -105,7 +107,7 @@ impl World {
         self.now = Now { instant: self.now.instant + by, time: self.now.time + by };
     }
 
-    /// Lets time pass, with a pass whenever one was asked for. Returns how many restarts there have been.
+    /// Lets time reconcile, with a reconcile whenever one was asked for. Returns how many restarts there have been.
     fn after(&mut self, millis: u64) -> usize {
         let mut left = Duration::from_millis(millis);
         while let Some(wait) = self.pass(Crash::No).filter(|wait| *wait <= left) {
@@ -150,7 +152,8 @@ fn a_change_that_is_taken_back_restarts_nothing_and_endless_ones_wait_half_a_min
 fn another_reloaders_fresh_mark_spares_a_restart_but_an_old_annotation_does_not() {
     for strategy in [Strategy::EnvVars, Strategy::Annotations] {
         let settings = Settings { strategy, ..Settings::default() };
-        let (mut theirs, mut ours) = (auto(settings.clone()), auto(settings));
+        let mut theirs = auto(settings.clone());
+        let mut ours = auto(settings);
         theirs.set("a", 1);
         theirs.after(2000);
         ours.set("a", 1);
@@ -208,7 +211,7 @@ fn a_pause_ends_when_its_period_or_its_time_makes_no_sense_and_anothers_never() 
             (&json!(stays_paused), 1),
             "{annotations}"
         );
-        assert_eq!(world.flaws.len(), usize::from(annotations[PAUSE_PERIOD] == "soon"));
+        assert_eq!(world.warnings.len(), usize::from(annotations[PAUSE_PERIOD] == "soon"));
     }
 }
 

@@ -17,64 +17,69 @@ use super::{
 };
 use crate::{
     COMPONENT, WorkloadKind, annotations,
-    ledger::Page,
+    ledger::Entry,
     workload::{self, Id, Workload},
 };
 
 impl Restarts {
-    /// `version` is that of the copy that the decision was made on.
-    pub(super) async fn carry_out(
+    /// `version` is the resourceVersion of the workload that the decision was based on.
+    pub(super) async fn perform(
         &self,
         write: Write,
         workload: &Workload,
         version: Option<String>,
-        (page, mut record): (&mut Page<Record>, Record),
+        (entry, mut record): (&mut Entry<Record>, Record),
         context: &Context<Id>,
     ) -> Result<(), Error> {
-        let (id, uid, patch) = (&workload.id, &workload.uid, patch(&write, workload, version));
+        let id = &workload.id;
+        let uid = &workload.uid;
+        let patch = patch(&write, workload, version);
         let Some(mut intent) = write.restart else {
             send(id, patch, context).await?;
-            return self.ledger.write(page, &record, context).await;
+            return self.ledger.write(entry, &record, context).await;
         };
         if id.kind == WorkloadKind::Job {
             intent.job = Some(jobs::successor(id, uid, &intent, context).await?);
         }
         record.intent = Some(intent.clone());
-        self.ledger.write(page, &record, context).await?;
+        self.ledger.write(entry, &record, context).await?;
         match id.kind {
             WorkloadKind::CronJob => jobs::run(id, uid, &intent, context).await?,
             // The rest is the same as after a crash.
             WorkloadKind::Job => {
                 if let Err(error) = jobs::delete(id, uid, context).await {
-                    // It was not deleted, and must not come back when someone else deletes it.
+                    // The Job was not deleted. Drop the intent, or the Job would be recreated when someone else deletes
+                    // it.
                     if !error.is_transient() {
-                        self.ledger.write(page, &Record { intent: None, ..record }, context).await?;
+                        self.ledger.write(entry, &Record { intent: None, ..record }, context).await?;
                     }
                     return Err(error);
                 }
-                return self.recover(id, page, context).await.map(drop);
+                return self.recover(id, entry, context).await.map(drop);
             }
             kind if kind.is_built_in() => send(id, patch, context).await?,
             _ => send(id, whole_patch(workload, &intent.marks, context).await?, context).await?,
         }
-        self.conclude(id, page, record, context).await
+        self.finish(id, entry, record, context).await
     }
 
-    /// Returns whether the page had a restart that turns out to have been made. No cache can tell that.
+    /// Returns whether the entry's intended restart was already made. Asks the API server, because a cache may be
+    /// behind.
     pub(super) async fn recover(
         &self,
         id: &Id,
-        page: &mut Page<Record>,
+        entry: &mut Entry<Record>,
         context: &Context<Id>,
     ) -> Result<bool, Error> {
-        let Some(intent) = &page.record.intent else {
+        let Some(intent) = &entry.record.intent else {
             return Ok(false);
         };
-        let mut record = page.record.clone();
+        let mut record = entry.record.clone();
         let is_made = match (&intent.job, id.kind) {
-            (Some(job), _) => {
-                jobs::succeed(id, &record.uid, job, context).await?.map(|uid| record.uid = uid).is_some()
-            }
+            (Some(job), _) => jobs::ensure_successor(id, &record.uid, job, context)
+                .await?
+                .map(|uid| record.uid = uid)
+                .is_some(),
             (None, WorkloadKind::CronJob) => jobs::has_run(id, &record.uid, intent, context).await?,
             (None, kind) => {
                 let stored =
@@ -85,22 +90,22 @@ impl Restarts {
             }
         };
         if is_made {
-            self.conclude(id, page, record, context).await?;
+            self.finish(id, entry, record, context).await?;
         }
         Ok(is_made)
     }
 
-    async fn conclude(
+    async fn finish(
         &self,
         id: &Id,
-        page: &mut Page<Record>,
+        entry: &mut Entry<Record>,
         mut record: Record,
         context: &Context<Id>,
     ) -> Result<(), Error> {
         let changed = record.intent.iter().flat_map(|intent| intent.changes.keys());
         let changed = Vec::from_iter(changed.map(ToString::to_string)).join(", ");
-        record.fulfil();
-        self.ledger.write(page, &record, context).await?;
+        record.complete_intent();
+        self.ledger.write(entry, &record, context).await?;
         self.restarts.inc();
         tracing::info!(workload = %id, changed, "reloaded");
         context
@@ -113,7 +118,8 @@ impl Restarts {
     }
 }
 
-/// It names only our own fields, so other writers cause no conflict. The UID keeps it off a namesake.
+/// The patch names only our own fields, so other writers cause no conflict. The UID makes it fail on a recreated
+/// workload.
 pub(super) fn patch(write: &Write, workload: &Workload, version: Option<String>) -> Value {
     let mut patch = json!({ "metadata": { "uid": workload.uid } });
     if let Some(intent) = &write.restart {

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use crate::{Settings, report::bodies_dropped};
 
-/// Takes the data out of Secrets if that is asked for, and returns what the source's author should know.
+/// Removes the data from Secrets if the settings ask for that. Returns warnings for the source's author.
 pub(super) fn review(answer: &mut Answer, settings: &Settings) -> Vec<Event> {
     let objects: Vec<&mut Returned> = match answer {
         Answer::Matches(_) => Vec::new(),

@@ -1,8 +1,8 @@
 //! One generation of one source, kept up to date with a cluster.
 
 mod collect;
+mod reader;
 mod selection;
-mod supply;
 
 use std::{collections::BTreeSet, fmt, sync::Arc, time::Duration};
 
@@ -16,14 +16,14 @@ use fairlead_runtime::{Cluster, Error, Event, prometheus_client::metrics::counte
 use kube::ResourceExt;
 use tokio::time::Instant;
 
+pub use self::reader::Origin;
 use self::selection::Selection;
-pub use self::supply::Origin;
 use crate::{Settings, kinds::SourceKind};
 
 /// Why an evaluation gave no answer. The text never holds an object's contents.
 #[derive(Clone, Debug)]
 pub enum Problem {
-    /// The source makes no sense, or its result cannot be stored.
+    /// The source is invalid, or its result cannot be stored.
     Source(String),
     /// A script failed: where, and how.
     Script(String, ScriptError),
@@ -56,7 +56,7 @@ pub struct Counters {
     pub calls: Counter,
 }
 
-/// What one run of an evaluation works with, and what it has to tell besides its answer.
+/// The inputs of one run of an evaluation, and the warnings that the run produces.
 pub struct Environment<'a> {
     /// Where the objects come from.
     pub origin: Origin<'a>,
@@ -66,7 +66,7 @@ pub struct Environment<'a> {
     pub settings: &'a Settings,
     /// The source's metrics.
     pub counters: &'a Counters,
-    /// When to stop for now, so that a long evaluation does not outlast an edit of its source.
+    /// When to yield, so that a long evaluation notices an edit of its source.
     pub deadline: Option<Instant>,
     /// Receives the Events for the source's author.
     pub warnings: Vec<Event>,
@@ -102,47 +102,47 @@ pub struct Evaluation {
     selections: Vec<Selection>,
     script: Option<(&'static str, String)>,
     collects: bool,
-    /// Until the first run has told of them.
-    flaws: Vec<Event>,
+    /// Warnings about the spec. The first run hands them out.
+    spec_warnings: Vec<Event>,
     answer: Option<Answer>,
     is_stale: bool,
     /// The selection at which a deadline stopped the last run.
     stopped_at: Option<usize>,
     script_read_clock: bool,
-    /// When a health script asked to be called again.
-    another_look: Option<Instant>,
+    /// When the health script is due again, if it returned `reEvaluate`.
+    reevaluate_at: Option<Instant>,
 }
 
-const ANOTHER_LOOK: Duration = Duration::from_secs(10);
+const REEVALUATION_DELAY: Duration = Duration::from_secs(10);
 
 impl Evaluation {
     /// Checks the source, and reads nothing yet.
     pub fn new<K: SourceKind>(source: &Object<K>, settings: &Settings) -> Result<Self, Problem> {
-        let question = source.spec.question();
-        let script = Some(question.script)
-            .filter(|(_, script)| !script.is_empty() || question.purpose == Purpose::Judge);
-        let options = selection::Options {
-            keeps_bodies: script.is_some() || question.collects,
-            keeps_terminating: question.purpose == Purpose::Classify,
-            reader: tenant(source, settings).filter(|_| question.purpose != Purpose::Classify),
+        let query = source.spec.query();
+        let script =
+            Some(query.script).filter(|(_, script)| !script.is_empty() || query.purpose == Purpose::Judge);
+        let options = reader::Options {
+            keeps_bodies: script.is_some() || query.collects,
+            keeps_terminating: query.purpose == Purpose::Classify,
+            tenant: tenant(source, settings).filter(|_| query.purpose != Purpose::Classify),
             namespaces: BTreeSet::from_iter(&settings.watched_namespaces).into_iter().cloned().collect(),
         };
         let mut selections = Vec::new();
-        for (index, selector) in question.selectors.iter().enumerate() {
+        for (index, selector) in query.selectors.iter().enumerate() {
             selections.extend(Selection::all_of(index, selector, &options)?);
         }
         Ok(Self {
-            purpose: question.purpose,
-            constraints: question.constraints.to_vec(),
+            purpose: query.purpose,
+            constraints: query.constraints.to_vec(),
             selections,
             script: script.map(|(field, script)| (field, script.to_owned())),
-            collects: question.collects,
-            flaws: source.spec.flaws(),
+            collects: query.collects,
+            spec_warnings: source.spec.spec_warnings(),
             answer: None,
             is_stale: true,
             stopped_at: None,
             script_read_clock: false,
-            another_look: None,
+            reevaluate_at: None,
         })
     }
 
@@ -160,20 +160,21 @@ impl Evaluation {
         self.selections.iter().any(Selection::has_any)
     }
 
-    /// Whether the next run only finishes the last, so that later changes need yet another.
+    /// Whether a deadline cut the last run short. The next run only finishes that one, so later changes need a further
+    /// run.
     pub fn is_unfinished(&self) -> bool {
         self.stopped_at.is_some()
     }
 
-    /// When a health script asked to be called again.
-    pub fn another_look(&self) -> Option<Instant> {
-        self.another_look
+    /// When the health script is due again, if it returned `reEvaluate`.
+    pub fn reevaluate_at(&self) -> Option<Instant> {
+        self.reevaluate_at
     }
 
-    /// Has the next run repeat whatever may come out differently now although no watch has said so.
-    pub fn age(&mut self) {
+    /// Makes the next run repeat whatever can change without a watch event, such as a script that reads the clock.
+    pub fn resync(&mut self) {
         self.is_stale |= self.script_read_clock;
-        self.selections.iter_mut().for_each(Selection::age);
+        self.selections.iter_mut().for_each(Selection::resync);
     }
 
     /// Catches up with the objects that have changed. `version` is the cluster's, if it is [needed](Self::needs_version).
@@ -182,11 +183,11 @@ impl Evaluation {
         version: Option<ClusterVersion>,
         env: &mut Environment<'_>,
     ) -> Result<Run, Problem> {
-        env.warnings.append(&mut self.flaws);
+        env.warnings.append(&mut self.spec_warnings);
         let stopped_at = self.stopped_at.take();
         let met = version.map_or(Ok(true), |version| version.meets(&self.constraints));
         if !met.map_err(|error| Problem::Source(format!("kubernetesVersionConstraints: {error}")))? {
-            self.selections.iter_mut().for_each(Selection::rest);
+            self.selections.iter_mut().for_each(Selection::reset);
             self.is_stale = true;
             let before = self.answer.replace(Answer::Matches(false));
             return Ok(if before == self.answer { Run::Same } else { Run::New });
@@ -197,12 +198,12 @@ impl Evaluation {
                 return Ok(Run::Unfinished);
             }
         }
-        self.is_stale |= self.another_look.take_if(|due| *due <= Instant::now()).is_some();
+        self.is_stale |= self.reevaluate_at.take_if(|due| *due <= Instant::now()).is_some();
         if !self.is_stale {
             return Ok(Run::Same);
         }
         let mut answer = match self.script.clone() {
-            Some((field, script)) => self.ask_script(field, script, env).await?,
+            Some((field, script)) => self.call_script(field, script, env).await?,
             None if self.purpose == Purpose::Classify => Answer::Matches(
                 self.by_selector().all(|selections| selections.iter().any(Selection::has_any)),
             ),
@@ -211,7 +212,8 @@ impl Evaluation {
         if self.collects {
             env.warnings.extend(collect::review(&mut answer, env.settings));
         }
-        (self.answer, self.is_stale) = (Some(answer), false);
+        self.answer = Some(answer);
+        self.is_stale = false;
         Ok(Run::New)
     }
 
@@ -228,22 +230,20 @@ impl Evaluation {
         self.selections.iter().flat_map(Selection::bodies)
     }
 
-    async fn ask_script(
+    async fn call_script(
         &mut self,
         field: &str,
         script: String,
         env: &Environment<'_>,
     ) -> Result<Answer, Problem> {
         let body_budget = if self.collects { env.settings.max_report_bytes } else { 0 };
-        let (aggregate, objects) = (
-            Aggregate { purpose: self.purpose, script, body_budget },
-            Vec::from_iter(self.bodies().cloned()),
-        );
+        let aggregate = Aggregate { purpose: self.purpose, script, body_budget };
+        let objects = Vec::from_iter(self.bodies().cloned());
         let call = env.sandbox.aggregate(&aggregate, &objects).await;
         self.script_read_clock = call.read_clock;
         let mut answer = env.answer(call, || field.to_owned())?;
         if let Answer::Health(judgement) = &mut answer {
-            self.another_look = judgement.wants_another_look.then(|| Instant::now() + ANOTHER_LOOK);
+            self.reevaluate_at = judgement.wants_another_look.then(|| Instant::now() + REEVALUATION_DELAY);
             if let Some((status, message)) = judgement.on_absence.take() {
                 let kinds = self
                     .by_selector()
@@ -256,7 +256,7 @@ impl Evaluation {
     }
 }
 
-/// The user whose rights a source reads with, if not the agent's own.
+/// The user to impersonate for a source's reads. `None` if the source reads with the agent's own rights.
 pub fn tenant<K: SourceKind>(source: &Object<K>, settings: &Settings) -> Option<String> {
     let name = source.labels().get(keys::SERVICE_ACCOUNT_NAME).filter(|name| !name.is_empty())?;
     let namespace = source.labels().get(keys::SERVICE_ACCOUNT_NAMESPACE).map_or("", String::as_str);

@@ -17,38 +17,29 @@ use tokio::time::Instant;
 
 use super::{
     Environment, Problem,
-    supply::{Item, Supply},
+    reader::{Item, ObjectReader, Options},
 };
-
-#[derive(Clone)]
-pub(super) struct Options {
-    pub(super) keeps_bodies: bool,
-    pub(super) keeps_terminating: bool,
-    /// The user who must be allowed to list the objects.
-    pub(super) reader: Option<String>,
-    /// Unless empty, a selection picks objects of a namespaced kind only if it names one of these.
-    pub(super) namespaces: Arc<[String]>,
-}
 
 pub(super) struct Selection {
     /// The position of its selector.
     pub(super) index: usize,
-    /// How errors name it.
+    /// The selector's field path, for error messages.
     place: String,
     filter: Filter,
     options: Options,
-    supply: Supply,
+    reader: ObjectReader,
     is_compiled: bool,
     /// By namespace and name, each with its body if that is kept.
     selected: BTreeMap<(String, String), Option<Arc<[u8]>>>,
     /// The size of those bodies.
     kept_bytes: usize,
-    /// The objects whose verdict rests on the time.
-    clocked: BTreeSet<Key>,
+    /// The objects whose verdict depends on the current time.
+    time_dependent: BTreeSet<Key>,
 }
 
 impl Selection {
-    /// The selector's own, and one for each watched namespace if it names none. Its own then picks cluster-scoped objects.
+    /// The selections for one selector. A selector without a namespace gets an extra one for each watched namespace,
+    /// and its first selection then picks only cluster-scoped objects.
     pub(super) fn all_of(
         index: usize,
         selector: &ResourceSelector,
@@ -70,14 +61,14 @@ impl Selection {
         let filter = Filter { rules: selector.evaluate_cel.clone(), script: selector.evaluate.clone() };
         Ok(Self {
             index,
-            supply: Supply::new(scope, !filter.is_empty(), options),
+            reader: ObjectReader::new(scope, !filter.is_empty(), options),
             is_compiled: filter.is_empty(),
             options: options.clone(),
             place,
             filter,
             selected: BTreeMap::new(),
             kept_bytes: 0,
-            clocked: BTreeSet::new(),
+            time_dependent: BTreeSet::new(),
         })
     }
 
@@ -89,10 +80,11 @@ impl Selection {
         self.selected.values().flatten()
     }
 
-    /// The kind and namespace that it looks in.
+    /// The kind and namespace that the selector looks in.
     pub(super) fn reference(&self) -> ObjectReference {
-        let scope = self.supply.scope();
-        let (api_version, kind) = (Some(scope.kind.api_version()), Some(scope.kind.kind.clone()));
+        let scope = self.reader.scope();
+        let api_version = Some(scope.kind.api_version());
+        let kind = Some(scope.kind.kind.clone());
         ObjectReference {
             api_version,
             kind,
@@ -113,20 +105,20 @@ impl Selection {
         })
     }
 
-    pub(super) fn age(&mut self) {
-        self.supply.age(&self.clocked);
+    pub(super) fn resync(&mut self) {
+        self.reader.resync(&self.time_dependent);
     }
 
-    /// Lets go of its watch and its objects.
-    pub(super) fn rest(&mut self) {
-        self.supply.rest();
+    /// Drops the watch and the selected objects.
+    pub(super) fn reset(&mut self) {
+        self.reader.reset();
         self.selected.clear();
         self.kept_bytes = 0;
-        self.clocked.clear();
+        self.time_dependent.clear();
     }
 
-    /// Returns whether it got through all changes before the deadline. Sets `changed` if the selection did.
-    /// `resumes` goes on with the round that the last deadline cut short.
+    /// Processes the changed objects, and returns whether all were done before the deadline. Sets `changed` if the
+    /// selection changed. `resumes` continues the round that the last deadline cut short.
     pub(super) async fn catch_up(
         &mut self,
         env: &mut Environment<'_>,
@@ -136,15 +128,15 @@ impl Selection {
         self.compile(env).await?;
         let place = self.place.clone();
         let unreadable = |error| Problem::Cluster(place.clone(), error);
-        if !resumes && self.supply.begin(env.origin).await.map_err(unreadable)? {
+        if !resumes && self.reader.begin(env.origin).await.map_err(unreadable)? {
             *changed |= !std::mem::take(&mut self.selected).is_empty();
             self.kept_bytes = 0;
-            self.clocked.clear();
+            self.time_dependent.clear();
         }
         let mut has_progressed = false;
-        while let Some(batch) = self.supply.next().await.map_err(unreadable)? {
+        while let Some(batch) = self.reader.next().await.map_err(unreadable)? {
             if let Err(error) = env.origin.check_size(self.kept_bytes) {
-                self.rest();
+                self.reset();
                 return Err(unreadable(error));
             }
             if std::mem::replace(&mut has_progressed, true)
@@ -156,16 +148,17 @@ impl Selection {
             let (present, absent): (Vec<_>, _) = batch.into_iter().partition(|item| {
                 item.json.as_ref().is_some_and(|json| keeps_terminating || !is_terminating(json))
             });
-            absent.iter().for_each(|item| *changed |= self.settle(item, false, false));
+            absent.iter().for_each(|item| *changed |= self.record_verdict(item, false, false));
             if self.filter.is_empty() || present.is_empty() {
-                present.iter().for_each(|item| *changed |= self.settle(item, true, false));
+                present.iter().for_each(|item| *changed |= self.record_verdict(item, true, false));
                 continue;
             }
             let bodies: Vec<_> = present.iter().filter_map(|item| item.json.clone()).collect();
             for (item, call) in present.iter().zip(env.sandbox.filter(&self.filter, &bodies).await) {
-                let (read_clock, kind) = (call.read_clock, &self.supply.scope().kind.kind);
+                let read_clock = call.read_clock;
+                let kind = &self.reader.scope().kind.kind;
                 let answer = env.answer(call, || format!("{place}, on {kind} {}", item.name()))?;
-                *changed |= self.settle(item, answer == Answer::Matches(true), read_clock);
+                *changed |= self.record_verdict(item, answer == Answer::Matches(true), read_clock);
             }
         }
         Ok(true)
@@ -191,12 +184,12 @@ impl Selection {
         Ok(())
     }
 
-    /// Returns whether that changes the selection.
-    fn settle(&mut self, item: &Item, is_selected: bool, read_clock: bool) -> bool {
-        self.supply.done(item);
+    /// Stores the verdict on one object. Returns whether the selection changed.
+    fn record_verdict(&mut self, item: &Item, is_selected: bool, read_clock: bool) -> bool {
+        self.reader.done(item);
         match read_clock {
-            true => self.clocked.insert(item.key.clone()),
-            false => self.clocked.remove(&item.key),
+            true => self.time_dependent.insert(item.key.clone()),
+            false => self.time_dependent.remove(&item.key),
         };
         let name = (item.key.namespace().unwrap_or_default().to_owned(), item.key.name().to_owned());
         let body = is_selected.then(|| item.json.clone().filter(|_| self.options.keeps_bodies));

@@ -19,16 +19,16 @@ struct Attributes {
     datacontenttype: String,
 }
 
-pub(super) struct CloudEvent {
+pub(crate) struct CloudEvent {
     attributes: Attributes,
-    /// The NATS subject that it came on.
+    /// The NATS subject that the event arrived on.
     subject: String,
-    pub(super) json: Bytes,
+    pub(crate) json: Bytes,
 }
 
 impl CloudEvent {
     /// `None` unless it is a CloudEvent in structured form whose data is JSON.
-    pub(super) fn parse(subject: &str, body: &[u8]) -> Option<Self> {
+    pub(crate) fn parse(subject: &str, body: &[u8]) -> Option<Self> {
         let attributes: Attributes = serde_json::from_slice(body).ok()?;
         let Attributes { specversion, id, source, type_, datacontenttype, .. } = &attributes;
         let is_valid = [specversion, id, source, type_].iter().all(|required| !required.is_empty());
@@ -40,7 +40,8 @@ impl CloudEvent {
     }
 }
 
-/// What makes an event the same one. It is all of the text for one that something else stored.
+/// The `source` and `id` that identify an event. An event without them, which another writer stored, is identified by
+/// its whole text.
 pub(crate) fn identity(event: &Bytes) -> (String, String) {
     #[derive(Deserialize)]
     struct Identity {
@@ -53,11 +54,11 @@ pub(crate) fn identity(event: &Bytes) -> (String, String) {
 
 /// Compiles each pattern once.
 #[derive(Default)]
-pub(super) struct Matcher(HashMap<String, Option<Regex>>);
+pub(crate) struct Matcher(HashMap<String, Option<Regex>>);
 
 impl Matcher {
     /// `channel` is the name of the subscription or stream that the event came through.
-    pub(super) fn wants(
+    pub(crate) fn wants(
         &mut self,
         criteria: &[MessagingCriteria],
         channel: &str,

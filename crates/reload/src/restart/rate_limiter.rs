@@ -2,28 +2,28 @@
 
 use std::time::{Duration, Instant};
 
-/// A turn that is not taken this soon is lost, or late ones would all come at once.
+/// A slot that is not used this soon expires, or late workloads would all restart at once.
 const GRACE: Duration = Duration::from_secs(1);
 
-pub(super) struct Pace {
+pub(super) struct RateLimiter {
     spacing: Duration,
     next_free: Option<Instant>,
 }
 
-impl Pace {
+impl RateLimiter {
     pub(super) fn new(spacing: Duration) -> Self {
         Self { spacing, next_free: None }
     }
 
-    /// How long a workload must wait. It keeps its `turn` from one pass to the next.
-    pub(super) fn wait(&mut self, turn: &mut Option<Instant>, now: Instant) -> Duration {
-        turn.take_if(|turn| *turn + GRACE < now);
-        let turn = turn.get_or_insert_with(|| {
+    /// How long a workload must wait. The caller keeps `slot` between reconciles.
+    pub(super) fn wait(&mut self, slot: &mut Option<Instant>, now: Instant) -> Duration {
+        slot.take_if(|slot| *slot + GRACE < now);
+        let slot = slot.get_or_insert_with(|| {
             let free = self.next_free.map_or(now, |free| free.max(now));
             self.next_free = Some(free + self.spacing);
             free
         });
-        turn.saturating_duration_since(now)
+        slot.saturating_duration_since(now)
     }
 }
 
@@ -33,10 +33,13 @@ mod tests {
 
     #[test]
     fn turns_are_spaced_out_and_kept_but_not_saved_up() {
-        let (mut pace, start) = (Pace::new(Duration::from_secs(10)), Instant::now());
-        let mut turns = [None; 3];
+        let mut rate_limiter = RateLimiter::new(Duration::from_secs(10));
+        let start = Instant::now();
+        let mut slots = [None; 3];
         let mut waits = |seconds| {
-            turns.each_mut().map(|turn| pace.wait(turn, start + Duration::from_secs(seconds)).as_secs())
+            slots
+                .each_mut()
+                .map(|slot| rate_limiter.wait(slot, start + Duration::from_secs(seconds)).as_secs())
         };
         assert_eq!(waits(0), [0, 10, 20]);
         assert_eq!(waits(1), [0, 9, 19]);

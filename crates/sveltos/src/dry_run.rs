@@ -23,7 +23,7 @@ pub enum Objects<'a> {
 }
 
 /// The outcome of [`try_source`].
-pub struct Trial {
+pub struct DryRun {
     /// What was found.
     pub answer: Answer,
     /// Whether its selectors matched any object.
@@ -36,14 +36,14 @@ pub struct Trial {
 
 /// Why a source gave no answer.
 #[derive(Debug)]
-pub struct TrialError {
+pub struct DryRunError {
     /// What the agent would put in its Event, or why this is no source.
     pub message: String,
-    /// The cluster's part in it.
+    /// The cluster's error, if a request failed.
     pub cause: Option<Error>,
 }
 
-impl<T: Into<String>> From<T> for TrialError {
+impl<T: Into<String>> From<T> for DryRunError {
     fn from(message: T) -> Self {
         Self { message: message.into(), cause: None }
     }
@@ -61,7 +61,7 @@ pub async fn try_source(
     sandbox: &Sandbox,
     settings: &Settings,
     output: &(dyn Fn(&str, &str) + Sync),
-) -> Result<Trial, TrialError> {
+) -> Result<DryRun, DryRunError> {
     let origin = match objects {
         Objects::Live(cluster) => Origin::Listed(cluster),
         Objects::Given(objects) => Origin::Given(objects),
@@ -90,10 +90,11 @@ async fn attempt<K: SourceKind>(
     source: &Value,
     version: Option<ClusterVersion>,
     mut env: Environment<'_>,
-) -> Result<Trial, TrialError> {
-    let (given, mut unknown) = (source, None);
+) -> Result<DryRun, DryRunError> {
+    let given = source;
+    let mut unknown = None;
     let source: Object<K> = serde_path_to_error::deserialize(given).map_err(|error| error.to_string())?;
-    // kubectl would refuse it, and ignoring it here would try something other than what was meant.
+    // kubectl would refuse an unknown field. Ignoring it here would evaluate something that the author did not mean.
     let _: Result<K, _> =
         serde_ignored::deserialize(&given["spec"], |field| _ = unknown.get_or_insert(field.to_string()));
     if let Some(field) = unknown {
@@ -112,7 +113,7 @@ async fn attempt<K: SourceKind>(
         }
         (version, _) => version,
     };
-    evaluation.run(version, &mut env).await.map_err(|problem| TrialError {
+    evaluation.run(version, &mut env).await.map_err(|problem| DryRunError {
         message: problem.to_string(),
         cause: if let Problem::Cluster(_, error) = problem { Some(error) } else { None },
     })?;
@@ -124,11 +125,11 @@ async fn attempt<K: SourceKind>(
     match fit(&mut report, env.settings.max_report_bytes) {
         Fit::Whole => {}
         Fit::WithoutBodies => env.warnings.push(bodies_dropped(env.settings)),
-        Fit::Not(bytes) => {
+        Fit::TooLarge(bytes) => {
             return Err(format!("the report would take {bytes} bytes, which is over the limit").into());
         }
     }
-    Ok(Trial {
+    Ok(DryRun {
         answer,
         has_selected: evaluation.has_selected(),
         report: serde_json::json!(report),

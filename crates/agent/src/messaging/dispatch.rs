@@ -9,14 +9,14 @@ use std::{
 use fairlead_api::sveltos::{Bytes, EventSourceSpec, Object};
 use fairlead_runtime::{Context, Error, Index, View};
 use fairlead_sveltos::{
+    location::Location,
     report::{ReportOf, fit},
-    site::Site,
 };
 use kube::ResourceExt;
 
-use super::event::{CloudEvent, Matcher, identity};
 use crate::{
     Agent,
+    cloud_event::{CloudEvent, Matcher, identity},
     report::{ReportWriter, undelivered},
 };
 
@@ -26,69 +26,72 @@ const MAX_REMEMBERED: usize = 4096;
 static LISTENING: Index<Object<EventSourceSpec>> =
     Index::new(|source| Vec::from_iter(source.spec.messaging_match_criteria.first().map(|_| String::new())));
 
-/// What became of an event. With several sources it is the worst of them.
+/// The outcome of delivering an event. With several sources, the worst outcome counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fate {
+pub(super) enum Outcome {
     Unwanted,
     Stored,
-    /// No report could ever hold it.
+    /// No report could ever hold the event.
     Unusable,
     /// A report is full, missing or cannot be written now.
     Refused,
 }
 
-pub(super) struct Post {
+pub(super) struct Dispatcher {
     agent: Arc<Agent>,
-    site: Site,
-    /// At the site.
+    location: Location,
+    /// Reads and writes in the cluster that has the sources and reports.
     context: Context<()>,
     matcher: Matcher,
-    /// Which sources have an event that another refused. They may have delivered it by the time it comes again.
+    /// The sources that stored an event which another source refused. By the time the broker redelivers the event they
+    /// may have passed it on, and must not store it again.
     served: VecDeque<(String, (String, String))>,
 }
 
-impl Post {
-    pub(super) fn new(agent: Arc<Agent>, site: Site, context: Context<()>) -> Self {
-        Self { agent, site, context, matcher: Matcher::default(), served: VecDeque::new() }
+impl Dispatcher {
+    pub(super) fn new(agent: Arc<Agent>, location: Location, context: Context<()>) -> Self {
+        Self { agent, location, context, matcher: Matcher::default(), served: VecDeque::new() }
     }
 
-    pub(super) async fn deliver(&mut self, channel: &str, events: &[&CloudEvent]) -> Vec<Fate> {
+    pub(super) async fn deliver(&mut self, channel: &str, events: &[&CloudEvent]) -> Vec<Outcome> {
         let sources = match self.sources().await {
             Ok(sources) => sources,
             Err(error) => {
                 tracing::warn!(%error, "the EventSources cannot be read");
-                return vec![Fate::Refused; events.len()];
+                return vec![Outcome::Refused; events.len()];
             }
         };
-        let (mut fates, mut stored) = (vec![Fate::Unwanted; events.len()], Vec::new());
+        let mut outcomes = vec![Outcome::Unwanted; events.len()];
+        let mut stored = Vec::new();
         for source in sources {
-            let (name, criteria) = (source.name_any(), &source.spec.messaging_match_criteria);
+            let name = source.name_any();
+            let criteria = &source.spec.messaging_match_criteria;
             let mut wanted = Vec::new();
             for (index, event) in
                 events.iter().enumerate().filter(|(_, event)| self.matcher.wants(criteria, channel, event))
             {
                 match self.served.contains(&(name.clone(), identity(&event.json))) {
-                    true => fates[index] = fates[index].max(Fate::Stored),
+                    true => outcomes[index] = outcomes[index].max(Outcome::Stored),
                     false => wanted.push(index),
                 }
             }
             let bodies: Vec<_> = wanted.iter().map(|index| &events[*index].json).collect();
-            for (index, fate) in wanted.into_iter().zip(self.append(&name, &bodies).await) {
-                fates[index] = fates[index].max(fate);
-                stored.extend((fate == Fate::Stored).then(|| (index, name.clone())));
+            for (index, outcome) in wanted.into_iter().zip(self.append(&name, &bodies).await) {
+                outcomes[index] = outcomes[index].max(outcome);
+                stored.extend((outcome == Outcome::Stored).then(|| (index, name.clone())));
             }
         }
         let settled: HashSet<_> = events
             .iter()
-            .zip(&fates)
-            .filter(|(_, fate)| **fate != Fate::Refused)
+            .zip(&outcomes)
+            .filter(|(_, outcome)| **outcome != Outcome::Refused)
             .map(|(event, _)| identity(&event.json))
             .collect();
         self.served.retain(|(_, event)| !settled.contains(event));
-        let again = stored.into_iter().filter(|(index, _)| fates[*index] == Fate::Refused);
+        let again = stored.into_iter().filter(|(index, _)| outcomes[*index] == Outcome::Refused);
         self.served.extend(again.map(|(index, source)| (source, identity(&events[index].json))));
         self.served.drain(..self.served.len().saturating_sub(MAX_REMEMBERED));
-        fates
+        outcomes
     }
 
     async fn sources(&self) -> Result<Vec<Object<EventSourceSpec>>, Error> {
@@ -98,17 +101,17 @@ impl Post {
         };
         let mut ours = Vec::new();
         for source in listening {
-            if self.site.handles(&source, &self.agent.settings, &self.context).await? {
+            if self.location.handles(&source, &self.agent.settings, &self.context).await? {
                 ours.push(source);
             }
         }
         Ok(ours)
     }
 
-    async fn append(&self, source: &str, events: &[&Bytes]) -> Vec<Fate> {
+    async fn append(&self, source: &str, events: &[&Bytes]) -> Vec<Outcome> {
         for tries in (1..=CONFLICT_TRIES).filter(|_| !events.is_empty()) {
             match self.try_to_append(source, events).await {
-                Ok(fates) => return fates,
+                Ok(outcomes) => return outcomes,
                 Err(error) if error.is_conflict() => {
                     tokio::time::sleep(Duration::from_millis(10) * tries).await
                 }
@@ -118,54 +121,55 @@ impl Post {
                 }
             }
         }
-        vec![Fate::Refused; events.len()]
+        vec![Outcome::Refused; events.len()]
     }
 
-    async fn try_to_append(&self, source: &str, events: &[&Bytes]) -> Result<Vec<Fate>, Error> {
+    async fn try_to_append(&self, source: &str, events: &[&Bytes]) -> Result<Vec<Outcome>, Error> {
         let settings = &self.agent.settings;
-        let writer = ReportWriter::<EventSourceSpec>::new(source, self.site, settings);
-        // A report made here would say that no object matches.
+        let writer = ReportWriter::<EventSourceSpec>::new(source, self.location, settings);
+        // The report is not created here, because a new one would claim that no object matches.
         let Some(stored) =
             writer.read(&self.context).await?.filter(|report| report.metadata.deletion_timestamp.is_none())
         else {
-            return Ok(vec![Fate::Refused; events.len()]);
+            return Ok(vec![Outcome::Refused; events.len()]);
         };
         let mut wanted = writer.with(stored.spec.clone());
         wanted.spec.cloud_events = undelivered(&stored);
-        let fates = add(&mut wanted, events, settings.max_report_bytes);
-        if fates.contains(&Fate::Stored) {
+        let outcomes = add(&mut wanted, events, settings.max_report_bytes);
+        if outcomes.contains(&Outcome::Stored) {
             writer.converge(Some(stored), &wanted, &self.context).await?;
         }
-        Ok(fates)
+        Ok(outcomes)
     }
 }
 
-/// Adds the events that are new and that fit, at the cost of the collected objects if need be.
-fn add(report: &mut ReportOf<EventSourceSpec>, events: &[&Bytes], limit: usize) -> Vec<Fate> {
-    // In base64, with quotes and a comma.
+/// Adds the events that are new and that fit. Drops the collected objects if that is needed to make room.
+fn add(report: &mut ReportOf<EventSourceSpec>, events: &[&Bytes], limit: usize) -> Vec<Outcome> {
+    // An event's size in the report: base64, with quotes and a comma.
     let size = |event: &Bytes| event.0.len().div_ceil(3) * 4 + 3;
     let mut bare = report.clone();
-    (bare.spec.resources, bare.spec.cloud_events) = (None, vec![Bytes::default()]);
-    // The rest is for more matching objects, and for the longer names of a copy.
+    bare.spec.resources = None;
+    bare.spec.cloud_events = vec![Bytes::default()];
+    // An eighth is reserved for more matching objects, and for the longer names in the management cluster's copy.
     let room = (limit - limit / 8).saturating_sub(serde_json::to_vec(&bare).map_or(limit, |json| json.len()));
     let held = &mut report.spec.cloud_events;
-    let (mut used, mut known) =
-        (held.iter().map(size).sum::<usize>(), held.iter().map(identity).collect::<HashSet<_>>());
-    let fate = |event: &&Bytes| {
+    let mut used = held.iter().map(size).sum::<usize>();
+    let mut known = held.iter().map(identity).collect::<HashSet<_>>();
+    let outcome = |event: &&Bytes| {
         if known.contains(&identity(event)) {
-            return Fate::Stored;
+            return Outcome::Stored;
         }
         if used + size(event) > room {
-            return if size(event) > room { Fate::Unusable } else { Fate::Refused };
+            return if size(event) > room { Outcome::Unusable } else { Outcome::Refused };
         }
         used += size(event);
         known.insert(identity(event));
         held.push((*event).clone());
-        Fate::Stored
+        Outcome::Stored
     };
-    let fates = events.iter().map(fate).collect();
+    let outcomes = events.iter().map(outcome).collect();
     fit(report, limit);
-    fates
+    outcomes
 }
 
 #[cfg(test)]
@@ -174,7 +178,7 @@ mod tests {
 
     use fairlead_sveltos::report::Fit;
 
-    use super::{Fate::*, *};
+    use super::{Outcome::*, *};
 
     #[test]
     fn an_event_is_stored_once_and_a_full_report_gives_up_its_bodies_and_then_refuses() {

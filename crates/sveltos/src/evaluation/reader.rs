@@ -1,4 +1,4 @@
-//! Where a selector's objects come from: a watch, a list or files.
+//! Reads a selector's objects from a watch, a list or files.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -19,23 +19,22 @@ use kube::{
 };
 use tokio::time::Instant;
 
-use super::selection::Options;
-
 const BATCH: usize = 64;
-/// How much of unread objects to hold for a selector that will not keep them.
+/// How many bytes of unprocessed objects to buffer for a selector that will not keep them all.
 const UNREAD_BYTES: usize = 4 << 20;
 /// What an object that is kept costs besides its JSON.
 const ENTRY_BYTES: usize = 256;
-/// A kind is served a moment after its definition says so.
-const PAUSES_AFTER_A_DEFINITION: [Duration; 3] =
+/// The API server serves a kind shortly after its CRD or APIService appears, so discovery is retried after these
+/// delays.
+const DISCOVERY_RETRY_DELAYS: [Duration; 3] =
     [Duration::from_millis(100), Duration::from_millis(400), Duration::from_millis(1500)];
-/// For an agent that may not watch definitions.
-const BLIND_PAUSE: Duration = Duration::from_secs(30);
+/// How often discovery is retried by an agent that may not watch CRDs and APIServices.
+const DISCOVERY_POLL_INTERVAL: Duration = Duration::from_secs(30);
 
 /// Where an evaluation gets its objects.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
-    /// The pass's cluster. The pass is run again when there is news.
+    /// The cluster that is being reconciled. The reconcile runs again when an object changes.
     Watched(&'a Context),
     /// A cluster, read once.
     Listed(&'a Cluster),
@@ -57,6 +56,16 @@ impl Origin<'_> {
     }
 }
 
+#[derive(Clone)]
+pub(super) struct Options {
+    pub(super) keeps_bodies: bool,
+    pub(super) keeps_terminating: bool,
+    /// The user who must be allowed to list the objects.
+    pub(super) tenant: Option<String>,
+    /// Unless empty, a selection picks objects of a namespaced kind only if it names one of these.
+    pub(super) namespaces: Arc<[String]>,
+}
+
 pub(super) struct Item {
     pub(super) key: Key,
     /// `None` if the object is gone.
@@ -70,7 +79,7 @@ impl Item {
     }
 }
 
-pub(super) struct Supply {
+pub(super) struct ObjectReader {
     scope: Scope,
     has_filter: bool,
     options: Options,
@@ -80,20 +89,20 @@ pub(super) struct Supply {
 enum State {
     Unknown,
     /// The cluster does not serve the kind.
-    Absent(Absence),
+    Absent(MissingKind),
     Watched(ApiResource, Tap),
-    /// What is left of one reading, for files and for kinds that cannot be watched.
+    /// The unprocessed objects of a single read, for files and for kinds that cannot be watched.
     Read(Option<ApiResource>, BTreeMap<Key, Arc<[u8]>>),
 }
 
-struct Absence {
-    /// The versions of the definitions that could bring the kind.
+struct MissingKind {
+    /// The resourceVersions of the CRDs and the APIService that could provide the kind.
     definitions: Option<Vec<String>>,
-    /// When to ask again although they have not changed.
-    asks: Vec<Instant>,
+    /// When to retry discovery even if those have not changed.
+    retries: Vec<Instant>,
 }
 
-impl Supply {
+impl ObjectReader {
     pub(super) fn new(scope: Scope, has_filter: bool, options: &Options) -> Self {
         Self { scope, has_filter, options: options.clone(), state: State::Unknown }
     }
@@ -102,23 +111,24 @@ impl Supply {
         &self.scope
     }
 
-    pub(super) fn rest(&mut self) {
+    pub(super) fn reset(&mut self) {
         self.state = State::Unknown;
     }
 
-    pub(super) fn age(&mut self, clocked: &BTreeSet<Key>) {
+    pub(super) fn resync(&mut self, time_dependent: &BTreeSet<Key>) {
         match &mut self.state {
-            State::Watched(_, tap) => clocked.iter().for_each(|object| tap.repeat(object)),
-            State::Absent(absence) => absence.asks.push(Instant::now()),
-            State::Unknown | State::Read(..) => self.rest(),
+            State::Watched(_, tap) => time_dependent.iter().for_each(|object| tap.repeat(object)),
+            State::Absent(missing) => missing.retries.push(Instant::now()),
+            State::Unknown | State::Read(..) => self.reset(),
         }
     }
 
-    /// Begins a round. Returns whether it starts over, so that what was handed out before no longer counts.
+    /// Begins a round. Returns whether the reader starts over, in which case the objects that it returned earlier are
+    /// void.
     pub(super) async fn begin(&mut self, origin: Origin<'_>) -> Result<bool, Error> {
         let starts_over = match (&mut self.state, origin) {
-            (State::Absent(absence), Origin::Watched(context)) => {
-                absence.is_in_doubt(&self.scope, context).await
+            (State::Absent(missing), Origin::Watched(context)) => {
+                missing.should_rediscover(&self.scope, context).await
             }
             (state, _) => matches!(state, State::Unknown),
         };
@@ -192,12 +202,12 @@ impl Supply {
             (Ok(found), _) => found,
             (Err(Error::NotServed(_)), _) if matches!(self.state, State::Absent(_)) => return Ok(None),
             (Err(error), Origin::Watched(context)) => {
-                // Whatever the error, a change of the group's definitions may mend it.
-                let mut absence = Absence { definitions: None, asks: Vec::new() };
-                absence.is_in_doubt(&self.scope, context).await;
+                // A change of the group's CRDs or APIService may fix any discovery error, so watch them.
+                let mut missing = MissingKind { definitions: None, retries: Vec::new() };
+                missing.should_rediscover(&self.scope, context).await;
                 self.state = State::Unknown;
                 return if let Error::NotServed(_) = error {
-                    Ok(Some(State::Absent(absence)))
+                    Ok(Some(State::Absent(missing)))
                 } else {
                     Err(error)
                 };
@@ -219,7 +229,7 @@ impl Supply {
         if picks_nothing {
             return Ok(Some(State::Read(None, BTreeMap::new())));
         }
-        // Before the tap, which would wake the source again at once.
+        // Check before opening the tap, which would requeue the source at once.
         self.check_rights(cluster, &resource).await?;
         let view = self.view(&resource);
         if let (Origin::Watched(context), true) =
@@ -233,7 +243,8 @@ impl Supply {
             );
             return Ok(Some(State::Watched(resource, tap)));
         }
-        let (mut scan, mut objects) = (cluster.scan(&view), BTreeMap::new());
+        let mut scan = cluster.scan(&view);
+        let mut objects = BTreeMap::new();
         let mut bytes = 0;
         while let Some(page) = scan.next().await? {
             bytes += page
@@ -256,9 +267,10 @@ impl Supply {
         if self.has_filter || self.options.keeps_bodies { view } else { view.metadata_only() }
     }
 
-    /// The watch is shared and the agent's own, so each round first asks whether the tenant could list the same.
+    /// The watch is shared and uses the agent's rights, so each round first checks that the tenant may list the same
+    /// objects.
     async fn check_rights(&self, cluster: &Cluster, resource: &ApiResource) -> Result<(), Error> {
-        let Some(user) = &self.options.reader else { return Ok(()) };
+        let Some(user) = &self.options.tenant else { return Ok(()) };
         let one = ListParams {
             limit: Some(1),
             field_selector: self.view(resource).field_selector().map(str::to_owned),
@@ -276,21 +288,22 @@ impl Supply {
     }
 }
 
-impl Absence {
-    /// Follows what could bring the kind, and returns whether to ask for it now.
-    async fn is_in_doubt(&mut self, scope: &Scope, context: &Context) -> bool {
-        let (now, definitions) = (Instant::now(), definitions(scope, context).await.ok());
+impl MissingKind {
+    /// Watches the CRDs and the APIService that could provide the kind. Returns whether to retry discovery now.
+    async fn should_rediscover(&mut self, scope: &Scope, context: &Context) -> bool {
+        let now = Instant::now();
+        let definitions = definitions(scope, context).await.ok();
         let has_changed = definitions != self.definitions;
-        let is_due = self.asks.extract_if(.., |ask| *ask <= now).count() > 0;
+        let is_due = self.retries.extract_if(.., |retry| *retry <= now).count() > 0;
         match &definitions {
             Some(found) if has_changed && !found.is_empty() => {
-                self.asks = PAUSES_AFTER_A_DEFINITION.map(|p| now + p).into()
+                self.retries = DISCOVERY_RETRY_DELAYS.map(|p| now + p).into()
             }
-            None if self.asks.is_empty() => self.asks.push(now + BLIND_PAUSE),
+            None if self.retries.is_empty() => self.retries.push(now + DISCOVERY_POLL_INTERVAL),
             _ => {}
         }
         self.definitions = definitions;
-        self.asks.iter().for_each(|ask| context.wake_after(*ask - now));
+        self.retries.iter().for_each(|retry| context.wake_after(*retry - now));
         has_changed || is_due
     }
 }

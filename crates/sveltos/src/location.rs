@@ -17,66 +17,66 @@ pub const MANAGED: &str = "managed";
 
 /// Where sources and their reports are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Site {
+pub enum Location {
     /// In the observed cluster, where the process runs.
-    Here,
+    Local,
     /// In the observed cluster, which the process reaches from the management cluster.
     Remote,
     /// In the management cluster, where the process runs.
-    Hub,
+    Management,
 }
 
-impl Site {
-    /// Those that may come to be in use.
+impl Location {
+    /// The locations that these settings allow.
     pub fn all(settings: &Settings) -> Vec<Self> {
         match settings.mode {
-            Mode::Standalone | Mode::Managed => vec![Self::Here],
+            Mode::Standalone | Mode::Managed => vec![Self::Local],
             Mode::Agentless(Some(Layout::Managed)) => vec![Self::Remote],
-            Mode::Agentless(Some(Layout::Management)) => vec![Self::Hub],
-            Mode::Agentless(None) => vec![Self::Remote, Self::Hub],
+            Mode::Agentless(Some(Layout::Management)) => vec![Self::Management],
+            Mode::Agentless(None) => vec![Self::Remote, Self::Management],
         }
     }
 
-    /// The one that is in use now. The pass is run again when that changes.
+    /// The location that is in use now. The reconcile runs again when that changes.
     pub async fn current(settings: &Settings, context: &Context<impl QueueKey>) -> Result<Self, Error> {
         if let [only] = Self::all(settings)[..] {
             return Ok(only);
         }
         if listed(settings, context).await?.is_some() {
-            return Ok(Self::Hub);
+            return Ok(Self::Management);
         }
-        // No object has this name, so only the coming and going of the kind wakes the pass.
+        // No object has this name, so the reconcile is requeued only when the kind is installed or removed.
         match observed(settings, context)
             .await?
             .follow(&View::<Object<ClassifierSpec>>::all(), None, "-")
             .await
         {
-            Err(Error::NotServed(_)) => Ok(Self::Hub),
+            Err(Error::NotServed(_)) => Ok(Self::Management),
             served => served.map(|_| Self::Remote),
         }
     }
 
-    /// The clusters that this site's controllers run in.
+    /// The clusters that this location's controllers run in.
     pub fn clusters(self) -> Clusters {
         if self == Self::Remote { Clusters::Members } else { Clusters::Local }
     }
 
     /// The name of a controller for a kind.
     pub fn name(self, kind: &str) -> String {
-        format!("{}{kind}", if self == Self::Hub { "agentless-" } else { "sveltos-" }).to_lowercase()
+        format!("{}{kind}", if self == Self::Management { "agentless-" } else { "sveltos-" }).to_lowercase()
     }
 
-    /// The pass, reading and writing where the sources and reports are.
+    /// A context for the cluster that has the sources and reports.
     pub async fn enter<K: QueueKey>(self, context: &Context<K>) -> Result<Context<K>, Error> {
         context.in_cluster(if self == Self::Remote { MANAGED } else { "" }).await
     }
 
-    /// The pass, in the management cluster. An agentless agent runs there.
+    /// A context for the management cluster. An agentless agent runs there.
     pub async fn management(self, context: &Context) -> Result<Context, Error> {
-        context.in_cluster(if self == Self::Here { MANAGEMENT } else { "" }).await
+        context.in_cluster(if self == Self::Local { MANAGEMENT } else { "" }).await
     }
 
-    /// Whether a source at this site is to be evaluated.
+    /// Whether a source at this location is to be evaluated.
     pub async fn handles<K: Spec>(
         self,
         source: &Object<K>,
@@ -86,21 +86,19 @@ impl Site {
         if source.metadata.deletion_timestamp.is_some() || Self::current(settings, context).await? != self {
             return Ok(false);
         }
-        if self != Self::Hub {
+        if self != Self::Management {
             return Ok(
                 settings.mode == Mode::Standalone || source.annotations().contains_key(DEPLOYED_BY_SVELTOS)
             );
         }
-        let (list, prefix) = (
-            listed(settings, context).await?.unwrap_or_default(),
-            Object::<K>::kind(&()).to_lowercase() + "-",
-        );
+        let list = listed(settings, context).await?.unwrap_or_default();
+        let prefix = Object::<K>::kind(&()).to_lowercase() + "-";
         Ok(prefix == "classifier-"
             || list.iter().any(|(key, name)| key.starts_with(&prefix) && *name == source.name_any()))
     }
 }
 
-/// The pass, reading in the cluster whose objects are evaluated.
+/// A context for the cluster whose objects are evaluated.
 pub async fn observed<K: QueueKey>(settings: &Settings, context: &Context<K>) -> Result<Context<K>, Error> {
     context.in_cluster(if matches!(settings.mode, Mode::Agentless(_)) { MANAGED } else { "" }).await
 }
@@ -110,13 +108,14 @@ async fn listed(
     settings: &Settings,
     context: &Context<impl QueueKey>,
 ) -> Result<Option<BTreeMap<String, String>>, Error> {
-    let (identity, hub) = (&settings.identity, context.local());
+    let identity = &settings.identity;
+    let management = context.local();
     let name = format!("{}-{}", identity.name, identity.type_word());
-    let list: Option<ConfigMap> = follow_one(&hub, &identity.namespace, &name).await?;
+    let list: Option<ConfigMap> = follow_one(&management, &identity.namespace, &name).await?;
     Ok(list.map(|list| list.data.unwrap_or_default()))
 }
 
-/// Follows an object through a watch that shows no other.
+/// Follows one object, through a watch that selects only its name.
 pub async fn follow_one<T>(
     context: &Context<impl QueueKey>,
     namespace: &str,

@@ -24,7 +24,7 @@ pub(super) fn lists() -> View<Vec<Id>> {
 pub(super) fn builder(settings: &Settings, serves_reloaders: bool) -> ControllerBuilder<Keys, Id> {
     let scope = &settings.scope;
     let mut builder = Controller::of_keys("reload")
-        .watches(super::ledger(settings).view(), |page, _| Ledger::subject(page).and_then(Id::parse));
+        .watches(super::ledger(settings).view(), |entry, _| Ledger::subject(entry).and_then(Id::parse));
     builder = scope.selected_namespaces().into_iter().fold(builder, ControllerBuilder::reads);
     if serves_reloaders {
         builder = builder.watches(lists(), |listed, _| listed.clone());
