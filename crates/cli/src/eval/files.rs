@@ -1,4 +1,4 @@
-//! Reads Kubernetes objects from files as people have them. No error quotes a file, which may hold a Secret.
+//! Reads Kubernetes objects from YAML or JSON files. No error quotes a file, which may hold a Secret.
 
 use std::{
     io::Read,
@@ -54,8 +54,6 @@ pub fn read(path: &Path) -> anyhow::Result<Vec<Value>> {
 
 fn parse(bytes: &[u8]) -> anyhow::Result<Vec<Value>> {
     let text = fairlead_runtime::text::decode(bytes).context("it is not text in UTF-8 or UTF-16")?;
-    // Tools that pad a file or join several leave these behind.
-    let text = text.trim_end_matches(['\0', '\u{1a}']).replace("\n\u{feff}", "\n");
     let mut objects = Vec::new();
     documents(&text)?.into_iter().try_for_each(|document| unpack(document, None, &mut objects))?;
     Ok(objects)
@@ -82,7 +80,7 @@ fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
     })
 }
 
-/// `of_list` is the API version and kind that a list's items may leave out, as the API server's do.
+/// `of_list` is the default API version and kind for a list's items, which the API server leaves out.
 fn unpack(document: Value, of_list: Option<(&Value, &str)>, objects: &mut Vec<Value>) -> anyhow::Result<()> {
     let mut object = match document {
         Value::Null => return Ok(()),
@@ -126,7 +124,8 @@ mod tests {
     fn documents_lists_and_streams_all_give_the_same_objects() {
         let pod =
             |name| format!(r#"{{"apiVersion": "v1", "kind": "Pod", "metadata": {{"name": "{name}"}}}}"#);
-        let (a, b) = (pod("a"), pod("b"));
+        let a = pod("a");
+        let b = pod("b");
         let yaml = format!(
             "# pods\n---\n{a}\n---\n---\napiVersion: v1 # core\nkind: Pod\nmetadata:\n  name: b\n...\n"
         );

@@ -58,11 +58,14 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     );
     let given = files::objects(&options.objects)?;
     let cluster = if options.objects.is_empty() { Some(options.connection.open().await?) } else { None };
+    let objects_read = cluster.is_none().then_some(given.len());
     let against =
         (cluster.as_ref().map_or(Objects::Given(&given), Objects::Live), options.kubernetes_version);
-    let (sandbox, settings) = (options.scripts.sandbox()?, options.scripts.settings());
+    let sandbox = options.scripts.sandbox()?;
+    let settings = options.scripts.settings();
 
-    let (mut reports, mut failures) = (Vec::new(), Vec::new());
+    let mut reports = Vec::new();
+    let mut failures = Vec::new();
     for source in &sources {
         let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
         let name =
@@ -76,7 +79,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
                     eprintln!("warning: {name}: {}", output::printable(warning.message()));
                 }
                 if options.output.is_none() {
-                    output::print(&summary::of(&name, &trial.answer))?;
+                    output::print(&summary::of(&name, &trial.answer, objects_read))?;
                 }
                 reports.push(trial.report);
             }

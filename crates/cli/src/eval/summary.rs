@@ -1,9 +1,12 @@
+//! The summary that `fairlead eval` prints. No I/O.
+
 use fairlead_evaluate::script::{Answer, Returned};
 
 use crate::output::printable;
 
-/// An answer as a headline and a line for each object.
-pub fn of(source: &str, answer: &Answer) -> String {
+/// Renders an answer as a headline and a line for each object. `objects_read` is the number of objects in the given
+/// files, or `None` for a live cluster.
+pub fn of(source: &str, answer: &Answer, objects_read: Option<usize>) -> String {
     let (headline, rows): (_, Vec<_>) = match answer {
         Answer::Matches(true) => ("the cluster matches".to_owned(), Vec::new()),
         Answer::Matches(false) => ("the cluster does not match".to_owned(), Vec::new()),
@@ -21,7 +24,14 @@ pub fn of(source: &str, answer: &Answer) -> String {
             )
         }
     };
-    rows.iter().fold(format!("{source}: {headline}\n"), |text, row| text + "  " + &printable(row) + "\n")
+    // The total tells an empty or wrong file from selectors that match nothing.
+    let is_empty_selection = rows.is_empty() && !matches!(answer, Answer::Matches(_));
+    let total = match objects_read {
+        Some(read) if is_empty_selection => format!(", of {} read", count(read)),
+        _ => String::new(),
+    };
+    rows.iter()
+        .fold(format!("{source}: {headline}{total}\n"), |text, row| text + "  " + &printable(row) + "\n")
 }
 
 fn count(objects: usize) -> String {
