@@ -76,7 +76,7 @@ impl Role {
                 Err(error) => Some(error.to_string()),
             };
             let result = TestResult { id, error };
-            update(&notifier, problem.as_ref(), &context, |status| note_test(status, &result)).await?;
+            update(&notifier, problem.as_ref(), &context, |status| record_test(status, &result)).await?;
             return Ok(Next::after(Duration::ZERO));
         }
         let Ok(receiver) = receiver else { return Ok(Next::after(SECRET_RETRY)) };
@@ -90,9 +90,9 @@ impl Role {
         let thread = cursor.and_then(|cursor| cursor.thread.as_ref());
         let outcome = receiver.send(&Message::of(notification, namespace, dashboard), thread).await;
         let now = Timestamp::now();
-        let is_given_up = delivery::note_attempt(&mut status.clone(), notification, &outcome, now);
+        let is_given_up = delivery::record_attempt(&mut status.clone(), notification, &outcome, now);
         let note =
-            |status: &mut NotifierStatus| _ = delivery::note_attempt(status, notification, &outcome, now);
+            |status: &mut NotifierStatus| _ = delivery::record_attempt(status, notification, &outcome, now);
         update(&notifier, problem.as_ref(), &context, note).await?;
         if let (true, Err(error)) = (is_given_up, &outcome) {
             let Notification { event, name, version, .. } = notification;
@@ -126,7 +126,7 @@ fn requested_test(notifier: &Notifier, status: &NotifierStatus) -> Option<String
 }
 
 /// A test that gets through ends the wait after earlier failures.
-fn note_test(status: &mut NotifierStatus, result: &TestResult) {
+fn record_test(status: &mut NotifierStatus, result: &TestResult) {
     status.test = Some(result.clone());
     if result.error.is_none() {
         delivery::reset(status);
@@ -135,7 +135,7 @@ fn note_test(status: &mut NotifierStatus, result: &TestResult) {
     }
 }
 
-/// Queues the namespace's new events. Returns why it could not, if a person must mend that.
+/// Queues the namespace's new events. Returns the problem if that is impossible until a person fixes something.
 async fn collect(
     notifier: &Notifier,
     status: &mut NotifierStatus,
@@ -174,29 +174,30 @@ async fn histories(notifier: &Notifier, context: &Context) -> Result<Vec<History
     let fleets = View::<FleetRollout>::all().in_namespace(namespace).project(labels_of);
     let records = View::<FleetRecord>::all().in_namespace(namespace).project(transitions_of);
     let mut labels: HashMap<String, Labels> = follow(context, &fleets).await?.0.into_iter().collect();
-    // One without events keeps its cursor.
-    let silent =
+    // A rollout that is listed without events keeps its cursor.
+    let without_events =
         |kind: SubjectKind, name: String| History { kind, name, labels: Labels::new(), events: Vec::new() };
     let (records, undecodable) = follow(context, &records).await?;
-    let mut all = Vec::from_iter(undecodable.into_iter().map(|name| silent(SubjectKind::FleetRollout, name)));
+    let mut all =
+        Vec::from_iter(undecodable.into_iter().map(|name| without_events(SubjectKind::FleetRollout, name)));
     for (name, events) in records {
         all.push(match labels.remove(&name) {
             Some(labels) => {
                 History { kind: SubjectKind::FleetRollout, name, labels, events: events.to_vec() }
             }
-            None => silent(SubjectKind::FleetRollout, name),
+            None => without_events(SubjectKind::FleetRollout, name),
         });
     }
     let (rollouts, undecodable) =
         follow(context, &View::<Rollout>::all().in_namespace(namespace).project(Arc::new)).await?;
-    all.extend(undecodable.into_iter().map(|name| silent(SubjectKind::Rollout, name)));
+    all.extend(undecodable.into_iter().map(|name| without_events(SubjectKind::Rollout, name)));
     if !rollouts.is_empty() {
         let (gates, _) =
             follow(context, &View::<RolloutGate>::all().in_namespace(namespace).project(Arc::new)).await?;
         let now = Timestamp::now();
         all.extend(rollouts.iter().map(|rollout| events::of_rollout(rollout, &gates, now)));
         let faults = rollouts.iter().filter_map(|rollout| events::fault(rollout.status.as_ref()?));
-        let delays = faults.filter_map(|(_, told_at)| now.duration_until(told_at).try_into().ok());
+        let delays = faults.filter_map(|(_, notify_at)| now.duration_until(notify_at).try_into().ok());
         delays.for_each(|delay| context.wake_after(delay));
     }
     if notifier.spec.events.contains(&EventType::Restarted) {

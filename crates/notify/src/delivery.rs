@@ -15,7 +15,7 @@ const ERROR_BYTES: usize = 512;
 /// The receiver has taken a message, or has no use for it.
 #[derive(Debug, Default)]
 pub(crate) struct Sent {
-    /// What the run's next message is added to.
+    /// The Slack thread or GitHub deployment that the run's next message is added to.
     pub(crate) thread: Option<Thread>,
     /// How long the receiver wants between two messages.
     pub(crate) pause: Duration,
@@ -24,7 +24,7 @@ pub(crate) struct Sent {
 /// Why a message was not taken, in words that quote no address, token or reply.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum SendError {
-    /// The same message may be taken later, perhaps after someone has mended the Secret.
+    /// The same message may be accepted later, perhaps after someone has fixed the Secret.
     #[error("{why}")]
     Unavailable { why: String, retry_after: Duration },
     /// The fault is in this message.
@@ -38,7 +38,7 @@ impl SendError {
     }
 }
 
-/// A stored time has whole seconds, and a pause must not get shorter for that.
+/// The end of a pause, rounded up because a stored time has whole seconds. `None` for no pause.
 fn after(now: Timestamp, pause: Duration) -> Option<Time> {
     let end = now.checked_add(pause + Duration::from_millis(999)).ok()?;
     Timestamp::from_second(end.as_second()).ok().filter(|_| !pause.is_zero()).map(Time)
@@ -51,8 +51,8 @@ pub(crate) fn reset(status: &mut NotifierStatus) {
     status.next_attempt_at = None;
 }
 
-/// Returns whether the message was given up.
-pub(crate) fn note_attempt(
+/// Records a send's outcome in the status. Returns whether the message was dropped.
+pub(crate) fn record_attempt(
     status: &mut NotifierStatus,
     notification: &Notification,
     outcome: &Result<Sent, SendError>,
@@ -133,13 +133,13 @@ mod tests {
         let (mut status, first) = queued();
         let mut now = Timestamp::UNIX_EPOCH;
         while now.as_second() < 5 * 3600 {
-            assert!(!note_attempt(&mut status, &first, &Err(SendError::unavailable("it is down")), now));
+            assert!(!record_attempt(&mut status, &first, &Err(SendError::unavailable("it is down")), now));
             let next = status.next_attempt_at.clone().unwrap().0;
             assert!((1..=180).contains(&now.duration_until(next).as_secs()), "{now} {next}");
             now = next;
         }
         assert_eq!((status.queue.len(), status.dropped), (2, 0));
-        note_attempt(&mut status, &first, &Ok(Sent::default()), now);
+        record_attempt(&mut status, &first, &Ok(Sent::default()), now);
         assert_eq!((&*status.queue[0].id, status.next_attempt_at, &*status.last_error), ("b", None, ""));
     }
 
@@ -148,10 +148,10 @@ mod tests {
         let (mut status, first) = queued();
         let now = Timestamp::from_millisecond(1500).unwrap();
         let throttled = SendError::Unavailable { why: "429".into(), retry_after: Duration::from_secs(600) };
-        note_attempt(&mut status, &first, &Err(throttled), now);
+        record_attempt(&mut status, &first, &Err(throttled), now);
         assert_eq!(status.next_attempt_at.as_ref().unwrap().0.as_second(), 602);
-        let given_up =
-            [(); 3].map(|()| note_attempt(&mut status, &first, &Err(SendError::Rejected("400".into())), now));
+        let given_up = [(); 3]
+            .map(|()| record_attempt(&mut status, &first, &Err(SendError::Rejected("400".into())), now));
         assert_eq!((given_up, status.dropped, &*status.queue[0].id), ([false, false, true], 1, "b"));
     }
 }

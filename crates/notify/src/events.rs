@@ -1,4 +1,4 @@
-//! The events that a rollout's stored state tells of. No I/O.
+//! Derives events from a rollout's stored state. No I/O.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -13,7 +13,7 @@ use kube::ResourceExt;
 
 pub(crate) const MESSAGE_BYTES: usize = 512;
 const VERSION_BYTES: usize = 200;
-/// A Rollout that is applied together with its ImagePolicy has a fault for a moment.
+/// How long a fault must last to be an event. A Rollout applied together with its ImagePolicy has one for a moment.
 const FAULT_DELAY: SignedDuration = SignedDuration::from_secs(30);
 
 /// A rollout, with its events in order.
@@ -27,12 +27,12 @@ pub(crate) struct History {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Event {
-    /// It never falls from one event to the next. A gap means that events are no longer stored.
+    /// Positions never decrease. A gap means that the events in between are no longer stored.
     pub(crate) position: i64,
     pub(crate) notification: Notification,
 }
 
-/// `discriminator` tells it from the rollout's other events of this type and run.
+/// Sets the notification's ID and truncates its text. `discriminator` separates events of the same type and run.
 fn identified(namespace: &str, discriminator: &str, notification: Notification) -> Notification {
     let Notification { kind, name, run, event, .. } = &notification;
     let id =
@@ -95,7 +95,7 @@ pub(crate) fn of_rollout(rollout: &Rollout, gates: &[Arc<RolloutGate>], now: Tim
     }
 }
 
-/// The condition that shows a fault, and from when that is an event.
+/// The condition that shows a fault, and the time at which the fault becomes an event.
 pub(crate) fn fault(status: &RolloutStatus) -> Option<(&Condition, Timestamp)> {
     let ready = find(&status.conditions, "Ready").filter(|ready| ready.status == "False")?;
     // kuberik's reasons for a failed bake and for no release yet are no faults.
@@ -103,7 +103,7 @@ pub(crate) fn fault(status: &RolloutStatus) -> Option<(&Condition, Timestamp)> {
     is_fault.then_some((ready, ready.last_transition_time.0.checked_add(FAULT_DELAY).ok()?))
 }
 
-/// The release that a person has gone back from with the deployment at this index of the history.
+/// The release that was rolled back, if the deployment at this index of the history is a manual rollback.
 fn release_left(status: &RolloutStatus, index: usize) -> Option<&String> {
     let [deployment, previous, earlier @ ..] = status.history.get(index..)? else { return None };
     let position = |entry: &Deployment| {
@@ -182,7 +182,7 @@ impl RolloutEvents<'_> {
         let position = current.and_then(|current| current.id).unwrap_or_default();
         let deployed = current.map(|current| current.version.tag.clone()).unwrap_or_default();
         let conditions = &status.conditions;
-        let fault = fault(status).filter(|(_, told_at)| *told_at <= now).map(|(ready, _)| ready);
+        let fault = fault(status).filter(|(_, notify_at)| *notify_at <= now).map(|(ready, _)| ready);
         let has_passed =
             current.is_some_and(|current| matches!(current.bake_status, None | Some(BakeStatus::Succeeded)));
         let unhealthy =
@@ -252,7 +252,7 @@ mod tests {
     use super::*;
 
     /// Each deployment is a tag, a bake status and whether a person asked for it. The oldest comes first.
-    fn told(deployments: &[(&str, &str, bool)]) -> String {
+    fn notified(deployments: &[(&str, &str, bool)]) -> String {
         let entry = |(index, (tag, bake, is_manual)): (usize, &(&str, &str, bool))| {
             let by = json!({ "kind": if *is_manual { "User" } else { "System" }, "name": "kim" });
             json!({ "id": index + 1, "version": { "tag": tag }, "timestamp": "2027-01-01T00:00:00Z", "bakeStatus": bake, "triggeredBy": by })
@@ -287,9 +287,9 @@ mod tests {
         ];
         let back = "1 started, 1 succeeded, 2 rolled-back";
         assert_eq!(
-            told(&there_and_back),
+            notified(&there_and_back),
             format!("2 started, 2 failed, {back}, 2 started, 2 succeeded, {back}")
         );
-        assert_eq!(told(&[("3", "Cancelled", false), ("1", "InProgress", true)]), "3 started, 1 started");
+        assert_eq!(notified(&[("3", "Cancelled", false), ("1", "InProgress", true)]), "3 started, 1 started");
     }
 }

@@ -1,8 +1,8 @@
 //! The notify role: tells each Notifier's receiver what happens to the rollouts of its namespace.
 //!
-//! It reads what the other roles have stored, so no release waits for it. New events move into a queue in the
-//! Notifier's status, in the same write as its place in each rollout's events. A message leaves the queue only after the
-//! receiver has taken it. So messages arrive in order and at least once, wherever the process dies.
+//! The role only reads what the other roles have stored, so no release waits for it. One write to the Notifier's status
+//! both queues new events and advances each rollout's cursor. A message leaves the queue only after the receiver has
+//! accepted it. So messages arrive in order and at least once, even if the process crashes.
 //!
 //! This crate is a part of the operator, and has no stable API.
 

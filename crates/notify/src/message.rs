@@ -7,7 +7,7 @@ use fairlead_api::{
 use jiff::Timestamp;
 use reqwest::Url;
 
-/// Any of its text may come from a cluster.
+/// A message to send. Any of its text may come from a cluster, so receivers must escape it.
 pub(crate) struct Message {
     pub(crate) id: String,
     pub(crate) at: Timestamp,
@@ -25,7 +25,7 @@ pub(crate) struct Message {
 
 pub(crate) enum About {
     Event(Box<Notification>),
-    /// With the Notifier's name.
+    /// A test of the Notifier with this name.
     Test(String),
 }
 

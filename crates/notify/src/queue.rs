@@ -9,40 +9,42 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use crate::{
     events::{Event, History},
-    receivers::is_told,
+    receivers::should_notify,
 };
 
-/// Further events wait where their rollouts store them. These two limits keep a status far below etcd's.
+/// Further events stay in their rollouts until there is room. These two limits keep a status far below etcd's size
+/// limit.
 pub(crate) const MAX_QUEUED: usize = 300;
 pub(crate) const MAX_ROLLOUTS: usize = 2000;
-/// A rollout that is restored within this time has none of its events told again.
-const CURSOR_LIFE: SignedDuration = SignedDuration::from_hours(24);
+/// How long a deleted rollout's cursor is kept. Restoring the rollout within this time repeats none of its events.
+const CURSOR_TTL: SignedDuration = SignedDuration::from_hours(24);
 
-/// Which events a Notifier tells of.
+/// Which events a Notifier sends.
 pub(crate) struct Filter<'a> {
     pub(crate) selector: Selector,
     pub(crate) spec: &'a NotifierSpec,
-    /// The Notifier's creation. What happened earlier is no news.
+    /// When the Notifier was created. Earlier events are not sent.
     pub(crate) since: Option<Time>,
 }
 
-/// Every rollout has a cursor, selected or not, so that a change of labels brings up no old events.
+/// Queues the new events and advances the cursors. Unselected rollouts have cursors too, so that a change of labels
+/// does not send old events.
 pub(crate) fn collect(status: &mut NotifierStatus, histories: &[History], filter: &Filter<'_>, now: &Time) {
     let stored = std::mem::take(&mut status.rollouts).into_iter();
     let mut known: HashMap<_, Cursor> =
         stored.map(|cursor| ((cursor.kind, cursor.name.clone()), cursor)).collect();
-    let mut news: Vec<Notification> = Vec::new();
+    let mut new_events: Vec<Notification> = Vec::new();
     for history in histories {
         let earlier = known.remove(&(history.kind, history.name.clone()));
         let is_selected = history.kind == SubjectKind::Workload || filter.selector.matches(&history.labels);
         let is_wanted = |event: &&Event| {
             is_selected
                 && is_new(event, earlier.as_ref(), filter.since.as_ref())
-                && is_told(filter.spec, &event.notification)
+                && should_notify(filter.spec, &event.notification)
         };
         let wanted: Vec<&Event> = history.events.iter().filter(is_wanted).collect();
-        // All or none, since a cursor cannot stand between two events of one position.
-        let queued = status.queue.len() + news.len();
+        // Queue all of a rollout's new events or none, since a cursor cannot point between two events of one position.
+        let queued = status.queue.len() + new_events.len();
         if history.events.is_empty()
             || (!wanted.is_empty() && queued > 0 && queued + wanted.len() > MAX_QUEUED)
         {
@@ -57,14 +59,14 @@ pub(crate) fn collect(status: &mut NotifierStatus, histories: &[History], filter
         for event in wanted {
             // The sort below must not change the order of one rollout's events.
             latest = latest.max(Some(event.notification.at.clone().unwrap_or(now.clone())));
-            news.push(Notification { at: latest.clone(), ..event.notification.clone() });
+            new_events.push(Notification { at: latest.clone(), ..event.notification.clone() });
         }
         status.rollouts.push(cursor_after(history, earlier));
     }
-    news.sort_by_key(|notification| notification.at.clone());
-    status.queue.extend(news);
+    new_events.sort_by_key(|notification| notification.at.clone());
+    status.queue.extend(new_events);
     let mut gone = Vec::from_iter(known.into_values());
-    gone.retain_mut(|cursor| now.0.duration_since(cursor.gone_at.get_or_insert(now.clone()).0) < CURSOR_LIFE);
+    gone.retain_mut(|cursor| now.0.duration_since(cursor.gone_at.get_or_insert(now.clone()).0) < CURSOR_TTL);
     gone.sort_by(|one, other| (&other.gone_at, &other.name).cmp(&(&one.gone_at, &one.name)));
     gone.truncate(MAX_ROLLOUTS.saturating_sub(status.rollouts.len()));
     status.rollouts.extend(gone);
@@ -75,7 +77,7 @@ fn is_new(event: &Event, cursor: Option<&Cursor>, since: Option<&Time>) -> bool 
     let Notification { id, at, .. } = &event.notification;
     match cursor {
         None => at.is_none() || at.as_ref() >= since,
-        // Positions begin again when a rollout is made anew or restored, and time does not.
+        // Positions restart when a rollout is recreated or restored, so a later time also marks an event as new.
         Some(cursor) => !cursor.seen.contains(id) && (event.position >= cursor.position || *at > cursor.at),
     }
 }

@@ -1,4 +1,4 @@
-//! The restarts of a namespace's workloads, which the reload role tells of in Kubernetes Events. No I/O.
+//! Reads workload restarts from the Kubernetes Events that the reload role records. No I/O.
 
 use fairlead_api::fleet::{EventType, Notification, Reason, SubjectKind, WorkloadType};
 use fairlead_runtime::{View, names::fingerprint, text::truncate};
@@ -6,7 +6,7 @@ use k8s_openapi::api::core::v1 as core;
 
 use crate::events::{Event, History, MESSAGE_BYTES};
 
-/// The cursor has the ID of each.
+/// The cursor stores the ID of each restart, so their number is limited.
 const MAX_RESTARTS: usize = 200;
 const NAME_BYTES: usize = 253;
 
@@ -19,7 +19,7 @@ fn notification(event: core::Event) -> Option<Notification> {
     let workload = event.involved_object;
     let short = |text: Option<String>| Some(truncate(&text?, NAME_BYTES).into_owned());
     Some(Notification {
-        // A repeated Event is counted in place.
+        // Kubernetes records a repeated Event by raising its count, so the count is a part of the ID.
         id: fingerprint(&[&event.metadata.uid?, &event.count.unwrap_or(1).to_string()]),
         event: EventType::Restarted,
         at: Some(event.last_timestamp?),
@@ -35,7 +35,7 @@ fn notification(event: core::Event) -> Option<Notification> {
     })
 }
 
-/// Events have no order that lasts, so all are at one position and are told apart by their IDs.
+/// Kubernetes Events have no stable order, so all share one position and are told apart by their IDs.
 pub(crate) fn history(mut restarts: Vec<Notification>) -> History {
     restarts.sort_by(|one, other| (&one.at, &one.id).cmp(&(&other.at, &other.id)));
     let latest = restarts.split_off(restarts.len().saturating_sub(MAX_RESTARTS));

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{
     http::{self, Reply},
     revision::commit_of,
-    secret::{Keys, SecretError},
+    secret::{SecretError, SecretKeys},
 };
 use crate::{
     delivery::{SendError, Sent},
@@ -38,7 +38,7 @@ pub(super) struct GitHub<'a> {
 }
 
 impl<'a> GitHub<'a> {
-    pub(super) fn new(spec: &'a api::GitHub, keys: &Keys) -> Result<Self, SecretError> {
+    pub(super) fn new(spec: &'a api::GitHub, keys: &SecretKeys) -> Result<Self, SecretError> {
         let path = ["repos"].into_iter().chain(spec.repository.split('/')).chain(["deployments"]);
         let deployments = http::below(&keys.url(Some("https://api.github.com"))?, path);
         Ok(Self { spec, deployments, token: keys.bearer_token()? })
@@ -92,7 +92,7 @@ impl<'a> GitHub<'a> {
             self.spec.environment.as_deref().map_or_else(|| truncate(&rollout, MAX_ENVIRONMENT), Into::into);
         let query = [("ref", commit), ("task", TASK), ("environment", &environment), ("per_page", "20")];
         let listed = self.call(client.get(self.deployments.clone()).query(&query)).await?.json();
-        // A rollback after a run has a number of its own, and is about that run's deployment.
+        // A rollback after a run has its own run number, but belongs to the earlier run's deployment.
         let is_own = |deployment: &&Value| {
             let payload = &deployment["payload"];
             payload["rollout"] == rollout
@@ -171,7 +171,7 @@ pub(super) fn state_of(notification: &Notification) -> Option<&'static str> {
         EventType::Started | EventType::WavePassed => Some("in_progress"),
         EventType::ApprovalNeeded => Some("pending"),
         EventType::Succeeded => Some("success"),
-        // That rollback has put back the release that the fleet keeps.
+        // This rollback restored the fleet's current release, so that release has not failed.
         EventType::RolledBack if notification.reason == Reason::RolledBack => None,
         EventType::Failed | EventType::RolledBack => Some("failure"),
         // These also happen to a release that has ended, whose deployment must stay as it is.

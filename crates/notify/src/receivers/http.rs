@@ -69,7 +69,7 @@ pub(super) async fn send(request: RequestBuilder, service: &str) -> Result<Reply
     Ok(Reply { status, headers, body })
 }
 
-/// The causes themselves may name the host.
+/// Describes a failed request in fixed words, because the underlying errors may name the host.
 fn failure(error: &reqwest::Error) -> String {
     let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
     let cause = fairlead_runtime::root_cause(error);

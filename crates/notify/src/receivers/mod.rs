@@ -15,7 +15,7 @@ use fairlead_runtime::Context;
 use self::{
     github::GitHub,
     http::Http,
-    secret::{Keys, SecretError},
+    secret::{SecretError, SecretKeys},
     slack::Slack,
     teams::Teams,
     webhook::Webhook,
@@ -26,7 +26,7 @@ use crate::{
 };
 
 /// Whether the Notifier asks for this event, and its receiver has a use for it.
-pub(crate) fn is_told(spec: &NotifierSpec, notification: &Notification) -> bool {
+pub(crate) fn should_notify(spec: &NotifierSpec, notification: &Notification) -> bool {
     (spec.events.is_empty() || spec.events.contains(&notification.event))
         && (spec.github.is_none() || github::state_of(notification).is_some())
 }
@@ -60,23 +60,23 @@ impl<'a> Receiver<'a> {
     ) -> Result<Self, SecretError> {
         let service = match &notifier.spec {
             NotifierSpec { webhook: Some(spec), .. } => {
-                Service::Webhook(Webhook::new(&Keys::read(&spec.secret_ref, context).await?)?)
+                Service::Webhook(Webhook::new(&SecretKeys::read(&spec.secret_ref, context).await?)?)
             }
             NotifierSpec { slack: Some(spec), .. } => {
-                Service::Slack(Slack::new(spec, &Keys::read(&spec.secret_ref, context).await?)?)
+                Service::Slack(Slack::new(spec, &SecretKeys::read(&spec.secret_ref, context).await?)?)
             }
             NotifierSpec { teams: Some(spec), .. } => {
-                Service::Teams(Teams::new(&Keys::read(&spec.secret_ref, context).await?)?)
+                Service::Teams(Teams::new(&SecretKeys::read(&spec.secret_ref, context).await?)?)
             }
             NotifierSpec { github: Some(spec), .. } => {
-                Service::GitHub(GitHub::new(spec, &Keys::read(&spec.secret_ref, context).await?)?)
+                Service::GitHub(GitHub::new(spec, &SecretKeys::read(&spec.secret_ref, context).await?)?)
             }
             _ => return Err(SecretError::NoReceiver),
         };
         Ok(Self { service, clients, context })
     }
 
-    /// `thread` is what the rollout's last message left.
+    /// `thread` is the one that sending the rollout's previous message returned.
     pub(crate) async fn send(&self, message: &Message, thread: Option<&Thread>) -> Result<Sent, SendError> {
         let client = self.clients.http.client().await?;
         match &self.service {

@@ -11,9 +11,9 @@ use k8s_openapi::api::core::v1::Secret;
 
 use crate::delivery::SendError;
 
-/// A run finds its image, and a Rollout its release's annotations, a moment after the start.
+/// How long a lookup is retried. A run's image and a Rollout's release annotations become known just after the start.
 const LOOKUP_TIME: SignedDuration = SignedDuration::from_secs(60);
-/// A registry that stays out of reach for longer no longer holds up the other messages.
+/// After this long, a message that needs an unreachable registry is rejected, so that it stops blocking the queue.
 const REGISTRY_OUTAGE: SignedDuration = SignedDuration::from_hours(2);
 
 /// `image` overrides a FleetRollout's own.
@@ -50,7 +50,7 @@ fn age(notification: &Notification) -> SignedDuration {
 enum Revision {
     Found(String),
     Absent,
-    /// It may yet be found.
+    /// A later lookup may still find the revision.
     NotKnown(String),
 }
 

@@ -21,12 +21,12 @@ pub(crate) enum SecretError {
     Invalid { secret: String, key: &'static str, why: String },
 }
 
-pub(super) struct Keys {
+pub(super) struct SecretKeys {
     name: String,
     data: BTreeMap<String, ByteString>,
 }
 
-impl Keys {
+impl SecretKeys {
     pub(super) async fn read(reference: &LocalReference, context: &Context) -> Result<Self, SecretError> {
         let name = reference.name.clone();
         if name.is_empty() {
@@ -47,7 +47,7 @@ impl Keys {
         SecretError::NoKey { secret: self.name.clone(), key }
     }
 
-    /// Without the line break that `echo` and editors add.
+    /// The key's value, trimmed of the line break that `echo` and editors add.
     pub(super) fn text(&self, key: &'static str) -> Result<Option<String>, SecretError> {
         let Some(ByteString(bytes)) = self.data.get(key) else { return Ok(None) };
         match decode(bytes).as_deref().map(str::trim) {
@@ -81,7 +81,7 @@ impl Keys {
 }
 
 #[cfg(test)]
-impl Keys {
+impl SecretKeys {
     pub(super) fn of(keys: &[(&str, &[u8])]) -> Self {
         let data = keys.iter().map(|(key, value)| ((*key).to_owned(), ByteString(value.to_vec())));
         Self { name: "hook".into(), data: data.collect() }
@@ -101,7 +101,7 @@ mod tests {
             [&b"https://hook.example/s3cret\n"[..], b"\xef\xbb\xbf https://hook.example/s3cret", &utf16]
         {
             assert_eq!(
-                Keys::of(&[("url", saved)]).url(None).unwrap().as_str(),
+                SecretKeys::of(&[("url", saved)]).url(None).unwrap().as_str(),
                 "https://hook.example/s3cret"
             );
         }
@@ -113,7 +113,7 @@ mod tests {
             ("http://0xa9fea9fe/s3cret", "link-local"),
             (" ", "empty"),
         ] {
-            let error = Keys::of(&[("url", bad.as_bytes())]).url(None).unwrap_err().to_string();
+            let error = SecretKeys::of(&[("url", bad.as_bytes())]).url(None).unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("s3cret"), "{error}");
         }
     }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use super::{
     http,
-    secret::{Keys, SecretError},
+    secret::{SecretError, SecretKeys},
 };
 use crate::{
     delivery::{SendError, Sent},
@@ -40,7 +40,7 @@ pub(super) struct Slack {
 }
 
 impl Slack {
-    pub(super) fn new(spec: &api::Slack, keys: &Keys) -> Result<Self, SecretError> {
+    pub(super) fn new(spec: &api::Slack, keys: &SecretKeys) -> Result<Self, SecretError> {
         let api = keys.url(Some("https://slack.com/api"))?;
         if api.host_str() == Some("hooks.slack.com") {
             return Err(keys.invalid(
@@ -83,7 +83,7 @@ impl Slack {
     }
 }
 
-/// An error code or a message's timestamp, and nothing else that a server may have put there.
+/// Accepts only text that looks like an error code or a message's timestamp, so that no other reply is stored.
 fn word(value: &Value) -> Option<&str> {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "_.".contains(c);
     value.as_str().filter(|text| text.len() <= MAX_WORD_BYTES && text.chars().all(is_allowed))
@@ -101,7 +101,7 @@ fn remedy(code: &str) -> &'static str {
     }
 }
 
-/// These three characters make every mention and link.
+/// Escapes the three characters from which Slack builds every mention and link.
 fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     http,
-    secret::{Keys, SecretError},
+    secret::{SecretError, SecretKeys},
 };
 use crate::{
     delivery::{SendError, Sent},
@@ -15,7 +15,7 @@ use crate::{
 };
 
 const SERVICE: &str = "Teams";
-/// A workflow may post 25 cards in five minutes. It accepts more, and then fails out of our sight.
+/// A workflow may post 25 cards in five minutes. It accepts more, but then fails without telling the sender.
 const PAUSE: Duration = Duration::from_secs(12);
 
 pub(super) struct Teams {
@@ -23,14 +23,14 @@ pub(super) struct Teams {
 }
 
 impl Teams {
-    pub(super) fn new(keys: &Keys) -> Result<Self, SecretError> {
+    pub(super) fn new(keys: &SecretKeys) -> Result<Self, SecretError> {
         Ok(Self { url: keys.url(None)? })
     }
 
     pub(super) async fn send(&self, client: &Client, message: &Message) -> Result<Sent, SendError> {
         let reply =
             http::send(http::with_json(client.post(self.url.clone()), &body(message)), SERVICE).await?;
-        // Every card has the same shape, so this is about the workflow.
+        // Every card has the same shape, so a 400 points to the workflow and not to this message.
         if reply.status == 400 {
             return Err(SendError::unavailable(
                 "Teams answered 400 Bad Request; check that the workflow is turned on",
@@ -41,7 +41,7 @@ impl Teams {
     }
 }
 
-/// A TextRun has no Markdown. A zero-width space breaks up what is left: mentions, and the functions for dates.
+/// A TextRun is not parsed as Markdown. Zero-width spaces disable what it does parse: mentions and date functions.
 fn paragraph(text: &str, mut style: Value) -> Value {
     style["type"] = "TextRun".into();
     style["text"] = text.replace('<', "<\u{200b}").replace('{', "{\u{200b}").into();

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use super::{
     http,
-    secret::{Keys, SecretError},
+    secret::{SecretError, SecretKeys},
 };
 use crate::{
     delivery::{SendError, Sent},
@@ -28,7 +28,7 @@ pub(super) struct Webhook {
 }
 
 impl Webhook {
-    pub(super) fn new(keys: &Keys) -> Result<Self, SecretError> {
+    pub(super) fn new(keys: &SecretKeys) -> Result<Self, SecretError> {
         let bytes = |text: String| match text.strip_prefix("whsec_") {
             Some(encoded) => BASE64_STANDARD
                 .decode(encoded)
@@ -105,7 +105,8 @@ mod tests {
     #[test]
     fn a_key_signs_alike_as_text_and_in_base64() {
         for key in [&b"a shared secret\n"[..], b"whsec_YSBzaGFyZWQgc2VjcmV0"] {
-            let webhook = Webhook::new(&Keys::of(&[("url", b"https://hook.example"), ("key", key)])).unwrap();
+            let webhook =
+                Webhook::new(&SecretKeys::of(&[("url", b"https://hook.example"), ("key", key)])).unwrap();
             let signed = signature(&webhook.key.unwrap(), "0123", 1_800_000_000, "{}");
             assert_eq!(signed, "v1,o/4xOV/m/YlsT5Cvwb5+cuThdxTK55op7SD56CI9unM=");
         }
