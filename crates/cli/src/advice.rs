@@ -2,7 +2,7 @@
 
 pub use fairlead_oncall::advice::{NO_DEFINITIONS, explain};
 
-/// For `map_err` on a request.
-pub fn refusal(error: kube::Error) -> anyhow::Error {
+/// Converts a request's error. For a refusal by RBAC, the message names the missing rule.
+pub fn explain_error(error: kube::Error) -> anyhow::Error {
     anyhow::anyhow!(explain(&error.into()))
 }

@@ -154,7 +154,7 @@ impl Options {
         let watched_namespaces =
             self.watch_namespaces.split(',').map(str::trim).filter(|name| !name.is_empty());
         let role = self.role.settings();
-        // Sveltos says in this way where it is installed.
+        // Sveltos passes its own namespace in this variable.
         let own_namespace = std::env::var("NAMESPACE").ok().filter(|name| !name.is_empty());
         Ok(Settings {
             namespace: self
@@ -210,5 +210,5 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let manager = Manager::new(cluster).controller(debugging);
     let manager = fairlead_reload::install_reports(manager, Reloaders::new(&settings));
     let manager = fairlead_agent::install(manager, settings, options.role.scripts.sandbox()?);
-    Ok(crate::run::configure(manager, probes, metrics, None).run().await?)
+    Ok(crate::manager::configure(manager, probes, metrics, None).run().await?)
 }

@@ -3,7 +3,7 @@
 pub use fairlead_oncall::caller::Caller;
 
 #[derive(clap::Args)]
-pub struct Why {
+pub struct ReasonFlag {
     /// Why, for the history
     #[arg(id = "reason", long = "reason", value_name = "TEXT", value_parser = fairlead_oncall::caller::reason)]
     pub text: Option<String>,

@@ -14,7 +14,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use crate::{
     connection::Access,
     logging::{self, Format, TimeFormat},
-    oncall::duration,
+    time_flags::duration,
 };
 
 const SHORTEST_KEY_LIFE: Duration = Duration::from_secs(1);
@@ -43,8 +43,8 @@ pub struct Options {
     access: Access,
 }
 
-/// Becomes the program `fairlead-connect`. The kernel maps a program's code in large pieces, so a connector in this one
-/// would keep over 10 MiB of the operator's code resident.
+/// Replaces this process with `fairlead-connect`. The kernel maps code in large pieces, so a connector running in
+/// `fairlead` itself would keep over 10 MiB of the operator's code resident.
 pub fn exec() -> anyhow::Result<()> {
     let program = std::env::current_exe()?.with_file_name("fairlead-connect");
     let error = Command::new(&program).args(std::env::args_os().skip(2)).exec();
@@ -55,7 +55,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let _ = logging::init(options.log_format, tracing::Level::INFO, TimeFormat::Iso8601);
     fairlead_runtime::install_crypto_provider();
     let mut config = options.access.config().await?;
-    // The hub decides what to send again.
+    // The hub decides which requests to retry.
     config.default_retry = false;
     config.default_namespace = "fairlead".into();
     let connector = Connector {

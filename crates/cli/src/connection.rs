@@ -3,7 +3,7 @@
 use std::{env, path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow, bail};
-use fairlead_oncall::report::Shell;
+use fairlead_oncall::report::Invocation;
 use fairlead_runtime::{Cluster, Error, Timeouts};
 use kube::{
     Config,
@@ -11,7 +11,7 @@ use kube::{
 };
 
 const POD_NAMESPACE_FILE: &str = "/var/run/secrets/kubernetes.io/serviceaccount/namespace";
-const FIRST_CONTACT: Duration = Duration::from_secs(15);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
@@ -47,11 +47,11 @@ impl Connection {
 }
 
 impl Access {
-    /// For the commands that are suggested to this person.
-    pub fn shell(&self) -> Shell {
+    /// The program name and cluster flags to repeat in suggested commands.
+    pub fn invocation(&self) -> Invocation {
         let flags = [("--kubeconfig", &self.kubeconfig), ("--context", &self.context)];
         let flags = flags.into_iter().filter_map(|(flag, value)| Some(format!("{flag}={}", value.as_ref()?)));
-        Shell { program: crate::program().into(), flags: flags.collect() }
+        Invocation { program: crate::program().into(), flags: flags.collect() }
     }
 
     /// Connects, and checks that the API server answers.
@@ -63,7 +63,7 @@ impl Access {
             .context("the kubeconfig's credentials cannot be used")?;
         let check =
             "Check that the cluster is running, and that --kubeconfig and --context name the right one.";
-        match tokio::time::timeout(FIRST_CONTACT, cluster.client().apiserver_version())
+        match tokio::time::timeout(CONNECT_TIMEOUT, cluster.client().apiserver_version())
             .await
             .map(|v| v.map_err(Error::from))
         {
@@ -71,15 +71,15 @@ impl Access {
             Ok(Err(error)) if error.code() == Some(401) => {
                 bail!("{server} rejected the credentials. Renew them, or choose others with --context.")
             }
-            // It answered, and each watch will name the right that it lacks.
+            // The server is reachable. Each watch will report any permission that it lacks.
             Ok(Err(error)) if error.is_forbidden() => {}
             Ok(Err(error)) => bail!("{server}: {error}\n{check}"),
-            Err(_) => bail!("{server} gave no answer within {FIRST_CONTACT:?}.\n{check}"),
+            Err(_) => bail!("{server} gave no answer within {CONNECT_TIMEOUT:?}.\n{check}"),
         }
         Ok(cluster)
     }
 
-    /// The merged files. `None` in a Pod that is to use its service account.
+    /// The merged kubeconfig files. `None` in a Pod that should use its service account.
     pub fn files(&self) -> anyhow::Result<Option<Kubeconfig>> {
         let listed: Vec<_> = env::split_paths(&env::var_os("KUBECONFIG").unwrap_or_default()).collect();
         let files = match self.kubeconfig.as_deref().filter(|file| !file.is_empty()) {

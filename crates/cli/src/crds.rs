@@ -1,3 +1,5 @@
+//! `fairlead crds`.
+
 use crate::output::{self, Format};
 
 #[derive(clap::Args)]

@@ -87,7 +87,7 @@ struct Hosted {
     log_format: Format,
 }
 
-/// An address for a browser.
+/// Parses an HTTP or HTTPS URL that has no user name or query.
 pub fn web_address(text: &str) -> Result<Url, &'static str> {
     let is_plain = |url: &Url| {
         ["http", "https"].contains(&url.scheme()) && url.username().is_empty() && url.query().is_none()
@@ -149,12 +149,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     let address = listener.local_addr()?;
     let hub = options.access.open().await?;
-    let mut shell = options.access.shell();
+    let mut invocation = options.access.invocation();
     let (login, link) = match settings {
         Some(settings) => {
             let _ = logging::init(hosted.log_format, tracing::Level::INFO, TimeFormat::Iso8601);
             // The commands on the page are run with each user's own kubeconfig.
-            shell.flags.clear();
+            invocation.flags.clear();
             (Login::Oidc(Arc::new(Oidc::new(settings, &hub)?)), None)
         }
         None => {
@@ -163,7 +163,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             (Login::Link(secret), Some(link))
         }
     };
-    let router = fairlead_dashboard::router(&hub, options.namespace.as_deref(), shell, login).await?;
+    let router = fairlead_dashboard::router(&hub, options.namespace.as_deref(), invocation, login).await?;
     let server = fairlead_runtime::serve(listener, router, MAX_CONNECTIONS)?;
     match link {
         Some(link) => output::print(&format!(

@@ -144,7 +144,7 @@ impl FleetRole {
     }
 }
 
-/// JSON is YAML too. A plugin's variables may be secret, so the error has no excerpt.
+/// Reads YAML or JSON. A plugin's variables may be secret, so the error quotes nothing from the file.
 fn plugins(file: &Path) -> anyhow::Result<CredentialPlugins> {
     let text = fairlead_runtime::text::decode(&std::fs::read(file)?).context("it is not text")?;
     serde_saphyr::from_str(&text).map_err(|error| anyhow!("{}", error.without_snippet()))

@@ -1,4 +1,4 @@
-//! The habits of Go programs' flags, so that existing manifests keep working.
+//! Accepts flags as Go programs do, so that existing manifests keep working.
 
 use std::{
     ffi::OsString,
@@ -54,7 +54,7 @@ pub fn booleans_take_values(flag: clap::Arg) -> clap::Arg {
     flag.num_args(0..=1).require_equals(true).default_missing_value("true")
 }
 
-/// Listens on `HOST:PORT`, or with `:PORT` on every address. `0` and the empty string mean not at all.
+/// Listens on `HOST:PORT`, or with `:PORT` on every address. `0` and the empty string turn the listener off.
 pub fn listen(flag: &str, address: &str) -> anyhow::Result<Option<TcpListener>> {
     let listener = match address.strip_prefix(':').map(str::parse::<u16>) {
         _ if address == "0" || address.is_empty() => return Ok(None),

@@ -11,18 +11,20 @@ mod demo;
 mod eval;
 mod fleet;
 mod go_flags;
+mod layout;
 mod logging;
+mod manager;
 mod members;
 mod notify;
 mod oncall;
 mod output;
-mod picture;
 mod predecessors;
 mod reload;
 mod rollout_controller;
 mod run;
 mod screen;
 mod scripts;
+mod time_flags;
 
 use std::process::ExitCode;
 
@@ -89,8 +91,8 @@ pub fn main() -> ExitCode {
     })
 }
 
-/// Each member takes a socket, and the usual soft limit is 1,024. If this fails, a connection that finds no descriptor
-/// says so.
+/// Each member needs a socket, and the usual soft limit is 1,024. A failure here is ignored, because a connection that
+/// runs out of descriptors reports that itself.
 fn raise_descriptor_limit() {
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });

@@ -43,7 +43,7 @@ impl FormatTime for TimeFormat {
     }
 }
 
-/// Returns the means to change the level.
+/// Starts logging, and returns a function that changes the level.
 pub fn init(format: Format, level: Level, time: TimeFormat) -> impl Fn(Level) + Clone + Send + Sync + use<> {
     // Only our own crates: kube logs whole replies that it cannot decode, and a reply may be a Secret.
     let ours = |level| Targets::new().with_target("fairlead", level);

@@ -17,11 +17,11 @@ use kube::{
 use reqwest::Url;
 use serde_json::json;
 
-use crate::{advice::refusal, connection::Access, output};
+use crate::{advice::explain_error, connection::Access, output};
 
 /// Where `fairlead dashboard` listens by default.
 pub const LOCAL_DASHBOARD: &str = "http://127.0.0.1:8484/";
-/// Long enough for a send that is under way to time out, and then the test.
+/// Long enough for a send that is under way to time out, and for the test to follow it.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(45);
 const ANSWER_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -71,7 +71,7 @@ pub async fn run(Command::Test { name, namespace, access }: Command) -> anyhow::
             let names = known.iter().filter_map(|notifier| notifier.metadata.name.as_deref());
             bail!("there is no Notifier {name} in the namespace {namespace}.{}", suggest(&name, names));
         }
-        patched => patched.map_err(refusal)?,
+        patched => patched.map_err(explain_error)?,
     };
     let result = tokio::time::timeout(ANSWER_TIMEOUT, result_of(&notifiers, &name, &id)).await.map_err(|_| {
         anyhow!("no operator has sent the test within {ANSWER_TIMEOUT:?}. Check that Fairlead is running, with the role notify.")
@@ -88,7 +88,7 @@ pub async fn run(Command::Test { name, namespace, access }: Command) -> anyhow::
 async fn result_of(notifiers: &Api<Notifier>, name: &str, id: &str) -> anyhow::Result<TestResult> {
     loop {
         let notifier =
-            notifiers.get_opt(name).await.map_err(refusal)?.context("the Notifier has been deleted")?;
+            notifiers.get_opt(name).await.map_err(explain_error)?.context("the Notifier has been deleted")?;
         if let Some(result) = notifier.status.and_then(|status| status.test).filter(|result| result.id == id)
         {
             return Ok(result);

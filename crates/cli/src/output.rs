@@ -18,7 +18,7 @@ impl Format {
         })
     }
 
-    /// As documents, or as a List.
+    /// Renders YAML as several documents, and JSON as one `List`.
     pub fn render(self, objects: &[impl serde::Serialize]) -> anyhow::Result<String> {
         Ok(match self {
             Self::Yaml => serde_saphyr::to_string_multiple(objects)?,
@@ -48,7 +48,7 @@ pub fn write(text: &str) -> std::io::Result<()> {
     std::io::stdout().write_all(text.as_bytes())
 }
 
-/// A reader that has seen enough, such as `head`, is no error.
+/// Prints to standard output. A closed pipe, as with `head`, is not an error.
 pub fn print(text: &str) -> anyhow::Result<()> {
     match write(text) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
@@ -56,7 +56,7 @@ pub fn print(text: &str) -> anyhow::Result<()> {
     }
 }
 
-/// Text from a cluster or a script, which must not be able to control the terminal.
+/// Escapes control characters, so that text from a cluster or a script cannot control the terminal.
 pub fn printable(text: &str) -> String {
     text.chars()
         .map(|c| if c.is_control() && c != '\t' { c.escape_default().to_string() } else { c.into() })

@@ -13,11 +13,12 @@ use k8s_openapi::api::{
 use kube::{Api, ResourceExt, api::PostParams, core::PartialObjectMeta};
 use tokio::time::{Instant, sleep};
 
-/// How often the cache is looked at. That makes no request.
+/// How often the cache is read. Reading it makes no API request.
 const INTERVAL: Duration = Duration::from_secs(1);
-/// The Pods of a deleted Deployment have 30 s to end, and an upgrade may be about to create it again.
-const VACANCY: Duration = Duration::from_secs(35);
-/// An installation may grant its rights a moment after it has created its Deployment.
+/// How long a controller must be gone before its role starts. A deleted Deployment's Pods have 30 s to end, and an
+/// upgrade may be about to create the Deployment again.
+const REMOVAL_GRACE: Duration = Duration::from_secs(35);
+/// How often permissions are checked again. An installer may grant them just after it creates the Deployment.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -55,7 +56,8 @@ impl Predecessor {
         }
     }
 
-    /// The controller cannot work in all namespaces unless it may watch one of these there.
+    /// An API group and its resources. The controller works cluster-wide only if it may watch one of them in all
+    /// namespaces.
     fn watched_resources(self) -> (&'static str, &'static [&'static str]) {
         match self {
             Self::Kuberik => ("kuberik.com", &["rollouts"]),
@@ -64,7 +66,8 @@ impl Predecessor {
         }
     }
 
-    /// Anyone who may create a Deployment can give it any name, but cannot give its account rights in the whole cluster.
+    /// Whether the Deployment's service account has cluster-wide permissions. The name alone proves nothing: any tenant
+    /// can choose a name, but cannot grant such permissions.
     async fn has_rights(self, cluster: &Cluster, deployment: &Key) -> Result<bool, Error> {
         let namespace = deployment.namespace().unwrap_or_default();
         let found =
@@ -96,7 +99,8 @@ impl Predecessor {
             {
                 Ok(review) if !review.status.as_ref().is_some_and(|status| status.allowed) => {}
                 Err(error) if !error.is_forbidden() => return Err(error),
-                // An operator that may not ask must take the Deployment for what it says.
+                // Access is allowed, or the operator may not create the review and must trust the Deployment's name or
+                // labels.
                 _ => return Ok(true),
             }
         }
@@ -107,19 +111,19 @@ impl Predecessor {
 /// The Deployments that have a predecessor's name or labels.
 #[derive(Clone, Default)]
 pub struct Found {
-    /// One whose account has the rights to work in every namespace.
+    /// A Deployment whose account may work in every namespace.
     pub cluster_wide: Option<Key>,
-    /// Those whose account has not, if there is no such one.
+    /// The Deployments whose accounts may not. Empty if `cluster_wide` is set.
     pub confined: Vec<Key>,
 }
 
-/// Remembers what it has answered, and tells when that no longer holds.
+/// Looks for predecessors, caches each answer, and detects when an answer becomes outdated.
 pub struct Predecessors {
     cluster: Cluster,
-    /// The watch runs only once an answer rests on it.
+    /// The watch starts with the first lookup.
     deployments: Option<Store<Option<Predecessor>>>,
     answers: BTreeMap<Predecessor, Found>,
-    /// When each confined Deployment's rights were last asked for.
+    /// When each confined Deployment's permissions were last checked.
     reviewed_at: HashMap<Key, Instant>,
 }
 
@@ -148,7 +152,7 @@ impl Predecessors {
         Ok(found)
     }
 
-    /// The namespaces of the Reloaders that were found to work in no other.
+    /// The namespaces that have a Reloader without cluster-wide permissions.
     pub fn namespaces_with_a_reloader(&self) -> impl Iterator<Item = &str> {
         let found = self.answers.get(&Predecessor::Reloader);
         found.into_iter().flat_map(|found| &found.confined).filter_map(Key::namespace)
@@ -175,10 +179,10 @@ impl Predecessors {
         Ok(Found { cluster_wide: None, confined })
     }
 
-    /// Returns once one that was not found has been installed, or one that was found has been gone for a while.
+    /// Returns when an absent predecessor has been installed, or a present one has been gone for [`REMOVAL_GRACE`].
     pub async fn changed(mut self) {
         if self.answers.is_empty() {
-            // No answer rests on a watch that has failed.
+            // No lookup has succeeded, so there is nothing to monitor. Stop the watch, if one was started.
             self.deployments = None;
             return std::future::pending().await;
         }
@@ -203,7 +207,9 @@ impl Predecessors {
                         self.answers.insert(predecessor, now);
                     }
                     Ok(now) if before.cluster_wide.is_some() || is_confined_gone(&now) => {
-                        if absent_since.entry(predecessor).or_insert_with(Instant::now).elapsed() >= VACANCY {
+                        if absent_since.entry(predecessor).or_insert_with(Instant::now).elapsed()
+                            >= REMOVAL_GRACE
+                        {
                             return tracing::info!(
                                 ?predecessor,
                                 "that controller has been removed; choosing the roles again"

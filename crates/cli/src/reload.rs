@@ -22,8 +22,8 @@ pub struct ReloadRole {
     #[arg(long, default_value = "false")]
     reload_on_delete: bool,
     /// What is changed in a pod template
-    #[arg(long, value_enum, value_name = "STRATEGY", default_value_t = Marks::EnvVars)]
-    reload_strategy: Marks,
+    #[arg(long, value_enum, value_name = "STRATEGY", default_value_t = ReloadStrategy::EnvVars)]
+    reload_strategy: ReloadStrategy,
     /// How long a restart waits for another change
     #[arg(long, value_name = "DURATION", default_value = "2s", value_parser = delay)]
     reload_delay: Duration,
@@ -81,7 +81,7 @@ pub struct ReloadRole {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Marks {
+enum ReloadStrategy {
     EnvVars,
     Annotations,
 }
@@ -147,8 +147,8 @@ impl ReloadRole {
         ]
         .into();
         settings.strategy = match self.reload_strategy {
-            Marks::EnvVars => Strategy::EnvVars,
-            Marks::Annotations => Strategy::Annotations,
+            ReloadStrategy::EnvVars => Strategy::EnvVars,
+            ReloadStrategy::Annotations => Strategy::Annotations,
         };
         let all_of =
             |selectors: &[Selector]| selectors.iter().cloned().flat_map(kube::core::Selector::from).collect();

@@ -116,5 +116,5 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let election = options.leader_elect.then(|| Election::new(&options.connection.own_namespace(), LEASE));
     let manager =
         fairlead_rollout::controllers().into_iter().fold(Manager::new(cluster), Manager::controller);
-    Ok(crate::run::configure(manager, probes, metrics, election).run().await?)
+    Ok(crate::manager::configure(manager, probes, metrics, election).run().await?)
 }

@@ -13,6 +13,7 @@ use crate::{
     fleet::FleetRole,
     go_flags::listen,
     logging::{self, Format, TimeFormat},
+    manager::configure,
     notify::NotifyRole,
     predecessors::{Predecessor, Predecessors},
     reload::ReloadRole,
@@ -151,7 +152,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     run_until_roles_change(manager, predecessors).await
 }
 
-/// The roles hold listeners, script workers and tasks, so the process begins anew when they are to change.
+/// Roles own listeners, script workers and tasks, so the process re-executes itself to change its roles.
 async fn run_until_roles_change(manager: Manager, predecessors: Predecessors) -> anyhow::Result<()> {
     let mut terminated = pin!(termination()?);
     let mut is_to_restart = false;
@@ -186,7 +187,7 @@ async fn is_vacant(role: Role, predecessors: &mut Predecessors) -> anyhow::Resul
     Ok(found.cluster_wide.is_none())
 }
 
-/// Where Sveltos runs, they are its own, unless the user has put the agent role in its place.
+/// Reloader objects are left to Sveltos if it runs, unless `--roles` names the agent role as its replacement.
 async fn may_serve_reloaders(options: &Options, predecessors: &mut Predecessors) -> anyhow::Result<bool> {
     if options.roles.contains(&Role::Agent) {
         return Ok(true);
@@ -200,15 +201,4 @@ async fn may_serve_reloaders(options: &Options, predecessors: &mut Predecessors)
         Err(error) => return Err(error).context("cannot tell whether Sveltos serves the Reloader objects"),
     }
     Ok(false)
-}
-
-pub fn configure(
-    manager: Manager,
-    probes: Option<std::net::TcpListener>,
-    metrics: Option<MetricsEndpoint>,
-    election: Option<Election>,
-) -> Manager {
-    let manager = probes.into_iter().fold(manager, Manager::probes);
-    let manager = metrics.into_iter().fold(manager, Manager::metrics);
-    election.into_iter().fold(manager, Manager::leader_election)
 }

@@ -1,10 +1,10 @@
-//! Shows a picture that changes: in place on a terminal, and in a pipe as the lines that are new.
+//! Shows output that changes. A terminal is redrawn in place, and a pipe gets only the new lines.
 
 use std::time::Instant;
 
 use crate::{
+    layout::Line,
     output::{self, Style, is_terminal},
-    picture::Line,
 };
 
 pub struct Screen {
@@ -17,18 +17,18 @@ impl Screen {
         Self { started, shown: Vec::new() }
     }
 
-    pub fn show(&mut self, picture: &[Line]) -> std::io::Result<()> {
-        let mut lines: Vec<_> = picture.iter().map(|line| line.render(Style::of_stdout())).collect();
+    pub fn show(&mut self, layout: &[Line]) -> std::io::Result<()> {
+        let mut lines: Vec<_> = layout.iter().map(|line| line.render(Style::of_stdout())).collect();
         if !is_terminal() {
             let seconds = self.started.elapsed().as_secs_f64();
-            let news = lines.iter().filter(|line| !self.shown.contains(line));
+            let new_lines = lines.iter().filter(|line| !self.shown.contains(line));
             output::write(&String::from_iter(
-                news.map(|line| format!("  {seconds:5.1}s  {}\n", line.trim())),
+                new_lines.map(|line| format!("  {seconds:5.1}s  {}\n", line.trim())),
             ))?;
             self.shown = lines;
             return Ok(());
         }
-        // The cursor finds its way back only if nothing scrolls off the top, and with wrapping off.
+        // Redrawing moves the cursor up, which works only if no line wraps or scrolls off the top.
         let rows = rustix::termios::tcgetwinsize(std::io::stdout()).ok().map(|size| usize::from(size.ws_row));
         if let Some(room) = rows.and_then(|rows| rows.checked_sub(2)).filter(|room| lines.len() > room + 1) {
             let hidden = lines.drain(room..).count();

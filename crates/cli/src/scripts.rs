@@ -50,7 +50,7 @@ impl Scripts {
 }
 
 pub fn sandbox(limits: Limits) -> anyhow::Result<Sandbox> {
-    // The link still leads to this very program after an upgrade has replaced the file.
+    // This link still points to the running program after an upgrade has replaced the file.
     let running = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
     let program =
         running.map_or_else(std::env::current_exe, Ok).context("this program cannot find itself")?;

@@ -2,16 +2,17 @@
 
 use axum::http::StatusCode;
 use fairlead_oncall::{
-    act::{self, ActError, Attempt},
+    act::{self, Attempt},
     caller::{self, Caller},
+    error::ActError,
     inventory::Name,
     report::Kind,
-    request::{Action, Stake},
+    request::{Action, Precondition},
 };
 use fairlead_runtime::Cluster;
 use serde::Deserialize;
 
-use crate::routes::Refusal;
+use crate::error::HttpError;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,9 +21,10 @@ pub(crate) struct Request {
     namespace: String,
     name: String,
     action: Action,
-    /// What the page showed.
-    stake: Stake,
-    /// Absent asks for a preview.
+    /// The run or release that the page showed.
+    #[serde(rename = "stake")]
+    precondition: Precondition,
+    /// Without a confirmation, the request is for a preview.
     confirmation: Option<Confirmation>,
 }
 
@@ -33,21 +35,21 @@ struct Confirmation {
     reason: String,
 }
 
-/// Says what would change, or what has. `hub` has the person's own rights.
-pub(crate) async fn run(hub: Cluster, request: Request) -> Result<String, Refusal> {
-    let Request { kind, namespace, name, action, stake, confirmation } = request;
-    // It becomes a part of a path.
+/// Previews or carries out the action, and describes the change. `hub` has the user's own permissions.
+pub(crate) async fn run(hub: Cluster, request: Request) -> Result<String, HttpError> {
+    let Request { kind, namespace, name, action, precondition, confirmation } = request;
+    // The namespace becomes a part of a URL path.
     if namespace.is_empty() || !namespace.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-') {
-        return Err(Refusal::new(StatusCode::BAD_REQUEST, "That is no namespace's name."));
+        return Err(HttpError::new(StatusCode::BAD_REQUEST, "That is no namespace's name."));
     }
     let reason = confirmation.as_ref().map(|confirmation| caller::reason(&confirmation.reason)).transpose();
     let reason = reason.map_err(|error| {
-        Refusal::new(StatusCode::BAD_REQUEST, format!("The reason cannot be used: {error}."))
+        HttpError::new(StatusCode::BAD_REQUEST, format!("The reason cannot be used: {error}."))
     })?;
     let caller = Caller::of(&hub, reason).await?;
     let subject = act::read(&hub, &namespace, &Name::of(kind, &name), &action).await?;
     let confirmed = confirmation.as_ref().map(|confirmation| &*confirmation.outcome);
-    let attempt = Attempt { cluster: &hub, caller: &caller, action: &action, stake, confirmed };
+    let attempt = Attempt { cluster: &hub, caller: &caller, action: &action, precondition, confirmed };
     if confirmed.is_none() {
         return Ok(attempt.preview(&subject).await?);
     }
@@ -56,11 +58,11 @@ pub(crate) async fn run(hub: Cluster, request: Request) -> Result<String, Refusa
     Ok(outcome)
 }
 
-impl From<ActError> for Refusal {
+impl From<ActError> for HttpError {
     fn from(error: ActError) -> Self {
         let status = match &error {
             ActError::Api(error) if error.is_forbidden() => StatusCode::FORBIDDEN,
-            ActError::Unreadable(gap) if gap.is_forbidden => StatusCode::FORBIDDEN,
+            ActError::Unreadable(error) if error.is_forbidden => StatusCode::FORBIDDEN,
             ActError::Api(_) | ActError::Unreadable(_) => StatusCode::BAD_GATEWAY,
             ActError::Name(_) => StatusCode::NOT_FOUND,
             _ => StatusCode::CONFLICT,

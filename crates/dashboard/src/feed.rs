@@ -7,29 +7,30 @@ use std::{
 };
 
 use fairlead_oncall::{
-    inventory::{Gap, Pace, Source},
-    members::{Member, Roll},
+    inventory::InventoryReader,
+    members::{Member, MemberReader},
+    reader::{ReadError, ReadMode},
     records::Records,
-    report::{Shell, Subject},
+    report::{Invocation, Subject},
 };
 use fairlead_runtime::{Cluster, Error};
 use parking_lot::Mutex;
 
 use crate::{
     login::Viewer,
-    rights::{Place, Resource, restricted},
+    rights::{Resource, ResourceScope, restricted},
     views::{Page, RolloutView, Services, Visible},
 };
 
-/// How often the local cache is looked at.
+/// How often the local cache is read.
 const INTERVAL: Duration = Duration::from_millis(400);
-/// A snapshot that is older is not passed off as live.
+/// An older snapshot is shown as stale.
 const LONGEST_READ: Duration = Duration::from_secs(10);
 /// Where the chart and the commands put the members that every rollout may use.
 const OPERATOR_NAMESPACE: &str = "fairlead";
 
 pub(crate) struct Feed {
-    shell: Shell,
+    invocation: Invocation,
     snapshot: Mutex<Arc<Snapshot>>,
     pub(crate) services: Services,
 }
@@ -38,32 +39,33 @@ pub(crate) struct Feed {
 struct Snapshot {
     entries: Vec<Arc<Entry>>,
     members: Vec<Arc<Member>>,
-    gaps: Vec<Gap>,
-    /// When the rollouts were last read whole.
+    errors: Vec<ReadError>,
+    /// When the rollouts were last read successfully.
     read_at: Instant,
-    /// Whether the last attempt at that has failed.
+    /// Whether the latest read has failed.
     is_stale: bool,
 }
 
 /// One rollout, for as long as none of its objects changes.
 struct Entry {
     subject: Subject,
-    /// By the kinds that a viewer may not list.
+    /// The cached views, by the kinds that their viewers may not list.
     views: Mutex<HashMap<Vec<Resource>, Arc<RolloutView>>>,
 }
 
 impl Entry {
-    fn view(&self, denied: Vec<Resource>, shell: &Shell) -> Arc<RolloutView> {
-        let build =
-            |denied: &Vec<Resource>| Arc::new(RolloutView::new(restricted(&self.subject, denied), shell));
+    fn view(&self, denied: Vec<Resource>, invocation: &Invocation) -> Arc<RolloutView> {
+        let build = |denied: &Vec<Resource>| {
+            Arc::new(RolloutView::new(restricted(&self.subject, denied), invocation))
+        };
         self.views.lock().entry(denied).or_insert_with_key(build).clone()
     }
 
-    fn place(&self, resource: Resource) -> Place {
+    fn scope(&self, resource: Resource) -> ResourceScope {
         (resource, self.subject.namespace().to_owned())
     }
 
-    /// A Rollout's report depends on the time, so it is never the same.
+    /// Whether the cached views are still valid. A Rollout's report depends on the time, so its views are never reused.
     fn is_same(&self, subject: &Subject) -> bool {
         fn all_same<T>(known: &[Arc<T>], read: &[Arc<T>]) -> bool {
             known.iter().map(Arc::as_ptr).eq(read.iter().map(Arc::as_ptr))
@@ -77,16 +79,16 @@ impl Entry {
 }
 
 impl Feed {
-    /// It keeps reading until it is dropped.
+    /// Reads the first snapshot, and keeps refreshing it until the feed is dropped.
     pub(crate) async fn start(
         hub: &Cluster,
         namespace: Option<&str>,
-        shell: Shell,
-    ) -> Result<Arc<Self>, Gap> {
+        invocation: Invocation,
+    ) -> Result<Arc<Self>, ReadError> {
         let mut reader = Reader::new(hub, namespace);
         let snapshot = reader.read(None).await?;
         let feed = Arc::new(Self {
-            shell,
+            invocation,
             snapshot: Mutex::new(Arc::new(snapshot.clone())),
             services: Services::default(),
         });
@@ -95,49 +97,51 @@ impl Feed {
         Ok(feed)
     }
 
-    /// Decodes the records that have changed first, so that no tab waits for that.
+    /// Decodes the changed records before publishing the snapshot, so that no tab waits for decoding.
     async fn publish(self: Arc<Self>, snapshot: Snapshot) {
         let publish = move || {
             for entry in snapshot.entries.iter().filter(|entry| matches!(entry.subject, Subject::Fleet(_))) {
-                entry.view(Vec::new(), &self.shell);
+                entry.view(Vec::new(), &self.invocation);
             }
             *self.snapshot.lock() = Arc::new(snapshot);
         };
         _ = tokio::task::spawn_blocking(publish).await;
     }
 
-    /// What the viewer may see now, of what the page needs.
+    /// The data that the page needs, limited to what the viewer may list.
     pub(crate) async fn visible_to(&self, viewer: &Viewer, page: &Page) -> Result<Visible, Error> {
         let snapshot = self.snapshot.lock().clone();
-        let own = |entry: &Entry| entry.place(Resource::of_rollout(entry.subject.kind()));
+        let own = |entry: &Entry| entry.scope(Resource::of_rollout(entry.subject.kind()));
         let of_member = |member: &Member| Some((Resource::of_kind(&member.kind)?, member.namespace.clone()));
-        let of_gap = |gap: &Gap| {
-            gap.object
+        let of_error = |error: &ReadError| {
+            error
+                .object
                 .as_ref()
                 .and_then(|(kind, namespace)| Some((Resource::of_kind(kind)?, namespace.clone())))
         };
         let members = Vec::from_iter(snapshot.members.iter().filter(|member| page.shows(member)));
-        let mut places = HashSet::from_iter(snapshot.entries.iter().map(|entry| own(entry)));
-        places.extend(members.iter().filter_map(|member| of_member(member)));
-        places.extend(snapshot.gaps.iter().filter_map(of_gap));
-        let allowed = viewer.allowed(places).await?;
-        let is_allowed = |place: Option<Place>| place.is_some_and(|place| allowed.contains(&place));
+        let mut scopes = HashSet::from_iter(snapshot.entries.iter().map(|entry| own(entry)));
+        scopes.extend(members.iter().filter_map(|member| of_member(member)));
+        scopes.extend(snapshot.errors.iter().filter_map(of_error));
+        let allowed = viewer.allowed(scopes).await?;
+        let is_allowed = |scope: Option<ResourceScope>| scope.is_some_and(|scope| allowed.contains(&scope));
         let entries = Vec::from_iter(snapshot.entries.iter().filter(|entry| allowed.contains(&own(entry))));
 
-        let places = entries
+        let scopes = entries
             .iter()
-            .flat_map(|entry| Resource::beside(&entry.subject).map(|resource| entry.place(resource)));
-        let allowed_beside = viewer.allowed(places.collect()).await?;
+            .flat_map(|entry| Resource::related_to(&entry.subject).map(|resource| entry.scope(resource)));
+        let allowed_related = viewer.allowed(scopes.collect()).await?;
         let view = |entry: &&Arc<Entry>| {
-            let denied = Resource::beside(&entry.subject)
-                .filter(|resource| !allowed_beside.contains(&entry.place(*resource)));
-            entry.view(denied.collect(), &self.shell)
+            let denied = Resource::related_to(&entry.subject)
+                .filter(|resource| !allowed_related.contains(&entry.scope(*resource)));
+            entry.view(denied.collect(), &self.invocation)
         };
-        let gaps = snapshot.gaps.iter().filter(|gap| gap.object.is_none() || is_allowed(of_gap(gap)));
+        let errors =
+            snapshot.errors.iter().filter(|error| error.object.is_none() || is_allowed(of_error(error)));
         Ok(Visible {
             rollouts: entries.iter().map(view).collect(),
             members: members.into_iter().filter(|member| is_allowed(of_member(member))).cloned().collect(),
-            problems: gaps.map(|gap| gap.text.clone()).collect(),
+            problems: errors.map(|error| error.text.clone()).collect(),
             is_stale: snapshot.is_stale || snapshot.read_at.elapsed() > LONGEST_READ,
         })
     }
@@ -146,16 +150,25 @@ impl Feed {
 struct Reader {
     hub: Cluster,
     namespace: Option<String>,
-    source: Source,
-    /// By namespace, or one for all.
-    rolls: BTreeMap<Option<String>, Roll>,
+    inventory_reader: InventoryReader,
+    /// One reader for each namespace, or a single one under `None` for all.
+    member_readers: BTreeMap<Option<String>, MemberReader>,
 }
 
 impl Reader {
     fn new(hub: &Cluster, namespace: Option<&str>) -> Self {
-        let source =
-            Source::new(hub, namespace, Pace::Live).with(Records::new(hub, namespace, None, Pace::Live));
-        Self { hub: hub.clone(), namespace: namespace.map(str::to_owned), source, rolls: BTreeMap::new() }
+        let inventory_reader = InventoryReader::new(hub, namespace, ReadMode::Watch).with(Records::new(
+            hub,
+            namespace,
+            None,
+            ReadMode::Watch,
+        ));
+        Self {
+            hub: hub.clone(),
+            namespace: namespace.map(str::to_owned),
+            inventory_reader,
+            member_readers: BTreeMap::new(),
+        }
     }
 
     async fn follow(mut self, feed: Weak<Feed>) {
@@ -164,21 +177,22 @@ impl Reader {
             let Some(feed) = feed.upgrade() else { return };
             let last = feed.snapshot.lock().clone();
             // While the hub cannot be read, the page keeps what it has and says so.
-            let stale = |gap: Gap| Snapshot { gaps: vec![gap], is_stale: true, ..(*last).clone() };
+            let stale =
+                |error: ReadError| Snapshot { errors: vec![error], is_stale: true, ..(*last).clone() };
             let snapshot = self.read(Some(&last)).await.unwrap_or_else(stale);
             feed.publish(snapshot).await;
         }
     }
 
-    async fn read(&mut self, last: Option<&Snapshot>) -> Result<Snapshot, Gap> {
-        let inventory = self.source.read().await?;
-        let mut gaps = inventory.gaps;
-        if let Some(gap) = gaps.iter().find(|gap| gap.is_transient) {
-            return Err(gap.clone());
+    async fn read(&mut self, last: Option<&Snapshot>) -> Result<Snapshot, ReadError> {
+        let inventory = self.inventory_reader.read().await?;
+        let mut errors = inventory.errors;
+        if let Some(error) = errors.iter().find(|error| error.is_transient) {
+            return Err(error.clone());
         }
-        let mut members = self.members(&inventory.subjects, &mut gaps).await;
+        let mut members = self.members(&inventory.subjects, &mut errors).await;
         // Members that cannot be read must not freeze the rollouts too.
-        if let Some(last) = last.filter(|_| gaps.iter().any(|gap| gap.is_transient)) {
+        if let Some(last) = last.filter(|_| errors.iter().any(|error| error.is_transient)) {
             members.clone_from(&last.members);
         }
         let earlier = last.iter().flat_map(|last| &last.entries);
@@ -191,11 +205,11 @@ impl Reader {
             None => Arc::new(Entry { subject, views: Mutex::default() }),
         };
         let entries = inventory.subjects.into_iter().map(entry).collect();
-        Ok(Snapshot { entries, members, gaps, read_at: Instant::now(), is_stale: false })
+        Ok(Snapshot { entries, members, errors, read_at: Instant::now(), is_stale: false })
     }
 
     /// The rollouts of one namespace also use the members of the operator's.
-    async fn members(&mut self, subjects: &[Subject], gaps: &mut Vec<Gap>) -> Vec<Arc<Member>> {
+    async fn members(&mut self, subjects: &[Subject], errors: &mut Vec<ReadError>) -> Vec<Arc<Member>> {
         let mut namespaces = HashSet::from([self.namespace.as_deref()]);
         if self.namespace.is_some() {
             let fleets = subjects
@@ -207,16 +221,18 @@ impl Reader {
             namespaces.extend(used.chain([OPERATOR_NAMESPACE]).map(Some));
         }
         for namespace in namespaces {
-            self.rolls
+            self.member_readers
                 .entry(namespace.map(str::to_owned))
-                .or_insert_with(|| Roll::new(&self.hub, namespace, Pace::Live));
+                .or_insert_with(|| MemberReader::new(&self.hub, namespace, ReadMode::Watch));
         }
         let mut members = Vec::new();
-        for (namespace, roll) in &self.rolls {
+        for (namespace, reader) in &self.member_readers {
             let mut found = Vec::new();
-            members.extend(roll.members(&mut found).await.into_iter().flatten().map(Arc::new));
+            members.extend(reader.members(&mut found).await.into_iter().flatten().map(Arc::new));
             // A tenant is not meant to list the operator's namespace.
-            gaps.extend(found.into_iter().filter(|gap| !gap.is_forbidden || *namespace == self.namespace));
+            errors.extend(
+                found.into_iter().filter(|error| !error.is_forbidden || *namespace == self.namespace),
+            );
         }
         members
     }

@@ -6,6 +6,7 @@
 //! This crate is a part of the `fairlead` binary, and has no stable API.
 
 mod actions;
+mod error;
 mod feed;
 mod login;
 mod parts;
@@ -15,7 +16,7 @@ mod views;
 
 use std::sync::Arc;
 
-use fairlead_oncall::{inventory::Gap, report::Shell};
+use fairlead_oncall::{reader::ReadError, report::Invocation};
 use fairlead_runtime::Cluster;
 
 use self::feed::Feed;
@@ -29,9 +30,9 @@ pub use self::login::{ClaimMapping, LinkSecret, Login, LoginError, Oidc, OidcSet
 pub async fn router(
     hub: &Cluster,
     namespace: Option<&str>,
-    shell: Shell,
+    invocation: Invocation,
     login: Login,
-) -> Result<axum::Router, Gap> {
-    let feed = Feed::start(hub, namespace, shell).await?;
+) -> Result<axum::Router, ReadError> {
+    let feed = Feed::start(hub, namespace, invocation).await?;
     Ok(routes::router(Arc::new(routes::Dashboard { hub: hub.clone(), feed, login })))
 }

@@ -1,4 +1,4 @@
-//! A view as named pieces of JSON, of which a tab is sent only those that it lacks. No I/O.
+//! Splits a view into named pieces of JSON, so that a tab is sent only the pieces that it lacks. No I/O.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -9,7 +9,7 @@ use fairlead_runtime::names::fingerprint;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-/// One cluster's change sends this many.
+/// Long lists are split into parts of this size, so a change in one cluster resends only this many items.
 const ITEMS_PER_PART: usize = 50;
 
 #[derive(Serialize)]

@@ -15,11 +15,11 @@ use kube::{Api, api::PostParams};
 use serde::Deserialize;
 use tokio::sync::Mutex;
 
-/// A right that is given or taken away shows within this time.
-const ANSWER_LIFE: Duration = Duration::from_secs(20);
+/// How long an access review is cached. A granted or revoked permission takes effect within this time.
+const REVIEW_TTL: Duration = Duration::from_secs(20);
 const CONCURRENT_REVIEWS: usize = 16;
 
-/// Each is named after its kind.
+/// Each variant has the name of its kind, from which the resource's name is derived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub(crate) enum Resource {
     FleetRollout,
@@ -48,7 +48,7 @@ impl Resource {
     }
 
     /// The other kinds of which the subject has objects.
-    pub(crate) fn beside(subject: &Subject) -> impl Iterator<Item = Self> + use<> {
+    pub(crate) fn related_to(subject: &Subject) -> impl Iterator<Item = Self> + use<> {
         let kinds = match subject {
             Subject::Rollout(single) => [
                 (Self::RolloutGate, !single.gates.is_empty()),
@@ -76,7 +76,7 @@ impl Resource {
     }
 }
 
-/// The subject without what is of the `denied` kinds.
+/// A copy of the subject without its objects of the `denied` kinds.
 pub(crate) fn restricted(subject: &Subject, denied: &[Resource]) -> Subject {
     let mut subject = subject.clone();
     for resource in denied {
@@ -101,52 +101,55 @@ pub(crate) fn restricted(subject: &Subject, denied: &[Resource]) -> Subject {
 }
 
 /// A kind in a namespace. The empty namespace stands for all.
-pub(crate) type Place = (Resource, String);
+pub(crate) type ResourceScope = (Resource, String);
 
-/// What the API server has said about one user.
+/// One user's cached access reviews.
 #[derive(Default)]
-pub(crate) struct Rights(Mutex<HashMap<Place, (bool, Instant)>>);
+pub(crate) struct Rights(Mutex<HashMap<ResourceScope, (bool, Instant)>>);
 
 impl Rights {
-    /// Those of the places in which the user may list. `user` is the hub as that user.
+    /// Returns the scopes in which the user may list. `user` is a connection to the hub that impersonates them.
     pub(crate) async fn allowed(
         &self,
         user: &Cluster,
-        mut places: HashSet<Place>,
-    ) -> Result<HashSet<Place>, Error> {
+        mut scopes: HashSet<ResourceScope>,
+    ) -> Result<HashSet<ResourceScope>, Error> {
         let mut answers = self.0.lock().await;
-        answers.retain(|_, (_, at)| at.elapsed() < ANSWER_LIFE);
-        let is_allowed = |answers: &HashMap<Place, (bool, Instant)>, place: &Place| {
-            answers.get(place).is_some_and(|answer| answer.0)
+        answers.retain(|_, (_, at)| at.elapsed() < REVIEW_TTL);
+        let is_allowed = |answers: &HashMap<ResourceScope, (bool, Instant)>, scope: &ResourceScope| {
+            answers.get(scope).is_some_and(|answer| answer.0)
         };
-        let everywhere = |(resource, _): &Place| (*resource, String::new());
-        review(user, &mut answers, places.iter().map(everywhere).collect()).await?;
-        // A RoleBinding gives no right on a kind that has no namespace.
-        let is_open = |place: &&Place| {
-            place.0 != Resource::ClusterRolloutSchedule && !is_allowed(&answers, &everywhere(place))
+        let everywhere = |(resource, _): &ResourceScope| (*resource, String::new());
+        review(user, &mut answers, scopes.iter().map(everywhere).collect()).await?;
+        // A RoleBinding cannot grant access to a cluster-scoped kind.
+        let is_open = |scope: &&ResourceScope| {
+            scope.0 != Resource::ClusterRolloutSchedule && !is_allowed(&answers, &everywhere(scope))
         };
-        let open = places.iter().filter(is_open).cloned().collect();
+        let open = scopes.iter().filter(is_open).cloned().collect();
         review(user, &mut answers, open).await?;
-        places.retain(|place| is_allowed(&answers, &everywhere(place)) || is_allowed(&answers, place));
-        Ok(places)
+        scopes.retain(|scope| is_allowed(&answers, &everywhere(scope)) || is_allowed(&answers, scope));
+        Ok(scopes)
     }
 }
 
 async fn review(
     user: &Cluster,
-    answers: &mut HashMap<Place, (bool, Instant)>,
-    mut places: HashSet<Place>,
+    answers: &mut HashMap<ResourceScope, (bool, Instant)>,
+    mut scopes: HashSet<ResourceScope>,
 ) -> Result<(), Error> {
-    places.retain(|place| !answers.contains_key(place));
+    scopes.retain(|scope| !answers.contains_key(scope));
     let mut reviews =
-        stream::iter(places).map(|place| may_list(user.clone(), place)).buffer_unordered(CONCURRENT_REVIEWS);
-    while let Some((place, is_allowed)) = reviews.try_next().await? {
-        answers.insert(place, (is_allowed, Instant::now()));
+        stream::iter(scopes).map(|scope| may_list(user.clone(), scope)).buffer_unordered(CONCURRENT_REVIEWS);
+    while let Some((scope, is_allowed)) = reviews.try_next().await? {
+        answers.insert(scope, (is_allowed, Instant::now()));
     }
     Ok(())
 }
 
-async fn may_list(user: Cluster, (resource, namespace): Place) -> Result<(Place, bool), Error> {
+async fn may_list(
+    user: Cluster,
+    (resource, namespace): ResourceScope,
+) -> Result<(ResourceScope, bool), Error> {
     let attributes = ResourceAttributes {
         group: Some(resource.group().into()),
         resource: Some(format!("{resource:?}s").to_lowercase()),

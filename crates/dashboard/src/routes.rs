@@ -1,4 +1,4 @@
-//! What the dashboard answers.
+//! The dashboard's HTTP routes.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -17,13 +17,14 @@ use serde_json::json;
 
 use crate::{
     actions,
+    error::HttpError,
     feed::Feed,
     login::{self, Login, Viewer},
     parts,
     views::{self, Page},
 };
 
-/// Nothing from outside, and no script but the page's own files.
+/// The Content-Security-Policy: no external resources, and no script but the page's own files.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
@@ -47,25 +48,6 @@ pub(crate) struct Dashboard {
     pub(crate) hub: Cluster,
     pub(crate) feed: Arc<Feed>,
     pub(crate) login: Login,
-}
-
-/// A failed request, with what the page tells the person.
-#[derive(Debug)]
-pub(crate) struct Refusal {
-    status: StatusCode,
-    message: String,
-}
-
-impl Refusal {
-    pub(crate) fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.status, self.message).into_response()
-    }
 }
 
 pub(crate) fn router(dashboard: Arc<Dashboard>) -> Router {
@@ -148,9 +130,9 @@ async fn feed(
     State(dashboard): State<Arc<Dashboard>>,
     LoggedIn(viewer): LoggedIn,
     Json(request): Json<FeedRequest>,
-) -> Result<Response, Refusal> {
+) -> Result<Response, HttpError> {
     let unanswered = |error| {
-        Refusal::new(StatusCode::BAD_GATEWAY, format!("Your rights cannot be checked: {}", explain(&error)))
+        HttpError::new(StatusCode::BAD_GATEWAY, format!("Your rights cannot be checked: {}", explain(&error)))
     };
     let visible = dashboard.feed.visible_to(&viewer, &request.view).await.map_err(unanswered)?;
     let render = move || {
@@ -164,13 +146,13 @@ async fn action(
     State(dashboard): State<Arc<Dashboard>>,
     LoggedIn(viewer): LoggedIn,
     Json(request): Json<actions::Request>,
-) -> Result<Json<String>, Refusal> {
+) -> Result<Json<String>, HttpError> {
     // A tab that is closed must not stop an action between two of its writes.
     let outcome = tokio::spawn(actions::run(viewer.hub().unwrap_or(&dashboard.hub).clone(), request));
     outcome.await.map_err(internal)?.map(Json)
 }
 
-fn internal(error: tokio::task::JoinError) -> Refusal {
+fn internal(error: tokio::task::JoinError) -> HttpError {
     tracing::error!(%error, "a request failed");
-    Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, "The dashboard failed; see its log.")
+    HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, "The dashboard failed; see its log.")
 }

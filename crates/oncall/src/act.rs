@@ -1,4 +1,4 @@
-//! Carries out an action, in the name that the API server knows the caller by, and waits for an operator to take it.
+//! Carries out an action under the caller's Kubernetes user name, and waits for an operator to answer it.
 
 use std::time::Duration;
 
@@ -12,77 +12,47 @@ use kube::{
 use tokio::time::error::Elapsed;
 
 use crate::{
-    advice::explain,
     caller::Caller,
-    inventory::{Gap, Name, NameError, Pace, Source},
+    error::ActError,
+    inventory::{InventoryReader, Name},
+    reader::ReadMode,
     records::Records,
     report::Subject,
-    request::{self, Action, Change, Request, Stake, Write},
+    request::{self, Action, Change, Precondition, Request, Write},
 };
 
-/// A write that rests on an outdated copy is decided anew.
+/// After a write conflict, the rollout is read again and the action is decided again, up to this many times.
 const ATTEMPTS: usize = 8;
-/// How long an operator has to take a request, and how often that is looked at.
+/// How long to wait for an operator to answer a request.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
 const ANSWER_INTERVAL: Duration = Duration::from_millis(200);
 
-/// Why an action was not carried out.
-#[derive(Debug, thiserror::Error)]
-pub enum ActError {
-    /// The rollouts cannot be read.
-    #[error(transparent)]
-    Unreadable(#[from] Gap),
-    /// The name does not stand for one rollout.
-    #[error(transparent)]
-    Name(#[from] NameError),
-    /// The API server refused a request.
-    #[error("{}", explain(.0))]
-    Api(fairlead_runtime::Error),
-    /// The action makes no sense as things are, or the operator has refused it.
-    #[error("{0}")]
-    Refused(String),
-    /// The rollout is no longer as the person saw it.
-    #[error("{0} has just moved on to another release, so nothing was done. Look at it again.")]
-    MovedOn(String),
-    /// The action would now do something other than what the person confirmed.
-    #[error("{0} has changed since you were asked, so nothing was done. Look at it again.")]
-    Changed(String),
-    /// Every attempt met a newer copy.
-    #[error("{0} keeps changing, so nothing was done. Try again.")]
-    Contended(String),
-}
-
-impl From<kube::Error> for ActError {
-    fn from(error: kube::Error) -> Self {
-        Self::Api(error.into())
-    }
-}
-
-/// What must be read to decide on the action. A rollback does not wait for a large record.
-pub fn source(cluster: &Cluster, namespace: Option<&str>, name: &Name, action: &Action) -> Source {
-    let source = Source::new(cluster, namespace, Pace::Once);
+/// A reader for what the action needs. Only `Approve` and `Skip` read the record, so a large record cannot delay a
+/// rollback.
+pub fn reader(cluster: &Cluster, namespace: Option<&str>, name: &Name, action: &Action) -> InventoryReader {
+    let reader = InventoryReader::new(cluster, namespace, ReadMode::List);
     match action {
         Action::Approve { .. } | Action::Skip { .. } => {
-            source.with(Records::new(cluster, namespace, Some(&name.name), Pace::Once))
+            reader.with(Records::new(cluster, namespace, Some(&name.name), ReadMode::List))
         }
-        _ => source,
+        _ => reader,
     }
 }
 
-/// Reads a rollout anew, with what the action needs.
+/// Reads a rollout from the API server, with the objects that the action needs.
 pub async fn read(
     cluster: &Cluster,
     namespace: &str,
     name: &Name,
     action: &Action,
 ) -> Result<Subject, ActError> {
-    let inventory = source(cluster, Some(namespace), name, action).read().await?;
-    if let Some(gap) = inventory.gaps.iter().find(|gap| gap.is_transient) {
-        return Err(gap.clone().into());
+    let inventory = reader(cluster, Some(namespace), name, action).read().await?;
+    if let Some(error) = inventory.errors.iter().find(|error| error.is_transient) {
+        return Err(error.clone().into());
     }
     match inventory.find(name)? {
         Some(subject) => Ok(subject.clone()),
-        None => Err(inventory.miss(name, cluster, Some(namespace)).await.into()),
+        None => Err(inventory.not_found(name, cluster, Some(namespace)).await.into()),
     }
 }
 
@@ -94,14 +64,15 @@ pub struct Attempt<'a> {
     pub caller: &'a Caller,
     /// What they ask for.
     pub action: &'a Action,
-    /// What they were looking at.
-    pub stake: Stake,
+    /// The run or release that they saw. An action about a release is refused if that has changed.
+    pub precondition: Precondition,
     /// The [preview](Self::preview) that they agreed to, if they were shown one.
     pub confirmed: Option<&'a str>,
 }
 
 impl Attempt<'_> {
-    /// Says what would change, and fails as the action would for a missing right. It changes nothing.
+    /// Describes what the action would change, using dry runs. A missing permission fails here as it would in the
+    /// action.
     pub async fn preview(&self, subject: &Subject) -> Result<String, ActError> {
         let request = self.decide(subject)?;
         match write(self.cluster, subject.namespace(), &request.writes, Mode::DryRun).await {
@@ -111,7 +82,7 @@ impl Attempt<'_> {
         Ok(request.outcome)
     }
 
-    /// Returns what has changed.
+    /// Makes the writes, and describes what has changed.
     pub async fn carry_out(&self, mut subject: Subject) -> Result<String, ActError> {
         let name = Name::of(subject.kind(), subject.name());
         let mut invalid: Option<(Vec<Write>, kube::Error)> = None;
@@ -122,7 +93,8 @@ impl Attempt<'_> {
             }
             match write_all(self.cluster, subject.namespace(), &request.writes).await {
                 Err(kube::Error::Api(status)) if status.is_conflict() => {}
-                // Requests can only be added, so a list that lacks someone else's new request is refused as invalid.
+                // The list of requests is append-only, so a write that lacks someone else's new request is refused as
+                // invalid.
                 Err(kube::Error::Api(status)) if status.is_invalid() => {
                     invalid = Some((request.writes, kube::Error::Api(status)));
                 }
@@ -136,7 +108,7 @@ impl Attempt<'_> {
 
     fn decide(&self, subject: &Subject) -> Result<Request, ActError> {
         let name = subject.name();
-        if self.action.is_about_release() && request::release_at_stake(subject) != self.stake {
+        if self.action.is_about_release() && request::precondition_of(subject) != self.precondition {
             return Err(ActError::MovedOn(name.to_owned()));
         }
         let request = request::of(subject, self.action, self.caller)
@@ -166,7 +138,7 @@ enum Mode {
     Real,
 }
 
-/// Several writes are tried as dry runs first, so that a missing right leaves none of them made.
+/// Several writes are tried as dry runs first, so that a missing permission cannot leave the action half done.
 async fn write_all(cluster: &Cluster, namespace: &str, writes: &[Write]) -> kube::Result<()> {
     if writes.len() > 1 {
         write(cluster, namespace, writes, Mode::DryRun).await?;
@@ -216,10 +188,10 @@ fn ensure_not_refused(
 
 /// The rollout, once its status has answered every request. `None` if it is gone.
 async fn answered(cluster: &Cluster, namespace: &str, name: &Name) -> Result<Option<Subject>, Elapsed> {
-    let source = Source::new(cluster, Some(namespace), Pace::Once);
+    let reader = InventoryReader::new(cluster, Some(namespace), ReadMode::List);
     let poll = async {
         loop {
-            if let Ok(inventory) = source.read().await {
+            if let Ok(inventory) = reader.read().await {
                 let subject = inventory.find(name).ok()??;
                 if subject.unanswered().is_none() {
                     return Some(subject.clone());

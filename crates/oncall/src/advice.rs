@@ -2,10 +2,10 @@
 
 use fairlead_runtime::{Error, MissingRight};
 
-/// For a cluster that serves neither kind of rollout.
+/// The message for a cluster that serves neither kind of rollout.
 pub const NO_DEFINITIONS: &str = "this cluster does not have Fairlead's kinds. Install the Helm chart, or run `fairlead crds | kubectl apply -f -`; or choose another cluster with --context.";
 
-/// A refusal by RBAC as the rule that is missing, and any other error as it is.
+/// Describes an error. For a refusal by RBAC, the text names the missing rule.
 pub fn explain(error: &Error) -> String {
     let Some(MissingRight { user, verb, group, resource, namespace, .. }) = error.missing_right() else {
         return error.to_string();

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::{Api, api::PostParams};
 
-use crate::act::ActError;
+use crate::error::ActError;
 
 /// The longest name or reason that a request can hold.
 const MAX_BYTES: usize = 256;
@@ -14,15 +14,15 @@ const MAX_BYTES: usize = 256;
 /// Why a text cannot be an action's reason.
 #[derive(Debug, thiserror::Error)]
 pub enum InvalidReason {
-    /// It has only spaces.
+    /// The text is empty or has only whitespace.
     #[error("say why, in a few words")]
     Empty,
-    /// A request cannot hold it.
+    /// The text is too long to store in a request.
     #[error("it has over {MAX_BYTES} bytes; shorten it, or name a ticket")]
     TooLong,
 }
 
-/// A reason as it is stored.
+/// Trims and validates the reason for an action.
 pub fn reason(text: &str) -> Result<String, InvalidReason> {
     match text.trim() {
         "" => Err(InvalidReason::Empty),
@@ -34,24 +34,24 @@ pub fn reason(text: &str) -> Result<String, InvalidReason> {
 /// The person behind an action.
 #[derive(Clone, Default)]
 pub struct Caller {
-    /// As the API server knows them.
+    /// Their user name, as the API server knows it.
     pub name: String,
     /// Their groups, as the API server knows them.
     pub groups: Vec<String>,
     /// When they asked.
     pub at: Timestamp,
-    /// Why. It may be empty.
+    /// Their reason, which may be empty.
     pub reason: String,
 }
 
 impl Caller {
-    /// Asks the API server whom it takes the cluster's credentials for.
+    /// Asks the API server which user the connection's credentials belong to.
     pub async fn of(cluster: &Cluster, reason: Option<String>) -> Result<Self, ActError> {
         let review =
             Api::all(cluster.client()).create(&PostParams::default(), &SelfSubjectReview::default()).await;
         let user = match review {
             Ok(review) => review.status.and_then(|status| status.user_info).unwrap_or_default(),
-            // Not being able to name the person must not stop a rollback.
+            // A rollback must still work when the user cannot be identified.
             Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => Default::default(),
             Err(error) => return Err(error.into()),
         };

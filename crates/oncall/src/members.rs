@@ -11,8 +11,8 @@ use kube::{
 use serde::Serialize;
 
 use crate::{
-    inventory::{Gap, Pace, Shelf},
-    report::Mood,
+    reader::{KindReader, ReadError, ReadMode},
+    report::Severity,
 };
 
 /// A member, as `cluster list` and the dashboard show it.
@@ -26,18 +26,19 @@ pub struct Member {
     pub name: String,
     /// `Healthy`, `Failing`, `Down`, `Paused` or `Unknown`.
     pub health: &'static str,
-    /// How that is shown.
-    pub mood: Mood,
+    /// The severity of `health`.
+    #[serde(rename = "mood")]
+    pub severity: Severity,
     /// Its version of Kubernetes.
     pub version: String,
-    /// Its other labels.
+    /// Its labels, except the one with the Kubernetes version.
     pub labels: BTreeMap<String, String>,
     /// Why it is not healthy.
     pub message: String,
 }
 
 impl Member {
-    /// The operator keeps no status on Cluster API's objects, so theirs is that project's own.
+    /// The operator writes no status on Cluster API's objects, so their health comes from Cluster API's own conditions.
     fn of(object: &DynamicObject) -> Self {
         let status = &object.data["status"];
         let pause = pause_of(object);
@@ -47,16 +48,16 @@ impl Member {
                 .find(|condition| condition["type"] == type_)
                 .map(|condition| condition["status"] == "True")
         };
-        let (health, mood) =
+        let (health, severity) =
             match (status["connectionStatus"].as_str(), is_so("RemoteConnectionProbe").or(is_so("Ready"))) {
-                _ if pause.is_some() => ("Paused", Mood::Held),
-                (Some("Down"), _) | (_, Some(false)) => ("Down", Mood::Bad),
-                _ if status["failureMessage"].is_string() => ("Failing", Mood::Held),
-                (Some("Healthy"), _) | (_, Some(true)) => ("Healthy", Mood::Good),
-                _ => ("Unknown", Mood::Idle),
+                _ if pause.is_some() => ("Paused", Severity::Held),
+                (Some("Down"), _) | (_, Some(false)) => ("Down", Severity::Bad),
+                _ if status["failureMessage"].is_string() => ("Failing", Severity::Held),
+                (Some("Healthy"), _) | (_, Some(true)) => ("Healthy", Severity::Good),
+                _ => ("Unknown", Severity::Idle),
             };
-        let (mut labels, text) =
-            (object.labels().clone(), |field: &str| status[field].as_str().unwrap_or_default().to_owned());
+        let mut labels = object.labels().clone();
+        let text = |field: &str| status[field].as_str().unwrap_or_default().to_owned();
         Self {
             kind: object.types.as_ref().map(|types| types.kind.clone()).unwrap_or_default(),
             namespace: object.namespace().unwrap_or_default(),
@@ -64,7 +65,7 @@ impl Member {
             version: labels.remove(K8S_VERSION).unwrap_or_else(|| text("version")),
             message: pause.unwrap_or_else(|| text("failureMessage")),
             health,
-            mood,
+            severity,
             labels,
         }
     }
@@ -76,36 +77,37 @@ pub fn sveltos_clusters() -> ApiResource {
 }
 
 /// Reads the members' objects.
-pub struct Roll {
-    sveltos: Shelf<DynamicObject>,
-    capi: Vec<Shelf<DynamicObject>>,
+pub struct MemberReader {
+    sveltos: KindReader<DynamicObject>,
+    capi: Vec<KindReader<DynamicObject>>,
 }
 
-impl Roll {
-    /// `None` is every namespace.
-    pub fn new(cluster: &Cluster, namespace: Option<&str>, pace: Pace) -> Self {
-        let shelf = |resource| Shelf::of(resource, cluster, namespace, pace);
-        Self { sveltos: shelf(sveltos_clusters()), capi: ClusterApi::resources().map(shelf).into() }
+impl MemberReader {
+    /// Reads from one namespace, or from all if `namespace` is `None`.
+    pub fn new(cluster: &Cluster, namespace: Option<&str>, mode: ReadMode) -> Self {
+        let reader = |resource| KindReader::of(resource, cluster, namespace, mode);
+        Self { sveltos: reader(sveltos_clusters()), capi: ClusterApi::resources().map(reader).into() }
     }
 
-    /// `None` if neither kind can be read.
-    pub async fn objects(&self, gaps: &mut Vec<Gap>) -> Option<Vec<Arc<DynamicObject>>> {
+    /// The SveltosClusters, then the Cluster API clusters. `None` if neither kind can be read.
+    pub async fn objects(&self, errors: &mut Vec<ReadError>) -> Option<Vec<Arc<DynamicObject>>> {
         let mut capi = None;
         for version in &self.capi {
             if capi.is_none() {
-                capi = version.read(gaps).await;
+                capi = version.read(errors).await;
             }
         }
-        gaps.dedup();
-        [self.sveltos.read(gaps).await, capi]
+        errors.dedup();
+        [self.sveltos.read(errors).await, capi]
             .into_iter()
             .flatten()
             .reduce(|first, second| [first, second].concat())
     }
 
-    /// By namespace and name. `None` if neither kind can be read.
-    pub async fn members(&self, gaps: &mut Vec<Gap>) -> Option<Vec<Member>> {
-        let mut members: Vec<_> = self.objects(gaps).await?.iter().map(|object| Member::of(object)).collect();
+    /// The members, sorted by namespace and name. `None` if neither kind can be read.
+    pub async fn members(&self, errors: &mut Vec<ReadError>) -> Option<Vec<Member>> {
+        let mut members: Vec<_> =
+            self.objects(errors).await?.iter().map(|object| Member::of(object)).collect();
         members.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         Some(members)
     }

@@ -14,7 +14,7 @@ use kube::{
     core::{ApiResource, Expression, Selector},
 };
 
-use crate::inventory::{Gap, Pace, Shelf};
+use crate::reader::{KindReader, ReadError, ReadMode};
 
 /// A FleetRollout's namespace and name.
 pub type RolloutName = (Option<String>, String);
@@ -27,13 +27,13 @@ pub struct StoredRecord {
 }
 
 impl StoredRecord {
-    /// Only the first call does the work.
+    /// Decodes the record. The result is cached.
     pub fn decode(&self) -> Result<&Record, &PageError> {
         let pages = self.pages.iter().map(|page| &**page);
         self.decoded.get_or_init(|| Record::decode(self.head.spec.clone(), pages)).as_ref()
     }
 
-    /// Stands in for its FleetRollout, once that is gone.
+    /// A placeholder for the record's FleetRollout, for use after that has been deleted.
     pub fn deleted_rollout(&self) -> FleetRollout {
         let head = &self.head.spec;
         let mut rollout = FleetRollout::new(&self.head.name_any(), Default::default());
@@ -55,7 +55,7 @@ impl StoredRecord {
     }
 }
 
-/// Has each record [decoded](StoredRecord::decode), on all cores.
+/// [Decodes](StoredRecord::decode) the records, using all cores.
 pub fn decode_in_parallel(records: &[&StoredRecord]) {
     let threads = thread::available_parallelism().map_or(1, usize::from);
     thread::scope(|scope| {
@@ -67,9 +67,9 @@ pub fn decode_in_parallel(records: &[&StoredRecord]) {
 
 /// Reads the records of one rollout, or of all.
 pub struct Records {
-    heads: Shelf<FleetRecord>,
-    pages: Shelf<FleetRecordPage>,
-    /// A live view reads several times a second, and decodes only what has changed.
+    heads: KindReader<FleetRecord>,
+    pages: KindReader<FleetRecordPage>,
+    /// The previous read. A live view reads several times a second, so unchanged records are reused, not decoded again.
     last: Mutex<HashMap<RolloutName, Arc<StoredRecord>>>,
 }
 
@@ -79,32 +79,32 @@ pub fn selector(rollout: &str) -> Selector {
 }
 
 impl Records {
-    /// `None` is every namespace, and every rollout.
-    pub fn new(cluster: &Cluster, namespace: Option<&str>, rollout: Option<&str>, pace: Pace) -> Self {
+    /// `None` selects every namespace, or every rollout.
+    pub fn new(cluster: &Cluster, namespace: Option<&str>, rollout: Option<&str>, mode: ReadMode) -> Self {
         let labels = || rollout.map(selector).unwrap_or_default();
         Self {
-            heads: Shelf::selected(
+            heads: KindReader::selected(
                 ApiResource::erase::<FleetRecord>(&()),
                 cluster,
                 namespace,
                 labels(),
-                pace,
+                mode,
             ),
-            pages: Shelf::selected(
+            pages: KindReader::selected(
                 ApiResource::erase::<FleetRecordPage>(&()),
                 cluster,
                 namespace,
                 labels(),
-                pace,
+                mode,
             ),
             last: Mutex::default(),
         }
     }
 
-    /// What cannot be read goes into `gaps`.
-    pub async fn read(&self, gaps: &mut Vec<Gap>) -> HashMap<RolloutName, Arc<StoredRecord>> {
-        let Some(heads) = self.heads.read(gaps).await else { return HashMap::new() };
-        let Some(all_pages) = self.pages.read(gaps).await else { return HashMap::new() };
+    /// Reads the records. Failures are added to `errors`.
+    pub async fn read(&self, errors: &mut Vec<ReadError>) -> HashMap<RolloutName, Arc<StoredRecord>> {
+        let Some(heads) = self.heads.read(errors).await else { return HashMap::new() };
+        let Some(all_pages) = self.pages.read(errors).await else { return HashMap::new() };
         let mut pages: HashMap<RolloutName, Vec<_>> = HashMap::new();
         for page in all_pages {
             pages.entry((page.namespace(), page.spec.rollout.clone())).or_default().push(page);

@@ -1,4 +1,4 @@
-//! The fleet's story: a good release passes two waves, and a bad one is caught in the first.
+//! The fleet demo: a good release passes two waves, and a bad one is caught in the first.
 
 use std::time::{Duration, Instant};
 
@@ -15,26 +15,26 @@ use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::{APP, BAD_RELEASE, NAMESPACE, PATIENCE, behaviour, manager, narrator::say};
+use super::{APP, BAD_RELEASE, NAMESPACE, TIMEOUT, behaviour, manager, printer::print_line};
 use crate::{
+    layout::{self, Detail, Line},
     notify::LOCAL_DASHBOARD,
-    picture::{self, Detail, Line},
     screen::Screen,
 };
 
-/// Each with its replicas, by which a Classifier finds the canary.
+/// Each member's name and replica count. A Classifier finds the canary by that count.
 const MEMBERS: [(&str, u8); 3] = [("lisbon", 1), ("frankfurt", 2), ("virginia", 2)];
 const GOOD_RELEASE: &str = "1.1.0";
 const FRAME: Duration = Duration::from_millis(100);
 
-struct Story {
+struct Demo {
     hub: ControlPlane,
     members: [ControlPlane; 3],
     started: Instant,
 }
 
 pub(super) async fn run(keep: bool) -> anyhow::Result<()> {
-    say("Starting a hub and three members on loopback, each with its own etcd and kube-apiserver.");
+    print_line("Starting a hub and three members on loopback, each with its own etcd and kube-apiserver.");
     let member = || ControlPlane::builder().controller_manager().start();
     let (hub, a, b, c) = tokio::try_join!(
         ControlPlane::builder().crds(fairlead_api::crds()).start(),
@@ -42,28 +42,28 @@ pub(super) async fn run(keep: bool) -> anyhow::Result<()> {
         member(),
         member()
     )?;
-    let story = Story { hub, members: [a, b, c], started: Instant::now() };
-    say(
+    let demo = Demo { hub, members: [a, b, c], started: Instant::now() };
+    print_line(
         "\nThe control planes, the Deployments and Fairlead are real. The demo plays the nodes itself: it marks",
     );
-    say(
+    print_line(
         "Pods as running, finished or crash-looping, and no container runs. All that follows is read back from",
     );
-    say("the API servers.");
+    print_line("the API servers.");
 
     let mut managers = JoinSet::new();
-    story.hub.apply(NAMESPACE, include_str!("hub.yaml")).await?;
-    for ((name, replicas), plane) in MEMBERS.into_iter().zip(&story.members) {
+    demo.hub.apply(NAMESPACE, include_str!("hub.yaml")).await?;
+    for ((name, replicas), plane) in MEMBERS.into_iter().zip(&demo.members) {
         plane
             .apply(NAMESPACE, &include_str!("member.yaml").replace("REPLICAS", &replicas.to_string()))
             .await?;
         let node = SimulatedNode::new(behaviour).register(plane).await?;
         managers.spawn(manager(plane, vec![node]).await?.run_until(std::future::pending()));
-        story.register(name, plane).await?;
+        demo.register(name, plane).await?;
     }
     let settings = fairlead_fleet::Settings::new("fairlead".into(), "demo".into());
     let operator = fairlead_fleet::install(
-        manager(&story.hub, Vec::new()).await?,
+        manager(&demo.hub, Vec::new()).await?,
         settings,
         crate::scripts::sandbox(Limits::default())?,
     );
@@ -72,21 +72,24 @@ pub(super) async fn run(keep: bool) -> anyhow::Result<()> {
         fairlead_notify::Settings { dashboard_url: LOCAL_DASHBOARD.parse()? },
     );
     managers.spawn(operator.run_until(std::future::pending()));
-    let outcome = story.tell().await;
+    let outcome = demo.run_steps().await;
 
     if keep {
         let kubectl = Program::Kubectl.path().await?;
-        say("\nThe clusters and the operator stay up until Ctrl-C. In another terminal:");
-        say(&format!("  export KUBECONFIG={}", story.hub.kubeconfig().display()));
-        say(&format!("  {} -n {NAMESPACE} get fleetrollouts,fleetruns,sveltosclusters", kubectl.display()));
-        say("  fairlead dashboard");
+        print_line("\nThe clusters and the operator stay up until Ctrl-C. In another terminal:");
+        print_line(&format!("  export KUBECONFIG={}", demo.hub.kubeconfig().display()));
+        print_line(&format!(
+            "  {} -n {NAMESPACE} get fleetrollouts,fleetruns,sveltosclusters",
+            kubectl.display()
+        ));
+        print_line("  fairlead dashboard");
         let patch = r#"'{"spec":{"release":{"version":"1.3.0"}}}'"#;
-        say(&format!(
+        print_line(&format!(
             "  {} -n {NAMESPACE} patch fleetrollout {APP} --type merge -p {patch}",
             kubectl.display()
         ));
-        for ((name, _), plane) in MEMBERS.iter().zip(&story.members) {
-            say(&format!("The kubeconfig of {name} is {}", plane.kubeconfig().display()));
+        for ((name, _), plane) in MEMBERS.iter().zip(&demo.members) {
+            print_line(&format!("The kubeconfig of {name} is {}", plane.kubeconfig().display()));
         }
         tokio::signal::ctrl_c().await?;
     }
@@ -94,10 +97,10 @@ pub(super) async fn run(keep: bool) -> anyhow::Result<()> {
     outcome
 }
 
-impl Story {
+impl Demo {
     async fn register(&self, name: &str, plane: &ControlPlane) -> anyhow::Result<()> {
-        let (secret, kubeconfig) =
-            (default_kubeconfig_name(name), std::fs::read_to_string(plane.kubeconfig())?);
+        let secret = default_kubeconfig_name(name);
+        let kubeconfig = std::fs::read_to_string(plane.kubeconfig())?;
         for object in [
             json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": secret }, "stringData": { "kubeconfig": kubeconfig } }),
             json!({ "apiVersion": "lib.projectsveltos.io/v1beta1", "kind": "SveltosCluster", "metadata": { "name": name }, "spec": {} }),
@@ -107,8 +110,8 @@ impl Story {
         Ok(())
     }
 
-    async fn tell(&self) -> anyhow::Result<()> {
-        say(
+    async fn run_steps(&self) -> anyhow::Result<()> {
+        print_line(
             "\n1. Classifiers label each member by what it runs. The one with a single replica is the canary.\n",
         );
         let clusters = Api::<Object<SveltosClusterSpec>>::namespaced(self.hub.client()?, NAMESPACE);
@@ -118,22 +121,24 @@ impl Story {
             };
             let cluster = until(&format!("the labels of {name}"), labelled).await?;
             let labels = Vec::from_iter(cluster.labels().iter().map(|(key, value)| format!("{key}={value}")));
-            say(&format!("  {name:<10} {}", labels.join("  ")));
+            print_line(&format!("  {name:<10} {}", labels.join("  ")));
         }
 
-        say("\n2. A good release passes its smoke test and bakes in the canary, and then in production.\n");
+        print_line(
+            "\n2. A good release passes its smoke test and bakes in the canary, and then in production.\n",
+        );
         self.release(GOOD_RELEASE, Phase::Succeeded).await?;
         let before = self.deployments().await?;
 
-        say("\n3. A bad release crash-loops in the canary, and is undone.\n");
+        print_line("\n3. A bad release crash-loops in the canary, and is undone.\n");
         self.release(BAD_RELEASE, Phase::RolledBack).await?;
 
-        say("\nWhat each member runs now:\n");
+        print_line("\nWhat each member runs now:\n");
         for (((name, replicas), (image, generation)), (_, earlier)) in
             MEMBERS.into_iter().zip(self.deployments().await?).zip(before)
         {
-            let fate = if generation == earlier { "never saw" } else { "was rolled back from" };
-            say(&format!("  {name:<10} {image}  {fate} {BAD_RELEASE}"));
+            let outcome_text = if generation == earlier { "never saw" } else { "was rolled back from" };
+            print_line(&format!("  {name:<10} {image}  {outcome_text} {BAD_RELEASE}"));
             ensure!(image.ends_with(GOOD_RELEASE), "{name} should run {GOOD_RELEASE}");
             ensure!(
                 (generation == earlier) == (replicas > 1),
@@ -145,20 +150,22 @@ impl Story {
 
     async fn release(&self, version: &str, expected: Phase) -> anyhow::Result<()> {
         self.hub.apply(NAMESPACE, &include_str!("release.yaml").replace("RELEASE", version)).await?;
-        let (client, mut screen) = (self.hub.client()?, Screen::new(self.started));
-        let (rollouts, runs) = (
-            Api::<FleetRollout>::namespaced(client.clone(), NAMESPACE),
-            Api::<FleetRun>::namespaced(client, NAMESPACE),
-        );
+        let client = self.hub.client()?;
+        let mut screen = Screen::new(self.started);
+        let rollouts = Api::<FleetRollout>::namespaced(client.clone(), NAMESPACE);
+        let runs = Api::<FleetRun>::namespaced(client, NAMESPACE);
         let ended = async || {
             let Some(name) = rollouts.get(APP).await?.status.and_then(|status| status.run) else {
                 return Ok(None);
             };
             let run = runs.get(&name).await?.status.filter(|run| run.version == version);
             if let Some(run) = &run {
-                let mut lines =
-                    vec![Line::new(0, report::fleet::mood(run.phase), format!("{version} {}", run.phase))];
-                lines.extend(picture::stages(&report::fleet::stages(run), Detail::Fitting));
+                let mut lines = vec![Line::new(
+                    0,
+                    report::fleet::severity(run.phase),
+                    format!("{version} {}", run.phase),
+                )];
+                lines.extend(layout::stages(&report::fleet::stages(run), Detail::Fitting));
                 screen.show(&lines)?;
             }
             Ok(run.filter(|run| run.phase.is_over()))
@@ -189,12 +196,12 @@ impl Story {
 }
 
 async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> anyhow::Result<Option<T>>) -> anyhow::Result<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
         if let Some(found) = look().await? {
             return Ok(found);
         }
         tokio::time::sleep(FRAME).await;
     }
-    bail!("waited {PATIENCE:?} for {what}")
+    bail!("waited {TIMEOUT:?} for {what}")
 }

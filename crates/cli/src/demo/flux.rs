@@ -40,7 +40,8 @@ async fn apply(kustomization: DynamicObject, context: Context) -> Result<Next, F
     let Some(version) = kustomization.data["spec"]["postBuild"]["substitute"]["VERSION"].as_str() else {
         return Ok(Next::on_change());
     };
-    let (client, labels) = (context.cluster().client(), json!({ "app": APP }));
+    let client = context.cluster().client();
+    let labels = json!({ "app": APP });
     let kustomizations = Api::<DynamicObject>::namespaced_with(client.clone(), NAMESPACE, &kustomizations());
     let report = async |step: Step| {
         let status = Patch::Merge(json!({ "status": status(kustomization.metadata.generation, &step) }));

@@ -2,7 +2,7 @@
 
 mod fleet;
 mod flux;
-mod narrator;
+mod printer;
 mod rollout;
 
 use std::time::Duration;
@@ -16,7 +16,7 @@ use crate::logging::{self, Format, TimeFormat};
 const NAMESPACE: &str = "shop";
 const APP: &str = "checkout";
 const BAD_RELEASE: &str = "1.2.0";
-const PATIENCE: Duration = Duration::from_secs(90);
+const TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Options {

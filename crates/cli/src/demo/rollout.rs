@@ -1,4 +1,4 @@
-//! One cluster's story: a gate, a good bake, a bad one, and the hold that follows.
+//! The single-cluster demo: a gate, a good bake, a failed bake, and the hold that follows.
 
 use std::time::Duration;
 
@@ -15,55 +15,58 @@ use serde_json::json;
 use tokio::{task::JoinSet, time::Instant};
 
 use super::{
-    APP, BAD_RELEASE, NAMESPACE, PATIENCE, behaviour, flux, manager,
-    narrator::{Narrator, say},
+    APP, BAD_RELEASE, NAMESPACE, TIMEOUT, behaviour, flux, manager,
+    printer::{ChangePrinter, print_line},
 };
 
 pub(super) async fn run(keep: bool) -> anyhow::Result<()> {
-    say("Starting etcd, kube-apiserver and kube-controller-manager on loopback.");
+    print_line("Starting etcd, kube-apiserver and kube-controller-manager on loopback.");
     let plane =
         ControlPlane::builder().crds(fairlead_api::crds()).flux_crds().controller_manager().start().await?;
     plane.apply(NAMESPACE, include_str!("shop.yaml")).await?;
-    say("\nThe control plane and Fairlead are real. The demo plays two parts itself:");
-    say("  Flux      it announces tags, and applies the Deployment of a Kustomization");
-    say("  the node  it marks Pods as running or crash-looping; no container runs");
-    say("Every line with a time is read back from the API server.");
+    print_line("\nThe control plane and Fairlead are real. The demo plays two parts itself:");
+    print_line("  Flux      it announces tags, and applies the Deployment of a Kustomization");
+    print_line("  the node  it marks Pods as running or crash-looping; no container runs");
+    print_line("Every line with a time is read back from the API server.");
 
-    let narrator = Narrator::new();
+    let printer = ChangePrinter::new();
     let stand_ins = vec![flux::kustomize_controller(), SimulatedNode::new(behaviour).register(&plane).await?];
     let mut managers = JoinSet::new();
-    let story = Story { client: plane.client()?, narrator: narrator.clone() };
-    say("\n1. The first release deploys at once, and bakes.");
-    for controllers in [narrator.controllers(), stand_ins, fairlead_rollout::controllers()] {
+    let demo = Demo { client: plane.client()?, printer: printer.clone() };
+    print_line("\n1. The first release deploys at once, and bakes.");
+    for controllers in [printer.controllers(), stand_ins, fairlead_rollout::controllers()] {
         managers.spawn(manager(&plane, controllers).await?.run_until(std::future::pending()));
     }
-    let outcome = story.tell().await;
+    let outcome = demo.run_steps().await;
 
     if keep {
         let kubectl = Program::Kubectl.path().await?;
-        say("\nThe cluster and the operator stay up until Ctrl-C. In another terminal:");
-        say(&format!("  export KUBECONFIG={}", plane.kubeconfig().display()));
-        say(&format!("  {} -n {NAMESPACE} describe rollout {APP}", kubectl.display()));
-        say("To go back to the last good release:");
+        print_line("\nThe cluster and the operator stay up until Ctrl-C. In another terminal:");
+        print_line(&format!("  export KUBECONFIG={}", plane.kubeconfig().display()));
+        print_line(&format!("  {} -n {NAMESPACE} describe rollout {APP}", kubectl.display()));
+        print_line("To go back to the last good release:");
         let pin = r#"'{"spec":{"wantedVersion":"1.1.0"}}'"#;
-        say(&format!("  {} -n {NAMESPACE} patch rollout {APP} --type merge -p {pin}", kubectl.display()));
+        print_line(&format!(
+            "  {} -n {NAMESPACE} patch rollout {APP} --type merge -p {pin}",
+            kubectl.display()
+        ));
         tokio::signal::ctrl_c().await?;
     }
     managers.shutdown().await;
     outcome
 }
 
-struct Story {
+struct Demo {
     client: kube::Client,
-    narrator: Narrator,
+    printer: ChangePrinter,
 }
 
-impl Story {
-    async fn tell(&self) -> anyhow::Result<()> {
+impl Demo {
+    async fn run_steps(&self) -> anyhow::Result<()> {
         flux::publish(self.client.clone(), "1.0.0").await?;
         self.bake_ends("1.0.0", BakeStatus::Succeeded).await?;
 
-        say("\n2. A good release waits at a closed gate, then deploys and bakes.");
+        print_line("\n2. A good release waits at a closed gate, then deploys and bakes.");
         self.set_gate(false).await?;
         self.until("the gate to close", |status| status.gates.iter().any(|gate| gate.passing == Some(false)))
             .await?;
@@ -71,17 +74,17 @@ impl Story {
         self.set_gate(true).await?;
         self.bake_ends("1.1.0", BakeStatus::Succeeded).await?;
 
-        say("\n3. A bad release crash-loops, and fails its bake.");
+        print_line("\n3. A bad release crash-loops, and fails its bake.");
         flux::publish(self.client.clone(), BAD_RELEASE).await?;
         self.bake_ends(BAD_RELEASE, BakeStatus::Failed).await?;
 
-        say("\n4. The failure holds back the next release until a person decides.");
+        print_line("\n4. The failure holds back the next release until a person decides.");
         let status = self.publish_and_expect_hold("1.3.0", BAD_RELEASE).await?;
 
-        say("\nThe Rollout's history:");
+        print_line("\nThe Rollout's history:");
         for entry in status.history.iter().rev() {
             let bake = entry.bake_status.as_ref().map(ToString::to_string).unwrap_or_default();
-            say(&format!(
+            print_line(&format!(
                 "  {}  {bake:<10} {}",
                 entry.version.tag,
                 entry.bake_status_message.as_deref().unwrap_or_default()
@@ -126,20 +129,20 @@ impl Story {
         self.until(&format!("{tag} to be waiting still"), waiting).await
     }
 
-    /// Waits until the Rollout's status satisfies `holds`, and the narrator has caught up with it.
+    /// Waits until the Rollout's status satisfies `holds`, and that status has been printed.
     async fn until(
         &self,
         what: &str,
         holds: impl Fn(&RolloutStatus) -> bool,
     ) -> anyhow::Result<RolloutStatus> {
-        let (rollouts, deadline) =
-            (Api::<Rollout>::namespaced(self.client.clone(), NAMESPACE), Instant::now() + PATIENCE);
+        let rollouts = Api::<Rollout>::namespaced(self.client.clone(), NAMESPACE);
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let rollout = rollouts.get(APP).await?;
             match rollout.status.clone() {
-                Some(status) if holds(&status) && self.narrator.has_told(&rollout) => return Ok(status),
+                Some(status) if holds(&status) && self.printer.has_printed(&rollout) => return Ok(status),
                 status if Instant::now() > deadline => {
-                    bail!("waited {PATIENCE:?} for {what}; the status is {:#}", json!(status))
+                    bail!("waited {TIMEOUT:?} for {what}; the status is {:#}", json!(status))
                 }
                 _ => tokio::time::sleep(Duration::from_millis(100)).await,
             }

@@ -16,7 +16,7 @@ use kube::{
     discovery::{Scope, verbs},
 };
 
-use crate::{advice::refusal, output::printable};
+use crate::{advice::explain_error, output::printable};
 
 const MEMBER_RBAC: &str = include_str!("../../../../deploy/rbac-member.yaml");
 const TOKEN_RBAC: &str = include_str!("../../../../deploy/rbac-member-token.yaml");
@@ -25,16 +25,16 @@ const RELEASE_RBAC: &str = include_str!("../../../../deploy/rbac-release.yaml");
 /// Members that an earlier release added have this token, which never expires.
 const LASTING_TOKEN: &str =
     "{apiVersion: v1, kind: Secret, metadata: {name: hub-token, namespace: fairlead}}";
-/// The field manager of what `cluster add` creates, which tells that from what people have applied.
+/// The field manager of `cluster add`, which tells its objects from those that people have applied.
 const CREATOR: &str = "fairlead";
-/// A label, without which a ServiceAccount would have no field and so no field manager.
+/// Without this label a ServiceAccount would have no field, and so no field manager.
 const CREATED_BY: &str = "app.kubernetes.io/created-by";
 
 /// Refuses a namespace that does not exist, since its name may be misspelt.
 pub(super) async fn ensure_namespaces(cluster: &Cluster, wanted: &[String]) -> anyhow::Result<()> {
     let namespaces = Api::<Namespace>::all(cluster.client());
     for name in wanted {
-        if namespaces.get_metadata_opt(name).await.map_err(refusal)?.is_none() {
+        if namespaces.get_metadata_opt(name).await.map_err(explain_error)?.is_none() {
             let all = namespaces.list_metadata(&ListParams::default()).await;
             let hint = suggest(name, all.iter().flatten().filter_map(|found| found.metadata.name.as_deref()));
             bail!("it has no namespace {name}.{hint} To make one, pass --create-namespace.");
@@ -54,7 +54,7 @@ pub(super) fn for_hub() -> anyhow::Result<Vec<DynamicObject>> {
     parse(MEMBER_RBAC)
 }
 
-/// That account's right to renew its token.
+/// The permission of fairlead/hub to renew its own token.
 pub(super) fn for_renewal() -> anyhow::Result<Vec<DynamicObject>> {
     parse(TOKEN_RBAC)
 }
@@ -76,7 +76,7 @@ pub(super) async fn lasting_token(cluster: &Cluster) -> anyhow::Result<Option<St
     let secret = Api::<Secret>::namespaced(cluster.client(), "fairlead")
         .get_opt("hub-token")
         .await
-        .map_err(refusal)?;
+        .map_err(explain_error)?;
     let token = secret.and_then(|secret| secret.data?.remove("token"));
     Ok(token.map(|token| String::from_utf8_lossy(&token.0).into_owned()))
 }
@@ -86,7 +86,7 @@ pub(super) async fn connector_arguments(cluster: &Cluster) -> anyhow::Result<Opt
     let deployed = Api::<Deployment>::namespaced(cluster.client(), "fairlead")
         .get_opt("connector")
         .await
-        .map_err(refusal)?;
+        .map_err(explain_error)?;
     Ok(deployed.and_then(|deployed| deployed.spec?.template.spec?.containers.into_iter().next()?.args))
 }
 
@@ -114,7 +114,7 @@ pub(super) async fn create(cluster: &Cluster, objects: &[DynamicObject]) -> anyh
             .await
         {
             Err(kube::Error::Api(status)) if status.is_already_exists() => {}
-            created => drop(created.map_err(refusal)?),
+            created => drop(created.map_err(explain_error)?),
         }
     }
     Ok(())
@@ -127,9 +127,13 @@ pub(super) async fn apply(cluster: &Cluster, objects: &[DynamicObject]) -> anyho
         let params = PatchParams::apply(CREATOR);
         if is_kind(object, "Secret") {
             create(cluster, std::slice::from_ref(object)).await?;
-            api.patch(&object.name_any(), &params, &Patch::Merge(&object.data)).await.map_err(refusal)?;
+            api.patch(&object.name_any(), &params, &Patch::Merge(&object.data))
+                .await
+                .map_err(explain_error)?;
         } else {
-            api.patch(&object.name_any(), &params.force(), &Patch::Apply(object)).await.map_err(refusal)?;
+            api.patch(&object.name_any(), &params.force(), &Patch::Apply(object))
+                .await
+                .map_err(explain_error)?;
         }
     }
     Ok(())
@@ -167,8 +171,9 @@ async fn created(cluster: &Cluster, manifests: &str) -> anyhow::Result<Vec<(ApiR
         let resource = resource_of(manifest)?;
         let named = ListParams::default().fields(&format!("metadata.name={}", manifest.name_any()));
         let api = api(cluster, &resource, manifest.metadata.namespace.as_deref());
-        for object in api.list_metadata(&named).await.map_err(refusal)? {
-            // A ServiceAccount that was stored without the label is known by what was made with it.
+        for object in api.list_metadata(&named).await.map_err(explain_error)? {
+            // An unlabelled ServiceAccount is recognised by the other unlabelled objects that `cluster add` made in its
+            // namespace.
             let has_unlabelled_sibling = found.iter().any(|(_, other)| {
                 other.namespace == object.metadata.namespace
                     && other.labels.as_ref().is_none_or(|labels| !labels.contains_key(CREATED_BY))
@@ -186,7 +191,7 @@ pub(super) fn is_kind(object: &DynamicObject, kind: &str) -> bool {
     object.types.as_ref().is_some_and(|types| types.kind == kind)
 }
 
-/// What `--dial-out` has printed has only the label.
+/// Manifests that `--dial-out` printed are applied by another field manager, so only the label identifies them.
 fn is_created_here(object: &ObjectMeta) -> bool {
     let label = object.labels.as_ref().and_then(|labels| labels.get(CREATED_BY));
     label.is_some_and(|creator| creator == CREATOR)
@@ -201,13 +206,14 @@ async fn delete(
 ) -> anyhow::Result<()> {
     match api(cluster, resource, namespace).delete(name, &DeleteParams::default()).await {
         Err(kube::Error::Api(status)) if status.is_not_found() => Ok(()),
-        deleted => deleted.map(drop).map_err(refusal),
+        deleted => deleted.map(drop).map_err(explain_error),
     }
 }
 
 /// Deletes a namespace that `cluster add` has made, unless something else is in it by now.
 async fn purge_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<String> {
-    let namespace = Api::<Namespace>::all(cluster.client()).get_metadata(name).await.map_err(refusal)?;
+    let namespace =
+        Api::<Namespace>::all(cluster.client()).get_metadata(name).await.map_err(explain_error)?;
     if !is_created_here(&namespace.metadata) {
         return Ok(String::new());
     }

@@ -17,13 +17,13 @@ use super::{
     entry::{self, Entry, SERVER},
 };
 use crate::{
-    advice::{explain, refusal},
+    advice::{explain, explain_error},
     connection::Access,
-    oncall::duration,
     output,
+    time_flags::duration,
 };
 
-/// A member can be out of reach for nearly this long.
+/// The default life of a token. A member can be unreachable for nearly this long before its token expires.
 const TOKEN_DURATION: Duration = Duration::from_secs(7 * 24 * 3600);
 const RENEWAL_INTERVAL: &str = "12h";
 
@@ -97,7 +97,8 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let Some(from) = options.member_access().filter(|_| !options.connector.dial_out) else {
         return dial_out::run(&options).await;
     };
-    let (name, namespace) = (&options.name, &options.hub.namespace);
+    let name = &options.name;
+    let namespace = &options.hub.namespace;
     let replaces_user = options.service_account || options.credential_plugin.is_some();
     let mut parts = credentials::flatten(&from, replaces_user).with_context(|| options.about_member())?;
     let address =
@@ -108,7 +109,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let hub = options.hub.access.open().await?;
     let entry = options.entry(&hub).await?;
     let secret = default_kubeconfig_name(name);
-    let stored = entry.secrets().get_metadata_opt(&secret).await.map_err(refusal)?;
+    let stored = entry.secrets().get_metadata_opt(&secret).await.map_err(explain_error)?;
     let is_same = stored.as_ref().is_some_and(|stored| stored.annotations().get(SERVER) == Some(&address));
     if (entry.existing.is_some() || stored.is_some()) && !is_same && !options.replace {
         bail!(
@@ -187,7 +188,7 @@ async fn prepare(options: &Options, member: &Cluster, parts: &mut Parts) -> anyh
 fn renewal(options: &Options) -> Value {
     json!({
         "renewTokenRequestInterval": RENEWAL_INTERVAL,
-        // Sveltos reads no days.
+        // Sveltos cannot parse a duration in days.
         "tokenDuration": format!("{}s", options.token_duration.unwrap_or(TOKEN_DURATION).as_secs()),
         "saNamespace": "fairlead",
         "saName": "hub",
@@ -195,7 +196,8 @@ fn renewal(options: &Options) -> Value {
     })
 }
 
-/// Deletes the token that never expires if this member had it, and no other of this hub has. Returns a line that says so.
+/// Deletes the non-expiring token if this member used it and no other member of this hub still does. Returns a line for
+/// the user.
 pub(super) async fn retire_lasting_token(
     options: &Options,
     hub: &Cluster,
@@ -218,7 +220,7 @@ pub(super) async fn retire_lasting_token(
     Ok("The Secret fairlead/hub-token there, whose token never expired, is deleted.\n".into())
 }
 
-/// With just what the hub will be given.
+/// Connects with exactly the credentials that the hub will store.
 async fn connect_as_the_hub(parts: &Parts) -> anyhow::Result<Cluster> {
     let parsed = serde_json::from_slice(&kubeconfig::of(&parts.cluster, &parts.user));
     let parsed = parsed.ok().context("its kubeconfig cannot be rewritten")?;
@@ -227,12 +229,12 @@ async fn connect_as_the_hub(parts: &Parts) -> anyhow::Result<Cluster> {
 }
 
 async fn version_of(member: &Cluster) -> anyhow::Result<String> {
-    // Anyone may ask for the version, but only someone who is known for the kinds.
+    // The version is public, so discovery, which needs authentication, is what tests the credentials.
     member
         .client()
         .list_core_api_versions()
         .await
-        .map_err(refusal)
+        .map_err(explain_error)
         .context("the credentials are not accepted")?;
-    Ok(member.client().apiserver_version().await.map_err(refusal)?.git_version)
+    Ok(member.client().apiserver_version().await.map_err(explain_error)?.git_version)
 }

@@ -7,7 +7,7 @@ use fairlead_oncall::records;
 use fairlead_runtime::Cluster;
 use kube::{Api, ResourceExt, api::ListParams, core::DynamicObject};
 
-/// It looks at the FleetRollouts that the caller may read. A member that is out of reach is not kept.
+/// Checks the FleetRollouts that the caller may read. An unreachable member with a canary gets only a warning.
 pub(super) async fn ensure_none(hub: &Cluster, member: &DynamicObject) -> anyhow::Result<()> {
     let name = member.name_any();
     let everything = ListParams::default();

@@ -9,9 +9,9 @@ use fairlead_runtime::{
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt, core::DynamicObject};
 
-use crate::advice::refusal;
+use crate::advice::explain_error;
 
-/// Whoever wrote that kubeconfig must not be able to run a program or read a file on this machine.
+/// The stored kubeconfig is untrusted: it may not run a program or read a file on this machine.
 pub async fn connect(hub: &Cluster, member: &DynamicObject) -> anyhow::Result<Cluster> {
     let (name, key) = match Access::of(member) {
         Access::Secret { .. } if member.annotations().contains_key(CREDENTIAL_PLUGIN) => {
@@ -23,7 +23,7 @@ pub async fn connect(hub: &Cluster, member: &DynamicObject) -> anyhow::Result<Cl
         Access::Unsupported => bail!("it has no kubeconfig"),
     };
     let secrets = Api::<Secret>::namespaced(hub.client(), &member.namespace().unwrap_or_default());
-    let data = secrets.get(&name).await.map_err(refusal)?.data.unwrap_or_default();
+    let data = secrets.get(&name).await.map_err(explain_error)?.data.unwrap_or_default();
     let kubeconfig =
         kubeconfig_in(&data, &key).with_context(|| format!("the Secret {name} has no kubeconfig"))?;
     Ok(Candidate::new(member.name_any(), &kubeconfig.0[..]).connect(hub).await?)

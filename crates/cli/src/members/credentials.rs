@@ -13,23 +13,26 @@ pub(super) struct Parts {
     pub(super) user: Value,
 }
 
-/// One context, with its files read in. If the user is to be replaced, it may be one that runs a program.
+/// Extracts one context and inlines its files. With `replaces_user` the user is dropped, so it may be an exec plugin.
 pub(super) fn flatten(from: &Access, replaces_user: bool) -> anyhow::Result<Parts> {
-    let whole = from.files()?.context("there is no kubeconfig to take it from")?;
-    let names = || whole.contexts.iter().map(|context| &*context.name);
-    let name = from.context.as_ref().or(whole.current_context.as_ref());
+    let kubeconfig = from.files()?.context("there is no kubeconfig to take it from")?;
+    let names = || kubeconfig.contexts.iter().map(|context| &*context.name);
+    let name = from.context.as_ref().or(kubeconfig.current_context.as_ref());
     let name =
         name.with_context(|| format!("the kubeconfig has no current context.{}", suggest("", names())))?;
-    let context =
-        whole.contexts.iter().find(|context| context.name == *name).and_then(|named| named.context.clone());
+    let context = kubeconfig
+        .contexts
+        .iter()
+        .find(|context| context.name == *name)
+        .and_then(|named| named.context.clone());
     let context = context
         .with_context(|| format!("the kubeconfig has no context {name:?}.{}", suggest(name, names())))?;
-    let cluster = whole
+    let cluster = kubeconfig
         .clusters
         .iter()
         .find(|cluster| cluster.name == context.cluster)
         .and_then(|named| named.cluster.as_ref());
-    let user = whole
+    let user = kubeconfig
         .auth_infos
         .iter()
         .find(|user| Some(&user.name) == context.user.as_ref())

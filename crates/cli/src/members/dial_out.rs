@@ -20,12 +20,13 @@ use super::{
     accounts, add,
     entry::{self, Entry},
 };
-use crate::{advice::refusal, oncall::duration, output};
+use crate::{advice::explain_error, output, time_flags::duration};
 
 const JOIN_WITHIN: Duration = Duration::from_secs(3600);
-/// In the connector's Secret, since a proxy's address may hold a password.
+/// A key of the connector's Secret. A proxy's address is kept there because it may hold a password.
 const PROXY: &str = "proxy";
-/// In the registration's Secret. Whoever may only patch the member must not choose the image.
+/// A key of the registration's Secret. Overrides are kept there so that permission to patch the member is not enough to
+/// choose the image.
 const OVERRIDES: &str = "overrides";
 
 #[derive(clap::Args)]
@@ -53,7 +54,8 @@ pub struct Options {
 }
 
 pub(super) async fn run(options: &add::Options) -> anyhow::Result<()> {
-    let (name, namespace) = (&options.name, &options.hub.namespace);
+    let name = &options.name;
+    let namespace = &options.hub.namespace;
     let hub = options.hub.access.open().await?;
     let entry = options.entry(&hub).await?;
     let overrides = overrides(options, &entry).await?;
@@ -116,7 +118,7 @@ pub(super) async fn run(options: &add::Options) -> anyhow::Result<()> {
     output::print(&text)
 }
 
-/// What this member has in place of the operator's settings.
+/// This member's overrides of the operator's settings.
 #[derive(Default, Serialize, Deserialize)]
 struct Overrides {
     url: Option<String>,
@@ -125,7 +127,8 @@ struct Overrides {
 
 /// A flag that is left out keeps its earlier value, and one that is empty goes back to the operator's.
 async fn overrides(options: &add::Options, entry: &Entry<'_>) -> anyhow::Result<Overrides> {
-    let secret = entry.secrets().get_opt(&Registration::secret_name(&options.name)).await.map_err(refusal)?;
+    let secret =
+        entry.secrets().get_opt(&Registration::secret_name(&options.name)).await.map_err(explain_error)?;
     let stored = secret.and_then(|secret| serde_json::from_slice(&secret.data?.get(OVERRIDES)?.0).ok());
     let Overrides { url, image } = stored.unwrap_or_default();
     let choose =
@@ -136,13 +139,13 @@ async fn overrides(options: &add::Options, entry: &Entry<'_>) -> anyhow::Result<
     })
 }
 
-/// What the operator has published, with the overrides in its place.
+/// The settings that the operator has published, with the overrides applied.
 async fn published(options: &Options, overrides: &Overrides, hub: &Cluster) -> anyhow::Result<Published> {
     let namespace = options.operator_namespace.as_deref().unwrap_or("fairlead");
     let stored = Api::<ConfigMap>::namespaced(hub.client(), namespace)
         .get_opt(Published::NAME)
         .await
-        .map_err(refusal)?;
+        .map_err(explain_error)?;
     let published = stored.and_then(|stored| serde_json::from_value::<Published>(json!(stored.data)).ok());
     let mut published = published.with_context(|| {
         format!(
@@ -162,9 +165,10 @@ async fn published(options: &Options, overrides: &Overrides, hub: &Cluster) -> a
     Ok(published)
 }
 
-/// The one that the member has, unless it is to be replaced.
+/// The member's existing registration, or a new one for a new or replaced member.
 async fn registration(options: &add::Options, entry: &Entry<'_>) -> anyhow::Result<Registration> {
-    let (name, namespace) = (&options.name, &options.hub.namespace);
+    let name = &options.name;
+    let namespace = &options.hub.namespace;
     let dials_out = |member| fairlead_fleet::Access::of(member) == fairlead_fleet::Access::Connector;
     match entry.existing.as_ref().filter(|_| !options.replace) {
         Some(member) if dials_out(member) => {
@@ -237,7 +241,7 @@ fn connector(
             container["args"] = json!(arguments);
             container["env"] =
                 json!(["HTTPS_PROXY", "HTTP_PROXY"].map(|name| json!({ "name": name, "valueFrom": source })));
-            // A Pod reads its environment once.
+            // A Pod reads its environment only at start, so a new proxy needs a new Pod.
             if proxy.is_some() {
                 template["metadata"]["annotations"] =
                     json!({ "fairlead.dev/proxy-set-at": format!("{:.0}", Timestamp::now()) });

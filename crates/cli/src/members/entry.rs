@@ -15,12 +15,12 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::objects;
-use crate::advice::refusal;
+use crate::advice::explain_error;
 
-/// On the kubeconfigs' Secrets that `cluster add` wrote, with the address in them.
+/// An annotation with the member's address, on each kubeconfig Secret that `cluster add` wrote.
 pub(super) const SERVER: &str = "fairlead.dev/server";
 
-/// One member's place on the hub.
+/// One member's objects on the hub.
 pub(super) struct Entry<'a> {
     hub: &'a Cluster,
     namespace: &'a str,
@@ -30,7 +30,7 @@ pub(super) struct Entry<'a> {
 }
 
 impl<'a> Entry<'a> {
-    /// Finds whatever the hub would refuse, so that this comes before anything is written to the member.
+    /// Tries the hub's write as a dry run, so that a refusal comes before anything is written to the member.
     pub(super) async fn check(
         hub: &'a Cluster,
         namespace: &'a str,
@@ -50,7 +50,7 @@ impl<'a> Entry<'a> {
                     "the hub has no namespace {namespace}. Install Fairlead there, or choose another with -n."
                 )
             }
-            outcome => outcome.map_err(refusal)?,
+            outcome => outcome.map_err(explain_error)?,
         };
         Ok(entry)
     }
@@ -63,9 +63,10 @@ impl<'a> Entry<'a> {
         Api::namespaced(self.hub.client(), self.namespace)
     }
 
-    /// The token in the kubeconfig that the hub has for it now.
+    /// The token in the member's stored kubeconfig.
     pub(super) async fn stored_token(&self) -> anyhow::Result<Option<String>> {
-        let stored = self.secrets().get_opt(&default_kubeconfig_name(self.name)).await.map_err(refusal)?;
+        let stored =
+            self.secrets().get_opt(&default_kubeconfig_name(self.name)).await.map_err(explain_error)?;
         let data = stored.and_then(|stored| stored.data).unwrap_or_default();
         Ok(kubeconfig_in(&data, "").and_then(|stored| kubeconfig::token(&stored.0)))
     }
@@ -75,8 +76,8 @@ impl<'a> Entry<'a> {
         json!({ "apiVersion": "lib.projectsveltos.io/v1beta1", "kind": "SveltosCluster", "metadata": metadata, "spec": spec })
     }
 
-    /// A member appears with its labels, and keeps those that it is not given again. It loses the marks of any other
-    /// way to reach it.
+    /// Writes the SveltosCluster and its labels in one request. An existing member keeps its other labels, and loses
+    /// the settings of any other way to connect.
     pub(super) async fn write(&self, mut annotations: Value, mut spec: Value) -> anyhow::Result<()> {
         let is_known = self
             .existing
@@ -97,14 +98,14 @@ impl<'a> Entry<'a> {
                 .patch(self.name, &applying(), &Patch::Apply(self.object(&annotations, &spec)))
                 .await
         };
-        written.map(drop).map_err(refusal)
+        written.map(drop).map_err(explain_error)
     }
 
     pub(super) async fn write_secret(&self, mut secret: Value) -> anyhow::Result<()> {
         secret["apiVersion"] = "v1".into();
         secret["kind"] = "Secret".into();
         let name = secret["metadata"]["name"].as_str().unwrap_or_default();
-        self.secrets().patch(name, &applying(), &Patch::Apply(&secret)).await.map(drop).map_err(refusal)
+        self.secrets().patch(name, &applying(), &Patch::Apply(&secret)).await.map(drop).map_err(explain_error)
     }
 }
 
@@ -114,7 +115,7 @@ fn applying() -> PatchParams {
 
 /// The address in the kubeconfig that `cluster add` stored for this member, if it did.
 pub(super) async fn stored_address(secrets: &Api<Secret>, member: &str) -> anyhow::Result<Option<String>> {
-    let stored = secrets.get_metadata_opt(&default_kubeconfig_name(member)).await.map_err(refusal)?;
+    let stored = secrets.get_metadata_opt(&default_kubeconfig_name(member)).await.map_err(explain_error)?;
     Ok(stored.and_then(|mut stored| stored.annotations_mut().remove(SERVER)))
 }
 
@@ -122,14 +123,17 @@ pub(super) async fn stored_registration(
     secrets: &Api<Secret>,
     member: &str,
 ) -> anyhow::Result<Option<Registration>> {
-    let stored = secrets.get_opt(&Registration::secret_name(member)).await.map_err(refusal)?;
+    let stored = secrets.get_opt(&Registration::secret_name(member)).await.map_err(explain_error)?;
     Ok(stored.as_ref().and_then(Registration::stored_in))
 }
 
 /// Deletes the member's kubeconfig, if `cluster add` stored it.
 pub(super) async fn delete_kubeconfig(secrets: &Api<Secret>, member: &str) -> anyhow::Result<()> {
     if stored_address(secrets, member).await?.is_some() {
-        secrets.delete(&default_kubeconfig_name(member), &DeleteParams::default()).await.map_err(refusal)?;
+        secrets
+            .delete(&default_kubeconfig_name(member), &DeleteParams::default())
+            .await
+            .map_err(explain_error)?;
     }
     Ok(())
 }
@@ -139,7 +143,7 @@ pub(super) async fn delete_registration(secrets: &Api<Secret>, member: &str) -> 
         secrets
             .delete(&Registration::secret_name(member), &DeleteParams::default())
             .await
-            .map_err(refusal)?;
+            .map_err(explain_error)?;
     }
     Ok(())
 }
@@ -155,7 +159,7 @@ pub(super) async fn sharing(
         Ok(everywhere) => everywhere.items,
         Err(_) => {
             let nearby = Api::<Secret>::namespaced(hub.client(), namespace);
-            nearby.list_metadata(&ListParams::default()).await.map_err(refusal)?.items
+            nearby.list_metadata(&ListParams::default()).await.map_err(explain_error)?.items
         }
     };
     secrets.retain(|secret| {

@@ -15,8 +15,8 @@ use std::sync::Arc;
 use anyhow::{anyhow, bail};
 use fairlead_api::text::suggest;
 use fairlead_oncall::{
-    inventory::Pace,
-    members::{Member, Roll},
+    members::{Member, MemberReader},
+    reader::ReadMode,
 };
 use fairlead_runtime::Cluster;
 use kube::{
@@ -28,8 +28,8 @@ pub use self::connect::connect;
 use crate::{
     advice::NO_DEFINITIONS,
     connection::Access,
+    layout,
     output::{self, Format, Style},
-    picture,
 };
 
 #[derive(clap::Subcommand)]
@@ -74,10 +74,11 @@ impl Hub {
 }
 
 async fn members(cluster: &Cluster, namespace: Option<&str>) -> anyhow::Result<Vec<Member>> {
-    let mut gaps = Vec::new();
-    let members = Roll::new(cluster, namespace, Pace::Once).members(&mut gaps).await;
-    let members = members.ok_or_else(|| anyhow!(gaps.pop().map_or(NO_DEFINITIONS.into(), |gap| gap.text)))?;
-    gaps.iter().for_each(|gap| eprintln!("warning: {}", output::printable(&gap.text)));
+    let mut errors = Vec::new();
+    let members = MemberReader::new(cluster, namespace, ReadMode::List).members(&mut errors).await;
+    let members =
+        members.ok_or_else(|| anyhow!(errors.pop().map_or(NO_DEFINITIONS.into(), |error| error.text)))?;
+    errors.iter().for_each(|error| eprintln!("warning: {}", output::printable(&error.text)));
     Ok(members)
 }
 
@@ -102,9 +103,9 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
                     &labels,
                     &member.message,
                 ];
-                (member.mood, cells.map(str::to_owned).to_vec())
+                (member.severity, cells.map(str::to_owned).to_vec())
             };
-            let table = picture::table(
+            let table = layout::table(
                 &["NAMESPACE", "NAME", "HEALTH", "VERSION", "LABELS", "MESSAGE"],
                 members.iter().map(row).collect(),
             );
@@ -114,7 +115,7 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
                     "There are no members here. `cluster add` adds one, and -A looks in every namespace.\n"
                         .into()
                 }
-                None => picture::render(&table, Style::of_stdout()),
+                None => layout::render(&table, Style::of_stdout()),
             })
         }
     }
@@ -122,9 +123,9 @@ pub async fn run(command: Command) -> anyhow::Result<()> {
 
 /// The SveltosClusters come before the Cluster API clusters.
 async fn objects(hub: &Cluster, namespace: &str) -> anyhow::Result<Vec<Arc<DynamicObject>>> {
-    let mut gaps = Vec::new();
-    let objects = Roll::new(hub, Some(namespace), Pace::Once).objects(&mut gaps).await;
-    objects.ok_or_else(|| anyhow!(gaps.pop().map_or(NO_DEFINITIONS.into(), |gap| gap.text)))
+    let mut errors = Vec::new();
+    let objects = MemberReader::new(hub, Some(namespace), ReadMode::List).objects(&mut errors).await;
+    objects.ok_or_else(|| anyhow!(errors.pop().map_or(NO_DEFINITIONS.into(), |error| error.text)))
 }
 
 /// The object of the member with this name.
@@ -134,8 +135,10 @@ async fn find(hub: &Cluster, namespace: &str, name: &str) -> anyhow::Result<Dyna
     match objects.iter().find(|object| object.name_any() == name) {
         Some(found) => Ok((**found).clone()),
         None => {
-            let everywhere =
-                Roll::new(hub, None, Pace::Once).objects(&mut Vec::new()).await.unwrap_or_default();
+            let everywhere = MemberReader::new(hub, None, ReadMode::List)
+                .objects(&mut Vec::new())
+                .await
+                .unwrap_or_default();
             let elsewhere = everywhere
                 .iter()
                 .find(|object| object.name_any() == name)

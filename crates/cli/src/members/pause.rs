@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::{Hub, api_of, canaries, find};
 use crate::{
-    advice::refusal,
-    caller::{Caller, Why},
+    advice::explain_error,
+    caller::{Caller, ReasonFlag},
     output,
 };
 
@@ -20,12 +20,12 @@ pub struct Options {
     /// The member
     name: String,
     #[command(flatten)]
-    reason: Why,
+    reason: ReasonFlag,
     #[command(flatten)]
     hub: Hub,
 }
 
-/// It sets an annotation, since `spec.paused` would stop Sveltos or Cluster API in that cluster too.
+/// Pauses with an annotation, since `spec.paused` would also stop Sveltos or Cluster API in that cluster.
 pub(super) async fn pause(Options { name, reason, hub }: Options) -> anyhow::Result<()> {
     let cluster = hub.access.open().await?;
     let member = find(&cluster, &hub.namespace, &name).await?;
@@ -68,5 +68,5 @@ async fn patch(
 ) -> anyhow::Result<DynamicObject> {
     let params = PatchParams { field_manager: Some(COMMAND_MANAGER.into()), ..PatchParams::default() };
     let name = member.metadata.name.as_deref().unwrap_or_default();
-    api_of(hub, member)?.patch(name, &params, &Patch::Merge(patch)).await.map_err(refusal)
+    api_of(hub, member)?.patch(name, &params, &Patch::Merge(patch)).await.map_err(explain_error)
 }

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt, api::DeleteParams, core::DynamicObject};
 
 use super::{Hub, accounts, api_of, canaries, connect, entry, find};
-use crate::{advice::refusal, connection::Access, output};
+use crate::{advice::explain_error, connection::Access, output};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -73,13 +73,13 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         }
     };
     let report = report.context("nothing was removed from the hub")?;
-    api_of(&hub, &member)?.delete(name, &DeleteParams::default()).await.map_err(refusal)?;
+    api_of(&hub, &member)?.delete(name, &DeleteParams::default()).await.map_err(explain_error)?;
     entry::delete_registration(&secrets, name).await?;
     entry::delete_kubeconfig(&secrets, name).await?;
     output::print(&format!("{name} is no longer a member. {report}"))
 }
 
-/// Returns what it has done.
+/// Deletes what `cluster add` made in the member, and returns a report of that.
 async fn purge(
     options: &Options,
     hub: &Cluster,

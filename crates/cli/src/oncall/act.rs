@@ -3,20 +3,20 @@
 use anyhow::Context;
 use fairlead_oncall::{
     act::{self, Attempt},
-    request::{Action, release_at_stake},
+    request::{Action, precondition_of},
 };
 
-use super::One;
+use super::ActionArgs;
 use crate::{caller::Caller, output};
 
-pub(super) async fn run(one: One, action: Action) -> anyhow::Result<()> {
-    let session = one.place.open().await?;
+pub(super) async fn run(args: ActionArgs, action: Action) -> anyhow::Result<()> {
+    let session = args.scope.open().await?;
     let cluster = &session.cluster;
-    let caller = Caller::of(cluster, one.reason.text).await?;
-    let source = act::source(cluster, session.namespace.as_deref(), &one.name, &action);
-    let subject = session.read(&source, Some(&one.name)).await?.pop().context("it has been deleted")?;
-    let stake = release_at_stake(&subject);
-    let attempt = Attempt { cluster, caller: &caller, action: &action, stake, confirmed: None };
+    let caller = Caller::of(cluster, args.reason.text).await?;
+    let reader = act::reader(cluster, session.namespace.as_deref(), &args.name, &action);
+    let subject = session.read(&reader, Some(&args.name)).await?.pop().context("it has been deleted")?;
+    let precondition = precondition_of(&subject);
+    let attempt = Attempt { cluster, caller: &caller, action: &action, precondition, confirmed: None };
     let outcome = attempt.carry_out(subject).await?;
-    output::print(&format!("{}: {}\n", one.name.name, output::printable(&outcome)))
+    output::print(&format!("{}: {}\n", args.name.name, output::printable(&outcome)))
 }

@@ -12,7 +12,7 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{advice::refusal, connection::Access, output};
+use crate::{advice::explain_error, connection::Access, output};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -33,8 +33,8 @@ pub(super) async fn run(Options { name, access, namespace }: Options) -> anyhow:
         bail!("the FleetRollout {name} still exists, and its record is its way back. Delete it first.");
     }
     let its_own = ListParams::default().labels_from(&records::selector(&name));
-    // A FleetRollout of this name would make a new record from the runs. The FleetRecord goes last, so that the
-    // operator collects the rest if this is cut short.
+    // Delete the runs too, or a new FleetRollout of this name would rebuild a record from them. The FleetRecord goes
+    // last, so that the operator cleans up the rest if this command is interrupted.
     delete::<FleetRun>(&hub, &namespace, &its_own).await?;
     let pages = delete::<FleetRecordPage>(&hub, &namespace, &its_own).await?;
     if pages + delete::<FleetRecord>(&hub, &namespace, &its_own).await? == 0 {
@@ -57,17 +57,17 @@ impl Kind for FleetRecordPage {}
 
 async fn names<K: Kind>(hub: &Cluster, namespace: &str, params: &ListParams) -> anyhow::Result<Vec<String>> {
     let listed =
-        Api::<K>::namespaced(hub.client(), namespace).list_metadata(params).await.map_err(refusal)?;
+        Api::<K>::namespaced(hub.client(), namespace).list_metadata(params).await.map_err(explain_error)?;
     Ok(listed.iter().map(ResourceExt::name_any).collect())
 }
 
-/// Returns how many there were.
+/// Deletes the selected objects, and returns their number.
 async fn delete<K: Kind>(hub: &Cluster, namespace: &str, params: &ListParams) -> anyhow::Result<usize> {
     let names = names::<K>(hub, namespace, params).await?;
     for name in &names {
         match Api::<K>::namespaced(hub.client(), namespace).delete(name, &DeleteParams::default()).await {
             Err(kube::Error::Api(status)) if status.is_not_found() => {}
-            deleted => drop(deleted.map_err(refusal)?),
+            deleted => drop(deleted.map_err(explain_error)?),
         }
     }
     Ok(names.len())

@@ -6,19 +6,21 @@ use anyhow::bail;
 use fairlead_api::text::{span, suggest};
 use fairlead_fleet::record::list;
 use fairlead_oncall::{
-    inventory::{Name, Pace},
+    inventory::Name,
+    reader::ReadMode,
     report::{
-        Mood, Report, Subject,
+        Report, Severity, Subject,
         history::{self, Event},
     },
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::{Place, past_time};
+use super::Scope;
 use crate::{
+    layout::{self, Line},
     output::{self, Format, Style},
-    picture::{self, Line},
+    time_flags::past_time,
 };
 
 #[derive(clap::Args)]
@@ -35,7 +37,7 @@ pub struct Options {
     #[arg(short, long, value_enum)]
     output: Option<Output>,
     #[command(flatten)]
-    place: Place,
+    scope: Scope,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -54,9 +56,9 @@ struct History {
 }
 
 pub(super) async fn run(options: Options) -> anyhow::Result<()> {
-    let session = options.place.open().await?;
-    let source = session.full_source(options.name.as_ref(), Pace::Once).with_deleted();
-    let subjects = session.read(&source, options.name.as_ref()).await?;
+    let session = options.scope.open().await?;
+    let reader = session.reader_with_records(options.name.as_ref(), ReadMode::List).with_deleted();
+    let subjects = session.read(&reader, options.name.as_ref()).await?;
     let mut all = Vec::new();
     for subject in &subjects {
         if let Subject::Fleet(fleet) = subject
@@ -68,7 +70,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
                 "warning: the history of {name} is incomplete, because its FleetRecord and pages cannot be listed or read"
             );
         }
-        let report = subject.report(&options.place.access.shell(), Timestamp::now());
+        let report = subject.report(&options.scope.access.invocation(), Timestamp::now());
         all.push(History { events: history::events(subject, &report), report });
     }
     if let Some(cluster) = &options.cluster {
@@ -91,14 +93,14 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         Some(Output::Yaml) => data(Format::Yaml)?,
         Some(Output::Json) => data(Format::Json)?,
         Some(Output::Csv) => csv(&all)?,
-        None if all.is_empty() => session.nothing() + "\n",
-        None => picture::render(&Vec::from_iter(all.iter().flat_map(History::draw)), Style::of_stdout()),
+        None if all.is_empty() => session.empty_message() + "\n",
+        None => layout::render(&Vec::from_iter(all.iter().flat_map(History::draw)), Style::of_stdout()),
     })
 }
 
 impl History {
     fn narrow(&mut self, options: &Options) {
-        let runs = &mut self.report.standing.history;
+        let runs = &mut self.report.status.history;
         if let Some(cluster) = &options.cluster {
             let own = self.events.iter().filter(|event| event.cluster == *cluster && !event.run.is_empty());
             let its_runs: HashSet<String> = own.map(|event| event.run.clone()).collect();
@@ -111,14 +113,14 @@ impl History {
             self.events.retain(|event| event.at.is_none_or(|at| at >= since));
             runs.retain(|run| {
                 run.at >= Some(since)
-                    || run.mood == Mood::Busy
+                    || run.severity == Severity::Busy
                     || self.events.iter().any(|event| event.run == run.id)
             });
         }
     }
 
     fn draw(&self) -> Vec<Line> {
-        let runs = self.report.standing.history.iter().map(|entry| {
+        let runs = self.report.status.history.iter().map(|entry| {
             let age =
                 entry.at.map(|at| span(Timestamp::now().duration_since(at).try_into().unwrap_or_default()));
             let cells = [
@@ -129,10 +131,10 @@ impl History {
                 &entry.started_by,
                 &entry.message,
             ];
-            (entry.mood, cells.map(String::clone).to_vec())
+            (entry.severity, cells.map(String::clone).to_vec())
         });
-        let mut lines = vec![picture::headline(&self.report)];
-        lines.extend(picture::table(
+        let mut lines = vec![layout::headline(&self.report)];
+        lines.extend(layout::table(
             &["ID", "VERSION", "OUTCOME", "AGE", "STARTED BY", "MESSAGE"],
             runs.collect(),
         ));
@@ -154,14 +156,14 @@ impl History {
         let rows: Vec<_> = shown.chunk_by(is_alike).rev().filter_map(row).collect();
         if !rows.is_empty() {
             lines.push(Line::new(0, None, ""));
-            lines.extend(picture::table(&["TIME", "ID", "WHO", "WHAT", "WHY"], rows));
+            lines.extend(layout::table(&["TIME", "ID", "WHO", "WHAT", "WHY"], rows));
         }
         lines
     }
 }
 
 /// One event, or the same change in several clusters.
-fn row(events: &[&Event]) -> Option<(Mood, Vec<String>)> {
+fn row(events: &[&Event]) -> Option<(Severity, Vec<String>)> {
     let first = events.first()?;
     let what = match &*first.event {
         "Changed" | "Found" => {
@@ -172,7 +174,7 @@ fn row(events: &[&Event]) -> Option<(Mood, Vec<String>)> {
         _ => first.message.clone(),
     };
     let time = first.at.map(|at| at.to_string()).unwrap_or_default();
-    Some((Mood::Idle, vec![time, first.run.clone(), first.by.clone(), what, first.reason.clone()]))
+    Some((Severity::Idle, vec![time, first.run.clone(), first.by.clone(), what, first.reason.clone()]))
 }
 
 fn csv(all: &[History]) -> anyhow::Result<String> {

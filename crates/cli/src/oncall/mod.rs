@@ -7,20 +7,20 @@ mod plan;
 mod read;
 mod versions;
 
-use std::{process::ExitCode, time::Duration};
+use std::process::ExitCode;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use fairlead_api::{fleet::Wait, text::parse_duration};
+use fairlead_api::fleet::Wait;
 use fairlead_oncall::{
-    inventory::{Inventory, Name, Pace, Source},
+    inventory::{Inventory, InventoryReader, Name},
+    reader::ReadMode,
     records::Records,
     report::Subject,
     request::Action,
 };
 use fairlead_runtime::Cluster;
-use jiff::Timestamp;
 
-use crate::{caller::Why, connection::Access, output::printable};
+use crate::{caller::ReasonFlag, connection::Access, output::printable};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -37,7 +37,7 @@ pub enum Command {
     /// Let the waiting release through a gate, or into a wave
     Approve {
         #[command(flatten)]
-        one: One,
+        args: ActionArgs,
         /// The RolloutGate [default: the only one that is shut]
         #[arg(long, value_name = "NAME", conflicts_with = "wave")]
         gate: Option<String>,
@@ -52,7 +52,7 @@ pub enum Command {
     #[command(mut_arg("reason", |reason| reason.required(true)))]
     Expedite {
         #[command(flatten)]
-        one: One,
+        args: ActionArgs,
         /// What not to wait for. Health and checks still count
         #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = waits(), required = true)]
         skip: Vec<Wait>,
@@ -64,20 +64,20 @@ pub enum Command {
     #[command(mut_arg("reason", |reason| reason.required(true)))]
     Skip {
         #[command(flatten)]
-        one: One,
+        args: ActionArgs,
         /// The member
         cluster: String,
     },
     /// Stop a release from going further
-    Pause(One),
+    Pause(ActionArgs),
     /// Lift a pause
-    Resume(One),
+    Resume(ActionArgs),
     /// Try the failed release again
-    Retry(One),
+    Retry(ActionArgs),
     /// Undo the release in progress, or else go back one. The one that is left does not return by itself
     Rollback {
         #[command(flatten)]
-        one: One,
+        args: ActionArgs,
         /// Go to this release, which was verified before, whatever is under way
         #[arg(long, value_name = "TAG")]
         to: Option<String>,
@@ -88,7 +88,7 @@ pub enum Command {
     /// Release this version, whatever the source offers
     Pin {
         #[command(flatten)]
-        one: One,
+        args: ActionArgs,
         /// The tag
         version: String,
         /// Expedite its run past these. It needs --reason
@@ -99,19 +99,19 @@ pub enum Command {
         force: bool,
     },
     /// Follow the source again
-    Unpin(One),
+    Unpin(ActionArgs),
     /// Delete the record of a FleetRollout that is gone
     Forget(forget::Options),
 }
 
 #[derive(clap::Args)]
-pub struct One {
+pub struct ActionArgs {
     /// NAME, rollout/NAME or fleetrollout/NAME
     name: Name,
     #[command(flatten)]
-    reason: Why,
+    reason: ReasonFlag,
     #[command(flatten)]
-    place: Place,
+    scope: Scope,
 }
 
 fn waits() -> impl TypedValueParser<Value = Wait> {
@@ -124,21 +124,9 @@ fn waits() -> impl TypedValueParser<Value = Wait> {
     })
 }
 
-pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    parse_duration(text).ok_or("write a duration such as 90s, 1h30m or 2d")
-}
-
-/// A time, a date in UTC, or how long ago.
-fn past_time(text: &str) -> Result<Timestamp, &'static str> {
-    let date = || format!("{text}T00:00:00Z").parse().ok();
-    let ago = || Timestamp::now().checked_sub(parse_duration(text)?).ok();
-    let time = text.parse().ok().or_else(date).or_else(ago);
-    time.ok_or("write a time with its zone, such as 2026-03-01T14:00:00Z, or how long ago, such as 90m or 7d")
-}
-
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
-struct Place {
+struct Scope {
     #[command(flatten)]
     access: Access,
     /// The namespace [default: the context's]
@@ -151,11 +139,11 @@ struct Place {
 
 struct Session {
     cluster: Cluster,
-    /// `None` is all.
+    /// `None` means every namespace.
     namespace: Option<String>,
 }
 
-impl Place {
+impl Scope {
     async fn open(&self) -> anyhow::Result<Session> {
         let cluster = self.access.open().await?;
         let namespace =
@@ -165,25 +153,25 @@ impl Place {
 }
 
 impl Session {
-    fn source(&self, pace: Pace) -> Source {
-        Source::new(&self.cluster, self.namespace.as_deref(), pace)
+    fn reader(&self, mode: ReadMode) -> InventoryReader {
+        InventoryReader::new(&self.cluster, self.namespace.as_deref(), mode)
     }
 
-    /// With the record of the rollout that is named, or of all.
-    fn full_source(&self, name: Option<&Name>, pace: Pace) -> Source {
+    /// A reader that also reads the record of the named rollout, or all records.
+    fn reader_with_records(&self, name: Option<&Name>, mode: ReadMode) -> InventoryReader {
         let name = name.map(|name| &*name.name);
-        self.source(pace).with(Records::new(&self.cluster, self.namespace.as_deref(), name, pace))
+        self.reader(mode).with(Records::new(&self.cluster, self.namespace.as_deref(), name, mode))
     }
 
-    /// The one that is named, or all.
+    /// The named rollout, or all rollouts.
     async fn subjects(&self, name: Option<&Name>) -> anyhow::Result<Vec<Subject>> {
-        self.read(&self.full_source(name, Pace::Once), name).await
+        self.read(&self.reader_with_records(name, ReadMode::List), name).await
     }
 
-    async fn read(&self, source: &Source, name: Option<&Name>) -> anyhow::Result<Vec<Subject>> {
-        let inventory = source.read().await.map_err(|gap| anyhow::anyhow!(gap.text))?;
+    async fn read(&self, reader: &InventoryReader, name: Option<&Name>) -> anyhow::Result<Vec<Subject>> {
+        let inventory = reader.read().await.map_err(|error| anyhow::anyhow!(error.text))?;
         let subjects = self.pick(&inventory, name).await?;
-        inventory.gaps.iter().for_each(|gap| eprintln!("warning: {}", printable(&gap.text)));
+        inventory.errors.iter().for_each(|error| eprintln!("warning: {}", printable(&error.text)));
         Ok(subjects)
     }
 
@@ -191,17 +179,17 @@ impl Session {
         let Some(name) = name else { return Ok(inventory.subjects.clone()) };
         match inventory.find(name)? {
             Some(subject) => Ok(vec![subject.clone()]),
-            None => Err(inventory.miss(name, &self.cluster, self.namespace.as_deref()).await.into()),
+            None => Err(inventory.not_found(name, &self.cluster, self.namespace.as_deref()).await.into()),
         }
     }
 
-    fn place(&self) -> String {
+    fn describe_scope(&self) -> String {
         self.namespace
             .as_ref()
             .map_or("any namespace".into(), |namespace| format!("the namespace {namespace}"))
     }
 
-    fn nothing(&self) -> String {
+    fn empty_message(&self) -> String {
         match &self.namespace {
             Some(namespace) => {
                 format!("There is no Rollout or FleetRollout in the namespace {namespace}. -A looks in all.")
@@ -219,21 +207,21 @@ pub async fn run(command: Command) -> anyhow::Result<ExitCode> {
         Command::Versions(options) => versions::run(options).await,
         Command::Forget(options) => forget::run(options).await,
         Command::Plan(options) => return plan::run(options).await,
-        Command::Approve { one, gate, wave, version } => {
-            act::run(one, Action::Approve { gate, wave, version }).await
+        Command::Approve { args, gate, wave, version } => {
+            act::run(args, Action::Approve { gate, wave, version }).await
         }
-        Command::Pause(one) => act::run(one, Action::Pause).await,
-        Command::Resume(one) => act::run(one, Action::Resume).await,
-        Command::Retry(one) => act::run(one, Action::Retry).await,
-        Command::Rollback { one, to, version } => act::run(one, Action::Rollback { to, version }).await,
-        Command::Expedite { one, skip, version } => {
-            act::run(one, Action::Expedite { skip: distinct(skip), version }).await
+        Command::Pause(args) => act::run(args, Action::Pause).await,
+        Command::Resume(args) => act::run(args, Action::Resume).await,
+        Command::Retry(args) => act::run(args, Action::Retry).await,
+        Command::Rollback { args, to, version } => act::run(args, Action::Rollback { to, version }).await,
+        Command::Expedite { args, skip, version } => {
+            act::run(args, Action::Expedite { skip: distinct(skip), version }).await
         }
-        Command::Skip { one, cluster } => act::run(one, Action::Skip { cluster }).await,
-        Command::Pin { one, version, skip, force } => {
-            act::run(one, Action::Pin { tag: version, skip: distinct(skip), is_forced: force }).await
+        Command::Skip { args, cluster } => act::run(args, Action::Skip { cluster }).await,
+        Command::Pin { args, version, skip, force } => {
+            act::run(args, Action::Pin { tag: version, skip: distinct(skip), is_forced: force }).await
         }
-        Command::Unpin(one) => act::run(one, Action::Unpin).await,
+        Command::Unpin(args) => act::run(args, Action::Unpin).await,
     }
     .map(|()| ExitCode::SUCCESS)
 }

@@ -7,19 +7,20 @@ use std::{
 
 use anyhow::bail;
 use fairlead_oncall::{
-    inventory::{Name, Pace, Source},
-    report::{Kind, Mood, Outcome, Report, Standing, Subject},
+    inventory::{InventoryReader, Name},
+    reader::ReadMode,
+    report::{Kind, Outcome, ReleaseStatus, Report, Severity, Subject},
 };
 use jiff::Timestamp;
 
-use super::{Place, Session};
+use super::{Scope, Session};
 use crate::{
+    layout::{self, Detail, Line},
     output::{self, Format, Style},
-    picture::{self, Detail, Line},
     screen::Screen,
 };
 
-/// How often the local cache is looked at.
+/// How often the local cache is read.
 const FRAME: Duration = Duration::from_millis(200);
 const RELEASE_FAILED: u8 = 3;
 const TIMED_OUT: u8 = 4;
@@ -32,7 +33,7 @@ pub struct Options {
     #[arg(short, long, value_enum)]
     output: Option<Format>,
     #[command(flatten)]
-    place: Place,
+    scope: Scope,
 }
 
 #[derive(clap::Args)]
@@ -47,7 +48,7 @@ pub struct Status {
     #[arg(long, value_name = "TAG", requires = "wait")]
     version: Option<String>,
     /// How long to wait, such as 30m [default: for ever]
-    #[arg(long, value_name = "DURATION", requires = "wait", value_parser = super::duration)]
+    #[arg(long, value_name = "DURATION", requires = "wait", value_parser = crate::time_flags::duration)]
     timeout: Option<Duration>,
     /// List every cluster of a large wave
     #[arg(long)]
@@ -58,8 +59,9 @@ pub struct Status {
 
 impl Options {
     fn reports(&self, subjects: &[Subject]) -> Vec<Report> {
-        let (shell, now) = (self.place.access.shell(), Timestamp::now());
-        subjects.iter().map(|subject| subject.report(&shell, now)).collect()
+        let invocation = self.scope.access.invocation();
+        let now = Timestamp::now();
+        subjects.iter().map(|subject| subject.report(&invocation, now)).collect()
     }
 
     fn print_data(&self, format: Format, reports: &[Report]) -> anyhow::Result<()> {
@@ -78,31 +80,31 @@ impl Options {
         let reports = self.reports(subjects);
         match self.output {
             Some(format) => self.print_data(format, &reports),
-            None if reports.is_empty() => output::print(&(session.nothing() + "\n")),
-            None => output::print(&picture::render(&draw(&reports), Style::of_stdout())),
+            None if reports.is_empty() => output::print(&(session.empty_message() + "\n")),
+            None => output::print(&layout::render(&draw(&reports), Style::of_stdout())),
         }
     }
 }
 
-/// Finds how a release has ended that was overtaken between two looks at the status.
+/// Finds the outcome of a release that a newer one replaced between two reads of the status.
 #[derive(Default)]
-struct Overtaking {
+struct SupersededRelease {
     /// The IDs of the runs that had ended before the wait began.
     earlier: Option<Vec<String>>,
     was_wanted: bool,
 }
 
-impl Overtaking {
+impl SupersededRelease {
     fn outcome(&mut self, report: &Report, version: &str) -> Option<Outcome> {
-        let Standing { history, release, .. } = &report.standing;
-        let ended = history.iter().filter(|run| run.ended_at.is_some() || run.mood == Mood::Good);
+        let ReleaseStatus { history, release, .. } = &report.status;
+        let ended = history.iter().filter(|run| run.ended_at.is_some() || run.severity == Severity::Good);
         let earlier = self.earlier.get_or_insert_with(|| ended.map(|run| run.id.clone()).collect());
         let is_wanted = release.as_deref()? == version;
         self.was_wanted |= is_wanted;
         match history.iter().find(|run| run.version == version && !earlier.contains(&run.id)) {
             _ if is_wanted => None,
             Some(run) => ["Succeeded", "Partial"].contains(&&*run.phase).then_some(Outcome::Released),
-            // A FleetRollout keeps no trace of a release that never had its turn.
+            // A FleetRollout keeps no history for a release that never started.
             None => (self.was_wanted && report.kind == Kind::FleetRollout).then_some(Outcome::Failed),
         }
     }
@@ -110,43 +112,45 @@ impl Overtaking {
 
 impl Status {
     /// The table of all rollouts says nothing of single clusters, so it needs no records.
-    fn source(&self, session: &Session, pace: Pace) -> Source {
+    fn reader(&self, session: &Session, mode: ReadMode) -> InventoryReader {
         match (&self.options.name, self.options.output) {
-            (None, None) => session.source(pace),
-            (name, _) => session.full_source(name.as_ref(), pace),
+            (None, None) => session.reader(mode),
+            (name, _) => session.reader_with_records(name.as_ref(), mode),
         }
     }
 
     fn draw(&self, reports: &[Report]) -> Vec<Line> {
         if let ([only], Some(_)) = (reports, &self.options.name) {
-            return picture::status(only, if self.all { Detail::Everything } else { Detail::Fitting });
+            return layout::status(only, if self.all { Detail::Everything } else { Detail::Fitting });
         }
-        let skipped = usize::from(!self.options.place.all_namespaces);
-        let row = |Report { kind, namespace, name, standing, .. }: &Report| {
-            let version = standing.version.clone().unwrap_or_default();
-            let cells = [namespace, name, &kind.to_string(), &standing.phase, &version, &standing.message];
-            (standing.mood, cells.into_iter().skip(skipped).cloned().collect())
+        let skipped = usize::from(!self.options.scope.all_namespaces);
+        let row = |Report { kind, namespace, name, status, .. }: &Report| {
+            let version = status.version.clone().unwrap_or_default();
+            let cells = [namespace, name, &kind.to_string(), &status.phase, &version, &status.message];
+            (status.severity, cells.into_iter().skip(skipped).cloned().collect())
         };
-        picture::table(
+        layout::table(
             &["NAMESPACE", "NAME", "KIND", "PHASE", "VERSION", "MESSAGE"][skipped..],
             reports.iter().map(row).collect(),
         )
     }
 
-    /// An outage of the API server is shown and waited out.
+    /// Shows the status until the wait ends. An API server outage is shown, and does not end the wait.
     async fn follow(&self, session: &Session) -> anyhow::Result<ExitCode> {
         let options = &self.options;
-        let source = self.source(session, Pace::Live);
+        let reader = self.reader(session, ReadMode::Watch);
         let started = Instant::now();
         let mut screen = Screen::new(started);
         let mut reports = Vec::new();
-        let mut overtaking = Overtaking::default();
+        let mut superseded_release = SupersededRelease::default();
         let mut not_promoted = None;
         loop {
-            let (gaps, outcome) = match source.read().await {
-                Err(gap) if !gap.is_transient => bail!(gap.text),
-                Err(gap) => (vec![gap], None),
-                Ok(inventory) if inventory.gaps.iter().any(|gap| gap.is_transient) => (inventory.gaps, None),
+            let (errors, outcome) = match reader.read().await {
+                Err(error) if !error.is_transient => bail!(error.text),
+                Err(error) => (vec![error], None),
+                Ok(inventory) if inventory.errors.iter().any(|error| error.is_transient) => {
+                    (inventory.errors, None)
+                }
                 Ok(inventory) => {
                     let subjects = session.pick(&inventory, options.name.as_ref()).await?;
                     reports = options.reports(&subjects);
@@ -156,8 +160,9 @@ impl Status {
                         .as_ref()
                         .filter(|version| subjects.iter().any(|one| one.is_not_promoted(version)));
                     let awaited = reports.first().zip(self.version.as_deref());
-                    let overtaken = awaited.and_then(|(report, version)| overtaking.outcome(report, version));
-                    (inventory.gaps, outcome.or(overtaken).filter(|_| self.wait))
+                    let superseded =
+                        awaited.and_then(|(report, version)| superseded_release.outcome(report, version));
+                    (inventory.errors, outcome.or(superseded).filter(|_| self.wait))
                 }
             };
             let is_late = self.timeout.is_some_and(|timeout| started.elapsed() >= timeout);
@@ -170,26 +175,26 @@ impl Status {
                 code.map(|_| options.print_data(format, &reports)).transpose()?;
             } else {
                 let mut lines = self.draw(&reports);
-                lines.extend(gaps.iter().map(|gap| Line::new(0, Mood::Bad, &gap.text)));
+                lines.extend(errors.iter().map(|error| Line::new(0, Severity::Bad, &error.text)));
                 lines.extend(not_promoted.map(|version| {
                     let why = format!("{version} does not come here. The FleetRollout in release.after has rejected or replaced it.");
-                    Line::new(0, Mood::Bad, why)
+                    Line::new(0, Severity::Bad, why)
                 }));
-                // With nobody reading, only an exit code is still of use.
+                // Standard output is closed, so go on only if `--wait` needs an exit code.
                 if screen.show(&lines).is_err() && !self.wait {
                     return Ok(ExitCode::SUCCESS);
                 }
             }
             if let Some(code) = code {
-                // Below the picture, where nothing is cut to fit.
-                let holds = reports.first().map(|report| &report.standing.holds);
+                // The holds are printed below the live view, where lines are not cut to fit.
+                let holds = reports.first().map(|report| &report.status.holds);
                 if let Some(holds) =
                     holds.filter(|holds| code != 0 && options.output.is_none() && !holds.is_empty())
                 {
                     let heading = if code == TIMED_OUT { "Timed out, held by" } else { "It is held by" };
                     output::print(&format!(
                         "{heading}:\n{}",
-                        picture::render(&picture::holds(holds), Style::of_stdout())
+                        layout::render(&layout::holds(holds), Style::of_stdout())
                     ))?;
                 }
                 return Ok(code.into());
@@ -200,28 +205,29 @@ impl Status {
 }
 
 pub async fn status(status: Status) -> anyhow::Result<ExitCode> {
-    let session = status.options.place.open().await?;
+    let session = status.options.scope.open().await?;
     if status.watch || status.wait {
         return status.follow(&session).await;
     }
-    let subjects = session.read(&status.source(&session, Pace::Once), status.options.name.as_ref()).await?;
+    let subjects =
+        session.read(&status.reader(&session, ReadMode::List), status.options.name.as_ref()).await?;
     status.options.show(&session, &subjects, |reports| status.draw(reports))?;
     Ok(ExitCode::SUCCESS)
 }
 
 pub async fn why(options: Options) -> anyhow::Result<()> {
     let of = |report: &Report| {
-        let mut lines = vec![picture::headline(report)];
-        lines.extend(picture::holds(&report.standing.holds));
-        let standing = &report.standing;
-        if standing.holds.is_empty() {
-            let is_moving = matches!(standing.mood, Mood::Busy | Mood::Held);
+        let mut lines = vec![layout::headline(report)];
+        lines.extend(layout::holds(&report.status.holds));
+        let status = &report.status;
+        if status.holds.is_empty() {
+            let is_moving = matches!(status.severity, Severity::Busy | Severity::Held);
             let verdict = if is_moving { "" } else { "Nothing holds it. " };
-            lines.push(Line::new(1, None, format!("{verdict}{}", standing.message)));
+            lines.push(Line::new(1, None, format!("{verdict}{}", status.message)));
         }
         lines
     };
-    let session = options.place.open().await?;
+    let session = options.scope.open().await?;
     let subjects = session.subjects(options.name.as_ref()).await?;
     options.show(&session, &subjects, |reports| reports.iter().flat_map(of).collect())
 }

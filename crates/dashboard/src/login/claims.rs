@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 const RESERVED: &str = "system:";
-/// What a request to a rollout can hold.
+/// The longest user name that a request on a rollout can store.
 const MAX_NAME_BYTES: usize = 256;
 
 /// Which claims name the user, as the API server's `--oidc-*` flags say it.

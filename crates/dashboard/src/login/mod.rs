@@ -18,11 +18,11 @@ pub use self::{
     oidc::{Oidc, OidcSettings},
     provider::LoginError,
 };
-use crate::rights::{Place, Rights};
+use crate::rights::{ResourceScope, Rights};
 
 const SECRET_BYTES: u32 = 32;
 
-/// How people get in.
+/// How users authenticate.
 pub enum Login {
     /// Whoever has the link acts with the process's own rights.
     Link(LinkSecret),
@@ -34,7 +34,7 @@ pub enum Login {
 pub struct LinkSecret(String);
 
 impl LinkSecret {
-    /// Makes a new one.
+    /// Generates a secret.
     pub fn random() -> Self {
         Self(random_secret())
     }
@@ -68,7 +68,7 @@ impl Viewer {
         }
     }
 
-    /// `None` is the process's own connection.
+    /// The connection that impersonates the viewer. `None` means the process's own connection.
     pub(crate) fn hub(&self) -> Option<&Cluster> {
         match self {
             Self::Owner => None,
@@ -76,11 +76,15 @@ impl Viewer {
         }
     }
 
-    /// Those of the places in which the viewer may list. The owner's feed has read only what they may.
-    pub(crate) async fn allowed(&self, places: HashSet<Place>) -> Result<HashSet<Place>, Error> {
+    /// Returns the scopes in which the viewer may list. The owner needs no check, since the feed reads with their
+    /// credentials.
+    pub(crate) async fn allowed(
+        &self,
+        scopes: HashSet<ResourceScope>,
+    ) -> Result<HashSet<ResourceScope>, Error> {
         match self {
-            Self::Owner => Ok(places),
-            Self::User { hub, rights, .. } => rights.allowed(hub, places).await,
+            Self::Owner => Ok(scopes),
+            Self::User { hub, rights, .. } => rights.allowed(hub, scopes).await,
         }
     }
 }
@@ -91,20 +95,22 @@ impl Login {
         if let Self::Oidc(oidc) = self {
             return Some(oidc.origin());
         }
-        // A site whose name has been pointed at 127.0.0.1 still sends that name. Any port will do, for a tunnel's sake.
+        // Against DNS rebinding: a site whose name resolves to 127.0.0.1 still sends its own name as the host. Any port
+        // is accepted, so that port forwarding works.
         let host = Authority::try_from(headers.get(header::HOST)?.as_bytes()).ok()?;
         let is_local =
             ["localhost", "127.0.0.1", "[::1]"].iter().any(|local| host.host().eq_ignore_ascii_case(local));
         is_local.then(|| format!("http://{host}"))
     }
 
-    /// The link's secret is in no cookie, which a browser would also send to other users' ports.
+    /// Identifies the viewer. The link's secret is not kept in a cookie, because a browser would also send that to
+    /// other users' ports on the same host.
     pub(crate) fn viewer(&self, headers: &HeaderMap, in_link: Option<&str>) -> Option<Arc<Viewer>> {
         match self {
             Self::Oidc(oidc) => oidc.viewer(headers),
             Self::Link(LinkSecret(secret)) => {
                 let in_header = || headers.get(header::AUTHORIZATION)?.to_str().ok()?.strip_prefix("Bearer ");
-                // The time that digests take to compare says nothing about the secret.
+                // Digests are compared, so that the comparison's timing reveals nothing about the secret.
                 (Sha256::digest(in_link.or_else(in_header)?) == Sha256::digest(secret))
                     .then(|| Arc::new(Viewer::Owner))
             }

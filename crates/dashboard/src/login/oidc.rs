@@ -19,10 +19,10 @@ use super::{
     provider::{Pending, Provider},
     sessions::Sessions,
 };
-use crate::{rights::Rights, routes::Refusal};
+use crate::{error::HttpError, rights::Rights};
 
 const SESSION_COOKIE: &str = "fairlead-session";
-/// With the login's state after it, so that several tabs can log in at once.
+/// A prefix. The login's `state` is appended, so that several tabs can log in at once.
 const LOGIN_COOKIE: &str = "fairlead-login-";
 const LOGIN_TIME: std::time::Duration = std::time::Duration::from_secs(600);
 const ERROR_BYTES: usize = 64;
@@ -31,7 +31,7 @@ const ERROR_BYTES: usize = 64;
 pub struct OidcSettings {
     /// Where browsers reach the dashboard.
     pub url: Url,
-    /// Exactly as the provider's tokens have it.
+    /// The issuer URL, exactly as the provider's tokens have it.
     pub issuer: String,
     /// The dashboard's name at the provider.
     pub client_id: String,
@@ -84,7 +84,7 @@ impl Oidc {
         )
     }
 
-    /// With this prefix, no other host of the domain can set the cookie.
+    /// The `__Host-` prefix keeps other hosts of the domain from setting the cookie.
     fn cookie_name(&self, name: &str) -> String {
         if self.url.scheme() == "https" { format!("__Host-{name}") } else { name.to_owned() }
     }
@@ -119,7 +119,7 @@ pub(crate) fn routes<S>(oidc: Arc<Oidc>) -> Router<S> {
         .with_state(oidc)
 }
 
-impl From<LoginError> for Refusal {
+impl From<LoginError> for HttpError {
     fn from(error: LoginError) -> Self {
         tracing::warn!(%error, "a login failed");
         let status = match error {
@@ -132,7 +132,7 @@ impl From<LoginError> for Refusal {
     }
 }
 
-async fn login(State(oidc): State<Arc<Oidc>>, jar: CookieJar) -> Result<(CookieJar, Redirect), Refusal> {
+async fn login(State(oidc): State<Arc<Oidc>>, jar: CookieJar) -> Result<(CookieJar, Redirect), HttpError> {
     let (url, Pending { state, nonce, verifier }) = oidc.provider.begin().await?;
     let mut cookie = oidc.cookie(&format!("{LOGIN_COOKIE}{state}"), format!("{nonce}.{verifier}"));
     cookie.set_max_age(LOGIN_TIME.try_into().ok());
@@ -152,7 +152,7 @@ async fn callback(
     State(oidc): State<Arc<Oidc>>,
     Query(callback): Query<Callback>,
     jar: CookieJar,
-) -> Result<(CookieJar, Redirect), Refusal> {
+) -> Result<(CookieJar, Redirect), HttpError> {
     let used = oidc.cookie(&format!("{LOGIN_COOKIE}{}", callback.state), String::new());
     let viewer = oidc.user(callback, &jar).await?;
     tracing::info!(user = viewer.name(), "logged in");

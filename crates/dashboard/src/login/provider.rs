@@ -21,7 +21,7 @@ use super::{OidcSettings, claims::ClaimError};
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// The provider's keys are read again this often, so that they can be rotated.
-const DISCOVERY_LIFE: Duration = Duration::from_secs(60);
+const DISCOVERY_TTL: Duration = Duration::from_secs(60);
 
 type Client = CoreClient<
     EndpointSet,
@@ -105,7 +105,7 @@ impl Provider {
 
     async fn client(&self) -> Result<Client, LoginError> {
         let discovered = self.discovered.lock().clone();
-        if let Some((client, _)) = discovered.filter(|(_, at)| at.elapsed() < DISCOVERY_LIFE) {
+        if let Some((client, _)) = discovered.filter(|(_, at)| at.elapsed() < DISCOVERY_TTL) {
             return Ok(client);
         }
         let metadata = CoreProviderMetadata::discover_async(self.issuer.clone(), &self.http).await;
@@ -157,7 +157,8 @@ impl Provider {
         token
             .claims(&verifier, &Nonce::new(pending.nonce))
             .map_err(|error| LoginError::Token(root_cause(&error)))?;
-        // The crate's type has only the standard claims, and the settings may name any.
+        // Decode the payload here: openidconnect's type has only the standard claims, and the settings may name any
+        // claim.
         let text = token.to_string();
         let payload = text.split('.').nth(1).and_then(|payload| BASE64_URL_SAFE_NO_PAD.decode(payload).ok());
         payload
@@ -166,7 +167,7 @@ impl Provider {
     }
 }
 
-/// The crate's own adapter is for another version of reqwest, and reads a reply of any size.
+/// Replaces openidconnect's own adapter, which is for another version of reqwest and reads a reply of any size.
 struct Http(reqwest::Client);
 
 impl<'a> AsyncHttpClient<'a> for Http {

@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 
 use super::{Viewer, random_secret};
 
-/// After this the provider is asked again, so that someone whom it has removed from a group loses its rights.
-const LIFE: Duration = Duration::from_secs(3600);
+/// After this time the user logs in again, so that removal from a group at the provider takes effect.
+const SESSION_TTL: Duration = Duration::from_secs(3600);
 const MAX_PER_USER: usize = 20;
 
-/// By the secret in the cookie.
+/// The sessions, by the secret in their cookie.
 #[derive(Default)]
 pub(super) struct Sessions(Mutex<HashMap<String, Session>>);
 
@@ -36,7 +36,7 @@ impl Sessions {
             sessions.remove(&oldest);
         }
         let secret = random_secret();
-        sessions.insert(secret.clone(), Session { viewer: Arc::new(viewer), ends_at: now + LIFE });
+        sessions.insert(secret.clone(), Session { viewer: Arc::new(viewer), ends_at: now + SESSION_TTL });
         secret
     }
 

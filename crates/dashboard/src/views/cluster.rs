@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use fairlead_api::{fleet::Series, text::LOG_FOLLOWS};
-use fairlead_oncall::report::{Item, Mood};
+use fairlead_oncall::report::{Item, Severity};
 use serde::Serialize;
 
 use super::{RolloutView, Visible, rollout::Reference, services::Cell};
@@ -11,10 +11,11 @@ use crate::parts::Part;
 
 /// One rollout in the cluster.
 #[derive(Serialize)]
-struct Presence<'a> {
+struct RolloutInCluster<'a> {
     #[serde(flatten)]
     reference: Reference<'a>,
-    mood: Mood,
+    #[serde(rename = "mood")]
+    severity: Severity,
     runs: Option<Cell>,
     /// What is wrong with its Pods now.
     trouble: &'a str,
@@ -28,26 +29,26 @@ struct Presence<'a> {
 
 pub(super) fn parts(visible: &Visible, namespace: &str, name: &str) -> Vec<Arc<Part>> {
     let member = visible.members.iter().find(|member| member.namespace == namespace && member.name == name);
-    let presences = visible.rollouts.iter().filter_map(|view| presence(view, namespace, name));
+    let rollouts = visible.rollouts.iter().filter_map(|view| in_cluster(view, namespace, name));
     let mut parts = vec![Part::new("member", &member.map(|member| &**member))];
-    parts.extend(presences.map(|presence| Part::new(presence.reference.key("presences"), &presence)));
+    parts.extend(rollouts.map(|in_cluster| Part::new(in_cluster.reference.key("presences"), &in_cluster)));
     parts
 }
 
-fn presence<'a>(view: &'a RolloutView, namespace: &str, name: &str) -> Option<Presence<'a>> {
-    let standing = &view.report.standing;
+fn in_cluster<'a>(view: &'a RolloutView, namespace: &str, name: &str) -> Option<RolloutInCluster<'a>> {
+    let status = &view.report.status;
     let is_it = |item: &&Item| item.name == name && item.namespace.as_deref() == Some(namespace);
-    let item = standing.stages.iter().flat_map(|stage| &stage.items).find(is_it);
+    let item = status.stages.iter().flat_map(|stage| &stage.items).find(is_it);
     let running =
         view.running().iter().find(|running| running.name == name && running.namespace == namespace);
     let runs = running.map(Cell::of);
     let detail = item.map_or("", |item| &item.detail);
     let (detail, log) =
         detail.split_once(LOG_FOLLOWS).map_or((detail, None), |(detail, log)| (detail, Some(log)));
-    let series = standing.history.first().map_or(&[][..], |run| view.series(&run.id));
-    Some(Presence {
+    let series = status.history.first().map_or(&[][..], |run| view.series(&run.id));
+    Some(RolloutInCluster {
         reference: Reference::of(&view.report),
-        mood: item.map(|item| item.mood).max(runs.as_ref().map(|cell| cell.mood))?,
+        severity: item.map(|item| item.severity).max(runs.as_ref().map(|cell| cell.severity))?,
         runs,
         trouble: running.map_or("", |running| &running.message),
         state: item.map_or("", |item| &item.state),

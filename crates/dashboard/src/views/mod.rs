@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use fairlead_oncall::{
     members::Member,
-    report::{Kind, Mood},
+    report::{Kind, Severity},
 };
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +22,7 @@ pub(crate) struct Visible {
     pub(crate) rollouts: Vec<Arc<RolloutView>>,
     pub(crate) members: Vec<Arc<Member>>,
     pub(crate) problems: Vec<String>,
-    /// Whether the hub cannot be read, so that this is what was last seen.
+    /// Whether the hub cannot be read now, so that this is the last known state.
     pub(crate) is_stale: bool,
 }
 
@@ -38,9 +38,9 @@ pub(crate) enum Page {
 }
 
 impl Page {
-    /// Every page has the members that are down.
+    /// Whether the page needs this member. Every page shows the members that are down.
     pub(crate) fn shows(&self, member: &Member) -> bool {
-        member.mood == Mood::Bad
+        member.severity == Severity::Bad
             || match self {
                 Self::Clusters => true,
                 Self::Cluster { namespace, name } => member.namespace == *namespace && member.name == *name,
@@ -65,7 +65,7 @@ pub(crate) fn parts(
     services: &Services,
 ) -> Vec<Arc<Part>> {
     let members = Vec::from_iter(visible.members.iter().map(|member| &**member));
-    let down = Vec::from_iter(members.iter().filter(|member| member.mood == Mood::Bad));
+    let down = Vec::from_iter(members.iter().filter(|member| member.severity == Severity::Bad));
     let session = Session { user, problems: &visible.problems, is_stale: visible.is_stale };
     let mut parts = vec![Part::new("session", &session)];
     parts.extend(Part::chunks("down", &down));

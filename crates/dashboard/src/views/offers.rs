@@ -2,7 +2,7 @@
 
 use fairlead_api::fleet::{Hold, Reason, Wait};
 use fairlead_oncall::{
-    report::{Fleet, Single, Subject},
+    report::{Fleet, SingleRollout, Subject},
     request::{Action, is_possible},
 };
 use kube::ResourceExt;
@@ -64,14 +64,14 @@ fn approval(version: &str, gate: Option<String>, wave: Option<String>) -> Offer 
     }
 }
 
-/// The approval that the run has stopped for. Its holds also name those of the waves that are still to come.
+/// The approval that the run is stopped at. The holds also list approvals for later waves.
 pub(super) fn awaited_approval(fleet: &Fleet) -> Option<&Hold> {
     let (_, run) = fleet.reported_run().ok()?;
     let holds = &fleet.rollout.status.as_ref()?.holds;
     holds.iter().find(|hold| hold.reason == Reason::ApprovalNeeded && run.reason == Reason::ApprovalNeeded)
 }
 
-/// The approvals, and the releases that a rollback may be about, the run's first.
+/// Returns the approvals to offer, and the releases that a rollback could undo, with the run's release first.
 fn of_fleet(fleet: &Fleet) -> (Vec<Offer>, Vec<String>) {
     let (Ok((_, run)), Some(status)) = (fleet.reported_run(), &fleet.rollout.status) else {
         return Default::default();
@@ -92,10 +92,10 @@ fn of_fleet(fleet: &Fleet) -> (Vec<Offer>, Vec<String>) {
 }
 
 /// As [`of_fleet`].
-fn of_rollout(single: &Single) -> (Vec<Offer>, Vec<String>) {
+fn of_rollout(single: &SingleRollout) -> (Vec<Offer>, Vec<String>) {
     let approvals = single.waiting().into_iter().flat_map(|tag| {
-        let shut = single.gates_against(tag).filter(|gate| gate.takes_approvals());
-        shut.map(|gate| approval(tag, Some(gate.name_any()), None))
+        let closed = single.gates_against(tag).filter(|gate| gate.takes_approvals());
+        closed.map(|gate| approval(tag, Some(gate.name_any()), None))
     });
     (approvals.collect(), Vec::from_iter(single.current().map(|current| current.version.tag.clone())))
 }

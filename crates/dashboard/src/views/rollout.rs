@@ -8,10 +8,10 @@ use std::{
 use fairlead_api::fleet::Series;
 use fairlead_oncall::{
     report::{
-        Bake, Entry, Hold, Kind, Mood, Report, Shell, Subject,
+        Bake, Entry, Hold, Invocation, Kind, Report, Severity, Subject,
         versions::{self, Running},
     },
-    request::{Stake, release_at_stake},
+    request::{Precondition, precondition_of},
 };
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -24,7 +24,7 @@ use super::{
 };
 use crate::parts::Part;
 
-/// The holds that time or the operator ends.
+/// The holds that end without anyone acting.
 const ROUTINE: [&str; 14] = [
     "Baking",
     "Behind",
@@ -43,13 +43,13 @@ const ROUTINE: [&str; 14] = [
 ];
 const SUMMARY_HOLDS: usize = 3;
 
-/// A rollout as those see it who have the same rights. What only some pages need is worked out on first use.
+/// A rollout as seen by all users with the same permissions. Data that only some pages need is computed on first use.
 pub(crate) struct RolloutView {
     pub(super) subject: Subject,
     pub(super) report: Report,
     pub(super) summary: Arc<Part>,
     running: OnceLock<Vec<Running>>,
-    /// By the ID of the run whose timeline they have.
+    /// The cached pages, by the ID of the run that their timeline shows.
     pages: Mutex<HashMap<String, Vec<Arc<Part>>>>,
 }
 
@@ -76,13 +76,15 @@ struct Summary<'a> {
     #[serde(flatten)]
     reference: Reference<'a>,
     phase: &'a str,
-    mood: Mood,
+    #[serde(rename = "mood")]
+    severity: Severity,
     headline: &'a str,
     message: &'a str,
     /// The holds that a person must lift.
     needs: Vec<&'a Hold>,
     offers: Vec<Offer>,
-    stake: Stake,
+    #[serde(rename = "stake")]
+    precondition: Precondition,
 }
 
 #[derive(Serialize)]
@@ -98,15 +100,16 @@ struct Detail<'a> {
 struct StageHead<'a> {
     name: &'a str,
     state: &'a str,
-    mood: Mood,
+    #[serde(rename = "mood")]
+    severity: Severity,
     bake: Option<Bake>,
 }
 
 impl RolloutView {
-    pub(crate) fn new(subject: Subject, shell: &Shell) -> Self {
-        let report = subject.report(shell, Timestamp::now());
-        let standing = &report.standing;
-        let needs = standing.holds.iter().filter(|hold| match &subject {
+    pub(crate) fn new(subject: Subject, invocation: &Invocation) -> Self {
+        let report = subject.report(invocation, Timestamp::now());
+        let status = &report.status;
+        let needs = status.holds.iter().filter(|hold| match &subject {
             Subject::Fleet(fleet) if hold.reason == "ApprovalNeeded" => {
                 awaited_approval(fleet).is_some_and(|awaited| awaited.message == hold.message)
             }
@@ -114,13 +117,13 @@ impl RolloutView {
         });
         let summary = Summary {
             reference: Reference::of(&report),
-            phase: &standing.phase,
-            mood: standing.mood,
-            headline: &standing.headline,
-            message: &standing.message,
+            phase: &status.phase,
+            severity: status.severity,
+            headline: &status.headline,
+            message: &status.message,
             needs: needs.take(SUMMARY_HOLDS).collect(),
             offers: offers(&subject),
-            stake: release_at_stake(&subject),
+            precondition: precondition_of(&subject),
         };
         let summary = Part::new(summary.reference.key("rollouts"), &summary);
         Self { subject, report, summary, running: OnceLock::new(), pages: Mutex::default() }
@@ -143,31 +146,31 @@ impl RolloutView {
         status.map_or(&[], |status| &status.series)
     }
 
-    /// The rollout's page. Without a `run` that the history has, it is about the latest.
+    /// The rollout's page for `run`, or for the latest run if the history does not have that one.
     pub(super) fn parts(&self, run: Option<&str>) -> Vec<Arc<Part>> {
-        let history = &self.report.standing.history;
+        let history = &self.report.status.history;
         let run = history.iter().find(|entry| Some(&*entry.id) == run).or(history.first());
         let id = run.map(|run| run.id.clone()).unwrap_or_default();
         self.pages.lock().entry(id).or_insert_with(|| self.page(run)).clone()
     }
 
     fn page(&self, run: Option<&Entry>) -> Vec<Arc<Part>> {
-        let standing = &self.report.standing;
+        let status = &self.report.status;
         let id = run.map_or("", |run| &run.id);
-        let heads = standing.stages.iter().map(|stage| StageHead {
+        let heads = status.stages.iter().map(|stage| StageHead {
             name: &stage.name,
             state: &stage.state,
-            mood: stage.mood,
+            severity: stage.severity,
             bake: stage.bake,
         });
         let detail =
-            Detail { holds: &standing.holds, history: &standing.history, run: id, stages: heads.collect() };
+            Detail { holds: &status.holds, history: &status.history, run: id, stages: heads.collect() };
         let mut parts = vec![Part::new("detail", &detail), Part::new("series", &self.series(id))];
-        for (index, stage) in standing.stages.iter().enumerate() {
+        for (index, stage) in status.stages.iter().enumerate() {
             parts.extend(Part::chunks(&format!("items/{index}"), &stage.items));
         }
-        let moments = run.map(|run| timeline(&self.subject, &self.report, run)).unwrap_or_default();
-        parts.extend(Part::chunks("timeline", &moments));
+        let entries = run.map(|run| timeline(&self.subject, &self.report, run)).unwrap_or_default();
+        parts.extend(Part::chunks("timeline", &entries));
         parts
     }
 }

@@ -1,4 +1,4 @@
-//! Services by clusters. Clusters that run the same share a column.
+//! The table of which version each service runs in each cluster. Clusters with the same versions share a column.
 
 use std::{
     cmp::Reverse,
@@ -7,7 +7,7 @@ use std::{
 };
 
 use fairlead_oncall::report::{
-    Kind, Mood,
+    Kind, Severity,
     versions::{Mark, Running, describe},
 };
 use parking_lot::Mutex;
@@ -25,25 +25,26 @@ const KEPT_TABLES: usize = 16;
 #[derive(Clone, Serialize)]
 pub(super) struct Cell {
     text: String,
-    pub(super) mood: Mood,
+    #[serde(rename = "mood")]
+    pub(super) severity: Severity,
 }
 
 impl Cell {
     pub(super) fn of(running: &Running) -> Self {
-        Self { text: describe(running.version.as_deref(), &running.marks), mood: running.mood() }
+        Self { text: describe(running.version.as_deref(), &running.marks), severity: running.severity() }
     }
 }
 
 #[derive(Serialize)]
 struct Columns<'a> {
     shown: Vec<Column<'a>>,
-    /// How many clusters are in none of them.
+    /// How many clusters are in no shown column.
     omitted: usize,
 }
 
 #[derive(Serialize)]
 struct Column<'a> {
-    /// The first few, each as its namespace and name.
+    /// The first few clusters, each as its namespace and name.
     clusters: &'a [(&'a str, &'a str)],
     count: usize,
 }
@@ -52,7 +53,7 @@ struct Column<'a> {
 struct Row<'a> {
     #[serde(flatten)]
     reference: Reference<'a>,
-    /// Each thing that it runs anywhere, with the number of clusters.
+    /// Each distinct cell of the rollout, with its number of clusters.
     totals: &'a [(Cell, usize)],
     /// For each column, the index in `totals`.
     cells: Vec<Option<usize>>,
@@ -63,7 +64,7 @@ struct Table {
     parts: Vec<Arc<Part>>,
 }
 
-/// The latest tables, each of which takes a pass over every cluster of every rollout.
+/// A cache of the latest tables. Building one takes a pass over every cluster of every rollout.
 #[derive(Default)]
 pub(crate) struct Services(Mutex<VecDeque<Table>>);
 
@@ -92,11 +93,11 @@ fn table(fleets: &[&Arc<RolloutView>]) -> Vec<Arc<Part>> {
     let mut clusters: HashMap<(&str, &str), Vec<Option<usize>>> = HashMap::new();
     let mut totals: Vec<Vec<(Cell, usize)>> = Vec::new();
     for (row, view) in fleets.iter().enumerate() {
-        let mut indexes: HashMap<(Option<&str>, &[Mark], Mood), usize> = HashMap::new();
+        let mut indexes: HashMap<(Option<&str>, &[Mark], Severity), usize> = HashMap::new();
         let mut own: Vec<(Cell, usize)> = Vec::new();
         for running in view.running() {
             let index = *indexes
-                .entry((running.version.as_deref(), &running.marks, running.mood()))
+                .entry((running.version.as_deref(), &running.marks, running.severity()))
                 .or_insert_with(|| {
                     own.push((Cell::of(running), 0));
                     own.len() - 1
@@ -114,8 +115,8 @@ fn table(fleets: &[&Arc<RolloutView>]) -> Vec<Arc<Part>> {
     let mut groups = Vec::from_iter(groups);
     groups.iter_mut().for_each(|(_, clusters)| clusters.sort_unstable());
     groups.sort_by_cached_key(|(cells, clusters)| {
-        let moods = cells.iter().zip(&totals).filter_map(|(index, own)| Some(own[(*index)?].0.mood));
-        (Reverse(moods.max()), Reverse(clusters.len()), clusters.first().copied())
+        let severities = cells.iter().zip(&totals).filter_map(|(index, own)| Some(own[(*index)?].0.severity));
+        (Reverse(severities.max()), Reverse(clusters.len()), clusters.first().copied())
     });
     let omitted =
         groups.split_off(groups.len().min(MAX_COLUMNS)).iter().map(|(_, clusters)| clusters.len()).sum();

@@ -3,16 +3,17 @@
 use fairlead_api::fleet::{EventType, Transition};
 use fairlead_fleet::record::{list, number_in};
 use fairlead_oncall::report::{
-    Entry, Mood, Report, Subject,
+    Entry, Report, Severity, Subject,
     history::{self, Event},
 };
 use jiff::Timestamp;
 use serde::Serialize;
 
 #[derive(Serialize)]
-pub(super) struct Moment {
+pub(super) struct TimelineEntry {
     at: Option<Timestamp>,
-    mood: Mood,
+    #[serde(rename = "mood")]
+    severity: Severity,
     /// A person, a field manager or a source.
     by: String,
     message: String,
@@ -20,7 +21,7 @@ pub(super) struct Moment {
     reason: String,
 }
 
-pub(super) fn timeline(subject: &Subject, report: &Report, run: &Entry) -> Vec<Moment> {
+pub(super) fn timeline(subject: &Subject, report: &Report, run: &Entry) -> Vec<TimelineEntry> {
     // A pause belongs to no run.
     let is_during = |event: &Event| {
         event.run.is_empty()
@@ -39,24 +40,24 @@ pub(super) fn timeline(subject: &Subject, report: &Report, run: &Entry) -> Vec<M
     let is_apart = |one: &Event, next: &Event| {
         transitions.iter().any(|between| one.at < between.at && between.at <= next.at)
     };
-    let mut moments: Vec<Moment> = events
+    let mut entries: Vec<TimelineEntry> = events
         .chunk_by(|one, next| is_alike(one, next) && !is_apart(one, next))
         .filter_map(of_events)
         .collect();
-    let start = moments.len().min(1);
-    moments.splice(start..start, transitions);
-    moments.extend(end.map(|end| Moment {
+    let start = entries.len().min(1);
+    entries.splice(start..start, transitions);
+    entries.extend(end.map(|end| TimelineEntry {
         at: end.at,
-        mood: run.mood,
+        severity: run.severity,
         by: end.by,
         message: ending(subject, run),
         reason: end.reason,
     }));
-    moments.sort_by_key(|moment| moment.at);
-    moments
+    entries.sort_by_key(|entry| entry.at);
+    entries
 }
 
-/// A deployment's own message says why it began.
+/// The text for the end of a run. A deployment's own message says why it began, so the bake's result is used instead.
 fn ending(subject: &Subject, run: &Entry) -> String {
     let Subject::Rollout(single) = subject else { return run.message.clone() };
     let deployment =
@@ -65,43 +66,43 @@ fn ending(subject: &Subject, run: &Entry) -> String {
     format!("The bake of {} ended as {}{}", run.version, run.phase, why.unwrap_or_default())
 }
 
-fn of_events(events: &[Event]) -> Option<Moment> {
+fn of_events(events: &[Event]) -> Option<TimelineEntry> {
     let first = events.first()?;
     let message = match &*first.event {
         "Changed" => format!("{} in {}", first.message, list(events.iter().map(|event| &*event.cluster))),
         _ => first.message.clone(),
     };
-    Some(Moment {
+    Some(TimelineEntry {
         at: first.at,
-        mood: Mood::Idle,
+        severity: Severity::Idle,
         by: first.by.clone(),
         message,
         reason: first.reason.clone(),
     })
 }
 
-/// Those between the run's start and its end, which the history has, and those about its clusters afterwards.
-fn transitions(subject: &Subject, run: &Entry) -> Vec<Moment> {
+/// The run's transitions, including later ones about its clusters. The start and the end come from the history instead.
+fn transitions(subject: &Subject, run: &Entry) -> Vec<TimelineEntry> {
     let Subject::Fleet(fleet) = subject else { return Vec::new() };
     let number = number_in(subject.name(), &run.id);
-    let moment = |transition: &Transition| {
-        let mood = match transition.event {
+    let entry = |transition: &Transition| {
+        let severity = match transition.event {
             EventType::Started | EventType::Succeeded | EventType::RolledBack | EventType::Restarted => {
                 return None;
             }
-            EventType::WavePassed => Mood::Good,
-            EventType::ApprovalNeeded | EventType::Stalled => Mood::Held,
-            EventType::Failed | EventType::Drifted | EventType::Unhealthy => Mood::Bad,
+            EventType::WavePassed => Severity::Good,
+            EventType::ApprovalNeeded | EventType::Stalled => Severity::Held,
+            EventType::Failed | EventType::Drifted | EventType::Unhealthy => Severity::Bad,
         };
         let at = transition.at.as_ref().map(|at| at.0);
-        Some(Moment {
+        Some(TimelineEntry {
             at,
-            mood,
+            severity,
             by: String::new(),
             message: transition.message.clone(),
             reason: String::new(),
         })
     };
     let all = fleet.record().into_iter().flat_map(|record| &record.head.transitions);
-    all.filter(|transition| Some(transition.run) == number).filter_map(moment).collect()
+    all.filter(|transition| Some(transition.run) == number).filter_map(entry).collect()
 }

@@ -6,26 +6,26 @@ use fairlead_runtime::conditions::find;
 use kube::ResourceExt;
 
 use super::{
-    Commands, Fleet, Hold, Mood, Outcome, Stage, Standing, history, progression, remedies::with_remedies,
-    stages,
+    Commands, Fleet, Hold, Outcome, ReleaseStatus, Severity, Stage, history, progression,
+    remedies::with_remedies, stages,
 };
 
-pub(super) fn standing(fleet: &Fleet, commands: &Commands) -> Standing {
+pub(super) fn release_status(fleet: &Fleet, commands: &Commands) -> ReleaseStatus {
     let status = fleet.rollout.status.clone().unwrap_or_default();
     let phase = status.phase.unwrap_or(Phase::Waiting);
     let unseen =
         status.phase.is_none().then(|| "No operator has seen it yet; is the role fleet running?".to_owned());
     let run = fleet.latest();
     let is_troubled = has_drifted(fleet) || status.holds.iter().any(|hold| hold.reason == Reason::Unhealthy);
-    Standing {
+    ReleaseStatus {
         phase: phase.to_string(),
-        mood: if is_troubled && phase.is_success() { Mood::Bad } else { mood(phase) },
+        severity: if is_troubled && phase.is_success() { Severity::Bad } else { severity(phase) },
         headline: headline(fleet, &status, run.as_ref()),
         stages: match &run {
             None => Vec::new(),
-            // The spec has gone back to what the fleet has, so the run that failed says nothing about it.
+            // The spec is back at the fleet's release, so the failed run no longer describes the clusters.
             Some(run) if phase.is_success() && !run.phase.is_success() && run.phase.is_over() => {
-                Vec::from_iter(fleet.record().map(stages::at_rest))
+                Vec::from_iter(fleet.record().map(stages::without_run))
             }
             Some(run) => stages::of_run(run, fleet.record()),
         },
@@ -40,12 +40,12 @@ pub(super) fn standing(fleet: &Fleet, commands: &Commands) -> Standing {
     }
 }
 
-/// The waves of a run that has no record, or whose present does not matter.
+/// The waves of a run, without what each cluster runs now.
 pub fn stages(run: &FleetRunStatus) -> Vec<Stage> {
     stages::of_run(run, None)
 }
 
-/// After a failure it says what failed, and what runs now.
+/// After a failure, the headline says what failed and what runs now.
 fn headline(fleet: &Fleet, status: &FleetRolloutStatus, run: Option<&FleetRunStatus>) -> String {
     let runs = status.version.as_deref().unwrap_or("what each cluster had before");
     let is_rejected = |release: &&String| status.rejected.contains(release);
@@ -89,7 +89,7 @@ pub(super) fn unanswered(fleet: &Fleet) -> Option<String> {
         return Some("its latest edit".into());
     }
     let version = &fleet.reported_run().ok()?.1.version;
-    let shut = fairlead_fleet::gate_holds(
+    let closed = fairlead_fleet::gate_holds(
         &fleet.rollout.name_any(),
         version,
         fleet.gates.iter().map(|gate| &**gate),
@@ -97,20 +97,21 @@ pub(super) fn unanswered(fleet: &Fleet) -> Option<String> {
     let has_opened = |hold: &&api::Hold| {
         hold.reason == Reason::Gate
             && fleet.gates.iter().any(|gate| gate.name_any() == hold.subject)
-            && shut.iter().all(|still| still.subject != hold.subject)
+            && closed.iter().all(|still| still.subject != hold.subject)
     };
     status.holds.iter().find(has_opened).map(|hold| format!("the change of the gate {}", hold.subject))
 }
 
-/// Whether the release is what runs, or cannot become that without a person.
+/// Whether the release is running, or cannot get through unless a person acts. `None` while that is undecided.
 pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
     let status = fleet.rollout.status.as_ref().filter(|_| unanswered(fleet).is_none())?;
     let phase = status.phase.filter(|phase| *phase != Phase::RollingBack)?;
     let wanted = version.or(status.release.as_deref());
     let run = fleet.reported_run().ok().map(|(_, run)| run);
     // The FleetRun is written before the FleetRollout's status.
-    let is_recalled =
-        |run: &FleetRunStatus| run.phase == Phase::RollingBack || (is_turned_back(run) && !phase.is_over());
+    let is_recalled = |run: &FleetRunStatus| {
+        run.phase == Phase::RollingBack || (has_full_rollback(run) && !phase.is_over())
+    };
     if run.is_some_and(is_recalled) {
         return None;
     }
@@ -124,7 +125,7 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
         return match has_drifted(fleet) {
             true => (!is_restored).then_some(Outcome::Failed),
             // A cluster that a rollback has not reached still runs the release that was rejected.
-            false if has_hold(Reason::Unreachable) && run.is_some_and(is_turned_back) => None,
+            false if has_hold(Reason::Unreachable) && run.is_some_and(has_full_rollback) => None,
             false => Some(Outcome::Released),
         };
     }
@@ -145,7 +146,7 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
 }
 
 /// Whether the whole run is being undone, or has been.
-pub fn is_turned_back(run: &FleetRunStatus) -> bool {
+pub fn has_full_rollback(run: &FleetRunStatus) -> bool {
     run.rollback.as_ref().is_some_and(|rollback| rollback.wave.is_none())
 }
 
@@ -160,14 +161,14 @@ pub fn is_invalid(status: &api::FleetRolloutStatus) -> bool {
     status.holds.iter().any(|hold| hold.reason == Reason::InvalidSpec)
 }
 
-/// How a phase is shown.
-pub fn mood(phase: Phase) -> Mood {
+/// The severity of a phase.
+pub fn severity(phase: Phase) -> Severity {
     match phase {
-        Phase::Progressing => Mood::Busy,
-        Phase::Waiting | Phase::Partial => Mood::Held,
-        Phase::Succeeded => Mood::Good,
-        Phase::RollingBack | Phase::RolledBack => Mood::Undone,
-        Phase::Halted => Mood::Bad,
-        Phase::Superseded => Mood::Idle,
+        Phase::Progressing => Severity::Busy,
+        Phase::Waiting | Phase::Partial => Severity::Held,
+        Phase::Succeeded => Severity::Good,
+        Phase::RollingBack | Phase::RolledBack => Severity::Undone,
+        Phase::Halted => Severity::Bad,
+        Phase::Superseded => Severity::Idle,
     }
 }

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::{Entry, Fleet, Report, Subject, fleet::mood};
+use super::{Entry, Fleet, Report, Subject, fleet::severity};
 
 /// One thing that happened.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -28,11 +28,11 @@ pub struct Event {
     pub by: String,
     /// What a person gave as their reason.
     pub reason: String,
-    /// What happened, to follow the name of who did it.
+    /// What happened, as the rest of a sentence that begins with `by`.
     pub message: String,
 }
 
-/// The newest first.
+/// An entry for each run, newest first.
 pub(super) fn entries(fleet: &Fleet) -> Vec<Entry> {
     let requests = requests(fleet);
     let entry = |run: PastRun| {
@@ -40,7 +40,7 @@ pub(super) fn entries(fleet: &Fleet) -> Vec<Entry> {
         Entry {
             id: numbered_name(&fleet.rollout.name_any(), run.number),
             phase: run.phase.to_string(),
-            mood: mood(run.phase),
+            severity: severity(run.phase),
             at: run.started_at.map(|time| time.0),
             ended_at: run.ended_at.map(|time| time.0),
             requests: own.map(|request| format!("{} {}", request.who(), describe(request))).collect(),
@@ -52,7 +52,7 @@ pub(super) fn entries(fleet: &Fleet) -> Vec<Entry> {
     runs(fleet).into_iter().map(entry).collect()
 }
 
-/// The newest first. A FleetRun has a run's whole message, and the record has more runs.
+/// The runs, newest first. FleetRuns are preferred because they have the full message. The record adds older runs.
 fn runs(fleet: &Fleet) -> Vec<PastRun> {
     let of_status = |number: u32, status: &FleetRunStatus| PastRun {
         number,
@@ -79,7 +79,7 @@ fn runs(fleet: &Fleet) -> Vec<PastRun> {
     all
 }
 
-/// Those on record, and those that wait in the latest run. Without the record, those of every FleetRun.
+/// The recorded requests, and those that wait in the latest run. Without the record, the requests of every FleetRun.
 fn requests(fleet: &Fleet) -> Vec<RecordedRequest> {
     let head = fleet.record().map(|record| &record.head);
     let mut all = head.map(|head| head.requests.clone()).unwrap_or_default();
@@ -91,7 +91,7 @@ fn requests(fleet: &Fleet) -> Vec<RecordedRequest> {
     all
 }
 
-/// What was done, to follow the name of who did it.
+/// Describes a request, such as `approved prod`. The text is printed after the requester's name.
 pub fn describe(request: &RecordedRequest) -> String {
     let wave = request.wave.as_deref().unwrap_or_default();
     let cluster = request.cluster.as_deref().unwrap_or_default();
@@ -117,14 +117,14 @@ pub fn describe(request: &RecordedRequest) -> String {
     if request.refused { format!("{what} (refused)") } else { what }
 }
 
-/// Such as `bakes, freezes and gates`.
+/// Lists waits in words, such as `bakes, freezes and gates`.
 pub fn waits(waits: &[Wait], conjunction: &str) -> String {
     let mut words: Vec<String> = waits.iter().map(|wait| wait.to_string().to_lowercase()).collect();
     let last = words.pop().unwrap_or_default();
     if words.is_empty() { last } else { format!("{} {conjunction} {last}", words.join(", ")) }
 }
 
-/// The oldest first.
+/// Everything that has happened to the rollout, oldest first.
 pub fn events(subject: &Subject, report: &Report) -> Vec<Event> {
     let mut starts = Vec::new();
     let mut ends = Vec::new();
@@ -136,7 +136,7 @@ pub fn events(subject: &Subject, report: &Report) -> Vec<Event> {
             .collect(),
         Subject::Rollout(_) => Vec::new(),
     };
-    for entry in report.standing.history.iter().rev() {
+    for entry in report.status.history.iter().rev() {
         let run = Event { run: entry.id.clone(), version: entry.version.clone(), ..Event::default() };
         let (event, message) = match rollbacks.contains(&entry.id) {
             true => ("StartedRollback", "started a rollback".to_owned()),
@@ -186,7 +186,7 @@ pub fn events(subject: &Subject, report: &Report) -> Vec<Event> {
 
 fn of_requests(fleet: &Fleet) -> Vec<Event> {
     let event = |request: RecordedRequest| Event {
-        // The operator's clock counts, since a person can state any time.
+        // Prefer the operator's clock, since a requester can state any time.
         at: request.recorded_at.as_ref().or(request.at.as_ref()).map(|time| time.0),
         event: request.action.to_string(),
         run: if request.action.is_command() {
@@ -216,7 +216,7 @@ fn of_clusters(record: &Record, rollout: &str) -> Vec<Event> {
     for cluster in record.clusters.iter() {
         for (position, held) in cluster.fields.iter().flat_map(|field| field.history.iter().enumerate()) {
             let value = if held.value.is_empty() { "no version" } else { &held.value };
-            // The first value was there before anything was recorded, or has outlasted those before it.
+            // The oldest value in the history predates the record, or the values before it have been dropped.
             let is_found = held.found || (position == 0 && held.run.is_none() && held.verified_at.is_none());
             events.push(Event {
                 at: held.since.as_ref().map(|time| time.0),

@@ -1,4 +1,4 @@
-//! Where a Rollout or FleetRollout stands, in one shape for the terminal, `-o json` and the dashboard. No I/O.
+//! The status report of a Rollout or FleetRollout, which the terminal, `-o json` and the dashboard share. No I/O.
 
 pub mod fleet;
 pub mod history;
@@ -30,22 +30,22 @@ use crate::records::StoredRecord;
 /// One rollout, with the objects that belong to it.
 #[derive(Clone)]
 pub enum Subject {
-    /// One of kuberik's kind.
-    Rollout(Single),
+    /// A Rollout, which is kuberik's kind.
+    Rollout(SingleRollout),
     /// A FleetRollout.
     Fleet(Fleet),
 }
 
 /// A Rollout, with the objects that belong to it.
 #[derive(Clone)]
-pub struct Single {
+pub struct SingleRollout {
     /// The object.
     pub rollout: Arc<Rollout>,
-    /// Those that name it.
+    /// The gates that name the Rollout.
     pub gates: Vec<Arc<RolloutGate>>,
-    /// Those that it selects in its own namespace.
+    /// The HealthChecks that the Rollout selects in its own namespace.
     pub checks: Vec<Arc<HealthCheck>>,
-    /// Those that may have shut its gates.
+    /// The schedules that may have closed its gates.
     pub schedules: Arc<[Arc<Schedule>]>,
 }
 
@@ -54,33 +54,33 @@ pub struct Single {
 pub struct Fleet {
     /// The object.
     pub rollout: Arc<FleetRollout>,
-    /// The newest first.
+    /// Its runs, newest first.
     pub runs: Vec<Arc<FleetRun>>,
-    /// `None` if it has none, or that was not read.
+    /// Its record. `None` if it has none, or the record was not read.
     pub record: Option<Arc<StoredRecord>>,
-    /// Those that name it, if one holds it.
+    /// The gates that name it. Gates are read only while one holds a FleetRollout.
     pub gates: Vec<Arc<RolloutGate>>,
 }
 
 impl Fleet {
-    /// The run that the FleetRollout's status speaks of.
+    /// The run that the FleetRollout's status names.
     pub fn run(&self) -> Option<&FleetRun> {
         let name = self.rollout.status.as_ref()?.run.as_ref()?;
         self.runs.iter().map(|run| &**run).find(|run| run.name_any() == *name)
     }
 
-    /// That run with its status, for an action on it.
+    /// The [run](Self::run) with its status, for an action on the run.
     pub fn reported_run(&self) -> Result<(&FleetRun, &FleetRunStatus), &'static str> {
         let run = self.run().and_then(|run| Some((run, run.status.as_ref()?)));
         run.ok_or("has no run yet, or none that you may list")
     }
 
-    /// The operator reports a damaged page in the FleetRollout's status.
+    /// The decoded record. A damaged page gives `None`; the operator reports that in the FleetRollout's status.
     pub fn record(&self) -> Option<&Record> {
         self.record.as_ref()?.decode().ok()
     }
 
-    /// The latest run with every cluster, or else with those that its FleetRun lists.
+    /// The latest run. It has every cluster if the record was read, and otherwise those that the FleetRun lists.
     pub fn latest(&self) -> Option<FleetRunStatus> {
         self.record().and_then(Record::report).or_else(|| self.run()?.status.clone())
     }
@@ -113,20 +113,22 @@ impl Subject {
         self.metadata().namespace.as_deref().unwrap_or_default()
     }
 
-    /// Where it stands now.
-    pub fn report(&self, shell: &Shell, now: Timestamp) -> Report {
-        let (kind, namespace, name) = (self.kind(), self.namespace().to_owned(), self.name().to_owned());
-        let commands = Commands { shell, kind, namespace: &namespace, name: &name };
-        let mut standing = match self {
-            Self::Rollout(single) => rollout::standing(single, &commands, now),
-            Self::Fleet(fleet) => fleet::standing(fleet, &commands),
+    /// Builds the rollout's report as of `now`.
+    pub fn report(&self, invocation: &Invocation, now: Timestamp) -> Report {
+        let kind = self.kind();
+        let namespace = self.namespace().to_owned();
+        let name = self.name().to_owned();
+        let commands = Commands { invocation, kind, namespace: &namespace, name: &name };
+        let mut status = match self {
+            Self::Rollout(single) => rollout::release_status(single, &commands, now),
+            Self::Fleet(fleet) => fleet::release_status(fleet, &commands),
         };
         if let Some(what) =
-            self.unanswered().filter(|_| standing.holds.iter().all(|hold| hold.reason != "Unseen"))
+            self.unanswered().filter(|_| status.holds.iter().all(|hold| hold.reason != "Unseen"))
         {
             let message = format!("No operator has taken {what} yet");
-            standing.message = format!("{message}. Before that: {}", standing.message);
-            standing.holds.insert(
+            status.message = format!("{message}. Before that: {}", status.message);
+            status.holds.insert(
                 0,
                 Hold::new("Unanswered", message + "; if this lasts, check that Fairlead is running", []),
             );
@@ -139,12 +141,12 @@ impl Subject {
             kind,
             namespace,
             name,
-            standing,
+            status,
             last_action: actions.max_by_key(|action: &LastAction| action.at),
         }
     }
 
-    /// The request or the edit that its status does not know of yet.
+    /// Describes a request or an edit that the status does not reflect yet.
     pub fn unanswered(&self) -> Option<String> {
         match self {
             Self::Rollout(single) => rollout::unanswered(single),
@@ -152,7 +154,7 @@ impl Subject {
         }
     }
 
-    /// Why the operator has not made the last rollback that was asked for.
+    /// Why the operator refused the last rollback request.
     pub fn refused_rollback(&self) -> Option<String> {
         let Self::Fleet(fleet) = self else { return None };
         let mut holds = fleet.rollout.status.iter().flat_map(|status| &status.holds);
@@ -173,7 +175,7 @@ impl Subject {
         }
     }
 
-    /// How the release that is wanted, or else `version`, has ended. `None` while it may yet go either way.
+    /// How `version` has ended, or by default the wanted release. `None` while that is undecided.
     pub fn outcome(&self, version: Option<&str>) -> Option<Outcome> {
         match self {
             Self::Rollout(single) => rollout::outcome(single, version),
@@ -185,9 +187,9 @@ impl Subject {
 /// How a release has ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
-    /// It is what runs.
+    /// The release is running.
     Released,
-    /// It cannot become that without a person.
+    /// The release cannot get through unless a person acts.
     Failed,
 }
 
@@ -201,20 +203,21 @@ pub struct Report {
     pub namespace: String,
     /// Its name.
     pub name: String,
-    /// Where its release is.
+    /// The status of its release.
     #[serde(flatten)]
-    pub standing: Standing,
+    pub status: ReleaseStatus,
     /// The last command that changed it.
     pub last_action: Option<LastAction>,
 }
 
-/// Where a release is.
+/// The status of a release.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Standing {
-    /// One word for that.
+pub struct ReleaseStatus {
+    /// One word, such as `Progressing`.
     pub phase: String,
-    /// How the phase is shown.
-    pub mood: Mood,
+    /// The severity of `phase`.
+    #[serde(rename = "mood")]
+    pub severity: Severity,
     /// The last release that got through.
     pub version: Option<String>,
     /// The release that is wanted.
@@ -223,29 +226,30 @@ pub struct Standing {
     pub headline: String,
     /// What happens next, or what holds it.
     pub message: String,
-    /// In order.
+    /// The waves, or the gates and the bake, in order.
     pub stages: Vec<Stage>,
-    /// All that is in its way.
+    /// Everything that blocks the release.
     pub holds: Vec<Hold>,
-    /// The newest first.
+    /// The runs or deployments, newest first.
     pub history: Vec<Entry>,
 }
 
-/// How something is shown. The more pressing comes later.
+/// Decides the colour and the symbol of a state. Later variants are more urgent. Fields of this type are serialized as
+/// `mood`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Mood {
+pub enum Severity {
     /// Nothing is going on.
     Idle,
     /// All is well.
     Good,
-    /// It is under way.
+    /// Work is under way.
     Busy,
-    /// It waits.
+    /// Progress is blocked.
     Held,
-    /// It has been turned back.
+    /// A rollback is under way, or has ended.
     Undone,
-    /// It has failed.
+    /// Something has failed.
     Bad,
 }
 
@@ -254,10 +258,11 @@ pub enum Mood {
 pub struct Stage {
     /// Such as `wave canary`.
     pub name: String,
-    /// Where it stands, in a few words.
+    /// Its state, in a few words.
     pub state: String,
-    /// How that is shown.
-    pub mood: Mood,
+    /// The severity of `state`.
+    #[serde(rename = "mood")]
+    pub severity: Severity,
     /// Set while it bakes.
     pub bake: Option<Bake>,
     /// Its clusters, gates or checks.
@@ -267,9 +272,9 @@ pub struct Stage {
 /// How far a bake has got.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Bake {
-    /// How long it has lasted.
+    /// The seconds that have passed.
     pub seconds: u64,
-    /// How many seconds it takes.
+    /// The bake's full length, in seconds.
     pub of: u64,
 }
 
@@ -281,31 +286,32 @@ pub struct Item {
     /// The namespace of a member's object.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace: Option<String>,
-    /// One word for where it stands.
+    /// Its state, in one word.
     pub state: String,
-    /// How that is shown.
-    pub mood: Mood,
-    /// What it runs, or why it is not well.
+    /// The severity of `state`.
+    #[serde(rename = "mood")]
+    pub severity: Severity,
+    /// What it runs, or why it is unhealthy.
     pub detail: String,
 }
 
-/// Something that stands in a release's way.
+/// Something that blocks a release.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Hold {
-    /// One word for the message.
+    /// One word, like a condition's reason.
     pub reason: String,
-    /// What it is.
+    /// What blocks the release.
     pub message: String,
-    /// Any one of them lifts it.
+    /// Commands, any one of which lifts the hold.
     pub remedies: Vec<Remedy>,
 }
 
 /// A command that lifts a hold.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Remedy {
-    /// What it does, to follow the word "to".
+    /// What the command does, such as `resume`. It is printed after the word "to".
     pub effect: &'static str,
-    /// Ready for a shell.
+    /// The command line, quoted for a shell.
     pub command: String,
 }
 
@@ -329,33 +335,34 @@ pub struct Entry {
     pub id: String,
     /// Its release.
     pub version: String,
-    /// Where it stands, or how it ended.
+    /// Its phase, or its outcome once it has ended.
     pub phase: String,
-    /// How that is shown.
-    pub mood: Mood,
+    /// The severity of `phase`.
+    #[serde(rename = "mood")]
+    pub severity: Severity,
     /// When it began.
     pub at: Option<Timestamp>,
     /// When it ended.
     pub ended_at: Option<Timestamp>,
-    /// A source, a field manager or a person.
+    /// Who started it: a source, a field manager or a person.
     pub started_by: String,
     /// What people asked, such as `kim approved prod`.
     pub requests: Vec<String>,
-    /// The last thing that it said.
+    /// Its last status message.
     pub message: String,
 }
 
 /// How this program was called, so that a suggested command reaches the same cluster.
 #[derive(Clone, Default)]
-pub struct Shell {
+pub struct Invocation {
     /// `fairlead`, or `kubectl fairlead`.
     pub program: String,
-    /// Those that choose the cluster.
+    /// The flags that choose the cluster.
     pub flags: Vec<String>,
 }
 
 struct Commands<'a> {
-    shell: &'a Shell,
+    invocation: &'a Invocation,
     kind: Kind,
     namespace: &'a str,
     name: &'a str,
@@ -364,7 +371,7 @@ struct Commands<'a> {
 impl Commands<'_> {
     fn fairlead(&self, verb: &str, arguments: &[&str]) -> String {
         let object = format!("{}/{}", self.kind.to_string().to_lowercase(), self.name);
-        self.line(&self.shell.program, &[&[verb, &object], arguments, &["-n", self.namespace]].concat())
+        self.line(&self.invocation.program, &[&[verb, &object], arguments, &["-n", self.namespace]].concat())
     }
 
     fn kubectl(&self, arguments: &[&str]) -> String {
@@ -372,7 +379,7 @@ impl Commands<'_> {
     }
 
     fn line(&self, program: &str, arguments: &[&str]) -> String {
-        let words = arguments.iter().copied().chain(self.shell.flags.iter().map(String::as_str));
+        let words = arguments.iter().copied().chain(self.invocation.flags.iter().map(String::as_str));
         words.fold(program.to_owned(), |line, word| line + " " + &quoted(word))
     }
 }

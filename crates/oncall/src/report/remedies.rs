@@ -4,26 +4,26 @@ use fairlead_api::fleet::{self as api, Reason};
 
 use super::{
     Commands, Fleet, Hold,
-    fleet::{has_drifted, is_turned_back},
+    fleet::{has_drifted, has_full_rollback},
 };
 
 pub(super) fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands) -> Hold {
     let run = fleet.run().and_then(|run| run.status.as_ref());
-    // A command may be run long after it was printed.
+    // Commands name the version, because they may be run long after they were printed.
     let version = run.map_or("", |run| &run.version);
     let subject = &*hold.subject;
     let own = format!("fleetrollout/{}", commands.name);
     let fleet_version = fleet.rollout.status.as_ref().and_then(|status| status.version.as_deref());
     let edit = |effect| (effect, commands.kubectl(&["edit", &own]));
     let retry = |effect| (effect, commands.fairlead("retry", &[]));
-    // For a catch-up that has written nothing, that command would roll back the whole fleet.
+    // Offer no rollback for a catch-up that has written nothing, because the command would roll back the whole fleet.
     let is_undone = run.is_some_and(|run| run.frozen || !run.catch_up);
     let rollback =
         |effect| is_undone.then(|| (effect, commands.fairlead("rollback", &["--version", version])));
     let pin = ("release another", commands.fairlead("pin", &["VERSION"]));
     let put_back = fleet_version
         .map(|version| ("put the release back at once", commands.fairlead("rollback", &["--to", version])));
-    // A retry would then bring that release, and not the fleet's.
+    // If another release is wanted, a retry would deploy that one and not the fleet's current release.
     let wants_another = fleet.rollout.status.as_ref().is_some_and(|status| status.release != status.version);
     let is_going_forward = run.is_some_and(|run| !run.phase.is_over() && run.rollback.is_none());
     let expedite = |effect, wait| {
@@ -61,7 +61,7 @@ pub(super) fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands
             )
         }
         Reason::Rejected => vec![retry("try it again"), pin],
-        Reason::Halted if run.is_some_and(is_turned_back) => vec![retry("try it again"), pin],
+        Reason::Halted if run.is_some_and(has_full_rollback) => vec![retry("try it again"), pin],
         Reason::Halted => {
             [retry("try it again")].into_iter().chain(rollback("revert every cluster")).collect()
         }

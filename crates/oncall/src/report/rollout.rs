@@ -11,10 +11,12 @@ use fairlead_runtime::conditions::find;
 use jiff::Timestamp;
 use kube::ResourceExt;
 
-use super::{Bake, Commands, Entry, Hold, Item, Mood, Outcome, Single, Stage, Standing, progression};
+use super::{
+    Bake, Commands, Entry, Hold, Item, Outcome, ReleaseStatus, Severity, SingleRollout, Stage, progression,
+};
 
-impl Single {
-    /// An empty one if it has none.
+impl SingleRollout {
+    /// The Rollout's status, or an empty one if it has none.
     pub fn status(&self) -> &RolloutStatus {
         static NONE: std::sync::LazyLock<RolloutStatus> = std::sync::LazyLock::new(RolloutStatus::default);
         self.rollout.status.as_ref().unwrap_or(&NONE)
@@ -25,7 +27,7 @@ impl Single {
         self.status().history.first()
     }
 
-    /// The tag that it is pinned to.
+    /// The tag that the Rollout is pinned to.
     pub fn pin(&self) -> Option<&str> {
         self.rollout.spec.wanted_version.as_deref().filter(|tag| !tag.is_empty())
     }
@@ -35,7 +37,7 @@ impl Single {
         self.status().release_candidates.first().map(|release| &*release.tag)
     }
 
-    /// What would be deployed if nothing held it, with the gates' lists as they are.
+    /// The tag that would be deployed next if nothing held it, given the gates' present lists of allowed versions.
     pub fn next(&self) -> Option<&str> {
         let next = self.pin().or(self.status().gated_release_candidates.first().map(|release| &*release.tag));
         next.filter(|tag| self.current().is_none_or(|current| current.version.tag != *tag))
@@ -59,8 +61,9 @@ impl Single {
     }
 
     /// Whether the status has yet to answer an edit or a request.
-    fn is_stirring(&self) -> bool {
-        let (annotations, generation) = (self.rollout.annotations(), self.rollout.metadata.generation);
+    fn has_pending_change(&self) -> bool {
+        let annotations = self.rollout.annotations();
+        let generation = self.rollout.metadata.generation;
         // kuberik's controller leaves the generation out.
         self.status()
             .conditions
@@ -71,7 +74,7 @@ impl Single {
             || (self.pin().is_some() && self.next().is_some())
     }
 
-    /// Why the operator cannot do its job for it.
+    /// The reason and the message, if the operator cannot reconcile the Rollout.
     fn fault(&self) -> Option<(&str, &str)> {
         let ready = find(&self.status().conditions, "Ready")?;
         let is_fault =
@@ -80,7 +83,7 @@ impl Single {
     }
 }
 
-/// As `KIND/NAME`, if the gate is a schedule's.
+/// The schedule that owns the gate, if any, as `KIND/NAME`.
 pub fn schedule_of(gate: &RolloutGate) -> Option<String> {
     Some(format!("{}/{}", gate.labels().get(keys::SCHEDULE_KIND)?, gate.labels().get(keys::SCHEDULE_NAME)?))
 }
@@ -90,22 +93,25 @@ pub fn is_pause(gate: &RolloutGate) -> bool {
     gate.labels().contains_key(keys::PAUSE)
 }
 
-pub(super) fn standing(single: &Single, commands: &Commands, now: Timestamp) -> Standing {
-    let (history, holds) = (&single.status().history, holds(single, commands, now));
+pub(super) fn release_status(single: &SingleRollout, commands: &Commands, now: Timestamp) -> ReleaseStatus {
+    let history = &single.status().history;
+    let holds = holds(single, commands, now);
     let release = single.pin().or(single.waiting()).or(single.current().map(|current| &*current.version.tag));
-    let (phase, mood) = match single.current() {
-        _ if single.fault().is_some() || single.status().conditions.is_empty() => ("Waiting", Mood::Held),
-        _ if single.is_stirring() => ("Progressing", Mood::Busy),
-        Some(current) if current.is_baking() => ("Progressing", Mood::Busy),
-        _ if single.has_failed() => ("Failed", Mood::Bad),
-        _ if holds.iter().any(|hold| hold.reason == "Stranded") => ("Waiting", Mood::Held),
-        Some(current) if release == Some(&current.version.tag) => ("Succeeded", Mood::Good),
-        _ if holds.is_empty() => ("Progressing", Mood::Busy),
-        _ => ("Waiting", Mood::Held),
+    let (phase, severity) = match single.current() {
+        _ if single.fault().is_some() || single.status().conditions.is_empty() => ("Waiting", Severity::Held),
+        _ if single.has_pending_change() => ("Progressing", Severity::Busy),
+        Some(current) if current.is_baking() => ("Progressing", Severity::Busy),
+        _ if single.has_failed() => ("Failed", Severity::Bad),
+        _ if holds.iter().any(|hold| hold.reason == "Stranded") => ("Waiting", Severity::Held),
+        Some(current) if release == Some(&current.version.tag) => ("Succeeded", Severity::Good),
+        _ if holds.is_empty() => ("Progressing", Severity::Busy),
+        _ => ("Waiting", Severity::Held),
     };
     let tag = release.unwrap_or_default();
-    let message = match (holds.first(), mood) {
-        (_, Mood::Good) => format!("{tag} is {}", if single.pin().is_some() { "pinned" } else { "deployed" }),
+    let message = match (holds.first(), severity) {
+        (_, Severity::Good) => {
+            format!("{tag} is {}", if single.pin().is_some() { "pinned" } else { "deployed" })
+        }
         (Some(hold), _) if hold.reason != "Pinned" => hold.message.clone(),
         _ => format!("{tag} is being deployed"),
     };
@@ -117,10 +123,10 @@ pub(super) fn standing(single: &Single, commands: &Commands, now: Timestamp) -> 
         Some(failed) => format!("{failed} failed, and still runs; {tag} waits"),
         None => progression(passed.map(|entry| &*entry.version.tag), release),
     };
-    Standing {
+    ReleaseStatus {
         headline,
         phase: phase.into(),
-        mood,
+        severity,
         version: passed.map(|entry| entry.version.tag.clone()),
         release: release.map(str::to_owned),
         message,
@@ -133,11 +139,11 @@ pub(super) fn standing(single: &Single, commands: &Commands, now: Timestamp) -> 
     }
 }
 
-pub(super) fn unanswered(single: &Single) -> Option<String> {
+pub(super) fn unanswered(single: &SingleRollout) -> Option<String> {
     let status = single.status();
     let generations: Vec<i64> =
         status.conditions.iter().filter_map(|condition| condition.observed_generation).collect();
-    // kuberik's controller leaves the generation out, and then nothing can be told.
+    // kuberik's controller sets no observedGeneration, so its status cannot show whether an edit has been seen.
     if generations.is_empty() {
         return status.conditions.is_empty().then(|| "it".to_owned());
     }
@@ -161,18 +167,18 @@ pub(super) fn unanswered(single: &Single) -> Option<String> {
     }
 }
 
-pub(super) fn outcome(single: &Single, version: Option<&str>) -> Option<Outcome> {
+pub(super) fn outcome(single: &SingleRollout, version: Option<&str>) -> Option<Outcome> {
     let ready = find(&single.status().conditions, "Ready");
     let is_current =
         ready.is_some_and(|ready| ready.observed_generation == single.rollout.metadata.generation);
-    if single.is_stranded() && single.pin().is_none() && !single.is_stirring() {
+    if single.is_stranded() && single.pin().is_none() && !single.has_pending_change() {
         return Some(Outcome::Failed);
     }
     ending(single, version).or((is_current && single.fault().is_some()).then_some(Outcome::Failed))
 }
 
-fn ending(single: &Single, version: Option<&str>) -> Option<Outcome> {
-    if single.is_stirring() {
+fn ending(single: &SingleRollout, version: Option<&str>) -> Option<Outcome> {
+    if single.has_pending_change() {
         return None;
     }
     let current = single.current().map(|current| &*current.version.tag);
@@ -192,14 +198,15 @@ fn ending(single: &Single, version: Option<&str>) -> Option<Outcome> {
     };
     match entry.bake_status {
         _ if entry.is_baking() => None,
-        // One that has been replaced since may yet be pinned again.
+        // A release that succeeded and was then replaced may still be pinned again, so it is undecided.
         None | Some(BakeStatus::Succeeded) => (current == Some(wanted)).then_some(Outcome::Released),
         _ => Some(Outcome::Failed),
     }
 }
 
-fn holds(single: &Single, commands: &Commands, now: Timestamp) -> Vec<Hold> {
-    let (status, own) = (single.status(), format!("rollouts.kuberik.com/{}", commands.name));
+fn holds(single: &SingleRollout, commands: &Commands, now: Timestamp) -> Vec<Hold> {
+    let status = single.status();
+    let own = format!("rollouts.kuberik.com/{}", commands.name);
     let annotate = |key: &str, value: &str| {
         commands.kubectl(&["annotate", "--overwrite", &own, &format!("{key}={value}")])
     };
@@ -213,15 +220,13 @@ fn holds(single: &Single, commands: &Commands, now: Timestamp) -> Vec<Hold> {
             ),
         };
         holds.extend(
-            (holds.is_empty() && !single.is_stirring() || reason == "Unseen")
+            (holds.is_empty() && !single.has_pending_change() || reason == "Unseen")
                 .then(|| Hold::new(reason, message, [])),
         );
         return holds;
     };
-    let (tag, rollback) = (
-        &current.version.tag,
-        ("go back", commands.fairlead("rollback", &["--version", &current.version.tag])),
-    );
+    let tag = &current.version.tag;
+    let rollback = ("go back", commands.fairlead("rollback", &["--version", &current.version.tag]));
     if single.has_failed() {
         let checks = current
             .failed_health_checks
@@ -238,8 +243,11 @@ fn holds(single: &Single, commands: &Commands, now: Timestamp) -> Vec<Hold> {
             remedies,
         ));
     } else if current.is_baking() {
-        let late =
-            single.checks.iter().map(|check| item(check, current)).filter(|check| check.mood != Mood::Good);
+        let late = single
+            .checks
+            .iter()
+            .map(|check| item(check, current))
+            .filter(|check| check.severity != Severity::Good);
         let message = match progress(single, current, now) {
             Some(Bake { seconds, of }) => {
                 format!(
@@ -309,14 +317,17 @@ fn holds(single: &Single, commands: &Commands, now: Timestamp) -> Vec<Hold> {
             ),
         }
     }));
-    // The gates may be unreadable to this person, or a schedule's may be missing.
-    let shut = find(&status.conditions, "GatesPassing")
+    // Fall back on the condition: this user may be unable to read the gates, or a schedule's gate may be missing.
+    let closed = find(&status.conditions, "GatesPassing")
         .filter(|gates| gates.status != "True" && holds.len() == before);
-    holds.extend(shut.map(|gates| Hold::new("Gate", format!("{next} waits: {}", gates.message), [bypass])));
+    holds.extend(closed.map(|gates| Hold::new("Gate", format!("{next} waits: {}", gates.message), [bypass])));
 
     let force = || [("deploy regardless", annotate(keys::FORCE_DEPLOY, next))];
-    let unhealthy =
-        single.checks.iter().map(|check| item(check, current)).filter(|check| check.mood == Mood::Bad);
+    let unhealthy = single
+        .checks
+        .iter()
+        .map(|check| item(check, current))
+        .filter(|check| check.severity == Severity::Bad);
     let mut whys: Vec<_> =
         unhealthy.map(|check| format!("the check {} is Unhealthy: {}", check.name, check.detail)).collect();
     let blocked = find(&status.conditions, "DeploymentBlocked")
@@ -333,12 +344,15 @@ fn is_interrupted_by_target(status: &RolloutStatus) -> bool {
         .is_some_and(|condition| condition.reason.starts_with("Target"))
 }
 
-fn gates(single: &Single) -> Option<Stage> {
+fn gates(single: &SingleRollout) -> Option<Stage> {
     let shown = single.gates.iter().filter(|gate| !is_pause(gate) || !gate.spec.passing);
     let items: Vec<_> = shown
         .map(|gate| {
-            let (mood, state) =
-                if gate.admits(single.waiting()) { (Mood::Good, "Open") } else { (Mood::Held, "Shut") };
+            let (severity, state) = if gate.admits(single.waiting()) {
+                (Severity::Good, "Open")
+            } else {
+                (Severity::Held, "Shut")
+            };
             let allowed = gate.spec.allowed_versions.as_ref().filter(|_| gate.spec.passing);
             let latest =
                 allowed.map(|allowed| format!("allows {}", allowed.last().map_or("nothing", |tag| tag)));
@@ -346,37 +360,37 @@ fn gates(single: &Single) -> Option<Stage> {
                 name: gate.name_any(),
                 namespace: None,
                 state: state.into(),
-                mood,
+                severity,
                 detail: schedule_of(gate).or(latest).unwrap_or_default(),
             }
         })
         .collect();
-    let mood = items.iter().map(|item| item.mood).max()?;
-    let word = if mood == Mood::Good { "open" } else { "shut" };
+    let severity = items.iter().map(|item| item.severity).max()?;
+    let word = if severity == Severity::Good { "open" } else { "shut" };
     let state = single.waiting().map_or(word.into(), |next| format!("{word} for {next}"));
-    Some(Stage { name: "gates".into(), state, mood, bake: None, items })
+    Some(Stage { name: "gates".into(), state, severity, bake: None, items })
 }
 
-fn progress(single: &Single, current: &Deployment, now: Timestamp) -> Option<Bake> {
+fn progress(single: &SingleRollout, current: &Deployment, now: Timestamp) -> Option<Bake> {
     let of = Duration::from(single.rollout.spec.bake_time.as_ref()?.parse::<kube::core::Duration>().ok()?)
         .as_secs();
     let started = current.bake_start_time.as_ref().filter(|_| current.is_baking())?;
     Some(Bake { seconds: u64::try_from(now.duration_since(started.0).as_secs()).unwrap_or(0).min(of), of })
 }
 
-fn bake(single: &Single, current: &Deployment, now: Timestamp) -> Stage {
-    let (mood, state) = match current.bake_status {
-        Some(BakeStatus::Deploying) => (Mood::Busy, "waiting for health"),
-        Some(BakeStatus::InProgress) => (Mood::Busy, "baking"),
-        Some(BakeStatus::Failed) => (Mood::Bad, "failed"),
-        None | Some(BakeStatus::Succeeded) => (Mood::Good, "passed"),
-        _ => (Mood::Idle, "stopped"),
+fn bake(single: &SingleRollout, current: &Deployment, now: Timestamp) -> Stage {
+    let (severity, state) = match current.bake_status {
+        Some(BakeStatus::Deploying) => (Severity::Busy, "waiting for health"),
+        Some(BakeStatus::InProgress) => (Severity::Busy, "baking"),
+        Some(BakeStatus::Failed) => (Severity::Bad, "failed"),
+        None | Some(BakeStatus::Succeeded) => (Severity::Good, "passed"),
+        _ => (Severity::Idle, "stopped"),
     };
     let items = single.checks.iter().map(|check| item(check, current)).collect();
     Stage {
         name: format!("bake of {}", current.version.tag),
         state: state.into(),
-        mood,
+        severity,
         bake: progress(single, current, now),
         items,
     }
@@ -385,16 +399,16 @@ fn bake(single: &Single, current: &Deployment, now: Timestamp) -> Stage {
 fn item(check: &HealthCheck, current: &Deployment) -> Item {
     let status = check.status.clone().unwrap_or_default();
     let is_outdated = current.is_baking() && status.last_change_time.as_ref() < Some(current.cutoff());
-    let (mood, state) = match status.status {
-        Some(Health::Unhealthy) => (Mood::Bad, "Unhealthy"),
-        Some(Health::Healthy) if !is_outdated => (Mood::Good, "Healthy"),
-        _ => (Mood::Busy, "Pending"),
+    let (severity, state) = match status.status {
+        Some(Health::Unhealthy) => (Severity::Bad, "Unhealthy"),
+        Some(Health::Healthy) if !is_outdated => (Severity::Good, "Healthy"),
+        _ => (Severity::Busy, "Pending"),
     };
     Item {
         name: check.name_any(),
         namespace: None,
         state: state.into(),
-        mood,
+        severity,
         detail: status.message.unwrap_or_default(),
     }
 }
@@ -406,11 +420,11 @@ fn entry(deployment: &Deployment) -> Entry {
         id: deployment.id.map(|id| id.to_string()).unwrap_or_default(),
         version: deployment.version.tag.clone(),
         phase: bake.to_string(),
-        mood: match bake {
-            _ if deployment.is_baking() => Mood::Busy,
-            BakeStatus::Succeeded => Mood::Good,
-            BakeStatus::Failed => Mood::Bad,
-            _ => Mood::Idle,
+        severity: match bake {
+            _ if deployment.is_baking() => Severity::Busy,
+            BakeStatus::Succeeded => Severity::Good,
+            BakeStatus::Failed => Severity::Bad,
+            _ => Severity::Idle,
         },
         at: Some(deployment.timestamp.0),
         ended_at: deployment.bake_end_time.as_ref().map(|time| time.0),

@@ -9,7 +9,7 @@ use fairlead_api::{
 use fairlead_fleet::record::{Current, Record};
 
 use super::{
-    Bake, Item, Mood, Stage,
+    Bake, Item, Severity, Stage,
     versions::{self, Mark},
 };
 
@@ -31,7 +31,7 @@ pub(super) fn of_run(run: &FleetRunStatus, record: Option<&Record>) -> Vec<Stage
     let note = |name: &str, state: String, items| Stage {
         name: name.into(),
         state,
-        mood: Mood::Idle,
+        severity: Severity::Idle,
         bake: None,
         items,
     };
@@ -51,30 +51,30 @@ fn stage(wave: &WaveRun, clusters: &[&ClusterRun], run: &FleetRunStatus, items: 
     let verified = clusters.iter().filter(|cluster| cluster.state == ClusterState::Verified);
     let baked = verified.map(|cluster| cluster.baked_seconds).min().filter(|baked| *baked > 0);
     let is_stopped = run.rollback.is_some() || run.phase.is_over();
-    let (mood, state) = match wave.state {
+    let (severity, state) = match wave.state {
         _ if is_stopped && !run.phase.is_success() && any(|cluster| cluster.failure.is_some()) => {
-            (Mood::Bad, "failed".into())
+            (Severity::Bad, "failed".into())
         }
         _ if is_stopped
             && any(|c| {
                 c.failure.is_none() && matches!(c.state, ClusterState::Reverting | ClusterState::Reverted)
             }) =>
         {
-            (Mood::Undone, "turned back".into())
+            (Severity::Undone, "turned back".into())
         }
-        WaveState::Passed => (Mood::Good, "passed".into()),
+        WaveState::Passed => (Severity::Good, "passed".into()),
         WaveState::Skipped
             if !clusters.is_empty() && !any(|cluster| cluster.state != ClusterState::Current) =>
         {
-            (Mood::Good, "up to date".into())
+            (Severity::Good, "up to date".into())
         }
         WaveState::Pending
             if run.rollback.as_ref().is_some_and(|rollback| rollback.destination().is_some()) =>
         {
-            (Mood::Idle, if run.phase.is_over() { "not changed" } else { "to come" }.into())
+            (Severity::Idle, if run.phase.is_over() { "not changed" } else { "to come" }.into())
         }
-        WaveState::Skipped => (Mood::Idle, "skipped".into()),
-        WaveState::Pending if is_stopped => (Mood::Idle, "never begun".into()),
+        WaveState::Skipped => (Severity::Idle, "skipped".into()),
+        WaveState::Pending if is_stopped => (Severity::Idle, "never begun".into()),
         WaveState::Pending => {
             let mut terms = vec!["to come".to_owned()];
             let is_lifted = run.expedited.contains(&Wait::Approvals);
@@ -84,38 +84,38 @@ fn stage(wave: &WaveRun, clusters: &[&ClusterRun], run: &FleetRunStatus, items: 
                 (wave.bake_seconds > 0)
                     .then(|| format!("bakes for {}", span(Duration::from_secs(wave.bake_seconds.into())))),
             );
-            (Mood::Idle, terms.join(", "))
+            (Severity::Idle, terms.join(", "))
         }
-        WaveState::Active if is_stopped => (Mood::Idle, "stopped".into()),
-        WaveState::Active => (Mood::Busy, if baked.is_some() { "baking" } else { "under way" }.into()),
+        WaveState::Active if is_stopped => (Severity::Idle, "stopped".into()),
+        WaveState::Active => (Severity::Busy, if baked.is_some() { "baking" } else { "under way" }.into()),
     };
     let bake = baked
-        .filter(|_| mood == Mood::Busy)
+        .filter(|_| severity == Severity::Busy)
         .map(|baked| Bake { seconds: baked.into(), of: wave.bake_seconds.into() });
-    Stage { name: format!("wave {}", wave.name), state, mood, bake, items }
+    Stage { name: format!("wave {}", wave.name), state, severity, bake, items }
 }
 
 fn item(cluster: &ClusterRun, run: &FleetRunStatus, now: Option<Current<'_>>) -> Item {
     let previous =
         cluster.previous.as_deref().filter(|previous| !previous.is_empty()).unwrap_or("no version");
     let running = now.and_then(Current::value).map(|value| versions::describe(Some(value), &[]));
-    let (mut mood, mut detail) = match cluster.state {
-        ClusterState::Updating => (Mood::Busy, format!("{previous} → {}", run.version)),
-        ClusterState::Verified | ClusterState::Current => (Mood::Good, run.version.clone()),
-        ClusterState::Unverified | ClusterState::Skipped => (Mood::Held, cluster.message.clone()),
-        ClusterState::Failed => (Mood::Bad, running.unwrap_or(run.version.clone())),
-        ClusterState::Reverting => (Mood::Undone, format!("{} → {previous}", run.version)),
-        ClusterState::Reverted => (Mood::Undone, previous.to_owned()),
-        ClusterState::RevertFailed => (Mood::Bad, cluster.message.clone()),
-        ClusterState::Left if cluster.owes_revert => (Mood::Held, "is owed its revert".to_owned()),
+    let (mut severity, mut detail) = match cluster.state {
+        ClusterState::Updating => (Severity::Busy, format!("{previous} → {}", run.version)),
+        ClusterState::Verified | ClusterState::Current => (Severity::Good, run.version.clone()),
+        ClusterState::Unverified | ClusterState::Skipped => (Severity::Held, cluster.message.clone()),
+        ClusterState::Failed => (Severity::Bad, running.unwrap_or(run.version.clone())),
+        ClusterState::Reverting => (Severity::Undone, format!("{} → {previous}", run.version)),
+        ClusterState::Reverted => (Severity::Undone, previous.to_owned()),
+        ClusterState::RevertFailed => (Severity::Bad, cluster.message.clone()),
+        ClusterState::Left if cluster.owes_revert => (Severity::Held, "is owed its revert".to_owned()),
         ClusterState::Pending
         | ClusterState::Unchanged
         | ClusterState::Unmatched
         | ClusterState::Outside
-        | ClusterState::Left => (Mood::Idle, running.unwrap_or_default()),
+        | ClusterState::Left => (Severity::Idle, running.unwrap_or_default()),
     };
     if let Some(why) = &cluster.failure {
-        mood = Mood::Bad;
+        severity = Severity::Bad;
         let failure = format!("{} failed: {why}", run.version);
         detail = match cluster.state {
             ClusterState::Failed => failure,
@@ -129,8 +129,8 @@ fn item(cluster: &ClusterRun, run: &FleetRunStatus, now: Option<Current<'_>>) ->
         // The message of an unverified cluster says already that it is out of reach.
         let is_said = matches!(cluster.state, ClusterState::Unverified | ClusterState::Skipped)
             && marks == [Mark::Unreachable];
-        if let Some(worst) = marks.iter().map(|mark| mark.mood()).max().filter(|_| !is_said) {
-            mood = mood.max(worst);
+        if let Some(worst) = marks.iter().map(|mark| mark.severity()).max().filter(|_| !is_said) {
+            severity = severity.max(worst);
             let described = versions::describe(now.value(), &marks);
             detail = if Some(&*detail) == now.value() || detail.is_empty() {
                 described
@@ -146,7 +146,7 @@ fn item(cluster: &ClusterRun, run: &FleetRunStatus, now: Option<Current<'_>>) ->
         name: cluster.name.clone(),
         namespace: Some(cluster.namespace.clone()),
         state: cluster.state.to_string(),
-        mood,
+        severity,
         detail,
     }
 }
@@ -160,18 +160,18 @@ fn approvals(wave: &WaveRun) -> String {
     }
 }
 
-/// The clusters as they are, for a fleet whose latest run has left nothing behind.
-pub(super) fn at_rest(record: &Record) -> Stage {
+/// The clusters' present state, for a fleet whose latest run has left no changes behind.
+pub(super) fn without_run(record: &Record) -> Stage {
     let item = |current: Current<'_>| {
         let marks = Mark::all_of(current);
-        let mood = marks.iter().map(|mark| mark.mood()).max().unwrap_or(Mood::Good);
+        let severity = marks.iter().map(|mark| mark.severity()).max().unwrap_or(Severity::Good);
         let state = if current.value() == record.head.version.as_deref() { "Current" } else { "Behind" };
         let detail = versions::describe(current.value(), &marks);
         let namespace = Some(current.cluster.member.namespace.clone());
-        Item { name: current.cluster.name().to_owned(), namespace, state: state.into(), mood, detail }
+        Item { name: current.cluster.name().to_owned(), namespace, state: state.into(), severity, detail }
     };
     let mut items: Vec<Item> = record.current().map(item).collect();
     items.sort_by(|a, b| a.name.cmp(&b.name));
-    let mood = items.iter().map(|item| item.mood).max().unwrap_or(Mood::Idle);
-    Stage { name: "clusters".into(), state: "no run is under way".into(), mood, bake: None, items }
+    let severity = items.iter().map(|item| item.severity).max().unwrap_or(Severity::Idle);
+    Stage { name: "clusters".into(), state: "no run is under way".into(), severity, bake: None, items }
 }

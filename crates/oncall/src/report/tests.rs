@@ -12,8 +12,8 @@ fn a_length_of_time_has_its_two_largest_units() {
 
 #[test]
 fn a_suggested_command_keeps_its_cluster_and_quotes_what_a_shell_would_read() {
-    let shell = Shell { program: "fairlead".into(), flags: vec!["--context=my hub".into()] };
-    let commands = Commands { shell: &shell, kind: Kind::Rollout, namespace: "shop", name: "web" };
+    let invocation = Invocation { program: "fairlead".into(), flags: vec!["--context=my hub".into()] };
+    let commands = Commands { invocation: &invocation, kind: Kind::Rollout, namespace: "shop", name: "web" };
     assert_eq!(
         commands.fairlead("pin", &["1';x"]),
         r"fairlead pin rollout/web '1'\'';x' -n shop '--context=my hub'"

@@ -5,7 +5,7 @@ use fairlead_fleet::record::{Current, Record, value_at};
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::Mood;
+use super::Severity;
 
 /// One FleetRollout in all its clusters.
 #[derive(Serialize)]
@@ -16,7 +16,7 @@ pub struct Versions {
     pub name: String,
     /// The fleet's release. It is left out for a time in the past.
     pub version: Option<String>,
-    /// By name.
+    /// The clusters, sorted by name.
     pub clusters: Vec<Running>,
 }
 
@@ -42,11 +42,11 @@ pub struct Running {
 }
 
 impl Running {
-    /// How it is shown. A cluster that gives no verdict is not shown as well.
-    pub fn mood(&self) -> Mood {
+    /// The cluster's severity. A cluster whose version or health is unknown is not shown as good.
+    pub fn severity(&self) -> Severity {
         let is_well = self.version.is_some() && self.message.is_empty();
-        let worst = self.marks.iter().map(|mark| mark.mood()).max();
-        worst.unwrap_or(if is_well { Mood::Good } else { Mood::Idle })
+        let worst = self.marks.iter().map(|mark| mark.severity()).max();
+        worst.unwrap_or(if is_well { Severity::Good } else { Severity::Idle })
     }
 }
 
@@ -65,7 +65,7 @@ pub enum Mark {
 }
 
 impl Mark {
-    /// Those that are true of the cluster.
+    /// The marks that apply to the cluster.
     pub fn all_of(current: Current<'_>) -> Vec<Self> {
         let health = current.cluster.health;
         let marks = [
@@ -77,11 +77,11 @@ impl Mark {
         marks.into_iter().filter_map(|(mark, holds)| holds.then_some(mark)).collect()
     }
 
-    /// How it is shown.
-    pub fn mood(self) -> Mood {
+    /// The mark's severity.
+    pub fn severity(self) -> Severity {
         match self {
-            Self::Drifted | Self::Unhealthy => Mood::Bad,
-            Self::Behind | Self::Unreachable => Mood::Held,
+            Self::Drifted | Self::Unhealthy => Severity::Bad,
+            Self::Behind | Self::Unreachable => Severity::Held,
         }
     }
 
@@ -146,7 +146,7 @@ fn now(current: Current<'_>) -> Running {
     }
 }
 
-/// The record has the values of the past, but not its health. `None` if the cluster had left by then.
+/// The cluster at a past time, or `None` if it had left by then. The record keeps past values, but not past health.
 fn then(cluster: &ClusterRecord, at: Timestamp) -> Option<Running> {
     if cluster.left_at.as_ref().is_some_and(|left| left.0 <= at) {
         return None;

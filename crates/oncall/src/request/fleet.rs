@@ -11,7 +11,7 @@ use fairlead_fleet::record::requests_in;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Action, Applier, Decided, already, append, merge, resumed};
+use super::{Action, Applier, Decision, append, merge, no_change, resumed};
 use crate::{
     caller::Caller,
     report::{
@@ -21,17 +21,21 @@ use crate::{
 };
 
 const VERSION: [&str; 3] = ["spec", "release", "version"];
-/// An annotation with the manager from which a pin has taken the version, and which `managedFields` then forgets.
+/// An annotation with the field manager that owned the version before a pin. `managedFields` loses that entry.
 const PINNED_OVER: &str = "fairlead.dev/pinned-over";
 const PAUSED: [&str; 2] = ["spec", "paused"];
 
 impl Caller {
-    pub(super) fn of_fleet(&self, fleet: &Fleet, action: &Action) -> Decided {
+    pub(super) fn of_fleet(&self, fleet: &Fleet, action: &Action) -> Decision {
         let rollout = &*fleet.rollout;
         let release = &rollout.spec.release;
         let edit = |action: &str, path: &[&str], spec: Value, outcome: &str| {
             let warning = Applier::warning(Applier::of(rollout, path).as_ref());
-            merge(rollout, self.signed(action, json!({ "spec": spec })), format!("{outcome}{warning}"))
+            merge(
+                rollout,
+                self.with_last_action(action, json!({ "spec": spec })),
+                format!("{outcome}{warning}"),
+            )
         };
         match action {
             Action::Approve { gate, wave, version } => {
@@ -44,14 +48,14 @@ impl Caller {
                 let status = rollout.status.clone().unwrap_or_default();
                 self.roll_back(&status, fleet.reported_run()?, to.as_deref(), version.as_deref())
             }
-            Action::Pause if rollout.spec.paused => already("it is paused already"),
+            Action::Pause if rollout.spec.paused => no_change("it is paused already"),
             Action::Pause => edit(
                 "pause",
                 &PAUSED,
                 json!({ "paused": true }),
                 "paused; no cluster is moved forward until resume",
             ),
-            Action::Resume if !rollout.spec.paused => already("it is not paused"),
+            Action::Resume if !rollout.spec.paused => no_change("it is not paused"),
             Action::Resume => {
                 let next = rollout.status.as_ref().filter(|status| status.release != status.version);
                 let next = next.and_then(|status| {
@@ -60,7 +64,7 @@ impl Caller {
                 edit("resume", &PAUSED, json!({ "paused": null }), &resumed(next))
             }
             Action::Pin { tag, skip, is_forced } => self.pin(fleet, tag, skip, *is_forced),
-            Action::Unpin if release.version.is_none() => already("it is not pinned"),
+            Action::Unpin if release.version.is_none() => no_change("it is not pinned"),
             Action::Unpin
                 if release.image_policy.is_none()
                     && release.registry.is_none()
@@ -72,8 +76,14 @@ impl Caller {
         }
     }
 
-    /// Adds a request of this kind to the run. `fields` are its own, besides who asks, when and why.
-    pub(super) fn ask(&self, run: &FleetRun, kind: &str, mut fields: Value, outcome: String) -> Decided {
+    /// Adds a request of this kind to the run. `fields` are specific to the kind; who, when and why are added here.
+    pub(super) fn add_request(
+        &self,
+        run: &FleetRun,
+        kind: &str,
+        mut fields: Value,
+        outcome: String,
+    ) -> Decision {
         // The operator tells one person's requests apart by their times.
         let earlier = requests_in(&run.spec, 0, "");
         let last = earlier
@@ -92,7 +102,7 @@ impl Caller {
         append(run, "requests", run.spec.requests.is_empty(), json!({ kind: fields }), outcome)
     }
 
-    fn retry(&self, fleet: &Fleet) -> Decided {
+    fn retry(&self, fleet: &Fleet) -> Decision {
         let status = fleet.rollout.status.clone().unwrap_or_default();
         if is_invalid(&status) {
             return Err("has an invalid spec, which a retry does not mend; see `why`".into());
@@ -111,10 +121,10 @@ impl Caller {
             let wanted = status.release.as_ref().filter(|_| !report.catch_up || report.phase.is_success());
             format!("{} is tried again", wanted.unwrap_or(&report.version))
         };
-        self.ask(run, "retry", json!({}), outcome)
+        self.add_request(run, "retry", json!({}), outcome)
     }
 
-    fn pin(&self, fleet: &Fleet, tag: &str, skip: &[Wait], is_forced: bool) -> Decided {
+    fn pin(&self, fleet: &Fleet, tag: &str, skip: &[Wait], is_forced: bool) -> Decision {
         let rollout = &*fleet.rollout;
         if has_unanswered_rollback(fleet) {
             return Err(format!(
@@ -129,11 +139,11 @@ impl Caller {
         let warning = Applier::check_pin(applier.as_ref().filter(|_| is_change), is_forced)?;
         let is_rejected =
             rollout.status.iter().flat_map(|status| &status.rejected).any(|rejected| rejected == tag);
-        let doubt = if is_rejected { "; it was rejected, so it waits for a retry" } else { "" };
-        let mut patch =
-            self.signed(&format!("pin {tag}"), json!({ "spec": { "release": { "version": tag } } }));
+        let caveat = if is_rejected { "; it was rejected, so it waits for a retry" } else { "" };
+        let mut patch = self
+            .with_last_action(&format!("pin {tag}"), json!({ "spec": { "release": { "version": tag } } }));
         patch["metadata"]["annotations"][PINNED_OVER] = json!(applier.map(|applier| applier.manager));
-        let mut request = merge(rollout, patch, format!("pinned to {tag}{doubt}"))?;
+        let mut request = merge(rollout, patch, format!("pinned to {tag}{caveat}"))?;
         if !skip.is_empty() {
             let (run, report) = fleet.reported_run()?;
             let has_ended =
@@ -141,7 +151,7 @@ impl Caller {
             if is_rejected || has_ended {
                 request.outcome += "; no run of it follows, so nothing is expedited";
             } else {
-                // It comes first, so that the new run finds it at its first step.
+                // The expedite is written before the pin, so that the new run finds it at its first step.
                 let expedite = self.expedite_release(run, tag, skip)?;
                 request.writes.splice(..0, expedite.writes);
                 request.outcome += &format!("; {}", expedite.outcome);

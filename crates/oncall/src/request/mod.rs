@@ -1,4 +1,4 @@
-//! The writes that an action comes to, or why it makes no sense now. No I/O.
+//! Decides which writes an action needs, or why it does not apply now. No I/O.
 
 mod fleet;
 mod rollback;
@@ -23,11 +23,11 @@ use crate::{caller::Caller, report::Subject};
 pub enum Action {
     /// Lets the waiting release through a gate, or into a wave.
     Approve {
-        /// The default is the only one that is shut.
+        /// The gate. The default is the only closed one.
         gate: Option<String>,
-        /// The default is the next that needs it.
+        /// The wave. The default is the next one that needs an approval.
         wave: Option<String>,
-        /// Another release is refused.
+        /// If set, the action is refused unless this is the waiting release.
         version: Option<String>,
     },
     /// Stops a release from going further.
@@ -38,16 +38,16 @@ pub enum Action {
     Retry,
     /// Undoes the release in progress, or else goes back.
     Rollback {
-        /// The default is the release before.
+        /// The release to return to. The default is the previous one.
         to: Option<String>,
-        /// Another release is refused.
+        /// If set, the action is refused unless this is the release that it would roll back.
         version: Option<String>,
     },
     /// Lets a run go on without some of its waits.
     Expedite {
-        /// Those waits.
+        /// The waits to skip.
         skip: Vec<Wait>,
-        /// Another release is refused.
+        /// If set, the action is refused unless the run is for this release.
         version: Option<String>,
     },
     /// Leaves a cluster out of a run.
@@ -59,7 +59,7 @@ pub enum Action {
     Pin {
         /// The version.
         tag: String,
-        /// What its run does not wait for.
+        /// The waits that the pinned release's run skips.
         skip: Vec<Wait>,
         /// Whether to pin although a sync will undo it.
         is_forced: bool,
@@ -69,7 +69,7 @@ pub enum Action {
 }
 
 impl Action {
-    /// Whether it means something else once another release has taken the place of the present one.
+    /// Whether the action's meaning depends on which release is current.
     pub(super) fn is_about_release(&self) -> bool {
         !matches!(self, Self::Pause | Self::Resume | Self::Pin { .. } | Self::Unpin)
     }
@@ -92,15 +92,15 @@ pub(super) struct Write {
 
 #[derive(Debug)]
 pub(super) struct Request {
-    /// None if it is so already.
+    /// Empty if nothing needs to change.
     pub(super) writes: Vec<Write>,
     pub(super) outcome: String,
 }
 
-/// An error goes after the rollout's name.
-type Decided = Result<Request, String>;
+/// The error is the rest of a sentence that begins with the rollout's name.
+type Decision = Result<Request, String>;
 
-pub(super) fn of(subject: &Subject, action: &Action, caller: &Caller) -> Decided {
+pub(super) fn of(subject: &Subject, action: &Action, caller: &Caller) -> Decision {
     match subject {
         Subject::Rollout(single) => caller.of_rollout(single, action),
         Subject::Fleet(fleet) => caller.of_fleet(fleet, action),
@@ -112,11 +112,11 @@ pub fn is_possible(subject: &Subject, action: &Action) -> bool {
     of(subject, action, &Caller::default()).is_ok_and(|request| !request.writes.is_empty())
 }
 
-/// Stands for the run or the releases that a person is looking at.
-pub type Stake = [Option<String>; 2];
+/// Identifies what a user saw: a Rollout's current and waiting tags, or the name of a FleetRollout's latest run.
+pub type Precondition = [Option<String>; 2];
 
-/// What an action about a release must still find when it is carried out.
-pub fn release_at_stake(subject: &Subject) -> Stake {
+/// The rollout's present [`Precondition`]. An action about a release is refused if this changes before the write.
+pub fn precondition_of(subject: &Subject) -> Precondition {
     match subject {
         Subject::Rollout(single) => {
             [single.current().map(|current| current.version.tag.clone()), single.waiting().map(str::to_owned)]
@@ -125,16 +125,16 @@ pub fn release_at_stake(subject: &Subject) -> Stake {
     }
 }
 
-/// It names the release that waits, so that a person does not confirm it for another.
+/// The outcome names the waiting release, so that a user who confirms it does not resume a different one.
 fn resumed(next: Option<&str>) -> String {
     next.map_or("resumed".into(), |next| format!("resumed; {next} goes on unless something else holds it"))
 }
 
-fn already(outcome: &str) -> Decided {
+fn no_change(outcome: &str) -> Decision {
     Ok(Request { writes: Vec::new(), outcome: outcome.into() })
 }
 
-fn merge<K: Resource<DynamicType = ()>>(object: &K, patch: Value, outcome: String) -> Decided {
+fn merge<K: Resource<DynamicType = ()>>(object: &K, patch: Value, outcome: String) -> Decision {
     let write = Write {
         resource: ApiResource::erase::<K>(&()),
         name: object.name_any(),
@@ -143,8 +143,8 @@ fn merge<K: Resource<DynamicType = ()>>(object: &K, patch: Value, outcome: Strin
     Ok(Request { writes: vec![write], outcome })
 }
 
-/// Adds to a list in the run's spec, and sends none of its entries again, since they may not change by a byte.
-fn append(run: &FleetRun, list: &str, is_first: bool, entry: Value, outcome: String) -> Decided {
+/// Appends to a list in the run's spec. The existing entries are immutable, so the patch does not resend them.
+fn append(run: &FleetRun, list: &str, is_first: bool, entry: Value, outcome: String) -> Decision {
     let operation = match is_first {
         true => json!({ "op": "add", "path": format!("/spec/{list}"), "value": [entry] }),
         false => json!({ "op": "add", "path": format!("/spec/{list}/-"), "value": entry }),
@@ -157,8 +157,8 @@ fn append(run: &FleetRun, list: &str, is_first: bool, entry: Value, outcome: Str
     Ok(Request { writes: vec![write], outcome })
 }
 
-/// For a patch that rests on what was read.
-fn guarded(object: &impl Resource, mut patch: Value) -> Value {
+/// Adds the object's resourceVersion to a patch, so that the write fails if the read was stale.
+fn with_resource_version(object: &impl Resource, mut patch: Value) -> Value {
     patch["metadata"]["resourceVersion"] = json!(object.resource_version());
     patch
 }
@@ -178,7 +178,7 @@ impl<'a> Applier<'a> {
         Some(Self { manager, field: path.join(".") })
     }
 
-    /// Whether it applies again by itself, within minutes.
+    /// Whether the tool reapplies its value by itself, within minutes.
     fn syncs(&self) -> bool {
         ["kustomize-controller", "helm-controller"].contains(&self.manager)
             || self.manager.starts_with("argocd")
@@ -207,24 +207,24 @@ impl<'a> Applier<'a> {
 }
 
 impl Caller {
-    fn signed(&self, action: &str, mut patch: Value) -> Value {
+    fn with_last_action(&self, action: &str, mut patch: Value) -> Value {
         patch["metadata"]["annotations"][LAST_ACTION] = self.annotation(action).into();
         patch
     }
 
     /// Opens a gate for this tag alone.
-    fn let_through(&self, gate: &RolloutGate, tag: &str) -> Decided {
-        // What a shut gate lists was not getting through, and must not now.
+    fn allow_version(&self, gate: &RolloutGate, tag: &str) -> Decision {
+        // A closed gate blocks even the versions that it lists, so opening it must not let those through.
         let mut allowed =
             gate.spec.allowed_versions.clone().filter(|_| gate.spec.passing).unwrap_or_default();
         allowed.push(tag.to_owned());
-        let patch = self.signed(
+        let patch = self.with_last_action(
             &format!("approve {tag}"),
             json!({ "spec": { "passing": true, "allowedVersions": allowed } }),
         );
         merge(
             gate,
-            guarded(gate, patch),
+            with_resource_version(gate, patch),
             format!("the gate {} lets {tag} through, and no later release", gate.name_any()),
         )
     }

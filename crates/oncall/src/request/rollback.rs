@@ -6,8 +6,8 @@ use fairlead_api::fleet::{
 use fairlead_fleet::record::requests_in;
 use serde_json::json;
 
-use super::{Decided, already};
-use crate::{caller::Caller, report::fleet::is_turned_back};
+use super::{Decision, no_change};
+use crate::{caller::Caller, report::fleet::has_full_rollback};
 
 impl Caller {
     pub(super) fn roll_back(
@@ -16,14 +16,14 @@ impl Caller {
         (run, report): (&FleetRun, &FleetRunStatus),
         to: Option<&str>,
         expected: Option<&str>,
-    ) -> Decided {
+    ) -> Decision {
         let is_undone = is_undoable(report);
-        let is_rolling_back = report.phase == Phase::RollingBack && is_turned_back(report);
+        let is_rolling_back = report.phase == Phase::RollingBack && has_full_rollback(report);
         let current =
             if is_undone || is_rolling_back { Some(&report.version) } else { status.version.as_ref() };
         if let Some(expected) = expected.filter(|expected| Some(*expected) != current.map(String::as_str)) {
             return Err(match current {
-                _ if is_turned_back(report) && report.version == expected => {
+                _ if has_full_rollback(report) && report.version == expected => {
                     format!("has turned back already: {}", report.message)
                 }
                 Some(current) => format!("is releasing {current}, not {expected}"),
@@ -35,15 +35,15 @@ impl Caller {
             .into_iter()
             .rfind(|request| request.action == RequestAction::Rollback);
         let is_asked =
-            !is_refused && last.is_some_and(|request| request.to.is_some() || !is_turned_back(report));
+            !is_refused && last.is_some_and(|request| request.to.is_some() || !has_full_rollback(report));
         let (destination, outcome) = match (to, current) {
             (Some(to), _) => {
                 ensure_verified(status, to)?;
                 (Some(Destination::Release(to.to_owned())), format!("taking every cluster to {to}"))
             }
-            _ if is_asked => return already("a rollback has been asked for already"),
+            _ if is_asked => return no_change("a rollback has been asked for already"),
             _ if is_rolling_back => {
-                return already(&format!("{} is being rolled back already", report.version));
+                return no_change(&format!("{} is being rolled back already", report.version));
             }
             _ if is_undone => (None, undoing(status, report)),
             (None, None) => return Err("has no release to go back from".into()),
@@ -62,13 +62,13 @@ impl Caller {
         };
         let to = if let Some(Destination::Release(to)) = &destination { Some(to) } else { None };
         let to_original = (destination == Some(Destination::Original)).then_some(true);
-        self.ask(run, "rollback", json!({ "to": to, "toOriginal": to_original }), outcome)
+        self.add_request(run, "rollback", json!({ "to": to, "toOriginal": to_original }), outcome)
     }
 }
 
-/// Whether the run is in progress, so that a rollback undoes it. A catch-up that has written nothing is not.
+/// Whether the run is in progress, so that a rollback undoes it. A catch-up that has written nothing does not count.
 fn is_undoable(run: &FleetRunStatus) -> bool {
-    let is_over = run.phase.is_success() || run.phase == Phase::Superseded || is_turned_back(run);
+    let is_over = run.phase.is_success() || run.phase == Phase::Superseded || has_full_rollback(run);
     !is_over && (run.frozen || !run.catch_up)
 }
 

@@ -5,20 +5,22 @@ use fairlead_api::text::suggest;
 use kube::{Resource, ResourceExt, core::ApiResource};
 use serde_json::json;
 
-use super::{Action, Applier, Change, Decided, Request, Write, already, guarded, merge, resumed};
+use super::{
+    Action, Applier, Change, Decision, Request, Write, merge, no_change, resumed, with_resource_version,
+};
 use crate::{
     caller::Caller,
     report::{
-        Single,
+        SingleRollout,
         rollout::{is_pause, schedule_of},
     },
 };
 
 /// The tag to leave, and the one to return to.
-fn way_back(single: &Single) -> Result<(String, &str), String> {
+fn rollback_tags(single: &SingleRollout) -> Result<(String, &str), String> {
     let history = &single.status().history;
     let bad = deployed(single)?;
-    // A person has gone back from it to one that ran before it.
+    // Whether a person has already rolled back from this tag to an earlier one.
     let was_left = |tag: &String| {
         history.windows(2).enumerate().any(|(position, pair)| {
             let is_manual = !pair[0].message.as_deref().unwrap_or_default().starts_with("Automatic");
@@ -36,8 +38,8 @@ fn way_back(single: &Single) -> Result<(String, &str), String> {
     Ok((bad, &good.version.tag))
 }
 
-/// As [`way_back`], to a release that a person has named.
-fn way_back_to<'a>(single: &Single, to: &'a str) -> Result<(String, &'a str), String> {
+/// As [`rollback_tags`], to a release that a person has named.
+fn rollback_tags_to<'a>(single: &SingleRollout, to: &'a str) -> Result<(String, &'a str), String> {
     if !single.status().history.iter().any(|entry| entry.version.tag == to && has_succeeded(entry)) {
         return Err(format!("has no {to} in its history that succeeded. To release it, pin it."));
     }
@@ -45,7 +47,7 @@ fn way_back_to<'a>(single: &Single, to: &'a str) -> Result<(String, &'a str), St
 }
 
 /// The release that is deployed, or being deployed.
-fn deployed(single: &Single) -> Result<String, &'static str> {
+fn deployed(single: &SingleRollout) -> Result<String, &'static str> {
     let unfinished = Underway::of(&single.rollout).map(|unfinished| unfinished.tag);
     unfinished
         .or(single.current().map(|current| current.version.tag.clone()))
@@ -57,20 +59,21 @@ fn has_succeeded(entry: &Deployment) -> bool {
 }
 
 impl Caller {
-    pub(super) fn of_rollout(&self, single: &Single, action: &Action) -> Decided {
-        let (rollout, current) = (&*single.rollout, single.current());
+    pub(super) fn of_rollout(&self, single: &SingleRollout, action: &Action) -> Decision {
+        let rollout = &*single.rollout;
+        let current = single.current();
         let applier = Applier::of(rollout, &["spec", "wantedVersion"]);
         let pause = single.gates.iter().map(|gate| &**gate).find(|gate| is_pause(gate));
         let pin = |action: &str, tag: &str, outcome: String| {
             let mut patch = json!({ "spec": { "wantedVersion": tag } });
             let message =
                 if self.reason.is_empty() { action.to_owned() } else { format!("{action}: {}", self.reason) };
-            // With no deployment to use them up, they would be put on a later one.
+            // If the pin starts no deployment, these annotations would be attributed to a later one.
             if current.is_none_or(|current| current.version.tag != tag) {
                 patch["metadata"] =
                     json!({ "annotations": { keys::DEPLOY_USER: self.name, keys::DEPLOY_MESSAGE: message } });
             }
-            merge(rollout, guarded(rollout, self.signed(action, patch)), outcome)
+            merge(rollout, with_resource_version(rollout, self.with_last_action(action, patch)), outcome)
         };
         match action {
             Action::Approve { gate, wave, version } => {
@@ -84,22 +87,22 @@ impl Caller {
             Action::Resume => match pause.filter(|gate| !gate.spec.passing) {
                 Some(gate) => merge(
                     gate,
-                    self.signed("resume", json!({ "spec": { "passing": true } })),
+                    self.with_last_action("resume", json!({ "spec": { "passing": true } })),
                     resumed(single.waiting()),
                 ),
-                None => already("it is not paused"),
+                None => no_change("it is not paused"),
             },
             Action::Retry => {
                 let failed = current.filter(|current| current.bake_status == Some(BakeStatus::Failed));
                 let tag = &failed.ok_or("has no failed bake to retry")?.version.tag;
-                let patch =
-                    self.signed("retry", json!({ "metadata": { "annotations": { keys::RETRY: "" } } }));
-                merge(rollout, guarded(rollout, patch), format!("{tag} bakes again"))
+                let patch = self
+                    .with_last_action("retry", json!({ "metadata": { "annotations": { keys::RETRY: "" } } }));
+                merge(rollout, with_resource_version(rollout, patch), format!("{tag} bakes again"))
             }
             Action::Rollback { to, version: expected } => {
                 let (bad, good) = match to {
-                    Some(to) => way_back_to(single, to)?,
-                    None => way_back(single)?,
+                    Some(to) => rollback_tags_to(single, to)?,
+                    None => rollback_tags(single)?,
                 };
                 if let Some(expected) = expected.as_ref().filter(|expected| **expected != bad) {
                     return Err(format!("is on {bad}, not {expected}"));
@@ -117,10 +120,10 @@ impl Caller {
             Action::Pin { tag, is_forced, .. } => {
                 let warning = Applier::check_pin(applier.as_ref(), *is_forced)?;
                 let is_listed = single.status().available_releases.iter().any(|release| release.tag == *tag);
-                let doubt = if is_listed { "" } else { ", although it is not among the known releases" };
-                pin("pin", tag, format!("pinned to {tag} until unpin{doubt}{warning}"))
+                let caveat = if is_listed { "" } else { ", although it is not among the known releases" };
+                pin("pin", tag, format!("pinned to {tag} until unpin{caveat}{warning}"))
             }
-            Action::Unpin if single.pin().is_none() => already("it is not pinned"),
+            Action::Unpin if single.pin().is_none() => no_change("it is not pinned"),
             Action::Unpin => {
                 let stranded =
                     single.is_stranded().then(|| "; no release follows an unknown one, so see `why`".into());
@@ -128,33 +131,34 @@ impl Caller {
                     single.waiting().map(|next| format!("; {next} is next")).or(stranded).unwrap_or_default();
                 merge(
                     rollout,
-                    self.signed("unpin", json!({ "spec": { "wantedVersion": null } })),
+                    self.with_last_action("unpin", json!({ "spec": { "wantedVersion": null } })),
                     format!("unpinned{next}{}", Applier::warning(applier.as_ref())),
                 )
             }
         }
     }
 
-    fn pause(&self, single: &Single, gate: Option<&RolloutGate>) -> Decided {
-        let (rollout, mut shut) =
-            (&*single.rollout, self.signed("pause", json!({ "spec": { "passing": false } })));
+    fn pause(&self, single: &SingleRollout, gate: Option<&RolloutGate>) -> Decision {
+        let rollout = &*single.rollout;
+        let mut patch = self.with_last_action("pause", json!({ "spec": { "passing": false } }));
         let outcome = "paused; until resume, only a pin is deployed".to_owned();
         let mut request = match gate {
-            Some(gate) if !gate.spec.passing => already("it is paused already")?,
-            Some(gate) => merge(gate, shut, outcome)?,
+            Some(gate) if !gate.spec.passing => no_change("it is paused already")?,
+            Some(gate) => merge(gate, patch, outcome)?,
             None => {
                 let resource = ApiResource::erase::<RolloutGate>(&());
                 let stem: String = rollout.name_any().chars().take(200).collect();
                 let name = format!("{}-paused", stem.trim_end_matches('.'));
-                (shut["apiVersion"], shut["kind"]) = (json!(resource.api_version), json!(resource.kind));
-                (shut["metadata"]["name"], shut["metadata"]["labels"]) =
-                    (json!(name), json!({ keys::PAUSE: "true" }));
-                shut["metadata"]["ownerReferences"] = json!([rollout.owner_ref(&())]);
-                shut["spec"]["rolloutRef"] = json!({ "name": rollout.name_any() });
-                Request { writes: vec![Write { resource, name, change: Change::Create(shut) }], outcome }
+                patch["apiVersion"] = json!(resource.api_version);
+                patch["kind"] = json!(resource.kind);
+                patch["metadata"]["name"] = json!(name);
+                patch["metadata"]["labels"] = json!({ keys::PAUSE: "true" });
+                patch["metadata"]["ownerReferences"] = json!([rollout.owner_ref(&())]);
+                patch["spec"]["rolloutRef"] = json!({ "name": rollout.name_any() });
+                Request { writes: vec![Write { resource, name, change: Change::Create(patch) }], outcome }
             }
         };
-        // Either would pass the gate.
+        // Either annotation would let a release past the pause gate.
         for key in [keys::BYPASS_GATES, keys::FORCE_DEPLOY]
             .into_iter()
             .filter(|key| rollout.annotations().contains_key(*key))
@@ -168,7 +172,7 @@ impl Caller {
         Ok(request)
     }
 
-    fn open_gate(&self, single: &Single, named: Option<&str>, version: Option<&str>) -> Decided {
+    fn open_gate(&self, single: &SingleRollout, named: Option<&str>, version: Option<&str>) -> Decision {
         let candidates = || single.status().release_candidates.iter().map(|release| &*release.tag);
         let tag = match version {
             Some(tag) if candidates().all(|waiting| waiting != tag) => {
@@ -177,8 +181,8 @@ impl Caller {
             _ => version.or(single.waiting()).ok_or("has no release waiting")?,
         };
         let names: Vec<_> = single.gates.iter().map(|gate| gate.name_any()).collect();
-        let shut: Vec<_> = single.gates_against(tag).collect();
-        let ordinary: Vec<_> = shut.iter().filter(|gate| gate.takes_approvals()).collect();
+        let closed: Vec<_> = single.gates_against(tag).collect();
+        let ordinary: Vec<_> = closed.iter().filter(|gate| gate.takes_approvals()).collect();
         let gate = match (named, &ordinary[..]) {
             (Some(name), _) => {
                 &**single.gates.iter().find(|gate| gate.name_any() == name).ok_or_else(|| {
@@ -186,9 +190,9 @@ impl Caller {
                 })?
             }
             (_, [only]) => **only,
-            (_, []) => {
-                shut.first().ok_or_else(|| format!("has no gate that holds {tag}; `why` shows what does"))?
-            }
+            (_, []) => closed
+                .first()
+                .ok_or_else(|| format!("has no gate that holds {tag}; `why` shows what does"))?,
             _ => {
                 let names = Vec::from_iter(ordinary.iter().map(|gate| gate.name_any())).join(", ");
                 return Err(format!("has several gates that hold {tag}. Choose with --gate from: {names}"));
@@ -201,9 +205,9 @@ impl Caller {
             ));
         } else if is_pause(gate) {
             return Err("is paused; use resume".into());
-        } else if !shut.contains(&gate) {
-            return already(&format!("the gate {} lets {tag} through already", gate.name_any()));
+        } else if !closed.contains(&gate) {
+            return no_change(&format!("the gate {} lets {tag} through already", gate.name_any()));
         }
-        self.let_through(gate, tag)
+        self.allow_version(gate, tag)
     }
 }

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Decided, already, append};
+use super::{Decision, append, no_change};
 use crate::{
     caller::Caller,
     report::{Fleet, history::waits},
@@ -36,12 +36,12 @@ impl Caller {
         gate: Option<&str>,
         wave: Option<&str>,
         version: Option<&str>,
-    ) -> Decided {
+    ) -> Decision {
         let (run, report) = going_forward(fleet, version)?;
         let holds = fleet.rollout.status.iter().flat_map(|status| &status.holds);
-        let shut: Vec<&str> =
+        let closed: Vec<&str> =
             holds.filter(|hold| hold.reason == Reason::Gate).map(|hold| &*hold.subject).collect();
-        let gate = match (gate, &shut[..]) {
+        let gate = match (gate, &closed[..]) {
             (Some(gate), _) => gate,
             (None, [only])
                 if wave.is_none() && report.waves.iter().all(|wave| wave.missing_approvals() == 0) =>
@@ -50,11 +50,11 @@ impl Caller {
             }
             _ => return self.approve_wave(fleet, run, report, wave),
         };
-        match fleet.gates.iter().find(|found| found.name_any() == gate).filter(|_| shut.contains(&gate)) {
-            Some(found) => self.let_through(found, &report.version),
+        match fleet.gates.iter().find(|found| found.name_any() == gate).filter(|_| closed.contains(&gate)) {
+            Some(found) => self.allow_version(found, &report.version),
             None => Err(format!(
                 "is not held by a gate {gate} that you may list.{}",
-                suggest(gate, shut.into_iter())
+                suggest(gate, closed.into_iter())
             )),
         }
     }
@@ -65,9 +65,10 @@ impl Caller {
         run: &FleetRun,
         report: &FleetRunStatus,
         named: Option<&str>,
-    ) -> Decided {
-        // The FleetRun lists only some clusters. Without the record, any wave may have one of the others.
-        let whole = fleet.latest().unwrap_or_default();
+    ) -> Decision {
+        // The FleetRun lists only some clusters. Without the record, assume that every wave has one of the omitted
+        // ones.
+        let latest = fleet.latest().unwrap_or_default();
         let has_clusters = |wave: &WaveRun| {
             let is_in = |cluster: &ClusterRun| {
                 cluster.wave.as_ref() == Some(&wave.name)
@@ -76,21 +77,21 @@ impl Caller {
                         ClusterState::Current | ClusterState::Left | ClusterState::Skipped
                     )
             };
-            whole.omitted_clusters > 0 || whole.clusters.iter().any(is_in)
+            latest.omitted_clusters > 0 || latest.clusters.iter().any(is_in)
         };
         let mut waves = report.waves.iter();
         let wave = match named {
             Some(name) => waves.find(|wave| wave.name == name).ok_or_else(|| {
                 format!("has no wave {name}.{}", suggest(name, report.waves.iter().map(|wave| &*wave.name)))
             })?,
-            // Not past one that is approved and has yet to begin, or repeating the command would approve them all.
+            // Stop at an approved wave that has not begun. Otherwise repeating the command would approve every wave.
             None => waves
                 .find(|wave| wave.approval && wave.state == WaveState::Pending && has_clusters(wave))
                 .ok_or("has no wave that waits for an approval; `why` shows what it waits for")?,
         };
         let name = &wave.name;
         if wave.missing_approvals() == 0 {
-            return already(&format!("wave {name} needs no further approval"));
+            return no_change(&format!("wave {name} needs no further approval"));
         }
         let mut groups =
             wave.approvers.as_ref().map(|approvers| approvers.groups.clone()).unwrap_or_default();
@@ -106,7 +107,7 @@ impl Caller {
             approval.wave == *name && approval.by == self.name && approval.groups == groups
         };
         if run.spec.approvals.iter().any(is_own) {
-            return already(&format!("{} has approved wave {name} already", self.name));
+            return no_change(&format!("{} has approved wave {name} already", self.name));
         }
         let approval = Approval {
             wave: name.clone(),
@@ -125,24 +126,24 @@ impl Caller {
         append(run, "approvals", run.spec.approvals.is_empty(), json!(approval), outcome)
     }
 
-    pub(super) fn expedite(&self, fleet: &Fleet, skip: &[Wait], version: Option<&str>) -> Decided {
+    pub(super) fn expedite(&self, fleet: &Fleet, skip: &[Wait], version: Option<&str>) -> Decision {
         let (run, report) = going_forward(fleet, version)?;
         self.expedite_release(run, &report.version, skip)
     }
 
-    /// If `run` is not bringing that release, the request is for the run after it.
-    pub(super) fn expedite_release(&self, run: &FleetRun, version: &str, skip: &[Wait]) -> Decided {
+    /// If `run` is for another release, the request applies to the next run.
+    pub(super) fn expedite_release(&self, run: &FleetRun, version: &str, skip: &[Wait]) -> Decision {
         let outcome = format!(
             "this run of {version} waits for no {}; health and checks still count",
             waits(skip, "or")
         );
-        self.ask(run, "expedite", json!({ "version": version, "skip": skip }), outcome)
+        self.add_request(run, "expedite", json!({ "version": version, "skip": skip }), outcome)
     }
 
-    pub(super) fn skip(&self, fleet: &Fleet, name: &str) -> Decided {
+    pub(super) fn skip(&self, fleet: &Fleet, name: &str) -> Decision {
         let (run, report) = going_forward(fleet, None)?;
-        let whole = fleet.latest().unwrap_or_default();
-        let planned = whole
+        let latest = fleet.latest().unwrap_or_default();
+        let planned = latest
             .clusters
             .iter()
             .filter(|cluster| cluster.wave.is_some() && cluster.state != ClusterState::Left);
@@ -150,7 +151,7 @@ impl Caller {
         let mut outcome =
             format!("{name} is left out of this run of {}, and catches up once it can", report.version);
         match found {
-            None if whole.omitted_clusters > 0 => {}
+            None if latest.omitted_clusters > 0 => {}
             None => {
                 return Err(format!(
                     "has no cluster {name} in this run.{}",
@@ -161,7 +162,7 @@ impl Caller {
                 return Err(format!("has failed in {name}, which a skip does not take back"));
             }
             Some(cluster) if matches!(cluster.state, ClusterState::Skipped | ClusterState::Current) => {
-                return already(&format!("{name} takes no part in this run already"));
+                return no_change(&format!("{name} takes no part in this run already"));
             }
             Some(cluster) => {
                 let mut others = planned
@@ -174,6 +175,6 @@ impl Caller {
                 }
             }
         }
-        self.ask(run, "skip", json!({ "cluster": name }), outcome)
+        self.add_request(run, "skip", json!({ "cluster": name }), outcome)
     }
 }

@@ -1,4 +1,4 @@
-//! Reads the FleetRollouts in a file, and refuses those that the API server would.
+//! Reads the FleetRollouts in a file, and refuses any that the API server would refuse.
 
 use std::path::Path;
 
@@ -9,7 +9,7 @@ use kube::{Resource, api::PostParams};
 use serde_json::{Value, json};
 
 use crate::{
-    advice::{NO_DEFINITIONS, refusal},
+    advice::{NO_DEFINITIONS, explain_error},
     eval::files,
 };
 
@@ -19,7 +19,7 @@ pub(super) fn id(rollout: &FleetRollout) -> (Option<&str>, Option<&str>) {
     (rollout.metadata.namespace.as_deref(), rollout.metadata.name.as_deref())
 }
 
-/// `namespace` is for those that name none.
+/// `namespace` is the default for objects that name none.
 pub(super) async fn read(file: &Path, namespace: &str, hub: &Cluster) -> anyhow::Result<Vec<FleetRollout>> {
     let mut rollouts = Vec::new();
     let mut refusals = Vec::new();
@@ -56,7 +56,8 @@ pub(super) async fn read(file: &Path, namespace: &str, hub: &Cluster) -> anyhow:
     Ok(rollouts)
 }
 
-/// Creates it as a dry run. The server validates an object before it finds that one of that name exists.
+/// Validates the object with a dry-run create. That also works for an existing name, because the server validates
+/// first.
 async fn accept(mut object: Value, namespace: &str, hub: &Cluster) -> anyhow::Result<FleetRollout> {
     let fields = object.as_object_mut().context("it is no object")?;
     fields.remove("status");
@@ -82,10 +83,10 @@ async fn accept(mut object: Value, namespace: &str, hub: &Cluster) -> anyhow::Re
             bail!(NO_DEFINITIONS)
         }
         Err(kube::Error::Api(status)) if status.is_forbidden() => {
-            return Err(refusal(kube::Error::Api(status)).context("it cannot be tried as a dry run"));
+            return Err(explain_error(kube::Error::Api(status)).context("it cannot be tried as a dry run"));
         }
         Err(kube::Error::Api(status)) => bail!("{}", status.message),
-        outcome => drop(outcome.map_err(refusal)?),
+        outcome => drop(outcome.map_err(explain_error)?),
     }
     serde_path_to_error::deserialize(object).map_err(|error| anyhow!("{} cannot be read", error.path()))
 }

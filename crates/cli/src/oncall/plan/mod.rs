@@ -17,9 +17,10 @@ use fairlead_api::{
 };
 use fairlead_fleet::{Inspection, record::list};
 use fairlead_oncall::{
-    inventory::{Name, Pace, Shelf, whole},
-    members::Roll,
-    report::{self, Fleet, Item, Kind, Mood, Single, Stage, Subject},
+    inventory::Name,
+    members::MemberReader,
+    reader::{KindReader, ReadMode, ensure_complete},
+    report::{self, Fleet, Item, Kind, Severity, SingleRollout, Stage, Subject},
 };
 use kube::{
     ResourceExt,
@@ -27,10 +28,10 @@ use kube::{
 };
 use serde::Serialize;
 
-use super::{Place, Session};
+use super::{Scope, Session};
 use crate::{
+    layout::{self, Detail, Line},
     output::{self, Format, Style},
-    picture::{self, Detail, Line},
 };
 
 const HELD: u8 = 3;
@@ -52,7 +53,7 @@ pub struct Options {
     #[arg(short, long, value_enum)]
     output: Option<Format>,
     #[command(flatten)]
-    place: Place,
+    scope: Scope,
 }
 
 #[derive(Serialize)]
@@ -65,24 +66,24 @@ struct Plan {
     changes: Vec<Changes>,
     /// What would hold the run.
     holds: Vec<report::Hold>,
-    /// What could not be looked at.
+    /// What could not be checked.
     unchecked: Vec<String>,
 }
 
-/// Clusters whose fields hold the same.
+/// Clusters whose target fields have the same values.
 #[derive(Serialize)]
 struct Changes {
     clusters: Vec<String>,
-    /// Each with its present and its next value.
+    /// Each field, with its present and its next value.
     fields: Vec<String>,
 }
 
 pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
-    let session = options.place.open().await?;
+    let session = options.scope.open().await?;
     let subjects = match &options.filename {
         Some(file) => {
             let namespace = options
-                .place
+                .scope
                 .namespace
                 .clone()
                 .unwrap_or(session.cluster.client().default_namespace().into());
@@ -119,13 +120,13 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         let heading =
             Line::new(0, None, format!("{} {}/{}: {}", plan.kind, plan.namespace, plan.name, plan.message));
         let mut lines = vec![heading];
-        lines.extend(picture::stages(&plan.stages, Detail::Everything));
+        lines.extend(layout::stages(&plan.stages, Detail::Everything));
         for Changes { clusters, fields } in &plan.changes {
             lines.push(Line::new(1, None, format!("In {}:", list(clusters.iter().map(String::as_str)))));
             lines.extend(fields.iter().map(|field| Line::new(2, None, field)));
         }
         lines.extend((!plan.holds.is_empty()).then(|| Line::new(1, None, "It would be held:")));
-        lines.extend(picture::holds(&plan.holds));
+        lines.extend(layout::holds(&plan.holds));
         lines.extend(plan.unchecked.iter().map(|what| Line::new(1, None, format!("Not checked: {what}"))));
         lines
     };
@@ -134,10 +135,10 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
             format.render_one(only)?
         }
         (Some(format), _) => format.render_one(&plans)?,
-        (None, []) => session.nothing() + "\n",
-        (None, _) => picture::render(&Vec::from_iter(plans.iter().flat_map(draw)), Style::of_stdout()),
+        (None, []) => session.empty_message() + "\n",
+        (None, _) => layout::render(&Vec::from_iter(plans.iter().flat_map(draw)), Style::of_stdout()),
     })?;
-    Ok(if options.strict && plans.iter().any(Plan::needs_mending) { HELD.into() } else { ExitCode::SUCCESS })
+    Ok(if options.strict && plans.iter().any(Plan::needs_fixing) { HELD.into() } else { ExitCode::SUCCESS })
 }
 
 async fn of_fleet(
@@ -159,18 +160,19 @@ async fn of_fleet(
     }
     let mut namespaces = vec![rollout.metadata.namespace.as_deref(), Some(&options.operator_namespace)];
     namespaces.dedup();
-    let (mut members, mut gaps) = (Vec::new(), Vec::new());
+    let mut members = Vec::new();
+    let mut errors = Vec::new();
     for namespace in namespaces.into_iter().filter(|_| rollout.spec.clusters.is_some()) {
         members.extend(
-            Roll::new(&session.cluster, namespace, Pace::Once)
-                .objects(&mut gaps)
+            MemberReader::new(&session.cluster, namespace, ReadMode::List)
+                .objects(&mut errors)
                 .await
                 .into_iter()
                 .flatten()
                 .map(Arc::unwrap_or_clone),
         );
     }
-    whole(gaps)?;
+    ensure_complete(errors)?;
     if members.is_empty() && rollout.spec.clusters.is_some() {
         let searched = &options.operator_namespace;
         eprintln!(
@@ -194,25 +196,30 @@ async fn of_fleet(
         rollout.spec.waves.iter().map(|wave| (format!("wave {}", wave.name), wave.optional)).collect();
     let mut stages = report::fleet::stages(&run);
     for stage in &mut stages {
-        (stage.mood, stage.state) = match (stage.items.len(), optional.get(&stage.name)) {
-            (0, Some(true)) => (Mood::Idle, "empty, so it is skipped".into()),
-            (0, _) => (Mood::Held, "empty, which holds the run".into()),
-            (1, _) => (Mood::Idle, stage.state.replacen("to come", "1 cluster", 1)),
-            (count, _) => (Mood::Idle, stage.state.replacen("to come", &format!("{count} clusters"), 1)),
+        (stage.severity, stage.state) = match (stage.items.len(), optional.get(&stage.name)) {
+            (0, Some(true)) => (Severity::Idle, "empty, so it is skipped".into()),
+            (0, _) => (Severity::Held, "empty, which holds the run".into()),
+            (1, _) => (Severity::Idle, stage.state.replacen("to come", "1 cluster", 1)),
+            (count, _) => (Severity::Idle, stage.state.replacen("to come", &format!("{count} clusters"), 1)),
         };
-        stage.items.iter_mut().filter(|item| item.mood == Mood::Idle).for_each(|item| item.state.clear());
+        stage
+            .items
+            .iter_mut()
+            .filter(|item| item.severity == Severity::Idle)
+            .for_each(|item| item.state.clear());
     }
     plan.message = format!("{version} would go to {field} in this order");
     plan.stages = stages;
 
-    let mut gaps = Vec::new();
-    let mut holds = obstacles::holds(rollout, &version, &session.cluster, &mut gaps).await;
-    plan.unchecked.extend(gaps.drain(..).map(|gap| format!("freezes and gates, since {}", gap.text)));
-    holds.extend(obstacles::of_rollouts(rollout, planned, &members, &session.cluster, &mut gaps).await);
+    let mut errors = Vec::new();
+    let mut holds = obstacles::holds(rollout, &version, &session.cluster, &mut errors).await;
+    plan.unchecked.extend(errors.drain(..).map(|error| format!("freezes and gates, since {}", error.text)));
+    holds.extend(obstacles::of_rollouts(rollout, planned, &members, &session.cluster, &mut errors).await);
     plan.holds.extend(
         holds.iter().map(|Hold { reason, message, .. }| report::Hold::new(&reason.to_string(), message, [])),
     );
-    plan.unchecked.extend(gaps.into_iter().map(|gap| format!("other FleetRollouts, since {}", gap.text)));
+    plan.unchecked
+        .extend(errors.into_iter().map(|error| format!("other FleetRollouts, since {}", error.text)));
     if rollout.spec.all_checks().next().is_some()
         || rollout.spec.waves.iter().any(|wave| !wave.steps.is_empty())
     {
@@ -220,7 +227,7 @@ async fn of_fleet(
             "what the checks and the steps need, which the operator tries before its first write".into(),
         );
     }
-    // A list of every rollout would visit each member once for each.
+    // Members are inspected only for a named rollout or a file. Planning all would visit each member once per rollout.
     if options.name.is_some() || options.filename.is_some() {
         let clusters: Vec<_> =
             run.clusters.iter().filter(|cluster| cluster.state == ClusterState::Pending).collect();
@@ -231,9 +238,9 @@ async fn of_fleet(
 }
 
 impl Plan {
-    fn needs_mending(&self) -> bool {
+    fn needs_fixing(&self) -> bool {
         let passes_by_itself = [Reason::Frozen, Reason::Gate].map(|reason| reason.to_string());
-        self.stages.iter().any(|stage| stage.mood == Mood::Held && stage.items.is_empty())
+        self.stages.iter().any(|stage| stage.severity == Severity::Held && stage.items.is_empty())
             || self.holds.iter().any(|hold| !passes_by_itself.contains(&hold.reason))
     }
 
@@ -273,18 +280,20 @@ impl Plan {
     }
 }
 
-async fn of_rollout(plan: &mut Plan, single: &Single, session: &Session) -> anyhow::Result<()> {
-    let (name, mut items, mut gaps) = (single.rollout.name_any(), Vec::new(), Vec::new());
+async fn of_rollout(plan: &mut Plan, single: &SingleRollout, session: &Session) -> anyhow::Result<()> {
+    let name = single.rollout.name_any();
+    let mut items = Vec::new();
+    let mut errors = Vec::new();
     for (group, kind) in [("source", "OCIRepository"), ("kustomize", "Kustomization")] {
         let resource =
             ApiResource::from_gvk(&GroupVersionKind::gvk(&format!("{group}.toolkit.fluxcd.io"), "v1", kind));
-        let shelf = Shelf::<DynamicObject>::of(
+        let reader = KindReader::<DynamicObject>::of(
             resource,
             &session.cluster,
             single.rollout.metadata.namespace.as_deref(),
-            Pace::Once,
+            ReadMode::List,
         );
-        for object in shelf.read(&mut gaps).await.into_iter().flatten() {
+        for object in reader.read(&mut errors).await.into_iter().flatten() {
             let spec = &object.data["spec"];
             for (key, _) in object.annotations().iter().filter(|(_, rollout)| **rollout == name) {
                 let (field, value) = match (kind, keys::substituted_variable(key)) {
@@ -299,17 +308,18 @@ async fn of_rollout(plan: &mut Plan, single: &Single, session: &Session) -> anyh
                     name: format!("{kind}/{}", object.name_any()),
                     namespace: None,
                     state: field.into(),
-                    mood: Mood::Idle,
+                    severity: Severity::Idle,
                     detail,
                 });
             }
         }
     }
-    whole(gaps)?;
+    ensure_complete(errors)?;
     let state = if items.is_empty() { "no Flux object names this Rollout" } else { "all at once" };
     let next =
         single.next().or(single.waiting().filter(|_| single.pin().is_none())).unwrap_or("the next release");
-    let stage = Stage { name: "targets".into(), state: state.into(), mood: Mood::Idle, bake: None, items };
+    let stage =
+        Stage { name: "targets".into(), state: state.into(), severity: Severity::Idle, bake: None, items };
     plan.message = format!("{next} would go to these fields");
     plan.stages = vec![stage];
     Ok(())

@@ -12,7 +12,7 @@ use fairlead_api::{
     text::suggest,
 };
 use fairlead_fleet::Inspection;
-use fairlead_oncall::inventory::{Gap, Pace, Shelf};
+use fairlead_oncall::reader::{KindReader, ReadError, ReadMode};
 use fairlead_runtime::Cluster;
 use fairlead_schedule::{Labelled, Schedule};
 use futures::{StreamExt, stream};
@@ -26,32 +26,36 @@ use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::file::id;
-use crate::{advice::refusal, members::connect};
+use crate::{advice::explain_error, members::connect};
 
 /// How long all the members together, and each of them, may take to answer.
 const DEADLINE: Duration = Duration::from_secs(30);
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(10);
 const CONCURRENT_MEMBERS: usize = 32;
 
-/// The shut schedules and gates. What cannot be read goes into `gaps`.
+/// The holds from closed schedules and gates. Read failures are added to `errors`.
 pub(super) async fn holds(
     rollout: &FleetRollout,
     version: &String,
     hub: &Cluster,
-    gaps: &mut Vec<Gap>,
+    errors: &mut Vec<ReadError>,
 ) -> Vec<Hold> {
     let namespace = rollout.metadata.namespace.as_deref();
-    let near =
-        Shelf::<RolloutSchedule>::of(ApiResource::erase::<RolloutSchedule>(&()), hub, namespace, Pace::Once);
-    let wide = Shelf::<ClusterRolloutSchedule>::of(
+    let namespaced = KindReader::<RolloutSchedule>::of(
+        ApiResource::erase::<RolloutSchedule>(&()),
+        hub,
+        namespace,
+        ReadMode::List,
+    );
+    let cluster_wide = KindReader::<ClusterRolloutSchedule>::of(
         ApiResource::erase::<ClusterRolloutSchedule>(&()),
         hub,
         None,
-        Pace::Once,
+        ReadMode::List,
     );
     let mut schedules =
-        Vec::from_iter(near.read(gaps).await.iter().flatten().map(|one| Schedule::of(&**one)));
-    schedules.extend(wide.read(gaps).await.iter().flatten().map(|one| Schedule::of(&**one)));
+        Vec::from_iter(namespaced.read(errors).await.iter().flatten().map(|one| Schedule::of(&**one)));
+    schedules.extend(cluster_wide.read(errors).await.iter().flatten().map(|one| Schedule::of(&**one)));
     let mut holds = Vec::new();
     for schedule in schedules.iter().filter(|schedule| schedule.may_select(&Labelled::of(rollout))) {
         let Some((subject, mut message)) = schedule.freeze(Timestamp::now()) else { continue };
@@ -64,24 +68,29 @@ pub(super) async fn holds(
         }
         holds.push(Hold::new(Reason::Frozen, message).about(&subject));
     }
-    let gates = Shelf::<RolloutGate>::of(ApiResource::erase::<RolloutGate>(&()), hub, namespace, Pace::Once);
-    let gates = gates.read(gaps).await.unwrap_or_default();
+    let gates =
+        KindReader::<RolloutGate>::of(ApiResource::erase::<RolloutGate>(&()), hub, namespace, ReadMode::List);
+    let gates = gates.read(errors).await.unwrap_or_default();
     holds.extend(fairlead_fleet::gate_holds(&rollout.name_any(), version, gates.iter().map(|gate| &**gate)));
     holds
 }
 
-/// What the hub's FleetRollouts would put in the way. `planned` are those that are planned with this one.
+/// The holds that come from the hub's FleetRollouts. `planned` has all the rollouts that this command plans.
 pub(super) async fn of_rollouts(
     rollout: &FleetRollout,
     planned: &[&FleetRollout],
     members: &[DynamicObject],
     hub: &Cluster,
-    gaps: &mut Vec<Gap>,
+    errors: &mut Vec<ReadError>,
 ) -> Vec<Hold> {
     let mut list = async |namespace: Option<&str>| {
-        let shelf =
-            Shelf::<FleetRollout>::of(ApiResource::erase::<FleetRollout>(&()), hub, namespace, Pace::Once);
-        shelf.read(gaps).await
+        let reader = KindReader::<FleetRollout>::of(
+            ApiResource::erase::<FleetRollout>(&()),
+            hub,
+            namespace,
+            ReadMode::List,
+        );
+        reader.read(errors).await
     };
     let (namespace, name) = id(rollout);
     let stored = list(namespace).await.unwrap_or_default();
@@ -130,13 +139,13 @@ pub(super) async fn of_rollouts(
     holds
 }
 
-/// One that has not been applied is younger than all that have.
+/// A rollout that has not been applied counts as newer than every stored one.
 fn is_older(other: &FleetRollout, rollout: &FleetRollout, stored: &[Arc<FleetRollout>]) -> bool {
     let age = |one: &FleetRollout| (one.creation_timestamp(), one.name_any());
     stored.iter().find(|own| id(own) == id(rollout)).is_none_or(|own| age(other) < age(own))
 }
 
-/// Only targets that are written alike are compared. Which containers others come to is known once a cluster is read.
+/// Compares only targets that are spelt the same. Whether others name the same container is known only from a cluster.
 fn conflict(rollout: &FleetRollout, other: &FleetRollout, members: &[DynamicObject]) -> Option<Hold> {
     let namespace = rollout.namespace().unwrap_or_default();
     let theirs = other.spec.all_targets(&namespace);
@@ -153,7 +162,7 @@ fn conflict(rollout: &FleetRollout, other: &FleetRollout, members: &[DynamicObje
     Some(Hold::new(Reason::Conflict, message))
 }
 
-/// By the member's UID: what was found in it, or why it could not be looked at.
+/// Inspects each member. Returns the findings, or why the inspection failed, by the member's UID.
 pub(super) async fn in_members(
     rollout: &FleetRollout,
     version: &str,
@@ -188,6 +197,7 @@ async fn may_impersonate(hub: &Cluster, namespace: &str, account: &str) -> anyho
     let attributes = json!({ "verb": "impersonate", "resource": "serviceaccounts", "namespace": namespace, "name": account });
     let question: authorization::SelfSubjectAccessReview =
         serde_json::from_value(json!({ "spec": { "resourceAttributes": attributes } }))?;
-    let answer = Api::all(hub.client()).create(&Default::default(), &question).await.map_err(refusal)?;
+    let answer =
+        Api::all(hub.client()).create(&Default::default(), &question).await.map_err(explain_error)?;
     Ok(answer.status.is_some_and(|status| status.allowed))
 }

@@ -11,19 +11,21 @@ use fairlead_api::{
 };
 use fairlead_evaluate::labels::Selector;
 use fairlead_oncall::{
-    inventory::{Name, Pace, Shelf, whole},
-    members::Roll,
+    inventory::Name,
+    members::MemberReader,
+    reader::{KindReader, ReadMode, ensure_complete},
     records::{Records, decode_in_parallel},
     report::versions::{self, Versions},
 };
 use jiff::Timestamp;
 use kube::{ResourceExt, core::ApiResource};
 
-use super::{Place, Session, past_time};
+use super::{Scope, Session};
 use crate::{
     advice::NO_DEFINITIONS,
+    layout::{self, Detail},
     output::{self, Format, Style},
-    picture::{self, Detail},
+    time_flags::past_time,
 };
 
 #[derive(clap::Args)]
@@ -46,27 +48,27 @@ pub struct Options {
     #[arg(short, long, value_enum)]
     output: Option<Format>,
     #[command(flatten)]
-    place: Place,
+    scope: Scope,
 }
 
 pub(super) async fn run(options: Options) -> anyhow::Result<()> {
-    let session = options.place.open().await?;
+    let session = options.scope.open().await?;
     let namespace = session.namespace.as_deref();
     let name = options.name.as_ref().map(|name| &*name.name);
-    let mut gaps = Vec::new();
-    let shelf = Shelf::<FleetRollout>::of(
+    let mut errors = Vec::new();
+    let reader = KindReader::<FleetRollout>::of(
         ApiResource::erase::<FleetRollout>(&()),
         &session.cluster,
         namespace,
-        Pace::Once,
+        ReadMode::List,
     );
-    let rollouts = shelf.read(&mut gaps).await;
-    let records = Records::new(&session.cluster, namespace, name, Pace::Once).read(&mut gaps).await;
-    whole(gaps)?;
+    let rollouts = reader.read(&mut errors).await;
+    let records = Records::new(&session.cluster, namespace, name, ReadMode::List).read(&mut errors).await;
+    ensure_complete(errors)?;
     let mut rollouts = rollouts.ok_or(anyhow!(NO_DEFINITIONS))?;
     if let Some(name) = name.filter(|name| rollouts.iter().all(|rollout| rollout.name_any() != *name)) {
         let known = rollouts.iter().filter_map(|rollout| rollout.metadata.name.as_deref());
-        bail!("there is no FleetRollout {name} in {}.{}", session.place(), suggest(name, known));
+        bail!("there is no FleetRollout {name} in {}.{}", session.describe_scope(), suggest(name, known));
     }
     rollouts.retain(|rollout| {
         name.is_none_or(|name| rollout.name_any() == name)
@@ -105,14 +107,14 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         None if all.is_empty() && options.selector.is_some() => {
             format!(
                 "No FleetRollout in {} has these labels. --clusters selects by the members' labels.\n",
-                session.place()
+                session.describe_scope()
             )
         }
-        None if all.is_empty() => format!("There is no FleetRollout in {}.\n", session.place()),
+        None if all.is_empty() => format!("There is no FleetRollout in {}.\n", session.describe_scope()),
         None if options.clusters.is_some() && all.iter().all(|rollout| rollout.clusters.is_empty()) => {
             "No cluster of these FleetRollouts has those labels.\n".to_owned()
         }
-        None => picture::render(&table::tables(&all, namespace.is_none(), detail), Style::of_stdout()),
+        None => layout::render(&table::tables(&all, namespace.is_none(), detail), Style::of_stdout()),
     })
 }
 
@@ -125,12 +127,13 @@ async fn selected(
     let namespaces: HashSet<&str> =
         members.map(|member| &*member.namespace).filter(|name| !name.is_empty()).collect();
     let mut uids = HashSet::new();
-    let mut gaps = Vec::new();
+    let mut errors = Vec::new();
     for namespace in namespaces {
-        let objects = Roll::new(&session.cluster, Some(namespace), Pace::Once).objects(&mut gaps).await;
+        let objects =
+            MemberReader::new(&session.cluster, Some(namespace), ReadMode::List).objects(&mut errors).await;
         let matching = objects.into_iter().flatten().filter(|object| selector.matches(object.labels()));
         uids.extend(matching.filter_map(|object| object.uid()));
     }
-    whole(gaps)?;
+    ensure_complete(errors)?;
     Ok(uids)
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use fairlead_fleet::record::list;
 use fairlead_oncall::report::{
-    Mood,
+    Severity,
     versions::{Running, Versions, describe},
 };
 
-use crate::picture::{self, Detail, Line};
+use crate::layout::{self, Detail, Line};
 
 /// Rollouts that do not fit beside each other go into a further table.
 const TABLE_WIDTH: usize = 60;
@@ -44,19 +44,19 @@ pub fn tables(rollouts: &[Versions], with_namespaces: bool, detail: Detail) -> V
 /// One cluster, or the clusters that run the same.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Row {
-    mood: Mood,
+    severity: Severity,
     cells: Vec<String>,
 }
 
 fn table(columns: &[(String, &Versions)], detail: Detail) -> Vec<Line> {
-    let empty = Row { mood: Mood::Idle, cells: vec!["-".to_owned(); columns.len()] };
+    let empty = Row { severity: Severity::Idle, cells: vec!["-".to_owned(); columns.len()] };
     let mut clusters: HashMap<(&str, &str), (&Running, Row)> = HashMap::new();
     for (column, (_, rollout)) in columns.iter().enumerate() {
         for running in &rollout.clusters {
             let (_, row) = clusters
                 .entry((&running.name, &running.namespace))
                 .or_insert_with(|| (running, empty.clone()));
-            row.mood = row.mood.max(running.mood());
+            row.severity = row.severity.max(running.severity());
             row.cells[column] = describe(running.version.as_deref(), &running.marks);
         }
     }
@@ -70,7 +70,7 @@ fn table(columns: &[(String, &Versions)], detail: Detail) -> Vec<Line> {
     }
     let mut groups = Vec::from_iter(groups);
     groups.iter_mut().for_each(|(_, names)| names.sort());
-    groups.sort_by_key(|(row, names)| (std::cmp::Reverse(row.mood), std::cmp::Reverse(names.len())));
+    groups.sort_by_key(|(row, names)| (std::cmp::Reverse(row.severity), std::cmp::Reverse(names.len())));
     let hidden = match detail {
         Detail::Fitting => groups.split_off(groups.len().min(MAX_ROWS)),
         Detail::Everything => Vec::new(),
@@ -82,10 +82,10 @@ fn table(columns: &[(String, &Versions)], detail: Detail) -> Vec<Line> {
         } else {
             list(names.iter().map(String::as_str))
         };
-        (row.mood, row.cells.into_iter().chain([count, names]).collect())
+        (row.severity, row.cells.into_iter().chain([count, names]).collect())
     };
     let headings = Vec::from_iter(columns.iter().map(|(heading, _)| &**heading).chain(["COUNT", "CLUSTERS"]));
-    let mut lines = picture::table(&headings, groups.into_iter().map(row).collect());
+    let mut lines = layout::table(&headings, groups.into_iter().map(row).collect());
     let more: usize = hidden.iter().map(|(_, names)| names.len()).sum();
     lines.extend(
         (more > 0).then(|| Line::new(1, None, format!("and {more} more clusters; --all lists them"))),
@@ -114,7 +114,7 @@ mod tests {
     #[test]
     fn a_thousand_clusters_fit_a_screen_with_those_in_trouble_first() {
         let web = rollout("web", |number| if number < 10 { "2" } else { "1" }.into());
-        let text = picture::render(
+        let text = layout::render(
             &tables(&[web, rollout("api", |_| "5".into())], false, Detail::Fitting),
             Style::Plain,
         );

@@ -1,14 +1,14 @@
-//! A report as lines for a terminal. No I/O.
+//! Lays out reports as lines for a terminal. No I/O.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use fairlead_api::text::span;
-use fairlead_oncall::report::{Bake, Hold, Item, Mood, Report, Stage};
+use fairlead_oncall::report::{Bake, Hold, Item, Report, Severity, Stage};
 
 use crate::output::{Style, printable};
 
 const BAR_WIDTH: u64 = 10;
-/// A larger stage gets a sign for each item, and a line for only so many that need attention.
+/// A stage with more items gets one symbol per item, and lines for at most this many items that need attention.
 const LISTED: usize = 8;
 const SIGNS_PER_ROW: usize = 60;
 
@@ -20,31 +20,31 @@ pub enum Detail {
 
 pub struct Line {
     depth: usize,
-    signs: Vec<Mood>,
+    signs: Vec<Severity>,
     text: String,
 }
 
 impl Line {
-    pub fn new(depth: usize, mood: impl Into<Option<Mood>>, text: impl Into<String>) -> Self {
-        Self { depth, signs: Vec::from_iter(mood.into()), text: text.into() }
+    pub fn new(depth: usize, severity: impl Into<Option<Severity>>, text: impl Into<String>) -> Self {
+        Self { depth, signs: Vec::from_iter(severity.into()), text: text.into() }
     }
 
     pub fn render(&self, style: Style) -> String {
         let mut line = "  ".repeat(self.depth);
         for same in self.signs.chunk_by(|a, b| a == b) {
             let (sign, colour) = match same[0] {
-                Mood::Idle => ("·", 2),
-                Mood::Busy => ("▸", 36),
-                Mood::Good => ("✔", 32),
-                Mood::Held => ("‖", 33),
-                Mood::Undone => ("↩", 35),
-                Mood::Bad => ("✖", 31),
+                Severity::Idle => ("·", 2),
+                Severity::Busy => ("▸", 36),
+                Severity::Good => ("✔", 32),
+                Severity::Held => ("‖", 33),
+                Severity::Undone => ("↩", 35),
+                Severity::Bad => ("✖", 31),
             };
             let signs = sign.repeat(same.len());
             line += &if style == Style::Coloured { format!("\x1b[{colour}m{signs}\x1b[0m") } else { signs };
         }
-        let gap = if self.signs.is_empty() { "" } else { " " };
-        format!("{line}{gap}{}", printable(&self.text)).trim_end().to_owned()
+        let separator = if self.signs.is_empty() { "" } else { " " };
+        format!("{line}{separator}{}", printable(&self.text)).trim_end().to_owned()
     }
 }
 
@@ -53,20 +53,20 @@ pub fn render(lines: &[Line], style: Style) -> String {
 }
 
 pub fn headline(report: &Report) -> Line {
-    let standing = &report.standing;
+    let status = &report.status;
     Line::new(
         0,
-        standing.mood,
+        status.severity,
         format!(
             "{} {}/{}  {}  {}",
-            report.kind, report.namespace, report.name, standing.phase, standing.headline
+            report.kind, report.namespace, report.name, status.phase, status.headline
         ),
     )
 }
 
 pub fn status(report: &Report, detail: Detail) -> Vec<Line> {
-    let mut lines = vec![headline(report), Line::new(1, None, first_line(&report.standing.message))];
-    lines.extend(stages(&report.standing.stages, detail));
+    let mut lines = vec![headline(report), Line::new(1, None, first_line(&report.status.message))];
+    lines.extend(stages(&report.status.stages, detail));
     lines
 }
 
@@ -79,15 +79,15 @@ pub fn stages(stages: &[Stage], detail: Detail) -> Vec<Line> {
     let of_item = |item: &Item| {
         Line::new(
             2,
-            item.mood,
+            item.severity,
             format!("{:width$}  {:<10} {}", item.name, item.state, first_line(&item.detail)),
         )
     };
     let mut lines = Vec::new();
-    for Stage { name, state, mood, bake, items } in stages {
+    for Stage { name, state, severity, bake, items } in stages {
         let heading = format!("{name}: {state}{}", bake.map(bar).unwrap_or_default());
         if items.len() <= LISTED || detail == Detail::Everything {
-            lines.push(Line::new(1, *mood, heading));
+            lines.push(Line::new(1, *severity, heading));
             lines.extend(items.iter().map(of_item));
             continue;
         }
@@ -95,18 +95,20 @@ pub fn stages(stages: &[Stage], detail: Detail) -> Vec<Line> {
         items.iter().for_each(|item| *counts.entry(&item.state).or_insert(0) += 1);
         let counts =
             Vec::from_iter(counts.iter().map(|(state, count)| format!("{count} {state}"))).join(", ");
-        lines.push(Line::new(1, *mood, format!("{heading} ({counts})")));
+        lines.push(Line::new(1, *severity, format!("{heading} ({counts})")));
         let row = |row: &[Item]| Line {
             depth: 2,
-            signs: row.iter().map(|item| item.mood).collect(),
+            signs: row.iter().map(|item| item.severity).collect(),
             text: String::new(),
         };
         lines.extend(items.chunks(SIGNS_PER_ROW).map(row));
         let mut notable: Vec<_> = items
             .iter()
-            .filter(|item| item.mood > Mood::Good && (item.mood == Mood::Bad || item.state != "Reverted"))
+            .filter(|item| {
+                item.severity > Severity::Good && (item.severity == Severity::Bad || item.state != "Reverted")
+            })
             .collect();
-        notable.sort_by_key(|item| std::cmp::Reverse(item.mood));
+        notable.sort_by_key(|item| std::cmp::Reverse(item.severity));
         lines.extend(notable.iter().take(LISTED).map(|item| of_item(item)));
         lines.extend(
             (notable.len() > LISTED).then(|| {
@@ -127,7 +129,7 @@ pub fn holds(holds: &[Hold]) -> Vec<Line> {
     let mut lines = Vec::new();
     for (position, hold) in holds.iter().enumerate() {
         let mut text = hold.message.lines();
-        lines.push(Line::new(1, Mood::Held, text.next().unwrap_or_default()));
+        lines.push(Line::new(1, Severity::Held, text.next().unwrap_or_default()));
         lines.extend(text.map(|line| Line::new(3, None, line)));
         // Many clusters may wait for the same thing.
         if holds.get(position + 1).is_none_or(|next| next.remedies != hold.remedies) {
@@ -141,8 +143,8 @@ pub fn holds(holds: &[Hold]) -> Vec<Line> {
     lines
 }
 
-/// Each row has a mood and its cells, under the same number of headings.
-pub fn table(headings: &[&str], rows: Vec<(Mood, Vec<String>)>) -> Vec<Line> {
+/// Lays out a table. Each row has a severity and one cell for each heading.
+pub fn table(headings: &[&str], rows: Vec<(Severity, Vec<String>)>) -> Vec<Line> {
     let width = |column: usize| {
         rows.iter().map(|(_, cells)| cells[column].chars().count()).chain([headings[column].len()]).max()
     };
@@ -150,8 +152,8 @@ pub fn table(headings: &[&str], rows: Vec<(Mood, Vec<String>)>) -> Vec<Line> {
     let join = |cells: Vec<&str>| {
         Vec::from_iter(cells.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}"))).join("  ")
     };
-    let body = rows
-        .iter()
-        .map(|(mood, cells)| Line::new(0, *mood, join(cells.iter().map(|cell| first_line(cell)).collect())));
+    let body = rows.iter().map(|(severity, cells)| {
+        Line::new(0, *severity, join(cells.iter().map(|cell| first_line(cell)).collect()))
+    });
     [Line::new(1, None, join(headings.to_vec()))].into_iter().chain(body).collect()
 }

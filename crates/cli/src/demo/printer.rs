@@ -16,20 +16,20 @@ use serde_json::Value;
 use super::{NAMESPACE, flux};
 
 #[derive(Clone)]
-pub(super) struct Narrator {
+pub(super) struct ChangePrinter {
     started: Instant,
     /// The last line about each object.
-    told: Arc<Mutex<HashMap<(&'static str, Key), String>>>,
+    printed: Arc<Mutex<HashMap<(&'static str, Key), String>>>,
 }
 
-/// Prints a line. Whoever closed the pipe has seen enough, which is no reason to fail.
-pub(super) fn say(line: &str) {
+/// Prints a line. A closed pipe is not an error.
+pub(super) fn print_line(line: &str) {
     let _ = writeln!(std::io::stdout(), "{line}");
 }
 
-impl Narrator {
+impl ChangePrinter {
     pub(super) fn new() -> Self {
-        Self { started: Instant::now(), told: Arc::default() }
+        Self { started: Instant::now(), printed: Arc::default() }
     }
 
     pub(super) fn controllers(&self) -> Vec<Controller> {
@@ -56,33 +56,35 @@ impl Narrator {
         view: View<V>,
         describe: fn(V) -> Option<String>,
     ) -> Controller {
-        let narrator = self.clone();
+        let printer = self.clone();
         Controller::of(kind, view.in_namespace(NAMESPACE)).reconcile(move |object, context| {
             if let Some(line) = describe(object) {
-                narrator.tell(kind, context.key(), line);
+                printer.print_change(kind, context.key(), line);
             }
             async { Ok(Next::on_change()) }
         })
     }
 
-    fn tell(&self, kind: &'static str, key: &Key, line: String) {
-        let mut told = self.told.lock().unwrap_or_else(PoisonError::into_inner);
-        if told.insert((kind, key.clone()), line.clone()).as_ref() != Some(&line) {
-            say(&format!("  {:5.1}s  {kind:<14} {line}", self.started.elapsed().as_secs_f64()));
+    fn print_change(&self, kind: &'static str, key: &Key, line: String) {
+        let mut printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner);
+        if printed.insert((kind, key.clone()), line.clone()).as_ref() != Some(&line) {
+            print_line(&format!("  {:5.1}s  {kind:<14} {line}", self.started.elapsed().as_secs_f64()));
         }
     }
 
-    /// Whether the last line about any Rollout is this one.
-    pub(super) fn has_told(&self, rollout: &Rollout) -> bool {
-        let (told, line) = (self.told.lock().unwrap_or_else(PoisonError::into_inner), progress(rollout));
-        told.iter().any(|((kind, _), told)| *kind == "Rollout" && Some(told) == line.as_ref())
+    /// Whether this Rollout's current state has been printed.
+    pub(super) fn has_printed(&self, rollout: &Rollout) -> bool {
+        let printed = self.printed.lock().unwrap_or_else(PoisonError::into_inner);
+        let line = progress(rollout);
+        printed.iter().any(|((kind, _), printed)| *kind == "Rollout" && Some(printed) == line.as_ref())
     }
 }
 
 fn progress(rollout: &Rollout) -> Option<String> {
     let status = rollout.status.as_ref().filter(|_| Underway::of(rollout).is_none())?;
     let current = status.history.first()?;
-    let (tag, failed) = (&current.version.tag, current.bake_status == Some(BakeStatus::Failed));
+    let tag = &current.version.tag;
+    let failed = current.bake_status == Some(BakeStatus::Failed);
     let closed = status.gates.iter().find(|gate| gate.passing == Some(false));
     let reason = current.bake_status_message.as_deref().unwrap_or_default();
     Some(match (status.release_candidates.first(), closed, current.bake_status.as_ref()?) {
@@ -110,7 +112,7 @@ fn pod(pod: Pod) -> Option<String> {
 
 fn check(check: HealthCheck) -> Option<String> {
     let status = check.status?;
-    // The steps of a rolling update change the message many times, and add nothing to the story.
+    // A rolling update changes the message many times, so it is printed only for a failure.
     match status.status? {
         health @ fairlead_api::kuberik::Health::Unhealthy => Some(format!("{health}: {}", status.message?)),
         health => Some(health.to_string()),
