@@ -15,14 +15,15 @@ pub(crate) const SLOT_TIME: Duration = Duration::from_secs(1);
 const MAX_TIMER_LAG: Duration = Duration::from_millis(10);
 /// How many times [`SLOT_TIME`] a slot can be held for while the CPU is busy.
 const MAX_SLOT_TIMES: u32 = 5;
-/// With one, a thread that is busy for long could keep all new work from the others.
+/// How many tasks may yield at once. With only one, a long-busy thread could keep all new work from the other
+/// threads.
 const MAX_YIELDING: usize = 2;
 
 /// A queue for slots, which are given out in order.
 #[derive(Debug)]
 pub struct Admission {
     slots: Semaphore,
-    /// Is held by those who have a slot and wait for the runtime's other tasks.
+    /// Held by tasks that have a slot and are yielding to the runtime's other tasks.
     yielding: Semaphore,
 }
 
@@ -31,7 +32,7 @@ pub struct Admission {
 pub struct Slot<'a>(Option<SemaphorePermit<'a>>);
 
 impl Admission {
-    /// There should be enough slots to keep the CPU busy. Each further one only makes all other tasks wait longer for it.
+    /// Choose just enough slots to keep the CPU busy. Any more only make all other tasks wait longer for the CPU.
     pub fn new(slots: usize) -> Self {
         Self { slots: Semaphore::new(slots), yielding: Semaphore::new(MAX_YIELDING) }
     }
@@ -42,8 +43,8 @@ impl Admission {
         Slot(self.slots.acquire().await.ok())
     }
 
-    /// As [`slot`](Self::slot), but work that has begun goes first. While the CPU is the limit, little is then under
-    /// way at once, so urgent work does not wait behind it.
+    /// As [`slot`](Self::slot), but lets running work go first. When the CPU is the bottleneck, few tasks then run at
+    /// once, so urgent work does not queue behind them.
     pub async fn spare_slot(&self) -> Slot<'_> {
         let slot = self.slot().await;
         let _turn = self.yielding.acquire().await;
@@ -59,7 +60,7 @@ impl Admission {
 }
 
 impl Slot<'_> {
-    /// Does the work to its end. It gives up the slot after a second, or a little later if the CPU is busy.
+    /// Runs `work` to completion. The slot is released after a second, or a little later if the CPU is busy.
     pub async fn run<T>(self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         for _ in 0..MAX_SLOT_TIMES {

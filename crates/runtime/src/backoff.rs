@@ -1,7 +1,5 @@
 use std::time::{Duration, SystemTime};
 
-use tokio::time::Instant;
-
 /// How long to wait before trying again.
 ///
 /// ```
@@ -44,7 +42,7 @@ impl Backoff {
         self
     }
 
-    /// The wait after a failure that `earlier_failures` others came before.
+    /// The wait after a failure, given how many failures came before that one.
     pub fn delay(&self, earlier_failures: u32) -> Duration {
         let full = self.first.saturating_mul(2u32.saturating_pow(earlier_failures)).min(self.longest);
         shortened(full.min(LONGEST_DELAY), self.jitter)
@@ -55,31 +53,7 @@ impl Backoff {
     }
 }
 
-/// Spaces things out evenly, after a burst.
-pub(crate) struct Pace {
-    spacing: Duration,
-    burst: u32,
-    /// When those so far would have had their turns, had they come evenly spaced.
-    until: Option<Instant>,
-}
-
-impl Pace {
-    pub(crate) fn new(spacing: Duration, burst: u32) -> Self {
-        Self { spacing, burst, until: None }
-    }
-
-    pub(crate) fn afresh(&self) -> Self {
-        Self::new(self.spacing, self.burst)
-    }
-
-    /// How long one more must wait for its turn.
-    pub(crate) fn wait(&mut self, now: Instant) -> Duration {
-        let until = *self.until.insert(self.until.map_or(now, |until| until.max(now)) + self.spacing);
-        (until - now).saturating_sub(self.spacing.saturating_mul(self.burst))
-    }
-}
-
-/// Keeps instants representable. Whoever is woken early asks again.
+/// Caps delays so that an `Instant` cannot overflow. A caller that is woken early asks again.
 pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Between three quarters of `delay` and all of it, so that clients that failed together drift apart.

@@ -1,4 +1,4 @@
-//! Status conditions that follow the API conventions and stay still when nothing changes.
+//! Status conditions that follow the API conventions, and change only when their content does.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};

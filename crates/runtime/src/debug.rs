@@ -1,4 +1,4 @@
-//! `Debug` for the public types that hold closures, or objects that may be secret. It shows none of those.
+//! `Debug` for the public types that hold closures or possibly secret objects. It prints only the type's name.
 
 use std::fmt;
 

@@ -57,7 +57,7 @@ impl Error {
 
     /// Whether a write was refused because it rested on an outdated copy.
     pub fn is_conflict(&self) -> bool {
-        // A field that another manager owns is also a 409, but no newer copy mends that.
+        // A field manager conflict is also a 409, but reading the object again does not fix it.
         let is_about_ownership = |status: &Status| {
             status
                 .details
@@ -89,12 +89,12 @@ impl Error {
             || matches!(self.code(), Some(401 | 408 | 410 | 429 | 500..))
     }
 
-    /// Whether trying again may help with nothing mended: a conflict, a transient fault, or a plea to wait.
+    /// Whether a plain retry may succeed: after a conflict, a transient fault or a `Retry-After`.
     pub fn is_retryable(&self) -> bool {
         self.is_conflict() || self.is_transient() || !self.retry_after().is_zero()
     }
 
-    /// How long the server asked to be left alone, up to 5 minutes. A controller's retry waits at least that.
+    /// The server's `Retry-After`, up to 5 minutes. A controller's retry waits at least that long.
     pub fn retry_after(&self) -> Duration {
         let seconds = self.status().and_then(|status| status.details.as_ref()).map(|d| d.retry_after_seconds);
         Duration::from_secs(seconds.unwrap_or(0).min(MAX_RETRY_AFTER_SECONDS).into())
@@ -102,7 +102,7 @@ impl Error {
 
     /// What RBAC would have to allow, if that is why the request was refused.
     pub fn missing_right(&self) -> Option<MissingRight<'_>> {
-        // The server has no fields for these.
+        // The server gives these details only in the message.
         let said = &self.status()?.message;
         let quoted = |before: &str| Some(said.split_once(before)?.1.split_once('"')?.0);
         Some(MissingRight {
@@ -151,7 +151,7 @@ impl Error {
         Self::refused(Status::failure(message, reason).with_code(code))
     }
 
-    /// The parser's own message quotes the file.
+    /// A fixed message, because the parser's own message quotes the kubeconfig.
     pub(crate) fn no_configuration() -> Self {
         Self::Invalid(
             "there is no usable kubeconfig or service account; `kubectl config view` may say why".into(),
@@ -174,7 +174,7 @@ impl Error {
         match error {
             Kube::InferConfig(_) => Self::no_configuration(),
             Kube::InferKubeconfig(error) => crate::kubeconfig::explain(error),
-            // Their text has the proxy's address, password included.
+            // The text of these errors includes the proxy's address and password.
             Kube::ProxyProtocolDisabled { .. } | Kube::ProxyProtocolUnsupported { .. } => {
                 Self::unsupported_proxy()
             }
@@ -225,7 +225,9 @@ fn without_value(cause: &str) -> String {
         // Further lines may be a diff.
         return cause.lines().next().unwrap_or_default().to_owned();
     };
-    let (mut depth, mut quoted, mut escaped) = (0usize, false, false);
+    let mut depth = 0usize;
+    let mut quoted = false;
+    let mut escaped = false;
     let end = rest.bytes().position(|byte| {
         match byte {
             _ if std::mem::take(&mut escaped) => {}
@@ -248,7 +250,7 @@ fn describe(status: &Status) -> String {
     }
 }
 
-/// The outer layers of a transport error only say which library passed it on.
+/// The text of the innermost cause. The outer layers of a transport error only say which library passed it on.
 pub fn root_cause(error: &(dyn StdError + 'static)) -> String {
     chain(error).last().unwrap_or(error).to_string()
 }
@@ -259,7 +261,7 @@ pub(crate) fn chain<'a>(
     std::iter::successors(Some(error), |&error| error.source())
 }
 
-/// Some of these quote what a credential plugin printed.
+/// Describes an authentication error without quoting what a credential plugin printed.
 fn describe_auth(error: &AuthError) -> String {
     match error {
         AuthError::AuthExecStart(cause) => format!("the credential plugin cannot be started: {cause}"),

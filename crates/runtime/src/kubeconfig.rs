@@ -42,7 +42,7 @@ pub(crate) fn narrow(whole: &Kubeconfig, context: Option<&str>) -> Result<Kubeco
 }
 
 /// Refuses a kubeconfig that would run a program or read a file on this machine.
-pub(crate) fn vet(mut kubeconfig: Kubeconfig) -> Result<Kubeconfig, Error> {
+pub(crate) fn reject_local_access(mut kubeconfig: Kubeconfig) -> Result<Kubeconfig, Error> {
     let refuse = |field, effect, remedy| {
         Err(invalid(&format!("is refused because its field {field} would {effect}; {remedy} instead")))
     };
@@ -170,7 +170,7 @@ mod tests {
     }
 
     fn load(bytes: &[u8]) -> Result<Config, String> {
-        let load = || Ok::<_, Error>(Config::try_from(vet(narrow(&parse(bytes)?, None)?)?)?);
+        let load = || Ok::<_, Error>(Config::try_from(reject_local_access(narrow(&parse(bytes)?, None)?)?)?);
         load().map_err(|error| error.to_string())
     }
 
@@ -228,7 +228,10 @@ mod tests {
                 "contexts: [{name: a, context: {cluster: a, user: a}}]\nusers:\n- name: a\n  user:\n    token: marker\n    exec: {command: x}\n",
             ]),
             |text| {
-                match parse(text.as_bytes()).and_then(|whole| narrow(&whole, None)).and_then(vet) {
+                match parse(text.as_bytes())
+                    .and_then(|whole| narrow(&whole, None))
+                    .and_then(reject_local_access)
+                {
                     Ok(vetted) => assert!(
                         vetted
                             .auth_infos

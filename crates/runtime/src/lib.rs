@@ -83,6 +83,7 @@ pub mod otlp;
 mod patch;
 pub mod predicate;
 mod queue;
+mod rate_limiter;
 pub mod remote;
 mod rights;
 pub mod text;

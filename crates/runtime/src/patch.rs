@@ -10,8 +10,8 @@ pub fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
     (!patch.is_empty() || !old.is_object()).then_some(Value::Object(patch))
 }
 
-/// Whether `stored` has every field of `wanted`. Where the server rewrites a value this says no, which costs
-/// an apply that changes nothing.
+/// Whether `stored` has every field of `wanted`. A value that the server normalizes counts as different, which only
+/// costs a needless apply.
 pub(crate) fn is_within(wanted: &Value, stored: &Value) -> bool {
     match (wanted, stored) {
         (Value::Null, _) => true,

@@ -97,7 +97,7 @@ type Fill = Arc<dyn Fn(&Cluster) -> Box<dyn Any + Send + Sync> + Send + Sync>;
 #[derive(Clone, Default)]
 pub(crate) struct Needs {
     rights: Vec<Right>,
-    /// The clusters are as for a right.
+    /// `None` stands for the clusters that the controller runs in.
     views: Vec<(Option<Clusters>, Fill)>,
 }
 

@@ -25,12 +25,12 @@ use crate::{Backoff, Cluster, Error, backoff::jittered, key::Name};
 
 const FIRST_RETRY: Duration = Duration::from_millis(200);
 const BACKOFF: Backoff = Backoff::doubling(FIRST_RETRY, Duration::from_secs(30));
-const PROVEN_AFTER: Duration = Duration::from_secs(5);
+const STABLE_AFTER: Duration = Duration::from_secs(5);
 
-/// A store, as its feed sees it.
-pub(super) trait Sink: Send + Sync {
+/// The operations by which a feed updates a store.
+pub(super) trait StoreWriter: Send + Sync {
     fn put(&self, raw: &Raw<'_>);
-    /// Keeps whatever copy it has through the running list, and returns whether it is this one.
+    /// Keeps the cached copy through the running list. Returns whether that copy is the same version as `raw`.
     fn keep(&self, raw: &Raw<'_>) -> bool;
     fn remove(&self, name: &Name);
     /// Everything up to this resource version has been delivered.
@@ -38,23 +38,23 @@ pub(super) trait Sink: Send + Sync {
     fn begin_list(&self);
     fn finish_list(&self, version: &str);
     fn connected(&self);
-    /// The watch broke, and nothing is known yet about getting it back.
+    /// The watch broke, and no attempt to reconnect has ended yet.
     fn interrupted(&self);
-    /// As `interrupted`, but listeners hear when it is back.
+    /// As `interrupted`, but listeners are notified when the watch is back.
     fn reconnecting(&self);
     fn failed(&self, error: &Error);
     fn expect(&self, write: &Write);
 }
 
-type Sinks = Vec<Weak<dyn Sink>>;
+type StoreWriters = Vec<Weak<dyn StoreWriter>>;
 
-fn each(sinks: &Sinks, call: impl Fn(&dyn Sink)) {
-    sinks.iter().filter_map(Weak::upgrade).for_each(|sink| call(&*sink));
+fn each(stores: &StoreWriters, call: impl Fn(&dyn StoreWriter)) {
+    stores.iter().filter_map(Weak::upgrade).for_each(|store| call(&*store));
 }
 
 #[derive(Default)]
 struct Attached {
-    sinks: Sinks,
+    stores: StoreWriters,
     /// Why the watch is down, for stores that attach before the next attempt.
     failure: Option<Error>,
 }
@@ -71,29 +71,29 @@ impl Feed {
         let attached = Arc::<Mutex<Attached>>::default();
         let (relist, relist_requests) = watch::channel(());
         let span = tracing::info_span!(parent: None, "watch", cluster = cluster.name(), kind = %scope);
-        let pump = Pump {
+        let reflector = Reflector {
             cluster: cluster.clone(),
             scope,
             attached: attached.clone(),
             relist_requests,
-            sinks: Vec::new(),
+            stores: Vec::new(),
             version: None,
             failures: 0,
             failure_count: None,
             served: false,
             reported: None,
         };
-        Self { attached, relist, task: tokio::spawn(pump.run().instrument(span)).abort_handle() }
+        Self { attached, relist, task: tokio::spawn(reflector.run().instrument(span)).abort_handle() }
     }
 
-    /// A newcomer is filled by a list, which the others take as a relist that changes nothing.
-    pub(super) fn attach(&self, sink: Weak<dyn Sink>) {
+    /// Adds a store and fills it with a new list. For the other stores, that list changes nothing.
+    pub(super) fn attach(&self, store: Weak<dyn StoreWriter>) {
         let mut attached = self.attached.lock();
-        attached.sinks.retain(|sink| sink.strong_count() > 0);
-        if let Some((sink, failure)) = sink.upgrade().zip(attached.failure.as_ref()) {
-            sink.failed(failure);
+        attached.stores.retain(|store| store.strong_count() > 0);
+        if let Some((store, failure)) = store.upgrade().zip(attached.failure.as_ref()) {
+            store.failed(failure);
         }
-        attached.sinks.push(sink);
+        attached.stores.push(store);
         self.relist();
     }
 
@@ -102,14 +102,14 @@ impl Feed {
     }
 
     pub(super) fn reconnect(&self) {
-        let attached = self.attached.lock().sinks.clone();
-        each(&attached, |sink| sink.reconnecting());
+        let attached = self.attached.lock().stores.clone();
+        each(&attached, |store| store.reconnecting());
         self.relist();
     }
 
     pub(super) fn expect(&self, write: &Write) {
-        let attached = self.attached.lock().sinks.clone();
-        each(&attached, |sink| sink.expect(write));
+        let attached = self.attached.lock().stores.clone();
+        each(&attached, |store| store.expect(write));
     }
 }
 
@@ -119,21 +119,21 @@ impl Drop for Feed {
     }
 }
 
-struct Pump {
+struct Reflector {
     cluster: Cluster,
     scope: Arc<Scope>,
     attached: Arc<Mutex<Attached>>,
     relist_requests: watch::Receiver<()>,
     /// The stores that were attached when the last list began.
-    sinks: Sinks,
-    /// Where to resume. `None` calls for a list.
+    stores: StoreWriters,
+    /// The resource version to resume from. `None` means that a list is needed.
     version: Option<String>,
     /// Failures since the watch last proved to work. A successful list alone does not count.
     failures: u32,
     failure_count: Option<crate::metrics::WatchFailures>,
     /// Whether the last list found the kind.
     served: bool,
-    /// The failure last logged, so that a lasting one is logged once.
+    /// The last logged failure, so that a persistent failure is logged only once.
     reported: Option<String>,
 }
 
@@ -144,7 +144,7 @@ enum Fault {
     Stream(Error),
 }
 
-impl Pump {
+impl Reflector {
     async fn run(mut self) {
         // Lets the controllers that start together attach before the first list.
         sleep(Duration::from_millis(2)).await;
@@ -155,7 +155,7 @@ impl Pump {
                 error = cluster.monitor().lost() => Err(Fault::Connect(error)),
                 outcome = self.list_and_watch() => outcome,
             };
-            // What is rarely under way is boxed, so that an idle watch keeps no room for it.
+            // Rare steps are boxed, so that the future of an idle watch stays small.
             if let Err(fault) = outcome {
                 Box::pin(self.recover(fault)).await;
             }
@@ -174,7 +174,7 @@ impl Pump {
         let opening = Box::pin(Watch::open(&self.cluster, &self.scope, version));
         let mut watch = opening.await.map_err(Fault::Connect)?;
         self.attached.lock().failure = None;
-        each(&self.sinks, |sink| sink.connected());
+        each(&self.stores, |store| store.connected());
         if self.reported.take().is_some() {
             tracing::info!("the watch is running");
         }
@@ -186,13 +186,13 @@ impl Pump {
                 if matches!(event, EventType::Added | EventType::Modified) && quota.is_cache_full() {
                     return Err(quota.cache_is_full());
                 }
-                each(&self.sinks, |sink| {
+                each(&self.stores, |store| {
                     match event {
-                        EventType::Added | EventType::Modified => sink.put(raw),
-                        EventType::Deleted => sink.remove(&raw.name),
+                        EventType::Added | EventType::Modified => store.put(raw),
+                        EventType::Deleted => store.remove(&raw.name),
                         EventType::Bookmark | EventType::Error => {}
                     }
-                    sink.advance(&raw.version);
+                    store.advance(&raw.version);
                 });
                 raw.version.as_ref().clone_into(version);
                 self.failures = 0;
@@ -216,8 +216,8 @@ impl Pump {
                     return Err(Fault::Stream(Error::Unreachable("the watch closed at once".into())));
                 }
                 Err(error) => {
-                    // Something that cuts idle connections is no reason to back off further and further.
-                    if opened.elapsed() >= PROVEN_AFTER {
+                    // A proxy that cuts idle connections must not make the backoff grow.
+                    if opened.elapsed() >= STABLE_AFTER {
                         self.failures = 0;
                     }
                     return Err(Fault::Stream(error));
@@ -229,18 +229,24 @@ impl Pump {
     /// Brings the stores up to date in place, and returns the version to watch from.
     async fn list(&mut self) -> Result<String, Error> {
         self.relist_requests.mark_unchanged();
-        self.sinks = self.attached.lock().sinks.clone();
-        each(&self.sinks, |sink| sink.begin_list());
+        self.stores = self.attached.lock().stores.clone();
+        each(&self.stores, |store| store.begin_list());
         let quota = self.cluster.quota();
         let mut next = String::new();
         let mut pages = 0;
         let mut refused_bytes = 0;
         loop {
-            // A full cache takes no more, but the list goes on for a while, since its end frees what has been deleted.
+            // A full cache accepts no more objects. The list still continues for a while, because only a finished
+            // list frees the deleted objects.
             let put = |raw: &Raw<'_>| {
                 if !quota.is_cache_full() {
-                    each(&self.sinks, |sink| sink.put(raw));
-                } else if self.sinks.iter().filter_map(Weak::upgrade).filter(|sink| !sink.keep(raw)).count()
+                    each(&self.stores, |store| store.put(raw));
+                } else if self
+                    .stores
+                    .iter()
+                    .filter_map(Weak::upgrade)
+                    .filter(|store| !store.keep(raw))
+                    .count()
                     > 0
                 {
                     refused_bytes += raw.size();
@@ -250,7 +256,7 @@ impl Pump {
             wire::count_page(&mut pages, &self.scope)?;
             let page = wire::list_page(&self.cluster, &self.scope, &next, put).await?;
             if page.next.is_empty() {
-                each(&self.sinks, |sink| sink.finish_list(&page.resource_version));
+                each(&self.stores, |store| store.finish_list(&page.resource_version));
                 self.served = true;
                 return if refused_bytes > 0 {
                     Err(quota.cache_is_full())
@@ -264,7 +270,7 @@ impl Pump {
 
     async fn recover(&mut self, fault: Fault) {
         let (Fault::Connect(error) | Fault::Stream(error)) = &fault;
-        // A gateway's passing 404 must not count as the deletion of every object.
+        // A brief 404 from a gateway must not count as the deletion of every object.
         let error = match error {
             Error::NotServed(_) if self.served && self.failures < 2 => &Error::Behind(self.scope.to_string()),
             error => error,
@@ -284,27 +290,28 @@ impl Pump {
         self.failures = self.failures.saturating_add(1);
 
         let absent = matches!(error, Error::NotServed(_));
-        let passing = matches!(error, Error::Behind(_))
+        let is_transient = matches!(error, Error::Behind(_))
             || (self.failures == 1 && (expired || matches!(fault, Fault::Stream(_))));
-        let sinks = {
+        let stores = {
             let mut attached = self.attached.lock();
-            attached.failure = (!passing && !absent).then(|| error.clone());
-            attached.sinks.clone()
+            attached.failure = (!is_transient && !absent).then(|| error.clone());
+            attached.stores.clone()
         };
         if absent {
             self.cluster.forget_kind(&self.scope.resource);
-            (self.version, self.served) = (None, false);
-            each(&sinks, |sink| {
-                sink.begin_list();
-                sink.finish_list("");
+            self.version = None;
+            self.served = false;
+            each(&stores, |store| {
+                store.begin_list();
+                store.finish_list("");
             });
         }
-        if passing {
+        if is_transient {
             tracing::debug!(%error, "the watch was interrupted");
-            each(&sinks, |sink| sink.interrupted());
+            each(&stores, |store| store.interrupted());
         } else {
             self.report(error);
-            each(&sinks, |sink| sink.failed(error));
+            each(&stores, |store| store.failed(error));
         }
 
         let monitor = self.cluster.monitor();
@@ -316,7 +323,7 @@ impl Pump {
             tokio::select! {
                 () = kind_appears(&self.cluster, &self.scope) => self.failures = 0,
                 _ = monitor.lost() => {}
-                // A newcomer has to be told too.
+                // A newly attached store must also learn that the kind is missing.
                 Ok(()) = self.relist_requests.changed() => {}
             }
         } else {
@@ -342,8 +349,8 @@ impl Pump {
 
 /// Returns once the kind is served, or something other than its absence is wrong.
 ///
-/// It watches the kind's CustomResourceDefinition. A kind that has none, or whose definition may not be
-/// watched, is asked for once or twice per watch timeout.
+/// This watches the kind's CustomResourceDefinition. If there is none, or it may not be watched, the kind is polled
+/// once or twice per watch timeout.
 async fn kind_appears(cluster: &Cluster, scope: &Scope) {
     let definition = View::<PartialObjectMeta<CustomResourceDefinition>>::all()
         .named(&format!("{}.{}", scope.resource.plural, scope.resource.group));

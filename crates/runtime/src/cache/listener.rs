@@ -1,13 +1,13 @@
-//! How a store tells of its changes.
+//! How a store notifies listeners of changes.
 
 use std::cell::OnceCell;
 
 use super::{Cached, Store, raw::Raw, store::Shared, table::Body};
 use crate::{Key, key::Name};
 
-/// Hears of a store's changes on the watch's task, so it may only queue work.
+/// Receives a store's changes. A listener runs on the watch's task, so it may only queue work.
 pub(crate) trait Listener<V>: Send + Sync {
-    fn changed(&self, notice: &Notice<'_, V>);
+    fn changed(&self, notification: &Notification<'_, V>);
     /// The store can be read again, or has turned out not to be served.
     fn recovered(&self) {}
     /// The store can no longer be read.
@@ -17,25 +17,25 @@ pub(crate) trait Listener<V>: Send + Sync {
 /// Keeps a listener subscribed and its store running.
 pub(crate) type Subscription = Box<dyn Send + Sync>;
 
-pub(crate) struct Notice<'a, V: 'static> {
+pub(crate) struct Notification<'a, V: 'static> {
     pub(crate) key: Key,
-    pub(crate) old: Option<Lazy<'a, V>>,
-    pub(crate) new: Option<Lazy<'a, V>>,
+    pub(crate) old: Option<LazyObject<'a, V>>,
+    pub(crate) new: Option<LazyObject<'a, V>>,
     /// The object was there before the listener or the store was.
     pub(crate) initial: bool,
 }
 
-/// A copy that is decoded only if a listener asks, and then once for all of them.
-pub(crate) struct Lazy<'a, V: 'static> {
+/// An object that is decoded only if a listener asks, and then once for all listeners.
+pub(crate) struct LazyObject<'a, V: 'static> {
     pub(super) store: &'a Shared<V>,
     pub(super) name: &'a Name,
     pub(super) body: Body<V>,
-    /// What the server has just sent, if this is that.
+    /// The JSON from the server, if this object has just arrived.
     pub(super) raw: Option<&'a Raw<'a>>,
     pub(super) value: OnceCell<Option<V>>,
 }
 
-impl<V: Cached> Lazy<'_, V> {
+impl<V: Cached> LazyObject<'_, V> {
     /// `None` if it does not decode.
     pub(crate) fn value(&self) -> Option<&V> {
         self.value.get_or_init(|| self.store.value(self.name, &self.body).ok()).as_ref()

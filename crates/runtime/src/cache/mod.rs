@@ -1,4 +1,5 @@
-//! The shared cache: one feed per cluster and scope, and one store per form that is kept of it.
+//! The shared cache. Each cluster has one feed (a watch) per scope, and one store per type or projection of that
+//! scope.
 
 mod feed;
 mod listener;
@@ -23,7 +24,7 @@ use parking_lot::Mutex;
 
 use self::feed::Feed;
 pub(crate) use self::{
-    listener::{Lazy, Listener, Notice, Snapshot, Subscription},
+    listener::{LazyObject, Listener, Notification, Snapshot, Subscription},
     view::{Scope, name_selector},
     writes::{Target, Write},
 };
@@ -66,7 +67,7 @@ impl Cache {
         store
     }
 
-    /// Has every watch list and connect again.
+    /// Makes every watch relist and reconnect.
     pub(crate) fn reconnect(&self) {
         let feeds: Vec<_> = self.0.lock().values().filter_map(|running| running.feed.upgrade()).collect();
         feeds.iter().for_each(|feed| feed.reconnect());

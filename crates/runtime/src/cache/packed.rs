@@ -12,7 +12,8 @@ const WORTHWHILE_BYTES: usize = 512;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Packed {
-    /// A whole object, which outlives its own entry while others refer to it.
+    /// The JSON of a whole object. It stays in memory while any entry refers to it, even after its own entry is
+    /// removed.
     base: Arc<[u8]>,
     /// `None` if this is the base itself.
     difference: Option<Arc<[u8]>>,
@@ -41,7 +42,7 @@ impl Packed {
     pub(super) fn json(&self) -> Cow<'_, [u8]> {
         match &self.difference {
             None => Cow::Borrowed(&self.base),
-            // We made these bytes. If they were wrong all the same, the empty text would not decode.
+            // We compressed these bytes, so this cannot fail. If it did, the empty result would fail to decode.
             Some(difference) => {
                 decompress_size_prepended_with_dict(difference, &self.base).unwrap_or_default().into()
             }
@@ -63,10 +64,10 @@ mod tests {
     #[test]
     fn a_sibling_costs_its_differences_and_a_stranger_is_held_as_it_is() {
         let first = Packed::new(&noise(1, 4000).into(), None);
-        let sibling = Packed::new(&[noise(1, 3900), noise(2, 100)].concat().into(), Some(&first));
-        let stranger = Packed::new(&noise(3, 4000).into(), Some(&sibling));
+        let new_member = Packed::new(&[noise(1, 3900), noise(2, 100)].concat().into(), Some(&first));
+        let stranger = Packed::new(&noise(3, 4000).into(), Some(&new_member));
         assert!(
-            sibling.difference.is_some_and(|difference| difference.len() < 200)
+            new_member.difference.is_some_and(|difference| difference.len() < 200)
                 && stranger.difference.is_none()
         );
     }

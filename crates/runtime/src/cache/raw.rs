@@ -1,4 +1,4 @@
-//! Objects as the server sent them, read no further than their identity.
+//! Objects as the server sent them, with only their name, UID and version parsed.
 
 use std::{borrow::Cow, cell::OnceCell, collections::BTreeMap, ops::Range, sync::Arc};
 
@@ -82,9 +82,10 @@ impl<'a> Raw<'a> {
 
     fn typed(&self, cut: Option<&Range<usize>>) -> Arc<[u8]> {
         let type_meta = self.missing_type.map_or_else(String::new, |resource| {
-            let (api_version, kind) = (resource.api_version.as_str(), resource.kind.as_str());
+            let api_version = resource.api_version.as_str();
+            let kind = resource.kind.as_str();
             let quote = serde_json::Value::from;
-            // In the order that a watch has them, so that an object's bytes do not depend on how it came.
+            // Use the field order of a watch event, so that an object has the same bytes from a list as from a watch.
             format!(r#""kind":{},"apiVersion":{},"#, quote(kind), quote(api_version))
         });
         let body = self.json.iter().position(|&byte| byte == b'{').map_or(0, |brace| brace + 1);

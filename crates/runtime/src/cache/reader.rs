@@ -43,10 +43,10 @@ impl<V: Cached> Reader<V> {
         self.decode(self.bodies(namespace))
     }
 
-    /// The objects that `index` files under `value`. An object that does not decode cannot be filed, so all
-    /// of those are returned too.
+    /// The objects that `index` maps to `value`. Objects that do not decode cannot be indexed, so all of those are
+    /// returned too.
     pub fn lookup(&self, index: &'static Index<V>, value: &str) -> Listing<V> {
-        let names = self.filed(index, value);
+        let names = self.indexed_names(index, value);
         let contents = self.0.0.contents.read();
         let names = names.iter().chain(contents.table.broken());
         let bodies =
@@ -61,9 +61,9 @@ impl<V: Cached> Reader<V> {
         store.contents.read().table.range(namespace).map(|(name, _)| store.cluster.key_of(name)).collect()
     }
 
-    /// The keys that `index` files under `value`, without decoding anything.
+    /// The keys of the objects that `index` maps to `value`, without decoding anything.
     pub fn lookup_keys(&self, index: &'static Index<V>, value: &str) -> Vec<Key> {
-        self.filed(index, value).iter().map(|name| self.0.0.cluster.key_of(name)).collect()
+        self.indexed_names(index, value).iter().map(|name| self.0.0.cluster.key_of(name)).collect()
     }
 
     pub(crate) fn get_named(&self, name: &Name) -> Result<Option<V>, Undecodable> {
@@ -85,9 +85,10 @@ impl<V: Cached> Reader<V> {
         contents.table.range(namespace).map(|(name, entry)| (name.clone(), entry.body.clone())).collect()
     }
 
-    fn filed(&self, index: &'static Index<V>, value: &str) -> Vec<Name> {
+    fn indexed_names(&self, index: &'static Index<V>, value: &str) -> Vec<Name> {
         let store = &self.0.0;
-        let read = || store.contents.read().table.filed(index, value).map(|names| names.cloned().collect());
+        let read =
+            || store.contents.read().table.indexed_names(index, value).map(|names| names.cloned().collect());
         read().unwrap_or_else(|| {
             store.build_index(index);
             read().unwrap_or_default()

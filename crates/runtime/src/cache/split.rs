@@ -34,9 +34,10 @@ impl Splitter {
         mut emit: impl FnMut(&[u8]) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let object_depth = if self.wrapped { 2 } else { 0 };
-        let (mut start, mut at) = (0, 0);
+        let mut start = 0;
+        let mut at = 0;
         loop {
-            // Most bytes are inside strings, where only two matter.
+            // Most bytes are inside strings, where only a quote or a backslash matters.
             if self.in_object && self.in_string && !self.escaped {
                 at = memchr::memchr2(b'"', b'\\', &chunk[at..]).map_or(chunk.len(), |ahead| at + ahead);
             }
@@ -88,7 +89,7 @@ impl Splitter {
         emit(&object)
     }
 
-    /// How many bytes it holds.
+    /// How many bytes are buffered.
     pub(super) fn buffered(&self) -> usize {
         self.object.len() + self.envelope.len()
     }

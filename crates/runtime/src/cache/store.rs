@@ -10,12 +10,12 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
 use super::{
-    Cached, Index, Lazy, Listener, Notice, Reader, Subscription, View,
-    feed::{Feed, Sink},
+    Cached, Index, LazyObject, Listener, Notification, Reader, Subscription, View,
+    feed::{Feed, StoreWriter},
     packed::Packed,
     raw::{self, Raw},
-    table::{Body, Filing, Table},
-    writes::{Awaited, Write},
+    table::{Body, IndexValues, Table},
+    writes::{PendingWrites, Write},
 };
 use crate::{Cluster, Error, Event, Undecodable, key::Name};
 
@@ -42,22 +42,22 @@ pub(super) struct Shared<V: 'static> {
     pub(super) view: View<V>,
     feed: Arc<Feed>,
     pub(super) contents: RwLock<Contents<V>>,
-    /// Held from a change until its listeners have heard, so that each hears every change once, in order.
+    /// Locked from a change until its listeners are notified, so that each gets every change once, in order.
     listeners: Mutex<Vec<Weak<dyn Listener<V>>>>,
     progress: Notify,
 }
 
 pub(super) struct Contents<V: 'static> {
     pub(super) table: Table<V>,
-    /// How much of the table the cluster's quota knows of.
+    /// How many of the table's bytes have been counted against the cluster's quota.
     counted_bytes: usize,
-    awaited: Awaited,
+    pending_writes: PendingWrites,
     writes_before_list: u64,
     listed: bool,
     /// Whether the watch has ever run, or its kind was found to be missing or out of service.
     synced: bool,
     listing: bool,
-    /// A reader gave up waiting, so listeners must hear when it can be read.
+    /// A reader timed out, so listeners must be notified when the store becomes readable.
     was_missed: bool,
     /// Counts events and finished lists.
     deliveries: u64,
@@ -77,7 +77,7 @@ impl<V: Cached> Store<V> {
         let contents = Contents {
             table: Table::default(),
             counted_bytes: 0,
-            awaited: Awaited::default(),
+            pending_writes: PendingWrites::default(),
             writes_before_list: 0,
             listed: false,
             synced: false,
@@ -95,7 +95,7 @@ impl<V: Cached> Store<V> {
             listeners: Mutex::default(),
             progress: Notify::new(),
         });
-        shared.feed.attach(Arc::downgrade(&shared) as Weak<dyn Sink>);
+        shared.feed.attach(Arc::downgrade(&shared) as Weak<dyn StoreWriter>);
         Self(shared)
     }
 
@@ -108,11 +108,11 @@ impl<V: Cached> Store<V> {
     pub async fn fresh(&self) -> Result<Reader<V>, Error> {
         let (own_writes, deliveries) = {
             let contents = self.0.contents.read();
-            (contents.awaited.last(), contents.deliveries)
+            (contents.pending_writes.last(), contents.deliveries)
         };
         let caught_up = self.wait_for(|contents| match &contents.state {
             State::Connecting => None,
-            State::Live => contents.awaited.has_seen(own_writes).then_some(Ok(())),
+            State::Live => contents.pending_writes.has_seen(own_writes).then_some(Ok(())),
             State::Failing(error) => Some(Err(error.clone())),
         });
         let cluster = &self.0.cluster;
@@ -133,8 +133,8 @@ impl<V: Cached> Store<V> {
         }
     }
 
-    /// Reads whatever is held now, which may be nothing yet. This suits a mapper; decisions need
-    /// [`fresh`](Self::fresh).
+    /// Reads the store as it is now, even if it is not filled yet. This suits a mapper. Use [`fresh`](Self::fresh)
+    /// for decisions.
     pub fn peek(&self) -> Reader<V> {
         Reader(self.clone())
     }
@@ -194,7 +194,7 @@ impl<V: Cached> Store<V> {
     pub(crate) fn replay(&self, listener: &Arc<dyn Listener<V>>) {
         let mut listeners = vec![Arc::downgrade(listener)];
         for (name, body) in self.peek().bodies(None) {
-            self.0.tell(&mut listeners, &name, None, Some(self.0.lazy(&name, body)), true);
+            self.0.notify(&mut listeners, &name, None, Some(self.0.lazy(&name, body)), true);
         }
     }
 }
@@ -207,41 +207,43 @@ impl<V: Cached> Shared<V> {
             Body::Json(json) => self.view.decode(&json.json()).map_err(|cause| {
                 let object = self.undecodable(name, &json.json(), cause);
                 let mut contents = self.contents.write();
-                // Marking the entry makes this the only report for this copy.
+                // Mark the entry as broken, so that this version is reported only once.
                 let held =
                     contents.table.get(name).filter(|e| matches!(&e.body, Body::Json(held) if held == json));
                 if let Some(entry) = held {
                     self.report(&object, &entry.uid);
-                    contents.table.refile(name, Body::Broken(object.clone()), Filing::default());
+                    contents.table.reindex(name, Body::Broken(object.clone()), IndexValues::default());
                 }
                 object
             }),
         }
     }
 
-    /// Decides what to hold of an object. Whole objects are decoded only if an index needs them.
-    fn digest(&self, raw: &Raw<'_>, table: &Table<V>) -> (Body<V>, Filing, Option<V>) {
-        let (json, indexes) = (raw.compact(), &table.indexes());
+    /// Builds the body and index values to cache for an object. Whole objects are decoded only if an index needs
+    /// them.
+    fn prepare_entry(&self, raw: &Raw<'_>, table: &Table<V>) -> (Body<V>, IndexValues, Option<V>) {
+        let json = raw.compact();
+        let indexes = &table.indexes();
         let whole = || Body::Json(Packed::new(json, table.nearest(&raw.name)));
         if self.view.same.is_none() && indexes.is_empty() {
-            return (whole(), Filing::default(), None);
+            return (whole(), IndexValues::default(), None);
         }
-        match self.view.decode(json).and_then(|value| Ok((file(&value, indexes)?, value))) {
-            Ok((filing, value)) if self.view.same.is_some() => {
-                (Body::Projected(Arc::new(value)), filing, None)
+        match self.view.decode(json).and_then(|value| Ok((index_values_of(&value, indexes)?, value))) {
+            Ok((index_values, value)) if self.view.same.is_some() => {
+                (Body::Projected(Arc::new(value)), index_values, None)
             }
-            Ok((filing, value)) => (whole(), filing, Some(value)),
+            Ok((index_values, value)) => (whole(), index_values, Some(value)),
             Err(cause) => {
                 let object = self.undecodable(&raw.name, json, cause);
                 self.report(&object, &raw.uid);
-                (Body::Broken(object), Filing::default(), None)
+                (Body::Broken(object), IndexValues::default(), None)
             }
         }
     }
 
     pub(super) fn build_index(&self, index: &'static Index<V>) {
         let table = &mut self.contents.write().table;
-        if table.filed(index, "").is_some() {
+        if table.indexed_names(index, "").is_some() {
             return;
         }
         table.add_index(index);
@@ -250,17 +252,17 @@ impl<V: Cached> Shared<V> {
             table.range(None).map(|(name, e)| (name.clone(), e.uid.clone(), e.body.clone())).collect();
         for (name, uid, body) in held {
             let json = if let Body::Json(packed) = &body { packed.json() } else { Default::default() };
-            let filing = match &body {
-                Body::Json(_) => self.view.decode(&json).and_then(|value| file(&value, &indexes)),
-                Body::Projected(value) => file(&**value, &indexes),
+            let index_values = match &body {
+                Body::Json(_) => self.view.decode(&json).and_then(|value| index_values_of(&value, &indexes)),
+                Body::Projected(value) => index_values_of(&**value, &indexes),
                 Body::Broken(_) => continue,
             };
-            match filing {
-                Ok(filing) => table.refile(&name, body, filing),
+            match index_values {
+                Ok(index_values) => table.reindex(&name, body, index_values),
                 Err(cause) => {
                     let object = self.undecodable(&name, &json, cause);
                     self.report(&object, &uid);
-                    table.refile(&name, Body::Broken(object), Filing::default());
+                    table.reindex(&name, Body::Broken(object), IndexValues::default());
                 }
             }
         }
@@ -289,23 +291,23 @@ impl<V: Cached> Shared<V> {
         self.cluster.try_queue_event(reference, Event::warning("Undecodable", object.to_string()));
     }
 
-    fn lazy<'a>(&'a self, name: &'a Name, body: Body<V>) -> Lazy<'a, V> {
-        Lazy { store: self, name, body, raw: None, value: OnceCell::new() }
+    fn lazy<'a>(&'a self, name: &'a Name, body: Body<V>) -> LazyObject<'a, V> {
+        LazyObject { store: self, name, body, raw: None, value: OnceCell::new() }
     }
 
-    fn tell(
+    fn notify(
         &self,
         listeners: &mut Vec<Weak<dyn Listener<V>>>,
         name: &Name,
-        old: Option<Lazy<'_, V>>,
-        new: Option<Lazy<'_, V>>,
+        old: Option<LazyObject<'_, V>>,
+        new: Option<LazyObject<'_, V>>,
         initial: bool,
     ) {
-        let notice = Notice { key: self.cluster.key_of(name), old, new, initial };
+        let notification = Notification { key: self.cluster.key_of(name), old, new, initial };
         listeners.retain(|listener| {
             let Some(listener) = listener.upgrade() else { return false };
-            if catch_unwind(AssertUnwindSafe(|| listener.changed(&notice))).is_err() {
-                tracing::error!(kind = %self.view.scope, key = %notice.key, "a predicate or mapper panicked");
+            if catch_unwind(AssertUnwindSafe(|| listener.changed(&notification))).is_err() {
+                tracing::error!(kind = %self.view.scope, key = %notification.key, "a predicate or mapper panicked");
             }
             true
         });
@@ -347,39 +349,39 @@ impl<V> Drop for Shared<V> {
     }
 }
 
-fn file<V>(value: &V, indexes: &[&Index<V>]) -> Result<Filing, String> {
-    let mut filing = Vec::new();
+fn index_values_of<V>(value: &V, indexes: &[&Index<V>]) -> Result<IndexValues, String> {
+    let mut index_values = Vec::new();
     for (position, index) in indexes.iter().enumerate() {
-        filing.extend(index.values(value)?.into_iter().map(|value| (position, Arc::from(value))));
+        index_values.extend(index.values(value)?.into_iter().map(|value| (position, Arc::from(value))));
     }
-    Ok(filing.into())
+    Ok(index_values.into())
 }
 
-impl<V: Cached> Sink for Shared<V> {
+impl<V: Cached> StoreWriter for Shared<V> {
     fn put(&self, raw: &Raw<'_>) {
         let mut listeners = self.listeners.lock();
         let mut contents = self.contents.write();
         if contents.table.confirm(raw)
-            || (contents.table.get(&raw.name).is_none() && contents.awaited.turns_back(raw))
+            || (contents.table.get(&raw.name).is_none() && contents.pending_writes.is_outdated(raw))
         {
             return;
         }
-        let (body, filing, value) = self.digest(raw, &contents.table);
-        let old = contents.table.insert(raw, body.clone(), filing);
+        let (body, index_values, value) = self.prepare_entry(raw, &contents.table);
+        let old = contents.table.insert(raw, body.clone(), index_values);
         self.count_bytes(&mut contents);
         let initial = !contents.listed;
         drop(contents);
 
         let name = &raw.name;
-        let new = Lazy {
+        let new = LazyObject {
             raw: Some(raw),
             value: value.map_or_else(OnceCell::new, |v| Some(v).into()),
             ..self.lazy(name, body)
         };
         match old {
             Some(old) if *old.uid != *raw.uid => {
-                self.tell(&mut listeners, name, Some(self.lazy(name, old.body)), None, initial);
-                self.tell(&mut listeners, name, None, Some(new), initial);
+                self.notify(&mut listeners, name, Some(self.lazy(name, old.body)), None, initial);
+                self.notify(&mut listeners, name, None, Some(new), initial);
             }
             Some(old) => {
                 let unchanged = match (&old.body, &new.body, self.view.same) {
@@ -387,10 +389,10 @@ impl<V: Cached> Sink for Shared<V> {
                     _ => false,
                 };
                 if !unchanged {
-                    self.tell(&mut listeners, name, Some(self.lazy(name, old.body)), Some(new), initial);
+                    self.notify(&mut listeners, name, Some(self.lazy(name, old.body)), Some(new), initial);
                 }
             }
-            None => self.tell(&mut listeners, name, None, Some(new), initial),
+            None => self.notify(&mut listeners, name, None, Some(new), initial),
         }
     }
 
@@ -407,14 +409,14 @@ impl<V: Cached> Sink for Shared<V> {
         self.count_bytes(&mut contents);
         drop(contents);
         if let Some(old) = removed {
-            self.tell(&mut listeners, name, Some(self.lazy(name, old.body)), None, false);
+            self.notify(&mut listeners, name, Some(self.lazy(name, old.body)), None, false);
         }
     }
 
     fn advance(&self, version: &str) {
         {
-            let Contents { awaited, table, deliveries, .. } = &mut *self.contents.write();
-            awaited.advance(version, table);
+            let Contents { pending_writes, table, deliveries, .. } = &mut *self.contents.write();
+            pending_writes.advance(version, table);
             *deliveries += 1;
         }
         self.progress.notify_waiters();
@@ -422,7 +424,7 @@ impl<V: Cached> Sink for Shared<V> {
 
     fn begin_list(&self) {
         let mut contents = self.contents.write();
-        contents.writes_before_list = contents.awaited.last();
+        contents.writes_before_list = contents.pending_writes.last();
         contents.listing = true;
         contents.table.begin_list();
     }
@@ -431,8 +433,8 @@ impl<V: Cached> Sink for Shared<V> {
         let unlisted = self.contents.read().table.unlisted();
         unlisted.iter().for_each(|name| self.remove(name));
         {
-            let Contents { awaited, writes_before_list, listed, .. } = &mut *self.contents.write();
-            awaited.forget_up_to(*writes_before_list);
+            let Contents { pending_writes, writes_before_list, listed, .. } = &mut *self.contents.write();
+            pending_writes.forget_up_to(*writes_before_list);
             *listed = true;
         }
         self.advance(version);
@@ -458,7 +460,7 @@ impl<V: Cached> Sink for Shared<V> {
     }
 
     fn expect(&self, write: &Write) {
-        let Contents { awaited, table, .. } = &mut *self.contents.write();
-        awaited.expect(write, &self.view.scope, table);
+        let Contents { pending_writes, table, .. } = &mut *self.contents.write();
+        pending_writes.expect(write, &self.view.scope, table);
     }
 }

@@ -15,19 +15,19 @@ pub(crate) enum Body<V> {
     Broken(Undecodable),
 }
 
-/// The values an object is filed under, each with the position of its index.
-pub(super) type Filing = Box<[(usize, Arc<str>)]>;
+/// An object's index values, each with the position of its index.
+pub(super) type IndexValues = Box<[(usize, Arc<str>)]>;
 
 pub(super) struct Entry<V> {
     pub(super) uid: Box<str>,
     pub(super) version: Box<str>,
     pub(super) body: Body<V>,
-    filing: Filing,
-    /// The last list that mentioned the object, or was running when a watch did.
+    index_values: IndexValues,
+    /// The number of the last list that included the object, or that was running when a watch delivered the object.
     list: u32,
 }
 
-/// What an entry is taken to cost besides its names and its JSON, and what a projection is.
+/// The assumed size of an entry without its names and JSON. Also the assumed size of a projection.
 const OVERHEAD_BYTES: usize = 256;
 
 impl<V> Entry<V> {
@@ -43,15 +43,15 @@ impl<V> Entry<V> {
     }
 }
 
-struct Filed<V: 'static> {
+struct BuiltIndex<V: 'static> {
     index: &'static Index<V>,
     names: HashMap<Arc<str>, BTreeSet<Name>>,
 }
 
 pub(super) struct Table<V: 'static> {
-    /// They are boxed because a node has room for eleven, and most stores in a member hold one.
+    /// Entries are boxed because a B-tree node reserves room for eleven, and most stores in a member hold only one.
     entries: BTreeMap<Name, Box<Entry<V>>>,
-    indexes: Vec<Filed<V>>,
+    indexes: Vec<BuiltIndex<V>>,
     broken: BTreeSet<Name>,
     list: u32,
     bytes: usize,
@@ -64,7 +64,7 @@ impl<V> Default for Table<V> {
 }
 
 impl<V> Table<V> {
-    /// An estimate of its memory.
+    /// An estimate of the table's memory use.
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }
@@ -73,7 +73,8 @@ impl<V> Table<V> {
         self.entries.get(name).map(Box::as_ref)
     }
 
-    /// The object of this name if it is like others, or else the one before it.
+    /// The base to compress against: this object's earlier version if that shares a base, or else the preceding
+    /// object.
     pub(super) fn nearest(&self, name: &Name) -> Option<&Packed> {
         self.entries.range::<Name, _>(..=name).rev().take(2).find_map(|(found, entry)| match &entry.body {
             Body::Json(packed) => (found != name || packed.is_shared()).then_some(packed),
@@ -95,7 +96,7 @@ impl<V> Table<V> {
             .map(|(name, entry)| (name, &**entry))
     }
 
-    /// Whether this very copy is already held. If so, it survives the running list.
+    /// Whether this version of the object is already cached. If so, the entry survives the running list.
     pub(super) fn confirm(&mut self, raw: &Raw<'_>) -> bool {
         let held = self.entries.get_mut(&raw.name);
         let same =
@@ -103,20 +104,26 @@ impl<V> Table<V> {
         same.map(|entry| entry.list = self.list).is_some()
     }
 
-    /// Has whatever copy is held survive the running list.
+    /// Makes the cached entry survive the running list, whatever its version.
     pub(super) fn keep(&mut self, name: &Name) {
         self.entries.get_mut(name).into_iter().for_each(|entry| entry.list = self.list);
     }
 
-    pub(super) fn insert(&mut self, raw: &Raw<'_>, body: Body<V>, filing: Filing) -> Option<Entry<V>> {
+    pub(super) fn insert(
+        &mut self,
+        raw: &Raw<'_>,
+        body: Body<V>,
+        index_values: IndexValues,
+    ) -> Option<Entry<V>> {
         let old = self.remove(&raw.name);
-        let (uid, version) = (Box::from(&*raw.uid), Box::from(&*raw.version));
-        self.attach(raw.name.clone(), Entry { uid, version, body, filing, list: self.list });
+        let uid = Box::from(&*raw.uid);
+        let version = Box::from(&*raw.version);
+        self.attach(raw.name.clone(), Entry { uid, version, body, index_values, list: self.list });
         old
     }
 
     fn attach(&mut self, name: Name, entry: Entry<V>) {
-        for (position, value) in &entry.filing {
+        for (position, value) in &entry.index_values {
             self.indexes[*position].names.entry(value.clone()).or_default().insert(name.clone());
         }
         if matches!(entry.body, Body::Broken(_)) {
@@ -130,19 +137,19 @@ impl<V> Table<V> {
         let entry = self.entries.remove(name)?;
         self.bytes -= entry.size(name);
         self.broken.remove(name);
-        for (position, value) in &entry.filing {
+        for (position, value) in &entry.index_values {
             let names = &mut self.indexes[*position].names;
-            if names.get_mut(value).is_some_and(|filed| filed.remove(name) && filed.is_empty()) {
+            if names.get_mut(value).is_some_and(|set| set.remove(name) && set.is_empty()) {
                 names.remove(value);
             }
         }
         Some(*entry)
     }
 
-    /// Changes what is held of an object without changing which copy it is.
-    pub(super) fn refile(&mut self, name: &Name, body: Body<V>, filing: Filing) {
+    /// Replaces an entry's body and index values, and keeps its UID and version.
+    pub(super) fn reindex(&mut self, name: &Name, body: Body<V>, index_values: IndexValues) {
         if let Some(entry) = self.remove(name) {
-            self.attach(name.clone(), Entry { body, filing, ..entry });
+            self.attach(name.clone(), Entry { body, index_values, ..entry });
         }
     }
 
@@ -160,18 +167,22 @@ impl<V> Table<V> {
     }
 
     pub(super) fn indexes(&self) -> Vec<&'static Index<V>> {
-        self.indexes.iter().map(|filed| filed.index).collect()
+        self.indexes.iter().map(|built| built.index).collect()
     }
 
-    /// Adds an empty index. The caller refiles every entry.
+    /// Adds an empty index. The caller must then reindex every entry.
     pub(super) fn add_index(&mut self, index: &'static Index<V>) {
-        self.indexes.push(Filed { index, names: HashMap::new() });
+        self.indexes.push(BuiltIndex { index, names: HashMap::new() });
     }
 
-    /// The names filed under `value`, or `None` if that index has not been added.
-    pub(super) fn filed(&self, index: &'static Index<V>, value: &str) -> Option<impl Iterator<Item = &Name>> {
-        let filed = self.indexes.iter().find(|filed| std::ptr::eq(filed.index, index))?;
-        Some(filed.names.get(value).into_iter().flatten())
+    /// The names that `index` maps to `value`, or `None` if that index has not been added.
+    pub(super) fn indexed_names(
+        &self,
+        index: &'static Index<V>,
+        value: &str,
+    ) -> Option<impl Iterator<Item = &Name>> {
+        let built = self.indexes.iter().find(|built| std::ptr::eq(built.index, index))?;
+        Some(built.names.get(value).into_iter().flatten())
     }
 
     pub(super) fn broken(&self) -> impl Iterator<Item = &Name> {
@@ -236,7 +247,7 @@ mod tests {
                 let held = |namespace| table.range(namespace).map(|(name, _)| name.clone()).collect::<BTreeSet<_>>();
                 prop_assert_eq!(held(None), listed(&|_, _| true));
                 prop_assert_eq!(held(Some("a")), listed(&|namespace, _| namespace == "a"));
-                let ones: BTreeSet<_> = table.filed(&BY_VALUE, "1").unwrap().cloned().collect();
+                let ones: BTreeSet<_> = table.indexed_names(&BY_VALUE, "1").unwrap().cloned().collect();
                 prop_assert_eq!(ones, listed(&|_, value| value == 1));
                 prop_assert!(table.indexes[0].names.values().all(|names| !names.is_empty()));
                 before = list;

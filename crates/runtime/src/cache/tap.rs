@@ -5,10 +5,10 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{Listener, Notice, Scope, Store, Subscription, View, wire};
+use super::{Listener, Notification, Scope, Store, Subscription, View, wire};
 use crate::{Cached, Cluster, Error, Key, Waker, key::Name};
 
-/// Small, because the whole of a page is held until it has been read.
+/// Pages are small, because a whole page stays in memory until it has been read.
 const PAGE_SIZE: u32 = 100;
 const SMALL_PAGE_SIZE: u32 = 10;
 
@@ -68,7 +68,7 @@ struct State {
 
 struct Entry {
     body: Body,
-    /// The numbers of its first and its last unread change.
+    /// The sequence numbers of the object's first and last unread changes.
     since: u64,
     change: u64,
 }
@@ -99,14 +99,14 @@ impl State {
 }
 
 impl Listener<String> for Unread {
-    fn changed(&self, notice: &Notice<'_, String>) {
+    fn changed(&self, notification: &Notification<'_, String>) {
         let mut state = self.state.lock();
-        let held = state.entries.get(&notice.key.name).map_or(0, |entry| entry.body.bytes());
-        let body = notice.new.as_ref().map_or(Body::Gone, |new| {
+        let held = state.entries.get(&notification.key.name).map_or(0, |entry| entry.body.bytes());
+        let body = notification.new.as_ref().map_or(Body::Gone, |new| {
             let raw = new.raw.filter(|_| state.bytes - held < self.budget);
             raw.map_or(Body::ToBeListed, |raw| Body::Held(raw.complete().clone()))
         });
-        state.put(&notice.key.name, body);
+        state.put(&notification.key.name, body);
         drop(state);
         self.waker.wake();
     }
@@ -133,7 +133,7 @@ struct Version {
 
 impl Cluster {
     /// Starts to collect the view's objects, and calls `waker` whenever there is something to read or the watch
-    /// fails. What the view would keep of them plays no part. `budget` is how many bytes of unread objects to hold.
+    /// fails. The view's type and projection are ignored. `budget` is how many bytes of unread objects to hold.
     pub fn tap<V: Cached>(&self, view: &View<V>, budget: usize, waker: Waker) -> Tap {
         let versions = self.store(&view.read_as::<Versioned>().project(|object| object.metadata.version));
         let unread = Arc::new(Unread { budget, waker, state: Mutex::default() });
@@ -159,7 +159,8 @@ impl Cluster {
 }
 
 impl Tap {
-    /// Begins a round, which covers every change so far. Later ones wait for the next, so that a round ends.
+    /// Begins a round, which covers every change so far. Later changes wait for the next round, so that each round
+    /// ends.
     ///
     /// # Errors
     ///
@@ -212,7 +213,7 @@ impl Tap {
         }
     }
 
-    /// Has an object handed out again in the next round, although it has not changed. That takes a list.
+    /// Hands an object out again in the next round, although it has not changed. This costs a list request.
     pub fn repeat(&mut self, object: &Key) {
         let mut state = self.unread.state.lock();
         if !state.entries.contains_key(&object.name) {
@@ -220,7 +221,8 @@ impl Tap {
         }
     }
 
-    /// A list is as new as every change that was seen before it began, and says nothing about later ones.
+    /// Fills in unread objects from one page of a list. A list covers only the changes that were seen before it
+    /// began.
     async fn list_a_page(&mut self) -> Result<(), Error> {
         let versions = &self.versions.0;
         let (mut scan, began) = (self.scan.take())

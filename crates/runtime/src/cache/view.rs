@@ -73,7 +73,7 @@ impl Scope {
             && self.labels.0.matches(metadata.labels.as_ref().unwrap_or(&BTreeMap::new()))
     }
 
-    /// Whether an object can leave it by being edited.
+    /// Whether an edit can move an object out of this scope.
     pub(crate) fn has_selectors(&self) -> bool {
         self.fields.is_some() || !self.labels.0.selects_all()
     }
@@ -150,8 +150,8 @@ impl<V: Cached> View<V> {
         self.with_fields(&name_selector(name))
     }
 
-    /// Has the server send only each object's metadata, which `V` must be able to be read from. For a kind that is
-    /// known at compile time, `View::<PartialObjectMeta<K>>::all()` does the same.
+    /// Asks the server for only each object's metadata, so `V` must deserialize from that. For a kind that is known
+    /// at compile time, `View::<PartialObjectMeta<K>>::all()` does the same.
     #[must_use]
     pub fn metadata_only(self) -> Self {
         self.narrowed(|scope| scope.metadata_only = true)
@@ -178,7 +178,7 @@ impl<V: Cached> View<V> {
         }
     }
 
-    /// What [`with_fields`](Self::with_fields) and [`named`](Self::named) have come to.
+    /// The field selector that [`with_fields`](Self::with_fields) and [`named`](Self::named) have built.
     pub fn field_selector(&self) -> Option<&str> {
         self.scope.fields.as_deref()
     }
@@ -213,9 +213,9 @@ impl<V> fmt::Debug for View<V> {
     }
 }
 
-/// Files objects under values of your choosing, for [`Reader::lookup`](crate::Reader::lookup).
+/// Indexes objects by values of your choosing, for [`Reader::lookup`](crate::Reader::lookup).
 ///
-/// It needs no registration: a store builds it at the first lookup and keeps it current from then on.
+/// An index needs no registration: a store builds it at the first lookup and keeps it current from then on.
 ///
 /// ```
 /// # use fairlead_runtime::Index;
@@ -226,7 +226,7 @@ impl<V> fmt::Debug for View<V> {
 pub struct Index<V>(fn(&V) -> Vec<String>);
 
 impl<V> Index<V> {
-    /// `values` gives the values that an object is filed under.
+    /// `values` returns the index values of an object.
     pub const fn new(values: fn(&V) -> Vec<String>) -> Self {
         Self(values)
     }

@@ -27,7 +27,7 @@ const MAX_PAGES: u32 = 20_000;
 /// An aggregated server may ignore the size of a page.
 const MAX_KEPT_OBJECTS: u32 = 200_000;
 
-/// How long after its agreed end a watch counts as silent.
+/// How long after its requested timeout a watch counts as silent.
 const WATCH_GRACE: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize)]
@@ -43,7 +43,7 @@ impl Scope {
         (!self.labels.0.selects_all()).then(|| self.labels.0.to_string())
     }
 
-    /// A collection is missing only if its kind is.
+    /// Turns a 404 into `NotServed`, since a collection is missing only if its kind is.
     fn explain(&self, error: Error) -> Error {
         if error.is_not_found() { Error::NotServed(self.to_string()) } else { error }
     }
@@ -66,7 +66,7 @@ pub(super) async fn list_page(
     read_page(PAGE_SIZE, Some(Buffered::default()), cluster, scope, next, each).await
 }
 
-/// The same for a caller that keeps the whole page, which therefore counts against the cluster's limits.
+/// As `list_page`, for a caller that keeps the whole page. The page therefore counts against the cluster's limits.
 pub(super) async fn list_kept_page(
     size: u32,
     cluster: &Cluster,

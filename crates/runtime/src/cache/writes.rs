@@ -102,16 +102,16 @@ impl Write {
     }
 }
 
-/// How many writes of each sort are remembered one by one.
-const CROWDED: usize = 256;
+/// How many blocking writes, and how many tombstones, are tracked individually.
+const MAX_TRACKED: usize = 256;
 
 /// The writes that one store has yet to see, numbered so that a reader waits only for those before it.
 #[derive(Default)]
-pub(super) struct Awaited {
+pub(super) struct PendingWrites {
     /// Readers wait for these.
     blocking: Vec<Expected>,
-    /// Writes that the watch may never report, to objects that the store does not hold. Nobody waits for
-    /// them, but an older copy that is still on its way must be turned back.
+    /// Writes that the watch may never report, to objects that the store does not hold. Readers do not wait for
+    /// these, but an older version that arrives later must be ignored.
     tombstones: VecDeque<Expected>,
     last: u64,
     /// The newest resource version that the watch has reported.
@@ -122,7 +122,7 @@ struct Expected {
     /// More than one number if writes were merged.
     numbers: RangeInclusive<u64>,
     write: Write,
-    /// Whether the watch is sure to report its version.
+    /// Whether the watch is certain to report this write's version.
     in_scope: bool,
 }
 
@@ -135,12 +135,12 @@ impl Write {
         }
     }
 
-    fn is_after_what_is_in<V>(&self, table: &Table<V>) -> bool {
+    fn is_newer_than_cached<V>(&self, table: &Table<V>) -> bool {
         table.get(&self.name).is_some_and(|held| self.supersedes(&held.uid, &held.version))
     }
 }
 
-impl Awaited {
+impl PendingWrites {
     pub(super) fn expect<V>(&mut self, write: &Write, scope: &Scope, table: &Table<V>) {
         if scope.namespace.as_deref().is_some_and(|namespace| write.name.namespace() != Some(namespace)) {
             return;
@@ -149,18 +149,18 @@ impl Awaited {
             && matches!(&write.effect, Effect::Stored { labels, .. } if scope.labels.0.matches(labels));
         self.last += 1;
         let expected = Expected { numbers: self.last..=self.last, write: write.clone(), in_scope };
-        let crowded = self.blocking.len() >= CROWDED;
+        let is_full = self.blocking.len() >= MAX_TRACKED;
         if !in_scope {
-            if write.is_after_what_is_in(table) {
+            if write.is_newer_than_cached(table) {
                 self.blocking.push(Expected {
                     numbers: expected.numbers.clone(),
                     write: write.clone(),
                     in_scope,
                 });
             }
-            self.tombstones.truncate(CROWDED - 1);
+            self.tombstones.truncate(MAX_TRACKED - 1);
             self.tombstones.push_front(expected);
-        } else if let Some(merged) = self.blocking.iter_mut().rfind(|earlier| crowded && earlier.in_scope) {
+        } else if let Some(merged) = self.blocking.iter_mut().rfind(|earlier| is_full && earlier.in_scope) {
             // A watch that is down for long must not collect writes without bound. Versions arrive in
             // order, so waiting for the newer of two writes covers both.
             merged.numbers = *merged.numbers.start()..=self.last;
@@ -170,7 +170,7 @@ impl Awaited {
         } else {
             self.blocking.push(expected);
         }
-        self.settle(table);
+        self.drop_seen(table);
     }
 
     pub(super) fn last(&self) -> u64 {
@@ -182,7 +182,7 @@ impl Awaited {
     }
 
     /// Whether a copy that the store does not hold is already known to be outdated.
-    pub(super) fn turns_back(&self, raw: &Raw<'_>) -> bool {
+    pub(super) fn is_outdated(&self, raw: &Raw<'_>) -> bool {
         let mut writes = self.tombstones.iter().map(|expected| &expected.write);
         writes.any(|write| write.name == raw.name && write.supersedes(&raw.uid, &raw.version))
     }
@@ -190,7 +190,7 @@ impl Awaited {
     /// Notes that the table is current up to `version`.
     pub(super) fn advance<V>(&mut self, version: &str, table: &Table<V>) {
         self.seen = version.parse().unwrap_or(self.seen);
-        self.settle(table);
+        self.drop_seen(table);
     }
 
     /// A list reflects every write that was answered before it began, whatever the versions say.
@@ -199,9 +199,9 @@ impl Awaited {
         self.tombstones.retain(|expected| *expected.numbers.end() > number);
     }
 
-    fn settle<V>(&mut self, table: &Table<V>) {
+    fn drop_seen<V>(&mut self, table: &Table<V>) {
         let unseen = |expected: &Expected| expected.write.version().is_none_or(|version| self.seen < version);
-        self.blocking.retain(|e| unseen(e) && (e.in_scope || e.write.is_after_what_is_in(table)));
+        self.blocking.retain(|e| unseen(e) && (e.in_scope || e.write.is_newer_than_cached(table)));
         self.tombstones.retain(unseen);
     }
 }
@@ -234,8 +234,11 @@ mod tests {
             steps in prop::collection::vec((0..5u8, any::<bool>()), 0..40),
         ) {
             let view = chosen();
-            let (mut awaited, mut table) = (Awaited::default(), Table::<()>::default());
-            let (mut uid, mut visible, mut our_last) = (0, false, 0);
+            let mut pending_writes = PendingWrites::default();
+            let mut table = Table::<()>::default();
+            let mut uid = 0;
+            let mut visible = false;
+            let mut our_last = 0;
             let mut events = VecDeque::new();
             let catch_up = std::iter::repeat_n((4, false), steps.len());
             for (version, (step, ours)) in (1u64..).zip(steps.into_iter().chain(catch_up)) {
@@ -249,10 +252,10 @@ mod tests {
                     }
                     uid += u32::from(step == 2);
                     if ours {
-                        awaited.expect(&write, view.scope(), &table);
+                        pending_writes.expect(&write, view.scope(), &table);
                         our_last = if step == 2 { our_last } else { version };
                     }
-                    prop_assert!(!(ours && step == 2 && awaited.has_seen(awaited.last()))
+                    prop_assert!(!(ours && step == 2 && pending_writes.has_seen(pending_writes.last()))
                         || table.get(&write.name).is_none_or(|held| *held.uid != (uid - 1).to_string()));
                 } else if let Some((present, uid, version)) = events.pop_front() {
                     let metadata = json!({ "name": "a", "uid": uid.to_string(), "resourceVersion": version.to_string() });
@@ -260,30 +263,32 @@ mod tests {
                     let raw = Raw::parse(json.as_bytes(), &view.scope().resource).unwrap();
                     if !present {
                         table.remove(&raw.name);
-                    } else if table.get(&raw.name).is_some() || !awaited.turns_back(&raw) {
+                    } else if table.get(&raw.name).is_some() || !pending_writes.is_outdated(&raw) {
                         table.insert(&raw, Body::Projected(().into()), Default::default());
                     }
-                    awaited.advance(&raw.version, &table);
+                    pending_writes.advance(&raw.version, &table);
                 }
-                if let Some(held) = table.get(&Name::new(None, "a")).filter(|_| awaited.has_seen(awaited.last())) {
+                if let Some(held) = table.get(&Name::new(None, "a")).filter(|_| pending_writes.has_seen(pending_writes.last())) {
                     prop_assert!(held.version.parse::<u64>().unwrap() >= our_last);
                 }
             }
-            prop_assert!(awaited.has_seen(awaited.last()));
+            prop_assert!(pending_writes.has_seen(pending_writes.last()));
             prop_assert_eq!(table.get(&Name::new(None, "a")).is_some(), visible);
         }
     }
 
     #[test]
     fn a_write_merged_into_an_older_one_outlives_a_list_that_began_between_them() {
-        let (mut awaited, table, view) = (Awaited::default(), Table::<()>::default(), chosen());
-        (1..=1000).for_each(|version| awaited.expect(&stored(version, true), view.scope(), &table));
-        assert_eq!(awaited.blocking.len(), CROWDED);
-        awaited.forget_up_to(999);
-        awaited.advance("999", &table);
-        assert!(!awaited.has_seen(1000));
-        awaited.advance("1000", &table);
-        assert!(awaited.has_seen(1000));
+        let mut pending_writes = PendingWrites::default();
+        let table = Table::<()>::default();
+        let view = chosen();
+        (1..=1000).for_each(|version| pending_writes.expect(&stored(version, true), view.scope(), &table));
+        assert_eq!(pending_writes.blocking.len(), MAX_TRACKED);
+        pending_writes.forget_up_to(999);
+        pending_writes.advance("999", &table);
+        assert!(!pending_writes.has_seen(1000));
+        pending_writes.advance("1000", &table);
+        assert!(pending_writes.has_seen(1000));
     }
 
     #[test]

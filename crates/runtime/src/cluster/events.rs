@@ -52,7 +52,7 @@ impl Event {
     }
 }
 
-/// An event, with who saw it happen to what, and when.
+/// An event with its reporting component, its object and its time.
 pub(crate) struct Occurrence {
     component: String,
     object: ObjectReference,
@@ -66,7 +66,7 @@ impl Occurrence {
     }
 }
 
-/// Writes core `v1` Events, and counts a repeat on the earlier Event.
+/// Writes core `v1` Events. A repeat raises the count of the earlier Event.
 pub(super) struct Recorder {
     transport: Transport,
     recent: Mutex<HashMap<(Option<String>, Event), Series>>,
@@ -84,7 +84,7 @@ impl Recorder {
         Self { transport, recent: Mutex::default() }
     }
 
-    /// Records what is sent, one at a time, until the sender is dropped.
+    /// Records queued events one at a time, until the returned sender is dropped.
     pub(super) fn in_background(self: Arc<Self>, runtime: &Handle) -> mpsc::Sender<Box<Occurrence>> {
         let (sender, mut queued) = mpsc::channel::<Box<_>>(MAX_QUEUED);
         runtime.spawn(async move {
@@ -136,11 +136,12 @@ impl Recorder {
             ..core::Event::default()
         };
         match api.create(&PostParams::default(), &stored).await.map_err(Error::from) {
-            // What holds up a namespace's deletion is worth knowing, and that namespace takes no new objects.
+            // A terminating namespace accepts no new objects, but a warning may explain why it is stuck. Write it to
+            // `default`.
             Err(error) if event.warning && is_namespace_terminating(&error) => {
                 // Only an Event with these fields may be about an object in another namespace.
-                let (action, reporting_instance) =
-                    (stored.reason.clone(), stored.reporting_component.clone());
+                let action = stored.reason.clone();
+                let reporting_instance = stored.reporting_component.clone();
                 let stored =
                     core::Event { event_time: Some(MicroTime(now)), action, reporting_instance, ..stored };
                 let elsewhere = Api::<core::Event>::namespaced(client.clone(), "default");
@@ -155,7 +156,7 @@ impl Recorder {
     fn remember(&self, identity: (Option<String>, Event), name: String, count: i32) {
         let mut recent = self.recent.lock();
         if recent.len() >= MAX_REMEMBERED {
-            // Forgetting costs only a second Event where a count would have done.
+            // At worst, a repeat now creates a second Event instead of raising a count.
             recent.clear();
         }
         recent.insert(identity, Series { name, count, last: Instant::now() });

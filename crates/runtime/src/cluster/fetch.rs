@@ -1,4 +1,4 @@
-//! Reads from a cluster's API server, past the cache.
+//! Reads directly from a cluster's API server, bypassing the cache.
 
 use http::{StatusCode, header::RETRY_AFTER};
 use http_body_util::{BodyExt, Limited, combinators::UnsyncBoxBody};
@@ -42,8 +42,8 @@ impl Cluster {
         }
     }
 
-    /// As [`fetch`](Self::fetch), but with the right to list where that is granted. An account that must read any kind
-    /// should lack `get`, which on every resource includes `pods/exec`.
+    /// As [`fetch`](Self::fetch), but uses `list` where that is allowed. An account that must read any kind should
+    /// not be granted `get`, because `get` on every resource includes `pods/exec`.
     ///
     /// # Errors
     ///
@@ -56,8 +56,8 @@ impl Cluster {
         name: &str,
     ) -> Result<Option<V>, Error> {
         let scope = view.scope();
-        let (request, params) =
-            (scope.request(namespace), ListParams::default().fields(&name_selector(name)));
+        let request = scope.request(namespace);
+        let params = ListParams::default().fields(&name_selector(name));
         let request =
             if scope.metadata_only { request.list_metadata(&params) } else { request.list(&params) };
         let json = match self.open(request?).await {
@@ -71,8 +71,8 @@ impl Cluster {
         // An aggregated server may ignore the selector.
         let mut items = list.get_mut("items").and_then(serde_json::Value::as_array_mut).into_iter().flatten();
         let Some(item) = items.find(|item| item["metadata"]["name"] == name) else { return Ok(None) };
-        (item["apiVersion"], item["kind"]) =
-            (scope.resource.api_version.clone().into(), scope.resource.kind.clone().into());
+        item["apiVersion"] = scope.resource.api_version.clone().into();
+        item["kind"] = scope.resource.kind.clone().into();
         let json = item.to_string().into_bytes();
         let undecodable = |cause| {
             Undecodable::new(
@@ -91,7 +91,8 @@ impl Cluster {
         view: &View<V>,
         name: &Name,
     ) -> Result<Option<V>, Error> {
-        let (scope, params) = (view.scope(), GetParams::default());
+        let scope = view.scope();
+        let params = GetParams::default();
         let request = scope.request(name.namespace());
         let request = if scope.metadata_only {
             request.get_metadata(name.name(), &params)
@@ -143,12 +144,13 @@ impl Cluster {
         Ok(found)
     }
 
-    /// It may come back with another plural or scope.
+    /// Drops a kind's discovery result, since the kind may be reinstalled with another plural or scope.
     pub(crate) fn forget_kind(&self, resource: &ApiResource) {
         self.0.discovered.lock().retain(|_, (known, _)| known != resource);
     }
 
-    /// Sends a request and returns the reply's body. A [client](Self::client) for a member would take a task and a queue.
+    /// Sends a request and returns the reply's body. For a member this is cheaper than a [client](Self::client),
+    /// which needs a task and a queue.
     ///
     /// # Errors
     ///
@@ -170,8 +172,14 @@ impl Cluster {
         if let Some(seconds) =
             parts.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok())
         {
-            let (name, group, kind, uid, causes) = Default::default();
-            let details = StatusDetails { name, group, kind, uid, causes, retry_after_seconds: 0 };
+            let details = StatusDetails {
+                name: String::new(),
+                group: String::new(),
+                kind: String::new(),
+                uid: String::new(),
+                causes: Vec::new(),
+                retry_after_seconds: 0,
+            };
             status.details.get_or_insert(details).retry_after_seconds = seconds;
         }
         Err(Error::refused(status))

@@ -1,4 +1,4 @@
-//! A client for an address that a tenant may have chosen. kube's own has no place for a resolver.
+//! A client for an address that a tenant may have chosen. kube's own client cannot take a custom DNS resolver.
 
 use http::Uri;
 use hyper_util::client::{
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{Error, net};
 
-/// It connects to no link-local address, neither as the server nor as the proxy.
+/// Builds a client that refuses link-local addresses, for both the server and the proxy.
 pub(super) fn client(config: &Config) -> Result<Sender, Error> {
     check(&config.cluster_url, "server")?;
     let resolve = |name: Name| Box::pin(async move { net::resolve(name.as_str()).await.map(Vec::into_iter) });

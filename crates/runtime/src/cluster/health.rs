@@ -1,4 +1,5 @@
-//! Notices a dead link sooner than an idle watch can, and spares a dead cluster the retries of every watch.
+//! Probes a cluster. A probe notices a dead connection sooner than an idle watch can, and saves every watch from
+//! retrying a dead cluster.
 
 use std::{sync::Arc, time::Duration};
 
@@ -45,8 +46,8 @@ impl Health {
         }
     }
 
-    /// The wording of a network error may change with every probe, and that is no news.
-    fn says_the_same_as(&self, other: &Self) -> bool {
+    /// Ignores the error's text, which may change with every probe.
+    fn is_same_state(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Connecting, Self::Connecting) | (Self::Healthy, Self::Healthy) => true,
             (Self::Unhealthy(a), Self::Unhealthy(b)) => {
@@ -57,13 +58,13 @@ impl Health {
     }
 }
 
-/// A cluster that has just failed is looked at more often, for a while.
+/// How many probes use a shorter interval after a cluster begins to fail.
 const QUICK_PROBES: u32 = 15;
-/// The probes of all members go out in so many batches in each interval.
+/// The probes of all members are grouped into this many batches per interval.
 const PROBE_BATCHES: u32 = 20;
 const MAX_VERSION_BYTES: usize = 64 << 10;
 
-/// Gives how long the answer took.
+/// A probe in flight. It resolves to the latency.
 type Probe = BoxFuture<'static, Result<Duration, Error>>;
 
 pub(crate) type OnHealthChange = Box<dyn Fn() + Send + Sync>;
@@ -87,7 +88,7 @@ impl Monitor {
         *self.latency.lock()
     }
 
-    /// Allows for the round trips of a new connection and its request.
+    /// Lengthens `timeout` by the round trips of a new connection and its request.
     pub(crate) fn extend(&self, timeout: Duration) -> Duration {
         timeout + self.latency() * 3
     }
@@ -124,11 +125,11 @@ impl Monitor {
         self.probe_now.notify_one();
     }
 
-    /// Returns whether this is news. Leaving the fleet is final.
+    /// Returns whether the health changed. Once the cluster has left the fleet, its health never changes again.
     pub(super) fn set(&self, next: Health) -> bool {
         self.health.send_if_modified(|known| {
-            let news = !matches!(known, Health::Unhealthy(Error::UnknownCluster(_)))
-                && !known.says_the_same_as(&next);
+            let news =
+                !matches!(known, Health::Unhealthy(Error::UnknownCluster(_))) && !known.is_same_state(&next);
             if news {
                 *known = next;
             }
@@ -182,7 +183,7 @@ impl Monitor {
         }
     }
 
-    /// Also returns the probe, if it has not been answered in time.
+    /// Probes after `pause`. If the probe times out, it is returned too, so that the caller can await a late answer.
     async fn probe_after(
         &self,
         pause: Duration,
@@ -195,19 +196,19 @@ impl Monitor {
                 () = self.probe_now.notified() => {}
             }
         }
-        let silent = |patience| Error::Unreachable(format!("no answer within {}", seconds(patience)));
-        let patience = self.extend(timeouts.probe / 2);
-        let longest = patience.max(timeouts.request * 2);
+        let silent = |time_limit| Error::Unreachable(format!("no answer within {}", seconds(time_limit)));
+        let time_limit = self.extend(timeouts.probe / 2);
+        let longest = time_limit.max(timeouts.request * 2);
         let answer = timeout(longest, probe(links.clone()));
         let mut answer = answer.map(move |answer| answer.unwrap_or_else(|_| Err(silent(longest)))).boxed();
-        match timeout(patience, &mut answer).await {
+        match timeout(time_limit, &mut answer).await {
             Ok(outcome) => (outcome, None),
-            Err(_) => (Err(silent(patience)), Some(answer)),
+            Err(_) => (Err(silent(time_limit)), Some(answer)),
         }
     }
 }
 
-/// It never returns if there is no probe, or if that fails.
+/// Waits for the overdue probe to succeed. Never returns if there is none, or if it fails.
 async fn answer_to(overdue: &mut Option<Probe>) -> Duration {
     if let Some(probe) = overdue {
         let outcome = probe.await;
@@ -230,7 +231,7 @@ async fn probe(links: Links) -> Result<Duration, Error> {
     let body = body.map_err(|error| Error::Unreachable(format!("its /version cannot be read: {error}")))?;
     let body = body.to_bytes();
     match head.status {
-        // A refusal of this one path, or a plea to slow down, still shows a server that works.
+        // A 403, 404 or 429 for this one path still shows that the server works.
         StatusCode::FORBIDDEN | StatusCode::NOT_FOUND | StatusCode::TOO_MANY_REQUESTS => {}
         code if code.is_success() => {
             let not_a_version = |_| Error::Invalid("the reply to /version is not an API server's".into());

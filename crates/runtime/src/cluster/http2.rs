@@ -26,7 +26,7 @@ const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = STREAM_WINDOW * MAX_STREAMS as u32;
 const MAX_HEADER_BYTES: u32 = 16 << 10;
 
-/// It is closed once it has been dropped, and so have its replies.
+/// The connection closes once this value and all its replies have been dropped.
 pub(super) struct Http2 {
     sender: SendRequest<Bytes>,
     task: AbortHandle,
@@ -49,7 +49,7 @@ impl Http2 {
             .initial_connection_window_size(CONNECTION_WINDOW)
             .initial_max_send_streams(MAX_STREAMS)
             .max_header_list_size(MAX_HEADER_BYTES)
-            // A remembered header would keep the whole buffer alive that it was read into.
+            // A header in the HPACK table would keep its whole read buffer alive.
             .header_table_size(0)
             .enable_push(false)
             .handshake(stream)
@@ -100,7 +100,7 @@ impl http_body::Body for ReplyBody {
     ) -> Poll<Option<Result<Frame<Bytes>, h2::Error>>> {
         let data = ready!(self.0.poll_data(cx));
         if let Some(Ok(data)) = &data {
-            // It fails only if the stream has ended.
+            // Releasing capacity fails only if the stream has ended.
             let _ = self.0.flow_control().release_capacity(data.len());
         }
         Poll::Ready(data.map(|data| data.map(Frame::data)))

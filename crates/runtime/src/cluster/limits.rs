@@ -25,11 +25,12 @@ pub struct Limits {
     /// For the replies of one member that are being read, together. Of a list or a watch that fills the cache, only
     /// the object that is arriving counts. 64 MiB by default.
     pub replies: usize,
-    /// For those of all members together. 256 MiB by default.
+    /// For the replies of all members together. 256 MiB by default.
     pub all_replies: usize,
     /// For the cache of one member. A projection counts as 256 bytes. 128 MiB by default.
     pub cache: usize,
-    /// For the caches of all members together. Beyond it, no member's grows past 1 MiB. 2 GiB by default.
+    /// For the caches of all members together. Above this limit, no member's cache grows past 1 MiB. 2 GiB by
+    /// default.
     pub all_caches: usize,
 }
 
@@ -103,8 +104,8 @@ impl Quota {
 
     pub(crate) fn cache_limit(&self) -> usize {
         let limits = *self.budget.limits.lock();
-        let is_crowded = self.budget.cached.load(Ordering::Relaxed) >= limits.all_caches;
-        if is_crowded { limits.cache.min(ASSURED_CACHE_BYTES) } else { limits.cache }
+        let is_over_budget = self.budget.cached.load(Ordering::Relaxed) >= limits.all_caches;
+        if is_over_budget { limits.cache.min(ASSURED_CACHE_BYTES) } else { limits.cache }
     }
 
     pub(crate) fn is_cache_full(&self) -> bool {
@@ -122,12 +123,12 @@ impl Quota {
 /// The memory of one reply.
 pub(super) struct Reservation {
     quota: Arc<Quota>,
-    /// Its ID in the budget, while it is large.
+    /// The reply's ID in the budget, while the reply is large enough to be counted.
     counted: Option<(u64, CancellationToken)>,
 }
 
 impl Reservation {
-    /// Is cancelled if the reply must make room for another.
+    /// A token that is cancelled if this reply must make room for another.
     pub(super) fn revoked(&self) -> Option<&CancellationToken> {
         self.counted.as_ref().map(|(_, revoked)| revoked)
     }
@@ -142,7 +143,7 @@ impl Reservation {
         let mut replies = budget.replies.lock();
         let (id, revoked) = self.counted.get_or_insert_with(|| (budget.new_id(), CancellationToken::new()));
         if revoked.is_cancelled() {
-            return Err(crowded());
+            return Err(reply_dropped());
         }
         replies.insert(*id, Counted { cluster: *cluster, bytes, revoked: revoked.clone() });
         let outcome = make_room(&mut replies, *cluster, limits);
@@ -165,8 +166,8 @@ impl Drop for Reservation {
     }
 }
 
-/// A cluster that holds far more than its share loses its largest reply. Among equals the one that grows loses, since
-/// the largest is nearest to its end.
+/// Drops the largest reply of a cluster that holds far more than its share. If there is no such cluster, the growing
+/// reply fails instead, since the largest reply is the closest to finishing.
 fn make_room(replies: &mut HashMap<u64, Counted>, growing: u64, limits: Limits) -> Result<(), Error> {
     let own: usize = replies.values().filter(|reply| reply.cluster == growing).map(|reply| reply.bytes).sum();
     if own > limits.replies {
@@ -181,15 +182,15 @@ fn make_room(replies: &mut HashMap<u64, Counted>, growing: u64, limits: Limits) 
         let greediest = held.into_iter().max_by_key(|(_, bytes)| *bytes);
         let greediest =
             greediest.filter(|(cluster, bytes)| *cluster != growing && *bytes > limits.replies / 8);
-        let (cluster, _) = greediest.ok_or_else(crowded)?;
+        let (cluster, _) = greediest.ok_or_else(reply_dropped)?;
         let theirs = replies.iter().filter(|(_, reply)| reply.cluster == cluster);
         let largest = theirs.max_by_key(|(_, reply)| reply.bytes).map(|(id, _)| *id);
-        largest.and_then(|id| replies.remove(&id)).ok_or_else(crowded)?.revoked.cancel();
+        largest.and_then(|id| replies.remove(&id)).ok_or_else(reply_dropped)?.revoked.cancel();
     }
     Ok(())
 }
 
-pub(super) fn crowded() -> Error {
+pub(super) fn reply_dropped() -> Error {
     Error::Unreachable("its reply was dropped, because too many large ones were arriving at once".into())
 }
 

@@ -1,4 +1,4 @@
-//! The client under a cluster, which can be exchanged for one with new credentials.
+//! A cluster's underlying client, which is replaced when the credentials change.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use kube::{Client, Config, client::Body};
 use parking_lot::RwLock;
 use tower::{BoxError, ServiceExt, service_fn, util::BoxCloneSyncService};
 
-use super::{guarded, term::Term, transport::Reply};
+use super::{fence::WriteFence, guarded, transport::Reply};
 use crate::{
     Error,
     metrics::{Metrics, Requests},
@@ -37,10 +37,11 @@ impl From<Client> for Sender {
 
 pub(crate) struct Link {
     pub(super) client: Sender,
-    /// Without the kubeconfig's own `as` and `as-groups`, which would add to the rights of whom we impersonate.
-    pub(super) unmasked: Sender,
+    /// The client for impersonated requests. It omits the kubeconfig's own `as` and `as-groups`, which would add to
+    /// the impersonated user's rights.
+    pub(super) base_client: Sender,
     pub(super) requests: Requests,
-    pub(super) term: Term,
+    pub(super) fence: WriteFence,
     pub(super) server: Server,
     /// When the credentials that a plugin issued run out.
     pub(crate) expiry: Option<jiff::Timestamp>,
@@ -51,11 +52,11 @@ pub(crate) struct Link {
 pub(crate) enum Trust {
     /// Someone who may act as this process.
     Full,
-    /// Someone who must not make it connect to a link-local address.
+    /// Someone who must not make this process connect to a link-local address.
     Tenant,
 }
 
-/// What tells one cluster from another, as far as a configuration can.
+/// The parts of a configuration that identify a cluster.
 #[derive(Clone, PartialEq)]
 pub(super) struct Server {
     url: Uri,
@@ -84,14 +85,21 @@ impl Link {
             namespace: "default".into(),
         };
         let requests = metrics.requests(&server.url);
-        Self { unmasked: client.clone(), client, requests, term: Term::default(), server, expiry: None }
+        Self {
+            base_client: client.clone(),
+            client,
+            requests,
+            fence: WriteFence::default(),
+            server,
+            expiry: None,
+        }
     }
 
     pub(crate) async fn build(
         mut config: Config,
         trust: Trust,
         metrics: &Metrics,
-        term: Term,
+        fence: WriteFence,
     ) -> Result<Self, Error> {
         crate::install_crypto_provider();
         if !matches!(config.cluster_url.scheme_str(), Some("https" | "http")) {
@@ -117,11 +125,13 @@ impl Link {
             authorities: config.root_cert.clone(),
             namespace: config.default_namespace.clone(),
         };
-        let unmasked = config.auth_info.impersonate.is_some().then(|| {
+        let base_client = config.auth_info.impersonate.is_some().then(|| {
             let mut config = config.clone();
             let user = &mut config.auth_info;
-            (user.impersonate, user.impersonate_uid, user.impersonate_groups, user.impersonate_user_extra) =
-                Default::default();
+            user.impersonate = None;
+            user.impersonate_uid = None;
+            user.impersonate_groups = None;
+            user.impersonate_user_extra = None;
             config
         });
         // Building reads certificates and may run a credential plugin.
@@ -132,35 +142,35 @@ impl Link {
             }
             Trust::Tenant => guarded::client(&config).map(|client| (None, client)),
         };
-        let build = move || Ok::<_, Error>((client(config)?, unmasked.map(client).transpose()?));
-        let ((expiry, client), unmasked) = tokio::task::spawn_blocking(build)
+        let build = move || Ok::<_, Error>((client(config)?, base_client.map(client).transpose()?));
+        let ((expiry, client), base_client) = tokio::task::spawn_blocking(build)
             .await
             .map_err(|_| Error::Invalid("the client cannot be built from these settings".into()))??;
-        let unmasked = unmasked.map_or_else(|| client.clone(), |(_, unmasked)| unmasked);
-        Ok(Self { client, unmasked, requests: metrics.requests(&server.url), term, server, expiry })
+        let base_client = base_client.map_or_else(|| client.clone(), |(_, base_client)| base_client);
+        Ok(Self { client, base_client, requests: metrics.requests(&server.url), fence, server, expiry })
     }
 
-    pub(super) fn through(url: Uri, client: Client, metrics: &Metrics, term: Term) -> Self {
+    pub(super) fn through(url: Uri, client: Client, metrics: &Metrics, fence: WriteFence) -> Self {
         let namespace = client.default_namespace().to_owned();
         let requests = metrics.requests(&url);
         let server = Server { url, name: None, proxy: None, authorities: None, namespace };
         let client = Sender::from(client);
-        Self { unmasked: client.clone(), client, requests, term, server, expiry: None }
+        Self { base_client: client.clone(), client, requests, fence, server, expiry: None }
     }
 
     pub(super) fn duplicate(&self, metrics: &Metrics) -> Self {
         Self {
             client: self.client.clone(),
-            unmasked: self.unmasked.clone(),
+            base_client: self.base_client.clone(),
             requests: metrics.requests(&self.server.url),
-            term: self.term.clone(),
+            fence: self.fence.clone(),
             server: self.server.clone(),
             expiry: None,
         }
     }
 }
 
-/// A cluster's present link, or why it has none any more.
+/// A cluster's current link, or the reason that it no longer has one.
 #[derive(Clone)]
 pub(super) struct Links(Arc<RwLock<Result<Arc<Link>, Error>>>);
 

@@ -1,16 +1,16 @@
 //! A connection to one cluster.
 
 mod events;
+mod fence;
 mod fetch;
 mod guarded;
 mod health;
 mod http2;
+mod impersonation;
 mod limits;
 mod link;
-mod persona;
 mod pool;
 mod reply;
-mod term;
 mod transport;
 
 use std::{
@@ -42,15 +42,17 @@ use self::{
     transport::Transport,
 };
 pub(crate) use self::{
+    fence::LeaseKind,
     fetch::ReplyBody,
     limits::Quota,
     link::{Link, Trust},
     reply::Buffered,
-    term::Held,
 };
-use crate::{Cached, Error, Key, Store, View, backoff::Pace, cache::Cache, key::Name, metrics::Metrics};
+use crate::{
+    Cached, Error, Key, Store, View, cache::Cache, key::Name, metrics::Metrics, rate_limiter::RateLimiter,
+};
 
-/// How long a cluster is waited for. Start from [`Timeouts::default`]. Each is kept between 100 ms and a day.
+/// The timeouts for a cluster. Start from [`Timeouts::default`]. Each is clamped to between 100 ms and a day.
 ///
 /// A slow cluster gets longer: requests, probes and catching up each have three times its [latency](Cluster::latency) added.
 #[derive(Clone, Copy, Debug)]
@@ -90,7 +92,7 @@ struct Inner {
     id: u64,
     name: Arc<str>,
     links: Links,
-    pace: Arc<Mutex<Option<Pace>>>,
+    rate_limiter: Arc<Mutex<Option<RateLimiter>>>,
     transport: Transport,
     namespace: Arc<str>,
     /// A client's queue takes tens of kilobytes, so only the local cluster keeps one between uses.
@@ -101,23 +103,23 @@ struct Inner {
     metrics: Metrics,
     monitor: Arc<Monitor>,
     quota: Arc<Quota>,
-    /// What the members of its fleet share.
+    /// The memory budget that the members of this cluster's fleet share.
     members_budget: Arc<Budget>,
     origin: Origin,
-    /// The same connection as other users.
-    personas: Mutex<HashMap<persona::Impersonation, Weak<Inner>>>,
+    /// The clusters that impersonate other users over this connection.
+    impersonated: Mutex<HashMap<impersonation::Impersonation, Weak<Inner>>>,
     recorder: Arc<Recorder>,
-    /// It is made for the first Event, which most members never get.
+    /// Created at the first Event, since most members never get one.
     event_queue: Arc<OnceLock<mpsc::Sender<Box<Occurrence>>>>,
-    /// The server tells every user the same.
+    /// Shared with the impersonating clusters, since discovery is the same for every user.
     discovered: Arc<Mutex<HashMap<GroupVersionKind, (ApiResource, ApiCapabilities)>>>,
 }
 
 enum Origin {
-    /// It has a connection of its own, which this task probes.
+    /// The cluster has its own connection, which this task probes.
     Connection(AbortHandle),
-    /// It acts as another user on this cluster's connection.
-    Persona(Cluster),
+    /// The cluster impersonates a user over the given cluster's connection.
+    Impersonated(Cluster),
 }
 
 impl Drop for Inner {
@@ -159,11 +161,12 @@ impl Cluster {
     }
 
     /// Another cluster, with this one's timeouts and metrics.
-    pub(crate) fn sibling(&self, name: &str, link: Link, changed: OnHealthChange) -> Self {
+    pub(crate) fn new_member(&self, name: &str, link: Link, changed: OnHealthChange) -> Self {
         let Inner { timeouts, metrics, members_budget, .. } = &*self.0;
-        let sibling = Self::start(name, link, *timeouts, metrics.clone(), members_budget.clone(), changed);
-        *sibling.0.pace.lock() = self.0.pace.lock().as_ref().map(Pace::afresh);
-        sibling
+        let new_member = Self::start(name, link, *timeouts, metrics.clone(), members_budget.clone(), changed);
+        *new_member.0.rate_limiter.lock() =
+            self.0.rate_limiter.lock().as_ref().map(RateLimiter::with_same_limits);
+        new_member
     }
 
     fn start(
@@ -176,12 +179,14 @@ impl Cluster {
     ) -> Self {
         static STARTED: AtomicU64 = AtomicU64::new(0);
         let namespace = Arc::<str>::from(&*link.server.namespace);
-        let (links, cache, monitor) = (Links::new(link), Arc::<Cache>::default(), Arc::new(Monitor::new()));
-        let pace = Arc::<Mutex<_>>::default();
+        let links = Links::new(link);
+        let cache = Arc::<Cache>::default();
+        let monitor = Arc::new(Monitor::new());
+        let rate_limiter = Arc::<Mutex<_>>::default();
         let is_member = !name.is_empty();
         let quota = if is_member { members_budget.quota() } else { Budget::new(Limits::LOCAL).quota() };
         let transport = Transport {
-            pace: pace.clone(),
+            rate_limiter: rate_limiter.clone(),
             links: links.clone(),
             timeout: timeouts.request,
             cache: cache.clone(),
@@ -198,7 +203,7 @@ impl Cluster {
             id: STARTED.fetch_add(1, Ordering::Relaxed),
             name: name.into(),
             links,
-            pace,
+            rate_limiter,
             transport,
             namespace,
             client,
@@ -210,7 +215,7 @@ impl Cluster {
             quota,
             members_budget,
             origin: Origin::Connection(tokio::spawn(probe.instrument(span)).abort_handle()),
-            personas: Mutex::default(),
+            impersonated: Mutex::default(),
             event_queue: Arc::default(),
             recorder,
             discovered: Arc::default(),
@@ -232,12 +237,13 @@ impl Cluster {
         // Otherwise the watches reconnect when a probe succeeds.
         if !self.0.monitor.is_lost() {
             self.0.cache.reconnect();
-            let personas: Vec<_> = self.0.personas.lock().values().filter_map(Weak::upgrade).collect();
-            personas.iter().for_each(|persona| persona.cache.reconnect());
+            let impersonated: Vec<_> =
+                self.0.impersonated.lock().values().filter_map(Weak::upgrade).collect();
+            impersonated.iter().for_each(|inner| inner.cache.reconnect());
         }
     }
 
-    /// Ends its requests and watches for good, whoever still holds a clone.
+    /// Permanently ends the cluster's requests and watches, even if clones of it remain.
     pub(crate) fn close(&self) {
         let gone = Error::UnknownCluster(self.name().to_owned());
         if let Origin::Connection(probe) = &self.0.origin {
@@ -281,8 +287,8 @@ impl Cluster {
         Ok(self.0.links.current()?.server.address_fingerprint())
     }
 
-    /// A client for kube's `Api`. Its requests have a deadline and [limits](Limits), and hold back this cluster's stores
-    /// until they show what was written. The only ones that are sent again are those that a member throttles.
+    /// A client for kube's `Api`. Requests have a deadline and [limits](Limits). After a write, reads of this
+    /// cluster's stores wait until the stores show that write. A request is retried only if a member throttles it.
     pub fn client(&self) -> Client {
         self.0.client.clone().unwrap_or_else(|| {
             let _runtime = self.0.runtime.enter();
@@ -290,12 +296,12 @@ impl Cluster {
         })
     }
 
-    /// Holds its requests, other than watches, to this rate after a burst. Members that join its fleet later
-    /// each get the same limit. There is none by default, and none with a rate that is not above zero.
+    /// Limits the cluster's requests, other than watches, to this rate after a burst. Members that join its fleet
+    /// later each get the same limit. There is no limit by default, or if the rate is not above zero.
     pub fn limit_rate(&self, per_second: f64, burst: u32) {
         let spacing = Duration::try_from_secs_f64(1.0 / per_second).ok();
-        *self.0.pace.lock() =
-            spacing.map(|spacing| Pace::new(spacing.min(Duration::from_secs(3600)), burst.max(1)));
+        *self.0.rate_limiter.lock() =
+            spacing.map(|spacing| RateLimiter::new(spacing.min(Duration::from_secs(3600)), burst.max(1)));
     }
 
     /// Sets how much memory the members of its fleet may take.
@@ -303,7 +309,8 @@ impl Cluster {
         self.0.members_budget.set(limits);
     }
 
-    /// How many bytes of its objects may be cached. It is a fitting bound for a program's own copies too.
+    /// How many bytes of this cluster's objects may be cached. Use the same bound for any copies that your program
+    /// keeps.
     pub fn cache_limit(&self) -> usize {
         self.0.quota.cache_limit()
     }
@@ -339,7 +346,8 @@ impl Cluster {
         Key { cluster: self.0.name.clone(), name: name.clone() }
     }
 
-    /// Tells it from an earlier or later member of the same name. New credentials do not change it.
+    /// An ID that distinguishes this cluster from an earlier or later member of the same name. New credentials do not
+    /// change the ID.
     pub fn incarnation(&self) -> u64 {
         self.0.id
     }
@@ -348,13 +356,13 @@ impl Cluster {
         &self.0.timeouts
     }
 
-    /// A member's, which shares this cluster's metrics and term.
+    /// Builds a member's link, which shares this cluster's metrics and write fence.
     pub(crate) async fn link_to(&self, config: Config, trust: Trust) -> Result<Link, Error> {
-        Link::build(config, trust, &self.0.metrics, self.0.links.current()?.term.clone()).await
+        Link::build(config, trust, &self.0.metrics, self.0.links.current()?.fence.clone()).await
     }
 
     pub(crate) fn link_through(&self, address: Uri, client: Client) -> Result<Link, Error> {
-        Ok(Link::through(address, client, &self.0.metrics, self.0.links.current()?.term.clone()))
+        Ok(Link::through(address, client, &self.0.metrics, self.0.links.current()?.fence.clone()))
     }
 
     pub(crate) fn link_to_itself(&self) -> Result<Link, Error> {
@@ -365,9 +373,9 @@ impl Cluster {
         &self.0.quota
     }
 
-    /// Until when this cluster and its members may be written to.
-    pub(crate) fn end_term_at(&self, lease: Held, end: Option<tokio::time::Instant>) {
-        self.0.links.current().iter().for_each(|link| link.term.end_at(lease, end));
+    /// Sets how long `lease` allows writes to this cluster and its members. `None` means no limit.
+    pub(crate) fn allow_writes_until(&self, lease: LeaseKind, end: Option<tokio::time::Instant>) {
+        self.0.links.current().iter().for_each(|link| link.fence.allow_until(lease, end));
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {

@@ -35,7 +35,8 @@ use super::{
 };
 use crate::Error;
 
-/// A connection that owes a reply for longer gets no further request. It is less than a probe's timeout.
+/// A connection that has waited longer than this for a reply gets no more requests. This is less than a probe's
+/// timeout.
 const MAX_SILENCE: Duration = Duration::from_secs(3);
 
 /// Opens the stream that TLS runs over.
@@ -78,9 +79,9 @@ struct Shared<C> {
 
 /// One HTTP/2 connection, or any number of HTTP/1 connections.
 struct Connection<C> {
-    /// The first request finds out. The others wait for that, instead of opening connections of their own.
+    /// Negotiated by the first request. Other requests wait for that instead of opening their own connections.
     protocol: OnceCell<Protocol<C>>,
-    /// Ends its watches, which are then opened again on another connection.
+    /// Cancelled to end the connection's watches, which then reopen on another connection.
     is_silent: CancellationToken,
     activity: Mutex<Activity>,
 }
@@ -100,7 +101,7 @@ struct Activity {
 }
 
 impl<C> Connection<C> {
-    /// Ends its watches if it has gone silent.
+    /// Whether the connection can take a request. If it has gone silent, this also ends its watches.
     fn is_usable(&self, now: Instant) -> bool {
         let activity = self.activity.lock();
         let limit = MAX_SILENCE.max(activity.latency * 2);
@@ -218,7 +219,7 @@ impl<C: Connector> Shared<C> {
         head: Parts,
         body: Bytes,
     ) -> Result<Reply, Unanswered> {
-        // Boxed, so that a request keeps no room for a handshake.
+        // Boxed, so that the handshake does not enlarge every request's future.
         let protocol = connection.protocol.get_or_try_init(|| Box::pin(self.negotiate(&head.uri))).await;
         let protocol = protocol.map_err(Unanswered::Lost)?;
         let is_watch = has_parameter(&head.uri, "watch=true");

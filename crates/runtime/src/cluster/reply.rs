@@ -18,9 +18,9 @@ use tokio::time::{Instant, Sleep, sleep_until};
 use tokio_util::sync::WaitForCancellationFutureOwned;
 use tower::BoxError;
 
-use super::limits::{Reservation, crowded};
+use super::limits::{Reservation, reply_dropped};
 
-/// The extension of a request whose reply is read piece by piece. The reader keeps in it how many bytes it holds.
+/// A request extension for a reply that is read as a stream. The reader stores here how many bytes it has buffered.
 #[derive(Clone, Default)]
 pub(crate) struct Buffered(Arc<AtomicUsize>);
 
@@ -43,7 +43,7 @@ impl Deadline {
     }
 }
 
-/// In half seconds, so that a lasting failure keeps its wording while the measured latency varies.
+/// Formats a timeout in half seconds, so that an error's text stays the same while the measured latency varies.
 pub(super) fn seconds(timeout: Duration) -> String {
     let halves = (timeout.as_secs_f64() * 2.0).floor();
     format!("{:?}", if halves == 0.0 { timeout } else { Duration::from_secs_f64(halves / 2.0) })
@@ -53,7 +53,7 @@ pub(super) struct Bounded {
     body: UnsyncBoxBody<Bytes, BoxError>,
     /// `None` for a stream.
     deadline: Option<(Deadline, Pin<Box<Sleep>>)>,
-    /// `None` if the reader holds all that it was given.
+    /// `None` if the reader keeps the whole reply.
     buffered: Option<Buffered>,
     received: usize,
     reservation: Reservation,
@@ -91,7 +91,7 @@ impl http_body::Body for Bounded {
         cx: &mut Context<'_>,
     ) -> Poll<Option<Result<Frame<Bytes>, BoxError>>> {
         let this = self.get_mut();
-        // Before the body, which an endless reply never leaves pending.
+        // Check the deadline first, because polling an endless body never returns `Pending`.
         if let Some((deadline, expiry)) = &mut this.deadline
             && expiry.poll_unpin(cx).is_ready()
         {
@@ -100,7 +100,7 @@ impl http_body::Body for Bounded {
         this.reservation.resize(this.held())?;
         let Poll::Ready(frame) = Pin::new(&mut this.body).poll_frame(cx) else {
             ready!(this.poll_revoked(cx));
-            return Poll::Ready(Some(Err(crowded().into())));
+            return Poll::Ready(Some(Err(reply_dropped().into())));
         };
         let frame = frame.transpose()?;
         let length = frame.as_ref().and_then(Frame::data_ref).map_or(0, Bytes::len);

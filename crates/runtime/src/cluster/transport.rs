@@ -17,15 +17,15 @@ use tower::{BoxError, Service};
 
 use super::{
     health::Monitor,
+    impersonation::Impersonation,
     limits::Quota,
     link::Links,
-    persona::Impersonation,
     reply::{Bounded, Buffered, Deadline},
 };
 use crate::{
     Backoff,
-    backoff::Pace,
     cache::{Cache, Target},
+    rate_limiter::RateLimiter,
 };
 
 pub(super) type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
@@ -35,7 +35,7 @@ pub(super) fn kube_error(error: BoxError) -> kube::Error {
     error.downcast().map_or_else(kube::Error::Service, |error| *error)
 }
 
-/// As client-go. A member that throttles half of all requests then fails one in a thousand.
+/// The same number as client-go. If a member throttles half of all requests, one in a thousand then fails.
 const THROTTLED_ATTEMPTS: u32 = 10;
 /// For a 429 without `Retry-After`.
 const THROTTLED_BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(200), Duration::from_secs(2));
@@ -43,12 +43,13 @@ const THROTTLED_BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(200),
 #[derive(Clone)]
 pub(super) struct Transport {
     pub(super) links: Links,
-    pub(super) pace: Arc<Mutex<Option<Pace>>>,
+    pub(super) rate_limiter: Arc<Mutex<Option<RateLimiter>>>,
     pub(super) timeout: Duration,
     pub(super) cache: Arc<Cache>,
     pub(super) monitor: Arc<Monitor>,
     pub(super) quota: Arc<Quota>,
-    /// The local cluster holds the Lease, whose renewal must never wait for a probe or a retry.
+    /// Only requests to members fail fast or are retried. The local cluster holds the Lease, whose renewal must never
+    /// wait for a probe or a retry.
     pub(super) is_member: bool,
     /// Whom to impersonate.
     pub(super) user: Option<Impersonation>,
@@ -84,10 +85,15 @@ impl Service<Request<Body>> for Transport {
 
 impl Transport {
     async fn send(&self, request: Request<Body>) -> Result<Reply, BoxError> {
-        let (method, uri) = (request.method().clone(), request.uri().clone());
+        let method = request.method().clone();
+        let uri = request.uri().clone();
         let has = |pair: &str| has_parameter(&uri, pair);
-        let turn =
-            self.pace.lock().as_mut().filter(|_| !has("watch=true")).map(|pace| pace.wait(Instant::now()));
+        let turn = self
+            .rate_limiter
+            .lock()
+            .as_mut()
+            .filter(|_| !has("watch=true"))
+            .map(|rate_limiter| rate_limiter.wait(Instant::now()));
         if let Some(turn) = turn.filter(|turn| !turn.is_zero()) {
             sleep(turn).await;
         }
@@ -110,14 +116,16 @@ impl Transport {
         Ok(Response::from_parts(parts, Full::new(reply).map_err(BoxError::from).boxed_unsync()))
     }
 
-    /// A pass makes many requests, and would hardly ever get them all through a member that throttles some.
+    /// Retries a throttled request. Otherwise a pass with many requests would rarely succeed in a member that
+    /// throttles some.
     async fn send_until_admitted(
         &self,
         request: Request<Body>,
         deadline: Deadline,
     ) -> Result<Reply, BoxError> {
         let (parts, body) = request.into_parts();
-        // To an eviction a 429 is a disruption budget's answer. Through a proxy it may be the application's.
+        // For an eviction, a 429 comes from a disruption budget. Through the proxy subresource, it may come from the
+        // application.
         let is_eviction = subresource(&parts.uri) == Some("eviction");
         let is_proxied = subresource(&parts.uri) == Some("proxy");
         let attempts = if self.is_member && !is_eviction { THROTTLED_ATTEMPTS } else { 1 };
@@ -143,13 +151,13 @@ impl Transport {
         let link = self.links.current()?;
         let method = request.method().clone();
         if method != Method::GET
-            && link.term.is_over()
+            && link.fence.has_expired()
             && !request.uri().path().starts_with("/apis/coordination.k8s.io/")
         {
             return Err(crate::Error::Unreachable("this process no longer holds its Lease".into()).into());
         }
         let started = Instant::now();
-        let client = if self.user.is_some() { &link.unmasked } else { &link.client };
+        let client = if self.user.is_some() { &link.base_client } else { &link.client };
         let span = tracing::debug_span!(
             "request",
             otel.name = method.as_str(),
@@ -170,7 +178,7 @@ pub(super) fn has_parameter(uri: &Uri, pair: &str) -> bool {
     uri.query().is_some_and(|query| query.split('&').any(|part| part == pair))
 }
 
-/// Of a namespaced object in the core group.
+/// The subresource in the path of a namespaced object in the core group.
 fn subresource(uri: &Uri) -> Option<&str> {
     uri.path().split('/').nth(7)
 }

@@ -7,22 +7,21 @@ use parking_lot::Mutex;
 
 use super::{
     Clusters, Context, Controller, Failure, Handle, QueueKey, Scope, Settings, Trigger,
-    lane::{Plan, Work},
+    instance::{TypedController, Work},
     router::{AsObject, Router},
-    wiring::{Place, Wire, Wiring},
+    wiring::{Location, Wire, Wiring},
+    worker::OnReport,
 };
 use crate::{
     Backoff, Cached, Cluster, Key, Right, View, backoff::LONGEST_DELAY, queue::Retries, rights::Needs,
 };
-
-pub(super) type OnReport<K> = Arc<dyn Fn(&Failure, &Context<K>) + Send + Sync>;
 
 /// A [`Controller`] that still needs its reconciler. `S` is its sort, and `K` what its queue holds.
 #[must_use]
 pub struct ControllerBuilder<S, K = Key> {
     pub(crate) sort: S,
     pub(crate) settings: Settings,
-    pub(super) wires: Vec<(Place, Wire<K>)>,
+    pub(super) wires: Vec<(Location, Wire<K>)>,
     handle: Handle<K>,
     pub(super) streams: Vec<BoxStream<'static, K>>,
     on_report: Option<OnReport<K>>,
@@ -31,7 +30,7 @@ pub struct ControllerBuilder<S, K = Key> {
     /// State that every pass can reach through its context.
     pub(crate) attachments: Vec<Arc<dyn Any + Send + Sync>>,
     pub(crate) needs: Needs,
-    defect: Option<String>,
+    config_error: Option<String>,
 }
 
 type Helper = Box<dyn FnOnce(&Settings) -> Controller + Send>;
@@ -59,7 +58,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
             helpers: Vec::new(),
             attachments: Vec::new(),
             needs: Needs::default(),
-            defect: None,
+            config_error: None,
         }
     }
 
@@ -74,7 +73,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         F: Fn(&R, &Cluster) -> Keys + Send + Sync + 'static,
         Keys: IntoIterator<Item = K>,
     {
-        self.wire([Place::Own], related.into(), map)
+        self.wire([Location::Own], related.into(), map)
     }
 
     /// As [`watches`](Self::watches), for related objects in other clusters. `map` is given the member concerned:
@@ -89,17 +88,17 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         F: Fn(&R, &Cluster) -> Keys + Send + Sync + 'static,
         Keys: IntoIterator<Item = K>,
     {
-        let places = match clusters {
-            Clusters::Local => vec![Place::Local],
-            Clusters::Members => vec![Place::Members],
-            Clusters::All => vec![Place::Local, Place::Members],
+        let locations = match clusters {
+            Clusters::Local => vec![Location::Local],
+            Clusters::Members => vec![Location::Members],
+            Clusters::All => vec![Location::Local, Location::Members],
         };
-        self.wire(places, related.into(), map)
+        self.wire(locations, related.into(), map)
     }
 
     fn wire<R, F, Keys>(
         mut self,
-        places: impl IntoIterator<Item = Place>,
+        locations: impl IntoIterator<Item = Location>,
         related: Trigger<R>,
         map: F,
     ) -> Self
@@ -109,31 +108,33 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         Keys: IntoIterator<Item = K>,
     {
         let map = Arc::new(map);
-        for place in places {
-            self.needs.watch(place.clusters(), &related.view);
-            let (related, map) = (related.clone(), map.clone());
+        for location in locations {
+            self.needs.watch(location.clusters(), &related.view);
+            let related = related.clone();
+            let map = map.clone();
             let wire = move |wiring: &mut Wiring<K>| {
-                let (cluster, map) = (wiring.cluster.clone(), map.clone());
-                let watched = if place == Place::Local { wiring.fleet.local() } else { &cluster };
+                let cluster = wiring.cluster.clone();
+                let map = map.clone();
+                let watched = if location == Location::Local { wiring.fleet.local() } else { &cluster };
                 let store = watched.store(&related.view);
                 wiring.map(store, &related, move |object| map(object, &cluster).into_iter().collect());
             };
-            self.wires.push((place, Box::new(wire)));
+            self.wires.push((location, Box::new(wire)));
         }
         self
     }
 
-    /// Fills a view before the first pass and keeps it, without being woken by its changes.
+    /// Fills a view before the first pass and keeps it cached. Its changes do not wake the controller.
     pub fn reads<R: Cached>(mut self, view: View<R>) -> Self {
         self.needs.watch(None, &view);
         let wire = move |wiring: &mut Wiring<K>| wiring.keep(wiring.cluster.store(&view));
-        // First, so that the store exists by the time a mapper looks for it.
-        self.wires.insert(0, (Place::Own, Box::new(wire)));
+        // Insert first, so that the store exists by the time a mapper looks for it.
+        self.wires.insert(0, (Location::Own, Box::new(wire)));
         self
     }
 
-    /// Declares a right for the [manifests](crate::Manager::manifests). Those for the views that this builder is given,
-    /// for Events, finalizers, a lifecycle's status and remote children are declared already.
+    /// Declares a right for the [manifests](crate::Manager::manifests). The builder already declares the rights for
+    /// its views, Events, finalizers, a lifecycle's status and remote children.
     pub fn needs(mut self, right: Right) -> Self {
         self.needs.add(right);
         self
@@ -207,9 +208,9 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         self.handle.clone()
     }
 
-    /// Has the manager refuse the controller, so that the builder's methods need not return errors.
-    pub(crate) fn refuse(&mut self, defect: impl Into<String>) {
-        self.defect.get_or_insert(defect.into());
+    /// Records a configuration error for the manager to report, so that the builder's methods need not return errors.
+    pub(crate) fn refuse(&mut self, config_error: impl Into<String>) {
+        self.config_error.get_or_insert(config_error.into());
     }
 
     /// `start` gives the work in one cluster, and may add to its wiring.
@@ -230,13 +231,13 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
             helpers,
             attachments,
             needs,
-            mut defect,
+            mut config_error,
         } = self;
         let mut needs = needs.running_in(settings.clusters);
         let mut parts = Vec::new();
         for helper in helpers.into_iter().map(|build| build(&settings)) {
             helper._stop_when_dropped.disarm();
-            defect = defect.or(helper.defect);
+            config_error = config_error.or(helper.config_error);
             parts.extend(helper.parts);
             needs.extend(helper.needs);
         }
@@ -245,7 +246,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
             Clusters::Local => Scope::Leader,
             Clusters::Members | Clusters::All => Scope::Sharded,
         };
-        let plan = Plan {
+        let typed = TypedController {
             settings: Arc::new(settings),
             router: handle.router,
             start: Box::new(move |wiring| start(&sort, wiring)),
@@ -255,12 +256,12 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
             attachments: attachments.into(),
         };
         Controller {
-            parts: [Box::new(plan) as Box<_>].into_iter().chain(parts).collect(),
+            parts: [Box::new(typed) as Box<_>].into_iter().chain(parts).collect(),
             scope,
             needs,
             _stop_when_dropped: handle.control.stop.clone().drop_guard(),
             control: handle.control,
-            defect,
+            config_error,
         }
     }
 }

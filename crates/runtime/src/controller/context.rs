@@ -14,20 +14,20 @@ use tokio_util::sync::CancellationToken;
 use super::{
     QueueKey, Settings,
     follow::{Followed, Followers, Follows, Interest, Source},
-    router::Inbox,
+    router::ClusterQueue,
     wiring::Resync,
 };
 use crate::{
     Cached, Cluster, Error, Event, Fleet, Key, Member, Reader, Store, View, backoff::LONGEST_DELAY,
-    cache::Subscription, fleet::Roster, key::Name, queue::Priority,
+    cache::Subscription, fleet::MemberList, key::Name, queue::Priority,
 };
 
 /// What the passes of one controller in one cluster share.
-pub(super) struct Surroundings<K> {
+pub(super) struct ControllerShared<K> {
     pub(super) settings: Arc<Settings>,
     pub(super) cluster: u64,
     pub(super) fleet: Fleet,
-    pub(super) inbox: Arc<Inbox<K>>,
+    pub(super) queue: Arc<ClusterQueue<K>>,
     pub(super) resync: Arc<Resync>,
     pub(super) stop: CancellationToken,
     pub(super) attachments: Arc<[Arc<dyn Any + Send + Sync>]>,
@@ -45,21 +45,27 @@ pub struct Context<K = Key> {
 
 struct PassState<K> {
     key: K,
-    surroundings: Arc<Surroundings<K>>,
+    shared: Arc<ControllerShared<K>>,
     followed: Mutex<HashSet<Followed>>,
-    /// When it is due, and the delay that was asked for.
+    /// When the requested wake-up is due, and the delay that was asked for.
     timer: Mutex<Option<(Instant, Duration)>>,
-    roster: OnceLock<Arc<Roster>>,
-    /// What a deletion waits for before any finalizer of the user runs.
+    member_list: OnceLock<Arc<MemberList>>,
+    /// The remote children that must be gone before any of the user's finalizers runs.
     clean_up_waits_for: OnceLock<String>,
 }
 
 impl<K: QueueKey> Context<K> {
-    pub(super) fn new(key: K, cluster: Cluster, surroundings: Arc<Surroundings<K>>) -> Self {
-        let (followed, timer, roster, clean_up_waits_for) = Default::default();
+    pub(super) fn new(key: K, cluster: Cluster, shared: Arc<ControllerShared<K>>) -> Self {
         Self {
             cluster,
-            pass: Arc::new(PassState { key, surroundings, followed, timer, roster, clean_up_waits_for }),
+            pass: Arc::new(PassState {
+                key,
+                shared,
+                followed: Mutex::default(),
+                timer: Mutex::default(),
+                member_list: OnceLock::new(),
+                clean_up_waits_for: OnceLock::new(),
+            }),
         }
     }
 
@@ -114,7 +120,7 @@ impl<K: QueueKey> Context<K> {
     /// If a [provider](crate::provider) has never managed to list its clusters, so that the answer would be short.
     pub async fn members(&self) -> Result<Vec<Member>, Error> {
         self.fleet().need_all();
-        Ok(self.roster().await?.members.values().cloned().collect())
+        Ok(self.member_list().await?.members.values().cloned().collect())
     }
 
     /// As [`members`](Self::members), for only those that this replica [works in](crate::Replicas::works_in).
@@ -123,9 +129,9 @@ impl<K: QueueKey> Context<K> {
     ///
     /// As for [`members`](Self::members).
     pub async fn own_members(&self) -> Result<Vec<Member>, Error> {
-        let roster = self.roster().await?;
+        let member_list = self.member_list().await?;
         let replicas = self.fleet().replicas();
-        Ok(roster.members.values().filter(|member| replicas.works_in(member.name())).cloned().collect())
+        Ok(member_list.members.values().filter(|member| replicas.works_in(member.name())).cloned().collect())
     }
 
     /// Reads a view from the cache, which from then on keeps it for as long as the controller runs.
@@ -135,15 +141,14 @@ impl<K: QueueKey> Context<K> {
     ///
     /// As for [`Store::fresh`].
     pub async fn read<V: Cached>(&self, view: &View<V>) -> Result<Reader<V>, Error> {
-        let (store, surroundings) = (self.cluster.store(view), &self.pass.surroundings);
-        // With many members, one or another is always recovering.
-        let resync = if self.cluster.incarnation() == surroundings.cluster {
-            surroundings.resync.clone()
-        } else {
-            Arc::default()
-        };
+        let store = self.cluster.store(view);
+        let shared = &self.pass.shared;
+        // Resync only when a watch of the controller's own cluster recovers. With many members, some watch is always
+        // recovering.
+        let resync =
+            if self.cluster.incarnation() == shared.cluster { shared.resync.clone() } else { Arc::default() };
         let keep = || (self.cluster.clone(), store.listen(resync));
-        surroundings.read.lock().entry(store.id()).or_insert_with(keep);
+        shared.read.lock().entry(store.id()).or_insert_with(keep);
         store.fresh().await
     }
 
@@ -195,8 +200,8 @@ impl<K: QueueKey> Context<K> {
         self.follow_fleet(Some(name));
     }
 
-    /// Drops what this pass has followed so far. Call it when a key of your own is finished with, since no later
-    /// pass will.
+    /// Stops following everything that this pass has followed so far. Call this in the last pass for a key of your
+    /// own, since no later pass will clean up.
     pub fn follow_nothing(&self) {
         self.pass.followed.lock().clear();
     }
@@ -204,23 +209,25 @@ impl<K: QueueKey> Context<K> {
     /// Reconciles again after this long at the latest, however the pass ends. This keeps a deadline that
     /// backoff or a terminal failure would miss. The next pass cancels it.
     pub fn wake_after(&self, delay: Duration) {
-        let (due, mut timer) = ((Instant::now() + delay.min(LONGEST_DELAY), delay), self.pass.timer.lock());
+        let due = (Instant::now() + delay.min(LONGEST_DELAY), delay);
+        let mut timer = self.pass.timer.lock();
         *timer = Some(timer.map_or(due, |earlier| earlier.min(due)));
     }
 
     /// A handle with which work that outlives this pass can have the key reconciled again.
     pub fn waker(&self) -> Waker {
-        let (inbox, key) = (Arc::downgrade(&self.pass.surroundings.inbox), self.key().clone());
+        let queue = Arc::downgrade(&self.pass.shared.queue);
+        let key = self.key().clone();
         Waker(Arc::new(move || {
-            if let Some(inbox) = inbox.upgrade() {
-                inbox.wake(key.clone(), Priority::Fresh);
+            if let Some(queue) = queue.upgrade() {
+                queue.wake(key.clone(), Priority::Fresh);
             }
         }))
     }
 
     /// Completes when the controller or its manager is asked to stop, so that a long pass can end early.
     pub async fn stopping(&self) {
-        self.pass.surroundings.stop.cancelled().await;
+        self.pass.shared.stop.cancelled().await;
     }
 
     /// Records a Kubernetes Event on the object. A repeat within ten minutes raises the count of the first.
@@ -237,14 +244,14 @@ impl<K: QueueKey> Context<K> {
     /// As [`record`](Self::record), but the Event is written after those queued before it, and the pass goes on. When
     /// many objects change at once, their own writes then get most of the API server's time.
     ///
-    /// It waits only while 4,096 are queued in this cluster. Those are lost if the process ends. They are written as
-    /// the process itself, even in a pass that is [impersonating](Self::impersonating).
+    /// This waits only while 4,096 Events are queued for the cluster. Queued Events are lost if the process ends.
+    /// They are written as the process itself, even in a pass that is [impersonating](Self::impersonating).
     pub async fn record_later<T: Resource<DynamicType = ()>>(&self, object: &T, event: Event) {
         self.cluster.queue_event(self.component(), object.object_ref(&()), event).await;
     }
 
     pub(crate) fn component(&self) -> &str {
-        &self.pass.surroundings.settings.component
+        &self.pass.shared.settings.component
     }
 
     pub(crate) fn clean_up_waits_for(&self) -> &OnceLock<String> {
@@ -252,20 +259,20 @@ impl<K: QueueKey> Context<K> {
     }
 
     pub(crate) fn fleet(&self) -> &Fleet {
-        &self.pass.surroundings.fleet
+        &self.pass.shared.fleet
     }
 
     pub(crate) fn attachments<T: Any>(&self) -> impl Iterator<Item = &T> {
-        self.pass.surroundings.attachments.iter().filter_map(|attachment| attachment.downcast_ref())
+        self.pass.shared.attachments.iter().filter_map(|attachment| attachment.downcast_ref())
     }
 
-    pub(crate) async fn roster(&self) -> Result<Arc<Roster>, Error> {
-        if let Some(roster) = self.pass.roster.get() {
-            return Ok(roster.clone());
+    pub(crate) async fn member_list(&self) -> Result<Arc<MemberList>, Error> {
+        if let Some(member_list) = self.pass.member_list.get() {
+            return Ok(member_list.clone());
         }
         self.follow_fleet(None);
-        let roster = self.fleet().complete().await?;
-        Ok(self.pass.roster.get_or_init(|| roster).clone())
+        let member_list = self.fleet().complete().await?;
+        Ok(self.pass.member_list.get_or_init(|| member_list).clone())
     }
 
     /// `None` follows every member.
@@ -281,14 +288,15 @@ impl<K: QueueKey> Context<K> {
     }
 
     fn add_follow(&self, followed: Followed, subscribe: impl FnOnce(Arc<Followers<K>>) -> Subscription) {
-        self.pass.surroundings.follows.lock().add(self.key(), followed.clone(), subscribe);
+        self.pass.shared.follows.lock().add(self.key(), followed.clone(), subscribe);
         self.pass.followed.lock().insert(followed);
     }
 
     pub(super) fn drop_unused_follows(&self) {
-        let (kept, surroundings) = (std::mem::take(&mut *self.pass.followed.lock()), &self.pass.surroundings);
-        surroundings.follows.lock().keep_only(self.key(), kept);
-        surroundings.read.lock().retain(|_, (cluster, _)| !cluster.is_closed());
+        let kept = std::mem::take(&mut *self.pass.followed.lock());
+        let shared = &self.pass.shared;
+        shared.follows.lock().keep_only(self.key(), kept);
+        shared.read.lock().retain(|_, (cluster, _)| !cluster.is_closed());
     }
 
     pub(super) fn due(&self) -> Option<Instant> {
@@ -300,7 +308,7 @@ impl<K: QueueKey> Context<K> {
     }
 }
 
-/// Has one key reconciled again. See [`Context::waker`].
+/// Queues one key again. See [`Context::waker`].
 #[derive(Clone)]
 pub struct Waker(Arc<dyn Fn() + Send + Sync>);
 

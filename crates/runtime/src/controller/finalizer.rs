@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{Context, ControllerBuilder, Failure, Flow, Next, Objects, Progress};
 use crate::{Cached, Error, Right, Verb, View, names::is_qualified_name, predicate::Change};
 
-/// Nothing may ever change an object that is being deleted, so no failure may end its clean-up.
+/// A failed clean-up is always retried, because an object that is being deleted may never change again.
 const SLOW_RETRY: Duration = Duration::from_secs(300);
 
 /// When an object has its controller's finalizer.
@@ -166,7 +166,8 @@ pub(crate) fn keep_trying(context: &Context) {
     context.wake_after(SLOW_RETRY);
 }
 
-/// Adds those that are missing, in one write. A conflict is passed on, since the object may need none now.
+/// Adds the missing finalizers in one write. A conflict is returned, not retried, since the newer object may need
+/// none.
 pub(crate) async fn add<V: Cached + Resource>(
     context: &Context,
     view: &View<V>,

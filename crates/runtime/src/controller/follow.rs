@@ -7,9 +7,9 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{QueueKey, router::Inbox};
+use super::{QueueKey, router::ClusterQueue};
 use crate::{
-    cache::{Listener, Notice, Subscription},
+    cache::{Listener, Notification, Subscription},
     fleet::Observer,
     key::Name,
     queue::Priority,
@@ -20,7 +20,7 @@ pub(super) type Followed = (Source, Interest);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(super) enum Source {
-    /// By its ID.
+    /// A store, by its ID.
     Store(usize),
     /// One member, or with `None` all of them.
     Fleet(Option<Box<str>>),
@@ -36,19 +36,19 @@ pub(super) enum Interest {
 
 /// Who follows what, for one controller in one cluster.
 pub(super) struct Follows<K> {
-    inbox: Arc<Inbox<K>>,
+    queue: Arc<ClusterQueue<K>>,
     sources: HashMap<Source, (Arc<Followers<K>>, Subscription)>,
     by_follower: HashMap<K, HashSet<Followed>>,
 }
 
 pub(super) struct Followers<K> {
-    inbox: Arc<Inbox<K>>,
+    queue: Arc<ClusterQueue<K>>,
     of: Mutex<HashMap<Interest, HashSet<K>>>,
 }
 
 impl<K: QueueKey> Follows<K> {
-    pub(super) fn new(inbox: Arc<Inbox<K>>) -> Self {
-        Self { inbox, sources: HashMap::new(), by_follower: HashMap::new() }
+    pub(super) fn new(queue: Arc<ClusterQueue<K>>) -> Self {
+        Self { queue, sources: HashMap::new(), by_follower: HashMap::new() }
     }
 
     /// `subscribe` is called if nobody follows anything in that source yet.
@@ -59,7 +59,7 @@ impl<K: QueueKey> Follows<K> {
         subscribe: impl FnOnce(Arc<Followers<K>>) -> Subscription,
     ) {
         let (followers, _) = self.sources.entry(followed.0.clone()).or_insert_with(|| {
-            let followers = Arc::new(Followers { inbox: self.inbox.clone(), of: Mutex::default() });
+            let followers = Arc::new(Followers { queue: self.queue.clone(), of: Mutex::default() });
             (followers.clone(), subscribe(followers))
         });
         followers.of.lock().entry(followed.1.clone()).or_default().insert(follower.clone());
@@ -90,22 +90,22 @@ impl<K: QueueKey> Followers<K> {
     fn wake(&self, interests: &[Interest]) {
         let of = self.of.lock();
         for key in interests.iter().filter_map(|interest| of.get(interest)).flatten() {
-            self.inbox.wake(key.clone(), Priority::Fresh);
+            self.queue.wake(key.clone(), Priority::Fresh);
         }
     }
 
     fn wake_all(&self) {
         for key in self.of.lock().values().flatten() {
-            self.inbox.wake(key.clone(), Priority::Background);
+            self.queue.wake(key.clone(), Priority::Background);
         }
     }
 }
 
 impl<V, K: QueueKey> Listener<V> for Followers<K> {
-    fn changed(&self, notice: &Notice<'_, V>) {
-        // A follower has waited for the first list.
-        if !notice.initial {
-            self.wake(&[Interest::Object(notice.key.name.clone()), Interest::Everything]);
+    fn changed(&self, notification: &Notification<'_, V>) {
+        // Skip the initial list, which a follower has already waited for.
+        if !notification.initial {
+            self.wake(&[Interest::Object(notification.key.name.clone()), Interest::Everything]);
         }
     }
 

@@ -3,7 +3,7 @@ use std::sync::{Arc, Weak};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{QueueKey, router::Router, wiring::Filling};
+use super::{QueueKey, router::Router, wiring::AnyStore};
 use crate::{Error, Key};
 
 /// Reaches a controller from outside. See [`ControllerBuilder::handle`](crate::ControllerBuilder::handle).
@@ -51,7 +51,7 @@ impl<K: QueueKey> Handle<K> {
         outcome.unwrap_or_else(|| Err(Error::Invalid("the controller has stopped".into())))
     }
 
-    /// Has the controller start no more passes, in any cluster. Those that are running may finish.
+    /// Stops the controller from starting passes in any cluster. Running passes may finish.
     pub fn stop(&self) {
         self.control.stop.cancel();
     }
@@ -59,22 +59,22 @@ impl<K: QueueKey> Handle<K> {
     /// Waits until the controller has stopped, its passes have ended and its name is free again.
     pub async fn stopped(&self) {
         self.control.stop.cancelled().await;
-        self.control.lanes.closed().await;
+        self.control.instances.closed().await;
     }
 }
 
-/// Where a controller stands in its life.
+/// Tracks whether a controller has started, is ready or has stopped.
 #[derive(Default)]
 pub(crate) struct Control {
     pub(crate) stop: CancellationToken,
-    /// Each running lane holds a receiver.
-    pub(super) lanes: watch::Sender<()>,
-    /// Its stores of the local cluster, once it has started.
-    stores: watch::Sender<Option<Vec<Weak<dyn Filling>>>>,
+    /// Each running instance holds a receiver.
+    pub(super) instances: watch::Sender<()>,
+    /// The controller's stores in the local cluster, once it has started.
+    stores: watch::Sender<Option<Vec<Weak<dyn AnyStore>>>>,
 }
 
 impl Control {
-    pub(super) fn started<'a>(&self, stores: impl Iterator<Item = &'a Arc<dyn Filling>>) {
+    pub(super) fn started<'a>(&self, stores: impl Iterator<Item = &'a Arc<dyn AnyStore>>) {
         self.stores.send_replace(Some(stores.map(Arc::downgrade).collect()));
     }
 
@@ -83,11 +83,11 @@ impl Control {
     }
 
     pub(crate) fn has_ended(&self) -> bool {
-        self.stop.is_cancelled() && self.lanes.is_closed()
+        self.stop.is_cancelled() && self.instances.is_closed()
     }
 
     pub(crate) fn is_ready(&self) -> bool {
-        let filled = |stores: &Vec<Weak<dyn Filling>>| {
+        let filled = |stores: &Vec<Weak<dyn AnyStore>>| {
             stores.iter().filter_map(Weak::upgrade).all(|store| store.has_synced())
         };
         self.stop.is_cancelled() || self.stores.borrow().as_ref().is_some_and(filled)

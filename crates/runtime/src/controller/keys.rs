@@ -2,7 +2,7 @@ use futures::FutureExt;
 
 use super::{
     Context, Controller, ControllerBuilder, Failure, Next, QueueKey,
-    lane::{Resyncs, Work},
+    instance::{Resyncs, Work},
 };
 
 /// The sort of controller that [`Controller::of_keys`] builds: a queue of keys of your own, and a reconciler.

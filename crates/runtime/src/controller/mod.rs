@@ -6,8 +6,8 @@ mod events;
 pub(crate) mod finalizer;
 mod follow;
 mod handle;
+mod instance;
 mod keys;
-mod lane;
 mod objects;
 mod outcome;
 mod router;
@@ -30,9 +30,9 @@ pub use self::{
     outcome::{Failure, Next, Progress},
     trigger::Trigger,
 };
-use self::{handle::Control, lane::Blueprint};
+use self::{handle::Control, instance::AnyController};
 pub(crate) use self::{
-    lane::Lane,
+    instance::Instance,
     objects::Flow,
     write::{NO_VERSION, to_json},
 };
@@ -65,7 +65,7 @@ impl<K: Clone + Debug + Eq + Hash + Send + Sync + 'static> QueueKey for K {}
 /// Where a controller runs if several replicas share the fleet.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Scope {
-    /// On the leader, with whatever it does in the members.
+    /// On the leader, including the controller's work in the members.
     Leader,
     /// In the local cluster on every replica. What it does in a member is done by that member's replica.
     EveryReplica,
@@ -101,12 +101,12 @@ pub(crate) struct Settings {
 ///   when a watch recovers from a failure.
 #[must_use = "a controller does nothing until a manager runs it"]
 pub struct Controller {
-    /// The controller itself, then any that work for it.
-    parts: Vec<Box<dyn Blueprint>>,
+    /// The controller itself, then its helper controllers.
+    parts: Vec<Box<dyn AnyController>>,
     scope: Scope,
     pub(crate) needs: Needs,
     control: Arc<Control>,
-    defect: Option<String>,
+    config_error: Option<String>,
     _stop_when_dropped: DropGuard,
 }
 
@@ -123,7 +123,7 @@ impl Controller {
     /// Starts to describe a controller for keys of your own, which stand for no one object. See [`Keys`].
     pub fn of_keys<K: QueueKey>(name: &str) -> ControllerBuilder<Keys, K> {
         let mut builder = ControllerBuilder::new(name, Keys(()), |_| None);
-        builder.settings.retries.paced = true;
+        builder.settings.retries.is_rate_limited = true;
         builder
     }
 
@@ -143,9 +143,9 @@ impl Controller {
         self.parts.iter().map(|part| part.name())
     }
 
-    /// What is wrong with the way it was built.
-    pub(crate) fn defect(&self) -> Option<&str> {
-        self.defect.as_deref()
+    /// The first configuration error that the builder found.
+    pub(crate) fn config_error(&self) -> Option<&str> {
+        self.config_error.as_deref()
     }
 
     pub(crate) fn control(&self) -> &Control {
@@ -156,7 +156,7 @@ impl Controller {
         self.scope
     }
 
-    /// Whether it works in or watches even the members that are another replica's.
+    /// Whether the controller also works in or watches the members of other replicas.
     pub(crate) fn needs_all_members(&self) -> bool {
         self.parts.iter().any(|part| match self.scope {
             Scope::Leader => part.works_in_members() || part.watches_members(),
@@ -165,14 +165,18 @@ impl Controller {
         })
     }
 
-    /// Starts its watches in `cluster`, and returns the work to be done there. Unless it `may_work`, it only watches.
-    pub(crate) fn lanes(&self, cluster: &Cluster, fleet: &Fleet, may_work: bool) -> Vec<Lane> {
-        let lanes: Vec<_> =
-            self.parts.iter().filter_map(|part| part.lane(cluster, fleet, &self.control, may_work)).collect();
+    /// Starts the controller's watches in `cluster`, and returns the instances to run there. Without `may_work`, they
+    /// only watch.
+    pub(crate) fn instances(&self, cluster: &Cluster, fleet: &Fleet, may_work: bool) -> Vec<Instance> {
+        let instances: Vec<_> = self
+            .parts
+            .iter()
+            .filter_map(|part| part.instance(cluster, fleet, &self.control, may_work))
+            .collect();
         if cluster.name().is_empty() {
-            self.control.started(lanes.iter().flat_map(|lane| &lane.stores));
+            self.control.started(instances.iter().flat_map(|instance| &instance.stores));
         }
-        lanes
+        instances
     }
 
     pub(crate) fn publish_gauges(&self) {

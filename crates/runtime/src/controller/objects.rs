@@ -5,18 +5,18 @@ use kube::Resource;
 
 use super::{
     Context, Controller, ControllerBuilder, Failure, Next, Trigger,
-    lane::{Resyncs, Work},
-    router::Inbox,
-    wiring::{Place, Wiring, priority},
+    instance::{Resyncs, Work},
+    router::ClusterQueue,
+    wiring::{Location, Wiring, priority},
 };
 use crate::{
     Cached, Error, Key, Store,
-    cache::{Listener, Notice},
+    cache::{Listener, Notification},
     key::Name,
     queue::Priority,
 };
 
-/// Goes on with the object as it is now, or with `None` as gone, or else ends the pass.
+/// A stage's result: continue with the current object (`None` if it is gone), or end the pass.
 pub(crate) type Flow<V> = Result<ControlFlow<Next, Option<V>>, Failure>;
 type Stage<V> = Arc<dyn Fn(Option<V>, Context) -> BoxFuture<'static, Flow<V>> + Send + Sync>;
 type Accepts<V> = Arc<dyn Fn(&V) -> bool + Send + Sync>;
@@ -29,9 +29,9 @@ pub struct Objects<V> {
     /// What the runtime does with an object, in order, before the finalizer and the reconciler get it.
     pub(crate) stages: Vec<Stage<V>>,
     pub(crate) finalizer: Option<Stage<V>>,
-    /// Objects that this says no to are left wholly to someone else.
+    /// A filter. The controller ignores the objects that fail it.
     pub(crate) accepts: Option<Accepts<V>>,
-    /// Told of each such object.
+    /// Called for each object that `accepts` rejects.
     pub(crate) on_declined: Vec<OnDeclined>,
     /// The finalizers that handlers hold, and the prefixes under which sets of remote children hold theirs.
     pub(crate) finalizers: Vec<String>,
@@ -41,9 +41,16 @@ pub struct Objects<V> {
 
 impl<V> Objects<V> {
     pub(super) fn new(trigger: Trigger<V>) -> Self {
-        let (stages, finalizer, accepts, on_declined, finalizers, remote_prefixes, on_deleted) =
-            Default::default();
-        Self { trigger, stages, finalizer, accepts, on_declined, finalizers, remote_prefixes, on_deleted }
+        Self {
+            trigger,
+            stages: Vec::new(),
+            finalizer: None,
+            accepts: None,
+            on_declined: Vec::new(),
+            finalizers: Vec::new(),
+            remote_prefixes: Vec::new(),
+            on_deleted: None,
+        }
     }
 }
 
@@ -58,7 +65,8 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
         self.needs.watch(None, &children.view);
         let wire = move |wiring: &mut Wiring<Key>| {
             let cluster = wiring.cluster.clone();
-            let (objects, owner_kind) = (cluster.store(&owners).peek(), owners.scope().resource.clone());
+            let objects = cluster.store(&owners).peek();
+            let owner_kind = owners.scope().resource.clone();
             wiring.map(cluster.store(&children.view), &children, move |child: &C| {
                 let owners = child.meta().owner_references.iter().flatten().filter(|owner| {
                     let group = owner.api_version.split_once('/').map_or("", |(group, _)| group);
@@ -73,14 +81,14 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
                 names.filter(|name| objects.contains(name)).map(|name| cluster.key_of(&name)).collect()
             });
         };
-        self.wires.push((Place::Own, Box::new(wire)));
+        self.wires.push((Location::Own, Box::new(wire)));
         self
     }
 
     /// Runs in place of the reconciler when a queued object is no longer there.
     ///
-    /// It misses deletions while the process is down, and objects that are created again at once, so it suits
-    /// state in memory. Anything else needs a [finalizer](Self::finalizer) or an owner reference.
+    /// The hook misses deletions while the process is down, and objects that are recreated at once. So use it only
+    /// for state in memory. Anything else needs a [finalizer](Self::finalizer) or an owner reference.
     pub fn on_deleted<F, Fut>(mut self, on_deleted: F) -> Self
     where
         F: Fn(Context) -> Fut + Send + Sync + 'static,
@@ -119,12 +127,13 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
         });
         self.finish(move |objects, wiring| {
             let store = wiring.cluster.store(&objects.trigger.view);
-            let own = Arc::new(Own { trigger: objects.trigger.clone(), inbox: wiring.home.clone() });
+            let own = Arc::new(Own { trigger: objects.trigger.clone(), queue: wiring.default_queue.clone() });
             wiring.listen(store.clone(), own.clone());
-            let (reader, steps) = (store.peek(), steps.clone());
+            let reader = store.peek();
+            let steps = steps.clone();
             let queue_all = move || {
                 for key in reader.keys(None).into_iter().filter(|key| own.trigger.admits(&reader, key)) {
-                    own.inbox.wake(key, Priority::Background);
+                    own.queue.wake(key, Priority::Background);
                 }
             };
             let pass = move |context| steps.clone().run(store.clone(), context).boxed();
@@ -136,13 +145,13 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
 /// Queues the changed object itself.
 struct Own<V> {
     trigger: Trigger<V>,
-    inbox: Arc<Inbox<Key>>,
+    queue: Arc<ClusterQueue<Key>>,
 }
 
 impl<V: Cached> Listener<V> for Own<V> {
-    fn changed(&self, notice: &Notice<'_, V>) {
-        if self.trigger.passes(notice) {
-            self.inbox.wake(notice.key.clone(), priority(notice));
+    fn changed(&self, notification: &Notification<'_, V>) {
+        if self.trigger.passes(notification) {
+            self.queue.wake(notification.key.clone(), priority(notification));
         }
     }
 }

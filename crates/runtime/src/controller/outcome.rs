@@ -24,7 +24,7 @@ impl Next {
         Self { delay: Some(delay), backs_off: false }
     }
 
-    /// Soon, and later each time that this is the answer, as if the pass had failed.
+    /// With a growing delay, as if the pass had failed.
     pub fn with_backoff() -> Self {
         Self { delay: None, backs_off: true }
     }
@@ -106,7 +106,7 @@ impl Failure {
         crate::error::chain(&*self.cause)
     }
 
-    /// The cluster's part in this failure, if it had one.
+    /// The cluster error among this failure's causes, if there is one.
     pub(crate) fn cluster_error(&self) -> Option<Error> {
         self.chain()
             .find_map(|error| error.downcast_ref().cloned().or(error.downcast_ref().map(Error::from_kube)))

@@ -1,4 +1,4 @@
-//! Takes a key to the queue of the right cluster.
+//! Routes a key to the queue of the right cluster.
 
 use std::{
     collections::HashMap,
@@ -32,32 +32,32 @@ struct Running {
 }
 
 struct Queues<K> {
-    open: HashMap<String, Arc<Inbox<K>>>,
-    /// Keys from outside for queues that are still to open, each with its place in line.
+    open: HashMap<String, Arc<ClusterQueue<K>>>,
+    /// Keys from handles and streams whose queues are not open yet, each with its order of arrival.
     parked: HashMap<String, HashMap<K, usize>>,
 }
 
 /// One cluster's queue.
-pub(super) struct Inbox<K> {
-    pub(super) queue: Queue<K>,
+pub(super) struct ClusterQueue<K> {
+    pub(super) keys: Queue<K>,
     pub(super) backlog: OnceLock<Arc<dyn Backlog<K>>>,
     adds: Counter,
 }
 
-/// Work of which a key can have several pieces waiting, to be done one pass each.
+/// Work items that wait under one key. Each item takes one pass.
 pub(super) trait Backlog<K>: Send + Sync {
     /// Something woke the key. Returns whether it must be queued.
     fn woken(&self, key: &K) -> bool;
     /// A pass ended that will be retried.
     fn failed(&self, key: &K);
     /// A pass ended that will not be retried. Returns whether more is waiting.
-    fn settled(&self, key: &K) -> bool;
+    fn finished(&self, key: &K) -> bool;
 }
 
-impl<K: QueueKey> Inbox<K> {
+impl<K: QueueKey> ClusterQueue<K> {
     pub(super) fn new(settings: &Settings, metrics: &ControllerMetrics) -> Arc<Self> {
         Arc::new(Self {
-            queue: Queue::new(settings.retries),
+            keys: Queue::new(settings.retries),
             backlog: OnceLock::new(),
             adds: metrics.adds.clone(),
         })
@@ -70,7 +70,7 @@ impl<K: QueueKey> Inbox<K> {
     }
 
     pub(super) fn add(&self, key: K, priority: Priority) {
-        if self.queue.add(key, priority) {
+        if self.keys.add(key, priority) {
             self.adds.inc();
         }
     }
@@ -91,10 +91,10 @@ impl<K: QueueKey> Router<K> {
         running.metrics.clone()
     }
 
-    /// `cluster` counts only for a key that names none. The key is dropped if the controller does not run there.
+    /// `cluster` is used only if the key names no cluster. The key is dropped if the controller does not run there.
     pub(super) fn wake(&self, cluster: &str, key: K, priority: Priority) {
-        if let Some(inbox) = self.inbox((self.as_object)(&key).map_or(cluster, Key::cluster)) {
-            inbox.wake(key, priority);
+        if let Some(queue) = self.queue((self.as_object)(&key).map_or(cluster, Key::cluster)) {
+            queue.wake(key, priority);
         }
     }
 
@@ -106,14 +106,15 @@ impl<K: QueueKey> Router<K> {
                 .is_none_or(|run| run.settings.clusters.includes(cluster) && run.fleet.may_have(cluster))
         };
         let mut queues = self.queues.write();
-        if let Some(inbox) = queues.open.get(&cluster) {
-            return inbox.wake(key, Priority::Fresh);
+        if let Some(queue) = queues.open.get(&cluster) {
+            return queue.wake(key, Priority::Fresh);
         }
         if !may_open(&cluster) {
             queues.parked.remove(&cluster);
             return;
         }
-        // Sweeping only before the map grows keeps the cost of a key the same however many clusters wait.
+        // Prune only when the map is about to grow, so that the cost per key does not depend on the number of
+        // clusters.
         if queues.parked.len() == queues.parked.capacity() {
             queues.parked.retain(|cluster, _| may_open(cluster));
         }
@@ -122,23 +123,22 @@ impl<K: QueueKey> Router<K> {
         parked.entry(key).or_insert(place);
     }
 
-    pub(super) fn inbox(&self, cluster: &str) -> Option<Arc<Inbox<K>>> {
+    pub(super) fn queue(&self, cluster: &str) -> Option<Arc<ClusterQueue<K>>> {
         self.queues.read().open.get(cluster).cloned()
     }
 
-    pub(super) fn open(self: &Arc<Self>, cluster: &str, inbox: Arc<Inbox<K>>) -> OpenQueue<K> {
+    pub(super) fn open(self: &Arc<Self>, cluster: &str, queue: Arc<ClusterQueue<K>>) -> OpenQueue<K> {
         let mut queues = self.queues.write();
         let mut parked = Vec::from_iter(queues.parked.remove(cluster).unwrap_or_default());
         parked.sort_by_key(|(_, place)| *place);
-        parked.into_iter().for_each(|(key, _)| inbox.wake(key, Priority::Fresh));
-        queues.open.insert(cluster.to_owned(), inbox.clone());
-        OpenQueue { router: self.clone(), cluster: cluster.to_owned(), inbox }
+        parked.into_iter().for_each(|(key, _)| queue.wake(key, Priority::Fresh));
+        queues.open.insert(cluster.to_owned(), queue.clone());
+        OpenQueue { router: self.clone(), cluster: cluster.to_owned(), queue }
     }
 
     pub(super) fn publish_gauges(&self) {
         if let Some(running) = self.running.get() {
-            let samples: Vec<_> =
-                self.queues.read().open.values().map(|inbox| inbox.queue.sample()).collect();
+            let samples: Vec<_> = self.queues.read().open.values().map(|queue| queue.keys.sample()).collect();
             running.metrics.publish(&samples, running.settings.workers);
         }
     }
@@ -148,13 +148,13 @@ impl<K: QueueKey> Router<K> {
 pub(super) struct OpenQueue<K> {
     router: Arc<Router<K>>,
     cluster: String,
-    inbox: Arc<Inbox<K>>,
+    queue: Arc<ClusterQueue<K>>,
 }
 
 impl<K> Drop for OpenQueue<K> {
     fn drop(&mut self) {
         let open = &mut self.router.queues.write().open;
-        if open.get(&self.cluster).is_some_and(|inbox| Arc::ptr_eq(inbox, &self.inbox)) {
+        if open.get(&self.cluster).is_some_and(|queue| Arc::ptr_eq(queue, &self.queue)) {
             open.remove(&self.cluster);
         }
     }

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Cached, Key, Reader, View,
-    cache::{Lazy, Notice},
+    cache::{LazyObject, Notification},
     predicate::Change,
 };
 
@@ -56,14 +56,14 @@ impl<V: Cached> Trigger<V> {
         self.overrides.push(Arc::new(passes));
     }
 
-    pub(super) fn judge(&self, change: &Change<'_, V>) -> bool {
+    pub(super) fn accepts(&self, change: &Change<'_, V>) -> bool {
         self.overrides.iter().any(|passes| passes(change))
             || self.predicates.iter().all(|passes| passes(change))
     }
 
     /// Whether the object would be queued if the controller started now.
     pub(super) fn admits(&self, reader: &Reader<V>, key: &Key) -> bool {
-        let passes = |object: V| self.judge(&Change::Created(&object));
+        let passes = |object: V| self.accepts(&Change::Created(&object));
         self.predicates.is_empty()
             || reader
                 .get_named(&key.name)
@@ -72,17 +72,20 @@ impl<V: Cached> Trigger<V> {
                 .is_some_and(|object| catch_unwind(AssertUnwindSafe(|| passes(object))).unwrap_or(false))
     }
 
-    /// A copy that does not decode cannot be judged, so its change passes.
-    pub(super) fn passes(&self, notice: &Notice<'_, V>) -> bool {
+    /// Predicates cannot run on an object that does not decode, so its changes always pass.
+    pub(super) fn passes(&self, notification: &Notification<'_, V>) -> bool {
         if self.predicates.is_empty() {
             return true;
         }
-        let change = match (notice.old.as_ref().map(Lazy::value), notice.new.as_ref().map(Lazy::value)) {
+        let change = match (
+            notification.old.as_ref().map(LazyObject::value),
+            notification.new.as_ref().map(LazyObject::value),
+        ) {
             (None, Some(Some(new))) => Change::Created(new),
             (Some(Some(old)), Some(Some(new))) => Change::Updated { old, new },
             (Some(Some(old)), None) => Change::Deleted(old),
             _ => return true,
         };
-        self.judge(&change)
+        self.accepts(&change)
     }
 }

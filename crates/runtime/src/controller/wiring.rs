@@ -7,17 +7,17 @@ use tokio::sync::Notify;
 
 use super::{
     Clusters, QueueKey, Trigger,
-    router::{Inbox, Router},
+    router::{ClusterQueue, Router},
 };
 use crate::{
     Cached, Cluster, Error, Fleet, Store,
-    cache::{Listener, Notice, Subscription},
+    cache::{Listener, Notification, Subscription},
     queue::Priority,
 };
 
 /// Where a related view is watched.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Place {
+pub(super) enum Location {
     /// In each cluster that the controller runs in.
     Own,
     /// In the local cluster, once for each cluster that the controller runs in.
@@ -26,8 +26,8 @@ pub(super) enum Place {
     Members,
 }
 
-impl Place {
-    /// `None` for the controller's own.
+impl Location {
+    /// `None` stands for the clusters that the controller runs in.
     pub(super) fn clusters(self) -> Option<Clusters> {
         match self {
             Self::Own => None,
@@ -39,15 +39,15 @@ impl Place {
 
 pub(super) type Wire<K> = Box<dyn Fn(&mut Wiring<K>) + Send + Sync>;
 
-/// A store of any type, as far as starting up cares.
-pub(crate) trait Filling: Send + Sync {
+/// A store with its type erased, for waiting until it has synced.
+pub(crate) trait AnyStore: Send + Sync {
     fn tried(&self) -> BoxFuture<'_, ()>;
     fn synced(&self) -> BoxFuture<'_, ()>;
     fn has_synced(&self) -> bool;
     fn last_outcome(&self) -> Option<Result<(), Error>>;
 }
 
-impl<V: Cached> Filling for Store<V> {
+impl<V: Cached> AnyStore for Store<V> {
     fn tried(&self) -> BoxFuture<'_, ()> {
         Store::tried(self).boxed()
     }
@@ -70,12 +70,13 @@ pub(super) struct Wiring<K> {
     pub(super) cluster: Cluster,
     pub(super) fleet: Fleet,
     pub(super) router: Arc<Router<K>>,
-    /// The queue for keys that name no cluster: this cluster's, or the local one if it only watches here.
-    pub(super) home: Arc<Inbox<K>>,
+    /// The queue for keys that name no cluster. This is the cluster's own queue, or the local cluster's if the
+    /// controller only watches here.
+    pub(super) default_queue: Arc<ClusterQueue<K>>,
     pub(super) resync: Arc<Resync>,
-    pub(super) stores: Vec<Arc<dyn Filling>>,
+    pub(super) stores: Vec<Arc<dyn AnyStore>>,
     /// Readiness does not wait for these.
-    pub(super) optional_stores: Vec<Arc<dyn Filling>>,
+    pub(super) optional_stores: Vec<Arc<dyn AnyStore>>,
     pub(super) subscriptions: Vec<Subscription>,
     /// Each maps every object of a related view again.
     pub(super) replays: Vec<Box<dyn Fn() + Send + Sync>>,
@@ -98,9 +99,11 @@ impl<K: QueueKey> Wiring<K> {
         trigger: &Trigger<V>,
         map: impl Fn(&V) -> Vec<K> + Send + Sync + 'static,
     ) {
-        let (router, home, resync) = (self.router.clone(), self.home.clone(), self.resync.clone());
+        let router = self.router.clone();
+        let default_queue = self.default_queue.clone();
+        let resync = self.resync.clone();
         let mapped: Arc<dyn Listener<V>> =
-            Arc::new(Mapped { trigger: trigger.clone(), map, router, home, resync });
+            Arc::new(Mapped { trigger: trigger.clone(), map, router, default_queue, resync });
         self.listen(store.clone(), mapped.clone());
         if trigger.is_optional {
             self.optional_stores.extend(self.stores.pop());
@@ -109,49 +112,49 @@ impl<K: QueueKey> Wiring<K> {
     }
 }
 
-/// Asks for all of a lane's work to be queued. Requests that come together count as one.
+/// Requests a resync of one instance. Requests that arrive together count as one.
 #[derive(Default)]
 pub(super) struct Resync(pub(super) Notify);
 
 impl<V> Listener<V> for Resync {
-    fn changed(&self, _: &Notice<'_, V>) {}
+    fn changed(&self, _: &Notification<'_, V>) {}
 
     fn recovered(&self) {
         self.0.notify_one();
     }
 }
 
-pub(super) fn priority<V>(notice: &Notice<'_, V>) -> Priority {
-    if notice.initial { Priority::Background } else { Priority::Fresh }
+pub(super) fn priority<V>(notification: &Notification<'_, V>) -> Priority {
+    if notification.initial { Priority::Background } else { Priority::Fresh }
 }
 
 struct Mapped<V, K, F> {
     trigger: Trigger<V>,
     map: F,
     router: Arc<Router<K>>,
-    home: Arc<Inbox<K>>,
+    default_queue: Arc<ClusterQueue<K>>,
     resync: Arc<Resync>,
 }
 
 impl<V: Cached, K: QueueKey, F: Fn(&V) -> Vec<K> + Send + Sync> Listener<V> for Mapped<V, K, F> {
-    fn changed(&self, notice: &Notice<'_, V>) {
-        if !self.trigger.passes(notice) {
+    fn changed(&self, notification: &Notification<'_, V>) {
+        if !self.trigger.passes(notification) {
             return;
         }
         // Both copies are mapped, so that whoever loses the object is woken as well as whoever gains it.
         let mut keys = Vec::new();
-        for copy in notice.old.iter().chain(&notice.new) {
+        for copy in notification.old.iter().chain(&notification.new) {
             match copy.value() {
                 Some(value) => keys.extend((self.map)(value)),
-                None if notice.initial => {}
+                None if notification.initial => {}
                 None => self.resync.0.notify_one(),
             }
         }
         let mut woken = HashSet::new();
         for key in keys.iter().filter(|key| woken.insert(*key)) {
             match (self.router.as_object)(key) {
-                Some(_) => self.router.wake("", key.clone(), priority(notice)),
-                None => self.home.wake(key.clone(), priority(notice)),
+                Some(_) => self.router.wake("", key.clone(), priority(notification)),
+                None => self.default_queue.wake(key.clone(), priority(notification)),
             }
         }
     }

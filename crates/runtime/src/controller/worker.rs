@@ -7,20 +7,23 @@ use std::{
     time::Duration,
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, future::BoxFuture};
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use super::{Context, Failure, Next, QueueKey, builder::OnReport, context::Surroundings, lane::Pass};
+use super::{Context, Failure, Next, QueueKey, context::ControllerShared};
 use crate::{
     Cluster, Error, Key,
     metrics::ControllerMetrics,
-    queue::{Job, Priority, Then},
+    queue::{Job, Priority, Requeue},
 };
+
+pub(super) type Pass<K> = Box<dyn Fn(Context<K>) -> BoxFuture<'static, Result<Next, Failure>> + Send + Sync>;
+pub(super) type OnReport<K> = Arc<dyn Fn(&Failure, &Context<K>) + Send + Sync>;
 
 pub(super) struct Worker<K> {
     pub(super) cluster: Cluster,
-    pub(super) surroundings: Arc<Surroundings<K>>,
+    pub(super) shared: Arc<ControllerShared<K>>,
     pub(super) metrics: Arc<ControllerMetrics>,
     pub(super) on_report: Option<OnReport<K>>,
     pub(super) pass: Pass<K>,
@@ -31,26 +34,26 @@ impl<K: QueueKey> Worker<K> {
         let span = self.span(&key);
         self.metrics.queue_time.observe(waited.as_secs_f64());
         let started = Instant::now();
-        let context = Context::new(key.clone(), self.cluster.clone(), self.surroundings.clone());
+        let context = Context::new(key.clone(), self.cluster.clone(), self.shared.clone());
         let outcome = self.guarded(context.clone()).instrument(span.clone()).await;
         let took = started.elapsed().as_secs_f64();
         self.metrics.reconcile_time.observe(took);
         self.metrics.work_time.observe(took);
 
-        let then = span.in_scope(|| match outcome {
+        let requeue = span.in_scope(|| match outcome {
             Ok(next) => self.after_success(next, &context),
             Err(failure) => self.after_failure(&failure, &context, is_last_attempt),
         });
-        let inbox = &self.surroundings.inbox;
+        let queue = &self.shared.queue;
         if let Some(due) = context.due() {
-            inbox.queue.add_at(key.clone(), due);
+            queue.keys.add_at(key.clone(), due);
         }
-        match (inbox.backlog.get(), then) {
-            (Some(backlog), Then::Retry(_)) => backlog.failed(&key),
-            (Some(backlog), _) if backlog.settled(&key) => inbox.add(key.clone(), Priority::Fresh),
+        match (queue.backlog.get(), requeue) {
+            (Some(backlog), Requeue::Retry(_)) => backlog.failed(&key),
+            (Some(backlog), _) if backlog.finished(&key) => queue.add(key.clone(), Priority::Fresh),
             _ => {}
         }
-        inbox.queue.finish(key, then);
+        queue.keys.finish(key, requeue);
     }
 
     fn span(&self, key: &K) -> Span {
@@ -58,7 +61,7 @@ impl<K: QueueKey> Worker<K> {
         tracing::info_span!(
             parent: None,
             "reconcile",
-            controller = self.surroundings.settings.name,
+            controller = self.shared.settings.name,
             cluster = Some(self.cluster.name()).filter(|cluster| !cluster.is_empty()),
             namespace = object.and_then(Key::namespace),
             name = object.map(Key::name),
@@ -70,7 +73,7 @@ impl<K: QueueKey> Worker<K> {
     /// Runs the pass, turning a panic or an overrun into a failure.
     async fn guarded(&self, context: Context<K>) -> Result<Next, Failure> {
         let pass = AssertUnwindSafe(async { (self.pass)(context).await }).catch_unwind();
-        let limit = self.surroundings.settings.timeout.unwrap_or(Duration::MAX);
+        let limit = self.shared.settings.timeout.unwrap_or(Duration::MAX);
         match tokio::time::timeout(limit, pass).await {
             Ok(Ok(outcome)) => outcome,
             Ok(Err(_)) => {
@@ -84,8 +87,8 @@ impl<K: QueueKey> Worker<K> {
         }
     }
 
-    fn after_success(&self, next: Next, context: &Context<K>) -> Then {
-        // A pass that failed may not have got as far as everything it depends on.
+    fn after_success(&self, next: Next, context: &Context<K>) -> Requeue {
+        // Only after a success, because a failed pass may not have reached everything that it depends on.
         context.drop_unused_follows();
         let metrics = &self.metrics;
         tracing::debug!(again_in = next.delay.map(tracing::field::debug), "reconciled");
@@ -93,27 +96,33 @@ impl<K: QueueKey> Worker<K> {
             metrics.requeued.inc();
             metrics.retries.inc();
             next.delay.inspect(|delay| context.wake_after(*delay));
-            return Then::Retry(Duration::ZERO);
+            return Requeue::Retry(Duration::ZERO);
         }
         if next.delay.is_some() || context.timer().is_some() {
             metrics.requeued_after.inc();
         } else {
             metrics.succeeded.inc();
         }
-        next.delay.map_or(Then::Rest, Then::After)
+        next.delay.map_or(Requeue::Never, Requeue::After)
     }
 
-    fn after_failure(&self, failure: &Failure, context: &Context<K>, is_last_attempt: bool) -> Then {
-        let (metrics, cause) = (&self.metrics, failure.cluster_error());
-        // An event would be lost, and a deletion would stall unnoticed.
-        let may_rest = self.surroundings.inbox.backlog.get().is_none() && context.timer().is_none();
+    fn after_failure(&self, failure: &Failure, context: &Context<K>, is_last_attempt: bool) -> Requeue {
+        let metrics = &self.metrics;
+        let cause = failure.cluster_error();
+        // Do not wait for the cluster if the key has a backlog or a timer: an event would be lost, or a deletion
+        // would stall unnoticed.
+        let may_rest = self.shared.queue.backlog.get().is_none() && context.timer().is_none();
         if may_rest && let Some(Error::UnknownCluster(name)) = &cause {
             tracing::debug!(error = %failure, "waiting for the cluster to join");
             metrics.succeeded.inc();
             context.follow_fleet(Some(name));
             context.drop_unused_follows();
-            // It may have joined since the pass looked.
-            return if context.fleet().get(name).is_ok() { Then::Retry(Duration::ZERO) } else { Then::Rest };
+            // The cluster may have joined since the pass looked for it.
+            return if context.fleet().get(name).is_ok() {
+                Requeue::Retry(Duration::ZERO)
+            } else {
+                Requeue::Never
+            };
         }
         metrics.failed.inc();
         metrics.errors.inc();
@@ -126,7 +135,7 @@ impl<K: QueueKey> Worker<K> {
             metrics.terminal_errors.inc();
             let again_in = context.timer().map(tracing::field::debug);
             tracing::error!(error = %failure, again_in, "reconcile failed; giving up for now");
-            return Then::Rest;
+            return Requeue::Never;
         }
         metrics.retries.inc();
         // An outage is logged once by the probe, not once per object.
@@ -135,6 +144,6 @@ impl<K: QueueKey> Worker<K> {
         } else {
             tracing::warn!(error = %failure, "reconcile failed; retrying");
         }
-        Then::Retry(cause.map_or(Duration::ZERO, |cause| cause.retry_after()))
+        Requeue::Retry(cause.map_or(Duration::ZERO, |cause| cause.retry_after()))
     }
 }

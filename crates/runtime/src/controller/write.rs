@@ -1,4 +1,4 @@
-//! Writes that never overwrite what they have not seen.
+//! Writes that carry a resourceVersion, so that a write based on a stale read fails.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{Context, QueueKey};
 use crate::{Backoff, Cached, Error, View, key::Name, merge_patch, names::fingerprint, patch::is_within};
 
-/// Each try reads from the API server, so there is no cache to wait for.
+/// Conflicts are retried quickly, since each try reads from the API server and not from the cache.
 const CONFLICTS: Backoff = Backoff::doubling(Duration::from_millis(10), Duration::from_secs(1)).attempts(5);
 
 /// No object has this version, so an apply that names it can only create.
@@ -128,7 +128,7 @@ impl<K: QueueKey> Context<K> {
     /// Creates or updates a child in the owner's own cluster, with a controller owner reference, and returns it.
     /// A namespaced child without a namespace gets the owner's. See also [`owns`](crate::ControllerBuilder::owns).
     ///
-    /// It reads the child from the API server. Unless that is as wanted, it applies it on the server side, taking
+    /// The child is first read from the API server. If it differs, it is written by server-side apply, which takes
     /// over the fields that it sets. The annotation `fairlead.dev/applied` is a fingerprint of what was applied.
     ///
     /// # Errors
@@ -142,7 +142,8 @@ impl<K: QueueKey> Context<K> {
     where
         C: Cached + Resource<DynamicType = ()> + Serialize + DeserializeOwned,
     {
-        let (view, metadata) = (View::<C>::all(), child.meta_mut());
+        let view = View::<C>::all();
+        let metadata = child.meta_mut();
         metadata.namespace = metadata.namespace.take().or(owner.namespace());
         let (Some(name), Some(reference)) = (metadata.name.clone(), owner.controller_owner_ref(&())) else {
             return Err(Error::Invalid(
@@ -178,7 +179,7 @@ impl<K: QueueKey> Context<K> {
         view.decode(&reply.collect().await?.to_bytes()).map_err(Error::Invalid)
     }
 
-    /// Sends the patch that `patch_for` makes, and after a conflict the one it makes for the newer copy.
+    /// Sends the patch that `patch_for` returns. After a conflict, reads the object again and repeats.
     pub(crate) async fn rewrite<V: Cached + Resource>(
         &self,
         view: &View<V>,
@@ -186,7 +187,8 @@ impl<K: QueueKey> Context<K> {
         subresource: Option<&str>,
         patch_for: impl Fn(&V) -> Result<Option<Value>, Error>,
     ) -> Result<V, Error> {
-        let (mut current, mut conflicts) = (object.clone(), 0);
+        let mut current = object.clone();
+        let mut conflicts = 0;
         loop {
             let Some(patch) = patch_for(&current)? else { return Ok(current) };
             match self.send(view, &current, subresource, patch).await {
@@ -207,7 +209,7 @@ impl<K: QueueKey> Context<K> {
         }
     }
 
-    /// Sends a merge patch that holds only for this very copy of the object.
+    /// Sends a merge patch with the object's resourceVersion, so that it fails if the object is stale.
     pub(crate) async fn send<V: Cached + Resource>(
         &self,
         view: &View<V>,
@@ -223,7 +225,8 @@ impl<K: QueueKey> Context<K> {
         metadata.insert("resourceVersion".into(), version.into());
 
         let params = PatchParams { field_manager: Some(self.component().to_owned()), ..Default::default() };
-        let (name, patch) = (object.name_any(), Patch::Merge(patch));
+        let name = object.name_any();
+        let patch = Patch::Merge(patch);
         let request = view.scope().request(object.meta().namespace.as_deref());
         let request = match subresource {
             Some(subresource) => request.patch_subresource(subresource, &name, &params, &patch),
@@ -239,7 +242,7 @@ impl<K: QueueKey> Context<K> {
         view.decode(&reply).map_err(|cause| Error::Invalid(format!("{kind} {name} cannot be read: {cause}")))
     }
 
-    /// Callers take a 404 to mean that the object is gone. Returns what it means instead, if anything.
+    /// Returns a better error if a write's 404 does not mean that the object is gone, as callers would assume.
     async fn explain_absence<V: Cached + Resource>(&self, view: &View<V>, object: &V) -> Option<Error> {
         let name = Name::new(object.meta().namespace.as_deref(), &object.name_any());
         match self.cluster().fetch_existing(view, &name).await {

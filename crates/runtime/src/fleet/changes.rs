@@ -6,10 +6,10 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::{Fleet, Member, Observer, Observing, Roster};
+use super::{Fleet, Member, MemberList, Observer, Observing};
 use crate::Cluster;
 
-/// A reader that falls further behind compares every member instead.
+/// With more unread names than this, the reader compares every member instead.
 const MAX_UNREAD: usize = 50_000;
 
 /// Something that happened to a [`Fleet`](crate::Fleet).
@@ -26,9 +26,9 @@ pub enum FleetChange {
 
 /// Follows a fleet. See [`Fleet::changes`](crate::Fleet::changes).
 ///
-/// It holds up nobody: a reader that falls behind is told only the net effect of what it missed.
+/// A slow reader blocks nothing: it gets only the net effect of the changes that it missed.
 pub struct FleetChanges {
-    roster: watch::Receiver<Arc<Roster>>,
+    member_list: watch::Receiver<Arc<MemberList>>,
     unread: Arc<Unread>,
     _observing: Observing,
     seen: HashMap<String, Seen>,
@@ -63,7 +63,7 @@ impl FleetChanges {
         let unread = Arc::<Unread>::default();
         unread.changed(None);
         Self {
-            roster: fleet.0.roster.subscribe(),
+            member_list: fleet.0.member_list.subscribe(),
             _observing: fleet.observe(None, unread.clone()),
             unread,
             seen: HashMap::new(),
@@ -77,7 +77,7 @@ impl FleetChanges {
             tokio::select! {
                 biased;
                 () = self.unread.has_grown.notified() => {}
-                _ = self.roster.wait_for(|_| false) => return None,
+                _ = self.member_list.wait_for(|_| false) => return None,
             }
             self.catch_up();
         }
@@ -86,15 +86,15 @@ impl FleetChanges {
 
     fn catch_up(&mut self) {
         let names = self.unread.names.lock().replace(BTreeSet::new());
-        let roster = self.roster.borrow();
+        let member_list = self.member_list.borrow();
         let names = names.unwrap_or_else(|| {
-            self.seen.keys().cloned().chain(roster.members.keys().map(|name| name.to_string())).collect()
+            self.seen.keys().cloned().chain(member_list.members.keys().map(|name| name.to_string())).collect()
         });
         for name in names {
-            let member = roster.members.get(&*name);
+            let member = member_list.members.get(&*name);
             let now = member.map(|member| Seen {
                 connection: member.cluster.as_ref().map(Cluster::incarnation),
-                version: (member.ticket, member.revision),
+                version: (member.claim_id, member.revision),
             });
             let before = match now {
                 Some(now) => self.seen.insert(name.clone(), now),

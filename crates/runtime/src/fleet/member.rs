@@ -19,23 +19,23 @@ pub struct Member {
     /// `None` if it joined directly.
     pub(super) provider: Option<Arc<str>>,
     pub(super) labels: Arc<BTreeMap<String, String>>,
-    pub(super) ticket: u64,
-    /// Whether this replica is to have a connection to it.
+    pub(super) claim_id: u64,
+    /// Whether this replica should be connected to the member.
     pub(super) is_wanted: bool,
-    /// Whether a pass has asked for it while it was another replica's.
+    /// Whether a pass has asked for the member while another replica owned it.
     pub(super) was_asked_for: bool,
     pub(super) signals: Arc<Signals>,
     /// Counts changes of its health, its problem and its labels.
     pub(super) revision: u64,
 }
 
-/// For the task that connects a member.
+/// Signals to the task that connects a member.
 #[derive(Debug, Default)]
 pub(super) struct Signals {
-    /// Lets it skip the queue of members that wait to be connected.
+    /// Moves the member ahead of the others that wait to be connected.
     pub(super) is_urgent: Notify,
-    /// Tells of a change of `is_wanted`.
-    pub(super) was_reviewed: Notify,
+    /// Signals a change of `is_wanted`.
+    pub(super) is_wanted_changed: Notify,
 }
 
 impl Member {
@@ -47,7 +47,7 @@ impl Member {
             problem: None,
             provider,
             labels: Arc::default(),
-            ticket: 0,
+            claim_id: 0,
             is_wanted: true,
             was_asked_for: false,
             signals: Arc::default(),

@@ -57,10 +57,10 @@ pub struct Fleet(Arc<Shared>);
 
 struct Shared {
     local: Cluster,
-    roster: watch::Sender<Arc<Roster>>,
+    member_list: watch::Sender<Arc<MemberList>>,
     observers: Observers,
-    tickets: AtomicU64,
-    /// For connecting the members that providers find, and those among them that are needed first.
+    next_claim_id: AtomicU64,
+    /// Limit how many members connect at once. Members that are needed first have their own slots.
     joins: Admission,
     urgent_joins: Admission,
     replicas: watch::Sender<Replicas>,
@@ -71,7 +71,7 @@ struct Shared {
 
 /// The fleet at one moment.
 #[derive(Clone, Default)]
-pub(crate) struct Roster {
+pub(crate) struct MemberList {
     pub(crate) members: BTreeMap<Arc<str>, Member>,
     /// Providers that have yet to list their clusters, each with its last failure.
     unlisted: BTreeMap<Arc<str>, Option<Error>>,
@@ -81,7 +81,7 @@ pub(crate) struct Roster {
 /// attempt can neither bring a member back nor displace its replacement.
 struct Claim {
     name: Arc<str>,
-    ticket: u64,
+    claim_id: u64,
 }
 
 const CONCURRENT_JOINS: usize = 64;
@@ -92,9 +92,9 @@ impl Fleet {
     pub(crate) fn new(local: Cluster) -> Self {
         Self(Arc::new(Shared {
             local,
-            roster: watch::Sender::default(),
+            member_list: watch::Sender::default(),
             observers: Observers::default(),
-            tickets: AtomicU64::new(0),
+            next_claim_id: AtomicU64::new(0),
             joins: Admission::new(CONCURRENT_JOINS),
             urgent_joins: Admission::new(CONCURRENT_JOINS),
             replicas: watch::Sender::default(),
@@ -135,12 +135,12 @@ impl Fleet {
 
     /// One member, whether or not it could be connected.
     pub fn member(&self, name: &str) -> Option<Member> {
-        self.0.roster.borrow().members.get(name).cloned()
+        self.0.member_list.borrow().members.get(name).cloned()
     }
 
     /// The members known so far, sorted by name.
     pub fn members(&self) -> Vec<Member> {
-        self.roster().members.values().cloned().collect()
+        self.member_list().members.values().cloned().collect()
     }
 
     /// Reports every present member as having joined, and then every change.
@@ -148,7 +148,7 @@ impl Fleet {
         FleetChanges::new(self)
     }
 
-    /// Has a member connected ahead of the others that wait for their turn, as thousands do at start-up.
+    /// Connects this member ahead of the others that are waiting. At start-up there may be thousands.
     pub fn connect_first(&self, name: &str) {
         if let Some(member) = self.member(name).filter(|member| !member.was_tried()) {
             member.signals.is_urgent.notify_one();
@@ -165,29 +165,30 @@ impl Fleet {
         self.0.observers.add(member, observer)
     }
 
-    /// Whether every provider has listed its clusters, so that an absence means something.
+    /// Whether every provider has listed its clusters, so that a missing member really does not exist.
     pub(crate) fn is_complete(&self) -> bool {
-        self.0.roster.borrow().unlisted.is_empty()
+        self.0.member_list.borrow().unlisted.is_empty()
     }
 
     pub(crate) fn may_have(&self, name: &str) -> bool {
-        let roster = self.0.roster.borrow();
-        name.is_empty() || roster.members.contains_key(name) || !roster.unlisted.is_empty()
+        let member_list = self.0.member_list.borrow();
+        name.is_empty() || member_list.members.contains_key(name) || !member_list.unlisted.is_empty()
     }
 
     /// Waits until the fleet is [complete](Self::is_complete), unless a provider is known to be failing.
-    pub(crate) async fn complete(&self) -> Result<Arc<Roster>, Error> {
-        let decided =
-            |roster: &Roster| roster.unlisted.is_empty() || roster.unlisted.values().any(Option::is_some);
-        let roster = self.wait_for(self.0.local.timeouts().catch_up, decided).await;
-        match roster.unlisted.values().flatten().next() {
+    pub(crate) async fn complete(&self) -> Result<Arc<MemberList>, Error> {
+        let decided = |member_list: &MemberList| {
+            member_list.unlisted.is_empty() || member_list.unlisted.values().any(Option::is_some)
+        };
+        let member_list = self.wait_for(self.0.local.timeouts().catch_up, decided).await;
+        match member_list.unlisted.values().flatten().next() {
             Some(failure) => Err(failure.clone()),
-            None if roster.unlisted.is_empty() => Ok(roster),
+            None if member_list.unlisted.is_empty() => Ok(member_list),
             None => Err(Error::Behind("the fleet's members".into())),
         }
     }
 
-    /// As [`get`](Self::get), but it does not take a member that is still being found for a missing one.
+    /// As [`get`](Self::get), but waits for a member that is still being listed or connected.
     pub(crate) async fn find(&self, name: &str) -> Result<Cluster, Error> {
         if let Err(Error::UnknownCluster(_)) = self.get(name) {
             self.complete().await?;
@@ -195,12 +196,15 @@ impl Fleet {
         if self.member(name).is_some_and(|member| !member.was_tried()) {
             self.need(name);
             self.connect_first(name);
-            self.wait_for(CONNECTING, |roster| roster.members.get(name).is_none_or(Member::was_tried)).await;
+            self.wait_for(CONNECTING, |member_list| {
+                member_list.members.get(name).is_none_or(Member::was_tried)
+            })
+            .await;
         }
         self.get(name)
     }
 
-    /// Thousands of handshakes at once would all time out.
+    /// Waits for a slot to connect in. Thousands of handshakes at once would all time out.
     async fn turn_to_connect(&self, claim: &Claim) -> Slot<'_> {
         let signals = self.member(&claim.name).map(|member| member.signals).unwrap_or_default();
         let urgent = async {
@@ -213,30 +217,31 @@ impl Fleet {
         }
     }
 
-    async fn wait_for(&self, patience: Duration, holds: impl Fn(&Roster) -> bool) -> Arc<Roster> {
-        let mut roster = self.0.roster.subscribe();
-        let _ = tokio::time::timeout(patience, roster.wait_for(|roster| holds(roster))).await;
-        self.roster()
+    async fn wait_for(&self, time_limit: Duration, holds: impl Fn(&MemberList) -> bool) -> Arc<MemberList> {
+        let mut member_list = self.0.member_list.subscribe();
+        let _ =
+            tokio::time::timeout(time_limit, member_list.wait_for(|member_list| holds(member_list))).await;
+        self.member_list()
     }
 
-    /// While someone holds this, the next edit copies every member.
-    fn roster(&self) -> Arc<Roster> {
-        self.0.roster.borrow().clone()
+    /// A snapshot of the members. While one is held, the next edit has to copy every member.
+    fn member_list(&self) -> Arc<MemberList> {
+        self.0.member_list.borrow().clone()
     }
 
     /// Applies `edit`, which returns whether it changed anything that others can see.
-    fn edit(&self, member: Option<&str>, edit: impl FnOnce(&mut Roster) -> bool) -> bool {
-        let changed = self.0.roster.send_if_modified(|roster| edit(Arc::make_mut(roster)));
+    fn edit(&self, member: Option<&str>, edit: impl FnOnce(&mut MemberList) -> bool) -> bool {
+        let changed = self.0.member_list.send_if_modified(|member_list| edit(Arc::make_mut(member_list)));
         if changed {
-            self.0.observers.tell(member);
+            self.0.observers.notify(member);
         }
         changed
     }
 
     fn edit_claimed(&self, claim: &Claim, edit: impl FnOnce(&mut Member) -> bool) -> bool {
-        self.edit(Some(&claim.name), |roster| {
-            let Some(member) = roster.members.get_mut(&claim.name) else { return false };
-            let changed = member.ticket == claim.ticket && member.is_wanted && edit(member);
+        self.edit(Some(&claim.name), |member_list| {
+            let Some(member) = member_list.members.get_mut(&claim.name) else { return false };
+            let changed = member.claim_id == claim.claim_id && member.is_wanted && edit(member);
             member.revision += u64::from(changed);
             changed
         })
@@ -248,15 +253,16 @@ impl Fleet {
                 "a member needs a name, since the empty one means the local cluster".into(),
             ));
         }
-        let claim = Claim { name: name.into(), ticket: self.0.tickets.fetch_add(1, Ordering::Relaxed) };
+        let claim =
+            Claim { name: name.into(), claim_id: self.0.next_claim_id.fetch_add(1, Ordering::Relaxed) };
         let mut holder = None;
-        self.edit(Some(name), |roster| {
-            let new = !roster.members.contains_key(name);
-            let member = roster.members.entry(claim.name.clone());
+        self.edit(Some(name), |member_list| {
+            let new = !member_list.members.contains_key(name);
+            let member = member_list.members.entry(claim.name.clone());
             let member = member.or_insert_with(|| Member::new(claim.name.clone(), provider.cloned()));
-            let has_moved = self.review(member);
+            let has_moved = self.update_is_wanted(member);
             if member.provider.as_ref() == provider {
-                member.ticket = claim.ticket;
+                member.claim_id = claim.claim_id;
             } else {
                 holder = Some(member.provider.as_deref().unwrap_or("Fleet::join").to_owned());
             }
@@ -272,7 +278,8 @@ impl Fleet {
 
     /// `None` if the claim has ended.
     fn admit(&self, claim: &Claim, link: Link) -> Option<Cluster> {
-        let (mut admitted, mut relinked) = (None, false);
+        let mut admitted = None;
+        let mut relinked = false;
         self.edit_claimed(claim, |member| {
             let cluster = match member.cluster.take() {
                 Some(cluster) if cluster.is_served_by(&link) => {
@@ -284,23 +291,29 @@ impl Fleet {
                 replaced => {
                     replaced.inspect(Cluster::close);
                     tracing::info!(cluster = &*claim.name, "the cluster joined");
-                    self.0.local.sibling(&claim.name, link, self.on_health_change(&claim.name))
+                    self.0.local.new_member(&claim.name, link, self.on_health_change(&claim.name))
                 }
             };
-            (member.cluster, member.problem, admitted) = (Some(cluster.clone()), None, Some(cluster));
+            member.cluster = Some(cluster.clone());
+            member.problem = None;
+            admitted = Some(cluster);
             true
         });
-        // Outside the roster's lock, which a mapper that holds a store's may be waiting for.
+        // Reconnect outside the member list's lock. A mapper may be waiting for that lock while it holds a store's
+        // lock.
         admitted.iter().filter(|_| relinked).for_each(Cluster::reconnect);
         admitted
     }
 
     fn on_health_change(&self, name: &Arc<str>) -> Box<dyn Fn() + Send + Sync> {
-        let (fleet, name) = (Arc::downgrade(&self.0), name.clone());
+        let fleet = Arc::downgrade(&self.0);
+        let name = name.clone();
         Box::new(move || {
             if let Some(fleet) = fleet.upgrade().map(Self) {
                 let revise = |member: &mut Member| member.revision += 1;
-                fleet.edit(Some(&name), |roster| roster.members.get_mut(&name).map(revise).is_some());
+                fleet.edit(Some(&name), |member_list| {
+                    member_list.members.get_mut(&name).map(revise).is_some()
+                });
             }
         })
     }
@@ -313,11 +326,11 @@ impl Fleet {
                 member.labels = Arc::new(labels);
                 member.revision += 1;
             };
-            self.edit(Some(name), |roster| roster.members.get_mut(name).map(relabel).is_some());
+            self.edit(Some(name), |member_list| member_list.members.get_mut(name).map(relabel).is_some());
         }
     }
 
-    /// Notes why the member's newest configuration is not in use. Returns whether that is news.
+    /// Records why the member's newest configuration is not in use. Returns whether the reason changed.
     fn refuse(&self, claim: &Claim, problem: &Error) -> bool {
         self.edit_claimed(claim, |member| {
             member
@@ -328,9 +341,11 @@ impl Fleet {
     }
 
     fn release(&self, name: &str, provider: Option<&Arc<str>>) -> bool {
-        self.edit(Some(name), |roster| {
-            let held = roster.members.get(name).is_some_and(|member| member.provider.as_ref() == provider);
-            if held && let Some(cluster) = roster.members.remove(name).and_then(|member| member.cluster) {
+        self.edit(Some(name), |member_list| {
+            let held =
+                member_list.members.get(name).is_some_and(|member| member.provider.as_ref() == provider);
+            if held && let Some(cluster) = member_list.members.remove(name).and_then(|member| member.cluster)
+            {
                 tracing::info!(cluster = name, "the cluster left");
                 cluster.close();
             }
@@ -341,7 +356,7 @@ impl Fleet {
 
 impl fmt::Debug for Fleet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_set().entries(self.roster().members.keys()).finish()
+        f.debug_set().entries(self.member_list().members.keys()).finish()
     }
 }
 

@@ -1,10 +1,10 @@
-//! Who hears of changes to a fleet. A change to one member costs nothing for those who follow another.
+//! Notifies observers of changes to a fleet. A change to one member costs nothing for the observers of another.
 
 use std::{collections::HashMap, sync::Arc};
 
 use parking_lot::Mutex;
 
-/// Hears of changes on the task that made them, so it may only queue work.
+/// Receives a fleet's changes. An observer runs on the task that made the change, so it may only queue work.
 pub(crate) trait Observer: Send + Sync {
     /// `None` stands for any member.
     fn changed(&self, member: Option<&str>);
@@ -13,13 +13,13 @@ pub(crate) trait Observer: Send + Sync {
 /// No member has this name.
 const EVERY_MEMBER: &str = "";
 
-/// By the name of the member that they follow.
+/// The observers, by the name of the member that they follow.
 #[derive(Clone, Default)]
 pub(super) struct Observers(Arc<Mutex<ByMember>>);
 
 type ByMember = HashMap<String, Vec<Arc<dyn Observer>>>;
 
-/// The observer hears of changes until this is dropped.
+/// Keeps an observer subscribed until dropped.
 pub(crate) struct Observing {
     observers: Observers,
     member: String,
@@ -34,7 +34,7 @@ impl Observers {
         Observing { observers: self.clone(), member, observer }
     }
 
-    pub(super) fn tell(&self, member: Option<&str>) {
+    pub(super) fn notify(&self, member: Option<&str>) {
         let all = self.0.lock();
         let concerned: Vec<_> = match member {
             Some(member) => [member, EVERY_MEMBER]

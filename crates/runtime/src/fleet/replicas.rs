@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 pub struct Replica {
     identity: String,
     advertised: String,
-    /// The replicas to which it has given up their members, by identity.
+    /// The identities of the replicas to which this one has handed over their members.
     known: BTreeSet<String>,
     seed: u64,
 }
@@ -23,7 +23,7 @@ pub struct Replicas(Option<Arc<Group>>);
 pub(crate) struct Group {
     /// This replica's identity.
     pub(crate) own: String,
-    /// Those whose Leases have not run out.
+    /// The replicas whose Leases have not expired.
     pub(crate) live: Vec<Replica>,
     pub(crate) leader: Option<String>,
     /// Whether this replica has won the election. The Lease may be seen to say so a moment earlier.
@@ -94,7 +94,7 @@ impl Replicas {
             && !group.live.iter().any(|other| group.is_kept_by(other, member))
     }
 
-    /// The other replica that the member falls to. `None` if it falls to this one.
+    /// The other replica that the member is assigned to. `None` if it is assigned to this replica.
     pub fn other_owner(&self, member: &str) -> Option<&Replica> {
         let group = self.0.as_ref()?;
         group.owner(hash(member), |_| true).filter(|owner| owner.identity != group.own)

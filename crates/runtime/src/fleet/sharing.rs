@@ -29,39 +29,39 @@ impl Fleet {
     pub(crate) fn share_with(&self, replicas: Replicas) {
         let before = self.0.replicas.send_replace(replicas.clone());
         let mut has_moved = before.known() != replicas.known();
-        self.edit(None, |roster| {
-            for member in roster.members.values_mut() {
+        self.edit(None, |member_list| {
+            for member in member_list.members.values_mut() {
                 has_moved |= before.works_in(member.name()) != replicas.works_in(member.name());
-                self.review(member);
+                self.update_is_wanted(member);
             }
             has_moved
         });
     }
 
-    /// Has a member connected from now on, although another replica works in it.
+    /// Keeps a member connected from now on, although another replica works in it.
     pub(crate) fn need(&self, name: &str) {
         if self.member(name).is_some_and(|member| !member.is_wanted) {
-            self.edit(Some(name), |roster| {
-                let Some(member) = roster.members.get_mut(name) else { return false };
+            self.edit(Some(name), |member_list| {
+                let Some(member) = member_list.members.get_mut(name) else { return false };
                 member.was_asked_for = true;
-                self.review(member)
+                self.update_is_wanted(member)
             });
         }
     }
 
-    /// The same for every present and future member.
+    /// As `need`, for every present and future member.
     pub(crate) fn need_all(&self) {
         if !self.0.needs_all.swap(true, Ordering::Relaxed) {
-            self.edit(None, |roster| {
-                let reviewed = roster.members.values_mut().map(|member| self.review(member));
-                reviewed.filter(|has_changed| *has_changed).count() > 0
+            self.edit(None, |member_list| {
+                let changes = member_list.members.values_mut().map(|member| self.update_is_wanted(member));
+                changes.filter(|has_changed| *has_changed).count() > 0
             });
         }
     }
 
-    /// Has the member connected or disconnected. Returns whether it has changed.
-    pub(super) fn review(&self, member: &mut Member) -> bool {
-        // Only a provider could connect it again.
+    /// Decides whether this replica needs the member, and connects or disconnects it. Returns whether that changed.
+    pub(super) fn update_is_wanted(&self, member: &mut Member) -> bool {
+        // A member that joined directly stays connected, because only a provider could reconnect it.
         let is_wanted = member.provider.is_none()
             || member.was_asked_for
             || self.0.needs_all.load(Ordering::Relaxed)
@@ -76,7 +76,7 @@ impl Fleet {
             tracing::info!(cluster = member.name(), "the cluster has moved to another replica");
             cluster.close();
         }
-        member.signals.was_reviewed.notify_one();
+        member.signals.is_wanted_changed.notify_one();
         true
     }
 }

@@ -16,9 +16,9 @@ pub trait HasConditions {
     fn conditions(&mut self) -> &mut Vec<Condition>;
 }
 
-/// How one subroutine fared.
+/// The result of one subroutine.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Verdict {
+pub(super) enum StepResult {
     Done,
     Waiting(String),
     Failed(String),
@@ -29,8 +29,8 @@ pub(super) fn type_of(step: &str, deleting: bool) -> String {
     format!("{step}_{}", if deleting { "Finalize" } else { READY })
 }
 
-/// Returns whether the object is new to us.
-pub(super) fn introduce(
+/// Adds the initial conditions if the object has no `Ready` condition yet. Returns whether it added them.
+pub(super) fn initialize(
     list: &mut Vec<Condition>,
     stamp: Stamp,
     steps: impl Iterator<Item = String>,
@@ -52,24 +52,25 @@ pub(super) fn record(
     list: &mut Vec<Condition>,
     stamp: Stamp,
     deleting: bool,
-    steps: &[(&str, Verdict)],
+    steps: &[(&str, StepResult)],
     failure: Option<&str>,
 ) {
-    let (mut waits, mut failure) = (Vec::new(), failure.map(str::to_owned));
-    for (step, verdict) in steps {
+    let mut waits = Vec::new();
+    let mut failure = failure.map(str::to_owned);
+    for (step, result) in steps {
         let type_ = type_of(step, deleting);
-        match verdict {
-            Verdict::Done => stamp.set(list, &type_, true, "Complete", ""),
-            Verdict::Waiting(reason) => {
+        match result {
+            StepResult::Done => stamp.set(list, &type_, true, "Complete", ""),
+            StepResult::Waiting(reason) => {
                 stamp.set(list, &type_, None, "Processing", reason);
                 waits.push(format!("{step}: {reason}"));
             }
-            Verdict::Failed(cause) => {
+            StepResult::Failed(cause) => {
                 stamp.set(list, &type_, false, "Error", cause);
                 failure = Some(format!("{step}: {cause}"));
             }
-            Verdict::NotReached if deleting => {}
-            Verdict::NotReached => stamp.set(list, &type_, None, "Processing", "An earlier step failed"),
+            StepResult::NotReached if deleting => {}
+            StepResult::NotReached => stamp.set(list, &type_, None, "Processing", "An earlier step failed"),
         }
     }
     match failure {
@@ -99,12 +100,12 @@ pub(super) fn only_records_delay<K: Clone + Resource>(
 
 #[cfg(test)]
 mod tests {
-    use super::{Verdict::*, *};
+    use super::{StepResult::*, *};
 
     fn after(
         list: &mut Vec<Condition>,
         deleting: bool,
-        steps: &[(&str, Verdict)],
+        steps: &[(&str, StepResult)],
         failure: Option<&str>,
     ) -> Vec<String> {
         record(list, Stamp::new(Some(4), jiff::Timestamp::UNIX_EPOCH), deleting, steps, failure);

@@ -203,7 +203,7 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
         self.steps.iter().flat_map(|step| step.finalizers.clone()).collect()
     }
 
-    fn defect(&self) -> Option<String> {
+    fn config_error(&self) -> Option<String> {
         if self.read_only && (self.conditions.is_some() || self.spread.is_some()) {
             return Some(
                 "a read-only lifecycle can keep no conditions and no schedule; drop one option".into(),
@@ -232,8 +232,8 @@ impl<K: Cached + Resource + Serialize> ControllerBuilder<Objects<K>> {
     /// A change must pass the view's predicates, so let through those of labels if you use the debug or the
     /// refresh label. The manager refuses a lifecycle whose options or names cannot work.
     pub fn lifecycle<S: Send + 'static>(mut self, lifecycle: Lifecycle<K, S>) -> Controller {
-        if let Some(defect) = lifecycle.defect() {
-            self.refuse(defect);
+        if let Some(config_error) = lifecycle.config_error() {
+            self.refuse(config_error);
         }
         if self.sort.finalizer.is_some() {
             self.refuse("it has both a finalizer and a lifecycle; give the finalizer to a subroutine");
@@ -252,7 +252,8 @@ impl<K: Cached + Resource + Serialize> ControllerBuilder<Objects<K>> {
             view: self.sort.trigger.view.clone(),
             lifecycle,
         });
-        let (filter, label) = (runner.clone(), runner.clone());
+        let filter = runner.clone();
+        let label = runner.clone();
         self.sort.accepts = Some(Arc::new(move |object| label.handles(object)));
         self.sort.trigger = self.sort.trigger.when(move |change| filter.wakes_for(change));
         self.reconcile(move |object, context| runner.clone().run(object, context))

@@ -10,7 +10,7 @@ use tracing::Instrument;
 
 use super::{
     Lifecycle, Pass,
-    conditions::{self, Verdict},
+    conditions::{self, StepResult},
     subroutine::{Step, status},
 };
 use crate::{
@@ -20,7 +20,7 @@ use crate::{
     merge_patch,
 };
 
-/// What the subroutines put in the status may be lost unless it is stored by this pass.
+/// A failed status write is retried within the pass, since the subroutines' status edits may be lost otherwise.
 const STATUS_WRITES: Backoff =
     Backoff::doubling(Duration::from_millis(50), Duration::from_secs(1)).attempts(3);
 
@@ -32,7 +32,7 @@ pub(super) struct Runner<K, S> {
 
 /// How far the subroutines got.
 struct Outcome<'a> {
-    verdicts: Vec<(&'a str, Verdict)>,
+    results: Vec<(&'a str, StepResult)>,
     next: Result<Next, Failure>,
 }
 
@@ -56,14 +56,14 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
     async fn pass(&self, object: K, context: &Context) -> Result<Next, Failure> {
         let lifecycle = &self.lifecycle;
         let deleting = is_deleting(&object);
-        let stored = match self.take_on(object, context).await {
+        let stored = match self.initialize(object, context).await {
             Err(error) if error.is_not_found() => return Ok(Next::with_backoff()),
-            stored => stored.map_err(|error| unstored(error, None))?,
+            stored => stored.map_err(|error| status_write_failure(error, None))?,
         };
         if let Some(children) = context.clean_up_waits_for().get() {
             let Some(list) = lifecycle.conditions else { return Ok(Next::on_change()) };
-            let (mut object, stamp) =
-                (stored.clone(), Stamp::new(stored.meta().generation, Timestamp::now()));
+            let mut object = stored.clone();
+            let stamp = Stamp::new(stored.meta().generation, Timestamp::now());
             conditions::wait_for_children(list(&mut object), stamp, children);
             return Ok(self.store(&stored, &object, false, context).await.map(|()| Next::on_change())?);
         }
@@ -72,7 +72,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
             return Ok(Next::on_change());
         }
         let mut outcome = Outcome {
-            verdicts: steps.iter().map(|step| (step.name.as_str(), Verdict::NotReached)).collect(),
+            results: steps.iter().map(|step| (step.name.as_str(), StepResult::NotReached)).collect(),
             next: Ok(Next::on_change()),
         };
         let mut object = match (lifecycle.prepare)(&stored, context).await {
@@ -83,7 +83,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
                     prepared,
                     seen_status: status(&stored)?,
                 };
-                outcome.next = self.run_steps(&steps, &mut pass, deleting, &mut outcome.verdicts).await;
+                outcome.next = self.run_steps(&steps, &mut pass, deleting, &mut outcome.results).await;
                 pass.object
             }
             Err(failure) => {
@@ -101,7 +101,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         let turn = self.conclude(&stored, &mut object, &outcome, Timestamp::now());
         match self.store(&stored, &object, turn.is_some(), context).await {
             Err(error) if error.is_not_found() => return outcome.next,
-            Err(error) => return Err(unstored(error, outcome.next.err())),
+            Err(error) => return Err(status_write_failure(error, outcome.next.err())),
             Ok(()) => {}
         }
         match (turn, outcome.next) {
@@ -114,16 +114,17 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
     }
 
     /// Gives a live object its finalizers, and a new one its first conditions.
-    async fn take_on(&self, object: K, context: &Context) -> Result<K, Error> {
+    async fn initialize(&self, object: K, context: &Context) -> Result<K, Error> {
         let lifecycle = &self.lifecycle;
         if lifecycle.read_only || is_deleting(&object) {
             return Ok(object);
         }
         let stored = finalizer::add(context, &self.view, &object, &lifecycle.finalizers()).await?;
         let Some(list) = lifecycle.conditions else { return Ok(stored) };
-        let (mut object, stamp) = (stored.clone(), Stamp::new(stored.meta().generation, Timestamp::now()));
+        let mut object = stored.clone();
+        let stamp = Stamp::new(stored.meta().generation, Timestamp::now());
         let steps = lifecycle.steps.iter().map(|step| step.name.clone());
-        match conditions::introduce(list(&mut object), stamp, steps) {
+        match conditions::initialize(list(&mut object), stamp, steps) {
             true => {
                 let patch = json!({ "status": merge_patch(&status(&stored)?, &status(&object)?) });
                 context.send(&self.view, &stored, Some("status"), patch).await
@@ -137,15 +138,16 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         steps: &[&Step<K, S>],
         pass: &mut Pass<K, S>,
         deleting: bool,
-        verdicts: &mut [(&str, Verdict)],
+        results: &mut [(&str, StepResult)],
     ) -> Result<Next, Failure> {
         let mut next = Next::on_change();
-        for (position, (step, (_, verdict))) in steps.iter().zip(verdicts).enumerate() {
+        for (position, (step, (_, result))) in steps.iter().zip(results).enumerate() {
             let name = format!("{}.reconcileSubroutine.{}", self.controller, step.name);
             let span = tracing::info_span!("subroutine", subroutine = step.name, otel.name = name);
             let outcome = step.subroutine.run(pass, deleting).instrument(span).await;
-            let progress = outcome.inspect_err(|failure| *verdict = Verdict::Failed(failure.to_string()))?;
-            *verdict = progress.waiting_for.clone().map_or(Verdict::Done, Verdict::Waiting);
+            let progress =
+                outcome.inspect_err(|failure| *result = StepResult::Failed(failure.to_string()))?;
+            *result = progress.waiting_for.clone().map_or(StepResult::Done, StepResult::Waiting);
             next = next.or_sooner(progress.next);
             if deleting && !progress.is_done() {
                 break;
@@ -160,7 +162,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         Ok(next)
     }
 
-    /// Puts the outcome in the object's status. Returns its next turn, if the pass settled it.
+    /// Puts the outcome in the object's status. Returns the next reconcile time, if the pass settled the object.
     fn conclude(
         &self,
         stored: &K,
@@ -168,7 +170,8 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         outcome: &Outcome<'_>,
         now: Timestamp,
     ) -> Option<Timestamp> {
-        let (generation, deleting) = (stored.meta().generation, is_deleting(stored));
+        let generation = stored.meta().generation;
+        let deleting = is_deleting(stored);
         let failure = outcome.next.as_ref().err();
         let lost_a_race = failure.and_then(Failure::cluster_error).is_some_and(|error| error.is_conflict());
         if let Some(list) = self.lifecycle.conditions.filter(|_| !lost_a_race) {
@@ -177,23 +180,24 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
                 list(object),
                 Stamp::new(generation, now),
                 deleting,
-                &outcome.verdicts,
+                &outcome.results,
                 failure.as_deref(),
             );
         }
         let spread = self.lifecycle.spread.as_ref().filter(|_| !deleting)?;
         let settled = match &outcome.next {
             Ok(next) => {
-                !next.backs_off && outcome.verdicts.iter().all(|(_, verdict)| *verdict == Verdict::Done)
+                !next.backs_off && outcome.results.iter().all(|(_, result)| *result == StepResult::Done)
             }
             Err(failure) => failure.is_terminal(),
         };
         let asked = outcome.next.as_ref().ok().and_then(|next| next.delay);
-        settled.then(|| spread.settle(object, generation, asked, (now, fastrand::f64())))
+        settled.then(|| spread.schedule_next(object, generation, asked, (now, fastrand::f64())))
     }
 
     async fn store(&self, stored: &K, object: &K, settled: bool, context: &Context) -> Result<(), Error> {
-        let (before, after) = (status(stored)?, status(object)?);
+        let before = status(stored)?;
+        let after = status(object)?;
         // A subroutine may have written to the object, and so know a newer version.
         let mut base = stored.clone();
         base.meta_mut().resource_version = object.resource_version();
@@ -214,7 +218,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
             failures += 1;
         };
 
-        // A label that arrived during the pass, or got a new value, asks for another.
+        // Keep a refresh label that was added or changed during the pass, since it asks for another pass.
         let label = &self.lifecycle.refresh_label;
         let Some(served) = stored.labels().get(label).filter(|_| settled) else { return Ok(()) };
         let unlabel = |current: &K| {
@@ -238,7 +242,7 @@ fn released<K, S>(step: &Step<K, S>, remaining: &[&Step<K, S>]) -> Vec<String> {
 }
 
 /// Even a terminal failure is retried if it could not be recorded.
-fn unstored(error: Error, earlier: Option<Failure>) -> Failure {
+fn status_write_failure(error: Error, earlier: Option<Failure>) -> Failure {
     let reported = !error.is_conflict() || earlier.as_ref().is_some_and(|failure| failure.reported);
     let mut failure = match earlier {
         Some(earlier) => Failure::from(format!("{earlier}; and the status cannot be written: {error}")),

@@ -1,4 +1,4 @@
-//! When a settled object has its next turn. No I/O.
+//! When a settled object is next reconciled. No I/O.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ pub trait HasSchedule {
     /// The status field for the generation that was last settled.
     fn observed_generation(&mut self) -> &mut Option<i64>;
 
-    /// The status field for its next turn.
+    /// The status field for the next reconcile time.
     fn next_reconcile_time(&mut self) -> &mut Option<Time>;
 
     /// The longest that this object may be left alone. The default is 24 hours.
@@ -41,15 +41,15 @@ impl<K: HasSchedule> Spread<K> {
 }
 
 impl<K: Clone + Resource> Spread<K> {
-    /// Its next turn, if this generation has been settled.
+    /// The object's next reconcile time, if this generation has been settled.
     pub(super) fn turn(&self, object: &K) -> Option<Timestamp> {
         let mut copy = object.clone();
         let settled = *(self.observed_generation)(&mut copy) == object.meta().generation;
         (self.next_reconcile_time)(&mut copy).take().filter(|_| settled).map(|time| time.0)
     }
 
-    /// Returns its next turn. `chance` is from 0 up to 1.
-    pub(super) fn settle(
+    /// Stores and returns the object's next reconcile time. `chance` is a random number from 0 up to 1.
+    pub(super) fn schedule_next(
         &self,
         object: &mut K,
         generation: Option<i64>,
@@ -57,7 +57,7 @@ impl<K: Clone + Resource> Spread<K> {
         (now, chance): (Timestamp, f64),
     ) -> Timestamp {
         let pause = pause((self.longest_pause)(object), chance).min(at_most.unwrap_or(Duration::MAX));
-        // A turn that has passed already would have every status write start another pass.
+        // With a time in the past, every status write would start another pass.
         let turn = whole_seconds(now.checked_add(pause.max(Duration::from_secs(1))).unwrap_or(now));
         *(self.observed_generation)(object) = generation;
         *(self.next_reconcile_time)(object) = Some(Time(turn));
@@ -69,7 +69,8 @@ impl<K: Clone + Resource> Spread<K> {
 fn pause(longest: Duration, chance: f64) -> Duration {
     let longest = longest.min(LONGEST_DELAY).as_secs();
     let unit = if longest >= 600 { 60 } else { 1 };
-    let (least, limit) = (longest.div_ceil(2 * unit), longest / unit);
+    let least = longest.div_ceil(2 * unit);
+    let limit = longest / unit;
     Duration::from_secs(unit * (least + (limit.saturating_sub(least) as f64 * chance) as u64))
 }
 

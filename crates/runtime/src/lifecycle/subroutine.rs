@@ -54,13 +54,14 @@ impl<K: Cached + Resource + Serialize, S> Pass<K, S> {
             return Ok(());
         }
         let mut merged = to_json(&updated)?;
-        (merged["metadata"], merged["status"]) =
-            (to_json(&self.metadata_after(&updated)?)?, status(&self.object)?);
+        merged["metadata"] = to_json(&self.metadata_after(&updated)?)?;
+        merged["status"] = status(&self.object)?;
         self.object = raw::decode(merged.to_string().as_bytes()).map_err(Error::Invalid)?;
         Ok(())
     }
 
-    /// If someone else has written the status meanwhile, the old version keeps ours from replacing it.
+    /// The metadata after a write. If someone else has changed the status meanwhile, this keeps the old
+    /// resourceVersion, so that our status write cannot overwrite theirs.
     pub(super) fn metadata_after(&self, written: &K) -> Result<ObjectMeta, Error> {
         let seen = if status(written)? == self.seen_status { written } else { &self.object };
         Ok(ObjectMeta { resource_version: seen.meta().resource_version.clone(), ..written.meta().clone() })

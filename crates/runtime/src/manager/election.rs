@@ -14,7 +14,7 @@ use kube::{Api, api::PostParams, core::ObjectMeta};
 use prometheus_client::metrics::{counter::Counter, gauge::Gauge};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use crate::{Cluster, Error, backoff::jittered, cluster::Held};
+use crate::{Cluster, Error, backoff::jittered, cluster::LeaseKind};
 
 /// Lets only one of several replicas run controllers.
 ///
@@ -75,7 +75,7 @@ pub(super) struct Candidate {
     identity: String,
     /// The Lease as this process last wrote it, and when that request began.
     held: Option<(Lease, Instant)>,
-    /// Someone else's claim, and since when it has looked like this.
+    /// Another process's Lease, and when this process last saw it change.
     seen: Option<(LeaseSpec, Instant)>,
     leading: Gauge,
     slow_renewals: Counter,
@@ -118,7 +118,7 @@ impl Candidate {
         tracing::info!(lease = self.lease(), "became the leader");
     }
 
-    /// Keeps renewing, and returns why it could not.
+    /// Keeps renewing the Lease. Returns the cause once that fails.
     pub(super) async fn hold(&mut self) -> String {
         let mut cause = "the API server did not answer".to_owned();
         while let Some(deadline) =
@@ -131,24 +131,28 @@ impl Candidate {
             match timeout_at(deadline, renewal).await {
                 Ok(Ok(true)) if Instant::now() < deadline => {}
                 Ok(Ok(true)) | Err(_) => self.held = None,
-                Ok(Ok(false)) => (self.held, cause) = (None, "another replica holds it".to_owned()),
+                Ok(Ok(false)) => {
+                    self.held = None;
+                    cause = "another replica holds it".to_owned();
+                }
                 Ok(Err(error)) => cause = error.to_string(),
             }
         }
         self.leading.set(0);
-        self.cluster.end_term_at(Held::Leadership, Some(Instant::now()));
+        self.cluster.allow_writes_until(LeaseKind::Leadership, Some(Instant::now()));
         cause
     }
 
-    /// Hands the Lease back. If that fails it simply runs out.
+    /// Releases the Lease. If that fails, the Lease simply expires.
     pub(super) async fn release(&mut self) {
         self.leading.set(0);
-        self.cluster.end_term_at(Held::Leadership, Some(Instant::now()));
+        self.cluster.allow_writes_until(LeaseKind::Leadership, Some(Instant::now()));
         // Read again, since a renewal may have been cancelled after the server applied it.
         let release = async {
             let mut lease = self.api.get(&self.election.name).await?;
             if let Some(spec) = lease.spec.as_mut().filter(|spec| holder(spec) == Some(&self.identity)) {
-                (spec.holder_identity, spec.lease_duration_seconds) = (None, Some(1));
+                spec.holder_identity = None;
+                spec.lease_duration_seconds = Some(1);
                 self.api.replace(&self.election.name, &PostParams::default(), &lease).await?;
             }
             Ok::<_, Error>(())
@@ -183,7 +187,8 @@ impl Candidate {
     }
 
     async fn write(&mut self, stored: Option<Lease>) -> Result<(), Error> {
-        let (started, params) = (Instant::now(), PostParams::default());
+        let started = Instant::now();
+        let params = PostParams::default();
         let before = stored.as_ref().and_then(|lease| lease.spec.as_ref());
         let spec = Some(claim(before, &self.identity, self.election.duration, Timestamp::now()));
         let name = &self.election.name;
@@ -194,8 +199,10 @@ impl Candidate {
                 self.api.create(&params, &Lease { metadata, spec }).await?
             }
         };
-        (self.held, self.seen) = (Some((written, started)), None);
-        self.cluster.end_term_at(Held::Leadership, Some(started + self.election.renew_deadline()));
+        self.held = Some((written, started));
+        self.seen = None;
+        self.cluster
+            .allow_writes_until(LeaseKind::Leadership, Some(started + self.election.renew_deadline()));
         Ok(())
     }
 }

@@ -65,7 +65,7 @@ impl Endpoints {
         needs
     }
 
-    /// They run until the result is dropped.
+    /// Starts the servers, which run until the result is dropped.
     pub(super) async fn start(
         self,
         registry: Registry,

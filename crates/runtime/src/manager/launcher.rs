@@ -14,17 +14,17 @@ impl Launcher {
         Self(watch::Sender::new(Some(Vec::new())))
     }
 
-    /// Has the controller run in all its clusters, as soon as the manager runs and leads. It shares the
-    /// watches that are there. To stop it, keep its [`Handle`](crate::Handle).
+    /// Starts the controller in all its clusters, as soon as the manager runs and leads. The controller shares any
+    /// existing watches. To stop it, keep its [`Handle`](crate::Handle).
     ///
     /// # Errors
     ///
-    /// If it is badly built, a controller of its name has not stopped yet, or the manager has.
+    /// If the controller is misconfigured, another of the same name is still running, or the manager has stopped.
     pub fn launch(&self, controller: Controller) -> Result<(), ManagerError> {
         let mut outcome = Err(ManagerError::Stopped);
         self.0.send_modify(|controllers| {
             if let Some(controllers) = controllers {
-                // Their gauges would otherwise keep their last values.
+                // The gauges of stopped controllers would otherwise keep their last values.
                 controllers
                     .extract_if(.., |old| old.control().has_ended())
                     .for_each(|old| old.publish_gauges());
@@ -49,7 +49,7 @@ impl Launcher {
 }
 
 fn check(controller: &Controller, others: &[Arc<Controller>]) -> Result<(), ManagerError> {
-    if let Some((name, cause)) = controller.names().next().zip(controller.defect()) {
+    if let Some((name, cause)) = controller.names().next().zip(controller.config_error()) {
         return Err(ManagerError::InvalidController { name: name.to_owned(), cause: cause.to_owned() });
     }
     let mut taken: HashSet<_> = others.iter().flat_map(|other| other.names()).collect();

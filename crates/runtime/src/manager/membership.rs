@@ -1,10 +1,10 @@
 //! A replica's own Lease, and what the other replicas' Leases say.
 //!
-//! A replica names another in its Lease only after it has stopped in the members that fall to that one. It lists the
-//! Leases only after it has created its own, so of two that start together at least one sees the other.
+//! A replica names another replica in its Lease only after it has stopped working in that replica's members. A
+//! replica lists the Leases only after creating its own, so if two start together, at least one sees the other.
 //!
-//! As in the election, a Lease runs out by how long this process has seen it unchanged. It counts as run out only once
-//! it has been deleted, which its holder cannot overlook.
+//! As in the election, expiry is judged by how long this process has seen a Lease unchanged. A Lease counts as
+//! expired only once it has been deleted, because its holder is sure to notice a deletion.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -23,7 +23,7 @@ use tokio::{
 use super::election::{Election, holder, is_taken};
 use crate::{
     Error, Fleet, Replica,
-    cluster::Held,
+    cluster::LeaseKind,
     fleet::Group,
     names::{fingerprint, label_value},
 };
@@ -96,7 +96,7 @@ impl<'a> Membership<'a> {
             match self.election.in_time(create).await {
                 Ok(()) => {
                     tracing::info!(lease = self.lease(), identity = self.identity, "joined the replicas");
-                    return self.extend_term(began);
+                    return self.note_renewal(began);
                 }
                 Err(error) => self.report(&error, "this replica's Lease cannot be created; retrying"),
             }
@@ -104,7 +104,7 @@ impl<'a> Membership<'a> {
         }
     }
 
-    /// Keeps renewing it and reading the others, and returns why it could not be renewed.
+    /// Keeps renewing this replica's Lease and reading the others. Returns the cause once renewal fails.
     pub(super) async fn hold(&mut self) -> String {
         let mut cause = "the API server did not answer".to_owned();
         loop {
@@ -112,7 +112,7 @@ impl<'a> Membership<'a> {
             let began = Instant::now();
             let known = self.fleet.replicas().known();
             match timeout_at(deadline, self.election.in_time(self.write(Some(&self.identity)))).await {
-                Ok(Ok(())) if Instant::now() < deadline => self.extend_term(began),
+                Ok(Ok(())) if Instant::now() < deadline => self.note_renewal(began),
                 Ok(Ok(())) | Err(_) => break,
                 Ok(Err(error)) if error.is_not_found() => {
                     cause = "it has been deleted".to_owned();
@@ -121,26 +121,27 @@ impl<'a> Membership<'a> {
                 Ok(Err(error)) => cause = error.to_string(),
             }
             let deadline = self.renewed_at + self.election.renew_deadline();
-            if timeout_at(deadline, self.look_and_wait(&known)).await.is_err() {
+            if timeout_at(deadline, self.read_leases_and_wait(&known)).await.is_err() {
                 break;
             }
         }
-        self.fleet.local().end_term_at(Held::Membership, Some(Instant::now()));
+        self.fleet.local().allow_writes_until(LeaseKind::Membership, Some(Instant::now()));
         cause
     }
 
     /// Lets the others take this replica's members at once. If that fails, the Lease simply runs out.
     pub(super) async fn release(&self) {
-        self.fleet.local().end_term_at(Held::Membership, Some(Instant::now()));
+        self.fleet.local().allow_writes_until(LeaseKind::Membership, Some(Instant::now()));
         if !matches!(timeout(self.election.request_timeout(), self.write(None)).await, Ok(Ok(()))) {
             tracing::warn!(lease = self.lease(), "the Lease could not be released, and will run out");
         }
     }
 
-    /// Returns early once there is more to tell than `known`, since a new replica waits for that.
-    async fn look_and_wait(&mut self, known: &BTreeSet<String>) {
+    /// Reads the Leases, then waits for one retry period. Returns early once the known replicas differ from `known`,
+    /// since a new replica is waiting to be named in our Lease.
+    async fn read_leases_and_wait(&mut self, known: &BTreeSet<String>) {
         let election = self.election.clone();
-        match election.in_time(self.look()).await {
+        match election.in_time(self.read_leases()).await {
             Ok(()) => self.reported = None,
             Err(error) => self.report(&error, "the replicas' Leases cannot be read or cleared; retrying"),
         }
@@ -153,7 +154,7 @@ impl<'a> Membership<'a> {
         let _ = timeout(election.retry_period(), has_news).await;
     }
 
-    async fn look(&mut self) -> Result<(), Error> {
+    async fn read_leases(&mut self) -> Result<(), Error> {
         let params = ListParams::default().labels(&format!("{GROUP}={}", label_value(&self.election.name)));
         let (listed, election) =
             tokio::try_join!(self.api.list(&params), self.api.get_opt(&self.election.name))?;
@@ -172,7 +173,7 @@ impl<'a> Membership<'a> {
 
         let leader = election.and_then(|lease| Some(holder(&lease.spec?)?.to_owned()));
         let earlier = self.earlier.get_or_insert_with(|| self.others.keys().cloned().collect());
-        // A later replica has this one in every listing, even before its Lease says so.
+        // A replica that started later sees this one in every listing, even before its own Lease says so.
         let other = |(name, (lease, _)): (&String, &(Lease, Instant))| {
             replica(lease, (!earlier.contains(name)).then_some(&self.identity))
         };
@@ -190,7 +191,7 @@ impl<'a> Membership<'a> {
     }
 
     async fn clear_expired(&mut self) -> Result<(), Error> {
-        // One that was released stays for a while, so that every replica sees why it has gone.
+        // A released Lease is kept for a while, so that every replica sees why its holder has gone.
         let is_expired = |(lease, since): &&(Lease, Instant)| {
             since.elapsed() >= self.election.duration
                 && !lease.spec.as_ref().is_some_and(|spec| is_taken(spec, since.elapsed(), &self.identity))
@@ -229,9 +230,11 @@ impl<'a> Membership<'a> {
         Ok(())
     }
 
-    fn extend_term(&mut self, began: Instant) {
+    fn note_renewal(&mut self, began: Instant) {
         self.renewed_at = began;
-        self.fleet.local().end_term_at(Held::Membership, Some(began + self.election.renew_deadline()));
+        self.fleet
+            .local()
+            .allow_writes_until(LeaseKind::Membership, Some(began + self.election.renew_deadline()));
     }
 
     fn report(&mut self, error: &Error, message: &str) {

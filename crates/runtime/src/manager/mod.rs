@@ -31,7 +31,7 @@ pub(crate) use self::{server::HttpServer, tls::Tls};
 #[cfg(feature = "webhooks")]
 use crate::webhook::{Server, Webhooks};
 use crate::{
-    Cluster, Clusters, Controller, Fleet, Manifests, Right, Verb, View, cluster::Held, provider::Source,
+    Cluster, Clusters, Controller, Fleet, Manifests, Right, Verb, View, cluster::LeaseKind, provider::Source,
     rights::Needs,
 };
 
@@ -311,8 +311,8 @@ impl Manager {
             has_conversions,
             is_stopping: CancellationToken::new(),
         });
-        local.end_term_at(Held::Leadership, None);
-        local.end_term_at(Held::Membership, None);
+        local.allow_writes_until(LeaseKind::Leadership, None);
+        local.allow_writes_until(LeaseKind::Membership, None);
 
         #[cfg(feature = "endpoints")]
         let _servers = self.endpoints.start(self.registry, &supervisor).await?;

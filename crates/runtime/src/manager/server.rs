@@ -17,7 +17,7 @@ use tower::Layer;
 use super::tls::Tls;
 
 /// For a handshake or a request's headers.
-const PATIENCE: Duration = Duration::from_secs(10);
+const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const STREAMS_PER_CONNECTION: u32 = 16;
 
 #[derive(Clone)]
@@ -39,7 +39,7 @@ impl<S: Send + 'static> Accept<TcpStream, S> for Acceptor {
             let stream = match tls {
                 Some(tls) => {
                     let acceptor = tls.acceptor().await.ok_or(io::ErrorKind::ConnectionRefused)?;
-                    Either::Right(timeout(PATIENCE, acceptor.accept(stream)).await??)
+                    Either::Right(timeout(HANDSHAKE_TIMEOUT, acceptor.accept(stream)).await??)
                 }
                 None => Either::Left(stream),
             };
@@ -80,7 +80,7 @@ pub(crate) struct HttpServer {
 
 impl HttpServer {
     pub(super) fn new(max_connections: usize, tls: Option<Tls>) -> Self {
-        Self { max_connections, idle_timeout: PATIENCE, tls: tls.map(Arc::new) }
+        Self { max_connections, idle_timeout: HANDSHAKE_TIMEOUT, tls: tls.map(Arc::new) }
     }
 
     /// After `stop` the server takes no further request, and ends with the last reply. Dropping it ends it at once.
@@ -102,7 +102,7 @@ impl HttpServer {
         server
             .http_builder()
             .http2()
-            .keep_alive_interval(PATIENCE)
+            .keep_alive_interval(HANDSHAKE_TIMEOUT)
             .max_concurrent_streams(STREAMS_PER_CONNECTION);
         let server = if offers_http2 { server } else { server.http1_only() };
         Ok(async move {

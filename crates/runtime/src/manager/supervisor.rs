@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 use super::Launcher;
 use crate::{Cluster, Controller, Fleet, FleetChange, controller::Scope, fleet::Group};
 
-/// What `/readyz` goes by, until the shutdown.
+/// The phase that `/readyz` reports on, until the shutdown.
 #[derive(Clone, Copy)]
 pub(super) enum Phase {
     Starting,
@@ -32,7 +32,7 @@ pub(super) struct Supervisor {
     pub(super) phase: Mutex<Phase>,
     /// The replicas as their Leases show them. The fleet is told once the work that has moved away has stopped.
     pub(super) group: watch::Sender<Group>,
-    /// The stores that a warm standby keeps until its controllers do.
+    /// The stores that a warm standby keeps alive until its controllers start.
     pub(super) warm_caches: Mutex<Vec<Box<dyn Any + Send + Sync>>>,
     pub(super) are_webhooks_ready: Arc<AtomicBool>,
     /// The caches of a converted kind can fill only once a ready replica converts it.
@@ -41,17 +41,17 @@ pub(super) struct Supervisor {
 }
 
 /// What runs in one cluster.
-struct Lanes {
+struct ClusterInstances {
     cluster: Cluster,
     /// Whether this replica works there.
     is_own: bool,
-    /// Those that depend on `is_own`.
+    /// The instances that depend on `is_own`.
     sharded: JoinSet<()>,
-    lasting: JoinSet<()>,
+    unsharded: JoinSet<()>,
 }
 
 /// Whether a controller runs in the cluster whichever replica works there.
-fn is_lasting(controller: &Controller, cluster: &Cluster) -> bool {
+fn is_unsharded(controller: &Controller, cluster: &Cluster) -> bool {
     match controller.scope() {
         Scope::Leader => true,
         Scope::EveryReplica => cluster.name().is_empty(),
@@ -63,7 +63,7 @@ impl Supervisor {
     /// Runs until `stop`, then waits for running passes. Dropping the future cancels them.
     pub(super) async fn run(&self, stop: &CancellationToken) {
         // The local cluster sorts first, so its queues are open before any member's watch can feed them.
-        let mut clusters = BTreeMap::from([(String::new(), self.lanes_in(self.fleet.local().clone()))]);
+        let mut clusters = BTreeMap::from([(String::new(), self.instances_in(self.fleet.local().clone()))]);
         let mut changes = self.fleet.changes();
         let mut launches = self.launcher.launches();
         let mut group = self.group.subscribe();
@@ -82,8 +82,8 @@ impl Supervisor {
                     if new.iter().any(|controller| controller.needs_all_members()) {
                         self.fleet.need_all();
                     }
-                    for lanes in clusters.values_mut() {
-                        self.start(&new, lanes).await;
+                    for instances in clusters.values_mut() {
+                        self.start(&new, instances).await;
                     }
                     if self.fleet.replicas().works_in("") {
                         self.warm_caches.lock().clear();
@@ -97,15 +97,15 @@ impl Supervisor {
                 }
                 Some(change) = changes.next() => match change {
                     FleetChange::Joined(cluster) => {
-                        let mut lanes = self.lanes_in(cluster);
-                        self.start(&self.controllers(true), &mut lanes).await;
-                        clusters.insert(lanes.cluster.name().to_owned(), lanes);
+                        let mut instances = self.instances_in(cluster);
+                        self.start(&self.controllers(true), &mut instances).await;
+                        clusters.insert(instances.cluster.name().to_owned(), instances);
                     }
                     FleetChange::Left(name) => {
-                        if let Some(mut lanes) = clusters.remove(&name) {
-                            lanes.sharded.abort_all();
-                            lanes.lasting.shutdown().await;
-                            lanes.sharded.shutdown().await;
+                        if let Some(mut instances) = clusters.remove(&name) {
+                            instances.sharded.abort_all();
+                            instances.unsharded.shutdown().await;
+                            instances.sharded.shutdown().await;
                         }
                     }
                     FleetChange::Updated(_) => {}
@@ -114,15 +114,15 @@ impl Supervisor {
         }
 
         self.launcher.controllers().iter().for_each(|controller| controller.control().stop.cancel());
-        for lanes in clusters.values_mut() {
-            while lanes.lasting.join_next().await.is_some() {}
-            while lanes.sharded.join_next().await.is_some() {}
+        for instances in clusters.values_mut() {
+            while instances.unsharded.join_next().await.is_some() {}
+            while instances.sharded.join_next().await.is_some() {}
         }
     }
 
-    fn lanes_in(&self, cluster: Cluster) -> Lanes {
+    fn instances_in(&self, cluster: Cluster) -> ClusterInstances {
         let is_own = self.fleet.replicas().works_in(cluster.name());
-        Lanes { cluster, is_own, sharded: JoinSet::new(), lasting: JoinSet::new() }
+        ClusterInstances { cluster, is_own, sharded: JoinSet::new(), unsharded: JoinSet::new() }
     }
 
     fn may_run(&self, controller: &Controller) -> bool {
@@ -138,44 +138,46 @@ impl Supervisor {
         controllers
     }
 
-    async fn start(&self, controllers: &[Arc<Controller>], lanes: &mut Lanes) {
+    async fn start(&self, controllers: &[Arc<Controller>], instances: &mut ClusterInstances) {
         if controllers.is_empty() {
             return;
         }
         for controller in controllers {
-            let is_lasting = is_lasting(controller, &lanes.cluster);
-            let may_work = is_lasting || lanes.is_own;
+            let is_unsharded = is_unsharded(controller, &instances.cluster);
+            let may_work = is_unsharded || instances.is_own;
             if may_work || controller.scope() == Scope::Sharded {
-                let running = if is_lasting { &mut lanes.lasting } else { &mut lanes.sharded };
+                let running = if is_unsharded { &mut instances.unsharded } else { &mut instances.sharded };
                 while running.try_join_next().is_some() {}
-                let new = controller.lanes(&lanes.cluster, &self.fleet, may_work);
-                running.extend(new.into_iter().map(|lane| lane.run));
+                let new = controller.instances(&instances.cluster, &self.fleet, may_work);
+                running.extend(new.into_iter().map(|instance| instance.run));
             }
         }
-        // The Lease is renewed on this task.
+        // Yield, because the Lease is renewed on this same task.
         tokio::task::yield_now().await;
     }
 
     /// Stops the work that has moved to other replicas, and starts that which has moved here.
-    async fn rebalance(&self, group: Group, clusters: &mut BTreeMap<String, Lanes>) {
+    async fn rebalance(&self, group: Group, clusters: &mut BTreeMap<String, ClusterInstances>) {
         let replicas = crate::Replicas::from(group);
-        let mut moved: Vec<&mut Lanes> = clusters
+        let mut moved: Vec<&mut ClusterInstances> = clusters
             .values_mut()
-            .filter(|lanes| lanes.is_own != replicas.works_in(lanes.cluster.name()))
+            .filter(|instances| instances.is_own != replicas.works_in(instances.cluster.name()))
             .collect();
-        // Leadership is only ever gained, and a lane that was started before it may be reading a stream of keys.
-        let is_member = |lanes: &&mut &mut Lanes| !lanes.cluster.name().is_empty();
-        moved.iter_mut().filter(is_member).for_each(|lanes| lanes.sharded.abort_all());
-        for lanes in moved.iter_mut().filter(is_member) {
-            lanes.sharded.shutdown().await;
+        // Never stop the local cluster's instances. Leadership is only ever gained, and an instance that started
+        // earlier may be reading a stream of keys.
+        let is_member = |instances: &&mut &mut ClusterInstances| !instances.cluster.name().is_empty();
+        moved.iter_mut().filter(is_member).for_each(|instances| instances.sharded.abort_all());
+        for instances in moved.iter_mut().filter(is_member) {
+            instances.sharded.shutdown().await;
         }
         self.fleet.share_with(replicas);
-        for lanes in moved {
-            lanes.is_own = !lanes.is_own;
+        for instances in moved {
+            instances.is_own = !instances.is_own;
             let mut controllers = self.controllers(true);
-            controllers
-                .retain(|controller| !is_lasting(controller, &lanes.cluster) && !lanes.cluster.is_closed());
-            self.start(&controllers, lanes).await;
+            controllers.retain(|controller| {
+                !is_unsharded(controller, &instances.cluster) && !instances.cluster.is_closed()
+            });
+            self.start(&controllers, instances).await;
         }
     }
 

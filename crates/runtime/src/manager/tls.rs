@@ -26,10 +26,10 @@ pub enum Certificate {
 type Pem = (Vec<u8>, Vec<u8>);
 
 pub(crate) struct Tls {
-    /// What is read again for each connection.
+    /// The files to read again for each connection.
     files: Option<Certificate>,
     http2: bool,
-    /// What was last seen, and the acceptor of the last that was usable.
+    /// The last PEM that was read, and the acceptor for the last usable PEM.
     current: Mutex<(Pem, Option<TlsAcceptor>)>,
 }
 
@@ -51,7 +51,8 @@ impl Tls {
         self.http2
     }
 
-    /// An unusable certificate, such as a half-written file, leaves the last good one in use. Returns whether there is one.
+    /// An unusable certificate, such as a half-written file, leaves the last good one in use. Returns whether there
+    /// is a usable certificate.
     pub(crate) fn replace(&self, pem: Pem) -> bool {
         let mut current = self.current.lock();
         if current.0 != pem {

@@ -25,7 +25,7 @@ use crate::{
     queue::{Priority, Sample},
 };
 
-/// Each takes some 60 series. Further servers share those of the host `other`.
+/// Each host takes about 60 series. Servers beyond this limit share the host label `other`.
 const MAX_HOSTS: usize = 100;
 
 type Labels = Vec<(&'static str, String)>;
@@ -82,7 +82,7 @@ struct Families {
     failed_watches: Mutex<HashMap<String, usize>>,
 }
 
-/// One watch's share in the series of its kind, which goes with the last.
+/// One watch's share in its kind's failure counter. The series is removed when the last share is dropped.
 pub(crate) struct WatchFailures {
     metrics: Metrics,
     kind: String,
@@ -106,7 +106,7 @@ impl Drop for WatchFailures {
     }
 }
 
-/// The series of one API server, which go when its last client does.
+/// The series of one API server. They are removed when its last client is dropped.
 #[derive(Default)]
 struct Host {
     clients: usize,

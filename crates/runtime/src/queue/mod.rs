@@ -1,8 +1,8 @@
 //! The work queue of one controller in one cluster.
 //!
-//! A key waits once, however often it is added, and runs at the earliest turn that any of those gave it.
-//! Fresh work goes first, without starving the rest, and equals go in the order they became ready. A key
-//! never runs twice at once: added while it runs, it runs once more afterwards.
+//! A key is queued once, however often it is added, and runs at the earliest time that was asked for. Fresh work goes
+//! first, without starving background work. Keys of equal priority run in the order that they became ready. A key
+//! never runs twice at once: if it is added while it runs, it runs once more afterwards.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -13,10 +13,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::{sync::Notify, time::Instant};
 
-use crate::{
-    Backoff,
-    backoff::{LONGEST_DELAY, Pace},
-};
+use crate::{Backoff, backoff::LONGEST_DELAY, rate_limiter::RateLimiter};
 
 const MAX_OVERTAKES: u8 = 9;
 const RETRY_SPACING: Duration = Duration::from_millis(100);
@@ -27,12 +24,15 @@ const RETRY_BURST: u32 = 100;
 pub(crate) struct Retries {
     pub(crate) backoff: Backoff,
     /// Whether all keys together are held to ten retries a second, after a burst.
-    pub(crate) paced: bool,
+    pub(crate) is_rate_limited: bool,
 }
 
 impl Default for Retries {
     fn default() -> Self {
-        Self { backoff: Backoff::doubling(Duration::from_millis(5), Duration::from_secs(1000)), paced: false }
+        Self {
+            backoff: Backoff::doubling(Duration::from_millis(5), Duration::from_secs(1000)),
+            is_rate_limited: false,
+        }
     }
 }
 
@@ -51,10 +51,10 @@ pub(crate) struct Job<K> {
     pub(crate) is_last_attempt: bool,
 }
 
-/// How a job ended.
+/// Whether and when a finished job runs again.
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Then {
-    Rest,
+pub(crate) enum Requeue {
+    Never,
     After(Duration),
     /// Back off, for at least this long.
     Retry(Duration),
@@ -65,20 +65,20 @@ pub(crate) struct Sample {
     pub(crate) running: Vec<Duration>,
 }
 
-/// When a key may run, and a number that makes its place in a line unique.
-type Place = (Instant, u64);
+/// When a key may run, and a sequence number that makes its position unique.
+type Position = (Instant, u64);
 
 struct State<K> {
-    /// A key can have a place in each line: a timer keeps its turn when a resync comes along, and a resync
-    /// does not borrow the timer's priority.
-    waiting: HashMap<K, [Option<Place>; 2]>,
+    /// A key has a separate position for each priority. So a resync neither cancels a timer nor inherits the timer's
+    /// priority.
+    waiting: HashMap<K, [Option<Position>; 2]>,
     /// Per priority, the waiting keys that are not running.
-    lines: [BTreeMap<Place, K>; 2],
+    by_priority: [BTreeMap<Position, K>; 2],
     running: HashMap<K, (Priority, Instant)>,
     retries: Retries,
     /// How often in a row each key has failed, and the earliest retry that the server allows.
     failures: HashMap<K, (u32, Instant)>,
-    pace: Option<Pace>,
+    rate_limiter: Option<RateLimiter>,
     added: u64,
     /// Fresh jobs taken in a row while background work was ready.
     overtakes: u8,
@@ -86,14 +86,13 @@ struct State<K> {
 
 impl<K: Clone + Eq + Hash> State<K> {
     fn new(retries: Retries) -> Self {
-        let (waiting, lines, running, failures) = Default::default();
         Self {
-            waiting,
-            lines,
-            running,
+            waiting: HashMap::new(),
+            by_priority: Default::default(),
+            running: HashMap::new(),
             retries,
-            failures,
-            pace: retries.paced.then(|| Pace::new(RETRY_SPACING, RETRY_BURST)),
+            failures: HashMap::new(),
+            rate_limiter: retries.is_rate_limited.then(|| RateLimiter::new(RETRY_SPACING, RETRY_BURST)),
             added: 0,
             overtakes: 0,
         }
@@ -102,15 +101,16 @@ impl<K: Clone + Eq + Hash> State<K> {
     /// Returns whether the key was not waiting already.
     fn add(&mut self, key: K, priority: Priority, due: Instant) -> bool {
         self.added += 1;
-        let places = self.waiting.entry(key.clone()).or_default();
-        let new = *places == [None, None];
-        let (place, line) = (&mut places[priority as usize], &mut self.lines[priority as usize]);
-        if place.is_none_or(|(earlier, _)| due < earlier) {
-            if let Some(later) = place.replace((due, self.added)) {
-                line.remove(&later);
+        let positions = self.waiting.entry(key.clone()).or_default();
+        let new = *positions == [None, None];
+        let position = &mut positions[priority as usize];
+        let ordered = &mut self.by_priority[priority as usize];
+        if position.is_none_or(|(earlier, _)| due < earlier) {
+            if let Some(later) = position.replace((due, self.added)) {
+                ordered.remove(&later);
             }
             if !self.running.contains_key(&key) {
-                line.insert((due, self.added), key);
+                ordered.insert((due, self.added), key);
             }
         }
         new
@@ -118,7 +118,7 @@ impl<K: Clone + Eq + Hash> State<K> {
 
     /// The next job, or else when to ask again.
     fn take(&mut self, now: Instant) -> Result<Job<K>, Option<Instant>> {
-        let heads = self.lines.each_ref().map(BTreeMap::first_key_value);
+        let heads = self.by_priority.each_ref().map(BTreeMap::first_key_value);
         let ready = |priority| heads[priority as usize].filter(|((due, _), _)| *due <= now);
         let (priority, ((due, _), key)) = match (ready(Priority::Fresh), ready(Priority::Background)) {
             (Some(fresh), background) if background.is_none() || self.overtakes < MAX_OVERTAKES => {
@@ -134,27 +134,32 @@ impl<K: Clone + Eq + Hash> State<K> {
         let is_last_attempt =
             self.retries.backoff.gives_up(self.failures.get(key).map_or(0, |failed| failed.0));
         let job = Job { key: key.clone(), waited: now - *due, is_last_attempt };
-        for (line, place) in self.lines.iter_mut().zip(self.waiting.remove(&job.key).unwrap_or_default()) {
-            place.and_then(|place| line.remove(&place));
+        for (ordered, position) in
+            self.by_priority.iter_mut().zip(self.waiting.remove(&job.key).unwrap_or_default())
+        {
+            position.and_then(|position| ordered.remove(&position));
         }
         self.running.insert(job.key.clone(), (priority, now));
         Ok(job)
     }
 
-    fn finish(&mut self, key: K, then: Then, now: Instant) {
+    fn finish(&mut self, key: K, requeue: Requeue, now: Instant) {
         let Some((priority, _)) = self.running.remove(&key) else { return };
-        for (line, place) in self.lines.iter_mut().zip(self.waiting.get(&key).copied().unwrap_or_default()) {
-            line.extend(place.map(|place| (place, key.clone())));
+        for (ordered, position) in
+            self.by_priority.iter_mut().zip(self.waiting.get(&key).copied().unwrap_or_default())
+        {
+            ordered.extend(position.map(|position| (position, key.clone())));
         }
         let failures = self.failures.remove(&key).map_or(0, |failed| failed.0);
-        match then {
-            Then::Rest => {}
-            Then::After(delay) => {
+        match requeue {
+            Requeue::Never => {}
+            Requeue::After(delay) => {
                 self.add(key, Priority::Fresh, now + delay.min(LONGEST_DELAY));
             }
-            Then::Retry(at_least) => {
+            Requeue::Retry(at_least) => {
                 self.failures.insert(key.clone(), (failures.saturating_add(1), now + at_least));
-                let turn = self.pace.as_mut().map_or(Duration::ZERO, |pace| pace.wait(now));
+                let turn =
+                    self.rate_limiter.as_mut().map_or(Duration::ZERO, |rate_limiter| rate_limiter.wait(now));
                 let delay = self.retries.backoff.delay(failures).max(at_least).max(turn);
                 self.add(key, priority, now + delay);
             }
@@ -167,7 +172,7 @@ impl<K: Clone + Eq + Hash> State<K> {
     /// Each of thousands of members has a queue, which is idle most of the time.
     fn free_unused(&mut self) {
         self.running = HashMap::new();
-        self.lines.iter_mut().filter(|line| line.is_empty()).for_each(BTreeMap::clear);
+        self.by_priority.iter_mut().filter(|ordered| ordered.is_empty()).for_each(BTreeMap::clear);
         if self.waiting.is_empty() {
             self.waiting = HashMap::new();
         }
@@ -222,15 +227,16 @@ impl<K: Clone + Eq + Hash> Queue<K> {
         }
     }
 
-    pub(crate) fn finish(&self, key: K, then: Then) {
-        self.state.lock().finish(key, then, Instant::now());
+    pub(crate) fn finish(&self, key: K, requeue: Requeue) {
+        self.state.lock().finish(key, requeue, Instant::now());
         self.changed.notify_one();
     }
 
     pub(crate) fn sample(&self) -> Sample {
-        let (state, now) = (self.state.lock(), Instant::now());
+        let state = self.state.lock();
+        let now = Instant::now();
         Sample {
-            ready: state.lines.each_ref().map(|line| line.range(..=(now, u64::MAX)).count()),
+            ready: state.by_priority.each_ref().map(|ordered| ordered.range(..=(now, u64::MAX)).count()),
             running: state.running.values().map(|(_, since)| now - *since).collect(),
         }
     }

@@ -68,7 +68,7 @@ impl Marks {
     pub(super) fn read(&self, child: &ObjectMeta) -> Option<RemoteOwner> {
         let get = |mark| self.get(child, mark).map(str::to_owned);
         let kind = get("kind");
-        // Only marks without a kind leave out what is the same as the child's.
+        // Only marks without a kind may omit a name or namespace that equals the child's.
         let childs = |field: &Option<String>| field.clone().filter(|_| kind.is_none());
         let owner = RemoteOwner {
             cluster: get(CLUSTER),
@@ -79,13 +79,14 @@ impl Marks {
             set: get("set"),
             kind,
         };
-        // They come from another cluster, and become part of a URL in ours.
+        // The namespace and name come from another cluster and become part of a URL in ours, so check them.
         Some(owner).filter(|owner| is_addressable(owner.namespace.as_deref(), &owner.name))
     }
 
     pub(super) fn write(&self, owner: &RemoteOwner, child: &mut ObjectMeta) {
         let RemoteOwner { cluster, group, kind, namespace, name, uid, set } = owner.clone();
-        let (cluster, kind) = (cluster.unwrap_or_default(), kind.unwrap_or_default());
+        let cluster = cluster.unwrap_or_default();
+        let kind = kind.unwrap_or_default();
         let labels = [(CLUSTER, label_value(&cluster)), (UID, label_value(&uid))];
         child.labels.get_or_insert_default().extend(labels.map(|(mark, value)| (self.key(mark), value)));
         let annotations = [
@@ -114,7 +115,7 @@ pub(super) fn is_addressable(namespace: Option<&str>, name: &str) -> bool {
     is_segment(name) && namespace.is_none_or(is_segment)
 }
 
-/// The parent that a child names under each domain, since an index cannot know a set's own.
+/// The parents that a child's marks name, under any domain. An index function cannot know the set's own domain.
 pub(super) fn parents<C: Resource>(child: &C) -> Vec<String> {
     let domains = child.labels().keys().filter_map(|key| key.strip_suffix("/parent-cluster-name"));
     let owners = domains.filter_map(|domain| Marks(domain.to_owned()).read(child.meta()));

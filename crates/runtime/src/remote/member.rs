@@ -1,4 +1,4 @@
-//! The member's side: carries out a parent's order in one cluster, and sweeps away orphans.
+//! The member's side: carries out a parent's task in one cluster, and deletes orphans.
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,9 +12,9 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    Bound, Metadata, RemoteOwner, State,
-    book::{Order, Report, Wanted},
+    ChildReconciler, Metadata, RemoteOwner, State,
     marks::{DIGEST, MEMBER, UID, name_of},
+    tasks::{Report, Task, WantedChild},
 };
 use crate::{
     Cached, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Key, Keys, Next, Right, Verb,
@@ -27,10 +27,10 @@ use crate::{
 };
 
 const WORKERS: usize = 4;
-/// For a child that is on its way out where the watch cannot see it.
+/// The poll interval for a child that is being deleted but is not visible to the watch.
 const UNSEEN_DELETION: Duration = Duration::from_secs(5);
 
-impl<C: Cached + Resource + Serialize> Bound<C> {
+impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
     pub(super) fn members_controller<P: Cached>(
         self: Arc<Self>,
         builder: ControllerBuilder<Keys>,
@@ -56,7 +56,7 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
     }
 
     fn owner_of(&self, child: &ObjectMeta) -> Option<RemoteOwner> {
-        self.set.our_owner_of(child).filter(|owner| owner.fits(&self.book.parent_kind))
+        self.set.our_owner_of(child).filter(|owner| owner.fits(&self.tasks.parent_kind))
     }
 
     /// Two members can be one cluster, and neither may undo the other's work.
@@ -72,39 +72,38 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         context: Context,
     ) -> Result<Next, Failure> {
         let cluster = context.cluster();
-        let given = self.book.order(&parent, cluster.name());
+        let given = self.tasks.task(&parent, cluster.name());
         let uid = match context.fleet().local().store(&parents).fresh().await?.uid(&parent.name) {
             None => {
                 self.unselected(&context).await?.filter(is_deleting).and_then(|parent| parent.metadata.uid)
             }
             uid => uid,
         };
-        let order = given.as_ref().filter(|order| {
-            order.connection == cluster.incarnation() && Some(&order.parent_uid) == uid.as_ref()
+        let task = given.as_ref().filter(|task| {
+            task.connection == cluster.incarnation() && Some(&task.parent_uid) == uid.as_ref()
         });
 
         let held = match context.read(&self.set.watched()).await {
-            Err(Error::NotServed(_)) if order.is_none_or(|order| order.children.is_empty()) => Ok(Vec::new()),
+            Err(Error::NotServed(_)) if task.is_none_or(|task| task.children.is_empty()) => Ok(Vec::new()),
             reader => reader.and_then(|reader| self.set.marked_for(&parent, &reader, uid.as_deref())),
         };
         // Children that cannot be read can still be deleted.
         let held = match held {
-            Err(Error::Undecodable(_)) if order.is_some_and(|order| order.children.is_empty()) => {
-                Ok(Vec::new())
-            }
+            Err(Error::Undecodable(_)) if task.is_some_and(|task| task.children.is_empty()) => Ok(Vec::new()),
             held => held,
         };
         let mut versions = Vec::new();
         let work = async {
-            let held = held?.into_iter().filter(|(owner, _)| owner.fits(&self.book.parent_kind));
-            let (own, strays): (Vec<_>, _) = held.partition(|(owner, _)| Some(&owner.uid) == uid.as_ref());
+            let held = held?.into_iter().filter(|(owner, _)| owner.fits(&self.tasks.parent_kind));
+            let (own, possible_orphans): (Vec<_>, _) =
+                held.partition(|(owner, _)| Some(&owner.uid) == uid.as_ref());
             let mut own: Vec<_> = own.into_iter().map(|(_, child)| child).collect();
             own.retain(|child| !self.is_another_members(child.meta(), &context));
             versions.extend(own.iter().filter_map(ResourceExt::resource_version));
-            let swept = self.sweep(&parent, strays, &context).await;
-            let state = match order {
-                Some(order) if order.children.is_empty() => self.clear(order, &own, &context).await,
-                Some(order) => self.converge(order, &own, &context).await,
+            let swept = self.sweep(&parent, possible_orphans, &context).await;
+            let state = match task {
+                Some(task) if task.children.is_empty() => self.clear(task, &own, &context).await,
+                Some(task) => self.converge(task, &own, &context).await,
                 None => Ok(State::Placed),
             };
             swept.and(state)
@@ -116,11 +115,11 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             Err(error) if error.is_conflict() => return Err(error.clone().into()),
             outcome => outcome.clone().unwrap_or_else(State::Failed),
         };
-        if order.is_some() || given.is_none() {
-            let has_children = order.is_some() || !versions.is_empty();
+        if task.is_some() || given.is_none() {
+            let has_children = task.is_some() || !versions.is_empty();
             let report =
                 uid.filter(|_| has_children).map(|parent_uid| Report { parent_uid, state, versions });
-            self.book.answer(&parent, cluster.name(), order, report);
+            self.tasks.answer(&parent, cluster.name(), task, report);
         }
         match outcome? {
             State::Taken(_) => Ok(Next::with_backoff()),
@@ -128,22 +127,23 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         }
     }
 
-    /// Deletes children that name a parent of this key which the cache does not have.
+    /// Deletes orphans: children whose marks name this key, but whose parent the API server no longer has.
     async fn sweep(
         &self,
         parent: &Key,
-        mut strays: Vec<(RemoteOwner, C)>,
+        mut possible_orphans: Vec<(RemoteOwner, C)>,
         context: &Context,
     ) -> Result<(), Error> {
-        strays.retain(|(owner, child)| owner.kind.is_some() && !is_deleting(child));
-        if strays.is_empty() {
+        possible_orphans.retain(|(owner, child)| owner.kind.is_some() && !is_deleting(child));
+        if possible_orphans.is_empty() {
             return Ok(());
         }
         // The cache may lag, or leave the parent out by its selectors.
-        let parents = View::<Metadata>::of(self.book.parent_kind.clone());
+        let parents = View::<Metadata>::of(self.tasks.parent_kind.clone());
         let present = context.fleet().local().fetch_existing(&parents, &parent.name).await?;
-        for (_, orphan) in
-            strays.iter().filter(|(owner, _)| !present.as_ref().is_some_and(|parent| owner.is(parent)))
+        for (_, orphan) in possible_orphans
+            .iter()
+            .filter(|(owner, _)| !present.as_ref().is_some_and(|parent| owner.is(parent)))
         {
             tracing::info!(child = %name_of(orphan.meta()), "deleting a child whose parent is gone");
             self.delete(orphan.meta(), context).await?;
@@ -151,30 +151,29 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         Ok(())
     }
 
-    /// One child's trouble does not keep the others from being placed.
-    async fn converge(&self, order: &Order, own: &[C], context: &Context) -> Result<State, Error> {
+    /// Applies the wanted children and deletes the rest. A failure for one child does not stop the others.
+    async fn converge(&self, task: &Task, own: &[C], context: &Context) -> Result<State, Error> {
         let mut outcome = Ok(State::Placed);
         let mut note = |next: Result<State, Error>| match (&outcome, &next) {
             (Err(_) | Ok(State::Taken(_)), _) | (_, Ok(State::Placed)) => {}
             _ => outcome = next,
         };
-        for child in own
-            .iter()
-            .filter(|child| order.children.iter().all(|wanted| wanted.name != name_of(child.meta())))
+        for child in
+            own.iter().filter(|child| task.children.iter().all(|wanted| wanted.name != name_of(child.meta())))
         {
             note(self.delete(child.meta(), context).await.map(|()| State::Placing));
         }
-        for wanted in order.children.iter() {
+        for wanted in task.children.iter() {
             let held = own.iter().find(|child| name_of(child.meta()) == wanted.name);
-            note(self.put(order, wanted, held, context).await);
+            note(self.put(task, wanted, held, context).await);
         }
         outcome
     }
 
     async fn put(
         &self,
-        order: &Order,
-        wanted: &Wanted,
+        task: &Task,
+        wanted: &WantedChild,
         held: Option<&C>,
         context: &Context,
     ) -> Result<State, Error> {
@@ -184,7 +183,7 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             let is_current = self.set.marks.get(child.meta(), DIGEST) == Some(&wanted.digest);
             return match is_current
                 && !is_deleting(child)
-                && (self.book.is_as_applied(context, child.meta()) || is_within(&body, &to_json(child)?))
+                && (self.tasks.is_as_applied(context, child.meta()) || is_within(&body, &to_json(child)?))
             {
                 true => Ok(State::Placed),
                 false => self.apply(body, &wanted.name, Some(child.meta()), context).await,
@@ -195,24 +194,24 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             outcome => return outcome,
         };
         let children = View::<Metadata>::of(self.set.children.scope().resource.clone());
-        let namesake = context.cluster().fetch_existing(&children, &wanted.name).await?.ok_or(refusal)?;
-        match self.owner_of(&namesake.metadata) {
+        let existing = context.cluster().fetch_existing(&children, &wanted.name).await?.ok_or(refusal)?;
+        match self.owner_of(&existing.metadata) {
             Some(owner)
-                if owner.uid == order.parent_uid && self.is_another_members(&namesake.metadata, context) =>
+                if owner.uid == task.parent_uid && self.is_another_members(&existing.metadata, context) =>
             {
-                let is_same = self.set.marks.get(&namesake.metadata, DIGEST) == Some(&wanted.digest);
+                let is_same = self.set.marks.get(&existing.metadata, DIGEST) == Some(&wanted.digest);
                 Ok(if is_same { State::Placed } else { State::Taken(context.cluster().key_of(&wanted.name)) })
             }
-            Some(owner) if owner.uid == order.parent_uid => {
-                self.apply(body, &wanted.name, Some(&namesake.metadata), context).await
+            Some(owner) if owner.uid == task.parent_uid => {
+                self.apply(body, &wanted.name, Some(&existing.metadata), context).await
             }
-            // An earlier parent's child, which has been swept.
-            Some(owner) if owner.key() == *context.key() && is_deleting(&namesake) => Ok(State::Placing),
+            // The child of an earlier parent, which is already being deleted.
+            Some(owner) if owner.key() == *context.key() && is_deleting(&existing) => Ok(State::Placing),
             _ => Ok(State::Taken(context.cluster().key_of(&wanted.name))),
         }
     }
 
-    /// Changes the very copy that was seen, or if none was, creates the child.
+    /// Updates the child at the resourceVersion of `seen`. Without `seen`, creates the child.
     async fn apply(
         &self,
         mut body: Value,
@@ -225,21 +224,19 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         }
         body["metadata"]["resourceVersion"] =
             seen.and_then(|seen| seen.resource_version.as_deref()).unwrap_or(NO_VERSION).into();
-        let (request, params) = (
-            self.set.children.scope().request(name.namespace()),
-            PatchParams::apply(context.component()).force(),
-        );
+        let request = self.set.children.scope().request(name.namespace());
+        let params = PatchParams::apply(context.component()).force();
         let reply = context.cluster().open(request.patch(name.name(), &params, &Patch::Apply(body))?).await?;
         let applied: Metadata = raw::decode(&reply.collect().await?.to_bytes()).map_err(Error::Invalid)?;
-        self.book.note_applied(context, &applied.metadata);
+        self.tasks.note_applied(context, &applied.metadata);
         Ok(State::Placed)
     }
 
-    /// Answers `Placed` only on the API server's own word that no child is left.
-    async fn clear(&self, order: &Order, own: &[C], context: &Context) -> Result<State, Error> {
+    /// Deletes all children. Returns `Placed` only once the API server confirms that none is left.
+    async fn clear(&self, task: &Task, own: &[C], context: &Context) -> Result<State, Error> {
         let mut left: Vec<_> = own.iter().map(|child| child.meta().clone()).collect();
         if left.is_empty() {
-            left = self.ask_for_children(&order.parent_uid, context).await?;
+            left = self.ask_for_children(&task.parent_uid, context).await?;
             if !left.is_empty() {
                 context.wake_after(UNSEEN_DELETION);
             }
@@ -278,7 +275,8 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
             .collect())
     }
 
-    /// Deletes the very copy that was seen, with whatever it owns in its own cluster.
+    /// Deletes the child if its UID and resourceVersion are unchanged, together with whatever it owns in its own
+    /// cluster.
     async fn delete(&self, child: &ObjectMeta, context: &Context) -> Result<(), Error> {
         if child.deletion_timestamp.is_some() {
             return Ok(());

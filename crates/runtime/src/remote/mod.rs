@@ -58,15 +58,15 @@
 //! In the local cluster: get and patch on parents, and create on Events. In the members: get, list, watch,
 //! create, patch and delete on the children's kind.
 
-mod book;
-mod holds;
+mod finalizers;
 mod marks;
 mod member;
 mod parent;
 mod placement;
 mod plan;
-mod settle;
-mod wishes;
+mod reconcile;
+mod tasks;
+mod wanted;
 
 use std::{sync::Arc, time::Duration};
 
@@ -95,8 +95,8 @@ pub enum WhenLost {
     AbandonAfter(Duration),
 }
 
-/// What the members know the local cluster as. **Two clusters that share a member need different names,** or
-/// each would take the other's children for orphans.
+/// The name by which the members know the local cluster. **Two clusters that share a member need different names,**
+/// or each would treat the other's children as orphans.
 #[derive(Clone, Copy, Debug)]
 pub struct Home<'a>(pub &'a str);
 
@@ -108,7 +108,7 @@ pub struct RemoteChildren<C: 'static> {
     home: String,
     children: View<C>,
     marks: Marks,
-    holds: holds::Holds,
+    finalizers: finalizers::Finalizers,
     clusters: Clusters,
     when_lost: WhenLost,
     deleter: Option<Deleter>,
@@ -126,7 +126,7 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
             home: home.to_owned(),
             children,
             marks: Marks("fairlead.dev".into()),
-            holds: holds::Holds(format!("{name}.children.fairlead.dev")),
+            finalizers: finalizers::Finalizers(format!("{name}.children.fairlead.dev")),
             clusters: Clusters::Members,
             when_lost: WhenLost::AbandonAfter(Duration::from_secs(300)),
             deleter: None,
@@ -163,7 +163,8 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     /// A child that has only `parent-uid`, `parent-namespace` and `parent-name`, as annotations or labels, is
     /// adopted by the parent with that UID. It is never swept as an orphan, since its parent's kind is unknown.
     pub fn domain(mut self, domain: &str) -> Self {
-        (self.marks.0, self.holds.0) = (domain.to_owned(), domain.to_owned());
+        self.marks.0 = domain.to_owned();
+        self.finalizers.0 = domain.to_owned();
         self
     }
 
@@ -197,7 +198,8 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
         context: &Context,
     ) -> Result<Vec<C>, Error> {
         context.follow_fleet(Some(cluster));
-        let (parent, cluster) = (parent.meta(), context.fleet().get(cluster)?);
+        let parent = parent.meta();
+        let cluster = context.fleet().get(cluster)?;
         if let Health::Unhealthy(cause) = cluster.health() {
             return Err(cause);
         }
@@ -220,13 +222,15 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     /// If a request fails. Running it again continues.
     pub async fn release_all<P: Resource<DynamicType = ()>>(&self, local: &Cluster) -> Result<usize, Error> {
         let resource = ApiResource::erase::<P>(&());
-        let (held, mut released) = (ListParams::default().labels(&self.holds.label()), 0);
+        let held = ListParams::default().labels(&self.finalizers.label());
+        let mut released = 0;
         let parents = View::<Metadata>::of(resource.clone());
         for listed in Api::<DynamicObject>::all_with(local.client(), &resource).list_metadata(&held).await? {
-            let (namespace, name) = (listed.metadata.namespace.as_deref(), listed.name_any());
+            let namespace = listed.metadata.namespace.as_deref();
+            let name = listed.name_any();
             for tries_left in (0..5).rev() {
                 let Some(parent) = local.fetch(&parents, namespace, &name).await? else { break };
-                let Some(mut patch) = self.holds.patch(&parent.metadata, &[]) else { break };
+                let Some(mut patch) = self.finalizers.patch(&parent.metadata, &[]) else { break };
                 patch["metadata"]["resourceVersion"] = parent.resource_version().into();
                 let request = parents.scope().request(namespace).patch(
                     &name,
@@ -255,9 +259,9 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
 type Metadata = PartialObjectMeta<DynamicObject>;
 
 /// One controller's use of a set.
-struct Bound<C: 'static> {
+struct ChildReconciler<C: 'static> {
     set: RemoteChildren<C>,
-    book: Arc<book::Book>,
+    tasks: Arc<tasks::TaskStore>,
     /// The parents that have our finalizers, if the controller's view can lose sight of some.
     held: Option<View<Metadata>>,
 }

@@ -14,7 +14,8 @@ use kube::{
 use serde::Serialize;
 
 use super::{
-    Bound, Metadata, Placement, RemoteChildren, book::Book, marks::DIGEST, settle::Release, wishes::Wishes,
+    ChildReconciler, Metadata, Placement, RemoteChildren, marks::DIGEST, reconcile::Release,
+    tasks::TaskStore, wanted::WantedChildren,
 };
 use crate::{
     Cached, Cluster, Context, Controller, ControllerBuilder, Error, Health, Next, Objects, View,
@@ -26,8 +27,8 @@ use crate::{
     predicate::Change,
 };
 
-/// How long after a cluster's connection a parent that has children there waits for the first sight of them.
-const FIRST_SIGHT: Duration = Duration::from_secs(4);
+/// How long after a member is found a parent waits for the first list of its children there.
+const FIRST_LIST_WAIT: Duration = Duration::from_secs(4);
 
 impl<P: Cached + Resource> ControllerBuilder<Objects<P>> {
     /// Lets the controller's objects have children in other clusters. See [`remote`](crate::remote).
@@ -36,7 +37,7 @@ impl<P: Cached + Resource> ControllerBuilder<Objects<P>> {
     pub fn owns_remote<C: Cached + Resource + Serialize>(mut self, set: &RemoteChildren<C>) -> Self {
         if set.home.is_empty()
             || set.name.contains('.')
-            || [set.holds.label(), set.marks.key(DIGEST), format!("{}/x", set.name)]
+            || [set.finalizers.label(), set.marks.key(DIGEST), format!("{}/x", set.name)]
                 .iter()
                 .any(|key| !is_qualified_name(key))
         {
@@ -47,10 +48,11 @@ impl<P: Cached + Resource> ControllerBuilder<Objects<P>> {
         }
         let parents = self.sort.trigger.view.clone();
         let members = Controller::of_keys(&format!("{}-{}", self.settings.name, set.name));
-        let book = Arc::new(Book::new(parents.scope().resource.clone(), self.handle(), members.handle()));
+        let tasks =
+            Arc::new(TaskStore::new(parents.scope().resource.clone(), self.handle(), members.handle()));
         let held = parents.scope().has_selectors().then(|| {
             let all = View::<Metadata>::of(parents.scope().resource.clone()).metadata_only();
-            let held = all.with_labels(Expression::Exists(set.holds.label()));
+            let held = all.with_labels(Expression::Exists(set.finalizers.label()));
             parents.scope().namespace.iter().fold(held, |held, namespace| held.in_namespace(namespace))
         });
         if let Some(held) = held.clone() {
@@ -58,22 +60,23 @@ impl<P: Cached + Resource> ControllerBuilder<Objects<P>> {
                 is_deleting(parent).then(|| cluster.key(parent.namespace().as_deref(), &parent.name_any()))
             });
         }
-        let bound = Arc::new(Bound { set: set.clone(), book: book.clone(), held });
-        self.sort.on_declined.push(Arc::new(move |parent| book.withdraw(parent)));
-        self.sort.remote_prefixes.push(set.holds.0.clone());
-        self.attachments.push(bound.clone());
+        let reconciler = Arc::new(ChildReconciler { set: set.clone(), tasks: tasks.clone(), held });
+        self.sort.on_declined.push(Arc::new(move |parent| tasks.withdraw(parent)));
+        self.sort.remote_prefixes.push(set.finalizers.0.clone());
+        self.attachments.push(reconciler.clone());
 
-        let holds = set.holds.clone();
-        self.always_on_deletion(move |finalizer| holds.suffix(finalizer).is_some());
-        let book = bound.book.clone();
+        let finalizers = set.finalizers.clone();
+        self.always_on_deletion(move |finalizer| finalizers.suffix(finalizer).is_some());
+        let tasks = reconciler.tasks.clone();
         self.sort
             .trigger
-            .always(move |change| matches!(change, Change::Deleted(parent) if book.knows(parent.meta())));
-        let stage = bound.clone();
+            .always(move |change| matches!(change, Change::Deleted(parent) if tasks.knows(parent.meta())));
+        let stage = reconciler.clone();
         self.sort
             .stages
             .push(Arc::new(move |parent, context| stage.clone().before_pass(parent, context).boxed()));
-        self.helpers.push(Box::new(move |settings| bound.members_controller(members, parents, settings)));
+        self.helpers
+            .push(Box::new(move |settings| reconciler.members_controller(members, parents, settings)));
         self
     }
 }
@@ -98,25 +101,29 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
         children: impl IntoIterator<Item = (impl Into<String>, C)>,
         context: &Context,
     ) -> Result<Placement, Error> {
-        let bound =
-            context.attachments::<Bound<C>>().find(|bound| bound.set.name == self.name).ok_or_else(|| {
+        let reconciler = context
+            .attachments::<ChildReconciler<C>>()
+            .find(|reconciler| reconciler.set.name == self.name)
+            .ok_or_else(|| {
                 Error::Invalid(format!(
                     "the controller does not own the children {:?}; pass them to owns_remote",
                     self.name
                 ))
             })?;
-        let owner = bound.set.owner(parent.meta(), &bound.book.parent_kind)?;
+        let owner = reconciler.set.owner(parent.meta(), &reconciler.tasks.parent_kind)?;
         if owner.key() != *context.key() {
             return Err(Error::Invalid("children can be placed only for the object being reconciled".into()));
         }
         let children = children.into_iter().filter(|_| !is_deleting(parent));
-        let wishes = bound.set.wishes(&owner, children.map(|(cluster, child)| (cluster.into(), child)))?;
+        let wanted_children = reconciler
+            .set
+            .wanted_children(&owner, children.map(|(cluster, child)| (cluster.into(), child)))?;
         let release = if is_deleting(parent) { Release::NextPass } else { Release::Now };
-        bound.settle(parent.meta_mut(), wishes, release, context).await
+        reconciler.reconcile_clusters(parent.meta_mut(), wanted_children, release, context).await
     }
 }
 
-impl<C: Cached + Resource + Serialize> Bound<C> {
+impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
     /// Runs ahead of the reconciler, so that clean-up does not depend on it.
     async fn before_pass<P: Cached + Resource>(
         self: Arc<Self>,
@@ -129,26 +136,26 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
                     self.clean_up(&mut parent.metadata, &context).await?;
                     return Ok(Break(Next::on_change()));
                 }
-                Some(_) => self.book.withdraw(context.key()),
-                None => self.book.retire(context.key(), None),
+                Some(_) => self.tasks.withdraw(context.key()),
+                None => self.tasks.retire(context.key(), None),
             }
             return Ok(Continue(None));
         };
-        self.book.retire(context.key(), parent.meta().uid.as_deref());
-        let is_held = parent.finalizers().iter().any(|name| self.set.holds.suffix(name).is_some());
-        if is_deleting(&parent) && (is_held || self.book.knows(parent.meta())) {
+        self.tasks.retire(context.key(), parent.meta().uid.as_deref());
+        let is_held = parent.finalizers().iter().any(|name| self.set.finalizers.suffix(name).is_some());
+        if is_deleting(&parent) && (is_held || self.tasks.knows(parent.meta())) {
             self.clean_up(parent.meta_mut(), &context).await?;
             if is_held && parent.finalizers().is_empty() {
                 return Ok(Break(Next::on_change()));
             }
-        } else if is_held && self.awaits_first_sight(parent.meta(), &context).await {
-            return Ok(Break(Next::after(FIRST_SIGHT / 20)));
+        } else if is_held && self.awaits_first_list(parent.meta(), &context).await {
+            return Ok(Break(Next::after(FIRST_LIST_WAIT / 20)));
         }
         Ok(Continue(Some(parent)))
     }
 
     async fn clean_up(&self, parent: &mut ObjectMeta, context: &Context) -> Result<(), Error> {
-        match self.settle(parent, Wishes::new(), Release::Now, context).await {
+        match self.reconcile_clusters(parent, WantedChildren::new(), Release::Now, context).await {
             Err(error) if error.is_not_found() => parent.finalizers = None,
             outcome => {
                 let placement = outcome.inspect_err(|_| keep_trying(context))?;
@@ -162,7 +169,7 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         Ok(())
     }
 
-    /// The parent of this key, if it has our finalizers. For one that the controller's view does not show.
+    /// Looks up a parent that has our finalizers but is outside the controller's view.
     pub(super) async fn unselected(&self, context: &Context) -> Result<Option<Metadata>, Error> {
         let Some(held) = &self.held else { return Ok(None) };
         match context.fleet().local().store(held).fresh().await {
@@ -171,16 +178,17 @@ impl<C: Cached + Resource + Serialize> Bound<C> {
         }
     }
 
-    /// Without this, every restart would report all children as unknown for a moment.
-    async fn awaits_first_sight(&self, parent: &ObjectMeta, context: &Context) -> bool {
-        if self.book.page(context.key()).values().any(|entry| entry.order.is_some()) {
+    /// Whether a member has yet to list the parent's children. Without this wait, every restart would briefly report
+    /// all children as unknown.
+    async fn awaits_first_list(&self, parent: &ObjectMeta, context: &Context) -> bool {
+        if self.tasks.entries(context.key()).values().any(|entry| entry.task.is_some()) {
             return false;
         }
-        let Ok(roster) = context.fleet().complete().await else { return false };
-        let held = self.set.holds.clusters(parent, roster.members.keys().map(|name| &**name));
-        held.iter().filter_map(|name| roster.members.get(&**name)).any(|member| {
+        let Ok(member_list) = context.fleet().complete().await else { return false };
+        let held = self.set.finalizers.clusters(parent, member_list.members.keys().map(|name| &**name));
+        held.iter().filter_map(|name| member_list.members.get(&**name)).any(|member| {
             let is_unseen = |cluster: Cluster| cluster.store(&self.set.watched()).last_outcome().is_none();
-            member.age() < FIRST_SIGHT
+            member.age() < FIRST_LIST_WAIT
                 && (matches!(member.health(), Health::Connecting) || member.cluster().is_ok_and(is_unseen))
         })
     }

@@ -64,7 +64,7 @@ impl Placement {
         self.unfinished().next().is_none()
     }
 
-    /// The same for a [`Subroutine`](crate::lifecycle::Subroutine) to answer with.
+    /// [`is_complete`](Self::is_complete) as the result of a [`Subroutine`](crate::lifecycle::Subroutine).
     pub fn progress(&self) -> Progress {
         if self.is_complete() {
             Progress::done()
@@ -73,7 +73,7 @@ impl Placement {
         }
     }
 
-    /// The same as a condition. Its reason is the name of the most troubled cluster's [`State`].
+    /// Sums up the placement in a condition. The reason is the name of the worst [`State`] of any cluster.
     pub fn set_condition(&self, conditions: &mut Vec<Condition>, type_: &str, stamp: Stamp) {
         let (_, reason, status) = self.0.values().map(grade).max().unwrap_or(grade(&State::Placed));
         stamp.set(conditions, type_, status, reason, &self.to_string());
@@ -95,7 +95,7 @@ impl Placement {
     }
 }
 
-/// How much attention it needs, its name, and the status of a condition.
+/// A state's severity, its name, and the status of its condition.
 fn grade(state: &State) -> (u8, &'static str, Option<bool>) {
     match state {
         State::Placed => (0, "Placed", Some(true)),

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{State, WhenLost};
 use crate::Error;
 
-pub(super) enum Reach {
+pub(super) enum Connectivity {
     Connecting,
     Healthy,
     Lost(Error),
@@ -14,8 +14,8 @@ pub(super) enum Reach {
 pub(super) struct Observed {
     pub(super) is_wanted: bool,
     pub(super) has_finalizer: bool,
-    pub(super) reach: Reach,
-    /// The member's answer to the very order that the parent would give now.
+    pub(super) connectivity: Connectivity,
+    /// The member's report, if it is for the same task that the parent would assign now.
     pub(super) answer: Option<State>,
     /// How long its children have been stranded.
     pub(super) stranded_for: Duration,
@@ -23,8 +23,8 @@ pub(super) struct Observed {
 
 #[derive(Debug)]
 pub(super) enum Step {
-    /// Hold the finalizer if the cluster has or gets children, and have it carry out the order.
-    Order { state: State, holds: bool },
+    /// Assign the task to the cluster. The finalizer is needed if the cluster has or gets children.
+    Assign { state: State, needs_finalizer: bool },
     /// Change nothing, and look again after `at_most`.
     Wait { state: State, at_most: Option<Duration> },
     /// Nothing is left there, so the finalizer goes.
@@ -34,25 +34,28 @@ pub(super) enum Step {
 }
 
 pub(super) fn decide(observed: Observed, policy: WhenLost) -> Step {
-    let Observed { is_wanted, has_finalizer, reach, answer, stranded_for } = observed;
+    let Observed { is_wanted, has_finalizer, connectivity, answer, stranded_for } = observed;
     let underway = if is_wanted { State::Placing } else { State::Removing };
-    let cause = match (reach, answer) {
+    let cause = match (connectivity, answer) {
         (_, Some(State::Placed)) if !is_wanted => return Step::Release,
-        (Reach::Healthy, Some(State::Failed(cause))) if !is_wanted && has_finalizer => cause,
-        (Reach::Healthy, answer) => {
-            return Step::Order { state: answer.unwrap_or(underway), holds: is_wanted || has_finalizer };
+        (Connectivity::Healthy, Some(State::Failed(cause))) if !is_wanted && has_finalizer => cause,
+        (Connectivity::Healthy, answer) => {
+            return Step::Assign {
+                state: answer.unwrap_or(underway),
+                needs_finalizer: is_wanted || has_finalizer,
+            };
         }
-        (Reach::Connecting, _) => return Step::Wait { state: underway, at_most: None },
-        (Reach::Lost(cause), _) if is_wanted => {
+        (Connectivity::Connecting, _) => return Step::Wait { state: underway, at_most: None },
+        (Connectivity::Lost(cause), _) if is_wanted => {
             return Step::Wait { state: State::Unavailable(cause), at_most: None };
         }
-        (Reach::Lost(_), _) if !has_finalizer => return Step::Release,
-        (Reach::Lost(cause), _) => cause,
+        (Connectivity::Lost(_), _) if !has_finalizer => return Step::Release,
+        (Connectivity::Lost(cause), _) => cause,
     };
     match policy {
-        WhenLost::AbandonAfter(patience) if stranded_for >= patience => Step::Abandon(cause),
-        WhenLost::AbandonAfter(patience) => {
-            Step::Wait { state: State::Stranded(cause), at_most: Some(patience - stranded_for) }
+        WhenLost::AbandonAfter(time_limit) if stranded_for >= time_limit => Step::Abandon(cause),
+        WhenLost::AbandonAfter(time_limit) => {
+            Step::Wait { state: State::Stranded(cause), at_most: Some(time_limit - stranded_for) }
         }
         WhenLost::Wait => Step::Wait { state: State::Stranded(cause), at_most: None },
     }
@@ -65,24 +68,31 @@ mod tests {
     const MINUTE: Duration = Duration::from_secs(60);
     const PATIENT: WhenLost = WhenLost::AbandonAfter(MINUTE);
 
-    fn unwanted(reach: Reach) -> Observed {
-        Observed { is_wanted: false, has_finalizer: true, reach, answer: None, stranded_for: Duration::ZERO }
+    fn unwanted(connectivity: Connectivity) -> Observed {
+        Observed {
+            is_wanted: false,
+            has_finalizer: true,
+            connectivity,
+            answer: None,
+            stranded_for: Duration::ZERO,
+        }
     }
 
     fn lost(stranded_for: Duration) -> Observed {
-        Observed { stranded_for, ..unwanted(Reach::Lost(Error::UnknownCluster("edge".into()))) }
+        Observed { stranded_for, ..unwanted(Connectivity::Lost(Error::UnknownCluster("edge".into()))) }
     }
 
     #[test]
     fn a_healthy_cluster_is_waited_for_until_nothing_is_left_or_it_has_refused_for_too_long() {
-        let with =
-            |answer| decide(Observed { answer, stranded_for: MINUTE, ..unwanted(Reach::Healthy) }, PATIENT);
+        let with = |answer| {
+            decide(Observed { answer, stranded_for: MINUTE, ..unwanted(Connectivity::Healthy) }, PATIENT)
+        };
         for answer in [None, Some(State::Removing)] {
-            assert!(matches!(with(answer), Step::Order { holds: true, .. }));
+            assert!(matches!(with(answer), Step::Assign { needs_finalizer: true, .. }));
         }
         assert!(matches!(with(Some(State::Placed)), Step::Release));
         assert!(matches!(with(Some(State::Failed(Error::Invalid(String::new())))), Step::Abandon(_)));
-        assert!(matches!(decide(unwanted(Reach::Connecting), PATIENT), Step::Wait { .. }));
+        assert!(matches!(decide(unwanted(Connectivity::Connecting), PATIENT), Step::Wait { .. }));
     }
 
     #[test]

@@ -3,10 +3,10 @@ use serde_json::{Value, json};
 
 /// How the API server reaches the webhooks.
 #[derive(Clone, Debug)]
-pub struct Address(Way);
+pub struct Address(Endpoint);
 
 #[derive(Clone, Debug)]
-enum Way {
+enum Endpoint {
     Service { namespace: String, name: String, port: u16 },
     Url(String),
 }
@@ -14,23 +14,23 @@ enum Way {
 impl Address {
     /// A Service that selects the replicas, and its port.
     pub fn service(namespace: &str, name: &str, port: u16) -> Self {
-        Self(Way::Service { namespace: namespace.to_owned(), name: name.to_owned(), port })
+        Self(Endpoint::Service { namespace: namespace.to_owned(), name: name.to_owned(), port })
     }
 
     /// For a program that runs outside the cluster, such as `https://127.0.0.1:9443`.
     pub fn url(url: &str) -> Self {
-        Self(Way::Url(url.trim_end_matches('/').to_owned()))
+        Self(Endpoint::Url(url.trim_end_matches('/').to_owned()))
     }
 
-    pub(super) fn defect(&self) -> Option<String> {
+    pub(super) fn config_error(&self) -> Option<String> {
         self.host().is_none().then(|| "their URL must be https://HOST or https://HOST:PORT".to_owned())
     }
 
     /// The name that the API server expects in the certificate.
     pub(super) fn host(&self) -> Option<String> {
         match &self.0 {
-            Way::Service { namespace, name, .. } => Some(format!("{name}.{namespace}.svc")),
-            Way::Url(url) => {
+            Endpoint::Service { namespace, name, .. } => Some(format!("{name}.{namespace}.svc")),
+            Endpoint::Url(url) => {
                 let uri: Uri = url.parse().ok()?;
                 let authority = uri.authority().filter(|authority| *url == format!("https://{authority}"))?;
                 let host = authority.host().trim_matches(['[', ']']);
@@ -42,17 +42,17 @@ impl Address {
     /// The namespace of the replicas, if they run in the cluster.
     pub(super) fn namespace(&self) -> Option<&str> {
         match &self.0 {
-            Way::Service { namespace, .. } => Some(namespace),
-            Way::Url(_) => None,
+            Endpoint::Service { namespace, .. } => Some(namespace),
+            Endpoint::Url(_) => None,
         }
     }
 
     pub(super) fn client_config(&self, path: &str) -> Value {
         match &self.0 {
-            Way::Service { namespace, name, port } => {
+            Endpoint::Service { namespace, name, port } => {
                 json!({ "service": { "namespace": namespace, "name": name, "port": port, "path": path } })
             }
-            Way::Url(url) => json!({ "url": format!("{url}{path}") }),
+            Endpoint::Url(url) => json!({ "url": format!("{url}{path}") }),
         }
     }
 }

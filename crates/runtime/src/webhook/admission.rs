@@ -25,12 +25,12 @@ use crate::{Cluster, Failure, cache::raw::decode};
 const MAX_TIMEOUT_SECONDS: u64 = 30;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Sort {
+pub(super) enum WebhookType {
     Validating,
     Mutating,
 }
 
-impl Sort {
+impl WebhookType {
     pub(super) const ALL: [Self; 2] = [Self::Mutating, Self::Validating];
 
     pub(super) fn configuration(self) -> ApiResource {
@@ -114,7 +114,7 @@ type Review = dyn Fn(&Request, Cluster, Arc<Mutex<Vec<String>>>) -> BoxFuture<'s
 #[must_use]
 pub struct Webhook {
     pub(super) name: String,
-    pub(super) sort: Sort,
+    pub(super) webhook_type: WebhookType,
     resource: ApiResource,
     operations: Vec<Operation>,
     namespaces: Selector,
@@ -132,7 +132,7 @@ impl Webhook {
         F: Fn(K, Admission<K>) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), Denial>> + Send + 'static,
     {
-        Self::new::<K>(name, Sort::Validating, move |_, object, admission| {
+        Self::new::<K>(name, WebhookType::Validating, move |_, object, admission| {
             Ok(validate(object, admission).map(|verdict| verdict.map(|()| Default::default())).boxed())
         })
     }
@@ -145,7 +145,7 @@ impl Webhook {
         F: Fn(K, Admission<K>) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<K, Denial>> + Send + 'static,
     {
-        Self::new::<K>(name, Sort::Mutating, move |sent, object, admission| {
+        Self::new::<K>(name, WebhookType::Mutating, move |sent, object, admission| {
             let before = serde_json::to_value(&object)?;
             let mutated = mutate(object, admission);
             Ok(async move { Ok(mutation::patch(&sent, &before, &serde_json::to_value(mutated.await?)?)) }
@@ -155,7 +155,7 @@ impl Webhook {
 
     fn new<K: Resource<DynamicType = ()> + DeserializeOwned + 'static>(
         name: &str,
-        sort: Sort,
+        webhook_type: WebhookType,
         call: impl Fn(
             Value,
             K,
@@ -182,7 +182,7 @@ impl Webhook {
         };
         Self {
             name: name.to_owned(),
-            sort,
+            webhook_type,
             resource: ApiResource::erase::<K>(&()),
             operations: vec![Operation::Create, Operation::Update],
             namespaces: Selector::default(),
@@ -195,25 +195,25 @@ impl Webhook {
         }
     }
 
-    /// Is called for these operations in place of creations and updates.
+    /// Calls the webhook for these operations instead of creations and updates.
     pub fn operations(mut self, operations: impl IntoIterator<Item = Operation>) -> Self {
         self.operations = operations.into_iter().collect();
         self
     }
 
-    /// Is called only in the namespaces whose labels match.
+    /// Calls the webhook only in the namespaces whose labels match.
     pub fn in_namespaces(mut self, selector: impl Into<Selector>) -> Self {
         self.namespaces = selector.into();
         self
     }
 
-    /// Is called only for the objects whose labels match, before or after the request.
+    /// Calls the webhook only for the objects whose labels match, before or after the request.
     pub fn with_labels(mut self, selector: impl Into<Selector>) -> Self {
         self.objects = selector.into();
         self
     }
 
-    /// Sets what happens when it gives no answer.
+    /// Sets what happens when the webhook gives no answer.
     pub fn failure_policy(mut self, policy: FailurePolicy) -> Self {
         self.failure_policy = policy;
         self
@@ -226,10 +226,14 @@ impl Webhook {
     }
 
     pub(super) fn path(&self) -> String {
-        format!("/{}/{}", if self.sort == Sort::Mutating { "mutate" } else { "validate" }, self.name)
+        format!(
+            "/{}/{}",
+            if self.webhook_type == WebhookType::Mutating { "mutate" } else { "validate" },
+            self.name
+        )
     }
 
-    pub(super) fn defect(&self) -> Option<String> {
+    pub(super) fn config_error(&self) -> Option<String> {
         let name = &self.name;
         let is_label = |part: &str| {
             !part.is_empty()
@@ -241,7 +245,7 @@ impl Webhook {
             Some(format!("{name:?} is no name for a webhook; write it like size.widgets.example.com"))
         } else if self.operations.is_empty() || has(Operation::Connect) {
             Some(format!("the operations of {name} must be some of Create, Update and Delete"))
-        } else if self.sort == Sort::Mutating && has(Operation::Delete) {
+        } else if self.webhook_type == WebhookType::Mutating && has(Operation::Delete) {
             Some(format!("{name} has no object to mutate in a deletion; use a validating webhook"))
         } else {
             None
@@ -271,7 +275,7 @@ impl Webhook {
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
         });
-        if self.sort == Sort::Mutating {
+        if self.webhook_type == WebhookType::Mutating {
             manifest["reinvocationPolicy"] = "IfNeeded".into();
         }
         manifest

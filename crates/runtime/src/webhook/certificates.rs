@@ -12,9 +12,10 @@ use rcgen::{
 };
 use serde::{Deserialize, Serialize};
 
-/// A certificate waits for one period and is served for another. The rest is for a rotation that comes late.
+/// A certificate is trusted for one period before it is served, and is served for another. The other periods allow
+/// for a late rotation.
 const PERIODS_OF_VALIDITY: u32 = 4;
-/// It is added at both ends of a certificate's validity.
+/// The margin that is added at both ends of a certificate's validity.
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 
 /// What the Secret holds. Its JSON is a stored format. It has no `Debug`, since it holds keys.
@@ -95,7 +96,7 @@ impl Certificates {
         }
         let waiting = known.map(|known| known.next.clone()).filter(|next| next.is_usable(policy, now));
         Ok(Self {
-            // Of two copies the later is kept, whatever the clocks say.
+            // `rotated_at` always increases, even if clocks disagree, because the later of two copies wins.
             rotated_at: known.map_or(now, |known| now.max(after(known.rotated_at, Duration::from_millis(1)))),
             previous_authority: known.map(|known| known.current.authority.clone()).unwrap_or_default(),
             current: waiting.map_or_else(issue, Ok)?,
@@ -103,7 +104,8 @@ impl Certificates {
         })
     }
 
-    /// It comes early if the certificate was issued for a shorter period, or has waited through a downtime.
+    /// When the next rotation is due. It is earlier if the certificate was issued for a shorter period, or has aged
+    /// during a downtime.
     pub(super) fn due_at(&self, policy: &Policy) -> Timestamp {
         let end = self.current.expires_at.checked_sub(CLOCK_SKEW).unwrap_or(Timestamp::MIN);
         let half_way = self.rotated_at.checked_add(self.rotated_at.duration_until(end) / 2).unwrap_or(end);

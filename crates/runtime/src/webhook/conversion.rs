@@ -31,7 +31,7 @@ pub struct Conversion<K> {
 
 #[derive(Clone)]
 pub(super) struct AnyConversion {
-    /// That of the kind's definition.
+    /// The name of the kind's CustomResourceDefinition.
     pub(super) name: String,
     stored: kube::core::ApiResource,
     definitions: Vec<CustomResourceDefinition>,
@@ -103,7 +103,7 @@ impl AnyConversion {
         merge_crds(self.definitions.clone(), &self.stored.version)
     }
 
-    pub(super) fn defect(&self) -> Option<String> {
+    pub(super) fn config_error(&self) -> Option<String> {
         let name = &self.name;
         if self.definitions.len() != self.versions.len() + 1
             || self.versions.contains_key(&self.stored.api_version)

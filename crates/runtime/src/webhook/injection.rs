@@ -1,6 +1,6 @@
 //! Keeps the issued certificates in their Secret, and their authorities in each `caBundle`.
 //!
-//! Every replica does this. Each write names the version that it read, so they need no leader.
+//! Every replica does this. Each write carries the resourceVersion that it read, so no leader is needed.
 
 use std::{sync::Arc, time::Duration};
 
@@ -19,14 +19,14 @@ use tokio::sync::watch;
 
 use super::{
     Webhooks,
-    admission::Sort,
+    admission::WebhookType,
     certificates::{Certificates, Policy},
 };
 use crate::{Backoff, Context, Controller, Error, Failure, Next, View};
 
 const SECRET_KEY: &str = "certificates.v1.json";
-/// A timer does not count the time for which the machine was suspended.
-const LONGEST_REST: Duration = Duration::from_secs(600);
+/// Caps the wait, because a timer does not count the time for which the machine was suspended.
+const MAX_REQUEUE_DELAY: Duration = Duration::from_secs(600);
 
 /// An object with `caBundle` fields.
 pub(super) struct Target {
@@ -39,7 +39,7 @@ pub(super) struct Injector {
     pub(super) secret: String,
     pub(super) policy: Policy,
     pub(super) targets: Vec<Target>,
-    /// The last whose bundle was everywhere. The replica serves these.
+    /// The latest certificates whose bundle is in every `caBundle`. The replica serves these.
     pub(super) trusted: watch::Sender<Option<Certificates>>,
 }
 
@@ -48,10 +48,12 @@ pub(super) fn secrets(namespace: &str) -> View<Secret> {
 }
 
 pub(super) fn targets(webhooks: &Webhooks) -> Vec<Target> {
-    let is_used = |sort: &Sort| webhooks.admissions.iter().any(|webhook| webhook.sort == *sort);
-    let configurations = Sort::ALL.into_iter().filter(is_used);
-    let configurations =
-        configurations.map(|sort| Target { resource: sort.configuration(), name: webhooks.name.clone() });
+    let is_used = |webhook_type: &WebhookType| {
+        webhooks.admissions.iter().any(|webhook| webhook.webhook_type == *webhook_type)
+    };
+    let configurations = WebhookType::ALL.into_iter().filter(is_used);
+    let configurations = configurations
+        .map(|webhook_type| Target { resource: webhook_type.configuration(), name: webhooks.name.clone() });
     let definitions = webhooks.conversions.iter().map(|conversion| Target {
         resource: ApiResource::erase::<CustomResourceDefinition>(&()),
         name: conversion.name.clone(),
@@ -64,7 +66,7 @@ impl Target {
         View::of(self.resource.clone()).named(&self.name)
     }
 
-    /// One that does not exist needs no bundle.
+    /// Writes the bundle to the target. A target that does not exist is skipped.
     async fn inject(&self, bundle: &str, context: &Context<()>) -> Result<(), Error> {
         let Some(object) = context.follow(&self.view(), None, &self.name).await? else { return Ok(()) };
         let Some(patch) = bundle_patch(&object, bundle) else { return Ok(()) };
@@ -132,10 +134,10 @@ impl Injector {
         }
         injected?;
         let due_in = now.duration_until(wanted.due_at(&self.policy)).try_into().unwrap_or(Duration::ZERO);
-        Ok(Next::after(LONGEST_REST.min(due_in)))
+        Ok(Next::after(MAX_REQUEUE_DELAY.min(due_in)))
     }
 
-    /// `None` if it is empty or damaged.
+    /// `None` if the Secret is empty or damaged.
     fn read(&self, secret: &Secret) -> Result<Option<Certificates>, Error> {
         let Some(data) = secret.data.as_ref().filter(|data| !data.is_empty()) else { return Ok(None) };
         let Self { namespace, secret, .. } = self;

@@ -54,7 +54,7 @@ pub use self::{
     admission::{Admission, Denial, FailurePolicy, Webhook},
     conversion::Conversion,
 };
-use self::{admission::Sort, conversion::AnyConversion};
+use self::{admission::WebhookType, conversion::AnyConversion};
 use crate::{
     Cached, Clusters, View,
     rights::{Needs, Right, Verb},
@@ -107,7 +107,7 @@ pub struct Webhooks {
     mounted_paths: HashSet<String>,
     drain_delay: Duration,
     needs: Needs,
-    defect: Option<String>,
+    config_error: Option<String>,
 }
 
 impl Webhooks {
@@ -117,7 +117,7 @@ impl Webhooks {
         Self {
             name: name.to_owned(),
             listener,
-            defect: address.defect(),
+            config_error: address.config_error(),
             address,
             source: serving.0,
             admissions: Vec::new(),
@@ -131,8 +131,8 @@ impl Webhooks {
 
     /// Adds a validating or a mutating webhook.
     pub fn admit(mut self, webhook: Webhook) -> Self {
-        if let Some(defect) = webhook.defect() {
-            self.refuse(defect);
+        if let Some(config_error) = webhook.config_error() {
+            self.refuse(config_error);
         } else if self.admissions.iter().any(|other| other.path() == webhook.path()) {
             self.refuse(format!("two webhooks are named {}; rename one", webhook.name));
         }
@@ -143,8 +143,8 @@ impl Webhooks {
     /// Adds the conversion between the versions of one kind.
     pub fn convert<K>(mut self, conversion: Conversion<K>) -> Self {
         let conversion = conversion.erased;
-        if let Some(defect) = conversion.defect() {
-            self.refuse(defect);
+        if let Some(config_error) = conversion.config_error() {
+            self.refuse(config_error);
         } else if self.conversions.iter().any(|other| other.path() == conversion.path()) {
             self.refuse(format!("{} has two conversions; give one all its versions", conversion.name));
         }
@@ -194,10 +194,10 @@ impl Webhooks {
 
     /// The two configurations, and the definition of each kind that has a conversion. They have no `caBundle`.
     pub(crate) fn manifests(&self) -> Vec<Value> {
-        let configuration = |sort: Sort| {
-            let webhooks = self.admissions.iter().filter(|webhook| webhook.sort == sort);
+        let configuration = |webhook_type: WebhookType| {
+            let webhooks = self.admissions.iter().filter(|webhook| webhook.webhook_type == webhook_type);
             let webhooks = Vec::from_iter(webhooks.map(|webhook| webhook.manifest(&self.address)));
-            let resource = sort.configuration();
+            let resource = webhook_type.configuration();
             (!webhooks.is_empty()).then(|| {
                 json!({
                     "apiVersion": resource.api_version,
@@ -208,7 +208,7 @@ impl Webhooks {
             })
         };
         let definitions = self.conversions.iter().filter_map(|conversion| conversion.manifest(&self.address));
-        definitions.chain(Sort::ALL.into_iter().filter_map(configuration)).collect()
+        definitions.chain(WebhookType::ALL.into_iter().filter_map(configuration)).collect()
     }
 
     pub(crate) fn all_needs(&self) -> Needs {
@@ -230,7 +230,7 @@ impl Webhooks {
         !self.conversions.is_empty()
     }
 
-    fn refuse(&mut self, defect: String) {
-        self.defect.get_or_insert(defect);
+    fn refuse(&mut self, config_error: String) {
+        self.config_error.get_or_insert(config_error);
     }
 }

@@ -4,7 +4,7 @@
 
 use serde_json::{Map, Value};
 
-/// `before` is `sent` after a trip through its type, and `after` is that with the change.
+/// `before` is `sent` after a round trip through the Rust type, and `after` is `before` with the mutation applied.
 pub(super) fn patch(sent: &Value, before: &Value, after: &Value) -> json_patch::Patch {
     json_patch::diff(sent, &merge(sent, before, after))
 }
@@ -43,11 +43,11 @@ fn merge(sent: &Value, before: &Value, after: &Value) -> Value {
     }
 }
 
-/// For each item of `after`, the position of the item of `before` that it was. That is an equal one, or else one of the
-/// same name, or else the one in its place if the list has kept its length.
+/// For each item of `after`, the position of the matching item of `before`. A match is an equal item, or else one of
+/// the same name, or else the item at the same position if the list has kept its length.
 fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
     let is_equal = |old: usize, new: usize| before[old] == after[new];
-    let is_namesake = |old: usize, new: usize| {
+    let has_same_name = |old: usize, new: usize| {
         before[old].get("name").is_some_and(|name| after[new].get("name") == Some(name))
     };
     let is_in_place = |old: usize, new: usize| {
@@ -55,7 +55,7 @@ fn origins(before: &[Value], after: &[Value]) -> Vec<Option<usize>> {
     };
     let mut origins = vec![None; after.len()];
     let mut unclaimed = std::collections::BTreeSet::from_iter(0..before.len());
-    for is_same in [&is_equal as &dyn Fn(usize, usize) -> bool, &is_namesake, &is_in_place] {
+    for is_same in [&is_equal as &dyn Fn(usize, usize) -> bool, &has_same_name, &is_in_place] {
         for (new, origin) in origins.iter_mut().enumerate().filter(|(_, origin)| origin.is_none()) {
             *origin = unclaimed.iter().copied().find(|old| is_same(*old, new));
             unclaimed.retain(|old| Some(*old) != *origin);

@@ -52,10 +52,10 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
 const MAX_ADMISSION_BYTES: usize = 8 << 20;
 /// A whole list.
 const MAX_CONVERSION_BYTES: usize = 256 << 20;
-/// No webhook is waited for longer.
+/// The API server never waits longer for a webhook.
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
 
-/// Dropping it closes every connection.
+/// The running webhook server. Dropping it closes every connection.
 pub(crate) struct Server {
     /// The one task that serves, until `stop`.
     serving: JoinSet<()>,
@@ -73,7 +73,7 @@ impl Server {
         is_ready: Arc<AtomicBool>,
         is_draining: CancellationToken,
     ) -> Result<Self, ManagerError> {
-        if let Some(cause) = webhooks.defect.clone() {
+        if let Some(cause) = webhooks.config_error.clone() {
             return Err(ManagerError::InvalidWebhooks(cause));
         }
         let targets = injection::targets(&webhooks);
@@ -95,7 +95,9 @@ impl Server {
                 let policy = Policy { host: address.host().unwrap_or_default(), period };
                 let (trusted, updates) = watch::channel(None);
                 let controller = Injector { namespace, secret, policy, targets, trusted }.into_controller();
-                upkeep.extend(controller.lanes(fleet.local(), fleet, true).into_iter().map(|lane| lane.run));
+                upkeep.extend(
+                    controller.instances(fleet.local(), fleet, true).into_iter().map(|instance| instance.run),
+                );
                 let tls = Arc::new(Tls::pending());
                 let following = follow_certificates(updates, tls.clone(), is_ready.clone());
                 upkeep.spawn(async move {

@@ -6,7 +6,7 @@ use std::{
 };
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Turn<T> {
+pub(super) enum QueuedEvent<T> {
     /// A creation has no `old` and a deletion no `new`.
     Change {
         old: Option<T>,
@@ -16,64 +16,68 @@ pub(super) enum Turn<T> {
 }
 
 pub(super) struct Changes<K, T> {
-    lines: HashMap<K, Line<T>>,
-    /// The changes that are not first in their line.
-    crowd: usize,
+    by_key: HashMap<K, ObjectQueue<T>>,
+    /// How many changes wait behind another event of the same object.
+    queued_behind: usize,
     limit: usize,
 }
 
-struct Line<T> {
-    /// What the handler has been given and has not finished with. It is never merged.
-    begun: Option<Turn<T>>,
-    /// Whether that is waiting to be retried.
+struct ObjectQueue<T> {
+    /// The event that the handler is working on. It is never merged.
+    begun: Option<QueuedEvent<T>>,
+    /// Whether `begun` is waiting to be retried.
     has_failed: bool,
     changes: VecDeque<(Option<T>, Option<T>)>,
-    /// These show the present copy, so they come after every change.
+    /// How many generic events wait. They show the current object, so they come after every change.
     generics: u32,
 }
 
-impl<T> Line<T> {
+impl<T> ObjectQueue<T> {
     fn new() -> Self {
         Self { begun: None, has_failed: false, changes: VecDeque::new(), generics: 0 }
     }
 
-    fn crowd(&self) -> usize {
+    fn queued_behind(&self) -> usize {
         self.changes.len().saturating_sub(usize::from(self.begun.is_none()))
     }
 }
 
 pub(super) struct Pushed {
-    /// Otherwise a pass is due already, and another would cut its backoff short.
+    /// False if a pass is already queued, since queueing another would cut its backoff short.
     pub(super) needs_pass: bool,
     pub(super) was_merged: bool,
 }
 
 impl<K: Clone + Eq + Hash, T: Clone> Changes<K, T> {
     pub(super) fn new(limit: usize) -> Self {
-        Self { lines: HashMap::new(), crowd: 0, limit }
+        Self { by_key: HashMap::new(), queued_behind: 0, limit }
     }
 
     pub(super) fn push(&mut self, key: &K, old: Option<T>, new: Option<T>) -> Pushed {
-        let (needs_pass, is_full) = (!self.lines.contains_key(key), self.crowd >= self.limit);
-        let was_merged = self.edit(key, |line| {
-            // A deletion and a creation are two objects, and stay apart.
-            let earlier =
-                line.changes.pop_back_if(|(_, earlier)| is_full && earlier.is_some() && old.is_some());
+        let needs_pass = !self.by_key.contains_key(key);
+        let is_full = self.queued_behind >= self.limit;
+        let was_merged = self.edit(key, |object_queue| {
+            // A deletion followed by a creation concerns two objects, so those are never merged.
+            let earlier = object_queue
+                .changes
+                .pop_back_if(|(_, earlier)| is_full && earlier.is_some() && old.is_some());
             let was_merged = earlier.is_some();
             let old = earlier.map_or(old, |(oldest, _)| oldest);
             if old.is_some() || new.is_some() {
-                line.changes.push_back((old, new));
+                object_queue.changes.push_back((old, new));
             }
             was_merged
         });
-        // Otherwise a handler that is down would collect every object that comes and goes.
+        // Drop an object that was deleted before its creation was handled. Otherwise these would pile up while the
+        // handler fails.
         let came_and_went = is_full
-            && self.edit(key, |line| {
-                let is_uncreated =
-                    line.has_failed && matches!(line.begun, Some(Turn::Change { old: None, .. }));
-                let is_void = is_uncreated && line.changes.len() == 1 && line.changes[0].1.is_none();
+            && self.edit(key, |object_queue| {
+                let is_uncreated = object_queue.has_failed
+                    && matches!(object_queue.begun, Some(QueuedEvent::Change { old: None, .. }));
+                let is_void =
+                    is_uncreated && object_queue.changes.len() == 1 && object_queue.changes[0].1.is_none();
                 if is_void {
-                    *line = Line::new();
+                    *object_queue = ObjectQueue::new();
                 }
                 is_void
             });
@@ -82,47 +86,48 @@ impl<K: Clone + Eq + Hash, T: Clone> Changes<K, T> {
 
     /// Returns whether the key needs a pass.
     pub(super) fn push_generic(&mut self, key: &K) -> bool {
-        let needs_pass = !self.lines.contains_key(key);
-        self.edit(key, |line| line.generics = line.generics.saturating_add(1));
+        let needs_pass = !self.by_key.contains_key(key);
+        self.edit(key, |object_queue| object_queue.generics = object_queue.generics.saturating_add(1));
         needs_pass
     }
 
-    /// The key's next event, which stays its next until it is finished. A timer's pass finds none waiting.
-    pub(super) fn begin(&mut self, key: &K) -> Turn<T> {
-        self.edit(key, |line| {
-            let next = || match line.changes.pop_front() {
-                Some((old, new)) => Turn::Change { old, new },
+    /// The key's next event, which is returned again until `finish` is called. A pass that a timer started gets a
+    /// generic event.
+    pub(super) fn begin(&mut self, key: &K) -> QueuedEvent<T> {
+        self.edit(key, |object_queue| {
+            let next = || match object_queue.changes.pop_front() {
+                Some((old, new)) => QueuedEvent::Change { old, new },
                 None => {
-                    line.generics = line.generics.saturating_sub(1);
-                    Turn::Generic
+                    object_queue.generics = object_queue.generics.saturating_sub(1);
+                    QueuedEvent::Generic
                 }
             };
-            line.has_failed = false;
-            line.begun.get_or_insert_with(next).clone()
+            object_queue.has_failed = false;
+            object_queue.begun.get_or_insert_with(next).clone()
         })
     }
 
     pub(super) fn fail(&mut self, key: &K) {
-        self.edit(key, |line| line.has_failed = true);
+        self.edit(key, |object_queue| object_queue.has_failed = true);
     }
 
     /// Returns whether the key has more events.
     pub(super) fn finish(&mut self, key: &K) -> bool {
-        let more = self.edit(key, |line| {
-            line.begun = None;
-            !line.changes.is_empty() || line.generics > 0
+        let more = self.edit(key, |object_queue| {
+            object_queue.begun = None;
+            !object_queue.changes.is_empty() || object_queue.generics > 0
         });
         if !more {
-            self.lines.remove(key);
+            self.by_key.remove(key);
         }
         more
     }
 
-    fn edit<R>(&mut self, key: &K, edit: impl FnOnce(&mut Line<T>) -> R) -> R {
-        let line = self.lines.entry(key.clone()).or_insert_with(Line::new);
-        self.crowd -= line.crowd();
-        let outcome = edit(line);
-        self.crowd += line.crowd();
+    fn edit<R>(&mut self, key: &K, edit: impl FnOnce(&mut ObjectQueue<T>) -> R) -> R {
+        let object_queue = self.by_key.entry(key.clone()).or_insert_with(ObjectQueue::new);
+        self.queued_behind -= object_queue.queued_behind();
+        let outcome = edit(object_queue);
+        self.queued_behind += object_queue.queued_behind();
         outcome
     }
 }
@@ -133,11 +138,11 @@ mod tests {
 
     use super::*;
 
-    fn change(old: impl Into<Option<u32>>, new: impl Into<Option<u32>>) -> Turn<u32> {
-        Turn::Change { old: old.into(), new: new.into() }
+    fn change(old: impl Into<Option<u32>>, new: impl Into<Option<u32>>) -> QueuedEvent<u32> {
+        QueuedEvent::Change { old: old.into(), new: new.into() }
     }
 
-    fn drain(changes: &mut Changes<u8, u32>, key: u8) -> Vec<Turn<u32>> {
+    fn drain(changes: &mut Changes<u8, u32>, key: u8) -> Vec<QueuedEvent<u32>> {
         let mut turns = vec![changes.begin(&key)];
         while changes.finish(&key) {
             turns.push(changes.begin(&key));
@@ -153,7 +158,10 @@ mod tests {
         assert_eq!(changes.begin(&0), change(None, 1));
         changes.push(&0, Some(1), Some(2));
         changes.push_generic(&0);
-        assert_eq!(drain(&mut changes, 0), [change(None, 1), change(1, 2), Turn::Generic, Turn::Generic]);
+        assert_eq!(
+            drain(&mut changes, 0),
+            [change(None, 1), change(1, 2), QueuedEvent::Generic, QueuedEvent::Generic]
+        );
     }
 
     #[test]
@@ -177,7 +185,7 @@ mod tests {
             changes.fail(&key);
             changes.push(&key, Some(1), None);
         }
-        assert_eq!((changes.crowd, drain(&mut changes, 99)), (2, vec![Turn::Generic]));
+        assert_eq!((changes.queued_behind, drain(&mut changes, 99)), (2, vec![QueuedEvent::Generic]));
     }
 
     proptest! {
@@ -189,9 +197,10 @@ mod tests {
             steps in prop::collection::vec((0..3u8, 0..8u8), 0..200),
         ) {
             let mut changes = Changes::new(limit);
-            let (mut stored, mut told) = ([None; 3], [None; 3]);
-            let mut tell = |key: u8, turn| {
-                if let Turn::Change { old, new } = turn {
+            let mut stored = [None; 3];
+            let mut told = [None; 3];
+            let mut tell = |key: u8, queued| {
+                if let QueuedEvent::Change { old, new } = queued {
                     assert_eq!(std::mem::replace(&mut told[key as usize], new), old);
                 }
             };
@@ -207,11 +216,11 @@ mod tests {
                         changes.push(&key, old, stored[key as usize]);
                     }
                 }
-                prop_assert!(changes.crowd <= limit + 2 * stored.len());
+                prop_assert!(changes.queued_behind <= limit + 2 * stored.len());
             }
-            (0..3).for_each(|key| drain(&mut changes, key).into_iter().for_each(|turn| tell(key, turn)));
+            (0..3).for_each(|key| drain(&mut changes, key).into_iter().for_each(|queued| tell(key, queued)));
             prop_assert_eq!(told, stored);
-            prop_assert_eq!((changes.crowd, changes.lines.len()), (0, 0));
+            prop_assert_eq!((changes.queued_behind, changes.by_key.len()), (0, 0));
         }
     }
 }

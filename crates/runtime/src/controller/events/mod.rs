@@ -12,17 +12,17 @@ use futures::FutureExt;
 use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 
-use self::backlog::{Changes, Turn};
+use self::backlog::{Changes, QueuedEvent};
 use super::{
     Context, Controller, ControllerBuilder, Failure, Next, Trigger,
-    lane::{Resyncs, Work},
+    instance::{Resyncs, Work},
     objects,
-    router::{Backlog, Inbox},
+    router::{Backlog, ClusterQueue},
     wiring::priority,
 };
 use crate::{
     Cached, Key, Store,
-    cache::{Lazy, Listener, Notice, Snapshot},
+    cache::{LazyObject, Listener, Notification, Snapshot},
     predicate::Change,
 };
 
@@ -86,27 +86,31 @@ impl<V: Cached> ControllerBuilder<ObjectEvents<V>> {
         F: Fn(ObjectEvent<V>, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        let (handle, name) = (Arc::new(handle), self.settings.name.clone());
+        let handle = Arc::new(handle);
+        let name = self.settings.name.clone();
         self.finish(move |events, wiring| {
             let store = wiring.cluster.store(&events.trigger.view);
             let changes = Arc::new(Mutex::new(Changes::new(events.backlog)));
-            let _ = wiring.home.backlog.set(changes.clone());
+            let _ = wiring.default_queue.backlog.set(changes.clone());
             let recorder = Recorder {
                 controller: name.clone(),
                 trigger: events.trigger.clone(),
                 changes: changes.clone(),
-                inbox: wiring.home.clone(),
+                queue: wiring.default_queue.clone(),
                 last_readable: Mutex::default(),
                 merged: wiring.cluster.metrics().merged_events(&name),
                 has_warned: AtomicBool::new(false),
             };
             wiring.listen(store.clone(), Arc::new(recorder));
-            let (handle, trigger) = (handle.clone(), events.trigger.clone());
+            let handle = handle.clone();
+            let trigger = events.trigger.clone();
             let pass = move |context: Context| {
-                let (handle, store, trigger) = (handle.clone(), store.clone(), trigger.clone());
-                let turn = changes.lock().begin(context.key());
+                let handle = handle.clone();
+                let store = store.clone();
+                let trigger = trigger.clone();
+                let queued = changes.lock().begin(context.key());
                 async move {
-                    if let Some(event) = event(turn, &store, &trigger, context.key()).await? {
+                    if let Some(event) = event(queued, &store, &trigger, context.key()).await? {
                         let is_last = matches!(event, ObjectEvent::Deleted(_));
                         handle(event, context.clone()).await?;
                         if is_last {
@@ -123,14 +127,16 @@ impl<V: Cached> ControllerBuilder<ObjectEvents<V>> {
 }
 
 async fn event<V: Cached>(
-    turn: Turn<Snapshot<V>>,
+    queued: QueuedEvent<Snapshot<V>>,
     store: &Store<V>,
     trigger: &Trigger<V>,
     key: &Key,
 ) -> Result<Option<ObjectEvent<V>>, Failure> {
-    let Turn::Change { old, new } = turn else {
+    let QueuedEvent::Change { old, new } = queued else {
         let object = objects::read(store, key).await?;
-        return Ok(object.filter(|object| trigger.judge(&Change::Created(object))).map(ObjectEvent::Generic));
+        return Ok(object
+            .filter(|object| trigger.accepts(&Change::Created(object)))
+            .map(ObjectEvent::Generic));
     };
     Ok(match [old, new].map(|copy| copy?.value(store, key)) {
         [None, Some(new)] => Some(ObjectEvent::Created(new)),
@@ -145,26 +151,28 @@ struct Recorder<V> {
     controller: String,
     trigger: Trigger<V>,
     changes: Arc<Mutex<Changes<Key, Snapshot<V>>>>,
-    inbox: Arc<Inbox<Key>>,
-    /// For objects whose present copy does not decode.
+    queue: Arc<ClusterQueue<Key>>,
+    /// The last readable version of each object whose current version does not decode.
     last_readable: Mutex<HashMap<Key, Snapshot<V>>>,
     merged: Counter,
     has_warned: AtomicBool,
 }
 
 impl<V: Cached> Listener<V> for Recorder<V> {
-    fn changed(&self, notice: &Notice<'_, V>) {
-        let readable =
-            |copy: &Option<Lazy<'_, V>>| copy.as_ref().filter(|c| c.value().is_some()).map(Lazy::snapshot);
-        let stranded = self.last_readable.lock().remove(&notice.key);
-        let (old, new) = (readable(&notice.old).or(stranded), readable(&notice.new));
-        if new.is_none() && notice.new.is_some() {
-            return self.last_readable.lock().extend(old.map(|old| (notice.key.clone(), old)));
+    fn changed(&self, notification: &Notification<'_, V>) {
+        let readable = |copy: &Option<LazyObject<'_, V>>| {
+            copy.as_ref().filter(|c| c.value().is_some()).map(LazyObject::snapshot)
+        };
+        let stranded = self.last_readable.lock().remove(&notification.key);
+        let old = readable(&notification.old).or(stranded);
+        let new = readable(&notification.new);
+        if new.is_none() && notification.new.is_some() {
+            return self.last_readable.lock().extend(old.map(|old| (notification.key.clone(), old)));
         }
-        if (old.is_none() && new.is_none()) || !self.trigger.passes(notice) {
+        if (old.is_none() && new.is_none()) || !self.trigger.passes(notification) {
             return;
         }
-        let pushed = self.changes.lock().push(&notice.key, old, new);
+        let pushed = self.changes.lock().push(&notification.key, old, new);
         if pushed.was_merged {
             self.merged.inc();
             if !self.has_warned.swap(true, Ordering::Relaxed) {
@@ -175,7 +183,7 @@ impl<V: Cached> Listener<V> for Recorder<V> {
             }
         }
         if pushed.needs_pass {
-            self.inbox.add(notice.key.clone(), priority(notice));
+            self.queue.add(notification.key.clone(), priority(notification));
         }
     }
 }
@@ -189,7 +197,7 @@ impl<V: Cached> Backlog<Key> for Mutex<Changes<Key, Snapshot<V>>> {
         self.lock().fail(key);
     }
 
-    fn settled(&self, key: &Key) -> bool {
+    fn finished(&self, key: &Key) -> bool {
         self.lock().finish(key)
     }
 }

@@ -23,9 +23,9 @@ const IN_CLUSTER: &str = "https://kubernetes.default.svc";
 /// A member has the `name` in its Secret, or else the Secret's own. The Secret of `https://kubernetes.default.svc`
 /// stands for the manager's own cluster, with the manager's credentials.
 ///
-/// No command of a Secret is run. Its [plugin](Self::with_plugins) is the one that its annotation
-/// `fairlead.dev/credential-plugin` names. Otherwise it is `aws` for `awsAuthConfig`, and for `execProviderConfig` the
-/// one whose name is that `command`.
+/// A command in a Secret is never run. The Secret's annotation `fairlead.dev/credential-plugin` chooses a
+/// [plugin](Self::with_plugins). Without that annotation, `awsAuthConfig` chooses the plugin `aws`, and
+/// `execProviderConfig` chooses the plugin that is named like its `command`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct ArgoCd {
@@ -34,7 +34,7 @@ pub struct ArgoCd {
     plugins: CredentialPlugins,
 }
 
-/// As much of a Secret as matters, so that Argo CD's own annotations wake nobody.
+/// Only the fields of a Secret that matter, so that Argo CD's own annotations trigger no reconcile.
 #[derive(PartialEq)]
 struct Stored {
     reference: ObjectReference,

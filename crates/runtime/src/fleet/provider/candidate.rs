@@ -120,7 +120,7 @@ impl Candidate {
     ///
     /// If it is broken, or its credentials cannot be loaded. It does not wait for the server.
     pub async fn connect(&self, local: &Cluster) -> Result<Cluster, Error> {
-        Ok(local.sibling(&self.name, self.link(local).await?, Box::new(|| {})))
+        Ok(local.new_member(&self.name, self.link(local).await?, Box::new(|| {})))
     }
 
     pub(super) async fn link(&self, local: &Cluster) -> Result<Link, Error> {
@@ -139,7 +139,7 @@ impl Candidate {
         }
         let (trust, kubeconfig) = match self.trusted {
             true => (Trust::Full, kubeconfig),
-            false => (Trust::Tenant, kubeconfig::vet(kubeconfig)?),
+            false => (Trust::Tenant, kubeconfig::reject_local_access(kubeconfig)?),
         };
         let config = blocking(|| Ok(Config::try_from(kubeconfig)?)).await?;
         let mut link = local.link_to(config, trust).await?;

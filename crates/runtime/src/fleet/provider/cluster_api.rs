@@ -27,7 +27,7 @@ pub struct ClusterApi {
     skips_paused: bool,
 }
 
-/// As much of a Cluster as matters, so that most changes of its status wake nobody.
+/// Only the fields of a Cluster that matter, so that most status changes trigger no reconcile.
 #[derive(PartialEq)]
 struct Listed {
     reference: ObjectReference,

@@ -24,7 +24,7 @@ pub struct ClusterProfiles {
     plugins: CredentialPlugins,
 }
 
-/// As much of a profile as matters, so that its conditions and properties wake nobody.
+/// Only the fields of a profile that matter, so that its conditions and properties trigger no reconcile.
 #[derive(PartialEq)]
 struct Profile {
     reference: ObjectReference,

@@ -50,7 +50,8 @@ impl KubeconfigFiles {
     }
 
     fn scan(mut self) -> (BTreeMap<PathBuf, Known>, Result<(), String>) {
-        let (mut files, mut outcome) = (Vec::new(), Ok(()));
+        let mut files = Vec::new();
+        let mut outcome = Ok(());
         for path in &self.paths {
             match files_at(path) {
                 Ok(found) => files.extend(found),
@@ -93,7 +94,8 @@ fn read(file: &Path, before: &Known) -> Result<Known, Error> {
     if digest == before.digest {
         return Ok(before.clone());
     }
-    // kube makes the paths inside it absolute, but panics on some text that ours refuses.
+    // kube's reader makes the file's paths absolute, but panics on some invalid text. Our parser rejects that text
+    // first.
     kubeconfig::parse(&bytes)?;
     let whole = Kubeconfig::read_from(std::path::absolute(file).map_err(unreadable)?)?;
     // An editor may be halfway through saving it.

@@ -35,8 +35,8 @@ mod candidate;
 mod cluster_api;
 mod cluster_profiles;
 mod files;
-mod keeper;
 mod plugins;
+mod reconciler;
 mod secrets;
 
 use std::time::Duration;

@@ -18,7 +18,8 @@ pub(super) const EXEC_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
 const TIMEOUT: Duration = Duration::from_secs(25);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
-/// A cloud's command line takes some 100 MiB, and a whole fleet needs its credentials at start-up.
+/// Limits how many plugins run at once. A cloud's CLI takes about 100 MiB, and the whole fleet needs credentials at
+/// start-up.
 static RUNNING: Semaphore = Semaphore::const_new(8);
 /// For credentials that do not say when they expire.
 const ASSUMED_LIFE: Duration = Duration::from_secs(600);
@@ -98,7 +99,7 @@ struct Exec {
     _interactive_mode: String,
 }
 
-/// Its arguments and variables may be secret.
+/// Omits the arguments and variables, which may be secret.
 impl std::fmt::Debug for Exec {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Exec").field("command", &self.command).finish_non_exhaustive()

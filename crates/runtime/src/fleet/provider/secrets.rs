@@ -95,7 +95,7 @@ impl KubeconfigSecrets {
     }
 }
 
-/// As much of a Secret as matters, so that an edit of its labels wakes nobody.
+/// Only the fields of a Secret that matter, so that an edit of its labels triggers no reconcile.
 #[derive(PartialEq)]
 struct Stored {
     reference: ObjectReference,

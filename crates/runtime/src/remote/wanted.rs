@@ -10,25 +10,27 @@ use serde::Serialize;
 
 use super::{
     RemoteChildren, RemoteOwner,
-    book::Wanted,
     marks::{CHILD, DIGEST, MEMBER, is_addressable, name_of},
+    tasks::WantedChild,
 };
 use crate::{Cached, Error, controller::to_json, names::fingerprint};
 
-/// It repeats the whole of the object that a child was copied from, even what was then left out.
+/// This annotation is dropped, because it repeats the whole object that a child was copied from, even fields that the
+/// child omits.
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The wanted children, by cluster.
-pub(super) type Wishes = BTreeMap<String, Vec<Arc<Wanted>>>;
+pub(super) type WantedChildren = BTreeMap<String, Vec<Arc<WantedChild>>>;
 
 impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
-    pub(super) fn wishes(
+    pub(super) fn wanted_children(
         &self,
         owner: &RemoteOwner,
         children: impl Iterator<Item = (String, C)>,
-    ) -> Result<Wishes, Error> {
+    ) -> Result<WantedChildren, Error> {
         // A thousand clusters that get the same child share one copy of it.
-        let (mut wishes, mut by_digest) = (Wishes::new(), HashMap::new());
+        let mut wanted_children = WantedChildren::new();
+        let mut by_digest = HashMap::new();
         for (cluster, child) in children {
             let wanted = self.wanted(owner, child)?;
             let wanted = by_digest.entry(wanted.digest.clone()).or_insert_with(|| Arc::new(wanted));
@@ -37,29 +39,34 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
             if !self.clusters.includes(&cluster) {
                 return refuse("may not go into the cluster");
             }
-            if wishes
+            if wanted_children
                 .get(&cluster)
                 .is_some_and(|earlier| earlier.iter().any(|other| other.name == wanted.name))
             {
                 return refuse("is given twice for the cluster");
             }
-            wishes.entry(cluster).or_default().push(wanted.clone());
+            wanted_children.entry(cluster).or_default().push(wanted.clone());
         }
-        Ok(wishes)
+        Ok(wanted_children)
     }
 
-    fn wanted(&self, owner: &RemoteOwner, mut child: C) -> Result<Wanted, Error> {
+    fn wanted(&self, owner: &RemoteOwner, mut child: C) -> Result<WantedChild, Error> {
         // A copy of a stored object must not bring along what belongs to that object.
         let ObjectMeta { name, namespace, mut labels, mut annotations, .. } =
             std::mem::take(child.meta_mut());
-        let inherited =
-            [self.holds.label(), self.holds.annotation(), self.marks.key(DIGEST), self.marks.key(MEMBER)];
+        let inherited = [
+            self.finalizers.label(),
+            self.finalizers.annotation(),
+            self.marks.key(DIGEST),
+            self.marks.key(MEMBER),
+        ];
         for map in [&mut labels, &mut annotations].into_iter().flatten() {
             map.retain(|key, _| {
                 !inherited.contains(key) && key != LAST_APPLIED && !key.contains(".children.fairlead.dev/")
             });
         }
-        let (metadata, scope) = (child.meta_mut(), self.children.scope());
+        let metadata = child.meta_mut();
+        let scope = self.children.scope();
         *metadata = ObjectMeta { name, namespace, labels, annotations, ..ObjectMeta::default() };
         let name = name_of(metadata);
         if !is_addressable(metadata.namespace.as_deref(), metadata.name.as_deref().unwrap_or_default())
@@ -83,6 +90,6 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
         json.sort_all_objects();
         let digest = fingerprint(&[&json.to_string()]);
         json["metadata"]["annotations"][self.marks.key(DIGEST)] = digest.clone().into();
-        Ok(Wanted { name, digest, json: json.to_string() })
+        Ok(WantedChild { name, digest, json: json.to_string() })
     }
 }

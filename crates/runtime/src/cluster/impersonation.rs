@@ -13,7 +13,8 @@ pub(super) struct Impersonation {
     pub(super) groups: Arc<[HeaderValue]>,
 }
 
-/// Without a name the server would take the request for our own, and it would read one with spaces around it as another.
+/// Rejects an empty name, which the server would treat as no impersonation. Also rejects surrounding spaces, which
+/// the server would read as a different name.
 fn header(name: &str, what: &str) -> Result<HeaderValue, Error> {
     let header = HeaderValue::from_str(name).ok().filter(|_| !name.is_empty() && name.trim() == name);
     header.ok_or_else(|| Error::Invalid(format!("{name:?} is not a {what}'s name")))
@@ -22,8 +23,9 @@ fn header(name: &str, what: &str) -> Result<HeaderValue, Error> {
 impl Cluster {
     /// The same cluster, with every request made as `user`, such as `system:serviceaccount:shop:release`.
     ///
-    /// It has a cache of its own, so it sees only what that user may read, and its writes do not hold up reads of
-    /// this one's. It shares the connection, the credentials and the health. Events are recorded as this cluster.
+    /// The result has its own cache, so it sees only what that user may read, and its writes do not delay reads of
+    /// the original. It shares the connection, the credentials and the health. Events are recorded without
+    /// impersonation.
     ///
     /// # Errors
     ///
@@ -39,24 +41,24 @@ impl Cluster {
     /// If a name cannot stand in a header.
     pub fn impersonating_with_groups(&self, user: &str, groups: &[String]) -> Result<Self, Error> {
         let own = &self.0;
-        if let Origin::Persona(cluster) = &own.origin {
+        if let Origin::Impersonated(cluster) = &own.origin {
             return cluster.impersonating_with_groups(user, groups);
         }
         let user = Impersonation {
             user: header(user, "user")?,
             groups: groups.iter().map(|group| header(group, "group")).collect::<Result<_, _>>()?,
         };
-        let mut personas = own.personas.lock();
-        if let Some(known) = personas.get(&user).and_then(Weak::upgrade) {
+        let mut impersonated = own.impersonated.lock();
+        if let Some(known) = impersonated.get(&user).and_then(Weak::upgrade) {
             return Ok(Self(known));
         }
         let cache = Arc::<Cache>::default();
         let transport = Transport { cache: cache.clone(), user: Some(user.clone()), ..own.transport.clone() };
-        let persona = Arc::new(Inner {
+        let inner = Arc::new(Inner {
             id: own.id,
             name: own.name.clone(),
             links: own.links.clone(),
-            pace: own.pace.clone(),
+            rate_limiter: own.rate_limiter.clone(),
             transport,
             namespace: own.namespace.clone(),
             client: None,
@@ -66,15 +68,15 @@ impl Cluster {
             monitor: own.monitor.clone(),
             quota: own.quota.clone(),
             members_budget: own.members_budget.clone(),
-            origin: Origin::Persona(self.clone()),
-            personas: Mutex::default(),
+            origin: Origin::Impersonated(self.clone()),
+            impersonated: Mutex::default(),
             recorder: own.recorder.clone(),
             event_queue: own.event_queue.clone(),
             discovered: own.discovered.clone(),
             cache,
         });
-        personas.retain(|_, persona| persona.strong_count() > 0);
-        personas.insert(user, Arc::downgrade(&persona));
-        Ok(Self(persona))
+        impersonated.retain(|_, inner| inner.strong_count() > 0);
+        impersonated.insert(user, Arc::downgrade(&inner));
+        Ok(Self(inner))
     }
 }

@@ -9,9 +9,9 @@ use crate::{merge_patch, names::label_value};
 
 /// The domain that the finalizers start with.
 #[derive(Clone)]
-pub(super) struct Holds(pub(super) String);
+pub(super) struct Finalizers(pub(super) String);
 
-impl Holds {
+impl Finalizers {
     pub(super) fn label(&self) -> String {
         format!("{}/has-finalizer", self.0)
     }
@@ -20,7 +20,7 @@ impl Holds {
         format!("{}/clusters", self.0)
     }
 
-    /// The part that stands for a cluster, if the finalizer is one of ours.
+    /// The part of a finalizer that names a cluster, if the finalizer is one of ours.
     pub(super) fn suffix<'a>(&self, finalizer: &'a str) -> Option<&'a str> {
         finalizer.strip_prefix(&self.0)?.strip_prefix('/')
     }
@@ -57,7 +57,8 @@ impl Holds {
 
         let shortened: Vec<_> = clusters.iter().filter(|name| label_value(name) != **name).collect();
         let note = (!shortened.is_empty()).then(|| json!(shortened).to_string());
-        let (label, annotation) = (self.label(), self.annotation());
+        let label = self.label();
+        let annotation = self.annotation();
         let metadata = |finalizers: &[String], flag: Option<&str>, note: Option<&String>| json!({ "metadata": { "finalizers": finalizers, "labels": { &label: flag }, "annotations": { &annotation: note } } });
         let flag = parent.labels.as_ref().and_then(|labels| labels.get(&label)).map(String::as_str);
         merge_patch(
@@ -71,8 +72,8 @@ impl Holds {
 mod tests {
     use super::*;
 
-    fn holds() -> Holds {
-        Holds("set.example.test".into())
+    fn finalizers() -> Finalizers {
+        Finalizers("set.example.test".into())
     }
 
     fn parent(metadata: Value) -> ObjectMeta {
@@ -84,28 +85,28 @@ mod tests {
         let before = parent(
             json!({ "finalizers": ["set.example.test/old", "set.example.testing/x", "other.test/y"] }),
         );
-        let after = parent(holds().patch(&before, &["edge", "shops/eu"]).unwrap()["metadata"].take());
+        let after = parent(finalizers().patch(&before, &["edge", "shops/eu"]).unwrap()["metadata"].take());
         let shortened = format!("set.example.test/{}", label_value("shops/eu"));
         assert_eq!(
             after.finalizers.clone().unwrap(),
             ["set.example.testing/x", "other.test/y", "set.example.test/edge", &shortened]
         );
-        assert_eq!(Vec::from_iter(holds().clusters(&after, [].into_iter())), ["edge", "shops/eu"]);
-        assert_eq!(holds().patch(&after, &["edge", "shops/eu"]), None);
+        assert_eq!(Vec::from_iter(finalizers().clusters(&after, [].into_iter())), ["edge", "shops/eu"]);
+        assert_eq!(finalizers().patch(&after, &["edge", "shops/eu"]), None);
 
         let unnoted = ObjectMeta { annotations: None, ..after };
-        assert!(holds().clusters(&unnoted, ["shops/eu"].into_iter()).contains("shops/eu"));
+        assert!(finalizers().clusters(&unnoted, ["shops/eu"].into_iter()).contains("shops/eu"));
     }
 
     #[test]
     fn the_label_and_the_annotation_go_with_the_last_finalizer() {
-        let held = parent(holds().patch(&ObjectMeta::default(), &["a/b"]).unwrap()["metadata"].take());
+        let held = parent(finalizers().patch(&ObjectMeta::default(), &["a/b"]).unwrap()["metadata"].take());
         let gone = json!({
             "finalizers": [],
             "labels": { "set.example.test/has-finalizer": null },
             "annotations": { "set.example.test/clusters": null },
         });
-        assert_eq!(holds().patch(&held, &[]), Some(json!({ "metadata": gone })));
-        assert_eq!(holds().patch(&ObjectMeta::default(), &[]), None);
+        assert_eq!(finalizers().patch(&held, &[]), Some(json!({ "metadata": gone })));
+        assert_eq!(finalizers().patch(&ObjectMeta::default(), &[]), None);
     }
 }

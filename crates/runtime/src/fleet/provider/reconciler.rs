@@ -20,56 +20,60 @@ use crate::{
     admission::SLOT_TIME, fleet::Claim,
 };
 
-/// A provider that is mended should not leave the fleet waiting for long.
+/// The cap is low, so that the fleet recovers soon after a provider is fixed.
 const LISTING_BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(200), Duration::from_secs(30));
 
-struct Keeper {
+struct ProviderReconciler {
     name: Arc<str>,
     source: Source,
     fleet: Fleet,
-    kept: HashMap<String, Kept>,
+    tracked: HashMap<String, Tracked>,
 }
 
-struct Kept {
+struct Tracked {
     candidate: Candidate,
-    /// The one task that connects it, which stops when dropped. `None` while its name is taken.
-    owner: Option<JoinSet<()>>,
+    /// The task that connects the member, which stops when dropped. `None` while the member's name is taken.
+    connect_task: Option<JoinSet<()>>,
 }
 
 impl Source {
     /// `position` tells providers of one type apart.
     pub(crate) fn into_controller(self, position: usize, fleet: &Fleet) -> Controller {
         let name: Arc<str> = self.name.clone().unwrap_or_else(|| format!("{}-{position}", self.kind)).into();
-        fleet.edit(None, |roster| roster.unlisted.insert(name.clone(), None).is_none());
+        fleet.edit(None, |member_list| member_list.unlisted.insert(name.clone(), None).is_none());
         let builder = Controller::of_keys(&name).on_every_replica().backoff(LISTING_BACKOFF);
         let builder = self.rights.iter().cloned().fold(builder, ControllerBuilder::needs);
         builder.handle().enqueue(());
-        let keeper =
-            Arc::new(Mutex::new(Keeper { name, source: self, fleet: fleet.clone(), kept: HashMap::new() }));
+        let reconciler = Arc::new(Mutex::new(ProviderReconciler {
+            name,
+            source: self,
+            fleet: fleet.clone(),
+            tracked: HashMap::new(),
+        }));
         builder.reconcile(move |(), context| {
-            let keeper = keeper.clone();
-            async move { keeper.lock().await.sync(&context).await }
+            let reconciler = reconciler.clone();
+            async move { reconciler.lock().await.sync(&context).await }
         })
     }
 }
 
-impl Keeper {
+impl ProviderReconciler {
     async fn sync(&mut self, context: &Context<()>) -> Result<Next, Failure> {
         let mut found = Vec::new();
         let listed = self.source.provider.list(&mut found, context).await;
         let found = by_name(found, &self.source.prefix);
         if listed.is_ok() {
-            for (name, _) in self.kept.extract_if(|name, _| !found.contains_key(name)) {
+            for (name, _) in self.tracked.extract_if(|name, _| !found.contains_key(name)) {
                 self.fleet.release(&name, Some(&self.name));
             }
         }
         for (name, mut candidate) in found {
             let labels = std::mem::take(&mut candidate.labels);
-            self.keep(name.clone(), candidate, context);
+            self.track(name.clone(), candidate, context);
             self.fleet.label(&name, &self.name, labels);
         }
-        self.fleet.edit(None, |roster| match (&listed, roster.unlisted.get_mut(&self.name)) {
-            (Ok(()), _) => roster.unlisted.remove(&self.name).is_some(),
+        self.fleet.edit(None, |member_list| match (&listed, member_list.unlisted.get_mut(&self.name)) {
+            (Ok(()), _) => member_list.unlisted.remove(&self.name).is_some(),
             (Err(failure), Some(known)) => {
                 let error = Error::Invalid(format!("{} cannot list its clusters: {failure}", self.name));
                 known.replace(error).is_none()
@@ -79,27 +83,27 @@ impl Keeper {
         listed.map(|()| Next::on_change())
     }
 
-    fn keep(&mut self, name: String, candidate: Candidate, context: &Context<()>) {
-        let unchanged = self.kept.get(&name).filter(|kept| kept.candidate == candidate);
-        if unchanged.is_some_and(|kept| kept.owner.is_some()) {
+    fn track(&mut self, name: String, candidate: Candidate, context: &Context<()>) {
+        let unchanged = self.tracked.get(&name).filter(|tracked| tracked.candidate == candidate);
+        if unchanged.is_some_and(|tracked| tracked.connect_task.is_some()) {
             return;
         }
         let claim = || self.fleet.claim(&name, Some(&self.name));
-        // The second try closes the gap in which the name could come free unheard.
+        // Try again after following the name, in case the name became free in between.
         let claimed = claim().or_else(|_| {
             context.follow_fleet(Some(&name));
             claim()
         });
-        let owner = match claimed {
+        let connect_task = match claimed {
             Ok(claim) => {
-                let mut owner = JoinSet::new();
-                owner.spawn(connect_while_wanted(
+                let mut connect_task = JoinSet::new();
+                connect_task.spawn(connect_while_wanted(
                     self.fleet.clone(),
                     claim,
                     candidate.clone(),
                     self.source.backoff,
                 ));
-                Some(owner)
+                Some(connect_task)
             }
             Err(_) if unchanged.is_some() => None,
             Err(error) => {
@@ -107,19 +111,20 @@ impl Keeper {
                 None
             }
         };
-        self.kept.insert(name, Kept { candidate, owner });
+        self.tracked.insert(name, Tracked { candidate, connect_task });
     }
 }
 
-impl Drop for Keeper {
+impl Drop for ProviderReconciler {
     fn drop(&mut self) {
-        for name in self.kept.keys() {
+        for name in self.tracked.keys() {
             self.fleet.release(name, Some(&self.name));
         }
     }
 }
 
-/// Picking one of two namesakes could send a cluster's work to another.
+/// Keys the candidates by name. Two different clusters with one name are marked as broken, since picking one could
+/// send work to the wrong cluster.
 fn by_name(found: Vec<Candidate>, prefix: &str) -> BTreeMap<String, Candidate> {
     let mut named = BTreeMap::<_, Candidate>::new();
     for candidate in found {
@@ -133,19 +138,19 @@ fn by_name(found: Vec<Candidate>, prefix: &str) -> BTreeMap<String, Candidate> {
 
 async fn connect_while_wanted(fleet: Fleet, claim: Claim, candidate: Candidate, backoff: Backoff) {
     let Some(signals) = fleet.member(&claim.name).map(|member| member.signals) else { return };
-    // What has changed until now is read below.
-    signals.was_reviewed.notified().now_or_never();
+    // Discard an earlier signal, since the loop reads the current state.
+    signals.is_wanted_changed.notified().now_or_never();
     loop {
         if fleet.member(&claim.name).is_some_and(|member| member.is_wanted) {
             tokio::select! {
                 () = Box::pin(connect(&fleet, &claim, &candidate, backoff)) => {}
-                () = signals.was_reviewed.notified() => continue,
+                () = signals.is_wanted_changed.notified() => continue,
             }
         }
         if !fleet.replicas().is_sharded() {
             return;
         }
-        signals.was_reviewed.notified().await;
+        signals.is_wanted_changed.notified().await;
     }
 }
 
@@ -153,7 +158,7 @@ async fn connect(fleet: &Fleet, claim: &Claim, candidate: &Candidate, backoff: B
     let mut failures = 0;
     loop {
         let slot = fleet.turn_to_connect(claim).await;
-        // Boxed, so that a member keeps no room for the attempt while it waits for its turn.
+        // Boxed, so that the future stays small while the member waits for a slot.
         let pause = match slot.run(Box::pin(attempt(fleet, claim, candidate))).await {
             Attempt::Done => return,
             Attempt::ExpiresAt(expiry) => {
@@ -185,20 +190,22 @@ async fn attempt(fleet: &Fleet, claim: &Claim, candidate: &Candidate) -> Attempt
             report(fleet, &claim.name, candidate, error);
         }
     };
-    // A hung plugin keeps its thread, so another attempt would only take one more.
-    let patience = fleet.local().timeouts().request;
+    // After a timeout, keep waiting for the same attempt. A hung plugin blocks a thread, and a new attempt would
+    // block another.
+    let time_limit = fleet.local().timeouts().request;
     let mut building = std::pin::pin!(candidate.link(fleet.local()));
-    let built = match timeout(patience, &mut building).await {
+    let built = match timeout(time_limit, &mut building).await {
         Ok(built) => built,
         Err(_) => {
-            refuse(&Error::Invalid(format!("the credential plugin has not answered within {patience:?}")));
+            refuse(&Error::Invalid(format!("the credential plugin has not answered within {time_limit:?}")));
             building.await
         }
     };
     let Ok(link) = built.inspect_err(refuse) else { return Attempt::Failed };
     let expiry = link.expiry;
     let Some(cluster) = fleet.admit(claim, link) else { return Attempt::Done };
-    // The first probe makes the handshake, which is most of the work. A provider's own client has seen to that.
+    // Keep the slot during the first probe, whose handshake is most of the work. A provider's own client has already
+    // made its handshake.
     if matches!(candidate.access, Ok(Access::Kubeconfig(_))) {
         let _ = timeout(SLOT_TIME, cluster.monitor().probed()).await;
     }

@@ -1,4 +1,4 @@
-//! One controller at work in one cluster.
+//! An instance: one controller running in one cluster.
 
 use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 
@@ -11,18 +11,15 @@ use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
-    Clusters, Context, Failure, Next, QueueKey, Settings,
-    builder::OnReport,
-    context::Surroundings,
+    Clusters, QueueKey, Settings,
+    context::ControllerShared,
     follow::Follows,
     handle::Control,
-    router::{Inbox, OpenQueue, Router},
-    wiring::{Filling, Place, Wire, Wiring},
-    worker::Worker,
+    router::{ClusterQueue, OpenQueue, Router},
+    wiring::{AnyStore, Location, Wire, Wiring},
+    worker::{OnReport, Pass, Worker},
 };
 use crate::{Cluster, Fleet, backoff::jittered};
-
-pub(super) type Pass<K> = Box<dyn Fn(Context<K>) -> BoxFuture<'static, Result<Next, Failure>> + Send + Sync>;
 
 /// What a sort of controller does in one cluster.
 pub(super) struct Work<K> {
@@ -30,7 +27,7 @@ pub(super) struct Work<K> {
     pub(super) resync: Resyncs,
 }
 
-/// How all the work is queued again.
+/// How a resync queues all the work again.
 pub(super) enum Resyncs {
     By(Box<dyn Fn() + Send + Sync>),
     ByMappingEverything,
@@ -38,33 +35,39 @@ pub(super) enum Resyncs {
 }
 
 /// A controller with its types erased.
-pub(super) trait Blueprint: Send + Sync {
+pub(super) trait AnyController: Send + Sync {
     fn name(&self) -> &str;
     fn works_in_members(&self) -> bool;
     fn watches_members(&self) -> bool;
-    fn lane(&self, cluster: &Cluster, fleet: &Fleet, control: &Control, may_work: bool) -> Option<Lane>;
+    fn instance(
+        &self,
+        cluster: &Cluster,
+        fleet: &Fleet,
+        control: &Control,
+        may_work: bool,
+    ) -> Option<Instance>;
     fn publish_gauges(&self);
 }
 
-pub(crate) struct Lane {
-    pub(super) stores: Vec<Arc<dyn Filling>>,
+pub(crate) struct Instance {
+    pub(super) stores: Vec<Arc<dyn AnyStore>>,
     /// Works until the controller is stopped, then lets running passes finish. Dropping it cancels them.
     pub(crate) run: BoxFuture<'static, ()>,
 }
 
 type Start<K> = Box<dyn Fn(&mut Wiring<K>) -> Work<K> + Send + Sync>;
 
-pub(super) struct Plan<K> {
+pub(super) struct TypedController<K> {
     pub(super) settings: Arc<Settings>,
     pub(super) router: Arc<Router<K>>,
     pub(super) start: Start<K>,
-    pub(super) wires: Vec<(Place, Wire<K>)>,
+    pub(super) wires: Vec<(Location, Wire<K>)>,
     pub(super) streams: Mutex<Vec<BoxStream<'static, K>>>,
     pub(super) on_report: Option<OnReport<K>>,
     pub(super) attachments: Arc<[Arc<dyn Any + Send + Sync>]>,
 }
 
-impl<K: QueueKey> Blueprint for Plan<K> {
+impl<K: QueueKey> AnyController for TypedController<K> {
     fn name(&self) -> &str {
         &self.settings.name
     }
@@ -78,26 +81,32 @@ impl<K: QueueKey> Blueprint for Plan<K> {
     }
 
     fn watches_members(&self) -> bool {
-        self.wires.iter().any(|(place, _)| *place == Place::Members)
+        self.wires.iter().any(|(location, _)| *location == Location::Members)
     }
 
-    fn lane(&self, cluster: &Cluster, fleet: &Fleet, control: &Control, may_work: bool) -> Option<Lane> {
+    fn instance(
+        &self,
+        cluster: &Cluster,
+        fleet: &Fleet,
+        control: &Control,
+        may_work: bool,
+    ) -> Option<Instance> {
         let metrics = self.router.start(&self.settings, fleet);
         let has_queue_here = self.settings.clusters.includes(cluster.name());
         let works_here = has_queue_here && may_work;
         let is_member = !cluster.name().is_empty();
-        let applies = |place: Place| if place == Place::Members { is_member } else { works_here };
+        let applies = |location: Location| if location == Location::Members { is_member } else { works_here };
         let streams = std::mem::take(&mut *self.streams.lock());
-        if !works_here && streams.is_empty() && !self.wires.iter().any(|(place, _)| applies(*place)) {
+        if !works_here && streams.is_empty() && !self.wires.iter().any(|(location, _)| applies(*location)) {
             return None;
         }
 
-        let local = if has_queue_here { None } else { self.router.inbox("") };
+        let local = if has_queue_here { None } else { self.router.queue("") };
         let mut wiring = Wiring {
             cluster: cluster.clone(),
             fleet: fleet.clone(),
             router: self.router.clone(),
-            home: local.unwrap_or_else(|| Inbox::new(&self.settings, &metrics)),
+            default_queue: local.unwrap_or_else(|| ClusterQueue::new(&self.settings, &metrics)),
             resync: Arc::default(),
             stores: Vec::new(),
             optional_stores: Vec::new(),
@@ -105,32 +114,35 @@ impl<K: QueueKey> Blueprint for Plan<K> {
             replays: Vec::new(),
         };
         let work = works_here.then(|| (self.start)(&mut wiring));
-        let open = works_here.then(|| self.router.open(cluster.name(), wiring.home.clone()));
-        self.wires.iter().filter(|(place, _)| applies(*place)).for_each(|(_, wire)| wire(&mut wiring));
+        let open = works_here.then(|| self.router.open(cluster.name(), wiring.default_queue.clone()));
+        self.wires.iter().filter(|(location, _)| applies(*location)).for_each(|(_, wire)| wire(&mut wiring));
 
         let (pass, resync) = work.map(|work| (work.pass, work.resync)).unzip();
         let worker = pass.map(|pass| {
-            let surroundings = Arc::new(Surroundings {
+            let shared = Arc::new(ControllerShared {
                 settings: self.settings.clone(),
                 cluster: cluster.incarnation(),
                 fleet: fleet.clone(),
-                inbox: wiring.home.clone(),
+                queue: wiring.default_queue.clone(),
                 resync: wiring.resync.clone(),
                 stop: control.stop.clone(),
                 attachments: self.attachments.clone(),
-                follows: Mutex::new(Follows::new(wiring.home.clone())),
+                follows: Mutex::new(Follows::new(wiring.default_queue.clone())),
                 read: Mutex::default(),
             });
-            let (cluster, on_report) = (cluster.clone(), self.on_report.clone());
-            Arc::new(Worker { cluster, surroundings, metrics, on_report, pass })
+            let cluster = cluster.clone();
+            let on_report = self.on_report.clone();
+            Arc::new(Worker { cluster, shared, metrics, on_report, pass })
         });
         let stores = wiring.stores.clone();
-        // Where it only watches, a watch that comes back maps its objects again. Events are never made up.
-        let is_of_events = wiring.home.backlog.get().is_some();
+        // In a cluster where the controller only watches, a recovered watch maps its objects again. A controller of
+        // events never resyncs, since that would invent events.
+        let is_of_events = wiring.default_queue.backlog.get().is_some();
         let resync =
             resync.unwrap_or(if is_of_events { Resyncs::Never } else { Resyncs::ByMappingEverything });
         let running = Running { settings: self.settings.clone(), wiring, worker, resync, _open: open };
-        let (stop, alive) = (control.stop.clone(), control.lanes.subscribe());
+        let stop = control.stop.clone();
+        let alive = control.instances.subscribe();
         let run = async move {
             let mut passes = JoinSet::new();
             tokio::select! {
@@ -141,7 +153,7 @@ impl<K: QueueKey> Blueprint for Plan<K> {
             while passes.join_next().await.is_some() {}
             drop((running, alive));
         };
-        Some(Lane { stores, run: run.boxed() })
+        Some(Instance { stores, run: run.boxed() })
     }
 }
 
@@ -170,7 +182,7 @@ impl<K: QueueKey> Running<K> {
         let mut resync = Box::pin(sleep(jittered(settings.resync)));
         loop {
             tokio::select! {
-                job = wiring.home.queue.take(), if worker.is_some() && passes.len() < settings.workers => {
+                job = wiring.default_queue.keys.take(), if worker.is_some() && passes.len() < settings.workers => {
                     passes.extend(worker.clone().map(|worker| worker.work(job)));
                 }
                 Some(_) = passes.join_next() => {}
@@ -179,12 +191,12 @@ impl<K: QueueKey> Running<K> {
                         Ok(key) => wiring.router.wake_or_park("", key),
                         Err(_) => tracing::error!(controller = settings.name, "a stream of keys panicked, and has ended"),
                     }
-                    // A stream that is always ready must not keep the thread.
+                    // A stream that is always ready must not block the thread.
                     tokio::task::coop::consume_budget().await;
                 }
                 () = wiring.resync.0.notified() => {
                     if worker.is_some() {
-                        wiring.home.queue.retry_now();
+                        wiring.default_queue.keys.retry_now();
                     }
                     self.queue_everything();
                 }
