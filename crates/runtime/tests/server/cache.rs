@@ -160,8 +160,8 @@ async fn a_kind_comes_and_goes_with_its_definition() {
 async fn an_impersonated_user_has_no_rights_but_their_own_whatever_the_kubeconfig_acts_as() {
     let bench = Bench::new().await;
     let mut config = bench.plane.config().unwrap();
-    (config.auth_info.impersonate, config.auth_info.impersonate_groups) =
-        (Some("root".into()), Some(vec!["system:masters".into()]));
+    config.auth_info.impersonate = Some("root".into());
+    config.auth_info.impersonate_groups = Some(vec!["system:masters".into()]);
     let cluster = fairlead_runtime::Cluster::connect(config, Default::default()).await.unwrap();
     let own = cluster.store(&bench.widgets());
     own.fresh().await.unwrap();

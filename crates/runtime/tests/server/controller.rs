@@ -64,7 +64,8 @@ async fn a_predicate_drops_status_writes_but_not_metadata_edits() {
     bench.put_with(json!({ "name": "a", "finalizers": ["example.test/hold"] }), 1).await;
     let (_running, log) = bench.run_logger(bench.widgets().when(predicate::spec_or_metadata_changed));
     log.sees("a=1").await;
-    let (api, params) = (bench.api::<Widget>(), PatchParams::default());
+    let api = bench.api::<Widget>();
+    let params = PatchParams::default();
 
     api.patch_status("a", &params, &Patch::Merge(json!({ "status": { "steps": 1 } }))).await.unwrap();
     bench.put("later", 1).await;
@@ -83,11 +84,13 @@ async fn a_predicate_drops_status_writes_but_not_metadata_edits() {
 async fn a_followed_object_wakes_its_follower_and_is_watched_only_while_followed() {
     let bench = Bench::new().await;
     bench.put("a", 1).await;
-    let (log, maps) = (Log::default(), bench.maps());
+    let log = Log::default();
+    let maps = bench.maps();
     let passes = log.clone();
     let _running =
         bench.run(Controller::of("follower", bench.widgets()).reconcile(move |widget, context| {
-            let (log, maps) = (passes.clone(), maps.clone());
+            let log = passes.clone();
+            let maps = maps.clone();
             async move {
                 if widget.spec.size > 0 {
                     let map = context.follow(&maps, context.key().namespace(), "settings").await?;
@@ -137,8 +140,10 @@ async fn workers_are_bounded_and_a_fresh_change_overtakes_the_start_up_backlog()
     for name in ["a", "b", "c", "d", "e"] {
         bench.put(name, 1).await;
     }
-    let (log, gate) = (Log::default(), Arc::new(Semaphore::new(0)));
-    let (passes, permits) = (log.clone(), gate.clone());
+    let log = Log::default();
+    let gate = Arc::new(Semaphore::new(0));
+    let passes = log.clone();
+    let permits = gate.clone();
     let _running =
         bench.run(Controller::of("backlog", bench.widgets()).workers(2).reconcile(move |widget, _| {
             passes.push(widget.name_any());

@@ -41,7 +41,8 @@ async fn kubectl(plane: &ControlPlane, arguments: &str) {
 async fn the_examples_do_what_they_say() {
     let (hub, edge) =
         tokio::join!(ControlPlane::builder().controller_manager().start(), ControlPlane::builder().start());
-    let (hub, edge) = (hub.unwrap(), edge.unwrap());
+    let hub = hub.unwrap();
+    let edge = edge.unwrap();
     let [jobs, config, scales, shard, _tenants] =
         ["fleet_jobs", "remote_config", "scale_events", "sharded_fleet", "tenant_lifecycle"]
             .map(|name| Example::start(&mut Example::command(name), &hub));

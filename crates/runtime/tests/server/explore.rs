@@ -21,8 +21,9 @@ use crate::{remote, support::*};
 /// The user's side of a trial in one control plane, whose Gadgets and ConfigMaps are recorded.
 async fn stage(trial: &Trial, number: usize, track: &str) -> Bench {
     let plane = numbered_plane(number).await;
-    let (namespace, proxy, cluster) =
-        (trial.namespace(plane).await, Proxy::start(plane).await.unwrap(), plane.cluster().await.unwrap());
+    let namespace = trial.namespace(plane).await;
+    let proxy = Proxy::start(plane).await.unwrap();
+    let cluster = plane.cluster().await.unwrap();
     trial
         .record(track, plane, ApiResource::erase::<Gadget>(&()), Some(&namespace), |_| json!("exists"))
         .await;
@@ -82,7 +83,8 @@ fn holds(scenario: &str, findings: Findings) {
 #[tokio::test]
 async fn explore_lifecycle_finalizers() {
     let scenario = async |trial: &Trial| {
-        let (user, front) = (stage(trial, 0, "all").await, trial.front(plane().await).await);
+        let user = stage(trial, 0, "all").await;
+        let front = trial.front(plane().await).await;
         let lifecycle = || Lifecycle::new().then(Keeper("first")).then(Keeper("second")).conditions();
         let start = async || {
             Operator::start(
@@ -105,7 +107,8 @@ async fn explore_lifecycle_finalizers() {
 #[tokio::test]
 async fn explore_remote_children() {
     let scenario = async |trial: &Trial| {
-        let (hub, front) = (stage(trial, 0, "hub").await, trial.front(plane().await).await);
+        let hub = stage(trial, 0, "hub").await;
+        let front = trial.front(plane().await).await;
         let members = [stage(trial, 1, "a").await, stage(trial, 2, "b").await];
         for (name, member) in ["a", "b"].into_iter().zip(&members) {
             hub.plane
@@ -156,7 +159,8 @@ async fn make_one_map(gadget: Gadget, context: Context, flaw: Flaw) -> Result<Ne
     if gadget.status.is_some() {
         return Ok(Next::on_change());
     }
-    let (status, name) = (GadgetStatus { note: "made".into(), ..GadgetStatus::default() }, gadget.name_any());
+    let status = GadgetStatus { note: "made".into(), ..GadgetStatus::default() };
+    let name = gadget.name_any();
     if flaw == Flaw::ForgetsToAct {
         context.write_status(&gadget, &status).await?;
     }
@@ -180,7 +184,8 @@ async fn the_explorer_finds_exactly_the_crashes_that_a_faulty_controller_does_no
         (Flaw::ForgetsToAct, &["1:CrashAfter", "2:CrashBefore"]),
     ] {
         let scenario = async |trial: &Trial| {
-            let (user, front) = (stage(trial, 0, "all").await, trial.front(plane().await).await);
+            let user = stage(trial, 0, "all").await;
+            let front = trial.front(plane().await).await;
             trial.mask("g-[a-z0-9]{5}");
             let controller = || {
                 Controller::of("maker", View::<Gadget>::all().in_namespace(&user.namespace))

@@ -182,10 +182,13 @@ async fn a_step_recorded_in_status_runs_once_although_events_are_late() {
 async fn a_decision_made_on_an_old_copy_is_refused_and_made_again() {
     let bench = Bench::new().await;
     bench.put("a", 1).await;
-    let (log, edited) = (Log::default(), Arc::new(tokio::sync::Semaphore::new(0)));
-    let (passes, wait) = (log.clone(), edited.clone());
+    let log = Log::default();
+    let edited = Arc::new(tokio::sync::Semaphore::new(0));
+    let passes = log.clone();
+    let wait = edited.clone();
     let _running = bench.run(Controller::of("copy", bench.widgets()).reconcile(move |widget, context| {
-        let (log, edited) = (passes.clone(), wait.clone());
+        let log = passes.clone();
+        let edited = wait.clone();
         async move {
             log.push("read");
             drop(edited.acquire().await);

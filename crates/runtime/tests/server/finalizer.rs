@@ -16,7 +16,9 @@ async fn a_finalizer_is_held_from_the_first_pass_until_clean_up_is_done_whatever
     let bench = Bench::new().await;
     bench.put_with(json!({ "name": "a", "finalizers": ["other.test/hold"] }), 1).await;
     let log = Log::default();
-    let (passes, clean_ups, deletions) = (log.clone(), log.clone(), log.clone());
+    let passes = log.clone();
+    let clean_ups = log.clone();
+    let deletions = log.clone();
     // A kind that is known only at run time.
     let widgets = View::<DynamicObject>::of(ApiResource::erase::<Widget>(&())).in_namespace(&bench.namespace);
     let controller = Controller::of("held", widgets.when(predicate::labels_changed))
@@ -57,7 +59,8 @@ async fn an_optional_finalizer_holds_only_the_objects_that_the_reconciler_gave_i
     }
     bench.put_with(json!({ "name": "new", "finalizers": ["other.test/hold"] }), 1).await;
     let log = Log::default();
-    let (passes, clean_ups) = (log.clone(), log.clone());
+    let passes = log.clone();
+    let clean_ups = log.clone();
     let controller = Controller::of("held", View::<Widget>::all().in_namespace(&bench.namespace))
         .optional_finalizer(OURS, move |widget, _| {
             clean_ups.push(format!("finalize {}", widget.name_any()));

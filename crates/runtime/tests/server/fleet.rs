@@ -11,7 +11,8 @@ use crate::support::*;
 
 /// Logs `CLUSTER NAME=SIZE` for each pass in a member, and `CLUSTER NAME gone` for each deletion.
 pub fn everywhere(bench: &Bench, name: &str, log: &Log) -> Controller {
-    let (passes, deletions) = (log.clone(), log.clone());
+    let passes = log.clone();
+    let deletions = log.clone();
     let place = |context: &Context| format!("{} {}", context.key().cluster(), context.key().name());
     (Controller::of(name, bench.widgets()).in_clusters(Clusters::Members))
         .on_deleted(move |context| {
@@ -45,9 +46,11 @@ async fn controllers_and_clusters_find_each_other_whichever_comes_first() {
     let first = hub.member("first", 1).await;
     hub.put("local", 1).await;
     first.put("a", 1).await;
-    let (early, late) = (Log::default(), Log::default());
+    let early = Log::default();
+    let late = Log::default();
     let manager = hub.hub().controller(everywhere(&hub, "early", &early));
-    let (fleet, launcher) = (manager.fleet(), manager.launcher());
+    let fleet = manager.fleet();
+    let launcher = manager.launcher();
     let _operator = Operator::start(manager);
     early.sees("first a=1").await;
 
@@ -74,7 +77,8 @@ async fn controllers_and_clusters_find_each_other_whichever_comes_first() {
 #[tokio::test]
 async fn a_member_that_leaves_takes_its_watches_work_and_series_along_and_can_return() {
     let hub = Bench::new().await;
-    let (edge, other) = (hub.member("edge", 1).await, hub.member("other", 2).await);
+    let edge = hub.member("edge", 1).await;
+    let other = hub.member("other", 2).await;
     edge.put("a", 1).await;
     let log = Log::default();
     let failing = Controller::of("failing", hub.widgets()).in_clusters(Clusters::Members);
@@ -108,7 +112,8 @@ async fn a_member_that_leaves_takes_its_watches_work_and_series_along_and_can_re
 #[tokio::test]
 async fn a_cluster_that_hangs_at_the_start_or_later_slows_no_other_and_catches_up() {
     let hub = Bench::with(probing).await;
-    let (sound, hung) = (hub.member("sound", 1).await, hub.member("a-hung", 2).await);
+    let sound = hub.member("sound", 1).await;
+    let hung = hub.member("a-hung", 2).await;
     for number in 0..20 {
         hung.put(&format!("w{number}"), 1).await;
     }
@@ -119,7 +124,8 @@ async fn a_cluster_that_hangs_at_the_start_or_later_slows_no_other_and_catches_u
         context.write_status(&widget, &WidgetStatus { steps: widget.spec.size }).await?;
         Ok(Next::on_change())
     }));
-    let (fleet, (listener, url)) = (manager.fleet(), listen("http"));
+    let fleet = manager.fleet();
+    let (listener, url) = listen("http");
     let _operator = Operator::start(manager.probes(listener));
     let catches_up = async |member: &Bench, name: &str, steps| {
         member.until(name, |widget: &Widget| widget.status == Some(WidgetStatus { steps })).await
@@ -157,7 +163,8 @@ async fn a_cluster_that_hangs_at_the_start_or_later_slows_no_other_and_catches_u
 #[tokio::test]
 async fn a_late_listener_hears_of_present_members_and_another_server_is_a_new_cluster() {
     let hub = Bench::new().await;
-    let (one, two) = (hub.elsewhere(1).await, hub.elsewhere(2).await);
+    let one = hub.elsewhere(1).await;
+    let two = hub.elsewhere(2).await;
     one.put("a", 1).await;
     two.put("b", 2).await;
     let log = Log::default();
@@ -187,10 +194,12 @@ async fn a_late_listener_hears_of_present_members_and_another_server_is_a_new_cl
 #[tokio::test]
 async fn watches_reach_from_the_hub_to_the_members_and_back() {
     let hub = Bench::new().await;
-    let (one, two) = (hub.member("one", 1).await, hub.member("two", 2).await);
+    let one = hub.member("one", 1).await;
+    let two = hub.member("two", 2).await;
     hub.put("a", 1).await;
     hub.put_map(json!({ "name": "settings" }), json!({})).await;
-    let (on_hub, in_members) = (Log::default(), Log::default());
+    let on_hub = Log::default();
+    let in_members = Log::default();
     let gathering =
         Controller::of("gathering", hub.widgets()).watches_in(Clusters::Members, hub.maps(), |map, _| {
             [Key::new("", map.namespace().as_deref(), "a")]
@@ -224,10 +233,12 @@ async fn watches_reach_from_the_hub_to_the_members_and_back() {
 async fn a_pass_that_needs_an_unknown_cluster_rests_until_it_joins_and_then_follows_objects_there() {
     let hub = Bench::new().await;
     hub.put("a", 1).await;
-    let (log, maps) = (Log::default(), hub.maps());
+    let log = Log::default();
+    let maps = hub.maps();
     let passes = log.clone();
     let controller = Controller::of("reaching", hub.widgets()).reconcile(move |widget, context| {
-        let (log, maps) = (passes.clone(), maps.clone());
+        let log = passes.clone();
+        let maps = maps.clone();
         async move {
             log.push("pass");
             let edge = context.in_cluster("edge").await?;
@@ -265,7 +276,8 @@ async fn a_broken_api_group_affects_only_what_needs_it() {
 
     hub.put("a", 1).await;
     let things = fairlead_runtime::View::<serde_json::Value>::of(kube::core::ApiResource::from_gvk(&kind));
-    let (log, (listener, url)) = (Log::default(), listen("http"));
+    let log = Log::default();
+    let (listener, url) = listen("http");
     let controller = log.controller(Controller::of("unaffected", hub.widgets()).reads(things.clone()));
     let _operator = Operator::start(hub.hub().controller(controller).probes(listener));
     log.sees("a=1").await;

@@ -30,7 +30,8 @@ async fn keys_queued_before_the_start_wait_for_the_caches_and_run_once_each_in_o
     let builder = Controller::of_keys("early").reads(bench.widgets());
     let handle = builder.handle();
     [3, 1, 3, 2].into_iter().for_each(|of| handle.enqueue(Size { of }));
-    let (log, widgets) = (Log::default(), bench.widgets());
+    let log = Log::default();
+    let widgets = bench.widgets();
     let passes = log.clone();
     let _operator = bench.run(builder.reconcile(move |size, context| {
         passes.push(format!(
@@ -98,7 +99,8 @@ async fn each_outcome_has_its_series_and_a_timer_outlasts_a_failure() {
         }
         _ => Ok(Next::on_change()),
     }));
-    let (controller, queue) = (r#"controller="outcomes""#, r#"name="outcomes",controller="outcomes""#);
+    let controller = r#"controller="outcomes""#;
+    let queue = r#"name="outcomes",controller="outcomes""#;
     for series in [
         format!(r#"controller_runtime_reconcile_total{{{controller},result="error"}} 4"#),
         format!(r#"controller_runtime_reconcile_total{{{controller},result="success"}} 1"#),
@@ -139,11 +141,13 @@ async fn a_controller_can_be_launched_stopped_and_launched_again_while_the_manag
     let bench = Bench::new().await;
     bench.put("a", 1).await;
     let manager = Manager::new(bench.cluster.clone());
-    let (launcher, log) = (manager.launcher(), Log::default());
+    let launcher = manager.launcher();
+    let log = Log::default();
     let operator = Operator::start(manager);
 
     let builder = Controller::of("late", bench.widgets());
-    let (handle, passes) = (builder.handle(), log.clone());
+    let handle = builder.handle();
+    let passes = log.clone();
     let patient = builder.reconcile(move |_, context| {
         let log = passes.clone();
         async move {
@@ -196,7 +200,8 @@ async fn a_mapper_that_peeked_too_early_is_asked_again_and_a_stream_that_panics_
     bench
         .proxy
         .intercept(|request| request.path.ends_with("configmaps").then_some(Fault::Delay(millis(200))));
-    let (log, maps) = (Log::default(), bench.maps());
+    let log = Log::default();
+    let maps = bench.maps();
     let builder = Controller::of_keys("peeking")
         .reads(bench.maps())
         .watches(bench.widgets(), move |widget, cluster| {

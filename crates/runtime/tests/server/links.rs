@@ -76,7 +76,8 @@ async fn a_members_throttled_requests_are_sent_again_unless_that_is_the_answer_o
 async fn no_reply_of_a_member_is_read_beyond_its_limit_and_the_others_go_on() {
     let hub = Bench::new().await;
     hub.cluster.limit_members(small_limits());
-    let (bad, good) = (hub.member("bad", 1).await, hub.member("good", 2).await);
+    let bad = hub.member("bad", 1).await;
+    let good = hub.member("good", 2).await;
     let log = Log::default();
     let manager = hub.hub().controller(everywhere(&hub, "all", &log));
     let fleet = manager.fleet();

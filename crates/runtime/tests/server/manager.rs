@@ -111,10 +111,13 @@ async fn shutdown_lets_a_pass_finish_but_not_for_ever() {
         let bench = Bench::new().await;
         bench.put("a", 1).await;
         bench.put("b", 1).await;
-        let (log, gate) = (Log::default(), Arc::new(Semaphore::new(0)));
-        let (passes, permits) = (log.clone(), gate.clone());
+        let log = Log::default();
+        let gate = Arc::new(Semaphore::new(0));
+        let passes = log.clone();
+        let permits = gate.clone();
         let controller = Controller::of("slow", bench.widgets()).reconcile(move |_, context| {
-            let (log, gate) = (passes.clone(), permits.clone());
+            let log = passes.clone();
+            let gate = permits.clone();
             async move {
                 log.push(format!("start {}", context.key().name()));
                 drop(gate.acquire().await);
@@ -159,7 +162,8 @@ fn replica(bench: &Bench, connection: &Bench, lease_millis: u64) -> (Operator, L
 
 #[tokio::test]
 async fn a_leader_that_is_cut_off_stops_before_the_standby_starts() {
-    let (bench, other) = (Bench::new().await, Bench::new().await);
+    let bench = Bench::new().await;
+    let other = Bench::new().await;
     bench.put("a", 1).await;
     let (leader, leader_log) = replica(&bench, &bench, 6000);
     leader_log.sees("a=1").await;
@@ -176,7 +180,8 @@ async fn a_leader_that_is_cut_off_stops_before_the_standby_starts() {
 
 #[tokio::test]
 async fn a_leader_that_shuts_down_hands_over_without_waiting_for_expiry() {
-    let (bench, other) = (Bench::new().await, Bench::new().await);
+    let bench = Bench::new().await;
+    let other = Bench::new().await;
     bench.put("a", 1).await;
     // Far longer than any wait in this test.
     let (leader, leader_log) = replica(&bench, &bench, 3_600_000);
@@ -201,7 +206,8 @@ async fn once_its_term_is_over_a_leader_can_read_but_write_nowhere() {
     let bench = Bench::new().await;
     let member = bench.member("edge", 1).await;
     let manager = bench.hub().leader_election(Election::new(&bench.namespace, "leader"));
-    let (fleet, leader) = (manager.fleet(), Operator::start(manager));
+    let fleet = manager.fleet();
+    let leader = Operator::start(manager);
     let edge = fairlead_testkit::eventually("the member", async || fleet.get("edge")).await;
     let clusters = [bench.cluster.clone(), bench.cluster.impersonating("kim").unwrap(), edge];
     let write = async |cluster: &fairlead_runtime::Cluster| {

@@ -75,7 +75,8 @@ async fn account(member: &Bench, name: &str) -> Value {
         "subjects": [{ "kind": "ServiceAccount", "name": name }],
     });
     member.apply(binding).await;
-    let (accounts, request) = (member.api::<ServiceAccount>(), json!({ "spec": { "audiences": [] } }));
+    let accounts = member.api::<ServiceAccount>();
+    let request = json!({ "spec": { "audiences": [] } });
     let reply: Value =
         accounts.create_subresource("token", name, &Default::default(), &request).await.unwrap();
     json!({ "token": reply["status"]["token"] })
@@ -163,8 +164,10 @@ fn plugin(member: &Bench, first: &str) -> Value {
 
 #[tokio::test]
 async fn a_secret_may_run_a_program_or_read_a_file_only_if_the_operator_trusts_it() {
-    let (hub, scratch) = (Bench::new().await, Scratch::new().unwrap());
-    let (edge, marker) = (hub.elsewhere(1).await, scratch.path("marker"));
+    let hub = Bench::new().await;
+    let scratch = Scratch::new().unwrap();
+    let edge = hub.elsewhere(1).await;
+    let marker = scratch.path("marker");
     edge.put("a", 1).await;
     let token =
         scratch.write("token", kubeconfig(&edge)["users"][0]["user"]["token"].as_str().unwrap()).unwrap();
@@ -186,7 +189,8 @@ async fn a_secret_may_run_a_program_or_read_a_file_only_if_the_operator_trusts_i
 
 #[tokio::test]
 async fn a_failed_start_is_retried_and_a_member_can_be_removed_while_it_starts() {
-    let (hub, scratch) = (Bench::new().await, Scratch::new().unwrap());
+    let hub = Bench::new().await;
+    let scratch = Scratch::new().unwrap();
     let edge = hub.elsewhere(1).await;
     edge.put("a", 1).await;
     let [begun, go] = ["begun", "go"].map(|name| scratch.path(name).display().to_string());
@@ -207,7 +211,8 @@ async fn a_failed_start_is_retried_and_a_member_can_be_removed_while_it_starts()
 
 #[tokio::test]
 async fn secrets_of_one_name_in_two_namespaces_are_two_members_and_can_be_chosen_by_type() {
-    let (hub, other) = (Bench::new().await, Bench::new().await);
+    let hub = Bench::new().await;
+    let other = Bench::new().await;
     let edge = hub.elsewhere(1).await;
     for (home, name, type_) in
         [(&hub, "edge", "solo.io/kubeconfig"), (&other, "edge", "solo.io/kubeconfig"), (&hub, "x", "Opaque")]
@@ -235,10 +240,12 @@ async fn secrets_of_one_name_in_two_namespaces_are_two_members_and_can_be_chosen
 #[tokio::test]
 async fn cluster_api_members_follow_their_objects_and_their_secrets() {
     let hub = Bench::new().await;
-    let (one, two) = (hub.elsewhere(1).await, hub.elsewhere(2).await);
+    let one = hub.elsewhere(1).await;
+    let two = hub.elsewhere(2).await;
     one.put("a", 1).await;
     two.put("a", 2).await;
-    let (log, (listener, url)) = (Log::default(), listen("http"));
+    let log = Log::default();
+    let (listener, url) = listen("http");
     let manager = Manager::new(hub.cluster.clone()).provider(ClusterApi::in_namespace(&hub.namespace));
     let fleet = manager.fleet();
     let _operator = Operator::start(manager.controller(everywhere(&hub, "all", &log)).probes(listener));
@@ -281,8 +288,10 @@ async fn cluster_api_members_follow_their_objects_and_their_secrets() {
 
 #[tokio::test]
 async fn each_context_of_a_file_is_a_member_that_outlasts_a_bad_edit() {
-    let (hub, scratch) = (Bench::new().await, Scratch::new().unwrap());
-    let (one, two) = (hub.elsewhere(1).await, hub.elsewhere(2).await);
+    let hub = Bench::new().await;
+    let scratch = Scratch::new().unwrap();
+    let one = hub.elsewhere(1).await;
+    let two = hub.elsewhere(2).await;
     one.put("a", 1).await;
     two.put("a", 2).await;
     let file = |members: &[(&str, &Bench)]| {
@@ -335,7 +344,8 @@ impl Provider for Listed {
 #[tokio::test]
 async fn providers_share_a_fleet_by_prefix_or_by_turns_and_a_failing_one_loses_no_member() {
     let hub = Bench::new().await;
-    let (one, two) = (hub.member("same", 1).await, hub.elsewhere(2).await);
+    let one = hub.member("same", 1).await;
+    let two = hub.elsewhere(2).await;
     one.put("a", 1).await;
     two.put("a", 2).await;
     let listed = || Source::from(Listed(hub.maps(), kubeconfig(&two).to_string()));
@@ -359,7 +369,8 @@ async fn the_fleet_is_never_taken_for_empty_because_its_provider_cannot_list() {
     let hub = Bench::new().await;
     let _edge = hub.member("edge", 1).await;
     hub.proxy.intercept(|request| request.path.ends_with("secrets").then_some(Fault::Refuse(403)));
-    let (builder, log) = (fairlead_runtime::Controller::of_keys("census"), Log::default());
+    let builder = fairlead_runtime::Controller::of_keys("census");
+    let log = Log::default();
     builder.handle().enqueue(());
     let passes = log.clone();
     let census = builder.backoff(NEVER).reconcile(move |(), context| {

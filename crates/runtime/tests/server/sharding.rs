@@ -202,7 +202,8 @@ async fn a_local_controller_runs_on_the_leader_and_reaches_another_replicas_memb
         let log = log.clone();
         let widgets = bench.widgets();
         let reader = Controller::of("reader", bench.maps()).reconcile(move |map, context| {
-            let (log, widgets) = (log.clone(), widgets.clone());
+            let log = log.clone();
+            let widgets = widgets.clone();
             async move {
                 let member = context.in_cluster(&map.name_any()).await?;
                 log.push(format!("{name} read {}", member.read(&widgets).await?.list(None).items.len()));

@@ -156,7 +156,8 @@ impl Bench {
     }
 
     pub async fn elsewhere(&self, plane: usize) -> Self {
-        let (plane, namespace) = (numbered_plane(plane).await, self.namespace.clone());
+        let plane = numbered_plane(plane).await;
+        let namespace = self.namespace.clone();
         let manifest = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace } });
         plane.apply("", &manifest.to_string()).await.unwrap();
         Self {
@@ -327,7 +328,8 @@ impl Log {
     }
 
     pub fn controller(&self, builder: fairlead_runtime::ControllerBuilder<Objects<Widget>>) -> Controller {
-        let (passes, deletions) = (self.clone(), self.clone());
+        let passes = self.clone();
+        let deletions = self.clone();
         let builder = builder.on_deleted(move |context| {
             deletions.push(format!("{} gone", context.key().name()));
             async { Ok(()) }

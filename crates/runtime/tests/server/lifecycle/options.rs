@@ -38,7 +38,8 @@ async fn settled(bench: &Bench, generation: i64) -> Gadget {
 async fn a_settled_object_waits_for_an_edit_or_the_refresh_label_even_across_a_restart() {
     let (bench, script) = start().await;
     let run = || bench.run(script.builder(&bench).lifecycle(script.single().spread()));
-    let (operator, began) = (run(), Timestamp::now());
+    let operator = run();
+    let began = Timestamp::now();
     let turn = settled(&bench, 1).await.status.unwrap().next.unwrap().0;
     assert!((719..1441).contains(&began.duration_until(turn).as_mins()), "{turn}");
 
@@ -61,7 +62,8 @@ async fn a_settled_object_waits_for_an_edit_or_the_refresh_label_even_across_a_r
 
 #[tokio::test]
 async fn a_short_window_runs_on_its_own_timer_whatever_the_outcome() {
-    let (bench, script) = (Bench::new().await, Script::default());
+    let bench = Bench::new().await;
+    let script = Script::default();
     script.answer("process A failing", |_| Err(Failure::terminal("no")));
     for name in ["failing", "sound"] {
         bench.put_gadget(json!({ "name": name }), json!({ "pause_seconds": 1 })).await;
@@ -143,7 +145,8 @@ async fn a_prepared_value_reaches_the_steps_and_a_failure_to_prepare_is_recorded
 
 #[tokio::test]
 async fn a_kind_without_a_status_can_have_a_lifecycle() {
-    let (bench, log) = (Bench::new().await, Log::default());
+    let bench = Bench::new().await;
+    let log = Log::default();
     bench.put_map(json!({ "name": "plain" }), json!({})).await;
     let lifecycle =
         Lifecycle::prepared(async |map: ConfigMap, _| Ok(map.name_any())).then(Greet(log.clone()));
@@ -168,7 +171,8 @@ async fn a_read_only_lifecycle_runs_its_steps_and_writes_nothing() {
 
 #[tokio::test]
 async fn a_lifecycle_that_cannot_work_is_refused_with_the_reason() {
-    let (bench, script) = (Bench::new().await, Script::default());
+    let bench = Bench::new().await;
+    let script = Script::default();
     for (lifecycle, reason) in [
         (script.single().read_only().conditions(), "read-only"),
         (script.single().read_only().spread(), "read-only"),

@@ -122,7 +122,8 @@ async fn a_wait_does_not_stop_later_steps_and_the_soonest_answer_wins() {
 
 #[tokio::test]
 async fn retrying_and_reporting_are_independent_and_a_failure_stops_later_steps() {
-    let (bench, script) = (Bench::new().await, Script::default());
+    let bench = Bench::new().await;
+    let script = Script::default();
     for name in ["retry", "retry-report", "terminal", "terminal-report"] {
         script.answer(&format!("process A {name}"), move |_| {
             let failure =

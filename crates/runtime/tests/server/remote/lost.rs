@@ -8,7 +8,8 @@ use crate::fleet::probing;
 #[tokio::test]
 async fn a_member_that_hangs_on_every_write_holds_up_neither_the_parents_nor_another_member() {
     let hub = Bench::new().await;
-    let (sound, hung) = (hub.member("sound", 1).await, hub.member("a-hung", 2).await);
+    let sound = hub.member("sound", 1).await;
+    let hung = hub.member("a-hung", 2).await;
     hung.proxy.intercept(|request| request.is_write().then_some(Fault::Hang));
     let _operator = run(&hub, copies(&hub));
     // Were the one worker to wait 30 s for each, the test would run out of patience.
@@ -22,7 +23,8 @@ async fn a_member_that_hangs_on_every_write_holds_up_neither_the_parents_nor_ano
 #[tokio::test]
 async fn a_cluster_that_is_gone_for_good_is_abandoned_with_an_event_and_swept_if_it_returns() {
     let hub = Bench::with(probing).await;
-    let (removed, silent) = (hub.member("removed", 1).await, hub.member("silent", 2).await);
+    let removed = hub.member("removed", 1).await;
+    let silent = hub.member("silent", 2).await;
     let _operator = run(&hub, copies(&hub).when_lost(WhenLost::AbandonAfter(millis(500))));
     for name in ["deleted", "moved"] {
         want(&hub, name, &["removed", "silent"], "a").await;
@@ -120,7 +122,8 @@ async fn a_cluster_that_keeps_refusing_is_abandoned_and_a_dying_namespace_still_
     hub.remove::<Gadget>("g").await;
     hub.until_gone::<Gadget>("g").await;
     let mut outside = hub.elsewhere(1).await;
-    (outside.plane, outside.namespace) = (hub.plane, "default".into());
+    outside.plane = hub.plane;
+    outside.namespace = "default".into();
     outside
         .event("ChildrenStranded", &format!("{uid} in cluster edge cannot be cleaned up: injected fault"))
         .await;

@@ -7,7 +7,8 @@ use super::*;
 #[tokio::test]
 async fn children_follow_their_parent_are_mended_and_go_before_it() {
     let hub = Bench::new().await;
-    let (one, two) = (hub.member("one", 1).await, hub.member("two", 2).await);
+    let one = hub.member("one", 1).await;
+    let two = hub.member("two", 2).await;
     let _operator = run(&hub, copies(&hub));
     want(&hub, "g", &["one", "two"], "a").await;
     let parent = hub.shows("g", "Placed", "True Placed placed in 2 of 2 clusters").await;
@@ -131,8 +132,8 @@ async fn orphans_are_swept_after_downtime_but_nobody_elses_children_are() {
         hub.shows(name, "Placed", "True").await;
     }
     drop(operator);
-    let (gone, first) =
-        (hub.api::<Gadget>().get("gone").await.unwrap(), has_copy(&edge, "replaced", "old").await);
+    let gone = hub.api::<Gadget>().get("gone").await.unwrap();
+    let first = has_copy(&edge, "replaced", "old").await;
     let mut widget = Widget::new("gone", WidgetSpec { size: 1 });
     widget.metadata = gone.metadata.clone();
     let mut foreign = [(); 3].map(|()| ConfigMap::default());
@@ -150,8 +151,8 @@ async fn orphans_are_swept_after_downtime_but_nobody_elses_children_are() {
     let spec = json!({ "clusters": ["edge"], "text": "new" });
     hub.put_gadget(json!({ "name": "replaced", "labels": { "selected": "yes" } }), spec).await;
 
-    let (set, selected) =
-        (copies(&hub), hub.gadgets().with_labels(kube::core::Expression::Exists("selected".into())));
+    let set = copies(&hub);
+    let selected = hub.gadgets().with_labels(kube::core::Expression::Exists("selected".into()));
     let builder = Controller::of("copier", selected).owns_remote(&set);
     let controller = builder.reconcile(move |gadget, context| place(gadget, context, set.clone()));
     let operator = Operator::start(hub.hub().controller(controller));
@@ -171,7 +172,8 @@ async fn a_404_that_is_not_about_the_parent_sweeps_nothing() {
     let hub = Bench::new().await;
     let edge = hub.member("edge", 1).await;
     let mut parent = Gadget::new("gone", serde_json::from_value(json!({})).unwrap());
-    (parent.metadata.namespace, parent.metadata.uid) = (Some(hub.namespace.clone()), Some("uid".into()));
+    parent.metadata.namespace = Some(hub.namespace.clone());
+    parent.metadata.uid = Some("uid".into());
     let mut orphan = ConfigMap::default();
     orphan.metadata.name = Some("orphan".into());
     copies(&hub).mark(&parent, &mut orphan).unwrap();
@@ -189,12 +191,15 @@ async fn a_404_that_is_not_about_the_parent_sweeps_nothing() {
 async fn a_child_made_by_hand_wakes_its_old_and_new_cluster_scoped_parent_and_goes_with_it() {
     let hub = Bench::new().await;
     let edge = hub.member("edge", 1).await;
-    let (set, log) = (copies(&hub), Log::default());
-    let (passes, children) = (log.clone(), set.clone());
+    let set = copies(&hub);
+    let log = Log::default();
+    let passes = log.clone();
+    let children = set.clone();
     let label = kube::core::Expression::Equal("test".into(), hub.namespace.clone());
     let builder = Controller::of("spaces", View::<Namespace>::all().with_labels(label)).owns_remote(&set);
     let controller = builder.reconcile(move |parent, context| {
-        let (log, set) = (passes.clone(), children.clone());
+        let log = passes.clone();
+        let set = children.clone();
         async move {
             let count = set.children_of(&parent, "edge", &context)?.len();
             log.push(format!("{} has {count}", parent.labels()["name"]));
@@ -207,8 +212,8 @@ async fn a_child_made_by_hand_wakes_its_old_and_new_cluster_scoped_parent_and_go
         let metadata =
             json!({ "generateName": "parent-", "labels": { "test": hub.namespace, "name": name } });
         let parent = serde_json::from_value(json!({ "metadata": metadata })).unwrap();
-        let (parent, mut child) =
-            (namespaces.create(&Default::default(), &parent).await.unwrap(), ConfigMap::default());
+        let parent = namespaces.create(&Default::default(), &parent).await.unwrap();
+        let mut child = ConfigMap::default();
         log.sees(&format!("{name} has 0")).await;
         child.metadata.name = Some("child".into());
         set.mark(&parent, &mut child).unwrap();
@@ -232,7 +237,8 @@ async fn a_child_made_by_hand_wakes_its_old_and_new_cluster_scoped_parent_and_go
 async fn long_cluster_names_that_differ_in_their_last_letter_get_valid_distinct_finalizers() {
     let hub = Bench::new().await;
     let [a, b] = ["a", "b"].map(|last| "c".repeat(252) + last);
-    let (one, two) = (hub.member(&a, 1).await, hub.member(&b, 2).await);
+    let one = hub.member(&a, 1).await;
+    let two = hub.member(&b, 2).await;
     let [a, b] = [a, b].map(|name| format!("{}/{name}", hub.namespace));
     let secrets = KubeconfigSecrets::in_namespaces([&*hub.namespace, "kube-public"]);
     let set = RemoteChildren::new("copies", Home(&"h/".repeat(100)), hub.maps()).in_clusters(Clusters::All);
@@ -304,8 +310,8 @@ async fn misuse_is_refused_with_the_remedy() {
         refusal(in_members.reconcile(async |_, _| Ok(Next::on_change()))).await.contains("drop in_clusters")
     );
 
-    let (set, elsewhere) =
-        (copies(&hub), RemoteChildren::new("copies", Home("hub"), View::all().in_namespace("other")));
+    let set = copies(&hub);
+    let elsewhere = RemoteChildren::new("copies", Home("hub"), View::all().in_namespace("other"));
     let unowned = Controller::of("unowned", hub.gadgets()).reconcile(move |g, c| place(g, c, set.clone()));
     for (controller, clusters, problem) in [
         (unowned, &["a"][..], "pass them to owns_remote"),

@@ -11,7 +11,8 @@ use super::*;
 #[tokio::test]
 async fn a_second_name_for_a_cluster_and_a_copy_of_a_child_delete_nothing() {
     let hub = Bench::new().await;
-    let (edge, alias) = (hub.member("edge", 1).await, hub.member("alias", 1).await);
+    let edge = hub.member("edge", 1).await;
+    let alias = hub.member("alias", 1).await;
     let _operator = run(&hub, copies(&hub));
     want(&hub, "g", &["edge"], "a").await;
     let child = has_copy(&edge, "g", "a").await;
@@ -34,8 +35,8 @@ async fn a_parent_that_has_left_the_view_keeps_its_children_until_it_is_deleted(
     let hub = Bench::new().await;
     let edge = hub.member("edge", 1).await;
     let run = || {
-        let (set, selected) =
-            (copies(&hub), hub.gadgets().with_labels(Expression::DoesNotExist("hidden".into())));
+        let set = copies(&hub);
+        let selected = hub.gadgets().with_labels(Expression::DoesNotExist("hidden".into()));
         let builder = Controller::of("copier", selected).owns_remote(&set);
         Operator::start(
             hub.hub().controller(builder.reconcile(move |g, context| place(g, context, set.clone()))),
