@@ -64,11 +64,10 @@ struct Tracked {
 }
 
 /// What the report's status is known to say.
-#[derive(Clone, Copy, PartialEq)]
 enum ReportedFailure {
     Unknown,
     None,
-    WrittenAt(Instant),
+    Written { message: String, at: Instant },
 }
 
 pub(crate) fn controller<K: SourceKind>(location: Location, agent: &Arc<Agent>) -> Controller {
@@ -208,17 +207,21 @@ impl Sources {
         context: &Context,
     ) -> Result<(), Error> {
         let writer = || ReportWriter::<K>::new(context.key().name(), self.location, &self.agent.settings);
-        match (problem, tracked.failure) {
+        match (problem.map(ToString::to_string), &tracked.failure) {
             (None, ReportedFailure::None) => {}
             (None, _) => {
                 writer().set_failure(None, context).await?;
                 tracked.failure = ReportedFailure::None;
             }
-            (Some(_), ReportedFailure::WrittenAt(time)) if time.elapsed() < FAILURE_SPACING => {}
-            (Some(problem), _) => {
-                tracked.failure = ReportedFailure::WrittenAt(Instant::now());
-                // A failed write is ignored: the reconcile fails with the problem itself, and is retried.
-                let _ = writer().set_failure(Some(problem.to_string()), context).await;
+            // Sveltos 1.14's CRDs drop the message, so the report cannot show that it was written.
+            (Some(new), ReportedFailure::Written { message, at })
+                if new == *message || at.elapsed() < FAILURE_SPACING => {}
+            (Some(message), _) => {
+                // After a failed write the reconcile fails with the problem itself, and is retried.
+                tracked.failure = match writer().set_failure(Some(message.clone()), context).await {
+                    Ok(()) => ReportedFailure::Written { message, at: Instant::now() },
+                    Err(_) => ReportedFailure::Unknown,
+                };
             }
         }
         Ok(())

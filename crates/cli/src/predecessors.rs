@@ -18,6 +18,9 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// How long a controller must be gone before its role starts. A deleted Deployment's Pods have 30 s to end, and an
 /// upgrade may be about to create the Deployment again.
 const REMOVAL_GRACE: Duration = Duration::from_secs(35);
+/// The same for a Reloader that works in one namespace. A tenant can make one, and must not be able to keep the operator
+/// restarting.
+const CONFINED_REMOVAL_GRACE: Duration = Duration::from_secs(600);
 /// How often permissions are checked again. An installer may grant them just after it creates the Deployment.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -50,7 +53,8 @@ impl Predecessor {
         {
             Some(Self::Reloader)
         } else {
-            let is_in_its_namespace = deployment.namespace().as_deref() == Some("projectsveltos");
+            let is_in_its_namespace = deployment.namespace().as_deref() == Some("projectsveltos")
+                && !has("app.kubernetes.io/name", &["fairlead"]);
             (is_in_its_namespace || name == "sveltos-agent-manager" || has("control-plane", &sveltos))
                 .then_some(Self::Sveltos)
         }
@@ -207,9 +211,12 @@ impl Predecessors {
                         self.answers.insert(predecessor, now);
                     }
                     Ok(now) if before.cluster_wide.is_some() || is_confined_gone(&now) => {
-                        if absent_since.entry(predecessor).or_insert_with(Instant::now).elapsed()
-                            >= REMOVAL_GRACE
-                        {
+                        let grace = if before.cluster_wide.is_some() {
+                            REMOVAL_GRACE
+                        } else {
+                            CONFINED_REMOVAL_GRACE
+                        };
+                        if absent_since.entry(predecessor).or_insert_with(Instant::now).elapsed() >= grace {
                             return tracing::info!(
                                 ?predecessor,
                                 "that controller has been removed; choosing the roles again"

@@ -17,6 +17,7 @@ use crate::{
     notify::NotifyRole,
     predecessors::{Predecessor, Predecessors},
     reload::ReloadRole,
+    scripts::own_program,
 };
 
 #[derive(clap::Args)]
@@ -167,7 +168,9 @@ async fn run_until_roles_change(manager: Manager, predecessors: Predecessors) ->
     if !is_to_restart || terminated.now_or_never().is_some() {
         return Ok(());
     }
-    let error = Command::new(std::env::current_exe()?).args(std::env::args_os().skip(1)).exec();
+    let mut arguments = std::env::args_os();
+    let error =
+        Command::new(own_program()?).arg0(arguments.next().unwrap_or_default()).args(arguments).exec();
     Err(error).context("the operator cannot start again with other roles")
 }
 

@@ -49,10 +49,12 @@ impl Scripts {
     }
 }
 
-pub fn sandbox(limits: Limits) -> anyhow::Result<Sandbox> {
+pub fn own_program() -> anyhow::Result<PathBuf> {
     // This link still points to the running program after an upgrade has replaced the file.
     let running = Some(PathBuf::from("/proc/self/exe")).filter(|link| link.exists());
-    let program =
-        running.map_or_else(std::env::current_exe, Ok).context("this program cannot find itself")?;
-    Ok(Sandbox::new(program, WORKER, limits))
+    running.map_or_else(std::env::current_exe, Ok).context("this program cannot find itself")
+}
+
+pub fn sandbox(limits: Limits) -> anyhow::Result<Sandbox> {
+    Ok(Sandbox::new(own_program()?, WORKER, limits))
 }

@@ -132,7 +132,7 @@ struct Reconciliation {
     /// Whether `status.observedGeneration` is the present generation.
     is_observed: bool,
     conditions: Vec<Condition>,
-    status: Result<kstatus::Verdict, kstatus::Unintelligible>,
+    status: Result<kstatus::Verdict, kstatus::InvalidStatus>,
 }
 
 impl Reconciliation {

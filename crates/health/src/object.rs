@@ -34,7 +34,7 @@ pub(crate) fn object_id(kind: &str, namespace: &str, name: &str) -> String {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
     id: String,
-    status: Result<kstatus::Verdict, kstatus::Unintelligible>,
+    status: Result<kstatus::Verdict, kstatus::InvalidStatus>,
     /// When it was created, or a condition last changed.
     changed_at: Option<Timestamp>,
     lacks_status: bool,

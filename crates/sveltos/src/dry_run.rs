@@ -22,7 +22,7 @@ pub enum Objects<'a> {
     Given(&'a [DynamicObject]),
 }
 
-/// The outcome of [`try_source`].
+/// The outcome of [`dry_run_source`].
 pub struct DryRun {
     /// What was found.
     pub answer: Answer,
@@ -55,7 +55,7 @@ impl<T: Into<String>> From<T> for DryRunError {
 /// # Errors
 ///
 /// If it is none of these, or its evaluation fails.
-pub async fn try_source(
+pub async fn dry_run_source(
     source: &Value,
     (objects, version): (Objects<'_>, Option<ClusterVersion>),
     sandbox: &Sandbox,

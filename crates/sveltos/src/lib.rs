@@ -17,7 +17,7 @@ mod settings;
 
 pub use self::{
     classification::{Classification, classifier_report},
-    dry_run::{DryRun, DryRunError, Objects, try_source},
+    dry_run::{DryRun, DryRunError, Objects, dry_run_source},
     kinds::{ReportSpec, SourceKind},
     settings::{ClusterType, Identity, Layout, Mode, Settings},
 };

@@ -41,7 +41,7 @@ impl hub::Hub for OpenHub {
         self.key.clone()
     }
 
-    fn pass_on(
+    fn forward_to_owner(
         &self,
         _: &Hello,
         _: Fingerprint,

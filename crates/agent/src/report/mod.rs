@@ -4,7 +4,7 @@ pub(crate) mod cleanup;
 mod plan;
 pub(crate) mod send;
 
-use fairlead_api::sveltos::{Bytes, Phase, Report, ReportStatus};
+use fairlead_api::sveltos::{Bytes, Phase, Report};
 use fairlead_runtime::{Context, Error, QueueKey, View, text::truncate};
 use fairlead_sveltos::{
     Mode, ReportSpec, Settings, SourceKind,
@@ -140,22 +140,18 @@ impl<'a, K: SourceKind> ReportWriter<'a, K> {
     /// missing report.
     pub(crate) async fn set_failure(&self, message: Option<String>, context: &Context) -> Result<(), Error> {
         let stored = self.read(context).await?.filter(|report| report.metadata.deletion_timestamp.is_none());
-        let Some(stored) = stored else { return Ok(()) };
+        let Some(mut stored) = stored else { return Ok(()) };
         let message = message.map(|message| truncate(&message, MAX_FAILURE_BYTES).into_owned());
-        let status = stored.status.clone().unwrap_or_default();
+        let mut status = stored.status.clone().unwrap_or_default();
         if status.agent_failure_message == message {
             return Ok(());
         }
-        let status = ReportStatus { agent_failure_message: message, ..status };
-        let mut written = context.write_status(&stored, &status).await?;
-        // Sveltos 1.14's CRDs drop the field, and then there is nothing new to collect.
-        if written.status == stored.status {
-            return Ok(());
+        if let Some(patch) = drop_delivered_events(&stored) {
+            stored = context.patch(&stored, patch).await?;
         }
-        if let Some(patch) = drop_delivered_events(&written) {
-            written = context.patch(&written, patch).await?;
-        }
-        set_phase(&written, Phase::WaitingForDelivery, context).await.map(drop)
+        status.agent_failure_message = message;
+        status.phase = Some(Phase::WaitingForDelivery);
+        context.write_status(&stored, &status).await.map(drop)
     }
 
     async fn create(

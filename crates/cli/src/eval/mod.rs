@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{bail, ensure};
 use fairlead_evaluate::version::ClusterVersion;
-use fairlead_sveltos::{Objects, try_source};
+use fairlead_sveltos::{Objects, dry_run_source};
 use serde_json::Value;
 
 use crate::{connection::Connection, output, scripts::Scripts};
@@ -73,7 +73,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         let show = |script: &str, text: &str| {
             text.lines().for_each(|line| eprintln!("{}", output::printable(&format!("{script}: {line}"))))
         };
-        match try_source(source, against, &sandbox, &settings, &show).await {
+        match dry_run_source(source, against, &sandbox, &settings, &show).await {
             Ok(trial) => {
                 for warning in &trial.warnings {
                     eprintln!("warning: {name}: {}", output::printable(warning.message()));

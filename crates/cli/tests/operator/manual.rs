@@ -76,9 +76,9 @@ fn add_fields(page: &mut String, path: &str, schema: &Value, listed: &mut HashMa
             Some(items) => (format!("{field_path}[]"), items),
             None => (field_path.clone(), field),
         };
-        let first_path = inner.get("properties").map(|fields| {
-            listed.entry(fields.to_string()).or_insert_with(|| inner_path.clone()).clone()
-        });
+        let first_path = inner
+            .get("properties")
+            .map(|fields| listed.entry(fields.to_string()).or_insert_with(|| inner_path.clone()).clone());
         let earlier = first_path.filter(|first| *first != inner_path);
         let notes = [
             Some(description_of(field)).filter(|text| !text.is_empty()),
@@ -96,7 +96,9 @@ fn add_fields(page: &mut String, path: &str, schema: &Value, listed: &mut HashMa
 
 #[test]
 fn the_reference_of_fields_is_current() {
-    let mut page = "# Fields\n\nThese are the fields of each kind that you write, as `kubectl explain` shows them.\n".to_owned();
+    let mut page =
+        "# Fields\n\nThese are the fields of each kind that you write, as `kubectl explain` shows them.\n"
+            .to_owned();
     let mut definitions = fairlead_api::crds();
     definitions.sort_by_key(|definition| definition.spec.group.clone());
     for definition in definitions {
@@ -123,9 +125,13 @@ fn anchors_and_links(page: &Path) -> (Vec<String>, Vec<String>) {
     let mut heading = None;
     for event in Parser::new_ext(&fs::read_to_string(page).unwrap(), Options::ENABLE_TABLES) {
         match event {
-            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => links.push(dest_url.into()),
+            Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) => {
+                links.push(dest_url.into())
+            }
             Event::Start(Tag::Heading { .. }) => heading = Some(String::new()),
-            Event::Text(text) | Event::Code(text) => heading.iter_mut().for_each(|heading| heading.push_str(&text)),
+            Event::Text(text) | Event::Code(text) => {
+                heading.iter_mut().for_each(|heading| heading.push_str(&text))
+            }
             Event::End(TagEnd::Heading(_)) => {
                 let mut anchor = heading.take().unwrap().to_lowercase().replace(' ', "-");
                 anchor.retain(|c| c.is_alphanumeric() || c == '-' || c == '_');
@@ -149,7 +155,9 @@ fn every_link_resolves() {
         for link in anchors_and_links(&page).1.iter().filter(|link| !link.contains("://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            if !target.exists() || !(anchor.is_empty() || anchors_and_links(&target).0.iter().any(|one| one == anchor)) {
+            if !target.exists()
+                || !(anchor.is_empty() || anchors_and_links(&target).0.iter().any(|one| one == anchor))
+            {
                 broken.push(format!("{}: {link}", page.file_name().unwrap().display()));
             }
         }
@@ -170,7 +178,8 @@ fn the_readme_leads_to_every_page() {
 fn troubleshooting_names_every_reason() {
     let page = read("docs/troubleshooting.md");
     let source = read("crates/api/src/fleet/reason.rs");
-    let variants = source.lines().skip_while(|line| *line != "pub enum Reason {").take_while(|line| *line != "}");
+    let variants =
+        source.lines().skip_while(|line| *line != "pub enum Reason {").take_while(|line| *line != "}");
     let reasons = Vec::from_iter(variants.filter_map(|line| line.trim().strip_suffix(',')));
     assert!(reasons.contains(&"ApprovalNeeded"));
     let missing = Vec::from_iter(reasons.iter().filter(|reason| !page.contains(&format!("`{reason}`"))));

@@ -2,12 +2,12 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Object, State, Unintelligible, Verdict};
+use super::{InvalidStatus, Object, State, Verdict};
 
 /// A new Pod may be unschedulable for this long while an autoscaler makes room.
 const SCHEDULING_GRACE: SignedDuration = SignedDuration::from_secs(15);
 
-pub(super) fn judge(object: &Object<'_>) -> Result<Option<Verdict>, Unintelligible> {
+pub(super) fn judge(object: &Object<'_>) -> Result<Option<Verdict>, InvalidStatus> {
     let group = object.text("/apiVersion").split_once('/').map_or("", |(group, _)| group);
     let unmet = match (group, object.text("/kind")) {
         ("apps", "Deployment") => deployment(object),
@@ -110,7 +110,7 @@ fn replica_set(object: &Object<'_>) -> Unmet {
         .or_else(|| object.surplus())
 }
 
-fn pod(object: &Object<'_>) -> Result<Unmet, Unintelligible> {
+fn pod(object: &Object<'_>) -> Result<Unmet, InvalidStatus> {
     Ok(match object.text("/status/phase") {
         "Succeeded" | "Failed" => None,
         "Running" if object.holds("Ready") => None,
@@ -135,7 +135,7 @@ fn pod(object: &Object<'_>) -> Result<Unmet, Unintelligible> {
             }
         }
         "" => waiting_if(true, "The Pod has no phase"),
-        other => return Err(Unintelligible(format!("the Pod's phase is {other}"))),
+        other => return Err(InvalidStatus(format!("the Pod's phase is {other}"))),
     })
 }
 

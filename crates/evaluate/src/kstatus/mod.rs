@@ -58,14 +58,14 @@ impl Verdict {
 /// An object whose status cannot be interpreted.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub struct Unintelligible(String);
+pub struct InvalidStatus(String);
 
 /// Judges an object, which must have its `apiVersion` and `kind`.
 ///
 /// # Errors
 ///
 /// If its status has a shape or a value that the conventions do not allow.
-pub fn judge(object: &Value) -> Result<Verdict, Unintelligible> {
+pub fn judge(object: &Value) -> Result<Verdict, InvalidStatus> {
     let object = Object(object);
     let mut verdict = match common(&object)? {
         Some(verdict) => verdict,
@@ -78,14 +78,14 @@ pub fn judge(object: &Value) -> Result<Verdict, Unintelligible> {
     Ok(verdict)
 }
 
-fn common(object: &Object<'_>) -> Result<Option<Verdict>, Unintelligible> {
+fn common(object: &Object<'_>) -> Result<Option<Verdict>, InvalidStatus> {
     if !object.text("/metadata/deletionTimestamp").is_empty() {
         return Ok(Some(Verdict::new(State::Terminating, "Resource scheduled for deletion")));
     }
     let misshapen =
         |path, fits: fn(&Value) -> bool| object.0.pointer(path).is_some_and(|v| !v.is_null() && !fits(v));
     if misshapen("/status/observedGeneration", |value| as_generation(value).is_some()) {
-        return Err(Unintelligible("status.observedGeneration is not an integer".into()));
+        return Err(InvalidStatus("status.observedGeneration is not an integer".into()));
     }
     if let (Some(generation), Some(observed)) =
         (object.number("/metadata/generation"), object.observed_generation())
@@ -97,7 +97,7 @@ fn common(object: &Object<'_>) -> Result<Option<Verdict>, Unintelligible> {
         return Ok(Some(Verdict::new(State::InProgress, message)));
     }
     if misshapen("/status/conditions", Value::is_array) {
-        return Err(Unintelligible("status.conditions is not a list".into()));
+        return Err(InvalidStatus("status.conditions is not a list".into()));
     }
     Ok(object.conditions().filter(Condition::is_true).find_map(|condition| match condition.field("type") {
         "Reconciling" => Some(Verdict::new(State::InProgress, condition.field("message"))),

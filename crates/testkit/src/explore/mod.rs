@@ -217,9 +217,10 @@ impl Explorer {
             let outcome = trial.finish().await;
             let difference = match played {
                 Ok(()) => expected.difference(&outcome.unwrap_or_default()),
-                Err(panic) => Some(
-                    panic.downcast_ref::<String>().cloned().unwrap_or_else(|| "the scenario panicked".into()),
-                ),
+                Err(panic) => {
+                    let literal = panic.downcast_ref::<&str>().copied().unwrap_or("the scenario panicked");
+                    Some(panic.downcast_ref::<String>().map_or(literal, String::as_str).to_owned())
+                }
             };
             *if faulted_request.is_some() { &mut findings.tried } else { &mut findings.unreached } += 1;
             let place = faulted_request.unwrap_or_else(|| "no fault, since the run had fewer writes".into());

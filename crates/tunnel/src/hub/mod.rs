@@ -30,7 +30,12 @@ pub trait Hub: Send + Sync + 'static {
     fn key(&self) -> Option<Key>;
 
     /// Forwards the connection if another replica owns its member. Otherwise returns the stream.
-    fn pass_on(&self, hello: &Hello, key: Fingerprint, stream: Box<dyn Stream>) -> Option<Box<dyn Stream>>;
+    fn forward_to_owner(
+        &self,
+        hello: &Hello,
+        key: Fingerprint,
+        stream: Box<dyn Stream>,
+    ) -> Option<Box<dyn Stream>>;
 
     /// Admits or refuses a connector that has authenticated with `key`, and stores the updated registration.
     fn admit(
@@ -81,7 +86,7 @@ async fn accept(
         tls::inner_server(&key).map_err(io::Error::other)?.accept(websocket::bytes(socket)).await?;
     let proved = tls::proved_key(&stream)?;
     let hello: Hello = handshake::receive(&mut stream).await?;
-    match hub.pass_on(&hello, proved, Box::new(stream)) {
+    match hub.forward_to_owner(&hello, proved, Box::new(stream)) {
         Some(stream) => admit(stream, hello, proved, &*hub).await,
         None => Ok(()),
     }
@@ -109,7 +114,7 @@ pub async fn admit(
 }
 
 /// Tells a connector whose connection could not be forwarded to dial again soon.
-pub async fn turn_away(mut stream: Box<dyn Stream>) {
+pub async fn ask_to_retry(mut stream: Box<dyn Stream>) {
     let _ = handshake::send(&mut stream, &handshake::Answer::Err(Refusal::TryAgain)).await;
 }
 

@@ -215,7 +215,12 @@ impl Hub for Role {
         self.connectors.key.lock().clone().filter(|_| is_ready)
     }
 
-    fn pass_on(&self, hello: &Hello, key: Fingerprint, stream: Box<dyn Stream>) -> Option<Box<dyn Stream>> {
+    fn forward_to_owner(
+        &self,
+        hello: &Hello,
+        key: Fingerprint,
+        stream: Box<dyn Stream>,
+    ) -> Option<Box<dyn Stream>> {
         let id = Id::of_connector(hello);
         let member = id.in_fleet();
         // A stranger is refused here, and costs no other replica anything.
@@ -233,7 +238,7 @@ impl Hub for Role {
                 },
                 Err(error) => {
                     tracing::debug!(member, %error, "a connector cannot be passed on to its replica");
-                    hub::turn_away(stream).await;
+                    hub::ask_to_retry(stream).await;
                 }
             }
         });

@@ -16,7 +16,7 @@ use fairlead_api::{
 };
 use fairlead_evaluate::script::{Answer, Judgement};
 use fairlead_runtime::{Error, View, text::truncate};
-use fairlead_sveltos::{Objects, try_source};
+use fairlead_sveltos::{Objects, dry_run_source};
 use futures::future::join_all;
 use jiff::Timestamp;
 
@@ -322,8 +322,14 @@ impl Connection<'_> {
         source.spec.collect_resources = false;
         let role = self.role;
         let against = (Objects::Live(self.context.cluster()), None);
-        match try_source(&serde_json::json!(source), against, &role.sandbox, &role.settings.agent, &|_, _| {})
-            .await
+        match dry_run_source(
+            &serde_json::json!(source),
+            against,
+            &role.sandbox,
+            &role.settings.agent,
+            &|_, _| {},
+        )
+        .await
         {
             Ok(trial) => match trial.answer {
                 Answer::Health(judgement) => Ok(verdict(name, &judgement, trial.has_selected)),

@@ -50,7 +50,7 @@ impl Pass<'_> {
             let intent = self.intent(tag);
             match intent.as_plain().filter(|plain| plain.tag.len() <= MAX_MESSAGE_BYTES) {
                 Some(plain) => {
-                    drop(self.set_condition(Underway::CONDITION, true, "Deploying", &plain.to_string()))
+                    self.set_condition(Underway::CONDITION, true, "Deploying", &plain.to_string());
                 }
                 None => self.store_as_annotation(&intent),
             }
