@@ -1362,6 +1362,10 @@ spec:
             description: How far a ClassifierReport has got, and what the management cluster made of it.
             nullable: true
             properties:
+              agentFailureMessage:
+                description: Why the agent cannot bring it up to date. Its spec is then the last good result.
+                nullable: true
+                type: string
               deploymentStatus:
                 description: Set by Sveltos.
                 nullable: true
@@ -1449,6 +1453,16 @@ spec:
                 default: true
                 description: "Has no effect: the script is always called once, with every object."
                 type: boolean
+              flapping:
+                description: Keeps an object out of the report while it has been unhealthy only briefly.
+                nullable: true
+                properties:
+                  consecutiveEvaluations:
+                    default: 0
+                    description: How many evaluations in a row, 10 s apart, must find it so.
+                    format: int32
+                    type: integer
+                type: object
               resourceSelectors:
                 description: The objects to judge.
                 items:
@@ -1673,6 +1687,10 @@ spec:
             description: How far a report has got.
             nullable: true
             properties:
+              agentFailureMessage:
+                description: Why the agent cannot bring it up to date. Its spec is then the last good result.
+                nullable: true
+                type: string
               failureMessage:
                 description: Why the management cluster could not act on it.
                 nullable: true
@@ -1957,6 +1975,10 @@ spec:
             description: How far a report has got.
             nullable: true
             properties:
+              agentFailureMessage:
+                description: Why the agent cannot bring it up to date. Its spec is then the last good result.
+                nullable: true
+                type: string
               failureMessage:
                 description: Why the management cluster could not act on it.
                 nullable: true
@@ -2102,6 +2124,10 @@ spec:
             description: How far a report has got.
             nullable: true
             properties:
+              agentFailureMessage:
+                description: Why the agent cannot bring it up to date. Its spec is then the last good result.
+                nullable: true
+                type: string
               failureMessage:
                 description: Why the management cluster could not act on it.
                 nullable: true
