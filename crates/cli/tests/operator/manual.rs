@@ -76,8 +76,8 @@ fn add_fields(page: &mut String, path: &str, schema: &Value, listed: &mut HashMa
             Some(items) => (format!("{field_path}[]"), items),
             None => (field_path.clone(), field),
         };
-        let first_path = inner
-            .get("properties")
+        let many_fields = inner.get("properties").filter(|fields| fields.as_object().unwrap().len() > 2);
+        let first_path = many_fields
             .map(|fields| listed.entry(fields.to_string()).or_insert_with(|| inner_path.clone()).clone());
         let earlier = first_path.filter(|first| *first != inner_path);
         let notes = [

@@ -32,7 +32,7 @@ use jiff::Timestamp;
 use kube::{ResourceExt, core::PartialObjectMeta};
 use parking_lot::Mutex;
 
-use self::{edits::Managers, registries::Registries, runs::Runs, store::Store};
+use self::{edits::Managers, pacing::Cost, registries::Registries, runs::Runs, store::Store};
 pub(crate) use self::{metrics::Metrics, pacing::Pacing};
 use crate::{
     COMPONENT, Role, members,
@@ -62,8 +62,7 @@ struct RolloutState {
     /// Whether the earlier FleetRuns are known to say how they ended.
     are_runs_closed: bool,
     is_being_deleted: bool,
-    /// How many members the last pass went through.
-    members: usize,
+    cost: Cost,
 }
 
 pub(crate) fn builder() -> ControllerBuilder<Objects<FleetRollout>> {
@@ -141,8 +140,8 @@ impl Hub {
             self.forget(key);
             return Ok(Next::on_change());
         }
-        let members = self.states.lock().get(key).map_or(0, |state| state.members);
-        let _turn = self.role.pacing.turn(key, members).await;
+        let cost = self.states.lock().get(key).map(|state| state.cost).unwrap_or_default();
+        let _turn = self.role.pacing.turn(key, cost).await;
         // The FleetRollout may have been paused during the wait. A deletion brings a pass of its own.
         let latest = context.read(&View::<FleetRollout>::all()).await?.get(key.namespace(), key.name())?;
         match latest.filter(|latest| latest.metadata.deletion_timestamp.is_none()) {
@@ -154,7 +153,8 @@ impl Hub {
     async fn reconcile(&self, rollout: FleetRollout, context: &Context) -> Result<Next, Failure> {
         let key = context.key();
         let mut state = self.take_state(key, &rollout);
-        let outcome = self.pass(&rollout, &mut state, context).await;
+        let (outcome, cpu) = pacing::measure(self.pass(&rollout, &mut state, context)).await;
+        state.cost.cpu = cpu;
         self.states.lock().insert(key.clone(), state);
         if let Err(error) = &outcome
             && !error.is_retryable()
@@ -172,12 +172,12 @@ impl Hub {
         context: &Context,
     ) -> Result<Next, Error> {
         let key = context.key();
-        let RolloutState { store, timers, managers, are_runs_closed, members, .. } = state;
+        let RolloutState { store, timers, managers, are_runs_closed, cost, .. } = state;
         let mut runs = Runs::read(rollout, context).await?;
         store.refresh(rollout, &runs, context).await?;
         let head = &store.record().head;
         let mut inputs = observe::inputs(rollout, head.run.as_ref(), &self.role, context).await?;
-        *members = inputs.members.len();
+        cost.members = inputs.members.len();
         managers.refresh(rollout, context).await;
         inputs.edits = managers.edits(rollout);
         let release = release::find(rollout, head, &inputs, (&self.role, &self.registries), context).await;

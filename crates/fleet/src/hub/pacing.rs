@@ -3,7 +3,7 @@
 //! A pass goes through every member, and each cluster's news asks for another. Unpaced, passes would follow each other
 //! without a break, and take the CPU from the tasks.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, future::poll_fn, pin::pin, sync::Arc, time::Duration};
 
 use fairlead_runtime::Key;
 use parking_lot::Mutex;
@@ -12,13 +12,34 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// About three times what a pass spends on a member.
-const SPACING_PER_MEMBER: Duration = Duration::from_micros(40);
+/// Passes are spaced by so many times the CPU that they take, which leaves most of it to the tasks.
+const SPACING: u32 = 4;
 /// A pass over fewer members costs too little to be kept waiting.
 const MIN_PACED_MEMBERS: usize = 100;
-/// Timers do not count a gap of more than 5 s between passes.
-const LONGEST_WAIT: Duration = Duration::from_secs(3);
+/// With more rollouts than fit into this, passes take more of the CPU.
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const CONCURRENT_PASSES: usize = 16;
+
+/// What a rollout's last pass took.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Cost {
+    pub(super) members: usize,
+    pub(super) cpu: Duration,
+}
+
+/// Runs a pass, and also returns how long it kept a thread busy.
+pub(super) async fn measure<T>(pass: impl Future<Output = T>) -> (T, Duration) {
+    let mut pass = pin!(pass);
+    let mut busy = Duration::ZERO;
+    let outcome = poll_fn(|context| {
+        let began = Instant::now();
+        let poll = pass.as_mut().poll(context);
+        busy += began.elapsed();
+        poll
+    })
+    .await;
+    (outcome, busy)
+}
 
 pub(crate) struct Pacing {
     next_turn: Mutex<Instant>,
@@ -38,12 +59,12 @@ impl Default for Pacing {
 }
 
 impl Pacing {
-    /// Waits until a pass over so many members may begin. The pass keeps what this returns.
-    pub(super) async fn turn(&self, rollout: &Key, members: usize) -> Option<SemaphorePermit<'_>> {
+    /// Waits until the next pass may begin. The pass keeps what this returns.
+    pub(super) async fn turn(&self, rollout: &Key, cost: Cost) -> Option<SemaphorePermit<'_>> {
         let hurry = self.hurries.lock().entry(rollout.clone()).or_default().clone();
         let in_order = async {
-            if members >= MIN_PACED_MEMBERS {
-                sleep_until(self.reserve(members)).await;
+            if cost.members >= MIN_PACED_MEMBERS {
+                sleep_until(self.reserve(cost.cpu)).await;
             }
             self.passes.acquire().await.ok()
         };
@@ -54,11 +75,11 @@ impl Pacing {
         }
     }
 
-    fn reserve(&self, members: usize) -> Instant {
+    fn reserve(&self, cpu: Duration) -> Instant {
         let now = Instant::now();
         let mut next_turn = self.next_turn.lock();
         let turn = (*next_turn).clamp(now, now + LONGEST_WAIT);
-        *next_turn = turn + SPACING_PER_MEMBER.saturating_mul(members.try_into().unwrap_or(u32::MAX));
+        *next_turn = turn + cpu.saturating_mul(SPACING).min(LONGEST_WAIT);
         turn
     }
 
@@ -84,7 +105,7 @@ mod tests {
         let rollout = Key::new("", Some("shop"), "web");
         let wait = async |members| {
             let began = Instant::now();
-            let _ = pacing.turn(&rollout, members).await;
+            let _ = pacing.turn(&rollout, Cost { members, cpu: Duration::from_millis(100) }).await;
             began.elapsed().as_millis()
         };
         assert_eq!([wait(10_000).await, wait(10_000).await, wait(3).await], [0, 400, 0]);

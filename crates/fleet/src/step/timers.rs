@@ -8,7 +8,7 @@ use jiff::Timestamp;
 
 use super::{Goal, tasks::Intent};
 
-/// Steps come every second while anything is timed, so a longer gap was not watched.
+/// Steps come every second while anything is timed, so a longer gap was not watched, or the operator is overloaded.
 const LONGEST_TICK: Duration = Duration::from_secs(5);
 
 /// Those of one rollout.

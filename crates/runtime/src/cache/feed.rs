@@ -5,15 +5,16 @@ use std::{
     time::Duration,
 };
 
+use futures::FutureExt;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::core::PartialObjectMeta;
 use parking_lot::Mutex;
 use tokio::{
-    sync::watch,
+    sync::Notify,
     task::AbortHandle,
     time::{Instant, sleep},
 };
-use tracing::Instrument;
+use tracing::Span;
 
 use super::{
     Scope, View,
@@ -62,20 +63,19 @@ struct Attached {
 /// The stores own the feed, so the watch stops with the last of them.
 pub(super) struct Feed {
     attached: Arc<Mutex<Attached>>,
-    relist: watch::Sender<()>,
+    relist: Arc<Notify>,
     task: AbortHandle,
 }
 
 impl Feed {
     pub(super) fn start(cluster: &Cluster, scope: Arc<Scope>) -> Self {
         let attached = Arc::<Mutex<Attached>>::default();
-        let (relist, relist_requests) = watch::channel(());
-        let span = tracing::info_span!(parent: None, "watch", cluster = cluster.name(), kind = %scope);
+        let relist = Arc::new(Notify::new());
         let reflector = Reflector {
             cluster: cluster.clone(),
             scope,
             attached: attached.clone(),
-            relist_requests,
+            relist_requests: relist.clone(),
             stores: Vec::new(),
             version: None,
             failures: 0,
@@ -83,7 +83,7 @@ impl Feed {
             served: false,
             reported: None,
         };
-        Self { attached, relist, task: tokio::spawn(reflector.run().instrument(span)).abort_handle() }
+        Self { attached, relist, task: tokio::spawn(reflector.run()).abort_handle() }
     }
 
     /// Adds a store and fills it with a new list. For the other stores, that list changes nothing.
@@ -98,7 +98,7 @@ impl Feed {
     }
 
     pub(super) fn relist(&self) {
-        self.relist.send_replace(());
+        self.relist.notify_one();
     }
 
     pub(super) fn reconnect(&self) {
@@ -123,7 +123,7 @@ struct Reflector {
     cluster: Cluster,
     scope: Arc<Scope>,
     attached: Arc<Mutex<Attached>>,
-    relist_requests: watch::Receiver<()>,
+    relist_requests: Arc<Notify>,
     /// The stores that were attached when the last list began.
     stores: StoreWriters,
     /// The resource version to resume from. `None` means that a list is needed.
@@ -163,7 +163,7 @@ impl Reflector {
     }
 
     async fn list_and_watch(&mut self) -> Result<(), Fault> {
-        if self.relist_requests.has_changed().unwrap_or(false) {
+        if self.take_relist_request() {
             self.version = None;
         }
         let from = match self.version.clone() {
@@ -176,7 +176,7 @@ impl Reflector {
         self.attached.lock().failure = None;
         each(&self.stores, |store| store.connected());
         if self.reported.take().is_some() {
-            tracing::info!("the watch is running");
+            self.span().in_scope(|| tracing::info!("the watch is running"));
         }
 
         let opened = Instant::now();
@@ -200,7 +200,7 @@ impl Reflector {
             };
             let open = tokio::select! {
                 open = watch.next(deliver) => open,
-                Ok(()) = self.relist_requests.changed() => {
+                () = self.relist_requests.notified() => {
                     self.version = None;
                     return Ok(());
                 }
@@ -228,7 +228,7 @@ impl Reflector {
 
     /// Brings the stores up to date in place, and returns the version to watch from.
     async fn list(&mut self) -> Result<String, Error> {
-        self.relist_requests.mark_unchanged();
+        self.take_relist_request();
         self.stores = self.attached.lock().stores.clone();
         each(&self.stores, |store| store.begin_list());
         let quota = self.cluster.quota();
@@ -307,7 +307,7 @@ impl Reflector {
             });
         }
         if is_transient {
-            tracing::debug!(%error, "the watch was interrupted");
+            self.span().in_scope(|| tracing::debug!(%error, "the watch was interrupted"));
             each(&stores, |store| store.interrupted());
         } else {
             self.report(error);
@@ -324,23 +324,35 @@ impl Reflector {
                 () = kind_appears(&self.cluster, &self.scope) => self.failures = 0,
                 _ = monitor.lost() => {}
                 // A newly attached store must also learn that the kind is missing.
-                Ok(()) = self.relist_requests.changed() => {}
+                () = self.relist_requests.notified() => {}
             }
         } else {
             tokio::select! {
                 () = sleep(delay) => {}
-                Ok(()) = self.relist_requests.changed(), if error.retry_after().is_zero() => self.version = None,
+                () = self.relist_requests.notified(), if error.retry_after().is_zero() => self.version = None,
             }
         }
+    }
+
+    /// Whether a relist was asked for since the last one began.
+    fn take_relist_request(&self) -> bool {
+        self.relist_requests.notified().now_or_never().is_some()
+    }
+
+    /// It is made for each log line, since a kept one would take memory in every watch of every member.
+    fn span(&self) -> Span {
+        tracing::info_span!(parent: None, "watch", cluster = self.cluster.name(), kind = %self.scope)
     }
 
     fn report(&mut self, error: &Error) {
         let text = error.to_string();
         if self.reported.as_ref() != Some(&text) {
             match error {
-                Error::NotServed(_) => tracing::info!("the kind is not installed; waiting for it"),
+                Error::NotServed(_) => {
+                    self.span().in_scope(|| tracing::info!("the kind is not installed; waiting for it"))
+                }
                 Error::UnknownCluster(_) => {}
-                _ => tracing::warn!(%error, "the watch is failing; retrying"),
+                _ => self.span().in_scope(|| tracing::warn!(%error, "the watch is failing; retrying")),
             }
             self.reported = Some(text);
         }

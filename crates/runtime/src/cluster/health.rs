@@ -139,10 +139,13 @@ impl Monitor {
 
     pub(super) async fn probe_forever(
         self: Arc<Self>,
+        cluster: Arc<str>,
         links: Links,
         timeouts: Timeouts,
         changed: OnHealthChange,
     ) {
+        // A kept span would take memory in every member.
+        let span = || tracing::info_span!(parent: None, "probe", cluster = &*cluster);
         let mut failures = 0u32;
         let mut pause = Duration::ZERO;
         // One overdue probe is kept, since only its answer tells a slow cluster from a dead one.
@@ -163,7 +166,7 @@ impl Monitor {
                     *self.latency.lock() = latency;
                     if self.set(Health::Healthy) {
                         if was_unhealthy {
-                            tracing::info!("the cluster is healthy again");
+                            span().in_scope(|| tracing::info!("the cluster is healthy again"));
                         }
                         changed();
                     }
@@ -171,7 +174,7 @@ impl Monitor {
                 Err(error) => {
                     failures = failures.saturating_add(1);
                     if failures > 1 && self.set(Health::Unhealthy(error.clone())) {
-                        tracing::warn!(%error, "the cluster is unhealthy");
+                        span().in_scope(|| tracing::warn!(%error, "the cluster is unhealthy"));
                         changed();
                     }
                 }

@@ -31,7 +31,6 @@ use kube::{
 };
 use parking_lot::Mutex;
 use tokio::{runtime::Handle, sync::mpsc, task::AbortHandle};
-use tracing::Instrument;
 
 pub use self::{events::Event, health::Health, limits::Limits};
 use self::{
@@ -197,11 +196,11 @@ impl Cluster {
         };
         let client = (!is_member).then(|| Client::new(transport.clone(), &*namespace));
         let recorder = Arc::new(Recorder::new(transport.clone()));
-        let probe = monitor.clone().probe_forever(links.clone(), timeouts, changed);
-        let span = tracing::info_span!(parent: None, "probe", cluster = name);
+        let name = Arc::<str>::from(name);
+        let probe = monitor.clone().probe_forever(name.clone(), links.clone(), timeouts, changed);
         Self(Arc::new(Inner {
             id: STARTED.fetch_add(1, Ordering::Relaxed),
-            name: name.into(),
+            name,
             links,
             rate_limiter,
             transport,
@@ -214,7 +213,7 @@ impl Cluster {
             monitor,
             quota,
             members_budget,
-            origin: Origin::Connection(tokio::spawn(probe.instrument(span)).abort_handle()),
+            origin: Origin::Connection(tokio::spawn(probe).abort_handle()),
             impersonated: Mutex::default(),
             event_queue: Arc::default(),
             recorder,
