@@ -176,7 +176,7 @@ impl Reflector {
         self.attached.lock().failure = None;
         each(&self.stores, |store| store.connected());
         if self.reported.take().is_some() {
-            self.span().in_scope(|| tracing::info!("the watch is running"));
+            span(&self.cluster, &self.scope).in_scope(|| tracing::info!("the watch is running"));
         }
 
         let opened = Instant::now();
@@ -307,7 +307,8 @@ impl Reflector {
             });
         }
         if is_transient {
-            self.span().in_scope(|| tracing::debug!(%error, "the watch was interrupted"));
+            span(&self.cluster, &self.scope)
+                .in_scope(|| tracing::debug!(%error, "the watch was interrupted"));
             each(&stores, |store| store.interrupted());
         } else {
             self.report(error);
@@ -339,24 +340,24 @@ impl Reflector {
         self.relist_requests.notified().now_or_never().is_some()
     }
 
-    /// It is made for each log line, since a kept one would take memory in every watch of every member.
-    fn span(&self) -> Span {
-        tracing::info_span!(parent: None, "watch", cluster = self.cluster.name(), kind = %self.scope)
-    }
-
     fn report(&mut self, error: &Error) {
         let text = error.to_string();
         if self.reported.as_ref() != Some(&text) {
             match error {
-                Error::NotServed(_) => {
-                    self.span().in_scope(|| tracing::info!("the kind is not installed; waiting for it"))
-                }
+                Error::NotServed(_) => span(&self.cluster, &self.scope)
+                    .in_scope(|| tracing::info!("the kind is not installed; waiting for it")),
                 Error::UnknownCluster(_) => {}
-                _ => self.span().in_scope(|| tracing::warn!(%error, "the watch is failing; retrying")),
+                _ => span(&self.cluster, &self.scope)
+                    .in_scope(|| tracing::warn!(%error, "the watch is failing; retrying")),
             }
             self.reported = Some(text);
         }
     }
+}
+
+/// It is made for each log line, since a kept one would take memory in every watch of every member.
+fn span(cluster: &Cluster, scope: &Scope) -> Span {
+    tracing::info_span!(parent: None, "watch", cluster = cluster.name(), kind = %scope)
 }
 
 /// Returns once the kind is served, or something other than its absence is wrong.
