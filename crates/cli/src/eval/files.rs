@@ -74,7 +74,7 @@ fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
     .map_err(|error| {
         let place = error.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
         anyhow!(
-            "it is not valid YAML or JSON{}; look for a tab, a repeated key, or text that needs quotes",
+            "it is not valid YAML or JSON{}; look for a tab, a repeated key, text that needs quotes, or a byte order mark from a joined file",
             place.unwrap_or_default()
         )
     })
