@@ -191,7 +191,11 @@ async fn without_sveltos_it_serves_every_source_and_never_reports_what_it_could_
     let _second = run();
     gone(&stage.reports, &stage.own("EventReport/removed")).await;
     stage.warning("e", "EvaluationFailed", "injected fault").await;
-    assert_eq!(stage.reports.get(&stage.own("EventReport/e")).await, before);
+    let says_why =
+        |report: &Value| report["status"]["agentFailureMessage"].to_string().contains("injected fault");
+    let stale = stage.reports.until(&stage.own("EventReport/e"), "the failure", says_why).await;
+    assert_eq!(stale["spec"], before["spec"]);
+    assert_eq!(stale["metadata"]["generation"], before["metadata"]["generation"]);
 
     proxy.heal();
     stage.space.delete("ConfigMap/a").await;
@@ -208,8 +212,7 @@ async fn without_sveltos_it_serves_every_source_and_never_reports_what_it_could_
 }
 
 #[tokio::test]
-async fn it_starts_with_the_flags_and_the_namespace_that_sveltos_gives_and_refuses_a_limit_that_it_cannot_keep()
- {
+async fn it_starts_with_the_flags_and_the_namespace_that_sveltos_gives() {
     let plane = start_plane().await;
     let home = Space::on(&plane).await;
     let flags = [
@@ -225,7 +228,7 @@ async fn it_starts_with_the_flags_and_the_namespace_that_sveltos_gives_and_refus
         "--enable-nats-watcher=false",
         "--watch-namespaces=",
     ];
-    let command = || fairlead(&[&flags[..], &QUIET].concat());
-    let _agent = Operator::of(command().env("NAMESPACE", &home.name), plane.kubeconfig());
+    let mut command = fairlead(&[&flags[..], &QUIET].concat());
+    let _agent = Operator::of(command.env("NAMESPACE", &home.name), plane.kubeconfig());
     home.expect("ConfigMap/sveltos-agent-version", "/data/version", json!("v1.14.0")).await;
 }
