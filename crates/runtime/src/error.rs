@@ -1,6 +1,6 @@
 use std::{collections::BTreeMap, error::Error as StdError, sync::Arc, time::Duration};
 
-use kube::{client::AuthError, core::Status};
+use kube::{client::AuthError, config::KubeconfigError, core::Status};
 
 use crate::{Key, text::truncate};
 
@@ -162,6 +162,10 @@ impl Error {
         Self::Invalid("the proxy in proxy-url or HTTPS_PROXY must be an http:// or https:// one".into())
     }
 
+    pub(crate) fn kubeconfig(problem: &str) -> Self {
+        Self::Invalid(format!("the kubeconfig {problem}"))
+    }
+
     /// Classifies by reference, for errors found inside another error's chain.
     pub(crate) fn from_kube(error: &kube::Error) -> Self {
         use kube::Error as Kube;
@@ -173,7 +177,7 @@ impl Error {
         }
         match error {
             Kube::InferConfig(_) => Self::no_configuration(),
-            Kube::InferKubeconfig(error) => crate::kubeconfig::explain(error),
+            Kube::InferKubeconfig(error) => explain_kubeconfig(error),
             // The text of these errors includes the proxy's address and password.
             Kube::ProxyProtocolDisabled { .. } | Kube::ProxyProtocolUnsupported { .. } => {
                 Self::unsupported_proxy()
@@ -192,6 +196,40 @@ impl Error {
             _ => Self::Invalid(error.to_string()),
         }
     }
+}
+
+impl From<KubeconfigError> for Error {
+    /// Says what is wrong without kube's quotations from the kubeconfig, which may hold a token.
+    fn from(error: KubeconfigError) -> Self {
+        explain_kubeconfig(&error)
+    }
+}
+
+fn explain_kubeconfig(error: &KubeconfigError) -> Error {
+    use KubeconfigError::*;
+    use kube::config::LoadDataError::ReadFile;
+    Error::kubeconfig(&match error {
+        ReadConfig(cause, _) => format!("cannot be read: {cause}"),
+        Parse(cause) => {
+            let place = cause.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
+            format!("is not valid{}", place.unwrap_or_default())
+        }
+        LoadCertificateAuthority(ReadFile(cause, path))
+        | LoadClientCertificate(ReadFile(cause, path))
+        | LoadClientKey(ReadFile(cause, path)) => {
+            format!("names {}, which cannot be read: {cause}", path.display())
+        }
+        LoadCertificateAuthority(_) | ParseCertificates(_) => {
+            "has a certificate-authority-data that is not PEM in base64".into()
+        }
+        LoadClientCertificate(_) | LoadClientKey(_) => {
+            "needs both client-certificate-data and client-key-data, as PEM in base64".into()
+        }
+        CurrentContextNotSet | LoadContext(_) => "lacks the chosen context".into(),
+        LoadClusterOfContext(_) => "lacks the cluster that its context names".into(),
+        MissingClusterUrl | ParseClusterUrl(_) => "has no valid server address".into(),
+        other => format!("cannot be used: {other}"),
+    })
 }
 
 fn is_out_of_descriptors(error: &(dyn std::error::Error + 'static)) -> bool {

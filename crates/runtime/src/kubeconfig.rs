@@ -1,12 +1,12 @@
 //! Reads kubeconfigs that may be broken or come from a stranger. No error quotes their contents.
 
-use kube::config::{AuthInfo, Kubeconfig, KubeconfigError, NamedAuthInfo};
+use kube::config::{AuthInfo, Kubeconfig, NamedAuthInfo};
 use serde_json::{Value, json};
 
 use crate::Error;
 
 pub(crate) fn parse(bytes: &[u8]) -> Result<Kubeconfig, Error> {
-    Ok(Kubeconfig::from_yaml(&crate::text::decode(bytes).ok_or_else(|| invalid("is not text"))?)?)
+    Ok(Kubeconfig::from_yaml(&crate::text::decode(bytes).ok_or_else(|| Error::kubeconfig("is not text"))?)?)
 }
 
 /// Only the named context, with its cluster and user. Without a name it is the current or the only one.
@@ -20,12 +20,12 @@ pub(crate) fn narrow(whole: &Kubeconfig, context: Option<&str>) -> Result<Kubeco
         (None, [only]) => Ok(only),
         (None, _) => Err("has several contexts; choose one with current-context"),
     };
-    let named = named.map_err(invalid)?;
+    let named = named.map_err(Error::kubeconfig)?;
     let context = named.context.clone().unwrap_or_default();
     let cluster = whole.clusters.iter().find(|cluster| cluster.name == context.cluster);
     let user = whole.auth_infos.iter().find(|user| Some(&user.name) == context.user.as_ref());
     if user.is_none() && context.user.is_some_and(|user| !user.is_empty()) {
-        return Err(invalid("lacks the user that its context names"));
+        return Err(Error::kubeconfig("lacks the user that its context names"));
     }
     let mut narrowed = Kubeconfig {
         current_context: Some(named.name.clone()),
@@ -44,7 +44,9 @@ pub(crate) fn narrow(whole: &Kubeconfig, context: Option<&str>) -> Result<Kubeco
 /// Refuses a kubeconfig that would run a program or read a file on this machine.
 pub(crate) fn reject_local_access(mut kubeconfig: Kubeconfig) -> Result<Kubeconfig, Error> {
     let refuse = |field, effect, remedy| {
-        Err(invalid(&format!("is refused because its field {field} would {effect}; {remedy} instead")))
+        Err(Error::kubeconfig(&format!(
+            "is refused because its field {field} would {effect}; {remedy} instead"
+        )))
     };
     for user in kubeconfig.auth_infos.iter().filter_map(|named| named.auth_info.as_ref()) {
         for (field, set) in [("exec", user.exec.is_some()), ("auth-provider", user.auth_provider.is_some())] {
@@ -115,44 +117,6 @@ fn paths(
             ("client-key", &mut user.client_key, "use client-key-data"),
         ]
     }))
-}
-
-fn invalid(problem: &str) -> Error {
-    Error::Invalid(format!("the kubeconfig {problem}"))
-}
-
-impl From<KubeconfigError> for Error {
-    /// Says what is wrong without kube's quotations from the kubeconfig, which may hold a token.
-    fn from(error: KubeconfigError) -> Self {
-        explain(&error)
-    }
-}
-
-pub(crate) fn explain(error: &KubeconfigError) -> Error {
-    use KubeconfigError::*;
-    use kube::config::LoadDataError::ReadFile;
-    invalid(&match error {
-        ReadConfig(cause, _) => format!("cannot be read: {cause}"),
-        Parse(cause) => {
-            let place = cause.location().map(|at| format!(" at line {}, column {}", at.line(), at.column()));
-            format!("is not valid{}", place.unwrap_or_default())
-        }
-        LoadCertificateAuthority(ReadFile(cause, path))
-        | LoadClientCertificate(ReadFile(cause, path))
-        | LoadClientKey(ReadFile(cause, path)) => {
-            format!("names {}, which cannot be read: {cause}", path.display())
-        }
-        LoadCertificateAuthority(_) | ParseCertificates(_) => {
-            "has a certificate-authority-data that is not PEM in base64".into()
-        }
-        LoadClientCertificate(_) | LoadClientKey(_) => {
-            "needs both client-certificate-data and client-key-data, as PEM in base64".into()
-        }
-        CurrentContextNotSet | LoadContext(_) => "lacks the chosen context".into(),
-        LoadClusterOfContext(_) => "lacks the cluster that its context names".into(),
-        MissingClusterUrl | ParseClusterUrl(_) => "has no valid server address".into(),
-        other => format!("cannot be used: {other}"),
-    })
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use kube::{
 };
 use tower::Service;
 
-use super::{Cluster, transport::kube_error};
+use super::{Cluster, reply::kube_error};
 use crate::{
     Cached, Error, Undecodable, View,
     cache::{name_selector, raw},

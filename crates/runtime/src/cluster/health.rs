@@ -14,7 +14,12 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{Timeouts, fetch::status_in, link::Links, reply::seconds, transport::kube_error};
+use super::{
+    Timeouts,
+    fetch::status_in,
+    link::Links,
+    reply::{kube_error, seconds},
+};
 use crate::{
     Error,
     backoff::{aligned, jittered},

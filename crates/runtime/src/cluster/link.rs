@@ -9,7 +9,7 @@ use kube::{Client, Config, client::Body};
 use parking_lot::RwLock;
 use tower::{BoxError, ServiceExt, service_fn, util::BoxCloneSyncService};
 
-use super::{fence::WriteFence, guarded, transport::Reply};
+use super::{fence::WriteFence, guarded, reply::Reply};
 use crate::{
     Error,
     metrics::{Metrics, Requests},

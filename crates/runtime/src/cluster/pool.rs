@@ -31,7 +31,7 @@ use tower::{BoxError, Service, ServiceExt};
 
 use super::{
     http2::{Http2, MAX_STREAMS, Unanswered},
-    transport::{Reply, has_parameter},
+    reply::Reply,
 };
 use crate::Error;
 
@@ -245,6 +245,11 @@ impl<C: Connector> Shared<C> {
             BodyExt::boxed_unsync(StreamBody::new(BodyStream::new(body).take_until(silence)))
         }))
     }
+}
+
+/// `pair` is a name with its value, such as `watch=true`.
+pub(super) fn has_parameter(uri: &Uri, pair: &str) -> bool {
+    uri.query().is_some_and(|query| query.split('&').any(|part| part == pair))
 }
 
 impl<C: Connector> Service<Request<Body>> for Pool<C> {

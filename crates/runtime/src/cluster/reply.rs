@@ -20,6 +20,13 @@ use tower::BoxError;
 
 use super::limits::{Reservation, reply_dropped};
 
+pub(super) type Reply = http::Response<UnsyncBoxBody<Bytes, BoxError>>;
+
+/// The error as kube's client would give it.
+pub(super) fn kube_error(error: BoxError) -> kube::Error {
+    error.downcast().map_or_else(kube::Error::Service, |error| *error)
+}
+
 /// A request extension for a reply that is read as a stream. The reader stores here how many bytes it has buffered.
 #[derive(Clone, Default)]
 pub(crate) struct Buffered(Arc<AtomicUsize>);

@@ -6,10 +6,9 @@ use std::{
     time::Duration,
 };
 
-use bytes::Bytes;
 use futures::{FutureExt, future::BoxFuture};
 use http::{Method, Request, Response, StatusCode, Uri, header::RETRY_AFTER};
-use http_body_util::{BodyExt, Full, combinators::UnsyncBoxBody};
+use http_body_util::{BodyExt, Full};
 use kube::client::Body;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -20,20 +19,14 @@ use super::{
     impersonation::Impersonation,
     limits::Quota,
     link::Links,
-    reply::{Bounded, Buffered, Deadline},
+    pool::has_parameter,
+    reply::{Bounded, Buffered, Deadline, Reply},
 };
 use crate::{
     Backoff,
     cache::{Cache, Target},
     rate_limiter::RateLimiter,
 };
-
-pub(super) type Reply = Response<UnsyncBoxBody<Bytes, BoxError>>;
-
-/// The error as kube's client would give it.
-pub(super) fn kube_error(error: BoxError) -> kube::Error {
-    error.downcast().map_or_else(kube::Error::Service, |error| *error)
-}
 
 /// The same number as client-go. If a member throttles half of all requests, one in a thousand then fails.
 const THROTTLED_ATTEMPTS: u32 = 10;
@@ -171,11 +164,6 @@ impl Transport {
         link.requests.observe(&method, response.as_ref().ok().map(Response::status), started.elapsed());
         response
     }
-}
-
-/// `pair` is a name with its value, such as `watch=true`.
-pub(super) fn has_parameter(uri: &Uri, pair: &str) -> bool {
-    uri.query().is_some_and(|query| query.split('&').any(|part| part == pair))
 }
 
 /// The subresource in the path of a namespaced object in the core group.
