@@ -29,8 +29,11 @@ pub struct StoredRecord {
 impl StoredRecord {
     /// Decodes the record. The result is cached.
     pub fn decode(&self) -> Result<&Record, &PageError> {
-        let pages = self.pages.iter().map(|page| &**page);
-        self.decoded.get_or_init(|| Record::decode(self.head.spec.clone(), pages)).as_ref()
+        self.decoded.get_or_init(|| self.decode_anew()).as_ref()
+    }
+
+    fn decode_anew(&self) -> Result<Record, PageError> {
+        Record::decode(self.head.spec.clone(), self.pages.iter().map(|page| &**page))
     }
 
     /// A placeholder for the record's FleetRollout, for use after that has been deleted.
@@ -55,14 +58,26 @@ impl StoredRecord {
     }
 }
 
-/// [Decodes](StoredRecord::decode) the records, using all cores.
-pub fn decode_in_parallel(records: &[&StoredRecord]) {
-    let threads = thread::available_parallelism().map_or(1, usize::from);
+/// Decodes the records on all cores, and keeps only what `project` makes of each. A hundred large records would take
+/// longer to hold in memory than to decode.
+pub fn project_all<T: Send>(
+    records: &HashMap<RolloutName, Arc<StoredRecord>>,
+    project: impl Fn(&Record) -> T + Sync,
+) -> HashMap<RolloutName, Result<T, PageError>> {
+    let waiting = Mutex::new(records.iter());
+    let projected = Mutex::new(HashMap::new());
+    let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
     thread::scope(|scope| {
-        for share in records.chunks(records.len().div_ceil(threads).max(1)) {
-            scope.spawn(move || share.iter().for_each(|record| _ = record.decode()));
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(records.len()) {
+            scope.spawn(|| {
+                while let Some((name, stored)) = next() {
+                    let outcome = stored.decode_anew().map(|record| project(&record));
+                    projected.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), outcome);
+                }
+            });
         }
     });
+    projected.into_inner().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Reads the records of one rollout, or of all.

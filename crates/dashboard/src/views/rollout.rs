@@ -133,7 +133,7 @@ impl RolloutView {
     pub(super) fn running(&self) -> &[Running] {
         self.running.get_or_init(|| match &self.subject {
             Subject::Fleet(fleet) => {
-                fleet.record().map(|record| versions::clusters(record, None, |_| true)).unwrap_or_default()
+                fleet.record().map(|record| versions::clusters(record, None)).unwrap_or_default()
             }
             Subject::Rollout(_) => Vec::new(),
         })

@@ -1,6 +1,6 @@
 //! What each FleetRollout runs in each cluster, for `fairlead versions`. No I/O.
 
-use fairlead_api::fleet::{ClusterHealth, ClusterRecord, MemberRef};
+use fairlead_api::fleet::{ClusterHealth, ClusterRecord};
 use fairlead_fleet::record::{Current, Record, value_at};
 use jiff::Timestamp;
 use serde::Serialize;
@@ -27,6 +27,9 @@ pub struct Running {
     pub name: String,
     /// The member's namespace.
     pub namespace: String,
+    /// The member's UID.
+    #[serde(skip)]
+    pub uid: String,
     /// The names of other members that stand for the same cluster.
     pub aliases: Vec<String>,
     /// `None` if it is not known. Empty if the field is not set.
@@ -109,17 +112,10 @@ pub fn describe(value: Option<&str>, marks: &[Mark]) -> String {
 }
 
 /// The clusters as they were last seen, or as they were `at` that time.
-pub fn clusters(
-    record: &Record,
-    at: Option<Timestamp>,
-    is_shown: impl Fn(&MemberRef) -> bool,
-) -> Vec<Running> {
+pub fn clusters(record: &Record, at: Option<Timestamp>) -> Vec<Running> {
     let mut all: Vec<Running> = match at {
-        None => record.current().filter(|current| is_shown(&current.cluster.member)).map(now).collect(),
-        Some(at) => {
-            let shown = record.clusters.iter().filter(|cluster| is_shown(&cluster.member));
-            shown.filter_map(|cluster| then(cluster, at)).collect()
-        }
+        None => record.current().map(now).collect(),
+        Some(at) => record.clusters.iter().filter_map(|cluster| then(cluster, at)).collect(),
     };
     all.sort_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));
     all
@@ -129,6 +125,7 @@ fn blank(cluster: &ClusterRecord) -> Running {
     Running {
         name: cluster.member.name.clone(),
         namespace: cluster.member.namespace.clone(),
+        uid: cluster.member.uid.clone(),
         aliases: cluster.aliases.clone(),
         ..Running::default()
     }

@@ -2,19 +2,19 @@
 
 mod table;
 
-use std::collections::HashSet;
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use anyhow::{anyhow, bail};
-use fairlead_api::{
-    fleet::{FleetRollout, MemberRef},
-    text::suggest,
-};
+use fairlead_api::{fleet::FleetRollout, text::suggest};
 use fairlead_evaluate::labels::Selector;
 use fairlead_oncall::{
     inventory::Name,
     members::MemberReader,
     reader::{KindReader, ReadMode, ensure_complete},
-    records::{Records, decode_in_parallel},
+    records::{Records, RolloutName, StoredRecord, project_all},
     report::versions::{self, Versions},
 };
 use jiff::Timestamp;
@@ -74,33 +74,11 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         name.is_none_or(|name| rollout.name_any() == name)
             && options.selector.as_ref().is_none_or(|selector| selector.matches(rollout.labels()))
     });
-    let stored = Vec::from_iter(
-        rollouts.iter().map(|rollout| records.get(&(rollout.namespace(), rollout.name_any()))),
-    );
-    decode_in_parallel(&Vec::from_iter(stored.iter().flatten().map(|record| &***record)));
-    let mut decoded = Vec::new();
-    for record in stored {
-        decoded.push(record.map(|record| record.decode()).transpose().map_err(|error| anyhow!("{error}"))?);
+    let mut all = versions_of(&rollouts, records, options.at)?;
+    if let Some(selector) = &options.clusters {
+        let uids = selected(selector, &all, &session).await?;
+        all.iter_mut().for_each(|rollout| rollout.clusters.retain(|cluster| uids.contains(&cluster.uid)));
     }
-    let members =
-        decoded.iter().flatten().flat_map(|record| record.clusters.iter()).map(|cluster| &cluster.member);
-    let shown = match &options.clusters {
-        Some(selector) => Some(selected(selector, members, &session).await?),
-        None => None,
-    };
-    let is_shown = |member: &MemberRef| shown.as_ref().is_none_or(|uids| uids.contains(&member.uid));
-    let all: Vec<Versions> = rollouts
-        .iter()
-        .zip(decoded)
-        .map(|(rollout, record)| Versions {
-            namespace: rollout.namespace().unwrap_or_default(),
-            name: rollout.name_any(),
-            version: record.and_then(|record| record.head.version.clone()).filter(|_| options.at.is_none()),
-            clusters: record
-                .map(|record| versions::clusters(record, options.at, is_shown))
-                .unwrap_or_default(),
-        })
-        .collect();
     let detail = if options.all { Detail::Everything } else { Detail::Fitting };
     output::print(&match options.output {
         Some(format) => format.render_one(&all)?,
@@ -118,12 +96,37 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     })
 }
 
-/// The UIDs of the members that have the labels.
+fn versions_of(
+    rollouts: &[Arc<FleetRollout>],
+    mut records: HashMap<RolloutName, Arc<StoredRecord>>,
+    at: Option<Timestamp>,
+) -> anyhow::Result<Vec<Versions>> {
+    let name_of = |rollout: &Arc<FleetRollout>| (rollout.namespace(), rollout.name_any());
+    let wanted: HashSet<RolloutName> = rollouts.iter().map(name_of).collect();
+    records.retain(|name, _| wanted.contains(name));
+    let mut projected =
+        project_all(&records, |record| (record.head.version.clone(), versions::clusters(record, at)));
+    let mut all = Vec::new();
+    for rollout in rollouts {
+        let found = projected.remove(&name_of(rollout)).transpose()?;
+        let (version, clusters) = found.unwrap_or_default();
+        all.push(Versions {
+            namespace: rollout.namespace().unwrap_or_default(),
+            name: rollout.name_any(),
+            version: version.filter(|_| at.is_none()),
+            clusters,
+        });
+    }
+    Ok(all)
+}
+
+/// The UIDs of the rollouts' members that have the labels.
 async fn selected(
     selector: &Selector,
-    members: impl Iterator<Item = &MemberRef>,
+    rollouts: &[Versions],
     session: &Session,
 ) -> anyhow::Result<HashSet<String>> {
+    let members = rollouts.iter().flat_map(|rollout| &rollout.clusters);
     let namespaces: HashSet<&str> =
         members.map(|member| &*member.namespace).filter(|name| !name.is_empty()).collect();
     let mut uids = HashSet::new();
