@@ -95,6 +95,8 @@ impl Pool {
         }
         let mut command = Command::new(&self.program);
         command.arg(&self.argument).env_clear().kill_on_drop(true);
+        // By default jemalloc keeps freed address space, which would count against the next call's memory limit.
+        command.env("_RJEM_MALLOC_CONF", "retain:false");
         // A panic's message could quote an object.
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // In our process group, Ctrl-C would kill the worker before its call ends.

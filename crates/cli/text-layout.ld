@@ -1,0 +1,3 @@
+SECTIONS {
+  .text.commands : { *(.text.*fairlead_dashboard*) }
+} INSERT AFTER .text;
