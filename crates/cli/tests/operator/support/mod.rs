@@ -161,6 +161,9 @@ pub async fn shared() -> &'static (ControlPlane, Operator) {
     SHARED.get_or_init(start).await
 }
 
+/// Tests that take turns start together, and one that waits for its turn holds a thread of the harness.
+const TURNS_AT_ONCE: usize = 3;
+
 /// A turn on a control plane with no operator, for a test that starts, disturbs and kills its own.
 pub struct Turn {
     pub space: Space<'static>,
@@ -170,10 +173,13 @@ pub struct Turn {
 
 impl Turn {
     pub async fn take() -> Self {
-        static PLANE: OnceCell<ControlPlane> = OnceCell::const_new();
-        static TURN: Mutex<()> = Mutex::const_new(());
-        let turn = TURN.lock().await;
-        let plane = PLANE.get_or_init(start_plane).await;
+        static PLANES: [OnceCell<ControlPlane>; TURNS_AT_ONCE] =
+            [const { OnceCell::const_new() }; TURNS_AT_ONCE];
+        static TURNS: [Mutex<()>; TURNS_AT_ONCE] = [const { Mutex::const_new(()) }; TURNS_AT_ONCE];
+        // The first free one is taken, so a control plane starts only when those before it are in use.
+        let locks = TURNS.iter().map(|turn| Box::pin(turn.lock()));
+        let (turn, index, _) = futures::future::select_all(locks).await;
+        let plane = PLANES[index].get_or_init(start_plane).await;
         Self { space: Space::on(plane).await, proxy: Proxy::start(plane).await.unwrap(), _turn: turn }
     }
 
