@@ -9,6 +9,8 @@ mod dashboard;
 mod explore;
 mod faults;
 mod fleet;
+#[cfg(target_os = "linux")]
+mod footprint;
 mod health;
 mod manual;
 mod metadata;

@@ -17,8 +17,8 @@ use tokio::{
 };
 
 use crate::{
+    acceptance::{operator_image, succeeds},
     app::*,
-    install::{operator_image, succeeds},
     site::site,
     support::*,
 };

@@ -3,6 +3,7 @@
 //! This is a test binary of its own, because it runs itself again inside new namespaces.
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod acceptance;
 mod app;
 mod argo_cd;
 mod bad_releases;
@@ -12,7 +13,6 @@ mod dial_out;
 mod flux;
 mod good_releases;
 mod helm;
-mod install;
 mod present;
 mod recordings;
 mod rollouts;

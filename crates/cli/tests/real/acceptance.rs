@@ -1,4 +1,6 @@
 //! `docs/first-rollout.md` on two real nodes, with the operator in a Pod that the chart installs.
+//!
+//! Tests start in the order of their names. This one is slow, so its module's name puts it first.
 
 use std::process::Command;
 
