@@ -29,6 +29,14 @@ pub struct App<'a> {
     pub registry: &'a Registry,
 }
 
+/// What a test leaves behind would be polled, probed and restarted for as long as the other tests run.
+impl Drop for App<'_> {
+    fn drop(&mut self) {
+        self.hub.delete_in_background(&["FleetRollout", "SveltosCluster"]);
+        self.member.delete_in_background(&["Deployment", "StatefulSet", "DaemonSet"]);
+    }
+}
+
 impl<'a> App<'a> {
     pub async fn new(site: &'a Site) -> Self {
         Self::on(&site.hub, &site.member, &site.registry).await
