@@ -1,18 +1,47 @@
 use super::*;
 
+/// A selector that runs `body` once a ConfigMap has data, and until then matches it.
+fn script(body: &str) -> Value {
+    json!({ "evaluate": lua(&format!("if not obj.data then return {{matching = true}} end\n{body}")) })
+}
+
+/// A selector that evaluates `expression` once a ConfigMap has data, and until then does not match it.
+fn rule(expression: &str) -> Value {
+    json!({ "evaluateCEL": [{ "name": "r", "rule": format!("has(resource.data) && {expression}") }] })
+}
+
+/// Creates a source for each name and selector, and a sound one. Then gives the ConfigMaps data, and waits until the
+/// sound source reports them.
+async fn misbehave(stage: &Stage<'_>, sources: &[(&str, Value)]) {
+    stage.map("a", json!({})).await;
+    for (name, selector) in sources {
+        stage.event_source(name, selector.clone()).await;
+        stage.lists(name, if name.starts_with("cel") { &[] } else { &["a"] }).await;
+    }
+    stage.event_source("sound", json!({ "evaluate": lua("return {matching = obj.data ~= nil}") })).await;
+    stage.lists("sound", &[]).await;
+
+    stage.map("a", json!({ "now": "misbehave" })).await;
+    stage.map("b", json!({ "k": "v" })).await;
+    stage.lists("sound", &["a", "b"]).await;
+}
+
+/// Deletes the ConfigMaps that made the source fail, and waits until its report follows.
+async fn recovers(stage: &Stage<'_>, source: &str) {
+    stage.space.delete("ConfigMap/b").await;
+    stage.space.delete("ConfigMap/a").await;
+    stage.lists(source, &[]).await;
+}
+
 #[tokio::test]
 async fn scripts_that_break_the_limits_fail_alone_and_the_last_good_report_stays() {
     let plane = start_plane().await;
     let stage = Stage::on(&plane).await;
-    let agent = agent(&plane, &["--script-memory=64"]);
-    stage.map("a", json!({})).await;
+    // Long enough for the sound source to be reported first on a busy machine.
+    let agent = agent(&plane, &["--script-timeout=12s"]);
     let list = format!("[{}]", Vec::from_iter((0..200).map(|number| number.to_string())).join(","));
     let endless = (0..5).fold("true".to_owned(), |inner, level| format!("{list}.all(x{level}, {inner})"));
-    let doubling = (0..40).fold("resource.kind".to_owned(), |inner, _| format!("[{inner}].map(s, s + s)[0]"));
-    let rule = |rule: String| json!({ "evaluateCEL": [{ "name": "r", "rule": format!("has(resource.data) && {rule}") }] });
-    let script = |body: &str| json!({ "evaluate": lua(&format!("if not obj.data then return {{matching = true}} end\n{body}")) });
-    let late = "the script was still running after its 5s";
-    let large = "needs more than its 64 MiB";
+    let late = "the script was still running after its 12s";
     let cases = [
         (
             "loop",
@@ -25,22 +54,12 @@ async fn scripts_that_break_the_limits_fail_alone_and_the_last_good_report_stays
             script("setmetatable({}, {__gc = function() while true do end end}) collectgarbage()"),
             late.into(),
         ),
-        ("memory", script("local s = 'x' while true do s = s .. s end"), large.into()),
         ("shape", script("return {matching = 'yes'}"), "matching must be a boolean, not a string".into()),
         ("files", script("return io.open('/')"), "line 3: attempt to index global 'io'".into()),
-        ("cel-time", rule(endless), late.into()),
-        ("cel-memory", rule(format!("{doubling} != ''")), large.into()),
+        ("cel-time", rule(&endless), late.into()),
     ];
-    for (name, selector, _) in &cases {
-        stage.event_source(name, selector.clone()).await;
-        stage.lists(name, if name.starts_with("cel") { &[] } else { &["a"] }).await;
-    }
-    stage.event_source("sound", json!({ "evaluate": lua("return {matching = obj.data ~= nil}") })).await;
-    stage.lists("sound", &[]).await;
-
-    stage.map("a", json!({ "now": "misbehave" })).await;
-    stage.map("b", json!({ "k": "v" })).await;
-    stage.lists("sound", &["a", "b"]).await;
+    let sources = cases.each_ref().map(|(name, selector, _)| (*name, selector.clone()));
+    misbehave(&stage, &sources).await;
     let failures = format!(r#"failures_total{{kind="EventSource",source="{}-loop""#, stage.space.name);
     assert_eq!(metric(&agent, &failures).await, 0, "the sound source waited for the loop to be cut off");
     for (name, _, problem) in &cases {
@@ -48,12 +67,26 @@ async fn scripts_that_break_the_limits_fail_alone_and_the_last_good_report_stays
     }
     stage.lists("loop", &["a"]).await;
     metric_reaches(&agent, &failures, 1).await;
+    recovers(&stage, "shape").await;
+}
 
-    stage.space.delete("ConfigMap/b").await;
-    stage.space.delete("ConfigMap/a").await;
-    for name in ["shape", "memory"] {
-        stage.lists(name, &[]).await;
+#[tokio::test]
+async fn scripts_that_need_too_much_memory_fail_alone_and_the_last_good_report_stays() {
+    let plane = start_plane().await;
+    let stage = Stage::on(&plane).await;
+    // On a busy machine, the default time would be over before the memory is full.
+    let _agent = agent(&plane, &["--script-memory=64", "--script-timeout=60s"]);
+    let doubling = (0..40).fold("resource.kind".to_owned(), |inner, _| format!("[{inner}].map(s, s + s)[0]"));
+    let cases = [
+        ("memory", script("local s = 'x' while true do s = s .. s end")),
+        ("cel-memory", rule(&format!("{doubling} != ''"))),
+    ];
+    misbehave(&stage, &cases).await;
+    for (name, _) in &cases {
+        stage.warning(name, "EvaluationFailed", "needs more than its 64 MiB").await;
     }
+    stage.lists("memory", &["a"]).await;
+    recovers(&stage, "memory").await;
 }
 
 #[tokio::test]
