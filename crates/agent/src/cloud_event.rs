@@ -86,6 +86,8 @@ impl Matcher {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{any_json, check_parser, edited_text};
+    use proptest::prelude::*;
     use serde_json::{Value, json};
 
     use super::*;
@@ -137,16 +139,30 @@ mod tests {
 
     #[test]
     fn an_event_that_is_accepted_has_an_identity_and_is_kept_as_it_came() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&[
-                r#"{"specversion":"1.0","id":"7","source":"s","type":"t","datacontenttype":"application/json","data":{"a":[1]}}"#,
-            ]),
-            |text| {
-                let check = |event: CloudEvent| {
-                    assert!(event.json.0 == text.as_bytes() && !identity(&event.json).1.is_empty())
-                };
-                CloudEvent::parse("subject", text.as_bytes()).map(check).is_some()
-            },
-        );
+        let inputs = edited_text(&[
+            r#"{"specversion":"1.0","id":"7","source":"s","type":"t","datacontenttype":"application/json","data":{"a":[1]}}"#,
+        ]);
+        check_parser(inputs, |text| {
+            let check = |event: CloudEvent| {
+                assert!(event.json.0 == text.as_bytes() && !identity(&event.json).1.is_empty())
+            };
+            CloudEvent::parse("subject", text.as_bytes()).map(check).is_some()
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn an_event_needs_each_required_attribute_and_is_identified_by_source_and_id(
+            id in "[a-z0-9]{0,3}",
+            source in "[a-z/]{0,3}",
+            kind in "[a-z.]{0,3}",
+            data in any_json(),
+        ) {
+            let parsed = event(json!({ "id": id, "source": source, "type": kind, "data": data }));
+            let is_complete = !id.is_empty() && !source.is_empty() && !kind.is_empty();
+            prop_assert_eq!(parsed.map(|parsed| identity(&parsed.json)), is_complete.then_some((source, id)));
+        }
     }
 }

@@ -137,6 +137,8 @@ fn is_word(text: &str, plain: fn(char) -> bool, inner: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
     use serde_json::{Value, json};
 
     use super::*;
@@ -195,7 +197,7 @@ mod tests {
 
     #[test]
     fn a_selector_that_is_accepted_means_the_same_when_it_is_sent_to_a_server() {
-        fairlead_fuzz::check(fairlead_fuzz::texts(&["a=b,c!=d", "a in (b, c),!d", "a:*"]), |text| {
+        check_parser(edited_text(&["a=b,c!=d", "a in (b, c),!d", "a:*"]), |text| {
             let Ok(selector) = text.parse::<Selector>() else { return false };
             let again: Selector = kube::core::Selector::from(selector.clone()).to_string().parse().unwrap();
             for labels in
@@ -207,5 +209,35 @@ mod tests {
             }
             true
         });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_selector_matches_if_each_of_its_terms_holds(
+            terms in prop::collection::vec((r"a|b|example\.com/c", "=|==|:|!=|in|notin|!|exists", "[xy]"), 0..3),
+            labels in prop::collection::btree_map(r"a|b|example\.com/c", "[xyz]", 0..4),
+        ) {
+            let mut texts = Vec::new();
+            let mut expected = true;
+            for (key, operator, value) in terms {
+                let found = labels.get(&key);
+                let is_equal = found == Some(&value);
+                let is_in_set = is_equal || found.is_some_and(|found| found == "z");
+                let (text, holds) = match operator.as_str() {
+                    "exists" => (key.clone(), found.is_some()),
+                    "!" => (format!("!{key}"), found.is_none()),
+                    "in" => (format!("{key} in ({value}, z)"), is_in_set),
+                    "notin" => (format!("{key} notin ({value},z)"), !is_in_set),
+                    "!=" => (format!("{key} != {value}"), !is_equal),
+                    _ => (format!("{key}{operator}{value}"), is_equal),
+                };
+                texts.push(text);
+                expected &= holds;
+            }
+            let parsed: Selector = texts.join(",").parse().unwrap();
+            prop_assert_eq!(parsed.matches(&labels), expected);
+        }
     }
 }

@@ -76,6 +76,8 @@ impl ClusterVersion {
 #[cfg(test)]
 mod tests {
     use Comparison::*;
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -130,7 +132,7 @@ mod tests {
 
     #[test]
     fn a_version_that_is_accepted_is_the_same_when_printed_and_read_again() {
-        fairlead_fuzz::check(fairlead_fuzz::texts(&["v1.34.3", "1.29.0-eks-1a2b+c"]), |text| {
+        check_parser(edited_text(&["v1.34.3", "1.29.0-eks-1a2b+c"]), |text| {
             text.parse::<ClusterVersion>()
                 .map(|version| {
                     assert_eq!(
@@ -140,5 +142,31 @@ mod tests {
                 })
                 .is_ok()
         });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn versions_compare_as_numbers_as_far_as_the_constraint_goes(
+            ours in prop::collection::vec(9..=10_u64, 3),
+            theirs in prop::collection::vec(9..=10_u64, 1..=3),
+            prefix in "v?",
+            suffix in r"(-eks-1a|\+k3s1)?",
+        ) {
+            let dotted = |numbers: &[u64]| Vec::from_iter(numbers.iter().map(u64::to_string)).join(".");
+            let cluster = format!("{prefix}{}{suffix}", dotted(&ours));
+            let order = Ord::cmp(&ours[..theirs.len()], &theirs[..]);
+            for (comparison, expected) in [
+                (Equal, order.is_eq()),
+                (NotEqual, order.is_ne()),
+                (GreaterThan, order.is_gt()),
+                (GreaterThanOrEqualTo, order.is_ge()),
+                (LessThan, order.is_lt()),
+                (LessThanOrEqualTo, order.is_le()),
+            ] {
+                prop_assert_eq!(meets(&cluster, comparison, &dotted(&theirs)).unwrap(), expected);
+            }
+        }
     }
 }

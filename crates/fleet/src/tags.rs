@@ -120,6 +120,9 @@ impl Numbered {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -190,14 +193,70 @@ mod tests {
 
     #[test]
     fn a_range_picks_the_highest_of_the_tags_that_it_admits_one_by_one() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&[">=1.2.0 <2.0.0", "1.x || ~2.1", "^v0.9.1", "1.0.0 - 2.0.0"]),
-            |text| {
-                let Ok(range) = Range::parse(text) else { return false };
-                let tags = ["0.9.9", "v1.2.0", "1.10.0", "2.1.3", "3.0.0-rc1", "latest"].map(String::from);
-                assert_eq!(range.highest(&tags), tags.iter().rfind(|tag| range.highest([*tag]).is_some()));
-                true
-            },
-        );
+        let inputs = edited_text(&[">=1.2.0 <2.0.0", "1.x || ~2.1", "^v0.9.1", "1.0.0 - 2.0.0"]);
+        check_parser(inputs, |text| {
+            let Ok(range) = Range::parse(text) else { return false };
+            let tags = ["0.9.9", "v1.2.0", "1.10.0", "2.1.3", "3.0.0-rc1", "latest"].map(String::from);
+            assert_eq!(range.highest(&tags), tags.iter().rfind(|tag| range.highest([*tag]).is_some()));
+            true
+        });
+    }
+
+    /// Few enough that versions are often equal, and with one that sorts differently as text.
+    fn numbers() -> impl Strategy<Value = [u64; 3]> {
+        prop::array::uniform3(prop::sample::select(vec![0_u64, 2, 10]))
+    }
+
+    fn dotted([major, minor, patch]: [u64; 3]) -> String {
+        format!("{major}.{minor}.{patch}")
+    }
+
+    /// A model of one comparison, which does not use the crate `semver`.
+    fn satisfies(candidate: [u64; 3], operator: &str, bound: [u64; 3]) -> bool {
+        let is_in_series = |length: usize| candidate >= bound && candidate[..length] == bound[..length];
+        match operator {
+            ">" => candidate > bound,
+            ">=" => candidate >= bound,
+            "<" => candidate < bound,
+            "<=" => candidate <= bound,
+            "~" => is_in_series(2),
+            "^" => is_in_series(bound.iter().position(|number| *number > 0).map_or(3, |index| index + 1)),
+            _ => candidate == bound,
+        }
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_range_admits_a_version_that_meets_every_comparison_of_one_alternative(
+            alternatives in prop::collection::vec(prop::collection::vec((r"(>|>=|<|<=|=|\^|~)?", numbers()), 1..3), 1..3),
+            padding in " ?v?",
+            separator in " |,|, ",
+            candidate in numbers(),
+        ) {
+            let mut texts = Vec::new();
+            let mut expected = false;
+            for comparisons in &alternatives {
+                let words = comparisons.iter().map(|(operator, bound)| format!("{operator}{padding}{}", dotted(*bound)));
+                texts.push(Vec::from_iter(words).join(separator.as_str()));
+                expected |= comparisons.iter().all(|(operator, bound)| satisfies(candidate, operator, *bound));
+            }
+            let range = Range::parse(&texts.join(" || ")).unwrap();
+            let tags = [dotted(candidate)];
+            prop_assert_eq!(range.highest(&tags).is_some(), expected);
+        }
+
+        #[test]
+        fn tags_are_ordered_by_their_numbers_whatever_surrounds_them(
+            running in numbers(),
+            release in numbers(),
+            prefix in "(v|release-|app_v)?",
+            suffix in "(-alpine|_build5)?",
+        ) {
+            let tag = format!("{prefix}{}{suffix}", dotted(running));
+            prop_assert_eq!(is_newer(&tag, &dotted(release)), running > release);
+            prop_assert_eq!(is_newer(&dotted(release), &tag), release > running);
+        }
     }
 }

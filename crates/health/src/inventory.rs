@@ -110,6 +110,9 @@ impl Item {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -129,18 +132,31 @@ mod tests {
 
     #[test]
     fn an_id_that_is_accepted_is_written_back_the_same() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&[
-                "shop_web_apps_Deployment",
-                "_system__a_rbac.authorization.k8s.io_ClusterRole",
-            ]),
-            |text| {
-                let item = Entry { id: text.clone(), v: "v1".into() }.parse();
-                let id = |item: Item| {
-                    format!("{}_{}_{}_{}", item.namespace, item.name, item.kind.group, item.kind.kind)
-                };
-                item.map(|item| assert_eq!(id(item).replace(':', "__"), text.replace(':', "__"))).is_ok()
-            },
-        );
+        let inputs =
+            edited_text(&["shop_web_apps_Deployment", "_system__a_rbac.authorization.k8s.io_ClusterRole"]);
+        check_parser(inputs, |text| {
+            let item = Entry { id: text.clone(), v: "v1".into() }.parse();
+            let id = |item: Item| {
+                format!("{}_{}_{}_{}", item.namespace, item.name, item.kind.group, item.kind.kind)
+            };
+            item.map(|item| assert_eq!(id(item).replace(':', "__"), text.replace(':', "__"))).is_ok()
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn an_id_gives_back_the_object_that_flux_wrote_it_for(
+            namespace in "[a-z]{0,4}",
+            name in "[a-z]{1,4}(:[a-z]{1,4}){0,2}",
+            group in r"([a-z]{1,4}(\.io)?)?",
+            kind in "[A-Z][a-z]{1,6}",
+        ) {
+            let id = format!("{namespace}_{}_{group}_{kind}", name.replace(':', "__"));
+            let entry = Entry { id, v: "v1".into() };
+            let expected = Item { kind: GroupVersionKind::gvk(&group, "v1", &kind), namespace, name };
+            prop_assert_eq!(entry.parse().unwrap(), expected);
+        }
     }
 }

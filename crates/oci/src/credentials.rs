@@ -133,6 +133,8 @@ fn match_score(key: &str, image: &Image) -> Option<(bool, Option<usize>)> {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{any_text, check_parser, edited_text};
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
@@ -175,23 +177,39 @@ mod tests {
 
     #[test]
     fn a_login_is_only_ever_found_under_its_own_registry() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&[
-                r#"{"auths":{"https://r.example/v1/":{"auth":"YTpi"}}}"#,
-                r#"{"auths":{"r.example.org":{"username":"a","password":"b"}}}"#,
-            ]),
-            |text| {
-                let is_found = matches!(
-                    login_for(text.as_bytes(), &Image::new("r.example/web", "1").unwrap()),
-                    Ok(Some(_))
-                );
-                assert!(
-                    !is_found
-                        || (!text.contains(".org")
-                            && (text.contains("r.example") || text.contains('*') || text.contains('\\')))
-                );
-                is_found
-            },
-        );
+        let inputs = edited_text(&[
+            r#"{"auths":{"https://r.example/v1/":{"auth":"YTpi"}}}"#,
+            r#"{"auths":{"r.example.org":{"username":"a","password":"b"}}}"#,
+        ]);
+        check_parser(inputs, |text| {
+            let is_found =
+                matches!(login_for(text.as_bytes(), &Image::new("r.example/web", "1").unwrap()), Ok(Some(_)));
+            assert!(
+                !is_found
+                    || (!text.contains("r.example.org")
+                        && (text.contains("r.example") || text.contains('*') || text.contains('\\')))
+            );
+            is_found
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_login_is_found_exactly_if_the_host_and_the_port_are_the_same(
+            scheme in "(https://)?",
+            stored_host in r"[ab]\.example(:5000)?",
+            image_host in r"[ab]\.example(:5000)?",
+            user in "[a-z]{1,8}",
+            password in any_text(),
+        ) {
+            let key = format!("{scheme}{stored_host}");
+            let auth = BASE64_STANDARD.encode(format!("{user}:{password}"));
+            let config = json!({ "auths": { key: { "auth": auth } } }).to_string();
+            let image = Image::new(&format!("{image_host}/app"), "1").unwrap();
+            let found = login_for(config.as_bytes(), &image).unwrap().map(|login| (login.user, login.password));
+            prop_assert_eq!(found, (stored_host == image_host).then_some((user, password)));
+        }
     }
 }

@@ -55,6 +55,9 @@ pub(crate) fn canonical_host(host: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -88,20 +91,37 @@ mod tests {
 
     #[test]
     fn no_name_or_tag_that_is_accepted_leads_out_of_its_repository() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&["registry.example:5000/team/web 1.2.3", "[::1]:80/a b", "web latest"]),
-            |text| {
-                let Some(Ok(image)) = text.split_once(' ').map(|(name, tag)| Image::new(name, tag)) else {
-                    return false;
-                };
-                let path = format!("/v2/{}/manifests/{}", image.repository, image.tag);
-                assert!(
-                    reqwest::Url::parse(&format!("https://{}{path}", image.host))
-                        .ok()
-                        .is_none_or(|url| url.path() == path)
-                );
-                true
-            },
-        );
+        let inputs = edited_text(&["registry.example:5000/team/web 1.2.3", "[::1]:80/a b", "web latest"]);
+        check_parser(inputs, |text| {
+            let Some(Ok(image)) = text.split_once(' ').map(|(name, tag)| Image::new(name, tag)) else {
+                return false;
+            };
+            let path = format!("/v2/{}/manifests/{}", image.repository, image.tag);
+            assert!(
+                reqwest::Url::parse(&format!("https://{}{path}", image.host))
+                    .ok()
+                    .is_none_or(|url| url.path() == path)
+            );
+            true
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_reference_is_split_into_its_parts_unless_it_has_a_delimiter_of_urls(
+            host in r"[a-z]{1,8}\.example(:[1-9][0-9]{1,3})?",
+            repository in "[a-z0-9][a-z0-9._-]{0,6}(/[a-z0-9][a-z0-9._-]{0,6}){0,2}",
+            tag in "[A-Za-z0-9_][A-Za-z0-9._-]{0,12}",
+            delimiter in "[ ?#@:%]",
+        ) {
+            let name = format!("{host}/{repository}");
+            let with_delimiter = |text: &str| format!("{text}{delimiter}a");
+            prop_assert!(Image::new(&with_delimiter(&name), &tag).is_err());
+            prop_assert!(Image::new(&name, &with_delimiter(&tag)).is_err());
+            let image = Image::new(&name, &tag).unwrap();
+            prop_assert_eq!((image.host, image.repository, image.tag), (host, repository, tag));
+        }
     }
 }

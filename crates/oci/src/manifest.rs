@@ -62,6 +62,8 @@ impl Manifest {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{any_text, check_parser, edited_json};
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
@@ -108,17 +110,29 @@ mod tests {
 
     #[test]
     fn a_damaged_manifest_is_refused_or_gives_no_empty_text() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::values(&[
-                serde_json::json!({ "annotations": { "org.opencontainers.image.version": "1", "org.opencontainers.image.created": "2020-01-01T00:00:00Z" }, "config": { "mediaType": "a" }, "layers": [{ "mediaType": "b" }] }),
-            ]),
-            |json| {
-                Manifest::parse(json.to_string().as_bytes())
-                    .inspect(|manifest| {
-                        assert!(![&manifest.version, &manifest.artifact_type].contains(&&Some(String::new())))
-                    })
-                    .is_ok()
-            },
-        );
+        let inputs = edited_json(&[
+            serde_json::json!({ "annotations": { "org.opencontainers.image.version": "1", "org.opencontainers.image.created": "2020-01-01T00:00:00Z" }, "config": { "mediaType": "a" }, "layers": [{ "mediaType": "b" }] }),
+        ]);
+        check_parser(inputs, |json| {
+            Manifest::parse(json.to_string().as_bytes())
+                .inspect(|manifest| {
+                    assert!(![&manifest.version, &manifest.artifact_type].contains(&&Some(String::new())))
+                })
+                .is_ok()
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_version_is_kept_whole_or_cut_to_its_limit(word in any_text(), count in 0..20_usize) {
+            let version = word.repeat(count);
+            let stored = parse(json!({ "annotations": { "org.opencontainers.image.version": version } })).version;
+            prop_assert_eq!(stored.is_none(), version.is_empty());
+            let stored = stored.unwrap_or_default();
+            prop_assert!(stored.len() <= MAX_WORD_BYTES);
+            prop_assert_eq!(stored == version, version.len() <= MAX_WORD_BYTES);
+        }
     }
 }

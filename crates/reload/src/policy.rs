@@ -57,11 +57,14 @@ pub(crate) fn keys(kind: ConfigKind) -> stakater::KindKeys {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
     fn a_list_of_patterns_has_no_blank_that_would_match_everything() {
-        fairlead_fuzz::check(fairlead_fuzz::texts(&["a, b.*", ","]), |text| {
+        check_parser(edited_text(&["a, b.*", ","]), |text| {
             let own = [(keys(ConfigKind::Secret).reload.to_owned(), text.clone())].into();
             let policy = Policy::read(ConfigKind::Secret, &own, &BTreeMap::new());
             assert!(
@@ -69,5 +72,21 @@ mod tests {
             );
             policy.has_patterns()
         });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_list_of_patterns_is_read_back_however_it_is_spaced(
+            patterns in prop::collection::vec("[a-z.*-]{1,6}", 0..4),
+            separator in " ?,[ ,]{0,2}",
+        ) {
+            let annotation = patterns.join(separator.as_str());
+            let own = BTreeMap::from([(keys(ConfigKind::Secret).reload.to_owned(), annotation)]);
+            let policy = Policy::read(ConfigKind::Secret, &own, &BTreeMap::new());
+            prop_assert_eq!(policy.opts_in(), !patterns.is_empty());
+            prop_assert_eq!(policy.patterns, patterns);
+        }
     }
 }

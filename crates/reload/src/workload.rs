@@ -229,6 +229,8 @@ fn reduce(Manifest { kind, metadata, spec }: Manifest) -> Projected {
 
 #[cfg(test)]
 pub(crate) mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
     use serde_json::{Value, json};
 
     use super::*;
@@ -287,10 +289,25 @@ pub(crate) mod tests {
 
     #[test]
     fn a_subject_that_is_accepted_is_written_back_the_same() {
-        fairlead_fuzz::check(fairlead_fuzz::texts(&["Deployment/shop/web", "CronJob/a/b.c"]), |text| {
+        check_parser(edited_text(&["Deployment/shop/web", "CronJob/a/b.c"]), |text| {
             Id::parse(text)
                 .map(|id| assert_eq!(format!("{:?}/{}/{}", id.kind, id.namespace, id.name), *text))
                 .is_some()
         });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn an_id_of_any_kind_is_read_back_from_its_text(
+            kind in prop::sample::select(WorkloadKind::ALL.to_vec()),
+            namespace in "[a-z][a-z0-9-]{0,8}",
+            name in "[a-z][a-z0-9.-]{0,8}",
+        ) {
+            let id = Id { kind, namespace, name };
+            let parsed = Id::parse(&id.to_string());
+            prop_assert_eq!(parsed, Some(id));
+        }
     }
 }

@@ -157,7 +157,9 @@ pub(crate) fn explain(error: &KubeconfigError) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
     use kube::Config;
+    use proptest::prelude::*;
 
     use super::*;
 
@@ -223,29 +225,38 @@ mod tests {
 
     #[test]
     fn no_damage_makes_an_error_quote_the_token_or_lets_a_plugin_through() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&[
-                "contexts: [{name: a, context: {cluster: a, user: a}}]\nusers:\n- name: a\n  user:\n    token: marker\n    exec: {command: x}\n",
-            ]),
-            |text| {
-                match parse(text.as_bytes())
-                    .and_then(|whole| narrow(&whole, None))
-                    .and_then(reject_local_access)
-                {
-                    Ok(vetted) => assert!(
-                        vetted
-                            .auth_infos
-                            .iter()
-                            .flat_map(|named| &named.auth_info)
-                            .all(|user| user.exec.is_none())
-                    ),
-                    Err(error) => {
-                        assert!(!error.to_string().contains("marker"), "{error}");
-                        return false;
-                    }
+        let inputs = edited_text(&[
+            "contexts: [{name: a, context: {cluster: a, user: a}}]\nusers:\n- name: a\n  user:\n    token: marker\n    exec: {command: x}\n",
+            "contexts: [{name: a, context: {cluster: a, user: a}}]\nusers:\n- name: a\n  user:\n    token: marker\n",
+        ]);
+        check_parser(inputs, |text| {
+            match parse(text.as_bytes()).and_then(|whole| narrow(&whole, None)).and_then(reject_local_access)
+            {
+                Ok(vetted) => assert!(
+                    vetted
+                        .auth_infos
+                        .iter()
+                        .flat_map(|named| &named.auth_info)
+                        .all(|user| user.exec.is_none())
+                ),
+                Err(error) => {
+                    assert!(!error.to_string().contains("marker"), "{error}");
+                    return false;
                 }
-                true
-            },
-        );
+            }
+            true
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_new_token_is_read_back_and_replaces_the_old_one(new_token in "ey[A-Za-z0-9._-]{1,40}") {
+            let before = text("", "token: old!token");
+            let after = with_token(before.as_bytes(), new_token.clone()).unwrap();
+            prop_assert_eq!(token(&after), Some(new_token));
+            prop_assert!(!String::from_utf8_lossy(&after).contains("old!token"));
+        }
     }
 }

@@ -84,7 +84,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(fairlead_strategies::seeded())]
 
         #[test]
         fn any_text_gives_a_valid_value_that_its_neighbours_do_not(

@@ -38,11 +38,14 @@ pub fn decode(bytes: &[u8]) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{any_text, check_parser, edited_text};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
     fn text_comes_back_from_each_encoding_and_is_cut_within_its_limit() {
-        fairlead_fuzz::check(fairlead_fuzz::texts(&["kind: Pod", "é🦀é🦀é🦀"]), |text| {
+        check_parser(edited_text(&["kind: Pod", "é🦀é🦀é🦀"]), |text| {
             let text = text.replace(['\u{feff}', '\0'], "");
             let units = || "\u{feff}".encode_utf16().chain(text.encode_utf16());
             let encodings = [
@@ -54,5 +57,17 @@ mod tests {
             assert!(truncate(&text, 10).len() <= 10);
             truncate(&text, 10) == text
         });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn text_is_cut_only_if_it_is_too_long_and_keeps_its_start(text in any_text(), limit in 0..48_usize) {
+            let cut = truncate(&text, limit).into_owned();
+            prop_assert!(cut.len() <= limit);
+            prop_assert!(text.starts_with(cut.trim_end_matches('.')));
+            prop_assert_eq!(cut == text, text.len() <= limit);
+        }
     }
 }

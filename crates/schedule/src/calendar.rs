@@ -168,7 +168,7 @@ impl Calendar {
 
 #[cfg(test)]
 mod tests {
-    use proptest::{prelude::*, test_runner::RngSeed};
+    use proptest::prelude::*;
     use serde_json::{Value, json};
 
     use super::*;
@@ -286,7 +286,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 600, failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig { cases: 600, ..fairlead_strategies::seeded() })]
 
         #[test]
         fn the_next_transition_is_the_one_a_scan_finds(

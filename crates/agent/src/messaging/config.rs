@@ -172,6 +172,8 @@ fn pem(text: &str) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
@@ -216,13 +218,36 @@ mod tests {
 
     #[test]
     fn no_damage_makes_an_error_quote_a_password() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&[
-                r#"{"nats":{"configuration":{"url":"nats://a:marker@127.0.0.1","subjects":["a"],"authorization":{"user":{"user":"a","password":"marker"}}}}}"#,
-            ]),
-            |text| {
-                parse(text.as_bytes()).map_err(|error| assert!(!error.contains("marker"), "{error}")).is_ok()
-            },
-        );
+        let inputs = edited_text(&[
+            r#"{"nats":{"configuration":{"url":"nats://a:marker@127.0.0.1","subjects":["a"],"authorization":{"user":{"user":"a","password":"marker"}}}}}"#,
+        ]);
+        check_parser(inputs, |text| {
+            parse(text.as_bytes()).map_err(|error| assert!(!error.contains("marker"), "{error}")).is_ok()
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_login_in_the_url_is_used_and_never_quoted(
+            scheme in "nats|http",
+            user in "[a-z]{1,8}",
+            password in "pw[0-9]{6}",
+        ) {
+            let url = format!("{scheme}://{user}:{password}@127.0.0.1:1");
+            let text = json!({ "nats": { "configuration": { "url": url } } }).to_string();
+            let parsed = parse(text.as_bytes());
+            prop_assert_eq!(parsed.is_ok(), scheme == "nats");
+            match parsed {
+                Ok(brokers) => {
+                    let login = brokers[0].authorization.user.clone().unwrap();
+                    prop_assert_eq!((login.user, login.password), (user, password));
+                }
+                Err(error) => {
+                    prop_assert!(!error.contains(&password), "{}", error);
+                }
+            }
+        }
     }
 }

@@ -110,6 +110,10 @@ fn unpack(document: Value, of_list: Option<(&Value, &str)>, objects: &mut Vec<Va
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{any_json, check_parser, edited_text};
+    use proptest::prelude::*;
+    use serde_json::json;
+
     use super::*;
 
     fn names(text: impl AsRef<[u8]>) -> Result<String, String> {
@@ -164,16 +168,32 @@ mod tests {
 
     #[test]
     fn a_damaged_file_gives_objects_or_an_error_that_quotes_no_value() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&[
-                "kind: Secret\napiVersion: v1\nmetadata: {name: a}\ndata:\n  k: marker\n---\n{\"kind\":\"List\",\"items\":[]}\n",
-            ]),
-            |text| {
-                parse(text.as_bytes())
-                    .map(|objects| assert!(objects.iter().all(Value::is_object)))
-                    .map_err(|error| assert!(!format!("{error:#}").contains("marker"), "{error:#}"))
-                    .is_ok()
-            },
-        );
+        let inputs = edited_text(&[
+            "kind: Secret\napiVersion: v1\nmetadata: {name: a}\ndata:\n  k: marker\n---\n{\"kind\":\"List\",\"items\":[]}\n",
+        ]);
+        check_parser(inputs, |text| {
+            parse(text.as_bytes())
+                .map(|objects| assert!(objects.iter().all(Value::is_object)))
+                .map_err(|error| assert!(!format!("{error:#}").contains("marker"), "{error:#}"))
+                .is_ok()
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn objects_are_read_back_from_a_stream_an_array_and_a_list(
+            specs in prop::collection::vec(any_json(), 0..3),
+        ) {
+            let widget = |spec: &Value| json!({ "apiVersion": "v1", "kind": "Widget", "spec": spec });
+            let widgets: Vec<Value> = specs.iter().map(widget).collect();
+            let lines: Vec<String> = widgets.iter().map(Value::to_string).collect();
+            let list = json!({ "apiVersion": "v1", "kind": "List", "items": widgets });
+            for text in [lines.join("\n"), json!(widgets).to_string(), list.to_string()] {
+                let parsed = parse(text.as_bytes()).unwrap();
+                prop_assert_eq!(&parsed, &widgets);
+            }
+        }
     }
 }

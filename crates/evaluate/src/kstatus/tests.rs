@@ -1,3 +1,4 @@
+use fairlead_strategies::{check_parser, edited_json};
 use serde_json::json;
 
 use super::{State::*, *};
@@ -243,7 +244,7 @@ fn a_workload_with_fields_of_any_type_or_size_is_judged_or_refused() {
         let spec = json!({ "replicas": 1, "updateStrategy": { "rollingUpdate": { "partition": 1 } } });
         json!({ "apiVersion": version, "kind": kind, "metadata": { "generation": 1, "creationTimestamp": "9999-12-30T00:00:00Z" }, "spec": spec, "status": status })
     });
-    fairlead_fuzz::check(fairlead_fuzz::values(&samples), |object| {
+    check_parser(edited_json(&samples), |object| {
         let is_behind = object["metadata"]["generation"]
             .as_i64()
             .zip(object["status"]["observedGeneration"].as_i64())

@@ -392,7 +392,7 @@ fn any_json() -> impl Strategy<Value = Value> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(fairlead_strategies::seeded())]
 
     #[test]
     fn an_object_that_is_returned_unchanged_equals_its_input(spec in any_json()) {

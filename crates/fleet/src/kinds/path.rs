@@ -136,6 +136,9 @@ fn write(path: &[Segment], parent: &mut Value, content: &str) {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
@@ -166,9 +169,43 @@ mod tests {
 
     #[test]
     fn no_text_makes_a_path_panic() {
-        fairlead_fuzz::check(fairlead_fuzz::texts(&["pods[name=a].image.tag", r"a\.b[0].c"]), |text| {
+        check_parser(edited_text(&["pods[name=a].image.tag", r"a\.b[0].c"]), |text| {
             let mut object = json!({ "pods": [{ "name": "a" }, 7], "a": "b" });
             Path::parse(text).inspect(|path| path.write(&mut object, "2")).is_some()
         });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_path_leads_to_the_field_that_it_spells(
+            parents in prop::collection::vec(("[a-z][a-z./-]{0,4}", r"(\[[0-2]\]|\[ID=a\.b\])?"), 0..4),
+            field in "[a-z][a-z./-]{0,4}",
+        ) {
+            // The text and an object that has the field are built together, from the field outwards.
+            let mut text = field.replace('.', r"\.");
+            let mut object = json!({});
+            object[field.as_str()] = json!("1");
+            for (key, selector) in parents {
+                text = format!("{}{selector}.{text}", key.replace('.', r"\."));
+                if let Ok(index) = selector.trim_matches(['[', ']']).parse::<usize>() {
+                    let mut items = vec![Value::Null; index];
+                    items.push(object);
+                    object = Value::Array(items);
+                } else if !selector.is_empty() {
+                    object["ID"] = json!("a.b");
+                    object = json!([{ "ID": "other" }, object]);
+                }
+                let mut parent = json!({});
+                parent[key.as_str()] = object;
+                object = parent;
+            }
+            let path = Path::parse(&text).unwrap();
+            prop_assert_eq!(path.read(&object, &text).unwrap(), "1");
+            let expected = object.to_string().replace(r#""1""#, r#""2""#);
+            path.write(&mut object, "2");
+            prop_assert_eq!(object.to_string(), expected);
+        }
     }
 }

@@ -113,6 +113,9 @@ pub(crate) fn substitute(query: &str, variables: Variables<'_>) -> Result<String
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
+
     use super::*;
 
     fn substitute(query: &str, version: &str, cluster: &str) -> Result<String, String> {
@@ -137,12 +140,34 @@ mod tests {
 
     #[test]
     fn a_value_that_is_put_into_a_query_opens_or_closes_no_string() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&[r#"up{a="$(CLUSTER)", b=~'$(VERSION).*'} # it's"#]),
-            |text| {
-                let quotes = |query: &str| query.matches(['"', '\'', '`']).count();
-                substitute(text, "1.2", "a.b").map(|query| assert_eq!(quotes(&query), quotes(text))).is_ok()
-            },
-        );
+        let inputs = edited_text(&[r#"up{a="$(CLUSTER)", b=~'$(VERSION).*'} # it's"#]);
+        check_parser(inputs, |text| {
+            let quotes = |query: &str| query.matches(['"', '\'', '`']).count();
+            substitute(text, "1.2", "a.b").map(|query| assert_eq!(quotes(&query), quotes(text))).is_ok()
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_matcher_gets_the_version_itself_or_a_pattern_that_matches_only_it(
+            comment in "(# [a-z'\"`]{0,4}\n)?",
+            operator in "=|!=|=~|!~",
+            quote in "['\"`]",
+            version in r"[0-9]{1,2}(\.[0-9]){0,2}",
+        ) {
+            let start = format!("{comment}up{{version{operator}{quote}");
+            let end = format!("{quote}}}");
+            let query = substitute(&format!("{start}$(VERSION){end}"), &version, "oslo").unwrap();
+            let literal = query.strip_prefix(start.as_str()).unwrap().strip_suffix(end.as_str()).unwrap();
+            // PromQL unescapes every string but a raw one, and refuses the escape `\.`.
+            let is_raw = quote == "`";
+            let has_unknown_escape = !is_raw && literal.replace(r"\\", "").contains('\\');
+            prop_assert!(!has_unknown_escape, "{}", query);
+            let unescaped = if is_raw { literal.to_owned() } else { literal.replace(r"\\", r"\") };
+            let expected = if operator.ends_with('~') { version.replace('.', r"\.") } else { version };
+            prop_assert_eq!(unescaped, expected);
+        }
     }
 }

@@ -100,6 +100,8 @@ fn incompleteness(reply: &Value) -> Option<&str> {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_json};
+    use proptest::prelude::*;
     use serde_json::json;
 
     use super::*;
@@ -176,17 +178,15 @@ mod tests {
 
     #[test]
     fn a_damaged_reply_is_good_only_if_every_series_has_a_number_within_bounds() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::values(&[
-                serde_json::json!({ "status": "success", "data": { "resultType": "vector", "result": [{ "metric": {}, "value": [1, "0.5"] }, { "value": [1, "0.5"] }] } }),
-            ]),
-            |reply| {
-                let is_good = judge(reply, &PrometheusCheck { max: Some(1.0), ..PrometheusCheck::default() })
-                    == Sample::Good;
-                assert!(!is_good || reply.to_string().matches(r#""0.5""#).count() == 2);
-                is_good
-            },
-        );
+        let inputs = edited_json(&[
+            serde_json::json!({ "status": "success", "data": { "resultType": "vector", "result": [{ "metric": {}, "value": [1, "0.5"] }, { "value": [1, "0.5"] }] } }),
+        ]);
+        check_parser(inputs, |reply| {
+            let is_good = judge(reply, &PrometheusCheck { max: Some(1.0), ..PrometheusCheck::default() })
+                == Sample::Good;
+            assert!(!is_good || reply.to_string().matches(r#""0.5""#).count() == 2);
+            is_good
+        });
     }
 
     #[test]
@@ -200,5 +200,28 @@ mod tests {
         assert_eq!(reply(&[], Value::Null), Ok(None));
         assert!(reply(&["1", "NaN"], Value::Null).is_err() && reply(&["+Inf"], Value::Null).is_err());
         assert!(reply(&[], json!(["a store is down"])).is_err());
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_complete_reply_is_bad_exactly_if_a_series_is_out_of_bounds(
+            numbers in prop::collection::vec(-3..=3_i32, 1..4),
+            min in -3..=0_i32,
+            max in 0..=3_i32,
+        ) {
+            let series = Vec::from_iter(numbers.iter().map(|number| json!({ "value": [0, number.to_string()] })));
+            let reply = json!({ "status": "success", "data": { "resultType": "vector", "result": series } });
+            let check = PrometheusCheck {
+                min: Some(f64::from(min)),
+                max: Some(f64::from(max)),
+                ..PrometheusCheck::default()
+            };
+            let is_within_bounds = numbers.iter().all(|number| (min..=max).contains(number));
+            let sample = judge(&reply, &check);
+            prop_assert_eq!(matches!(sample, Sample::Bad(_)), !is_within_bounds);
+            prop_assert_eq!(sample == Sample::Good, is_within_bounds);
+        }
     }
 }

@@ -253,7 +253,7 @@ fn the_record_forgets_all_but_a_hundred_deleted_matches_and_goes_with_the_annota
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(fairlead_strategies::seeded())]
 
     #[test]
     fn whatever_crashes_pods_end_on_the_last_contents_and_never_restart_for_the_same(

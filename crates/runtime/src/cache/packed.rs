@@ -73,7 +73,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(fairlead_strategies::seeded())]
 
         #[test]
         fn every_object_of_a_chain_reads_back_whole(edits in prop::collection::vec((0..70_000usize, 0..900usize), 1..4), length in 0..70_000usize) {

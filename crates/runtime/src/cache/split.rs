@@ -135,7 +135,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(fairlead_strategies::seeded())]
 
         #[test]
         fn a_list_splits_the_same_however_it_is_chunked(items in objects(), chunk in 1..40usize) {

@@ -227,7 +227,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(fairlead_strategies::seeded())]
 
         #[test]
         fn a_relist_touches_only_what_changed_and_leaves_exactly_what_was_listed(

@@ -208,6 +208,7 @@ impl PendingWrites {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
     use k8s_openapi::api::core::v1::Pod;
     use kube::core::Selector;
     use proptest::prelude::*;
@@ -226,7 +227,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(fairlead_strategies::seeded())]
 
         /// One object is written into and out of a view, or deleted, by us or by others, while the watch lags.
         #[test]
@@ -325,13 +326,29 @@ mod tests {
 
     #[test]
     fn a_path_that_is_accepted_has_its_resource_as_one_segment() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&["/api/v1/namespaces/a/pods/b/status", "/apis/apps/v1/deployments"]),
-            |text| {
-                Target::parse(text)
-                    .inspect(|target| assert!(text.split('/').any(|segment| segment == target.plural)))
-                    .is_some()
-            },
-        );
+        let inputs = edited_text(&["/api/v1/namespaces/a/pods/b/status", "/apis/apps/v1/deployments"]);
+        check_parser(inputs, |text| {
+            Target::parse(text)
+                .inspect(|target| assert!(text.split('/').any(|segment| segment == target.plural)))
+                .is_some()
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn a_path_names_its_resource_unless_its_subresource_returns_no_object(
+            group in r"(apps|example\.com)?",
+            namespace in prop::option::of("shop|status|namespaces"),
+            plural in "pods|widgets",
+            rest in "(/web(/status|/scale|/exec)?)?",
+        ) {
+            let root = if group.is_empty() { "/api/v1".to_owned() } else { format!("/apis/{group}/v1") };
+            let scope = namespace.as_ref().map(|name| format!("/namespaces/{name}")).unwrap_or_default();
+            let path = format!("{root}{scope}/{plural}{rest}");
+            let expected = Target { group: &group, plural: &plural, namespace: namespace.as_deref() };
+            prop_assert_eq!(Target::parse(&path), (!rest.ends_with("/exec")).then_some(expected));
+        }
     }
 }

@@ -190,7 +190,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::seeded())]
+        #![proptest_config(fairlead_strategies::seeded())]
 
         #[test]
         fn no_two_replicas_work_in_one_member_however_their_steps_interleave(

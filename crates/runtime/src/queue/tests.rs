@@ -123,7 +123,7 @@ async fn a_delayed_key_is_handed_out_when_it_is_due() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded())]
+    #![proptest_config(fairlead_strategies::seeded())]
 
     #[test]
     fn no_key_is_lost_or_runs_twice_at_once(steps in prop::collection::vec((0..6u8, 0..4u8), 0..80)) {

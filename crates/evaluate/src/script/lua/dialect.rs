@@ -68,23 +68,37 @@ fn copy_string<'a>(text: &'a str, quote: char, out: &mut String) -> &'a str {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_text};
+    use proptest::prelude::*;
+
     use super::*;
 
     #[test]
     fn whatever_lua_can_read_it_can_read_after_translation_on_the_same_lines() {
-        fairlead_fuzz::check(
-            fairlead_fuzz::texts(&[
-                "local a = 'x' .. 1 -- ..\nreturn a .. [[\n..]] .. #a, 0x1p2",
-                "return (1 .. 2):len() .. f{...}",
-            ]),
-            |text| {
-                let compiles = |source: &str| mlua::Lua::new().load(source).into_function().is_ok();
-                for translated in [translate(text, false), translate(text, true)] {
-                    assert_eq!(translated.matches('\n').count(), text.matches('\n').count());
-                    assert!(!compiles(text) || compiles(&translated), "{translated}");
-                }
-                compiles(text)
-            },
-        );
+        let inputs = edited_text(&[
+            "local a = 'x' .. 1 -- ..\nreturn a .. [[\n..]] .. #a, 0x1p2",
+            "return (1 .. 2):len() .. f{...}",
+        ]);
+        check_parser(inputs, |text| {
+            let compiles = |source: &str| mlua::Lua::new().load(source).into_function().is_ok();
+            for translated in [translate(text, false), translate(text, true)] {
+                assert_eq!(translated.matches('\n').count(), text.matches('\n').count());
+                assert!(!compiles(text) || compiles(&translated), "{translated}");
+            }
+            compiles(text)
+        });
+    }
+
+    proptest! {
+        #![proptest_config(fairlead_strategies::seeded())]
+
+        #[test]
+        fn an_unknown_escape_stands_for_its_character(text in "[a-z.%-]{0,8}", exact_numbers in any::<bool>()) {
+            let escaped = text.replace('.', r"\.").replace('%', r"\%").replace('z', r"\z");
+            let translated = translate(&format!("return '{escaped}'"), exact_numbers);
+            let lua = mlua::Lua::new();
+            let returned: String = lua.load(translated.as_str()).into_function().unwrap().call(()).unwrap();
+            prop_assert_eq!(returned, text);
+        }
     }
 }

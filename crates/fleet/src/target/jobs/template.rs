@@ -129,6 +129,8 @@ fn append(object: &mut Value, field: &str, more: Value) {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{check_parser, edited_json};
+
     use super::*;
 
     fn template(spec: Value) -> Value {
@@ -181,7 +183,7 @@ mod tests {
             json!({ "image": "a", "env": [{ "name": "A" }], "envFrom": [], "securityContext": {} });
         let given =
             json!({ "spec": { "containers": [container], "initContainers": [{}], "imagePullSecrets": [] } });
-        fairlead_fuzz::check(fairlead_fuzz::values(&[given]), |given| {
+        check_parser(edited_json(&[given]), |given| {
             let made = template(json!({ "template": given, "runAsUser": 1, "env": { "A": "b" } }));
             made["spec"]["restartPolicy"] == "Never"
         });
