@@ -37,7 +37,7 @@ async fn register(number: usize, home: &str, hub: &TestCluster, member: &TestClu
     let mut registration = Registration::default();
     let token = registration.issue_token(Timestamp::now() + DAY);
     member.create("Secret", home, SECRET, json!({ "stringData": { JOIN_TOKEN: token.0 } })).await?;
-    let mark = json!({ Registration::MARK: "true" });
+    let mark = json!({ Registration::LABEL: "true" });
     let secret = json!({ "metadata": { "labels": mark }, "stringData": { Registration::KEY: json!(registration).to_string() } });
     hub.create("Secret", "fairlead", &Registration::secret_name(&name(number)), secret).await?;
     hub.create(

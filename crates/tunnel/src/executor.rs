@@ -2,7 +2,7 @@
 
 use tokio_util::sync::CancellationToken;
 
-/// hyper would keep a connection open for as long as one of its streams is. These tasks end with the token.
+/// Cancels hyper's tasks when the token is cancelled. Otherwise an open stream would keep its connection open.
 #[derive(Clone)]
 pub(crate) struct Executor(pub(crate) CancellationToken);
 

@@ -7,7 +7,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{Fingerprint, JoinToken, Stream};
 
-/// What a connector says of itself, once it has verified the hub. Fields that the hub does not know are ignored.
+/// How a connector identifies itself, once it has verified the hub. Fields that the hub does not know are ignored.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hello {
@@ -17,7 +17,7 @@ pub struct Hello {
     pub name: String,
     /// The UID of its cluster's `kube-system`.
     pub cluster: String,
-    /// Tells this process from another with the same keys.
+    /// A random ID that distinguishes this process from another with the same keys.
     pub instance: String,
     /// The join token. It matters only if the hub does not know the key.
     pub join_token: Option<JoinToken>,

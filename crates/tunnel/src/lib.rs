@@ -3,8 +3,8 @@
 //! | Layer | Job |
 //! |---|---|
 //! | A WebSocket over HTTPS | Gets through NAT, proxies and ingresses. Nothing trusts it. |
-//! | TLS 1.3 inside it | The hub and the connector each prove their [`Key`] |
-//! | A [`Hello`] and its answer | The hub decides by the member's [`Registration`] |
+//! | TLS 1.3 inside it | The hub and the connector each authenticate with their [`Key`] |
+//! | A [`Hello`] and its answer | The hub admits or refuses the connector by the member's [`Registration`] |
 //! | HTTP/2, with the hub as the client | A stream for each request, with flow control |
 //!
 //! The operator's [replicas](replica) reach each other over the same TLS, without the WebSocket.
@@ -34,7 +34,7 @@ pub use self::{
     registration::{JoinToken, Registration},
 };
 
-/// For all the round trips before the first request, on a link whose latency is 10 s.
+/// Long enough for every round trip before the first request, on a link with 10 s of latency.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(90);
 /// Below the idle timeout of common ingresses and NATs.
 const PING_INTERVAL: Duration = Duration::from_secs(20);

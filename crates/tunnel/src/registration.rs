@@ -1,4 +1,4 @@
-//! Who may connect as one member. No I/O.
+//! Decides which connector may connect as a member. No I/O.
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Secret;
@@ -45,7 +45,7 @@ impl Default for Registration {
 
 impl Registration {
     /// The label of the Secrets that hold a registration, and the annotation of their members.
-    pub const MARK: &str = "fairlead.dev/connector";
+    pub const LABEL: &str = "fairlead.dev/connector";
     /// The key of the registration in the Secret's data.
     pub const KEY: &str = "registration";
 
@@ -127,7 +127,7 @@ mod tests {
         }
     }
 
-    fn invited() -> (Registration, JoinToken) {
+    fn with_join_token() -> (Registration, JoinToken) {
         let mut registration = Registration::default();
         let token = registration.issue_token(at(100));
         (registration, token)
@@ -135,7 +135,7 @@ mod tests {
 
     #[test]
     fn a_token_admits_one_key_which_needs_it_no_more() {
-        let (registration, token) = invited();
+        let (registration, token) = with_join_token();
         let joined = admit(&registration, "own", Some(&token), 100).unwrap();
         assert_eq!(admit(&joined, "own", Some(&token), 999).as_ref(), Ok(&joined), "as after a lost answer");
         assert_eq!(admit(&joined, "own", None, 999).as_ref(), Ok(&joined));
@@ -146,16 +146,19 @@ mod tests {
 
     #[test]
     fn a_token_is_refused_late_for_another_member_and_from_another_cluster() {
-        let (mut registration, token) = invited();
+        let (mut registration, token) = with_join_token();
         assert_eq!(admit(&registration, "own", Some(&token), 101), Err(Refusal::TokenExpired));
-        assert_eq!(admit(&invited().0, "own", Some(&token), 0), Err(Refusal::UnknownKey { expected: None }));
+        assert_eq!(
+            admit(&with_join_token().0, "own", Some(&token), 0),
+            Err(Refusal::UnknownKey { expected: None })
+        );
         registration.cluster = Some(Fingerprint::of("another uid"));
         assert_eq!(admit(&registration, "own", Some(&token), 0), Err(Refusal::OtherCluster));
     }
 
     #[test]
     fn a_new_key_ends_the_old_one() {
-        let (registration, token) = invited();
+        let (registration, token) = with_join_token();
         let joined = admit(&registration, "old", Some(&token), 0).unwrap();
         let rotated = joined.admit(&hello("new", None), Fingerprint::of("old"), at(0)).unwrap();
         assert!(admit(&rotated, "new", None, 0).is_ok() && admit(&rotated, "old", None, 0).is_err());
@@ -163,7 +166,7 @@ mod tests {
 
     #[test]
     fn a_second_token_leaves_the_key_valid_until_it_is_used() {
-        let (registration, first) = invited();
+        let (registration, first) = with_join_token();
         let mut joined = admit(&registration, "old", Some(&first), 0).unwrap();
         let second = joined.issue_token(at(200));
         let waiting = admit(&joined, "old", Some(&first), 0).unwrap();

@@ -16,7 +16,7 @@ use crate::{Fingerprint, Key, Stream, accept, connector::forward, handshake, tls
 
 /// Replicas must run the same version, since their protocol may change with each release.
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-/// Also how long a connector waits if the node of its member's replica has died.
+/// This also bounds how long a connector waits when the replica that owns its member is on a dead node.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The error says why the other replica refuses.
@@ -30,8 +30,8 @@ pub trait Listener: Send + Sync + 'static {
     /// The identity of the replica that has this key.
     fn identify(&self, key: Fingerprint) -> Option<String>;
 
-    /// Why this replica refuses the purpose now. `None` accepts it.
-    fn objection(&self, purpose: &Self::Purpose) -> Option<String>;
+    /// Why this replica refuses a connection for `purpose` now, or `None` to accept it.
+    fn refusal_reason(&self, purpose: &Self::Purpose) -> Option<String>;
 
     /// Serves the connection to its end.
     fn serve(
@@ -77,13 +77,13 @@ pub async fn serve<L: Listener>(
     operator: Arc<L>,
 ) -> io::Result<Infallible> {
     let acceptor = tls::inner_server(own).map_err(io::Error::other)?;
-    let greet = |socket: TcpStream| {
+    let authenticate = |socket: TcpStream| {
         let acceptor = acceptor.clone();
         let operator = operator.clone();
         async move {
             socket.set_nodelay(true)?;
             let mut stream = acceptor.accept(socket).await?;
-            let key = tls::proved_key(&stream)?;
+            let key = tls::client_fingerprint(&stream)?;
             let (version, purpose): (String, serde_json::Value) = handshake::receive(&mut stream).await?;
             let admitted = admit(&*operator, key, &version, purpose);
             let answer: Answer = admitted.as_ref().map(drop).map_err(String::clone);
@@ -94,7 +94,7 @@ pub async fn serve<L: Listener>(
             Ok(())
         }
     };
-    Ok(accept::each(listener, greet).await)
+    Ok(accept::each(listener, authenticate).await)
 }
 
 fn admit<L: Listener>(
@@ -107,7 +107,7 @@ fn admit<L: Listener>(
     let other_release = || format!("it runs Fairlead {VERSION}; complete the upgrade");
     let purpose =
         serde_json::from_value(purpose).ok().filter(|_| version == VERSION).ok_or_else(other_release)?;
-    operator.objection(&purpose).map_or(Ok((replica, purpose)), Err)
+    operator.refusal_reason(&purpose).map_or(Ok((replica, purpose)), Err)
 }
 
 /// Passes bytes both ways until either side ends.
@@ -140,7 +140,7 @@ mod tests {
             (key == self.0).then(|| "second".to_owned())
         }
 
-        fn objection(&self, _: &String) -> Option<String> {
+        fn refusal_reason(&self, _: &String) -> Option<String> {
             None
         }
 

@@ -147,7 +147,7 @@ async fn a_request_keeps_its_path_and_its_user_and_loses_its_host_and_its_creden
 
 #[test]
 fn the_hub_has_no_say_in_where_a_request_goes() {
-    let path = |method, uri: &str| forward::own_path(&method, &uri.parse().unwrap());
+    let path = |method, uri: &str| forward::api_path(&method, &uri.parse().unwrap());
     for uri in ["https://elsewhere.example/api?a=b", "https://member//elsewhere.example/api"] {
         assert!(path(Method::GET, uri).is_some_and(|path| path.authority().is_none()), "{uri}");
     }
@@ -174,9 +174,9 @@ async fn closing_a_session_ends_the_replies_that_are_under_way() {
     let mut setup = Setup::leader().await;
     let session = setup.connect().await;
     let endless = session.send(get("/endless")).await.unwrap();
-    assert!(session.answers().await);
+    assert!(session.is_alive().await);
     session.close();
-    assert!(endless.collect().await.is_err() && !session.answers().await);
+    assert!(endless.collect().await.is_err() && !session.is_alive().await);
     // The listener's task never ends, so this is the connector's.
     setup.tasks.join_next().await.unwrap().unwrap();
 }
@@ -223,5 +223,5 @@ async fn silent_sockets_keep_no_connector_out() {
         tokio::task::yield_now().await;
     }
     assert!(oldest.read_u8().await.is_err());
-    assert!(setup.connect().await.answers().await);
+    assert!(setup.connect().await.is_alive().await);
 }

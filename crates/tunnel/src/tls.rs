@@ -1,4 +1,4 @@
-//! TLS in which a peer is known by its certificate's fingerprint, and no authority plays a part.
+//! TLS that identifies a peer by its certificate's fingerprint, without a certificate authority.
 
 use std::{
     io,
@@ -69,8 +69,8 @@ pub(crate) fn outer_server(own: &Key) -> Result<TlsAcceptor, Error> {
     Ok(Arc::new(config).into())
 }
 
-/// The key that the client of an [`inner_server`] has proved.
-pub(crate) fn proved_key<S>(stream: &TlsStream<S>) -> io::Result<Fingerprint> {
+/// The fingerprint of the certificate that the client of an [`inner_server`] authenticated with.
+pub(crate) fn client_fingerprint<S>(stream: &TlsStream<S>) -> io::Result<Fingerprint> {
     let certificate = stream.get_ref().1.peer_certificates().and_then(<[_]>::first);
     certificate.map(Fingerprint::of).ok_or_else(|| io::Error::other("it proved no key"))
 }

@@ -83,10 +83,10 @@ pub(super) async fn run(options: &add::Options) -> anyhow::Result<()> {
         accounts::apply(member, &connector).await.with_context(|| options.about_member())?;
     }
     let metadata =
-        json!({ "name": Registration::secret_name(name), "labels": { Registration::MARK: "true" } });
+        json!({ "name": Registration::secret_name(name), "labels": { Registration::LABEL: "true" } });
     let data = json!({ Registration::KEY: ByteString(json!(registration).to_string().into_bytes()), OVERRIDES: ByteString(json!(overrides).to_string().into_bytes()) });
     entry.write_secret(json!({ "metadata": metadata, "data": data })).await?;
-    entry.write(json!({ Registration::MARK: "true" }), json!({})).await?;
+    entry.write(json!({ Registration::LABEL: "true" }), json!({})).await?;
     let earlier_address = entry::stored_address(&entry.secrets(), name).await?;
     let earlier_token = entry.stored_token().await?;
     entry::delete_kubeconfig(&entry.secrets(), name).await?;

@@ -85,7 +85,7 @@ impl<'a> Entry<'a> {
             .and_then(|known| known.types.as_ref())
             .is_some_and(|types| types.kind == "SveltosCluster");
         let written = if is_known {
-            for key in [Registration::MARK, CREDENTIAL_PLUGIN] {
+            for key in [Registration::LABEL, CREDENTIAL_PLUGIN] {
                 annotations[key] = annotations[key].take();
             }
             for field in ["kubeconfigName", "kubeconfigKeyName", "tokenRequestRenewalOption"] {

@@ -62,7 +62,7 @@ impl Access {
         if member.types.as_ref().is_some_and(|types| types.kind == "Cluster") {
             let (name, key) = ClusterApi::kubeconfig_secret(&member.name_any());
             Self::Secret { name, key: key.into() }
-        } else if member.annotations().contains_key(Registration::MARK) {
+        } else if member.annotations().contains_key(Registration::LABEL) {
             Self::Connector
         } else if let Some(inventory) = member.annotations().get(INVENTORY) {
             Self::Inventory(inventory.clone())

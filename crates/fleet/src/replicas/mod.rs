@@ -107,7 +107,7 @@ impl replica::Listener for Role {
         self.fleet.replicas().others().find(has_key).map(|other| other.identity().to_owned())
     }
 
-    fn objection(&self, purpose: &Purpose) -> Option<String> {
+    fn refusal_reason(&self, purpose: &Purpose) -> Option<String> {
         let has_moved = |member: &str| {
             self.fleet.replicas().other_owner(member).map(|_| "the member has moved".to_owned())
         };

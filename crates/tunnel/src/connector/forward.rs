@@ -48,7 +48,7 @@ async fn forward(request: Request<Incoming>, api: Client) -> Result<Response<Bod
     if head.method == Method::OPTIONS {
         return Ok(Response::new(Body::empty()));
     }
-    let Some(path) = own_path(&head.method, &head.uri) else {
+    let Some(path) = api_path(&head.method, &head.uri) else {
         return Ok(refusal(
             StatusCode::BAD_REQUEST,
             "the connector carries only requests to its own API server",
@@ -68,7 +68,7 @@ async fn forward(request: Request<Incoming>, api: Client) -> Result<Response<Bod
 }
 
 /// Keeps only the request's path and query, so that the hub cannot choose the host.
-pub(crate) fn own_path(method: &Method, uri: &Uri) -> Option<Uri> {
+pub(crate) fn api_path(method: &Method, uri: &Uri) -> Option<Uri> {
     let is_api_method =
         [Method::GET, Method::POST, Method::PUT, Method::PATCH, Method::DELETE].contains(method);
     let path = uri.path_and_query().filter(|path| is_api_method && path.as_str().starts_with('/'))?;

@@ -23,14 +23,14 @@ pub use self::{
 };
 use crate::{Fingerprint, Hello, KeyError, Purpose, Refusal, Stream};
 
-/// Wide jitter spreads out a fleet that has lost its hub at one moment.
+/// The jitter is wide so that connectors that lost the hub together do not all reconnect together.
 const RETRY: Backoff = Backoff::doubling(Duration::from_millis(500), Duration::from_secs(10)).jitter(0.5);
-/// The next try may reach the leader.
+/// After reaching a standby. The delay is short, because the next try may reach the leader.
 const STANDBY_RETRY: Backoff = Backoff::fixed(Duration::from_secs(2)).jitter(0.9);
 const REFUSED_RETRY: Backoff =
     Backoff::doubling(Duration::from_millis(500), Duration::from_secs(30)).jitter(0.5);
 /// A connection that ends sooner counts as a failure.
-const PROVEN_AFTER: Duration = Duration::from_secs(10);
+const STABLE_AFTER: Duration = Duration::from_secs(10);
 const API_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// Why a connector is not connected. No error quotes a key, a token or a proxy's password.
@@ -94,7 +94,7 @@ impl Connector {
                 Ok(()) => {
                     tracing::warn!("the connection to the hub has ended");
                     reported.clear();
-                    failures = if began.elapsed() >= PROVEN_AFTER { 0 } else { failures };
+                    failures = if began.elapsed() >= STABLE_AFTER { 0 } else { failures };
                     RETRY
                 }
                 Err(error) => {
@@ -176,12 +176,12 @@ impl Connector {
             keys = loop {
                 match with_timeout(Keys::add(&secrets)).await {
                     Ok(keys) => break keys,
-                    Err(error) => pause_rotation(&error, &mut failures).await,
+                    Err(error) => back_off_rotation(&error, &mut failures).await,
                 }
             };
             hello.newest_key = keys.newest.key.fingerprint();
             while let Err(error) = self.dial(&keys, &hello, &mut expected).await {
-                pause_rotation(&error, &mut failures).await;
+                back_off_rotation(&error, &mut failures).await;
             }
             tracing::info!("the hub has the new key");
         }
@@ -196,7 +196,7 @@ fn backoff_after(error: &Error) -> Backoff {
     }
 }
 
-async fn pause_rotation(error: &Error, failures: &mut u32) {
+async fn back_off_rotation(error: &Error, failures: &mut u32) {
     // A few tries may just have reached a standby.
     if *failures == 10 {
         tracing::warn!(%error, "the key cannot be rotated; retrying");

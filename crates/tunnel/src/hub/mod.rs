@@ -84,10 +84,10 @@ async fn accept(
 
     let mut stream =
         tls::inner_server(&key).map_err(io::Error::other)?.accept(websocket::bytes(socket)).await?;
-    let proved = tls::proved_key(&stream)?;
+    let client_key = tls::client_fingerprint(&stream)?;
     let hello: Hello = handshake::receive(&mut stream).await?;
-    match hub.forward_to_owner(&hello, proved, Box::new(stream)) {
-        Some(stream) => admit(stream, hello, proved, &*hub).await,
+    match hub.forward_to_owner(&hello, client_key, Box::new(stream)) {
+        Some(stream) => admit(stream, hello, client_key, &*hub).await,
         None => Ok(()),
     }
 }
@@ -118,7 +118,7 @@ pub async fn ask_to_retry(mut stream: Box<dyn Stream>) {
     let _ = handshake::send(&mut stream, &handshake::Answer::Err(Refusal::TryAgain)).await;
 }
 
-/// Serves HTTP until a request has asked for a WebSocket and may have one.
+/// Serves one HTTP request. Returns the upgrade and the hub's key if it asks for a WebSocket and this is no standby.
 async fn answer_request(socket: Box<dyn Stream>, hub: &impl Hub) -> io::Result<Option<(OnUpgrade, Key)>> {
     let (upgrades, mut upgraded) = mpsc::channel(1);
     let answer = |mut request: Request<Incoming>| {

@@ -14,7 +14,7 @@ use tower::BoxError;
 
 use crate::{PING_INTERVAL, PING_TIMEOUT, Stream, executor::Executor};
 
-/// How much of one reply may be on its way or unread. With 10 s of latency that allows 100 KiB a second.
+/// How many bytes of one reply may be in flight or unread. With 10 s of latency that allows 100 KiB a second.
 const STREAM_WINDOW: u32 = 1 << 20;
 /// The window for all of a member's replies together. Eight unread replies fill it, and block the others.
 const CONNECTION_WINDOW: u32 = 8 << 20;
@@ -55,7 +55,7 @@ impl Session {
         Ok(Self { sender, instance, closed })
     }
 
-    /// Sends a request to the member's API server. Only the path and the query of its URI count.
+    /// Sends a request to the member's API server. Only the path and the query of its URI are used.
     ///
     /// # Errors
     ///
@@ -69,7 +69,7 @@ impl Session {
     }
 
     /// Probes whether the connector is alive. If the link is silent, this returns only once the session is closed.
-    pub async fn answers(&self) -> bool {
+    pub async fn is_alive(&self) -> bool {
         let mut request = Request::new(Body::empty());
         *request.method_mut() = Method::OPTIONS;
         self.send(request).await.is_ok()

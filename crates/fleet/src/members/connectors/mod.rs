@@ -55,7 +55,7 @@ pub(crate) struct Connectors {
 struct Stored(Registration, Option<String>);
 
 fn secrets() -> View<Secret> {
-    View::<Secret>::all().with_labels(Selector::from(Expression::Exists(Registration::MARK.into())))
+    View::<Secret>::all().with_labels(Selector::from(Expression::Exists(Registration::LABEL.into())))
 }
 
 /// As much of a registration as the provider needs, so that a new key does not list the fleet again.
@@ -183,7 +183,7 @@ impl Connectors {
         // Two clusters that took turns under one name would each be verified by the other's Pods.
         if let Some(other) =
             present.open_session().filter(|other| is_same_join && other.instance() != hello.instance)
-            && timeout(LIVENESS_WAIT + latency, other.answers()).await == Ok(true)
+            && timeout(LIVENESS_WAIT + latency, other.is_alive()).await == Ok(true)
         {
             return Err(Refusal::AlreadyConnected);
         }
