@@ -187,12 +187,7 @@ impl Workload {
         })
     }
 
-    /// Why a new template would not reach all of its Pods, with the remedy.
-    pub fn paused_reason(&self) -> Option<&'static str> {
-        self.keeps_old_pods
-    }
-
-    /// As [`paused_reason`](Self::paused_reason), reading only the object's spec.
+    /// Why a new template would not reach all of a workload's Pods, with the remedy. It reads only the spec.
     pub fn paused_reason_of(object: &Value) -> Option<&'static str> {
         Spec::deserialize(&object["spec"]).ok()?.paused_reason()
     }

@@ -2,7 +2,7 @@
 
 use fairlead_api::fleet::Target;
 use fairlead_evaluate::kstatus;
-use fairlead_health::{Item, Progress, Workload};
+use fairlead_health::{Item, Progress, Workload, WorkloadKind};
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -60,7 +60,10 @@ impl Kind for Custom {
     }
 
     fn paused_reason(&self, object: &Value) -> Option<&'static str> {
-        Workload::new(object)?.paused_reason()
+        // In any other kind, a field such as `spec.paused` may mean something else.
+        let is_workload =
+            object["apiVersion"] == "apps/v1" && WorkloadKind::of("apps", object["kind"].as_str()?).is_some();
+        Workload::paused_reason_of(object).filter(|_| is_workload)
     }
 }
 
