@@ -32,10 +32,11 @@ pub fn known_faults(snapshot: &Snapshot, timeout: Duration, now: Timestamp) -> V
     faults
 }
 
-/// A fault of most Pods holds for the workload. Any other holds only for its Pod, or in a DaemonSet for its node.
+/// A fault that most Pods have is recorded for the whole workload. Any other is recorded for its Pod, or in a DaemonSet
+/// for its node.
 fn of_workload(workload: &Workload, listed: &Pods, timeout: Duration, now: Timestamp) -> Vec<KnownFault> {
-    let sorted = workload.sort(listed);
-    let pods: Vec<&Pod> = sorted.current.into_iter().chain(sorted.old).collect();
+    let grouped = workload.group_pods(listed);
+    let pods: Vec<&Pod> = grouped.current.into_iter().chain(grouped.old).collect();
     let mut found: BTreeMap<_, Vec<KnownFault>> = BTreeMap::new();
     for pod in &pods {
         let place = match workload.kind {
@@ -75,7 +76,7 @@ fn of_container(
 ) -> Option<KnownFault> {
     let fault = |kind| KnownFault { kind, container: Some(container.name.clone()), ..place.clone() };
     let exit = container.own_exit();
-    // A container that has outlived its last run by far has recovered.
+    // A container has recovered once it has run for more than twice as long as its previous run.
     let may_exit_again = exit.is_some_and(|exit| {
         let uptime = container.running_since().map_or(Duration::ZERO, |since| between(since, now));
         container.exits > 1 && uptime <= exit.lifetime() * 2 + LIFETIME_SLACK
@@ -127,7 +128,7 @@ impl<'a> Baseline<'a> {
     }
 
     /// Whether a DaemonSet had a fault on this Pod's node.
-    pub(crate) fn names_node(&self, pod: &Pod) -> bool {
+    pub(crate) fn had_fault_on_node(&self, pod: &Pod) -> bool {
         self.0.iter().any(|fault| fault.node.as_ref() == Some(&pod.node))
     }
 

@@ -31,14 +31,14 @@ pub(crate) struct ContainerHistory {
     /// By the kubelet's clock. The container's grace period begins then.
     first_started_at: Option<Timestamp>,
     exits: u32,
-    /// Only those that this monitor saw happen.
+    /// The exits after the grace period that this monitor has observed.
     late_exits: u32,
-    /// With the time when it was first seen.
+    /// Why it is stuck, and when that was first seen.
     stuck: Option<(Stuck, Timestamp)>,
 }
 
 impl ContainerHistory {
-    /// For a container that did things before anyone watched.
+    /// For a container that is older than the monitor.
     pub(crate) fn already_running(container: &Container, pod: &Pod) -> Self {
         Self {
             // The status keeps only the latest exit, so the Pod's start stands in for the first one.
@@ -54,7 +54,7 @@ impl ContainerHistory {
         self.exits = self.exits.max(container.exits);
         let own_exit = container.own_exit();
         if has_exited && own_exit.is_none() {
-            // After a reboot a container gets a new grace period, since what it needs is starting too.
+            // After a reboot a container gets a new grace period, since its dependencies are starting too.
             self.first_started_at = None;
         }
         let start = own_exit.and_then(|exit| exit.started_at).or(container.running_since());

@@ -69,7 +69,8 @@ impl Deployer {
         object_id(&self.kind, &self.namespace, &self.name)
     }
 
-    /// A failure that may last through a release. One that ends an attempt is that attempt's own.
+    /// A failure that the controller retries, and that may therefore outlast a release. A stalled attempt is not one,
+    /// because the next release starts a new attempt.
     pub(crate) fn fault(&self) -> Option<KnownFault> {
         let Progress::Failing(why) = &self.progress else { return None };
         let reason = why.split(':').next().map(|reason| reason.chars().take(63).collect());

@@ -177,8 +177,8 @@ impl Reconciliation {
         }
         if let Some(failure) = self.failure() {
             return match failure.reason != HEALTH_CHECK_FAILED && is_transient(&failure.message) {
-                true => Progress::AwaitingRetry(quote(failure)),
-                false => Progress::Failing(quote(failure)),
+                true => Progress::AwaitingRetry(reason_and_message(failure)),
+                false => Progress::Failing(reason_and_message(failure)),
             };
         }
         let waiting = self.current("Ready", "False").or(self.current("Ready", "Unknown"));
@@ -190,7 +190,7 @@ impl Reconciliation {
     }
 }
 
-fn quote(condition: &Condition) -> String {
+fn reason_and_message(condition: &Condition) -> String {
     match &*condition.reason {
         "" => condition.message.clone(),
         reason => format!("{reason}: {}", condition.message),
@@ -208,7 +208,7 @@ pub struct Kustomization {
     pub inventory: Vec<Result<Item, InvalidEntry>>,
     /// The digest of the manifests that it last built. Flux reports it from 2.7.
     pub build_digest: Option<String>,
-    /// Whether Flux leaves it alone.
+    /// Its `spec.suspend`.
     pub is_suspended: bool,
     /// Whether Flux waits for the health of what it has applied.
     pub checks_health: bool,
@@ -284,7 +284,7 @@ impl Kustomization {
         Some(KnownFault { object: self.id(), kind: FaultKind::Failed, reason, ..KnownFault::default() })
     }
 
-    /// Whether Flux has applied the objects, and their health is all that it has against them.
+    /// Whether Flux has applied the objects, and its health check is still running or has failed.
     pub(crate) fn waits_for_health(&self) -> bool {
         let reconciliation = &self.reconciliation;
         let is_checking = reconciliation.current("Healthy", "Unknown").is_some()
@@ -293,13 +293,13 @@ impl Kustomization {
     }
 
     /// When Flux's health check failed, if it failed on workloads only.
-    pub(crate) fn gave_up_on_workloads_at(&self) -> Option<Timestamp> {
-        self.reconciliation.failure().filter(|_| self.blames_only_workloads())?.last_transition_time
+    pub(crate) fn workload_check_failed_at(&self) -> Option<Timestamp> {
+        self.reconciliation.failure().filter(|_| self.failed_only_on_workloads())?.last_transition_time
     }
 
     /// Whether Flux's health check has failed, and names only workloads of the inventory. Flux gives up on a
-    /// StatefulSet at its first back-off, so the Pods' history knows better.
-    fn blames_only_workloads(&self) -> bool {
+    /// StatefulSet at its first back-off, so the Pods' history is better evidence.
+    fn failed_only_on_workloads(&self) -> bool {
         let Some(failure) =
             self.reconciliation.failure().filter(|failure| failure.reason == HEALTH_CHECK_FAILED)
         else {
@@ -315,8 +315,8 @@ impl Kustomization {
         named > 0 && named == failure.message.matches(" status: ").count()
     }
 
-    /// A new tag on the source leaves the Kustomization's generation alone, so only revisions show that it has it.
-    /// `was_seen_done` tells a periodic reconciliation from the first one, which the status alone does not.
+    /// A new tag on the source does not change the Kustomization's generation, so revisions are compared instead.
+    /// `was_seen_done` distinguishes a periodic reconciliation from the first one, since their statuses look alike.
     pub(crate) fn progress(&self, wanted_revision: Option<&str>, was_seen_done: bool) -> Progress {
         let reconciliation = &self.reconciliation;
         let is_applied = wanted_revision.is_none_or(|wanted| wanted == self.applied_revision);
@@ -326,7 +326,7 @@ impl Kustomization {
         let dependency =
             reconciliation.current("Ready", "False").filter(|ready| ready.reason == DEPENDENCY_NOT_READY);
         if let Some(dependency) = dependency.filter(|_| !was_done) {
-            return Progress::AwaitingDependency(quote(dependency));
+            return Progress::AwaitingDependency(reason_and_message(dependency));
         }
         let behind = || {
             Progress::Pending(format!("revision {} is not applied yet", wanted_revision.unwrap_or_default()))
@@ -338,7 +338,7 @@ impl Kustomization {
         }
         match reconciliation.progress() {
             Progress::Done if !is_applied => behind(),
-            Progress::Failing(why) if self.blames_only_workloads() => Progress::AwaitingRetry(why),
+            Progress::Failing(why) if self.failed_only_on_workloads() => Progress::AwaitingRetry(why),
             Progress::Failing(why)
                 if was_done && !self.applied_revision.is_empty() && !self.waits_for_health() =>
             {

@@ -15,7 +15,7 @@ const GROUPS_WITHOUT_HEALTH: [&str; 6] = [
     "storage.k8s.io",
 ];
 
-/// Single kinds of that sort, after their group.
+/// The kinds in other groups that do not report on their health, by group.
 const KINDS_WITHOUT_HEALTH: [(&str, &[&str]); 4] = [
     ("", &["ConfigMap", "LimitRange", "Namespace", "ResourceQuota", "Secret", "Service", "ServiceAccount"]),
     ("autoscaling", &["HorizontalPodAutoscaler"]),

@@ -54,7 +54,7 @@ pub enum State {
     Stabilizing,
     /// It rolls out while an autoscaler adds Pods, so no timeout applies.
     Scaling,
-    /// Nothing speaks for or against the release.
+    /// There is no evidence that the release is good or bad.
     Unknown,
     /// It fails, but in the same way as before the release.
     FailingAsBefore,

@@ -22,7 +22,7 @@ pub struct KustomizationHealth {
 /// Remembers what one target has done. Show it a snapshot every few seconds.
 #[derive(Debug, Default)]
 pub struct Monitor {
-    /// By UID. They are boxed because a map has room for four, and most targets have one.
+    /// By UID. Boxing saves memory, because a map allocates at least four slots and most targets have one workload.
     workloads: HashMap<String, Box<WorkloadHistory>>,
     /// By the object's ID.
     deployers: HashMap<String, DeployerHistory>,
@@ -32,7 +32,7 @@ pub struct Monitor {
 
 #[derive(Debug, Default)]
 struct DeployerHistory {
-    /// The generation and the revision that the rest is about.
+    /// The generation and the revision that the other fields describe.
     attempt: (Option<i64>, String),
     was_done: bool,
     /// Since when every observation has found it done.
@@ -47,10 +47,10 @@ impl Monitor {
         self.is_rolled_out = true;
         self.are_workloads_healthy = true;
         let health = match snapshot {
-            Snapshot::Workload(observed @ Observed::Workload(workload, _)) => {
-                self.object(observed, policy, now).about(&format!("{:?} {}", workload.kind, workload.name))
-            }
-            Snapshot::Workload(observed) => self.object(observed, policy, now),
+            Snapshot::Workload(observed @ Observed::Workload(workload, _)) => self
+                .object_health(observed, policy, now)
+                .about(&format!("{:?} {}", workload.kind, workload.name)),
+            Snapshot::Workload(observed) => self.object_health(observed, policy, now),
             Snapshot::Kustomization(inventory) => self.worst_of(inventory, None, policy, now),
             Snapshot::Repository(repository, kustomizations, releases) => {
                 let mut users = Vec::new();
@@ -58,8 +58,8 @@ impl Monitor {
                     kustomizations.iter().map(|user| self.worst_of(user, Some(repository), policy, now)),
                 );
                 for user in releases {
-                    let unfetched = self.unfetched(repository, policy, now);
-                    users.push(unfetched.unwrap_or_else(|| self.deployed(user, policy, now)));
+                    let unfetched = self.unfetched_source_health(repository, policy, now);
+                    users.push(unfetched.unwrap_or_else(|| self.deployer_health(user, policy, now)));
                 }
                 users.into_iter().max().unwrap_or_else(|| {
                     let name = &repository.name;
@@ -68,10 +68,10 @@ impl Monitor {
                     Health::new(State::Blocked, message)
                 })
             }
-            Snapshot::Deployer(deployed) => self.deployed(deployed, policy, now),
+            Snapshot::Deployer(deployed) => self.deployer_health(deployed, policy, now),
             Snapshot::Written => Health::HEALTHY,
         };
-        self.forget_others(snapshot.objects());
+        self.prune_histories(snapshot.objects());
         health
     }
 
@@ -84,14 +84,14 @@ impl Monitor {
         policy: &Policy,
         now: Timestamp,
     ) -> KustomizationHealth {
-        let health = self.kustomization(inventory, source, policy, now);
-        self.forget_others(inventory.objects.iter().map(|(_, observed)| observed));
+        let health = self.kustomization_health(inventory, source, policy, now);
+        self.prune_histories(inventory.objects.iter().map(|(_, observed)| observed));
         health
     }
 
     /// When a Pod of the release last exited or lost readiness.
-    pub fn last_break(&self) -> Option<Timestamp> {
-        self.workloads.values().filter_map(|history| history.last_break).max()
+    pub fn last_failure_at(&self) -> Option<Timestamp> {
+        self.workloads.values().filter_map(|history| history.last_failure_at).max()
     }
 
     /// Whether the latest snapshot showed everything applied and no Pod of an earlier template, healthy or not.
@@ -104,8 +104,8 @@ impl Monitor {
         self.is_rolled_out && self.are_workloads_healthy
     }
 
-    /// A failed read must not lose a workload's history, so nothing is forgotten after one.
-    fn forget_others<'a>(&mut self, objects: impl Iterator<Item = &'a Observed>) {
+    /// Drops the histories of workloads that are not among `objects`. After a failed read it drops none.
+    fn prune_histories<'a>(&mut self, objects: impl Iterator<Item = &'a Observed>) {
         let mut present = std::collections::HashSet::new();
         for observed in objects {
             match observed {
@@ -117,7 +117,7 @@ impl Monitor {
         self.workloads.retain(|uid, _| present.contains(uid));
     }
 
-    fn object(&mut self, observed: &Observed, policy: &Policy, now: Timestamp) -> Health {
+    fn object_health(&mut self, observed: &Observed, policy: &Policy, now: Timestamp) -> Health {
         match observed {
             Observed::Workload(workload, pods) => {
                 let history = self
@@ -142,7 +142,7 @@ impl Monitor {
         policy: &Policy,
         now: Timestamp,
     ) -> Health {
-        let KustomizationHealth { own, objects } = self.kustomization(inventory, source, policy, now);
+        let KustomizationHealth { own, objects } = self.kustomization_health(inventory, source, policy, now);
         let own = match source {
             Some(source) if source.revision.is_none() => own,
             _ => own.about(&format!("Kustomization {}", inventory.kustomization.name)),
@@ -151,7 +151,12 @@ impl Monitor {
     }
 
     /// The health of a source that has not fetched its present tag.
-    fn unfetched(&mut self, source: &Repository, policy: &Policy, now: Timestamp) -> Option<Health> {
+    fn unfetched_source_health(
+        &mut self,
+        source: &Repository,
+        policy: &Policy,
+        now: Timestamp,
+    ) -> Option<Health> {
         if source.revision.is_some() {
             return None;
         }
@@ -165,7 +170,7 @@ impl Monitor {
         })
     }
 
-    fn deployed(
+    fn deployer_health(
         &mut self,
         Deployed { deployer, objects }: &Deployed,
         policy: &Policy,
@@ -195,7 +200,7 @@ impl Monitor {
         let mut healths = Vec::new();
         for (_, observed) in objects.iter().filter(|_| !is_pending) {
             self.is_rolled_out &= matches!(observed, Observed::Workload(..));
-            healths.push(self.object(observed, policy, now));
+            healths.push(self.object_health(observed, policy, now));
         }
         let state = healths.iter().map(|health| health.state).max().unwrap_or(State::Healthy);
         if matches!(progress, Progress::CheckingHealth(_))
@@ -207,7 +212,7 @@ impl Monitor {
         worst(own.about(&format!("{} {}", deployer.kind, deployer.name)), objects, healths)
     }
 
-    fn kustomization(
+    fn kustomization_health(
         &mut self,
         inventory: &Inventory,
         source: Option<&Repository>,
@@ -215,7 +220,7 @@ impl Monitor {
         now: Timestamp,
     ) -> KustomizationHealth {
         let kustomization = &inventory.kustomization;
-        if let Some(own) = source.and_then(|source| self.unfetched(source, policy, now)) {
+        if let Some(own) = source.and_then(|source| self.unfetched_source_health(source, policy, now)) {
             return KustomizationHealth { own, objects: Vec::new() };
         }
 
@@ -242,7 +247,7 @@ impl Monitor {
                 item.workload_kind().is_none() || matches!(observed, Observed::Workload(..));
             objects.push(match observed {
                 Observed::Missing if item.may_be_missing() => Health::HEALTHY,
-                observed => self.object(observed, policy, now),
+                observed => self.object_health(observed, policy, now),
             });
         }
         let worst = objects.iter().map(|health| health.state).max().unwrap_or(State::Healthy);
@@ -253,7 +258,7 @@ impl Monitor {
             // Flux waits for something that the release is not to blame for.
             own.state = own.state.min(worst);
         } else if is_checking && worst < State::Scaling && has_unready_pods(inventory) {
-            // Flux waits for the Pods that an autoscaler has added too.
+            // Flux also waits for the Pods that an autoscaler has added.
             own.state = State::Unknown;
         } else if let Some(Err(invalid)) = kustomization.inventory.iter().find(|entry| entry.is_err()) {
             own = own
@@ -283,7 +288,7 @@ impl Monitor {
     }
 }
 
-/// An object says more than its deployer's wait for it.
+/// The worst health of a deployer and its objects. An object wins a tie, because its message is more specific.
 fn worst(own: Health, objects: &[(Item, Observed)], healths: Vec<Health>) -> Health {
     let named = |((item, _), health): (&(Item, Observed), Health)| {
         health.about(&format!("{} {}", item.kind.kind, item.name))

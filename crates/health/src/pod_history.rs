@@ -20,7 +20,7 @@ use crate::{
 const READINESS_LOSSES: u32 = 3;
 
 /// What a Pod is judged against.
-pub(crate) struct Judge<'a> {
+pub(crate) struct PodContext<'a> {
     pub(crate) policy: &'a Policy,
     pub(crate) baseline: Baseline<'a>,
     /// The containers that have run in some current Pod. Their image and configuration are not at fault.
@@ -32,7 +32,7 @@ pub(crate) struct Judge<'a> {
 
 #[derive(Debug, Default)]
 pub(crate) struct PodHistory {
-    /// They are boxed because a map has room for four, and most Pods have one.
+    /// Boxing saves memory, because a map allocates at least four slots and most Pods have one container.
     containers: HashMap<String, Box<ContainerHistory>>,
     were_containers_ready: bool,
     readiness_changed_at: Option<Timestamp>,
@@ -43,45 +43,45 @@ pub(crate) struct PodHistory {
     /// Since when a container has been running while the Pod has never been ready.
     starting_since: Option<Timestamp>,
     /// When a container last exited or lost readiness.
-    pub(crate) last_break: Option<Timestamp>,
+    pub(crate) last_failure_at: Option<Timestamp>,
 }
 
 impl PodHistory {
-    /// For a Pod that was there before anyone watched. Only here is the kubelet's clock compared with ours.
-    pub(crate) fn already_running(pod: &Pod, judge: &Judge<'_>) -> Self {
+    /// For a Pod that is older than the monitor. Only here is the kubelet's clock compared with ours.
+    pub(crate) fn already_running(pod: &Pod, context: &PodContext<'_>) -> Self {
         let exits =
-            judge.own_containers(pod).filter_map(|container| container.last_exit.as_ref()?.finished_at);
-        let starts = judge.own_containers(pod).filter_map(Container::running_since);
-        let readiness_changed_at = pod.readiness_changed_at.filter(|_| !judge.has_failing_sidecar(pod));
+            context.judged_containers(pod).filter_map(|container| container.last_exit.as_ref()?.finished_at);
+        let starts = context.judged_containers(pod).filter_map(Container::running_since);
+        let readiness_changed_at = pod.readiness_changed_at.filter(|_| !context.has_failing_sidecar(pod));
         let last_change =
-            exits.chain(starts).chain(readiness_changed_at).max().map(|time| time.min(judge.now));
+            exits.chain(starts).chain(readiness_changed_at).max().map(|time| time.min(context.now));
         let history = |container: &Container| {
             (container.name.clone(), Box::new(ContainerHistory::already_running(container, pod)))
         };
-        let were_containers_ready = judge.own_containers(pod).all(|container| container.is_ready);
+        let were_containers_ready = context.judged_containers(pod).all(|container| container.is_ready);
         Self {
             containers: pod.containers.iter().map(history).collect(),
             were_containers_ready,
             readiness_changed_at: pod.readiness_changed_at,
             ready_since: last_change,
-            // The status does not tell a first readiness from a regained one.
-            last_break: last_change,
+            // The status does not show whether the Pod became ready for the first time or recovered.
+            last_failure_at: last_change,
             ..Self::default()
         }
     }
 
-    pub(crate) fn observe(&mut self, pod: &Pod, judge: &Judge<'_>) {
-        let now = judge.now;
+    pub(crate) fn observe(&mut self, pod: &Pod, context: &PodContext<'_>) {
+        let now = context.now;
         let mut has_exited = false;
         for container in &pod.containers {
             let history = self.containers.entry(container.name.clone()).or_default();
-            has_exited |= history.observe(container, judge.policy.grace, now)
-                && !judge.is_failing_sidecar(pod, container);
+            has_exited |= history.observe(container, context.policy.grace, now)
+                && !context.is_failing_sidecar(pod, container);
         }
 
-        // A failing sidecar changes the Pod's conditions, so only the other containers can be asked then.
-        let has_sidecar = judge.has_failing_sidecar(pod);
-        let are_containers_ready = judge.own_containers(pod).all(|container| container.is_ready);
+        // A failing sidecar changes the Pod's conditions, so readiness is then read from the other containers.
+        let has_sidecar = context.has_failing_sidecar(pod);
+        let are_containers_ready = context.judged_containers(pod).all(|container| container.is_ready);
         let has_flapped = !has_sidecar && pod.readiness_changed_at != self.readiness_changed_at;
         let has_lost_readiness = self.were_containers_ready && (!are_containers_ready || has_flapped);
         self.readiness_losses += u32::from(has_lost_readiness && !has_exited);
@@ -89,14 +89,14 @@ impl PodHistory {
         self.readiness_changed_at = pod.readiness_changed_at;
 
         if has_exited || has_lost_readiness {
-            self.last_break = Some(now);
+            self.last_failure_at = Some(now);
             self.ready_since = None;
         }
         let is_ready = are_containers_ready && (pod.is_ready || has_sidecar);
         self.ready_since = is_ready.then(|| self.ready_since.unwrap_or(now));
         self.first_ready_at = self.first_ready_at.or(self.ready_since);
         let is_starting = self.first_ready_at.is_none()
-            && judge.own_containers(pod).any(|container| container.is_running() && !container.is_ready);
+            && context.judged_containers(pod).any(|container| container.is_running() && !container.is_ready);
         self.starting_since = is_starting.then(|| self.starting_since.unwrap_or(now));
     }
 
@@ -105,20 +105,20 @@ impl PodHistory {
     }
 
     /// Whether it has been seen to exit or to lose readiness after it was ready.
-    pub(crate) fn has_broken(&self) -> bool {
-        self.first_ready_at.zip(self.last_break).is_some_and(|(ready, broken)| broken > ready)
+    pub(crate) fn has_failed_since_ready(&self) -> bool {
+        self.first_ready_at.zip(self.last_failure_at).is_some_and(|(ready, failed)| failed > ready)
     }
 
-    pub(crate) fn health(&self, pod: &Pod, judge: &Judge<'_>) -> Health {
-        if self.ready_since.is_some_and(|since| between(since, judge.now) > judge.min_ready) {
+    pub(crate) fn health(&self, pod: &Pod, context: &PodContext<'_>) -> Health {
+        if self.ready_since.is_some_and(|since| between(since, context.now) > context.min_ready) {
             return Health::HEALTHY;
         }
-        let containers = judge.own_containers(pod).filter_map(|container| {
-            let health = container_health(container, self.containers.get(&container.name)?, pod, judge)?;
+        let containers = context.judged_containers(pod).filter_map(|container| {
+            let health = container_health(container, self.containers.get(&container.name)?, pod, context)?;
             let message = format!("container {} of Pod {} {}", container.name, pod.name, health.message);
             Some(Health::new(health.state, message))
         });
-        let readiness = self.readiness(pod, judge);
+        let readiness = self.readiness(pod, context);
         match containers.max() {
             // A container's state explains why its Pod is not ready.
             Some(worst) if readiness.state != State::Failed || worst.state == State::Failed => worst,
@@ -126,35 +126,35 @@ impl PodHistory {
         }
     }
 
-    fn readiness(&self, pod: &Pod, judge: &Judge<'_>) -> Health {
-        let Policy { grace, timeout, .. } = judge.policy;
+    fn readiness(&self, pod: &Pod, context: &PodContext<'_>) -> Health {
+        let Policy { grace, timeout, .. } = context.policy;
         let is_loss_late = self
             .first_ready_at
-            .zip(self.last_break)
+            .zip(self.last_failure_at)
             .is_some_and(|(ready, lost)| between(ready, lost) > *grace);
-        let mut unready = judge.own_containers(pod).filter(|container| !container.is_ready);
+        let mut unready = context.judged_containers(pod).filter(|container| !container.is_ready);
         if self.readiness_losses >= READINESS_LOSSES && is_loss_late {
             Health::new(State::Failed, format!("has lost readiness {} times", self.readiness_losses))
         } else if self.is_ready() {
             Health::new(
                 State::Stabilizing,
-                format!("has not yet been ready for {}s", judge.min_ready.as_secs()),
+                format!("has not yet been ready for {}s", context.min_ready.as_secs()),
             )
         } else if let Some(why) = &pod.unschedulable {
-            let is_excused = judge.policy.changes_only_image
-                || !judge.has_run.is_empty()
-                || judge.baseline.has(FaultKind::Unschedulable, pod, None);
-            let state = if is_excused { State::Unknown } else { State::Progressing };
+            let is_unrelated_to_release = context.policy.changes_only_image
+                || !context.has_run.is_empty()
+                || context.baseline.has(FaultKind::Unschedulable, pod, None);
+            let state = if is_unrelated_to_release { State::Unknown } else { State::Progressing };
             Health::new(state, format!("cannot be scheduled: {why}"))
         } else if self.were_containers_ready && self.first_ready_at.is_some() {
             Health::new(State::Unknown, "is not ready, although its containers are")
         } else if !self.were_containers_ready
-            && unready.all(|container| judge.baseline.has(FaultKind::NotReady, pod, Some(container)))
+            && unready.all(|container| context.baseline.has(FaultKind::NotReady, pod, Some(container)))
         {
             Health::new(State::Unknown, "is not ready, as before the release")
-        } else if self.has_broken() && self.readiness_losses > 0 {
+        } else if self.has_failed_since_ready() && self.readiness_losses > 0 {
             Health::new(State::Degraded, "has lost readiness")
-        } else if self.starting_since.is_some_and(|since| between(since, judge.now) > *timeout) {
+        } else if self.starting_since.is_some_and(|since| between(since, context.now) > *timeout) {
             Health::new(
                 State::Failed,
                 format!("has run for {} and is not ready", fairlead_api::text::span(*timeout)),
@@ -170,13 +170,13 @@ fn container_health(
     container: &Container,
     history: &ContainerHistory,
     pod: &Pod,
-    judge: &Judge<'_>,
+    context: &PodContext<'_>,
 ) -> Option<Health> {
-    let grace = judge.policy.grace;
-    let stuck = history.stuck(judge.now);
+    let grace = context.policy.grace;
+    let stuck = history.stuck(context.now);
     let is_overdue = stuck.is_some_and(|(_, length)| length >= grace);
     let failure = |kind: FaultKind, is_final: bool, message: String| {
-        let state = match judge.baseline.has(kind, pod, Some(container)) {
+        let state = match context.baseline.has(kind, pod, Some(container)) {
             true if is_final => State::FailingAsBefore,
             false if is_final => State::Failed,
             true => State::Unknown,
@@ -193,20 +193,24 @@ fn container_health(
         }
         _ => format!("is in {}", container.waiting_reason()),
     };
-    let is_proven = judge.has_run.contains(&*container.name);
+    let has_run_in_any_pod = context.has_run.contains(&*container.name);
     match stuck.map(|(cause, _)| cause) {
         Some(Stuck::BackingOff) => failure(FaultKind::Exits, is_overdue, describe_exits(container)),
-        Some(Stuck::CannotStart) if !is_proven => failure(FaultKind::CannotStart, is_overdue, waiting),
-        Some(Stuck::ImageMissing) if !is_proven => failure(FaultKind::CannotPull, is_overdue, waiting),
+        Some(Stuck::CannotStart) if !has_run_in_any_pod => {
+            failure(FaultKind::CannotStart, is_overdue, waiting)
+        }
+        Some(Stuck::ImageMissing) if !has_run_in_any_pod => {
+            failure(FaultKind::CannotPull, is_overdue, waiting)
+        }
         _ if container.is_down() && container.own_exit().is_some() => {
             failure(FaultKind::Exits, false, describe_exits(container))
         }
         _ if !container.has_waiting_error() => None,
-        _ if judge.baseline.has(FaultKind::CannotPull, pod, Some(container)) => {
+        _ if context.baseline.has(FaultKind::CannotPull, pod, Some(container)) => {
             Some(Health::new(State::Unknown, waiting))
         }
         // Where another Pod runs the container, the fault is this node's or the registry's.
-        _ => Some(Health::new(if is_proven { State::Unknown } else { State::Progressing }, waiting)),
+        _ => Some(Health::new(if has_run_in_any_pod { State::Unknown } else { State::Progressing }, waiting)),
     }
 }
 
@@ -223,7 +227,7 @@ fn describe_exits(container: &Container) -> String {
     }
 }
 
-impl Judge<'_> {
+impl PodContext<'_> {
     /// Whether the container is no part of the release, and keeps exiting as it did before.
     fn is_failing_sidecar(&self, pod: &Pod, container: &Container) -> bool {
         let runs_release = |container: &Container| container.tag == self.policy.release;
@@ -236,8 +240,8 @@ impl Judge<'_> {
         pod.containers.iter().any(|container| self.is_failing_sidecar(pod, container))
     }
 
-    /// The containers that the release answers for.
-    fn own_containers<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Container> {
+    /// Every container except the sidecars that were already failing before the release.
+    fn judged_containers<'a>(&'a self, pod: &'a Pod) -> impl Iterator<Item = &'a Container> {
         pod.containers.iter().filter(|container| !self.is_failing_sidecar(pod, container))
     }
 }

@@ -7,13 +7,13 @@ use crate::{Deployed, Health, Item, Kustomization, Object, Pods, Repository, Wor
 /// What was read of one object.
 #[derive(Clone, Debug)]
 pub enum Observed {
-    /// A workload with its Pods, or with what it means that they cannot be listed.
+    /// A workload with its Pods, or with the health to report because they cannot be listed.
     Workload(Box<Workload>, Result<Pods, Health>),
     /// Any other object.
     Object(Object),
     /// It does not exist.
     Missing,
-    /// It cannot be read, and this is what that means.
+    /// It cannot be read, so this health is reported.
     Unreadable(Health),
 }
 
@@ -30,7 +30,7 @@ impl Inventory {
     /// When Flux's health check failed, if it failed on workloads that are complete by now. Flux does not look again
     /// until its retry interval is over.
     pub fn outdated_failure(&self) -> Option<Timestamp> {
-        self.kustomization.gave_up_on_workloads_at().filter(|_| !has_unready_pods(self))
+        self.kustomization.workload_check_failed_at().filter(|_| !has_unready_pods(self))
     }
 }
 

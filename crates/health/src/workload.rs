@@ -56,7 +56,7 @@ impl WorkloadKind {
         }
     }
 
-    /// Whether it takes the revisions to tell the current Pods. A StatefulSet's status names its revision.
+    /// Whether the revisions must be listed to find the current Pods. A StatefulSet's status names its revision.
     pub fn needs_revisions(self) -> bool {
         self != Self::StatefulSet
     }
@@ -84,7 +84,7 @@ pub struct Workload {
     /// Why its controller cannot create Pods.
     pub(crate) replica_failure: Option<String>,
     /// Why its controller leaves Pods of an earlier template running.
-    pub(crate) keeps_old_pods: Option<&'static str>,
+    pub(crate) paused_reason: Option<&'static str>,
     /// How many Pods its controller updates by itself.
     pub(crate) updatable: usize,
     pub(crate) min_ready: Duration,
@@ -160,7 +160,7 @@ impl Workload {
             WorkloadKind::DaemonSet => status.desired_number_scheduled,
             _ => spec.replicas.unwrap_or(1),
         };
-        let keeps_old_pods = spec.paused_reason();
+        let paused_reason = spec.paused_reason();
         let updatable = match spec.paused || spec.update_strategy.r#type == ON_DELETE {
             true => 0,
             false => desired.saturating_sub(spec.update_strategy.rolling_update.partition),
@@ -182,7 +182,7 @@ impl Workload {
             uid: metadata.uid.unwrap_or_default(),
             kind,
             desired,
-            keeps_old_pods,
+            paused_reason,
             updatable,
         })
     }
@@ -194,13 +194,13 @@ impl Workload {
 
     /// Its Pods that have neither ended nor are being deleted, of any template.
     pub fn active_pods<'a>(&'a self, listed: &'a Pods) -> Vec<&'a Pod> {
-        let SortedPods { current, old, .. } = self.sort(listed);
+        let GroupedPods { current, old, .. } = self.group_pods(listed);
         [current, old].concat()
     }
 
     /// The `pod-template-hash` of a Deployment whose active Pods all have its latest template.
     pub fn sole_template_hash<'a>(&'a self, listed: &'a Pods) -> Option<&'a str> {
-        let latest = self.own(&listed.revisions).max_by_key(|revision| revision.number)?;
+        let latest = self.owned_revisions(&listed.revisions).max_by_key(|revision| revision.number)?;
         let pods = self.active_pods(listed);
         (!pods.is_empty() && pods.iter().all(|pod| pod.owner == latest.uid)).then_some(&*latest.hash)
     }
@@ -214,7 +214,7 @@ impl Workload {
         self.status.state(Timestamp::MIN) == kstatus::State::Current
     }
 
-    /// Whether its controller is at work on its present spec, or waits for Pods.
+    /// Whether its controller has observed its present spec, and the rollout is not complete.
     pub fn is_rolling_out(&self) -> bool {
         self.is_observed && !self.is_complete()
     }
@@ -223,18 +223,18 @@ impl Workload {
     pub fn revision_name<'a>(&'a self, listed: &'a Pods) -> Option<&'a str> {
         let name = match self.kind {
             WorkloadKind::StatefulSet => &self.update_revision,
-            _ => &self.own(&listed.revisions).max_by_key(|revision| revision.number)?.name,
+            _ => &self.owned_revisions(&listed.revisions).max_by_key(|revision| revision.number)?.name,
         };
         self.is_observed.then_some(name)
     }
 
     /// The failing Pods of an earlier revision. A StatefulSet waits for them to be ready before it replaces them.
     pub fn stuck_pods<'a>(&'a self, listed: &'a Pods, grace: Duration, now: Timestamp) -> Vec<&'a Pod> {
-        self.stuck_among(&self.sort(listed).old, grace, now)
+        self.stuck_among(&self.group_pods(listed).old, grace, now)
     }
 
     pub(crate) fn stuck_among<'a>(&self, old: &[&'a Pod], grace: Duration, now: Timestamp) -> Vec<&'a Pod> {
-        if self.kind != WorkloadKind::StatefulSet || !self.is_observed || self.keeps_old_pods.is_some() {
+        if self.kind != WorkloadKind::StatefulSet || !self.is_observed || self.paused_reason.is_some() {
             return Vec::new();
         }
         let is_stuck = |pod: &&Pod| {
@@ -246,13 +246,13 @@ impl Workload {
         old.iter().copied().filter(is_stuck).collect()
     }
 
-    fn own<'a>(&self, revisions: &'a [Revision]) -> impl Iterator<Item = &'a Revision> {
+    fn owned_revisions<'a>(&self, revisions: &'a [Revision]) -> impl Iterator<Item = &'a Revision> {
         revisions.iter().filter(|revision| revision.owner == self.uid)
     }
 
-    /// Sorts its Pods by their template. Pods of other workloads with the same labels are left out.
-    pub(crate) fn sort<'a>(&'a self, listed: &'a Pods) -> SortedPods<'a> {
-        let latest = self.own(&listed.revisions).max_by_key(|revision| revision.number);
+    /// Groups its Pods by their template. Pods of other workloads with the same labels are left out.
+    pub(crate) fn group_pods<'a>(&'a self, listed: &'a Pods) -> GroupedPods<'a> {
+        let latest = self.owned_revisions(&listed.revisions).max_by_key(|revision| revision.number);
         let revision = match self.kind {
             _ if !self.is_observed => None,
             // With the Recreate strategy, the new ReplicaSet does not exist until the old Pods are gone.
@@ -260,8 +260,9 @@ impl Workload {
             WorkloadKind::StatefulSet => Some(&*self.update_revision),
             WorkloadKind::DaemonSet => latest.map(|revision| &*revision.hash),
         };
-        let replica_sets: HashSet<&str> = self.own(&listed.revisions).map(|set| &*set.uid).collect();
-        let mut sorted = SortedPods {
+        let replica_sets: HashSet<&str> =
+            self.owned_revisions(&listed.revisions).map(|set| &*set.uid).collect();
+        let mut grouped = GroupedPods {
             revision,
             current: Vec::new(),
             old: Vec::new(),
@@ -275,13 +276,13 @@ impl Workload {
                 _ => continue,
             };
             match (revision == Some(own_revision), pod.is_active) {
-                (true, _) if pod.eviction.is_some() => sorted.evicted.push(pod),
-                (true, true) => sorted.current.push(pod),
-                (false, true) => sorted.old.push(pod),
-                (_, false) => sorted.terminating.extend(pod.deletion_deadline.map(|_| pod)),
+                (true, _) if pod.eviction.is_some() => grouped.evicted.push(pod),
+                (true, true) => grouped.current.push(pod),
+                (false, true) => grouped.old.push(pod),
+                (_, false) => grouped.terminating.extend(pod.deletion_deadline.map(|_| pod)),
             }
         }
-        sorted
+        grouped
     }
 }
 
@@ -330,10 +331,10 @@ pub struct Pods {
     pub pods: Vec<Pod>,
 }
 
-/// The Pods, or what it means that they cannot be listed.
+/// The Pods, or the health to report because they cannot be listed.
 pub(crate) type ListedPods = Result<Pods, Health>;
 
-pub(crate) struct SortedPods<'a> {
+pub(crate) struct GroupedPods<'a> {
     /// Identifies the present template, once that is known.
     pub(crate) revision: Option<&'a str>,
     pub(crate) current: Vec<&'a Pod>,

@@ -10,8 +10,8 @@ use crate::{
     baseline::Baseline,
     between,
     pod::Pod,
-    pod_history::{Judge, PodHistory},
-    workload::{ListedPods, SortedPods, Workload},
+    pod_history::{PodContext, PodHistory},
+    workload::{GroupedPods, ListedPods, Workload},
 };
 
 /// A workload fails when this many of its Pods have been evicted for exceeding their own limits.
@@ -22,17 +22,17 @@ pub(crate) struct WorkloadHistory {
     /// By UID.
     pods: HashMap<String, Box<PodHistory>>,
     has_listed_pods: bool,
-    /// The UIDs of the evicted Pods that have been counted, or that were there before anyone watched.
+    /// The UIDs of the evicted Pods that have been counted, or that were already evicted at the first observation.
     evicted: HashSet<String>,
     revision: Option<String>,
     rollout: Rollout,
     /// When a current Pod last exited or lost readiness.
-    pub(crate) last_break: Option<Timestamp>,
+    pub(crate) last_failure_at: Option<Timestamp>,
     /// Whether no Pod of an earlier template was left at the latest observation.
     pub(crate) is_rolled_out: bool,
 }
 
-/// What starts afresh with each template.
+/// The state that is reset when the Pod template changes.
 #[derive(Debug, Default)]
 struct Rollout {
     has_been_healthy: bool,
@@ -53,7 +53,7 @@ impl WorkloadHistory {
         }
     }
 
-    /// Has the workload prove itself again, since a new release may have changed more than its template.
+    /// Forgets that the workload was healthy, since a new release may have changed more than its template.
     pub(crate) fn begin_release(&mut self) {
         self.rollout.has_been_healthy = false;
         self.rollout.desired = None;
@@ -70,7 +70,7 @@ impl WorkloadHistory {
             Ok(listed) => listed,
             Err(unreadable) => return self.without_pods(workload, unreadable, policy, now),
         };
-        let pods = workload.sort(listed);
+        let pods = workload.group_pods(listed);
         if let Some(revision) = pods.revision
             && self.revision.replace(revision.to_owned()).is_some_and(|earlier| earlier != revision)
         {
@@ -78,7 +78,7 @@ impl WorkloadHistory {
         }
         self.count_evictions(&listed.pods, &pods, now);
         let containers = pods.current.iter().flat_map(|pod| &pod.containers);
-        let judge = Judge {
+        let context = PodContext {
             policy,
             baseline: Baseline::new(policy, &workload.id()),
             has_run: containers
@@ -88,11 +88,11 @@ impl WorkloadHistory {
             min_ready: policy.grace.max(workload.min_ready),
             now,
         };
-        self.record(workload, &pods, &judge);
+        self.record(workload, &pods, &context);
         if !workload.is_observed {
             return Health::new(State::Progressing, workload.status.message());
         }
-        let health = self.judge(workload, &pods, &judge);
+        let health = self.health(workload, &pods, &context);
         self.rollout.has_been_healthy |= health.state == State::Healthy && workload.desired > 0;
         health
     }
@@ -126,7 +126,7 @@ impl WorkloadHistory {
     }
 
     /// An evicted Pod stays listed, and the present revision is unknown at times, so each is counted by its UID.
-    fn count_evictions(&mut self, listed: &[Pod], pods: &SortedPods<'_>, now: Timestamp) {
+    fn count_evictions(&mut self, listed: &[Pod], pods: &GroupedPods<'_>, now: Timestamp) {
         let evicted: HashSet<String> =
             listed.iter().filter(|pod| pod.eviction.is_some()).map(|pod| pod.uid.clone()).collect();
         if !self.has_listed_pods {
@@ -138,40 +138,40 @@ impl WorkloadHistory {
             if self.evicted.insert(pod.uid.clone()) {
                 self.rollout.evictions += 1;
                 self.rollout.last_eviction = Some((now, pod.eviction.clone().unwrap_or_default()));
-                self.last_break = Some(now);
+                self.last_failure_at = Some(now);
             }
         }
     }
 
-    fn record(&mut self, workload: &Workload, pods: &SortedPods<'_>, judge: &Judge<'_>) {
+    fn record(&mut self, workload: &Workload, pods: &GroupedPods<'_>, context: &PodContext<'_>) {
         let is_first = !std::mem::replace(&mut self.has_listed_pods, true);
         let mut earlier = std::mem::take(&mut self.pods);
         for pod in pods.current.iter().chain(&pods.old) {
             let mut history = earlier.remove(&pod.uid).unwrap_or_else(|| match is_first {
-                true => Box::new(PodHistory::already_running(pod, judge)),
+                true => Box::new(PodHistory::already_running(pod, context)),
                 false => Box::default(),
             });
-            history.observe(pod, judge);
+            history.observe(pod, context);
             self.pods.insert(pod.uid.clone(), history);
         }
-        let breaks = pods.current.iter().filter_map(|pod| self.pods.get(&pod.uid)?.last_break);
-        self.last_break = breaks.chain(self.last_break).max();
+        let failures = pods.current.iter().filter_map(|pod| self.pods.get(&pod.uid)?.last_failure_at);
+        self.last_failure_at = failures.chain(self.last_failure_at).max();
         self.is_rolled_out = workload.is_observed && pods.old.is_empty() && !workload.counts_old_pods;
 
         let rollout = &mut self.rollout;
         if workload.is_observed && workload.desired > 0 {
             let (fewest, most) = rollout.desired.unwrap_or((workload.desired, workload.desired));
-            rollout.scaled_up_at = (workload.desired > most).then_some(judge.now).or(rollout.scaled_up_at);
+            rollout.scaled_up_at = (workload.desired > most).then_some(context.now).or(rollout.scaled_up_at);
             rollout.desired = Some((fewest.min(workload.desired), most.max(workload.desired)));
         }
     }
 
-    fn judge(&mut self, workload: &Workload, pods: &SortedPods<'_>, judge: &Judge<'_>) -> Health {
-        let is_past_deadline = self.is_past_deadline(workload, judge.policy, judge.now);
-        let summary = self.summarize(pods, judge);
+    fn health(&mut self, workload: &Workload, pods: &GroupedPods<'_>, context: &PodContext<'_>) -> Health {
+        let is_past_deadline = self.is_past_deadline(workload, context.policy, context.now);
+        let summary = self.summarize(pods, context);
         if let Some((at, why)) = &self.rollout.last_eviction
             && self.rollout.evictions >= EVICTIONS
-            && between(*at, judge.now) <= judge.policy.grace
+            && between(*at, context.now) <= context.policy.grace
         {
             return Health::new(
                 State::Failed,
@@ -185,32 +185,32 @@ impl WorkloadHistory {
         // Pods that an autoscaler has added since the rollout began need not be waited for.
         let required = self.rollout.desired.map_or(0, |(fewest, _)| fewest).min(workload.desired);
         if self.is_rolled_out && summary.ready >= required {
-            // Once the release has proved itself, a Pod that replaces a drained one need not.
+            // Once the release has been healthy, a Pod that replaces a drained one needs no grace period.
             let needed = if self.rollout.has_been_healthy { required.min(1) } else { required };
             return match summary.recovering {
                 Some(recovering) => recovering,
                 None if summary.stable >= needed => Health::HEALTHY,
                 None => Health::new(
                     State::Stabilizing,
-                    format!("its Pods must stay ready for {}s", judge.min_ready.as_secs()),
+                    format!("its Pods must stay ready for {}s", context.min_ready.as_secs()),
                 ),
             };
         }
-        let incomplete = self.incomplete(workload, pods, &summary, judge);
+        let incomplete = self.incomplete(workload, pods, &summary, context);
         match incomplete.state {
             State::Progressing if is_past_deadline => Health::new(State::Failed, incomplete.message),
             _ => incomplete,
         }
     }
 
-    fn summarize(&self, pods: &SortedPods<'_>, judge: &Judge<'_>) -> Summary {
+    fn summarize(&self, pods: &GroupedPods<'_>, context: &PodContext<'_>) -> Summary {
         let mut summary = Summary { worst: Health::HEALTHY, recovering: None, ready: 0, stable: 0 };
         for pod in &pods.current {
             let Some(history) = self.pods.get(&pod.uid) else { continue };
-            let health = history.health(pod, judge);
+            let health = history.health(pod, context);
             summary.ready += usize::from(history.is_ready());
             summary.stable += usize::from(health.state == State::Healthy);
-            if health.state != State::Healthy && history.has_broken() {
+            if health.state != State::Healthy && history.has_failed_since_ready() {
                 summary.recovering = Some(health.clone());
             }
             summary.worst = summary.worst.max(health);
@@ -222,9 +222,9 @@ impl WorkloadHistory {
     fn incomplete(
         &self,
         workload: &Workload,
-        pods: &SortedPods<'_>,
+        pods: &GroupedPods<'_>,
         summary: &Summary,
-        judge: &Judge<'_>,
+        context: &PodContext<'_>,
     ) -> Health {
         let is_starting = summary.worst.state == State::Progressing;
         let mut message = workload.status.message().to_owned();
@@ -236,15 +236,17 @@ impl WorkloadHistory {
             message = format!("{message}, and {cause}");
         }
 
-        if let Some(why) = workload.keeps_old_pods
+        if let Some(why) = workload.paused_reason
             && !pods.old.is_empty()
             && pods.current.len() >= workload.updatable
             && !is_starting
         {
             return Health::new(State::Blocked, format!("it {why}"));
         }
-        if let Some(pod) =
-            workload.stuck_among(&pods.old, judge.policy.grace, judge.now).first().filter(|_| !is_starting)
+        if let Some(pod) = workload
+            .stuck_among(&pods.old, context.policy.grace, context.now)
+            .first()
+            .filter(|_| !is_starting)
         {
             let message = format!(
                 "Pod {} of an earlier revision is failing, and a StatefulSet replaces no such Pod; delete it",
@@ -253,18 +255,21 @@ impl WorkloadHistory {
             return Health::new(State::Blocked, message);
         }
         let is_overdue = |pod: &&&Pod| {
-            pod.deletion_deadline.is_some_and(|time| between(time, judge.now) > judge.policy.grace)
+            pod.deletion_deadline.is_some_and(|time| between(time, context.now) > context.policy.grace)
         };
         if let Some(pod) = pods.terminating.iter().find(is_overdue).filter(|_| !is_starting) {
             let message = format!("{message}, and Pod {} does not terminate; its node may be lost", pod.name);
             return Health::new(State::Unknown, message);
         }
         let is_scaling = summary.ready > 0
-            && self.rollout.scaled_up_at.is_some_and(|time| between(time, judge.now) < judge.policy.timeout);
+            && self
+                .rollout
+                .scaled_up_at
+                .is_some_and(|time| between(time, context.now) < context.policy.timeout);
         let is_being_replaced = self.rollout.has_been_healthy && self.is_rolled_out;
         let is_held_up_by_known_fault = !is_starting
-            && (pods.current.iter().any(|pod| judge.has_failing_sidecar(pod))
-                || pods.old.iter().any(|pod| !pod.is_ready && judge.baseline.names_node(pod)));
+            && (pods.current.iter().any(|pod| context.has_failing_sidecar(pod))
+                || pods.old.iter().any(|pod| !pod.is_ready && context.baseline.had_fault_on_node(pod)));
         let state = if is_scaling {
             State::Scaling
         } else if is_being_replaced || is_held_up_by_known_fault || summary.worst.state == State::Unknown {

@@ -82,7 +82,7 @@ fn a_second_restart_fails_however_long_the_container_lived_and_a_first_only_brea
     cluster.after(3600);
     cluster.restart(0, "Error", 1);
     assert_eq!(cluster.after(1), State::Stabilizing);
-    assert_eq!(cluster.monitor.last_break(), Some(cluster.now));
+    assert_eq!(cluster.monitor.last_failure_at(), Some(cluster.now));
     assert_eq!(cluster.after(86400), State::Healthy);
     cluster.restart(0, "Completed", 0);
     assert_eq!(cluster.after(1), State::Failed);
