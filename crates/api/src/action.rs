@@ -1,4 +1,4 @@
-//! What a command leaves on the object that it changes.
+//! The annotations that a command writes on the object that it changes.
 
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
@@ -31,7 +31,7 @@ pub struct LastAction {
 }
 
 /// A clause that says who has paused a member, and why. `None` if it is not paused.
-pub fn pause_of(member: &DynamicObject) -> Option<String> {
+pub fn describe_pause(member: &DynamicObject) -> Option<String> {
     let annotation = member.metadata.annotations.as_ref().and_then(|all| all.get(PAUSED));
     match annotation.and_then(|json| serde_json::from_str(json).ok()) {
         Some(LastAction { by, reason, .. }) if reason.is_empty() => Some(format!("{by} has paused it")),

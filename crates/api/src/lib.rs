@@ -11,7 +11,7 @@ pub mod text;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 
-pub use self::action::{COMMAND_MANAGER, LAST_ACTION, LastAction, PAUSED, managers_of, pause_of};
+pub use self::action::{COMMAND_MANAGER, LAST_ACTION, LastAction, PAUSED, describe_pause, managers_of};
 
 /// The definition of every kind.
 pub fn crds() -> Vec<CustomResourceDefinition> {

@@ -6,7 +6,7 @@ pub const AUTO: &str = "reloader.stakater.com/auto";
 /// On a workload: restart it for those that it uses and that have [`MATCH`].
 pub const SEARCH: &str = "reloader.stakater.com/search";
 
-/// On a ConfigMap or Secret: it answers to [`SEARCH`].
+/// On a ConfigMap or Secret: it restarts the workloads that use it and have [`SEARCH`].
 pub const MATCH: &str = "reloader.stakater.com/match";
 
 /// On a ConfigMap or Secret: it restarts nothing.
@@ -38,21 +38,21 @@ pub struct KindKeys {
     pub exclude: &'static str,
 }
 
-/// Those about ConfigMaps.
+/// The keys for ConfigMaps.
 pub const CONFIG_MAPS: KindKeys = KindKeys {
     auto: "configmap.reloader.stakater.com/auto",
     reload: "configmap.reloader.stakater.com/reload",
     exclude: "configmaps.exclude.reloader.stakater.com/reload",
 };
 
-/// Those about Secrets.
+/// The keys for Secrets.
 pub const SECRETS: KindKeys = KindKeys {
     auto: "secret.reloader.stakater.com/auto",
     reload: "secret.reloader.stakater.com/reload",
     exclude: "secrets.exclude.reloader.stakater.com/reload",
 };
 
-/// Those about the Secrets Store CSI driver's SecretProviderClasses.
+/// The keys for the Secrets Store CSI driver's SecretProviderClasses.
 pub const SECRET_PROVIDER_CLASSES: KindKeys = KindKeys {
     auto: "secretproviderclass.reloader.stakater.com/auto",
     reload: "secretproviderclass.reloader.stakater.com/reload",

@@ -18,7 +18,7 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     let (days, rest) = match text.split_once('d') {
         Some((days, "")) => (days.parse::<u32>().ok()?, "0"),
         Some((days, rest)) => (days.parse().ok()?, rest),
-        // The parser of `kube` reads no text as zero, which would hide a shell variable that is not set.
+        // The parser of `kube` reads an empty string as zero, which would hide a shell variable that is not set.
         None if text.is_empty() => return None,
         None => (0, text),
     };
@@ -46,7 +46,7 @@ pub fn suggest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> String 
     }
 }
 
-/// A word as a shell must be given it. Tags come from a cluster, and end up in suggested commands.
+/// Quotes a word for a shell, if it needs that. Tags come from a cluster, and end up in suggested commands.
 pub fn quoted(word: &str) -> String {
     match !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || "-_./=:@,+".contains(c)) {
         true => word.to_owned(),
@@ -54,7 +54,7 @@ pub fn quoted(word: &str) -> String {
     }
 }
 
-/// Stands between the failure of a Job and the end of its log.
+/// Separates a Job's failure message from the tail of its log.
 pub const LOG_FOLLOWS: &str = ", and its log ends: ";
 
 #[cfg(test)]

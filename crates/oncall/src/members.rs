@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use fairlead_api::{pause_of, sveltos::keys::K8S_VERSION};
+use fairlead_api::{describe_pause, sveltos::keys::K8S_VERSION};
 use fairlead_runtime::{Cluster, provider::ClusterApi};
 use kube::{
     ResourceExt,
@@ -41,7 +41,7 @@ impl Member {
     /// The operator writes no status on Cluster API's objects, so their health comes from Cluster API's own conditions.
     fn of(object: &DynamicObject) -> Self {
         let status = &object.data["status"];
-        let pause = pause_of(object);
+        let pause = describe_pause(object);
         let is_so = |type_: &str| {
             let mut conditions = status["conditions"].as_array().into_iter().flatten();
             conditions

@@ -269,7 +269,7 @@ impl ClusterRecord {
     }
 
     /// The first field whose revert has not been read back, with that revert.
-    pub fn owed_revert(&self) -> Option<(&FieldRecord, &Revert)> {
+    pub fn pending_revert(&self) -> Option<(&FieldRecord, &Revert)> {
         self.fields.iter().find_map(|field| Some((field, field.revert.as_ref()?)))
     }
 

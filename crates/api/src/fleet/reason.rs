@@ -115,12 +115,12 @@ pub enum Reason {
 
 impl Reason {
     /// Whether a run that waits for this reason needs a person to look at it.
-    pub fn needs_mending(self) -> bool {
+    pub fn needs_attention(self) -> bool {
         self.is_stalling()
             || matches!(self, Self::Unverified | Self::FirstClusterLost | Self::EmptyWave | Self::NoClusters)
     }
 
-    /// Whether no time and no approval will end a wait for this reason.
+    /// Whether a person must fix something, because neither waiting nor an approval will let the run continue.
     pub fn is_stalling(self) -> bool {
         matches!(
             self,

@@ -264,7 +264,7 @@ impl Destination {
 }
 
 impl FleetRecordSpec {
-    /// Whether the run brings the fleet's own version to the field in which that was verified.
+    /// Whether `run` releases the fleet's current version again, to the same targets.
     pub fn is_repeated_by(&self, run: &Run) -> bool {
         run.base.as_ref() == Some(&run.version)
             && self.targets.as_ref().is_some_and(|targets| targets.overlaps(&run.targets))
@@ -277,7 +277,7 @@ impl Run {
         wave.missing_approvals() > 0 && !self.expedited.contains(&Wait::Approvals)
     }
 
-    /// Whether it has neither ended nor turned back.
+    /// Whether the run has not ended and is not rolling back.
     pub fn is_going_forward(&self) -> bool {
         !self.phase.is_over() && self.rollback.is_none()
     }

@@ -154,7 +154,7 @@ super::words! {
     }
 }
 
-/// A time that a person states, as it reads after it has been stored. `None` if it is before 1970.
+/// A time that a user gave, in the form in which it is stored. `None` if it is before 1970.
 pub fn stated_time(time: Timestamp) -> Option<Time> {
     let seconds = Some(time.as_second()).filter(|seconds| *seconds >= 0)?;
     Timestamp::from_second(seconds).ok().map(Time)
@@ -190,7 +190,7 @@ impl RequestAction {
         matches!(self, Self::Pause | Self::Resume | Self::Pin | Self::Unpin)
     }
 
-    /// Whether it only tells of an edit that has been made, so that nothing is done about it.
+    /// Whether it only records an edit that was already made, so that the controller takes no action.
     pub fn is_edit(self) -> bool {
         self.is_command() || matches!(self, Self::RemoveApproval | Self::EditWaves)
     }

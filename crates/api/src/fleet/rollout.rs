@@ -299,7 +299,7 @@ impl FleetRolloutSpec {
 }
 
 impl Hold {
-    /// One that is about nothing in particular.
+    /// A hold without a subject.
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
         Self { reason, subject: String::new(), message: message.into() }
     }

@@ -127,7 +127,7 @@ impl Target {
         self.on == Some(Location::Hub)
     }
 
-    /// Whether both name one object.
+    /// Whether both name the same object.
     pub fn is_same_object(&self, other: &Self) -> bool {
         self.kind == other.kind
             && self.name == other.name
@@ -136,7 +136,7 @@ impl Target {
             && self.is_on_hub() == other.is_on_hub()
     }
 
-    /// Whether both may name one field. A container that is left out may be any.
+    /// Whether both may name the same field. A target that names no container may match any container.
     pub fn is_same_field(&self, other: &Self) -> bool {
         let may_match = |one: &Option<String>, other: &Option<String>| {
             one.as_ref().zip(other.as_ref()).is_none_or(|(one, other)| one == other)
@@ -156,7 +156,7 @@ impl Target {
             && is_same_image
     }
 
-    /// Whether both name one field, whatever containers the object has.
+    /// Whether both name the same field, whatever containers the object has.
     pub fn is_surely_same_field(&self, other: &Self) -> bool {
         self.is_same_field(other) && self.container == other.container && self.image == other.image
     }

@@ -36,7 +36,7 @@ pub struct RolloutGateSpec {
 }
 
 impl RolloutGate {
-    /// Whether it lets this release through, or without one whether it is passing.
+    /// Whether the gate allows `tag`. Without a tag, whether the gate is passing.
     pub fn admits(&self, tag: Option<&str>) -> bool {
         let listed = self.spec.allowed_versions.as_ref().zip(tag);
         self.spec.passing && listed.is_none_or(|(allowed, tag)| allowed.iter().any(|one| one == tag))

@@ -12,7 +12,7 @@ pub const RETRY: &str = "rollout.kuberik.com/retry";
 pub const DEPLOY_MESSAGE: &str = "rollout.kuberik.com/deploy-message";
 /// On a Rollout: who asked for the next manual deployment.
 pub const DEPLOY_USER: &str = "rollout.kuberik.com/deploy-user";
-/// On a Rollout, written by Fairlead: the deployment that has been decided and not yet wound up.
+/// On a Rollout, written by Fairlead: the deployment that has been decided and is not yet complete.
 pub const DEPLOYMENT: &str = "fairlead.dev/deployment";
 /// On a Rollout, written by Fairlead: the fields that have received the current release.
 pub const TARGETS: &str = "fairlead.dev/targets";

@@ -19,10 +19,10 @@ pub struct Underway {
 }
 
 impl Underway {
-    /// The type of the condition that stands for it.
+    /// The type of the condition that reports it.
     pub const CONDITION: &str = "Reconciling";
 
-    /// The one in the annotation [`keys::DEPLOYMENT`], or else in the condition.
+    /// Reads it from the annotation [`keys::DEPLOYMENT`], or else from the condition.
     pub fn of(rollout: &Rollout) -> Option<Self> {
         match rollout.annotations().get(keys::DEPLOYMENT) {
             Some(text) => serde_json::from_str(text).ok(),

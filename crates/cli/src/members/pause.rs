@@ -1,7 +1,7 @@
 //! `fairlead cluster pause` and `resume`.
 
 use anyhow::bail;
-use fairlead_api::{COMMAND_MANAGER, LAST_ACTION, PAUSED, pause_of};
+use fairlead_api::{COMMAND_MANAGER, LAST_ACTION, PAUSED, describe_pause};
 use kube::{
     api::{Patch, PatchParams},
     core::DynamicObject,
@@ -47,7 +47,7 @@ pub(super) async fn pause(Options { name, reason, hub }: Options) -> anyhow::Res
 pub(super) async fn resume(Options { name, reason, hub }: Options) -> anyhow::Result<()> {
     let cluster = hub.access.open().await?;
     let member = find(&cluster, &hub.namespace, &name).await?;
-    if pause_of(&member).is_none() {
+    if describe_pause(&member).is_none() {
         return output::print(&format!("{name} is not paused.\n"));
     }
     if member.data["spec"]["paused"] == true {

@@ -121,7 +121,7 @@ pub(crate) fn listed(object: DynamicObject) -> Option<Listed> {
     Some(Listed {
         in_fleet,
         owned_labels: labels::fingerprint(&labels::owned_on(&object)),
-        pause: fairlead_api::pause_of(&object),
+        pause: fairlead_api::describe_pause(&object),
         last_command: command.and_then(|json| crate::record::command_in(json)).map(Arc::new),
         is_ready: kind == ClusterKind::Cluster || object.data["status"]["ready"] == true,
         object: MemberRef { kind, namespace, name, uid: object.metadata.uid? },

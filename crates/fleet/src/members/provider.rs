@@ -100,7 +100,7 @@ fn route(object: DynamicObject) -> Option<Route> {
         object: reference,
         access: Access::of(&object),
         plugin: object.annotations().get(CREDENTIAL_PLUGIN).cloned(),
-        is_paused: fairlead_api::pause_of(&object).is_some(),
+        is_paused: fairlead_api::describe_pause(&object).is_some(),
     })
 }
 

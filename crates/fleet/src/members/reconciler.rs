@@ -81,7 +81,7 @@ impl MemberReconciler {
             context.follow_nothing();
             return Ok(Next::on_change());
         };
-        if fairlead_api::pause_of(&object).is_some() {
+        if fairlead_api::describe_pause(&object).is_some() {
             role.probes.forget(&member);
             return Ok(Next::on_change());
         }

@@ -37,7 +37,7 @@ impl Record {
             self.head
                 .run
                 .as_ref()
-                .is_some_and(|run| is_followed(run, cluster) || cluster.owed_revert().is_some())
+                .is_some_and(|run| is_followed(run, cluster) || cluster.pending_revert().is_some())
         };
         self.clusters.iter().filter(is_followed).map(|cluster| Current::of(cluster, &self.head))
     }

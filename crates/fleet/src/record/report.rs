@@ -23,7 +23,7 @@ impl Record {
     fn report_on(&self, run: &Run, limit: usize) -> FleetRunStatus {
         let is_listed = |cluster: &&ClusterRecord| {
             let is_gone = cluster.has_left() || cluster.deselected;
-            !(is_gone && cluster.progress.wave.is_none() && cluster.owed_revert().is_none())
+            !(is_gone && cluster.progress.wave.is_none() && cluster.pending_revert().is_none())
         };
         let mut clusters: Vec<_> = self.clusters.iter().filter(is_listed).collect();
         let omitted = clusters.len().saturating_sub(limit);
@@ -112,7 +112,7 @@ fn cluster_run(run: &Run, cluster: &ClusterRecord) -> ClusterRun {
         baked_since: progress.baked_since.clone(),
         baked_seconds: progress.baked_seconds,
         bake_restarts: progress.bake_restarts,
-        owes_revert: cluster.owed_revert().is_some() && progress.state != State::Reverting,
+        owes_revert: cluster.pending_revert().is_some() && progress.state != State::Reverting,
         standing,
     }
 }

@@ -146,7 +146,7 @@ fn event_of_phase(head: &FleetRecordSpec, hold: Option<&Hold>) -> Option<Event> 
             gate: gate.cloned(),
             ..event(EventType::ApprovalNeeded)
         },
-        (Phase::Waiting, reason) if reason.needs_mending() || reason == Reason::Gate => {
+        (Phase::Waiting, reason) if reason.needs_attention() || reason == Reason::Gate => {
             Event { subject: format!("{passed} {reason}"), ..event(EventType::Stalled) }
         }
         (Phase::Halted, Reason::RollbackFailed) => event(EventType::Failed),

@@ -171,9 +171,9 @@ fn rolling_back(
         return (Phase::RollingBack, Reason::RollingBack, message);
     }
 
-    let owed = clusters
-        .iter()
-        .filter(|cluster| cluster.owed_revert().is_some() && cluster.progress.state != State::RevertFailed);
+    let owed = clusters.iter().filter(|cluster| {
+        cluster.pending_revert().is_some() && cluster.progress.state != State::RevertFailed
+    });
     let is_paused = |cluster: &&ClusterRecord| {
         inputs.member(cluster).is_some_and(|member| matches!(member.reach, Reach::Paused(_)))
     };

@@ -74,7 +74,7 @@ fn of_cluster(run: &Run, cluster: &ClusterRecord, inputs: &Inputs) -> Option<Hol
         (State::RevertFailed, _) if !cluster.has_left() => {
             says(Reason::RevertFailed, "did not recover", &progress.message)
         }
-        _ if cluster.owed_revert().is_some() => {
+        _ if cluster.pending_revert().is_some() => {
             says(Reason::Unreachable, "is owed its revert", observed.detail())
         }
         _ if cluster.has_left() => None,

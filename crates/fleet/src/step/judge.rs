@@ -62,7 +62,7 @@ pub(super) fn all(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
             judge.note_field(target, goal, is_about_target);
         }
         judge.end_unfollowed_history(goal.is_some());
-        if is_about_target || (judge.cluster.has_left() && judge.cluster.owed_revert().is_some()) {
+        if is_about_target || (judge.cluster.has_left() && judge.cluster.pending_revert().is_some()) {
             judge.note_health(observed);
         }
         match (goal, judge.cluster.progress.state) {

@@ -27,7 +27,7 @@ enum Reverted {
 
 impl Judge<'_> {
     pub(super) fn reverting(&mut self, observed: Observed<'_>) {
-        let Some((field, revert)) = self.cluster.owed_revert() else {
+        let Some((field, revert)) = self.cluster.pending_revert() else {
             return enter(self.cluster, State::Reverted, "");
         };
         let is_own = revert.run == self.run.number;
@@ -140,7 +140,7 @@ impl Judge<'_> {
         // A failure in one field is kept while the next is reverted.
         let earlier_failure =
             Some(self.cluster.progress.message.clone()).filter(|message| !message.is_empty());
-        let is_last = self.cluster.owed_revert().is_none();
+        let is_last = self.cluster.pending_revert().is_none();
         match failure.or(earlier_failure) {
             _ if !is_own && is_last && self.cluster.progress.state == State::Unverified => {
                 enter(self.cluster, State::Pending, "");

@@ -181,7 +181,7 @@ impl<'a> ActiveRollback<'a> {
             None => !self.run.catch_up || cluster.progress.started,
         };
         let is_handled = matches!(state, State::Reverting | State::RevertFailed)
-            || cluster.owed_revert().is_some_and(|(_, revert)| revert.run == self.run.number);
+            || cluster.pending_revert().is_some_and(|(_, revert)| revert.run == self.run.number);
         if !is_covered || is_handled {
             return Remaining::Nothing;
         }
@@ -194,7 +194,8 @@ impl<'a> ActiveRollback<'a> {
             (State::Reverted | State::Unchanged, _) => !self.run.phase.is_over(),
             _ => true,
         };
-        if !is_read || !self.is_whole() || (self.destination.is_none() && cluster.owed_revert().is_some()) {
+        if !is_read || !self.is_whole() || (self.destination.is_none() && cluster.pending_revert().is_some())
+        {
             return Remaining::Nothing;
         }
         let is_confirmed = matches!(state, State::Reverted | State::Unchanged);
@@ -286,7 +287,7 @@ impl<'a> ActiveRollback<'a> {
                 field.release.clone_from(&self.head.version);
             }
         }
-        match cluster.owed_revert() {
+        match cluster.pending_revert() {
             Some(_) => enter(cluster, State::Reverting, &failure),
             None => enter(cluster, State::RevertFailed, &failure),
         }

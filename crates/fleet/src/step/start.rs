@@ -67,7 +67,7 @@ pub(super) fn prepared<'a, 'b>(
     inputs: &'a Inputs,
 ) -> impl Iterator<Item = (&'b ClusterRecord, &'a TargetState)> {
     clusters
-        .filter(|cluster| cluster.progress.state == State::Pending && cluster.owed_revert().is_none())
+        .filter(|cluster| cluster.progress.state == State::Pending && cluster.pending_revert().is_none())
         .filter(|cluster| cluster.canary.is_none() && turn.admits(cluster))
         .filter(|cluster| inputs.task_of(run, cluster).is_some_and(|task| task.is_prepared_for(run, cluster)))
         .filter_map(|cluster| Some((cluster, inputs.observed(run, cluster).target()?)))

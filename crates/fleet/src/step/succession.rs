@@ -213,7 +213,7 @@ fn catch_up(record: &Record, is_retry: bool, inputs: &Inputs) -> Option<Run> {
             && latest
                 .is_some_and(|run| run.phase.is_success() || run.phase == Phase::RolledBack && !run.catch_up);
         !cluster.deselected
-            && cluster.owed_revert().is_none()
+            && cluster.pending_revert().is_none()
             && inputs.member(cluster).is_some_and(|member| member.reach == Reach::Up)
             && (is_retry || !is_awaited)
             && CatchUpNeed::of(cluster, head, is_retry) == CatchUpNeed::CatchUp

@@ -153,7 +153,7 @@ impl<'a> Intent<'a> {
         if cluster.has_left() {
             return None;
         }
-        if let Some((field, revert)) = cluster.owed_revert() {
+        if let Some((field, revert)) = cluster.pending_revert() {
             return Some(of_field(Goal::Revert, field, &revert.value));
         }
         Some(match (forward_goal(run, cluster), cluster.field(&run.targets)) {
@@ -252,7 +252,7 @@ pub(crate) fn tasks(
     let task = |cluster: &ClusterRecord| {
         let Intent { goal, targets, is_unresolved, value, is_read_back, .. } = Intent::of(run, cluster)?;
         let progress = &cluster.progress;
-        let (field, revert) = match cluster.owed_revert() {
+        let (field, revert) = match cluster.pending_revert() {
             Some((field, revert)) => (Some(field), Some(revert)),
             None => (cluster.field(targets), None),
         };

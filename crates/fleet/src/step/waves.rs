@@ -70,7 +70,7 @@ pub(super) fn blockage(
     let state = cluster.progress.state;
     let is_under_way = matches!(state, State::Pending | State::Updating | State::Verified)
         && cluster.active_wave().is_some()
-        && cluster.owed_revert().is_none()
+        && cluster.pending_revert().is_none()
         && super::tasks::forward_goal(run, cluster).is_some();
     if !is_under_way {
         return None;

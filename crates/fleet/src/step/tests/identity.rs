@@ -90,7 +90,7 @@ fn a_name_that_is_given_to_another_cluster_inherits_nothing() {
     assert_eq!((bench.after(60), bench.cluster("canary-new").value()), (Phase::Succeeded, "1"));
     assert!(bench.writes.iter().all(|write| write.cluster != 3 || write.task.goal == Goal::Release));
     assert!(
-        bench.record.clusters.iter().any(|cluster| cluster.has_left() && cluster.owed_revert().is_some())
+        bench.record.clusters.iter().any(|cluster| cluster.has_left() && cluster.pending_revert().is_some())
     );
 }
 
