@@ -264,7 +264,7 @@ impl Destination {
 }
 
 impl FleetRecordSpec {
-    /// Whether `run` releases the fleet's current version again, to the same targets.
+    /// Whether `run` releases the fleet's version again, to at least one target in which it was verified.
     pub fn is_repeated_by(&self, run: &Run) -> bool {
         run.base.as_ref() == Some(&run.version)
             && self.targets.as_ref().is_some_and(|targets| targets.overlaps(&run.targets))
