@@ -169,7 +169,7 @@ mod tests {
     #[test]
     fn a_damaged_file_gives_objects_or_an_error_that_quotes_no_value() {
         let inputs = edited_text(&[
-            "kind: Secret\napiVersion: v1\nmetadata: {name: a}\ndata:\n  k: marker\n---\n{\"kind\":\"List\",\"items\":[]}\n",
+            "kind: Secret\napiVersion: v1\nmetadata: {name: a}\ndata:\n  k: marker\n---\n{\"apiVersion\":\"v1\",\"kind\":\"List\",\"items\":[]}\n",
         ]);
         check_parser(inputs, |text| {
             parse(text.as_bytes())
