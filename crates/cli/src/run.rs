@@ -127,6 +127,17 @@ impl Role {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let _ = logging::init(options.log_format, options.log_level, TimeFormat::Iso8601);
+    // A container's first process ignores a signal that it does not handle, and choosing the roles waits for the API server.
+    let mut terminated = pin!(termination()?);
+    let (manager, predecessors) = tokio::select! {
+        () = &mut terminated => return Ok(()),
+        prepared = prepare(&options) => prepared?,
+    };
+    run_until_roles_change(manager, predecessors, terminated).await
+}
+
+/// Installs the roles that are on, and returns the controllers that were looked for in choosing them.
+async fn prepare(options: &Options) -> anyhow::Result<(Manager, Predecessors)> {
     let probes = listen("--health-addr", options.health_addr.as_deref().unwrap_or_default())?;
     let metrics = listen("--metrics-addr", options.metrics_addr.as_deref().unwrap_or_default())?;
     let cluster = options.connection.open().await?;
@@ -139,7 +150,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
             || (options.roles.is_empty() && options.roles_if_vacant.is_empty());
         if options.roles.contains(&role) || (is_offered && is_vacant(role, &mut predecessors).await?) {
             tracing::info!(role = role.name(), "the role is on");
-            manager = role.install(manager, &options, &cluster, &mut predecessors).await?;
+            manager = role.install(manager, options, &cluster, &mut predecessors).await?;
             has_members |= role == Role::Fleet;
         }
     }
@@ -150,12 +161,15 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         manager = manager.sharding(election);
     }
     let manager = configure(manager, probes, metrics.map(MetricsEndpoint::plain), election);
-    run_until_roles_change(manager, predecessors).await
+    Ok((manager, predecessors))
 }
 
 /// Roles own listeners, script workers and tasks, so the process re-executes itself to change its roles.
-async fn run_until_roles_change(manager: Manager, predecessors: Predecessors) -> anyhow::Result<()> {
-    let mut terminated = pin!(termination()?);
+async fn run_until_roles_change(
+    manager: Manager,
+    predecessors: Predecessors,
+    mut terminated: impl Future<Output = ()> + Unpin,
+) -> anyhow::Result<()> {
     let mut is_to_restart = false;
     let shutdown = async {
         tokio::select! {

@@ -54,6 +54,17 @@ async fn a_restart_of_the_api_server_or_etcd_in_a_bake_loses_and_repeats_nothing
     );
 }
 
+#[tokio::test]
+async fn sigterm_ends_an_operator_whose_api_server_hangs_while_it_chooses_its_roles() {
+    let proxy = Proxy::start(&shared().await.0).await.unwrap();
+    proxy.hang();
+    let mut operator = Operator::spawn(proxy.kubeconfig(), &["run"]);
+    eventually("a request", async || proxy.requests().pop().ok_or("none")).await;
+    signal(&operator, Signal::TERM);
+    let status = eventually("its exit", async || operator.process.exit_status().ok_or("running")).await;
+    assert!(status.success(), "{status}");
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Fate {
     Killed,
