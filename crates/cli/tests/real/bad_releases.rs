@@ -158,7 +158,9 @@ async fn one_that_crashes_where_the_workload_crashed_in_another_way_before() {
     app.release("2", json!({})).await;
     app.ends("RolledBack", "with code 1").await;
     let pods = app.pods_until("any", |_| true).await;
-    assert!(pods.iter().filter(|pod| is_live(pod)).all(|pod| tag_of(pod) == "1"));
+    let mut tags = Vec::from_iter(pods.iter().filter(|pod| is_live(pod)).map(tag_of));
+    tags.dedup();
+    assert_eq!(tags, ["1"]);
 }
 
 #[tokio::test]
