@@ -2,8 +2,8 @@
 
 use std::cell::OnceCell;
 
-use super::{Cached, Store, raw::Raw, store::Shared, table::Body};
-use crate::{Key, key::Name};
+use super::{Cached, raw::Raw, table::Body};
+use crate::{Key, Undecodable, key::Name};
 
 /// Receives a store's changes. A listener runs on the watch's task, so it may only queue work.
 pub(crate) trait Listener<V>: Send + Sync {
@@ -25,9 +25,14 @@ pub(crate) struct Notification<'a, V: 'static> {
     pub(crate) initial: bool,
 }
 
+/// Turns what a store holds of an object back into its value.
+pub(super) trait Decoder<V>: Sync {
+    fn value(&self, name: &Name, body: &Body<V>) -> Result<V, Undecodable>;
+}
+
 /// An object that is decoded only if a listener asks, and then once for all listeners.
 pub(crate) struct LazyObject<'a, V: 'static> {
-    pub(super) store: &'a Shared<V>,
+    pub(super) decoder: &'a dyn Decoder<V>,
     pub(super) name: &'a Name,
     pub(super) body: Body<V>,
     /// The JSON from the server, if this object has just arrived.
@@ -38,7 +43,7 @@ pub(crate) struct LazyObject<'a, V: 'static> {
 impl<V: Cached> LazyObject<'_, V> {
     /// `None` if it does not decode.
     pub(crate) fn value(&self) -> Option<&V> {
-        self.value.get_or_init(|| self.store.value(self.name, &self.body).ok()).as_ref()
+        self.value.get_or_init(|| self.decoder.value(self.name, &self.body).ok()).as_ref()
     }
 
     pub(crate) fn snapshot(&self) -> Snapshot<V> {
@@ -48,11 +53,4 @@ impl<V: Cached> LazyObject<'_, V> {
 
 /// A copy in the store's own compact form, to be decoded later.
 #[derive(Clone)]
-pub(crate) struct Snapshot<V>(Body<V>);
-
-impl<V: Cached> Snapshot<V> {
-    /// `None` if it does not decode.
-    pub(crate) fn value(&self, store: &Store<V>, key: &Key) -> Option<V> {
-        store.0.value(&key.name, &self.0).ok()
-    }
-}
+pub(crate) struct Snapshot<V>(pub(super) Body<V>);

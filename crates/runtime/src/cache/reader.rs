@@ -1,4 +1,4 @@
-use super::{Cached, Index, Store, table::Body};
+use super::{Cached, Index, Store, listener::Decoder, table::Body};
 use crate::{Key, Undecodable, key::Name};
 
 /// Reads a [`Store`] without waiting. Results come in order of namespace and name.

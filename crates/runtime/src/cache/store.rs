@@ -10,14 +10,15 @@ use parking_lot::{Mutex, RwLock};
 use tokio::sync::Notify;
 
 use super::{
-    Cached, Index, LazyObject, Listener, Notification, Reader, Subscription, View,
+    Cached, Index, LazyObject, Listener, Notification, Reader, Snapshot, Subscription, View,
     feed::{Feed, StoreWriter},
+    listener::Decoder,
     packed::Packed,
     raw::{self, Raw},
     table::{Body, IndexValues, Table},
     writes::{PendingWrites, Write},
 };
-use crate::{Cluster, Error, Event, Undecodable, key::Name};
+use crate::{Cluster, Error, Event, Key, Undecodable, key::Name};
 
 /// The cached objects of one [`View`] in one cluster. The watch runs while any clone is alive.
 ///
@@ -73,6 +74,11 @@ enum State {
 }
 
 impl<V: Cached> Store<V> {
+    /// `None` if the copy does not decode.
+    pub(crate) fn decode(&self, key: &Key, copy: &Snapshot<V>) -> Option<V> {
+        self.0.value(&key.name, &copy.0).ok()
+    }
+
     pub(super) fn start(cluster: &Cluster, view: &View<V>, feed: Arc<Feed>) -> Self {
         let contents = Contents {
             table: Table::default(),
@@ -199,8 +205,8 @@ impl<V: Cached> Store<V> {
     }
 }
 
-impl<V: Cached> Shared<V> {
-    pub(super) fn value(&self, name: &Name, body: &Body<V>) -> Result<V, Undecodable> {
+impl<V: Cached> Decoder<V> for Shared<V> {
+    fn value(&self, name: &Name, body: &Body<V>) -> Result<V, Undecodable> {
         match body {
             Body::Projected(value) => Ok(V::clone(value)),
             Body::Broken(object) => Err(object.clone()),
@@ -218,7 +224,9 @@ impl<V: Cached> Shared<V> {
             }),
         }
     }
+}
 
+impl<V: Cached> Shared<V> {
     /// Builds the body and index values to cache for an object. Whole objects are decoded only if an index needs
     /// them.
     fn prepare_entry(&self, raw: &Raw<'_>, table: &Table<V>) -> (Body<V>, IndexValues, Option<V>) {
@@ -292,7 +300,7 @@ impl<V: Cached> Shared<V> {
     }
 
     fn lazy<'a>(&'a self, name: &'a Name, body: Body<V>) -> LazyObject<'a, V> {
-        LazyObject { store: self, name, body, raw: None, value: OnceCell::new() }
+        LazyObject { decoder: self, name, body, raw: None, value: OnceCell::new() }
     }
 
     fn notify(

@@ -138,7 +138,7 @@ async fn event<V: Cached>(
             .filter(|object| trigger.accepts(&Change::Created(object)))
             .map(ObjectEvent::Generic));
     };
-    Ok(match [old, new].map(|copy| copy?.value(store, key)) {
+    Ok(match [old, new].map(|copy| store.decode(key, &copy?)) {
         [None, Some(new)] => Some(ObjectEvent::Created(new)),
         [Some(old), Some(new)] => Some(ObjectEvent::Updated { old, new }),
         [Some(old), None] => Some(ObjectEvent::Deleted(old)),
