@@ -7,7 +7,7 @@ use tokio::{
     time::{Instant, timeout_at},
 };
 
-pub use crate::backoff::aligned;
+pub use crate::backoff::aligned_to_clock;
 
 /// Work that takes longer is waiting for a server, and gives up its slot.
 pub(crate) const SLOT_TIME: Duration = Duration::from_secs(1);

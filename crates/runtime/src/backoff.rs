@@ -63,7 +63,7 @@ pub(crate) fn jittered(delay: Duration) -> Duration {
 
 /// Lengthens `delay` so that it ends on a multiple of `step` on the wall clock. Timers that end together wake the
 /// process once, which takes far less CPU than waking it for each.
-pub fn aligned(delay: Duration, step: Duration) -> Duration {
+pub fn aligned_to_clock(delay: Duration, step: Duration) -> Duration {
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
     delay.saturating_add(time_to_multiple(now.saturating_add(delay), step))
 }
@@ -100,6 +100,6 @@ mod tests {
         let millis = Duration::from_millis;
         let ends = [1001, 1250, 1499].map(|end| millis(end) + time_to_multiple(millis(end), millis(500)));
         assert_eq!(ends, [millis(1500); 3]);
-        assert_eq!(aligned(millis(7), Duration::ZERO), millis(7));
+        assert_eq!(aligned_to_clock(millis(7), Duration::ZERO), millis(7));
     }
 }

@@ -6,9 +6,9 @@
 mod gate;
 mod health;
 pub mod keys;
+mod pending;
 mod rollout;
 mod schedule;
-mod underway;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::CustomResourceExt;
@@ -18,9 +18,9 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     gate::{RolloutGate, RolloutGateSpec, RolloutGateStatus},
     health::{Health, HealthCheck, HealthCheckSpec, HealthCheckStatus},
+    pending::PendingDeployment,
     rollout::*,
     schedule::*,
-    underway::Underway,
 };
 
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {

@@ -7,7 +7,7 @@ use std::{
     time::Instant,
 };
 
-use fairlead_api::kuberik::{BakeStatus, HealthCheck, Rollout, RolloutGate, Underway};
+use fairlead_api::kuberik::{BakeStatus, HealthCheck, PendingDeployment, Rollout, RolloutGate};
 use fairlead_runtime::{Cached, Controller, Key, Next, View, conditions::find};
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
@@ -81,7 +81,7 @@ impl ChangePrinter {
 }
 
 fn progress(rollout: &Rollout) -> Option<String> {
-    let status = rollout.status.as_ref().filter(|_| Underway::of(rollout).is_none())?;
+    let status = rollout.status.as_ref().filter(|_| PendingDeployment::of(rollout).is_none())?;
     let current = status.history.first()?;
     let tag = &current.version.tag;
     let failed = current.bake_status == Some(BakeStatus::Failed);

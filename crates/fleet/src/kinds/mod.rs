@@ -60,8 +60,8 @@ pub(crate) trait Kind: Sync {
         (object["spec"]["suspend"] == true).then_some("is suspended; resume it")
     }
 
-    /// What keeps a first write from being made.
-    fn objection(&self, _object: &Value) -> Option<String> {
+    /// Why a first write would do more than release the value, such as applying changes that wait for a person.
+    fn unsafe_write_reason(&self, _object: &Value) -> Option<String> {
         None
     }
 

@@ -9,7 +9,7 @@ use std::{
 use fairlead_api::sveltos::{ClassifierSpec, Object};
 use fairlead_runtime::{
     Cluster, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Handle, Key, Keys, Next,
-    QueueKey, View, admission::aligned, names::fingerprint, text::truncate,
+    QueueKey, View, admission::aligned_to_clock, names::fingerprint, text::truncate,
 };
 use fairlead_sveltos::Classification;
 use futures::future::{join, join_all};
@@ -215,7 +215,7 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
     if before.flatten() != Some(probe) {
         Id::parse(cluster.name()).into_iter().for_each(|id| probes.members.enqueue(id));
     }
-    Ok(Next::after(aligned(next, BATCH_INTERVAL)))
+    Ok(Next::after(aligned_to_clock(next, BATCH_INTERVAL)))
 }
 
 /// Notes which cluster it is, and returns its version.

@@ -84,7 +84,7 @@ fn is_verified_in(cluster: &ClusterRecord, wave: &WaveRun) -> bool {
 pub(super) fn has_broken(progress: &Progress, target: &TargetState) -> bool {
     // Without `bakedSince`, the cluster has been baking since its write at most.
     let began = progress.baked_since.as_ref().or(progress.written_at.as_ref()).map(|time| time.0);
-    target.last_break.map(whole_seconds) > began
+    target.last_failure_at.map(whole_seconds) > began
 }
 
 pub(super) fn restart(progress: &mut Progress, timer: &mut BakeTimer) {
@@ -96,7 +96,7 @@ pub(super) fn restart(progress: &mut Progress, timer: &mut BakeTimer) {
 
 pub(super) fn earn(progress: &mut Progress, timer: &mut BakeTimer, target: &TargetState, at: Timestamp) {
     let Verdict::Passed(since) = target.verdict else { return };
-    let from = timer.counted_until.max(since).max(target.last_break.unwrap_or(since));
+    let from = timer.counted_until.max(since).max(target.last_failure_at.unwrap_or(since));
     progress.baked_since.get_or_insert(stored_time(from));
     timer.total += between(from, at);
     timer.counted_until = timer.counted_until.max(at);

@@ -94,7 +94,7 @@ pub(crate) struct TargetState {
     /// Whether the value has taken effect and no Pod of an earlier one is left, healthy or not.
     pub(crate) is_rolled_out: bool,
     /// When a Pod last exited or lost readiness, or a check last had a bad result.
-    pub(crate) last_break: Option<Timestamp>,
+    pub(crate) last_failure_at: Option<Timestamp>,
     /// Filled in only before the first write.
     pub(crate) baseline: Baseline,
     /// Likewise.

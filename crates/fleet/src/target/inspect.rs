@@ -6,7 +6,7 @@ use fairlead_runtime::{Cluster, Error, View};
 use super::{
     connection::resource,
     field::{self, Object},
-    objections, review, rights, user,
+    refusals, review, rights, user,
 };
 use crate::tags::split_digest;
 
@@ -72,8 +72,8 @@ pub async fn inspect(
         if objects.is_empty() && inspection.problems.is_empty() {
             inspection.problems.push("none of the targets exists".into());
         } else if inspection.problems.is_empty() {
-            inspection.problems.extend(objections::to_size(&objects));
-            inspection.problems.extend(objections::to_digest(version, spec.release.pin_digest, &objects));
+            inspection.problems.extend(refusals::for_size(&objects));
+            inspection.problems.extend(refusals::for_digest(version, spec.release.pin_digest, &objects));
         }
         Ok::<_, Error>(())
     };
@@ -123,10 +123,10 @@ impl Inspection {
     fn add(&mut self, object: &Object, spec: &FleetRolloutSpec, version: &str, taken_over: &Targets) {
         let what = &object.description;
         let paused = object.kind().paused_reason(&object.json).map(str::to_owned);
-        let obstacles = paused.into_iter().chain(object.kind().objection(&object.json));
+        let obstacles = paused.into_iter().chain(object.kind().unsafe_write_reason(&object.json));
         self.problems.extend(obstacles.map(|why| format!("{what} {why}")));
         let managed =
-            object.fields.iter().find_map(|field| objections::to_managers(object, field, taken_over));
+            object.fields.iter().find_map(|field| refusals::for_managers(object, field, taken_over));
         self.problems.extend(managed.map(|hold| hold.message));
         for field in &object.fields {
             let next = match (split_digest(version), &field.image) {

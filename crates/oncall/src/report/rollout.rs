@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use fairlead_api::kuberik::{
-    BakeStatus, Deployment, Health, HealthCheck, Release, RolloutGate, RolloutStatus, TriggerKind, Underway,
-    keys,
+    BakeStatus, Deployment, Health, HealthCheck, PendingDeployment, Release, RolloutGate, RolloutStatus,
+    TriggerKind, keys,
 };
 use fairlead_api::text::span;
 use fairlead_runtime::conditions::find;
@@ -70,7 +70,7 @@ impl SingleRollout {
             .iter()
             .all(|c| c.observed_generation.is_some() && c.observed_generation != generation)
             || annotations.contains_key(keys::RETRY)
-            || Underway::of(&self.rollout).is_some()
+            || PendingDeployment::of(&self.rollout).is_some()
             || (self.pin().is_some() && self.next().is_some())
     }
 

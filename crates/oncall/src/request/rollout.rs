@@ -1,6 +1,6 @@
 //! Actions on a Rollout.
 
-use fairlead_api::kuberik::{BakeStatus, Deployment, RolloutGate, Underway, keys};
+use fairlead_api::kuberik::{BakeStatus, Deployment, PendingDeployment, RolloutGate, keys};
 use fairlead_api::text::suggest;
 use kube::{Resource, ResourceExt, core::ApiResource};
 use serde_json::json;
@@ -48,7 +48,7 @@ fn rollback_tags_to<'a>(single: &SingleRollout, to: &'a str) -> Result<(String, 
 
 /// The release that is deployed, or being deployed.
 fn deployed(single: &SingleRollout) -> Result<String, &'static str> {
-    let unfinished = Underway::of(&single.rollout).map(|unfinished| unfinished.tag);
+    let unfinished = PendingDeployment::of(&single.rollout).map(|unfinished| unfinished.tag);
     unfinished
         .or(single.current().map(|current| current.version.tag.clone()))
         .ok_or("has deployed nothing yet")

@@ -22,7 +22,7 @@ use super::{
 };
 use crate::{
     Error,
-    backoff::{aligned, jittered},
+    backoff::{aligned_to_clock, jittered},
 };
 
 /// Whether a cluster's API server answers and accepts our credentials, as of the last probes.
@@ -187,7 +187,7 @@ impl Monitor {
             let is_quick = (1..=QUICK_PROBES).contains(&failures);
             let interval = if is_quick { timeouts.probe / 5 } else { timeouts.probe };
             let step = interval / PROBE_BATCHES;
-            pause = aligned(jittered(interval - step), step);
+            pause = aligned_to_clock(jittered(interval - step), step);
         }
     }
 

@@ -192,7 +192,7 @@ impl Kind for Application {
             .then_some("has the annotation argocd.argoproj.io/skip-reconcile; remove it")
     }
 
-    fn objection(&self, object: &Value) -> Option<String> {
+    fn unsafe_write_reason(&self, object: &Value) -> Option<String> {
         Report::new(object).has_changes_that_wait_for_a_person().then(|| {
             "is out of sync, and the release's sync would apply those changes too; sync it first".into()
         })

@@ -250,7 +250,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             found.snapshot.iter().flat_map(|snapshot| snapshot.digests(split_digest(&self.task.value).0));
         Ok(Ok(TargetState {
             step: Some(step.index),
-            last_break: self.state.canary().monitor.last_failure_at().max(self.state.last_bad_result),
+            last_failure_at: self.state.canary().monitor.last_failure_at().max(self.state.last_bad_result),
             digests: digests.collect(),
             ..self.report(objects, &reads, own_health, verdict)
         }))

@@ -346,7 +346,10 @@ impl<A: MemberApi> Reconciler<'_, A> {
             mark,
             has_arrived: self.state.has_arrived,
             is_rolled_out: monitors.clone().all(Monitor::is_rolled_out),
-            last_break: monitors.filter_map(Monitor::last_failure_at).max().max(self.state.last_bad_result),
+            last_failure_at: monitors
+                .filter_map(Monitor::last_failure_at)
+                .max()
+                .max(self.state.last_bad_result),
             baseline: Baseline::default(),
             found: Vec::new(),
             pinned: Vec::new(),

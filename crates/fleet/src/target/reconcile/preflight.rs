@@ -14,7 +14,7 @@ use crate::{
     target::{
         connection::MemberApi,
         field::{Field, Object},
-        objections,
+        refusals,
         snapshot::{Read, pod_names},
         unblock,
         unused::Build,
@@ -62,9 +62,9 @@ impl<A: MemberApi> Reconciler<'_, A> {
             .iter()
             .zip(reads)
             .find_map(|(object, read)| obstacle(object, read, self.task.previous.is_some()));
-        let first = first.or_else(|| objections::to_size(objects));
+        let first = first.or_else(|| refusals::for_size(objects));
         let first =
-            first.or_else(|| objections::to_digest(&self.task.value, self.task.pins.pins_all, objects));
+            first.or_else(|| refusals::for_digest(&self.task.value, self.task.pins.pins_all, objects));
         if let Some(why) = first {
             return Ok(Some(Outcome::refused(why)));
         }
@@ -76,14 +76,14 @@ impl<A: MemberApi> Reconciler<'_, A> {
             let mut holds = object
                 .fields
                 .iter()
-                .filter_map(|field| objections::to_write(self.task, &desired, object, field));
+                .filter_map(|field| refusals::for_write(self.task, &desired, object, field));
             if let Some(hold) = holds.next() {
                 return Ok(Some(Outcome::Blocked(hold)));
             }
         }
         for object in objects.iter().filter(|_| !self.state.is_writable || self.task.repeats_dry_run) {
             let result = self.dry_run(object, |field| desired.change(field)).await?;
-            if let Some(why) = objections::to_dry_run(&desired, &result) {
+            if let Some(why) = refusals::for_dry_run(&desired, &result) {
                 return Ok(Some(Outcome::refused(why)));
             }
         }
@@ -201,11 +201,11 @@ impl<A: MemberApi> Reconciler<'_, A> {
     }
 }
 
-/// Why the object would not act on a new value. With `has_pending`, an earlier run's write may be the cause of an objection.
+/// Why the object would not act on a new value. With `has_pending`, an earlier run's write may be what looks unsafe.
 fn obstacle(object: &Object, read: &Read, has_pending: bool) -> Option<String> {
     let own = object.kind().paused_reason(&object.json).map(str::to_owned);
     let own = own
-        .or_else(|| object.kind().objection(&object.json).filter(|_| !has_pending))
+        .or_else(|| object.kind().unsafe_write_reason(&object.json).filter(|_| !has_pending))
         .or(read.misplaced.clone());
     let mut users = read.snapshot.inventories().iter().map(|inventory| &inventory.kustomization);
     let suspended = users.find(|user| user.is_suspended);

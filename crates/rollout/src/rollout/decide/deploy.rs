@@ -1,7 +1,7 @@
 //! Choosing a release, and carrying its deployment through to a history entry.
 
 use fairlead_api::kuberik::{
-    BakeStatus, Deployment, Release, RolloutStatus, TriggerKind, TriggeredBy, Underway, keys,
+    BakeStatus, Deployment, PendingDeployment, Release, RolloutStatus, TriggerKind, TriggeredBy, keys,
 };
 use fairlead_runtime::{Event, conditions::find, names::fingerprint, text::truncate};
 use jiff::Timestamp;
@@ -50,7 +50,7 @@ impl Pass<'_> {
             let intent = self.intent(tag);
             match intent.as_plain().filter(|plain| plain.tag.len() <= MAX_MESSAGE_BYTES) {
                 Some(plain) => {
-                    self.set_condition(Underway::CONDITION, true, "Deploying", &plain.to_string());
+                    self.set_condition(PendingDeployment::CONDITION, true, "Deploying", &plain.to_string());
                 }
                 None => self.store_as_annotation(&intent),
             }
@@ -62,7 +62,7 @@ impl Pass<'_> {
     }
 
     fn drop_intent_condition(&mut self) {
-        self.out.status.conditions.retain(|condition| condition.type_ != Underway::CONDITION);
+        self.out.status.conditions.retain(|condition| condition.type_ != PendingDeployment::CONDITION);
     }
 
     fn automatic_choice(&mut self, gates_open: bool) -> Option<String> {
@@ -149,13 +149,13 @@ impl Pass<'_> {
         let annotated =
             self.annotations.get(keys::DEPLOYMENT).map(|text| serde_json::from_str::<Intent>(text).ok());
         let plain = self
-            .condition(Underway::CONDITION)
+            .condition(PendingDeployment::CONDITION)
             .and_then(Intent::from_condition)
             .filter(|_| annotated.is_none());
         if plain.is_none() {
             self.drop_intent_condition();
         }
-        self.update_observed_generation(Underway::CONDITION);
+        self.update_observed_generation(PendingDeployment::CONDITION);
         let Some(intent) = annotated.clone().or(plain.map(Some)) else { return false };
         let current_id = self.current().and_then(|entry| entry.id);
         if let Some(recorded) =

@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use fairlead_api::kuberik::{Underway, keys};
+use fairlead_api::kuberik::{PendingDeployment, keys};
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, Serialize};
@@ -12,7 +12,7 @@ pub(super) const AUTOMATIC: &str = "Automatic deployment";
 /// A deployment that has been decided.
 ///
 /// kuberik's own CRD would drop a status field that it does not know. So a plain automatic intent is stored as the
-/// condition [`Underway`], which costs no extra write, and any other in the annotation [`keys::DEPLOYMENT`]. Later
+/// condition [`PendingDeployment`], which costs no extra write, and any other in the annotation [`keys::DEPLOYMENT`]. Later
 /// releases must go on reading both forms, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -34,20 +34,20 @@ pub(super) struct Intent {
 
 impl Intent {
     /// An automatic deployment that consumes no annotation.
-    fn plain(Underway { id, tag }: Underway, decided: Timestamp) -> Self {
+    fn plain(PendingDeployment { id, tag }: PendingDeployment, decided: Timestamp) -> Self {
         let message = AUTOMATIC.to_owned();
         let consumes = BTreeMap::new();
         Self { id, tag, decided, message, user: None, during_incident: false, consumes }
     }
 
     pub(super) fn from_condition(condition: &Condition) -> Option<Self> {
-        Some(Self::plain(Underway::from_condition(condition)?, condition.last_transition_time.0))
+        Some(Self::plain(PendingDeployment::from_condition(condition)?, condition.last_transition_time.0))
     }
 
     /// The intent as a condition, or `None` if a condition cannot hold all its fields.
-    pub(super) fn as_plain(&self) -> Option<Underway> {
-        let underway = Underway { id: self.id, tag: self.tag.clone() };
-        (*self == Self::plain(underway.clone(), self.decided)).then_some(underway)
+    pub(super) fn as_plain(&self) -> Option<PendingDeployment> {
+        let pending = PendingDeployment { id: self.id, tag: self.tag.clone() };
+        (*self == Self::plain(pending.clone(), self.decided)).then_some(pending)
     }
 
     /// Removes the annotations that the deployment consumed, unless their values have changed since.

@@ -1,4 +1,4 @@
-//! Why a field is not to be written, although it could be. No I/O.
+//! The reasons to refuse a write that the API server would accept. No I/O.
 
 use std::collections::BTreeSet;
 
@@ -16,7 +16,8 @@ use crate::{
 /// The record keeps what each field held, for each cluster.
 const MAX_FIELDS: usize = 50;
 
-pub(super) fn to_size(objects: &[Object]) -> Option<String> {
+/// Why the record could not hold these objects' fields.
+pub(super) fn for_size(objects: &[Object]) -> Option<String> {
     let count = fields(objects).count();
     (count > MAX_FIELDS).then(|| {
         format!(
@@ -26,7 +27,7 @@ pub(super) fn to_size(objects: &[Object]) -> Option<String> {
 }
 
 /// Why the spec does not allow what this field holds to be replaced.
-pub(super) fn to_write(
+pub(super) fn for_write(
     task: &ClusterTask,
     desired: &Desired<'_>,
     object: &Object,
@@ -50,11 +51,11 @@ pub(super) fn to_write(
         );
         return Some(Hold::new(Reason::Downgrade, message));
     }
-    to_managers(object, field, &task.taken_over)
+    for_managers(object, field, &task.taken_over)
 }
 
 /// The hold for a field that Flux, Argo CD or Helm would put back.
-pub(super) fn to_managers(object: &Object, field: &Field, taken_over: &Targets) -> Option<Hold> {
+pub(super) fn for_managers(object: &Object, field: &Field, taken_over: &Targets) -> Option<Hold> {
     let by_manager =
         || field.managers.iter().find_map(|manager| Some((manager.clone(), remedy_for(manager, object)?)));
     let (manager, remedy) = object.kind().owner(&object.json).or_else(by_manager)?;
@@ -66,7 +67,7 @@ pub(super) fn to_managers(object: &Object, field: &Field, taken_over: &Targets) 
 }
 
 /// Why the digest that the release names or asks for cannot be written.
-pub(super) fn to_digest(release: &str, pins_all: bool, objects: &[Object]) -> Option<String> {
+pub(super) fn for_digest(release: &str, pins_all: bool, objects: &[Object]) -> Option<String> {
     let is_named = tags::split_digest(release).1.is_some();
     let repositories: BTreeSet<&str> =
         fields(objects).filter_map(|field| field.image.as_ref()?.repository.as_deref()).collect();
@@ -83,7 +84,7 @@ pub(super) fn to_digest(release: &str, pins_all: bool, objects: &[Object]) -> Op
 }
 
 /// Why the write would not take effect, by the `result` of a dry run.
-pub(super) fn to_dry_run(desired: &Desired<'_>, result: &Object) -> Option<String> {
+pub(super) fn for_dry_run(desired: &Desired<'_>, result: &Object) -> Option<String> {
     let field = result.fields.iter().find(|field| desired.change(field).is_some())?;
     Some(match &*field.content {
         "" => format!("{} does not keep that field; correct the target's path", result.description),

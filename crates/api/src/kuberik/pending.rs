@@ -11,14 +11,14 @@ const BEFORE_ID: &str = " as history entry ";
 ///
 /// Its text is the message of a stored condition, so it must keep its form.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct Underway {
+pub struct PendingDeployment {
     /// The id of the history entry that it becomes.
     pub id: i64,
     /// The release.
     pub tag: String,
 }
 
-impl Underway {
+impl PendingDeployment {
     /// The type of the condition that reports it.
     pub const CONDITION: &str = "Reconciling";
 
@@ -38,7 +38,7 @@ impl Underway {
     }
 }
 
-impl std::fmt::Display for Underway {
+impl std::fmt::Display for PendingDeployment {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{BEFORE_TAG}{}{BEFORE_ID}{}", self.tag, self.id)
     }
