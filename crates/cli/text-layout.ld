@@ -2,6 +2,10 @@
    process with one role would otherwise hold most of the binary. A function goes to the first pattern that matches. */
 SECTIONS {
   .text.grouped : {
+    /* The compiler merges destructors that are alike, so every role calls some that bear another role's name */
+    *(.text.*drop_in_place*)
+    /* Only at start-up, for the kubeconfig */
+    *(.text.*serde_saphyr*)
     /* Only for an object that does not decode */
     *(.text.*serde_path_to_error*)
     /* Commands */
@@ -18,7 +22,6 @@ SECTIONS {
     *(.text.*fairlead_reload*)
     *(.text.*fairlead_api* .text.*fairlead_health*)
     *(.text.*fairlead_cli*)
-    *(.text.*serde_saphyr*)
     *(.text.*reqwest*)
   }
 } INSERT AFTER .text;
