@@ -137,7 +137,7 @@ fn is_word(text: &str, plain: fn(char) -> bool, inner: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
-    use fairlead_strategies::{check_parser, edited_text};
+    use fairlead_strategies::{edited_text, fuzz_parser};
     use proptest::prelude::*;
     use serde_json::{Value, json};
 
@@ -197,7 +197,7 @@ mod tests {
 
     #[test]
     fn a_selector_that_is_accepted_means_the_same_when_it_is_sent_to_a_server() {
-        check_parser(edited_text(&["a=b,c!=d", "a in (b, c),!d", "a:*"]), |text| {
+        fuzz_parser(edited_text(&["a=b,c!=d", "a in (b, c),!d", "a:*"]), |text| {
             let Ok(selector) = text.parse::<Selector>() else { return false };
             let again: Selector = kube::core::Selector::from(selector.clone()).to_string().parse().unwrap();
             for labels in

@@ -120,7 +120,7 @@ impl Numbered {
 
 #[cfg(test)]
 mod tests {
-    use fairlead_strategies::{check_parser, edited_text};
+    use fairlead_strategies::{edited_text, fuzz_parser};
     use proptest::prelude::*;
 
     use super::*;
@@ -194,7 +194,7 @@ mod tests {
     #[test]
     fn a_range_picks_the_highest_of_the_tags_that_it_admits_one_by_one() {
         let inputs = edited_text(&[">=1.2.0 <2.0.0", "1.x || ~2.1", "^v0.9.1", "1.0.0 - 2.0.0"]);
-        check_parser(inputs, |text| {
+        fuzz_parser(inputs, |text| {
             let Ok(range) = Range::parse(text) else { return false };
             let tags = ["0.9.9", "v1.2.0", "1.10.0", "2.1.3", "3.0.0-rc1", "latest"].map(String::from);
             assert_eq!(range.highest(&tags), tags.iter().rfind(|tag| range.highest([*tag]).is_some()));

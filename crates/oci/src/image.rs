@@ -55,7 +55,7 @@ pub(crate) fn canonical_host(host: &str) -> String {
 
 #[cfg(test)]
 mod tests {
-    use fairlead_strategies::{check_parser, edited_text};
+    use fairlead_strategies::{edited_text, fuzz_parser};
     use proptest::prelude::*;
 
     use super::*;
@@ -92,7 +92,7 @@ mod tests {
     #[test]
     fn no_name_or_tag_that_is_accepted_leads_out_of_its_repository() {
         let inputs = edited_text(&["registry.example:5000/team/web 1.2.3", "[::1]:80/a b", "web latest"]);
-        check_parser(inputs, |text| {
+        fuzz_parser(inputs, |text| {
             let Some(Ok(image)) = text.split_once(' ').map(|(name, tag)| Image::new(name, tag)) else {
                 return false;
             };

@@ -3,6 +3,9 @@
 //! Arbitrary input rarely gets past a parser's first check, so [`edited_text`] and [`edited_json`] mostly make small
 //! changes to samples. A strategy for one parser's grammar belongs in that parser's tests.
 
+#[cfg(fuzzing_libfuzzer)]
+mod fuzz;
+
 use std::cell::Cell;
 
 use proptest::{
@@ -52,6 +55,16 @@ pub fn check_parser<S: Strategy>(inputs: S, property: impl Fn(&S::Value) -> bool
         accepted.min(refused) >= MIN_CASES_PER_OUTCOME,
         "{accepted} inputs were accepted and {refused} refused; add a sample for the rare outcome"
     );
+}
+
+/// Is [`check_parser`] in an ordinary test. Under `.ci/fuzz`, libFuzzer starts from `inputs` and searches for text that
+/// reaches new code, so the property must hold for any text at all.
+#[track_caller]
+pub fn fuzz_parser(inputs: impl Strategy<Value = String>, property: impl Fn(&String) -> bool) {
+    #[cfg(fuzzing_libfuzzer)]
+    fuzz::run(inputs, property);
+    #[cfg(not(fuzzing_libfuzzer))]
+    check_parser(inputs, property);
 }
 
 /// Short text of any characters.

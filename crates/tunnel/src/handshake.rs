@@ -83,3 +83,47 @@ pub(crate) async fn receive<T: DeserializeOwned>(stream: &mut impl Stream) -> io
     // The parser's message may quote a token.
     serde_json::from_slice(&json).map_err(|_| io::Error::other("the peer's message is not understood"))
 }
+
+#[cfg(test)]
+mod tests {
+    use fairlead_strategies::{edited_text, fuzz_parser};
+    use futures::FutureExt;
+    use jiff::Timestamp;
+    use serde_json::json;
+
+    use super::*;
+    use crate::Registration;
+
+    fn received<T: DeserializeOwned>(bytes: &[u8]) -> io::Result<T> {
+        receive(&mut io::Cursor::new(bytes.to_vec())).now_or_never().unwrap()
+    }
+
+    #[test]
+    fn no_bytes_from_an_unknown_key_are_admitted_without_the_token_or_quoted_in_an_error() {
+        let token = "marker";
+        let registration = Registration {
+            key: Some(Fingerprint::of("own")),
+            join_token: Some(Fingerprint::of(token)),
+            join_by: Some(Timestamp::MAX),
+            ..Registration::default()
+        };
+        let hello = json!({
+            "namespace": "fairlead", "name": "oslo", "cluster": "uid", "instance": "a", "joinToken": token,
+            "newestKey": Fingerprint::of("own"), "purpose": "Serve",
+        });
+        let refusal = json!({ "Err": { "UnknownKey": { "expected": Fingerprint::of("own") } } });
+        fuzz_parser(edited_text(&[&hello.to_string(), &refusal.to_string()]), |text| {
+            let length = u16::try_from(text.len()).unwrap_or(u16::MAX);
+            let framed = [&length.to_be_bytes(), text.as_bytes()].concat();
+            assert!(received::<Hello>(&framed[..framed.len() - 1]).is_err(), "a message that is cut short");
+            for bytes in [text.as_bytes(), &framed] {
+                let errors = [received::<Hello>(bytes).err(), received::<Answer>(bytes).err()];
+                assert!(!errors.iter().flatten().any(|error| error.to_string().contains(token)));
+            }
+            let Ok(hello) = received::<Hello>(&framed) else { return false };
+            let admitted = registration.admit(&hello, Fingerprint::of("stranger"), Timestamp::UNIX_EPOCH);
+            assert_eq!(admitted.is_ok(), hello.join_token.is_some_and(|offered| offered.0 == token));
+            true
+        });
+    }
+}

@@ -136,7 +136,7 @@ fn write(path: &[Segment], parent: &mut Value, content: &str) {
 
 #[cfg(test)]
 mod tests {
-    use fairlead_strategies::{check_parser, edited_text};
+    use fairlead_strategies::{edited_text, fuzz_parser};
     use proptest::prelude::*;
 
     use super::*;
@@ -168,10 +168,16 @@ mod tests {
     }
 
     #[test]
-    fn no_text_makes_a_path_panic() {
-        check_parser(edited_text(&["pods[name=a].image.tag", r"a\.b[0].c"]), |text| {
+    fn what_is_written_at_any_path_that_can_be_read_reads_back() {
+        fuzz_parser(edited_text(&["pods[name=a].image.tag", r"a\.b[0].c"]), |text| {
             let mut object = json!({ "pods": [{ "name": "a" }, 7], "a": "b" });
-            Path::parse(text).inspect(|path| path.write(&mut object, "2")).is_some()
+            let Some(path) = Path::parse(text) else { return false };
+            let before = path.read(&object, text);
+            path.write(&mut object, "2");
+            if before.is_ok() {
+                assert_eq!(path.read(&object, text).as_deref(), Ok("2"));
+            }
+            true
         });
     }
 

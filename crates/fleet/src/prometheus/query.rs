@@ -113,7 +113,7 @@ pub(crate) fn substitute(query: &str, variables: Variables<'_>) -> Result<String
 
 #[cfg(test)]
 mod tests {
-    use fairlead_strategies::{check_parser, edited_text};
+    use fairlead_strategies::{edited_text, fuzz_parser};
     use proptest::prelude::*;
 
     use super::*;
@@ -141,7 +141,7 @@ mod tests {
     #[test]
     fn a_value_that_is_put_into_a_query_opens_or_closes_no_string() {
         let inputs = edited_text(&[r#"up{a="$(CLUSTER)", b=~'$(VERSION).*'} # it's"#]);
-        check_parser(inputs, |text| {
+        fuzz_parser(inputs, |text| {
             let quotes = |query: &str| query.matches(['"', '\'', '`']).count();
             substitute(text, "1.2", "a.b").map(|query| assert_eq!(quotes(&query), quotes(text))).is_ok()
         });

@@ -106,8 +106,9 @@ impl Splitter {
 
 #[cfg(test)]
 mod tests {
+    use fairlead_strategies::{edited_text, fuzz_parser};
     use proptest::prelude::*;
-    use serde_json::{Value, json};
+    use serde_json::{Map, Value, json};
 
     use super::*;
 
@@ -151,6 +152,48 @@ mod tests {
             let text: String = events.iter().map(|event| format!("{event:#}\n")).collect();
             prop_assert_eq!(split(Splitter::for_watch(), &text, chunk).0, events);
         }
+    }
+
+    #[test]
+    fn any_reply_gives_the_same_pieces_in_any_chunks_and_a_list_gives_its_items() {
+        let inputs = edited_text(&[
+            r#"{"kind":"[{","items":[{"metadata":{"name":"a\"}","managedFields":[{}]}},{"b":[]}],"metadata":{}}"#,
+            r#"{"type":"ADDED","object":{"a":"\\"}} {"type":"BOOKMARK"}"#,
+        ]);
+        let pieces = |mut splitter: Splitter, text: &str, chunk: usize| {
+            let mut pieces = Vec::new();
+            for chunk in text.as_bytes().chunks(chunk) {
+                let keep = |piece: &[u8]| {
+                    pieces.push(piece.to_vec());
+                    Ok(())
+                };
+                splitter.push(chunk, keep).unwrap();
+            }
+            (pieces, splitter.finish().ok())
+        };
+        fuzz_parser(inputs, |text| {
+            for new in [Splitter::for_list, Splitter::for_watch] {
+                for chunk in [1, 7] {
+                    assert_eq!(pieces(new(), text, chunk), pieces(new(), text, usize::MAX));
+                }
+            }
+            #[derive(serde::Deserialize)]
+            #[serde(deny_unknown_fields)]
+            struct List {
+                #[serde(rename = "kind")]
+                _kind: Option<String>,
+                #[serde(rename = "metadata")]
+                _metadata: Option<Map<String, Value>>,
+                items: Vec<Map<String, Value>>,
+            }
+            let Ok(list) = serde_json::from_str::<List>(text) else { return false };
+            // Serde also reads a struct from an array, which no API server sends.
+            if text.trim_start().starts_with('{') {
+                let items = Vec::from_iter(list.items.into_iter().map(Value::Object));
+                assert_eq!(split(Splitter::for_list(), text, 5).0, items);
+            }
+            true
+        });
     }
 
     #[test]

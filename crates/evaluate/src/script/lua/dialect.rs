@@ -68,7 +68,7 @@ fn copy_string<'a>(text: &'a str, quote: char, out: &mut String) -> &'a str {
 
 #[cfg(test)]
 mod tests {
-    use fairlead_strategies::{check_parser, edited_text};
+    use fairlead_strategies::{edited_text, fuzz_parser};
     use proptest::prelude::*;
 
     use super::*;
@@ -79,7 +79,7 @@ mod tests {
             "local a = 'x' .. 1 -- ..\nreturn a .. [[\n..]] .. #a, 0x1p2",
             "return (1 .. 2):len() .. f{...}",
         ]);
-        check_parser(inputs, |text| {
+        fuzz_parser(inputs, |text| {
             let compiles = |source: &str| mlua::Lua::new().load(source).into_function().is_ok();
             for translated in [translate(text, false), translate(text, true)] {
                 assert_eq!(translated.matches('\n').count(), text.matches('\n').count());
