@@ -18,7 +18,7 @@ use super::{scale, unique_value};
 use crate::{
     Options,
     load::{TestCluster, deployment, each, until},
-    process::MeasuredProcess,
+    process::{MeasuredProcess, TIMEOUT},
     proxy::{HOME, NamespaceProxy, namespace},
     results::{OURS, Results},
 };
@@ -133,6 +133,15 @@ impl Fleet {
 
     /// Simulates the members' controllers and nodes while `work` runs.
     pub(super) async fn during(&self, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+        // The simulation cannot take a new generation while it is still making the first Pod.
+        let work = async {
+            let has_pod = |web: &Value| web["status"]["readyReplicas"] == 1;
+            for (index, member) in self.members.iter().enumerate() {
+                let count = (0..self.proxies.len()).filter(|number| number % 2 == index).count();
+                member.until_count(count, "Deployment", TIMEOUT, has_pod).await?;
+            }
+            work.await
+        };
         tokio::select! {
             outcome = work => outcome,
             failure = roll_out(&self.members[0]) => failure,
