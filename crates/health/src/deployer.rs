@@ -14,7 +14,7 @@ pub struct Deployer {
     pub namespace: String,
     /// Its name.
     pub name: String,
-    /// Any text that changes with each release.
+    /// Identifies the spec that is being deployed. When it changes, the failures seen so far are forgotten.
     pub attempt: String,
     /// How far it has come with its present spec.
     pub progress: Progress,

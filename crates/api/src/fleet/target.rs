@@ -39,14 +39,14 @@ crate::parts! {
         /// The same as on. kubectl reads that key as true unless it is quoted.
         #[serde(rename = "true", skip_serializing_if = "Option::is_none")]
         pub unquoted_on: Option<Location>,
-        /// Passes it over in a cluster that lacks it.
+        /// Skips this target in a cluster that does not have the object.
         #[serde(default, skip_serializing_if = "is_default")]
         pub optional: bool,
         /// The one container that gets the release. The default is each that runs the main container's repository.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 63), regex(pattern = NAME))]
         pub container: Option<String>,
-        /// A repository. It picks a workload's containers or an Application's Kustomize image, or says whose tag a value is.
+        /// An image repository. It picks a workload's containers or an Application's Kustomize image. For other fields, it names the image whose tag the field holds.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 255), regex(pattern = "^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$"))]
         pub image: Option<String>,
@@ -91,7 +91,7 @@ crate::parts! {
         { "rule": "has(self.healthy) != has(self.healthCheck)", "message": "set exactly one of healthy and healthCheck" }
     ]))]
     pub struct TargetHealth {
-        /// True once the object runs the release and is well.
+        /// True once the object runs the release and is healthy.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 1024))]
         pub healthy: Option<String>,

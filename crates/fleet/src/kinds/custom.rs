@@ -33,7 +33,7 @@ impl Kind for Custom {
         &["apiVersion", "path", "template", "image", "health"]
     }
 
-    fn problem(&self, target: &Target) -> Option<String> {
+    fn invalid_settings_reason(&self, target: &Target) -> Option<String> {
         refusal(target)
     }
 

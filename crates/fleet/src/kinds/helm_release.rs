@@ -13,7 +13,7 @@ use serde_json::Value;
 
 use super::{Evidence, Kind, items, path::Path};
 
-/// Words of source-controller for a chart that is not in its repository.
+/// Parts of source-controller's messages about a chart that is not in its repository.
 const NO_SUCH_CHART: [&str; 4] = ["invalid chart reference", "chart pull error", "not found", "no chart"];
 
 pub(super) struct HelmRelease;
@@ -38,16 +38,16 @@ impl Kind for HelmRelease {
         &["value", "image", "template"]
     }
 
-    fn problem(&self, target: &Target) -> Option<String> {
+    fn invalid_settings_reason(&self, target: &Target) -> Option<String> {
         (target.image.is_some() && target.value.is_none()).then(|| "takes an image only with a value".into())
     }
 
     fn read(&self, field: &Target, object: &Value) -> Result<String, String> {
         let spec = &object["spec"];
-        let is_outranked =
+        let is_overridden =
             |value: &String| items(&spec["valuesFrom"]).any(|from| from["targetPath"] == *value);
         match &field.value {
-            Some(value) if is_outranked(value) => Err(format!(
+            Some(value) if is_overridden(value) => Err(format!(
                 "has {value} as a targetPath in spec.valuesFrom, which outranks spec.values; remove it"
             )),
             Some(value) => path(field).read(object, value),

@@ -29,11 +29,12 @@ pub(crate) trait Kind: Sync {
     fn settings(&self) -> &'static [&'static str];
 
     /// What is wrong with a target's settings.
-    fn problem(&self, _target: &Target) -> Option<String> {
+    fn invalid_settings_reason(&self, _target: &Target) -> Option<String> {
         None
     }
 
-    /// Each field that the target names in this object, the main one first.
+    /// One `Target` for each field that `target` names in this object, such as each matching container. The main one is
+    /// first. The other methods take one of these as `field`.
     fn fields(&self, target: &Target, _object: &Value) -> Result<Vec<Target>, String> {
         Ok(vec![target.clone()])
     }
@@ -65,18 +66,18 @@ pub(crate) trait Kind: Sync {
         None
     }
 
-    /// An owner that would put the field back, with the remedy.
-    fn owner(&self, _object: &Value) -> Option<(String, &'static str)> {
+    /// A controller that `managedFields` does not show and that would put the field back, with the remedy.
+    fn competing_manager(&self, _object: &Value) -> Option<(String, &'static str)> {
         None
     }
 
-    /// Whether a workload that the object lists belongs to another.
-    fn is_foreign(&self, _object: &Value, _workload: &Value) -> bool {
+    /// Whether a workload that the object lists belongs to another object of this kind.
+    fn is_deployed_by_another(&self, _object: &Value, _workload: &Value) -> bool {
         false
     }
 
     /// A merge patch without which the object's controller would not act on the present spec.
-    fn trigger(&self, _object: &Value, _is_revert: bool) -> Option<Value> {
+    fn sync_patch(&self, _object: &Value, _is_revert: bool) -> Option<Value> {
         None
     }
 }
@@ -93,10 +94,11 @@ pub(crate) struct Image {
 }
 
 pub(crate) enum Evidence {
-    /// The write is all there is.
+    /// Nothing needs to be waited for once the field is written.
     Written,
     /// The object's own Pods.
     Workload,
+    /// What Flux reports, and the objects in the Kustomization's inventory.
     Kustomization,
     /// The Kustomizations or HelmReleases that use it.
     Repository,
@@ -106,7 +108,7 @@ pub(crate) enum Evidence {
     Custom,
 }
 
-/// The CRD admits no other kind without a path.
+/// The implementation for the target's kind. The CRD admits only these kinds and workloads, unless the target has a path.
 pub(crate) fn of(target: &Target) -> &'static dyn Kind {
     match &*target.kind {
         _ if target.path.is_some() => &custom::Custom,
@@ -142,7 +144,7 @@ pub(crate) fn problem(target: &Target) -> Option<String> {
     } else if let Some(path) = path.filter(|path| Path::parse(path).is_none()) {
         format!("has {path:?}, which is not a path such as image.tag or containers[name=app].image")
     } else {
-        kind.problem(target)?
+        kind.invalid_settings_reason(target)?
     };
     Some(format!("the target {} {} {why}", target.kind, target.name))
 }
@@ -152,7 +154,8 @@ impl Image {
         Self { repository: Some(repository.to_owned()), ..Self::default() }
     }
 
-    /// Free text holds an image's tag, unless its template goes on after the version.
+    /// The image for a string field such as a Helm value. `None` if the template has text after the version, where a digest
+    /// would go.
     fn in_text(field: &Target) -> Option<Self> {
         let prefix = field.template.as_deref().unwrap_or("$(VERSION)").strip_suffix("$(VERSION)")?;
         let repository = match prefix {

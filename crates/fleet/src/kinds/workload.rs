@@ -77,7 +77,7 @@ impl Kind for PodTemplate {
         &["container", "image"]
     }
 
-    fn problem(&self, target: &Target) -> Option<String> {
+    fn invalid_settings_reason(&self, target: &Target) -> Option<String> {
         (target.container.is_some() && target.image.is_some())
             .then(|| "takes container or image, not both".into())
     }

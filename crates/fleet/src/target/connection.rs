@@ -322,7 +322,7 @@ impl MemberApi for Connection<'_> {
 
     async fn trigger(&self, object: &Object, read: &Read) -> Result<(), Error> {
         self.annotate_kustomizations(&read.snapshot).await;
-        let Some(mut patch) = object.kind().trigger(&object.json, self.task.goal != Goal::Release) else {
+        let Some(mut patch) = object.kind().sync_patch(&object.json, self.task.goal != Goal::Release) else {
             return Ok(());
         };
         patch["metadata"]["resourceVersion"] = object.json["metadata"]["resourceVersion"].clone();

@@ -36,8 +36,10 @@ impl Connection<'_> {
             wanted.extend(new);
         }
         let objects = self.items(wanted, &mut read.applied).await;
-        let foreign =
-            read.applied.iter().find(|(_, workload)| object.kind().is_foreign(&object.json, workload));
+        let foreign = read
+            .applied
+            .iter()
+            .find(|(_, workload)| object.kind().is_deployed_by_another(&object.json, workload));
         let is_elsewhere =
             !objects.is_empty() && objects.iter().all(|(_, found)| matches!(found, Observed::Missing));
         read.misplaced = match foreign {

@@ -58,7 +58,7 @@ pub(super) fn for_write(
 pub(super) fn for_managers(object: &Object, field: &Field, taken_over: &Targets) -> Option<Hold> {
     let by_manager =
         || field.managers.iter().find_map(|manager| Some((manager.clone(), remedy_for(manager, object)?)));
-    let (manager, remedy) = object.kind().owner(&object.json).or_else(by_manager)?;
+    let (manager, remedy) = object.kind().competing_manager(&object.json).or_else(by_manager)?;
     let message = format!(
         "{manager} manages the field of {}, and would put it back; {remedy}, then set the target's takeOver: true",
         object.description

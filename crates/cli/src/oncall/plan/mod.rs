@@ -176,7 +176,8 @@ async fn of_fleet(
     if members.is_empty() && rollout.spec.clusters.is_some() {
         let searched = &options.operator_namespace;
         eprintln!(
-            "warning: there is no member beside {} or in {searched}; if Fairlead runs elsewhere, pass --operator-namespace",
+            "warning: there is no member beside {} or in {searched}; add one with `fairlead cluster add`, or leave out \
+             spec.clusters to release in this cluster. If Fairlead runs elsewhere, pass --operator-namespace",
             rollout.name_any()
         );
     }

@@ -50,7 +50,10 @@ pub fn resource(kind: &str) -> ApiResource {
             (SVELTOS, "v1beta1")
         }
         report if report.ends_with("Report") => (SVELTOS, "v1beta1"),
-        _ => ("kuberik.com", "v1alpha1"),
+        "HealthCheck" | "Rollout" | "RolloutGate" | "RolloutSchedule" | "ClusterRolloutSchedule" => {
+            ("kuberik.com", "v1alpha1")
+        }
+        _ => panic!("add the group and version of {kind} to this function"),
     };
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
 }

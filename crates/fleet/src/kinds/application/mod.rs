@@ -104,7 +104,7 @@ impl Kind for Application {
         &["on", "source", "parameter", "value", "image", "template"]
     }
 
-    fn problem(&self, target: &Target) -> Option<String> {
+    fn invalid_settings_reason(&self, target: &Target) -> Option<String> {
         (target.parameter.is_some() && target.value.is_some())
             .then(|| "takes parameter or value, not both".into())
     }
@@ -198,7 +198,7 @@ impl Kind for Application {
         })
     }
 
-    fn owner(&self, object: &Value) -> Option<(String, &'static str)> {
+    fn competing_manager(&self, object: &Value) -> Option<(String, &'static str)> {
         let set =
             items(&object["metadata"]["ownerReferences"]).find(|owner| owner["kind"] == "ApplicationSet")?;
         Some((
@@ -208,12 +208,12 @@ impl Kind for Application {
     }
 
     /// The ID begins with the Application's name, after `NAMESPACE_` if that is not Argo CD's own.
-    fn is_foreign(&self, object: &Value, workload: &Value) -> bool {
+    fn is_deployed_by_another(&self, object: &Value, workload: &Value) -> bool {
         let tracker = text(&workload["metadata"]["annotations"][TRACKING_ID]).split_once(':');
         tracker.is_some_and(|(name, _)| name.rsplit('_').next() != object["metadata"]["name"].as_str())
     }
 
-    fn trigger(&self, object: &Value, is_revert: bool) -> Option<Value> {
-        Report::new(object).trigger(is_revert)
+    fn sync_patch(&self, object: &Value, is_revert: bool) -> Option<Value> {
+        Report::new(object).sync_patch(is_revert)
     }
 }

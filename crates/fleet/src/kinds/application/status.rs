@@ -230,7 +230,7 @@ impl Report {
     }
 
     /// Ends a sync of the release that a revert would wait for, or asks for a sync that Argo CD would not begin.
-    pub(super) fn trigger(&self, is_revert: bool) -> Option<Value> {
+    pub(super) fn sync_patch(&self, is_revert: bool) -> Option<Value> {
         if self.is_syncing() {
             let is_running = self.status.operation_state.as_ref().is_some_and(|sync| sync.phase == "Running");
             let terminate = json!({ "status": { "operationState": { "phase": "Terminating" } } });
