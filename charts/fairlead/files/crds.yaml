@@ -3165,7 +3165,7 @@ spec:
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       healthy:
-                        description: True once the object runs the release and is well.
+                        description: True once the object runs the release and is healthy.
                         maxLength: 1024
                         minLength: 1
                         nullable: true
@@ -3176,8 +3176,8 @@ spec:
                       rule: has(self.healthy) != has(self.healthCheck)
                   image:
                     description: >-
-                      A repository. It picks a workload's containers or an Application's Kustomize
-                      image, or says whose tag a value is.
+                      An image repository. It picks a workload's containers or an Application's
+                      Kustomize image. For other fields, it names the image whose tag the field holds.
                     maxLength: 255
                     nullable: true
                     pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
@@ -3209,7 +3209,7 @@ spec:
                     nullable: true
                     type: string
                   optional:
-                    description: Passes it over in a cluster that lacks it.
+                    description: Skips this target in a cluster that does not have the object.
                     type: boolean
                   parameter:
                     description: The name of one of an Application's Helm parameters.
@@ -3314,7 +3314,7 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         healthy:
-                          description: True once the object runs the release and is well.
+                          description: True once the object runs the release and is healthy.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
@@ -3325,8 +3325,8 @@ spec:
                         rule: has(self.healthy) != has(self.healthCheck)
                     image:
                       description: >-
-                        A repository. It picks a workload's containers or an Application's Kustomize
-                        image, or says whose tag a value is.
+                        An image repository. It picks a workload's containers or an Application's
+                        Kustomize image. For other fields, it names the image whose tag the field holds.
                       maxLength: 255
                       nullable: true
                       pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
@@ -3358,7 +3358,7 @@ spec:
                       nullable: true
                       type: string
                     optional:
-                      description: Passes it over in a cluster that lacks it.
+                      description: Skips this target in a cluster that does not have the object.
                       type: boolean
                     parameter:
                       description: The name of one of an Application's Helm parameters.
@@ -4946,7 +4946,7 @@ spec:
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       healthy:
-                        description: True once the object runs the release and is well.
+                        description: True once the object runs the release and is healthy.
                         maxLength: 1024
                         minLength: 1
                         nullable: true
@@ -4954,8 +4954,8 @@ spec:
                     type: object
                   image:
                     description: >-
-                      A repository. It picks a workload's containers or an Application's Kustomize
-                      image, or says whose tag a value is.
+                      An image repository. It picks a workload's containers or an Application's
+                      Kustomize image. For other fields, it names the image whose tag the field holds.
                     maxLength: 255
                     nullable: true
                     pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
@@ -4987,7 +4987,7 @@ spec:
                     nullable: true
                     type: string
                   optional:
-                    description: Passes it over in a cluster that lacks it.
+                    description: Skips this target in a cluster that does not have the object.
                     type: boolean
                   parameter:
                     description: The name of one of an Application's Helm parameters.
@@ -6506,7 +6506,7 @@ spec:
                               pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             healthy:
-                              description: True once the object runs the release and is well.
+                              description: True once the object runs the release and is healthy.
                               maxLength: 1024
                               minLength: 1
                               nullable: true
@@ -6514,8 +6514,8 @@ spec:
                           type: object
                         image:
                           description: >-
-                            A repository. It picks a workload's containers or an Application's Kustomize
-                            image, or says whose tag a value is.
+                            An image repository. It picks a workload's containers or an Application's
+                            Kustomize image. For other fields, it names the image whose tag the field holds.
                           maxLength: 255
                           nullable: true
                           pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
@@ -6547,7 +6547,7 @@ spec:
                           nullable: true
                           type: string
                         optional:
-                          description: Passes it over in a cluster that lacks it.
+                          description: Skips this target in a cluster that does not have the object.
                           type: boolean
                         parameter:
                           description: The name of one of an Application's Helm parameters.
@@ -7532,7 +7532,7 @@ spec:
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         healthy:
-                          description: True once the object runs the release and is well.
+                          description: True once the object runs the release and is healthy.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
@@ -7540,8 +7540,8 @@ spec:
                       type: object
                     image:
                       description: >-
-                        A repository. It picks a workload's containers or an Application's Kustomize
-                        image, or says whose tag a value is.
+                        An image repository. It picks a workload's containers or an Application's
+                        Kustomize image. For other fields, it names the image whose tag the field holds.
                       maxLength: 255
                       nullable: true
                       pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
@@ -7573,7 +7573,7 @@ spec:
                       nullable: true
                       type: string
                     optional:
-                      description: Passes it over in a cluster that lacks it.
+                      description: Skips this target in a cluster that does not have the object.
                       type: boolean
                     parameter:
                       description: The name of one of an Application's Helm parameters.
