@@ -72,15 +72,16 @@ async fn the_operator_may_be_down_for_longer_than_the_timeout_while_the_workload
     let operator = hub.operator();
     let app = App::on(&hub, &site.member, &site.registry).await;
     app.deploy(WEB, with_readiness()).await;
-    app.push("2", &format!("sleep 20; {SERVE}")).await;
-    let checks = json!([{ "name": "smoke", "job": { "image": app.push("smoke", "sleep 60").await } }]);
-    app.release("2", json!({ "timeout": "45s", "checks": checks })).await;
+    app.push("2", &format!("sleep 10; {SERVE}")).await;
+    let checks = json!([{ "name": "smoke", "job": { "image": app.push("smoke", "sleep 90").await } }]);
+    // A busy node can take half a minute to start a Pod.
+    app.release("2", json!({ "timeout": "75s", "checks": checks })).await;
     app.says("the check smoke is running").await;
     drop(operator);
     let stopped_at = Timestamp::now();
 
     check_pod(&app, "the check's end", |pod| pod["status"]["phase"] == "Succeeded").await;
-    assert!(stopped_at.duration_until(Timestamp::now()).as_secs() > 45);
+    assert!(stopped_at.duration_until(Timestamp::now()).as_secs() > 75);
     app.kubectl("scale Deployment/web --replicas=3").await;
     let _operator = hub.operator();
     app.is_verified().await;
