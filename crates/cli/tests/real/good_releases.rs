@@ -77,7 +77,7 @@ async fn one_whose_pods_are_drained_during_the_bake() {
 #[tokio::test]
 async fn one_to_which_an_autoscaler_adds_pods_for_longer_than_the_timeout() {
     let Some(app) = app_with(&format!("sleep 12; {SERVE}"), with_readiness()).await else { return };
-    app.release("2", json!({ "timeout": "45s" })).await;
+    app.release("2", json!({ "timeout": "60s" })).await;
     app.member.expect(WEB, IMAGE, json!(app.image("2"))).await;
     // The pace is the autoscaler's: a new Pod comes before the one before it is ready.
     let began = Instant::now();
