@@ -10,7 +10,7 @@ use fairlead_sveltos::{ClusterType, Identity, Layout, Mode, Settings};
 use tracing::Level;
 
 use crate::{
-    connection::Connection,
+    connection::OperatorFlags,
     go_flags::{booleans_take_values, duration, listen},
     logging::{self, Format, TimeFormat},
     scripts::Scripts,
@@ -40,13 +40,13 @@ impl AgentRole {
 #[derive(clap::Args)]
 #[command(args_override_self = true, mut_args = booleans_take_values)]
 #[command(
-    after_help = "Flags may be written with one dash or two, and with _ for -. klog's other flags are accepted. Without --sveltos-namespace, the variable NAMESPACE counts."
+    after_help = "Flags may be written with one dash or two, and with _ for -. klog's other flags are accepted. The variable NAMESPACE is the default for --sveltos-namespace."
 )]
 pub struct Options {
-    /// Any other value also copies each report to the management cluster
+    /// Where reports go. Any value but the default also copies each report to the management cluster
     #[arg(long, value_name = "MODE", default_value = LOCAL_REPORTS)]
     run_mode: String,
-    /// Where this process runs. With any other value it observes the cluster that the --cluster flags name
+    /// Where this process runs. With any value but the default, it observes the cluster that the --cluster flags name
     #[arg(long, value_name = "CLUSTER", default_value = MANAGED_CLUSTER)]
     current_cluster: String,
     /// Which cluster has the sources and reports when this runs in the management cluster
@@ -55,10 +55,10 @@ pub struct Options {
     /// The namespace of the observed cluster's object in the management cluster
     #[arg(long, value_name = "NAME", default_value = "")]
     cluster_namespace: String,
-    /// That object's name
+    /// The name of the observed cluster's object
     #[arg(long, value_name = "NAME", default_value = "")]
     cluster_name: String,
-    /// Capi or Sveltos
+    /// The type of the observed cluster's object: Capi or Sveltos
     #[arg(long, value_name = "TYPE", default_value = "")]
     cluster_type: String,
     /// What to write into the version ConfigMap
@@ -70,10 +70,10 @@ pub struct Options {
     /// Listen for CloudEvents if the Secret sveltos-nats exists
     #[arg(long, default_value = "true")]
     enable_nats_watcher: bool,
-    /// Where /healthz and /readyz are served; 0 is nowhere
+    /// Where /healthz and /readyz are served; 0 turns serving off
     #[arg(long, value_name = "ADDRESS", default_value = ":9440")]
     health_addr: String,
-    /// Where /metrics is served over HTTPS, to callers that the API server authorizes; 0 is nowhere
+    /// Where /metrics is served over HTTPS, to callers that the API server authorizes; 0 turns serving off
     #[arg(long, value_name = "ADDRESS", default_value = ":8443")]
     diagnostics_address: String,
     /// Serve metrics over plain HTTP, to anyone
@@ -82,7 +82,7 @@ pub struct Options {
     /// Requests a second to each API server; 0 or less is no limit
     #[arg(long, value_name = "RATE", default_value_t = 40.0, allow_negative_numbers = true)]
     kube_api_qps: f64,
-    /// Requests that may be sent at once before that rate applies
+    /// Requests that may be sent at once before --kube-api-qps applies
     #[arg(long, value_name = "COUNT", default_value_t = 60)]
     kube_api_burst: u32,
     /// 0 is info, 5 debug and 10 verbose
@@ -107,7 +107,7 @@ pub struct Options {
     #[command(flatten)]
     role: AgentRole,
     #[command(flatten)]
-    connection: Connection,
+    connection: OperatorFlags,
 }
 
 const LOCAL_REPORTS: &str = "do-not-send-reports";

@@ -4,7 +4,7 @@ pub use fairlead_oncall::caller::Caller;
 
 #[derive(clap::Args)]
 pub struct ReasonFlag {
-    /// Why, for the history
+    /// The reason, which is recorded in the history
     #[arg(id = "reason", long = "reason", value_name = "TEXT", value_parser = fairlead_oncall::caller::reason)]
     pub text: Option<String>,
 }

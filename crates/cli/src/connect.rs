@@ -12,19 +12,19 @@ use kube::Client;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    connection::Access,
+    connection::KubeconfigFlags,
     logging::{self, Format, TimeFormat},
     time_flags::duration,
 };
 
-const SHORTEST_KEY_LIFE: Duration = Duration::from_secs(1);
+const MIN_KEY_LIFE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Parser)]
 pub struct Options {
     /// Where the hub accepts connectors. HTTPS_PROXY and NO_PROXY apply
     #[arg(long, value_name = "URL")]
     hub_url: String,
-    /// Of the hub's certificate. No other server is told anything
+    /// The fingerprint of the hub's certificate. The connector sends nothing to a server without that certificate
     #[arg(long, value_name = "sha256:HEX")]
     hub_fingerprint: Fingerprint,
     /// This cluster's name on the hub
@@ -33,14 +33,14 @@ pub struct Options {
     /// The member's namespace on the hub
     #[arg(long, value_name = "NAME", default_value = "fairlead")]
     member_namespace: String,
-    /// How long a key is used
+    /// How long the connector uses a key before it replaces it
     #[arg(long, value_name = "DURATION", default_value = "24h", value_parser = duration)]
     key_life: Duration,
     /// The form of log lines
     #[arg(long, value_enum, value_name = "FORMAT", default_value_t = Format::Text)]
     log_format: Format,
     #[command(flatten)]
-    access: Access,
+    access: KubeconfigFlags,
 }
 
 /// Replaces this process with `fairlead-connect`. The kernel maps code in large pieces, so a connector running in
@@ -63,7 +63,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         namespace: options.member_namespace,
         name: options.member,
         api: Client::try_from(config).map_err(Error::from)?,
-        key_life: options.key_life.max(SHORTEST_KEY_LIFE),
+        key_life: options.key_life.max(MIN_KEY_LIFE),
     };
     // A container's first process ignores a signal that it does not handle.
     let mut terminate = signal(SignalKind::terminate())?;

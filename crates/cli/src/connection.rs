@@ -15,7 +15,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct Access {
+pub struct KubeconfigFlags {
     /// The kubeconfig file [default: KUBECONFIG, else the Pod's service account, else ~/.kube/config]
     #[arg(long, value_name = "FILE")]
     pub kubeconfig: Option<String>,
@@ -24,18 +24,18 @@ pub struct Access {
     pub context: Option<String>,
 }
 
-/// An operator's.
+// The cluster flags of the commands that run controllers. A doc comment here would become their help.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Cluster")]
-pub struct Connection {
+pub struct OperatorFlags {
     #[command(flatten)]
-    access: Access,
+    access: KubeconfigFlags,
     /// The namespace of the leader's Lease and the reload ledger, when not running in a Pod. Every namespace is watched regardless
     #[arg(short, long, value_name = "NAME", default_value = "fairlead")]
     namespace: String,
 }
 
-impl Connection {
+impl OperatorFlags {
     pub fn own_namespace(&self) -> String {
         std::fs::read_to_string(POD_NAMESPACE_FILE)
             .map_or_else(|_| self.namespace.clone(), |text| text.trim().to_owned())
@@ -46,7 +46,7 @@ impl Connection {
     }
 }
 
-impl Access {
+impl KubeconfigFlags {
     /// The program name and cluster flags to repeat in suggested commands.
     pub fn invocation(&self) -> Invocation {
         let flags = [("--kubeconfig", &self.kubeconfig), ("--context", &self.context)];

@@ -12,7 +12,7 @@ use reqwest::Url;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    connection::Access,
+    connection::KubeconfigFlags,
     go_flags::listen,
     logging::{self, Format, TimeFormat},
     output,
@@ -32,7 +32,7 @@ pub struct Options {
     #[arg(short = 'A', long, conflicts_with = "namespace")]
     all_namespaces: bool,
     #[command(flatten)]
-    access: Access,
+    access: KubeconfigFlags,
     #[command(flatten)]
     hosted: Hosted,
 }
@@ -49,16 +49,16 @@ struct Hosted {
     /// The OpenID Connect provider, exactly as its tokens name it
     #[arg(long, value_name = "URL", requires = "url")]
     oidc_issuer: Option<String>,
-    /// The dashboard's name at the provider
+    /// The dashboard's client ID at the provider
     #[arg(long, value_name = "ID", requires = "url")]
     oidc_client_id: Option<String>,
     /// A file with the client's secret [default: it is a public client]
     #[arg(long, value_name = "FILE", requires = "url")]
     oidc_client_secret_file: Option<PathBuf>,
-    /// A file with the authority of the provider's certificate
+    /// A file with the CA certificate that signed the provider's certificate
     #[arg(long, value_name = "FILE", requires = "url")]
     oidc_ca_file: Option<PathBuf>,
-    /// What to ask for besides openid
+    /// The scopes to request besides openid
     #[arg(
         long,
         value_name = "LIST",
@@ -70,16 +70,16 @@ struct Hosted {
     /// The claim with the user's name
     #[arg(long, value_name = "CLAIM", default_value = "email", requires = "url")]
     oidc_username_claim: String,
-    /// Put before the user's name
+    /// A prefix for the user's name
     #[arg(long, value_name = "TEXT", requires = "url")]
     oidc_username_prefix: Option<String>,
     /// The claim with the user's groups
     #[arg(long, value_name = "CLAIM", default_value = "groups", requires = "url")]
     oidc_groups_claim: String,
-    /// Put before each group
+    /// A prefix for each group
     #[arg(long, value_name = "TEXT", requires = "url")]
     oidc_groups_prefix: Option<String>,
-    /// Let only this group count, written with its prefix; repeat it for more [default: all]
+    /// Ignore a user's groups other than this one, written with its prefix; repeat the flag for more [default: all]
     #[arg(long, value_name = "NAME", requires = "url")]
     oidc_group: Vec<String>,
     /// The form of log lines
@@ -96,7 +96,7 @@ pub fn web_address(text: &str) -> Result<Url, &'static str> {
 }
 
 /// Cookies and tokens must not cross a network as plain text.
-fn is_private(url: &Url) -> bool {
+fn is_secure(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     url.scheme() == "https"
         || host == "localhost"
@@ -112,10 +112,10 @@ fn read(flag: &str, file: &Path) -> anyhow::Result<String> {
 impl Hosted {
     fn settings(&self, url: &Url) -> anyhow::Result<OidcSettings> {
         let issuer = self.oidc_issuer.clone().unwrap_or_default();
-        ensure!(is_private(url), "--url must begin with https://, unless it is on loopback");
+        ensure!(is_secure(url), "--url must begin with https://, unless it is on loopback");
         ensure!(url.path() == "/", "--url must have no path; give the dashboard a host name of its own");
         ensure!(
-            web_address(&issuer).is_ok_and(|issuer| is_private(&issuer)),
+            web_address(&issuer).is_ok_and(|issuer| is_secure(&issuer)),
             "--oidc-issuer must begin with https://, unless it is on loopback"
         );
         let secret =

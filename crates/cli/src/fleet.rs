@@ -18,13 +18,13 @@ use crate::go_flags::listen;
 #[derive(clap::Args)]
 #[command(next_help_heading = "Fleet", group = clap::ArgGroup::new("listener").multiple(true))]
 pub struct FleetRole {
-    /// A Prometheus server that checks may ask; repeat it for more
+    /// A Prometheus server that checks may query; repeat it for more
     #[arg(long, value_name = "NAME=URL")]
     prometheus: Vec<String>,
-    /// A directory with that server's token, username, password, ca.crt or header.NAME files
+    /// A directory with a Prometheus server's token, username, password, ca.crt or header.NAME files
     #[arg(long, value_name = "NAME=DIRECTORY")]
     prometheus_credentials: Vec<String>,
-    /// A Secret of the operator's namespace with the same keys
+    /// A Secret in the operator's namespace, whose keys are named like the files of --prometheus-credentials
     #[arg(long, value_name = "NAME=SECRET")]
     prometheus_secret: Vec<String>,
     /// Act in members with their kubeconfigs' rights, and not as each FleetRollout's service account
@@ -45,16 +45,16 @@ pub struct FleetRole {
     /// The credential plugins that members may choose among
     #[arg(long, alias = "clusterprofile-provider-file", value_name = "FILE")]
     credential_plugins: Option<PathBuf>,
-    /// Accept members that dial out. This is the address that leads from them to --connect-addr or --connect-tls-addr
+    /// Accept members that dial out. Their connectors dial this URL, which must lead to --connect-addr or --connect-tls-addr
     #[arg(long, value_name = "URL", requires = "listener")]
     connect_url: Option<String>,
-    /// Accept them here over HTTP, behind an ingress
+    /// Accept connectors at this address over HTTP, behind an ingress
     #[arg(long, value_name = "HOST:PORT", group = "listener", requires = "connect_url")]
     connect_addr: Option<String>,
-    /// Accept them here over HTTPS, behind a load balancer
+    /// Accept connectors at this address over HTTPS, behind a load balancer
     #[arg(long, value_name = "HOST:PORT", group = "listener", requires = "connect_url")]
     connect_tls_addr: Option<String>,
-    /// The image that `cluster add --dial-out` gives their connectors
+    /// The image that `cluster add --dial-out` gives a connector
     #[arg(long, value_name = "IMAGE", requires = "connect_url")]
     connect_image: Option<String>,
     /// Share the members with the other replicas, which reach this one here. It implies --leader-elect

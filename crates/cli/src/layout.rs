@@ -9,30 +9,30 @@ use crate::output::{Style, printable};
 
 const BAR_WIDTH: u64 = 10;
 /// A stage with more items gets one symbol per item, and lines for at most this many items that need attention.
-const LISTED: usize = 8;
-const SIGNS_PER_ROW: usize = 60;
+const MAX_LISTED: usize = 8;
+const SYMBOLS_PER_ROW: usize = 60;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Detail {
-    Fitting,
+    Summary,
     Everything,
 }
 
 pub struct Line {
     depth: usize,
-    signs: Vec<Severity>,
+    symbols: Vec<Severity>,
     text: String,
 }
 
 impl Line {
     pub fn new(depth: usize, severity: impl Into<Option<Severity>>, text: impl Into<String>) -> Self {
-        Self { depth, signs: Vec::from_iter(severity.into()), text: text.into() }
+        Self { depth, symbols: Vec::from_iter(severity.into()), text: text.into() }
     }
 
     pub fn render(&self, style: Style) -> String {
         let mut line = "  ".repeat(self.depth);
-        for same in self.signs.chunk_by(|a, b| a == b) {
-            let (sign, colour) = match same[0] {
+        for same in self.symbols.chunk_by(|a, b| a == b) {
+            let (symbol, colour) = match same[0] {
                 Severity::Idle => ("·", 2),
                 Severity::Busy => ("▸", 36),
                 Severity::Good => ("✔", 32),
@@ -40,10 +40,11 @@ impl Line {
                 Severity::Undone => ("↩", 35),
                 Severity::Bad => ("✖", 31),
             };
-            let signs = sign.repeat(same.len());
-            line += &if style == Style::Coloured { format!("\x1b[{colour}m{signs}\x1b[0m") } else { signs };
+            let symbols = symbol.repeat(same.len());
+            line +=
+                &if style == Style::Coloured { format!("\x1b[{colour}m{symbols}\x1b[0m") } else { symbols };
         }
-        let separator = if self.signs.is_empty() { "" } else { " " };
+        let separator = if self.symbols.is_empty() { "" } else { " " };
         format!("{line}{separator}{}", printable(&self.text)).trim_end().to_owned()
     }
 }
@@ -76,7 +77,7 @@ pub fn first_line(text: &str) -> &str {
 
 pub fn stages(stages: &[Stage], detail: Detail) -> Vec<Line> {
     let width = stages.iter().flat_map(|stage| &stage.items).map(|item| item.name.len()).max().unwrap_or(0);
-    let of_item = |item: &Item| {
+    let item_line = |item: &Item| {
         Line::new(
             2,
             item.severity,
@@ -86,9 +87,9 @@ pub fn stages(stages: &[Stage], detail: Detail) -> Vec<Line> {
     let mut lines = Vec::new();
     for Stage { name, state, severity, bake, items } in stages {
         let heading = format!("{name}: {state}{}", bake.map(bar).unwrap_or_default());
-        if items.len() <= LISTED || detail == Detail::Everything {
+        if items.len() <= MAX_LISTED || detail == Detail::Everything {
             lines.push(Line::new(1, *severity, heading));
-            lines.extend(items.iter().map(of_item));
+            lines.extend(items.iter().map(item_line));
             continue;
         }
         let mut counts = BTreeMap::new();
@@ -98,10 +99,10 @@ pub fn stages(stages: &[Stage], detail: Detail) -> Vec<Line> {
         lines.push(Line::new(1, *severity, format!("{heading} ({counts})")));
         let row = |row: &[Item]| Line {
             depth: 2,
-            signs: row.iter().map(|item| item.severity).collect(),
+            symbols: row.iter().map(|item| item.severity).collect(),
             text: String::new(),
         };
-        lines.extend(items.chunks(SIGNS_PER_ROW).map(row));
+        lines.extend(items.chunks(SYMBOLS_PER_ROW).map(row));
         let mut notable: Vec<_> = items
             .iter()
             .filter(|item| {
@@ -109,12 +110,10 @@ pub fn stages(stages: &[Stage], detail: Detail) -> Vec<Line> {
             })
             .collect();
         notable.sort_by_key(|item| std::cmp::Reverse(item.severity));
-        lines.extend(notable.iter().take(LISTED).map(|item| of_item(item)));
-        lines.extend(
-            (notable.len() > LISTED).then(|| {
-                Line::new(3, None, format!("and {} more; --all lists them", notable.len() - LISTED))
-            }),
-        );
+        lines.extend(notable.iter().take(MAX_LISTED).map(|item| item_line(item)));
+        lines.extend((notable.len() > MAX_LISTED).then(|| {
+            Line::new(3, None, format!("and {} more; --all lists them", notable.len() - MAX_LISTED))
+        }));
     }
     lines
 }

@@ -17,7 +17,7 @@ use kube::{
 use reqwest::Url;
 use serde_json::json;
 
-use crate::{advice::explain_error, connection::Access, output};
+use crate::{advice::explain_error, connection::KubeconfigFlags, output};
 
 /// Where `fairlead dashboard` listens by default.
 pub const LOCAL_DASHBOARD: &str = "http://127.0.0.1:8484/";
@@ -49,7 +49,7 @@ pub enum Command {
         #[arg(short, long, value_name = "NAME")]
         namespace: Option<String>,
         #[command(flatten)]
-        access: Access,
+        access: KubeconfigFlags,
     },
 }
 

@@ -18,9 +18,9 @@ const INTERVAL: Duration = Duration::from_secs(1);
 /// How long a controller must be gone before its role starts. A deleted Deployment's Pods have 30 s to end, and an
 /// upgrade may be about to create the Deployment again.
 const REMOVAL_GRACE: Duration = Duration::from_secs(35);
-/// The same for a Reloader that works in one namespace. A tenant can make one, and must not be able to keep the operator
-/// restarting.
-const CONFINED_REMOVAL_GRACE: Duration = Duration::from_secs(600);
+/// The grace for a Reloader that works in one namespace. It is long, so that a tenant cannot keep the operator restarting
+/// by creating and deleting one.
+const NAMESPACED_REMOVAL_GRACE: Duration = Duration::from_secs(600);
 /// How often permissions are checked again. An installer may grant them just after it creates the Deployment.
 const REVIEW_INTERVAL: Duration = Duration::from_secs(10);
 
@@ -35,7 +35,7 @@ static BY_PREDECESSOR: Index<Option<Predecessor>> =
     Index::new(|found| found.iter().map(|predecessor| format!("{predecessor:?}")).collect());
 
 impl Predecessor {
-    fn of(deployment: PartialObjectMeta<Deployment>) -> Option<Self> {
+    fn recognize(deployment: PartialObjectMeta<Deployment>) -> Option<Self> {
         let name = deployment.name_any();
         let has = |label: &str, values: &[&str]| {
             deployment.labels().get(label).is_some_and(|value| values.contains(&value.as_str()))
@@ -118,7 +118,7 @@ pub struct Found {
     /// A Deployment whose account may work in every namespace.
     pub cluster_wide: Option<Key>,
     /// The Deployments whose accounts may not. Empty if `cluster_wide` is set.
-    pub confined: Vec<Key>,
+    pub namespaced: Vec<Key>,
 }
 
 /// Looks for predecessors, caches each answer, and detects when an answer becomes outdated.
@@ -127,7 +127,7 @@ pub struct Predecessors {
     /// The watch starts with the first lookup.
     deployments: Option<Store<Option<Predecessor>>>,
     answers: BTreeMap<Predecessor, Found>,
-    /// When each confined Deployment's permissions were last checked.
+    /// When each namespaced Deployment's permissions were last checked.
     reviewed_at: HashMap<Key, Instant>,
 }
 
@@ -159,28 +159,28 @@ impl Predecessors {
     /// The namespaces that have a Reloader without cluster-wide permissions.
     pub fn namespaces_with_a_reloader(&self) -> impl Iterator<Item = &str> {
         let found = self.answers.get(&Predecessor::Reloader);
-        found.into_iter().flat_map(|found| &found.confined).filter_map(Key::namespace)
+        found.into_iter().flat_map(|found| &found.namespaced).filter_map(Key::namespace)
     }
 
     async fn look_for(&mut self, wanted: Predecessor) -> Result<Found, Error> {
-        let watch = || self.cluster.store(&View::all().project(Predecessor::of));
+        let watch = || self.cluster.store(&View::all().project(Predecessor::recognize));
         let deployments = self.deployments.get_or_insert_with(watch).fresh().await?;
-        let confined = deployments.lookup_keys(&BY_PREDECESSOR, &format!("{wanted:?}"));
+        let namespaced = deployments.lookup_keys(&BY_PREDECESSOR, &format!("{wanted:?}"));
         let known = self.answers.get(&wanted).and_then(|found| found.cluster_wide.clone());
-        if let Some(known) = known.filter(|known| confined.contains(known)) {
-            return Ok(Found { cluster_wide: Some(known), confined: Vec::new() });
+        if let Some(known) = known.filter(|known| namespaced.contains(known)) {
+            return Ok(Found { cluster_wide: Some(known), namespaced: Vec::new() });
         }
         self.reviewed_at.retain(|_, time| time.elapsed() < REVIEW_INTERVAL);
-        for deployment in &confined {
+        for deployment in &namespaced {
             if self.reviewed_at.contains_key(deployment) {
                 continue;
             }
             if wanted.has_rights(&self.cluster, deployment).await? {
-                return Ok(Found { cluster_wide: Some(deployment.clone()), confined: Vec::new() });
+                return Ok(Found { cluster_wide: Some(deployment.clone()), namespaced: Vec::new() });
             }
             self.reviewed_at.insert(deployment.clone(), Instant::now());
         }
-        Ok(Found { cluster_wide: None, confined })
+        Ok(Found { cluster_wide: None, namespaced })
     }
 
     /// Returns when an absent predecessor has been installed, or a present one has been gone for [`REMOVAL_GRACE`].
@@ -195,9 +195,9 @@ impl Predecessors {
             sleep(INTERVAL).await;
             for (predecessor, before) in self.answers.clone() {
                 let now = self.look_for(predecessor).await;
-                let is_confined_gone = |now: &Found| {
+                let is_namespaced_gone = |now: &Found| {
                     predecessor == Predecessor::Reloader
-                        && before.confined.iter().any(|key| !now.confined.contains(key))
+                        && before.namespaced.iter().any(|key| !now.namespaced.contains(key))
                 };
                 match now {
                     Ok(Found { cluster_wide: Some(deployment), .. }) if before.cluster_wide.is_none() => {
@@ -210,11 +210,11 @@ impl Predecessors {
                         absent_since.remove(&predecessor);
                         self.answers.insert(predecessor, now);
                     }
-                    Ok(now) if before.cluster_wide.is_some() || is_confined_gone(&now) => {
+                    Ok(now) if before.cluster_wide.is_some() || is_namespaced_gone(&now) => {
                         let grace = if before.cluster_wide.is_some() {
                             REMOVAL_GRACE
                         } else {
-                            CONFINED_REMOVAL_GRACE
+                            NAMESPACED_REMOVAL_GRACE
                         };
                         if absent_since.entry(predecessor).or_insert_with(Instant::now).elapsed() >= grace {
                             return tracing::info!(

@@ -1,4 +1,4 @@
-//! The flags of the reload role. Those that stakater's Reloader has too are spelt as there.
+//! The flags of the reload role. Flags that stakater's Reloader also has keep its spelling.
 
 use std::time::Duration;
 
@@ -15,13 +15,13 @@ pub struct ReloadRole {
     /// Treat every workload without an `auto` annotation as having one, except Jobs and CronJobs
     #[arg(long, default_value = "false")]
     auto_reload_all: bool,
-    /// Also restart a workload when an object is created
+    /// Also restart a workload when its ConfigMap or Secret is created
     #[arg(long, default_value = "false")]
     reload_on_create: bool,
-    /// Also restart a workload when an object is deleted
+    /// Also restart a workload when its ConfigMap or Secret is deleted
     #[arg(long, default_value = "false")]
     reload_on_delete: bool,
-    /// What is changed in a pod template
+    /// What is changed in a Pod template to restart the workload
     #[arg(long, value_enum, value_name = "STRATEGY", default_value_t = ReloadStrategy::EnvVars)]
     reload_strategy: ReloadStrategy,
     /// How long a restart waits for another change
@@ -30,10 +30,10 @@ pub struct ReloadRole {
     /// How many workloads may be restarted in a second; 0.1 is one every 10 s
     #[arg(long, value_name = "RATE", default_value = "10", value_parser = spacing)]
     reload_rate: Duration,
-    /// Reload only in these, and watch no others
+    /// Reload only in these namespaces, and watch no others
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = namespace)]
     namespaces: Vec<String>,
-    /// Do not reload in these
+    /// Do not reload in these namespaces
     #[arg(long, value_name = "NAMES", value_delimiter = ',', value_parser = namespace)]
     namespaces_to_ignore: Vec<String>,
     /// Reload only in namespaces with these labels
@@ -48,7 +48,7 @@ pub struct ReloadRole {
     /// Do not watch or run these kinds
     #[arg(long, value_enum, value_name = "KINDS", value_delimiter = ',', ignore_case = true)]
     ignored_workload_types: Vec<Workloads>,
-    /// The annotation that restarts a workload for all that it uses
+    /// The annotation that restarts a workload for every ConfigMap and Secret that it uses
     #[arg(long, value_name = "KEY", default_value = stakater::AUTO, value_parser = annotation)]
     auto_annotation: String,
     /// The annotation that restarts a workload for the ConfigMaps that it uses
@@ -75,7 +75,7 @@ pub struct ReloadRole {
     /// The annotation that has a Deployment's pause period
     #[arg(long, value_name = "KEY", default_value = stakater::PAUSE_PERIOD, value_parser = annotation)]
     pause_deployment_annotation: String,
-    /// The annotation that says when that period began
+    /// The annotation that says when a Deployment's pause began
     #[arg(long, value_name = "KEY", default_value = stakater::PAUSED_AT, value_parser = annotation)]
     pause_deployment_time_annotation: String,
 }

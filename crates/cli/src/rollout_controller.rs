@@ -6,7 +6,7 @@ use fairlead_runtime::{Certificate, Election, Manager, MetricsEndpoint};
 use tracing::Level;
 
 use crate::{
-    connection::Connection,
+    connection::OperatorFlags,
     go_flags::{booleans_take_values, listen},
     logging::{self, Format, TimeFormat},
 };
@@ -18,7 +18,7 @@ const LEASE: &str = "8108ddc4.kuberik.com";
 #[command(args_override_self = true, after_help = "Flags may be written with one dash or two.")]
 #[command(mut_args = booleans_take_values)]
 pub struct Options {
-    /// Where /metrics is served; 0 is nowhere
+    /// Where /metrics is served; 0 turns serving off
     #[arg(long, value_name = "ADDRESS", default_value = "0")]
     metrics_bind_address: String,
     /// Serve metrics over HTTPS, to callers that the API server authorizes
@@ -36,7 +36,7 @@ pub struct Options {
     /// Offer HTTP/2 for metrics
     #[arg(long, default_value = "false")]
     enable_http2: bool,
-    /// Where /healthz and /readyz are served; 0 is nowhere
+    /// Where /healthz and /readyz are served; 0 turns serving off
     #[arg(long, value_name = "ADDRESS", default_value = ":8081")]
     health_probe_bind_address: String,
     /// Act only while holding the Lease 8108ddc4.kuberik.com
@@ -67,7 +67,7 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     webhook_cert_key: Option<String>,
     #[command(flatten)]
-    connection: Connection,
+    connection: OperatorFlags,
 }
 
 fn zap_level(text: &str) -> Result<Level, &'static str> {

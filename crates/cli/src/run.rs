@@ -9,7 +9,7 @@ use futures::FutureExt;
 
 use crate::{
     agent::AgentRole,
-    connection::Connection,
+    connection::OperatorFlags,
     fleet::FleetRole,
     go_flags::listen,
     logging::{self, Format, TimeFormat},
@@ -22,7 +22,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Roles to run whatever else the cluster has
+    /// Roles to run even if another controller does their job
     #[arg(long, value_enum, value_delimiter = ',')]
     roles: Vec<Role>,
     /// Roles to run only if no other controller does their job [default: all, unless --roles is given]
@@ -52,7 +52,7 @@ pub struct Options {
     #[command(flatten)]
     notify: NotifyRole,
     #[command(flatten)]
-    connection: Connection,
+    connection: OperatorFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -170,16 +170,16 @@ async fn run_until_roles_change(
     predecessors: Predecessors,
     mut terminated: impl Future<Output = ()> + Unpin,
 ) -> anyhow::Result<()> {
-    let mut is_to_restart = false;
+    let mut must_restart = false;
     let shutdown = async {
         tokio::select! {
             () = &mut terminated => {}
-            () = predecessors.changed() => is_to_restart = true,
+            () = predecessors.changed() => must_restart = true,
         }
     };
     manager.run_until(shutdown).await?;
     // A signal may have come during the shutdown.
-    if !is_to_restart || terminated.now_or_never().is_some() {
+    if !must_restart || terminated.now_or_never().is_some() {
         return Ok(());
     }
     let mut arguments = std::env::args_os();

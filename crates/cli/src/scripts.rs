@@ -1,4 +1,4 @@
-//! The limits on users' scripts, and the sandbox that holds them to those.
+//! The limits on users' scripts, and the sandbox that enforces them.
 
 use std::{path::PathBuf, time::Duration};
 

@@ -60,13 +60,13 @@ pub async fn read(
 pub struct Attempt<'a> {
     /// The hub, with that person's rights.
     pub cluster: &'a Cluster,
-    /// Who they are, and their reason.
+    /// The person, and their reason.
     pub caller: &'a Caller,
-    /// What they ask for.
+    /// What the person asks for.
     pub action: &'a Action,
-    /// The run or release that they saw. An action about a release is refused if that has changed.
+    /// The run or release that the person saw. An action about a release is refused if that has changed.
     pub precondition: Precondition,
-    /// The [preview](Self::preview) that they agreed to, if they were shown one.
+    /// The [preview](Self::preview) that the person agreed to, if one was shown.
     pub confirmed: Option<&'a str>,
 }
 
@@ -111,7 +111,7 @@ impl Attempt<'_> {
         if self.action.is_about_release() && request::precondition_of(subject) != self.precondition {
             return Err(ActError::MovedOn(name.to_owned()));
         }
-        let request = request::of(subject, self.action, self.caller)
+        let request = request::decide(subject, self.action, self.caller)
             .map_err(|why| ActError::Refused(format!("{name} {why}")))?;
         if self.confirmed.is_some_and(|confirmed| confirmed != request.outcome) {
             return Err(ActError::Changed(name.to_owned()));
@@ -120,7 +120,7 @@ impl Attempt<'_> {
     }
 
     async fn await_answer(&self, before: &Subject, name: &Name, outcome: String) -> Result<String, ActError> {
-        match answered(self.cluster, before.namespace(), name).await {
+        match wait_for_status(self.cluster, before.namespace(), name).await {
             Ok(Some(after)) => ensure_not_refused(before, &after, self.action, self.caller).map(|()| outcome),
             Ok(None) => Ok(outcome),
             Err(_) => Ok(format!(
@@ -187,7 +187,11 @@ fn ensure_not_refused(
 }
 
 /// The rollout, once its status has answered every request. `None` if it is gone.
-async fn answered(cluster: &Cluster, namespace: &str, name: &Name) -> Result<Option<Subject>, Elapsed> {
+async fn wait_for_status(
+    cluster: &Cluster,
+    namespace: &str,
+    name: &Name,
+) -> Result<Option<Subject>, Elapsed> {
     let reader = InventoryReader::new(cluster, Some(namespace), ReadMode::List);
     let poll = async {
         loop {

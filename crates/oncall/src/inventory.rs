@@ -9,12 +9,12 @@ use fairlead_api::{
 use fairlead_evaluate::labels::Selector;
 use fairlead_runtime::Cluster;
 use fairlead_schedule::Schedule;
-use kube::{ResourceExt, core::ApiResource};
+use kube::ResourceExt;
 
 use crate::{
     advice::NO_DEFINITIONS,
     reader::{KindReader, ReadError, ReadMode},
-    records::Records,
+    records::{Records, RolloutName},
     report::{Fleet, Kind, SingleRollout, Subject, rollout::schedule_of},
 };
 
@@ -28,7 +28,7 @@ pub struct InventoryReader {
     fleets: KindReader<FleetRollout>,
     runs: KindReader<FleetRun>,
     records: Option<Records>,
-    has_deleted: bool,
+    includes_deleted: bool,
 }
 
 /// The rollouts at one moment.
@@ -45,20 +45,15 @@ impl InventoryReader {
     /// Reads from one namespace, or from all if `namespace` is `None`.
     pub fn new(cluster: &Cluster, namespace: Option<&str>, mode: ReadMode) -> Self {
         Self {
-            rollouts: KindReader::of(ApiResource::erase::<Rollout>(&()), cluster, namespace, mode),
-            gates: KindReader::of(ApiResource::erase::<RolloutGate>(&()), cluster, namespace, mode),
-            checks: KindReader::of(ApiResource::erase::<HealthCheck>(&()), cluster, namespace, mode),
-            schedules: KindReader::of(ApiResource::erase::<RolloutSchedule>(&()), cluster, namespace, mode),
-            cluster_schedules: KindReader::of(
-                ApiResource::erase::<ClusterRolloutSchedule>(&()),
-                cluster,
-                None,
-                mode,
-            ),
-            fleets: KindReader::of(ApiResource::erase::<FleetRollout>(&()), cluster, namespace, mode),
-            runs: KindReader::of(ApiResource::erase::<FleetRun>(&()), cluster, namespace, mode),
+            rollouts: KindReader::new(cluster, namespace, mode),
+            gates: KindReader::new(cluster, namespace, mode),
+            checks: KindReader::new(cluster, namespace, mode),
+            schedules: KindReader::new(cluster, namespace, mode),
+            cluster_schedules: KindReader::new(cluster, None, mode),
+            fleets: KindReader::new(cluster, namespace, mode),
+            runs: KindReader::new(cluster, namespace, mode),
             records: None,
-            has_deleted: false,
+            includes_deleted: false,
         }
     }
 
@@ -70,7 +65,7 @@ impl InventoryReader {
 
     /// Also returns a subject for each record whose FleetRollout has been deleted.
     pub fn with_deleted(self) -> Self {
-        Self { has_deleted: true, ..self }
+        Self { includes_deleted: true, ..self }
     }
 
     /// The schedules that can be read. Errors are ignored, because a schedule only adds detail to a message.
@@ -98,68 +93,90 @@ impl InventoryReader {
         let hidden = errors.extract_if(.., |error| error.is_forbidden).collect();
         let mut subjects = Vec::new();
         if let Some(rollouts) = rollouts.filter(|rollouts| !rollouts.is_empty()) {
-            let mut gates = grouped(self.gates.read(&mut errors).await, |gate| {
-                (gate.namespace(), gate.spec.rollout_ref.name.clone())
-            });
-            let is_frozen =
-                gates.values().flatten().any(|gate| !gate.spec.passing && schedule_of(gate).is_some());
-            let schedules: Arc<[_]> = if is_frozen { self.schedules().await } else { Vec::new() }.into();
-            let checks = grouped(self.checks.read(&mut errors).await, ResourceExt::namespace);
-            subjects.extend(rollouts.into_iter().map(|rollout| {
-                let selector = rollout
-                    .spec
-                    .health_check_selector
-                    .as_ref()
-                    .and_then(|checks| Selector::new(checks.selector.as_ref()?).ok());
-                let nearby = checks.get(&rollout.namespace()).into_iter().flatten();
-                let checks = nearby
-                    .filter(|check| {
-                        selector.as_ref().is_some_and(|selector| selector.matches(check.labels()))
-                    })
-                    .cloned()
-                    .collect();
-                let gates = gates.remove(&(rollout.namespace(), rollout.name_any())).unwrap_or_default();
-                Subject::Rollout(SingleRollout { rollout, gates, checks, schedules: schedules.clone() })
-            }));
+            subjects.extend(self.rollout_subjects(rollouts, &mut errors).await);
         }
-        if let Some(fleets) = fleets.filter(|fleets| !fleets.is_empty() || self.has_deleted) {
-            let mut runs = grouped(self.runs.read(&mut errors).await, |run| {
-                run.owner_references().first().map(|owner| owner.uid.clone())
-            });
-            let mut record_errors = Vec::new();
-            let mut records = match &self.records {
-                Some(records) => records.read(&mut record_errors).await,
-                None => HashMap::new(),
-            };
-            // Without its record, a FleetRollout is reported from its FleetRuns, and the report says what is missing.
-            errors.extend(record_errors.into_iter().filter(|error| !error.is_forbidden));
-            let mut holds = fleets.iter().flat_map(|fleet| &fleet.status).flat_map(|status| &status.holds);
-            let gates = match holds.any(|hold| hold.reason == Reason::Gate) {
-                true => self.gates.read(&mut Vec::new()).await,
-                false => None,
-            };
-            let mut gates = grouped(gates, |gate| (gate.namespace(), gate.spec.rollout_ref.name.clone()));
-            subjects.extend(fleets.into_iter().map(|rollout| {
-                let mut runs = runs.remove(&rollout.uid()).unwrap_or_default();
-                runs.sort_by_key(|run| std::cmp::Reverse((run.name_any().len(), run.name_any())));
-                let record = records.remove(&(rollout.namespace(), rollout.name_any()));
-                let gates = gates.remove(&(rollout.namespace(), rollout.name_any())).unwrap_or_default();
-                Subject::Fleet(Fleet { rollout, runs, record, gates })
-            }));
-            subjects.extend(records.into_values().filter(|_| self.has_deleted).map(|record| {
-                Subject::Fleet(Fleet {
-                    rollout: Arc::new(record.deleted_rollout()),
-                    record: Some(record),
-                    ..Fleet::default()
-                })
-            }));
+        if let Some(fleets) = fleets.filter(|fleets| !fleets.is_empty() || self.includes_deleted) {
+            subjects.extend(self.fleet_subjects(fleets, &mut errors).await);
         }
         subjects.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
         Ok(Inventory { subjects, errors, hidden })
     }
+
+    /// Gives each Rollout its gates, health checks and schedules.
+    async fn rollout_subjects(
+        &self,
+        rollouts: Vec<Arc<Rollout>>,
+        errors: &mut Vec<ReadError>,
+    ) -> Vec<Subject> {
+        let mut gates = group_by(self.gates.read(errors).await, rollout_of_gate);
+        let is_frozen =
+            gates.values().flatten().any(|gate| !gate.spec.passing && schedule_of(gate).is_some());
+        let schedules: Arc<[_]> = if is_frozen { self.schedules().await } else { Vec::new() }.into();
+        let all_checks = group_by(self.checks.read(errors).await, ResourceExt::namespace);
+        let mut subjects = Vec::new();
+        for rollout in rollouts {
+            let checks = selected_checks(&rollout, all_checks.get(&rollout.namespace()));
+            let gates = gates.remove(&(rollout.namespace(), rollout.name_any())).unwrap_or_default();
+            subjects.push(Subject::Rollout(SingleRollout {
+                rollout,
+                gates,
+                checks,
+                schedules: schedules.clone(),
+            }));
+        }
+        subjects
+    }
+
+    /// Gives each FleetRollout its runs, record and gates.
+    async fn fleet_subjects(
+        &self,
+        fleets: Vec<Arc<FleetRollout>>,
+        errors: &mut Vec<ReadError>,
+    ) -> Vec<Subject> {
+        let owner_uid = |run: &FleetRun| run.owner_references().first().map(|owner| owner.uid.clone());
+        let mut runs = group_by(self.runs.read(errors).await, owner_uid);
+        let mut record_errors = Vec::new();
+        let mut records = match &self.records {
+            Some(records) => records.read(&mut record_errors).await,
+            None => HashMap::new(),
+        };
+        // Without its record, a FleetRollout is reported from its FleetRuns, and the report says what is missing.
+        errors.extend(record_errors.into_iter().filter(|error| !error.is_forbidden));
+        let mut holds = fleets.iter().flat_map(|fleet| &fleet.status).flat_map(|status| &status.holds);
+        let gates = match holds.any(|hold| hold.reason == Reason::Gate) {
+            true => self.gates.read(&mut Vec::new()).await,
+            false => None,
+        };
+        let mut gates = group_by(gates, rollout_of_gate);
+        let mut subjects = Vec::new();
+        for rollout in fleets {
+            let name = (rollout.namespace(), rollout.name_any());
+            let mut runs = runs.remove(&rollout.uid()).unwrap_or_default();
+            // A run's name ends in its number, so a longer name is a later run.
+            runs.sort_by_key(|run| std::cmp::Reverse((run.name_any().len(), run.name_any())));
+            let record = records.remove(&name);
+            let gates = gates.remove(&name).unwrap_or_default();
+            subjects.push(Subject::Fleet(Fleet { rollout, runs, record, gates }));
+        }
+        for record in records.into_values().filter(|_| self.includes_deleted) {
+            let rollout = Arc::new(record.deleted_rollout());
+            subjects.push(Subject::Fleet(Fleet { rollout, record: Some(record), ..Fleet::default() }));
+        }
+        subjects
+    }
 }
 
-fn grouped<K, G: Eq + std::hash::Hash>(
+fn rollout_of_gate(gate: &RolloutGate) -> RolloutName {
+    (gate.namespace(), gate.spec.rollout_ref.name.clone())
+}
+
+fn selected_checks(rollout: &Rollout, in_namespace: Option<&Vec<Arc<HealthCheck>>>) -> Vec<Arc<HealthCheck>> {
+    let labels = rollout.spec.health_check_selector.as_ref().and_then(|checks| checks.selector.as_ref());
+    let Some(Ok(selector)) = labels.map(Selector::new) else { return Vec::new() };
+    in_namespace.into_iter().flatten().filter(|check| selector.matches(check.labels())).cloned().collect()
+}
+
+fn group_by<K, G: Eq + std::hash::Hash>(
     items: Option<Vec<Arc<K>>>,
     group: impl Fn(&K) -> G,
 ) -> HashMap<G, Vec<Arc<K>>> {
@@ -172,7 +189,7 @@ fn grouped<K, G: Eq + std::hash::Hash>(
 #[derive(Clone, Debug)]
 pub struct Name {
     kind: Option<Kind>,
-    /// Without the kind.
+    /// The name without the kind.
     pub name: String,
 }
 
@@ -227,10 +244,10 @@ impl Inventory {
             [] => Ok(None),
             [only] => Ok(Some(only)),
             ref several => {
-                let spelt = several.iter().map(|one| {
+                let choices = several.iter().map(|one| {
                     format!("{}/{} -n {}", one.kind().to_string().to_lowercase(), one.name(), one.namespace())
                 });
-                Err(NameError::Ambiguous { name: name.name.clone(), choices: spelt.collect() })
+                Err(NameError::Ambiguous { name: name.name.clone(), choices: choices.collect() })
             }
         }
     }

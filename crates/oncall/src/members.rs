@@ -39,23 +39,25 @@ pub struct Member {
 
 impl Member {
     /// The operator writes no status on Cluster API's objects, so their health comes from Cluster API's own conditions.
-    fn of(object: &DynamicObject) -> Self {
+    fn from_object(object: &DynamicObject) -> Self {
         let status = &object.data["status"];
         let pause = describe_pause(object);
-        let is_so = |type_: &str| {
+        let condition_is_true = |type_: &str| {
             let mut conditions = status["conditions"].as_array().into_iter().flatten();
             conditions
                 .find(|condition| condition["type"] == type_)
                 .map(|condition| condition["status"] == "True")
         };
-        let (health, severity) =
-            match (status["connectionStatus"].as_str(), is_so("RemoteConnectionProbe").or(is_so("Ready"))) {
-                _ if pause.is_some() => ("Paused", Severity::Held),
-                (Some("Down"), _) | (_, Some(false)) => ("Down", Severity::Bad),
-                _ if status["failureMessage"].is_string() => ("Failing", Severity::Held),
-                (Some("Healthy"), _) | (_, Some(true)) => ("Healthy", Severity::Good),
-                _ => ("Unknown", Severity::Idle),
-            };
+        let (health, severity) = match (
+            status["connectionStatus"].as_str(),
+            condition_is_true("RemoteConnectionProbe").or(condition_is_true("Ready")),
+        ) {
+            _ if pause.is_some() => ("Paused", Severity::Held),
+            (Some("Down"), _) | (_, Some(false)) => ("Down", Severity::Bad),
+            _ if status["failureMessage"].is_string() => ("Failing", Severity::Held),
+            (Some("Healthy"), _) | (_, Some(true)) => ("Healthy", Severity::Good),
+            _ => ("Unknown", Severity::Idle),
+        };
         let mut labels = object.labels().clone();
         let text = |field: &str| status[field].as_str().unwrap_or_default().to_owned();
         Self {
@@ -85,7 +87,7 @@ pub struct MemberReader {
 impl MemberReader {
     /// Reads from one namespace, or from all if `namespace` is `None`.
     pub fn new(cluster: &Cluster, namespace: Option<&str>, mode: ReadMode) -> Self {
-        let reader = |resource| KindReader::of(resource, cluster, namespace, mode);
+        let reader = |resource| KindReader::dynamic(resource, cluster, namespace, mode);
         Self { sveltos: reader(sveltos_clusters()), capi: ClusterApi::resources().map(reader).into() }
     }
 
@@ -107,7 +109,7 @@ impl MemberReader {
     /// The members, sorted by namespace and name. `None` if neither kind can be read.
     pub async fn members(&self, errors: &mut Vec<ReadError>) -> Option<Vec<Member>> {
         let mut members: Vec<_> =
-            self.objects(errors).await?.iter().map(|object| Member::of(object)).collect();
+            self.objects(errors).await?.iter().map(|object| Member::from_object(object)).collect();
         members.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
         Some(members)
     }

@@ -32,14 +32,29 @@ pub enum ReadMode {
     Watch,
 }
 
+impl KindReader<DynamicObject> {
+    /// Reads a kind that has no Rust type, from one namespace or from all.
+    pub fn dynamic(
+        resource: ApiResource,
+        cluster: &Cluster,
+        namespace: Option<&str>,
+        mode: ReadMode,
+    ) -> Self {
+        Self::with_labels(resource, cluster, namespace, Default::default(), mode)
+    }
+}
+
 impl<K: Resource + Clone + Debug + PartialEq + DeserializeOwned + Send + Sync + 'static> KindReader<K> {
     /// Reads from one namespace, or from all if `namespace` is `None`.
-    pub fn of(resource: ApiResource, cluster: &Cluster, namespace: Option<&str>, mode: ReadMode) -> Self {
-        Self::selected(resource, cluster, namespace, Default::default(), mode)
+    pub fn new(cluster: &Cluster, namespace: Option<&str>, mode: ReadMode) -> Self
+    where
+        K: Resource<DynamicType = ()>,
+    {
+        Self::with_labels(ApiResource::erase::<K>(&()), cluster, namespace, Default::default(), mode)
     }
 
     /// Reads only the objects with these labels.
-    pub fn selected(
+    pub fn with_labels(
         resource: ApiResource,
         cluster: &Cluster,
         namespace: Option<&str>,
@@ -81,12 +96,12 @@ impl<K: Resource + Clone + Debug + PartialEq + DeserializeOwned + Send + Sync + 
     }
 
     async fn is_served(&self) -> bool {
-        let ask =
+        let discover =
             async || match self.cluster.client().list_api_group_resources(&self.resource.api_version).await {
                 Err(kube::Error::Api(status)) => status.code != 404,
                 _ => true,
             };
-        *self.served.get_or_init(ask).await
+        *self.served.get_or_init(discover).await
     }
 
     fn undecodable(&self, namespace: Option<&str>, text: String) -> ReadError {

@@ -29,10 +29,10 @@ pub struct StoredRecord {
 impl StoredRecord {
     /// Decodes the record. The result is cached.
     pub fn decode(&self) -> Result<&Record, &PageError> {
-        self.decoded.get_or_init(|| self.decode_anew()).as_ref()
+        self.decoded.get_or_init(|| self.decode_uncached()).as_ref()
     }
 
-    fn decode_anew(&self) -> Result<Record, PageError> {
+    fn decode_uncached(&self) -> Result<Record, PageError> {
         Record::decode(self.head.spec.clone(), self.pages.iter().map(|page| &**page))
     }
 
@@ -52,7 +52,7 @@ impl StoredRecord {
         rollout
     }
 
-    fn versions(&self) -> impl Iterator<Item = &Option<String>> {
+    fn resource_versions(&self) -> impl Iterator<Item = &Option<String>> {
         let pages = self.pages.iter().map(|page| &page.metadata);
         pages.chain([&self.head.metadata]).map(|metadata| &metadata.resource_version)
     }
@@ -71,7 +71,7 @@ pub fn project_all<T: Send>(
         for _ in 0..thread::available_parallelism().map_or(1, usize::from).min(records.len()) {
             scope.spawn(|| {
                 while let Some((name, stored)) = next() {
-                    let outcome = stored.decode_anew().map(|record| project(&record));
+                    let outcome = stored.decode_uncached().map(|record| project(&record));
                     projected.lock().unwrap_or_else(PoisonError::into_inner).insert(name.clone(), outcome);
                 }
             });
@@ -98,14 +98,14 @@ impl Records {
     pub fn new(cluster: &Cluster, namespace: Option<&str>, rollout: Option<&str>, mode: ReadMode) -> Self {
         let labels = || rollout.map(selector).unwrap_or_default();
         Self {
-            heads: KindReader::selected(
+            heads: KindReader::with_labels(
                 ApiResource::erase::<FleetRecord>(&()),
                 cluster,
                 namespace,
                 labels(),
                 mode,
             ),
-            pages: KindReader::selected(
+            pages: KindReader::with_labels(
                 ApiResource::erase::<FleetRecordPage>(&()),
                 cluster,
                 namespace,
@@ -132,7 +132,10 @@ impl Records {
                 pages: pages.remove(&name).unwrap_or_default(),
                 decoded: OnceLock::new(),
             };
-            let known = last.get(&name).filter(|known| known.versions().eq(read.versions())).cloned();
+            let known = last
+                .get(&name)
+                .filter(|known| known.resource_versions().eq(read.resource_versions()))
+                .cloned();
             (name, known.unwrap_or_else(|| Arc::new(read)))
         };
         *last = heads.into_iter().map(record).collect();

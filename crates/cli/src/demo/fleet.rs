@@ -8,14 +8,14 @@ use fairlead_api::{
     sveltos::{Object, SveltosClusterSpec, default_kubeconfig_name},
 };
 use fairlead_evaluate::sandbox::Limits;
-use fairlead_oncall::report;
+use fairlead_oncall::report::{self, Severity};
 use fairlead_testkit::{ControlPlane, SimulatedNode, programs::Program};
 use k8s_openapi::api::apps::v1::Deployment;
 use kube::{Api, ResourceExt};
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use super::{APP, BAD_RELEASE, NAMESPACE, TIMEOUT, behaviour, manager, printer::print_line};
+use super::{APP, BAD_RELEASE, NAMESPACE, TIMEOUT, manager, pod_behaviour, printer::print_line};
 use crate::{
     layout::{self, Detail, Line},
     notify::LOCAL_DASHBOARD,
@@ -25,7 +25,7 @@ use crate::{
 /// Each member's name and replica count. A Classifier finds the canary by that count.
 const MEMBERS: [(&str, u8); 3] = [("lisbon", 1), ("frankfurt", 2), ("virginia", 2)];
 const GOOD_RELEASE: &str = "1.1.0";
-const FRAME: Duration = Duration::from_millis(100);
+const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 struct Demo {
     hub: ControlPlane,
@@ -57,7 +57,7 @@ pub(super) async fn run(keep: bool) -> anyhow::Result<()> {
         plane
             .apply(NAMESPACE, &include_str!("member.yaml").replace("REPLICAS", &replicas.to_string()))
             .await?;
-        let node = SimulatedNode::new(behaviour).register(plane).await?;
+        let node = SimulatedNode::new(pod_behaviour).register(plane).await?;
         managers.spawn(manager(plane, vec![node]).await?.run_until(std::future::pending()));
         demo.register(name, plane).await?;
     }
@@ -119,7 +119,7 @@ impl Demo {
             let labelled = async || {
                 Ok(Some(clusters.get(name).await?).filter(|cluster| cluster.labels().contains_key("shop")))
             };
-            let cluster = until(&format!("the labels of {name}"), labelled).await?;
+            let cluster = wait_for(&format!("the labels of {name}"), labelled).await?;
             let labels = Vec::from_iter(cluster.labels().iter().map(|(key, value)| format!("{key}={value}")));
             print_line(&format!("  {name:<10} {}", labels.join("  ")));
         }
@@ -160,17 +160,14 @@ impl Demo {
             };
             let run = runs.get(&name).await?.status.filter(|run| run.version == version);
             if let Some(run) = &run {
-                let mut lines = vec![Line::new(
-                    0,
-                    report::fleet::severity(run.phase),
-                    format!("{version} {}", run.phase),
-                )];
-                lines.extend(layout::stages(&report::fleet::stages(run), Detail::Fitting));
+                let mut lines =
+                    vec![Line::new(0, Severity::from(run.phase), format!("{version} {}", run.phase))];
+                lines.extend(layout::stages(&report::fleet::stages(run), Detail::Summary));
                 screen.show(&lines)?;
             }
             Ok(run.filter(|run| run.phase.is_over()))
         };
-        let run = until(&format!("the run of {version} to end"), ended).await?;
+        let run = wait_for(&format!("the run of {version} to end"), ended).await?;
         ensure!(
             run.phase == expected,
             "the run of {version} ended as {}, not {expected}: {}",
@@ -195,13 +192,16 @@ impl Demo {
     }
 }
 
-async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> anyhow::Result<Option<T>>) -> anyhow::Result<T> {
+async fn wait_for<T>(
+    what: &str,
+    mut poll: impl AsyncFnMut() -> anyhow::Result<Option<T>>,
+) -> anyhow::Result<T> {
     let deadline = Instant::now() + TIMEOUT;
     while Instant::now() < deadline {
-        if let Some(found) = look().await? {
+        if let Some(found) = poll().await? {
             return Ok(found);
         }
-        tokio::time::sleep(FRAME).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
     bail!("waited {TIMEOUT:?} for {what}")
 }

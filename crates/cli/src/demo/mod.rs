@@ -20,16 +20,16 @@ const TIMEOUT: Duration = Duration::from_secs(90);
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Which story to tell
-    #[arg(value_enum, default_value_t = Story::Fleet)]
-    story: Story,
+    /// Which demo to run
+    #[arg(value_enum, default_value_t = Scenario::Fleet)]
+    scenario: Scenario,
     /// Stay up afterwards, and print how to point kubectl at the cluster
     #[arg(long)]
     keep: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Story {
+enum Scenario {
     /// Waves over a hub and three members
     Fleet,
     /// Gates and bakes in one cluster with Flux
@@ -38,9 +38,9 @@ enum Story {
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let _ = logging::init(Format::Text, tracing::Level::WARN, TimeFormat::Rfc3339);
-    match options.story {
-        Story::Fleet => fleet::run(options.keep).await,
-        Story::Rollout => rollout::run(options.keep).await,
+    match options.scenario {
+        Scenario::Fleet => fleet::run(options.keep).await,
+        Scenario::Rollout => rollout::run(options.keep).await,
     }
 }
 
@@ -48,7 +48,7 @@ async fn manager(plane: &ControlPlane, controllers: Vec<Controller>) -> anyhow::
     Ok(controllers.into_iter().fold(Manager::new(plane.cluster().await?), Manager::controller))
 }
 
-fn behaviour(pod: &Pod) -> PodBehaviour {
+fn pod_behaviour(pod: &Pod) -> PodBehaviour {
     let containers = || pod.spec.iter().flat_map(|spec| &spec.containers);
     if containers().any(|container| container.name == "check") {
         PodBehaviour::Exit(0)

@@ -41,16 +41,16 @@ impl ChangePrinter {
         };
         let gate = |gate: RolloutGate| Some(if gate.spec.passing { "open" } else { "closed" }.to_owned());
         vec![
-            self.of("ImagePolicy", View::of(flux::image_policies()), latest),
-            self.of("RolloutGate", View::all(), gate),
-            self.of("Rollout", View::all(), |rollout| progress(&rollout)),
-            self.of("Kustomization", View::of(flux::kustomizations()), variable),
-            self.of("Pod", View::all(), pod),
-            self.of("HealthCheck", View::all(), check),
+            self.controller("ImagePolicy", View::of(flux::image_policies()), latest),
+            self.controller("RolloutGate", View::all(), gate),
+            self.controller("Rollout", View::all(), |rollout| progress(&rollout)),
+            self.controller("Kustomization", View::of(flux::kustomizations()), variable),
+            self.controller("Pod", View::all(), pod),
+            self.controller("HealthCheck", View::all(), check),
         ]
     }
 
-    fn of<V: Cached>(
+    fn controller<V: Cached>(
         &self,
         kind: &'static str,
         view: View<V>,

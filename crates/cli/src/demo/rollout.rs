@@ -15,7 +15,7 @@ use serde_json::json;
 use tokio::{task::JoinSet, time::Instant};
 
 use super::{
-    APP, BAD_RELEASE, NAMESPACE, TIMEOUT, behaviour, flux, manager,
+    APP, BAD_RELEASE, NAMESPACE, TIMEOUT, flux, manager, pod_behaviour,
     printer::{ChangePrinter, print_line},
 };
 
@@ -30,7 +30,8 @@ pub(super) async fn run(keep: bool) -> anyhow::Result<()> {
     print_line("Every line with a time is read back from the API server.");
 
     let printer = ChangePrinter::new();
-    let stand_ins = vec![flux::kustomize_controller(), SimulatedNode::new(behaviour).register(&plane).await?];
+    let stand_ins =
+        vec![flux::kustomize_controller(), SimulatedNode::new(pod_behaviour).register(&plane).await?];
     let mut managers = JoinSet::new();
     let demo = Demo { client: plane.client()?, printer: printer.clone() };
     print_line("\n1. The first release deploys at once, and bakes.");
@@ -68,8 +69,10 @@ impl Demo {
 
         print_line("\n2. A good release waits at a closed gate, then deploys and bakes.");
         self.set_gate(false).await?;
-        self.until("the gate to close", |status| status.gates.iter().any(|gate| gate.passing == Some(false)))
-            .await?;
+        self.wait_for("the gate to close", |status| {
+            status.gates.iter().any(|gate| gate.passing == Some(false))
+        })
+        .await?;
         self.publish_and_expect_hold("1.1.0", "1.0.0").await?;
         self.set_gate(true).await?;
         self.bake_ends("1.1.0", BakeStatus::Succeeded).await?;
@@ -103,7 +106,7 @@ impl Demo {
         let ended = |status: &RolloutStatus| {
             status.history.first().is_some_and(|e| e.version.tag == tag && !e.is_baking())
         };
-        let status = self.until(&format!("the bake of {tag} to end"), ended).await?;
+        let status = self.wait_for(&format!("the bake of {tag} to end"), ended).await?;
         let outcome = status.history.into_iter().next().and_then(|entry| entry.bake_status);
         ensure!(
             outcome.as_ref() == Some(&expected),
@@ -116,7 +119,7 @@ impl Demo {
         flux::publish(self.client.clone(), tag).await?;
         let waiting =
             |status: &RolloutStatus| status.release_candidates.iter().any(|release| release.tag == tag);
-        self.until(&format!("{tag} to be seen"), waiting).await?;
+        self.wait_for(&format!("{tag} to be seen"), waiting).await?;
         // Long enough for a reader to see it wait, and for a broken hold to show.
         tokio::time::sleep(Duration::from_secs(2)).await;
 
@@ -126,11 +129,11 @@ impl Demo {
             .and_then(|spec| spec.template.spec?.containers.pop()?.image)
             .context("no image")?;
         ensure!(image.ends_with(running), "{tag} should have been held, but the Deployment runs {image}");
-        self.until(&format!("{tag} to be waiting still"), waiting).await
+        self.wait_for(&format!("{tag} to be waiting still"), waiting).await
     }
 
     /// Waits until the Rollout's status satisfies `holds`, and that status has been printed.
-    async fn until(
+    async fn wait_for(
         &self,
         what: &str,
         holds: impl Fn(&RolloutStatus) -> bool,

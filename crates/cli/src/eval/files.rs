@@ -15,7 +15,7 @@ pub fn name(path: &Path) -> String {
     if path.as_os_str() == "-" { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-/// The objects of several files. Of two with the same name the later counts, as with `kubectl apply`.
+/// The objects of several files. If two have the same name, the later one wins, as with `kubectl apply`.
 pub fn objects(paths: &[PathBuf]) -> anyhow::Result<Vec<DynamicObject>> {
     let mut objects = Vec::new();
     for path in paths {
@@ -25,13 +25,13 @@ pub fn objects(paths: &[PathBuf]) -> anyhow::Result<Vec<DynamicObject>> {
             if !is_named {
                 return Err(problem("needs a metadata.name".into()));
             }
-            let unfit = |error: serde_path_to_error::Error<_>| {
+            let wrong_type = |error: serde_path_to_error::Error<_>| {
                 problem(format!(
                     "has the wrong type in {}; put text such as true or 1.0 in quotes",
                     error.path()
                 ))
             };
-            objects.push(serde_path_to_error::deserialize(object).map_err(unfit)?);
+            objects.push(serde_path_to_error::deserialize(object).map_err(wrong_type)?);
         }
     }
     Ok(objects)
@@ -40,13 +40,14 @@ pub fn objects(paths: &[PathBuf]) -> anyhow::Result<Vec<DynamicObject>> {
 /// Every object in a file, with lists unpacked.
 pub fn read(path: &Path) -> anyhow::Result<Vec<Value>> {
     let mut bytes = Vec::new();
-    let file: std::io::Result<Box<dyn Read>> = if path.as_os_str() == "-" {
-        Ok(Box::new(std::io::stdin()))
+    let unreadable = || format!("{} cannot be read", name(path));
+    let file: Box<dyn Read> = if path.as_os_str() == "-" {
+        Box::new(std::io::stdin())
     } else {
-        std::fs::File::open(path).map(|f| Box::new(f) as _)
+        Box::new(std::fs::File::open(path).with_context(unreadable)?)
     };
-    let read = file.and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    if read.with_context(|| format!("{} cannot be read", name(path)))? as u64 > MAX_FILE_BYTES {
+    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).with_context(unreadable)?;
+    if bytes.len() as u64 > MAX_FILE_BYTES {
         bail!("{} is larger than {} MiB", name(path), MAX_FILE_BYTES >> 20);
     }
     parse(&bytes).with_context(|| name(path))
@@ -80,21 +81,27 @@ fn documents(text: &str) -> anyhow::Result<Vec<Value>> {
     })
 }
 
-/// `of_list` is the default API version and kind for a list's items, which the API server leaves out.
-fn unpack(document: Value, of_list: Option<(&Value, &str)>, objects: &mut Vec<Value>) -> anyhow::Result<()> {
+/// `item_type` is the default API version and kind for a list's items, which the API server leaves out.
+fn unpack(
+    document: Value,
+    item_type: Option<(&Value, &str)>,
+    objects: &mut Vec<Value>,
+) -> anyhow::Result<()> {
     let mut object = match document {
         Value::Null => return Ok(()),
-        Value::Array(items) => return items.into_iter().try_for_each(|item| unpack(item, of_list, objects)),
+        Value::Array(items) => {
+            return items.into_iter().try_for_each(|item| unpack(item, item_type, objects));
+        }
         Value::Object(object) => object,
         _ => bail!("document {} is not a Kubernetes object", objects.len() + 1),
     };
-    if let Some((version, kind)) = of_list {
+    if let Some((version, kind)) = item_type {
         object.entry("apiVersion").or_insert_with(|| version.clone());
         object.entry("kind").or_insert_with(|| kind.into());
     }
-    let word =
-        |field| object.get(field).and_then(Value::as_str).filter(|word| !word.is_empty()).map(str::to_owned);
-    let (Some(version), Some(kind)) = (word("apiVersion"), word("kind")) else {
+    let text_of =
+        |field| object.get(field).and_then(Value::as_str).filter(|text| !text.is_empty()).map(str::to_owned);
+    let (Some(version), Some(kind)) = (text_of("apiVersion"), text_of("kind")) else {
         bail!("object {} needs an apiVersion and a kind", objects.len() + 1);
     };
     match kind.strip_suffix("List").filter(|_| object.contains_key("items")) {

@@ -10,7 +10,7 @@ use fairlead_evaluate::version::ClusterVersion;
 use fairlead_sveltos::{Objects, dry_run_source};
 use serde_json::Value;
 
-use crate::{connection::Connection, output, scripts::Scripts};
+use crate::{connection::OperatorFlags, output, scripts::Scripts};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -27,7 +27,7 @@ pub struct Options {
     #[command(flatten)]
     scripts: Scripts,
     #[command(flatten)]
-    connection: Connection,
+    connection: OperatorFlags,
 }
 
 pub async fn run(options: Options) -> anyhow::Result<()> {
@@ -67,9 +67,12 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let mut reports = Vec::new();
     let mut failures = Vec::new();
     for source in &sources {
-        let word = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let name =
-            output::printable(&format!("{} {}", word(&source["kind"]), word(&source["metadata"]["name"])));
+        let text_of = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let name = output::printable(&format!(
+            "{} {}",
+            text_of(&source["kind"]),
+            text_of(&source["metadata"]["name"])
+        ));
         let show = |script: &str, text: &str| {
             text.lines().for_each(|line| eprintln!("{}", output::printable(&format!("{script}: {line}"))))
         };
@@ -79,7 +82,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
                     eprintln!("warning: {name}: {}", output::printable(warning.message()));
                 }
                 if options.output.is_none() {
-                    output::print(&summary::of(&name, &trial.answer, objects_read))?;
+                    output::print(&summary::render(&name, &trial.answer, objects_read))?;
                 }
                 reports.push(trial.report);
             }

@@ -6,7 +6,7 @@ use crate::output::printable;
 
 /// Renders an answer as a headline and a line for each object. `objects_read` is the number of objects in the given
 /// files, or `None` for a live cluster.
-pub fn of(source: &str, answer: &Answer, objects_read: Option<usize>) -> String {
+pub fn render(source: &str, answer: &Answer, objects_read: Option<usize>) -> String {
     let (headline, rows): (_, Vec<_>) = match answer {
         Answer::Matches(true) => ("the cluster matches".to_owned(), Vec::new()),
         Answer::Matches(false) => ("the cluster does not match".to_owned(), Vec::new()),

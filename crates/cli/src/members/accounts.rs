@@ -23,7 +23,7 @@ const TOKEN_RBAC: &str = include_str!("../../../../deploy/rbac-member-token.yaml
 const CONNECTOR: &str = include_str!("../../../../deploy/connector.yaml");
 const RELEASE_RBAC: &str = include_str!("../../../../deploy/rbac-release.yaml");
 /// Members that an earlier release added have this token, which never expires.
-const LASTING_TOKEN: &str =
+const LONG_LIVED_TOKEN: &str =
     "{apiVersion: v1, kind: Secret, metadata: {name: hub-token, namespace: fairlead}}";
 /// The field manager of `cluster add`, which tells its objects from those that people have applied.
 const CREATOR: &str = "fairlead";
@@ -72,7 +72,7 @@ pub(super) fn for_releases(namespace: &str, with_namespace: bool) -> anyhow::Res
     Ok(objects)
 }
 
-pub(super) async fn lasting_token(cluster: &Cluster) -> anyhow::Result<Option<String>> {
+pub(super) async fn long_lived_token(cluster: &Cluster) -> anyhow::Result<Option<String>> {
     let secret = Api::<Secret>::namespaced(cluster.client(), "fairlead")
         .get_opt("hub-token")
         .await
@@ -81,7 +81,7 @@ pub(super) async fn lasting_token(cluster: &Cluster) -> anyhow::Result<Option<St
     Ok(token.map(|token| String::from_utf8_lossy(&token.0).into_owned()))
 }
 
-/// `None` if the cluster has no connector.
+/// The arguments of the connector's container, or `None` if the cluster has no connector.
 pub(super) async fn connector_arguments(cluster: &Cluster) -> anyhow::Result<Option<Vec<String>>> {
     let deployed = Api::<Deployment>::namespaced(cluster.client(), "fairlead")
         .get_opt("connector")
@@ -90,7 +90,7 @@ pub(super) async fn connector_arguments(cluster: &Cluster) -> anyhow::Result<Opt
     Ok(deployed.and_then(|deployed| deployed.spec?.template.spec?.containers.into_iter().next()?.args))
 }
 
-pub(super) async fn delete_lasting_token(cluster: &Cluster) -> anyhow::Result<()> {
+pub(super) async fn delete_long_lived_token(cluster: &Cluster) -> anyhow::Result<()> {
     delete(cluster, &ApiResource::erase::<Secret>(&()), Some("fairlead"), "hub-token").await
 }
 
@@ -105,7 +105,7 @@ fn api(cluster: &Cluster, resource: &ApiResource, namespace: Option<&str>) -> Ap
     }
 }
 
-/// An object that exists is left as it is, since people add to these roles.
+/// Creates the missing objects. An existing one is not changed, because people add rules to these roles.
 pub(super) async fn create(cluster: &Cluster, objects: &[DynamicObject]) -> anyhow::Result<()> {
     for object in objects {
         let params = PostParams { field_manager: Some(CREATOR.into()), dry_run: false };
@@ -120,7 +120,7 @@ pub(super) async fn create(cluster: &Cluster, objects: &[DynamicObject]) -> anyh
     Ok(())
 }
 
-/// A Secret keeps the keys that are not given again.
+/// Applies the objects. A Secret is merged instead, so that it keeps its other keys.
 pub(super) async fn apply(cluster: &Cluster, objects: &[DynamicObject]) -> anyhow::Result<()> {
     for object in objects {
         let api = api(cluster, &resource_of(object)?, object.metadata.namespace.as_deref());
@@ -146,8 +146,9 @@ pub(super) async fn purge(cluster: &Cluster, namespace: &str, member: &str) -> a
         bail!("it has the connector of another member, which needs those accounts. Leave out --purge.");
     }
     let mut found =
-        created(cluster, &[MEMBER_RBAC, LASTING_TOKEN, TOKEN_RBAC, CONNECTOR].join("\n---\n")).await?;
-    found.extend(created(cluster, RELEASE_RBAC).await?);
+        created_objects(cluster, &[MEMBER_RBAC, LONG_LIVED_TOKEN, TOKEN_RBAC, CONNECTOR].join("\n---\n"))
+            .await?;
+    found.extend(created_objects(cluster, RELEASE_RBAC).await?);
     let namespaces: BTreeSet<String> =
         found.iter().filter_map(|(_, object)| object.namespace.clone()).collect();
     let mut report = String::from("Its workloads are as they were.\n");
@@ -164,7 +165,10 @@ pub(super) async fn purge(cluster: &Cluster, namespace: &str, member: &str) -> a
 }
 
 /// The objects of these manifests that `cluster add` has made, in any namespace, the last one first.
-async fn created(cluster: &Cluster, manifests: &str) -> anyhow::Result<Vec<(ApiResource, ObjectMeta)>> {
+async fn created_objects(
+    cluster: &Cluster,
+    manifests: &str,
+) -> anyhow::Result<Vec<(ApiResource, ObjectMeta)>> {
     let mut found: Vec<(ApiResource, ObjectMeta)> = Vec::new();
     let manifests = serde_saphyr::from_multiple::<DynamicObject>(manifests)?;
     for manifest in manifests.iter().rev().filter(|manifest| !is_kind(manifest, "Namespace")) {
@@ -217,7 +221,7 @@ async fn purge_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<String
     if !is_created_here(&namespace.metadata) {
         return Ok(String::new());
     }
-    match content_of(cluster, name).await {
+    match first_user_object(cluster, name).await {
         Ok(None) => {
             delete(cluster, &ApiResource::erase::<Namespace>(&()), None, name).await?;
             Ok(format!("  deleted Namespace {name}\n"))
@@ -230,7 +234,7 @@ async fn purge_namespace(cluster: &Cluster, name: &str) -> anyhow::Result<String
 }
 
 /// The first object in the namespace that Kubernetes has not put there.
-async fn content_of(cluster: &Cluster, namespace: &str) -> kube::Result<Option<String>> {
+async fn first_user_object(cluster: &Cluster, namespace: &str) -> kube::Result<Option<String>> {
     let discovery = Discovery::new(cluster.client()).run().await?;
     for (resource, capabilities) in discovery.groups().flat_map(|group| group.resources_by_stability()) {
         if capabilities.scope != Scope::Namespaced

@@ -14,8 +14,13 @@ pub(super) async fn ensure_none(hub: &Cluster, member: &DynamicObject) -> anyhow
     let rollouts = match Api::<FleetRollout>::all(hub.client()).list_metadata(&everything).await {
         Ok(all) => all.items,
         Err(_) => {
-            let near = Api::<FleetRollout>::namespaced(hub.client(), &member.namespace().unwrap_or_default());
-            near.list_metadata(&everything).await.map(|near| near.items).unwrap_or_default()
+            let in_namespace =
+                Api::<FleetRollout>::namespaced(hub.client(), &member.namespace().unwrap_or_default());
+            in_namespace
+                .list_metadata(&everything)
+                .await
+                .map(|in_namespace| in_namespace.items)
+                .unwrap_or_default()
         }
     };
     for rollout in
@@ -23,8 +28,8 @@ pub(super) async fn ensure_none(hub: &Cluster, member: &DynamicObject) -> anyhow
     {
         let namespace = rollout.namespace().unwrap_or_default();
         let rollout = rollout.name_any();
-        let its_own = ListParams::default().labels_from(&records::selector(&rollout));
-        let Ok(pages) = Api::<FleetRecordPage>::namespaced(hub.client(), &namespace).list(&its_own).await
+        let by_rollout = ListParams::default().labels_from(&records::selector(&rollout));
+        let Ok(pages) = Api::<FleetRecordPage>::namespaced(hub.client(), &namespace).list(&by_rollout).await
         else {
             continue;
         };

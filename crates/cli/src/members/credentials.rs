@@ -5,16 +5,16 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use fairlead_api::text::suggest;
 use serde_json::{Value, json};
 
-use crate::connection::Access;
+use crate::connection::KubeconfigFlags;
 
 /// The cluster and the user of a kubeconfig's context.
-pub(super) struct Parts {
+pub(super) struct Credentials {
     pub(super) cluster: Value,
     pub(super) user: Value,
 }
 
 /// Extracts one context and inlines its files. With `replaces_user` the user is dropped, so it may be an exec plugin.
-pub(super) fn flatten(from: &Access, replaces_user: bool) -> anyhow::Result<Parts> {
+pub(super) fn flatten(from: &KubeconfigFlags, replaces_user: bool) -> anyhow::Result<Credentials> {
     let kubeconfig = from.files()?.context("there is no kubeconfig to take it from")?;
     let names = || kubeconfig.contexts.iter().map(|context| &*context.name);
     let name = from.context.as_ref().or(kubeconfig.current_context.as_ref());
@@ -55,7 +55,7 @@ pub(super) fn flatten(from: &Access, replaces_user: bool) -> anyhow::Result<Part
     ] {
         inline(&mut user, file, data)?;
     }
-    Ok(Parts { cluster, user })
+    Ok(Credentials { cluster, user })
 }
 
 fn inline(part: &mut Value, file: &str, data: &str) -> anyhow::Result<()> {

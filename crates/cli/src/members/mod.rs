@@ -5,8 +5,7 @@ mod add;
 mod canaries;
 mod connect;
 mod credentials;
-mod dial_out;
-mod entry;
+mod hub_objects;
 mod pause;
 mod remove;
 
@@ -27,7 +26,7 @@ use kube::{
 pub use self::connect::connect;
 use crate::{
     advice::NO_DEFINITIONS,
-    connection::Access,
+    connection::KubeconfigFlags,
     layout,
     output::{self, Format, Style},
 };
@@ -41,7 +40,7 @@ pub enum Command {
         /// Look in every namespace
         #[arg(short = 'A', long)]
         all_namespaces: bool,
-        /// Print data in place of the table
+        /// Print JSON or YAML instead of a table
         #[arg(short, long, value_enum)]
         output: Option<Format>,
         #[command(flatten)]
@@ -59,17 +58,17 @@ pub enum Command {
 #[command(next_help_heading = "Cluster")]
 pub struct Hub {
     #[command(flatten)]
-    access: Access,
-    /// The members' namespace on the hub. Those in the operator's serve every FleetRollout
+    access: KubeconfigFlags,
+    /// The members' namespace on the hub. Members in the operator's namespace serve every FleetRollout
     #[arg(short, long, value_name = "NAME", default_value = "fairlead")]
     namespace: String,
 }
 
 impl Hub {
     /// What `--from-kubeconfig` and `--from-context` name. The file is the hub's by default.
-    fn member_access(&self, kubeconfig: Option<String>, context: Option<String>) -> Option<Access> {
+    fn member_access(&self, kubeconfig: Option<String>, context: Option<String>) -> Option<KubeconfigFlags> {
         (kubeconfig.is_some() || context.is_some())
-            .then(|| Access { kubeconfig: kubeconfig.or(self.access.kubeconfig.clone()), context })
+            .then(|| KubeconfigFlags { kubeconfig: kubeconfig.or(self.access.kubeconfig.clone()), context })
     }
 }
 

@@ -6,8 +6,8 @@ use fairlead_tunnel::{Fingerprint, Registration, connector::cluster_uid};
 use k8s_openapi::api::core::v1::Secret;
 use kube::{Api, ResourceExt, api::DeleteParams, core::DynamicObject};
 
-use super::{Hub, accounts, api_of, canaries, connect, entry, find};
-use crate::{advice::explain_error, connection::Access, output};
+use super::{Hub, accounts, api_of, canaries, connect, find, hub_objects};
+use crate::{advice::explain_error, connection::KubeconfigFlags, output};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -22,7 +22,7 @@ pub struct Options {
     /// The context with which to purge
     #[arg(long, value_name = "NAME", requires = "purge")]
     from_context: Option<String>,
-    /// Remove it although it has a canary, which then stays there
+    /// Remove the member although it has a canary, which then stays in the cluster
     #[arg(long)]
     force: bool,
     #[command(flatten)]
@@ -30,7 +30,7 @@ pub struct Options {
 }
 
 impl Options {
-    fn member_access(&self) -> Option<Access> {
+    fn member_access(&self) -> Option<KubeconfigFlags> {
         self.hub.member_access(self.from_kubeconfig.clone(), self.from_context.clone())
     }
 }
@@ -49,8 +49,8 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         guard.map_err(|error| anyhow!("{error:#} To remove it at once, pass --force."))?;
     }
     let secrets = Api::<Secret>::namespaced(hub.client(), &options.hub.namespace);
-    let address = entry::stored_address(&secrets, name).await?;
-    let registration = entry::stored_registration(&secrets, name).await?;
+    let address = hub_objects::stored_address(&secrets, name).await?;
+    let registration = hub_objects::stored_registration(&secrets, name).await?;
     let report = match (options.purge, &address, &registration) {
         (false, _, _)
             if let fairlead_fleet::Access::Inventory(inventory) = fairlead_fleet::Access::of(&member) =>
@@ -74,8 +74,8 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     };
     let report = report.context("nothing was removed from the hub")?;
     api_of(&hub, &member)?.delete(name, &DeleteParams::default()).await.map_err(explain_error)?;
-    entry::delete_registration(&secrets, name).await?;
-    entry::delete_kubeconfig(&secrets, name).await?;
+    hub_objects::delete_registration(&secrets, name).await?;
+    hub_objects::delete_kubeconfig(&secrets, name).await?;
     output::print(&format!("{name} is no longer a member. {report}"))
 }
 
@@ -87,7 +87,9 @@ async fn purge(
     address: &str,
 ) -> anyhow::Result<String> {
     let name = &options.name;
-    if let Some(other) = entry::sharing(hub, &options.hub.namespace, name, address).await?.first() {
+    if let Some(other) =
+        hub_objects::secrets_with_address(hub, &options.hub.namespace, name, address).await?.first()
+    {
         bail!(
             "the member with the Secret {}/{} is the same cluster, and needs those accounts. Leave out --purge.",
             other.namespace().unwrap_or_default(),

@@ -12,14 +12,14 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-use crate::{advice::explain_error, connection::Access, output};
+use crate::{advice::explain_error, connection::KubeconfigFlags, output};
 
 #[derive(clap::Args)]
 pub struct Options {
     /// The name that the FleetRollout had
     name: String,
     #[command(flatten)]
-    access: Access,
+    access: KubeconfigFlags,
     /// The namespace [default: the context's]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,
@@ -32,12 +32,12 @@ pub(super) async fn run(Options { name, access, namespace }: Options) -> anyhow:
     if names::<FleetRollout>(&hub, &namespace, &everything).await?.contains(&name) {
         bail!("the FleetRollout {name} still exists, and its record is its way back. Delete it first.");
     }
-    let its_own = ListParams::default().labels_from(&records::selector(&name));
+    let by_rollout = ListParams::default().labels_from(&records::selector(&name));
     // Delete the runs too, or a new FleetRollout of this name would rebuild a record from them. The FleetRecord goes
     // last, so that the operator cleans up the rest if this command is interrupted.
-    delete::<FleetRun>(&hub, &namespace, &its_own).await?;
-    let pages = delete::<FleetRecordPage>(&hub, &namespace, &its_own).await?;
-    if pages + delete::<FleetRecord>(&hub, &namespace, &its_own).await? == 0 {
+    delete::<FleetRun>(&hub, &namespace, &by_rollout).await?;
+    let pages = delete::<FleetRecordPage>(&hub, &namespace, &by_rollout).await?;
+    if pages + delete::<FleetRecord>(&hub, &namespace, &by_rollout).await? == 0 {
         let known = names::<FleetRecord>(&hub, &namespace, &everything).await?;
         let hint = suggest(&name, known.iter().map(String::as_str));
         bail!("there is no record of {name} in the namespace {namespace}.{hint}");

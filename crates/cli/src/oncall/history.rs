@@ -33,7 +33,7 @@ pub struct Options {
     /// Show only this member's changes, and the runs that made them
     #[arg(long, value_name = "NAME")]
     cluster: Option<String>,
-    /// Print data in place of the tables
+    /// Print JSON, YAML or CSV instead of tables
     #[arg(short, long, value_enum)]
     output: Option<Output>,
     #[command(flatten)]
@@ -84,7 +84,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
             bail!("the history has no cluster {cluster}.{}", suggest(cluster, known.into_iter()));
         }
     }
-    all.iter_mut().for_each(|one| one.narrow(&options));
+    all.iter_mut().for_each(|one| one.filter(&options));
     let data = |format: Format| match &all[..] {
         [only] if options.name.is_some() => format.render_one(only),
         all => format.render_one(&all),
@@ -99,15 +99,15 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
 }
 
 impl History {
-    fn narrow(&mut self, options: &Options) {
+    fn filter(&mut self, options: &Options) {
         let runs = &mut self.report.status.history;
         if let Some(cluster) = &options.cluster {
             let own = self.events.iter().filter(|event| event.cluster == *cluster && !event.run.is_empty());
-            let its_runs: HashSet<String> = own.map(|event| event.run.clone()).collect();
+            let cluster_runs: HashSet<String> = own.map(|event| event.run.clone()).collect();
             self.events.retain(|event| {
-                event.cluster == *cluster || (event.cluster.is_empty() && its_runs.contains(&event.run))
+                event.cluster == *cluster || (event.cluster.is_empty() && cluster_runs.contains(&event.run))
             });
-            runs.retain(|run| its_runs.contains(&run.id));
+            runs.retain(|run| cluster_runs.contains(&run.id));
         }
         if let Some(since) = options.since {
             self.events.retain(|event| event.at.is_none_or(|at| at >= since));
@@ -139,7 +139,7 @@ impl History {
             runs.collect(),
         ));
 
-        // The table above has the starts and the ends.
+        // The runs' starts and ends are left out, because the first table has them.
         let shown: Vec<&Event> = self
             .events
             .iter()
@@ -149,11 +149,11 @@ impl History {
                     || event.event == "Approve"
             })
             .collect();
-        let is_alike = |a: &&Event, b: &&Event| {
+        let is_same_change = |a: &&Event, b: &&Event| {
             ["Changed", "Found"].contains(&&*a.event)
                 && (&a.event, &a.run, &a.by, &a.message) == (&b.event, &b.run, &b.by, &b.message)
         };
-        let rows: Vec<_> = shown.chunk_by(is_alike).rev().filter_map(row).collect();
+        let rows: Vec<_> = shown.chunk_by(is_same_change).rev().filter_map(row).collect();
         if !rows.is_empty() {
             lines.push(Line::new(0, None, ""));
             lines.extend(layout::table(&["TIME", "ID", "WHO", "WHAT", "WHY"], rows));
@@ -196,14 +196,14 @@ fn csv(all: &[History]) -> anyhow::Result<String> {
             let time = at.map(|at| at.to_string()).unwrap_or_default();
             let cells =
                 [&time, &report.namespace, &report.name, run, event, version, cluster, by, reason, message];
-            writer.write_record(cells.map(|cell| as_text(cell)))?;
+            writer.write_record(cells.map(|cell| escape_formula(cell)))?;
         }
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
-/// Puts an apostrophe before what a spreadsheet would take for a formula. Some split cells at semicolons.
-fn as_text(cell: &str) -> String {
+/// Puts an apostrophe before what a spreadsheet would take for a formula. Some spreadsheets split cells at semicolons.
+fn escape_formula(cell: &str) -> String {
     let is_formula = |part: &str| {
         part.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
     };
@@ -224,7 +224,7 @@ mod tests {
             ("a;+b\n=c", "a;'+b =c"),
             ("INC-7, a = b", "INC-7, a = b"),
         ] {
-            assert_eq!(super::as_text(cell), expected);
+            assert_eq!(super::escape_formula(cell), expected);
         }
     }
 }

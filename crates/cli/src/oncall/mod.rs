@@ -20,7 +20,7 @@ use fairlead_oncall::{
 };
 use fairlead_runtime::Cluster;
 
-use crate::{caller::ReasonFlag, connection::Access, output::printable};
+use crate::{caller::ReasonFlag, connection::KubeconfigFlags, output::printable};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -38,10 +38,10 @@ pub enum Command {
     Approve {
         #[command(flatten)]
         args: ActionArgs,
-        /// The RolloutGate [default: the only one that is shut]
+        /// The RolloutGate [default: the only closed one]
         #[arg(long, value_name = "NAME", conflicts_with = "wave")]
         gate: Option<String>,
-        /// The wave of a FleetRollout [default: the next that needs it]
+        /// The wave of a FleetRollout [default: the next that needs an approval]
         #[arg(long, value_name = "NAME")]
         wave: Option<String>,
         /// Approve only this release, in case a newer one has arrived
@@ -60,7 +60,7 @@ pub enum Command {
         #[arg(long, value_name = "TAG")]
         version: Option<String>,
     },
-    /// Leave a cluster out of this run of a FleetRollout. It catches up once it can
+    /// Leave a cluster out of this run of a FleetRollout. The cluster catches up later
     #[command(mut_arg("reason", |reason| reason.required(true)))]
     Skip {
         #[command(flatten)]
@@ -74,11 +74,11 @@ pub enum Command {
     Resume(ActionArgs),
     /// Try the failed release again
     Retry(ActionArgs),
-    /// Undo the release in progress, or else go back one. The one that is left does not return by itself
+    /// Undo the release in progress, or else go back one release. The release that was rolled back does not return by itself
     Rollback {
         #[command(flatten)]
         args: ActionArgs,
-        /// Go to this release, which was verified before, whatever is under way
+        /// Go to this release, even if another is in progress. It must have been verified before
         #[arg(long, value_name = "TAG")]
         to: Option<String>,
         /// Roll back only this release, in case a newer one has arrived
@@ -91,7 +91,7 @@ pub enum Command {
         args: ActionArgs,
         /// The tag
         version: String,
-        /// Expedite its run past these. It needs --reason
+        /// What the release's run does not wait for. This flag needs --reason
         #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = waits(), requires = "reason")]
         skip: Vec<Wait>,
         /// Pin although Flux or Argo CD sets the version
@@ -128,7 +128,7 @@ fn waits() -> impl TypedValueParser<Value = Wait> {
 #[command(next_help_heading = "Cluster")]
 struct Scope {
     #[command(flatten)]
-    access: Access,
+    access: KubeconfigFlags,
     /// The namespace [default: the context's]
     #[arg(short, long, value_name = "NAME")]
     namespace: Option<String>,

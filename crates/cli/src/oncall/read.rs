@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// How often the local cache is read.
-const FRAME: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const RELEASE_FAILED: u8 = 3;
 const TIMED_OUT: u8 = 4;
 
@@ -29,7 +29,7 @@ const TIMED_OUT: u8 = 4;
 pub struct Options {
     /// NAME, rollout/NAME or fleetrollout/NAME [default: all]
     name: Option<Name>,
-    /// Print data in place of the picture
+    /// Print JSON or YAML instead of text
     #[arg(short, long, value_enum)]
     output: Option<Format>,
     #[command(flatten)]
@@ -38,7 +38,7 @@ pub struct Options {
 
 #[derive(clap::Args)]
 pub struct Status {
-    /// Keep the picture up to date
+    /// Keep the output up to date
     #[arg(short, long, conflicts_with = "output")]
     watch: bool,
     /// Watch until the release ends. Exit 0 if it got through, 3 if it failed or is stalled, and 4 at the timeout
@@ -121,7 +121,7 @@ impl Status {
 
     fn draw(&self, reports: &[Report]) -> Vec<Line> {
         if let ([only], Some(_)) = (reports, &self.options.name) {
-            return layout::status(only, if self.all { Detail::Everything } else { Detail::Fitting });
+            return layout::status(only, if self.all { Detail::Everything } else { Detail::Summary });
         }
         let skipped = usize::from(!self.options.scope.all_namespaces);
         let row = |Report { kind, namespace, name, status, .. }: &Report| {
@@ -165,11 +165,11 @@ impl Status {
                     (inventory.errors, outcome.or(superseded).filter(|_| self.wait))
                 }
             };
-            let is_late = self.timeout.is_some_and(|timeout| started.elapsed() >= timeout);
+            let has_timed_out = self.timeout.is_some_and(|timeout| started.elapsed() >= timeout);
             let code = match outcome {
                 Some(Outcome::Released) => Some(0),
                 Some(Outcome::Failed) => Some(RELEASE_FAILED),
-                None => is_late.then_some(TIMED_OUT),
+                None => has_timed_out.then_some(TIMED_OUT),
             };
             if let Some(format) = options.output {
                 code.map(|_| options.print_data(format, &reports)).transpose()?;
@@ -199,7 +199,7 @@ impl Status {
                 }
                 return Ok(code.into());
             }
-            tokio::time::sleep(FRAME).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
         }
     }
 }
@@ -216,7 +216,7 @@ pub async fn status(status: Status) -> anyhow::Result<ExitCode> {
 }
 
 pub async fn why(options: Options) -> anyhow::Result<()> {
-    let of = |report: &Report| {
+    let draw = |report: &Report| {
         let mut lines = vec![layout::headline(report)];
         lines.extend(layout::holds(&report.status.holds));
         let status = &report.status;
@@ -229,5 +229,5 @@ pub async fn why(options: Options) -> anyhow::Result<()> {
     };
     let session = options.scope.open().await?;
     let subjects = session.subjects(options.name.as_ref()).await?;
-    options.show(&session, &subjects, |reports| reports.iter().flat_map(of).collect())
+    options.show(&session, &subjects, |reports| reports.iter().flat_map(draw).collect())
 }

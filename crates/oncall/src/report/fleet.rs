@@ -6,7 +6,7 @@ use fairlead_runtime::conditions::find;
 use kube::ResourceExt;
 
 use super::{
-    Commands, Fleet, Hold, Outcome, ReleaseStatus, Severity, Stage, history, progression,
+    Commands, Fleet, Hold, Outcome, ReleaseStatus, Severity, Stage, has_full_rollback, history, progression,
     remedies::with_remedies, stages,
 };
 
@@ -16,10 +16,10 @@ pub(super) fn release_status(fleet: &Fleet, commands: &Commands) -> ReleaseStatu
     let unseen =
         status.phase.is_none().then(|| "No operator has seen it yet; is the role fleet running?".to_owned());
     let run = fleet.latest();
-    let is_troubled = has_drifted(fleet) || status.holds.iter().any(|hold| hold.reason == Reason::Unhealthy);
+    let is_degraded = fleet.has_drifted() || fleet.has_hold(Reason::Unhealthy);
     ReleaseStatus {
         phase: phase.to_string(),
-        severity: if is_troubled && phase.is_success() { Severity::Bad } else { severity(phase) },
+        severity: if is_degraded && phase.is_success() { Severity::Bad } else { phase.into() },
         headline: headline(fleet, &status, run.as_ref()),
         stages: match &run {
             None => Vec::new(),
@@ -47,33 +47,29 @@ pub fn stages(run: &FleetRunStatus) -> Vec<Stage> {
 
 /// After a failure, the headline says what failed and what runs now.
 fn headline(fleet: &Fleet, status: &FleetRolloutStatus, run: Option<&FleetRunStatus>) -> String {
-    let runs = status.version.as_deref().unwrap_or("what each cluster had before");
+    let running = status.version.as_deref().unwrap_or("what each cluster had before");
     let is_rejected = |release: &&String| status.rejected.contains(release);
     let stopped = run.filter(|run| !run.catch_up && !run.phase.is_success() && is_rejected(&&run.version));
-    let left = stopped.map(|run| &run.version).or(status.release.as_ref().filter(is_rejected));
-    let (Some(left), Some(phase @ (Phase::RollingBack | Phase::RolledBack | Phase::Halted))) =
-        (left, status.phase)
+    let rejected = stopped.map(|run| &run.version).or(status.release.as_ref().filter(is_rejected));
+    let (Some(rejected), Some(phase @ (Phase::RollingBack | Phase::RolledBack | Phase::Halted))) =
+        (rejected, status.phase)
     else {
         return progression(status.version.as_deref(), status.release.as_deref());
     };
     let has_failed = stopped.is_some_and(|run| run.clusters.iter().any(|cluster| cluster.failure.is_some()));
-    let what = if has_failed { "failed" } else { "is rejected" };
-    let still = fleet.record().map(|record| {
-        list(
-            record
-                .current()
-                .filter(|current| current.value() == Some(left))
-                .map(|current| current.cluster.name()),
-        )
+    let verdict = if has_failed { "failed" } else { "is rejected" };
+    let still_running_in = fleet.record().map(|record| {
+        let clusters = record.current().filter(|current| current.value() == Some(rejected));
+        list(clusters.map(|current| current.cluster.name()))
     });
-    match (phase, still.as_deref()) {
-        (Phase::RollingBack, _) => format!("{left} {what}; going back to {runs}"),
-        (Phase::Halted, None) => format!("{left} {what}, and may still run"),
+    match (phase, still_running_in.as_deref()) {
+        (Phase::RollingBack, _) => format!("{rejected} {verdict}; going back to {running}"),
+        (Phase::Halted, None) => format!("{rejected} {verdict}, and may still run"),
         (_, None | Some("")) if status.version.is_none() => {
-            format!("{left} {what}; each cluster runs what it had before")
+            format!("{rejected} {verdict}; each cluster runs what it had before")
         }
-        (_, None | Some("")) => format!("{left} {what}; {runs} runs"),
-        (_, Some(names)) => format!("{left} {what}, and still runs in {names}"),
+        (_, None | Some("")) => format!("{rejected} {verdict}; {running} runs"),
+        (_, Some(names)) => format!("{rejected} {verdict}, and still runs in {names}"),
     }
 }
 
@@ -109,23 +105,22 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
     let wanted = version.or(status.release.as_deref());
     let run = fleet.reported_run().ok().map(|(_, run)| run);
     // The FleetRun is written before the FleetRollout's status.
-    let is_recalled = |run: &FleetRunStatus| {
+    let is_rolling_back = |run: &FleetRunStatus| {
         run.phase == Phase::RollingBack || (has_full_rollback(run) && !phase.is_over())
     };
-    if run.is_some_and(is_recalled) {
+    if run.is_some_and(is_rolling_back) {
         return None;
     }
     let has_moved_on = run.is_some_and(|run| run.frozen && !run.catch_up && run.phase != Phase::RolledBack);
     let is_rejected = status.rejected.iter().any(|rejected| Some(&**rejected) == wanted);
     let is_running = wanted.is_some() && status.version.as_deref() == wanted && !is_rejected;
     if is_running && (phase.is_success() || (wanted != status.release.as_deref() && !has_moved_on)) {
-        let has_hold = |reason| status.holds.iter().any(|hold| hold.reason == reason);
-        let is_restored =
-            fleet.rollout.spec.on_drift == api::OnDrift::Restore && !has_hold(Reason::RestoreStopped);
-        return match has_drifted(fleet) {
-            true => (!is_restored).then_some(Outcome::Failed),
+        let will_be_restored =
+            fleet.rollout.spec.on_drift == api::OnDrift::Restore && !fleet.has_hold(Reason::RestoreStopped);
+        return match fleet.has_drifted() {
+            true => (!will_be_restored).then_some(Outcome::Failed),
             // A cluster that a rollback has not reached still runs the release that was rejected.
-            false if has_hold(Reason::Unreachable) && run.is_some_and(has_full_rollback) => None,
+            false if fleet.has_hold(Reason::Unreachable) && run.is_some_and(has_full_rollback) => None,
             false => Some(Outcome::Released),
         };
     }
@@ -143,32 +138,4 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
         || last.is_some_and(|run| run.phase == Phase::Superseded)
         || status.holds.iter().any(is_stopped_upstream))
     .then_some(Outcome::Failed)
-}
-
-/// Whether the whole run is being undone, or has been.
-pub fn has_full_rollback(run: &FleetRunStatus) -> bool {
-    run.rollback.as_ref().is_some_and(|rollback| rollback.wave.is_none())
-}
-
-/// Whether a cluster runs something that Fairlead did not give it.
-pub fn has_drifted(fleet: &Fleet) -> bool {
-    let mut holds = fleet.rollout.status.iter().flat_map(|status| &status.holds);
-    holds.any(|hold| matches!(hold.reason, Reason::Drifted | Reason::RestoreStopped))
-}
-
-/// Whether the spec cannot be carried out.
-pub fn is_invalid(status: &api::FleetRolloutStatus) -> bool {
-    status.holds.iter().any(|hold| hold.reason == Reason::InvalidSpec)
-}
-
-/// The severity of a phase.
-pub fn severity(phase: Phase) -> Severity {
-    match phase {
-        Phase::Progressing => Severity::Busy,
-        Phase::Waiting | Phase::Partial => Severity::Held,
-        Phase::Succeeded => Severity::Good,
-        Phase::RollingBack | Phase::RolledBack => Severity::Undone,
-        Phase::Halted => Severity::Bad,
-        Phase::Superseded => Severity::Idle,
-    }
 }

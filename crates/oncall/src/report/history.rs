@@ -9,18 +9,18 @@ use jiff::Timestamp;
 use kube::ResourceExt;
 use serde::Serialize;
 
-use super::{Entry, Fleet, Report, Subject, fleet::severity};
+use super::{Entry, Fleet, Report, Subject};
 
 /// One thing that happened.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct Event {
-    /// When.
+    /// When the event happened.
     pub at: Option<Timestamp>,
     /// One word, such as `Started`, `Approve` or `Changed`.
     pub event: String,
     /// The ID of the run or deployment.
     pub run: String,
-    /// The release that it is about.
+    /// The release that the event is about.
     pub version: String,
     /// The member's name, or nothing.
     pub cluster: String,
@@ -40,7 +40,7 @@ pub(super) fn entries(fleet: &Fleet) -> Vec<Entry> {
         Entry {
             id: numbered_name(&fleet.rollout.name_any(), run.number),
             phase: run.phase.to_string(),
-            severity: severity(run.phase),
+            severity: run.phase.into(),
             at: run.started_at.map(|time| time.0),
             ended_at: run.ended_at.map(|time| time.0),
             requests: own.map(|request| format!("{} {}", request.who(), describe(request))).collect(),
@@ -54,7 +54,7 @@ pub(super) fn entries(fleet: &Fleet) -> Vec<Entry> {
 
 /// The runs, newest first. FleetRuns are preferred because they have the full message. The record adds older runs.
 fn runs(fleet: &Fleet) -> Vec<PastRun> {
-    let of_status = |number: u32, status: &FleetRunStatus| PastRun {
+    let from_status = |number: u32, status: &FleetRunStatus| PastRun {
         number,
         version: status.version.clone(),
         catch_up: status.catch_up,
@@ -70,7 +70,7 @@ fn runs(fleet: &Fleet) -> Vec<PastRun> {
     let reported = fleet
         .runs
         .iter()
-        .filter_map(|run| Some(of_status(number_in(&name, &run.name_any())?, run.status.as_ref()?)));
+        .filter_map(|run| Some(from_status(number_in(&name, &run.name_any())?, run.status.as_ref()?)));
     let heads = fleet.record().into_iter().map(|record| &record.head);
     let recorded = heads.flat_map(|head| head.history.iter().cloned().chain(head.run.as_ref().map(past_run)));
     let mut all: Vec<PastRun> = reported.chain(recorded).collect();
@@ -156,10 +156,11 @@ pub fn events(subject: &Subject, report: &Report) -> Vec<Event> {
             ..run
         }));
     }
-    let between = match subject {
+    let in_between = match subject {
         Subject::Fleet(fleet) => {
-            let mut events = of_requests(fleet);
-            events.extend(fleet.record().into_iter().flat_map(|record| of_clusters(record, subject.name())));
+            let mut events = request_events(fleet);
+            events
+                .extend(fleet.record().into_iter().flat_map(|record| cluster_events(record, subject.name())));
             events
         }
         Subject::Rollout(single) => {
@@ -178,13 +179,13 @@ pub fn events(subject: &Subject, report: &Report) -> Vec<Event> {
             }))
         }
     };
-    let mut all = [starts, between, ends].concat();
-    // Times are in whole seconds. Within one, an earlier run comes first, and a run's start before its end.
+    let mut all = [starts, in_between, ends].concat();
+    // Times are in whole seconds. Within one second, an earlier run comes first, and a run's start before its end.
     all.sort_by_cached_key(|event| (event.at, event.run.len(), event.run.clone()));
     all
 }
 
-fn of_requests(fleet: &Fleet) -> Vec<Event> {
+fn request_events(fleet: &Fleet) -> Vec<Event> {
     let event = |request: RecordedRequest| Event {
         // Prefer the operator's clock, since a requester can state any time.
         at: request.recorded_at.as_ref().or(request.at.as_ref()).map(|time| time.0),
@@ -211,20 +212,21 @@ fn of_requests(fleet: &Fleet) -> Vec<Event> {
     all.into_iter().map(event).collect()
 }
 
-fn of_clusters(record: &Record, rollout: &str) -> Vec<Event> {
+fn cluster_events(record: &Record, rollout: &str) -> Vec<Event> {
     let mut events = Vec::new();
     for cluster in record.clusters.iter() {
-        for (position, held) in cluster.fields.iter().flat_map(|field| field.history.iter().enumerate()) {
-            let value = if held.value.is_empty() { "no version" } else { &held.value };
+        for (position, change) in cluster.fields.iter().flat_map(|field| field.history.iter().enumerate()) {
+            let value = if change.value.is_empty() { "no version" } else { &change.value };
             // The oldest value in the history predates the record, or the values before it have been dropped.
-            let is_found = held.found || (position == 0 && held.run.is_none() && held.verified_at.is_none());
+            let is_found =
+                change.found || (position == 0 && change.run.is_none() && change.verified_at.is_none());
             events.push(Event {
-                at: held.since.as_ref().map(|time| time.0),
+                at: change.since.as_ref().map(|time| time.0),
                 event: if is_found { "Found" } else { "Changed" }.into(),
-                run: held.run.map(|number| numbered_name(rollout, number)).unwrap_or_default(),
-                version: held.value.clone(),
+                run: change.run.map(|number| numbered_name(rollout, number)).unwrap_or_default(),
+                version: change.value.clone(),
                 cluster: cluster.name().to_owned(),
-                by: held
+                by: change
                     .manager
                     .as_ref()
                     .map_or("Fairlead".into(), |manager| format!("field manager {manager}")),

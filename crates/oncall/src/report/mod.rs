@@ -1,5 +1,6 @@
 //! The status report of a Rollout or FleetRollout, which the terminal, `-o json` and the dashboard share. No I/O.
 
+mod commands;
 pub mod fleet;
 pub mod history;
 mod remedies;
@@ -15,9 +16,8 @@ pub use fairlead_api::fleet::RolloutKind as Kind;
 
 use fairlead_api::{
     LAST_ACTION, LastAction,
-    fleet::{FleetRollout, FleetRun, FleetRunStatus, Reason},
+    fleet::{self as api, FleetRollout, FleetRun, FleetRunStatus, Phase, Reason},
     kuberik::{HealthCheck, Rollout, RolloutGate},
-    text::quoted,
 };
 use fairlead_fleet::record::Record;
 use fairlead_schedule::Schedule;
@@ -25,6 +25,8 @@ use jiff::Timestamp;
 use kube::{ResourceExt, core::ObjectMeta};
 use serde::Serialize;
 
+use self::commands::Commands;
+pub use self::commands::Invocation;
 use crate::records::StoredRecord;
 
 /// One rollout, with the objects that belong to it.
@@ -80,10 +82,30 @@ impl Fleet {
         self.record.as_ref()?.decode().ok()
     }
 
+    /// The holds in the FleetRollout's status.
+    pub fn holds(&self) -> &[api::Hold] {
+        self.rollout.status.as_ref().map_or(&[], |status| &status.holds)
+    }
+
+    /// Whether the FleetRollout's status has a hold with this reason.
+    pub fn has_hold(&self, reason: Reason) -> bool {
+        self.holds().iter().any(|hold| hold.reason == reason)
+    }
+
+    /// Whether a cluster runs something that Fairlead did not give it.
+    pub fn has_drifted(&self) -> bool {
+        self.has_hold(Reason::Drifted) || self.has_hold(Reason::RestoreStopped)
+    }
+
     /// The latest run. It has every cluster if the record was read, and otherwise those that the FleetRun lists.
     pub fn latest(&self) -> Option<FleetRunStatus> {
         self.record().and_then(Record::report).or_else(|| self.run()?.status.clone())
     }
+}
+
+/// Whether the whole run is being undone, or has been.
+pub fn has_full_rollback(run: &FleetRunStatus) -> bool {
+    run.rollback.as_ref().is_some_and(|rollback| rollback.wave.is_none())
 }
 
 impl Subject {
@@ -157,8 +179,8 @@ impl Subject {
     /// Why the operator refused the last rollback request.
     pub fn refused_rollback(&self) -> Option<String> {
         let Self::Fleet(fleet) = self else { return None };
-        let mut holds = fleet.rollout.status.iter().flat_map(|status| &status.holds);
-        holds.find(|hold| hold.reason == Reason::RollbackRefused).map(|hold| hold.message.clone())
+        let hold = fleet.holds().iter().find(|hold| hold.reason == Reason::RollbackRefused)?;
+        Some(hold.message.clone())
     }
 
     /// Whether the FleetRollout that this one follows has rejected or replaced the release.
@@ -168,7 +190,7 @@ impl Subject {
     }
 
     /// The latest requests that the operator could not carry out.
-    pub fn refused(&self) -> &[fairlead_api::fleet::RecordedRequest] {
+    pub fn refused(&self) -> &[api::RecordedRequest] {
         match self {
             Self::Fleet(fleet) => fleet.rollout.status.as_ref().map_or(&[], |status| &status.refused),
             Self::Rollout(_) => &[],
@@ -251,6 +273,19 @@ pub enum Severity {
     Undone,
     /// Something has failed.
     Bad,
+}
+
+impl From<Phase> for Severity {
+    fn from(phase: Phase) -> Self {
+        match phase {
+            Phase::Progressing => Self::Busy,
+            Phase::Waiting | Phase::Partial => Self::Held,
+            Phase::Succeeded => Self::Good,
+            Phase::RollingBack | Phase::RolledBack => Self::Undone,
+            Phase::Halted => Self::Bad,
+            Phase::Superseded => Self::Idle,
+        }
+    }
 }
 
 /// A wave with its clusters, or a Rollout's gates or checks.
@@ -350,38 +385,6 @@ pub struct Entry {
     pub requests: Vec<String>,
     /// Its last status message.
     pub message: String,
-}
-
-/// How this program was called, so that a suggested command reaches the same cluster.
-#[derive(Clone, Default)]
-pub struct Invocation {
-    /// `fairlead`, or `kubectl fairlead`.
-    pub program: String,
-    /// The flags that choose the cluster.
-    pub flags: Vec<String>,
-}
-
-struct Commands<'a> {
-    invocation: &'a Invocation,
-    kind: Kind,
-    namespace: &'a str,
-    name: &'a str,
-}
-
-impl Commands<'_> {
-    fn fairlead(&self, verb: &str, arguments: &[&str]) -> String {
-        let object = format!("{}/{}", self.kind.to_string().to_lowercase(), self.name);
-        self.line(&self.invocation.program, &[&[verb, &object], arguments, &["-n", self.namespace]].concat())
-    }
-
-    fn kubectl(&self, arguments: &[&str]) -> String {
-        self.line("kubectl", &[arguments, &["-n", self.namespace]].concat())
-    }
-
-    fn line(&self, program: &str, arguments: &[&str]) -> String {
-        let words = arguments.iter().copied().chain(self.invocation.flags.iter().map(String::as_str));
-        words.fold(program.to_owned(), |line, word| line + " " + &quoted(word))
-    }
 }
 
 /// Such as `1.2.0 → 1.3.0`.

@@ -2,26 +2,23 @@
 
 use fairlead_api::fleet::{self as api, Reason};
 
-use super::{
-    Commands, Fleet, Hold,
-    fleet::{has_drifted, has_full_rollback},
-};
+use super::{Commands, Fleet, Hold, has_full_rollback};
 
 pub(super) fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands) -> Hold {
     let run = fleet.run().and_then(|run| run.status.as_ref());
     // Commands name the version, because they may be run long after they were printed.
     let version = run.map_or("", |run| &run.version);
     let subject = &*hold.subject;
-    let own = format!("fleetrollout/{}", commands.name);
+    let object = format!("fleetrollout/{}", commands.name);
     let fleet_version = fleet.rollout.status.as_ref().and_then(|status| status.version.as_deref());
-    let edit = |effect| (effect, commands.kubectl(&["edit", &own]));
+    let edit = |effect| (effect, commands.kubectl(&["edit", &object]));
     let retry = |effect| (effect, commands.fairlead("retry", &[]));
     // Offer no rollback for a catch-up that has written nothing, because the command would roll back the whole fleet.
-    let is_undone = run.is_some_and(|run| run.frozen || !run.catch_up);
+    let is_undoable = run.is_some_and(|run| run.frozen || !run.catch_up);
     let rollback =
-        |effect| is_undone.then(|| (effect, commands.fairlead("rollback", &["--version", version])));
+        |effect| is_undoable.then(|| (effect, commands.fairlead("rollback", &["--version", version])));
     let pin = ("release another", commands.fairlead("pin", &["VERSION"]));
-    let put_back = fleet_version
+    let restore = fleet_version
         .map(|version| ("put the release back at once", commands.fairlead("rollback", &["--to", version])));
     // If another release is wanted, a retry would deploy that one and not the fleet's current release.
     let wants_another = fleet.rollout.status.as_ref().is_some_and(|status| status.release != status.version);
@@ -32,8 +29,6 @@ pub(super) fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands
     };
     let skip = (is_going_forward && !subject.is_empty())
         .then(|| ("go on without it", commands.fairlead("skip", &[subject, "--reason", "TEXT"])));
-    let mut holds = fleet.rollout.status.iter().flat_map(|status| &status.holds);
-    let is_soaking = holds.any(|other| other.reason == Reason::Soaking);
     let remedies = match hold.reason {
         Reason::Paused => vec![("resume", commands.fairlead("resume", &[]))],
         Reason::ApprovalNeeded => {
@@ -55,9 +50,10 @@ pub(super) fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands
         Reason::TargetMissing => [edit("correct the target")].into_iter().chain(skip).collect(),
         Reason::Refused => Vec::from_iter(skip),
         Reason::Conflict => {
-            let is_near = !subject.contains('/');
+            let is_in_same_namespace = !subject.contains('/');
             Vec::from_iter(
-                is_near.then(|| ("delete the other", commands.kubectl(&["delete", "fleetrollout", subject]))),
+                is_in_same_namespace
+                    .then(|| ("delete the other", commands.kubectl(&["delete", "fleetrollout", subject]))),
             )
         }
         Reason::Rejected => vec![retry("try it again"), pin],
@@ -65,7 +61,7 @@ pub(super) fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands
         Reason::Halted => {
             [retry("try it again")].into_iter().chain(rollback("revert every cluster")).collect()
         }
-        Reason::Failed if wants_another => Vec::from_iter(put_back),
+        Reason::Failed if wants_another => Vec::from_iter(restore),
         Reason::FieldTaken | Reason::Failed => vec![retry("try it again")],
         Reason::RolledBackBefore => rollback("keep it rolled back")
             .into_iter()
@@ -87,13 +83,13 @@ pub(super) fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands
         Reason::EmptyWave if run.is_some_and(|run| run.frozen) => {
             vec![edit("make it optional"), retry("plan anew")]
         }
-        Reason::NoRelease if is_soaking => Vec::new(),
+        Reason::NoRelease if fleet.has_hold(Reason::Soaking) => Vec::new(),
         Reason::InvalidSpec | Reason::EmptyWave | Reason::NoClusters | Reason::NoRelease => {
             vec![edit("correct it")]
         }
-        Reason::Drifted | Reason::RestoreStopped => Vec::from_iter(put_back),
+        Reason::Drifted | Reason::RestoreStopped => Vec::from_iter(restore),
         // The release is not to blame for a cluster that runs something else.
-        Reason::Unhealthy if !has_drifted(fleet) && !is_going_forward => {
+        Reason::Unhealthy if !fleet.has_drifted() && !is_going_forward => {
             Vec::from_iter(fleet_version.map(|version| {
                 ("go back one release", commands.fairlead("rollback", &["--version", version]))
             }))

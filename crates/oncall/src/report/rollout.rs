@@ -75,11 +75,11 @@ impl SingleRollout {
     }
 
     /// The reason and the message, if the operator cannot reconcile the Rollout.
-    fn fault(&self) -> Option<(&str, &str)> {
+    fn reconcile_error(&self) -> Option<(&str, &str)> {
         let ready = find(&self.status().conditions, "Ready")?;
-        let is_fault =
+        let is_error =
             ready.status != "True" && !["BakeTimeFailed", "RolloutSucceeded"].contains(&&*ready.reason);
-        is_fault.then_some((&ready.reason, &ready.message))
+        is_error.then_some((&ready.reason, &ready.message))
     }
 }
 
@@ -98,7 +98,9 @@ pub(super) fn release_status(single: &SingleRollout, commands: &Commands, now: T
     let holds = holds(single, commands, now);
     let release = single.pin().or(single.waiting()).or(single.current().map(|current| &*current.version.tag));
     let (phase, severity) = match single.current() {
-        _ if single.fault().is_some() || single.status().conditions.is_empty() => ("Waiting", Severity::Held),
+        _ if single.reconcile_error().is_some() || single.status().conditions.is_empty() => {
+            ("Waiting", Severity::Held)
+        }
         _ if single.has_pending_change() => ("Progressing", Severity::Busy),
         Some(current) if current.is_baking() => ("Progressing", Severity::Busy),
         _ if single.has_failed() => ("Failed", Severity::Bad),
@@ -130,12 +132,12 @@ pub(super) fn release_status(single: &SingleRollout, commands: &Commands, now: T
         version: passed.map(|entry| entry.version.tag.clone()),
         release: release.map(str::to_owned),
         message,
-        stages: gates(single)
+        stages: gates_stage(single)
             .into_iter()
-            .chain(single.current().map(|current| bake(single, current, now)))
+            .chain(single.current().map(|current| bake_stage(single, current, now)))
             .collect(),
         holds,
-        history: history.iter().map(entry).collect(),
+        history: history.iter().map(history_entry).collect(),
     }
 }
 
@@ -162,7 +164,7 @@ pub(super) fn unanswered(single: &SingleRollout) -> Option<String> {
             single.gates.iter().filter(|gate| gate.annotations().contains_key(fairlead_api::LAST_ACTION));
         gates
             .find(has_changed)
-            .filter(|_| single.fault().is_none())
+            .filter(|_| single.reconcile_error().is_none())
             .map(|gate| format!("the change of the gate {}", gate.name_any()))
     }
 }
@@ -174,18 +176,19 @@ pub(super) fn outcome(single: &SingleRollout, version: Option<&str>) -> Option<O
     if single.is_stranded() && single.pin().is_none() && !single.has_pending_change() {
         return Some(Outcome::Failed);
     }
-    ending(single, version).or((is_current && single.fault().is_some()).then_some(Outcome::Failed))
+    release_outcome(single, version)
+        .or((is_current && single.reconcile_error().is_some()).then_some(Outcome::Failed))
 }
 
-fn ending(single: &SingleRollout, version: Option<&str>) -> Option<Outcome> {
+fn release_outcome(single: &SingleRollout, version: Option<&str>) -> Option<Outcome> {
     if single.has_pending_change() {
         return None;
     }
     let current = single.current().map(|current| &*current.version.tag);
     let wanted = version.or(single.pin()).or(single.waiting()).or(current)?;
-    let is_to_come =
+    let is_candidate =
         single.pin().is_none() && single.status().release_candidates.iter().any(|next| next.tag == wanted);
-    if is_to_come {
+    if is_candidate {
         let is_unblocked = single.rollout.annotations().contains_key(keys::UNBLOCK_FAILED);
         return (single.has_failed() && !is_unblocked).then_some(Outcome::Failed);
     }
@@ -206,11 +209,12 @@ fn ending(single: &SingleRollout, version: Option<&str>) -> Option<Outcome> {
 
 fn holds(single: &SingleRollout, commands: &Commands, now: Timestamp) -> Vec<Hold> {
     let status = single.status();
-    let own = format!("rollouts.kuberik.com/{}", commands.name);
+    let object = format!("rollouts.kuberik.com/{}", commands.name);
     let annotate = |key: &str, value: &str| {
-        commands.kubectl(&["annotate", "--overwrite", &own, &format!("{key}={value}")])
+        commands.kubectl(&["annotate", "--overwrite", &object, &format!("{key}={value}")])
     };
-    let mut holds = Vec::from_iter(single.fault().map(|(reason, message)| Hold::new(reason, message, [])));
+    let mut holds =
+        Vec::from_iter(single.reconcile_error().map(|(reason, message)| Hold::new(reason, message, [])));
     let Some(current) = single.current() else {
         let (reason, message) = match status.conditions.is_empty() {
             true => ("Unseen", "No operator has seen it yet; is the role rollouts running?".into()),
@@ -243,12 +247,12 @@ fn holds(single: &SingleRollout, commands: &Commands, now: Timestamp) -> Vec<Hol
             remedies,
         ));
     } else if current.is_baking() {
-        let late = single
+        let not_healthy = single
             .checks
             .iter()
-            .map(|check| item(check, current))
+            .map(|check| check_item(check, current))
             .filter(|check| check.severity != Severity::Good);
-        let message = match progress(single, current, now) {
+        let message = match bake_progress(single, current, now) {
             Some(Bake { seconds, of }) => {
                 format!(
                     "{tag} has baked for {} of {}",
@@ -257,7 +261,7 @@ fn holds(single: &SingleRollout, commands: &Commands, now: Timestamp) -> Vec<Hol
                 )
             }
             None if is_interrupted_by_target(status) => format!("{tag} waits for Flux to be given its tag"),
-            None => late.fold(format!("{tag} waits for its health checks"), |message, check| {
+            None => not_healthy.fold(format!("{tag} waits for its health checks"), |message, check| {
                 format!("{message}; {} is {}", check.name, check.state)
             }),
         };
@@ -326,15 +330,15 @@ fn holds(single: &SingleRollout, commands: &Commands, now: Timestamp) -> Vec<Hol
     let unhealthy = single
         .checks
         .iter()
-        .map(|check| item(check, current))
+        .map(|check| check_item(check, current))
         .filter(|check| check.severity == Severity::Bad);
-    let mut whys: Vec<_> =
+    let mut causes: Vec<_> =
         unhealthy.map(|check| format!("the check {} is Unhealthy: {}", check.name, check.detail)).collect();
     let blocked = find(&status.conditions, "DeploymentBlocked")
-        .filter(|blocked| blocked.status != "False" && whys.is_empty());
-    whys.extend(blocked.map(|blocked| blocked.message.clone()));
+        .filter(|blocked| blocked.status != "False" && causes.is_empty());
+    causes.extend(blocked.map(|blocked| blocked.message.clone()));
     holds.extend(
-        whys.into_iter().map(|why| Hold::new("Unhealthy", format!("{next} waits, since {why}"), force())),
+        causes.into_iter().map(|why| Hold::new("Unhealthy", format!("{next} waits, since {why}"), force())),
     );
     holds
 }
@@ -344,7 +348,7 @@ fn is_interrupted_by_target(status: &RolloutStatus) -> bool {
         .is_some_and(|condition| condition.reason.starts_with("Target"))
 }
 
-fn gates(single: &SingleRollout) -> Option<Stage> {
+fn gates_stage(single: &SingleRollout) -> Option<Stage> {
     let shown = single.gates.iter().filter(|gate| !is_pause(gate) || !gate.spec.passing);
     let items: Vec<_> = shown
         .map(|gate| {
@@ -371,14 +375,14 @@ fn gates(single: &SingleRollout) -> Option<Stage> {
     Some(Stage { name: "gates".into(), state, severity, bake: None, items })
 }
 
-fn progress(single: &SingleRollout, current: &Deployment, now: Timestamp) -> Option<Bake> {
+fn bake_progress(single: &SingleRollout, current: &Deployment, now: Timestamp) -> Option<Bake> {
     let of = Duration::from(single.rollout.spec.bake_time.as_ref()?.parse::<kube::core::Duration>().ok()?)
         .as_secs();
     let started = current.bake_start_time.as_ref().filter(|_| current.is_baking())?;
     Some(Bake { seconds: u64::try_from(now.duration_since(started.0).as_secs()).unwrap_or(0).min(of), of })
 }
 
-fn bake(single: &SingleRollout, current: &Deployment, now: Timestamp) -> Stage {
+fn bake_stage(single: &SingleRollout, current: &Deployment, now: Timestamp) -> Stage {
     let (severity, state) = match current.bake_status {
         Some(BakeStatus::Deploying) => (Severity::Busy, "waiting for health"),
         Some(BakeStatus::InProgress) => (Severity::Busy, "baking"),
@@ -386,17 +390,17 @@ fn bake(single: &SingleRollout, current: &Deployment, now: Timestamp) -> Stage {
         None | Some(BakeStatus::Succeeded) => (Severity::Good, "passed"),
         _ => (Severity::Idle, "stopped"),
     };
-    let items = single.checks.iter().map(|check| item(check, current)).collect();
+    let items = single.checks.iter().map(|check| check_item(check, current)).collect();
     Stage {
         name: format!("bake of {}", current.version.tag),
         state: state.into(),
         severity,
-        bake: progress(single, current, now),
+        bake: bake_progress(single, current, now),
         items,
     }
 }
 
-fn item(check: &HealthCheck, current: &Deployment) -> Item {
+fn check_item(check: &HealthCheck, current: &Deployment) -> Item {
     let status = check.status.clone().unwrap_or_default();
     let is_outdated = current.is_baking() && status.last_change_time.as_ref() < Some(current.cutoff());
     let (severity, state) = match status.status {
@@ -413,9 +417,9 @@ fn item(check: &HealthCheck, current: &Deployment) -> Item {
     }
 }
 
-fn entry(deployment: &Deployment) -> Entry {
+fn history_entry(deployment: &Deployment) -> Entry {
     let bake = deployment.bake_status.clone().unwrap_or(BakeStatus::Succeeded);
-    let person = deployment.triggered_by.iter().filter(|asker| asker.kind == TriggerKind::User);
+    let person = deployment.triggered_by.iter().filter(|trigger| trigger.kind == TriggerKind::User);
     Entry {
         id: deployment.id.map(|id| id.to_string()).unwrap_or_default(),
         version: deployment.version.tag.clone(),

@@ -13,14 +13,14 @@ use super::{
     versions::{self, Mark},
 };
 
-/// The waves, and then the clusters that are in none but need mentioning.
+/// The waves, and then the clusters that are in no wave.
 ///
 /// With the record, each cluster also shows what it runs now.
 pub(super) fn of_run(run: &FleetRunStatus, record: Option<&Record>) -> Vec<Stage> {
     let followed = record.into_iter().flat_map(Record::current);
-    let present: HashMap<&str, Current<'_>> =
+    let by_uid: HashMap<&str, Current<'_>> =
         followed.map(|current| (&*current.cluster.member.uid, current)).collect();
-    let item = |cluster: &&ClusterRun| item(cluster, run, present.get(&*cluster.uid).copied());
+    let item = |cluster: &&ClusterRun| item(cluster, run, by_uid.get(&*cluster.uid).copied());
     let members =
         |wave: Option<&String>| Vec::from_iter(run.clusters.iter().filter(|c| c.wave.as_ref() == wave));
     let mut stages = Vec::new();
@@ -47,7 +47,7 @@ pub(super) fn of_run(run: &FleetRunStatus, record: Option<&Record>) -> Vec<Stage
 }
 
 fn stage(wave: &WaveRun, clusters: &[&ClusterRun], run: &FleetRunStatus, items: Vec<Item>) -> Stage {
-    let any = |is_one: fn(&ClusterRun) -> bool| clusters.iter().any(|cluster| is_one(cluster));
+    let any = |predicate: fn(&ClusterRun) -> bool| clusters.iter().any(|cluster| predicate(cluster));
     let verified = clusters.iter().filter(|cluster| cluster.state == ClusterState::Verified);
     let baked = verified.map(|cluster| cluster.baked_seconds).min().filter(|baked| *baked > 0);
     let is_stopped = run.rollback.is_some() || run.phase.is_over();
@@ -77,8 +77,8 @@ fn stage(wave: &WaveRun, clusters: &[&ClusterRun], run: &FleetRunStatus, items: 
         WaveState::Pending if is_stopped => (Severity::Idle, "never begun".into()),
         WaveState::Pending => {
             let mut terms = vec!["to come".to_owned()];
-            let is_lifted = run.expedited.contains(&Wait::Approvals);
-            terms.extend((wave.missing_approvals() > 0 && !is_lifted).then(|| approvals(wave)));
+            let is_expedited = run.expedited.contains(&Wait::Approvals);
+            terms.extend((wave.missing_approvals() > 0 && !is_expedited).then(|| approvals(wave)));
             terms.extend((wave.max_parallel > 1).then(|| format!("{} at a time", wave.max_parallel)));
             terms.extend(
                 (wave.bake_seconds > 0)
@@ -127,9 +127,9 @@ fn item(cluster: &ClusterRun, run: &FleetRunStatus, now: Option<Current<'_>>) ->
     if let Some(now) = now.filter(|_| !is_changing) {
         let marks = Mark::all_of(now);
         // The message of an unverified cluster says already that it is out of reach.
-        let is_said = matches!(cluster.state, ClusterState::Unverified | ClusterState::Skipped)
+        let is_in_message = matches!(cluster.state, ClusterState::Unverified | ClusterState::Skipped)
             && marks == [Mark::Unreachable];
-        if let Some(worst) = marks.iter().map(|mark| mark.severity()).max().filter(|_| !is_said) {
+        if let Some(worst) = marks.iter().map(|mark| mark.severity()).max().filter(|_| !is_in_message) {
             severity = severity.max(worst);
             let described = versions::describe(now.value(), &marks);
             detail = if Some(&*detail) == now.value() || detail.is_empty() {

@@ -32,11 +32,11 @@ pub struct Running {
     pub uid: String,
     /// The names of other members that stand for the same cluster.
     pub aliases: Vec<String>,
-    /// `None` if it is not known. Empty if the field is not set.
+    /// The version, or `None` if it is not known. It is empty if the target's field is not set.
     pub version: Option<String>,
-    /// Since when it has had that version.
+    /// When the cluster got that version.
     pub since: Option<Timestamp>,
-    /// Who set it, unless Fairlead did.
+    /// The field manager that set the version. `None` if Fairlead set it.
     pub manager: Option<String>,
     /// What is wrong.
     pub marks: Vec<Mark>,
@@ -47,9 +47,9 @@ pub struct Running {
 impl Running {
     /// The cluster's severity. A cluster whose version or health is unknown is not shown as good.
     pub fn severity(&self) -> Severity {
-        let is_well = self.version.is_some() && self.message.is_empty();
+        let is_healthy = self.version.is_some() && self.message.is_empty();
         let worst = self.marks.iter().map(|mark| mark.severity()).max();
-        worst.unwrap_or(if is_well { Severity::Good } else { Severity::Idle })
+        worst.unwrap_or(if is_healthy { Severity::Good } else { Severity::Idle })
     }
 }
 
@@ -114,14 +114,14 @@ pub fn describe(value: Option<&str>, marks: &[Mark]) -> String {
 /// The clusters as they were last seen, or as they were `at` that time.
 pub fn clusters(record: &Record, at: Option<Timestamp>) -> Vec<Running> {
     let mut all: Vec<Running> = match at {
-        None => record.current().map(now).collect(),
-        Some(at) => record.clusters.iter().filter_map(|cluster| then(cluster, at)).collect(),
+        None => record.current().map(running_now).collect(),
+        Some(at) => record.clusters.iter().filter_map(|cluster| running_at(cluster, at)).collect(),
     };
     all.sort_by(|a, b| (&a.name, &a.namespace).cmp(&(&b.name, &b.namespace)));
     all
 }
 
-fn blank(cluster: &ClusterRecord) -> Running {
+fn unknown_version(cluster: &ClusterRecord) -> Running {
     Running {
         name: cluster.member.name.clone(),
         namespace: cluster.member.namespace.clone(),
@@ -131,39 +131,39 @@ fn blank(cluster: &ClusterRecord) -> Running {
     }
 }
 
-fn now(current: Current<'_>) -> Running {
-    let held = current.field.and_then(|field| field.history.last()).filter(|_| current.value().is_some());
+fn running_now(current: Current<'_>) -> Running {
+    let change = current.field.and_then(|field| field.history.last()).filter(|_| current.value().is_some());
     Running {
         version: current.value().map(str::to_owned),
-        since: held.and_then(|held| held.since.as_ref()).map(|since| since.0),
-        manager: held.and_then(|held| held.manager.clone()),
+        since: change.and_then(|change| change.since.as_ref()).map(|since| since.0),
+        manager: change.and_then(|change| change.manager.clone()),
         marks: Mark::all_of(current),
         message: current.cluster.health_message.clone(),
-        ..blank(current.cluster)
+        ..unknown_version(current.cluster)
     }
 }
 
 /// The cluster at a past time, or `None` if it had left by then. The record keeps past values, but not past health.
-fn then(cluster: &ClusterRecord, at: Timestamp) -> Option<Running> {
+fn running_at(cluster: &ClusterRecord, at: Timestamp) -> Option<Running> {
     if cluster.left_at.as_ref().is_some_and(|left| left.0 <= at) {
         return None;
     }
-    let Some((field, held)) = cluster.fields.iter().find_map(|field| Some((field, value_at(field, at)?)))
+    let Some((field, change)) = cluster.fields.iter().find_map(|field| Some((field, value_at(field, at)?)))
     else {
-        return (!cluster.deselected && !cluster.has_left()).then(|| blank(cluster));
+        return (!cluster.deselected && !cluster.has_left()).then(|| unknown_version(cluster));
     };
-    let mut earlier = field.history.iter().take_while(|other| !std::ptr::eq(*other, held));
+    let mut earlier = field.history.iter().take_while(|other| !std::ptr::eq(*other, change));
     let last_release =
         earlier.by_ref().filter(|other| other.manager.is_none() || other.verified_at.is_some()).last();
-    let is_drifted = held.manager.is_some()
-        && !held.found
-        && held.verified_at.is_none()
-        && last_release.is_some_and(|release| release.value != held.value);
+    let is_drifted = change.manager.is_some()
+        && !change.found
+        && change.verified_at.is_none()
+        && last_release.is_some_and(|release| release.value != change.value);
     Some(Running {
-        version: Some(held.value.clone()),
-        since: held.since.as_ref().map(|since| since.0),
-        manager: held.manager.clone(),
+        version: Some(change.value.clone()),
+        since: change.since.as_ref().map(|since| since.0),
+        manager: change.manager.clone(),
         marks: Vec::from_iter(is_drifted.then_some(Mark::Drifted)),
-        ..blank(cluster)
+        ..unknown_version(cluster)
     })
 }

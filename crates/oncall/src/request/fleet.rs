@@ -4,21 +4,15 @@ use std::time::Duration;
 
 use fairlead_api::{
     COMMAND_MANAGER,
-    fleet::{FleetRun, Phase, RequestAction, Wait},
+    fleet::{FleetRun, Phase, Reason, RequestAction, Wait},
     managers_of,
 };
 use fairlead_fleet::record::requests_in;
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Action, Applier, Decision, append, merge, no_change, resumed};
-use crate::{
-    caller::Caller,
-    report::{
-        Fleet,
-        fleet::{has_drifted, is_invalid},
-    },
-};
+use super::{Action, Decision, append, field_manager::FieldManager, merge, no_change, resume_outcome};
+use crate::{caller::Caller, report::Fleet};
 
 const VERSION: [&str; 3] = ["spec", "release", "version"];
 /// An annotation with the field manager that owned the version before a pin. `managedFields` loses that entry.
@@ -26,11 +20,11 @@ const PINNED_OVER: &str = "fairlead.dev/pinned-over";
 const PAUSED: [&str; 2] = ["spec", "paused"];
 
 impl Caller {
-    pub(super) fn of_fleet(&self, fleet: &Fleet, action: &Action) -> Decision {
+    pub(super) fn decide_for_fleet(&self, fleet: &Fleet, action: &Action) -> Decision {
         let rollout = &*fleet.rollout;
         let release = &rollout.spec.release;
         let edit = |action: &str, path: &[&str], spec: Value, outcome: &str| {
-            let warning = Applier::warning(Applier::of(rollout, path).as_ref());
+            let warning = FieldManager::warning(FieldManager::find(rollout, path).as_ref());
             merge(
                 rollout,
                 self.with_last_action(action, json!({ "spec": spec })),
@@ -61,7 +55,7 @@ impl Caller {
                 let next = next.and_then(|status| {
                     status.release.as_deref().filter(|next| status.rejected.iter().all(|other| other != next))
                 });
-                edit("resume", &PAUSED, json!({ "paused": null }), &resumed(next))
+                edit("resume", &PAUSED, json!({ "paused": null }), &resume_outcome(next))
             }
             Action::Pin { tag, skip, is_forced } => self.pin(fleet, tag, skip, *is_forced),
             Action::Unpin if release.version.is_none() => no_change("it is not pinned"),
@@ -104,13 +98,13 @@ impl Caller {
 
     fn retry(&self, fleet: &Fleet) -> Decision {
         let status = fleet.rollout.status.clone().unwrap_or_default();
-        if is_invalid(&status) {
+        if fleet.has_hold(Reason::InvalidSpec) {
             return Err("has an invalid spec, which a retry does not mend; see `why`".into());
         }
         let (run, report) = fleet.reported_run()?;
         let outcome = if matches!(report.phase, Phase::Progressing | Phase::RollingBack) {
             return Err(format!("is {}; retry once it waits or has ended", report.phase));
-        } else if status.phase.is_some_and(Phase::is_success) && has_drifted(fleet) {
+        } else if status.phase.is_some_and(Phase::is_success) && fleet.has_drifted() {
             format!(
                 "the clusters that have drifted get {} again",
                 status.version.as_deref().unwrap_or_default()
@@ -134,15 +128,16 @@ impl Caller {
         let is_change = rollout.spec.release.version.as_deref() != Some(tag);
         let is_pinned = managers_of(&rollout.metadata, &VERSION) == [COMMAND_MANAGER];
         let earlier = rollout.annotations().get(PINNED_OVER).filter(|_| is_pinned);
-        let applier = Applier::of(rollout, &VERSION)
-            .or(earlier.map(|manager| Applier { manager, field: VERSION.join(".") }));
-        let warning = Applier::check_pin(applier.as_ref().filter(|_| is_change), is_forced)?;
+        let field_manager = FieldManager::find(rollout, &VERSION)
+            .or(earlier.map(|manager| FieldManager { manager, field: VERSION.join(".") }));
+        let warning = FieldManager::check_pin(field_manager.as_ref().filter(|_| is_change), is_forced)?;
         let is_rejected =
             rollout.status.iter().flat_map(|status| &status.rejected).any(|rejected| rejected == tag);
         let caveat = if is_rejected { "; it was rejected, so it waits for a retry" } else { "" };
         let mut patch = self
             .with_last_action(&format!("pin {tag}"), json!({ "spec": { "release": { "version": tag } } }));
-        patch["metadata"]["annotations"][PINNED_OVER] = json!(applier.map(|applier| applier.manager));
+        patch["metadata"]["annotations"][PINNED_OVER] =
+            json!(field_manager.map(|field_manager| field_manager.manager));
         let mut request = merge(rollout, patch, format!("pinned to {tag}{caveat}"))?;
         if !skip.is_empty() {
             let (run, report) = fleet.reported_run()?;

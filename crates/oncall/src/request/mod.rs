@@ -1,15 +1,15 @@
 //! Decides which writes an action needs, or why it does not apply now. No I/O.
 
+mod field_manager;
 mod fleet;
 mod rollback;
 mod rollout;
 mod waves;
 
 use fairlead_api::{
-    COMMAND_MANAGER, LAST_ACTION,
+    LAST_ACTION,
     fleet::{FleetRun, Wait},
     kuberik::RolloutGate,
-    managers_of,
 };
 use kube::{Resource, ResourceExt, core::ApiResource};
 use serde::{Deserialize, Serialize};
@@ -61,7 +61,7 @@ pub enum Action {
         tag: String,
         /// The waits that the pinned release's run skips.
         skip: Vec<Wait>,
-        /// Whether to pin although a sync will undo it.
+        /// Whether to pin although a sync by Flux or Argo CD will undo the pin.
         is_forced: bool,
     },
     /// Follows the source again.
@@ -100,16 +100,16 @@ pub(super) struct Request {
 /// The error is the rest of a sentence that begins with the rollout's name.
 type Decision = Result<Request, String>;
 
-pub(super) fn of(subject: &Subject, action: &Action, caller: &Caller) -> Decision {
+pub(super) fn decide(subject: &Subject, action: &Action, caller: &Caller) -> Decision {
     match subject {
-        Subject::Rollout(single) => caller.of_rollout(single, action),
-        Subject::Fleet(fleet) => caller.of_fleet(fleet, action),
+        Subject::Rollout(single) => caller.decide_for_rollout(single, action),
+        Subject::Fleet(fleet) => caller.decide_for_fleet(fleet, action),
     }
 }
 
 /// Whether the action would change anything now, whoever asks for it.
 pub fn is_possible(subject: &Subject, action: &Action) -> bool {
-    of(subject, action, &Caller::default()).is_ok_and(|request| !request.writes.is_empty())
+    decide(subject, action, &Caller::default()).is_ok_and(|request| !request.writes.is_empty())
 }
 
 /// Identifies what a user saw: a Rollout's current and waiting tags, or the name of a FleetRollout's latest run.
@@ -126,7 +126,7 @@ pub fn precondition_of(subject: &Subject) -> Precondition {
 }
 
 /// The outcome names the waiting release, so that a user who confirms it does not resume a different one.
-fn resumed(next: Option<&str>) -> String {
+fn resume_outcome(next: Option<&str>) -> String {
     next.map_or("resumed".into(), |next| format!("resumed; {next} goes on unless something else holds it"))
 }
 
@@ -161,49 +161,6 @@ fn append(run: &FleetRun, list: &str, is_first: bool, entry: Value, outcome: Str
 fn with_resource_version(object: &impl Resource, mut patch: Value) -> Value {
     patch["metadata"]["resourceVersion"] = json!(object.resource_version());
     patch
-}
-
-/// A tool that has applied a field, and will put its own value back.
-struct Applier<'a> {
-    manager: &'a str,
-    field: String,
-}
-
-impl<'a> Applier<'a> {
-    fn of(object: &'a impl Resource, path: &[&str]) -> Option<Self> {
-        let is_by_hand = |manager: &&str| {
-            [COMMAND_MANAGER, "kubectl-patch", "kubectl-edit", "kubectl-create"].contains(manager)
-        };
-        let manager = managers_of(object.meta(), path).into_iter().find(|manager| !is_by_hand(manager))?;
-        Some(Self { manager, field: path.join(".") })
-    }
-
-    /// Whether the tool reapplies its value by itself, within minutes.
-    fn syncs(&self) -> bool {
-        ["kustomize-controller", "helm-controller"].contains(&self.manager)
-            || self.manager.starts_with("argocd")
-    }
-
-    /// A sentence to follow the outcome of an edit.
-    fn warning(this: Option<&Self>) -> String {
-        let warn = |Self { manager, field }: &Self| {
-            format!(
-                ". {manager} has set {field}, and undoes this when it next applies the file, so change it there too"
-            )
-        };
-        this.map(warn).unwrap_or_default()
-    }
-
-    /// Refuses a pin that a sync would undo in the middle of its run. Otherwise returns the warning.
-    fn check_pin(this: Option<&Self>, is_forced: bool) -> Result<String, String> {
-        match this.filter(|applier| applier.syncs() && !is_forced) {
-            None => Ok(Self::warning(this)),
-            Some(Self { manager, field }) => Err(format!(
-                "gets {field} from {manager}, whose next sync would undo a pin. Change the version in Git instead. Or \
-                 suspend that sync, and pass --force."
-            )),
-        }
-    }
 }
 
 impl Caller {

@@ -7,7 +7,7 @@ use fairlead_fleet::record::requests_in;
 use serde_json::json;
 
 use super::{Decision, no_change};
-use crate::{caller::Caller, report::fleet::has_full_rollback};
+use crate::{caller::Caller, report::has_full_rollback};
 
 impl Caller {
     pub(super) fn roll_back(
@@ -17,10 +17,10 @@ impl Caller {
         to: Option<&str>,
         expected: Option<&str>,
     ) -> Decision {
-        let is_undone = is_undoable(report);
+        let undoes_run = is_undoable(report);
         let is_rolling_back = report.phase == Phase::RollingBack && has_full_rollback(report);
         let current =
-            if is_undone || is_rolling_back { Some(&report.version) } else { status.version.as_ref() };
+            if undoes_run || is_rolling_back { Some(&report.version) } else { status.version.as_ref() };
         if let Some(expected) = expected.filter(|expected| Some(*expected) != current.map(String::as_str)) {
             return Err(match current {
                 _ if has_full_rollback(report) && report.version == expected => {
@@ -34,18 +34,18 @@ impl Caller {
         let last = requests_in(&run.spec, 0, "")
             .into_iter()
             .rfind(|request| request.action == RequestAction::Rollback);
-        let is_asked =
+        let is_requested =
             !is_refused && last.is_some_and(|request| request.to.is_some() || !has_full_rollback(report));
         let (destination, outcome) = match (to, current) {
             (Some(to), _) => {
                 ensure_verified(status, to)?;
                 (Some(Destination::Release(to.to_owned())), format!("taking every cluster to {to}"))
             }
-            _ if is_asked => return no_change("a rollback has been asked for already"),
+            _ if is_requested => return no_change("a rollback has been asked for already"),
             _ if is_rolling_back => {
                 return no_change(&format!("{} is being rolled back already", report.version));
             }
-            _ if is_undone => (None, undoing(status, report)),
+            _ if undoes_run => (None, describe_undo(status, report)),
             (None, None) => return Err("has no release to go back from".into()),
             (None, Some(current)) => {
                 let destination = Destination::before(current, &status.releases).ok_or(format!(
@@ -84,7 +84,7 @@ fn ensure_verified(status: &FleetRolloutStatus, to: &str) -> Result<(), String> 
     }
 }
 
-fn undoing(status: &FleetRolloutStatus, run: &FleetRunStatus) -> String {
+fn describe_undo(status: &FleetRolloutStatus, run: &FleetRunStatus) -> String {
     let version = &run.version;
     let next = status.release.as_ref().filter(|next| *next != version && !status.rejected.contains(next));
     match (next, &run.base) {

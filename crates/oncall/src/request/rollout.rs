@@ -6,7 +6,8 @@ use kube::{Resource, ResourceExt, core::ApiResource};
 use serde_json::json;
 
 use super::{
-    Action, Applier, Change, Decision, Request, Write, merge, no_change, resumed, with_resource_version,
+    Action, Change, Decision, Request, Write, field_manager::FieldManager, merge, no_change, resume_outcome,
+    with_resource_version,
 };
 use crate::{
     caller::Caller,
@@ -16,12 +17,12 @@ use crate::{
     },
 };
 
-/// The tag to leave, and the one to return to.
+/// The tag to roll back, and the tag to return to.
 fn rollback_tags(single: &SingleRollout) -> Result<(String, &str), String> {
     let history = &single.status().history;
-    let bad = deployed(single)?;
+    let bad = deployed_tag(single)?;
     // Whether a person has already rolled back from this tag to an earlier one.
-    let was_left = |tag: &String| {
+    let was_rolled_back = |tag: &String| {
         history.windows(2).enumerate().any(|(position, pair)| {
             let is_manual = !pair[0].message.as_deref().unwrap_or_default().starts_with("Automatic");
             is_manual
@@ -30,7 +31,7 @@ fn rollback_tags(single: &SingleRollout) -> Result<(String, &str), String> {
         })
     };
     let is_good = |entry: &&Deployment| {
-        has_succeeded(entry) && entry.version.tag != bad && !was_left(&entry.version.tag)
+        has_succeeded(entry) && entry.version.tag != bad && !was_rolled_back(&entry.version.tag)
     };
     let good = history.iter().find(is_good).ok_or_else(|| {
         format!("has no release in its history that succeeded before {bad}. Name one with pin.")
@@ -38,16 +39,16 @@ fn rollback_tags(single: &SingleRollout) -> Result<(String, &str), String> {
     Ok((bad, &good.version.tag))
 }
 
-/// As [`rollback_tags`], to a release that a person has named.
+/// Like [`rollback_tags`], for a destination that a person has named.
 fn rollback_tags_to<'a>(single: &SingleRollout, to: &'a str) -> Result<(String, &'a str), String> {
     if !single.status().history.iter().any(|entry| entry.version.tag == to && has_succeeded(entry)) {
         return Err(format!("has no {to} in its history that succeeded. To release it, pin it."));
     }
-    Ok((deployed(single)?, to))
+    Ok((deployed_tag(single)?, to))
 }
 
 /// The release that is deployed, or being deployed.
-fn deployed(single: &SingleRollout) -> Result<String, &'static str> {
+fn deployed_tag(single: &SingleRollout) -> Result<String, &'static str> {
     let unfinished = PendingDeployment::of(&single.rollout).map(|unfinished| unfinished.tag);
     unfinished
         .or(single.current().map(|current| current.version.tag.clone()))
@@ -59,10 +60,10 @@ fn has_succeeded(entry: &Deployment) -> bool {
 }
 
 impl Caller {
-    pub(super) fn of_rollout(&self, single: &SingleRollout, action: &Action) -> Decision {
+    pub(super) fn decide_for_rollout(&self, single: &SingleRollout, action: &Action) -> Decision {
         let rollout = &*single.rollout;
         let current = single.current();
-        let applier = Applier::of(rollout, &["spec", "wantedVersion"]);
+        let field_manager = FieldManager::find(rollout, &["spec", "wantedVersion"]);
         let pause = single.gates.iter().map(|gate| &**gate).find(|gate| is_pause(gate));
         let pin = |action: &str, tag: &str, outcome: String| {
             let mut patch = json!({ "spec": { "wantedVersion": tag } });
@@ -88,7 +89,7 @@ impl Caller {
                 Some(gate) => merge(
                     gate,
                     self.with_last_action("resume", json!({ "spec": { "passing": true } })),
-                    resumed(single.waiting()),
+                    resume_outcome(single.waiting()),
                 ),
                 None => no_change("it is not paused"),
             },
@@ -112,13 +113,13 @@ impl Caller {
                     good,
                     format!(
                         "going back from {bad} to {good}, which stays pinned until unpin{}",
-                        Applier::warning(applier.as_ref())
+                        FieldManager::warning(field_manager.as_ref())
                     ),
                 )
             }
             Action::Pin { tag, .. } if tag.is_empty() => Err("cannot be pinned to an empty tag".into()),
             Action::Pin { tag, is_forced, .. } => {
-                let warning = Applier::check_pin(applier.as_ref(), *is_forced)?;
+                let warning = FieldManager::check_pin(field_manager.as_ref(), *is_forced)?;
                 let is_listed = single.status().available_releases.iter().any(|release| release.tag == *tag);
                 let caveat = if is_listed { "" } else { ", although it is not among the known releases" };
                 pin("pin", tag, format!("pinned to {tag} until unpin{caveat}{warning}"))
@@ -132,7 +133,7 @@ impl Caller {
                 merge(
                     rollout,
                     self.with_last_action("unpin", json!({ "spec": { "wantedVersion": null } })),
-                    format!("unpinned{next}{}", Applier::warning(applier.as_ref())),
+                    format!("unpinned{next}{}", FieldManager::warning(field_manager.as_ref())),
                 )
             }
         }
@@ -182,8 +183,8 @@ impl Caller {
         };
         let names: Vec<_> = single.gates.iter().map(|gate| gate.name_any()).collect();
         let closed: Vec<_> = single.gates_against(tag).collect();
-        let ordinary: Vec<_> = closed.iter().filter(|gate| gate.takes_approvals()).collect();
-        let gate = match (named, &ordinary[..]) {
+        let approvable: Vec<_> = closed.iter().filter(|gate| gate.takes_approvals()).collect();
+        let gate = match (named, &approvable[..]) {
             (Some(name), _) => {
                 &**single.gates.iter().find(|gate| gate.name_any() == name).ok_or_else(|| {
                     format!("has no gate {name}.{}", suggest(name, names.iter().map(String::as_str)))
@@ -194,7 +195,7 @@ impl Caller {
                 .first()
                 .ok_or_else(|| format!("has no gate that holds {tag}; `why` shows what does"))?,
             _ => {
-                let names = Vec::from_iter(ordinary.iter().map(|gate| gate.name_any())).join(", ");
+                let names = Vec::from_iter(approvable.iter().map(|gate| gate.name_any())).join(", ");
                 return Err(format!("has several gates that hold {tag}. Choose with --gate from: {names}"));
             }
         };

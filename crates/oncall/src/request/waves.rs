@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The latest run, if it is going forward with the `expected` release.
-fn going_forward<'a>(
+fn forward_run<'a>(
     fleet: &'a Fleet,
     expected: Option<&str>,
 ) -> Result<(&'a FleetRun, &'a FleetRunStatus), String> {
@@ -37,8 +37,8 @@ impl Caller {
         wave: Option<&str>,
         version: Option<&str>,
     ) -> Decision {
-        let (run, report) = going_forward(fleet, version)?;
-        let holds = fleet.rollout.status.iter().flat_map(|status| &status.holds);
+        let (run, report) = forward_run(fleet, version)?;
+        let holds = fleet.holds().iter();
         let closed: Vec<&str> =
             holds.filter(|hold| hold.reason == Reason::Gate).map(|hold| &*hold.subject).collect();
         let gate = match (gate, &closed[..]) {
@@ -70,14 +70,14 @@ impl Caller {
         // ones.
         let latest = fleet.latest().unwrap_or_default();
         let has_clusters = |wave: &WaveRun| {
-            let is_in = |cluster: &ClusterRun| {
+            let is_planned = |cluster: &ClusterRun| {
                 cluster.wave.as_ref() == Some(&wave.name)
                     && !matches!(
                         cluster.state,
                         ClusterState::Current | ClusterState::Left | ClusterState::Skipped
                     )
             };
-            latest.omitted_clusters > 0 || latest.clusters.iter().any(is_in)
+            latest.omitted_clusters > 0 || latest.clusters.iter().any(is_planned)
         };
         let mut waves = report.waves.iter();
         let wave = match named {
@@ -127,7 +127,7 @@ impl Caller {
     }
 
     pub(super) fn expedite(&self, fleet: &Fleet, skip: &[Wait], version: Option<&str>) -> Decision {
-        let (run, report) = going_forward(fleet, version)?;
+        let (run, report) = forward_run(fleet, version)?;
         self.expedite_release(run, &report.version, skip)
     }
 
@@ -141,7 +141,7 @@ impl Caller {
     }
 
     pub(super) fn skip(&self, fleet: &Fleet, name: &str) -> Decision {
-        let (run, report) = going_forward(fleet, None)?;
+        let (run, report) = forward_run(fleet, None)?;
         let latest = fleet.latest().unwrap_or_default();
         let planned = latest
             .clusters

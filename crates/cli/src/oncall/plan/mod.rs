@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::anyhow;
 use fairlead_api::{
-    fleet::{ClusterRun, ClusterState, FleetRollout, Hold, Reason},
+    fleet::{ClusterRun, ClusterState, FleetRollout, FleetRunStatus, Hold, Reason},
     kuberik::keys,
 };
 use fairlead_fleet::{Inspection, record::list};
@@ -34,7 +34,7 @@ use crate::{
     output::{self, Format, Style},
 };
 
-const HELD: u8 = 3;
+const EXIT_HELD: u8 = 3;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -49,7 +49,7 @@ pub struct Options {
     /// Exit 3 if anything but a freeze or a gate would hold a run
     #[arg(long)]
     strict: bool,
-    /// Print data in place of the picture
+    /// Print JSON or YAML instead of text
     #[arg(short, long, value_enum)]
     output: Option<Format>,
     #[command(flatten)]
@@ -111,8 +111,10 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
             unchecked: Vec::new(),
         };
         match subject {
-            Subject::Rollout(single) => of_rollout(&mut plan, single, &session).await?,
-            Subject::Fleet(fleet) => of_fleet(&mut plan, fleet, &planned, &options, &session).await?,
+            Subject::Rollout(single) => plan_rollout(&mut plan, single, &session).await?,
+            Subject::Fleet(fleet) => {
+                plan_fleet_rollout(&mut plan, fleet, &planned, &options, &session).await?
+            }
         }
         plans.push(plan);
     }
@@ -138,10 +140,14 @@ pub(super) async fn run(options: Options) -> anyhow::Result<ExitCode> {
         (None, []) => session.empty_message() + "\n",
         (None, _) => layout::render(&Vec::from_iter(plans.iter().flat_map(draw)), Style::of_stdout()),
     })?;
-    Ok(if options.strict && plans.iter().any(Plan::needs_fixing) { HELD.into() } else { ExitCode::SUCCESS })
+    Ok(if options.strict && plans.iter().any(Plan::needs_fixing) {
+        EXIT_HELD.into()
+    } else {
+        ExitCode::SUCCESS
+    })
 }
 
-async fn of_fleet(
+async fn plan_fleet_rollout(
     plan: &mut Plan,
     fleet: &Fleet,
     planned: &[&FleetRollout],
@@ -158,6 +164,55 @@ async fn of_fleet(
         plan.stages = report::fleet::stages(&run);
         return Ok(());
     }
+    let members = read_members(rollout, options, session).await?;
+    let status = rollout.status.clone().unwrap_or_default();
+    let wanted = rollout
+        .spec
+        .release
+        .version
+        .clone()
+        .or(status.release)
+        .filter(|wanted| Some(wanted) != status.version.as_ref());
+    let next = wanted.clone().or(rollout.spec.release.version.clone()).unwrap_or("VERSION".into());
+    let version = wanted.unwrap_or("the next release".into());
+    let run = fairlead_fleet::preview(rollout, &version, members.clone())
+        .map_err(|why| anyhow!("{}: {why}", rollout.name_any()))?;
+    plan.message = format!("{version} would go to {field} in this order");
+    plan.stages = planned_stages(rollout, &run);
+
+    let mut errors = Vec::new();
+    let mut holds =
+        obstacles::schedule_and_gate_holds(rollout, &version, &session.cluster, &mut errors).await;
+    plan.unchecked.extend(errors.drain(..).map(|error| format!("freezes and gates, since {}", error.text)));
+    holds.extend(obstacles::rollout_holds(rollout, planned, &members, &session.cluster, &mut errors).await);
+    plan.holds.extend(
+        holds.iter().map(|Hold { reason, message, .. }| report::Hold::new(&reason.to_string(), message, [])),
+    );
+    plan.unchecked
+        .extend(errors.into_iter().map(|error| format!("other FleetRollouts, since {}", error.text)));
+    if rollout.spec.all_checks().next().is_some()
+        || rollout.spec.waves.iter().any(|wave| !wave.steps.is_empty())
+    {
+        plan.unchecked.push(
+            "what the checks and the steps need, which the operator tries before its first write".into(),
+        );
+    }
+    // Members are inspected only for a named rollout or a file. Planning all would visit each member once per rollout.
+    if options.name.is_some() || options.filename.is_some() {
+        let clusters: Vec<_> =
+            run.clusters.iter().filter(|cluster| cluster.state == ClusterState::Pending).collect();
+        let found = obstacles::inspect_members(rollout, &next, &clusters, &members, &session.cluster).await;
+        plan.add_findings(&clusters, found);
+    }
+    Ok(())
+}
+
+/// The members that the FleetRollout may use: those in its namespace, and those in the operator's.
+async fn read_members(
+    rollout: &FleetRollout,
+    options: &Options,
+    session: &Session,
+) -> anyhow::Result<Vec<DynamicObject>> {
     let mut namespaces = vec![rollout.metadata.namespace.as_deref(), Some(&options.operator_namespace)];
     namespaces.dedup();
     let mut members = Vec::new();
@@ -181,61 +236,30 @@ async fn of_fleet(
             rollout.name_any()
         );
     }
-    let status = rollout.status.clone().unwrap_or_default();
-    let wanted = rollout
-        .spec
-        .release
-        .version
-        .clone()
-        .or(status.release)
-        .filter(|wanted| Some(wanted) != status.version.as_ref());
-    let next = wanted.clone().or(rollout.spec.release.version.clone()).unwrap_or("VERSION".into());
-    let version = wanted.unwrap_or("the next release".into());
-    let run = fairlead_fleet::preview(rollout, &version, members.clone())
-        .map_err(|why| anyhow!("{}: {why}", rollout.name_any()))?;
+    Ok(members)
+}
+
+/// The waves of a run that has not begun, each with its number of clusters.
+fn planned_stages(rollout: &FleetRollout, run: &FleetRunStatus) -> Vec<Stage> {
     let optional: HashMap<_, _> =
         rollout.spec.waves.iter().map(|wave| (format!("wave {}", wave.name), wave.optional)).collect();
-    let mut stages = report::fleet::stages(&run);
+    let mut stages = report::fleet::stages(run);
     for stage in &mut stages {
-        (stage.severity, stage.state) = match (stage.items.len(), optional.get(&stage.name)) {
+        let (severity, state) = match (stage.items.len(), optional.get(&stage.name)) {
             (0, Some(true)) => (Severity::Idle, "empty, so it is skipped".into()),
             (0, _) => (Severity::Held, "empty, which holds the run".into()),
             (1, _) => (Severity::Idle, stage.state.replacen("to come", "1 cluster", 1)),
             (count, _) => (Severity::Idle, stage.state.replacen("to come", &format!("{count} clusters"), 1)),
         };
+        stage.severity = severity;
+        stage.state = state;
         stage
             .items
             .iter_mut()
             .filter(|item| item.severity == Severity::Idle)
             .for_each(|item| item.state.clear());
     }
-    plan.message = format!("{version} would go to {field} in this order");
-    plan.stages = stages;
-
-    let mut errors = Vec::new();
-    let mut holds = obstacles::holds(rollout, &version, &session.cluster, &mut errors).await;
-    plan.unchecked.extend(errors.drain(..).map(|error| format!("freezes and gates, since {}", error.text)));
-    holds.extend(obstacles::of_rollouts(rollout, planned, &members, &session.cluster, &mut errors).await);
-    plan.holds.extend(
-        holds.iter().map(|Hold { reason, message, .. }| report::Hold::new(&reason.to_string(), message, [])),
-    );
-    plan.unchecked
-        .extend(errors.into_iter().map(|error| format!("other FleetRollouts, since {}", error.text)));
-    if rollout.spec.all_checks().next().is_some()
-        || rollout.spec.waves.iter().any(|wave| !wave.steps.is_empty())
-    {
-        plan.unchecked.push(
-            "what the checks and the steps need, which the operator tries before its first write".into(),
-        );
-    }
-    // Members are inspected only for a named rollout or a file. Planning all would visit each member once per rollout.
-    if options.name.is_some() || options.filename.is_some() {
-        let clusters: Vec<_> =
-            run.clusters.iter().filter(|cluster| cluster.state == ClusterState::Pending).collect();
-        let found = obstacles::in_members(rollout, &next, &clusters, &members, &session.cluster).await;
-        plan.add_findings(&clusters, found);
-    }
-    Ok(())
+    stages
 }
 
 impl Plan {
@@ -245,7 +269,7 @@ impl Plan {
             || self.holds.iter().any(|hold| !passes_by_itself.contains(&hold.reason))
     }
 
-    /// Clusters with the same problem are named together.
+    /// Adds what the inspections found. Clusters with the same problem or the same changes are named together.
     fn add_findings(
         &mut self,
         clusters: &[&ClusterRun],
@@ -281,14 +305,14 @@ impl Plan {
     }
 }
 
-async fn of_rollout(plan: &mut Plan, single: &SingleRollout, session: &Session) -> anyhow::Result<()> {
+async fn plan_rollout(plan: &mut Plan, single: &SingleRollout, session: &Session) -> anyhow::Result<()> {
     let name = single.rollout.name_any();
     let mut items = Vec::new();
     let mut errors = Vec::new();
     for (group, kind) in [("source", "OCIRepository"), ("kustomize", "Kustomization")] {
         let resource =
             ApiResource::from_gvk(&GroupVersionKind::gvk(&format!("{group}.toolkit.fluxcd.io"), "v1", kind));
-        let reader = KindReader::<DynamicObject>::of(
+        let reader = KindReader::dynamic(
             resource,
             &session.cluster,
             single.rollout.metadata.namespace.as_deref(),

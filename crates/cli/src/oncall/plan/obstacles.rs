@@ -18,41 +18,29 @@ use fairlead_schedule::{Labelled, Schedule};
 use futures::{StreamExt, stream};
 use jiff::Timestamp;
 use k8s_openapi::api::{authorization::v1 as authorization, core::v1::Namespace};
-use kube::{
-    Api, ResourceExt,
-    core::{ApiResource, DynamicObject},
-};
+use kube::{Api, ResourceExt, core::DynamicObject};
 use serde_json::json;
 use tokio::time::{Instant, timeout_at};
 
 use super::file::id;
 use crate::{advice::explain_error, members::connect};
 
-/// How long all the members together, and each of them, may take to answer.
+/// How long the inspection of all members may take.
 const DEADLINE: Duration = Duration::from_secs(30);
+/// How long the inspection of one member may take.
 const MEMBER_TIMEOUT: Duration = Duration::from_secs(10);
 const CONCURRENT_MEMBERS: usize = 32;
 
 /// The holds from closed schedules and gates. Read failures are added to `errors`.
-pub(super) async fn holds(
+pub(super) async fn schedule_and_gate_holds(
     rollout: &FleetRollout,
     version: &String,
     hub: &Cluster,
     errors: &mut Vec<ReadError>,
 ) -> Vec<Hold> {
     let namespace = rollout.metadata.namespace.as_deref();
-    let namespaced = KindReader::<RolloutSchedule>::of(
-        ApiResource::erase::<RolloutSchedule>(&()),
-        hub,
-        namespace,
-        ReadMode::List,
-    );
-    let cluster_wide = KindReader::<ClusterRolloutSchedule>::of(
-        ApiResource::erase::<ClusterRolloutSchedule>(&()),
-        hub,
-        None,
-        ReadMode::List,
-    );
+    let namespaced = KindReader::<RolloutSchedule>::new(hub, namespace, ReadMode::List);
+    let cluster_wide = KindReader::<ClusterRolloutSchedule>::new(hub, None, ReadMode::List);
     let mut schedules =
         Vec::from_iter(namespaced.read(errors).await.iter().flatten().map(|one| Schedule::of(&**one)));
     schedules.extend(cluster_wide.read(errors).await.iter().flatten().map(|one| Schedule::of(&**one)));
@@ -68,15 +56,14 @@ pub(super) async fn holds(
         }
         holds.push(Hold::new(Reason::Frozen, message).about(&subject));
     }
-    let gates =
-        KindReader::<RolloutGate>::of(ApiResource::erase::<RolloutGate>(&()), hub, namespace, ReadMode::List);
+    let gates = KindReader::<RolloutGate>::new(hub, namespace, ReadMode::List);
     let gates = gates.read(errors).await.unwrap_or_default();
     holds.extend(fairlead_fleet::gate_holds(&rollout.name_any(), version, gates.iter().map(|gate| &**gate)));
     holds
 }
 
 /// The holds that come from the hub's FleetRollouts. `planned` has all the rollouts that this command plans.
-pub(super) async fn of_rollouts(
+pub(super) async fn rollout_holds(
     rollout: &FleetRollout,
     planned: &[&FleetRollout],
     members: &[DynamicObject],
@@ -84,12 +71,7 @@ pub(super) async fn of_rollouts(
     errors: &mut Vec<ReadError>,
 ) -> Vec<Hold> {
     let mut list = async |namespace: Option<&str>| {
-        let reader = KindReader::<FleetRollout>::of(
-            ApiResource::erase::<FleetRollout>(&()),
-            hub,
-            namespace,
-            ReadMode::List,
-        );
+        let reader = KindReader::<FleetRollout>::new(hub, namespace, ReadMode::List);
         reader.read(errors).await
     };
     let (namespace, name) = id(rollout);
@@ -109,25 +91,22 @@ pub(super) async fn of_rollouts(
         )
     }));
     let is_unapplied = |other: &&FleetRollout| other.metadata.uid.is_none();
-    let neighbours =
-        planned.iter().copied().take_while(|other| id(other) != id(rollout)).filter(is_unapplied);
-    let neighbours = neighbours
-        .chain(stored.iter().map(|other| &**other).filter(|other| is_older(other, rollout, &stored)));
+    let others = planned.iter().copied().take_while(|other| id(other) != id(rollout)).filter(is_unapplied);
+    let others =
+        others.chain(stored.iter().map(|other| &**other).filter(|other| is_older(other, rollout, &stored)));
     holds.extend(
-        neighbours
-            .filter(|other| id(other).0 == namespace)
-            .find_map(|other| conflict(rollout, other, members)),
+        others.filter(|other| id(other).0 == namespace).find_map(|other| conflict(rollout, other, members)),
     );
     let Some(after) = &rollout.spec.release.after else { return holds };
     let upstream = (after.namespace.as_deref().or(namespace), Some(&*after.name));
     let Some(stored) = list(upstream.0).await else { return holds };
     let all = planned.iter().copied().chain(stored.iter().map(|other| &**other));
-    let neighbours = all.filter(|other| id(other).0 == upstream.0);
+    let others = all.filter(|other| id(other).0 == upstream.0);
     let own_namespace = namespace.unwrap_or_default().to_owned();
-    let problem = match neighbours.clone().find(|other| id(other) == upstream) {
+    let problem = match others.clone().find(|other| id(other) == upstream) {
         _ if upstream == (namespace, name) => "spec.release.after names this FleetRollout itself".to_owned(),
         None => {
-            let hint = suggest(&after.name, neighbours.filter_map(|other| id(other).1));
+            let hint = suggest(&after.name, others.filter_map(|other| id(other).1));
             format!("there is no FleetRollout {}, which spec.release.after names.{hint}", after.name)
         }
         Some(found) if upstream.0 != namespace && !found.spec.promotes_to.contains(&own_namespace) => {
@@ -145,7 +124,8 @@ fn is_older(other: &FleetRollout, rollout: &FleetRollout, stored: &[Arc<FleetRol
     stored.iter().find(|own| id(own) == id(rollout)).is_none_or(|own| age(other) < age(own))
 }
 
-/// Compares only targets that are spelt the same. Whether others name the same container is known only from a cluster.
+/// Finds a conflict only between targets that are spelt the same. Two other targets may name one container, but only the
+/// cluster can tell.
 fn conflict(rollout: &FleetRollout, other: &FleetRollout, members: &[DynamicObject]) -> Option<Hold> {
     let namespace = rollout.namespace().unwrap_or_default();
     let theirs = other.spec.all_targets(&namespace);
@@ -163,7 +143,7 @@ fn conflict(rollout: &FleetRollout, other: &FleetRollout, members: &[DynamicObje
 }
 
 /// Inspects each member. Returns the findings, or why the inspection failed, by the member's UID.
-pub(super) async fn in_members(
+pub(super) async fn inspect_members(
     rollout: &FleetRollout,
     version: &str,
     clusters: &[&ClusterRun],
@@ -182,7 +162,7 @@ pub(super) async fn in_members(
         };
         Ok(fairlead_fleet::inspect((&member, &cluster.name), hub, &namespace, &rollout.spec, version).await?)
     };
-    let in_time = async |cluster: &&ClusterRun| {
+    let inspect_with_timeout = async |cluster: &&ClusterRun| {
         let outcome = match timeout_at(deadline.min(Instant::now() + MEMBER_TIMEOUT), inspect(cluster)).await
         {
             Ok(outcome) => outcome.map_err(|error| format!("{error:#}")),
@@ -190,7 +170,7 @@ pub(super) async fn in_members(
         };
         (cluster.uid.clone(), outcome)
     };
-    stream::iter(clusters).map(in_time).buffer_unordered(CONCURRENT_MEMBERS).collect().await
+    stream::iter(clusters).map(inspect_with_timeout).buffer_unordered(CONCURRENT_MEMBERS).collect().await
 }
 
 async fn may_impersonate(hub: &Cluster, namespace: &str, account: &str) -> anyhow::Result<bool> {

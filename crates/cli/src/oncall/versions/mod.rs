@@ -18,7 +18,7 @@ use fairlead_oncall::{
     report::versions::{self, Versions},
 };
 use jiff::Timestamp;
-use kube::{ResourceExt, core::ApiResource};
+use kube::ResourceExt;
 
 use super::{Scope, Session};
 use crate::{
@@ -38,13 +38,13 @@ pub struct Options {
     /// Show only the members with these labels, such as ring=prod
     #[arg(long, value_name = "SELECTOR")]
     clusters: Option<Selector>,
-    /// Show what ran then: a time such as 2026-03-01T14:00:00Z, or how long ago, such as 90m
+    /// Show what ran at a past time. Give a time such as 2026-03-01T14:00:00Z, or how long ago, such as 90m
     #[arg(long, value_name = "TIME", value_parser = past_time)]
     at: Option<Timestamp>,
     /// Name every cluster
     #[arg(long)]
     all: bool,
-    /// Print data in place of the table
+    /// Print JSON or YAML instead of a table
     #[arg(short, long, value_enum)]
     output: Option<Format>,
     #[command(flatten)]
@@ -56,12 +56,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let namespace = session.namespace.as_deref();
     let name = options.name.as_ref().map(|name| &*name.name);
     let mut errors = Vec::new();
-    let reader = KindReader::<FleetRollout>::of(
-        ApiResource::erase::<FleetRollout>(&()),
-        &session.cluster,
-        namespace,
-        ReadMode::List,
-    );
+    let reader = KindReader::<FleetRollout>::new(&session.cluster, namespace, ReadMode::List);
     let rollouts = reader.read(&mut errors).await;
     let records = Records::new(&session.cluster, namespace, name, ReadMode::List).read(&mut errors).await;
     ensure_complete(errors)?;
@@ -79,7 +74,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
         let uids = selected(selector, &all, &session).await?;
         all.iter_mut().for_each(|rollout| rollout.clusters.retain(|cluster| uids.contains(&cluster.uid)));
     }
-    let detail = if options.all { Detail::Everything } else { Detail::Fitting };
+    let detail = if options.all { Detail::Everything } else { Detail::Summary };
     output::print(&match options.output {
         Some(format) => format.render_one(&all)?,
         None if all.is_empty() && options.selector.is_some() => {

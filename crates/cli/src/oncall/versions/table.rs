@@ -21,20 +21,20 @@ pub fn tables(rollouts: &[Versions], with_namespaces: bool, detail: Detail) -> V
         false => rollout.name.clone(),
     };
     let mut parts: Vec<Vec<(String, &Versions)>> = Vec::new();
-    let mut room = 0;
+    let mut remaining_width = 0;
     for rollout in rollouts {
         let heading = heading(rollout);
         let cells =
             rollout.clusters.iter().map(|running| describe(running.version.as_deref(), &running.marks).len());
         let width = cells.fold(heading.len(), usize::max) + 2;
-        match parts.last_mut().filter(|_| width <= room) {
+        match parts.last_mut().filter(|_| width <= remaining_width) {
             Some(part) => part.push((heading, rollout)),
             None => {
                 parts.push(vec![(heading, rollout)]);
-                room = TABLE_WIDTH;
+                remaining_width = TABLE_WIDTH;
             }
         }
-        room = room.saturating_sub(width);
+        remaining_width = remaining_width.saturating_sub(width);
     }
     let tables =
         parts.iter().map(|columns| [Line::new(0, None, "")].into_iter().chain(table(columns, detail)));
@@ -72,7 +72,7 @@ fn table(columns: &[(String, &Versions)], detail: Detail) -> Vec<Line> {
     groups.iter_mut().for_each(|(_, names)| names.sort());
     groups.sort_by_key(|(row, names)| (std::cmp::Reverse(row.severity), std::cmp::Reverse(names.len())));
     let hidden = match detail {
-        Detail::Fitting => groups.split_off(groups.len().min(MAX_ROWS)),
+        Detail::Summary => groups.split_off(groups.len().min(MAX_ROWS)),
         Detail::Everything => Vec::new(),
     };
     let row = |(row, names): (Row, Vec<String>)| {
@@ -115,7 +115,7 @@ mod tests {
     fn a_thousand_clusters_fit_a_screen_with_those_in_trouble_first() {
         let web = rollout("web", |number| if number < 10 { "2" } else { "1" }.into());
         let text = layout::render(
-            &tables(&[web, rollout("api", |_| "5".into())], false, Detail::Fitting),
+            &tables(&[web, rollout("api", |_| "5".into())], false, Detail::Summary),
             Style::Plain,
         );
         let expected = [
@@ -126,7 +126,7 @@ mod tests {
         ];
         assert_eq!(Vec::from_iter(text.lines()), expected);
 
-        let unlike = tables(&[rollout("web", |number| number.to_string())], false, Detail::Fitting);
+        let unlike = tables(&[rollout("web", |number| number.to_string())], false, Detail::Summary);
         assert_eq!(unlike.len(), 22);
         assert_eq!(unlike[21].render(Style::Plain), "  and 980 more clusters; --all lists them");
     }

@@ -16,11 +16,16 @@ use kube::{Api, core::DynamicObject};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{
-    accounts, add,
-    entry::{self, Entry},
+use super::{Options, retire_long_lived_token};
+use crate::{
+    advice::explain_error,
+    members::{
+        accounts,
+        hub_objects::{self, HubObjects},
+    },
+    output,
+    time_flags::duration,
 };
-use crate::{advice::explain_error, output, time_flags::duration};
 
 const JOIN_WITHIN: Duration = Duration::from_secs(3600);
 /// A key of the connector's Secret. A proxy's address is kept there because it may hold a password.
@@ -32,17 +37,17 @@ const OVERRIDES: &str = "overrides";
 #[derive(clap::Args)]
 #[command(next_help_heading = "A member that dials out")]
 #[group(id = "connector")]
-pub struct Options {
-    /// Have a connector in the member dial the hub. It is applied with --from-context or --from-kubeconfig, and else printed
+pub struct ConnectorFlags {
+    /// Have a connector in the member dial the hub. With --from-context or --from-kubeconfig its manifests are applied; otherwise they are printed
     #[arg(long)]
     pub(super) dial_out: bool,
-    /// How long its join token lasts [default: 1h]
+    /// How long the connector's join token lasts [default: 1h]
     #[arg(long, value_name = "DURATION", requires = "dial_out", value_parser = duration)]
     join_within: Option<Duration>,
     /// The hub's address as this member reaches it [default: as before, or the operator's --connect-url]
     #[arg(long, value_name = "URL", requires = "dial_out")]
     hub_url: Option<String>,
-    /// The http:// proxy through which it does [default: as before]
+    /// The http:// proxy through which the member reaches the hub [default: as before]
     #[arg(long, value_name = "URL", requires = "dial_out")]
     https_proxy: Option<String>,
     /// The connector's image [default: as before, or the operator's --connect-image]
@@ -53,22 +58,22 @@ pub struct Options {
     operator_namespace: Option<String>,
 }
 
-pub(super) async fn run(options: &add::Options) -> anyhow::Result<()> {
+pub(super) async fn run(options: &Options) -> anyhow::Result<()> {
     let name = &options.name;
     let namespace = &options.hub.namespace;
     let hub = options.hub.access.open().await?;
-    let entry = options.entry(&hub).await?;
-    let overrides = overrides(options, &entry).await?;
+    let on_hub = options.hub_objects(&hub).await?;
+    let overrides = overrides(options, &on_hub).await?;
     let published = published(&options.connector, &overrides, &hub).await?;
-    let mut registration = registration(options, &entry).await?;
+    let mut registration = registration(options, &on_hub).await?;
     let member = match options.member_access() {
-        Some(access) => Some(access.open().await.with_context(|| options.about_member())?),
+        Some(access) => Some(access.open().await.with_context(|| options.error_context())?),
         None => None,
     };
     if let Some(member) = &member {
         check_member(options, member, &published, &mut registration)
             .await
-            .with_context(|| options.about_member())?;
+            .with_context(|| options.error_context())?;
     }
 
     let join_within = options.connector.join_within.unwrap_or(JOIN_WITHIN);
@@ -79,20 +84,23 @@ pub(super) async fn run(options: &add::Options) -> anyhow::Result<()> {
         rights.extend(accounts::for_releases(allowed, options.create_namespace)?);
     }
     if let Some(member) = &member {
-        accounts::create(member, &rights).await.with_context(|| options.about_member())?;
-        accounts::apply(member, &connector).await.with_context(|| options.about_member())?;
+        accounts::create(member, &rights).await.with_context(|| options.error_context())?;
+        accounts::apply(member, &connector).await.with_context(|| options.error_context())?;
     }
     let metadata =
         json!({ "name": Registration::secret_name(name), "labels": { Registration::LABEL: "true" } });
-    let data = json!({ Registration::KEY: ByteString(json!(registration).to_string().into_bytes()), OVERRIDES: ByteString(json!(overrides).to_string().into_bytes()) });
-    entry.write_secret(json!({ "metadata": metadata, "data": data })).await?;
-    entry.write(json!({ Registration::LABEL: "true" }), json!({})).await?;
-    let earlier_address = entry::stored_address(&entry.secrets(), name).await?;
-    let earlier_token = entry.stored_token().await?;
-    entry::delete_kubeconfig(&entry.secrets(), name).await?;
+    let data = json!({
+        Registration::KEY: ByteString(serde_json::to_vec(&registration)?),
+        OVERRIDES: ByteString(serde_json::to_vec(&overrides)?),
+    });
+    on_hub.write_secret(json!({ "metadata": metadata, "data": data })).await?;
+    on_hub.write(json!({ Registration::LABEL: "true" }), json!({})).await?;
+    let earlier_address = hub_objects::stored_address(&on_hub.secrets(), name).await?;
+    let earlier_token = on_hub.stored_token().await?;
+    hub_objects::delete_kubeconfig(&on_hub.secrets(), name).await?;
 
     let mut text = format!("{name} is a member, in the namespace {namespace}. ");
-    if options.replace && entry.existing.is_some() {
+    if options.replace && on_hub.existing.is_some() {
         text += "Its earlier connection is cut off. ";
     }
     let Some(member) = member else {
@@ -110,9 +118,9 @@ pub(super) async fn run(options: &add::Options) -> anyhow::Result<()> {
         published.url
     );
     if let Some(address) = earlier_address {
-        text += &add::retire_lasting_token(options, &hub, &member, &address, earlier_token).await?;
+        text += &retire_long_lived_token(options, &hub, &member, &address, earlier_token).await?;
     }
-    if options.allow.is_empty() && entry.existing.is_none() {
+    if options.allow.is_empty() && on_hub.existing.is_none() {
         text += "Add --allow NAMESPACE to let that namespace's FleetRollouts release there.\n";
     }
     output::print(&text)
@@ -125,10 +133,10 @@ struct Overrides {
     image: Option<String>,
 }
 
-/// A flag that is left out keeps its earlier value, and one that is empty goes back to the operator's.
-async fn overrides(options: &add::Options, entry: &Entry<'_>) -> anyhow::Result<Overrides> {
+/// Merges the flags into the stored overrides. An absent flag keeps its stored value, and an empty one removes the override.
+async fn overrides(options: &Options, on_hub: &HubObjects<'_>) -> anyhow::Result<Overrides> {
     let secret =
-        entry.secrets().get_opt(&Registration::secret_name(&options.name)).await.map_err(explain_error)?;
+        on_hub.secrets().get_opt(&Registration::secret_name(&options.name)).await.map_err(explain_error)?;
     let stored = secret.and_then(|secret| serde_json::from_slice(&secret.data?.get(OVERRIDES)?.0).ok());
     let Overrides { url, image } = stored.unwrap_or_default();
     let choose =
@@ -140,7 +148,11 @@ async fn overrides(options: &add::Options, entry: &Entry<'_>) -> anyhow::Result<
 }
 
 /// The settings that the operator has published, with the overrides applied.
-async fn published(options: &Options, overrides: &Overrides, hub: &Cluster) -> anyhow::Result<Published> {
+async fn published(
+    options: &ConnectorFlags,
+    overrides: &Overrides,
+    hub: &Cluster,
+) -> anyhow::Result<Published> {
     let namespace = options.operator_namespace.as_deref().unwrap_or("fairlead");
     let stored = Api::<ConfigMap>::namespaced(hub.client(), namespace)
         .get_opt(Published::NAME)
@@ -166,13 +178,13 @@ async fn published(options: &Options, overrides: &Overrides, hub: &Cluster) -> a
 }
 
 /// The member's existing registration, or a new one for a new or replaced member.
-async fn registration(options: &add::Options, entry: &Entry<'_>) -> anyhow::Result<Registration> {
+async fn registration(options: &Options, on_hub: &HubObjects<'_>) -> anyhow::Result<Registration> {
     let name = &options.name;
     let namespace = &options.hub.namespace;
     let dials_out = |member| fairlead_fleet::Access::of(member) == fairlead_fleet::Access::Connector;
-    match entry.existing.as_ref().filter(|_| !options.replace) {
+    match on_hub.existing.as_ref().filter(|_| !options.replace) {
         Some(member) if dials_out(member) => {
-            Ok(entry::stored_registration(&entry.secrets(), name).await?.unwrap_or_default())
+            Ok(hub_objects::stored_registration(&on_hub.secrets(), name).await?.unwrap_or_default())
         }
         Some(_) => bail!(
             "{name} exists in the namespace {namespace}, and does not dial out. Choose another name, or pass --replace."
@@ -183,7 +195,7 @@ async fn registration(options: &add::Options, entry: &Entry<'_>) -> anyhow::Resu
 
 /// Ties the registration to this cluster, so that its token is of no use elsewhere.
 async fn check_member(
-    options: &add::Options,
+    options: &Options,
     member: &Cluster,
     published: &Published,
     registration: &mut Registration,
@@ -210,7 +222,7 @@ async fn check_member(
 }
 
 /// The connector's flags that say which member of which hub it is.
-fn identity(options: &add::Options, published: &Published) -> [String; 3] {
+fn identity(options: &Options, published: &Published) -> [String; 3] {
     [
         format!("--hub-fingerprint={}", published.fingerprint),
         format!("--member-namespace={}", options.hub.namespace),
@@ -219,7 +231,7 @@ fn identity(options: &add::Options, published: &Published) -> [String; 3] {
 }
 
 fn connector(
-    options: &add::Options,
+    options: &Options,
     published: &Published,
     token: &JoinToken,
 ) -> anyhow::Result<Vec<DynamicObject>> {

@@ -21,7 +21,7 @@ use crate::advice::explain_error;
 pub(super) const SERVER: &str = "fairlead.dev/server";
 
 /// One member's objects on the hub.
-pub(super) struct Entry<'a> {
+pub(super) struct HubObjects<'a> {
     hub: &'a Cluster,
     namespace: &'a str,
     name: &'a str,
@@ -29,7 +29,7 @@ pub(super) struct Entry<'a> {
     pub(super) existing: Option<DynamicObject>,
 }
 
-impl<'a> Entry<'a> {
+impl<'a> HubObjects<'a> {
     /// Tries the hub's write as a dry run, so that a refusal comes before anything is written to the member.
     pub(super) async fn check(
         hub: &'a Cluster,
@@ -42,9 +42,9 @@ impl<'a> Entry<'a> {
             bail!("{name} comes from the inventory {inventory}. Change it there, or choose another name.");
         }
         let labels = Value::Object(labels.iter().map(|(key, value)| (key.clone(), json!(value))).collect());
-        let entry = Self { hub, namespace, name, labels, existing: existing.as_deref().cloned() };
-        let object = entry.object(&json!({}), &json!({}));
-        match entry.members().patch(name, &applying().dry_run(), &Patch::Apply(object)).await {
+        let on_hub = Self { hub, namespace, name, labels, existing: existing.as_deref().cloned() };
+        let object = on_hub.object(&json!({}), &json!({}));
+        match on_hub.members().patch(name, &apply_params().dry_run(), &Patch::Apply(object)).await {
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 bail!(
                     "the hub has no namespace {namespace}. Install Fairlead there, or choose another with -n."
@@ -52,7 +52,7 @@ impl<'a> Entry<'a> {
             }
             outcome => outcome.map_err(explain_error)?,
         };
-        Ok(entry)
+        Ok(on_hub)
     }
 
     fn members(&self) -> Api<DynamicObject> {
@@ -85,17 +85,18 @@ impl<'a> Entry<'a> {
             .and_then(|known| known.types.as_ref())
             .is_some_and(|types| types.kind == "SveltosCluster");
         let written = if is_known {
+            // Indexing adds each missing key as null, which a merge patch takes as a deletion.
             for key in [Registration::LABEL, CREDENTIAL_PLUGIN] {
                 annotations[key] = annotations[key].take();
             }
             for field in ["kubeconfigName", "kubeconfigKeyName", "tokenRequestRenewalOption"] {
                 spec[field] = spec[field].take();
             }
-            let params = PatchParams { force: false, ..applying() };
+            let params = PatchParams { force: false, ..apply_params() };
             self.members().patch(self.name, &params, &Patch::Merge(self.object(&annotations, &spec))).await
         } else {
             self.members()
-                .patch(self.name, &applying(), &Patch::Apply(self.object(&annotations, &spec)))
+                .patch(self.name, &apply_params(), &Patch::Apply(self.object(&annotations, &spec)))
                 .await
         };
         written.map(drop).map_err(explain_error)
@@ -105,11 +106,15 @@ impl<'a> Entry<'a> {
         secret["apiVersion"] = "v1".into();
         secret["kind"] = "Secret".into();
         let name = secret["metadata"]["name"].as_str().unwrap_or_default();
-        self.secrets().patch(name, &applying(), &Patch::Apply(&secret)).await.map(drop).map_err(explain_error)
+        self.secrets()
+            .patch(name, &apply_params(), &Patch::Apply(&secret))
+            .await
+            .map(drop)
+            .map_err(explain_error)
     }
 }
 
-fn applying() -> PatchParams {
+fn apply_params() -> PatchParams {
     PatchParams::apply(COMMAND_MANAGER).force()
 }
 
@@ -149,7 +154,7 @@ pub(super) async fn delete_registration(secrets: &Api<Secret>, member: &str) -> 
 }
 
 /// The Secrets of other members with this address, as far as the caller may list them.
-pub(super) async fn sharing(
+pub(super) async fn secrets_with_address(
     hub: &Cluster,
     namespace: &str,
     member: &str,
