@@ -1,7 +1,7 @@
 //! The report of a FleetRollout.
 
-use fairlead_api::fleet::{self as api, FleetRolloutStatus, FleetRunStatus, Phase, Reason};
-use fairlead_fleet::record::{list, requests_in};
+use fairlead_api::fleet::{self as api, ClusterHealth, FleetRolloutStatus, FleetRunStatus, Phase, Reason};
+use fairlead_fleet::record::{Current, Record, list, requests_in};
 use fairlead_runtime::conditions::find;
 use kube::ResourceExt;
 
@@ -124,6 +124,14 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
             false => Some(Outcome::Released),
         };
     }
+    // The version from before the first release is not a release, so only the record knows whether it runs.
+    let is_before_first_release = phase == Phase::RolledBack && status.version.is_none();
+    if is_before_first_release
+        && !is_rejected
+        && fleet.record().zip(wanted).is_some_and(|(record, wanted)| is_restored(record, wanted))
+    {
+        return Some(Outcome::Released);
+    }
     if wanted == status.release.as_deref() {
         let is_stalled = find(&status.conditions, "Stalled").is_some_and(|stalled| stalled.status == "True");
         return is_stalled.then_some(Outcome::Failed);
@@ -138,4 +146,16 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
         || last.is_some_and(|run| run.phase == Phase::Superseded)
         || status.holds.iter().any(is_stopped_upstream))
     .then_some(Outcome::Failed)
+}
+
+/// Whether a rollback has ended with every cluster on `version` and healthy.
+fn is_restored(record: &Record, version: &str) -> bool {
+    let runs_version = |current: Current<'_>| {
+        current.value() == Some(version)
+            && current.cluster.health == ClusterHealth::Healthy
+            && current.cluster.pending_revert().is_none()
+    };
+    record.head.run.as_ref().is_some_and(|run| run.phase == Phase::RolledBack)
+        && record.current().next().is_some()
+        && record.current().all(runs_version)
 }

@@ -1,6 +1,6 @@
 //! The commands that lift each hold of a FleetRollout.
 
-use fairlead_api::fleet::{self as api, Reason};
+use fairlead_api::fleet::{self as api, ClusterRun, ClusterState, FleetRunStatus, Reason};
 
 use super::{Commands, Fleet, Hold, has_full_rollback};
 
@@ -27,8 +27,9 @@ pub(super) fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands
         let arguments = ["--skip", wait, "--version", version, "--reason", "TEXT"];
         is_going_forward.then(|| (effect, commands.fairlead("expedite", &arguments)))
     };
-    let skip = (is_going_forward && !subject.is_empty())
-        .then(|| ("go on without it", commands.fairlead("skip", &[subject, "--reason", "TEXT"])));
+    let skip =
+        (is_going_forward && !subject.is_empty() && run.is_some_and(|run| can_end_without(run, subject)))
+            .then(|| ("go on without it", commands.fairlead("skip", &[subject, "--reason", "TEXT"])));
     let remedies = match hold.reason {
         Reason::Paused => vec![("resume", commands.fairlead("resume", &[]))],
         Reason::ApprovalNeeded => {
@@ -97,4 +98,14 @@ pub(super) fn with_remedies(hold: &api::Hold, fleet: &Fleet, commands: &Commands
         _ => Vec::new(),
     };
     Hold::new(&hold.reason.to_string(), &hold.message, remedies)
+}
+
+/// Whether the run could end if this cluster were skipped. A new release must be verified in at least one cluster.
+fn can_end_without(run: &FleetRunStatus, skipped: &str) -> bool {
+    let is_other = |cluster: &ClusterRun| {
+        cluster.name != skipped
+            && cluster.wave.is_some()
+            && !matches!(cluster.state, ClusterState::Skipped | ClusterState::Left)
+    };
+    run.catch_up || run.omitted_clusters > 0 || run.clusters.iter().any(is_other)
 }

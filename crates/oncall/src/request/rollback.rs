@@ -73,15 +73,24 @@ fn is_undoable(run: &FleetRunStatus) -> bool {
 }
 
 fn ensure_verified(status: &FleetRolloutStatus, to: &str) -> Result<(), String> {
-    let known = Vec::from_iter(status.releases.iter().rev().map(|release| &*release.version));
-    match &known[..] {
-        _ if known.contains(&to) => Ok(()),
-        [] => Err(format!("has verified no release yet. To release {to}, pin it.")),
-        _ => Err(format!(
-            "has not verified {to}; it can go back to {}. To release {to}, pin it.",
-            known.join(", ")
-        )),
+    if status.releases.iter().any(|release| release.version == to) {
+        return Ok(());
     }
+    let good = status
+        .releases
+        .iter()
+        .rev()
+        .filter(|release| !release.rolled_back && !status.rejected.contains(&release.version));
+    let good: Vec<&str> = good.map(|release| &*release.version).collect();
+    Err(match &good[..] {
+        _ if status.releases.is_empty() => format!("has verified no release yet. To release {to}, pin it."),
+        [] => format!(
+            "has not verified {to}, and each release that it has verified was rolled back. To release {to}, pin it."
+        ),
+        _ => {
+            format!("has not verified {to}; it can go back to {}. To release {to}, pin it.", good.join(", "))
+        }
+    })
 }
 
 fn describe_undo(status: &FleetRolloutStatus, run: &FleetRunStatus) -> String {
