@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     ControlPlane, Error, Process, Scratch, free_port,
-    plane::definitions_in,
+    plane::crds_in,
     programs::{Program, gateway_api_crds},
 };
 
@@ -22,7 +22,7 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    /// Gateway API's standard definitions. The first call downloads them, so make it before
+    /// Gateway API's standard CRDs. The first call downloads them, so call this before
     /// [`isolate`](crate::real::isolate).
     ///
     /// # Errors
@@ -31,12 +31,12 @@ impl Gateway {
     pub async fn crds() -> Result<Vec<CustomResourceDefinition>, Error> {
         let mut crds = Vec::new();
         for file in gateway_api_crds().await? {
-            crds.extend(definitions_in(&fs::read_to_string(file)?)?);
+            crds.extend(crds_in(&fs::read_to_string(file)?)?);
         }
         Ok(crds)
     }
 
-    /// Installs the definitions, and starts the gateway. The plane needs its controller manager.
+    /// Installs the CRDs, and starts the gateway. `plane` must run a controller manager.
     ///
     /// # Errors
     ///
@@ -64,12 +64,12 @@ impl Gateway {
         Ok(Self { port, _process: process, _scratch: scratch })
     }
 
-    /// What a route's `parentRefs` must be.
+    /// The `parentRefs` that attach a route to this gateway.
     pub fn parent_refs() -> Value {
         json!([{ "name": "test", "namespace": "default" }])
     }
 
-    /// Such as `http://127.0.0.1:8080`.
+    /// The gateway's URL, such as `http://127.0.0.1:8080`.
     pub fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }

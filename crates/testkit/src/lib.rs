@@ -2,8 +2,9 @@
 //!
 //! A [`ControlPlane`] is etcd and kube-apiserver, and on request kube-controller-manager, running on
 //! loopback. The programs are [found or installed](programs) at first use. The node is
-//! [simulated](SimulatedNode), or with root [real]. An [`Operator`] runs your controllers, a [`Proxy`] makes network faults, and
-//! [`eventually`] waits for outcomes. The [explorer](explore) tries a fault at every write of a scenario.
+//! [simulated](SimulatedNode), or [real] if the test runs as root. An [`Operator`] runs your controllers, a [`Proxy`]
+//! injects network faults, and [`eventually`] waits for a condition. The [explorer](explore) tries a fault at every
+//! write of a scenario.
 //!
 //! ```no_run
 //! use fairlead_testkit::{ControlPlane, eventually};
@@ -17,7 +18,7 @@
 //! # Ok(()) }
 //! ```
 //!
-//! It needs a Unix system with `sh`.
+//! The crate needs a Unix system with `sh`.
 
 #![warn(missing_debug_implementations)]
 

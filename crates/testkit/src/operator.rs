@@ -1,7 +1,7 @@
 use fairlead_runtime::{Manager, ManagerError};
 use tokio::{sync::oneshot, task::JoinHandle};
 
-/// A [`Manager`] at work in the background of a test. Dropping it ends the manager at once, as a crash would.
+/// A [`Manager`] that runs in the background of a test. Dropping it ends the manager at once, as a crash would.
 #[derive(Debug)]
 #[must_use = "the manager ends when this is dropped"]
 pub struct Operator {
@@ -28,7 +28,7 @@ impl Operator {
     ///
     /// # Errors
     ///
-    /// Whatever ended it.
+    /// The error that the manager ended with.
     ///
     /// # Panics
     ///

@@ -46,7 +46,9 @@ pub struct Process {
 }
 
 impl Process {
-    /// Starts `command`, with its arguments and environment, and sends its output to the file `log`.
+    /// Starts `command`, and sends its output to the file `log`.
+    ///
+    /// Only the program, its arguments and the variables that were set or removed by name are taken from `command`.
     ///
     /// # Errors
     ///
@@ -69,13 +71,13 @@ impl Process {
     }
 
     pub(crate) fn restart(&mut self) -> io::Result<()> {
-        self.end();
+        self.kill();
         self.child = self.shell.spawn()?;
         self.stdin_pipe = self.child.stdin.take();
         Ok(())
     }
 
-    fn end(&mut self) {
+    fn kill(&mut self) {
         drop(self.stdin_pipe.take());
         let _ = self.child.kill();
         let _ = self.child.wait();
@@ -86,12 +88,12 @@ impl Process {
         self.child.id()
     }
 
-    /// Everything it has printed.
+    /// Everything that the program has printed.
     pub fn log(&self) -> String {
         String::from_utf8_lossy(&std::fs::read(&self.log).unwrap_or_default()).into_owned()
     }
 
-    /// How it ended, or `None` while it runs.
+    /// The program's exit status, or `None` while it runs.
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().ok().flatten()
     }
@@ -120,7 +122,7 @@ pub(crate) fn last_lines(text: &str) -> String {
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.end();
+        self.kill();
     }
 }
 
@@ -146,7 +148,7 @@ impl Scratch {
         Ok(Self { directory, cleaner })
     }
 
-    /// The path of `name` inside it.
+    /// The path of `name` inside the directory.
     pub fn path(&self, name: &str) -> PathBuf {
         self.directory.path().join(name)
     }
@@ -163,7 +165,7 @@ impl Scratch {
 
 impl Drop for Scratch {
     fn drop(&mut self) {
-        // `wait` closes the pipe first.
+        // `wait` closes the pipe first, which makes the cleaner remove the directory.
         let _ = self.cleaner.wait();
     }
 }

@@ -39,12 +39,12 @@ pub struct Request {
 }
 
 impl Request {
-    /// Whether it opens a watch.
+    /// Whether the request opens a watch.
     pub fn is_watch(&self) -> bool {
         self.query.split('&').any(|pair| pair == "watch=true")
     }
 
-    /// Whether it could change anything.
+    /// Whether the request could change anything, which is any method but GET.
     pub fn is_write(&self) -> bool {
         self.method != "GET"
     }
@@ -56,13 +56,13 @@ impl Request {
 pub enum Fault {
     /// Answers with this status code. The server never sees the request.
     Refuse(u16),
-    /// Answers 429, asking for this pause in whole seconds.
+    /// Answers 429, with this duration in whole seconds as `Retry-After`.
     Throttle(Duration),
     /// Never answers. The server never sees the request.
     Hang,
     /// Breaks the connection after this long. The server never sees the request.
     Break(Duration),
-    /// Has the server answer, even if the client has gone, and then breaks the connection.
+    /// Lets the server handle the request, even if the client has gone, and then breaks the connection.
     LoseReply,
     /// Holds back each piece of the reply's body for this long.
     Delay(Duration),
@@ -76,6 +76,7 @@ pub enum Fault {
     EndlessList,
 }
 
+/// A fault on the watches that are already open.
 #[derive(Clone, Copy)]
 enum Disruption {
     Stall,
@@ -84,7 +85,7 @@ enum Disruption {
     Expire(Duration),
 }
 
-/// Sits between a client and a real API server, to count requests and to make faults.
+/// Sits between a client and a real API server, to count requests and to inject faults.
 ///
 /// It runs on the async runtime that started it, until it is dropped.
 pub struct Proxy {
@@ -97,7 +98,7 @@ struct Shared {
     upstream: Client,
     rule: Mutex<Rule>,
     requests: Mutex<Vec<Request>>,
-    /// Each open watch holds a receiver.
+    /// Each open watch holds a receiver, so the receivers count the open watches.
     disruptions: watch::Sender<Disruption>,
     /// Each write that the server has not answered holds a receiver.
     writes: watch::Sender<()>,
@@ -154,7 +155,7 @@ impl Proxy {
         *self.shared.rule.lock() = Box::new(rule);
     }
 
-    /// Accepts connections and answers nothing, on open watches too, until it is [healed](Self::heal).
+    /// Answers no new request until the proxy is [healed](Self::heal), and [stalls](Self::stall_watches) the open watches.
     pub fn hang(&self) {
         self.intercept(|_| Some(Fault::Hang));
         self.stall_watches();
@@ -185,7 +186,8 @@ impl Proxy {
         self.shared.disruptions.send_replace(Disruption::Expire(silence));
     }
 
-    pub(crate) async fn writes_applied(&self) {
+    /// Waits until the server has answered every write that was passed on.
+    pub(crate) async fn wait_for_writes(&self) {
         self.shared.writes.closed().await;
     }
 
@@ -206,18 +208,18 @@ async fn serve(listener: TcpListener, shared: Arc<Shared>) {
         while connections.try_join_next().is_some() {}
         let _ = stream.set_nodelay(true);
         let shared = shared.clone();
-        let service = service_fn(move |request| answer(shared.clone(), request));
+        let service = service_fn(move |request| handle(shared.clone(), request));
         connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
     }
 }
 
-async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result<Reply, BoxError> {
+async fn handle(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result<Reply, BoxError> {
     let (mut parts, body) = request.into_parts();
     let path = parts.uri.path().to_owned();
     let query = parts.uri.query().unwrap_or_default().to_owned();
     let seen = Request { method: parts.method.to_string(), path, query };
     let disruptions = seen.is_watch().then(|| shared.disruptions.subscribe());
-    // Read first, so that a client which dies at the fault has still sent it all.
+    // The body is read before the rule runs, so that it is complete even if the fault kills the client.
     let body = Body::from(body.collect().await?.to_bytes());
     let is_watch = seen.is_watch();
     let unanswered = seen.is_write().then(|| shared.writes.subscribe());
@@ -276,7 +278,7 @@ async fn answer(shared: Arc<Shared>, request: http::Request<Incoming>) -> Result
     Ok(send.await?.map(|body| relay(body, delay, disruptions)))
 }
 
-/// `start`, and then a piece for each number.
+/// A body that sends `start`, and then `piece(0)`, `piece(1)` and so on without end.
 fn endless(
     start: &'static str,
     piece: impl FnMut(u64) -> Bytes + Send + 'static,
@@ -290,7 +292,7 @@ fn endless(
     StreamBody::new(frames).boxed_unsync()
 }
 
-/// Joins the texts of a hundred numbers into each piece.
+/// Makes the pieces of an [`endless`] body, each from the texts of the next hundred numbers.
 fn in_batches(text: impl Fn(u64) -> String) -> impl Fn(u64) -> Bytes {
     move |batch| (batch * 100..(batch + 1) * 100).map(&text).collect::<String>().into()
 }
@@ -304,6 +306,7 @@ fn status(code: u16) -> serde_json::Value {
     json!({ "kind": "Status", "status": "Failure", "code": code, "reason": reason, "message": "injected fault" })
 }
 
+/// Streams a reply's body to the client, with `delay` before each frame and with any disruptions of its watch.
 fn relay(
     body: Body,
     delay: Option<Duration>,

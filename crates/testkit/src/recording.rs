@@ -15,7 +15,7 @@ use serde_json::Value;
 /// Objects by `Kind/name`.
 pub type Objects = BTreeMap<String, Value>;
 
-/// Fields that are large, and that no judgement reads.
+/// Fields that are left out of a recording, because they are large and no health check reads them.
 const DROPPED: [&str; 15] = [
     "allocatedResources",
     "containerID",
@@ -38,7 +38,7 @@ const DROPPED: [&str; 15] = [
 struct Change {
     at: Timestamp,
     name: String,
-    /// Null once it is deleted.
+    /// Null if the object was deleted.
     object: Value,
 }
 
@@ -85,12 +85,12 @@ impl Recording {
         Self::load(&Self::file(name))
     }
 
-    /// Where [`named`](Self::named) looks.
+    /// The path of the recording that [`named`](Self::named) reads.
     pub fn file(name: &str) -> PathBuf {
         Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("recordings/{name}.jsonl"))
     }
 
-    /// Writes it to a file.
+    /// Writes the recording to a file.
     ///
     /// # Errors
     ///
@@ -104,7 +104,7 @@ impl Recording {
     ///
     /// # Errors
     ///
-    /// If the file cannot be read, or is no recording.
+    /// If the file cannot be read, or is not a recording.
     pub fn load(file: &Path) -> io::Result<Self> {
         let changes =
             fs::read_to_string(file)?.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;

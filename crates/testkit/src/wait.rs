@@ -13,27 +13,27 @@ pub async fn eventually<T, E: Debug>(what: &str, check: impl AsyncFnMut() -> Res
     eventually_within(DEFAULT_TIMEOUT, what, check).await
 }
 
-/// [`eventually`], for outcomes that take longer, such as a kubelet's back-offs. It checks less often.
+/// Like [`eventually`], with a timeout of your choice. The longer the timeout, the less often `check` is called.
 ///
 /// # Panics
 ///
-/// After `patience`, with `what` and the last `Err`.
+/// After `timeout`, with `what` and the last `Err`.
 #[expect(clippy::panic, reason = "failing the test is its purpose")]
 pub async fn eventually_within<T, E: Debug>(
-    patience: Duration,
+    timeout: Duration,
     what: &str,
     mut check: impl AsyncFnMut() -> Result<T, E>,
 ) -> T {
-    let deadline = Instant::now() + patience;
+    let deadline = Instant::now() + timeout;
     let mut pause = Duration::from_millis(5);
     loop {
-        // A little longer, so that the last check can still say what it saw.
+        // A check may outlast the deadline by 15 s, so that the last one can still report what it saw.
         match timeout_at(deadline + Duration::from_secs(15), check()).await {
             Ok(Ok(value)) => return value,
             Ok(Err(_)) if Instant::now() < deadline => sleep(pause).await,
-            Ok(Err(last)) => panic!("waited {patience:?} for {what}; last saw {last:#?}"),
-            Err(_) => panic!("waited {patience:?} for {what}; the check itself hangs"),
+            Ok(Err(last)) => panic!("waited {timeout:?} for {what}; last saw {last:#?}"),
+            Err(_) => panic!("waited {timeout:?} for {what}; the check itself hangs"),
         }
-        pause = (pause * 2).min(patience / 600);
+        pause = (pause * 2).min(timeout / 600);
     }
 }

@@ -26,7 +26,7 @@ async fn real_controllers_run_workloads_on_the_simulated_node() {
         assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8(output.stdout).unwrap()
     };
-    let reaches = async |object: &str, pointer: &str, expected: Value| {
+    let wait_for = async |object: &str, pointer: &str, expected: Value| {
         eventually(object, async || {
             let found: Value =
                 serde_json::from_str(&kubectl(&format!("get {object} -o json")).await).unwrap();
@@ -49,15 +49,15 @@ async fn real_controllers_run_workloads_on_the_simulated_node() {
         kubectl(&format!("run {image} --image={image}")).await;
     }
 
-    reaches("deployment/web", "/status/availableReplicas", json!(2)).await;
-    reaches("daemonset/agent", "/status/numberReady", json!(1)).await;
-    reaches("job/done", "/status/succeeded", json!(1)).await;
+    wait_for("deployment/web", "/status/availableReplicas", json!(2)).await;
+    wait_for("daemonset/agent", "/status/numberReady", json!(1)).await;
+    wait_for("job/done", "/status/succeeded", json!(1)).await;
     let state = "/status/containerStatuses/0/state";
-    reaches("pods -l job-name=failing", &format!("/items/0{state}/terminated/exitCode"), json!(3)).await;
-    reaches("pod/looping", &format!("{state}/waiting/reason"), json!("CrashLoopBackOff")).await;
-    reaches("pod/missing", &format!("{state}/waiting/reason"), json!("ImagePullBackOff")).await;
+    wait_for("pods -l job-name=failing", &format!("/items/0{state}/terminated/exitCode"), json!(3)).await;
+    wait_for("pod/looping", &format!("{state}/waiting/reason"), json!("CrashLoopBackOff")).await;
+    wait_for("pod/missing", &format!("{state}/waiting/reason"), json!("ImagePullBackOff")).await;
     kubectl("delete deployment web").await;
-    reaches("pods -l app=web", "/items", json!([])).await;
+    wait_for("pods -l app=web", "/items", json!([])).await;
 }
 
 #[tokio::test]

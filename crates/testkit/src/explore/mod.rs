@@ -45,7 +45,7 @@ use futures::FutureExt;
 use self::outcome::Outcome;
 pub use self::trial::Trial;
 
-/// What happens at the chosen write.
+/// The kind of fault that is injected at the chosen write.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Upset {
@@ -65,7 +65,7 @@ pub enum Upset {
     ServerError,
     /// Every watch falls behind for a while, so reads are stale.
     LateEvents,
-    /// Every watch misses events for a while and then expires, so those are never seen.
+    /// Every watch stalls for a while and then expires, so the events in between are never seen.
     HiddenEvents,
     /// Every watch's connection breaks.
     CutWatches,
@@ -86,7 +86,7 @@ impl Upset {
     ];
 }
 
-/// One fault. It prints as `7:CrashAfter`.
+/// One fault at one write. It prints as `7:CrashAfter`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Point {
@@ -153,7 +153,7 @@ impl fmt::Display for Findings {
 }
 
 impl Explorer {
-    /// Every upset at every write.
+    /// Tries every kind of fault at every write.
     pub fn exhaustive() -> Self {
         Self { sample: None, upsets: Upset::ALL.into(), patience: Duration::from_secs(20) }
     }
@@ -168,17 +168,20 @@ impl Explorer {
         Self { upsets: upsets.into_iter().collect(), ..self }
     }
 
-    /// How long after its story a disturbed run may take to reach the undisturbed state. The default is 20 s.
+    /// How long a run with a fault may take, after the user's last action, to reach the state of the run without
+    /// faults. The default is 20 s.
     pub fn patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
     }
 
+    /// The faults to try in a scenario with this many writes. `choice` is the value of `FAIRLEAD_EXPLORE`.
     fn points(&self, writes: usize, choice: Option<&str>) -> Vec<Point> {
         let mut points: Vec<_> = (1..=writes)
             .flat_map(|write| self.upsets.iter().map(move |&upset| Point { write, upset }))
             .collect();
         match (choice, self.sample) {
             (Some("all"), _) | (None, None) => {}
+            // The leading colon keeps `7:Hang` from matching `17:Hang`.
             (Some(choice), _) => points.retain(|point| format!(":{point}").ends_with(&format!(":{choice}"))),
             (None, Some(count)) => {
                 points.sort_by_key(|point| {
@@ -212,21 +215,26 @@ impl Explorer {
         let mut findings = Findings { writes, tried: 0, unreached: 0, divergences: Vec::new() };
         for point in self.points(writes, std::env::var("FAIRLEAD_EXPLORE").ok().as_deref()) {
             let trial = Trial::new(Some((point, expected.clone())), self.patience);
-            let played = AssertUnwindSafe(scenario(&trial)).catch_unwind().await;
+            let result = AssertUnwindSafe(scenario(&trial)).catch_unwind().await;
             let faulted_request = trial.faulted_request();
             let outcome = trial.finish().await;
-            let difference = match played {
+            let difference = match result {
                 Ok(()) => expected.difference(&outcome.unwrap_or_default()),
                 Err(panic) => {
                     let literal = panic.downcast_ref::<&str>().copied().unwrap_or("the scenario panicked");
                     Some(panic.downcast_ref::<String>().map_or(literal, String::as_str).to_owned())
                 }
             };
-            *if faulted_request.is_some() { &mut findings.tried } else { &mut findings.unreached } += 1;
+            if faulted_request.is_some() {
+                findings.tried += 1;
+            } else {
+                findings.unreached += 1;
+            }
             let place = faulted_request.unwrap_or_else(|| "no fault, since the run had fewer writes".into());
-            findings.divergences.extend(
-                difference.map(|how| Divergence { point, description: format!("at {place}: {how}") }),
-            );
+            if let Some(difference) = difference {
+                let description = format!("at {place}: {difference}");
+                findings.divergences.push(Divergence { point, description });
+            }
         }
         findings
     }

@@ -7,17 +7,19 @@ use serde_json::Value;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Outcome {
-    /// Sorted.
+    /// The objects at the end, sorted by kind and name.
     pub(super) objects: Vec<Value>,
-    /// By track, in order.
+    /// The effects on each track, in the order in which they happened.
     pub(super) effects: BTreeMap<String, Vec<String>>,
 }
 
 impl Outcome {
+    /// Describes the first way in which `found` differs from this outcome.
     pub(super) fn difference(&self, found: &Self) -> Option<String> {
         let none = Vec::new();
         let effects = self.effects.keys().chain(found.effects.keys()).find_map(|track| {
-            let [expected, found] = [self, found].map(|outcome| outcome.effects.get(track).unwrap_or(&none));
+            let expected = self.effects.get(track).unwrap_or(&none);
+            let found = found.effects.get(track).unwrap_or(&none);
             (expected != found).then(|| {
                 format!(
                     "the effects on {track} were\n  {}\nand not\n  {}",
@@ -40,6 +42,7 @@ impl Outcome {
     }
 }
 
+/// The object's `Kind/name`.
 pub(super) fn name(object: &Value) -> String {
     format!(
         "{}/{}",
@@ -80,12 +83,10 @@ pub(super) fn normalized(value: &Value, masks: &[Regex]) -> Value {
             let mut object: Value =
                 kept.map(|(key, value)| (masked(key, masks), normalized(value, masks))).collect();
             // These lists are sets, so their order means nothing.
-            for set in ["conditions", "finalizers"].into_iter() {
-                object
-                    .get_mut(set)
-                    .and_then(Value::as_array_mut)
-                    .into_iter()
-                    .for_each(|items| items.sort_by_key(Value::to_string));
+            for set in ["conditions", "finalizers"] {
+                if let Some(items) = object.get_mut(set).and_then(Value::as_array_mut) {
+                    items.sort_by_key(Value::to_string);
+                }
             }
             object
         }

@@ -19,8 +19,8 @@ use super::outcome::name;
 
 pub(super) struct Recorder {
     pub(super) track: String,
-    /// Tells control planes apart.
-    pub(super) plane: usize,
+    /// The same for all recorders of one control plane.
+    pub(super) plane_id: usize,
     pub(super) history: Arc<Mutex<History>>,
     client: Client,
     resource: ApiResource,
@@ -30,10 +30,10 @@ pub(super) struct Recorder {
 
 #[derive(Default)]
 pub(super) struct History {
-    /// By UID, each with its last effect.
+    /// Each object and its last effect, by UID.
     pub(super) objects: BTreeMap<String, (Value, Value)>,
     pub(super) effects: Vec<Effect>,
-    pub(super) changed: Option<Instant>,
+    pub(super) changed_at: Option<Instant>,
 }
 
 #[derive(Clone)]
@@ -44,7 +44,7 @@ pub(super) struct Effect {
 }
 
 impl History {
-    fn note(&mut self, object: &DynamicObject, effect_of: &impl Fn(&Value) -> Value, is_gone: bool) {
+    fn record(&mut self, object: &DynamicObject, effect_of: &impl Fn(&Value) -> Value, is_gone: bool) {
         let uid = object.uid().unwrap_or_default();
         let json = json!(object);
         let seen = Instant::now();
@@ -57,7 +57,7 @@ impl History {
         if !is_gone {
             self.objects.insert(uid, (json, if effect.is_null() { last } else { effect }));
         }
-        self.changed = Some(seen);
+        self.changed_at = Some(seen);
     }
 }
 
@@ -71,7 +71,8 @@ fn api(client: &Client, resource: &ApiResource, namespace: Option<&str>) -> Api<
 impl Recorder {
     /// Starts recording. An object that already exists is recorded only if it changes.
     pub(super) async fn start(
-        (track, plane): (&str, usize),
+        track: &str,
+        plane_id: usize,
         client: Client,
         resource: ApiResource,
         namespace: Option<&str>,
@@ -83,19 +84,19 @@ impl Recorder {
             objects.list_metadata(&Default::default()).await?.metadata.resource_version.unwrap_or_default();
         let events = objects.watch(&Default::default(), &since).await?;
         let mut task = JoinSet::new();
-        let written = history.clone();
+        let shared = history.clone();
         let watch = task.spawn(events.try_for_each(move |event| {
             match event {
                 WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                    written.lock().note(&object, &effect_of, false)
+                    shared.lock().record(&object, &effect_of, false)
                 }
-                WatchEvent::Deleted(object) => written.lock().note(&object, &effect_of, true),
+                WatchEvent::Deleted(object) => shared.lock().record(&object, &effect_of, true),
                 WatchEvent::Bookmark(_) => {}
                 WatchEvent::Error(status) => return std::future::ready(Err(kube::Error::Api(status))),
             }
             std::future::ready(Ok(()))
         }));
-        Ok(Self { track: track.to_owned(), plane, history, client, resource, watch, _task: task })
+        Ok(Self { track: track.to_owned(), plane_id, history, client, resource, watch, _task: task })
     }
 
     pub(super) fn is_watching(&self) -> bool {
@@ -104,10 +105,10 @@ impl Recorder {
 
     /// Deletes the recorded objects, so that the next trial starts clean.
     pub(super) async fn clear(&self) {
-        let left = Vec::from_iter(
+        let remaining = Vec::from_iter(
             self.history.lock().objects.values().map(|(object, _)| object["metadata"].clone()),
         );
-        for metadata in left {
+        for metadata in remaining {
             let objects = api(&self.client, &self.resource, metadata["namespace"].as_str());
             let name = metadata["name"].as_str().unwrap_or_default();
             if !metadata["finalizers"].is_null() {

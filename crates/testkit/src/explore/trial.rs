@@ -20,8 +20,9 @@ use crate::{ControlPlane, Fault, Proxy, Request};
 
 /// How long a hang or a lag of the watches lasts.
 const FAULT_DURATION: Duration = Duration::from_millis(700);
-/// A run has ended once nothing has been written or has changed for this long.
+/// A run has ended once this long has passed with no write and no change.
 const QUIET: Duration = Duration::from_millis(400);
+/// The same for the run without faults, which has no expected outcome to wait for.
 const QUIET_IF_UNDISTURBED: Duration = Duration::from_millis(1500);
 /// Matches times, UIDs and hashes. Hashes often cover a UID or the namespace, and so differ in every run.
 const RANDOM: &str = r"\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{10,}";
@@ -34,7 +35,7 @@ pub struct Trial {
     injector: Arc<Injector>,
     recorders: Mutex<Vec<Recorder>>,
     masks: Mutex<Vec<Regex>>,
-    /// Each a kind and a JSON pointer.
+    /// The fields to leave out of the end state, each as a kind and a JSON pointer.
     ignored: Mutex<Vec<(String, String)>>,
     outcome: Mutex<Option<Outcome>>,
 }
@@ -51,11 +52,13 @@ struct Injector {
 #[derive(Default)]
 struct State {
     writes: usize,
-    /// The request that met the fault.
+    /// The request at which the fault was injected.
     faulted_request: Option<String>,
+    /// The operator has crashed, and has not been restarted yet.
     is_down: bool,
     /// The operator has been restarted, and has opened no watch yet.
     is_starting: bool,
+    /// The run does not count as quiet before this time.
     busy_until: Option<Instant>,
 }
 
@@ -74,7 +77,7 @@ fn is_uncounted(path: &str) -> bool {
 }
 
 impl Injector {
-    fn decide(&self, request: &Request) -> Option<Fault> {
+    fn fault_for(&self, request: &Request) -> Option<Fault> {
         let mut state = self.state.lock();
         if request.is_watch() && state.faulted_request.is_some() && !state.is_down {
             // The operator is recovering, and acts once its caches are filled.
@@ -83,7 +86,8 @@ impl Injector {
         }
         if state.is_down {
             return Some(Fault::Hang);
-        } else if !request.is_write() || is_uncounted(&request.path) || request.query.contains("dryRun") {
+        }
+        if !request.is_write() || is_uncounted(&request.path) || request.query.contains("dryRun") {
             return None;
         }
         state.writes += 1;
@@ -149,7 +153,7 @@ impl Trial {
     pub async fn front(&self, plane: &ControlPlane) -> Arc<Proxy> {
         let proxy = Arc::new(Proxy::start(plane).await.expect("the proxy starts"));
         let injector = Arc::downgrade(&self.injector);
-        proxy.intercept(move |request| injector.upgrade()?.decide(request));
+        proxy.intercept(move |request| injector.upgrade()?.fault_for(request));
         self.injector.proxies.lock().push(proxy.clone());
         proxy
     }
@@ -168,8 +172,8 @@ impl Trial {
         effect: impl Fn(&Value) -> Value + Send + 'static,
     ) {
         let client = plane.client().expect("the control plane runs");
-        let id = std::ptr::from_ref(plane).addr();
-        let recorder = Recorder::start((track, id), client, resource, namespace, effect)
+        let plane_id = std::ptr::from_ref(plane).addr();
+        let recorder = Recorder::start(track, plane_id, client, resource, namespace, effect)
             .await
             .expect("the kind can be watched");
         self.recorders.lock().push(recorder);
@@ -186,11 +190,11 @@ impl Trial {
         self.ignored.lock().push((kind.to_owned(), pointer.to_owned()));
     }
 
-    /// Runs `story` while the operator that `start` returns is running, and then waits until nothing changes.
+    /// Runs `actions` while the operator that `start` returns is running, and then waits until nothing changes.
     ///
-    /// A crash drops the value that `start` returned, and calls `start` again. `story` acts as a user: it bypasses
-    /// the proxy, and waits for what it expects.
-    pub async fn play<T>(&self, start: impl AsyncFn() -> T, story: impl Future<Output = ()>) {
+    /// A crash drops the value that `start` returned, and calls `start` again. `actions` is what a user does: it must
+    /// bypass the proxy, and wait for what it expects.
+    pub async fn play<T>(&self, start: impl AsyncFn() -> T, actions: impl Future<Output = ()>) {
         let operator = async {
             loop {
                 let running = start().await;
@@ -198,7 +202,7 @@ impl Trial {
                 drop(running);
                 let proxies = self.injector.proxies.lock().clone();
                 for proxy in proxies {
-                    proxy.writes_applied().await;
+                    proxy.wait_for_writes().await;
                 }
                 let mut state = self.injector.state.lock();
                 state.is_down = false;
@@ -206,24 +210,25 @@ impl Trial {
             }
         };
         let outcome = tokio::select! {
-            outcome = async { story.await; self.settle().await } => outcome,
+            outcome = async { actions.await; self.settle().await } => outcome,
             never = operator => never,
         };
         *self.outcome.lock() = Some(outcome);
     }
 
+    /// Waits until the run is quiet and has the expected outcome, or until `patience` is over.
     async fn settle(&self) -> Outcome {
         let deadline = Instant::now() + self.patience;
         let quiet = if self.expected.is_some() { QUIET } else { QUIET_IF_UNDISTURBED };
         loop {
-            let changed =
-                self.recorders.lock().iter().filter_map(|recorder| recorder.history.lock().changed).max();
+            let changed_at =
+                self.recorders.lock().iter().filter_map(|recorder| recorder.history.lock().changed_at).max();
             let (busy_until, is_down) = {
                 let state = self.injector.state.lock();
                 (state.busy_until, state.is_down || state.is_starting)
             };
             let is_quiet =
-                !is_down && changed.max(busy_until).is_none_or(|last| last + quiet <= Instant::now());
+                !is_down && changed_at.max(busy_until).is_none_or(|last| last + quiet <= Instant::now());
             if is_quiet || deadline <= Instant::now() {
                 let mut outcome = self.outcome_so_far();
                 if !is_quiet {
@@ -240,11 +245,11 @@ impl Trial {
     }
 
     fn outcome_so_far(&self) -> Outcome {
-        static RANDOMS: std::sync::LazyLock<Regex> =
+        static RANDOM_MASK: std::sync::LazyLock<Regex> =
             std::sync::LazyLock::new(|| Regex::new(RANDOM).expect("it is valid"));
         let recorders = self.recorders.lock();
         let masks = self.masks.lock().clone();
-        let all_masks = [&masks[..], std::slice::from_ref(&RANDOMS)].concat();
+        let all_masks = [&masks[..], std::slice::from_ref(&RANDOM_MASK)].concat();
         let mut outcome = Outcome::default();
         let mut tracks = BTreeMap::<_, Vec<_>>::new();
         for recorder in recorders.iter() {
@@ -256,7 +261,7 @@ impl Trial {
             tracks
                 .entry(&recorder.track)
                 .or_default()
-                .extend(history.effects.iter().map(|effect| (recorder.plane, effect.clone())));
+                .extend(history.effects.iter().map(|effect| (recorder.plane_id, effect.clone())));
         }
         for (kind, pointer) in self.ignored.lock().iter() {
             let objects = outcome.objects.iter_mut().filter(|object| object["kind"] == *kind);
@@ -264,7 +269,7 @@ impl Trial {
         }
         outcome.objects.sort_by_cached_key(|object| (name(object), object.to_string()));
         for (track, mut effects) in tracks {
-            // One server's revisions give the true order. Between servers there is only our clock.
+            // One server's revisions give the true order. Across servers, only the time of arrival can be compared.
             if effects.windows(2).all(|pair| pair[0].0 == pair[1].0) {
                 effects.sort_by_key(|(_, effect)| effect.revision);
             } else {

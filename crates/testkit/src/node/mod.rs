@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 const NODE: &str = "simulated";
 
-/// What a Pod appears to do.
+/// The status that a [`SimulatedNode`] reports for a Pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum PodBehaviour {
@@ -24,7 +24,7 @@ pub enum PodBehaviour {
     /// Its containers exit with code 1 at once, and are restarted after 1, 10, 20, 40 s and so on. In between they
     /// are `terminated`, and then wait in `CrashLoopBackOff`.
     CrashLoop,
-    /// The same, but each time they run and are ready for a while first.
+    /// Like `CrashLoop`, but the containers run and are ready for a while before each exit.
     CrashAfter {
         /// How long they run.
         seconds: u32,
@@ -59,7 +59,7 @@ impl std::fmt::Debug for SimulatedNode {
 }
 
 impl SimulatedNode {
-    /// `behaviour` is asked again whenever a Pod that has not ended changes.
+    /// `behaviour` is called again whenever a Pod that has not ended changes.
     pub fn new(behaviour: impl Fn(&Pod) -> PodBehaviour + Send + Sync + 'static) -> Self {
         Self { behaviour: Arc::new(behaviour) }
     }
@@ -95,9 +95,9 @@ impl SimulatedNode {
                     .await?;
             }
             Some(NODE) if !ended => {
-                // A kubelet ends a Pod before it lets it go, and the Job controller waits for that.
+                // A kubelet gives a Pod a terminal phase before deleting it, and the Job controller waits for that phase.
                 let behaviour = if terminating { PodBehaviour::Exit(137) } else { (self.behaviour)(&pod) };
-                let status = status::of(&pod, behaviour, Timestamp::now());
+                let status = status::pod_status(&pod, behaviour, Timestamp::now());
                 context.write_status(&pod, &status.json).await?;
                 return Ok(status.changes_at.map_or(Next::on_change(), Next::at));
             }

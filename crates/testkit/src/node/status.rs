@@ -1,4 +1,4 @@
-//! The status that a kubelet would report for a Pod of a given age. It follows `recordings/`.
+//! The status that a kubelet would report for a Pod of a given age. It is modelled on the files in `recordings/`.
 
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ const FIRST_RESTART: Duration = Duration::from_secs(1);
 const FIRST_BACK_OFF: Duration = Duration::from_secs(10);
 const LONGEST_BACK_OFF: Duration = Duration::from_secs(300);
 
-/// A Pod's status, and when that next changes by itself.
+/// A Pod's status, and the time at which the status next changes by itself.
 pub(super) struct Status {
     pub(super) json: Value,
     pub(super) changes_at: Option<Timestamp>,
@@ -30,7 +30,7 @@ struct Containers {
     changes_at: Option<Timestamp>,
 }
 
-pub(super) fn of(pod: &Pod, behaviour: PodBehaviour, now: Timestamp) -> Status {
+pub(super) fn pod_status(pod: &Pod, behaviour: PodBehaviour, now: Timestamp) -> Status {
     let stored = pod.status.clone().unwrap_or_default();
     let started = stored.start_time.map_or(whole_seconds(now), |time| time.0);
     let reported = containers(behaviour, started, now);
@@ -55,7 +55,7 @@ pub(super) fn of(pod: &Pod, behaviour: PodBehaviour, now: Timestamp) -> Status {
         })
     });
     let done = json!({ "exitCode": 0, "reason": "Completed", "startedAt": started, "finishedAt": started });
-    let init = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()).map(|container| {
+    let init_statuses = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten()).map(|container| {
         let is_sidecar = container.restart_policy.as_deref() == Some("Always");
         let state = if is_sidecar { running(started) } else { json!({ "terminated": done }) };
         json!({ "name": container.name, "image": container.image, "imageID": "", "ready": true, "state": state, "restartCount": 0 })
@@ -71,8 +71,8 @@ pub(super) fn of(pod: &Pod, behaviour: PodBehaviour, now: Timestamp) -> Status {
     let host = pod.metadata.uid.iter().flat_map(|uid| uid.bytes()).fold(0, u8::wrapping_add).clamp(1, 254);
     json["podIP"] = format!("192.0.2.{host}").into();
     json["podIPs"] = json!([{ "ip": json["podIP"] }]);
-    if init.clone().next().is_some() {
-        json["initContainerStatuses"] = init.collect();
+    if init_statuses.clone().next().is_some() {
+        json["initContainerStatuses"] = init_statuses.collect();
     }
     Status { json, changes_at: reported.changes_at }
 }
@@ -144,7 +144,7 @@ mod tests {
     use super::*;
     use crate::recording::Recording;
 
-    /// What a reader of the status can tell apart, besides the times.
+    /// A container's status without its times.
     fn summary(container: &Value) -> String {
         let (state, details) = container["state"].as_object().unwrap().iter().next().unwrap();
         let exit = &container["lastState"]["terminated"]["exitCode"];
@@ -174,7 +174,7 @@ mod tests {
             let mut now = pod.status.as_ref().unwrap().start_time.as_ref().unwrap().0;
             for (at, _, expected) in recorded {
                 loop {
-                    let status = of(&pod, behaviour, now);
+                    let status = pod_status(&pod, behaviour, now);
                     if summary(&status.json["containerStatuses"][0]) == expected {
                         break;
                     }

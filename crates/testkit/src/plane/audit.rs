@@ -35,7 +35,7 @@ impl ControlPlane {
     ///
     /// # Errors
     ///
-    /// If it was not started with [`audit`](crate::ControlPlaneBuilder::audit).
+    /// If the control plane was not started with [`audit`](crate::ControlPlaneBuilder::audit).
     pub fn audit(&self) -> Result<Vec<Audited>, Error> {
         self.audited(|entry| entry["stage"] == "RequestReceived")
     }

@@ -27,7 +27,7 @@ pub(super) struct Credentials {
 impl Credentials {
     /// Makes new keys and a token, and writes the files that the API server reads.
     pub(super) fn create(scratch: &Scratch, server: Ipv4Addr) -> io::Result<Self> {
-        // kubeadm's curve. The default, P-384, makes each handshake many times dearer.
+        // kubeadm's curve. The default, P-384, makes each handshake many times slower.
         let new_key = || KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256);
         let certificates = || {
             let mut params = CertificateParams::default();
@@ -62,7 +62,7 @@ impl Credentials {
     }
 }
 
-/// A short-lived server spends a good part of its CPU time collecting garbage, so it collects less often.
+/// Raises `GOGC`, because a short-lived server spends much of its CPU time collecting garbage.
 fn go_program(program: &Path) -> Command {
     let mut command = Command::new(program);
     command.env("GOGC", "300");

@@ -38,8 +38,10 @@ const FIELD_MANAGER: &str = "fairlead-testkit";
 /// or a [`RealNode`].
 #[derive(Debug)]
 pub struct ControlPlane {
-    /// The API server, etcd, and perhaps the controller manager and a real node's programs.
-    processes: Vec<Process>,
+    api_server: Process,
+    etcd: Process,
+    /// The controller manager and a real node's programs, if they run.
+    other_processes: Vec<Process>,
     server: String,
     credentials: Credentials,
     kubeconfig: PathBuf,
@@ -58,14 +60,14 @@ pub struct ControlPlaneBuilder {
 }
 
 impl ControlPlaneBuilder {
-    /// Installs these definitions. The garbage collector knows them from the start, while it takes up to
-    /// 30 s to notice later ones.
+    /// Installs these CRDs before the controller manager starts. The garbage collector takes up to 30 s to notice
+    /// a CRD that is installed later.
     pub fn crds(mut self, crds: impl IntoIterator<Item = CustomResourceDefinition>) -> Self {
         self.crds.extend(crds);
         self
     }
 
-    /// Installs Flux's definitions for sources, Kustomizations and images. Flux's controllers do not run.
+    /// Installs Flux's CRDs for sources, Kustomizations and images. Flux's controllers do not run.
     pub fn flux_crds(mut self) -> Self {
         self.flux = true;
         self
@@ -94,7 +96,7 @@ impl ControlPlaneBuilder {
     ///
     /// # Errors
     ///
-    /// If a program cannot be installed or does not start, or a definition is refused.
+    /// If a program cannot be installed or does not start, or a CRD is refused.
     pub async fn start(mut self) -> Result<ControlPlane, Error> {
         if self.flux {
             static FLUX_CRDS: OnceCell<Vec<CustomResourceDefinition>> = OnceCell::const_new();
@@ -107,7 +109,7 @@ impl ControlPlaneBuilder {
                 plane.install(&self.crds).await.map(|()| plane)
             };
             match launch.await {
-                // Someone took a port between our choosing it and the program's binding it.
+                // Another process took a free port before the program could bind it.
                 Err(Error::NotStarted { log, .. }) if log.contains("already in use") && attempts < 5 => {}
                 // On a very busy machine, a new API server may drop a connection.
                 Err(Error::Cluster(error)) if error.is_transient() && attempts < 3 => {}
@@ -125,11 +127,11 @@ impl ControlPlaneBuilder {
             let mut process = Process::spawn(&command, plane.scratch.path("kube-controller-manager.log"))?;
             let accounts = Api::<ServiceAccount>::namespaced(plane.client()?, "default");
             process.wait_until(async || accounts.get("default").await.is_ok()).await?;
-            plane.processes.push(process);
+            plane.other_processes.push(process);
         }
         if let Some(node) = &self.node {
-            let processes = node.start(&plane).await?;
-            plane.processes.extend(processes);
+            let processes = node.start(plane.kubeconfig(), plane.client()?).await?;
+            plane.other_processes.extend(processes);
         }
         Ok(plane)
     }
@@ -142,29 +144,30 @@ impl ControlPlane {
     }
 
     async fn launch(audit: bool, node: Option<&RealNode>) -> Result<Self, Error> {
-        let etcd = Program::Etcd.path().await?;
-        let api_server = Program::ApiServer.path().await?;
+        let etcd_program = Program::Etcd.path().await?;
+        let api_server_program = Program::ApiServer.path().await?;
         let scratch = Scratch::new()?;
         let host = node.map_or(Ipv4Addr::LOCALHOST, RealNode::api_server_address);
         let credentials = Credentials::create(&scratch, host)?;
 
         let etcd_port = free_port()?;
         let mut etcd = Process::spawn(
-            &launch::etcd(&etcd, &scratch, etcd_port, free_port()?),
+            &launch::etcd(&etcd_program, &scratch, etcd_port, free_port()?),
             scratch.path("etcd.log"),
         )?;
         etcd.wait_until(async || tokio::net::TcpStream::connect(("127.0.0.1", etcd_port)).await.is_ok())
             .await?;
 
         let address = SocketAddrV4::new(host, if node.is_some() { 443 } else { free_port()? });
-        let mut command = launch::api_server(&api_server, &scratch, address, etcd_port, node);
+        let mut command = launch::api_server(&api_server_program, &scratch, address, etcd_port, node);
         if audit {
             audit::enable(&mut command, &scratch)?;
         }
-        let processes = vec![Process::spawn(&command, scratch.path("kube-apiserver.log"))?, etcd];
+        let api_server = Process::spawn(&command, scratch.path("kube-apiserver.log"))?;
         let server = format!("https://{address}");
         let kubeconfig = scratch.write("kubeconfig", credentials.kubeconfig(&server).to_string())?;
-        let mut plane = Self { processes, server, credentials, kubeconfig, scratch };
+        let mut plane =
+            Self { api_server, etcd, other_processes: Vec::new(), server, credentials, kubeconfig, scratch };
 
         plane.wait_until_ready().await?;
         Ok(plane)
@@ -176,7 +179,7 @@ impl ControlPlane {
     ///
     /// If it does not start.
     pub async fn restart_api_server(&mut self) -> Result<(), Error> {
-        self.processes[0].restart()?;
+        self.api_server.restart()?;
         self.wait_until_ready().await
     }
 
@@ -186,7 +189,7 @@ impl ControlPlane {
     ///
     /// If it does not start.
     pub async fn restart_etcd(&mut self) -> Result<(), Error> {
-        self.processes[1].restart()?;
+        self.etcd.restart()?;
         self.wait_until_ready().await
     }
 
@@ -198,7 +201,7 @@ impl ControlPlane {
             Err(_) => false,
         };
         let ready = async || answers("/readyz").await && answers("/api/v1/namespaces/default").await;
-        self.processes[0].wait_until(ready).await
+        self.api_server.wait_until(ready).await
     }
 
     /// The path of an administrator's kubeconfig.
@@ -214,14 +217,14 @@ impl ControlPlane {
     pub fn kubeconfig_as(&self, user: &str) -> Result<PathBuf, Error> {
         let mut kubeconfig = self.credentials.kubeconfig(&self.server);
         kubeconfig["users"][0]["user"]["as"] = user.into();
-        self.save(&kubeconfig)
+        self.save_kubeconfig(&kubeconfig)
     }
 
     pub(crate) fn kubeconfig_for(&self, server: &str) -> Result<PathBuf, Error> {
-        self.save(&self.credentials.kubeconfig(server))
+        self.save_kubeconfig(&self.credentials.kubeconfig(server))
     }
 
-    fn save(&self, kubeconfig: &Value) -> Result<PathBuf, Error> {
+    fn save_kubeconfig(&self, kubeconfig: &Value) -> Result<PathBuf, Error> {
         Ok(self.scratch.write(&format!("{}.kubeconfig", uuid::Uuid::new_v4()), kubeconfig.to_string())?)
     }
 
@@ -253,8 +256,8 @@ impl ControlPlane {
     }
 
     /// Stores a kubeconfig file in the Secret `name`, where
-    /// [`KubeconfigSecrets`](fairlead_runtime::provider::KubeconfigSecrets) finds it by default. With another
-    /// plane's or a [`Proxy`](crate::Proxy)'s file, that makes it a member.
+    /// [`KubeconfigSecrets`](fairlead_runtime::provider::KubeconfigSecrets) finds it by default. Pass the
+    /// kubeconfig of another control plane, or of a [`Proxy`](crate::Proxy), to make that cluster a member.
     ///
     /// # Errors
     ///
@@ -273,7 +276,7 @@ impl ControlPlane {
     ///
     /// # Errors
     ///
-    /// If there is none.
+    /// If there is no such Secret.
     pub async fn unregister(&self, namespace: &str, name: &str) -> Result<(), Error> {
         let secrets = Api::<Secret>::namespaced(self.client()?, namespace);
         Ok(secrets.delete(name, &Default::default()).await.map(drop)?)
@@ -326,7 +329,7 @@ impl ControlPlane {
         Ok(())
     }
 
-    /// Installs definitions and waits until their kinds are served and discoverable.
+    /// Installs CRDs and waits until their kinds are served and discoverable.
     ///
     /// # Errors
     ///
@@ -380,11 +383,12 @@ async fn flux_crds() -> Result<Vec<CustomResourceDefinition>, Error> {
         let log = last_lines(&String::from_utf8_lossy(&output.stderr));
         return Err(Error::NotStarted { program: "flux".into(), log });
     }
-    definitions_in(&String::from_utf8_lossy(&output.stdout))
+    crds_in(&String::from_utf8_lossy(&output.stdout))
 }
 
-pub(crate) fn definitions_in(yaml: &str) -> Result<Vec<CustomResourceDefinition>, Error> {
-    (documents::<Value>(yaml)?.into_iter())
+pub(crate) fn crds_in(yaml: &str) -> Result<Vec<CustomResourceDefinition>, Error> {
+    documents::<Value>(yaml)?
+        .into_iter()
         .filter(|object| object["kind"] == "CustomResourceDefinition")
         .map(|crd| serde_json::from_value(crd).map_err(|error| Error::Manifest(error.to_string())))
         .collect()

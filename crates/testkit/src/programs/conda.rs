@@ -70,7 +70,7 @@ mod tests {
     use super::*;
     use crate::Scratch;
 
-    /// Publishes `program` beside the checksum of `promised`, and returns its URL.
+    /// Serves `program` and the checksum of `promised`, and returns the program's URL.
     fn publish(program: &'static str, promised: &'static str) -> String {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}/program", listener.local_addr().unwrap());

@@ -2,7 +2,8 @@ use std::{fs, path::Path, process::Command};
 
 use super::{find_installed, path_error, run};
 
-/// Unpacks a package under `prefix`. apt gets lists of its own, so this needs no root and changes nothing else.
+/// Unpacks a package under `prefix`. apt keeps its package lists there too, so this needs no root and changes
+/// nothing else.
 pub(super) fn install(package: &str, prefix: &Path) -> Result<(), String> {
     if find_installed("apt-get").is_none() {
         return Err("it comes from a Debian package, and this machine has no apt-get".into());

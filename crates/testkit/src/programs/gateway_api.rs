@@ -1,4 +1,4 @@
-//! Gateway API's definitions, which its project publishes only in its Go module.
+//! Gateway API's CRDs, which its project publishes only in its Go module.
 
 use std::{fs, path::PathBuf, process::Command};
 

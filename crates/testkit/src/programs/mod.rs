@@ -64,6 +64,7 @@ enum Source {
 }
 
 impl Program {
+    /// The program's file name, and the package that has it.
     fn origin(self) -> (&'static str, Source) {
         let kubernetes = Source::Conda("kubernetes-server=1.34.3");
         match self {
@@ -150,7 +151,7 @@ fn install(name: &str, source: &Source) -> Result<PathBuf, String> {
     if installed() { Ok(program) } else { Err(format!("the package {package} does not contain it")) }
 }
 
-/// Writes past the test harness's capture, so that a long download does not look like a hang.
+/// Bypasses the test harness's capture of output, so that a long download does not look like a hang.
 fn print_progress(message: &str) {
     let _ = writeln!(std::io::stderr(), "{message}");
 }

@@ -8,7 +8,7 @@ use crate::{
     programs::{Program, find_installed},
 };
 
-/// Set inside the namespaces.
+/// The environment variable that is set inside the namespaces.
 const ISOLATED: &str = "FAIRLEAD_ISOLATED";
 /// These tests mostly wait for the kubelet's back-offs, so many can run at once. With more, Pods start too slowly.
 const TESTS_PER_CORE: usize = 7;
@@ -24,7 +24,7 @@ const PROGRAMS: [Program; 7] = [
 ];
 
 /// Replaces this process with the same command line in new network, mount, process and control-group namespaces.
-/// There it returns `Ok` at once, and the test harness runs 7 tests at a time for each core.
+/// Inside them, this function returns `Ok` at once, and the test harness runs 7 tests at a time for each core.
 ///
 /// Call it first in every test of a binary that has only such tests. Nothing can be downloaded afterwards, so name
 /// in `programs` whatever the tests need besides a control plane, `kubectl`, a node and a registry.
@@ -41,11 +41,11 @@ pub async fn isolate(programs: &[Program]) -> Result<(), Error> {
     for program in PROGRAMS.iter().chain(programs) {
         program.path().await?;
     }
-    let mut again = Command::new("sh");
-    again.args(["-c", include_str!("outside.sh"), "sh", include_str!("inside.sh")]);
-    again.arg(env::current_exe()?).args(env::args_os().skip(1));
+    let mut command = Command::new("sh");
+    command.args(["-c", include_str!("outside.sh"), "sh", include_str!("inside.sh")]);
+    command.arg(env::current_exe()?).args(env::args_os().skip(1));
     let threads = std::thread::available_parallelism()?.get() * TESTS_PER_CORE;
-    Err(again.env(ISOLATED, "1").env("RUST_TEST_THREADS", threads.to_string()).exec().into())
+    Err(command.env(ISOLATED, "1").env("RUST_TEST_THREADS", threads.to_string()).exec().into())
 }
 
 pub(super) fn is_isolated() -> bool {

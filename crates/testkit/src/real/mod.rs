@@ -1,8 +1,8 @@
 //! A real node for tests of Pod behaviour: a kubelet, containerd, runc and a scheduler.
 //!
 //! A kubelet needs root, and changes the network, the mounts and the control groups around it. So a test binary
-//! first calls [`isolate`], which runs it again inside namespaces of its own. Nothing can leave those, and nothing
-//! outlives them.
+//! first calls [`isolate`], which runs the binary again inside Linux namespaces of its own. No packet leaves those
+//! namespaces, and no process outlives them.
 //!
 //! ```no_run
 //! use fairlead_testkit::{ControlPlane, real::{self, RealNode, Registry}};

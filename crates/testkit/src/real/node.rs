@@ -9,11 +9,11 @@ use std::{
 };
 
 use k8s_openapi::api::core::v1::Node;
-use kube::Api;
+use kube::{Api, Client};
 use serde_json::{Value, json};
 
 use super::{Registry, isolate::is_isolated, run};
-use crate::{ControlPlane, Error, Process, programs::Program};
+use crate::{Error, Process, programs::Program};
 
 pub(super) const CNI_PLUGINS: &str = "/usr/lib/cni";
 const NAME: &str = "real";
@@ -63,7 +63,7 @@ impl RealNode {
         self
     }
 
-    /// A kubelet takes no loopback address as its own.
+    /// The node's address. A kubelet refuses one in 127.0.0.0/8.
     fn address(&self) -> Ipv4Addr {
         Ipv4Addr::new(10, 231, 0, self.number)
     }
@@ -77,7 +77,7 @@ impl RealNode {
         format!("10.96.{}.0/24", self.number)
     }
 
-    /// In the test's own `/run`, which vanishes with everything that is mounted below it.
+    /// A path in the test's own `/run`, which vanishes with everything that is mounted below it.
     fn path(&self, name: &str) -> PathBuf {
         Path::new("/run").join(format!("node-{}", self.number)).join(name)
     }
@@ -88,12 +88,12 @@ impl RealNode {
     }
 
     /// Starts the programs, and waits until the Node is ready.
-    pub(crate) async fn start(&self, plane: &ControlPlane) -> Result<[Process; 3], Error> {
+    pub(crate) async fn start(&self, kubeconfig: &Path, client: Client) -> Result<[Process; 3], Error> {
         fs::create_dir_all(self.path("cni"))?;
-        self.write("cni/pods.conflist", self.network())?;
+        self.write("cni/pods.conflist", self.cni_config())?;
 
         let mut command = Command::new(Program::Scheduler.path().await?);
-        command.arg("--kubeconfig").arg(plane.kubeconfig()).args(["--secure-port=0", "--leader-elect=false"]);
+        command.arg("--kubeconfig").arg(kubeconfig).args(["--secure-port=0", "--leader-elect=false"]);
         let scheduler = Process::spawn(&command, self.path("kube-scheduler.log"))?;
 
         let mut command = Command::new("containerd");
@@ -105,16 +105,16 @@ impl RealNode {
         command.args(["--mount", "--propagation=unchanged", "sh", "-c", PRIVATE_DIRECTORIES]);
         command.arg("sh").arg(Program::Kubelet.path().await?);
         command.arg("--config").arg(self.write("kubelet.json", self.kubelet_config())?);
-        command.arg("--kubeconfig").arg(plane.kubeconfig());
+        command.arg("--kubeconfig").arg(kubeconfig);
         command.arg("--root-dir").arg(self.path("kubelet")).arg("--cert-dir").arg(self.path("pki"));
         command.args([format!("--hostname-override={NAME}"), format!("--node-ip={}", self.address())]);
         let mut kubelet = Process::spawn(&command, self.path("kubelet.log"))?;
-        let nodes = Api::<Node>::all(plane.client()?);
+        let nodes = Api::<Node>::all(client);
         kubelet.wait_until(async || nodes.get(NAME).await.is_ok_and(is_ready)).await?;
         Ok([kubelet, containerd, scheduler])
     }
 
-    fn network(&self) -> Value {
+    fn cni_config(&self) -> Value {
         let addresses = json!({
             "type": "host-local",
             "subnet": format!("10.232.{}.0/24", self.number),

@@ -51,7 +51,7 @@ impl Registry {
         Ok(Self { host, _process: process, _scratch: scratch })
     }
 
-    /// Its address, such as `127.0.0.1:5000`.
+    /// The registry's address, such as `127.0.0.1:5000`.
     pub fn host(&self) -> &str {
         &self.host
     }
@@ -65,7 +65,7 @@ impl Registry {
         let root = Scratch::new()?;
         fs::create_dir_all(root.path("image/bin"))?;
         fs::copy(BUSYBOX, root.path("image/bin/busybox"))?;
-        // Process 1 gets no signal that it has no handler for.
+        // Process 1 ignores SIGTERM unless it has a handler.
         let script = format!("trap 'exit 143' TERM; ({script}) & wait $!");
         let config = json!({ "Entrypoint": [BUSYBOX, "sh", "-c", script, "sh"] });
         self.push_image(name, &root.path("image"), config).await
@@ -148,8 +148,8 @@ impl Registry {
         let descriptor =
             json!({ "mediaType": blob.media_type, "digest": digest, "size": blob.content.len() });
         let uploads = format!("http://{}/v2/{}/blobs/uploads/", self.host, split(name).0);
-        let begun = client.post(uploads).send().await?.error_for_status()?;
-        let location = begun.headers().get("location").and_then(|url| url.to_str().ok()).unwrap_or_default();
+        let upload = client.post(uploads).send().await?.error_for_status()?;
+        let location = upload.headers().get("location").and_then(|url| url.to_str().ok()).unwrap_or_default();
         client
             .put(location)
             .query(&[("digest", digest)])
@@ -161,7 +161,7 @@ impl Registry {
     }
 }
 
-/// The repository and the tag.
+/// Splits `web:1` into the repository and the tag.
 fn split(name: &str) -> (&str, &str) {
     name.split_once(':').unwrap_or((name, "latest"))
 }
