@@ -5,14 +5,15 @@ use serde_json::{Value, json};
 
 use crate::{fleet, support::*};
 
-async fn succeeds(plane: &ControlPlane, words: &str) -> String {
+async fn assert_helm(plane: &ControlPlane, words: &str) -> String {
     let (code, output) = helm(plane, words).await;
     assert_eq!(code, 0, "{output}");
     output
 }
 
-async fn pod_of(plane: &ControlPlane, scratch: &Scratch) -> Operator {
-    let deployment = Space::named(plane, "fairlead".into()).get("Deployment/fairlead").await;
+/// Runs the binary with the arguments and the ServiceAccount of the chart's Deployment.
+async fn spawn_as_pod(plane: &ControlPlane, scratch: &Scratch) -> Operator {
+    let deployment = TestNamespace::named(plane, "fairlead".into()).get("Deployment/fairlead").await;
     let arguments =
         deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap().iter();
     let in_scratch =
@@ -22,7 +23,7 @@ async fn pod_of(plane: &ControlPlane, scratch: &Scratch) -> Operator {
     };
     let arguments: Vec<_> =
         arguments.map(|argument| on_loopback(&in_scratch(argument.as_str().unwrap()))).collect();
-    let kubeconfig = kubeconfig_of(plane, "fairlead", scratch.path("kubeconfig")).await;
+    let kubeconfig = service_account_kubeconfig(plane, "fairlead", scratch.path("kubeconfig")).await;
     Operator::spawn(&kubeconfig, &Vec::from_iter(arguments.iter().map(String::as_str)))
 }
 
@@ -30,7 +31,7 @@ async fn pod_of(plane: &ControlPlane, scratch: &Scratch) -> Operator {
 fn the_chart_has_the_binarys_definitions_and_version() {
     let file = |name: &str| std::fs::read_to_string(format!("{CHART}/{name}")).unwrap();
     assert!(
-        file("files/crds.yaml") == finish(&mut fairlead(&["crds"])).1,
+        file("files/crds.yaml") == run_to_end(&mut fairlead(&["crds"])).1,
         "run: cargo run -- crds > charts/fairlead/files/crds.yaml"
     );
     let chart: Value = serde_saphyr::from_str(&file("Chart.yaml")).unwrap();
@@ -45,60 +46,60 @@ async fn each_role_does_its_job_under_the_charts_account_and_is_refused_nothing(
             ControlPlane::builder().flux_crds().controller_manager().audit().start().await.unwrap()
         })
         .await;
-    let home = Space::named(plane, "fairlead".into());
+    let fairlead_ns = TestNamespace::named(plane, "fairlead".into());
     let scratch = Scratch::new().unwrap();
-    home.create(
-        "Namespace/fairlead",
-        json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": "restricted" } } }),
-    )
+    fairlead_ns
+        .create(
+            "Namespace/fairlead",
+            json!({ "metadata": { "labels": { "pod-security.kubernetes.io/enforce": "restricted" } } }),
+        )
+        .await;
+    fleet::spawn_simulated_node(plane, "hub");
+    assert_helm(plane, "install fairlead CHART --wait").await;
+    fairlead_ns.wait_for("Deployment/fairlead", "/status/availableReplicas", json!(1)).await;
+    let operator = spawn_as_pod(plane, &scratch).await;
+    let ns = TestNamespace::on(plane).await;
+
+    ns.create_rollout(json!({ "healthCheckSelector": { "selector": {} } })).await;
+    ns.create_oci_repository("web").await;
+    ns.create_kustomization(&[]).await;
+    ns.create_kustomization_check().await;
+    ns.publish("1").await;
+    ns.wait_for("OCIRepository/web", "/spec/ref/tag", json!("1")).await;
+    ns.set_config("ConfigMap/settings", "a").await;
+    ns.mark_ready("OCIRepository/web", json!({ "artifact": { "revision": "1@sha256:1", "digest": "sha256:0", "path": "p", "url": "u", "lastUpdateTime": now() } })).await;
+    ns.mark_applied("1@sha256:1", &["settings__ConfigMap"]).await;
+    ns.wait_for_bake_status("1", "Succeeded").await;
+
+    let selector = json!({ "group": "", "version": "v1", "kind": "ConfigMap", "namespace": ns.name, "name": "settings" });
+    ns.create("EventSource/settings", json!({ "spec": { "resourceSelectors": [selector] } })).await;
+    TestNamespace::named(plane, "projectsveltos".into())
+        .wait_for("EventReport/settings", "/spec/matchingResources", json!([{ "name": "settings" }]))
+        .await;
+
+    ns.deploy("Deployment/reader", json!({ "reloader.stakater.com/auto": "true" }), &["ConfigMap/settings"])
+        .await;
+    fairlead_ns.wait_until("ConfigMap", "a ledger", |maps| maps.to_string().contains("reader")).await;
+    ns.set_config("ConfigMap/settings", "b").await;
+    ns.wait_until("Deployment/reader", "restarted", |reader| {
+        reader["spec"].to_string().contains("STAKATER_SETTINGS")
+    })
     .await;
-    fleet::play_the_node(plane, "hub");
-    succeeds(plane, "install fairlead CHART --wait").await;
-    home.expect("Deployment/fairlead", "/status/availableReplicas", json!(1)).await;
-    let operator = pod_of(plane, &scratch).await;
-    let space = Space::on(plane).await;
 
-    space.rollout(json!({ "healthCheckSelector": { "selector": {} } })).await;
-    space.source("web").await;
-    space.kustomization(&[]).await;
-    space.kustomization_check().await;
-    space.publish("1").await;
-    space.expect("OCIRepository/web", "/spec/ref/tag", json!("1")).await;
-    space.configure("ConfigMap/settings", "a").await;
-    space.mark_ready("OCIRepository/web", json!({ "artifact": { "revision": "1@sha256:1", "digest": "sha256:0", "path": "p", "url": "u", "lastUpdateTime": now() } })).await;
-    space.mark_applied("1@sha256:1", &["settings__ConfigMap"]).await;
-    space.reaches("1", "Succeeded").await;
-
-    let selector = json!({ "group": "", "version": "v1", "kind": "ConfigMap", "namespace": space.name, "name": "settings" });
-    space.create("EventSource/settings", json!({ "spec": { "resourceSelectors": [selector] } })).await;
-    Space::named(plane, "projectsveltos".into())
-        .expect("EventReport/settings", "/spec/matchingResources", json!([{ "name": "settings" }]))
-        .await;
-
-    space
-        .deploy("Deployment/reader", json!({ "reloader.stakater.com/auto": "true" }), &["ConfigMap/settings"])
-        .await;
-    home.until("ConfigMap", "a ledger", |maps| maps.to_string().contains("reader")).await;
-    space.configure("ConfigMap/settings", "b").await;
-    space
-        .until("Deployment/reader", "restarted", |reader| {
-            reader["spec"].to_string().contains("STAKATER_SETTINGS")
-        })
-        .await;
-
-    fleet::stock(&space, "Deployment/shop").await;
+    fleet::create_workload_with_rbac(&ns, "Deployment/shop").await;
     let hook = Receiver::start().await;
-    space.notifier("hook", "webhook", &hook.keys(), json!({ "events": ["succeeded"] })).await;
+    ns.create_notifier("hook", "webhook", &hook.secret_data(), json!({ "events": ["succeeded"] })).await;
     let checks = json!([{ "name": "smoke", "job": { "image": "smoke", "args": ["0"] } }]);
-    space.create("FleetRollout/shop", json!({ "spec": { "release": { "version": "1" }, "target": { "kind": "Deployment", "name": "shop" }, "checks": checks, "gracePeriod": "1s" } })).await;
-    space.says("status shop --wait --timeout 1m", 0, &[]).await;
-    metric_reaches(&operator, r#"rollout="shop",phase="Succeeded",stalled="false"}"#, 1).await;
-    hook.until("the success", |taken| taken.iter().any(|one| one.json["data"]["name"] == "shop")).await;
+    ns.create("FleetRollout/shop", json!({ "spec": { "release": { "version": "1" }, "target": { "kind": "Deployment", "name": "shop" }, "checks": checks, "gracePeriod": "1s" } })).await;
+    ns.assert_cli("status shop --wait --timeout 1m", 0, &[]).await;
+    wait_for_metric(&operator, r#"rollout="shop",phase="Succeeded",stalled="false"}"#, 1).await;
+    hook.wait_until("the success", |accepted| accepted.iter().any(|one| one.json["data"]["name"] == "shop"))
+        .await;
 
     let refusals =
         plane.refusals().unwrap().into_iter().filter(|request| request.agent.starts_with("fairlead/"));
     assert_eq!(Vec::from_iter(refusals), []);
-    finish(fairlead(&["status", "--kubeconfig"]).arg(plane.kubeconfig_as("nobody").unwrap()));
+    run_to_end(fairlead(&["status", "--kubeconfig"]).arg(plane.kubeconfig_as("nobody").unwrap()));
     assert!(
         plane.refusals().unwrap().iter().any(|request| request.agent.starts_with("fairlead/")),
         "one would have shown"
@@ -106,12 +107,11 @@ async fn each_role_does_its_job_under_the_charts_account_and_is_refused_nothing(
 
     let scrape = scrape(&operator).await;
     let alerts = std::fs::read_to_string(format!("{CHART}/files/alerts.yaml")).unwrap();
-    for metric in alerts
-        .split("{job=")
-        .filter_map(|before| before.rsplit([' ', '(']).next())
-        .filter(|name| name.contains('_'))
-    {
-        // A family shows once it has a series, and these two have none while all is well with no member.
+    let words_before_selectors = alerts.split("{job=").filter_map(|before| before.rsplit([' ', '(']).next());
+    let metrics = Vec::from_iter(words_before_selectors.filter(|name| name.contains('_')));
+    assert!(!metrics.is_empty(), "no metric was found in alerts.yaml");
+    for metric in metrics {
+        // A metric is scraped only once it has a series. These two have none without a member or a failure.
         let is_rare = ["fairlead_cluster_healthy", "fairlead_watch_failures_total"].contains(&metric);
         assert!(is_rare || scrape.contains(&format!("\n{metric}{{")), "{metric}");
     }
@@ -120,17 +120,20 @@ async fn each_role_does_its_job_under_the_charts_account_and_is_refused_nothing(
 #[tokio::test]
 async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
     let plane = ControlPlane::builder().start().await.unwrap();
-    let space = Space::on(&plane).await;
+    let ns = TestNamespace::on(&plane).await;
     let runs = "CustomResourceDefinition/fleetruns.fairlead.dev";
     let older = Scratch::new().unwrap();
-    assert_eq!(finish(std::process::Command::new("cp").args(["-r", CHART]).arg(older.path("chart"))).0, 0);
+    assert_eq!(
+        run_to_end(std::process::Command::new("cp").args(["-r", CHART]).arg(older.path("chart"))).0,
+        0
+    );
     let file = older.path("chart/files/crds.yaml");
     std::fs::write(
         &file,
         std::fs::read_to_string(&file).unwrap().replace("One attempt of a FleetRollout", "Outdated"),
     )
     .unwrap();
-    succeeds(
+    assert_helm(
         &plane,
         &format!(
             r"install fairlead {} --create-namespace --set crds.kuberik\.com=false",
@@ -139,14 +142,14 @@ async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
     )
     .await;
     assert!(
-        space.get(runs).await.to_string().contains("Outdated")
-            && space.get("CustomResourceDefinition/rollouts.kuberik.com").await.is_null()
+        ns.get(runs).await.to_string().contains("Outdated")
+            && ns.get("CustomResourceDefinition/rollouts.kuberik.com").await.is_null()
     );
-    space.create("FleetRun/kept", json!({ "spec": {} })).await;
+    ns.create("FleetRun/kept", json!({ "spec": {} })).await;
 
-    succeeds(&plane, "upgrade fairlead CHART --set roles.agent=false,roles.reload=false,roles.rollouts=false,roles.fleet=true").await;
-    assert!(!space.get(runs).await.to_string().contains("Outdated"));
-    let roles = space.get("ClusterRole").await;
+    assert_helm(&plane, "upgrade fairlead CHART --set roles.agent=false,roles.reload=false,roles.rollouts=false,roles.fleet=true").await;
+    assert!(!ns.get(runs).await.to_string().contains("Outdated"));
+    let roles = ns.get("ClusterRole").await;
     let ours = roles
         .as_array()
         .unwrap()
@@ -157,20 +160,19 @@ async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
         let (code, output) = helm(&plane, &format!("upgrade fairlead CHART {words}")).await;
         assert!(code != 0 && output.contains(expected), "{output}");
     }
-    succeeds(&plane, "uninstall fairlead").await;
+    assert_helm(&plane, "uninstall fairlead").await;
     assert!(
-        space.get("ClusterRole/fairlead-fleet").await.is_null()
-            && space.get("FleetRun/kept").await.is_object()
+        ns.get("ClusterRole/fairlead-fleet").await.is_null() && ns.get("FleetRun/kept").await.is_object()
     );
-    succeeds(&plane, "install fairlead CHART").await;
+    assert_helm(&plane, "install fairlead CHART").await;
 
-    let rendered = succeeds(&plane, "template ship CHART --show-only templates/monitoring.yaml --set monitoring.alerts=true,monitoring.serviceMonitor=true").await;
+    let rendered = assert_helm(&plane, "template ship CHART --show-only templates/monitoring.yaml --set monitoring.alerts=true,monitoring.serviceMonitor=true").await;
     let objects: Vec<Value> =
         serde_saphyr::from_multiple(&rendered[rendered.find("---").unwrap()..]).unwrap();
-    let of = |kind: &str| &objects.iter().find(|object| object["kind"] == kind).unwrap()["spec"];
-    assert_eq!(of("ServiceMonitor")["selector"]["matchLabels"], of("Service")["selector"]);
+    let spec_of = |kind: &str| &objects.iter().find(|object| object["kind"] == kind).unwrap()["spec"];
+    assert_eq!(spec_of("ServiceMonitor")["selector"]["matchLabels"], spec_of("Service")["selector"]);
     assert!(rendered.contains(r#"job="ship-fairlead""#) && !rendered.contains(r#"job="fairlead""#));
-    let rules = older.write("rules.json", of("PrometheusRule").to_string()).unwrap();
+    let rules = older.write("rules.json", spec_of("PrometheusRule").to_string()).unwrap();
     let config = json!({ "global": { "evaluation_interval": "1s" }, "rule_files": [rules] });
     let address = format!("127.0.0.1:{}", free_port().unwrap());
     let mut prometheus = std::process::Command::new(Program::Prometheus.path().await.unwrap());
@@ -194,29 +196,32 @@ async fn definitions_are_upgraded_and_kept_and_rights_follow_the_roles() {
 async fn installed_beside_the_three_that_it_replaces_it_touches_nothing_of_theirs() {
     let theirs = crds().into_iter().filter(|crd| crd.spec.group != "fairlead.dev");
     let plane = ControlPlane::builder().crds(theirs).flux_crds().audit().start().await.unwrap();
-    let space = Space::on(&plane).await;
+    let ns = TestNamespace::on(&plane).await;
     let scratch = Scratch::new().unwrap();
-    space.let_watch_everything().await;
+    ns.grant_cluster_wide_watch().await;
     for name in ["rollout-controller-controller-manager", "sveltos-agent-manager", "reloader-reloader"] {
-        space
-            .deploy(
-                &format!("Deployment/{name}"),
-                json!({ "reloader.stakater.com/auto": "true" }),
-                &["ConfigMap/settings"],
-            )
-            .await;
+        ns.deploy(
+            &format!("Deployment/{name}"),
+            json!({ "reloader.stakater.com/auto": "true" }),
+            &["ConfigMap/settings"],
+        )
+        .await;
     }
-    space.rollout(json!({ "wantedVersion": "1" })).await;
-    space.create("SveltosCluster/edge", json!({ "spec": {} })).await;
-    space.create("EventSource/all", json!({ "spec": { "resourceSelectors": [{ "group": "", "version": "v1", "kind": "ConfigMap" }] } })).await;
+    ns.create_rollout(json!({ "wantedVersion": "1" })).await;
+    ns.create("SveltosCluster/edge", json!({ "spec": {} })).await;
+    ns.create(
+        "EventSource/all",
+        json!({ "spec": { "resourceSelectors": [{ "group": "", "version": "v1", "kind": "ConfigMap" }] } }),
+    )
+    .await;
     let definition = "CustomResourceDefinition/rollouts.kuberik.com";
-    let before = space.get(definition).await;
+    let before = ns.get(definition).await;
 
-    succeeds(&plane, "install fairlead CHART --create-namespace").await;
+    assert_helm(&plane, "install fairlead CHART --create-namespace").await;
     let from = plane.audit().unwrap().len();
-    let operator = pod_of(&plane, &scratch).await;
+    let operator = spawn_as_pod(&plane, &scratch).await;
     assert!(
-        operator.logs(r#""controllers":"#).await.contains(r#""controllers":1"#),
+        operator.wait_for_log(r#""controllers":"#).await.contains(r#""controllers":1"#),
         "only that of Notifiers"
     );
     assert_eq!(operator.process.log().matches("the role stays off").count(), 4);
@@ -230,8 +235,8 @@ async fn installed_beside_the_three_that_it_replaces_it_touches_nothing_of_their
         Vec::from_iter(ours.filter(|request| !["get", "list", "watch"].contains(&&*request.verb))),
         []
     );
-    succeeds(&plane, "uninstall fairlead").await;
-    assert_eq!(space.get(definition).await, before);
+    assert_helm(&plane, "uninstall fairlead").await;
+    assert_eq!(ns.get(definition).await, before);
 }
 
 #[tokio::test]
@@ -252,26 +257,31 @@ async fn connectors_inventories_plugins_and_the_dashboard_are_set_up_by_their_va
         },
     });
     let values = scratch.write("values.json", values.to_string()).unwrap();
-    succeeds(&plane, &format!("install fairlead CHART --create-namespace -f {}", values.display())).await;
-    let home = Space::named(&plane, "fairlead".into());
+    assert_helm(&plane, &format!("install fairlead CHART --create-namespace -f {}", values.display())).await;
+    let fairlead_ns = TestNamespace::named(&plane, "fairlead".into());
     let backend = json!({ "service": { "name": "fairlead-connectors", "port": { "name": "http" } } });
     let rule =
         json!({ "host": "fairlead.example", "http": { "paths": [{ "path": "/hub", "backend": backend }] } });
-    home.expect("Ingress/fairlead-connectors", "/spec/rules", json!([rule])).await;
-    home.expect("Ingress/fairlead-dashboard", "/spec/tls", json!([{ "hosts": ["releases.example"] }])).await;
+    fairlead_ns.wait_for("Ingress/fairlead-connectors", "/spec/rules", json!([rule])).await;
+    fairlead_ns
+        .wait_for("Ingress/fairlead-dashboard", "/spec/tls", json!([{ "hosts": ["releases.example"] }]))
+        .await;
     let resources =
         json!({ "requests": { "cpu": "50m", "memory": "2178Mi" }, "limits": { "memory": "4612Mi" } });
-    home.expect("Deployment/fairlead", "/spec/template/spec/containers/0/resources", resources).await;
-    let rules = home.get("ClusterRole/fairlead-dashboard").await["rules"].take();
+    fairlead_ns
+        .wait_for("Deployment/fairlead", "/spec/template/spec/containers/0/resources", resources)
+        .await;
+    let rules = fairlead_ns.get("ClusterRole/fairlead-dashboard").await["rules"].take();
     assert_eq!(rules.as_array().unwrap().last().unwrap()["resourceNames"], json!(["sre"]));
 
-    let mounted = home.get("Secret/fairlead-credential-plugins").await["data"]["providers.json"].take();
+    let mounted =
+        fairlead_ns.get("Secret/fairlead-credential-plugins").await["data"]["providers.json"].take();
     scratch
         .write("providers.json", serde_json::from_value::<k8s_openapi::ByteString>(mounted).unwrap().0)
         .unwrap();
-    let _operator = pod_of(&plane, &scratch).await;
+    let _operator = spawn_as_pod(&plane, &scratch).await;
     let published = json!({ "url": "https://fairlead.example:8443/hub", "image": concat!("fairlead:", env!("CARGO_PKG_VERSION")) });
-    home.expect("ConfigMap/fairlead-connectors", "/data", published).await;
+    fairlead_ns.wait_for("ConfigMap/fairlead-connectors", "/data", published).await;
 }
 
 #[tokio::test]
@@ -306,7 +316,7 @@ async fn each_roles_rules_cover_the_rights_that_its_controllers_declare() {
             .map(|other| format!("roles.{other}={}", other == role));
         let words =
             format!("template fairlead CHART --show-only templates/rbac.yaml --set {}", only.join(","));
-        let printed = succeeds(&plane, &words).await;
+        let printed = assert_helm(&plane, &words).await;
         let granted =
             rights(&serde_saphyr::from_multiple::<Value>(&printed[printed.find("---").unwrap()..]).unwrap());
         let needed = rights(manager.manifests("fairlead", "fairlead").objects());

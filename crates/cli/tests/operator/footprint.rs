@@ -1,4 +1,4 @@
-//! The operator while objects come and go for long.
+//! The operator while objects are created and deleted for a long time.
 //!
 //! Tests start in the order of their names. This one is slow, so its module's name puts it well before the last.
 
@@ -8,14 +8,14 @@ use std::{
 };
 
 use fairlead_testkit::{ControlPlane, Proxy, eventually};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{fleet, resilience::plane, support::*};
+use crate::{fleet, resilience::start_plane, support::*};
 
-/// Brings a kind, a member and an object of every role into being, and removes them again.
+/// Creates a CRD, a member and an object for every role, and deletes them again.
 async fn cycle(plane: &ControlPlane, member: &ControlPlane, number: usize) {
-    let space = Space::on(plane).await;
-    let reports = Space::named(plane, "projectsveltos".into());
+    let ns = TestNamespace::on(plane).await;
+    let reports = TestNamespace::named(plane, "projectsveltos".into());
     let kind = format!("Thing{number}");
     let plural = format!("thing{number}s");
     let schema = json!({ "openAPIV3Schema": { "type": "object" } });
@@ -24,33 +24,35 @@ async fn cycle(plane: &ControlPlane, member: &ControlPlane, number: usize) {
     let spec = json!({ "group": "example.test", "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": versions });
     let source = format!("EventSource/things-{number}");
     let selector = json!({ "group": "example.test", "version": "v1", "kind": kind, "evaluate": format!("function evaluate() return {{matching = {number} >= 0}} end") });
-    space.create(&source, json!({ "spec": { "resourceSelectors": [selector] } })).await;
-    space.create(&definition, json!({ "spec": spec })).await;
+    ns.create(&source, json!({ "spec": { "resourceSelectors": [selector] } })).await;
+    ns.create(&definition, json!({ "spec": spec })).await;
     let thing =
         json!({ "apiVersion": "example.test/v1", "kind": kind, "metadata": { "name": "a" } }).to_string();
-    eventually("the kind", async || plane.apply(&space.name, &thing).await).await;
+    eventually("the kind", async || plane.apply(&ns.name, &thing).await).await;
 
     let proxy = Proxy::start(member).await.unwrap();
-    let there = Space::named(member, space.name.clone());
-    there.create(&format!("Namespace/{}", space.name), json!({})).await;
-    fleet::stock(&there, "Deployment/web").await;
-    space
-        .configure("Secret/edge-sveltos-kubeconfig", &std::fs::read_to_string(proxy.kubeconfig()).unwrap())
+    let member_ns = TestNamespace::named(member, ns.name.clone());
+    member_ns.create(&format!("Namespace/{}", ns.name), json!({})).await;
+    fleet::create_workload_with_rbac(&member_ns, "Deployment/web").await;
+    ns.set_config("Secret/edge-sveltos-kubeconfig", &std::fs::read_to_string(proxy.kubeconfig()).unwrap())
         .await;
-    space.create("SveltosCluster/edge", json!({ "spec": {} })).await;
-    space.create("FleetRollout/web", json!({ "spec": { "release": { "version": "1" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" }, "gracePeriod": "0s" } })).await;
-    space.rollout(json!({})).await;
-    space.publish("1").await;
-    space.configure("ConfigMap/settings", "one").await;
-    space
-        .deploy("Deployment/web", json!({ "reloader.stakater.com/auto": "true" }), &["ConfigMap/settings"])
+    ns.create("SveltosCluster/edge", json!({ "spec": {} })).await;
+    ns.create("FleetRollout/web", json!({ "spec": { "release": { "version": "1" }, "clusters": {}, "target": { "kind": "Deployment", "name": "web" }, "gracePeriod": "0s" } })).await;
+    ns.create_rollout(json!({})).await;
+    ns.publish("1").await;
+    ns.set_config("ConfigMap/settings", "one").await;
+    ns.deploy("Deployment/web", json!({ "reloader.stakater.com/auto": "true" }), &["ConfigMap/settings"])
         .await;
 
     reports
-        .expect(&format!("EventReport/things-{number}"), "/spec/matchingResources", json!([{ "name": "a" }]))
+        .wait_for(
+            &format!("EventReport/things-{number}"),
+            "/spec/matchingResources",
+            json!([{ "name": "a" }]),
+        )
         .await;
-    space.expect("FleetRollout/web", "/status/phase", json!("Succeeded")).await;
-    space.reaches("1", "Succeeded").await;
+    ns.wait_for("FleetRollout/web", "/status/phase", json!("Succeeded")).await;
+    ns.wait_for_bake_status("1", "Succeeded").await;
     let objects = [
         "FleetRollout/web",
         "FleetRun/web-1",
@@ -61,15 +63,15 @@ async fn cycle(plane: &ControlPlane, member: &ControlPlane, number: usize) {
         "Deployment/web",
         "ConfigMap/settings",
     ];
-    space.delete(&definition).await;
+    ns.delete(&definition).await;
     reports
-        .expect(&format!("EventReport/things-{number}"), "/spec", json!({ "matchingResources": null }))
+        .wait_for(&format!("EventReport/things-{number}"), "/spec", json!({ "matchingResources": null }))
         .await;
     for object in [&*source].into_iter().chain(objects) {
-        space.delete(object).await;
+        ns.delete(object).await;
     }
-    there.delete("Deployment/web").await;
-    space.until(&source, "gone", Value::is_null).await;
+    member_ns.delete("Deployment/web").await;
+    ns.wait_until_gone(&source).await;
 }
 
 #[derive(Debug)]
@@ -81,16 +83,13 @@ struct Footprint {
 }
 
 async fn footprint(operator: &Operator) -> Footprint {
-    // Which status codes have occurred is chance, and there are only so many.
-    let series =
-        |line: &str| {
-            Vec::from_iter(
-                line.rsplit_once(' ').unwrap().0.split(['{', ',', '}']).filter(|part| {
-                    !["code=", "method=", "verb="].iter().any(|label| part.starts_with(label))
-                }),
-            )
-            .join(" ")
-        };
+    // Which status codes and verbs have occurred depends on timing, and their number is bounded, so they are left out.
+    let series = |line: &str| {
+        let (name_and_labels, _value) = line.rsplit_once(' ').unwrap();
+        let is_compared =
+            |part: &&str| !["code=", "method=", "verb="].iter().any(|label| part.starts_with(label));
+        Vec::from_iter(name_and_labels.split(['{', ',', '}']).filter(is_compared)).join(" ")
+    };
     let open = std::fs::read_dir(format!("/proc/{}/fd", operator.process.id())).unwrap().flatten();
     Footprint {
         sockets: open
@@ -109,12 +108,12 @@ async fn after_churn_memory_sockets_tasks_and_series_are_back_where_they_began()
     let length = Duration::from_secs(
         std::env::var("FAIRLEAD_TEST_CHURN").map_or(10, |seconds| seconds.parse().unwrap()),
     );
-    let (plane, [(_, member), _]) = tokio::join!(plane(), fleet::member_planes());
+    let (plane, [(_, member), _]) = tokio::join!(start_plane(), fleet::member_planes());
     let operator = Operator::spawn(
         plane.kubeconfig(),
         &["run", "--metrics-addr=127.0.0.1:0", "--log-format=json", "--report-grace=1ms"],
     );
-    // The first rounds start what is started only when it is needed.
+    // The first rounds warm up whatever the operator starts on demand.
     let mut cycles = 0;
     while cycles < 10 {
         cycle(&plane, member, cycles).await;

@@ -1,12 +1,14 @@
+//! HealthChecks of the class `kustomization`, and how a Rollout selects HealthChecks.
+
 use serde_json::{Value, json};
 
 use crate::support::*;
 
 const CHECK: &str = "HealthCheck/web";
 
-pub async fn pod(space: &Space<'_>, ready: bool) {
-    space.create("Pod/web", json!({ "spec": { "containers": [{ "name": "web", "image": "web" }] } })).await;
-    space.set_status("Pod/web", pod_status(ready)).await;
+pub async fn create_pod(ns: &TestNamespace<'_>, ready: bool) {
+    ns.create("Pod/web", json!({ "spec": { "containers": [{ "name": "web", "image": "web" }] } })).await;
+    ns.set_status("Pod/web", pod_status(ready)).await;
 }
 
 pub fn pod_status(ready: bool) -> Value {
@@ -21,96 +23,93 @@ pub fn pod_status(ready: bool) -> Value {
 
 #[tokio::test]
 async fn a_check_follows_its_kustomization_and_each_object_in_it() {
-    let space = Space::shared().await;
-    space.kustomization_check().await;
-    let missing = space.expect(CHECK, "/status/status", json!("Unhealthy")).await;
+    let ns = TestNamespace::on_shared_plane().await;
+    ns.create_kustomization_check().await;
+    let missing = ns.wait_for(CHECK, "/status/status", json!("Unhealthy")).await;
     assert!(missing["status"]["message"].as_str().unwrap().starts_with("Kustomization not found: "));
-    space.kustomization(&[]).await;
+    ns.create_kustomization(&[]).await;
     let unobserved =
         "Kustomization pending: Kustomization generation is 1, but latest observed generation is -1";
-    space.expect(CHECK, "/status", json!({ "status": "Pending", "message": unobserved })).await;
+    ns.wait_for(CHECK, "/status", json!({ "status": "Pending", "message": unobserved })).await;
 
-    space.create("Secret/web", json!({})).await;
-    pod(&space, true).await;
-    space.mark_applied("1", &["web__Pod", "absent_apps_Deployment"]).await;
-    let message = format!("Pending resources: {}/absent (it does not exist)", space.name);
-    space.expect(CHECK, "/status", json!({ "status": "Pending", "message": message })).await;
-    space.mark_applied("1", &["web__Pod", "web__Secret", "absent_batch_Job"]).await;
-    space.expect(CHECK, "/status/status", json!("Healthy")).await;
-    space.set_status("Pod/web", pod_status(false)).await;
-    let message = format!("Unhealthy resources: {}/web (In CrashLoopBackOff: web)", space.name);
-    space.expect(CHECK, "/status", json!({ "status": "Unhealthy", "message": message })).await;
+    ns.create("Secret/web", json!({})).await;
+    create_pod(&ns, true).await;
+    ns.mark_applied("1", &["web__Pod", "absent_apps_Deployment"]).await;
+    let message = format!("Pending resources: {}/absent (it does not exist)", ns.name);
+    ns.wait_for(CHECK, "/status", json!({ "status": "Pending", "message": message })).await;
+    ns.mark_applied("1", &["web__Pod", "web__Secret", "absent_batch_Job"]).await;
+    ns.wait_for(CHECK, "/status/status", json!("Healthy")).await;
+    ns.set_status("Pod/web", pod_status(false)).await;
+    let message = format!("Unhealthy resources: {}/web (In CrashLoopBackOff: web)", ns.name);
+    ns.wait_for(CHECK, "/status", json!({ "status": "Unhealthy", "message": message })).await;
 
-    space.mark_applied("1", &["a_b__Pod", "web_absent.test_Widget"]).await;
+    ns.mark_applied("1", &["a_b__Pod", "web_absent.test_Widget"]).await;
     let message = format!(
         "Errors: {0}_a_b__Pod (parse error: expected <namespace>_<name>_<group>_<kind>); {0}/web (get error: the cluster \
          does not serve Widget (absent.test/v1); install its CustomResourceDefinition)",
-        space.name
+        ns.name
     );
-    space.expect(CHECK, "/status/message", json!(message)).await;
+    ns.wait_for(CHECK, "/status/message", json!(message)).await;
 }
 
 #[tokio::test]
 async fn the_old_workloads_health_does_not_start_the_new_releases_bake() {
-    let space = Space::shared().await;
+    let ns = TestNamespace::on_shared_plane().await;
     let fetched = async |revision: &str| {
         let artifact = json!({ "revision": revision, "digest": "sha256:a", "lastUpdateTime": now(), "path": "p", "url": "u" });
-        space.mark_ready("OCIRepository/web", json!({ "artifact": artifact })).await;
+        ns.mark_ready("OCIRepository/web", json!({ "artifact": artifact })).await;
     };
-    space.source("web").await;
-    space.kustomization(&[]).await;
-    space.kustomization_check().await;
-    pod(&space, true).await;
-    space.mark_applied("1", &["web__Pod"]).await;
-    space.rollout(selecting_all(json!({}))).await;
-    space.publish("1").await;
-    space.reaches("1", "Deploying").await;
+    ns.create_oci_repository("web").await;
+    ns.create_kustomization(&[]).await;
+    ns.create_kustomization_check().await;
+    create_pod(&ns, true).await;
+    ns.mark_applied("1", &["web__Pod"]).await;
+    ns.create_rollout(selecting_all_checks(json!({}))).await;
+    ns.publish("1").await;
+    ns.wait_for_bake_status("1", "Deploying").await;
     fetched("1").await;
-    space.reaches("1", "Succeeded").await;
+    ns.wait_for_bake_status("1", "Succeeded").await;
 
-    space.publish("2").await;
-    space.reaches("2", "Deploying").await;
-    space
-        .expect(
-            CHECK,
-            "/status/message",
-            json!("Kustomization pending: OCIRepository web has not fetched its present tag"),
-        )
-        .await;
+    ns.publish("2").await;
+    ns.wait_for_bake_status("2", "Deploying").await;
+    ns.wait_for(
+        CHECK,
+        "/status/message",
+        json!("Kustomization pending: OCIRepository web has not fetched its present tag"),
+    )
+    .await;
     fetched("2").await;
-    space
-        .expect(CHECK, "/status/message", json!("Kustomization pending: revision 2 is not applied yet"))
+    ns.wait_for(CHECK, "/status/message", json!("Kustomization pending: revision 2 is not applied yet"))
         .await;
-    space.reaches("2", "Deploying").await;
-    space.mark_applied("2", &["web__Pod"]).await;
-    space.reaches("2", "Succeeded").await;
+    ns.wait_for_bake_status("2", "Deploying").await;
+    ns.mark_applied("2", &["web__Pod"]).await;
+    ns.wait_for_bake_status("2", "Succeeded").await;
 }
 
 #[tokio::test]
 async fn a_check_in_another_namespace_is_selected_and_reset_once_that_is_labelled() {
-    let space = Space::shared().await;
-    let elsewhere = Space::shared().await;
-    for owner in [&space, &elsewhere] {
+    let ns = TestNamespace::on_shared_plane().await;
+    let elsewhere = TestNamespace::on_shared_plane().await;
+    for owner in [&ns, &elsewhere] {
         owner.create(CHECK, json!({ "metadata": { "labels": { "app": "web" } } })).await;
         owner
             .set_status(CHECK, json!({ "status": "Unhealthy", "lastChangeTime": "2020-01-01T00:00:00Z" }))
             .await;
     }
-    let namespaces = json!({ "matchLabels": { "watched-by": space.name } });
+    let namespaces = json!({ "matchLabels": { "watched-by": ns.name } });
     let selector =
         json!({ "selector": { "matchLabels": { "app": "web" } }, "namespaceSelector": namespaces });
-    space.rollout(json!({ "healthCheckSelector": selector })).await;
-    space.publish("1").await;
-    space.event("NoHealthChecksMatched", "").await;
+    ns.create_rollout(json!({ "healthCheckSelector": selector })).await;
+    ns.publish("1").await;
+    ns.wait_for_event("NoHealthChecksMatched", "").await;
 
     let labels = json!({ "metadata": { "labels": namespaces["matchLabels"] } });
     elsewhere.patch(&format!("Namespace/{}", elsewhere.name), labels).await;
     elsewhere.report_after_reset("Unhealthy").await;
     assert!(
-        space
-            .condition("Rollout/web", "DeploymentBlocked", "True UnhealthyHealthChecks")
+        ns.wait_for_condition("Rollout/web", "DeploymentBlocked", "True UnhealthyHealthChecks")
             .await
             .contains(&elsewhere.name)
     );
-    assert_eq!(space.get(CHECK).await["status"]["status"], "Unhealthy", "its own namespace is not added");
+    assert_eq!(ns.get(CHECK).await["status"]["status"], "Unhealthy", "its own namespace is not added");
 }

@@ -29,7 +29,7 @@ fn assert_generated(path: &str, text: &str) {
 
 /// Adds a command's help, and then that of its subcommands.
 fn add_help(page: &mut String, words: &[&str]) {
-    let (code, help) = finish(fairlead(words).arg("--help"));
+    let (code, help) = run_to_end(fairlead(words).arg("--help"));
     assert_eq!(code, 0, "{help}");
     let help = Vec::from_iter(help.lines().map(str::trim_end)).join("\n");
     write!(page, "\n## {}\n\n```text\n{help}\n```\n", [&["fairlead"], words].concat().join(" ")).unwrap();

@@ -1,3 +1,5 @@
+//! The metadata of a Rollout's releases, from a real registry.
+
 use std::{
     io::{BufRead, BufReader, Write},
     net::TcpListener,
@@ -13,33 +15,33 @@ use crate::support::*;
 const PASSWORD: &str = "canary-7f3a";
 
 /// A namespace whose Rollout `web` takes releases from `image`.
-async fn reading(image: &str, mut spec: Value) -> Space<'static> {
-    let space = Space::shared().await;
+async fn namespace_with_rollout(image: &str, mut spec: Value) -> TestNamespace<'static> {
+    let ns = TestNamespace::on_shared_plane().await;
     spec["image"] = image.into();
     spec["interval"] = "1m".into();
-    space.create("ImageRepository/web", json!({ "spec": spec })).await;
-    space.rollout(json!({})).await;
-    space
+    ns.create("ImageRepository/web", json!({ "spec": spec })).await;
+    ns.create_rollout(json!({})).await;
+    ns
 }
 
-async fn pull_secret(space: &Space<'_>, key: &str, password: &str) {
+async fn set_pull_secret(ns: &TestNamespace<'_>, key: &str, password: &str) {
     let config =
         json!({ "auths": { key: { "auth": BASE64_STANDARD.encode(format!("reader:{password}")) } } });
     let secret = json!({ "stringData": { ".dockerconfigjson": config.to_string() } });
-    match space.get("Secret/pull").await {
-        Value::Null => space.create("Secret/pull", secret).await,
-        _ => space.patch("Secret/pull", secret).await,
+    match ns.get("Secret/pull").await {
+        Value::Null => ns.create("Secret/pull", secret).await,
+        _ => ns.patch("Secret/pull", secret).await,
     }
 }
 
-async fn has_revision(space: &Space<'_>, revision: &str) {
-    space.expect("Rollout/web", "/status/history/0/version/revision", json!(revision)).await;
+async fn wait_for_revision(ns: &TestNamespace<'_>, revision: &str) {
+    ns.wait_for("Rollout/web", "/status/history/0/version/revision", json!(revision)).await;
 }
 
 #[tokio::test]
 async fn a_releases_metadata_is_fetched_once_and_recorded() {
-    let Some(registry) = Registry::open().await else { return };
-    let space = reading(&registry.image(), json!({})).await;
+    let Some(registry) = Registry::start_anonymous().await else { return };
+    let ns = namespace_with_rollout(&registry.image(), json!({})).await;
     let annotations = [
         ("version", "1.0"),
         ("revision", "main@sha1:abc"),
@@ -51,41 +53,44 @@ async fn a_releases_metadata_is_fetched_once_and_recorded() {
     registry.push("2", &[]).await;
     registry.push("hotfix", &[("revision", "fix")]).await;
 
-    space.publish("1").await;
+    ns.publish("1").await;
     let release = json!({ "tag": "1", "version": "1.0", "revision": "main@sha1:abc", "created": "2027-01-01T00:00:00Z" });
     let status = json!({
         "availableReleases": [release], "history": [{ "version": release }], "title": "Web",
         "source": "https://git.example/web", "artifactType": "application/vnd.cncf.flux.config.v1+json",
     });
-    space.expect("Rollout/web", "/status", status).await;
-    space.publish("2").await;
-    space.expect("Rollout/web", "/status", json!({ "title": null, "history": [{}, {}] })).await;
-    space.patch("Rollout/web", json!({ "spec": { "wantedVersion": "hotfix" } })).await;
-    has_revision(&space, "fix").await;
+    ns.wait_for("Rollout/web", "/status", status).await;
+    ns.publish("2").await;
+    ns.wait_for("Rollout/web", "/status", json!({ "title": null, "history": [{}, {}] })).await;
+    ns.patch("Rollout/web", json!({ "spec": { "wantedVersion": "hotfix" } })).await;
+    wait_for_revision(&ns, "fix").await;
     assert_eq!(["1", "2", "hotfix"].map(|tag| registry.fetches(tag)), [1; 3]);
 }
 
 #[tokio::test]
 async fn a_wrong_password_stops_no_release_and_the_right_one_fills_the_gap() {
-    let Some(open) = Registry::open().await else { return };
+    let Some(anonymous) = Registry::start_anonymous().await else { return };
     let users =
-        open.scratch.write("users", format!("reader:{}", bcrypt::hash(PASSWORD, 4).unwrap())).unwrap();
-    let registry = open.guarded(json!({ "auth": { "htpasswd": { "realm": "test", "path": users } } })).await;
-    open.push("1", &[("revision", "abc")]).await;
+        anonymous.scratch.write("users", format!("reader:{}", bcrypt::hash(PASSWORD, 4).unwrap())).unwrap();
+    let registry = anonymous
+        .start_with_config(json!({ "auth": { "htpasswd": { "realm": "test", "path": users } } }))
+        .await;
+    anonymous.push("1", &[("revision", "abc")]).await;
 
-    let space = reading(&registry.image(), json!({ "secretRef": { "name": "pull" } })).await;
-    pull_secret(&space, &registry.host, &format!("{PASSWORD}-old")).await;
-    space.publish("1").await;
+    let ns = namespace_with_rollout(&registry.image(), json!({ "secretRef": { "name": "pull" } })).await;
+    set_pull_secret(&ns, &registry.host, &format!("{PASSWORD}-old")).await;
+    ns.publish("1").await;
     assert_eq!(
-        space.reaches("1", "Succeeded").await["status"]["history"][0]["version"],
+        ns.wait_for_bake_status("1", "Succeeded").await["status"]["history"][0]["version"],
         json!({ "tag": "1" })
     );
-    space.event("ReleaseMetadataUnavailable", "401 Unauthorized").await;
-    pull_secret(&space, &format!("https://{}/v1/", registry.host), PASSWORD).await;
-    has_revision(&space, "abc").await;
+    ns.wait_for_event("ReleaseMetadataUnavailable", "401 Unauthorized").await;
+    set_pull_secret(&ns, &format!("https://{}/v1/", registry.host), PASSWORD).await;
+    wait_for_revision(&ns, "abc").await;
 
-    let by_account = reading(&registry.image(), json!({ "serviceAccountName": "reader" })).await;
-    pull_secret(&by_account, &registry.host, PASSWORD).await;
+    let by_account =
+        namespace_with_rollout(&registry.image(), json!({ "serviceAccountName": "reader" })).await;
+    set_pull_secret(&by_account, &registry.host, PASSWORD).await;
     by_account
         .create(
             "ServiceAccount/reader",
@@ -93,9 +98,9 @@ async fn a_wrong_password_stops_no_release_and_the_right_one_fills_the_gap() {
         )
         .await;
     by_account.publish("1").await;
-    has_revision(&by_account, "abc").await;
+    wait_for_revision(&by_account, "abc").await;
 
-    let broken = reading(&registry.image(), json!({ "secretRef": { "name": "pull" } })).await;
+    let broken = namespace_with_rollout(&registry.image(), json!({ "secretRef": { "name": "pull" } })).await;
     broken
         .create(
             "Secret/pull",
@@ -103,11 +108,11 @@ async fn a_wrong_password_stops_no_release_and_the_right_one_fills_the_gap() {
         )
         .await;
     broken.publish("1").await;
-    broken.event("ReleaseMetadataUnavailable", "does not hold a Docker configuration").await;
+    broken.wait_for_event("ReleaseMetadataUnavailable", "does not hold a Docker configuration").await;
 
-    let mut visible = shared().await.1.process.log();
-    for space in [space, broken] {
-        visible += &json!([space.get("Event").await, space.get("Rollout/web").await]).to_string();
+    let mut visible = shared_plane().await.1.process.log();
+    for ns in [ns, broken] {
+        visible += &json!([ns.get("Event").await, ns.get("Rollout/web").await]).to_string();
     }
     assert!(
         !visible.contains(PASSWORD)
@@ -125,25 +130,25 @@ fn authority() -> CertifiedIssuer<'static, KeyPair> {
 
 #[tokio::test]
 async fn a_registry_with_its_own_authority_is_given_a_client_certificate() {
-    let Some(open) = Registry::open().await else { return };
+    let Some(anonymous) = Registry::start_anonymous().await else { return };
     let authority = authority();
     let key = KeyPair::generate().unwrap();
     let certificate =
         CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
     let files =
         json!({ "ca.crt": authority.pem(), "tls.crt": certificate.pem(), "tls.key": key.serialize_pem() });
-    let path = |name: &str| open.scratch.write(name, files[name].as_str().unwrap()).unwrap();
+    let path = |name: &str| anonymous.scratch.write(name, files[name].as_str().unwrap()).unwrap();
     let tls =
         json!({ "certificate": path("tls.crt"), "key": path("tls.key"), "clientcas": [path("ca.crt")] });
-    let registry = open.guarded(json!({ "http": { "tls": tls } })).await;
-    open.push("1", &[("revision", "abc")]).await;
+    let registry = anonymous.start_with_config(json!({ "http": { "tls": tls } })).await;
+    anonymous.push("1", &[("revision", "abc")]).await;
 
-    let space = reading(&registry.image(), json!({ "certSecretRef": { "name": "tls" } })).await;
-    space.create("Secret/tls", json!({ "stringData": { "ca.crt": files["ca.crt"] } })).await;
-    space.publish("1").await;
-    space.event("ReleaseMetadataUnavailable", "").await;
-    space.patch("Secret/tls", json!({ "stringData": files })).await;
-    has_revision(&space, "abc").await;
+    let ns = namespace_with_rollout(&registry.image(), json!({ "certSecretRef": { "name": "tls" } })).await;
+    ns.create("Secret/tls", json!({ "stringData": { "ca.crt": files["ca.crt"] } })).await;
+    ns.publish("1").await;
+    ns.wait_for_event("ReleaseMetadataUnavailable", "").await;
+    ns.patch("Secret/tls", json!({ "stringData": files })).await;
+    wait_for_revision(&ns, "abc").await;
 }
 
 /// Answers a few requests on loopback, each with the body that `answer` makes of its head.
@@ -174,7 +179,7 @@ fn serve(answer: impl Fn(&str) -> String + Send + 'static) -> String {
 
 #[tokio::test]
 async fn a_password_is_exchanged_for_a_token_where_the_registry_asks_for_one() {
-    let Some(open) = Registry::open().await else { return };
+    let Some(anonymous) = Registry::start_anonymous().await else { return };
     let authority = authority();
     let encode = |json: Value| BASE64_URL_SAFE_NO_PAD.encode(json.to_string());
     let header =
@@ -198,30 +203,30 @@ async fn a_password_is_exchanged_for_a_token_where_the_registry_asks_for_one() {
         ];
         json!({ "token": expected.iter().all(|part| head.contains(part)).then_some(&token) }).to_string()
     });
-    let roots = open.scratch.write("roots", authority.pem()).unwrap();
+    let roots = anonymous.scratch.write("roots", authority.pem()).unwrap();
     let auth = json!({ "realm": format!("http://{service}/token"), "service": "registry", "issuer": "test", "rootcertbundle": roots });
-    let registry = open.guarded(json!({ "auth": { "token": auth } })).await;
-    open.push("1", &[("revision", "abc")]).await;
+    let registry = anonymous.start_with_config(json!({ "auth": { "token": auth } })).await;
+    anonymous.push("1", &[("revision", "abc")]).await;
 
-    let space = reading(&registry.image(), json!({ "secretRef": { "name": "pull" } })).await;
-    pull_secret(&space, &registry.host, PASSWORD).await;
-    space.publish("1").await;
-    has_revision(&space, "abc").await;
+    let ns = namespace_with_rollout(&registry.image(), json!({ "secretRef": { "name": "pull" } })).await;
+    set_pull_secret(&ns, &registry.host, PASSWORD).await;
+    ns.publish("1").await;
+    wait_for_revision(&ns, "abc").await;
 }
 
 #[tokio::test]
 async fn a_registry_that_hangs_or_floods_stops_no_release() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let hung = reading(&format!("{}/web", silent.local_addr().unwrap()), json!({})).await;
-    let flooded = reading(&format!("{}/web", serve(|_| " ".repeat(5 << 20))), json!({})).await;
-    for space in [&hung, &flooded] {
-        space.publish("1").await;
-        space.reaches("1", "Succeeded").await;
+    let hung = namespace_with_rollout(&format!("{}/web", silent.local_addr().unwrap()), json!({})).await;
+    let flooded = namespace_with_rollout(&format!("{}/web", serve(|_| " ".repeat(5 << 20))), json!({})).await;
+    for ns in [&hung, &flooded] {
+        ns.publish("1").await;
+        ns.wait_for_bake_status("1", "Succeeded").await;
     }
     assert!(
         !hung.get("Event").await.to_string().contains("ReleaseMetadataUnavailable"),
         "it did not wait for the deadline"
     );
-    flooded.event("ReleaseMetadataUnavailable", "more than 4 MiB").await;
-    hung.event("ReleaseMetadataUnavailable", "no answer within 15s").await;
+    flooded.wait_for_event("ReleaseMetadataUnavailable", "more than 4 MiB").await;
+    hung.wait_for_event("ReleaseMetadataUnavailable", "no answer within 15s").await;
 }

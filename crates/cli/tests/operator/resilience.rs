@@ -1,85 +1,89 @@
 //! The operator while its servers restart and its leader fails.
 
 use fairlead_testkit::{ControlPlane, Proxy, eventually};
-use rustix::process::{Pid, Signal, kill_process};
+
 use serde_json::{Value, json};
 
 use crate::support::*;
 
+/// How many writes an operator can have under way at once.
 const WORKERS: usize = 16;
 
-fn signal(operator: &Operator, signal: Signal) {
-    kill_process(Pid::from_raw(operator.process.id() as i32).unwrap(), signal).unwrap();
-}
-
-pub async fn plane() -> ControlPlane {
+pub async fn start_plane() -> ControlPlane {
     let plane = ControlPlane::builder().crds(crds()).flux_crds().start().await.unwrap();
     plane.apply("", "{apiVersion: v1, kind: Namespace, metadata: {name: fairlead}}").await.unwrap();
     plane
 }
 
-/// The tags in each Rollout's history, the newest first.
-async fn histories_are(space: &Space<'_>, tags: &[&str]) {
-    let is_so = |rollout: &Value| {
+/// Waits until every Rollout's history has these tags, the newest first.
+async fn wait_for_histories(ns: &TestNamespace<'_>, tags: &[&str]) {
+    let has_tags = |rollout: &Value| {
         let history = rollout["status"]["history"].as_array().into_iter().flatten();
         history.map(|entry| entry["version"]["tag"].as_str().unwrap()).eq(tags.iter().copied())
     };
-    space
-        .until("Rollout", &format!("the histories {tags:?}"), |all| all.as_array().unwrap().iter().all(is_so))
-        .await;
+    ns.wait_until("Rollout", &format!("the histories {tags:?}"), |all| {
+        all.as_array().unwrap().iter().all(has_tags)
+    })
+    .await;
 }
 
 #[tokio::test]
 async fn a_restart_of_the_api_server_or_etcd_in_a_bake_loses_and_repeats_nothing() {
-    let mut plane = plane().await;
+    let mut plane = start_plane().await;
     let name = plane.namespace("test").await.unwrap();
-    let mut operator = Operator::run(plane.kubeconfig());
-    Space::named(&plane, name.clone()).source("web").await;
-    Space::named(&plane, name.clone()).rollout(json!({ "bakeTime": "1h" })).await;
+    let mut operator = Operator::spawn_rollouts_role(plane.kubeconfig());
+    TestNamespace::named(&plane, name.clone()).create_oci_repository("web").await;
+    TestNamespace::named(&plane, name.clone()).create_rollout(json!({ "bakeTime": "1h" })).await;
     for tag in ["1", "2"] {
-        let space = Space::named(&plane, name.clone());
-        space.patch("Rollout/web", json!({ "spec": { "bakeTime": "1h" } })).await;
-        space.publish(tag).await;
-        let began = space.reaches(tag, "InProgress").await["status"]["history"][0]["bakeStartTime"].take();
-        if tag == "1" { plane.restart_api_server().await } else { plane.restart_etcd().await }.unwrap();
-        let space = Space::named(&plane, name.clone());
-        space.patch("Rollout/web", json!({ "spec": { "bakeTime": "1s" } })).await;
-        assert_eq!(space.reaches(tag, "Succeeded").await["status"]["history"][0]["bakeStartTime"], began);
+        let ns = TestNamespace::named(&plane, name.clone());
+        ns.patch("Rollout/web", json!({ "spec": { "bakeTime": "1h" } })).await;
+        ns.publish(tag).await;
+        let began =
+            ns.wait_for_bake_status(tag, "InProgress").await["status"]["history"][0]["bakeStartTime"].take();
+        if tag == "1" {
+            plane.restart_api_server().await.unwrap();
+        } else {
+            plane.restart_etcd().await.unwrap();
+        }
+        let ns = TestNamespace::named(&plane, name.clone());
+        ns.patch("Rollout/web", json!({ "spec": { "bakeTime": "1s" } })).await;
+        assert_eq!(
+            ns.wait_for_bake_status(tag, "Succeeded").await["status"]["history"][0]["bakeStartTime"],
+            began
+        );
     }
-    let space = Space::named(&plane, name);
-    histories_are(&space, &["2", "1"]).await;
-    assert_eq!(
-        (&space.get("OCIRepository/web").await["metadata"]["generation"], operator.process.exit_status()),
-        (&json!(3), None)
-    );
+    let ns = TestNamespace::named(&plane, name);
+    wait_for_histories(&ns, &["2", "1"]).await;
+    assert_eq!(ns.get("OCIRepository/web").await["metadata"]["generation"], json!(3));
+    assert_eq!(operator.process.exit_status(), None);
 }
 
 #[tokio::test]
 async fn sigterm_ends_an_operator_whose_api_server_hangs_while_it_chooses_its_roles() {
-    let proxy = Proxy::start(&shared().await.0).await.unwrap();
+    let proxy = Proxy::start(&shared_plane().await.0).await.unwrap();
     proxy.hang();
     let mut operator = Operator::spawn(proxy.kubeconfig(), &["run"]);
     eventually("a request", async || proxy.requests().pop().ok_or("none")).await;
-    signal(&operator, Signal::TERM);
+    operator.signal(Signal::TERM);
     let status = eventually("its exit", async || operator.process.exit_status().ok_or("running")).await;
     assert!(status.success(), "{status}");
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Fate {
+enum LeaderFailure {
     Killed,
     Frozen,
     CutOff,
     Terminated,
 }
 
-/// The leader meets its fate while 40 Rollouts deploy.
-async fn hand_over(fate: Fate) {
-    let turn = Turn::take().await;
-    let space = &turn.space;
-    let other = Proxy::start(turn.space.plane).await.unwrap();
+/// Ends the leader in this way while 40 Rollouts deploy, and checks that the standby takes over.
+async fn assert_failover(failure: LeaderFailure) {
+    let exclusive = ExclusivePlane::acquire().await;
+    let ns = &exclusive.ns;
+    let other = Proxy::start(exclusive.ns.plane).await.unwrap();
     let replica = |proxy: &Proxy| {
-        Operator::spawn(proxy.kubeconfig(), &["run", "--roles=rollouts", "--leader-elect", "-n", &space.name])
+        Operator::spawn(proxy.kubeconfig(), &["run", "--roles=rollouts", "--leader-elect", "-n", &ns.name])
     };
     let writes = |proxy: &Proxy| {
         proxy
@@ -88,59 +92,60 @@ async fn hand_over(fate: Fate) {
             .filter(|request| request.is_write() && !request.path.contains("/leases"))
             .count()
     };
-    let mut leader = replica(&turn.proxy);
-    leader.logs("became the leader").await;
+    let mut leader = replica(&exclusive.proxy);
+    leader.wait_for_log("became the leader").await;
     let standby = replica(&other);
-    space.policy().await;
+    ns.create_image_policy().await;
     for number in 0..40 {
-        space.another_rollout(&format!("web-{number}"), json!({})).await;
+        ns.create_named_rollout(&format!("web-{number}"), json!({})).await;
     }
-    space.publish("1").await;
-    histories_are(space, &["1"]).await;
-    standby.logs("waiting to become the leader").await;
+    ns.publish("1").await;
+    wait_for_histories(ns, &["1"]).await;
+    standby.wait_for_log("waiting to become the leader").await;
 
-    let before = writes(&turn.proxy);
-    space.publish("2").await;
-    eventually("the load", async || (writes(&turn.proxy) > before).then_some(()).ok_or(())).await;
+    let before = writes(&exclusive.proxy);
+    ns.publish("2").await;
+    eventually("the load", async || (writes(&exclusive.proxy) > before).then_some(()).ok_or(())).await;
     assert_eq!(writes(&other), 0);
-    match fate {
-        Fate::Killed => signal(&leader, Signal::KILL),
-        Fate::Frozen => signal(&leader, Signal::STOP),
-        Fate::Terminated => signal(&leader, Signal::TERM),
-        Fate::CutOff => turn.proxy.hang(),
+    match failure {
+        LeaderFailure::Killed => leader.signal(Signal::KILL),
+        LeaderFailure::Frozen => leader.signal(Signal::STOP),
+        LeaderFailure::Terminated => leader.signal(Signal::TERM),
+        LeaderFailure::CutOff => exclusive.proxy.hang(),
     }
-    standby.logs("became the leader").await;
-    let last = writes(&turn.proxy);
-    histories_are(space, &["2", "1"]).await;
+    standby.wait_for_log("became the leader").await;
+    let last = writes(&exclusive.proxy);
+    wait_for_histories(ns, &["2", "1"]).await;
     // There is work waiting for the old leader as it comes back.
-    space.publish("3").await;
-    turn.proxy.heal();
-    if fate == Fate::Frozen {
-        signal(&leader, Signal::CONT);
+    ns.publish("3").await;
+    exclusive.proxy.heal();
+    if failure == LeaderFailure::Frozen {
+        leader.signal(Signal::CONT);
     }
     let exit = eventually("its exit", async || leader.process.exit_status().ok_or("running")).await;
-    histories_are(space, &["3", "2", "1"]).await;
-    assert_eq!(exit.success(), fate == Fate::Terminated, "{}", leader.process.log());
-    // A write that had begun when it froze may still leave. The histories show that it had no effect.
-    assert!(writes(&turn.proxy) <= last + if fate == Fate::Frozen { WORKERS } else { 0 });
+    wait_for_histories(ns, &["3", "2", "1"]).await;
+    assert_eq!(exit.success(), failure == LeaderFailure::Terminated, "{}", leader.process.log());
+    // A write that had begun when the leader froze may still be sent. The histories show that it had no effect.
+    let late_writes = if failure == LeaderFailure::Frozen { WORKERS } else { 0 };
+    assert!(writes(&exclusive.proxy) <= last + late_writes);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_leader_that_is_killed_is_followed_with_nothing_done_twice() {
-    hand_over(Fate::Killed).await;
+    assert_failover(LeaderFailure::Killed).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_leader_that_was_frozen_changes_nothing_when_it_thaws() {
-    hand_over(Fate::Frozen).await;
+    assert_failover(LeaderFailure::Frozen).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_leader_that_is_cut_off_has_stopped_before_the_next_begins() {
-    hand_over(Fate::CutOff).await;
+    assert_failover(LeaderFailure::CutOff).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn sigterm_under_load_ends_the_leader_cleanly() {
-    hand_over(Fate::Terminated).await;
+    assert_failover(LeaderFailure::Terminated).await;
 }

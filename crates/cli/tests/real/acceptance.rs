@@ -11,37 +11,37 @@ use fairlead_testkit::{
 use serde_json::{Value, json};
 
 use crate::{
-    app::{PATIENCE, SERVE},
-    site::site,
+    app::{NODE_WAIT_LIMIT, SERVE},
     support::*,
+    testbed::testbed,
 };
 
 const GUIDE: &str = include_str!("../../../../docs/first-rollout.md");
 
 /// A cluster that runs `checkout` 1.0.0.
-async fn cluster(registry: &Registry) -> ControlPlane {
+async fn start_cluster(registry: &Registry) -> ControlPlane {
     let plane =
         ControlPlane::builder().real_node(RealNode::new(registry).await.unwrap()).start().await.unwrap();
     let image = format!("--image={}/checkout:1.0.0", registry.host());
     for words in ["create namespace shop", &format!("-n shop create deployment checkout {image}")] {
-        succeeds(plane.kubectl().await.unwrap().args(words.split(' ')));
+        assert_succeeds(plane.kubectl().await.unwrap().args(words.split(' ')));
     }
     plane
 }
 
-pub fn succeeds(command: &mut Command) -> String {
-    let (code, output) = finish(command);
+pub fn assert_succeeds(command: &mut Command) -> String {
+    let (code, output) = run_to_end(command);
     assert_eq!(code, 0, "{command:?}: {output}");
     output
 }
 
-/// What the Dockerfile would build, around the binary under test.
+/// Pushes an image like the Dockerfile's, with the binary under test.
 pub async fn operator_image(registry: &Registry) -> &'static str {
     static IMAGE: tokio::sync::OnceCell<String> = tokio::sync::OnceCell::const_new();
     let push = async || {
         let root = Scratch::new().unwrap();
         let mut lay_out = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/image-root"));
-        succeeds(lay_out.arg(env!("CARGO_BIN_EXE_fairlead")).arg(root.path("root")));
+        assert_succeeds(lay_out.arg(env!("CARGO_BIN_EXE_fairlead")).arg(root.path("root")));
         let config = json!({ "Entrypoint": ["/usr/bin/fairlead"], "Cmd": ["run"], "User": "65532:65532" });
         registry.push_image("fairlead:test", &root.path("root"), config).await.unwrap()
     };
@@ -49,7 +49,7 @@ pub async fn operator_image(registry: &Registry) -> &'static str {
 }
 
 async fn live_images(plane: &ControlPlane) -> Vec<String> {
-    let pods = Space::named(plane, "shop".into()).get("Pod").await;
+    let pods = TestNamespace::named(plane, "shop".into()).get("Pod").await;
     let live = pods.as_array().unwrap().iter().filter(|pod| pod["metadata"]["deletionTimestamp"].is_null());
     let image = |pod: &Value| {
         pod["spec"]["containers"][0]["image"].as_str().unwrap().rsplit('/').next().unwrap().to_owned()
@@ -59,13 +59,13 @@ async fn live_images(plane: &ControlPlane) -> Vec<String> {
 
 #[tokio::test]
 async fn the_first_rollout_ships_a_good_release_and_undoes_bad_ones() {
-    let Some(site) = site().await else { return };
-    let registry = &site.registry;
+    let Some(testbed) = testbed().await else { return };
+    let registry = &testbed.registry;
     for (tag, script) in [("1.0.0", SERVE), ("1.1.0", SERVE), ("1.2.0", "sleep 5; exit 1")] {
         registry.push_script(&format!("checkout:{tag}"), script).await.unwrap();
     }
     let (staging, production, _) =
-        tokio::join!(cluster(registry), cluster(registry), operator_image(registry));
+        tokio::join!(start_cluster(registry), start_cluster(registry), operator_image(registry));
     let image = format!("image.repository={}/fairlead,image.tag=test", registry.host());
     let (code, output) =
         helm(&staging, &format!("install fairlead CHART --create-namespace --wait --set {image}")).await;
@@ -82,7 +82,7 @@ async fn the_first_rollout_ships_a_good_release_and_undoes_bad_ones() {
         let mut command =
             if program == "kubectl" { Command::new(kubectl.get_program()) } else { fairlead(&[]) };
         command.args(words.split(' ')).current_dir(home.path("")).env("KUBECONFIG", "staging.yaml");
-        let (code, output) = finish(command.env("HOME", home.path("")).env("NO_PROXY", "*"));
+        let (code, output) = run_to_end(command.env("HOME", home.path("")).env("NO_PROXY", "*"));
         println!("$ {line}\n{output}");
         assert_eq!(code, expected, "{line}: {output}");
         output
@@ -116,7 +116,7 @@ async fn the_first_rollout_ships_a_good_release_and_undoes_bad_ones() {
     let upgrade = "upgrade fairlead CHART --reuse-values --wait --set replicas=2,sharding=true";
     let (code, output) = helm(&staging, upgrade).await;
     assert_eq!(code, 0, "{output}");
-    eventually_within(PATIENCE, "the link between the Pods", async || {
+    eventually_within(NODE_WAIT_LIMIT, "the link between the Pods", async || {
         let logs = run("kubectl -n fairlead logs --tail 100 -l app.kubernetes.io/name=fairlead", 0);
         logs.contains("a replica has linked to this leader").then_some(()).ok_or(logs)
     })

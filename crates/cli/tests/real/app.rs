@@ -6,17 +6,17 @@ use fairlead_testkit::{ControlPlane, eventually_within, real::Registry};
 use serde_json::{Value, json};
 
 use crate::{
-    site::{Hub, Member, Site},
     support::*,
+    testbed::{Hub, Member, Testbed},
 };
 
 pub const DEPLOYERS: &str = include_str!("../../../../docs/deployers.md");
 pub const ROLLOUT: &str = "FleetRollout/web";
 pub const WEB: &str = "Deployment/web";
 pub const IMAGE: &str = "/spec/template/spec/containers/0/image";
-pub const PATIENCE: Duration = Duration::from_secs(420);
+pub const NODE_WAIT_LIMIT: Duration = Duration::from_secs(420);
 
-/// Answers the probes of [`probe`] for as long as `/www/ready` and `/www/alive` exist.
+/// A script that answers the probes of [`probe`] for as long as `/www/ready` and `/www/alive` exist.
 pub const SERVE: &str = "mkdir -p /www; touch /www/ready /www/alive; httpd -f -p 8080 -h /www";
 
 pub fn probe(file: &str) -> Value {
@@ -24,12 +24,12 @@ pub fn probe(file: &str) -> Value {
 }
 
 pub struct App<'a> {
-    pub hub: Space<'a>,
-    pub member: Space<'a>,
+    pub hub: TestNamespace<'a>,
+    pub member: TestNamespace<'a>,
     pub registry: &'a Registry,
 }
 
-/// What a test leaves behind would be polled, probed and restarted for as long as the other tests run.
+/// Deletes the test's objects, which would otherwise be polled, probed and restarted while the other tests run.
 impl Drop for App<'_> {
     fn drop(&mut self) {
         self.hub.delete_in_background(&["FleetRollout", "SveltosCluster"]);
@@ -38,11 +38,11 @@ impl Drop for App<'_> {
 }
 
 impl<'a> App<'a> {
-    pub async fn new(site: &'a Site) -> Self {
-        Self::on(&site.hub, &site.member, &site.registry).await
+    pub async fn new(testbed: &'a Testbed) -> Self {
+        Self::on(&testbed.hub, &testbed.member, &testbed.registry).await
     }
 
-    /// The tag 1 is a good release.
+    /// Registers the member as `oslo`, and pushes a good release as the tag 1.
     pub async fn on(hub: &'a Hub, member: &'a Member, registry: &'a Registry) -> Self {
         let app = Self::unregistered(&hub.plane, &member.plane, registry).await;
         let data = json!({ "kubeconfig": std::fs::read_to_string(&member.kubeconfig).unwrap() });
@@ -56,11 +56,11 @@ impl<'a> App<'a> {
         member: &'a ControlPlane,
         registry: &'a Registry,
     ) -> Self {
-        let hub = Space::on(hub).await;
-        let member = Space::named(member, hub.name.clone());
+        let hub = TestNamespace::on(hub).await;
+        let member = TestNamespace::named(member, hub.name.clone());
         member.create(&format!("Namespace/{}", member.name), json!({})).await;
         member.plane.apply(&member.name, include_str!("../../../../deploy/rbac-release.yaml")).await.unwrap();
-        member.until("ServiceAccount/default", "been made", Value::is_object).await;
+        member.wait_until("ServiceAccount/default", "been made", Value::is_object).await;
         let app = Self { hub, member, registry };
         app.push("1", SERVE).await;
         app
@@ -70,14 +70,14 @@ impl<'a> App<'a> {
         format!("{}/{}:{tag}", self.registry.host(), self.member.name)
     }
 
-    /// `TAG@DIGEST`.
+    /// The tag with its digest, as `TAG@DIGEST`.
     pub async fn pinned(&self, tag: &str) -> String {
         format!("{tag}@{}", self.registry.digest(&format!("{}:{tag}", self.member.name)).await.unwrap())
     }
 
     /// The spec of an example in the docs, for this application's image and without its release.
-    pub fn documented(&self, name: &str) -> Value {
-        let mut spec = documented(&DEPLOYERS.replace("registry.example/orders:", &self.image("")), name);
+    pub fn documented_spec(&self, name: &str) -> Value {
+        let mut spec = documented_spec(&DEPLOYERS.replace("registry.example/orders:", &self.image("")), name);
         spec.as_object_mut().unwrap().remove("release");
         spec
     }
@@ -105,10 +105,10 @@ impl<'a> App<'a> {
     /// Creates a workload of the tag 1, and waits until it runs.
     pub async fn deploy(&self, workload: &str, container: Value) {
         self.member.create(workload, self.manifest(workload, "1", container)).await;
-        self.runs_only("1").await;
+        self.wait_until_runs_only("1").await;
     }
 
-    /// The same, with the workload changed by `edit`.
+    /// Creates a workload of the tag 1 whose spec `edit` has changed. It does not wait.
     pub async fn deploy_edited(&self, workload: &str, container: Value, edit: impl FnOnce(&mut Value)) {
         let mut manifest = self.manifest(workload, "1", container);
         edit(&mut manifest["spec"]);
@@ -116,27 +116,27 @@ impl<'a> App<'a> {
     }
 
     /// Waits until the run has been rolled back for this cause, and checks that the tag 1 is back at that moment.
-    pub async fn is_rolled_back(&self, cause: &str) {
-        self.ends("RolledBack", cause).await;
-        self.has_only("1").await;
+    pub async fn wait_for_rollback(&self, cause: &str) {
+        self.wait_for_end("RolledBack", cause).await;
+        self.assert_runs_only("1").await;
     }
 
     /// Runs a command that asks for a rollback, and waits until the status is no longer that of the run before.
-    pub async fn after_request<T>(&self, command: impl Future<Output = T>) {
+    pub async fn wait_for_new_run_after<T>(&self, command: impl Future<Output = T>) {
         let before = self.hub.get(ROLLOUT).await["status"]["run"].take();
         command.await;
-        self.status_until("the rollback's run", |status| status["run"] != before).await;
+        self.wait_for_status("the rollback's run", |status| status["run"] != before).await;
     }
 
     /// Waits until the tag 2 is verified, and checks that it runs at that moment.
-    pub async fn is_verified(&self) {
-        self.ends("Succeeded", "2 is verified in every cluster").await;
-        self.has_only("2").await;
+    pub async fn wait_until_verified(&self) {
+        self.wait_for_end("Succeeded", "2 is verified in every cluster").await;
+        self.assert_runs_only("2").await;
     }
 
     /// Checks that every live Pod has this tag, and that one is ready.
-    pub async fn has_only(&self, tag: &str) {
-        let mut pods = self.pods_until("any", |_| true).await;
+    pub async fn assert_runs_only(&self, tag: &str) {
+        let mut pods = self.wait_for_pods("any", |_| true).await;
         pods.retain(is_live);
         let has_ready = pods.iter().any(|pod| container(pod)["ready"] == true);
         assert!(has_ready && pods.iter().all(|pod| tag_of(pod) == tag), "{}", json!(pods));
@@ -144,13 +144,13 @@ impl<'a> App<'a> {
 
     pub async fn kubectl(&self, words: &str) -> String {
         let mut kubectl = self.member.plane.kubectl().await.unwrap();
-        let (code, output) = finish(kubectl.args(["-n", &self.member.name]).args(words.split(' ')));
+        let (code, output) = run_to_end(kubectl.args(["-n", &self.member.name]).args(words.split(' ')));
         assert_eq!(code, 0, "{output}");
         output
     }
 
     /// Creates the FleetRollout, with `spec` merged in.
-    pub async fn release(&self, version: &str, spec: Value) {
+    pub async fn create_rollout(&self, version: &str, spec: Value) {
         let mut whole = json!({
             "release": { "version": version },
             "clusters": {},
@@ -164,24 +164,24 @@ impl<'a> App<'a> {
     }
 
     /// Waits until the run is over, and checks its phase and its message.
-    pub async fn ends(&self, phase: &str, text: &str) {
-        let status = self.status_until("the run's end", is_over).await;
+    pub async fn wait_for_end(&self, phase: &str, text: &str) {
+        let status = self.wait_for_status("the run's end", is_over).await;
         let message = status["message"].as_str().unwrap();
         println!("{}: {message}", status["phase"]);
         assert!(status["phase"] == phase && message.contains(text), "{status}");
     }
 
     /// Waits until the message has `text`, and checks that the run is not over by then.
-    pub async fn says(&self, text: &str) -> Value {
+    pub async fn wait_for_message(&self, text: &str) -> Value {
         let has_text =
             |status: &Value| status["message"].as_str().is_some_and(|message| message.contains(text));
-        let status = self.status_until(text, |status| has_text(status) || is_over(status)).await;
+        let status = self.wait_for_status(text, |status| has_text(status) || is_over(status)).await;
         assert!(has_text(&status), "{status}");
         status
     }
 
-    async fn status_until(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        eventually_within(PATIENCE, what, async || {
+    async fn wait_for_status(&self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        eventually_within(NODE_WAIT_LIMIT, what, async || {
             let mut rollout = self.hub.get(ROLLOUT).await;
             let status = rollout["status"].take();
             let is_current = status["observedGeneration"] == rollout["metadata"]["generation"];
@@ -191,8 +191,8 @@ impl<'a> App<'a> {
     }
 
     /// Waits until `holds` is true of the workloads' Pods, and returns them.
-    pub async fn pods_until(&self, what: &str, holds: impl Fn(&[Value]) -> bool) -> Vec<Value> {
-        eventually_within(PATIENCE, what, async || {
+    pub async fn wait_for_pods(&self, what: &str, holds: impl Fn(&[Value]) -> bool) -> Vec<Value> {
+        eventually_within(NODE_WAIT_LIMIT, what, async || {
             let mut pods = self.member.get("Pod").await.as_array().unwrap().clone();
             pods.retain(|pod| pod["metadata"]["labels"]["app"].is_string());
             let statuses = pods.iter().map(|pod| pod["status"].to_string());
@@ -202,20 +202,20 @@ impl<'a> App<'a> {
     }
 
     /// Waits until every Pod has this tag and is ready.
-    pub async fn runs_only(&self, tag: &str) {
+    pub async fn wait_until_runs_only(&self, tag: &str) {
         let is_good = |pod: &Value| tag_of(pod) == tag && container(pod)["ready"] == true;
-        self.pods_until(&format!("only ready Pods of {tag}"), |pods| {
+        self.wait_for_pods(&format!("only ready Pods of {tag}"), |pods| {
             !pods.is_empty() && pods.iter().all(is_good)
         })
         .await;
     }
 
-    pub async fn restarts(&self, count: i64) {
+    pub async fn wait_for_restarts(&self, count: i64) {
         let has_restarted = |pod: &Value| {
             let mut containers = pod["status"]["containerStatuses"].as_array().into_iter().flatten();
             containers.any(|container| container["restartCount"].as_i64() >= Some(count))
         };
-        self.pods_until(&format!("{count} restarts"), |pods| pods.iter().any(has_restarted)).await;
+        self.wait_for_pods(&format!("{count} restarts"), |pods| pods.iter().any(has_restarted)).await;
     }
 
     /// Pushes manifests for Flux.
@@ -227,7 +227,7 @@ impl<'a> App<'a> {
     }
 
     /// Has Flux apply the manifests of the tag 1, with `spec` merged into the Kustomization.
-    pub async fn sync(&self, mut spec: Value) {
+    pub async fn deploy_with_flux(&self, mut spec: Value) {
         let url = format!("oci://{}/{}-manifests", self.registry.host(), self.member.name);
         let source = json!({ "interval": "10m", "url": url, "insecure": true, "ref": { "tag": "1" } });
         self.member.create("OCIRepository/web", json!({ "spec": source })).await;
@@ -235,8 +235,8 @@ impl<'a> App<'a> {
         spec["prune"] = true.into();
         spec["sourceRef"] = json!({ "kind": "OCIRepository", "name": "web" });
         self.member.create("Kustomization/web", json!({ "spec": spec })).await;
-        self.runs_only("1").await;
-        self.member.condition("Kustomization/web", "Ready", "True ReconciliationSucceeded").await;
+        self.wait_until_runs_only("1").await;
+        self.member.wait_for_condition("Kustomization/web", "Ready", "True ReconciliationSucceeded").await;
     }
 }
 
@@ -244,8 +244,8 @@ fn is_over(status: &Value) -> bool {
     ["Succeeded", "Partial", "RolledBack", "Halted"].iter().any(|phase| status["phase"] == *phase)
 }
 
-/// Runs `script` on the first so many starts in a Pod.
-pub fn at_first(starts: u32, script: &str) -> String {
+/// A script that runs `script` only on a container's first `starts` starts in its Pod.
+pub fn on_first_starts(starts: u32, script: &str) -> String {
     format!("echo >>/state/starts; if [ $(wc -l </state/starts) -le {starts} ]; then {script}; fi")
 }
 

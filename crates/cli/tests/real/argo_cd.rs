@@ -10,34 +10,33 @@ use crate::{
     app::*,
     helm::{shell, write_chart},
     recordings::record_deployer,
-    site::*,
     support::*,
+    testbed::*,
 };
 
 /// The directory with Argo CD's programs and definitions, as `docs/testing.md` lists them.
 const ARGO_CD: &str = "FAIRLEAD_TEST_ARGO_CD";
 
-async fn start(directory: &Path, site: &Site) -> (Vec<Process>, Scratch) {
+async fn start(directory: &Path, testbed: &Testbed) -> (Vec<Process>, Scratch) {
     let scratch = Scratch::new().unwrap();
-    let hub = &site.hub.plane;
+    let hub = &testbed.hub.plane;
     hub.apply("", &std::fs::read_to_string(directory.join("crds.yaml")).unwrap()).await.unwrap();
-    let space = Space::named(hub, "argocd".into());
-    space.create("Namespace/argocd", json!({})).await;
+    let ns = TestNamespace::named(hub, "argocd".into());
+    ns.create("Namespace/argocd", json!({})).await;
     let own = json!({ "labels": { "app.kubernetes.io/part-of": "argocd" } });
-    space.create("ConfigMap/argocd-cm", json!({ "metadata": own })).await;
-    space
-        .create(
-            "Secret/argocd-secret",
-            json!({ "metadata": own, "stringData": { "server.secretkey": "test" } }),
-        )
-        .await;
-    let member = site.member.plane.config().unwrap();
+    ns.create("ConfigMap/argocd-cm", json!({ "metadata": own })).await;
+    ns.create(
+        "Secret/argocd-secret",
+        json!({ "metadata": own, "stringData": { "server.secretkey": "test" } }),
+    )
+    .await;
+    let member = testbed.member.plane.config().unwrap();
     let token = serde_json::to_value(&member.auth_info).unwrap()["token"].take();
     let config = json!({ "bearerToken": token, "tlsClientConfig": { "insecure": true } });
     let data =
         json!({ "name": "oslo", "server": member.cluster_url.to_string(), "config": config.to_string() });
     let labels = json!({ "labels": { "argocd.argoproj.io/secret-type": "cluster" } });
-    space.create("Secret/oslo", json!({ "metadata": labels, "stringData": data })).await;
+    ns.create("Secret/oslo", json!({ "metadata": labels, "stringData": data })).await;
     let project = json!({ "sourceRepos": ["*"], "destinations": [{ "server": "*", "namespace": "*" }] });
     let project = json!({ "apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": { "name": "default" }, "spec": project });
     fairlead_testkit::eventually("the project", async || hub.apply("argocd", &project.to_string()).await)
@@ -45,7 +44,10 @@ async fn start(directory: &Path, site: &Site) -> (Vec<Process>, Scratch) {
 
     let helm = Program::Helm.path().await.unwrap();
     let path = std::env::join_paths([directory, helm.parent().unwrap(), "/usr/bin".as_ref()]).unwrap();
-    let [redis, repo_server, repo_metrics, metrics] = [(); 4].map(|()| free_port().unwrap());
+    let redis = free_port().unwrap();
+    let repo_server = free_port().unwrap();
+    let repo_metrics = free_port().unwrap();
+    let metrics = free_port().unwrap();
     let spawn = |name: &str, flags: String| {
         let mut command = Command::new(directory.join(name));
         command.args(flags.split(' ')).env_clear().env("PATH", &path).env("KUBECONFIG", hub.kubeconfig());
@@ -72,22 +74,23 @@ async fn start(directory: &Path, site: &Site) -> (Vec<Process>, Scratch) {
     (processes, scratch)
 }
 
-struct Shop {
+/// A test's application, with the Git repository and the Argo CD Application that deploy it.
+struct ArgoApp {
     app: App<'static>,
-    argocd: Space<'static>,
+    argocd: TestNamespace<'static>,
     /// Such as `Application/NAMESPACE-oslo`.
     application: String,
     repository: Scratch,
 }
 
-impl Shop {
+impl ArgoApp {
     /// The Git tags 1, 2 and 3 have a chart and a Kustomization of that image. The image 3 crashes.
-    async fn open() -> Option<Self> {
+    async fn new() -> Option<Self> {
         static ARGO: OnceCell<(Vec<Process>, Scratch)> = OnceCell::const_new();
         let directory = programs_in(ARGO_CD, "Argo CD")?;
-        let site = site().await?;
-        ARGO.get_or_init(async || start(&directory, site).await).await;
-        let app = App::new(site).await;
+        let testbed = testbed().await?;
+        ARGO.get_or_init(async || start(&directory, testbed).await).await;
+        let app = App::new(testbed).await;
         app.push("2", SERVE).await;
         app.push("3", "exit 1").await;
         let repository = Scratch::new().unwrap();
@@ -109,7 +112,7 @@ impl Shop {
             shell(&app, &repository, &format!("git init -q; git add chart plain; {commit}; git tag {tag}"))
                 .await;
         }
-        let argocd = Space::named(&site.hub.plane, "argocd".into());
+        let argocd = TestNamespace::named(&testbed.hub.plane, "argocd".into());
         let application = format!("Application/{}-oslo", app.hub.name);
         Some(Self { app, argocd, application, repository })
     }
@@ -124,76 +127,76 @@ impl Shop {
             "syncPolicy": { "automated": { "enabled": is_automated } },
         });
         self.argocd.create(&self.application, json!({ "spec": spec, "operation": { "sync": {} } })).await;
-        self.app.runs_only("1").await;
+        self.app.wait_until_runs_only("1").await;
         let status = json!({ "sync": { "status": "Synced" }, "operationState": { "phase": "Succeeded" } });
-        self.argocd.expect(&self.application, "/status", status).await;
+        self.argocd.wait_for(&self.application, "/status", status).await;
     }
 
-    /// Starts the documented FleetRollout with this in place of its `parameter`, and applies the Role that it asks for.
+    /// Starts the documented FleetRollout with `field` in place of its `parameter`, and applies the Role that it asks for.
     async fn release(&self, version: &str, field: Value) {
-        let mut spec = self.app.documented("by-argo-cd");
+        let mut spec = self.app.documented_spec("by-argo-cd");
         let target = spec["target"].as_object_mut().unwrap();
         target.insert("name".into(), format!("{}-$(CLUSTER)", self.app.hub.name).into());
         target.remove("parameter");
         target.extend(field.as_object().unwrap().clone());
         spec["gracePeriod"] = "10s".into();
-        self.app.release(version, spec).await;
-        let status = self.app.says("on the hub, system:serviceaccount:").await;
+        self.app.create_rollout(version, spec).await;
+        let status = self.app.wait_for_message("on the hub, system:serviceaccount:").await;
         let role = status["message"].as_str().unwrap().split_once(":\n").unwrap().1;
         self.argocd.plane.apply("argocd", role).await.unwrap();
     }
 
-    async fn goes_forward_and_back(&self, field: Value) {
+    async fn assert_goes_forward_and_back(&self, field: Value) {
         let before = self.argocd.get(&self.application).await["spec"].take();
         self.release("2", field).await;
-        self.app.is_verified().await;
-        self.app.hub.says("pin web 3", 0, &[]).await;
-        self.app.ends("RolledBack", "Deployment orders: container app").await;
-        self.app.has_only("2").await;
-        self.app.after_request(self.app.hub.says("rollback web", 0, &[])).await;
-        self.app.is_rolled_back("asked for it").await;
+        self.app.wait_until_verified().await;
+        self.app.hub.assert_cli("pin web 3", 0, &[]).await;
+        self.app.wait_for_end("RolledBack", "Deployment orders: container app").await;
+        self.app.assert_runs_only("2").await;
+        self.app.wait_for_new_run_after(self.app.hub.assert_cli("rollback web", 0, &[])).await;
+        self.app.wait_for_rollback("asked for it").await;
         assert_eq!(self.argocd.get(&self.application).await["spec"], before);
     }
 }
 
 #[tokio::test]
 async fn a_parameter_goes_forward_and_back_while_the_sync_waits_for_the_crashing_pods() {
-    let Some(shop) = Shop::open().await else { return };
-    shop.deploy("chart", true).await;
-    shop.goes_forward_and_back(json!({ "parameter": "image.tag" })).await;
+    let Some(argo) = ArgoApp::new().await else { return };
+    argo.deploy("chart", true).await;
+    argo.assert_goes_forward_and_back(json!({ "parameter": "image.tag" })).await;
 }
 
 #[tokio::test]
 async fn a_git_tag_goes_forward_and_back_without_automated_sync() {
-    let Some(shop) = Shop::open().await else { return };
-    shop.deploy("chart", false).await;
-    shop.goes_forward_and_back(json!({})).await;
+    let Some(argo) = ArgoApp::new().await else { return };
+    argo.deploy("chart", false).await;
+    argo.assert_goes_forward_and_back(json!({})).await;
 }
 
 #[tokio::test]
 async fn a_kustomize_image_goes_forward_and_back() {
-    let Some(shop) = Shop::open().await else { return };
-    shop.deploy("plain", true).await;
-    shop.goes_forward_and_back(json!({ "image": shop.app.image("").trim_end_matches(':') })).await;
+    let Some(argo) = ArgoApp::new().await else { return };
+    argo.deploy("plain", true).await;
+    argo.assert_goes_forward_and_back(json!({ "image": argo.app.image("").trim_end_matches(':') })).await;
 }
 
 #[tokio::test]
 async fn an_unused_value_is_not_verified_and_a_sync_that_fails_is_a_failure_each_time() {
-    let Some(shop) = Shop::open().await else { return };
-    shop.deploy("chart", false).await;
-    shop.release("2", json!({ "value": "image.tga" })).await;
-    shop.app.says("nothing uses the value image.tga of Application").await;
+    let Some(argo) = ArgoApp::new().await else { return };
+    argo.deploy("chart", false).await;
+    argo.release("2", json!({ "value": "image.tga" })).await;
+    argo.app.wait_for_message("nothing uses the value image.tga of Application").await;
     let edit = json!({ "release": { "version": "invalid" }, "target": { "value": "image.tag" } });
-    shop.app.hub.patch(ROLLOUT, json!({ "spec": edit })).await;
-    shop.app.is_rolled_back("minReadySeconds").await;
-    shop.app.hub.says("retry web", 0, &[]).await;
-    shop.app.is_rolled_back("minReadySeconds").await;
+    argo.app.hub.patch(ROLLOUT, json!({ "spec": edit })).await;
+    argo.app.wait_for_rollback("minReadySeconds").await;
+    argo.app.hub.assert_cli("retry web", 0, &[]).await;
+    argo.app.wait_for_rollback("minReadySeconds").await;
 }
 
 #[tokio::test]
 async fn argo_cd_reports_as_it_was_recorded() {
-    let Some(shop) = Shop::open().await else { return };
-    shop.deploy("chart", true).await;
+    let Some(argo) = ArgoApp::new().await else { return };
+    argo.deploy("chart", true).await;
     let edit = |tag| {
         let source = json!({ "helm": { "valuesObject": { "image": { "tag": tag } } } });
         json!({ "spec": { "source": source, "syncPolicy": { "retry": { "limit": 0 } } } })
@@ -209,6 +212,5 @@ async fn argo_cd_reports_as_it_was_recorded() {
         status["sync"]["comparedTo"]["source"] == *source && is_idle && (is_well || has_failed)
     };
     let edits = ["2", "invalid", "2"].map(edit);
-    record_deployer(&shop.app, "argo-application", (&shop.argocd, &shop.application), &edits, has_ended)
-        .await;
+    record_deployer(&argo.app, "argo-application", &argo.argocd, &argo.application, &edits, has_ended).await;
 }

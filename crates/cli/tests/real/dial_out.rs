@@ -17,10 +17,10 @@ use tokio::{
 };
 
 use crate::{
-    acceptance::{operator_image, succeeds},
+    acceptance::{assert_succeeds, operator_image},
     app::*,
-    site::site,
     support::*,
+    testbed::testbed,
 };
 
 const MEMBER: &str = "SveltosCluster/oslo";
@@ -40,7 +40,7 @@ ip address add 10.240.2.1/32 dev lo";
 static PROXIED: AtomicUsize = AtomicUsize::new(0);
 
 fn shell(script: &str) {
-    succeeds(Command::new("sh").args(["-ec", script]));
+    assert_succeeds(Command::new("sh").args(["-ec", script]));
 }
 
 /// Lets the operator reach its API server, which listens on the test's loopback.
@@ -54,7 +54,7 @@ async fn relay(listener: TcpListener, server: String) {
     }
 }
 
-/// It wants the login `shop:secret`, and only it can resolve `hub.example`.
+/// An HTTP proxy that requires the login `shop:secret`. Nothing else can resolve `hub.example`.
 async fn proxy(listener: TcpListener) {
     loop {
         let mut client = BufReader::new(listener.accept().await.unwrap().0);
@@ -72,7 +72,7 @@ async fn proxy(listener: TcpListener) {
     }
 }
 
-async fn ingress(scratch: &Scratch) -> Process {
+async fn start_ingress(scratch: &Scratch) -> Process {
     let router = json!({ "rule": "Host(`hub.example`)", "service": "hub", "tls": {} });
     let service = json!({ "loadBalancer": { "servers": [{ "url": "http://10.240.1.2:8082" }] } });
     let routes = json!({ "http": { "routers": { "hub": router }, "services": { "hub": service } } });
@@ -84,9 +84,9 @@ async fn ingress(scratch: &Scratch) -> Process {
     Process::spawn(&command, scratch.path("traefik.log")).unwrap()
 }
 
-async fn operator(hub: &ControlPlane, image: &str, scratch: &Scratch) -> Process {
-    grant(hub, "fleet", "--set connectors.url=https://hub.example").await;
-    let file = kubeconfig_of(hub, "fairlead", scratch.path("kubeconfig")).await;
+async fn start_operator(hub: &ControlPlane, image: &str, scratch: &Scratch) -> Process {
+    apply_chart_rbac(hub, "fleet", "--set connectors.url=https://hub.example").await;
+    let file = service_account_kubeconfig(hub, "fairlead", scratch.path("kubeconfig")).await;
     let mut kubeconfig: Value = serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
     let cluster = &mut kubeconfig["clusters"][0]["cluster"];
     let server = cluster["server"].as_str().unwrap().replace("https://", "");
@@ -107,8 +107,8 @@ async fn operator(hub: &ControlPlane, image: &str, scratch: &Scratch) -> Process
         .unwrap()
 }
 
-async fn connection_becomes(app: &App<'_>, status: &str) {
-    eventually_within(PATIENCE, status, async || {
+async fn wait_for_connection_status(app: &App<'_>, status: &str) {
+    eventually_within(NODE_WAIT_LIMIT, status, async || {
         let member = app.hub.get(MEMBER).await["status"].take();
         (member["connectionStatus"] == status).then_some(()).ok_or(member)
     })
@@ -117,13 +117,13 @@ async fn connection_becomes(app: &App<'_>, status: &str) {
 
 /// Once the member's Deployment has `tag`, packets are lost until the hub has noticed and `meanwhile` is done.
 async fn cut_link_after(app: &App<'_>, tag: &str, meanwhile: impl Future<Output = ()>) {
-    eventually_within(PATIENCE, tag, async || {
+    eventually_within(NODE_WAIT_LIMIT, tag, async || {
         let image = app.member.get(WEB).await.pointer(IMAGE).cloned();
         (image == Some(app.image(tag).into())).then_some(()).ok_or(image)
     })
     .await;
     shell("ip link set to-hub down");
-    connection_becomes(app, "Down").await;
+    wait_for_connection_status(app, "Down").await;
     meanwhile.await;
     let phase = app.hub.get(ROLLOUT).await["status"]["phase"].take();
     assert!(phase != "Succeeded" && phase != "RolledBack", "{phase} without evidence");
@@ -132,41 +132,41 @@ async fn cut_link_after(app: &App<'_>, tag: &str, meanwhile: impl Future<Output 
 
 #[tokio::test]
 async fn a_member_that_cannot_be_dialled_gets_a_release_and_a_rollback_with_the_link_cut_in_each() {
-    let Some(site) = site().await else { return };
+    let Some(testbed) = testbed().await else { return };
     let scratch = Scratch::new().unwrap();
-    let member = &site.member.plane;
+    let member = &testbed.member.plane;
     shell(NETWORK);
     let api_server = member.config().unwrap().cluster_url.host().unwrap().to_owned();
-    let (_, route) = finish(Command::new("ip").args(["-n", "hub", "route", "get", &api_server]));
+    let (_, route) = run_to_end(Command::new("ip").args(["-n", "hub", "route", "get", &api_server]));
     assert!(route.contains("unreachable"), "{route}");
 
     let hub = ControlPlane::builder().crds(crds()).start().await.unwrap();
-    let operator = operator(&hub, operator_image(&site.registry).await, &scratch).await;
-    let _ingress = ingress(&scratch).await;
+    let operator = start_operator(&hub, operator_image(&testbed.registry).await, &scratch).await;
+    let _ingress = start_ingress(&scratch).await;
     tokio::spawn(proxy(TcpListener::bind("10.240.2.1:3128").await.unwrap()));
-    Space::named(&hub, "fairlead".into())
-        .until("ConfigMap/fairlead-connectors", "been published", Value::is_object)
+    TestNamespace::named(&hub, "fairlead".into())
+        .wait_until("ConfigMap/fairlead-connectors", "been published", Value::is_object)
         .await;
-    let app = App::unregistered(&hub, member, &site.registry).await;
+    let app = App::unregistered(&hub, member, &testbed.registry).await;
     let add =
         "cluster add oslo --dial-out --https-proxy http://shop:secret@10.240.2.1:3128 --from-kubeconfig";
-    app.hub.says(&format!("{add} {}", member.kubeconfig().display()), 0, &[]).await;
+    app.hub.assert_cli(&format!("{add} {}", member.kubeconfig().display()), 0, &[]).await;
     app.deploy(WEB, json!({})).await;
     app.push("2", SERVE).await;
     app.push("3", "sleep 2; exit 1").await;
-    connection_becomes(&app, "Healthy").await;
+    wait_for_connection_status(&app, "Healthy").await;
     assert!(PROXIED.load(Ordering::Relaxed) > 0);
 
-    app.release("2", json!({ "gracePeriod": "15s" })).await;
-    cut_link_after(&app, "2", app.runs_only("2")).await;
-    app.is_verified().await;
+    app.create_rollout("2", json!({ "gracePeriod": "15s" })).await;
+    cut_link_after(&app, "2", app.wait_until_runs_only("2")).await;
+    app.wait_until_verified().await;
 
     app.hub.patch(ROLLOUT, json!({ "spec": { "release": { "version": "3" } } })).await;
-    app.says("is being reverted").await;
+    app.wait_for_message("is being reverted").await;
     // The connector's own pings must find the link dead this time, and it must dial again.
     let dials = PROXIED.load(Ordering::Relaxed);
     let redial = async || (PROXIED.load(Ordering::Relaxed) > dials).then_some(()).ok_or(operator.log());
-    cut_link_after(&app, "2", eventually_within(PATIENCE, "a new connection", redial)).await;
-    app.ends("RolledBack", "with code 1").await;
-    app.has_only("2").await;
+    cut_link_after(&app, "2", eventually_within(NODE_WAIT_LIMIT, "a new connection", redial)).await;
+    app.wait_for_end("RolledBack", "with code 1").await;
+    app.assert_runs_only("2").await;
 }

@@ -13,13 +13,14 @@ mod dial_out;
 mod flux;
 mod good_releases;
 mod helm;
-mod present;
+mod post_run;
 mod recordings;
 mod rollouts;
 mod service;
-mod site;
+
 #[allow(dead_code, unused_imports, reason = "the other test binary uses the rest")]
 #[path = "../operator/support/mod.rs"]
 mod support;
+mod testbed;
 mod traffic;
 mod webhook;

@@ -1,4 +1,4 @@
-//! Records what the kubelet and Flux report while a release goes well or badly, with no operator at work.
+//! Records what the kubelet and Flux report while a release goes well or badly, with no FleetRollout.
 //!
 //! Each test checks that the real programs still behave as the saved recording says. `FAIRLEAD_RECORD=1` saves anew.
 
@@ -11,7 +11,7 @@ use fairlead_testkit::{
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::{app::*, site::*, support::Space};
+use crate::{app::*, support::TestNamespace, testbed::*};
 
 const KINDS: [&str; 5] = ["Kustomization", "OCIRepository", "Deployment", "ReplicaSet", "Pod"];
 const KUSTOMIZATION: &str = "Kustomization/web";
@@ -36,27 +36,28 @@ async fn record(app: &App<'_>, name: &str, (object, patch): (&str, Value), is_ov
     let strategy = if object == WEB { "--type=strategic" } else { "--type=merge" };
     kubectl.args(["-n", &app.member.name, "patch", object, strategy, "--patch", &patch.to_string()]);
     assert!(kubectl.output().unwrap().status.success());
-    eventually_within(PATIENCE, name, async || {
+    eventually_within(NODE_WAIT_LIMIT, name, async || {
         let objects = objects(app).await;
         recording.record(objects.clone(), Timestamp::now());
         if objects.values().any(&is_over) { Ok(()) } else { Err(json!(objects).to_string()) }
     })
     .await;
 
-    compare(name, &recording);
+    assert_matches_saved(name, &recording);
 }
 
 /// Records a deployer and its Deployment `orders` through these edits, each until `has_ended` holds of the deployer.
 pub async fn record_deployer(
     app: &App<'_>,
     name: &str,
-    (space, object): (&Space<'_>, &str),
+    ns: &TestNamespace<'_>,
+    object: &str,
     edits: &[Value],
     has_ended: impl Fn(&Value) -> bool,
 ) {
     let mut recording = Recording::default();
-    let mut look = async || {
-        let deployer = space.get(object).await;
+    let mut poll = async || {
+        let deployer = ns.get(object).await;
         let deployment = app.member.get("Deployment/orders").await;
         recording.record(
             [(object.into(), deployer.clone()), ("Deployment/orders".into(), deployment)].into(),
@@ -64,19 +65,19 @@ pub async fn record_deployer(
         );
         deployer
     };
-    look().await;
+    poll().await;
     for edit in edits {
-        space.patch(object, edit.clone()).await;
-        eventually_within(PATIENCE, name, async || {
-            let deployer = look().await;
+        ns.patch(object, edit.clone()).await;
+        eventually_within(NODE_WAIT_LIMIT, name, async || {
+            let deployer = poll().await;
             if has_ended(&deployer) { Ok(()) } else { Err(deployer.to_string()) }
         })
         .await;
     }
-    compare(name, &recording);
+    assert_matches_saved(name, &recording);
 }
 
-fn compare(name: &str, recording: &Recording) {
+fn assert_matches_saved(name: &str, recording: &Recording) {
     let file = Recording::file(name);
     if std::env::var_os("FAIRLEAD_RECORD").is_some() {
         recording.save(&file).unwrap();
@@ -92,7 +93,7 @@ fn outcomes(recording: &Recording) -> BTreeSet<String> {
         outcomes.extend(end.is_object().then(|| format!("{} {}", end["reason"], end["exitCode"])));
         let sync = &object["status"]["operationState"];
         outcomes.extend(sync["finishedAt"].is_string().then(|| sync["phase"].to_string()));
-        // A HelmRelease's `Ready` passes through reasons that a look may miss.
+        // A HelmRelease's `Ready` passes through reasons that polling may miss.
         let verdict = if object["kind"] == "HelmRelease" { "Released" } else { "Ready" };
         let conditions = object["status"]["conditions"].as_array().into_iter().flatten();
         let failures =
@@ -104,8 +105,8 @@ fn outcomes(recording: &Recording) -> BTreeSet<String> {
 
 /// Records a Deployment's change to an image with this script, or with `None` to a tag that does not exist.
 async fn record_pods(name: &str, script: Option<&str>, probes: Value, is_over: impl Fn(&Value) -> bool) {
-    let Some(site) = site().await else { return };
-    let app = App::new(site).await;
+    let Some(testbed) = testbed().await else { return };
+    let app = App::new(testbed).await;
     app.deploy(WEB, probes).await;
     if let Some(script) = script {
         app.push("2", script).await;
@@ -162,10 +163,10 @@ fn has_condition(object: &Value, kind: &str, status: &str, generation: i64) -> b
 
 /// A Kustomization with `wait: true`, whose Deployment takes its tag from the variable `TAG`.
 async fn flux_app() -> Option<App<'static>> {
-    let app = App::new(site_with_flux().await?).await;
+    let app = App::new(testbed_with_flux().await?).await;
     app.push_manifests("1", &[app.manifest(WEB, "${TAG}", json!({ "readinessProbe": probe("ready") }))])
         .await;
-    app.sync(json!({ "wait": true, "postBuild": { "substitute": { "TAG": "1" } } })).await;
+    app.deploy_with_flux(json!({ "wait": true, "postBuild": { "substitute": { "TAG": "1" } } })).await;
     Some(app)
 }
 

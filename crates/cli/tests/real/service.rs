@@ -3,7 +3,7 @@
 use fairlead_testkit::Scratch;
 use serde_json::{Value, json};
 
-use crate::{app::*, site::*};
+use crate::{app::*, testbed::*};
 
 const API: &str = "Deployment/api";
 const WORKER: &str = "Deployment/worker";
@@ -11,7 +11,7 @@ const REPORT: &str = "CronJob/report";
 const INIT_IMAGE: &str = "/spec/template/spec/initContainers/0/image";
 const REPORT_IMAGE: &str = "/spec/jobTemplate/spec/template/spec/containers/0/image";
 
-/// One image that plays each part by its argument. The parts in `failing` exit with an error.
+/// The script of the one image, whose argument names the component. The components in `failing` exit with an error.
 fn script(failing: &str) -> String {
     format!(r#"case "$1" in {failing}) echo "$1 is broken"; exit 1;; init|migrate) exit 0;; esac; {SERVE}"#)
 }
@@ -27,14 +27,14 @@ fn manifests(app: &App<'_>, worker: &str) -> [Value; 3] {
     [api, app.manifest(WORKER, worker, json!({ "args": ["worker"] })), report]
 }
 
-async fn service(site: &Site, is_worker_pinned: bool) -> App<'_> {
-    let app = App::new(site).await;
+async fn deploy_service(testbed: &Testbed, is_worker_pinned: bool) -> App<'_> {
+    let app = App::new(testbed).await;
     app.push("1", &script("none")).await;
     let worker = if is_worker_pinned { app.pinned("1").await } else { "1".into() };
     for (name, manifest) in [API, WORKER, REPORT].into_iter().zip(manifests(&app, &worker)) {
         app.member.create(name, manifest).await;
     }
-    app.runs_only("1").await;
+    app.wait_until_runs_only("1").await;
     app
 }
 
@@ -55,19 +55,19 @@ async fn job_images(app: &App<'_>) -> Vec<Value> {
 
 #[tokio::test]
 async fn it_goes_forward_and_goes_back_whole_when_only_the_worker_crashes() {
-    let Some(site) = site().await else { return };
-    let app = service(site, true).await;
+    let Some(testbed) = testbed().await else { return };
+    let app = deploy_service(testbed, true).await;
     app.push("2", &script("none")).await;
-    app.release("2", app.documented("by-kubectl")).await;
-    app.is_verified().await;
+    app.create_rollout("2", app.documented_spec("by-kubectl")).await;
+    app.wait_until_verified().await;
     let pinned = app.pinned("2").await;
     assert_eq!(references(&app).await, ["2", "2", &pinned, "2"]);
     assert_eq!(job_images(&app).await, [app.image(&pinned)]);
 
     app.push("3", &script("worker")).await;
-    app.hub.says("pin web 3", 0, &[]).await;
-    app.ends("RolledBack", "Deployment worker: container app").await;
-    app.has_only("2").await;
+    app.hub.assert_cli("pin web 3", 0, &[]).await;
+    app.wait_for_end("RolledBack", "Deployment worker: container app").await;
+    app.assert_runs_only("2").await;
     assert_eq!(references(&app).await, ["2", "2", &pinned, "2"]);
     assert_eq!(job_images(&app).await.len(), 2);
 
@@ -86,18 +86,19 @@ async fn it_goes_forward_and_goes_back_whole_when_only_the_worker_crashes() {
 
 #[tokio::test]
 async fn a_migration_that_fails_or_cannot_start_changes_nothing_and_is_not_repeated() {
-    let Some(site) = site().await else { return };
-    let app = service(site, false).await;
+    let Some(testbed) = testbed().await else { return };
+    let app = deploy_service(testbed, false).await;
     app.push("2", &script("migrate")).await;
-    let mut spec = app.documented("by-kubectl");
+    let mut spec = app.documented_spec("by-kubectl");
     spec["timeout"] = "45s".into();
-    app.release("2", spec).await;
-    app.is_rolled_back("the Job migrate failed with exit code 1, and its log ends: migrate is broken").await;
+    app.create_rollout("2", spec).await;
+    app.wait_for_rollback("the Job migrate failed with exit code 1, and its log ends: migrate is broken")
+        .await;
 
-    app.hub.says("pin web no-such-tag", 0, &[]).await;
-    app.is_rolled_back("the Job migrate has not started").await;
+    app.hub.assert_cli("pin web no-such-tag", 0, &[]).await;
+    app.wait_for_rollback("the Job migrate has not started").await;
     app.member
-        .until("Job", "lost the Job that might still start", |jobs| jobs.as_array().unwrap().len() == 1)
+        .wait_until("Job", "lost the Job that might still start", |jobs| jobs.as_array().unwrap().len() == 1)
         .await;
     for object in [API, WORKER, REPORT] {
         assert_eq!(app.member.get(object).await["metadata"]["generation"], 1);
@@ -106,18 +107,18 @@ async fn a_migration_that_fails_or_cannot_start_changes_nothing_and_is_not_repea
 
 #[tokio::test]
 async fn with_pin_digest_a_tag_that_moves_during_the_migration_changes_nothing() {
-    let Some(site) = site().await else { return };
-    let app = service(site, false).await;
-    let mut spec = app.documented("by-kubectl");
+    let Some(testbed) = testbed().await else { return };
+    let app = deploy_service(testbed, false).await;
+    let mut spec = app.documented_spec("by-kubectl");
     spec["release"] = json!({ "version": "2", "pinDigest": true });
-    app.release("2", spec).await;
-    app.says("cannot be found: the registry answered 404").await;
+    app.create_rollout("2", spec).await;
+    app.wait_for_message("cannot be found: the registry answered 404").await;
     assert_eq!(job_images(&app).await.len(), 0);
 
     app.push("2", &format!(r#"[ "$1" = migrate ] && sleep 10; {}"#, script("none"))).await;
     let pinned = app.pinned("2").await;
-    app.says("the Job migrate").await;
+    app.wait_for_message("the Job migrate").await;
     app.push("2", "exit 1").await;
-    app.is_verified().await;
+    app.wait_until_verified().await;
     assert_eq!(references(&app).await, [&*pinned; 4]);
 }

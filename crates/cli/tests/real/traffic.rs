@@ -14,7 +14,8 @@ use crate::app::*;
 pub const ROUTE: &str = "HTTPRoute/web";
 const REQUEST_INTERVAL: Duration = Duration::from_millis(50);
 
-/// Answers `/` with its tag. `/cgi-bin/order` fails so many percent of its requests, and counts them in `/cgi-bin/metrics`.
+/// A script that answers `/` with its tag. `/cgi-bin/order` fails `failing_percent` of its requests, and counts
+/// them in `/cgi-bin/metrics`.
 pub fn server(tag: &str, failing_percent: u8) -> String {
     format!(
         r#"mkdir -p /www/cgi-bin; cd /www; printf {tag} >index.html; touch ready /state/200 /state/500
@@ -33,7 +34,7 @@ chmod +x cgi-bin/*; httpd -f -p 8080 -h /www"#
 }
 
 impl App<'_> {
-    /// Two Pods of the tag 1 with a Service and a route. Returns the route's spec.
+    /// Deploys two Pods of the tag 1 with a Service and a route. Returns the route's spec.
     pub async fn deploy_behind(&self, gateway: &Gateway, labels: Value) -> Value {
         self.push("1", &server("1", 0)).await;
         // As in any rolling update, a Pod must go on serving until the gateway has heard that it is going.
@@ -55,9 +56,9 @@ impl App<'_> {
             json!({ "selector": { "app": "web" }, "ports": [{ "port": 80, "targetPort": "http" }] });
         self.member.create("Service/web", json!({ "spec": service })).await;
         self.member.plane.apply(&self.member.name, &self.route("/").to_string()).await.unwrap();
-        self.runs_only("1").await;
-        let load = self.load(gateway, "/");
-        eventually_within(PATIENCE, "an answer", async || {
+        self.wait_until_runs_only("1").await;
+        let load = self.start_load(gateway, "/");
+        eventually_within(NODE_WAIT_LIMIT, "an answer", async || {
             load.answers().pop().filter(|last| last == "1").ok_or(load.answers().pop())
         })
         .await;
@@ -75,7 +76,7 @@ impl App<'_> {
         format!("{}.test", self.member.name)
     }
 
-    pub fn load(&self, gateway: &Gateway, path: &str) -> Load {
+    pub fn start_load(&self, gateway: &Gateway, path: &str) -> Load {
         let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
         let request = client.get(format!("{}{path}", gateway.url())).header("host", self.host());
         let answers: Arc<Mutex<Vec<String>>> = Arc::default();
@@ -96,7 +97,7 @@ impl App<'_> {
     }
 
     /// Checks that the route has this spec, and that nothing of a canary exists.
-    pub async fn has_no_canary(&self, route: &Value) {
+    pub async fn assert_no_canary(&self, route: &Value) {
         assert_eq!(self.member.get(ROUTE).await["spec"], *route);
         let objects = self.kubectl("get deployments,services,pods -o name").await;
         assert!(!objects.contains("fairlead"), "{objects}");
@@ -115,15 +116,15 @@ impl Load {
         self.answers.lock().unwrap().clone()
     }
 
-    /// The answers to the next so many requests.
+    /// The answers to the next `count` requests.
     pub async fn next(&self, count: usize) -> Vec<String> {
         let from = self.answers().len();
         let enough = async || self.answers().get(from..from + count).map(<[_]>::to_vec).ok_or(());
-        eventually_within(PATIENCE, "answers", enough).await
+        eventually_within(NODE_WAIT_LIMIT, "answers", enough).await
     }
 
     /// Checks that this tag answers from now on, and that no request has failed.
-    pub async fn ends_with(self, tag: &str) {
+    pub async fn assert_ends_on(self, tag: &str) {
         assert_eq!(self.next(40).await, [tag; 40]);
         let answers = self.answers();
         let failed = Vec::from_iter(answers.iter().filter(|answer| answer.len() != 1));

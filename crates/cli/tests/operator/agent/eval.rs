@@ -1,3 +1,5 @@
+//! The command `fairlead eval`.
+
 use std::{io::Write, process::Stdio};
 
 use fairlead_testkit::Scratch;
@@ -93,12 +95,12 @@ fn a_mistake_in_the_arguments_or_the_source_is_named() {
 
 #[tokio::test]
 async fn without_files_it_reads_the_cluster_and_writes_nothing() {
-    let (stage, _) = Stage::shared().await;
-    stage.map("a", json!({})).await;
+    let (fixture, _) = AgentFixture::on_shared_plane().await;
+    fixture.apply_config_map("a", json!({})).await;
     let constraints = json!([{ "comparison": "GreaterThan", "version": "1.0" }]);
-    let resources = json!({ "resourceSelectors": [stage.maps(json!({}))] });
+    let resources = json!({ "resourceSelectors": [fixture.config_map_selector(json!({}))] });
     let spec = json!({ "classifierLabels": [], "kubernetesVersionConstraints": constraints, "deployedResourceConstraint": resources });
-    let proxy = fairlead_testkit::Proxy::start(stage.space.plane).await.unwrap();
+    let proxy = fairlead_testkit::Proxy::start(fixture.ns.plane).await.unwrap();
     let scratch = Scratch::new().unwrap();
     let arguments = [
         scratch.write("source", source("Classifier", spec)).unwrap(),

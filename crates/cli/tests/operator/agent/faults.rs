@@ -9,51 +9,55 @@ use super::*;
 #[tokio::test]
 async fn refusals_are_told_on_the_source_and_hold_up_nothing_else() {
     let plane = start_plane().await;
-    let stage = Stage::on(&plane).await;
+    let fixture = AgentFixture::on(&plane).await;
     let proxy = Proxy::start(&plane).await.unwrap();
     let start = || {
         Operator::spawn(
             proxy.kubeconfig(),
-            &[&["agent", "--version=v1", "--report-grace=1s"], &QUIET[..]].concat(),
+            &[&["agent", "--version=v1", "--report-grace=1s"], &COMMON_FLAGS[..]].concat(),
         )
     };
     proxy.intercept(|r| (r.is_write() && r.path.ends_with("-denied")).then_some(Fault::Refuse(403)));
-    stage.event_source("denied", json!({})).await;
-    stage
-        .source(
+    fixture.create_event_source("denied", json!({})).await;
+    fixture
+        .create_source(
             "EventSource/e",
-            json!({ "resourceSelectors": [stage.maps(json!({}))], "collectResources": true }),
+            json!({ "resourceSelectors": [fixture.config_map_selector(json!({}))], "collectResources": true }),
         )
         .await;
     let agent = start();
-    stage.warning("denied", "EvaluationFailed", "its finalizer cannot be added").await;
-    stage.reports.expect("ConfigMap/sveltos-agent-version", "/data/version", json!("v1")).await;
+    fixture.wait_for_warning("denied", "EvaluationFailed", "its finalizer cannot be added").await;
+    fixture.reports.wait_for("ConfigMap/sveltos-agent-version", "/data/version", json!("v1")).await;
 
     // One process sees the object in a watch, and the next in a list.
-    stage.map("a", json!({})).await;
-    let report = stage.lists("e", &["a"]).await;
+    fixture.apply_config_map("a", json!({})).await;
+    let report = fixture.wait_for_matches("e", &["a"]).await;
     drop(agent);
-    stage.reports.delete("ConfigMap/sveltos-agent-version").await;
+    fixture.reports.delete("ConfigMap/sveltos-agent-version").await;
     let _agent = start();
-    stage.reports.expect("ConfigMap/sveltos-agent-version", "/data/version", json!("v1")).await;
-    assert_eq!(stage.lists("e", &["a"]).await["spec"], report["spec"]);
+    fixture.reports.wait_for("ConfigMap/sveltos-agent-version", "/data/version", json!("v1")).await;
+    assert_eq!(fixture.wait_for_matches("e", &["a"]).await["spec"], report["spec"]);
 
-    let maps = format!("{}/configmaps", stage.space.name);
+    let maps = format!("{}/configmaps", fixture.ns.name);
     proxy.intercept(move |request| request.path.ends_with(&maps).then_some(Fault::Refuse(403)));
     proxy.cut_watches();
-    stage.warning("e", "EvaluationFailed", "resourceSelectors[0]").await;
-    stage.reports.delete(&stage.own("EventReport/e")).await;
+    fixture.wait_for_warning("e", "EvaluationFailed", "resourceSelectors[0]").await;
+    fixture.reports.delete(&fixture.prefixed("EventReport/e")).await;
     let is_restored =
         |r: &Value| r["spec"] == report["spec"] && r["metadata"]["uid"] != report["metadata"]["uid"];
-    stage.reports.until(&stage.own("EventReport/e"), "been restored", is_restored).await;
+    fixture.reports.wait_until(&fixture.prefixed("EventReport/e"), "been restored", is_restored).await;
 
     // Each check of the tenant's rights takes longer than a pass may.
     let slow = Fault::Delay(Duration::from_millis(1200));
     proxy.intercept(move |request| request.query.split('&').any(|part| part == "limit=1").then_some(slow));
-    stage.let_list_maps(json!({ "kind": "Group", "name": "system:serviceaccounts" })).await;
+    fixture.allow_listing_config_maps(json!({ "kind": "Group", "name": "system:serviceaccounts" })).await;
     let tenant = json!({ "projectsveltos.io/serviceaccount-name": "kim", "projectsveltos.io/serviceaccount-namespace": "shop" });
-    stage
-        .source_with("EventSource/slow", tenant, json!({ "resourceSelectors": [stage.maps(json!({}))] }))
+    fixture
+        .create_labelled_source(
+            "EventSource/slow",
+            tenant,
+            json!({ "resourceSelectors": [fixture.config_map_selector(json!({}))] }),
+        )
         .await;
-    stage.lists("slow", &["a"]).await;
+    fixture.wait_for_matches("slow", &["a"]).await;
 }

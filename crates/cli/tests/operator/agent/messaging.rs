@@ -1,3 +1,5 @@
+//! CloudEvents from NATS and JetStream.
+
 use std::{path::PathBuf, process::Command};
 
 use async_nats::jetstream::{self, consumer::pull, stream};
@@ -16,7 +18,7 @@ struct Broker {
 
 impl Broker {
     async fn new() -> Option<Self> {
-        let program = debian(Program::Nats).await?;
+        let program = program_or_skip(Program::Nats).await?;
         Some(Self { program, port: free_port().unwrap(), scratch: Scratch::new().unwrap(), process: None })
     }
 
@@ -50,25 +52,26 @@ fn ids(report: &Value) -> Vec<String> {
     events.map(|event| decoded(event).parse::<Value>().unwrap()["id"].as_str().unwrap().to_owned()).collect()
 }
 
-impl Stage<'_> {
-    async fn configure(&self, configuration: Value) {
+impl AgentFixture<'_> {
+    async fn configure_nats(&self, configuration: Value) {
         let data = json!({ "sveltos-nats": configuration.to_string() });
         let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "sveltos-nats" }, "stringData": data });
-        self.space.plane.apply("projectsveltos", &secret.to_string()).await.unwrap();
+        self.ns.plane.apply("projectsveltos", &secret.to_string()).await.unwrap();
     }
 
-    async fn holds(&self, source: &str, expected: &[&str]) -> Value {
-        let report = self.own(&format!("EventReport/{source}"));
+    /// Waits until the source's EventReport has the CloudEvents with these IDs, and no others.
+    async fn wait_for_cloud_events(&self, source: &str, expected: &[&str]) -> Value {
+        let report = self.prefixed(&format!("EventReport/{source}"));
         self.reports
-            .until(&report, &format!("{expected:?}"), |found| !found.is_null() && ids(found) == expected)
+            .wait_until(&report, &format!("{expected:?}"), |found| !found.is_null() && ids(found) == expected)
             .await
     }
 
     /// Plain NATS keeps nothing, so this publishes until someone listens.
-    async fn publish_until_held(&self, client: &async_nats::Client, subject: &'static str, id: &str) {
+    async fn publish_until_reported(&self, client: &async_nats::Client, subject: &'static str, id: &str) {
         eventually(id, async || {
             client.publish(subject, event(id, "sale", 0).into()).await.unwrap();
-            let held = ids(&self.reports.get(&self.own("EventReport/sales")).await);
+            let held = ids(&self.reports.get(&self.prefixed("EventReport/sales")).await);
             if held.iter().any(|held| held == id) { Ok(()) } else { Err(held) }
         })
         .await;
@@ -79,20 +82,20 @@ impl Stage<'_> {
 async fn events_from_nats_are_stored_once_until_delivered_whatever_happens_to_the_connection() {
     let Some(mut broker) = Broker::new().await else { return };
     let plane = start_plane().await;
-    let stage = Stage::on(&plane).await;
-    let agent = agent(&plane, &["--v=10"]);
-    stage.map("a", json!({})).await;
+    let fixture = AgentFixture::on(&plane).await;
+    let agent = spawn_agent(&plane, &["--v=10"]);
+    fixture.apply_config_map("a", json!({})).await;
     let criteria = json!([{ "subject": "^orders\\.", "cloudEventType": "sale" }, { "subject": "(" }]);
-    stage
-        .source(
+    fixture
+        .create_source(
             "EventSource/sales",
-            json!({ "resourceSelectors": [stage.maps(json!({}))], "messagingMatchCriteria": criteria }),
+            json!({ "resourceSelectors": [fixture.config_map_selector(json!({}))], "messagingMatchCriteria": criteria }),
         )
         .await;
-    stage.warning("sales", "InvalidRule", "is no regular expression").await;
+    fixture.wait_for_warning("sales", "InvalidRule", "is no regular expression").await;
     let authorization = json!({ "user": { "user": "kim", "password": "canary-7f3a" } });
-    stage.configure(json!({ "nats": { "configuration": { "url": broker.url(), "subjects": [">"], "authorization": authorization } } })).await;
-    stage.reports.event("NotListening", "no connection").await;
+    fixture.configure_nats(json!({ "nats": { "configuration": { "url": broker.url(), "subjects": [">"], "authorization": authorization } } })).await;
+    fixture.reports.wait_for_event("NotListening", "no connection").await;
 
     let password = ["--user", "kim", "--pass", "canary-7f3a"];
     broker.start(&password).await;
@@ -100,7 +103,7 @@ async fn events_from_nats_are_stored_once_until_delivered_whatever_happens_to_th
         .connect(broker.url())
         .await
         .unwrap();
-    stage.publish_until_held(&client, "orders.eu", "1").await;
+    fixture.publish_until_reported(&client, "orders.eu", "1").await;
     for (subject, body) in [
         ("orders.eu", "not an event".into()),
         ("orders.eu", event("x", "refund", 0)),
@@ -109,20 +112,20 @@ async fn events_from_nats_are_stored_once_until_delivered_whatever_happens_to_th
     ] {
         client.publish(subject, body.into()).await.unwrap();
     }
-    stage.holds("sales", &["1", "2"]).await;
-    stage.map("b", json!({})).await;
-    assert_eq!(ids(&stage.lists("sales", &["a", "b"]).await), ["1", "2"]);
-    stage.reports.set_status(&stage.own("EventReport/sales"), json!({ "phase": "Processed" })).await;
-    assert_eq!(stage.holds("sales", &[]).await["status"]["phase"], "Processed");
+    fixture.wait_for_cloud_events("sales", &["1", "2"]).await;
+    fixture.apply_config_map("b", json!({})).await;
+    assert_eq!(ids(&fixture.wait_for_matches("sales", &["a", "b"]).await), ["1", "2"]);
+    fixture.reports.set_status(&fixture.prefixed("EventReport/sales"), json!({ "phase": "Processed" })).await;
+    assert_eq!(fixture.wait_for_cloud_events("sales", &[]).await["status"]["phase"], "Processed");
 
     broker.start(&password).await;
-    stage.publish_until_held(&client, "orders.eu", "3").await;
-    assert_eq!(stage.lists("sales", &["a", "b"]).await["status"]["phase"], "WaitingForDelivery");
-    stage.configure(json!({ "nats": "canary-7f3a" })).await;
-    stage.reports.event("InvalidConfiguration", "in nats").await;
-    stage.publish_until_held(&client, "orders.eu", "4").await;
+    fixture.publish_until_reported(&client, "orders.eu", "3").await;
+    assert_eq!(fixture.wait_for_matches("sales", &["a", "b"]).await["status"]["phase"], "WaitingForDelivery");
+    fixture.configure_nats(json!({ "nats": "canary-7f3a" })).await;
+    fixture.reports.wait_for_event("InvalidConfiguration", "in nats").await;
+    fixture.publish_until_reported(&client, "orders.eu", "4").await;
 
-    stage.reports.delete("Secret/sveltos-nats").await;
+    fixture.reports.delete("Secret/sveltos-nats").await;
     let nobody_listens = async || match client
         .send_request(
             "orders.eu",
@@ -134,7 +137,7 @@ async fn events_from_nats_are_stored_once_until_delivered_whatever_happens_to_th
         other => Err(other),
     };
     eventually("the agent to disconnect", nobody_listens).await;
-    assert!(!(agent.process.log() + &stage.reports.get("Event").await.to_string()).contains("canary"));
+    assert!(!(agent.process.log() + &fixture.reports.get("Event").await.to_string()).contains("canary"));
 }
 
 #[tokio::test]
@@ -147,7 +150,9 @@ async fn a_client_certificate_works_as_plain_pem_or_in_base64() {
     let key = KeyPair::generate().unwrap();
     let certificate =
         CertificateParams::new(["127.0.0.1".to_owned()]).unwrap().signed_by(&key, &authority).unwrap();
-    let [root, certificate, key] = [authority.pem(), certificate.pem(), key.serialize_pem()];
+    let root = authority.pem();
+    let certificate = certificate.pem();
+    let key = key.serialize_pem();
     let files = [("root", &root), ("certificate", &certificate), ("key", &key)]
         .map(|(name, pem)| broker.scratch.write(name, pem).unwrap());
     let [root_file, certificate_file, key_file] = files.each_ref().map(|file| file.to_str().unwrap());
@@ -172,16 +177,16 @@ async fn a_client_certificate_works_as_plain_pem_or_in_base64() {
         .unwrap();
 
     let plane = start_plane().await;
-    let stage = Stage::on(&plane).await;
-    let _agent = agent(&plane, &[]);
-    stage.source("EventSource/sales", json!({ "messagingMatchCriteria": [{}] })).await;
-    for (subject, spell) in
+    let fixture = AgentFixture::on(&plane).await;
+    let _agent = spawn_agent(&plane, &[]);
+    fixture.create_source("EventSource/sales", json!({ "messagingMatchCriteria": [{}] })).await;
+    for (subject, encode) in
         [("plain", String::clone as fn(&String) -> String), ("encoded", |pem| BASE64_STANDARD.encode(pem))]
     {
-        let identity = json!({ "certPem": spell(&certificate), "keyPem": spell(&key) });
-        let authorization = json!({ "token": "t", "rootCA": spell(&root), "clientCert": identity });
-        stage.configure(json!({ "nats": { "configuration": { "url": broker.url(), "subjects": [subject], "authorization": authorization } } })).await;
-        stage.publish_until_held(&client, subject, subject).await;
+        let identity = json!({ "certPem": encode(&certificate), "keyPem": encode(&key) });
+        let authorization = json!({ "token": "t", "rootCA": encode(&root), "clientCert": identity });
+        fixture.configure_nats(json!({ "nats": { "configuration": { "url": broker.url(), "subjects": [subject], "authorization": authorization } } })).await;
+        fixture.publish_until_reported(&client, subject, subject).await;
     }
 }
 
@@ -207,20 +212,23 @@ async fn jetstream_is_acknowledged_after_the_write_and_pushed_back_while_a_repor
     publish("older.a", event("early", "sale", 0)).await;
 
     let plane = start_plane().await;
-    let stage = Stage::on(&plane).await;
-    stage
-        .source(
+    let fixture = AgentFixture::on(&plane).await;
+    fixture
+        .create_source(
             "EventSource/sales",
             json!({ "messagingMatchCriteria": [{ "subject": "^older$" }, { "subject": "^newer.a" }] }),
         )
         .await;
-    stage
-        .source("EventSource/large", json!({ "messagingMatchCriteria": [{ "cloudEventType": "large" }] }))
+    fixture
+        .create_source(
+            "EventSource/large",
+            json!({ "messagingMatchCriteria": [{ "cloudEventType": "large" }] }),
+        )
         .await;
     let configuration = json!({ "url": broker.url(), "subjects": ["older"], "streams": [{ "name": "newer", "subjects": ["newer.a", "newer.b.*"] }] });
-    stage.configure(json!({ "jetstream": { "configuration": configuration } })).await;
-    let agent = agent(&plane, &["--max-report-size=8"]);
-    stage.holds("sales", &["early"]).await;
+    fixture.configure_nats(json!({ "jetstream": { "configuration": configuration } })).await;
+    let agent = spawn_agent(&plane, &["--max-report-size=8"]);
+    fixture.wait_for_cloud_events("sales", &["early"]).await;
 
     for (subject, body) in [
         ("newer.a", "unusable".to_owned()),
@@ -231,20 +239,21 @@ async fn jetstream_is_acknowledged_after_the_write_and_pushed_back_while_a_repor
     ] {
         publish(subject, body).await;
     }
-    stage.holds("sales", &["early", "second"]).await;
-    metric_reaches(&agent, r#"messages_total{outcome="refused"}"#, 2).await;
-    stage.holds("large", &["first"]).await;
+    fixture.wait_for_cloud_events("sales", &["early", "second"]).await;
+    wait_for_metric(&agent, r#"messages_total{outcome="refused"}"#, 2).await;
+    fixture.wait_for_cloud_events("large", &["first"]).await;
     for source in ["sales", "large"] {
-        stage
+        fixture
             .reports
-            .set_status(&stage.own(&format!("EventReport/{source}")), json!({ "phase": "Processed" }))
+            .set_status(&fixture.prefixed(&format!("EventReport/{source}")), json!({ "phase": "Processed" }))
             .await;
     }
-    stage.holds("large", &["second"]).await;
+    fixture.wait_for_cloud_events("large", &["second"]).await;
     eventually("every message to be settled", async || {
         let info = newer.consumer_info("sveltos-agent").await.unwrap();
-        Some((info.num_pending, info.num_ack_pending)).filter(|left| *left != (0, 0)).map_or(Ok(()), Err)
+        let left = (info.num_pending, info.num_ack_pending);
+        if left == (0, 0) { Ok(()) } else { Err(left) }
     })
     .await;
-    stage.holds("sales", &[]).await;
+    fixture.wait_for_cloud_events("sales", &[]).await;
 }

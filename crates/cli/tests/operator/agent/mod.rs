@@ -3,7 +3,7 @@
 mod delivery;
 mod eval;
 mod faults;
-mod life;
+mod lifecycle;
 mod messaging;
 mod reloaders;
 mod scripts;
@@ -17,14 +17,14 @@ use tokio::sync::OnceCell;
 use crate::support::*;
 
 const NAMESPACE_RBAC: &str = include_str!("../../../../../deploy/rbac-agent-namespace.yaml");
-const DEPLOYED: &str = "projectsveltos.io/deployed-by-sveltos";
-const NAMES: &str = "/spec/matchingResources";
-const QUIET: [&str; 4] =
+const DEPLOYED_BY_SVELTOS: &str = "projectsveltos.io/deployed-by-sveltos";
+const MATCHING_RESOURCES: &str = "/spec/matchingResources";
+const COMMON_FLAGS: [&str; 4] =
     ["--health-addr=0", "--diagnostics-address=127.0.0.1:0", "--insecure-diagnostics", "--log-format=json"];
 
 async fn start_plane() -> ControlPlane {
     let plane = ControlPlane::builder().crds(crds()).audit().start().await.unwrap();
-    grant(&plane, "agent", "").await;
+    apply_chart_rbac(&plane, "agent", "").await;
     for manifest in ["{apiVersion: v1, kind: Namespace, metadata: {name: projectsveltos}}", NAMESPACE_RBAC] {
         plane.apply("", manifest).await.unwrap();
     }
@@ -32,119 +32,123 @@ async fn start_plane() -> ControlPlane {
 }
 
 /// An agent that has only the documented rights.
-fn agent(plane: &ControlPlane, flags: &[&str]) -> Operator {
-    Operator::spawn(&plane.kubeconfig_as(ACCOUNT).unwrap(), &[&["agent"], &QUIET[..], flags].concat())
+fn spawn_agent(plane: &ControlPlane, flags: &[&str]) -> Operator {
+    Operator::spawn(&plane.kubeconfig_as(ACCOUNT).unwrap(), &[&["agent"], &COMMON_FLAGS[..], flags].concat())
 }
 
-/// A namespace of a test's own, beside the places where sources, reports and Events are.
-struct Stage<'a> {
-    space: Space<'a>,
-    reports: Space<'a>,
+/// A test's namespace, and the namespaces in which the agent writes reports and Events. A source is a Classifier, a
+/// HealthCheck, an EventSource or a Reloader.
+struct AgentFixture<'a> {
+    ns: TestNamespace<'a>,
+    reports: TestNamespace<'a>,
     /// Events about cluster-scoped objects go here.
-    default: Space<'a>,
+    default: TestNamespace<'a>,
 }
 
-impl<'a> Stage<'a> {
-    async fn shared() -> (Stage<'static>, &'static Operator) {
+impl<'a> AgentFixture<'a> {
+    async fn on_shared_plane() -> (AgentFixture<'static>, &'static Operator) {
         static SHARED: OnceCell<(ControlPlane, Operator)> = OnceCell::const_new();
         let start = async || {
             let plane = start_plane().await;
-            let agent = agent(&plane, &["--v=10", "--kube-api-qps=0"]);
+            let agent = spawn_agent(&plane, &["--v=10", "--kube-api-qps=0"]);
             (plane, agent)
         };
         let (plane, agent) = SHARED.get_or_init(start).await;
-        (Stage::on(plane).await, agent)
+        (AgentFixture::on(plane).await, agent)
     }
 
     async fn on(plane: &'a ControlPlane) -> Self {
-        let named = |name: &str| Space::named(plane, name.into());
-        Self { space: Space::on(plane).await, reports: named("projectsveltos"), default: named("default") }
+        let named = |name: &str| TestNamespace::named(plane, name.into());
+        Self {
+            ns: TestNamespace::on(plane).await,
+            reports: named("projectsveltos"),
+            default: named("default"),
+        }
     }
 
-    /// `Kind/NAMESPACE-name`, for a source or its report.
-    fn own(&self, object: &str) -> String {
-        object.replace('/', &format!("/{}-", self.space.name))
+    /// Turns `Kind/name` into `Kind/NAMESPACE-name`, which is how this test's sources and reports are named.
+    fn prefixed(&self, object: &str) -> String {
+        object.replace('/', &format!("/{}-", self.ns.name))
     }
 
-    async fn source(&self, object: &str, spec: Value) {
-        self.source_with(object, json!({}), spec).await;
+    async fn create_source(&self, object: &str, spec: Value) {
+        self.create_labelled_source(object, json!({}), spec).await;
     }
 
-    async fn source_with(&self, object: &str, labels: Value, spec: Value) {
-        let metadata = json!({ "annotations": { DEPLOYED: "" }, "labels": labels });
-        self.space.create(&self.own(object), json!({ "metadata": metadata, "spec": spec })).await;
+    async fn create_labelled_source(&self, object: &str, labels: Value, spec: Value) {
+        let metadata = json!({ "annotations": { DEPLOYED_BY_SVELTOS: "" }, "labels": labels });
+        self.ns.create(&self.prefixed(object), json!({ "metadata": metadata, "spec": spec })).await;
     }
 
-    /// Selects this namespace's ConfigMaps, with more fields.
-    fn maps(&self, mut more: Value) -> Value {
+    /// A resource selector for this namespace's ConfigMaps. The fields of `more` are added, or replace the defaults.
+    fn config_map_selector(&self, mut more: Value) -> Value {
         for (field, value) in
-            [("group", ""), ("version", "v1"), ("kind", "ConfigMap"), ("namespace", &self.space.name)]
+            [("group", ""), ("version", "v1"), ("kind", "ConfigMap"), ("namespace", &self.ns.name)]
         {
             more.as_object_mut().unwrap().entry(field).or_insert(value.into());
         }
         more
     }
 
-    /// Through `RoleBinding/r`.
-    async fn let_list_maps(&self, subject: Value) {
+    /// Lets `subject` list this namespace's ConfigMaps, through `RoleBinding/r`.
+    async fn allow_listing_config_maps(&self, subject: Value) {
         let rule = json!({ "apiGroups": [""], "resources": ["configmaps"], "verbs": ["list"] });
-        self.space.create("Role/r", json!({ "rules": [rule] })).await;
+        self.ns.create("Role/r", json!({ "rules": [rule] })).await;
         let binding = json!({ "roleRef": { "kind": "Role", "name": "r" }, "subjects": [subject] });
-        self.space.create("RoleBinding/r", binding).await;
+        self.ns.create("RoleBinding/r", binding).await;
     }
 
-    async fn event_source(&self, name: &str, selector: Value) {
-        self.source(&format!("EventSource/{name}"), json!({ "resourceSelectors": [self.maps(selector)] }))
-            .await;
+    async fn create_event_source(&self, name: &str, selector: Value) {
+        self.create_source(
+            &format!("EventSource/{name}"),
+            json!({ "resourceSelectors": [self.config_map_selector(selector)] }),
+        )
+        .await;
     }
 
-    async fn map(&self, name: &str, data: Value) {
+    async fn apply_config_map(&self, name: &str, data: Value) {
         let map =
             json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": name }, "data": data });
-        self.space.plane.apply(&self.space.name, &map.to_string()).await.unwrap();
+        self.ns.plane.apply(&self.ns.name, &map.to_string()).await.unwrap();
     }
 
-    async fn report(&self, object: &str, pointer: &str, expected: Value) -> Value {
-        self.reports.expect(&self.own(object), pointer, expected).await
+    async fn wait_for_report(&self, object: &str, pointer: &str, expected: Value) -> Value {
+        self.reports.wait_for(&self.prefixed(object), pointer, expected).await
     }
 
     /// Waits until an EventReport lists just these names, in this order.
-    async fn lists(&self, source: &str, names: &[&str]) -> Value {
-        lists(&self.reports, &self.own(&format!("EventReport/{source}")), names).await
+    async fn wait_for_matches(&self, source: &str, names: &[&str]) -> Value {
+        wait_for_matches(&self.reports, &self.prefixed(&format!("EventReport/{source}")), names).await
     }
 
-    /// Waits for a Warning on one of this stage's sources.
-    async fn warning(&self, source: &str, reason: &str, text: &str) {
-        let name = format!("{}-{source}", self.space.name);
-        let fits = |e: &Value| {
+    /// Waits for a Warning on one of this test's sources.
+    async fn wait_for_warning(&self, source: &str, reason: &str, text: &str) {
+        let name = format!("{}-{source}", self.ns.name);
+        let is_match = |e: &Value| {
             e["involvedObject"]["name"] == name
                 && e["type"] == "Warning"
                 && e["reason"] == reason
                 && e["message"].as_str().unwrap().contains(text)
         };
-        let ours = async || {
+        let check = async || {
             let mut events = self.default.get("Event").await.as_array().unwrap().clone();
             events.retain(|event| event["involvedObject"]["name"] == name);
-            if events.iter().any(fits) {
+            if events.iter().any(is_match) {
                 Ok(())
             } else {
                 Err(Vec::from_iter(events.iter().map(|e| e["message"].clone())))
             }
         };
-        eventually(&format!("{reason}: {text}"), ours).await;
+        eventually(&format!("{reason}: {text}"), check).await;
     }
 }
 
-async fn lists(space: &Space<'_>, report: &str, names: &[&str]) -> Value {
+async fn wait_for_matches(ns: &TestNamespace<'_>, report: &str, names: &[&str]) -> Value {
     let holds = |report: &Value| {
-        let listed = report.pointer(NAMES).and_then(Value::as_array).into_iter().flatten();
+        let listed = report.pointer(MATCHING_RESOURCES).and_then(Value::as_array).into_iter().flatten();
         !report.is_null() && listed.map(|object| object["name"].as_str().unwrap()).eq(names.iter().copied())
     };
-    space.until(report, &format!("{names:?}"), holds).await
-}
-
-async fn gone(space: &Space<'_>, object: &str) {
-    space.until(object, "gone", Value::is_null).await;
+    ns.wait_until(report, &format!("{names:?}"), holds).await
 }
 
 fn decoded(bytes: &Value) -> String {
@@ -156,7 +160,7 @@ fn lua(body: &str) -> String {
 }
 
 /// The agent's requests so far that have one of these verbs and `text` in their path.
-fn requests(plane: &ControlPlane, verbs: &[&str], text: &str) -> Vec<String> {
+fn agent_requests(plane: &ControlPlane, verbs: &[&str], text: &str) -> Vec<String> {
     let all = plane.audit().unwrap().into_iter();
     let ours =
         all.filter(|r| r.agent.starts_with("fairlead/") && verbs.contains(&&*r.verb) && r.uri.contains(text));

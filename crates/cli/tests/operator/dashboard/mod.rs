@@ -1,7 +1,7 @@
 //! The local dashboard in a browser. No operator has the fleet role here: the tests write the status that it would.
 
 use fairlead_testkit::{Fault, Proxy};
-use rustix::process::{Pid, Signal, kill_process};
+
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -9,14 +9,14 @@ use crate::support::*;
 const MARKUP: &str = r#"<img src=x onerror="window.hacked=1"><script>window.hacked=1</script>"#;
 const LONG_NAME: &str = "production-eu-west-frankfurt-01";
 
-async fn dashboard(kubeconfig: &std::path::Path, namespace: &str) -> (Operator, String) {
+async fn start_dashboard(kubeconfig: &std::path::Path, namespace: &str) -> (Operator, String) {
     let dashboard = Operator::spawn(kubeconfig, &["dashboard", "--port=0", "-n", namespace]);
-    let line = dashboard.logs("The dashboard is at").await;
+    let line = dashboard.wait_for_log("The dashboard is at").await;
     (dashboard, line.split(' ').find(|word| word.starts_with("http://127.0.0.1:")).unwrap().to_owned())
 }
 
-/// A run over 500 clusters, of which `failed` have failed.
-fn run(failed: usize, baked_seconds: u32) -> Value {
+/// The status of a run over 500 clusters, of which `failed` have failed.
+fn run_status(failed: usize, baked_seconds: u32) -> Value {
     let failure = format!("the check smoke failed with exit code 1, and its log ends: {MARKUP}");
     let cluster = |number: usize| {
         let (state, failure) =
@@ -37,101 +37,102 @@ fn run(failed: usize, baked_seconds: u32) -> Value {
     })
 }
 
-/// Creates a FleetRollout that is paused in the middle of that run.
-async fn paused(space: &Space<'_>, name: &str, failed: usize) {
+/// Creates a FleetRollout that is paused in the middle of the run that [`run_status`] describes.
+async fn create_paused_rollout(ns: &TestNamespace<'_>, name: &str, failed: usize) {
     let rollout = format!("FleetRollout/{name}");
     let first_run = format!("FleetRun/{name}-1");
     let spec = json!({ "release": { "version": "2" }, "target": { "kind": "Deployment", "name": "web" }, "paused": true });
-    space.create(&rollout, json!({ "spec": spec })).await;
-    let owner = json!({ "apiVersion": "fairlead.dev/v1alpha1", "kind": "FleetRollout", "name": name, "uid": space.get(&rollout).await["metadata"]["uid"] });
-    space.create(&first_run, json!({ "metadata": { "ownerReferences": [owner] }, "spec": {} })).await;
-    space.set_status(&first_run, run(failed, 90)).await;
+    ns.create(&rollout, json!({ "spec": spec })).await;
+    let owner = json!({ "apiVersion": "fairlead.dev/v1alpha1", "kind": "FleetRollout", "name": name, "uid": ns.get(&rollout).await["metadata"]["uid"] });
+    ns.create(&first_run, json!({ "metadata": { "ownerReferences": [owner] }, "spec": {} })).await;
+    ns.set_status(&first_run, run_status(failed, 90)).await;
     let holds = json!([{ "reason": "Paused", "message": MARKUP }]);
     let status = json!({ "observedGeneration": 1, "phase": "Progressing", "run": format!("{name}-1"), "message": MARKUP, "holds": holds });
-    space.set_status(&rollout, status).await;
+    ns.set_status(&rollout, status).await;
 }
 
 #[tokio::test]
 async fn the_page_follows_the_cluster_shows_its_text_as_text_and_says_when_it_is_out_of_date() {
-    let space = Space::shared().await;
-    let proxy = Proxy::start(space.plane).await.unwrap();
-    let (server, url) = dashboard(proxy.kubeconfig(), &space.name).await;
+    let ns = TestNamespace::on_shared_plane().await;
+    let proxy = Proxy::start(ns.plane).await.unwrap();
+    let (server, url) = start_dashboard(proxy.kubeconfig(), &ns.name).await;
     let Some(mut page) = Browser::open(&url) else { return };
-    page.shows("There is no Rollout or FleetRollout").await;
+    page.wait_for_text("There is no Rollout or FleetRollout").await;
     assert_eq!(page.evaluate("location.search"), "");
 
-    paused(&space, "checkout", 0).await;
-    page.shows("fairlead resume fleetrollout/checkout -n").await;
-    page.click(&space.name).await;
+    create_paused_rollout(&ns, "checkout", 0).await;
+    page.wait_for_text("fairlead resume fleetrollout/checkout -n").await;
+    page.click(&ns.name).await;
     for text in ["500 Verified", "1m30s of 10m", "0.5, at most 0.01"] {
-        page.shows(text).await;
+        page.wait_for_text(text).await;
     }
-    space.set_status("FleetRun/checkout-1", run(40, 90)).await;
-    page.shows("40 Reverted").await;
+    ns.set_status("FleetRun/checkout-1", run_status(40, 90)).await;
+    page.wait_for_text("40 Reverted").await;
     let facts = "[document.querySelector('#message').textContent, document.querySelectorAll('.squares i').length, \
         document.querySelectorAll('img, body script').length, 'hacked' in window, document.querySelector('.stage').offsetHeight < 600]";
     assert_eq!(page.evaluate(facts), json!([MARKUP, 500, 0, false, true]));
     page.click("List all 500").await;
-    page.shows("edge-499").await;
-    let terminal = space
-        .says("status checkout", 0, &["(40 Reverted, 460 Verified)", "and 32 more", "1m30s of 10m"])
+    page.wait_for_text("edge-499").await;
+    let terminal = ns
+        .assert_cli("status checkout", 0, &["(40 Reverted, 460 Verified)", "and 32 more", "1m30s of 10m"])
         .await;
     assert!(terminal.lines().count() < 24, "{terminal}");
 
     // The member is in the operator's namespace, and not in the dashboard's.
-    let home = Space::named(space.plane, "fairlead".into());
-    home.create(
-        "SveltosCluster/edge-499",
-        json!({ "metadata": { "labels": { "ring": "canary" } }, "spec": {} }),
-    )
-    .await;
-    home.set_status(
-        "SveltosCluster/edge-499",
-        json!({ "connectionStatus": "Down", "failureMessage": MARKUP }),
-    )
-    .await;
-    page.until(
+    let fairlead_ns = TestNamespace::named(ns.plane, "fairlead".into());
+    fairlead_ns
+        .create(
+            "SveltosCluster/edge-499",
+            json!({ "metadata": { "labels": { "ring": "canary" } }, "spec": {} }),
+        )
+        .await;
+    fairlead_ns
+        .set_status(
+            "SveltosCluster/edge-499",
+            json!({ "connectionStatus": "Down", "failureMessage": MARKUP }),
+        )
+        .await;
+    page.wait_until(
         "document.querySelector('.items li:last-child .bad').textContent.includes('Verified, and down')",
     )
     .await;
     page.click(LONG_NAME).await;
-    page.until(&format!("document.querySelector('pre').textContent === {}", json!(MARKUP))).await;
+    page.wait_until(&format!("document.querySelector('pre').textContent === {}", json!(MARKUP))).await;
     page.click("Clusters").await;
     for text in ["ring=canary", "1 Down", MARKUP] {
-        page.shows(text).await;
+        page.wait_for_text(text).await;
     }
-    home.delete("SveltosCluster/edge-499").await;
+    fairlead_ns.delete("SveltosCluster/edge-499").await;
 
     page.click("Rollouts").await;
-    page.shows("Phase").await;
-    for filter in ["Check".to_owned(), format!("{} / checkout", space.name)] {
+    page.wait_for_text("Phase").await;
+    for filter in ["Check".to_owned(), format!("{} / checkout", ns.name)] {
         page.fill("#filter", "search").await;
-        page.shows("No rollout matches “search”").await;
+        page.wait_for_text("No rollout matches “search”").await;
         page.fill("#filter", &filter).await;
-        page.shows("/ checkout").await;
+        page.wait_for_text("/ checkout").await;
     }
     for _ in 0..6 {
         page.open_tab(&format!(
             "{}#/rollouts/FleetRollout/{}/checkout",
             url.split_once('?').unwrap().0,
-            space.name
+            ns.name
         ));
-        page.shows("40 Reverted").await;
+        page.wait_for_text("40 Reverted").await;
     }
     let loads_only_its_own =
         "performance.getEntriesByType('resource').every(entry => entry.name.startsWith(origin))";
     assert_eq!(page.evaluate(loads_only_its_own), true);
     assert!(proxy.requests().iter().all(|request| !request.is_write()));
 
-    let process = Pid::from_raw(server.process.id() as i32).unwrap();
     page.evaluate("scrollTo(0, 400)");
-    kill_process(process, Signal::STOP).unwrap();
-    page.shows("The dashboard does not answer. This page is out of date").await;
-    kill_process(process, Signal::CONT).unwrap();
-    page.until("document.querySelector('#banner').textContent === ''").await;
+    server.signal(Signal::STOP);
+    page.wait_for_text("The dashboard does not answer. This page is out of date").await;
+    server.signal(Signal::CONT);
+    page.wait_until("document.querySelector('#banner').textContent === ''").await;
     proxy.intercept(|_| Some(Fault::Refuse(503)));
     proxy.cut_watches();
-    page.shows("The hub cannot be read. This page is out of date").await;
+    page.wait_for_text("The hub cannot be read. This page is out of date").await;
     assert_eq!(
         page.evaluate("[scrollY > 0, document.querySelector('#banner').getBoundingClientRect().top]"),
         json!([true, 0])
@@ -140,19 +141,18 @@ async fn the_page_follows_the_cluster_shows_its_text_as_text_and_says_when_it_is
 
 #[tokio::test]
 async fn every_page_fits_a_phone_has_enough_contrast_and_works_by_keyboard() {
-    let space = Space::shared().await;
-    paused(&space, "checkout", 1).await;
-    let (_server, url) = dashboard(space.plane.kubeconfig(), &space.name).await;
+    let ns = TestNamespace::on_shared_plane().await;
+    create_paused_rollout(&ns, "checkout", 1).await;
+    let (_server, url) = start_dashboard(ns.plane.kubeconfig(), &ns.name).await;
     let Some(mut page) = Browser::open(&url) else { return };
-    space
-        .create(
-            &format!("SveltosCluster/{LONG_NAME}"),
-            json!({ "metadata": { "labels": { "region": "eu-west" } }, "spec": {} }),
-        )
-        .await;
-    page.shows("Resume").await;
+    ns.create(
+        &format!("SveltosCluster/{LONG_NAME}"),
+        json!({ "metadata": { "labels": { "region": "eu-west" } }, "spec": {} }),
+    )
+    .await;
+    page.wait_for_text("Resume").await;
     page.set_width(390);
-    let rollout = format!("#/rollouts/FleetRollout/{}/checkout", space.name);
+    let rollout = format!("#/rollouts/FleetRollout/{}/checkout", ns.name);
     for (address, text) in [
         ("#/rollouts", "Message"),
         ("#/services", "Everywhere"),
@@ -162,7 +162,8 @@ async fn every_page_fits_a_phone_has_enough_contrast_and_works_by_keyboard() {
         (&rollout, "History"),
     ] {
         page.evaluate(&format!("location.hash = {}", json!(address)));
-        page.until(&format!("document.querySelector('main').textContent.includes({})", json!(text))).await;
+        page.wait_until(&format!("document.querySelector('main').textContent.includes({})", json!(text)))
+            .await;
         let outside = "[...document.querySelectorAll('body *:not(.scrolls *)')].filter(one => one.getBoundingClientRect().right > innerWidth)";
         assert_eq!(page.evaluate(&format!("{outside}.map(one => one.outerHTML)")), json!([]), "{address}");
         for theme in ["light", "dark"] {
@@ -192,22 +193,21 @@ async fn every_page_fits_a_phone_has_enough_contrast_and_works_by_keyboard() {
         is_open
     };
     assert_eq!([tab_to("Resume"), tab_to("Copy")], [true, false]);
-    page.shows("The command is copied").await;
+    page.wait_for_text("The command is copied").await;
 
     page.evaluate(
         "getSelection().selectAllChildren(document.querySelector('.remedy code')); scrollTo(0, 300)",
     );
     let state = "[String(getSelection()), document.activeElement.textContent, scrollY]";
     let before = page.evaluate(state);
-    space.set_status("FleetRun/checkout-1", run(1, 150)).await;
-    space
-        .set_status(
-            "FleetRollout/checkout",
-            json!({ "holds": [{ "reason": "Paused", "message": MARKUP.replace('1', "2") }] }),
-        )
-        .await;
-    page.shows("2m30s of 10m").await;
-    page.shows("hacked=2").await;
+    ns.set_status("FleetRun/checkout-1", run_status(1, 150)).await;
+    ns.set_status(
+        "FleetRollout/checkout",
+        json!({ "holds": [{ "reason": "Paused", "message": MARKUP.replace('1', "2") }] }),
+    )
+    .await;
+    page.wait_for_text("2m30s of 10m").await;
+    page.wait_for_text("hacked=2").await;
     assert_eq!(page.evaluate(state), before);
     assert!(
         before[0].as_str().unwrap().starts_with("fairlead resume") && before[1] == "Copy" && before[2] == 300,
@@ -217,8 +217,8 @@ async fn every_page_fits_a_phone_has_enough_contrast_and_works_by_keyboard() {
 
 #[tokio::test]
 async fn only_the_holder_of_the_link_is_answered_and_only_from_the_page_itself() {
-    let space = Space::shared().await;
-    let (_server, link) = dashboard(space.plane.kubeconfig(), &space.name).await;
+    let ns = TestNamespace::on_shared_plane().await;
+    let (_server, link) = start_dashboard(ns.plane.kubeconfig(), &ns.name).await;
     let (url, token) = link.split_once("?token=").unwrap();
     let client = http_client();
     let post = |path: &str| {

@@ -9,23 +9,23 @@ use super::*;
 
 const AGENT: [&str; 4] = ["agent", "--health-addr=0", "--diagnostics-address=0", "--kube-api-qps=0"];
 
-async fn source(scene: &Scene<'_>, kind: &str, spec: Value) {
+async fn create_source(cluster: &TrialCluster<'_>, kind: &str, spec: Value) {
     let metadata = json!({ "annotations": { "projectsveltos.io/deployed-by-sveltos": "" } });
-    scene.space.create(&format!("{kind}/web"), json!({ "metadata": metadata, "spec": spec })).await;
+    cluster.ns.create(&format!("{kind}/web"), json!({ "metadata": metadata, "spec": spec })).await;
 }
 
-fn healthy_maps(scene: &Scene<'_>) -> Value {
-    json!([{ "group": "", "version": "v1", "kind": "ConfigMap", "namespace": scene.space.name, "evaluate": "function evaluate() return {matching = obj.data.key == 'Healthy'} end" }])
+fn healthy_config_maps(cluster: &TrialCluster<'_>) -> Value {
+    json!([{ "group": "", "version": "v1", "kind": "ConfigMap", "namespace": cluster.ns.name, "evaluate": "function evaluate() return {matching = obj.data.key == 'Healthy'} end" }])
 }
 
-/// Plays `story` while `collect` looks at each report of a kind again and again, as Sveltos does.
+/// Runs `actions` while `collect` polls each report of a kind, as Sveltos does.
 async fn play_with_collector(
-    scene: &Scene<'_>,
+    cluster: &TrialCluster<'_>,
     report_kind: &str,
     collect: impl AsyncFn(&Api<DynamicObject>, DynamicObject),
-    story: impl Future<Output = ()>,
+    actions: impl Future<Output = ()>,
 ) {
-    let client = scene.space.plane.client().unwrap();
+    let client = cluster.ns.plane.client().unwrap();
     let reports = Api::namespaced_with(client, "projectsveltos", &resource(report_kind));
     let collector = async {
         loop {
@@ -36,26 +36,27 @@ async fn play_with_collector(
         }
     };
     tokio::select! {
-        () = scene.play(&AGENT, story) => {}
+        () = cluster.play(&AGENT, actions) => {}
         () = collector => {}
     }
 }
 
-/// A source's report follows a ConfigMap and goes with the source, and so does the collector's copy of it.
-async fn follow(
-    scene: &Scene<'_>,
-    (kind, spec): (&str, Value),
+/// Checks that a source's report follows a ConfigMap and is deleted with the source. So is the collector's copy.
+async fn assert_report_follows(
+    cluster: &TrialCluster<'_>,
+    kind: &str,
+    spec: Value,
     report_kind: &str,
     pointer: &str,
     expected: [Value; 2],
 ) {
-    let space = &scene.space;
-    let reports = Space::named(scene.space.plane, "projectsveltos".into());
-    scene.record("source", kind, |_| json!("exists")).await;
-    scene.record("report", report_kind, |report| report["spec"].clone()).await;
-    scene
+    let ns = &cluster.ns;
+    let reports = TestNamespace::named(cluster.ns.plane, "projectsveltos".into());
+    cluster.record("source", kind, |_| json!("exists")).await;
+    cluster.record("report", report_kind, |report| report["spec"].clone()).await;
+    cluster
         .trial
-        .record("copy", space.plane, resource("ConfigMap"), Some(&reports.name), |map| {
+        .record("copy", ns.plane, resource("ConfigMap"), Some(&reports.name), |map| {
             map["data"]["key"].clone()
         })
         .await;
@@ -65,50 +66,51 @@ async fn follow(
                 reports.delete("ConfigMap/copy").await;
             }
         } else if report.data["status"]["phase"] != "Processed" {
-            reports.configure("ConfigMap/copy", &report.data["spec"].to_string()).await;
+            reports.set_config("ConfigMap/copy", &report.data["spec"].to_string()).await;
         } else {
             return;
         }
-        // It is refused if the report has changed since it was read.
+        // The patch is refused if the report has changed since it was read.
         let processed = json!({ "metadata": { "resourceVersion": report.metadata.resource_version }, "status": { "phase": "Processed" } });
         _ = api.patch_status("web", &Default::default(), &Patch::Merge(processed)).await;
     };
-    let story = async {
+    let actions = async {
         let report = format!("{report_kind}/web");
-        space.configure("ConfigMap/state", "Healthy").await;
-        source(scene, kind, spec).await;
+        ns.set_config("ConfigMap/state", "Healthy").await;
+        create_source(cluster, kind, spec).await;
         for expected in expected {
-            reports.expect(&report, pointer, expected).await;
-            reports.expect(&report, "/status/phase", json!("Processed")).await;
-            space.configure("ConfigMap/state", "Degraded").await;
+            reports.wait_for(&report, pointer, expected).await;
+            reports.wait_for(&report, "/status/phase", json!("Processed")).await;
+            ns.set_config("ConfigMap/state", "Degraded").await;
         }
-        space.delete(&format!("{kind}/web")).await;
-        space.until(&format!("{kind}/web"), "gone", Value::is_null).await;
-        reports.until(&report, "gone", Value::is_null).await;
+        ns.delete(&format!("{kind}/web")).await;
+        ns.wait_until_gone(&format!("{kind}/web")).await;
+        reports.wait_until_gone(&report).await;
     };
-    play_with_collector(scene, report_kind, collect, story).await;
+    play_with_collector(cluster, report_kind, collect, actions).await;
 }
 
 #[tokio::test]
 async fn a_classifier_and_its_deletion() {
-    explore("a Classifier and its deletion", async |scene| {
-        let spec = json!({ "classifierLabels": [], "deployedResourceConstraint": { "resourceSelectors": healthy_maps(scene) } });
-        follow(scene, ("Classifier", spec), "ClassifierReport", "/spec/match", [true, false].map(Value::from)).await;
+    explore("a Classifier and its deletion", async |cluster| {
+        let spec = json!({ "classifierLabels": [], "deployedResourceConstraint": { "resourceSelectors": healthy_config_maps(cluster) } });
+        assert_report_follows(cluster, "Classifier", spec, "ClassifierReport", "/spec/match", [true, false].map(Value::from)).await;
     })
     .await;
 }
 
 #[tokio::test]
 async fn a_health_check_and_its_deletion() {
-    explore("a HealthCheck and its deletion", async |scene| {
+    explore("a HealthCheck and its deletion", async |cluster| {
         let selectors =
-            json!([{ "group": "", "version": "v1", "kind": "ConfigMap", "namespace": scene.space.name }]);
+            json!([{ "group": "", "version": "v1", "kind": "ConfigMap", "namespace": cluster.ns.name }]);
         let script =
             "function evaluate() return {{resource = resources[1], status = resources[1].data.key}} end";
         let spec = json!({ "resourceSelectors": selectors, "evaluateHealth": script });
-        follow(
-            scene,
-            ("Check", spec),
+        assert_report_follows(
+            cluster,
+            "Check",
+            spec,
             "HealthCheckReport",
             "/spec/resourceStatuses/0/healthStatus",
             ["Healthy", "Degraded"].map(Value::from),
@@ -120,11 +122,12 @@ async fn a_health_check_and_its_deletion() {
 
 #[tokio::test]
 async fn an_event_source_and_its_deletion() {
-    explore("an EventSource and its deletion", async |scene| {
-        let spec = json!({ "resourceSelectors": healthy_maps(scene) });
-        follow(
-            scene,
-            ("EventSource", spec),
+    explore("an EventSource and its deletion", async |cluster| {
+        let spec = json!({ "resourceSelectors": healthy_config_maps(cluster) });
+        assert_report_follows(
+            cluster,
+            "EventSource",
+            spec,
             "EventReport",
             "/spec",
             [json!({ "matchingResources": [{ "name": "state" }] }), json!({ "matchingResources": null })],
@@ -140,33 +143,34 @@ fn records(pages: &Value) -> Vec<&Value> {
 
 #[tokio::test]
 async fn a_reloader_and_its_deletion() {
-    explore("a Reloader and its deletion", async |scene| {
-        let space = &scene.space;
-        let reports = Space::named(scene.space.plane, "projectsveltos".into());
-        scene.trial.mask("[0-9a-f]{64}");
-        scene.record("source", "Reloader", |_| json!("exists")).await;
-        scene.record("report", "ReloaderReport", |report| report["spec"].clone()).await;
-        let story = async {
-            space.configure("ConfigMap/settings", "one").await;
-            space.deploy("Deployment/web", json!({}), &["ConfigMap/settings"]).await;
-            source(
-                scene,
+    explore("a Reloader and its deletion", async |cluster| {
+        let ns = &cluster.ns;
+        let reports = TestNamespace::named(cluster.ns.plane, "projectsveltos".into());
+        cluster.trial.mask("[0-9a-f]{64}");
+        cluster.record("source", "Reloader", |_| json!("exists")).await;
+        cluster.record("report", "ReloaderReport", |report| report["spec"].clone()).await;
+        let actions = async {
+            ns.set_config("ConfigMap/settings", "one").await;
+            ns.deploy("Deployment/web", json!({}), &["ConfigMap/settings"]).await;
+            create_source(
+                cluster,
                 "Reloader",
-                json!({ "reloaderInfo": [{ "kind": "Deployment", "namespace": space.name, "name": "web" }] }),
+                json!({ "reloaderInfo": [{ "kind": "Deployment", "namespace": ns.name, "name": "web" }] }),
             )
             .await;
-            let mut ledger =
-                reports.until("ConfigMap", "a ledger", |pages| pages.to_string().contains(&space.name)).await;
+            let mut ledger = reports
+                .wait_until("ConfigMap", "a ledger", |pages| pages.to_string().contains(&ns.name))
+                .await;
             for value in ["two", "three"] {
-                space.configure("ConfigMap/settings", value).await;
+                ns.set_config("ConfigMap/settings", value).await;
                 ledger = reports
-                    .until("ConfigMap", "the change", |pages| records(pages) != records(&ledger))
+                    .wait_until("ConfigMap", "the change", |pages| records(pages) != records(&ledger))
                     .await;
-                reports.expect("ReloaderReport", "", json!([])).await;
+                reports.wait_for("ReloaderReport", "", json!([])).await;
             }
-            space.delete("Reloader/web").await;
-            space.until("Reloader/web", "gone", Value::is_null).await;
-            reports.until("ConfigMap", "no ledger", |pages| !pages.to_string().contains(&space.name)).await;
+            ns.delete("Reloader/web").await;
+            ns.wait_until_gone("Reloader/web").await;
+            reports.wait_until("ConfigMap", "no ledger", |pages| !pages.to_string().contains(&ns.name)).await;
         };
         // Whatever its phase, each report that is consumed costs a restart.
         let consume = async |api: &Api<DynamicObject>, report: DynamicObject| {
@@ -174,32 +178,40 @@ async fn a_reloader_and_its_deletion() {
                 api.delete(&report.name_any(), &Default::default()).await.unwrap();
             }
         };
-        play_with_collector(scene, "ReloaderReport", consume, story).await;
+        play_with_collector(cluster, "ReloaderReport", consume, actions).await;
     })
     .await;
 }
 
 #[tokio::test]
 async fn sending_reports() {
-    let management = Loan::take().await;
-    explore("sending reports", async |scene| {
-        let space = &scene.space;
-        let home = Scene::new(scene.trial, management.0).await;
-        let reports = Space::named(space.plane, "projectsveltos".into());
-        let front = scene.trial.front(management.0).await;
+    let management = PooledPlane::acquire().await;
+    explore("sending reports", async |cluster| {
+        let ns = &cluster.ns;
+        let management_cluster = TrialCluster::new(cluster.trial, management.0).await;
+        let reports = TestNamespace::named(ns.plane, "projectsveltos".into());
+        let proxy = cluster.trial.front(management.0).await;
         reports
-            .configure("Secret/classifier-agent", &std::fs::read_to_string(front.kubeconfig()).unwrap())
+            .set_config("Secret/classifier-agent", &std::fs::read_to_string(proxy.kubeconfig()).unwrap())
             .await;
-        scene.record("", "EventSource", nothing).await;
-        scene.record("report", "EventReport", |report| report["spec"].clone()).await;
-        home.record("copy", "EventReport", |report| report["spec"].clone()).await;
-        let story = async {
-            space.configure("ConfigMap/a", "Healthy").await;
-            source(scene, "EventSource", json!({ "resourceSelectors": healthy_maps(scene) })).await;
+        cluster.record("", "EventSource", no_effect).await;
+        cluster.record("report", "EventReport", |report| report["spec"].clone()).await;
+        management_cluster.record("copy", "EventReport", |report| report["spec"].clone()).await;
+        let actions = async {
+            ns.set_config("ConfigMap/a", "Healthy").await;
+            create_source(
+                cluster,
+                "EventSource",
+                json!({ "resourceSelectors": healthy_config_maps(cluster) }),
+            )
+            .await;
             for names in [json!([{ "name": "a" }]), json!([{ "name": "a" }, { "name": "b" }])] {
-                home.space.expect("EventReport/sveltos--web--edge", "/spec/matchingResources", names).await;
-                reports.expect("EventReport/web", "/status/phase", json!("Processed")).await;
-                space.configure("ConfigMap/b", "Healthy").await;
+                management_cluster
+                    .ns
+                    .wait_for("EventReport/sveltos--web--edge", "/spec/matchingResources", names)
+                    .await;
+                reports.wait_for("EventReport/web", "/status/phase", json!("Processed")).await;
+                ns.set_config("ConfigMap/b", "Healthy").await;
             }
         };
         let identity = [
@@ -207,9 +219,9 @@ async fn sending_reports() {
             "--cluster-name=edge",
             "--cluster-type=sveltos",
             "--cluster-namespace",
-            &space.name,
+            &ns.name,
         ];
-        scene.play(&[&AGENT[..], &identity].concat(), story).await;
+        cluster.play(&[&AGENT[..], &identity].concat(), actions).await;
     })
     .await;
 }

@@ -15,16 +15,16 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-/// A trial of the fleet takes 10 to 20 s.
+/// How many faults each scenario tries by default. There are few, because a trial of the fleet takes 10 to 20 s.
 const SAMPLE: usize = 2;
 
-/// A control plane that no other operator is using, which is kept for the next scenario.
-struct Loan(&'static ControlPlane);
+/// A control plane that no other operator is using. Dropping it returns it to the pool, unless the test has failed.
+struct PooledPlane(&'static ControlPlane);
 
 static IDLE: Mutex<Vec<&'static ControlPlane>> = Mutex::new(Vec::new());
 
-impl Loan {
-    async fn take() -> Self {
+impl PooledPlane {
+    async fn acquire() -> Self {
         if let Some(idle) = IDLE.lock().unwrap().pop() {
             return Self(idle);
         }
@@ -34,42 +34,45 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for PooledPlane {
     fn drop(&mut self) {
-        IDLE.lock().unwrap().extend((!std::thread::panicking()).then_some(self.0));
+        if !std::thread::panicking() {
+            IDLE.lock().unwrap().push(self.0);
+        }
     }
 }
 
-/// A trial's namespace in one control plane.
-struct Scene<'a> {
+/// One control plane of a trial, with the trial's namespace in it.
+struct TrialCluster<'a> {
     trial: &'a Trial,
-    space: Space<'static>,
+    ns: TestNamespace<'static>,
 }
 
-impl<'a> Scene<'a> {
+impl<'a> TrialCluster<'a> {
     async fn new(trial: &'a Trial, plane: &'static ControlPlane) -> Self {
-        Self { trial, space: Space::named(plane, trial.namespace(plane).await) }
+        Self { trial, ns: TestNamespace::named(plane, trial.namespace(plane).await) }
     }
 
-    /// In every namespace, since nothing else is going on there.
+    /// Records a kind in every namespace, since no other test uses the control plane.
     async fn record(&self, track: &str, kind: &str, effect: fn(&Value) -> Value) {
-        self.trial.record(track, self.space.plane, resource(kind), None, effect).await;
+        self.trial.record(track, self.ns.plane, resource(kind), None, effect).await;
     }
 
-    async fn play(&self, arguments: &[&str], story: impl Future<Output = ()>) {
-        let front = self.trial.front(self.space.plane).await;
-        self.trial.play(async || Operator::spawn(front.kubeconfig(), arguments), story).await;
+    async fn play(&self, arguments: &[&str], actions: impl Future<Output = ()>) {
+        let proxy = self.trial.front(self.ns.plane).await;
+        self.trial.play(async || Operator::spawn(proxy.kubeconfig(), arguments), actions).await;
     }
 }
 
-fn nothing(_: &Value) -> Value {
+/// The effect function for a kind that counts only in the end state.
+fn no_effect(_: &Value) -> Value {
     Value::Null
 }
 
-async fn explore(name: &str, scenario: impl AsyncFn(&Scene<'_>)) {
-    let loan = Loan::take().await;
+async fn explore(name: &str, scenario: impl AsyncFn(&TrialCluster<'_>)) {
+    let plane = PooledPlane::acquire().await;
     let findings = Explorer::sample(SAMPLE)
-        .explore(async |trial| scenario(&Scene::new(trial, loan.0).await).await)
+        .explore(async |trial| scenario(&TrialCluster::new(trial, plane.0).await).await)
         .await;
     println!("{name}: {findings}");
     assert!(findings.tried > 0 && findings.divergences.is_empty());

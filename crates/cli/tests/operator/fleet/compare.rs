@@ -45,7 +45,7 @@ impl Exporter {
         exporter
     }
 
-    fn set(&self, rates: [f64; 2]) {
+    fn set_rates(&self, rates: [f64; 2]) {
         *self.rates.lock().unwrap() = rates;
     }
 }
@@ -66,17 +66,17 @@ async fn a_cluster_is_compared_with_its_past_and_with_the_others_through_a_login
     let web_file =
         format!("--web.config.file={}", scratch.write("web.yml", web.to_string()).unwrap().display());
     let _prometheus =
-        prometheus(&scratch, &config, &[&format!("--web.listen-address={address}"), &web_file]).await;
+        start_prometheus(&scratch, &config, &[&format!("--web.listen-address={address}"), &web_file]).await;
 
     let hub = ControlPlane::builder().crds(crds()).start().await.unwrap();
-    let shop = Shop::on(&hub).await;
+    let fleet = TestFleet::on(&hub).await;
     let source = format!("--prometheus=main=https://{address}");
     let flags = [
         "run",
         "--roles=fleet",
         "--log-level=debug",
         "-n",
-        &shop.hub.name,
+        &fleet.hub.name,
         &source,
         "--prometheus-secret=main=login",
     ];
@@ -84,11 +84,12 @@ async fn a_cluster_is_compared_with_its_past_and_with_the_others_through_a_login
     let count = |metric: &str| format!(r#"sum(increase({metric}{{cluster="$(CLUSTER)"}}[$(WINDOW)]))"#);
     let compare = json!({ "source": "main", "bad": count("errors_total"), "total": count("requests_total"), "interval": "4s" });
     let waves = json!([{ "name": "canary", "selector": { "matchLabels": { "ring": "canary" } } }, { "name": "prod", "approval": true }]);
-    shop.rollout(
-        "1",
-        json!({ "checks": [{ "name": "errors", "compare": compare }], "waves": waves, "paused": true }),
-    )
-    .await;
+    fleet
+        .create_rollout(
+            "1",
+            json!({ "checks": [{ "name": "errors", "compare": compare }], "waves": waves, "paused": true }),
+        )
+        .await;
 
     let client = reqwest::Client::builder()
         .no_proxy()
@@ -109,31 +110,32 @@ async fn a_cluster_is_compared_with_its_past_and_with_the_others_through_a_login
         if text.contains("canary") { Ok(()) } else { Err(text) }
     };
     eventually("ten seconds of samples", has_history).await;
-    shop.hub.patch(ROLLOUT, json!({ "spec": { "paused": false } })).await;
-    shop.reaches("Progressing", &format!("the Secret {}/login does not exist", shop.hub.name)).await;
+    fleet.hub.patch(ROLLOUT, json!({ "spec": { "paused": false } })).await;
+    fleet.wait_for_phase("Progressing", &format!("the Secret {}/login does not exist", fleet.hub.name)).await;
     let login = json!({ "username": "kim", "password": "wrong-s3cret", "ca.crt": certified.cert.pem() });
-    shop.hub.create("Secret/login", json!({ "stringData": login })).await;
-    shop.reaches("Progressing", "cannot count the events so far: Prometheus answered 401").await;
-    assert_eq!(shop.tags().await, ["0", "0"]);
-    shop.hub.patch("Secret/login", json!({ "stringData": { "password": "s3cret" } })).await;
+    fleet.hub.create("Secret/login", json!({ "stringData": login })).await;
+    fleet.wait_for_phase("Progressing", "cannot count the events so far: Prometheus answered 401").await;
+    assert_eq!(fleet.tags().await, ["0", "0"]);
+    fleet.hub.patch("Secret/login", json!({ "stringData": { "password": "s3cret" } })).await;
 
     // The canary has fifty times production's rate, as it had before.
-    shop.reaches("Waiting", "wave prod needs an approval").await;
-    exporter.set([0.25, 0.2]);
+    fleet.wait_for_phase("Waiting", "wave prod needs an approval").await;
+    exporter.set_rates([0.25, 0.2]);
+    // Both clusters now fail more requests. For three windows, the release must not be blamed for that.
     let outage_began = jiff::Timestamp::now().as_second();
     eventually("three windows of the outage", async || {
         (jiff::Timestamp::now().as_second() > outage_began + 16).then_some(()).ok_or(())
     })
     .await;
-    shop.reaches("Waiting", "wave prod needs an approval").await;
-    exporter.set([0.25, 0.001]);
-    let status = shop.reaches("RolledBack", "the check errors failed: the release has").await;
+    fleet.wait_for_phase("Waiting", "wave prod needs an approval").await;
+    exporter.set_rates([0.25, 0.001]);
+    let status = fleet.wait_for_phase("RolledBack", "the check errors failed: the release has").await;
     let message = status["message"].as_str().unwrap();
     assert!(
         message.contains("the cluster had 5.00%") && message.contains("while clusters without it have"),
         "{message}"
     );
-    let run = shop.hub.get("FleetRun/web-1").await;
+    let run = fleet.hub.get("FleetRun/web-1").await;
     let last = run["status"]["series"][0]["points"].as_array().unwrap().last().unwrap();
     assert!(last["value"].as_f64().unwrap() > 2.0 * last["baseline"].as_f64().unwrap(), "{last}");
     assert!(!operator.process.log().contains("s3cret"));

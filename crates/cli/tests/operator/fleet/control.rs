@@ -5,105 +5,104 @@ use super::*;
 #[tokio::test]
 async fn an_account_without_rights_changes_nothing_and_is_told_the_role_that_it_needs() {
     // Production's kubeconfig is an administrator's.
-    let (shop, _proxy) = Shop::with_proxy(&fleet().await.hub).await;
-    let prod = &shop.members[1];
+    let (fleet, _proxy) = TestFleet::with_proxy(&shared_clusters().await.hub).await;
+    let prod = &fleet.members[1];
     prod.delete("RoleBinding/fairlead-release").await;
-    shop.rollout("1", json!({ "timeout": "5s", "checks": [{ "name": "smoke", "job": { "image": "smoke", "args": ["0"] } }] })).await;
-    let status = shop
-        .reaches(
+    fleet.create_rollout("1", json!({ "timeout": "5s", "checks": [{ "name": "smoke", "job": { "image": "smoke", "args": ["0"] } }] })).await;
+    let status = fleet
+        .wait_for_phase(
             "Waiting",
             &format!("in prod, system:serviceaccount:{}:fairlead-release may not list events", prod.name),
         )
         .await;
-    assert_eq!((shop.tags().await, prod.get("Job").await), (["1", "0"].map(String::from), json!([])));
-    shop.hub.condition(ROLLOUT, "Stalled", "True Refused").await;
-    prod.plane.apply("", status["message"].as_str().unwrap().split_once('\n').unwrap().1).await.unwrap();
-    shop.reaches("Succeeded", "").await;
+    assert_eq!(fleet.tags().await, ["1", "0"]);
+    assert_eq!(prod.get("Job").await, json!([]));
+    fleet.hub.wait_for_condition(ROLLOUT, "Stalled", "True Refused").await;
+    prod.plane.apply("", suggested_rbac(&status)).await.unwrap();
+    fleet.wait_for_phase("Succeeded", "").await;
 
-    shop.hub
+    fleet
+        .hub
         .patch(ROLLOUT, json!({ "spec": { "serviceAccountName": "default", "release": { "version": "2" } } }))
         .await;
-    let status = shop
-        .reaches(
+    let status = fleet
+        .wait_for_phase(
             "Waiting",
             "in canary, system:serviceaccount:fairlead:hub may not impersonate serviceaccounts",
         )
         .await;
-    shop.members[0]
-        .plane
-        .apply("", status["message"].as_str().unwrap().split_once('\n').unwrap().1)
-        .await
-        .unwrap();
-    shop.reaches("Waiting", ":default may not list events").await;
-    assert_eq!(shop.tags().await, ["1", "1"]);
+    fleet.members[0].plane.apply("", suggested_rbac(&status)).await.unwrap();
+    fleet.wait_for_phase("Waiting", ":default may not list events").await;
+    assert_eq!(fleet.tags().await, ["1", "1"]);
 }
 
 #[tokio::test]
 async fn without_impersonation_the_kubeconfigs_own_rights_are_used() {
     let hub = ControlPlane::builder().crds(crds()).start().await.unwrap();
-    let (shop, _proxy) = Shop::with_proxy(&hub).await;
+    let (fleet, _proxy) = TestFleet::with_proxy(&hub).await;
     let _operator = Operator::spawn(hub.kubeconfig(), &["run", "--roles=fleet", "--no-impersonation"]);
     let prod = json!({ "clusters": { "matchLabels": { "ring": "prod" } }, "waves": [], "serviceAccountName": "nobody" });
-    shop.rollout("1", prod).await;
-    shop.reaches("Succeeded", "").await;
-    assert_eq!(shop.tags().await, ["0", "1"]);
+    fleet.create_rollout("1", prod).await;
+    fleet.wait_for_phase("Succeeded", "").await;
+    assert_eq!(fleet.tags().await, ["0", "1"]);
 }
 
 #[tokio::test]
 async fn a_freeze_a_pause_and_an_approval_each_hold_the_run_and_a_rollback_ignores_them() {
-    let shop = Shop::open().await;
+    let fleet = TestFleet::on_shared_hub().await;
     let always = json!({ "rolloutSelector": { "matchLabels": { "team": "shop" } }, "action": "Deny", "rules": [{ "dateRange": { "start": "2000-01-01", "end": "2999-01-01" } }] });
-    shop.hub.create("RolloutSchedule/stocktaking", json!({ "spec": always })).await;
+    fleet.hub.create("RolloutSchedule/stocktaking", json!({ "spec": always })).await;
     let waves = json!([{ "name": "canary", "selector": { "matchLabels": { "ring": "canary" } } }, { "name": "prod", "approval": true }]);
-    shop.rollout("1", json!({ "paused": true, "waves": waves })).await;
-    shop.reaches("Waiting", "spec.paused is set").await;
-    shop.hub
+    fleet.create_rollout("1", json!({ "paused": true, "waves": waves })).await;
+    fleet.wait_for_phase("Waiting", "spec.paused is set").await;
+    fleet
+        .hub
         .patch(ROLLOUT, json!({ "metadata": { "labels": { "team": "shop" } }, "spec": { "paused": false } }))
         .await;
-    shop.reaches("Waiting", "the RolloutSchedule stocktaking is shut").await;
-    assert_eq!(shop.tags().await, ["0", "0"]);
-    shop.hub.patch("RolloutSchedule/stocktaking", json!({ "spec": { "action": "Allow" } })).await;
-    shop.reaches("Waiting", "wave prod needs an approval").await;
-    shop.hub.condition(ROLLOUT, "Reconciling", "True ApprovalNeeded").await;
-    assert_eq!(shop.tags().await, ["1", "0"]);
-    shop.ask(json!({ "approvals": [{ "wave": "prod", "by": "kim" }] })).await;
-    shop.reaches("Succeeded", "").await;
+    fleet.wait_for_phase("Waiting", "the RolloutSchedule stocktaking is shut").await;
+    assert_eq!(fleet.tags().await, ["0", "0"]);
+    fleet.hub.patch("RolloutSchedule/stocktaking", json!({ "spec": { "action": "Allow" } })).await;
+    fleet.wait_for_phase("Waiting", "wave prod needs an approval").await;
+    fleet.hub.wait_for_condition(ROLLOUT, "Reconciling", "True ApprovalNeeded").await;
+    assert_eq!(fleet.tags().await, ["1", "0"]);
+    fleet.patch_latest_run(json!({ "approvals": [{ "wave": "prod", "by": "kim" }] })).await;
+    fleet.wait_for_phase("Succeeded", "").await;
 
-    shop.release("2").await;
-    shop.reaches("Waiting", "2 waits: wave prod needs an approval").await;
-    shop.hub.patch("RolloutSchedule/stocktaking", json!({ "spec": { "action": "Deny" } })).await;
-    shop.ask(json!({ "rollback": { "by": "kim" } })).await;
-    shop.reaches("RolledBack", "kim asked for it").await;
-    assert_eq!(shop.tags().await, ["1", "1"]);
+    fleet.release("2").await;
+    fleet.wait_for_phase("Waiting", "2 waits: wave prod needs an approval").await;
+    fleet.hub.patch("RolloutSchedule/stocktaking", json!({ "spec": { "action": "Deny" } })).await;
+    fleet.patch_latest_run(json!({ "rollback": { "by": "kim" } })).await;
+    fleet.wait_for_phase("RolledBack", "kim asked for it").await;
+    assert_eq!(fleet.tags().await, ["1", "1"]);
 }
 
 #[tokio::test]
 async fn a_field_that_another_manager_or_an_older_rollout_has_is_not_fought_over() {
-    let shop = Shop::open().await;
-    shop.rollout("1", json!({ "waves": [{ "name": "all", "maxParallel": 2, "bake": "1h" }] })).await;
-    shop.reaches("Progressing", "has baked").await;
+    let fleet = TestFleet::on_shared_hub().await;
+    fleet.create_rollout("1", json!({ "waves": [{ "name": "all", "maxParallel": 2, "bake": "1h" }] })).await;
+    fleet.wait_for_phase("Progressing", "has baked").await;
     let original = json!({ "spec": { "template": { "spec": { "containers": [{ "name": "app", "image": "registry.example:5000/web:0" }] } } } });
-    shop.members[0].patch_as("argocd-controller", WEB, original).await;
-    shop.reaches("Waiting", r#"in canary, argocd-controller has set the field to "0""#).await;
+    fleet.members[0].patch_as("argocd-controller", WEB, original).await;
+    fleet.wait_for_phase("Waiting", r#"in canary, argocd-controller has set the field to "0""#).await;
 
     let spec = json!({ "release": { "version": "9" }, "clusters": { "matchLabels": { "ring": "prod" } }, "target": { "kind": "Deployment", "name": "web", "container": "app" } });
-    shop.hub.create("FleetRollout/younger", json!({ "spec": spec })).await;
-    reaches(
-        &shop.hub,
+    fleet.hub.create("FleetRollout/younger", json!({ "spec": spec })).await;
+    wait_for_phase(
+        &fleet.hub,
         "FleetRollout/younger",
         "Waiting",
         "the older FleetRollout web sets the same field in prod",
     )
     .await;
-    assert_eq!(shop.tags().await, ["0", "1"]);
-    shop.hub.delete(ROLLOUT).await;
-    reaches(&shop.hub, "FleetRollout/younger", "Succeeded", "").await;
-    assert_eq!(shop.tags().await, ["0", "9"]);
+    assert_eq!(fleet.tags().await, ["0", "1"]);
+    fleet.hub.delete(ROLLOUT).await;
+    wait_for_phase(&fleet.hub, "FleetRollout/younger", "Succeeded", "").await;
+    assert_eq!(fleet.tags().await, ["0", "9"]);
 }
 
 #[tokio::test]
 async fn what_makes_no_sense_is_refused_at_admission_with_the_remedy() {
-    let hub = Space::on(&fleet().await.hub).await;
+    let hub = TestNamespace::on(&shared_clusters().await.hub).await;
     let query = json!({ "source": "main", "query": "up" });
     for (spec, expected) in [
         (json!({ "release": {} }), "set version, imagePolicy, registry or after"),
@@ -128,9 +127,9 @@ async fn what_makes_no_sense_is_refused_at_admission_with_the_remedy() {
 }
 
 #[tokio::test]
-async fn the_rest_shows_in_status_and_writes_nothing() {
-    let shop = Shop::open().await;
-    shop.rollout("1", json!({ "paused": true })).await;
+async fn the_mistakes_that_pass_admission_show_in_status_and_write_nothing() {
+    let fleet = TestFleet::on_shared_hub().await;
+    fleet.create_rollout("1", json!({ "paused": true })).await;
     let query = |source: &str, query: &str| json!([{ "name": "c", "prometheus": { "source": source, "query": query, "max": 1 } }]);
     let misspelt =
         json!([{ "name": "canary", "selector": { "matchLabels": { "ring": "canry" } } }, { "name": "prod" }]);
@@ -152,10 +151,10 @@ async fn the_rest_shows_in_status_and_writes_nothing() {
         (json!({ "waves": null, "target": { "container": "other" } }), "has no container other, but app"),
         (json!({ "timeout": "1s", "target": { "name": "absent" } }), "/absent does not exist"),
     ] {
-        shop.hub.patch(ROLLOUT, json!({ "spec": spec })).await;
-        shop.reaches("Waiting", expected).await;
+        fleet.hub.patch(ROLLOUT, json!({ "spec": spec })).await;
+        fleet.wait_for_phase("Waiting", expected).await;
     }
-    for member in &shop.members {
+    for member in &fleet.members {
         assert_eq!(member.get(WEB).await["metadata"]["generation"], 1);
     }
 }

@@ -4,23 +4,24 @@ use fairlead_testkit::Process;
 
 use super::*;
 
-/// The dashboard and its provider.
-struct Site {
+/// The dashboard and its OpenID Connect provider.
+struct HostedDashboard {
     url: String,
     server: Operator,
     _provider: Process,
     _scratch: Scratch,
 }
 
-impl Site {
-    /// `None`, after saying so, on a machine that lacks the provider.
+impl HostedDashboard {
+    /// Skips the test and returns `None` if the provider is not installed.
     async fn start(hub: &ControlPlane) -> Option<Self> {
         let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
         if !root.join("../../node_modules/oidc-provider").exists() {
             return skip("the login provider is not installed; run npm ci");
         }
         let scratch = Scratch::new().unwrap();
-        let [port, provider_port] = [(); 2].map(|()| free_port().unwrap());
+        let port = free_port().unwrap();
+        let provider_port = free_port().unwrap();
         let url = format!("http://127.0.0.1:{port}");
         let mut node = std::process::Command::new("node");
         node.arg(root.join("tests/operator/fleet/provider.js"));
@@ -39,7 +40,8 @@ impl Site {
         let (code, output) = helm(hub, &words).await;
         assert_eq!(code, 0, "{output}");
         hub.apply("fairlead", &output[output.find("---").unwrap()..]).await.unwrap();
-        let deployment = Space::named(hub, "fairlead".into()).get("Deployment/fairlead-dashboard").await;
+        let deployment =
+            TestNamespace::named(hub, "fairlead".into()).get("Deployment/fairlead-dashboard").await;
         scratch.write("client-secret", format!("{SECRET}\n")).unwrap();
         let on_this_machine = |argument: &Value| {
             let argument = argument.as_str().unwrap().replace("=:8484", &format!("=127.0.0.1:{port}"));
@@ -47,9 +49,10 @@ impl Site {
         };
         let arguments = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
         let arguments = Vec::from_iter(arguments.iter().map(on_this_machine));
-        let kubeconfig = kubeconfig_of(hub, "fairlead-dashboard", scratch.path("kubeconfig")).await;
+        let kubeconfig =
+            service_account_kubeconfig(hub, "fairlead-dashboard", scratch.path("kubeconfig")).await;
         let server = Operator::spawn(&kubeconfig, &Vec::from_iter(arguments.iter().map(String::as_str)));
-        server.logs("serving the dashboard").await;
+        server.wait_for_log("serving the dashboard").await;
         Some(Self { url, server, _provider: provider, _scratch: scratch })
     }
 
@@ -65,51 +68,51 @@ impl Site {
     }
 }
 
-async fn allow(space: &Space<'_>, group: &str, resources: &[&str], verbs: &[&str]) {
+async fn allow(ns: &TestNamespace<'_>, group: &str, resources: &[&str], verbs: &[&str]) {
     let rules = json!([{ "apiGroups": ["fairlead.dev", "lib.projectsveltos.io"], "resources": resources, "verbs": verbs }]);
-    space.create(&format!("Role/{group}"), json!({ "rules": rules })).await;
+    ns.create(&format!("Role/{group}"), json!({ "rules": rules })).await;
     let role = json!({ "apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": group });
-    space
-        .create(
-            &format!("RoleBinding/{group}"),
-            json!({ "roleRef": role, "subjects": [{ "kind": "Group", "name": group }] }),
-        )
-        .await;
+    ns.create(
+        &format!("RoleBinding/{group}"),
+        json!({ "roleRef": role, "subjects": [{ "kind": "Group", "name": group }] }),
+    )
+    .await;
 }
 
-/// Confirms the dialog that is open once it says `preview`.
+/// Waits until the open dialog shows `preview`, and confirms it.
 async fn confirm(page: &mut Browser, preview: &str) {
-    page.shows(&format!("If you confirm: {preview}")).await;
+    page.wait_for_text(&format!("If you confirm: {preview}")).await;
     page.fill("[name=reason]", "INC-7").await;
     page.press("Enter");
 }
 
-async fn act(page: &mut Browser, label: &str, preview: &str) {
+async fn click_and_confirm(page: &mut Browser, label: &str, preview: &str) {
     page.click(label).await;
     confirm(page, preview).await;
-    page.shows(&format!("web: {preview}")).await;
+    page.wait_for_text(&format!("web: {preview}")).await;
 }
 
 #[tokio::test]
 async fn each_user_sees_and_does_what_kubernetes_lets_them_and_no_more() {
-    let Some(site) = Site::start(&fleet().await.hub).await else { return };
+    let Some(dashboard) = HostedDashboard::start(&shared_clusters().await.hub).await else { return };
     let Some(mut page) = Browser::open("about:blank") else { return };
-    let (shop, search) = tokio::join!(Shop::open(), Space::on(&fleet().await.hub));
-    let hub = &shop.hub;
+    let (fleet, search) =
+        tokio::join!(TestFleet::on_shared_hub(), TestNamespace::on(&shared_clusters().await.hub));
+    let hub = &fleet.hub;
     allow(hub, "shop", &["*"], &["list", "patch", "expedite", "skip"]).await;
     allow(hub, "viewers", &["fleetrollouts", "fleetruns"], &["list"]).await;
     allow(&search, "search", &["*"], &["list", "patch"]).await;
     let spec = json!({ "release": { "version": "1" }, "clusters": {}, "target": { "kind": "Deployment", "name": "index" } });
     search.create("FleetRollout/index", json!({ "spec": spec })).await;
-    shop.hold_at_approval("2").await;
+    fleet.hold_at_approval("2").await;
     let address = format!("#/rollouts/FleetRollout/{}/web", hub.name);
 
-    site.log_in(&mut page, "root+system:masters", "").await;
-    page.shows("names that begin with system: belong to Kubernetes itself").await;
+    dashboard.log_in(&mut page, "root+system:masters", "").await;
+    page.wait_for_text("names that begin with system: belong to Kubernetes itself").await;
 
-    site.log_in(&mut page, "ana+search", &address).await;
-    page.shows(&format!("There is no FleetRollout {} / web that you may see", hub.name)).await;
-    let ask = |path: &str, body: Value| {
+    dashboard.log_in(&mut page, "ana+search", &address).await;
+    page.wait_for_text(&format!("There is no FleetRollout {} / web that you may see", hub.name)).await;
+    let post_script = |path: &str, body: Value| {
         let options = json!({ "method": "POST", "headers": { "content-type": "application/json" }, "body": body.to_string() });
         format!(
             "fetch('api/{path}', {options}).then(async reply => `${{reply.status}} ${{await reply.text()}}`)"
@@ -120,79 +123,80 @@ async fn each_user_sees_and_does_what_kubernetes_lets_them_and_no_more() {
         json!({ "page": "clusters" }),
         json!({ "page": "cluster", "namespace": hub.name, "name": "prod" }),
     ] {
-        let feed = page.evaluate(&ask("feed", json!({ "view": view, "known": {} }))).to_string();
+        let feed = page.evaluate(&post_script("feed", json!({ "view": view, "known": {} }))).to_string();
         assert!(feed.contains(&search.name) && !feed.contains(&hub.name), "{feed}");
     }
     let pause = json!({ "kind": "FleetRollout", "namespace": hub.name, "name": "web", "action": { "verb": "pause" }, "stake": [null, null] });
-    let refusal = page.evaluate(&ask("action", pause)).to_string();
+    let refusal = page.evaluate(&post_script("action", pause)).to_string();
     assert!(refusal.contains("403 sso:ana@shop.example may not list"), "{refusal}");
 
-    site.log_in(&mut page, "lee+viewers", &address).await;
+    dashboard.log_in(&mut page, "lee+viewers", &address).await;
     page.click("Approve 2 for wave prod").await;
-    page.shows("sso:lee@shop.example may not patch fleetruns").await;
+    page.wait_for_text("sso:lee@shop.example may not patch fleetruns").await;
     assert_eq!(page.evaluate("document.querySelector('#confirm').disabled"), true);
     page.click("Cancel").await;
     page.click("Services").await;
-    page.shows("no cluster that you may see").await;
+    page.wait_for_text("no cluster that you may see").await;
     page.click("Log out").await;
-    page.shows("You are logged out").await;
-    assert!(page.evaluate(&ask("feed", json!({}))).to_string().contains("401"));
+    page.wait_for_text("You are logged out").await;
+    assert!(page.evaluate(&post_script("feed", json!({}))).to_string().contains("401"));
 
     page.click("Log in").await;
-    page.shows("Overview").await;
+    page.wait_for_text("Overview").await;
 
-    site.log_in(&mut page, "kim+shop", "").await;
-    set_tag(&shop.members[1], "kubectl", "9").await;
-    page.shows("prod has drifted").await;
-    set_tag(&shop.members[1], "kubectl", "1").await;
-    page.until("!document.body.innerText.includes('has drifted')").await;
-    act(&mut page, "Pause", "paused").await;
+    dashboard.log_in(&mut page, "kim+shop", "").await;
+    set_tag(&fleet.members[1], "kubectl", "9").await;
+    page.wait_for_text("prod has drifted").await;
+    set_tag(&fleet.members[1], "kubectl", "1").await;
+    page.wait_until("!document.body.innerText.includes('has drifted')").await;
+    click_and_confirm(&mut page, "Pause", "paused").await;
     assert!(!page.text().contains(&search.name));
     page.click(&hub.name).await;
-    page.shows("Timeline of web-2").await;
+    page.wait_for_text("Timeline of web-2").await;
     page.click("Approve 2").await;
-    page.shows("If you confirm").await;
+    page.wait_for_text("If you confirm").await;
     hub.edit(ROLLOUT, |rollout| {
         rollout["spec"]["waves"][1]["bake"] = "1h".into();
         rollout["spec"]["release"]["version"] = "3".into();
     })
     .await;
-    shop.reaches("Waiting", "3 waits").await;
+    fleet.wait_for_phase("Waiting", "3 waits").await;
     confirm(&mut page, "wave prod is approved for 2").await;
-    page.shows("has just moved on to another release, so nothing was done").await;
+    page.wait_for_text("has just moved on to another release, so nothing was done").await;
     page.click("Close").await;
-    page.until("document.querySelector('.items li').textContent === 'canary· Pending2'").await;
-    page.shows("Approve 3 for wave prod in advance").await;
-    act(&mut page, "Resume", "resumed; 3 goes on").await;
+    page.wait_until("document.querySelector('.items li').textContent === 'canary· Pending2'").await;
+    page.wait_for_text("Approve 3 for wave prod in advance").await;
+    click_and_confirm(&mut page, "Resume", "resumed; 3 goes on").await;
 
-    page.until("document.querySelector('main .primary').textContent === 'Approve 3 for wave prod'").await;
-    act(&mut page, "Approve 3", "wave prod is approved for 3").await;
-    act(&mut page, "Expedite 3", "this run of 3 waits for no bakes").await;
-    shop.reaches("Succeeded", "3 is verified").await;
+    page.wait_until("document.querySelector('main .primary').textContent === 'Approve 3 for wave prod'")
+        .await;
+    click_and_confirm(&mut page, "Approve 3", "wave prod is approved for 3").await;
+    click_and_confirm(&mut page, "Expedite 3", "this run of 3 waits for no bakes").await;
+    fleet.wait_for_phase("Succeeded", "3 is verified").await;
     for text in [
         "3 is verified in every cluster",
         "Wave canary has passed with 3",
         "sso:kim@shop.example approved prod “INC-7”",
     ] {
-        page.shows(text).await;
+        page.wait_for_text(text).await;
     }
-    act(&mut page, "Roll back 3", "rolling back 3 to 1").await;
-    shop.reaches("RolledBack", "").await;
-    assert_eq!(shop.tags().await, ["1", "1"]);
-    page.shows("3 was rolled back to 1").await;
-    act(&mut page, "Retry", "3 is tried again").await;
-    shop.reaches("Waiting", "3 waits: wave prod needs an approval").await;
-    page.shows("Timeline of web-5").await;
+    click_and_confirm(&mut page, "Roll back 3", "rolling back 3 to 1").await;
+    fleet.wait_for_phase("RolledBack", "").await;
+    assert_eq!(fleet.tags().await, ["1", "1"]);
+    page.wait_for_text("3 was rolled back to 1").await;
+    click_and_confirm(&mut page, "Retry", "3 is tried again").await;
+    fleet.wait_for_phase("Waiting", "3 waits: wave prod needs an approval").await;
+    page.wait_for_text("Timeline of web-5").await;
     page.click("Skip a cluster").await;
     page.fill("[name=cluster]", "prod").await;
     confirm(&mut page, "prod is left out of this run of 3").await;
-    page.shows("web: prod is left out").await;
+    page.wait_for_text("web: prod is left out").await;
     page.click("Services").await;
-    page.shows("1 × 3").await;
+    page.wait_for_text("1 × 3").await;
 
-    let history = hub.says("history web", 0, &["sso:kim@shop.example", "skipped prod", "INC-7"]).await;
+    let history = hub.assert_cli("history web", 0, &["sso:kim@shop.example", "skipped prod", "INC-7"]).await;
     assert!(
-        !history.contains("fairlead-dashboard") && !site.server.process.log().contains(SECRET),
+        !history.contains("fairlead-dashboard") && !dashboard.server.process.log().contains(SECRET),
         "{history}"
     );
     search.delete("FleetRollout/index").await;

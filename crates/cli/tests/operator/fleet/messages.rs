@@ -1,99 +1,108 @@
-//! What the commands say of a FleetRollout is so.
+//! The commands' messages about a FleetRollout are true.
 
 use super::*;
 
 #[tokio::test]
 async fn a_failed_release_is_told_as_one_story_and_an_old_success_is_not_what_runs() {
-    let shop = Shop::open().await;
-    shop.rollout("1", json!({})).await;
-    shop.release_all(&["1", "2"]).await;
-    shop.hub.says("status web --wait --version 1 --timeout 1s", 4, &[]).await;
+    let fleet = TestFleet::on_shared_hub().await;
+    fleet.create_rollout("1", json!({})).await;
+    fleet.release_all(&["1", "2"]).await;
+    fleet.hub.assert_cli("status web --wait --version 1 --timeout 1s", 4, &[]).await;
 
-    shop.release("3-bad-prod").await;
+    fleet.release("3-bad-prod").await;
     let failure = ["RolledBack  3-bad-prod failed; 2 runs", "runs 2; 3-bad-prod failed: Deployment web"];
-    shop.hub.says("status web --wait --version 3-bad-prod", 3, &[]).await;
-    shop.hub.says("status web", 0, &failure).await;
-    shop.hub.says("status web --wait --version 2", 0, &[]).await;
+    fleet.hub.assert_cli("status web --wait --version 3-bad-prod", 3, &[]).await;
+    fleet.hub.assert_cli("status web", 0, &failure).await;
+    fleet.hub.assert_cli("status web --wait --version 2", 0, &[]).await;
 
-    shop.release("2").await;
-    shop.reaches("Succeeded", "The fleet has 2").await;
-    let status = shop.hub.says("status web", 0, &["Succeeded  2", "prod    Current    2"]).await;
+    fleet.release("2").await;
+    fleet.wait_for_phase("Succeeded", "The fleet has 2").await;
+    let status = fleet.hub.assert_cli("status web", 0, &["Succeeded  2", "prod    Current    2"]).await;
     assert!(!status.contains("failed"), "{status}");
 }
 
 #[tokio::test]
 async fn a_cluster_that_has_not_answered_is_a_hold() {
-    let (shop, proxy) = Shop::with_proxy(&fleet().await.hub).await;
-    shop.rollout("1", json!({})).await;
-    shop.reaches("Succeeded", "").await;
+    let (fleet, proxy) = TestFleet::with_proxy(&shared_clusters().await.hub).await;
+    fleet.create_rollout("1", json!({})).await;
+    fleet.wait_for_phase("Succeeded", "").await;
     proxy.hang();
-    shop.release("2").await;
-    shop.reaches("Progressing", "Wave prod waits for prod").await;
-    let why = shop.hub.says("why web", 0, &["prod cannot begin"]).await;
+    fleet.release("2").await;
+    fleet.wait_for_phase("Progressing", "Wave prod waits for prod").await;
+    let why = fleet.hub.assert_cli("why web", 0, &["prod cannot begin"]).await;
     assert!(!why.contains("Nothing holds it"), "{why}");
 }
 
 #[tokio::test]
 async fn a_misspelt_target_or_variable_stalls_before_any_write() {
-    let shop = Shop::open().await;
-    shop.rollout("1", json!({ "target": { "kind": "Deployment", "name": "wbe" } })).await;
-    shop.hub.says("status web --wait --timeout 1m", 3, &["/wbe does not exist. Did you mean web?"]).await;
+    let fleet = TestFleet::on_shared_hub().await;
+    fleet.create_rollout("1", json!({ "target": { "kind": "Deployment", "name": "wbe" } })).await;
+    fleet
+        .hub
+        .assert_cli("status web --wait --timeout 1m", 3, &["/wbe does not exist. Did you mean web?"])
+        .await;
 
     let checks = json!([{ "name": "smoke", "job": { "image": "smoke:$(VERISON)" } }]);
-    shop.hub.patch(ROLLOUT, json!({ "spec": { "checks": checks, "target": { "name": "web" } } })).await;
-    shop.hub
-        .says(
+    fleet.hub.patch(ROLLOUT, json!({ "spec": { "checks": checks, "target": { "name": "web" } } })).await;
+    fleet
+        .hub
+        .assert_cli(
             "status web --wait --timeout 1m",
             3,
             &["has $(VERISON), which nothing replaces. Did you mean $(VERSION)"],
         )
         .await;
-    assert_eq!(shop.generations().await, [1, 1]);
+    assert_eq!(fleet.generations().await, [1, 1]);
 }
 
 #[tokio::test]
 async fn with_the_operator_down_a_command_says_that_nobody_has_taken_its_request() {
     let hub = ControlPlane::builder().crds(crds()).start().await.unwrap();
-    let shop = Shop::on(&hub).await;
-    let operator = shop.own_operator();
-    shop.rollout("1", json!({})).await;
-    shop.reaches("Succeeded", "").await;
+    let fleet = TestFleet::on(&hub).await;
+    let operator = fleet.spawn_operator();
+    fleet.create_rollout("1", json!({})).await;
+    fleet.wait_for_phase("Succeeded", "").await;
     drop(operator);
 
-    let answer = shop.hub.says("rollback web", 0, &["no operator has taken it"]).await;
+    let answer = fleet.hub.assert_cli("rollback web", 0, &["no operator has taken it"]).await;
     assert!(!answer.contains("rolling back"), "{answer}");
     for command in ["why web", "status web"] {
-        shop.hub.says(command, 0, &["No operator has taken the request of admin (rollback) yet"]).await;
+        fleet
+            .hub
+            .assert_cli(command, 0, &["No operator has taken the request of admin (rollback) yet"])
+            .await;
     }
-    shop.hub.says("status web --wait --timeout 1s", 4, &[]).await;
-    let _operator = shop.own_operator();
-    shop.hub.says("status web --wait", 3, &["1 was rolled back"]).await;
+    fleet.hub.assert_cli("status web --wait --timeout 1s", 4, &[]).await;
+    let _operator = fleet.spawn_operator();
+    fleet.hub.assert_cli("status web --wait", 3, &["1 was rolled back"]).await;
 }
 
 #[tokio::test]
 async fn a_pin_names_the_manager_that_would_undo_it() {
-    let shop = Shop::open().await;
-    shop.rollout("1", json!({ "paused": true })).await;
+    let fleet = TestFleet::on_shared_hub().await;
+    fleet.create_rollout("1", json!({ "paused": true })).await;
     let version = |tag: &str| json!({ "spec": { "release": { "version": tag } } });
-    shop.hub.patch_as("kustomize-controller", ROLLOUT, version("2")).await;
-    shop.hub
-        .says(
+    fleet.hub.patch_as("kustomize-controller", ROLLOUT, version("2")).await;
+    fleet
+        .hub
+        .assert_cli(
             "pin web 3",
             1,
             &["gets spec.release.version from kustomize-controller", "Change the version in Git"],
         )
         .await;
-    assert_eq!(shop.hub.get(ROLLOUT).await["spec"]["release"]["version"], "2");
-    shop.hub.says("pin web 3 --force", 0, &["pinned to 3"]).await;
-    shop.hub.says("pin web 3.1", 1, &["from kustomize-controller"]).await;
+    assert_eq!(fleet.hub.get(ROLLOUT).await["spec"]["release"]["version"], "2");
+    fleet.hub.assert_cli("pin web 3 --force", 0, &["pinned to 3"]).await;
+    fleet.hub.assert_cli("pin web 3.1", 1, &["from kustomize-controller"]).await;
 
-    shop.hub.patch_as("kubectl-client-side-apply", ROLLOUT, version("4")).await;
-    shop.hub
-        .says("pin web 5", 0, &["pinned to 5. kubectl-client-side-apply has set spec.release.version"])
+    fleet.hub.patch_as("kubectl-client-side-apply", ROLLOUT, version("4")).await;
+    fleet
+        .hub
+        .assert_cli("pin web 5", 0, &["pinned to 5. kubectl-client-side-apply has set spec.release.version"])
         .await;
-    shop.hub.says("pin web 6", 0, &["pinned to 6. kubectl-client-side-apply has set"]).await;
-    shop.hub.patch_as("kubectl-edit", ROLLOUT, version("7")).await;
-    assert_eq!(shop.hub.says("pin web 8", 0, &[]).await, "web: pinned to 8\n");
+    fleet.hub.assert_cli("pin web 6", 0, &["pinned to 6. kubectl-client-side-apply has set"]).await;
+    fleet.hub.patch_as("kubectl-edit", ROLLOUT, version("7")).await;
+    assert_eq!(fleet.hub.assert_cli("pin web 8", 0, &[]).await, "web: pinned to 8\n");
 }
 
 fn manifest(name: &str, mut spec: Value) -> String {
@@ -105,7 +114,7 @@ fn manifest(name: &str, mut spec: Value) -> String {
 
 #[tokio::test]
 async fn plan_refuses_what_the_server_would_and_plans_each_document_with_what_would_hold_it() {
-    let shop = Shop::open().await;
+    let fleet = TestFleet::on_shared_hub().await;
     let scratch = Scratch::new().unwrap();
     let plan = |documents: &[String]| {
         format!("plan -f {}", scratch.write("web.yaml", documents.join("---\n")).unwrap().display())
@@ -118,28 +127,35 @@ async fn plan_refuses_what_the_server_would_and_plans_each_document_with_what_wo
         (json!({ "clusters": { "ring": "canary" } }), r#"unknown field "spec.clusters.ring""#),
         (json!({ "checks": [{ "name": "a", "job": { "image": "a:$(VERISON)" } }] }), "$(VERISON)"),
     ] {
-        shop.hub.says(&plan(&[manifest("api", json!({})), manifest("web", spec)]), 1, &[expected]).await;
+        fleet
+            .hub
+            .assert_cli(&plan(&[manifest("api", json!({})), manifest("web", spec)]), 1, &[expected])
+            .await;
     }
     let web = manifest("web", json!({}));
-    shop.hub.says(&plan(&[web.clone(), web.clone()]), 1, &["two FleetRollouts are called web"]).await;
+    fleet.hub.assert_cli(&plan(&[web.clone(), web.clone()]), 1, &["two FleetRollouts are called web"]).await;
     let misspelt = web.replace("FleetRollout", "FleetRolout");
-    shop.hub.says(&plan(&[web.clone(), misspelt]), 1, &["Did you mean FleetRollout"]).await;
+    fleet.hub.assert_cli(&plan(&[web.clone(), misspelt]), 1, &["Did you mean FleetRollout"]).await;
     let twin = web.replacen("name: web", "name: twin", 1);
-    shop.hub.says(&plan(&[web.clone(), twin]), 0, &["the FleetRollout web sets the same field in hub"]).await;
+    fleet
+        .hub
+        .assert_cli(&plan(&[web.clone(), twin]), 0, &["the FleetRollout web sets the same field in hub"])
+        .await;
     let production = manifest("production", json!({ "release": { "after": { "name": "wbe" } } }));
     let strict = plan(&[web, production]) + " --strict";
-    shop.hub
-        .says(
+    fleet
+        .hub
+        .assert_cli(
             &strict,
             3,
             &["there is no FleetRollout wbe, which spec.release.after names. Did you mean web?"],
         )
         .await;
 
-    shop.rollout("1", json!({ "paused": true })).await;
-    shop.members[1].delete("RoleBinding/fairlead-release").await;
+    fleet.create_rollout("1", json!({ "paused": true })).await;
+    fleet.members[1].delete("RoleBinding/fairlead-release").await;
     let always = json!({ "rolloutSelector": {}, "action": "Deny", "rules": [{}] });
-    shop.hub.create("RolloutSchedule/year-end", json!({ "spec": always })).await;
+    fleet.hub.create("RolloutSchedule/year-end", json!({ "spec": always })).await;
     let everywhere = json!({ "clusters": {}, "waves": [{ "name": "all", "bake": "1d" }] });
     let command = plan(&[manifest("web", everywhere.clone()), manifest("wbe", everywhere)]);
     let expected = [
@@ -151,35 +167,35 @@ async fn plan_refuses_what_the_server_would_and_plans_each_document_with_what_wo
         "in prod, system:serviceaccount:",
     ];
     eventually("the plan", async || {
-        let (code, output) = shop.hub.fairlead(&command).await;
+        let (code, output) = fleet.hub.run_cli(&command).await;
         (code == 0 && expected.iter().all(|text| output.contains(text))).then_some(()).ok_or(output)
     })
     .await;
-    assert_eq!(shop.hub.get("FleetRollout").await.as_array().unwrap().len(), 1);
+    assert_eq!(fleet.hub.get("FleetRollout").await.as_array().unwrap().len(), 1);
 }
 
 #[tokio::test]
 async fn wait_does_not_call_a_release_running_that_a_cluster_has_lost_or_not_got_back() {
-    let shop = Shop::open().await;
-    shop.rollout("1", json!({})).await;
-    shop.reaches("Succeeded", "").await;
-    shop.release("2").await;
-    shop.reaches("Succeeded", "2 is verified").await;
-    shop.hub.says("cluster pause prod", 0, &[]).await;
-    shop.hub.condition(ROLLOUT, "Healthy", "Unknown Unreachable").await;
-    shop.hub.says("rollback web", 0, &[]).await;
-    shop.reaches("RolledBack", "prod will follow once resumed").await;
-    shop.hub.says("status web --wait --version 1 --timeout 1s", 4, &["still runs in prod"]).await;
-    shop.hub.says("plan web --strict", 3, &["2 has failed or was rolled back"]).await;
-    shop.hub.says("cluster resume prod", 0, &[]).await;
-    shop.hub.says("status web --wait --version 1", 0, &[]).await;
-    assert_eq!(shop.tags().await, ["1", "1"]);
+    let fleet = TestFleet::on_shared_hub().await;
+    fleet.create_rollout("1", json!({})).await;
+    fleet.wait_for_phase("Succeeded", "").await;
+    fleet.release("2").await;
+    fleet.wait_for_phase("Succeeded", "2 is verified").await;
+    fleet.hub.assert_cli("cluster pause prod", 0, &[]).await;
+    fleet.hub.wait_for_condition(ROLLOUT, "Healthy", "Unknown Unreachable").await;
+    fleet.hub.assert_cli("rollback web", 0, &[]).await;
+    fleet.wait_for_phase("RolledBack", "prod will follow once resumed").await;
+    fleet.hub.assert_cli("status web --wait --version 1 --timeout 1s", 4, &["still runs in prod"]).await;
+    fleet.hub.assert_cli("plan web --strict", 3, &["2 has failed or was rolled back"]).await;
+    fleet.hub.assert_cli("cluster resume prod", 0, &[]).await;
+    fleet.hub.assert_cli("status web --wait --version 1", 0, &[]).await;
+    assert_eq!(fleet.tags().await, ["1", "1"]);
 
     let image = json!([{ "name": "app", "image": "registry.example/web:by-hand" }]);
-    shop.members[1].patch(WEB, json!({ "spec": { "template": { "spec": { "containers": image } } } })).await;
-    shop.hub.condition(ROLLOUT, "InSync", "False Drifted").await;
-    shop.hub.says("status web --wait --version 1", 3, &["drifted"]).await;
+    fleet.members[1].patch(WEB, json!({ "spec": { "template": { "spec": { "containers": image } } } })).await;
+    fleet.hub.wait_for_condition(ROLLOUT, "InSync", "False Drifted").await;
+    fleet.hub.assert_cli("status web --wait --version 1", 3, &["drifted"]).await;
 
-    shop.hub.delete(ROLLOUT).await;
-    shop.hub.says("history -o csv", 0, &[r#""web-3","StartedRollback""#, "rolled back to 1"]).await;
+    fleet.hub.delete(ROLLOUT).await;
+    fleet.hub.assert_cli("history -o csv", 0, &[r#""web-3","StartedRollback""#, "rolled back to 1"]).await;
 }

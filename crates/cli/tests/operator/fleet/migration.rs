@@ -1,18 +1,14 @@
-//! The operator takes up the objects of 8873d59, which had no record. `stored/` has them as that release wrote them.
-
-use std::time::Duration;
+//! The operator resumes from the objects of the release at commit 8873d59, which had no FleetRecord. `stored/` has
+//! them as that release wrote them.
 
 use futures::future::join_all;
 
 use super::*;
 
-/// All the cases run at once.
-const PATIENCE: Duration = Duration::from_secs(180);
-
 /// A phase, the number of the latest run, and what the canary and production run.
 type Outcome = (&'static str, u32, [&'static str; 2]);
 
-/// A file, with what comes of it by itself, and then with a command and what comes of that.
+/// A file's name, the outcome with no user action, and optionally a command with the outcome after it.
 type Case = (&'static str, Outcome, Option<(&'static str, Outcome)>);
 
 const CASES: [Case; 15] = [
@@ -33,7 +29,7 @@ const CASES: [Case; 15] = [
     ("superseded-latest", ("Succeeded", 2, ["1", "1"]), None),
 ];
 
-impl Shop<'_> {
+impl TestFleet<'_> {
     /// Puts the file's objects on the hub and its tags in the members. Only the UIDs are new.
     async fn load(&self, case: &str) {
         let path = format!("{}/tests/operator/fleet/stored/8873d59/{case}.json", env!("CARGO_MANIFEST_DIR"));
@@ -52,7 +48,7 @@ impl Shop<'_> {
         }
     }
 
-    /// Checks that today's definitions drop nothing of the object, and returns its UID.
+    /// Creates the object, checks that today's CRDs prune none of its fields, and returns its UID.
     async fn store(&self, object: &Value) -> String {
         let Value::Object(metadata) = &object["metadata"] else { panic!("{object}") };
         let name = format!("{}/{}", object["kind"].as_str().unwrap(), metadata["name"].as_str().unwrap());
@@ -65,9 +61,10 @@ impl Shop<'_> {
         stored["metadata"]["uid"].as_str().unwrap().to_owned()
     }
 
-    /// 8873d59 had no condition `InSync`, so a status that has a verdict in it is not the one that was loaded.
-    async fn comes_to(&self, case: &str, (phase, run, tags): Outcome) {
-        eventually_within(PATIENCE, &format!("{case} to be {phase} with {tags:?}"), async || {
+    /// Waits for the outcome. 8873d59 had no condition `InSync`, so that condition shows that today's
+    /// operator wrote the status.
+    async fn wait_for_outcome(&self, case: &str, (phase, run, tags): Outcome) {
+        eventually_within(WAIT_LIMIT, &format!("{case} to be {phase} with {tags:?}"), async || {
             let status = self.hub.get(ROLLOUT).await["status"].take();
             let has_verdict =
                 |condition: &Value| condition["type"] == "InSync" && condition["status"] != "Unknown";
@@ -84,26 +81,26 @@ impl Shop<'_> {
 #[tokio::test]
 async fn objects_of_every_phase_carry_on_and_can_be_rolled_back_to_the_first_values() {
     let hub = ControlPlane::builder().crds(crds()).start().await.unwrap();
-    let shops = join_all(CASES.iter().map(async |(case, ..)| {
-        let shop = Shop::on(&hub).await;
-        shop.load(case).await;
-        shop
+    let fleets = join_all(CASES.iter().map(async |(case, ..)| {
+        let fleet = TestFleet::on(&hub).await;
+        fleet.load(case).await;
+        fleet
     }))
     .await;
-    let _operator = shops[0].own_operator();
-    join_all(shops.iter().zip(CASES).map(async |(shop, (case, by_itself, next))| {
-        shop.comes_to(case, by_itself).await;
+    let _operator = fleets[0].spawn_operator();
+    join_all(fleets.iter().zip(CASES).map(async |(fleet, (case, by_itself, next))| {
+        fleet.wait_for_outcome(case, by_itself).await;
         if let Some((command, outcome)) = next {
-            shop.hub.says(&format!("{command} web"), 0, &[]).await;
-            shop.comes_to(case, outcome).await;
+            fleet.hub.assert_cli(&format!("{command} web"), 0, &[]).await;
+            fleet.wait_for_outcome(case, outcome).await;
         }
-        shop.hub.says("history web", 0, &["web-1", "web-2"]).await;
-        shop.hub.says("rollback web --to 1", 0, &[]).await;
-        shop.hub.says("status web --wait --version 1 --timeout 3m", 0, &[]).await;
-        assert_eq!(shop.tags().await, ["1", "1"], "{case}");
-        shop.hub.says("rollback web", 0, &[]).await;
-        shop.reaches("RolledBack", "1 was rolled back, because").await;
-        assert_eq!(shop.tags().await, ["0", "0"], "{case}");
+        fleet.hub.assert_cli("history web", 0, &["web-1", "web-2"]).await;
+        fleet.hub.assert_cli("rollback web --to 1", 0, &[]).await;
+        fleet.hub.assert_cli("status web --wait --version 1 --timeout 3m", 0, &[]).await;
+        assert_eq!(fleet.tags().await, ["1", "1"], "{case}");
+        fleet.hub.assert_cli("rollback web", 0, &[]).await;
+        fleet.wait_for_phase("RolledBack", "1 was rolled back, because").await;
+        assert_eq!(fleet.tags().await, ["0", "0"], "{case}");
     }))
     .await;
 }

@@ -12,9 +12,9 @@ fn is_authorized(request: &Received) -> bool {
     request.headers["authorization"] == format!("Bearer {SECRET}-token")
 }
 
-fn slack(request: &Received, taken: &[Received]) -> (u16, Value) {
+fn slack(request: &Received, accepted: &[Received]) -> (u16, Value) {
     match is_authorized(request) && request.uri.path().ends_with("/chat.postMessage") {
-        true => (200, json!({ "ok": true, "ts": format!("{}.0001", taken.len()) })),
+        true => (200, json!({ "ok": true, "ts": format!("{}.0001", accepted.len()) })),
         false => (200, json!({ "ok": false, "error": "invalid_auth" })),
     }
 }
@@ -24,8 +24,8 @@ fn is_creation(request: &Received) -> bool {
 }
 
 /// A deployment's ID is its place among them.
-fn github(request: &Received, taken: &[Received]) -> (u16, Value) {
-    let deployments = taken.iter().filter(|one| is_creation(one)).zip(1..);
+fn github(request: &Received, accepted: &[Received]) -> (u16, Value) {
+    let deployments = accepted.iter().filter(|one| is_creation(one)).zip(1..);
     let has_ref = |one: &Received| request.uri.query().unwrap().contains(one.json["ref"].as_str().unwrap());
     match request.method.as_str() {
         _ if !is_authorized(request) || !request.headers.contains_key("user-agent") => (403, Value::Null),
@@ -44,25 +44,26 @@ fn github(request: &Received, taken: &[Received]) -> (u16, Value) {
 
 #[tokio::test]
 async fn each_receiver_is_told_in_order_and_one_that_is_down_delays_no_release() {
-    let Some(registry) = Registry::open().await else { return };
+    let Some(registry) = Registry::start_anonymous().await else { return };
     registry.push("1", &[("revision", GOOD)]).await;
     registry.push("2-bad-prod", &[("revision", &format!("main@sha1:{BAD}"))]).await;
-    let shop = Shop::open().await;
+    let fleet = TestFleet::on_shared_hub().await;
     let (hook, chat, teams, forge) =
         tokio::join!(Receiver::start(), Receiver::start(), Receiver::start(), Receiver::start());
-    chat.answer(slack);
-    forge.answer(github);
-    let hub = &shop.hub;
-    hub.notifier("hook", "webhook", &hook.keys(), json!({})).await;
-    hub.notifier("chat", "slack", &chat.keys(), json!({ "slack": { "channel": "#shop" } })).await;
-    hub.notifier("teams", "teams", &teams.keys(), json!({ "events": ["failed"] })).await;
+    chat.respond_with(slack);
+    forge.respond_with(github);
+    let hub = &fleet.hub;
+    hub.create_notifier("hook", "webhook", &hook.secret_data(), json!({})).await;
+    hub.create_notifier("chat", "slack", &chat.secret_data(), json!({ "slack": { "channel": "#shop" } }))
+        .await;
+    hub.create_notifier("teams", "teams", &teams.secret_data(), json!({ "events": ["failed"] })).await;
     let repository = json!({ "github": { "repository": "shop/web", "image": registry.image() } });
-    hub.notifier("forge", "github", &forge.keys(), repository).await;
+    hub.create_notifier("forge", "github", &forge.secret_data(), repository).await;
 
     let waves = json!([{ "name": "canary", "selector": { "matchLabels": { "ring": "canary" } } }, { "name": "prod", "approval": true }]);
-    shop.rollout("1", json!({ "waves": waves })).await;
+    fleet.create_rollout("1", json!({ "waves": waves })).await;
     let first = "1 started, 1 wave-passed, 1 approval-needed";
-    let asking = hook.hears(first).await.pop().unwrap();
+    let asking = hook.wait_for_events(first).await.pop().unwrap();
     let data = &asking.json["data"];
     assert_eq!(
         data["command"],
@@ -83,31 +84,34 @@ async fn each_receiver_is_told_in_order_and_one_that_is_down_delays_no_release()
         .unwrap();
     assert_eq!(hub.get("FleetRecord/web").await["spec"]["image"], "registry.example:5000/web");
 
-    hook.answer(|_, _| (503, Value::Null));
-    hub.says("approve web", 0, &[]).await;
-    shop.reaches("Succeeded", "").await;
-    shop.release("2-bad-prod").await;
-    shop.reaches("Waiting", "2-bad-prod waits").await;
-    hub.says("approve web", 0, &[]).await;
-    shop.reaches("RolledBack", "").await;
+    hook.respond_with(|_, _| (503, Value::Null));
+    hub.assert_cli("approve web", 0, &[]).await;
+    fleet.wait_for_phase("Succeeded", "").await;
+    fleet.release("2-bad-prod").await;
+    fleet.wait_for_phase("Waiting", "2-bad-prod waits").await;
+    hub.assert_cli("approve web", 0, &[]).await;
+    fleet.wait_for_phase("RolledBack", "").await;
     let waits = |hook: &Value| {
         hook["status"]["conditions"].to_string().contains("503 Service Unavailable; 7 messages wait")
     };
-    let notifier = hub.until("Notifier/hook", "said that it is down", waits).await;
-    assert!(!notifier.to_string().contains(SECRET) && !fleet().await.operator.process.log().contains(SECRET));
-    hook.answer(|_, _| (204, Value::Null));
+    let notifier = hub.wait_until("Notifier/hook", "said that it is down", waits).await;
+    assert!(
+        !notifier.to_string().contains(SECRET)
+            && !shared_clusters().await.operator.process.log().contains(SECRET)
+    );
+    hook.respond_with(|_, _| (204, Value::Null));
     // An edit ends the wait for the next attempt.
     hub.patch("Notifier/hook", json!({ "spec": { "selector": {} } })).await;
     let second = ["started", "wave-passed", "approval-needed", "failed", "rolled-back"]
         .map(|event| format!("2-bad-prod {event}"));
-    hook.hears(&format!("{first}, 1 wave-passed, 1 succeeded, {}", second.join(", "))).await;
-    hub.condition("Notifier/hook", "Ready", "True Delivered").await;
+    hook.wait_for_events(&format!("{first}, 1 wave-passed, 1 succeeded, {}", second.join(", "))).await;
+    hub.wait_for_condition("Notifier/hook", "Ready", "True Delivered").await;
 
-    let messages = chat.until("ten messages", |taken| taken.len() == 10).await;
+    let messages = chat.wait_until("ten messages", |accepted| accepted.len() == 10).await;
     let threads = Vec::from_iter(messages.iter().map(|one| one.json["thread_ts"].as_str().unwrap_or("new")));
     assert_eq!(threads.join(" "), "new 0.0001 0.0001 0.0001 0.0001 new 5.0001 5.0001 5.0001 5.0001");
 
-    let card = teams.until("one card", |taken| taken.len() == 1).await[0].json["attachments"][0]["content"]
+    let card = teams.wait_until("one card", |accepted| accepted.len() == 1).await[0].json["attachments"][0]["content"]
         .to_string();
     assert!(
         card.contains("2-bad-prod has failed")
@@ -116,15 +120,15 @@ async fn each_receiver_is_told_in_order_and_one_that_is_down_delays_no_release()
         "{card}"
     );
 
-    let states = |taken: &[Received]| {
+    let states = |accepted: &[Received]| {
         let state = |one: &Received| {
             Some(format!("{}:{}", one.uri.path().rsplit('/').nth(1)?, one.json["state"].as_str()?))
         };
-        Vec::from_iter(taken.iter().filter_map(state)).join(" ")
+        Vec::from_iter(accepted.iter().filter_map(state)).join(" ")
     };
     let expected = "1:in_progress 1:in_progress 1:pending 1:in_progress 1:success \
         2:in_progress 2:in_progress 2:pending 2:failure 2:failure";
-    let requests = forge.until(expected, |taken| states(taken) == expected).await;
+    let requests = forge.wait_until(expected, |accepted| states(accepted) == expected).await;
     let commits = requests.iter().filter(|one| is_creation(one)).map(|one| one.json["ref"].clone());
     assert_eq!(Vec::from_iter(commits), [GOOD, BAD]);
 }

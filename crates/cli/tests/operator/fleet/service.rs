@@ -2,33 +2,14 @@
 
 use super::*;
 
-/// A kind that keeps whatever it is given.
-async fn define(plane: &ControlPlane, group: &str, kind: &str, has_status: bool) {
-    let plural = format!("{}s", kind.to_lowercase());
-    let schema =
-        json!({ "openAPIV3Schema": { "type": "object", "x-kubernetes-preserve-unknown-fields": true } });
-    let version = resource(kind).version;
-    let subresources = if has_status { json!({ "status": {} }) } else { json!({}) };
-    let versions = json!([{ "name": version, "served": true, "storage": true, "schema": schema, "subresources": subresources }]);
-    let name = format!("{plural}.{group}");
-    let definition = json!({
-        "apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": { "name": name },
-        "spec": { "group": group, "scope": "Namespaced", "names": { "kind": kind, "plural": plural }, "versions": versions },
-    });
-    plane.apply("", &definition.to_string()).await.unwrap();
-    let space = Space::named(plane, String::new());
-    space
-        .condition(&format!("CustomResourceDefinition/{name}"), "Established", "True InitialNamesAccepted")
-        .await;
-}
-
 /// Applies the Roles in the message of a run that waits for rights.
-async fn grant_missing(hub: &Space<'_>, plane: &ControlPlane, text: &str) {
-    let status = reaches(hub, ROLLOUT, "Waiting", text).await;
+async fn grant_missing(hub: &TestNamespace<'_>, plane: &ControlPlane, text: &str) {
+    let status = wait_for_phase(hub, ROLLOUT, "Waiting", text).await;
     plane.apply("", status["message"].as_str().unwrap().split_once(":\n").unwrap().1).await.unwrap();
 }
 
-async fn alone(hub: &Space<'_>, name: &str, mut spec: Value) {
+/// Creates a FleetRollout that releases the version 2 to the hub itself.
+async fn create_hub_rollout(hub: &TestNamespace<'_>, name: &str, mut spec: Value) {
     spec["gracePeriod"] = "1s".into();
     spec["release"]["version"] = "2".into();
     hub.create(name, json!({ "spec": spec })).await;
@@ -36,28 +17,37 @@ async fn alone(hub: &Space<'_>, name: &str, mut spec: Value) {
 
 #[tokio::test]
 async fn targets_in_two_namespaces_go_forward_and_back_as_one_and_plan_shows_each_field() {
-    let (hub, other) = tokio::join!(Space::on(&fleet().await.hub), Space::on(&fleet().await.hub));
-    stock(&hub, WEB).await;
-    workload(&other, "StatefulSet/worker").await;
+    let (hub, other) = tokio::join!(
+        TestNamespace::on(&shared_clusters().await.hub),
+        TestNamespace::on(&shared_clusters().await.hub)
+    );
+    create_workload_with_rbac(&hub, WEB).await;
+    create_workload(&other, "StatefulSet/worker").await;
     let targets = json!([
         { "kind": "Deployment", "name": "web" },
         { "kind": "StatefulSet", "name": "worker", "namespace": other.name },
         { "kind": "CronJob", "name": "report", "optional": true },
         { "kind": "HelmRelease", "name": "extras", "optional": true },
     ]);
-    alone(&hub, ROLLOUT, json!({ "targets": targets, "waves": [{ "name": "all", "bake": "1h" }] })).await;
+    create_hub_rollout(
+        &hub,
+        ROLLOUT,
+        json!({ "targets": targets, "waves": [{ "name": "all", "bake": "1h" }] }),
+    )
+    .await;
     grant_missing(&hub, hub.plane, "patch statefulsets").await;
-    reaches(&hub, ROLLOUT, "Progressing", "has baked").await;
-    assert_eq!([tag(&hub, WEB).await, tag(&other, "StatefulSet/worker").await], ["2", "2"]);
-    hub.says("rollback web", 0, &[]).await;
-    reaches(&hub, ROLLOUT, "RolledBack", "").await;
-    assert_eq!([tag(&hub, WEB).await, tag(&other, "StatefulSet/worker").await], ["0", "0"]);
+    wait_for_phase(&hub, ROLLOUT, "Progressing", "has baked").await;
+    assert_eq!([image_tag(&hub, WEB).await, image_tag(&other, "StatefulSet/worker").await], ["2", "2"]);
+    hub.assert_cli("rollback web", 0, &[]).await;
+    wait_for_phase(&hub, ROLLOUT, "RolledBack", "").await;
+    assert_eq!([image_tag(&hub, WEB).await, image_tag(&other, "StatefulSet/worker").await], ["0", "0"]);
     let worker = format!("StatefulSet {}/worker, container app: 0 → 2", other.name);
-    hub.says("plan web", 0, &["/web, container app: 0 → 2", &worker]).await;
+    hub.assert_cli("plan web", 0, &["/web, container app: 0 → 2", &worker]).await;
 
     other.plane.apply(&other.name, RELEASE_RBAC).await.unwrap();
-    alone(&other, ROLLOUT, json!({ "target": { "kind": "StatefulSet", "name": "worker" } })).await;
-    reaches(
+    create_hub_rollout(&other, ROLLOUT, json!({ "target": { "kind": "StatefulSet", "name": "worker" } }))
+        .await;
+    wait_for_phase(
         &other,
         ROLLOUT,
         "Waiting",
@@ -68,66 +58,69 @@ async fn targets_in_two_namespaces_go_forward_and_back_as_one_and_plan_shows_eac
 
 #[tokio::test]
 async fn fleetrollouts_conflict_only_if_they_come_to_the_same_container() {
-    let hub = Space::on(&fleet().await.hub).await;
-    stock(&hub, WEB).await;
+    let hub = TestNamespace::on(&shared_clusters().await.hub).await;
+    create_workload_with_rbac(&hub, WEB).await;
     let init = json!([{ "name": "init", "image": "registry.example:5000/web:0" }, { "name": "certs", "image": "certs:0" }]);
     hub.patch(WEB, json!({ "spec": { "template": { "spec": { "initContainers": init } } } })).await;
     let target =
         |field: &str, name: &str| json!({ "target": { "kind": "Deployment", "name": "web", field: name } });
-    alone(&hub, ROLLOUT, json!({ "target": { "kind": "Deployment", "name": "web" } })).await;
-    reaches(&hub, ROLLOUT, "Succeeded", "").await;
-    alone(&hub, "FleetRollout/x-certs", target("image", "certs")).await;
-    reaches(&hub, "FleetRollout/x-certs", "Succeeded", "").await;
-    alone(&hub, "FleetRollout/x-init", target("container", "init")).await;
-    reaches(&hub, "FleetRollout/x-init", "Waiting", "the older FleetRollout web sets the same field").await;
+    create_hub_rollout(&hub, ROLLOUT, json!({ "target": { "kind": "Deployment", "name": "web" } })).await;
+    wait_for_phase(&hub, ROLLOUT, "Succeeded", "").await;
+    create_hub_rollout(&hub, "FleetRollout/x-certs", target("image", "certs")).await;
+    wait_for_phase(&hub, "FleetRollout/x-certs", "Succeeded", "").await;
+    create_hub_rollout(&hub, "FleetRollout/x-init", target("container", "init")).await;
+    wait_for_phase(&hub, "FleetRollout/x-init", "Waiting", "the older FleetRollout web sets the same field")
+        .await;
     let images = json!([{ "image": "registry.example:5000/web:2" }, { "image": "certs:2" }]);
-    hub.expect(WEB, "/spec/template/spec/initContainers", images).await;
+    hub.wait_for(WEB, "/spec/template/spec/initContainers", images).await;
 }
 
 #[tokio::test]
 async fn a_digest_is_asked_for_with_the_workloads_pull_secret_or_the_releases() {
-    let Some(open) = Registry::open().await else { return };
+    let Some(anonymous) = Registry::start_anonymous().await else { return };
     for tag in ["2", "3"] {
-        open.push(tag, &[("version", tag)]).await;
+        anonymous.push(tag, &[("version", tag)]).await;
     }
     let users =
-        open.scratch.write("users", format!("reader:{}", bcrypt::hash("hunter2", 4).unwrap())).unwrap();
-    let registry = open.guarded(json!({ "auth": { "htpasswd": { "realm": "test", "path": users } } })).await;
+        anonymous.scratch.write("users", format!("reader:{}", bcrypt::hash("hunter2", 4).unwrap())).unwrap();
+    let registry = anonymous
+        .start_with_config(json!({ "auth": { "htpasswd": { "realm": "test", "path": users } } }))
+        .await;
     let login = |password: &str| {
         let config = json!({ "auths": { &registry.host: { "username": "reader", "password": password } } });
         json!({ "stringData": { ".dockerconfigjson": config.to_string() } })
     };
-    let shop = Shop::open().await;
+    let fleet = TestFleet::on_shared_hub().await;
     let pinned = format!("{}:0@sha256:{}", registry.image(), "0".repeat(64));
-    for member in &shop.members {
+    for member in &fleet.members {
         let pod = json!({ "containers": [{ "name": "app", "image": pinned }], "imagePullSecrets": [{ "name": "pull" }] });
         member.patch(WEB, json!({ "spec": { "template": { "spec": pod } } })).await;
     }
-    shop.rollout("2", json!({})).await;
-    shop.reaches("Waiting", "401 Unauthorized; check that spec.release.pullSecrets").await;
+    fleet.create_rollout("2", json!({})).await;
+    fleet.wait_for_phase("Waiting", "401 Unauthorized; check that spec.release.pullSecrets").await;
     // Production has no login, and needs none.
-    shop.members[0].create("Secret/pull", login("hunter2")).await;
-    shop.reaches("Succeeded", "").await;
-    let image = async |member: usize| shop.members[member].get(WEB).await.pointer(IMAGE).unwrap().clone();
+    fleet.members[0].create("Secret/pull", login("hunter2")).await;
+    fleet.wait_for_phase("Succeeded", "").await;
+    let image = async |member: usize| fleet.members[member].get(WEB).await.pointer(IMAGE).unwrap().clone();
     assert!(image(0).await == image(1).await && image(0).await.as_str().unwrap().contains(":2@sha256:"));
 
-    shop.members[0].patch("Secret/pull", login("expired")).await;
-    shop.hub.create("Secret/pull", login("hunter2")).await;
+    fleet.members[0].patch("Secret/pull", login("expired")).await;
+    fleet.hub.create("Secret/pull", login("hunter2")).await;
     let release = json!({ "version": "3", "pullSecrets": [{ "name": "pull" }] });
-    shop.hub.patch(ROLLOUT, json!({ "spec": { "release": release } })).await;
-    shop.reaches("Succeeded", "3 is verified").await;
-    shop.hub.says("rollback web", 0, &[]).await;
-    shop.reaches("RolledBack", "to 2").await;
-    shop.hub.says("rollback web", 0, &[]).await;
-    shop.reaches("RolledBack", "2 was rolled back").await;
+    fleet.hub.patch(ROLLOUT, json!({ "spec": { "release": release } })).await;
+    fleet.wait_for_phase("Succeeded", "3 is verified").await;
+    fleet.hub.assert_cli("rollback web", 0, &[]).await;
+    fleet.wait_for_phase("RolledBack", "to 2").await;
+    fleet.hub.assert_cli("rollback web", 0, &[]).await;
+    fleet.wait_for_phase("RolledBack", "2 was rolled back").await;
     assert_eq!([image(0).await, image(1).await], [&*pinned; 2]);
-    assert!(!fleet().await.operator.process.log().contains("hunter2"));
+    assert!(!shared_clusters().await.operator.process.log().contains("hunter2"));
 }
 
 #[tokio::test]
 async fn a_custom_kind_is_judged_by_cel_and_not_by_a_status_that_may_be_of_the_release_before() {
-    let hub = Space::on(&fleet().await.hub).await;
-    define(hub.plane, "db.example", "Database", true).await;
+    let hub = TestNamespace::on(&shared_clusters().await.hub).await;
+    hub.install_crd("Database", StatusSubresource::Enabled).await;
     hub.plane.apply(&hub.name, RELEASE_RBAC).await.unwrap();
     let database = "Database/orders";
     hub.create(database, json!({ "spec": { "image": "mirror.example/postgres:1" } })).await;
@@ -137,44 +130,44 @@ async fn a_custom_kind_is_judged_by_cel_and_not_by_a_status_that_may_be_of_the_r
             .await;
     };
     report("1", "Ready").await;
-    let mut spec = documented(include_str!("../../../../../docs/targets.md"), "database");
+    let mut spec = documented_spec(include_str!("../../../../../docs/targets.md"), "database");
     let health = spec["target"]["health"].take();
     spec["clusters"].take();
-    alone(&hub, ROLLOUT, spec).await;
+    create_hub_rollout(&hub, ROLLOUT, spec).await;
     grant_missing(&hub, hub.plane, "patch databases").await;
-    reaches(&hub, ROLLOUT, "Waiting", "give the target a health").await;
+    wait_for_phase(&hub, ROLLOUT, "Waiting", "give the target a health").await;
     hub.patch(ROLLOUT, json!({ "spec": { "target": { "health": { "healthy": "resource.(" } } } })).await;
-    reaches(&hub, ROLLOUT, "Waiting", "health.healthy cannot be evaluated").await;
+    wait_for_phase(&hub, ROLLOUT, "Waiting", "health.healthy cannot be evaluated").await;
     assert_eq!(hub.get(database).await["metadata"]["generation"], 1);
 
     hub.patch(ROLLOUT, json!({ "spec": { "target": { "health": health } } })).await;
-    reaches(&hub, ROLLOUT, "Progressing", "health.healthy is not true").await;
-    hub.expect(database, "/spec/image", json!("registry.example/postgres:2")).await;
+    wait_for_phase(&hub, ROLLOUT, "Progressing", "health.healthy is not true").await;
+    hub.wait_for(database, "/spec/image", json!("registry.example/postgres:2")).await;
     report("2", "Ready").await;
-    reaches(&hub, ROLLOUT, "Succeeded", "").await;
-    hub.says("pin web 3", 0, &[]).await;
-    hub.expect(database, "/spec/image", json!("registry.example/postgres:3")).await;
+    wait_for_phase(&hub, ROLLOUT, "Succeeded", "").await;
+    hub.assert_cli("pin web 3", 0, &[]).await;
+    hub.wait_for(database, "/spec/image", json!("registry.example/postgres:3")).await;
     report("3", "Failed").await;
-    hub.expect(database, "/spec/image", json!("registry.example/postgres:2")).await;
+    hub.wait_for(database, "/spec/image", json!("registry.example/postgres:2")).await;
     report("2", "Ready").await;
-    reaches(&hub, ROLLOUT, "RolledBack", "health.failed is true").await;
-    hub.says("rollback web", 0, &[]).await;
-    hub.expect(database, "/spec/image", json!("mirror.example/postgres:1")).await;
+    wait_for_phase(&hub, ROLLOUT, "RolledBack", "health.failed is true").await;
+    hub.assert_cli("rollback web", 0, &[]).await;
+    hub.wait_for(database, "/spec/image", json!("mirror.example/postgres:1")).await;
 }
 
 #[tokio::test]
 async fn a_custom_kind_fails_with_the_pods_that_it_owns_whatever_it_reports() {
-    let hub = Space::on(&fleet().await.hub).await;
-    define(hub.plane, "db.example", "Database", true).await;
-    stock(&hub, WEB).await;
+    let hub = TestNamespace::on(&shared_clusters().await.hub).await;
+    hub.install_crd("Database", StatusSubresource::Enabled).await;
+    create_workload_with_rbac(&hub, WEB).await;
     hub.create("Database/orders", json!({ "spec": { "version": "0" } })).await;
     let uid = hub.get("Database/orders").await["metadata"]["uid"].take();
     let owner = json!({ "apiVersion": "db.example/v1", "kind": "Database", "name": "orders", "uid": uid });
     hub.patch(WEB, json!({ "metadata": { "ownerReferences": [owner] } })).await;
     let target = json!({ "apiVersion": "db.example/v1", "kind": "Database", "name": "orders", "path": "spec.version" });
-    alone(&hub, ROLLOUT, json!({ "target": target })).await;
+    create_hub_rollout(&hub, ROLLOUT, json!({ "target": target })).await;
     grant_missing(&hub, hub.plane, "patch databases").await;
-    reaches(&hub, ROLLOUT, "Progressing", "none of its workloads has 2").await;
+    wait_for_phase(&hub, ROLLOUT, "Progressing", "none of its workloads has 2").await;
     let deploy = async |tag: &str| {
         hub.edit(WEB, |web| {
             *web.pointer_mut(IMAGE).unwrap() = format!("registry.example:5000/web:{tag}").into()
@@ -182,16 +175,16 @@ async fn a_custom_kind_fails_with_the_pods_that_it_owns_whatever_it_reports() {
         .await;
     };
     deploy("2-bad-hub").await;
-    hub.expect("Database/orders", "/spec/version", json!("0")).await;
+    hub.wait_for("Database/orders", "/spec/version", json!("0")).await;
     deploy("0").await;
-    reaches(&hub, ROLLOUT, "RolledBack", "Deployment web: container app").await;
+    wait_for_phase(&hub, ROLLOUT, "RolledBack", "Deployment web: container app").await;
 }
 
 #[tokio::test]
 async fn an_application_on_the_hub_waits_for_its_application_set_and_for_workloads_in_the_right_cluster() {
-    let shop = Shop::open().await;
-    let hub = &shop.hub;
-    define(hub.plane, "argoproj.io", "Application", false).await;
+    let fleet = TestFleet::on_shared_hub().await;
+    let hub = &fleet.hub;
+    hub.install_crd("Application", StatusSubresource::Disabled).await;
     hub.plane.apply(&hub.name, RELEASE_RBAC).await.unwrap();
     let application = "Application/shop-canary";
     let owner =
@@ -203,7 +196,7 @@ async fn an_application_on_the_hub_waits_for_its_application_set_and_for_workloa
     hub.patch(application, json!({ "metadata": { "ownerReferences": [owner] } })).await;
     let track = async |name: &str| {
         let id = format!("{name}:apps/Deployment:{}/web", hub.name);
-        shop.members[0]
+        fleet.members[0]
             .patch(WEB, json!({ "metadata": { "annotations": { "argocd.argoproj.io/tracking-id": id } } }))
             .await;
     };
@@ -215,25 +208,25 @@ async fn an_application_on_the_hub_waits_for_its_application_set_and_for_workloa
     let scratch = Scratch::new().unwrap();
     let file = scratch.write("web.yaml", manifest).unwrap();
     let mut kubectl = hub.plane.kubectl().await.unwrap();
-    assert_eq!(finish(kubectl.args(["-n", &hub.name, "apply", "-f"]).arg(&file)).0, 0);
-    shop.reaches("Waiting", "does not deploy the Deployment web of this cluster").await;
+    assert_eq!(run_to_end(kubectl.args(["-n", &hub.name, "apply", "-f"]).arg(&file)).0, 0);
+    fleet.wait_for_phase("Waiting", "does not deploy the Deployment web of this cluster").await;
     track("shop-canary").await;
-    shop.reaches("Waiting", "the ApplicationSet shop manages the field").await;
-    hub.says(
+    fleet.wait_for_phase("Waiting", "the ApplicationSet shop manages the field").await;
+    hub.assert_cli(
         &format!("plan -f {}", file.display()),
         0,
         &["on the hub: 1 → 2", "ignoreApplicationDifferences"],
     )
     .await;
     hub.patch(ROLLOUT, json!({ "spec": { "target": { "takeOver": true } } })).await;
-    hub.expect(application, "/spec/source/targetRevision", json!("2")).await;
-    shop.reaches("Progressing", "Argo CD has not compared its present spec").await;
+    hub.wait_for(application, "/spec/source/targetRevision", json!("2")).await;
+    fleet.wait_for_phase("Progressing", "Argo CD has not compared its present spec").await;
 }
 
 #[tokio::test]
 async fn plan_names_an_optional_target_that_is_missing_and_holds_if_no_target_is_left() {
-    let hub = Space::on(&fleet().await.hub).await;
-    stock(&hub, WEB).await;
+    let hub = TestNamespace::on(&shared_clusters().await.hub).await;
+    create_workload_with_rbac(&hub, WEB).await;
     let misspelt = json!({ "kind": "Deployment", "name": "wbe", "optional": true });
     let targets = json!([{ "kind": "Deployment", "name": "web" }, misspelt]);
     let before = json!([{ "name": "schema", "once": true, "job": { "image": "migrate" } }]);
@@ -243,7 +236,7 @@ async fn plan_names_an_optional_target_that_is_missing_and_holds_if_no_target_is
         "first the Job schema, in one cluster only",
         "wbe does not exist, and is left out. Did you mean web?",
     ];
-    hub.says("plan web --strict", 0, &expected).await;
+    hub.assert_cli("plan web --strict", 0, &expected).await;
     hub.patch(ROLLOUT, json!({ "spec": { "targets": [misspelt] } })).await;
-    hub.says("plan web --strict", 3, &["none of the targets exists"]).await;
+    hub.assert_cli("plan web --strict", 3, &["none of the targets exists"]).await;
 }

@@ -6,7 +6,7 @@ use std::{
 use fairlead_testkit::{Scratch, eventually_within};
 use serde_json::{Value, json};
 
-/// Headless Chromium, driven over a pipe, with whose end it exits. Its methods work on the newest tab.
+/// Headless Chromium, driven over a pipe. It exits when the pipe closes. The methods work on the newest tab.
 pub struct Browser {
     child: Child,
     replies: BufReader<ChildStdout>,
@@ -16,7 +16,7 @@ pub struct Browser {
 }
 
 impl Browser {
-    /// `None`, after saying so, on a machine that has none.
+    /// Skips the test and returns `None` if Chromium is not installed.
     pub fn open(url: &str) -> Option<Self> {
         let path = std::env::var_os("PATH").unwrap();
         let mut programs = ["chromium", "google-chrome"]
@@ -63,7 +63,9 @@ impl Browser {
     pub fn call(&mut self, method: &str, params: Value) -> Value {
         self.calls += 1;
         let mut call = json!({ "id": self.calls, "method": method, "params": params });
-        self.session.iter().for_each(|session| call["sessionId"] = session.clone());
+        if let Some(session) = &self.session {
+            call["sessionId"] = session.clone();
+        }
         write!(self.child.stdin.as_mut().unwrap(), "{call}\0").unwrap();
         let mut replies = (&mut self.replies)
             .split(0)
@@ -71,7 +73,7 @@ impl Browser {
         replies.find(|reply| reply["id"] == self.calls).unwrap()["result"].take()
     }
 
-    /// Null if the script throws.
+    /// The script's value, or null if it throws.
     pub fn evaluate(&mut self, script: &str) -> Value {
         let params = json!({ "expression": script, "returnByValue": true, "awaitPromise": true });
         let mut reply = self.call("Runtime.evaluate", params);
@@ -83,21 +85,21 @@ impl Browser {
     }
 
     /// Waits until the script gives `true`.
-    pub async fn until(&mut self, script: &str) {
+    pub async fn wait_until(&mut self, script: &str) {
         let check = async || if self.evaluate(script) == true { Ok(()) } else { Err(self.text()) };
         eventually_within(super::WAIT_LIMIT, script, check).await;
     }
 
     /// Waits until the page shows `text`.
-    pub async fn shows(&mut self, text: &str) {
-        self.until(&format!("document.body.innerText.includes({})", json!(text))).await;
+    pub async fn wait_for_text(&mut self, text: &str) {
+        self.wait_until(&format!("document.body.innerText.includes({})", json!(text))).await;
     }
 
-    /// Waits for a link or a button whose text begins so, and clicks it.
+    /// Waits for a link or a button whose text starts with `text`, and clicks it.
     pub async fn click(&mut self, text: &str) {
         let controls =
             "[...(document.querySelector('dialog[open]') ?? document).querySelectorAll('a, button:enabled')]";
-        self.until(&format!(
+        self.wait_until(&format!(
             "({controls}.find(one => one.textContent.startsWith({})).click(), true)",
             json!(text)
         ))
@@ -107,7 +109,7 @@ impl Browser {
     /// Replaces the text of a field, as a person would.
     pub async fn fill(&mut self, selector: &str, text: &str) {
         let field = format!("document.querySelector({})", json!(selector));
-        self.until(&format!("({field}.focus(), {field}.select(), true)")).await;
+        self.wait_until(&format!("({field}.focus(), {field}.select(), true)")).await;
         self.call("Input.insertText", json!({ "text": text }));
     }
 

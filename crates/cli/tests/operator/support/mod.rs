@@ -1,8 +1,13 @@
+//! Helpers that the test binaries `operator` and `real` share.
+
 mod browser;
 mod chart;
+mod cli;
+mod kinds;
+mod namespace;
 mod receiver;
 mod registry;
-mod space;
+mod rollouts;
 mod workloads;
 
 use std::{
@@ -14,14 +19,19 @@ use std::{
 
 use fairlead_testkit::{ControlPlane, Fault, Process, Proxy, Scratch, eventually, programs::Program};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+pub use rustix::process::Signal;
+use rustix::process::{Pid, kill_process};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
 
 pub use self::{
-    browser::Browser, chart::*, receiver::*, registry::Registry, space::*, workloads::pod_template,
+    browser::Browser, chart::*, kinds::*, namespace::*, receiver::*, registry::Registry, rollouts::*,
+    workloads::pod_template,
 };
 
+/// The ServiceAccount that the chart gives the operator.
 pub const ACCOUNT: &str = "system:serviceaccount:fairlead:fairlead";
 
+/// The binary under test, without the environment variables that would lead it to another cluster or through a proxy.
 pub fn fairlead(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fairlead"));
     command.args(arguments).env("NO_PROXY", "*");
@@ -31,13 +41,13 @@ pub fn fairlead(arguments: &[&str]) -> Command {
     command
 }
 
-/// Runs to its end, and returns the exit code with everything printed.
-pub fn finish(command: &mut Command) -> (i32, String) {
+/// Runs a command, and returns its exit code with its standard output and standard error.
+pub fn run_to_end(command: &mut Command) -> (i32, String) {
     let output = command.output().unwrap();
     (output.status.code().unwrap(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
 }
 
-/// A running `fairlead`. Dropping it is a crash.
+/// A running `fairlead` process. Dropping it kills the process, as a crash would.
 pub struct Operator {
     pub process: Process,
     _scratch: Scratch,
@@ -45,41 +55,46 @@ pub struct Operator {
 
 impl Operator {
     pub fn spawn(kubeconfig: &Path, arguments: &[&str]) -> Self {
-        Self::of(&mut fairlead(arguments), kubeconfig)
+        Self::from_command(&mut fairlead(arguments), kubeconfig)
     }
 
-    pub fn of(command: &mut Command, kubeconfig: &Path) -> Self {
+    pub fn from_command(command: &mut Command, kubeconfig: &Path) -> Self {
         let scratch = Scratch::new().unwrap();
         let process = Process::spawn(command.env("KUBECONFIG", kubeconfig), scratch.path("log")).unwrap();
         Self { process, _scratch: scratch }
     }
 
-    pub fn run(kubeconfig: &Path) -> Self {
+    pub fn spawn_rollouts_role(kubeconfig: &Path) -> Self {
         Self::spawn(kubeconfig, &["run", "--roles=rollouts", "--log-level=trace"])
     }
 
-    /// The most memory that it has held.
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_raw(self.process.id() as i32).unwrap(), signal).unwrap();
+    }
+
+    /// The process's peak resident memory.
     pub fn peak_kib(&self) -> u64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id())).unwrap();
         let line = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
         line.trim_end_matches("kB").trim().parse().unwrap()
     }
 
-    /// Waits for a line of its log that contains `text`, and returns it.
-    pub async fn logs(&self, text: &str) -> String {
+    /// Waits for a log line that contains `text`, and returns the line.
+    pub async fn wait_for_log(&self, text: &str) -> String {
         let line = |log: String| log.lines().find(|line| line.contains(text)).map(str::to_owned).ok_or(log);
         eventually(text, async || line(self.process.log())).await
     }
 }
 
-pub async fn address(operator: &Operator, what: &str) -> String {
+/// Waits until the operator logs `serving WHAT`, and returns the address. It needs `--log-format=json`.
+pub async fn listen_address(operator: &Operator, what: &str) -> String {
     let line: serde_json::Value =
-        serde_json::from_str(&operator.logs(&format!("serving {what}")).await).unwrap();
+        serde_json::from_str(&operator.wait_for_log(&format!("serving {what}")).await).unwrap();
     line["address"].as_str().unwrap().to_owned()
 }
 
 pub async fn scrape(operator: &Operator) -> String {
-    let url = format!("http://{}/metrics", address(operator, "metrics").await);
+    let url = format!("http://{}/metrics", listen_address(operator, "metrics").await);
     http_client().get(url).send().await.unwrap().text().await.unwrap()
 }
 
@@ -90,26 +105,28 @@ pub async fn metric(operator: &Operator, text: &str) -> u64 {
     series.map_or(0, |line| line.rsplit(' ').next().unwrap().parse().unwrap())
 }
 
-pub async fn metric_reaches(operator: &Operator, text: &str, least: u64) {
+pub async fn wait_for_metric(operator: &Operator, text: &str, least: u64) {
     eventually(text, async || {
-        Some(metric(operator, text).await).filter(|value| *value < least).map_or(Ok(()), Err)
+        let value = metric(operator, text).await;
+        if value >= least { Ok(()) } else { Err(value) }
     })
     .await;
 }
 
-/// Expires the watch whose path ends so, and waits until it has listed and is watching again.
+/// Expires the watch whose path ends with `path`, and waits until the client has listed again and is watching.
 pub async fn relist(proxy: &Proxy, path: &'static str) {
-    let is_it = move |request: &fairlead_testkit::Request| request.is_watch() && request.path.ends_with(path);
-    let watches = || proxy.requests().iter().filter(|request| is_it(request)).count();
+    let is_the_watch =
+        move |request: &fairlead_testkit::Request| request.is_watch() && request.path.ends_with(path);
+    let watches = || proxy.requests().iter().filter(|request| is_the_watch(request)).count();
     let before = watches();
     let mut fault = Some(Fault::Expire);
-    proxy.intercept(move |request| fault.take_if(|_| is_it(request)));
+    proxy.intercept(move |request| fault.take_if(|_| is_the_watch(request)));
     proxy.cut_watches();
     eventually("the relist", async || (watches() >= before + 2).then_some(()).ok_or(())).await;
 }
 
-/// A program from Debian. `None`, after saying so, if this machine cannot have it.
-pub async fn debian(program: Program) -> Option<PathBuf> {
+/// The path of a program. Skips the test and returns `None` if the program cannot be installed.
+pub async fn program_or_skip(program: Program) -> Option<PathBuf> {
     fairlead_runtime::install_crypto_provider();
     match program.path().await {
         Ok(path) => Some(path),
@@ -117,13 +134,17 @@ pub async fn debian(program: Program) -> Option<PathBuf> {
     }
 }
 
-/// Says that this machine cannot run the test. In CI that is a failure.
+/// Reports the test as skipped, and returns `None`. In CI it fails the test instead.
 pub fn skip<T>(why: impl std::fmt::Display) -> Option<T> {
     assert!(std::env::var_os("CI").is_none(), "{why}");
-    // Past the harness's capture, which shows nothing of a test that passes.
+    print_skipped(why);
+    None
+}
+
+/// Bypasses the harness's capture of output, which shows nothing of a test that passes.
+pub fn print_skipped(why: impl std::fmt::Display) {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
     let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {why}");
-    None
 }
 
 pub fn http_client() -> reqwest::Client {
@@ -131,7 +152,7 @@ pub fn http_client() -> reqwest::Client {
     reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 
-/// Ours, except where the directory `FAIRLEAD_TEST_CRDS` has another release's or another project's.
+/// Fairlead's CRDs. A file in the directory `FAIRLEAD_TEST_CRDS` replaces the CRD of the same name.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let files =
         std::env::var_os("FAIRLEAD_TEST_CRDS").into_iter().flat_map(|dir| std::fs::read_dir(dir).unwrap());
@@ -144,16 +165,16 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
 
 async fn start_plane() -> ControlPlane {
     let plane = ControlPlane::builder().crds(crds()).flux_crds().controller_manager().start().await.unwrap();
-    grant(&plane, "rollouts", "--set=rbac.readable=null").await;
+    apply_chart_rbac(&plane, "rollouts", "--set=rbac.readable=null").await;
     plane
 }
 
 /// The control plane that most tests share. Its operator has only the documented rights.
-pub async fn shared() -> &'static (ControlPlane, Operator) {
+pub async fn shared_plane() -> &'static (ControlPlane, Operator) {
     static SHARED: OnceCell<(ControlPlane, Operator)> = OnceCell::const_new();
     let start = async || {
         let plane = start_plane().await;
-        grant(&plane, "rollouts,notify", "").await;
+        apply_chart_rbac(&plane, "rollouts,notify", "").await;
         let arguments = ["run", "--roles=rollouts,notify", "--log-level=trace"];
         let operator = Operator::spawn(&plane.kubeconfig_as(ACCOUNT).unwrap(), &arguments);
         (plane, operator)
@@ -161,41 +182,43 @@ pub async fn shared() -> &'static (ControlPlane, Operator) {
     SHARED.get_or_init(start).await
 }
 
-/// Tests that take turns start together, and one that waits for its turn holds a thread of the harness.
-const TURNS_AT_ONCE: usize = 3;
+/// There are several, because the tests that need one start together, and each that waits
+/// blocks a thread of the harness.
+const EXCLUSIVE_PLANES: usize = 3;
 
-/// A turn on a control plane with no operator, for a test that starts, disturbs and kills its own.
-pub struct Turn {
-    pub space: Space<'static>,
+/// Sole use of a control plane that has no operator, for a test that starts, disturbs and kills its own operator.
+pub struct ExclusivePlane {
+    pub ns: TestNamespace<'static>,
     pub proxy: Proxy,
-    _turn: MutexGuard<'static, ()>,
+    _lock: MutexGuard<'static, ()>,
 }
 
-impl Turn {
-    pub async fn take() -> Self {
-        static PLANES: [OnceCell<ControlPlane>; TURNS_AT_ONCE] =
-            [const { OnceCell::const_new() }; TURNS_AT_ONCE];
-        static TURNS: [Mutex<()>; TURNS_AT_ONCE] = [const { Mutex::const_new(()) }; TURNS_AT_ONCE];
-        // The first free one is taken, so a control plane starts only when those before it are in use.
-        let locks = TURNS.iter().map(|turn| Box::pin(turn.lock()));
-        let (turn, index, _) = futures::future::select_all(locks).await;
+impl ExclusivePlane {
+    pub async fn acquire() -> Self {
+        static PLANES: [OnceCell<ControlPlane>; EXCLUSIVE_PLANES] =
+            [const { OnceCell::const_new() }; EXCLUSIVE_PLANES];
+        static LOCKS: [Mutex<()>; EXCLUSIVE_PLANES] = [const { Mutex::const_new(()) }; EXCLUSIVE_PLANES];
+        // The first free lock is taken, so a control plane starts only when those before it are in use.
+        let locks = LOCKS.iter().map(|lock| Box::pin(lock.lock()));
+        let (lock, index, _) = futures::future::select_all(locks).await;
         let plane = PLANES[index].get_or_init(start_plane).await;
-        Self { space: Space::on(plane).await, proxy: Proxy::start(plane).await.unwrap(), _turn: turn }
+        Self { ns: TestNamespace::on(plane).await, proxy: Proxy::start(plane).await.unwrap(), _lock: lock }
     }
 
-    pub fn operator(&self) -> Operator {
-        Operator::run(self.proxy.kubeconfig())
+    /// Starts an operator that reaches the control plane through the proxy.
+    pub fn spawn_operator(&self) -> Operator {
+        Operator::spawn_rollouts_role(self.proxy.kubeconfig())
     }
 }
 
 /// The spec of the FleetRollout with this name on a page of the docs.
-pub fn documented(page: &str, name: &str) -> serde_json::Value {
+pub fn documented_spec(page: &str, name: &str) -> serde_json::Value {
     let examples = page.split("```yaml\n").skip(1).map(|rest| rest.split_once("```").unwrap().0);
     let mut objects = examples.map(|text| serde_saphyr::from_str::<serde_json::Value>(text).unwrap());
     objects.find(|object| object["metadata"]["name"] == name).unwrap()["spec"].take()
 }
 
-pub async fn prometheus(scratch: &Scratch, config: &serde_json::Value, flags: &[&str]) -> Process {
+pub async fn start_prometheus(scratch: &Scratch, config: &serde_json::Value, flags: &[&str]) -> Process {
     let mut command = Command::new(Program::Prometheus.path().await.unwrap());
     command.arg("--config.file").arg(scratch.write("prometheus.yml", config.to_string()).unwrap());
     command.arg("--storage.tsdb.path").arg(scratch.path("data")).args(flags).env("NO_PROXY", "*");

@@ -13,14 +13,14 @@ pub struct Registry {
 }
 
 impl Registry {
-    /// One that anybody may read and write. `None`, after saying so, if this machine cannot have the program.
-    pub async fn open() -> Option<Self> {
-        let program = super::debian(Program::Registry).await?;
+    /// Starts a registry that needs no login. Skips the test and returns `None` if the program cannot be installed.
+    pub async fn start_anonymous() -> Option<Self> {
+        let program = super::program_or_skip(Program::Registry).await?;
         Some(Self::start(program, Arc::new(Scratch::new().unwrap()), json!({})).await)
     }
 
-    /// Another server for the same images, with more configuration.
-    pub async fn guarded(&self, config: Value) -> Self {
+    /// Starts another server for the same images, with more configuration, such as a login or TLS.
+    pub async fn start_with_config(&self, config: Value) -> Self {
         Self::start(self.program.clone(), self.scratch.clone(), config).await
     }
 
@@ -71,7 +71,7 @@ impl Registry {
         put.send().await.unwrap().error_for_status().unwrap();
     }
 
-    /// How often the manifest has been asked for, by the access log.
+    /// How often the tag's manifest has been fetched, according to the access log.
     pub fn fetches(&self, tag: &str) -> usize {
         self.process.log().matches(&format!("\"GET /v2/team/web/manifests/{tag} ")).count()
     }

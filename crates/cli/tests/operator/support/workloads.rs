@@ -1,6 +1,6 @@
 use serde_json::{Value, json};
 
-use super::Space;
+use super::TestNamespace;
 
 /// A pod template whose container takes its environment from these objects.
 pub fn pod_template(objects: &[&str]) -> Value {
@@ -11,11 +11,11 @@ pub fn pod_template(objects: &[&str]) -> Value {
     json!({ "spec": { "containers": [{ "name": "app", "image": "app", "envFrom": Vec::from_iter(from) }] } })
 }
 
-impl Space<'_> {
+impl TestNamespace<'_> {
     /// Creates or changes a ConfigMap or Secret with one `key`.
-    pub async fn configure(&self, object: &str, value: &str) {
-        let data =
-            json!({ if object.starts_with("Secret/") { "stringData" } else { "data" }: { "key": value } });
+    pub async fn set_config(&self, object: &str, value: &str) {
+        let field = if object.starts_with("Secret/") { "stringData" } else { "data" };
+        let data = json!({ field: { "key": value } });
         if self.get(object).await.is_null() {
             self.create(object, data).await
         } else {
@@ -24,7 +24,7 @@ impl Space<'_> {
     }
 
     /// Gives this namespace's Deployments the rights of a controller that works in every namespace.
-    pub async fn let_watch_everything(&self) {
+    pub async fn grant_cluster_wide_watch(&self) {
         let rule = json!({ "apiGroups": ["*"], "resources": ["*"], "verbs": ["watch"] });
         self.create(&format!("ClusterRole/{}", self.name), json!({ "rules": [rule] })).await;
         let subject = json!({ "kind": "ServiceAccount", "name": "default", "namespace": self.name });
@@ -33,7 +33,7 @@ impl Space<'_> {
         self.create(&format!("ClusterRoleBinding/{}", self.name), binding).await;
     }
 
-    /// Creates a Deployment, StatefulSet or DaemonSet that has no Pods.
+    /// Creates a Deployment, StatefulSet or DaemonSet that has no Pods, and takes its environment from `objects`.
     pub async fn deploy(&self, workload: &str, annotations: Value, objects: &[&str]) {
         let labels = json!({ "app": workload.replace('/', "-") });
         let mut template = pod_template(objects);

@@ -1,7 +1,6 @@
 //! What the tests share: a registry, a member with a real node, and a hub with an operator.
 
 use std::{
-    io::Write,
     path::{Path, PathBuf},
     process::Command,
 };
@@ -18,10 +17,10 @@ use crate::support::*;
 
 /// The directory with Flux's `source-controller`, `kustomize-controller` and `helm-controller`.
 const FLUX: &str = "FAIRLEAD_TEST_FLUX";
-/// The tests have a network of their own, so no port is taken.
+/// The tests have a network of their own, so a fixed port is safe.
 pub const PROMETHEUS_PORT: u16 = 9090;
 
-pub struct Site {
+pub struct Testbed {
     pub registry: Registry,
     pub member: Member,
     pub hub: Hub,
@@ -31,7 +30,7 @@ pub struct Site {
 /// A cluster with a real node.
 pub struct Member {
     pub plane: ControlPlane,
-    /// Of an account that has only the documented rights.
+    /// The kubeconfig of an account that has only the documented rights.
     pub kubeconfig: PathBuf,
 }
 
@@ -44,7 +43,8 @@ impl Member {
     pub async fn start(plane: ControlPlaneBuilder, node: RealNode) -> Self {
         let plane = plane.real_node(node).start().await.unwrap();
         plane.apply("", include_str!("../../../../deploy/rbac-member.yaml")).await.unwrap();
-        let kubeconfig = kubeconfig_of(&plane, "hub", plane.kubeconfig().with_file_name("hub")).await;
+        let kubeconfig =
+            service_account_kubeconfig(&plane, "hub", plane.kubeconfig().with_file_name("hub")).await;
         Self { plane, kubeconfig }
     }
 }
@@ -52,13 +52,14 @@ impl Member {
 impl Hub {
     pub async fn start() -> Self {
         let plane = ControlPlane::builder().crds(crds()).start().await.unwrap();
-        grant(&plane, "fleet", "").await;
+        apply_chart_rbac(&plane, "fleet", "").await;
         let kubeconfig =
-            kubeconfig_of(&plane, "fairlead", plane.kubeconfig().with_file_name("fairlead")).await;
+            service_account_kubeconfig(&plane, "fairlead", plane.kubeconfig().with_file_name("fairlead"))
+                .await;
         Self { plane, kubeconfig }
     }
 
-    pub fn operator(&self) -> Operator {
+    pub fn spawn_operator(&self) -> Operator {
         Operator::spawn(
             &self.kubeconfig,
             &["run", "--roles=fleet", &format!("--prometheus=main=http://127.0.0.1:{PROMETHEUS_PORT}")],
@@ -66,21 +67,17 @@ impl Hub {
     }
 }
 
-/// Past the harness's capture, which shows nothing of a test that passes.
-fn say_skipped(why: &str) {
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
-    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {why}");
-}
-
-/// `None`, after saying so, if this machine cannot run a node. In CI that is a failure.
-pub async fn site() -> Option<&'static Site> {
+/// Starts the testbed at first use. If this machine cannot run a node, it skips the test and returns `None`, or in CI
+/// fails the test.
+pub async fn testbed() -> Option<&'static Testbed> {
     static GATEWAY_API: OnceCell<()> = OnceCell::const_new();
-    static SITE: OnceCell<Site> = OnceCell::const_new();
+    static TESTBED: OnceCell<Testbed> = OnceCell::const_new();
+    // Nothing can be downloaded after `isolate`.
     GATEWAY_API.get_or_init(async || drop(Gateway::crds().await.unwrap())).await;
     match real::isolate(&[Program::Helm, Program::Flux, Program::Traefik, Program::Prometheus]).await {
         Ok(()) => {}
         Err(Error::NoRealNode(why)) if std::env::var_os("CI").is_none() => {
-            say_skipped(&format!("a real node cannot run here: {why}"));
+            print_skipped(format!("a real node cannot run here: {why}"));
             return None;
         }
         Err(error) => panic!("{error}"),
@@ -90,16 +87,16 @@ pub async fn site() -> Option<&'static Site> {
         let node = RealNode::new(&registry).await.unwrap();
         let (member, hub) =
             tokio::join!(Member::start(ControlPlane::builder().crds(crds()).flux_crds(), node), Hub::start());
-        Site { _operator: hub.operator(), registry, member, hub }
+        Testbed { _operator: hub.spawn_operator(), registry, member, hub }
     };
-    Some(SITE.get_or_init(start).await)
+    Some(TESTBED.get_or_init(start).await)
 }
 
-/// The same as [`site`], with a gateway, and a Prometheus that scrapes each Pod with the label `metrics`.
-pub async fn site_with_gateway() -> Option<(&'static Site, &'static Gateway)> {
+/// The same as [`testbed`], with a gateway, and a Prometheus that scrapes each Pod with the label `metrics`.
+pub async fn testbed_with_gateway() -> Option<(&'static Testbed, &'static Gateway)> {
     static SERVERS: OnceCell<(Gateway, Process, Scratch)> = OnceCell::const_new();
-    let site = site().await?;
-    let plane = &site.member.plane;
+    let testbed = testbed().await?;
+    let plane = &testbed.member.plane;
     let start = async || {
         let pods = json!({ "role": "pod", "kubeconfig_file": plane.kubeconfig(), "selectors": [{ "role": "pod", "label": "metrics" }] });
         let job = json!({
@@ -109,28 +106,28 @@ pub async fn site_with_gateway() -> Option<(&'static Site, &'static Gateway)> {
         let config = json!({ "global": { "scrape_interval": "2s" }, "scrape_configs": [job] });
         let scratch = Scratch::new().unwrap();
         let prometheus =
-            prometheus(&scratch, &config, &[&format!("--web.listen-address=:{PROMETHEUS_PORT}")]).await;
+            start_prometheus(&scratch, &config, &[&format!("--web.listen-address=:{PROMETHEUS_PORT}")]).await;
         (Gateway::start(plane).await.unwrap(), prometheus, scratch)
     };
-    Some((site, &SERVERS.get_or_init(start).await.0))
+    Some((testbed, &SERVERS.get_or_init(start).await.0))
 }
 
-/// The directory that this variable names. `None`, after saying so, if it is not set.
+/// The directory that this variable names. Skips the test and returns `None` if the variable is not set.
 pub fn programs_in(variable: &str, project: &str) -> Option<PathBuf> {
     let directory = std::env::var_os(variable).map(PathBuf::from);
     if directory.is_none() {
-        say_skipped(&format!("{variable} does not name a directory with the controllers of {project}"));
+        print_skipped(format!("{variable} does not name a directory with the controllers of {project}"));
     }
     directory
 }
 
-/// The same as [`site`], with Flux's controllers at work in the member. `None`, after saying so, if they were not given.
-pub async fn site_with_flux() -> Option<&'static Site> {
+/// The same as [`testbed`], with Flux's controllers running in the member. Skips the test if [`FLUX`] is not set.
+pub async fn testbed_with_flux() -> Option<&'static Testbed> {
     static CONTROLLERS: OnceCell<([Process; 3], Scratch)> = OnceCell::const_new();
     let directory = programs_in(FLUX, "Flux")?;
-    let site = site().await?;
-    CONTROLLERS.get_or_init(async || start_flux(&directory, &site.member.plane).await).await;
-    Some(site)
+    let testbed = testbed().await?;
+    CONTROLLERS.get_or_init(async || start_flux(&directory, &testbed.member.plane).await).await;
+    Some(testbed)
 }
 
 async fn start_flux(directory: &Path, plane: &ControlPlane) -> ([Process; 3], Scratch) {
