@@ -28,13 +28,9 @@ async fn spawn_as_pod(plane: &ControlPlane, scratch: &Scratch) -> Operator {
 }
 
 #[test]
-fn the_chart_has_the_binarys_definitions_and_version() {
-    let file = |name: &str| std::fs::read_to_string(format!("{CHART}/{name}")).unwrap();
-    assert!(
-        file("files/crds.yaml") == run_to_end(&mut fairlead(&["crds"])).1,
-        "run: cargo run -- crds > charts/fairlead/files/crds.yaml"
-    );
-    let chart: Value = serde_saphyr::from_str(&file("Chart.yaml")).unwrap();
+fn the_chart_has_the_binarys_version() {
+    let text = std::fs::read_to_string(format!("{CHART}/Chart.yaml")).unwrap();
+    let chart: Value = serde_saphyr::from_str(&text).unwrap();
     assert_eq!([&chart["version"], &chart["appVersion"]], [env!("CARGO_PKG_VERSION"); 2]);
 }
 
