@@ -21,40 +21,45 @@ use crate::Agent;
 /// Tracks which sources have been evaluated since start-up. Tracking stops once all have been.
 pub(crate) struct InitialSync {
     queue: Handle<()>,
-    tried: Mutex<Option<HashSet<(Location, String, String)>>>,
+    /// The location, kind and name of each evaluated source. `None` while nothing is tracked.
+    evaluated: Mutex<Option<HashSet<(Location, String, String)>>>,
 }
 
 impl InitialSync {
     pub(crate) fn new(queue: Handle<()>, settings: &Settings) -> Self {
         queue.enqueue(());
-        Self { queue, tried: Mutex::new(settings.version.as_ref().map(|_| HashSet::new())) }
+        Self { queue, evaluated: Mutex::new(settings.version.as_ref().map(|_| HashSet::new())) }
     }
 
-    pub(crate) fn note<K: SourceKind>(&self, location: Location, source: &str) {
-        if self
-            .tried
-            .lock()
-            .as_mut()
-            .is_some_and(|tried| tried.insert((location, K::lowercase_kind(), source.to_owned())))
-        {
+    /// Records that a source has been evaluated, whether or not that succeeded.
+    pub(crate) fn mark_evaluated<K: SourceKind>(&self, location: Location, source: &str) {
+        let mut evaluated = self.evaluated.lock();
+        let Some(evaluated) = evaluated.as_mut() else { return };
+        if evaluated.insert((location, K::lowercase_kind(), source.to_owned())) {
             self.queue.enqueue(());
         }
     }
 
-    async fn covers<K: SourceKind>(&self, location: Location, context: &Context<()>) -> Result<bool, Error> {
+    async fn has_evaluated_all<K: SourceKind>(
+        &self,
+        location: Location,
+        context: &Context<()>,
+    ) -> Result<bool, Error> {
         let sources = match context.read(&View::<Object<K>>::all()).await {
             Err(Error::NotServed(_)) => return Ok(true),
             sources => sources?,
         };
-        let untried: Vec<_> = {
-            let tried = self.tried.lock();
-            let is_tried = |name: &str| {
-                tried.as_ref().is_none_or(|t| t.contains(&(location, K::lowercase_kind(), name.to_owned())))
+        let remaining: Vec<_> = {
+            let evaluated = self.evaluated.lock();
+            let is_evaluated = |name: &str| {
+                evaluated
+                    .as_ref()
+                    .is_none_or(|set| set.contains(&(location, K::lowercase_kind(), name.to_owned())))
             };
-            sources.keys(None).into_iter().filter(|key| !is_tried(key.name())).collect()
+            sources.keys(None).into_iter().filter(|key| !is_evaluated(key.name())).collect()
         };
         // A source that does not decode is never reconciled, so it is not waited for.
-        Ok(untried.iter().all(|key| !matches!(sources.get(None, key.name()), Ok(Some(_)))))
+        Ok(remaining.iter().all(|key| !matches!(sources.get(None, key.name()), Ok(Some(_)))))
     }
 }
 
@@ -68,19 +73,19 @@ async fn reconcile(agent: Arc<Agent>, context: Context<()>) -> Result<Next, Fail
     let initial_sync = &agent.initial_sync;
     let Some(version) = &settings.version else { return Ok(Next::on_change()) };
     let location = Location::current(settings, &context).await?;
-    let context = location.enter(&context).await?;
-    if !(initial_sync.covers::<ClassifierSpec>(location, &context).await?
-        && initial_sync.covers::<HealthCheckSpec>(location, &context).await?
-        && initial_sync.covers::<EventSourceSpec>(location, &context).await?)
+    let context = location.reports_context(&context).await?;
+    if !(initial_sync.has_evaluated_all::<ClassifierSpec>(location, &context).await?
+        && initial_sync.has_evaluated_all::<HealthCheckSpec>(location, &context).await?
+        && initial_sync.has_evaluated_all::<EventSourceSpec>(location, &context).await?)
     {
         return Ok(Next::on_change());
     }
-    *initial_sync.tried.lock() = None;
+    *initial_sync.evaluated.lock() = None;
 
     let identity = &settings.identity;
     let (namespace, name) = match location {
         Location::Management => {
-            (&identity.namespace, format!("sa-{}-{}", identity.type_word(), identity.name))
+            (&identity.namespace, format!("sa-{}-{}", identity.lowercase_type(), identity.name))
         }
         Location::Local | Location::Remote => (&settings.namespace, "sveltos-agent-version".to_owned()),
     };
@@ -90,7 +95,7 @@ async fn reconcile(agent: Arc<Agent>, context: Context<()>) -> Result<Next, Fail
     wanted.data.get_or_insert_default().insert("version".into(), version.clone());
     let labels = [
         ("clustername", identity.name.clone()),
-        ("clustertype", identity.type_word()),
+        ("clustertype", identity.lowercase_type()),
         ("agenttype", "sveltos-agent".into()),
     ];
     let labels: BTreeMap<_, _> =
@@ -98,10 +103,10 @@ async fn reconcile(agent: Arc<Agent>, context: Context<()>) -> Result<Next, Fail
     wanted.labels_mut().extend(labels);
 
     // Sveltos's role for its agent lets it update a ConfigMap, but not patch one.
-    let maps = Api::<ConfigMap>::namespaced(context.cluster().client(), namespace);
+    let config_maps = Api::<ConfigMap>::namespaced(context.cluster().client(), namespace);
     match stored {
-        None => drop(maps.create(&post_params(), &wanted).await?),
-        Some(stored) if stored != wanted => drop(maps.replace(&name, &post_params(), &wanted).await?),
+        None => drop(config_maps.create(&post_params(), &wanted).await?),
+        Some(stored) if stored != wanted => drop(config_maps.replace(&name, &post_params(), &wanted).await?),
         Some(_) => {}
     }
     Ok(Next::on_change())

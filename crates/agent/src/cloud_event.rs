@@ -27,7 +27,7 @@ pub(crate) struct CloudEvent {
 }
 
 impl CloudEvent {
-    /// `None` unless it is a CloudEvent in structured form whose data is JSON.
+    /// `None` unless `body` is a CloudEvent in structured form whose data is JSON.
     pub(crate) fn parse(subject: &str, body: &[u8]) -> Option<Self> {
         let attributes: Attributes = serde_json::from_slice(body).ok()?;
         let Attributes { specversion, id, source, type_, datacontenttype, .. } = &attributes;
@@ -40,9 +40,11 @@ impl CloudEvent {
     }
 }
 
-/// The `source` and `id` that identify an event. An event without them, which another writer stored, is identified by
-/// its whole text.
-pub(crate) fn identity(event: &Bytes) -> (String, String) {
+/// The `source` and `id` that identify an event.
+pub(crate) type EventId = (String, String);
+
+/// An event without a `source` or an `id`, which another writer stored, is identified by its whole text.
+pub(crate) fn event_id(event: &Bytes) -> EventId {
     #[derive(Deserialize)]
     struct Identity {
         source: String,
@@ -52,13 +54,13 @@ pub(crate) fn identity(event: &Bytes) -> (String, String) {
     serde_json::from_slice(&event.0).map_or_else(whole, |Identity { source, id }| (source, id))
 }
 
-/// Compiles each pattern once.
+/// Matches events against a source's `messagingMatchCriteria`, and compiles each pattern only once.
 #[derive(Default)]
 pub(crate) struct Matcher(HashMap<String, Option<Regex>>);
 
 impl Matcher {
     /// `channel` is the name of the subscription or stream that the event came through.
-    pub(crate) fn wants(
+    pub(crate) fn matches(
         &mut self,
         criteria: &[MessagingCriteria],
         channel: &str,
@@ -66,14 +68,14 @@ impl Matcher {
     ) -> bool {
         let Attributes { source, type_, subject, .. } = &event.attributes;
         criteria.iter().any(|entry| {
-            (self.finds(&entry.subject, &event.subject) || self.finds(&entry.subject, channel))
-                && self.finds(&entry.cloud_event_source, source)
-                && self.finds(&entry.cloud_event_type, type_)
-                && self.finds(&entry.cloud_event_subject, subject.as_deref().unwrap_or_default())
+            (self.is_match(&entry.subject, &event.subject) || self.is_match(&entry.subject, channel))
+                && self.is_match(&entry.cloud_event_source, source)
+                && self.is_match(&entry.cloud_event_type, type_)
+                && self.is_match(&entry.cloud_event_subject, subject.as_deref().unwrap_or_default())
         })
     }
 
-    fn finds(&mut self, pattern: &str, text: &str) -> bool {
+    fn is_match(&mut self, pattern: &str, text: &str) -> bool {
         if !self.0.contains_key(pattern) {
             if self.0.len() >= MAX_PATTERNS {
                 self.0.clear();
@@ -116,9 +118,9 @@ mod tests {
 
     #[test]
     fn every_pattern_of_any_one_entry_must_be_found() {
-        let wants = |criteria: Value| {
+        let matches = |criteria: Value| {
             let criteria: Vec<_> = serde_json::from_value(criteria).unwrap();
-            Matcher::default().wants(&criteria, "orders.*", &event(json!({})).unwrap())
+            Matcher::default().matches(&criteria, "orders.*", &event(json!({})).unwrap())
         };
         for criteria in [
             json!([{}]),
@@ -126,14 +128,14 @@ mod tests {
             json!([{ "subject": r"\*$" }]),
             json!([{ "cloudEventType": "(" }, { "cloudEventType": "made" }]),
         ] {
-            assert!(wants(criteria.clone()), "{criteria}");
+            assert!(matches(criteria.clone()), "{criteria}");
         }
         for criteria in [
             json!([]),
             json!([{ "subject": "(" }]),
             json!([{ "subject": "eu", "cloudEventSubject": "coffee" }]),
         ] {
-            assert!(!wants(criteria.clone()), "{criteria}");
+            assert!(!matches(criteria.clone()), "{criteria}");
         }
     }
 
@@ -144,7 +146,7 @@ mod tests {
         ]);
         check_parser(inputs, |text| {
             let check = |event: CloudEvent| {
-                assert!(event.json.0 == text.as_bytes() && !identity(&event.json).1.is_empty())
+                assert!(event.json.0 == text.as_bytes() && !event_id(&event.json).1.is_empty())
             };
             CloudEvent::parse("subject", text.as_bytes()).map(check).is_some()
         });
@@ -162,7 +164,7 @@ mod tests {
         ) {
             let parsed = event(json!({ "id": id, "source": source, "type": kind, "data": data }));
             let is_complete = !id.is_empty() && !source.is_empty() && !kind.is_empty();
-            prop_assert_eq!(parsed.map(|parsed| identity(&parsed.json)), is_complete.then_some((source, id)));
+            prop_assert_eq!(parsed.map(|parsed| event_id(&parsed.json)), is_complete.then_some((source, id)));
         }
     }
 }

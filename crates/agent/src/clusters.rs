@@ -23,7 +23,7 @@ impl Provider for OtherCluster {
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
         let settings = &self.0;
         let candidate = match settings.mode {
-            Mode::Agentless(_) => managed(&settings.identity, context).await?,
+            Mode::Agentless(_) => observed_cluster(&settings.identity, context).await?,
             _ => Some(from_secret(MANAGEMENT, &settings.namespace, "classifier-agent", "", context).await?),
         };
         found.extend(candidate.map(|candidate| candidate.trusted(settings.trusts_kubeconfigs)));
@@ -32,9 +32,9 @@ impl Provider for OtherCluster {
 }
 
 /// `None` while the cluster is paused, is not ready or its object does not exist.
-async fn managed(identity: &Identity, context: &Context<()>) -> Result<Option<Candidate>, Failure> {
+async fn observed_cluster(identity: &Identity, context: &Context<()>) -> Result<Option<Candidate>, Failure> {
     let Identity { namespace, name, type_ } = identity;
-    let idle = |why: &str| {
+    let skip = |why: &str| {
         tracing::warn!(namespace, name, "the cluster is left alone, because {why}");
         Ok(None)
     };
@@ -43,20 +43,20 @@ async fn managed(identity: &Identity, context: &Context<()>) -> Result<Option<Ca
         ClusterApi::named(namespace, name).without_paused().list(&mut found, context).await?;
         return match found.pop() {
             Some(cluster) => Ok(Some(cluster.renamed(MANAGED))),
-            None => idle("its Cluster is paused, has no initialized control plane or does not exist"),
+            None => skip("its Cluster is paused, has no initialized control plane or does not exist"),
         };
     }
     let Some(cluster) =
         follow_one::<Object<SveltosClusterSpec, SveltosClusterStatus>>(context, namespace, name).await?
     else {
-        return idle("there is no such SveltosCluster");
+        return skip("there is no such SveltosCluster");
     };
     let spec = &cluster.spec;
     if spec.paused {
-        return idle("it is paused");
+        return skip("it is paused");
     }
     if cluster.status.as_ref().and_then(|status| status.ready) != Some(true) {
-        return idle("its status does not say that it is ready");
+        return skip("its status does not say that it is ready");
     }
     let candidate = if spec.pull_mode || spec.workload_identity.is_some() {
         Candidate::broken(

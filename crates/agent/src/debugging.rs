@@ -1,3 +1,5 @@
+//! Sets the log level from Sveltos's DebuggingConfigurations.
+
 use fairlead_api::sveltos::{DebuggingConfigurationSpec, Object};
 use fairlead_runtime::{Controller, Error, Next, View};
 
@@ -14,7 +16,7 @@ pub enum Verbosity {
 
 /// Calls `apply` whenever a DebuggingConfiguration changes, with the highest verbosity that any asks for, or `None`.
 pub fn controller(apply: impl Fn(Option<Verbosity>) + Clone + Send + Sync + 'static) -> Controller {
-    let asked = View::<Object<DebuggingConfigurationSpec>>::all().project(|configuration| {
+    let verbosities = View::<Object<DebuggingConfigurationSpec>>::all().project(|configuration| {
         let ours =
             configuration.spec.configuration.into_iter().filter(|entry| entry.component == "SveltosAgent");
         ours.filter_map(|entry| match entry.log_level.as_str() {
@@ -25,12 +27,12 @@ pub fn controller(apply: impl Fn(Option<Verbosity>) + Clone + Send + Sync + 'sta
         })
         .max()
     });
-    Controller::of_keys("debuggingconfiguration").watches(asked.clone(), |_, _| [()]).reconcile(
+    Controller::of_keys("debuggingconfiguration").watches(verbosities.clone(), |_, _| [()]).reconcile(
         move |(), context| {
-            let asked = asked.clone();
+            let verbosities = verbosities.clone();
             let apply = apply.clone();
             async move {
-                match context.read(&asked).await {
+                match context.read(&verbosities).await {
                     Err(Error::NotServed(_)) => apply(None),
                     all => apply(all?.list(None).items.into_iter().flatten().max()),
                 }

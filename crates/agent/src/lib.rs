@@ -22,14 +22,14 @@ use fairlead_runtime::{Controller, Manager};
 use fairlead_sveltos::{Settings, SourceKind, location::Location};
 
 pub use self::debugging::{Verbosity, controller as debugging_controller};
-use self::{agent_version::InitialSync, metrics::Metrics, node::Versions};
+use self::{agent_version::InitialSync, metrics::Metrics, node::VersionCache};
 
 /// What the role's controllers share.
 struct Agent {
     settings: Settings,
     sandbox: Sandbox,
     metrics: Metrics,
-    versions: Versions,
+    version_cache: VersionCache,
     initial_sync: InitialSync,
 }
 
@@ -39,7 +39,7 @@ pub fn install(mut manager: Manager, settings: Settings, sandbox: Sandbox) -> Ma
     let agent_version = Controller::of_keys("agentversion");
     let agent = Arc::new(Agent {
         metrics: Metrics::new(manager.registry()),
-        versions: Versions::new(nodes.handle()),
+        version_cache: VersionCache::new(nodes.handle()),
         initial_sync: InitialSync::new(agent_version.handle(), &settings),
         settings,
         sandbox,
@@ -48,15 +48,15 @@ pub fn install(mut manager: Manager, settings: Settings, sandbox: Sandbox) -> Ma
         vec![node::controller(nodes, &agent), agent_version::controller(agent_version, &agent)];
     controllers.extend(agent.settings.messaging.then(|| messaging::controller(&agent)));
     for location in Location::all(&agent.settings) {
-        controllers.extend(controllers_of::<ClassifierSpec>(location, &agent));
-        controllers.extend(controllers_of::<HealthCheckSpec>(location, &agent));
-        controllers.extend(controllers_of::<EventSourceSpec>(location, &agent));
+        controllers.extend(controllers_for::<ClassifierSpec>(location, &agent));
+        controllers.extend(controllers_for::<HealthCheckSpec>(location, &agent));
+        controllers.extend(controllers_for::<EventSourceSpec>(location, &agent));
     }
     let manager = clusters::provider(&agent.settings).into_iter().fold(manager, Manager::provider);
     controllers.into_iter().fold(manager, Manager::controller)
 }
 
-fn controllers_of<K: SourceKind>(location: Location, agent: &Arc<Agent>) -> Vec<Controller> {
+fn controllers_for<K: SourceKind>(location: Location, agent: &Arc<Agent>) -> Vec<Controller> {
     let sends = agent.settings.sends_reports && location != Location::Management;
     let mut controllers = vec![source::controller::<K>(location, agent)];
     controllers.extend(K::REPORT_FINALIZER.map(|_| report::cleanup::controller::<K>(location, agent)));

@@ -31,7 +31,7 @@ impl Metrics {
         metrics
     }
 
-    pub(crate) fn of(&self, kind: &str, source: &str) -> Counters {
+    pub(crate) fn counters(&self, kind: &str, source: &str) -> Counters {
         let labels = labels(kind, source);
         Counters {
             failures: self.failures.get_or_create_owned(&labels),
@@ -44,7 +44,7 @@ impl Metrics {
         self.calls.remove(&labels(kind, source));
     }
 
-    pub(crate) fn message(&self, outcome: &'static str) {
+    pub(crate) fn count_message(&self, outcome: &'static str) {
         self.messages.get_or_create(&[("outcome", outcome)]).inc();
     }
 }

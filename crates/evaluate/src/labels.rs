@@ -18,7 +18,7 @@ pub struct Selector(Vec<Expression>);
 pub struct InvalidSelector(String);
 
 impl Selector {
-    /// Checks a selector. A custom resource's schema lets through many that make no sense.
+    /// Validates a selector. A CRD's schema accepts many invalid ones.
     ///
     /// # Errors
     ///
@@ -26,14 +26,14 @@ impl Selector {
     pub fn new(selector: &LabelSelector) -> Result<Self, InvalidSelector> {
         let mut expressions = Vec::new();
         for (key, value) in selector.match_labels.iter().flatten() {
-            check(key, std::slice::from_ref(value))?;
+            validate_label(key, std::slice::from_ref(value))?;
             expressions.push(Expression::Equal(key.clone(), value.clone()));
         }
         for requirement in selector.match_expressions.iter().flatten() {
             let key = requirement.key.clone();
             let operator = requirement.operator.as_str();
             let values = requirement.values.as_deref().unwrap_or_default();
-            check(&key, values)?;
+            validate_label(&key, values)?;
             let invalid =
                 |problem: &str| Err(InvalidSelector(format!("operator {operator:?} on {key:?} {problem}")));
             expressions.push(match (operator, values.is_empty()) {
@@ -49,7 +49,7 @@ impl Selector {
         Ok(Self(expressions))
     }
 
-    /// Whether it selects an object with these labels.
+    /// Whether the selector matches an object with these labels.
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|expression| expression.matches(labels))
     }
@@ -80,25 +80,26 @@ impl FromStr for Selector {
 
 /// Parses one term. Malformed text ends up in the key, where validation rejects it.
 fn requirement(term: &str) -> LabelSelectorRequirement {
-    let of = |key: &str, operator: &str, values: Option<&str>| LabelSelectorRequirement {
+    let build = |key: &str, operator: &str, values: Option<&str>| LabelSelectorRequirement {
         key: key.trim().to_owned(),
         operator: operator.to_owned(),
         values: values.map(|values| values.split(',').map(|value| value.trim().to_owned()).collect()),
     };
     if let Some((start, set)) = term.strip_suffix(')').and_then(|term| term.split_once('(')) {
         return match start.trim_end().rsplit_once(' ') {
-            Some((key, "in")) => of(key, "In", Some(set)),
-            Some((key, "notin")) => of(key, "NotIn", Some(set)),
-            _ => of(term, "Exists", None),
+            Some((key, "in")) => build(key, "In", Some(set)),
+            Some((key, "notin")) => build(key, "NotIn", Some(set)),
+            _ => build(term, "Exists", None),
         };
     }
     let term = term.strip_suffix(":*").or(term.strip_suffix("=*")).unwrap_or(term);
     let comparisons = [("!=", "NotIn"), ("==", "In"), ("=", "In"), (":", "In")];
     let compared = comparisons.into_iter().find_map(|(sign, operator)| {
-        term.split_once(sign).map(|(key, value)| of(key, operator, Some(value)))
+        term.split_once(sign).map(|(key, value)| build(key, operator, Some(value)))
     });
     compared.unwrap_or_else(|| {
-        term.strip_prefix('!').map_or_else(|| of(term, "Exists", None), |key| of(key, "DoesNotExist", None))
+        term.strip_prefix('!')
+            .map_or_else(|| build(term, "Exists", None), |key| build(key, "DoesNotExist", None))
     })
 }
 
@@ -108,7 +109,7 @@ impl From<Selector> for kube::core::Selector {
     }
 }
 
-fn check(key: &str, values: &[String]) -> Result<(), InvalidSelector> {
+fn validate_label(key: &str, values: &[String]) -> Result<(), InvalidSelector> {
     const FORM: &str = "at most 63 letters, digits, '-', '_' or '.', with a letter or digit at each end";
     let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
     if !is_name(name) || !prefix.is_none_or(is_domain) {
@@ -131,8 +132,11 @@ fn is_domain(text: &str) -> bool {
         && text.split('.').all(|part| is_word(part, |c| c.is_ascii_lowercase() || c.is_ascii_digit(), "-"))
 }
 
-fn is_word(text: &str, plain: fn(char) -> bool, inner: &str) -> bool {
-    text.starts_with(plain) && text.ends_with(plain) && text.chars().all(|c| plain(c) || inner.contains(c))
+/// Whether `text` has only plain characters and `punctuation`, with a plain character at each end.
+fn is_word(text: &str, is_plain: fn(char) -> bool, punctuation: &str) -> bool {
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || punctuation.contains(c))
 }
 
 #[cfg(test)]

@@ -20,20 +20,22 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// Validates a selector's labels and label filters.
+    ///
     /// # Errors
     ///
     /// For a label key, value or operator that Kubernetes would refuse.
-    pub fn of(selector: &ResourceSelector) -> Result<Self, InvalidSelector> {
+    pub fn new(selector: &ResourceSelector) -> Result<Self, InvalidSelector> {
         let mut labels = selector.selector.clone().unwrap_or_default();
         labels
             .match_expressions
             .get_or_insert_default()
             .extend(selector.label_filters.iter().map(requirement));
-        let given = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
+        let non_empty = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         Ok(Self {
             kind: GroupVersionKind::gvk(&selector.group, &selector.version, &selector.kind),
-            namespace: given(&selector.namespace),
-            name: given(&selector.name),
+            namespace: non_empty(&selector.namespace),
+            name: non_empty(&selector.name),
             labels: Selector::new(&labels)?,
         })
     }
@@ -70,7 +72,7 @@ mod tests {
             selector[field] = value.into();
         }
         let types = TypeMeta { api_version: "apps/v1".into(), kind: "Deployment".into() };
-        let scope = Scope::of(&serde_json::from_value(selector).unwrap()).unwrap();
+        let scope = Scope::new(&serde_json::from_value(selector).unwrap()).unwrap();
         scope.contains(&types, &serde_json::from_value(metadata).unwrap())
     }
 

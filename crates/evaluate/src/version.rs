@@ -49,11 +49,11 @@ impl fmt::Display for ClusterVersion {
 }
 
 impl ClusterVersion {
-    /// Whether it meets every constraint.
+    /// Whether this version meets every constraint.
     ///
     /// # Errors
     ///
-    /// If any of them has no valid version, even after one that is not met.
+    /// If any constraint's version is invalid, even if an earlier constraint is not met.
     pub fn meets(self, constraints: &[VersionConstraint]) -> Result<bool, InvalidVersion> {
         constraints.iter().try_fold(true, |so_far, constraint| Ok(self.meets_one(constraint)? && so_far))
     }

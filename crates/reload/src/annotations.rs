@@ -10,7 +10,7 @@ pub(crate) fn rename(names: BTreeMap<&'static str, String>) {
     let _ = RENAMED.set(names);
 }
 
-/// What the annotation whose usual name is `default` is called here.
+/// The configured name of the annotation that stakater's Reloader calls `default`.
 pub(crate) fn name(default: &'static str) -> &'static str {
     RENAMED.get().and_then(|names| names.get(default)).map_or(default, String::as_str)
 }

@@ -13,9 +13,10 @@ use crate::{
     digest::{Digester, is_keyed},
 };
 
+/// The version of each object that was last acted on.
 pub(crate) type Baseline = BTreeMap<ConfigRef, Seen>;
 
-/// One object as it was last acted on, or else first seen. The default is one that never existed.
+/// One object as it was when last acted on, or else when first seen. The default is an object that never existed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub(crate) struct Seen {
@@ -28,7 +29,8 @@ pub(crate) struct Seen {
     /// The digest of only the keys that the workload reads, if only those matter.
     #[serde(skip_serializing_if = "Option::is_none")]
     read_digest: Option<String>,
-    /// The last rotation of a SecretProviderClass. Pods of earlier ones may outlive its Pod.
+    /// The latest rotation of a SecretProviderClass. It is stored because the Pod that had it may be deleted before
+    /// the Pods of earlier rotations.
     #[serde(skip_serializing_if = "Option::is_none")]
     rotation: Option<NonZeroU64>,
     /// Whether deleting the object restarts the workload. This is stored because it depends on the object's
@@ -67,7 +69,8 @@ impl RestartOn<'_> {
     pub(crate) const CHANGES: Self = Self { change: true, keys: None, creation: false, deletion: false };
 }
 
-/// Returns the object's new baseline, and whether a restart has to come first. First sight never needs one.
+/// Returns the object's new baseline, and whether a restart has to come first. An object that is seen for the first
+/// time never needs a restart. `now` is `None` if the object does not exist.
 pub(crate) fn compare(
     before: Option<&Seen>,
     now: Option<&Config>,
@@ -78,8 +81,8 @@ pub(crate) fn compare(
     let Some(now) = now.filter(|now| now.rotation >= last_rotation) else {
         let before = before.cloned().unwrap_or_default();
         let restarts = before.deletion_counts && restart_on.deletion;
-        let digest = before.any_digest().map(|digest| Seen::with_digest(digester.upgrade(digest.clone())));
-        let Seen { digest, keyed_digest, .. } = digest.unwrap_or_default();
+        let upgraded = before.any_digest().map(|digest| digester.upgrade(digest.clone()));
+        let Seen { digest, keyed_digest, .. } = upgraded.map(Seen::with_digest).unwrap_or_default();
         let deleted = before.deleted || restarts;
         return (Seen { digest, keyed_digest, deletion_counts: false, deleted, ..before }, restarts);
     };
@@ -90,12 +93,12 @@ pub(crate) fn compare(
         ..Seen::with_digest(digester.digest(now, None))
     };
     let restarts = before.is_some_and(|before| {
-        let is_of = |digest: Option<&String>, keys| digester.is_of(digest?, now, keys);
+        let matches = |digest: Option<&String>, keys| digester.matches(digest?, now, keys);
         let is_new = before.any_digest().is_none() || before.deleted;
-        let has_changed = is_of(before.any_digest(), None) == Some(false);
-        let is_unread =
-            restart_on.keys.is_some() && is_of(before.read_digest.as_ref(), restart_on.keys) == Some(true);
-        (is_new && restart_on.creation) || (has_changed && !is_unread && restart_on.change)
+        let has_changed = matches(before.any_digest(), None) == Some(false);
+        let are_read_keys_unchanged =
+            restart_on.keys.is_some() && matches(before.read_digest.as_ref(), restart_on.keys) == Some(true);
+        (is_new && restart_on.creation) || (has_changed && !are_read_keys_unchanged && restart_on.change)
     });
     (seen, restarts)
 }
@@ -105,13 +108,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::{config::tests::map, digest::HashKey};
+    use crate::{config::tests::config_map, digest::HashKey};
 
-    /// Each letter is the object's content and `-` its absence. The result marks the restarts.
+    /// In `history`, a letter is the object's content and `-` its absence. The result has `!` for a restart.
     fn restarts(history: &str, creation: bool, deletion: bool) -> String {
         let mut seen = None;
         let step = |content: char| {
-            let config = (content != '-').then(|| map(json!({ "data": { "k": content } })));
+            let config = (content != '-').then(|| config_map(json!({ "data": { "k": content } })));
             let (next, restarts) = compare(
                 seen.as_ref(),
                 config.as_ref(),
@@ -138,7 +141,7 @@ mod tests {
     }
 
     fn object(uid: &str, data: serde_json::Value) -> Config {
-        map(json!({ "metadata": { "namespace": "shop", "name": "db", "uid": uid }, "data": data }))
+        config_map(json!({ "metadata": { "namespace": "shop", "name": "db", "uid": uid }, "data": data }))
     }
 
     #[test]

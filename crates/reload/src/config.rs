@@ -1,4 +1,4 @@
-//! What is kept of a ConfigMap, a Secret or a SecretProviderClass.
+//! The cached form of a ConfigMap, a Secret or a SecretProviderClass.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -36,12 +36,12 @@ impl ConfigKind {
     }
 
     /// The kind of this name, in any case.
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|kind| kind.name().eq_ignore_ascii_case(name))
     }
 }
 
-/// Names an object of such a kind within a namespace, as `Kind/name`.
+/// Names an object of a [`ConfigKind`] within a namespace, as `Kind/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct ConfigRef {
@@ -65,12 +65,14 @@ impl TryFrom<String> for ConfigRef {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let parse =
-            |(kind, name): (_, &str)| Some(Self { kind: ConfigKind::named(kind)?, name: name.to_owned() });
+        let parse = |(kind, name): (_, &str)| {
+            Some(Self { kind: ConfigKind::from_name(kind)?, name: name.to_owned() })
+        };
         text.split_once('/').and_then(parse).ok_or("not a ConfigMap's or a Secret's name")
     }
 }
 
+/// An object's identity and flags, with hashes in place of its contents.
 #[derive(Clone, PartialEq)]
 pub(crate) struct Config {
     pub(crate) namespace: Box<str>,
@@ -80,12 +82,12 @@ pub(crate) struct Config {
     hash: [u8; 20],
     /// For each key, a hash of its name and one of its value.
     entries: Box<[[[u8; 8]; 2]]>,
-    /// For a SecretProviderClass, the resource version of the rotation that it stands for.
+    /// For a SecretProviderClass, the resourceVersion of the rotation that `hash` was made from.
     pub(crate) rotation: Option<std::num::NonZeroU64>,
     pub(crate) is_ignored: bool,
     /// Whether the object has the `match` annotation that a workload's `search` looks for.
     pub(crate) is_match: bool,
-    /// Whether this is a ledger entry. Those are ignored, or recording a change would itself be a change.
+    /// Whether this is a ledger entry. Ledger entries are ignored, or recording a change would itself be a change.
     pub(crate) is_ledger: bool,
 }
 
@@ -150,10 +152,10 @@ struct Metadata {
 
 pub(crate) fn view(kind: ConfigKind) -> View<Config> {
     match kind {
-        ConfigKind::ConfigMap => View::of(ApiResource::erase::<ConfigMap>(&())).project(of_map),
-        ConfigKind::Secret => View::of(ApiResource::erase::<Secret>(&())).project(of_secret),
+        ConfigKind::ConfigMap => View::of(ApiResource::erase::<ConfigMap>(&())).project(from_config_map),
+        ConfigKind::Secret => View::of(ApiResource::erase::<Secret>(&())).project(from_secret),
         ConfigKind::SecretProviderClass => {
-            View::of(csi_resource(kind.name(), "secretproviderclasses")).project(of_map)
+            View::of(csi_resource(kind.name(), "secretproviderclasses")).project(from_config_map)
         }
     }
 }
@@ -165,28 +167,29 @@ pub(crate) fn csi_resource(kind: &str, plural: &str) -> ApiResource {
     )
 }
 
-fn of_map(map: Contents) -> Config {
-    reduce(map, String::into_bytes)
+fn from_config_map(map: Contents) -> Config {
+    project(map, String::into_bytes)
 }
 
-fn of_secret(secret: Contents) -> Config {
-    reduce(secret, |value| BASE64_STANDARD.decode(&value).unwrap_or_else(|_| value.into_bytes()))
+fn from_secret(secret: Contents) -> Config {
+    project(secret, |value| BASE64_STANDARD.decode(&value).unwrap_or_else(|_| value.into_bytes()))
 }
 
-fn reduce(Contents { metadata, data, binary_data }: Contents, bytes: fn(String) -> Vec<u8>) -> Config {
+fn project(Contents { metadata, data, binary_data }: Contents, bytes: fn(String) -> Vec<u8>) -> Config {
     // No key holds a `=`, so this is the order of the whole `key=value` strings.
     let pair = |(key, value): (String, Option<String>)| (key + "=", bytes(value.unwrap_or_default()));
     let pairs: BTreeMap<_, _> = data.into_iter().chain(binary_data).map(pair).collect();
     let entry =
         |(key, value): (&String, &Vec<u8>)| [key.trim_end_matches('=').as_bytes(), value].map(short_hash);
-    let says = |key| metadata.annotations.get(annotations::name(key)).is_some_and(|value| value == "true");
+    let is_annotated =
+        |key| metadata.annotations.get(annotations::name(key)).is_some_and(|value| value == "true");
     Config {
         uid: short_hash(metadata.uid.as_bytes()),
         hash: sha1(pairs.iter().map(|(key, value)| [key.as_bytes(), value])),
         entries: pairs.iter().map(entry).collect(),
         rotation: None,
-        is_ignored: says(stakater::IGNORE),
-        is_match: says(stakater::MATCH),
+        is_ignored: is_annotated(stakater::IGNORE),
+        is_match: is_annotated(stakater::MATCH),
         is_ledger: metadata.labels.contains_key(crate::ledger::LABEL),
         namespace: metadata.namespace,
         name: metadata.name,
@@ -199,27 +202,27 @@ pub(crate) mod tests {
 
     use super::*;
 
-    pub(crate) fn map(object: Value) -> Config {
-        of_map(serde_json::from_value(object).unwrap())
+    pub(crate) fn config_map(object: Value) -> Config {
+        from_config_map(serde_json::from_value(object).unwrap())
     }
 
     #[test]
     fn the_hash_is_sha1_of_the_sorted_pairs() {
         // printf 'a-b=2;a=1;z=AAE=' | sha1sum
         let mixed = json!({ "data": { "a": "1", "a-b": "2" }, "binaryData": { "z": "AAE=" } });
-        assert_eq!(map(mixed).hash(), "8fe1ec0db29ec4952e3a6e05482a74e5e16599f6");
+        assert_eq!(config_map(mixed).hash(), "8fe1ec0db29ec4952e3a6e05482a74e5e16599f6");
         // printf 'empty=;key=hi' | sha1sum
         let secret = serde_json::from_value(json!({ "data": { "key": "aGk=", "empty": null } })).unwrap();
-        assert_eq!(of_secret(secret).hash(), "4c9192ad70f216a4877bf40f9d8ab31dcdf693c4");
+        assert_eq!(from_secret(secret).hash(), "4c9192ad70f216a4877bf40f9d8ab31dcdf693c4");
     }
 
     #[test]
     fn of_the_metadata_only_two_annotations_make_a_difference() {
         let annotated =
-            |key: &str, value: &str| map(json!({ "metadata": { "annotations": { key: value } } }));
+            |key: &str, value: &str| config_map(json!({ "metadata": { "annotations": { key: value } } }));
         assert!(
-            annotated("other", "true") == map(json!({}))
-                && annotated(stakater::IGNORE, "True") == map(json!({}))
+            annotated("other", "true") == config_map(json!({}))
+                && annotated(stakater::IGNORE, "True") == config_map(json!({}))
         );
         assert!(
             annotated(stakater::IGNORE, "true").is_ignored && annotated(stakater::MATCH, "true").is_match

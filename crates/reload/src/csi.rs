@@ -1,7 +1,8 @@
 //! Finds out from the Secrets Store CSI driver's reports that it has rotated a SecretProviderClass's secrets.
 //!
 //! The driver keeps a SecretProviderClassPodStatus for each Pod, with the versions that it has mounted there. Only an
-//! update of one counts. A new Pod's versions do not, since a provider may issue each Pod credentials of its own.
+//! update of that status counts as a rotation. A new Pod's versions do not, since a provider may issue each
+//! Pod credentials of its own.
 
 use fairlead_runtime::{Context, Error, Index, QueueKey, View};
 use kube::core::ObjectMeta;

@@ -14,16 +14,16 @@ const DIGEST_BYTES: usize = 8;
 /// As long as the SHA-1 that stakater's Reloader writes.
 const MARK_BYTES: usize = 20;
 
-/// It has no `Debug`, so that it cannot be logged.
+/// The HMAC key of keyed digests. It has no `Debug`, so that it cannot be logged.
 #[derive(Clone)]
 pub(crate) struct HashKey {
     key: hmac::Key,
-    /// Tells this key from others, and says nothing else about it.
+    /// Identifies the key without revealing it.
     id: String,
 }
 
 impl HashKey {
-    /// The ID prefix of a key that was made [from a UID](Self::of_uid).
+    /// The ID prefix of a key that was made [from a UID](Self::from_uid).
     const UID_PREFIX: &str = "u";
 
     pub(crate) fn shared(bytes: &[u8]) -> Self {
@@ -32,7 +32,7 @@ impl HashKey {
 
     /// The fallback for an operator that may not store a key. A workload does not reveal a Secret's UID, though an
     /// Event may.
-    fn of_uid(uid: &[u8]) -> Self {
+    fn from_uid(uid: &[u8]) -> Self {
         Self::new(Self::UID_PREFIX, uid)
     }
 
@@ -64,7 +64,7 @@ impl Digester<'_> {
         match self {
             Self::Plain => None,
             Self::Shared(key) => Some(key.clone()),
-            Self::ByUid => Some(HashKey::of_uid(&config.uid)),
+            Self::ByUid => Some(HashKey::from_uid(&config.uid)),
         }
     }
 
@@ -74,8 +74,8 @@ impl Digester<'_> {
         self.key_for(config).map_or_else(|| plain.clone(), |key| keyed(&key, &plain))
     }
 
-    /// Whether a stored digest is that of the object now. `None` if it was made with a key that has been lost.
-    pub(crate) fn is_of(
+    /// Whether a stored digest matches the object. `None` if the digest was made with a key that has been lost.
+    pub(crate) fn matches(
         self,
         stored: &str,
         config: &Config,
@@ -85,13 +85,13 @@ impl Digester<'_> {
         let Some((id, _)) = stored.split_once(SEPARATOR) else { return Some(stored == plain) };
         // A Secret that was created again has another UID, and then counts as changed.
         let key = match id.starts_with(HashKey::UID_PREFIX) {
-            true => HashKey::of_uid(&config.uid),
+            true => HashKey::from_uid(&config.uid),
             false => self.key_for(config).filter(|key| key.id == id)?,
         };
         Some(stored == keyed(&key, &plain))
     }
 
-    /// Keys a digest that an earlier release has stored for an object that is gone.
+    /// Converts the plain digest that an earlier release stored for a deleted object into a keyed one.
     pub(crate) fn upgrade(self, stored: String) -> String {
         match self {
             Self::Shared(key) if !is_keyed(&stored) => keyed(key, &stored),
@@ -100,7 +100,7 @@ impl Digester<'_> {
         }
     }
 
-    /// The value for a pod template.
+    /// The hash that a restart writes into the pod template.
     pub(crate) fn mark(self, config: &Config) -> String {
         let sign = |key: HashKey| key.sign(&format!("mark {}", config.plain_digest(None)), MARK_BYTES);
         self.key_for(config).map_or_else(|| config.hash(), sign)

@@ -7,7 +7,7 @@ use crate::{
     ConfigKind, Settings, annotations,
     baseline::RestartOn,
     config::{Config, ConfigRef},
-    policy::keys,
+    policy::annotation_keys,
     workload::Workload,
 };
 
@@ -26,11 +26,13 @@ pub(crate) struct Interests<'a> {
     pub(crate) warnings: Vec<Event>,
 }
 
+/// Whether a workload's annotations ask for a restart when an object changes.
 #[derive(Clone, Copy, PartialEq)]
-enum Claim {
-    None,
+enum OptIn {
+    No,
+    /// Only if the object has the `match` annotation.
     IfMatch,
-    Always,
+    Yes,
 }
 
 impl<'a> Interests<'a> {
@@ -39,11 +41,11 @@ impl<'a> Interests<'a> {
         let expressions = ConfigKind::ALL.map(|kind| {
             let patterns: Vec<_> =
                 workload.policy(kind).patterns.iter().filter(|pattern| !is_plain(pattern)).collect();
-            let key = annotations::name(keys(kind).reload);
-            let mut skip =
+            let key = annotations::name(annotation_keys(kind).reload);
+            let mut warn =
                 |what: String| warnings.push(Event::warning("InvalidPattern", format!("{key}: {what}")));
             if patterns.len() > MAX_EXPRESSIONS {
-                skip(format!(
+                warn(format!(
                     "only the first {MAX_EXPRESSIONS} regular expressions count, besides any number of names"
                 ));
             }
@@ -51,7 +53,7 @@ impl<'a> Interests<'a> {
                 patterns.iter().take(MAX_EXPRESSIONS).map(|p| compile(p)).partition(Result::is_ok);
             let reasons: Vec<_> = invalid.into_iter().filter_map(Result::err).collect();
             if !reasons.is_empty() {
-                skip(format!(
+                warn(format!(
                     "{}. Write regular expressions with no comma inside, between commas",
                     reasons.join("; ")
                 ));
@@ -68,23 +70,23 @@ impl<'a> Interests<'a> {
         policy.has_patterns() || (is_used && (self.is_listed || self.is_auto(kind) || policy.opts_in()))
     }
 
-    /// Whether the object matters, or would with other annotations of its own.
+    /// Whether a change of the object can restart the workload, leaving aside the object's own annotations.
     pub(crate) fn includes(&self, config_ref: &ConfigRef) -> bool {
-        self.is_tracked(config_ref) || self.claim(config_ref) != Claim::None
+        self.is_covered_by_reloader(config_ref) || self.opt_in(config_ref) != OptIn::No
     }
 
-    pub(crate) fn matches(&self, config_ref: &ConfigRef) -> bool {
+    pub(crate) fn matches_pattern(&self, config_ref: &ConfigRef) -> bool {
         let name = config_ref.name.as_bytes();
-        let spells = |pattern: &String| {
+        let is_plain_match = |pattern: &String| {
             pattern.len() == name.len()
                 && is_plain(pattern)
                 && pattern.bytes().zip(name).all(|(wanted, found)| wanted == b'.' || wanted == *found)
         };
-        self.workload.policy(config_ref.kind).patterns.iter().any(spells)
+        self.workload.policy(config_ref.kind).patterns.iter().any(is_plain_match)
             || self.expressions[config_ref.kind as usize].iter().any(|expression| expression.is_match(name))
     }
 
-    /// Changes when the patterns come to pick other objects. Empty if there are none.
+    /// A fingerprint of the patterns and exclusions. Empty if there are no patterns.
     pub(crate) fn patterns_fingerprint(&self) -> String {
         let policies = ConfigKind::ALL.map(|kind| self.workload.policy(kind));
         let lists = policies.map(|policy| [policy.patterns.join(","), policy.excluded.join(",")]);
@@ -96,30 +98,30 @@ impl<'a> Interests<'a> {
 
     /// `config` is `None` for an object that does not exist.
     pub(crate) fn restart_on(&self, config_ref: &ConfigRef, config: Option<&Config>) -> RestartOn<'a> {
-        let is_claimed = match self.claim(config_ref) {
-            Claim::None => false,
-            claim => {
-                config.is_none_or(|config| !config.is_ignored && (claim == Claim::Always || config.is_match))
-            }
+        let is_opted_in = match self.opt_in(config_ref) {
+            OptIn::No => false,
+            OptIn::IfMatch => config.is_none_or(|config| !config.is_ignored && config.is_match),
+            OptIn::Yes => config.is_none_or(|config| !config.is_ignored),
         };
-        let is_claimed = is_claimed && !self.workload.is_suspended;
+        let is_opted_in = is_opted_in && !self.workload.is_suspended;
         if config_ref.kind == ConfigKind::SecretProviderClass {
             // A class has contents only from a rotation until the Pods are replaced.
-            return RestartOn { change: is_claimed, keys: None, creation: is_claimed, deletion: false };
+            return RestartOn { change: is_opted_in, keys: None, creation: is_opted_in, deletion: false };
         }
         let is_searched =
             self.workload.policy(config_ref.kind).searches && config.is_some_and(|config| config.is_match);
-        let is_only_auto = !self.matches(config_ref) && !is_searched && !self.is_tracked(config_ref);
+        let is_only_auto =
+            !self.matches_pattern(config_ref) && !is_searched && !self.is_covered_by_reloader(config_ref);
         let reference = self.workload.references.get(config_ref).filter(|_| is_only_auto);
         RestartOn {
-            change: is_claimed || self.is_tracked(config_ref),
+            change: is_opted_in || self.is_covered_by_reloader(config_ref),
             keys: reference.and_then(|reference| reference.keys.as_ref()),
-            creation: is_claimed && self.settings.on_create,
-            deletion: is_claimed && self.settings.on_delete,
+            creation: is_opted_in && self.settings.on_create,
+            deletion: is_opted_in && self.settings.on_delete,
         }
     }
 
-    fn is_tracked(&self, config_ref: &ConfigRef) -> bool {
+    fn is_covered_by_reloader(&self, config_ref: &ConfigRef) -> bool {
         self.is_listed
             && config_ref.kind != ConfigKind::SecretProviderClass
             && self.workload.references.contains_key(config_ref)
@@ -132,18 +134,18 @@ impl<'a> Interests<'a> {
             .unwrap_or(self.settings.reloads_all && !self.workload.id.kind.is_batch())
     }
 
-    fn claim(&self, config_ref: &ConfigRef) -> Claim {
+    fn opt_in(&self, config_ref: &ConfigRef) -> OptIn {
         let policy = self.workload.policy(config_ref.kind);
         let is_used =
             self.workload.references.get(config_ref).is_some_and(|reference| reference.container.is_some());
         if policy.excluded.contains(&config_ref.name) {
-            Claim::None
-        } else if self.matches(config_ref) || (is_used && self.is_auto(config_ref.kind)) {
-            Claim::Always
+            OptIn::No
+        } else if self.matches_pattern(config_ref) || (is_used && self.is_auto(config_ref.kind)) {
+            OptIn::Yes
         } else if is_used && policy.searches {
-            Claim::IfMatch
+            OptIn::IfMatch
         } else {
-            Claim::None
+            OptIn::No
         }
     }
 }
@@ -153,7 +155,7 @@ fn is_plain(pattern: &str) -> bool {
     pattern.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte))
 }
 
-/// Names are ASCII, but Unicode's classes would take most of the size limit.
+/// Unicode is off, because names are ASCII and Unicode's classes would take most of the size limit.
 fn compile(pattern: &str) -> Result<Regex, String> {
     let built =
         RegexBuilder::new(&format!("^{pattern}$")).unicode(false).size_limit(MAX_COMPILED_BYTES).build();
@@ -172,14 +174,14 @@ mod tests {
 
     use super::*;
     use crate::{
-        config::tests::map,
+        config::tests::config_map,
         workload::tests::{manifest, read},
     };
 
     /// Which of the ConfigMaps `a` and `b`, which are used, and `other` restart the workload when they change.
-    fn restarting(manifest: &Value, marks: Value, settings: &Settings) -> String {
+    fn restarting(manifest: &Value, config_annotations: Value, settings: &Settings) -> String {
         let workload = read(manifest).unwrap();
-        let config = map(json!({ "metadata": { "annotations": marks } }));
+        let config = config_map(json!({ "metadata": { "annotations": config_annotations } }));
         let interests = Interests::new(&workload, false, settings);
         let restart_on = |name: &&str| {
             interests
@@ -192,7 +194,7 @@ mod tests {
     fn the_first_annotation_that_applies_decides() {
         let none = json!({});
         let matching = json!({ MATCH: "true" });
-        for (own, marks, expected) in [
+        for (own, config_annotations, expected) in [
             (json!({}), &none, ""),
             (json!({ AUTO: "T" }), &none, "a b"),
             (json!({ AUTO: "yes" }), &none, ""),
@@ -208,7 +210,11 @@ mod tests {
             (json!({ SEARCH: "True" }), &matching, ""),
         ] {
             assert_eq!(
-                restarting(&manifest("Deployment", own.clone()), marks.clone(), &Settings::default()),
+                restarting(
+                    &manifest("Deployment", own.clone()),
+                    config_annotations.clone(),
+                    &Settings::default()
+                ),
                 expected,
                 "{own}"
             );
@@ -216,7 +222,7 @@ mod tests {
     }
 
     #[test]
-    fn the_pod_template_speaks_only_if_the_workload_is_silent_and_never_excludes() {
+    fn the_pod_templates_annotations_count_only_if_the_workload_has_none_and_never_exclude() {
         let with = |own| {
             let mut deployment = manifest("Deployment", own);
             deployment["spec"]["template"]["metadata"] =

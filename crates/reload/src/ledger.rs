@@ -1,4 +1,5 @@
-//! Stores what was last acted on, in one ConfigMap for each subject.
+//! Stores what was last acted on, in one ConfigMap for each subject. A subject is a workload or, for
+//! ReloaderReports, a namespace.
 //!
 //! The record is not kept on the workload, where a sync tool could remove it and `kubectl rollout undo` would revert
 //! it.
@@ -14,8 +15,8 @@ use serde::{Serialize, de::DeserializeOwned};
 use crate::{COMPONENT, annotations};
 
 pub(crate) const LABEL: &str = "fairlead.dev/reload-ledger";
-const SUBJECT: &str = "subject";
-const RECORD: &str = "v1";
+const SUBJECT_KEY: &str = "subject";
+const RECORD_KEY: &str = "v1";
 
 #[derive(Clone)]
 pub(crate) struct Ledger {
@@ -47,7 +48,7 @@ impl Ledger {
     }
 
     pub(crate) fn subject(entry: &ConfigMap) -> Option<&str> {
-        entry.data.as_ref()?.get(SUBJECT).map(String::as_str)
+        entry.data.as_ref()?.get(SUBJECT_KEY).map(String::as_str)
     }
 
     fn name(&self, subject: &str) -> String {
@@ -64,7 +65,7 @@ impl Ledger {
         context: &Context<impl QueueKey>,
     ) -> Result<Entry<T>, Error> {
         let stored = context.follow(&self.view(), Some(&self.namespace), &self.name(&subject)).await?;
-        let text = stored.as_ref().and_then(|entry| entry.data.as_ref()?.get(RECORD));
+        let text = stored.as_ref().and_then(|entry| entry.data.as_ref()?.get(RECORD_KEY));
         let record = text.map_or(Ok(T::default()), |text| serde_json::from_str(text)).unwrap_or_else(|_| {
             tracing::warn!(
                 subject,
@@ -93,22 +94,21 @@ impl Ledger {
         if entry.record == *record && has_content != is_blank {
             return Ok(());
         }
-        let mut wanted = self.marked(stored.unwrap_or_default(), &name);
+        let mut wanted = self.with_metadata(stored.unwrap_or_default(), &name);
         let text = serde_json::to_string(record).map_err(|error| Error::Invalid(error.to_string()))?;
-        wanted.data =
-            (!is_blank).then(|| [(SUBJECT.into(), entry.subject.clone()), (RECORD.into(), text)].into());
+        wanted.data = (!is_blank)
+            .then(|| [(SUBJECT_KEY.into(), entry.subject.clone()), (RECORD_KEY.into(), text)].into());
         // Sveltos's role for its agent may create and update ConfigMaps, but neither patch nor delete them.
-        let params = PostParams { field_manager: Some(COMPONENT.into()), dry_run: false };
         entry.stored = match wanted.resource_version() {
-            None => Some(self.create(&wanted, &config_maps, &params, context).await?),
-            Some(_) if is_blank && delete(&wanted, context).await? => None,
-            Some(_) => Some(config_maps.replace(&name, &params, &wanted).await?),
+            None => Some(self.create(&wanted, &config_maps, context).await?),
+            Some(_) if is_blank && try_delete(&wanted, context).await? => None,
+            Some(_) => Some(config_maps.replace(&name, &post_params(), &wanted).await?),
         };
         entry.record = record.clone();
         Ok(())
     }
 
-    fn marked(&self, mut entry: ConfigMap, name: &str) -> ConfigMap {
+    fn with_metadata(&self, mut entry: ConfigMap, name: &str) -> ConfigMap {
         entry.metadata.name = Some(name.to_owned());
         entry.labels_mut().insert(LABEL.into(), self.id.clone());
         // Makes another reloader in the cluster ignore the entry.
@@ -120,16 +120,14 @@ impl Ledger {
         &self,
         entry: &ConfigMap,
         config_maps: &Api<ConfigMap>,
-        params: &PostParams,
         context: &Context<impl QueueKey>,
     ) -> Result<ConfigMap, Error> {
         match create_with_namespace(config_maps, &self.namespace, entry, context).await {
             // The entry may have lost its label. Restore it, so that the next reconcile finds the entry.
             Err(error) if error.is_already_exists() => {
                 let name = entry.name_any();
-                config_maps
-                    .replace(&name, params, &self.marked(config_maps.get(&name).await?, &name))
-                    .await?;
+                let restored = self.with_metadata(config_maps.get(&name).await?, &name);
+                config_maps.replace(&name, &post_params(), &restored).await?;
                 Err(Error::Behind(format!("ConfigMap {name}")))
             }
             created => created,
@@ -144,7 +142,7 @@ pub(crate) async fn create_with_namespace<K: Clone + Debug + Serialize + Deseria
     object: &K,
     context: &Context<impl QueueKey>,
 ) -> Result<K, Error> {
-    let params = PostParams { field_manager: Some(COMPONENT.into()), dry_run: false };
+    let params = post_params();
     match objects.create(&params, object).await.map_err(Error::from) {
         Err(error) if error.is_not_found() => {
             context.ensure_namespace(namespace).await?;
@@ -154,8 +152,12 @@ pub(crate) async fn create_with_namespace<K: Clone + Debug + Serialize + Deseria
     }
 }
 
+fn post_params() -> PostParams {
+    PostParams { field_manager: Some(COMPONENT.into()), dry_run: false }
+}
+
 /// Returns `false` if deleting is forbidden.
-async fn delete(entry: &ConfigMap, context: &Context<impl QueueKey>) -> Result<bool, Error> {
+async fn try_delete(entry: &ConfigMap, context: &Context<impl QueueKey>) -> Result<bool, Error> {
     match context.delete(entry).await {
         Err(error) if error.is_forbidden() => Ok(false),
         deleted => deleted.map(|()| true),

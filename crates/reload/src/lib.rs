@@ -9,10 +9,11 @@
 mod annotations;
 mod baseline;
 mod config;
+mod consumer;
 mod csi;
 mod digest;
-mod hash_key;
 mod interests;
+mod key_store;
 mod ledger;
 mod policy;
 mod references;
@@ -25,7 +26,7 @@ mod workload;
 
 use fairlead_runtime::Manager;
 
-use self::hash_key::KeyStore;
+use self::key_store::KeyStore;
 pub use self::{
     config::ConfigKind,
     reloaders::Reloaders,
@@ -37,16 +38,22 @@ pub use self::{
 /// The field manager of every write and the source of every Event.
 const COMPONENT: &str = "fairlead-reload";
 
-/// Adds the controllers that restart workloads. With `reloaders` that includes the listed ones, whose
-/// ReloaderReports last until they have restarted.
+/// Adds the controllers that restart workloads. With `reloaders`, the workloads that Reloaders list are
+/// restarted too, and each ReloaderReport is deleted once its workloads have restarted.
 pub fn install(mut manager: Manager, settings: Settings, reloaders: Option<Reloaders>) -> Manager {
     annotations::rename(settings.renamed_annotations.clone());
-    let keys = KeyStore::default();
-    let restarts = restart::controller(&settings, reloaders.is_some(), keys.clone(), manager.registry());
+    let key_store = KeyStore::default();
+    let restarts = restart::controller(&settings, reloaders.is_some(), key_store.clone(), manager.registry());
     let manager = manager.controller(restarts);
     let Some(reloaders) = reloaders else { return manager };
-    let consumer = reports::consumer(&settings, &reloaders, keys.clone());
-    reports::install(manager.controller(consumer), reloaders, settings.scope, Some(settings.namespace), keys)
+    let consumer = consumer::controller(&settings, &reloaders, key_store.clone());
+    reports::install(
+        manager.controller(consumer),
+        reloaders,
+        settings.scope,
+        Some(settings.namespace),
+        key_store,
+    )
 }
 
 /// Adds the controllers that write ReloaderReports for Sveltos to act on. They restart nothing.

@@ -11,20 +11,23 @@ use crate::{ConfigKind, annotations};
 pub(crate) struct Policy {
     /// `None` if the workload has no `auto` annotation.
     pub(crate) auto: Option<bool>,
+    /// Whether the workload has the `search` annotation.
     pub(crate) searches: bool,
+    /// The names and regular expressions in the `reload` annotation.
     pub(crate) patterns: Vec<String>,
     pub(crate) excluded: Vec<String>,
 }
 
 impl Policy {
+    /// The pod template's annotations count only if the workload has none that opt in or out. They never exclude.
     pub(crate) fn read(
         kind: ConfigKind,
         own: &BTreeMap<String, String>,
-        of_pods: &BTreeMap<String, String>,
+        template_annotations: &BTreeMap<String, String>,
     ) -> Self {
-        let keys = keys(kind);
+        let keys = annotation_keys(kind);
         let deciding = [stakater::AUTO, keys.auto, stakater::SEARCH, keys.reload].map(annotations::name);
-        let from = if deciding.iter().any(|key| own.contains_key(*key)) { own } else { of_pods };
+        let from = if deciding.iter().any(|key| own.contains_key(*key)) { own } else { template_annotations };
         let [auto, typed_auto, search, reload] = deciding.map(|key| from.get(key).map_or("", String::as_str));
         let is_true = |text| ["1", "t", "T", "true", "True", "TRUE"].contains(&text);
         let list = |text: &str| {
@@ -47,7 +50,7 @@ impl Policy {
     }
 }
 
-pub(crate) fn keys(kind: ConfigKind) -> stakater::KindKeys {
+pub(crate) fn annotation_keys(kind: ConfigKind) -> stakater::KindKeys {
     match kind {
         ConfigKind::ConfigMap => stakater::CONFIG_MAPS,
         ConfigKind::Secret => stakater::SECRETS,
@@ -65,7 +68,7 @@ mod tests {
     #[test]
     fn a_list_of_patterns_has_no_blank_that_would_match_everything() {
         check_parser(edited_text(&["a, b.*", ","]), |text| {
-            let own = [(keys(ConfigKind::Secret).reload.to_owned(), text.clone())].into();
+            let own = [(annotation_keys(ConfigKind::Secret).reload.to_owned(), text.clone())].into();
             let policy = Policy::read(ConfigKind::Secret, &own, &BTreeMap::new());
             assert!(
                 policy.patterns.iter().all(|pattern| !pattern.trim().is_empty() && !pattern.contains(','))
@@ -83,7 +86,7 @@ mod tests {
             separator in " ?,[ ,]{0,2}",
         ) {
             let annotation = patterns.join(separator.as_str());
-            let own = BTreeMap::from([(keys(ConfigKind::Secret).reload.to_owned(), annotation)]);
+            let own = BTreeMap::from([(annotation_keys(ConfigKind::Secret).reload.to_owned(), annotation)]);
             let policy = Policy::read(ConfigKind::Secret, &own, &BTreeMap::new());
             prop_assert_eq!(policy.opts_in(), !patterns.is_empty());
             prop_assert_eq!(policy.patterns, patterns);

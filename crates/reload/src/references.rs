@@ -11,7 +11,7 @@ const CSI_DRIVER: &str = "secrets-store.csi.k8s.io";
 /// How a Pod uses one object.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Reference {
-    /// The position of the container that is to carry its variable. `None` for a volume that none mounts.
+    /// The index of the container that gets the object's variable at a restart. `None` for an unmounted volume.
     pub(crate) container: Option<usize>,
     /// The keys that the Pod reads. `None` means all.
     pub(crate) keys: Keys,
@@ -21,12 +21,12 @@ type Keys = Option<BTreeSet<String>>;
 
 /// The objects that a Pod uses. In choosing the container, a mount wins over the environment, and a regular container
 /// over an init container. The first regular container stands in for init containers.
-pub(crate) fn of(pod: &PodSpec) -> BTreeMap<ConfigRef, Reference> {
+pub(crate) fn used_by(pod: &PodSpec) -> BTreeMap<ConfigRef, Reference> {
     let volumes = || pod.volumes.iter().flatten();
     let regular = pod.containers.iter().enumerate();
     let containers = regular.chain(pod.init_containers.iter().flatten().map(|container| (0, container)));
     let mut found = BTreeMap::new();
-    let mut note = |position: usize, (config_ref, keys): (ConfigRef, Keys)| {
+    let mut add = |position: usize, (config_ref, keys): (ConfigRef, Keys)| {
         let known =
             found.entry(config_ref).or_insert(Reference { container: Some(position), keys: Some([].into()) });
         known.keys = known.keys.take().zip(keys).map(|(known, keys)| &known | &keys);
@@ -34,15 +34,17 @@ pub(crate) fn of(pod: &PodSpec) -> BTreeMap<ConfigRef, Reference> {
     for (position, container) in containers.clone() {
         for mount in container.volume_mounts.iter().flatten() {
             let mounted = volumes().filter(|volume| volume.name == mount.name);
-            for (config_ref, items) in mounted.flat_map(|volume| plain(volume).chain(projected(volume))) {
-                note(position, (config_ref, items.or_else(|| single_file(mount))));
+            for (config_ref, items) in
+                mounted.flat_map(|volume| direct_sources(volume).chain(projected_sources(volume)))
+            {
+                add(position, (config_ref, items.or_else(|| single_file(mount))));
             }
         }
     }
     for (position, container) in containers {
-        environment(container).for_each(|used| note(position, used));
+        environment(container).for_each(|used| add(position, used));
     }
-    for (config_ref, _) in volumes().flat_map(plain) {
+    for (config_ref, _) in volumes().flat_map(direct_sources) {
         found.entry(config_ref).or_insert(Reference { container: None, keys: None });
     }
     found
@@ -59,16 +61,16 @@ fn used(kind: ConfigKind, name: &str, keys: Keys) -> (ConfigRef, Keys) {
     (ConfigRef { kind, name: name.to_owned() }, keys)
 }
 
-fn listed(items: &Option<Vec<KeyToPath>>) -> Keys {
+fn item_keys(items: &Option<Vec<KeyToPath>>) -> Keys {
     let items = items.as_ref().filter(|items| !items.is_empty())?;
     Some(items.iter().map(|item| item.key.clone()).collect())
 }
 
-fn plain(volume: &Volume) -> impl Iterator<Item = (ConfigRef, Keys)> {
+fn direct_sources(volume: &Volume) -> impl Iterator<Item = (ConfigRef, Keys)> {
     let map =
-        volume.config_map.as_ref().map(|map| used(ConfigKind::ConfigMap, &map.name, listed(&map.items)));
+        volume.config_map.as_ref().map(|map| used(ConfigKind::ConfigMap, &map.name, item_keys(&map.items)));
     let secret = volume.secret.as_ref().and_then(|secret| {
-        Some(used(ConfigKind::Secret, secret.secret_name.as_ref()?, listed(&secret.items)))
+        Some(used(ConfigKind::Secret, secret.secret_name.as_ref()?, item_keys(&secret.items)))
     });
     let class = volume.csi.as_ref().filter(|csi| csi.driver == CSI_DRIVER).and_then(|csi| {
         Some(used(
@@ -80,25 +82,31 @@ fn plain(volume: &Volume) -> impl Iterator<Item = (ConfigRef, Keys)> {
     [map, secret, class].into_iter().flatten()
 }
 
-fn projected(volume: &Volume) -> impl Iterator<Item = (ConfigRef, Keys)> {
+fn projected_sources(volume: &Volume) -> impl Iterator<Item = (ConfigRef, Keys)> {
     let parts = volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten());
     parts.flat_map(|part| {
         let map =
-            part.config_map.as_ref().map(|map| used(ConfigKind::ConfigMap, &map.name, listed(&map.items)));
-        let secret =
-            part.secret.as_ref().map(|secret| used(ConfigKind::Secret, &secret.name, listed(&secret.items)));
+            part.config_map.as_ref().map(|map| used(ConfigKind::ConfigMap, &map.name, item_keys(&map.items)));
+        let secret = part
+            .secret
+            .as_ref()
+            .map(|secret| used(ConfigKind::Secret, &secret.name, item_keys(&secret.items)));
         map.into_iter().chain(secret)
     })
 }
 
 fn environment(container: &Container) -> impl Iterator<Item = (ConfigRef, Keys)> {
-    let one = |kind, name: &str, key: &str| used(kind, name, Some([key.to_owned()].into()));
+    let single_key = |kind, name: &str, key: &str| used(kind, name, Some([key.to_owned()].into()));
     let keys =
         container.env.iter().flatten().flat_map(|variable| &variable.value_from).flat_map(move |from| {
-            let map =
-                from.config_map_key_ref.as_ref().map(|map| one(ConfigKind::ConfigMap, &map.name, &map.key));
-            let secret =
-                from.secret_key_ref.as_ref().map(|secret| one(ConfigKind::Secret, &secret.name, &secret.key));
+            let map = from
+                .config_map_key_ref
+                .as_ref()
+                .map(|map| single_key(ConfigKind::ConfigMap, &map.name, &map.key));
+            let secret = from
+                .secret_key_ref
+                .as_ref()
+                .map(|secret| single_key(ConfigKind::Secret, &secret.name, &secret.key));
             map.into_iter().chain(secret)
         });
     keys.chain(container.env_from.iter().flatten().flat_map(|from| {
@@ -131,7 +139,7 @@ mod tests {
                 { "name": "items", "secret": { "secretName": "items", "items": [{ "key": "c", "path": "renamed" }] } },
             ],
         });
-        let found = of(&serde_json::from_value(pod).unwrap());
+        let found = used_by(&serde_json::from_value(pod).unwrap());
         let keys = BTreeMap::from_iter(
             found.into_iter().map(|(config_ref, reference)| (config_ref.name, reference.keys)),
         );

@@ -1,4 +1,4 @@
-//! Writes a ReloaderReport when an object changes that a workload listed in a Sveltos Reloader uses.
+//! Writes a ReloaderReport when a ConfigMap or Secret changes, if a Sveltos Reloader lists a workload that uses it.
 //!
 //! A reconcile covers one namespace. Without Reloaders, no workload, ConfigMap or Secret is watched for it.
 
@@ -8,20 +8,18 @@ use std::{
     time::Duration,
 };
 
-use fairlead_api::sveltos::{self, ChangedObject, ReloaderReportSpec, Report};
+use fairlead_api::sveltos::{self, ChangedObject};
 use fairlead_runtime::{Backoff, Context, Controller, Error, Failure, Handle, Manager, Next};
-
 use parking_lot::Mutex;
 
 use crate::{
-    COMPONENT, ConfigKind, Scope, Settings, WorkloadKind,
+    COMPONENT, ConfigKind, Scope, WorkloadKind,
     baseline::{Baseline, RestartOn, Seen, compare},
     config::ConfigRef,
-    hash_key::KeyStore,
+    key_store::KeyStore,
     ledger::Ledger,
     reloaders::{Reloaders, ReportWriter},
-    restart::{self, Record},
-    workload::Id,
+    workload::WorkloadId,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +33,7 @@ struct Reporter {
     scope: Scope,
     /// The ledger's namespace. `None` means that of the reports.
     namespace: Option<String>,
-    keys: KeyStore,
+    key_store: KeyStore,
     queue: Handle<Task>,
     /// What has been seen while the ledger cannot be written.
     unsaved: Mutex<HashMap<String, Baseline>>,
@@ -46,7 +44,7 @@ pub(crate) fn install(
     reloaders: Reloaders,
     scope: Scope,
     namespace: Option<String>,
-    keys: KeyStore,
+    key_store: KeyStore,
 ) -> Manager {
     let manager = reloaders.controllers().into_iter().fold(manager, Manager::controller);
     let builder = Controller::of_keys("reloader-changes")
@@ -57,7 +55,7 @@ pub(crate) fn install(
         reloaders,
         scope,
         namespace,
-        keys,
+        key_store,
         queue: builder.handle(),
         unsaved: Mutex::default(),
     });
@@ -76,23 +74,22 @@ impl Reporter {
         match task {
             Task::Namespace(namespace) => {
                 let is_listed = listed.iter().any(|workload| workload.namespace == namespace);
-                self.report(&namespace, listed, &ledger, &writer).await?;
+                self.reconcile_namespace(&namespace, listed, &ledger, &writer).await?;
                 if !is_listed {
                     context.follow_nothing();
                 }
             }
             Task::FindNamespaces => {
                 // A namespace whose last Reloader was deleted while the operator was down still has a ledger entry.
-                let entries = writer.home().read(&ledger.view()).await?.list(None).items;
+                let entries = writer.reports_context().read(&ledger.view()).await?.list(None).items;
                 let recorded = entries.iter().filter_map(Ledger::subject);
                 let unsettled = writer.unsettled().await?;
-                for namespace in listed
+                let watched = listed
                     .iter()
                     .map(|workload| &*workload.namespace)
                     .chain(recorded)
-                    .filter(|namespace| self.scope.covers(WorkloadKind::Deployment, namespace))
-                    .chain(unsettled.iter().map(|(object, _)| &*object.namespace))
-                {
+                    .filter(|namespace| self.scope.is_watched(WorkloadKind::Deployment, namespace));
+                for namespace in watched.chain(unsettled.iter().map(|(object, _)| &*object.namespace)) {
                     self.queue.enqueue(Task::Namespace(namespace.to_owned()));
                 }
             }
@@ -100,15 +97,15 @@ impl Reporter {
         Ok(Next::on_change())
     }
 
-    async fn report(
+    async fn reconcile_namespace(
         &self,
         namespace: &str,
         listed: Vec<sveltos::Workload>,
         ledger: &Ledger,
         writer: &ReportWriter<Task>,
     ) -> Result<(), Error> {
-        let users = self.users(namespace, listed, writer.observed()).await?;
-        let mut entry = ledger.read::<Baseline>(namespace.to_owned(), writer.home()).await?;
+        let users = self.users(namespace, listed, writer.observed_context()).await?;
+        let mut entry = ledger.read::<Baseline>(namespace.to_owned(), writer.reports_context()).await?;
         let receipts = unsettled(namespace, writer).await?;
         let mut seen = self.unsaved.lock().remove(namespace).unwrap_or_else(|| entry.record.clone());
         seen.extend(
@@ -117,21 +114,25 @@ impl Reporter {
                 .filter_map(|(config_ref, receipt)| Some((config_ref, Seen::with_digest(receipt?)))),
         );
         seen.retain(|config_ref, _| users.contains_key(config_ref));
-        // Store the receipts before a further change replaces one. If this write fails, so will the one below.
-        let _ = ledger.write(&mut entry, &seen, writer.home()).await;
+        // Store the receipts before a further change replaces one. If this write fails, the next one reports why.
+        let _ = ledger.write(&mut entry, &seen, writer.reports_context()).await;
 
         let mut failures = BTreeMap::new();
         for (config_ref, workloads) in &users {
-            let object = changed(namespace, config_ref);
+            let object = changed_object(namespace, config_ref);
             let configs = self.scope.configs(config_ref.kind, namespace);
             writer.wake_on_report(&object);
             let step = async {
-                let config = writer.observed().follow(&configs, Some(namespace), &config_ref.name).await?;
-                let digester = self.keys.digester(config_ref.kind, ledger.namespace(), writer.home()).await?;
+                let config =
+                    writer.observed_context().follow(&configs, Some(namespace), &config_ref.name).await?;
+                let digester = self
+                    .key_store
+                    .digester(config_ref.kind, ledger.namespace(), writer.reports_context())
+                    .await?;
                 let (next, has_changed) =
                     compare(seen.get(config_ref), config.as_ref(), RestartOn::CHANGES, digester);
                 if let Some(config) = config.filter(|_| has_changed) {
-                    writer.report(&object, &digester.digest(&config, None), workloads).await?;
+                    writer.write(&object, &digester.digest(&config, None), workloads).await?;
                 }
                 Ok(next)
             };
@@ -140,7 +141,7 @@ impl Reporter {
                 Err(error) => drop(failures.insert(config_ref, error)),
             }
         }
-        let mut outcome = ledger.write(&mut entry, &seen, writer.home()).await;
+        let mut outcome = ledger.write(&mut entry, &seen, writer.reports_context()).await;
         if let Err(error) = &outcome {
             self.unsaved.lock().insert(namespace.to_owned(), seen);
             // A terminating namespace refuses new ledger entries, and a receipt finalizer would block its deletion for
@@ -149,11 +150,11 @@ impl Reporter {
                 return outcome;
             }
         }
-        // A write that failed may have been applied, and then only its receipt tells of it.
+        // A failed write of a report may still have been applied. Only its receipt shows that, so the receipt stays.
         for config_ref in
             unsettled(namespace, writer).await?.keys().filter(|config_ref| !failures.contains_key(config_ref))
         {
-            outcome = outcome.and(writer.settle(&changed(namespace, config_ref)).await);
+            outcome = outcome.and(writer.settle(&changed_object(namespace, config_ref)).await);
         }
         failures.into_values().next().map_or(outcome, Err)
     }
@@ -167,19 +168,21 @@ impl Reporter {
     ) -> Result<BTreeMap<ConfigRef, Vec<sveltos::Workload>>, Error> {
         let mut users = BTreeMap::<_, Vec<_>>::new();
         for entry in listed.into_iter().filter(|entry| entry.namespace == namespace) {
-            let kind = Id::from(&entry).kind;
-            if !self.scope.covers(kind, namespace) || !self.scope.admits(namespace, context).await? {
+            let kind = WorkloadId::from(&entry).kind;
+            if !self.scope.is_watched(kind, namespace)
+                || !self.scope.serves_namespace(namespace, context).await?
+            {
                 continue;
             }
             let workload = context
                 .follow(&self.scope.workloads(kind, namespace), Some(namespace), &entry.name)
                 .await?
                 .flatten();
-            let sources = workload.iter().flat_map(|workload| workload.references.keys());
+            let config_refs = workload.iter().flat_map(|workload| workload.references.keys());
             let is_reported = |kind: ConfigKind| {
                 kind != ConfigKind::SecretProviderClass && !self.scope.ignored_configs.contains(&kind)
             };
-            for config_ref in sources.filter(|config_ref| is_reported(config_ref.kind)) {
+            for config_ref in config_refs.filter(|config_ref| is_reported(config_ref.kind)) {
                 users.entry(config_ref.clone()).or_default().push(entry.clone());
             }
         }
@@ -187,7 +190,7 @@ impl Reporter {
     }
 }
 
-fn changed(namespace: &str, config_ref: &ConfigRef) -> ChangedObject {
+fn changed_object(namespace: &str, config_ref: &ConfigRef) -> ChangedObject {
     ChangedObject {
         kind: config_ref.kind.name().to_owned(),
         namespace: namespace.to_owned(),
@@ -201,48 +204,8 @@ async fn unsettled(
     writer: &ReportWriter<Task>,
 ) -> Result<BTreeMap<ConfigRef, Option<String>>, Error> {
     let ours = writer.unsettled().await?.into_iter().filter(|(object, _)| object.namespace == namespace);
-    let sources = ours.filter_map(|(ChangedObject { kind, name, .. }, receipt)| {
-        Some((ConfigRef { kind: ConfigKind::named(&kind)?, name }, receipt))
+    let config_refs = ours.filter_map(|(ChangedObject { kind, name, .. }, receipt)| {
+        Some((ConfigRef { kind: ConfigKind::from_name(&kind)?, name }, receipt))
     });
-    Ok(sources.collect())
-}
-
-/// Deletes each report that this process wrote for itself, once its workloads have restarted.
-pub(crate) fn consumer(settings: &Settings, reloaders: &Reloaders, keys: KeyStore) -> Controller {
-    let settings = Arc::new(settings.clone());
-    Controller::of("reloaderreport", reloaders.own_reports())
-        .component(COMPONENT)
-        .workers(4)
-        .reconcile(move |report, context| consume(report, settings.clone(), keys.clone(), context))
-}
-
-async fn consume(
-    report: Report<ReloaderReportSpec>,
-    settings: Arc<Settings>,
-    keys: KeyStore,
-    context: Context,
-) -> Result<Next, Failure> {
-    if report.metadata.deletion_timestamp.is_some() {
-        return Ok(Next::on_change());
-    }
-    let object = ChangedObject::of(&report);
-    let is_watched = |kind: &ConfigKind| {
-        !settings.scope.ignored_configs.contains(kind)
-            && settings.scope.covers(WorkloadKind::Deployment, &object.namespace)
-    };
-    if let Some(kind) = ConfigKind::named(&object.kind).filter(is_watched) {
-        let configs = settings.scope.configs(kind, &object.namespace);
-        let config = context.follow(&configs, Some(&object.namespace), &object.name).await?;
-        let config_ref = ConfigRef { kind, name: object.name };
-        let digester = keys.digester(kind, &settings.namespace, &context).await?;
-        for workload in &report.spec.resources_to_reload {
-            let entry =
-                restart::ledger(&settings).read::<Record>(Id::from(workload).to_string(), &context).await?;
-            if compare(entry.record.seen.get(&config_ref), config.as_ref(), RestartOn::CHANGES, digester).1 {
-                return Ok(Next::on_change());
-            }
-        }
-    }
-    context.delete(&report).await?;
-    Ok(Next::on_change())
+    Ok(config_refs.collect())
 }

@@ -13,7 +13,7 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Scope {
-    /// Unless empty, only these are watched, so the role needs no rights elsewhere.
+    /// Unless empty, only these namespaces are watched, so the role needs no rights elsewhere.
     pub namespaces: Vec<String>,
     /// Namespaces that are left alone.
     pub ignored_namespaces: Vec<String>,
@@ -29,7 +29,7 @@ pub struct Scope {
 
 impl Scope {
     /// The namespaces to watch. `""` means all.
-    pub(crate) fn watches(&self) -> Vec<&str> {
+    pub(crate) fn watched_namespaces(&self) -> Vec<&str> {
         if self.namespaces.is_empty() {
             vec![""]
         } else {
@@ -45,10 +45,10 @@ impl Scope {
         WorkloadKind::ALL.into_iter().filter(|kind| !self.ignored_workloads.contains(kind))
     }
 
-    /// Whether a watch covers such workloads.
-    pub(crate) fn covers(&self, kind: WorkloadKind, namespace: &str) -> bool {
+    /// Whether the workloads of this kind in this namespace are watched.
+    pub(crate) fn is_watched(&self, kind: WorkloadKind, namespace: &str) -> bool {
         !self.ignored_workloads.contains(&kind)
-            && self.watches().iter().any(|watched| ["", namespace].contains(watched))
+            && self.watched_namespaces().iter().any(|watched| ["", namespace].contains(watched))
     }
 
     pub(crate) fn configs(&self, kind: ConfigKind, namespace: &str) -> View<Config> {
@@ -74,7 +74,7 @@ impl Scope {
     }
 
     /// Whether a watched namespace is served. The reconcile runs again when that changes.
-    pub(crate) async fn admits(
+    pub(crate) async fn serves_namespace(
         &self,
         namespace: &str,
         context: &Context<impl QueueKey>,

@@ -6,9 +6,9 @@ use crate::Scope;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Settings {
-    /// Where the ledger is.
+    /// The namespace of the ledger.
     pub namespace: String,
-    /// What is looked at.
+    /// Which namespaces, kinds and objects are watched.
     pub scope: Scope,
     /// How a pod template is changed.
     pub strategy: Strategy,
@@ -16,7 +16,7 @@ pub struct Settings {
     pub reloads_all: bool,
     /// Whether the creation of an object restarts its users.
     pub on_create: bool,
-    /// Whether its deletion does.
+    /// Whether the deletion of an object restarts its users.
     pub on_delete: bool,
     /// How long a restart waits for another change.
     pub delay: Duration,

@@ -1,4 +1,4 @@
-//! What is kept of a workload: what it asks for, what it uses, and the marks of earlier restarts.
+//! The cached form of a workload: its policies, the objects that it uses, and the marks of earlier restarts.
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
@@ -65,13 +65,13 @@ impl WorkloadKind {
 
 /// Names a workload, as `Kind/namespace/name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Id {
+pub(crate) struct WorkloadId {
     pub(crate) kind: WorkloadKind,
     pub(crate) namespace: String,
     pub(crate) name: String,
 }
 
-impl Id {
+impl WorkloadId {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let (kind, rest) = text.split_once('/')?;
         let (namespace, name) = rest.split_once('/')?;
@@ -92,13 +92,13 @@ impl Id {
     }
 }
 
-impl fmt::Display for Id {
+impl fmt::Display for WorkloadId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:?}/{}/{}", self.kind, self.namespace, self.name)
     }
 }
 
-impl From<&sveltos::Workload> for Id {
+impl From<&sveltos::Workload> for WorkloadId {
     fn from(listed: &sveltos::Workload) -> Self {
         let kind = match listed.kind {
             sveltos::WorkloadKind::DaemonSet => WorkloadKind::DaemonSet,
@@ -111,7 +111,7 @@ impl From<&sveltos::Workload> for Id {
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Workload {
-    pub(crate) id: Id,
+    pub(crate) id: WorkloadId,
     pub(crate) uid: String,
     /// By [`ConfigKind`].
     policies: [Policy; 3],
@@ -145,22 +145,22 @@ impl Workload {
 /// `None` for a workload that is never restarted, whatever the settings.
 pub(crate) type Projected = Option<Arc<Workload>>;
 
-/// Indexes a workload by each [`usage`], with the name `*` for a kind that it has patterns for.
+/// Indexes a workload by the [`usage_key`] of each object that it uses. For a kind with patterns, the name is `*`.
 pub(crate) static USERS: Index<Projected> = Index::new(|workload| {
     let Some(workload) = workload else { return Vec::new() };
     let by_pattern = ConfigKind::ALL.into_iter().filter(|kind| workload.policy(*kind).has_patterns());
     let used = workload.references.keys().map(|config_ref| (config_ref.kind, &*config_ref.name));
     used.chain(by_pattern.map(|kind| (kind, "*")))
-        .map(|(kind, name)| usage(kind, &workload.id.namespace, name))
+        .map(|(kind, name)| usage_key(kind, &workload.id.namespace, name))
         .collect()
 });
 
-pub(crate) fn usage(kind: ConfigKind, namespace: &str, name: &str) -> String {
+pub(crate) fn usage_key(kind: ConfigKind, namespace: &str, name: &str) -> String {
     [kind.name(), namespace, name].join("/")
 }
 
 pub(crate) fn view(kind: WorkloadKind) -> View<Projected> {
-    View::of(kind.resource()).project(reduce)
+    View::of(kind.resource()).project(project)
 }
 
 #[derive(Clone, Deserialize)]
@@ -186,17 +186,18 @@ struct JobTemplate {
     spec: Spec,
 }
 
-fn reduce(Manifest { kind, metadata, spec }: Manifest) -> Projected {
+fn project(Manifest { kind, metadata, spec }: Manifest) -> Projected {
     let template = spec.job_template.map_or(spec.template, |job| job.spec.template).unwrap_or_default();
     let own = metadata.annotations.unwrap_or_default();
-    let of_pods = template.metadata.and_then(|metadata| metadata.annotations).unwrap_or_default();
-    let policies = ConfigKind::ALL.map(|kind| Policy::read(kind, &own, &of_pods));
+    let template_annotations =
+        template.metadata.and_then(|metadata| metadata.annotations).unwrap_or_default();
+    let policies = ConfigKind::ALL.map(|kind| Policy::read(kind, &own, &template_annotations));
     // A CronJob's past Jobs inherit its annotations, and must not all run again.
     let is_controlled =
         metadata.owner_references.iter().flatten().any(|owner| owner.controller == Some(true));
-    let is_left_alone = kind.is_batch()
+    let is_never_restarted = kind.is_batch()
         && ((kind == WorkloadKind::Job && is_controlled) || !policies.iter().any(Policy::opts_in));
-    if is_left_alone || metadata.deletion_timestamp.is_some() {
+    if is_never_restarted || metadata.deletion_timestamp.is_some() {
         return None;
     }
     // An Argo Rollout may take its template from a Deployment.
@@ -207,12 +208,12 @@ fn reduce(Manifest { kind, metadata, spec }: Manifest) -> Projected {
         Container { name: container.name.clone(), variables }
     };
     Some(Arc::new(Workload {
-        id: Id { kind, namespace: metadata.namespace?, name: metadata.name? },
+        id: WorkloadId { kind, namespace: metadata.namespace?, name: metadata.name? },
         uid: metadata.uid?,
         policies,
-        references: references::of(&pod),
+        references: references::used_by(&pod),
         containers: pod.containers.iter().map(container).collect(),
-        last_reloaded_from: of_pods.get(stakater::LAST_RELOADED_FROM).cloned(),
+        last_reloaded_from: template_annotations.get(stakater::LAST_RELOADED_FROM).cloned(),
         restarts_in_place: kind == WorkloadKind::Rollout
             && (pod.containers.is_empty()
                 || own.get(stakater::ROLLOUT_STRATEGY).is_some_and(|strategy| strategy == "restart")),
@@ -244,7 +245,7 @@ pub(crate) mod tests {
     }
 
     pub(crate) fn read(manifest: &Value) -> Projected {
-        reduce(serde_json::from_value(manifest.clone()).unwrap())
+        project(serde_json::from_value(manifest.clone()).unwrap())
     }
 
     #[test]
@@ -290,9 +291,7 @@ pub(crate) mod tests {
     #[test]
     fn a_subject_that_is_accepted_is_written_back_the_same() {
         check_parser(edited_text(&["Deployment/shop/web", "CronJob/a/b.c"]), |text| {
-            Id::parse(text)
-                .map(|id| assert_eq!(format!("{:?}/{}/{}", id.kind, id.namespace, id.name), *text))
-                .is_some()
+            WorkloadId::parse(text).map(|id| assert_eq!(id.to_string(), *text)).is_some()
         });
     }
 
@@ -305,8 +304,8 @@ pub(crate) mod tests {
             namespace in "[a-z][a-z0-9-]{0,8}",
             name in "[a-z][a-z0-9.-]{0,8}",
         ) {
-            let id = Id { kind, namespace, name };
-            let parsed = Id::parse(&id.to_string());
+            let id = WorkloadId { kind, namespace, name };
+            let parsed = WorkloadId::parse(&id.to_string());
             prop_assert_eq!(parsed, Some(id));
         }
     }

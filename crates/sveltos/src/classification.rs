@@ -1,4 +1,4 @@
-//! One Classifier, kept up to date with one cluster, for a role that has many of both.
+//! Evaluates one Classifier against one member, for the fleet role.
 
 use std::time::Duration;
 
@@ -10,10 +10,10 @@ use tokio::time::Instant;
 use crate::{
     Identity, Settings,
     evaluation::{Environment, Evaluation, Origin, Problem},
-    report::central,
+    report::management_report,
 };
 
-const RETRY: Duration = Duration::from_secs(10);
+const RETRY_DELAY: Duration = Duration::from_secs(10);
 /// How long to wait after a script exceeded a limit. Retrying sooner would keep a core busy for each cluster.
 const COOLDOWN: Duration = Duration::from_secs(300);
 
@@ -21,6 +21,7 @@ const COOLDOWN: Duration = Duration::from_secs(300);
 pub struct Classification {
     evaluation: Result<Evaluation, Problem>,
     next_sync: Instant,
+    /// After a script exceeded a limit: when evaluation resumes, and the error to return until then.
     cooldown: Option<(Instant, String)>,
 }
 
@@ -77,19 +78,19 @@ impl Classification {
         };
         let is_breach = matches!(&problem, Problem::Script(_, error) if error.is_breach);
         self.cooldown = is_breach.then(|| (Instant::now() + COOLDOWN, problem.to_string()));
-        context.wake_after(if is_breach { COOLDOWN } else { RETRY });
+        context.wake_after(if is_breach { COOLDOWN } else { RETRY_DELAY });
         Err(problem.to_string())
     }
 }
 
-/// A Classifier's report about a cluster, as its management cluster has it.
+/// A Classifier's report about a cluster, in the form that is stored in the management cluster.
 pub fn classifier_report(
     classifier: &str,
     cluster: &Identity,
     matches: bool,
 ) -> Report<ClassifierReportSpec> {
-    let mut report =
-        central::<ClassifierSpec>(classifier, &Settings { identity: cluster.clone(), ..Settings::default() });
+    let settings = Settings { identity: cluster.clone(), ..Settings::default() };
+    let mut report = management_report::<ClassifierSpec>(classifier, &settings);
     report.spec.classifier_name = classifier.to_owned();
     report.spec.matches = matches;
     report

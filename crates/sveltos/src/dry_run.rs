@@ -10,7 +10,7 @@ use crate::{
     Settings,
     evaluation::{Environment, Evaluation, Origin, Problem, cluster_version},
     kinds::{ReportSpec, SourceKind},
-    report::{Fit, bodies_dropped, fit, local},
+    report::{Fit, bodies_dropped_warning, fit_to_limit, local_report},
 };
 
 /// What a source is tried against.
@@ -24,20 +24,20 @@ pub enum Objects<'a> {
 
 /// The outcome of [`dry_run_source`].
 pub struct DryRun {
-    /// What was found.
+    /// The evaluation's result.
     pub answer: Answer,
-    /// Whether its selectors matched any object.
+    /// Whether the source's selectors matched any object.
     pub has_selected: bool,
     /// The report that the agent would write.
     pub report: Value,
-    /// The Events that it would record.
+    /// The Events that the agent would record.
     pub warnings: Vec<Event>,
 }
 
 /// Why a source gave no answer.
 #[derive(Debug)]
 pub struct DryRunError {
-    /// What the agent would put in its Event, or why this is no source.
+    /// What the agent would put in its Event, or why the input is not a valid source.
     pub message: String,
     /// The cluster's error, if a request failed.
     pub cause: Option<Error>,
@@ -49,12 +49,12 @@ impl<T: Into<String>> From<T> for DryRunError {
     }
 }
 
-/// Evaluates a Classifier, HealthCheck or EventSource. `version` stands in for the cluster's. `output` is given
-/// the place of each script that prints something, and the text.
+/// Evaluates a Classifier, HealthCheck or EventSource. `version`, if set, is used instead of the cluster's.
+/// When a script prints something, `output` is called with the script's place in the spec and the text.
 ///
 /// # Errors
 ///
-/// If it is none of these, or its evaluation fails.
+/// If `source` is of another kind, or its evaluation fails.
 pub async fn dry_run_source(
     source: &Value,
     (objects, version): (Objects<'_>, Option<ClusterVersion>),
@@ -77,26 +77,25 @@ pub async fn dry_run_source(
     };
     let is_ours = source["apiVersion"] == *Object::<ClassifierSpec>::api_version(&());
     match source["kind"].as_str().filter(|_| is_ours) {
-        Some("Classifier") => attempt::<ClassifierSpec>(source, version, env).await,
-        Some("HealthCheck") => attempt::<HealthCheckSpec>(source, version, env).await,
-        Some("EventSource") => attempt::<EventSourceSpec>(source, version, env).await,
+        Some("Classifier") => dry_run_kind::<ClassifierSpec>(source, version, env).await,
+        Some("HealthCheck") => dry_run_kind::<HealthCheckSpec>(source, version, env).await,
+        Some("EventSource") => dry_run_kind::<EventSourceSpec>(source, version, env).await,
         _ => {
             Err("it is not a Classifier, HealthCheck or EventSource of lib.projectsveltos.io/v1beta1".into())
         }
     }
 }
 
-async fn attempt<K: SourceKind>(
-    source: &Value,
+async fn dry_run_kind<K: SourceKind>(
+    manifest: &Value,
     version: Option<ClusterVersion>,
     mut env: Environment<'_>,
 ) -> Result<DryRun, DryRunError> {
-    let given = source;
-    let mut unknown = None;
-    let source: Object<K> = serde_path_to_error::deserialize(given).map_err(|error| error.to_string())?;
+    let source: Object<K> = serde_path_to_error::deserialize(manifest).map_err(|error| error.to_string())?;
     // kubectl would refuse an unknown field. Ignoring it here would evaluate something that the author did not mean.
+    let mut unknown = None;
     let _: Result<K, _> =
-        serde_ignored::deserialize(&given["spec"], |field| _ = unknown.get_or_insert(field.to_string()));
+        serde_ignored::deserialize(&manifest["spec"], |field| _ = unknown.get_or_insert(field.to_string()));
     if let Some(field) = unknown {
         return Err(format!("spec.{} is no field of this kind", field.replace(".?", "")).into());
     }
@@ -120,11 +119,11 @@ async fn attempt<K: SourceKind>(
     let answer = evaluation.answer().cloned().ok_or("the evaluation did not finish")?;
 
     let name = source.name_any();
-    let mut report = local::<K>(&name, env.settings);
+    let mut report = local_report::<K>(&name, env.settings);
     report.spec = K::Report::new(&name, &answer);
-    match fit(&mut report, env.settings.max_report_bytes) {
+    match fit_to_limit(&mut report, env.settings.max_report_bytes) {
         Fit::Whole => {}
-        Fit::WithoutBodies => env.warnings.push(bodies_dropped(env.settings)),
+        Fit::WithoutBodies => env.warnings.push(bodies_dropped_warning(env.settings)),
         Fit::TooLarge(bytes) => {
             return Err(format!("the report would take {bytes} bytes, which is over the limit").into());
         }

@@ -6,9 +6,9 @@ use kube::ResourceExt;
 use serde_json::json;
 
 /// The field manager of all of Sveltos's own controllers.
-const SVELTOS: &str = "manager";
+const SVELTOS_FIELD_MANAGER: &str = "manager";
 
-/// Adds the finalizer if it is missing, and returns the source as it is then.
+/// Adds the finalizer if it is missing, and returns the updated source.
 pub async fn add<K: Spec>(
     source: &Object<K>,
     finalizer: &str,
@@ -49,10 +49,10 @@ async fn is_held_by_sveltos<K: Spec>(
     finalizer: &str,
     context: &Context,
 ) -> Result<bool, Error> {
-    let whole = context.cluster().fetch(&View::<Object<K>>::all(), None, &source.name_any()).await?;
+    let stored = context.cluster().fetch(&View::<Object<K>>::all(), None, &source.name_any()).await?;
     let entry = format!("v:{}", json!(finalizer));
-    Ok(whole.iter().flat_map(ResourceExt::managed_fields).any(|fields| {
-        fields.manager.as_deref() == Some(SVELTOS)
+    Ok(stored.iter().flat_map(ResourceExt::managed_fields).any(|fields| {
+        fields.manager.as_deref() == Some(SVELTOS_FIELD_MANAGER)
             && fields
                 .fields_v1
                 .as_ref()

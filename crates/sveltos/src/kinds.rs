@@ -15,12 +15,12 @@ use regex::Regex;
 /// Sveltos evaluates a HealthCheck about this often while one of its objects waits to be reported.
 const EVALUATION_INTERVAL: Duration = Duration::from_secs(10);
 
-/// What a source asks of a cluster.
+/// The parts of a source's spec that its evaluation needs.
 pub struct Query<'a> {
     pub(crate) purpose: Purpose,
     pub(crate) constraints: &'a [VersionConstraint],
     pub(crate) selectors: &'a [ResourceSelector],
-    /// The name of the field with the script that sees all objects, and that script, which may be empty.
+    /// The field name and the text of the script that receives all selected objects. The text may be empty.
     pub(crate) script: (&'static str, &'a str),
     pub(crate) collects: bool,
 }
@@ -33,10 +33,10 @@ pub trait SourceKind: Spec {
     const FINALIZER: &str;
     /// The finalizer on its reports, if they have one.
     const REPORT_FINALIZER: Option<&str>;
-    /// What the keys of the labels that name a report's cluster start with.
-    const CLUSTER_LABELS: &str;
+    /// The prefix of the label keys that name a report's cluster.
+    const CLUSTER_LABEL_PREFIX: &str;
 
-    /// What the source asks of a cluster.
+    /// The parts of the spec that an evaluation needs.
     fn query(&self) -> Query<'_>;
 
     /// Warnings about mistakes in the spec that do not prevent evaluation.
@@ -49,7 +49,7 @@ pub trait SourceKind: Spec {
         Duration::ZERO
     }
 
-    /// The kind in lower case, as it stands in labels and keys.
+    /// The kind in lower case, as labels and keys spell it.
     fn lowercase_kind() -> String {
         Self::Definition::kind(&()).to_lowercase()
     }
@@ -90,7 +90,7 @@ impl SourceKind for ClassifierSpec {
     type Report = ClassifierReportSpec;
     const FINALIZER: &str = "classifierfinalizer.projectsveltos.io";
     const REPORT_FINALIZER: Option<&str> = None;
-    const CLUSTER_LABELS: &str = "classifier.projectsveltos.io";
+    const CLUSTER_LABEL_PREFIX: &str = "classifier.projectsveltos.io";
 
     fn query(&self) -> Query<'_> {
         let resources = self.deployed_resource_constraint.as_ref();
@@ -108,7 +108,7 @@ impl SourceKind for HealthCheckSpec {
     type Report = HealthCheckReportSpec;
     const FINALIZER: &str = "healthcheck.finalizer.projectsveltos.io";
     const REPORT_FINALIZER: Option<&str> = Some("healthcheckreport.finalizer.projectsveltos.io");
-    const CLUSTER_LABELS: &str = "healthcheckreport.projectsveltos.io";
+    const CLUSTER_LABEL_PREFIX: &str = "healthcheckreport.projectsveltos.io";
 
     fn query(&self) -> Query<'_> {
         let selectors = &self.resource_selectors;
@@ -132,7 +132,7 @@ impl SourceKind for EventSourceSpec {
     type Report = EventReportSpec;
     const FINALIZER: &str = "eventsource.finalizer.projectsveltos.io";
     const REPORT_FINALIZER: Option<&str> = Some("eventreport.finalizer.projectsveltos.io");
-    const CLUSTER_LABELS: &str = "eventreport.projectsveltos.io";
+    const CLUSTER_LABEL_PREFIX: &str = "eventreport.projectsveltos.io";
 
     fn query(&self) -> Query<'_> {
         let selectors = &self.resource_selectors;
@@ -164,8 +164,8 @@ fn invalid_patterns(criteria: &[MessagingCriteria]) -> impl Iterator<Item = &Str
     patterns.filter(|pattern| Regex::new(pattern).is_err())
 }
 
-/// The methods that differ only in the name of the field for the source.
-macro_rules! identity {
+/// Implements the accessors of a report, given the field that holds the source's name.
+macro_rules! accessors {
     ($source:ident) => {
         fn source(&self) -> &str {
             &self.$source
@@ -182,7 +182,7 @@ macro_rules! identity {
 }
 
 impl ReportSpec for ClassifierReportSpec {
-    identity!(classifier_name);
+    accessors!(classifier_name);
 
     fn new(source: &str, answer: &Answer) -> Self {
         Self {
@@ -194,7 +194,7 @@ impl ReportSpec for ClassifierReportSpec {
 }
 
 impl ReportSpec for HealthCheckReportSpec {
-    identity!(health_check_name);
+    accessors!(health_check_name);
 
     fn new(source: &str, answer: &Answer) -> Self {
         let entries = if let Answer::Health(judgement) = answer { &judgement.entries[..] } else { &[] };
@@ -225,12 +225,12 @@ impl ReportSpec for HealthCheckReportSpec {
 }
 
 impl ReportSpec for EventReportSpec {
-    identity!(event_source_name);
+    accessors!(event_source_name);
 
     fn new(source: &str, answer: &Answer) -> Self {
         let objects = if let Answer::Objects(objects) = answer { &objects[..] } else { &[] };
-        // Consumers split the text at `---`. In JSON that can only occur inside a string, where an escape means the
-        // same.
+        // Consumers split the text at `---`. In JSON, `---` can only occur inside a string, so one of its hyphens
+        // can be escaped.
         let bodies = objects.iter().filter_map(|object| object.json.as_ref());
         let resources: String = bodies.map(|json| json.replace("---", r"--\u002d") + "\n---").collect();
         Self {

@@ -10,9 +10,9 @@ use serde::de::DeserializeOwned;
 
 use crate::{Layout, Mode, Settings};
 
-/// The name of the member that is the management cluster, for an agent in the observed one.
+/// The management cluster's name as a member, for an agent that runs in the observed cluster.
 pub const MANAGEMENT: &str = "management";
-/// The name of the member that is the observed cluster, for an agentless agent.
+/// The observed cluster's name as a member, for an agentless agent.
 pub const MANAGED: &str = "managed";
 
 /// Where sources and their reports are.
@@ -42,15 +42,12 @@ impl Location {
         if let [only] = Self::all(settings)[..] {
             return Ok(only);
         }
-        if listed(settings, context).await?.is_some() {
+        if listed_sources(settings, context).await?.is_some() {
             return Ok(Self::Management);
         }
-        // No object has this name, so the reconcile is requeued only when the kind is installed or removed.
-        match observed(settings, context)
-            .await?
-            .follow(&View::<Object<ClassifierSpec>>::all(), None, "-")
-            .await
-        {
+        let observed = observed_context(settings, context).await?;
+        // No object is named `-`, so the reconcile is requeued only when the kind is installed or removed.
+        match observed.follow(&View::<Object<ClassifierSpec>>::all(), None, "-").await {
             Err(Error::NotServed(_)) => Ok(Self::Management),
             served => served.map(|_| Self::Remote),
         }
@@ -62,17 +59,18 @@ impl Location {
     }
 
     /// The name of a controller for a kind.
-    pub fn name(self, kind: &str) -> String {
-        format!("{}{kind}", if self == Self::Management { "agentless-" } else { "sveltos-" }).to_lowercase()
+    pub fn controller_name(self, kind: &str) -> String {
+        let prefix = if self == Self::Management { "agentless" } else { "sveltos" };
+        format!("{prefix}-{kind}").to_lowercase()
     }
 
     /// A context for the cluster that has the sources and reports.
-    pub async fn enter<K: QueueKey>(self, context: &Context<K>) -> Result<Context<K>, Error> {
+    pub async fn reports_context<K: QueueKey>(self, context: &Context<K>) -> Result<Context<K>, Error> {
         context.in_cluster(if self == Self::Remote { MANAGED } else { "" }).await
     }
 
     /// A context for the management cluster. An agentless agent runs there.
-    pub async fn management(self, context: &Context) -> Result<Context, Error> {
+    pub async fn management_context(self, context: &Context) -> Result<Context, Error> {
         context.in_cluster(if self == Self::Local { MANAGEMENT } else { "" }).await
     }
 
@@ -91,26 +89,30 @@ impl Location {
                 settings.mode == Mode::Standalone || source.annotations().contains_key(DEPLOYED_BY_SVELTOS)
             );
         }
-        let list = listed(settings, context).await?.unwrap_or_default();
+        let list = listed_sources(settings, context).await?.unwrap_or_default();
         let prefix = Object::<K>::kind(&()).to_lowercase() + "-";
+        // Every Classifier applies, whether or not it is listed.
         Ok(prefix == "classifier-"
             || list.iter().any(|(key, name)| key.starts_with(&prefix) && *name == source.name_any()))
     }
 }
 
 /// A context for the cluster whose objects are evaluated.
-pub async fn observed<K: QueueKey>(settings: &Settings, context: &Context<K>) -> Result<Context<K>, Error> {
+pub async fn observed_context<K: QueueKey>(
+    settings: &Settings,
+    context: &Context<K>,
+) -> Result<Context<K>, Error> {
     context.in_cluster(if matches!(settings.mode, Mode::Agentless(_)) { MANAGED } else { "" }).await
 }
 
 /// The management cluster's list of the sources that apply to the observed one.
-async fn listed(
+async fn listed_sources(
     settings: &Settings,
     context: &Context<impl QueueKey>,
 ) -> Result<Option<BTreeMap<String, String>>, Error> {
     let identity = &settings.identity;
     let management = context.local();
-    let name = format!("{}-{}", identity.name, identity.type_word());
+    let name = format!("{}-{}", identity.name, identity.lowercase_type());
     let list: Option<ConfigMap> = follow_one(&management, &identity.namespace, &name).await?;
     Ok(list.map(|list| list.data.unwrap_or_default()))
 }

@@ -12,7 +12,7 @@ use kube::{
 
 use crate::{COMPONENT, ReportSpec, Settings, SourceKind};
 
-const MAX_NAME: usize = 253;
+const MAX_NAME_BYTES: usize = 253;
 
 /// The report of a kind of source.
 pub type ReportOf<K> = Report<<K as SourceKind>::Report>;
@@ -20,8 +20,8 @@ pub type ReportOf<K> = Report<<K as SourceKind>::Report>;
 /// The backoff for sending reports to the management cluster.
 pub const RETRIES: Backoff = Backoff::doubling(Duration::from_millis(20), Duration::from_secs(30));
 
-/// The empty report, as the observed cluster has it.
-pub fn local<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
+/// An empty report, with the name and labels that it has in the observed cluster.
+pub fn local_report<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
     let metadata = ObjectMeta {
         namespace: Some(settings.namespace.clone()),
         name: Some(source.to_owned()),
@@ -34,14 +34,14 @@ pub fn local<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
     Report { metadata, spec: K::Report::default(), status: None }
 }
 
-/// The report as the management cluster has it.
-pub fn central<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
-    let mut report = local::<K>(source, settings);
+/// An empty report, with the name and labels that it has in the management cluster.
+pub fn management_report<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> {
+    let mut report = local_report::<K>(source, settings);
     let identity = &settings.identity;
-    let mut name = format!("{}--{source}--{}", identity.type_word(), identity.name);
-    if name.len() > MAX_NAME {
+    let mut name = format!("{}--{source}--{}", identity.lowercase_type(), identity.name);
+    if name.len() > MAX_NAME_BYTES {
         let suffix = names::fingerprint(&[&name]);
-        let start = &name[..name.floor_char_boundary(MAX_NAME - suffix.len() - 1)];
+        let start = &name[..name.floor_char_boundary(MAX_NAME_BYTES - suffix.len() - 1)];
         name = format!("{}-{suffix}", start.trim_end_matches('.'));
     }
     report.metadata.namespace = Some(identity.namespace.clone());
@@ -53,8 +53,8 @@ pub fn central<K: SourceKind>(source: &str, settings: &Settings) -> ReportOf<K> 
 
 /// The labels that name a report's cluster.
 pub fn cluster_labels<K: SourceKind>(settings: &Settings) -> BTreeMap<String, String> {
-    let labels = [("name", settings.identity.name.clone()), ("type", settings.identity.type_word())];
-    valid_labels(labels.map(|(part, value)| (format!("{}/cluster-{part}", K::CLUSTER_LABELS), value)))
+    let labels = [("name", settings.identity.name.clone()), ("type", settings.identity.lowercase_type())];
+    valid_labels(labels.map(|(part, value)| (format!("{}/cluster-{part}", K::CLUSTER_LABEL_PREFIX), value)))
 }
 
 /// Leaves out the labels whose value is too long. Consumers match the whole value, so a shortened one would be useless.
@@ -68,7 +68,7 @@ pub fn post_params() -> PostParams {
 }
 
 /// The warning that a report was too large for its collected objects.
-pub fn bodies_dropped(settings: &Settings) -> Event {
+pub fn bodies_dropped_warning(settings: &Settings) -> Event {
     let message = format!(
         "With the collected objects the report would be over {} bytes, so it only names them. Select fewer, or \
          trim them in a script.",
@@ -82,7 +82,7 @@ pub fn phase<R: Spec>(report: &Report<R>) -> Option<Phase> {
     report.status.as_ref()?.phase
 }
 
-/// Writes the phase, and returns the report as it is then.
+/// Writes the phase, and returns the updated report.
 pub async fn set_phase<R: Spec>(
     report: &Report<R>,
     phase: Phase,
@@ -114,16 +114,16 @@ pub async fn store_copy<R: Spec<Definition: Resource<Scope = NamespaceResourceSc
 /// Whether a report is within its size limit.
 #[derive(Debug, PartialEq)]
 pub enum Fit {
-    /// It fits as it was.
+    /// The report fits unchanged.
     Whole,
-    /// It fits without its collected objects.
+    /// The report fits without its collected objects.
     WithoutBodies,
-    /// It does not fit even without them, and takes this many bytes.
+    /// The report does not fit even without its collected objects, and takes this many bytes.
     TooLarge(usize),
 }
 
 /// Drops the collected objects if the report is too large with them.
-pub fn fit<R: ReportSpec>(report: &mut Report<R>, limit: usize) -> Fit {
+pub fn fit_to_limit<R: ReportSpec>(report: &mut Report<R>, limit: usize) -> Fit {
     let size = |report: &Report<R>| serde_json::to_vec(report).map_or(usize::MAX, |json| json.len());
     if size(report) <= limit {
         return Fit::Whole;
@@ -151,9 +151,9 @@ mod tests {
         let bare = serde_json::to_vec(&large).unwrap().len();
         large.spec.resources = Some(Bytes(vec![0; 300]));
         let whole = serde_json::to_vec(&large).unwrap().len();
-        let fits = [whole, whole - 1, bare, bare - 1].map(|limit| fit(&mut large.clone(), limit));
+        let fits = [whole, whole - 1, bare, bare - 1].map(|limit| fit_to_limit(&mut large.clone(), limit));
         assert_eq!(fits, [Fit::Whole, Fit::WithoutBodies, Fit::WithoutBodies, Fit::TooLarge(bare)]);
         large.spec.resources = Some(Bytes(vec![0; 16 << 20]));
-        assert_eq!(fit(&mut large, 1 << 20), Fit::WithoutBodies);
+        assert_eq!(fit_to_limit(&mut large, 1 << 20), Fit::WithoutBodies);
     }
 }

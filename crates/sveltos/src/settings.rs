@@ -15,11 +15,11 @@ pub struct Settings {
     pub identity: Identity,
     /// Whether each report is also copied to the management cluster.
     pub sends_reports: bool,
-    /// What the version ConfigMap says. `None` writes none.
+    /// The version to put in the version ConfigMap. With `None` that ConfigMap is not written.
     pub version: Option<String>,
     /// How often scripts that read the clock are run again.
     pub sync_period: Duration,
-    /// The most that a report may take, as JSON.
+    /// The size limit of a report's JSON.
     pub max_report_bytes: usize,
     /// How long a deleted report waits to be seen by a collector.
     pub report_grace: Duration,
@@ -91,8 +91,8 @@ pub enum ClusterType {
 }
 
 impl Identity {
-    /// Its kind, as it stands in names and labels.
-    pub fn type_word(&self) -> String {
+    /// The object's type in lower case, as names and labels spell it.
+    pub fn lowercase_type(&self) -> String {
         self.reported().cluster_type.to_lowercase()
     }
 

@@ -88,7 +88,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Vec<Broker>, String> {
         Broker::new(configuration, channels).map_err(|problem| format!("nats: {problem}"))
     });
     let jetstream = configuration.jetstream.map(|Section { configuration }| {
-        // The older form calls its streams subjects.
+        // Sveltos's older form lists the streams under `subjects`.
         let older = configuration.subjects.iter().flatten().map(|name| Channel::Stream(name.clone(), None));
         let newer = configuration.streams.iter().flatten();
         let newer = newer.map(|stream| {
@@ -106,15 +106,15 @@ impl Broker {
         let servers: Vec<_> =
             servers.collect::<Result<_, _>>().map_err(|_| "url must be like nats://HOST:4222")?;
         let mut authorization = settings.authorization.unwrap_or_default();
-        if let Some(server) =
-            servers.first().filter(|_| authorization.user.is_none() && authorization.token.is_none())
-        {
+        let has_credentials = authorization.user.is_some() || authorization.token.is_some();
+        if !has_credentials && let Some(server) = servers.first() {
             match (server.username().map(str::to_owned), server.password().map(str::to_owned)) {
                 (Some(user), Some(password)) => authorization.user = Some(User { user, password }),
                 (token, _) => authorization.token = token,
             }
         }
-        Ok(Self { servers, channels, tls: tls(&authorization)?.map(Arc::new), authorization })
+        let tls = tls_config(&authorization)?.map(Arc::new);
+        Ok(Self { servers, channels, authorization, tls })
     }
 
     pub(super) fn options(&self) -> ConnectOptions {
@@ -133,7 +133,7 @@ impl Broker {
 }
 
 /// Builds the TLS configuration in memory, so that no key is written to disk.
-fn tls(authorization: &Authorization) -> Result<Option<rustls::ClientConfig>, String> {
+fn tls_config(authorization: &Authorization) -> Result<Option<rustls::ClientConfig>, String> {
     let root = authorization.root_ca.as_ref().filter(|root| !root.is_empty());
     if root.is_none() && authorization.client_cert.is_none() {
         return Ok(None);

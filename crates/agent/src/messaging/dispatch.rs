@@ -10,19 +10,20 @@ use fairlead_api::sveltos::{Bytes, EventSourceSpec, Object};
 use fairlead_runtime::{Context, Error, Index, View};
 use fairlead_sveltos::{
     location::Location,
-    report::{ReportOf, fit},
+    report::{ReportOf, fit_to_limit},
 };
 use kube::ResourceExt;
 
 use crate::{
     Agent,
-    cloud_event::{CloudEvent, Matcher, identity},
+    cloud_event::{CloudEvent, EventId, Matcher, event_id},
     report::{ReportWriter, undelivered},
 };
 
 const CONFLICT_TRIES: u32 = 6;
-const MAX_REMEMBERED: usize = 4096;
+const MAX_ALREADY_STORED: usize = 4096;
 
+/// Indexes the EventSources that have `messagingMatchCriteria`, all under the empty string.
 static LISTENING: Index<Object<EventSourceSpec>> =
     Index::new(|source| Vec::from_iter(source.spec.messaging_match_criteria.first().map(|_| String::new())));
 
@@ -45,12 +46,12 @@ pub(super) struct Dispatcher {
     matcher: Matcher,
     /// The sources that stored an event which another source refused. By the time the broker redelivers the event they
     /// may have passed it on, and must not store it again.
-    served: VecDeque<(String, (String, String))>,
+    already_stored: VecDeque<(String, EventId)>,
 }
 
 impl Dispatcher {
     pub(super) fn new(agent: Arc<Agent>, location: Location, context: Context<()>) -> Self {
-        Self { agent, location, context, matcher: Matcher::default(), served: VecDeque::new() }
+        Self { agent, location, context, matcher: Matcher::default(), already_stored: VecDeque::new() }
     }
 
     pub(super) async fn deliver(&mut self, channel: &str, events: &[&CloudEvent]) -> Vec<Outcome> {
@@ -67,30 +68,35 @@ impl Dispatcher {
             let name = source.name_any();
             let criteria = &source.spec.messaging_match_criteria;
             let mut wanted = Vec::new();
-            for (index, event) in
-                events.iter().enumerate().filter(|(_, event)| self.matcher.wants(criteria, channel, event))
-            {
-                match self.served.contains(&(name.clone(), identity(&event.json))) {
-                    true => outcomes[index] = outcomes[index].max(Outcome::Stored),
-                    false => wanted.push(index),
+            for (index, event) in events.iter().enumerate() {
+                if !self.matcher.matches(criteria, channel, event) {
+                    continue;
+                }
+                if self.already_stored.contains(&(name.clone(), event_id(&event.json))) {
+                    outcomes[index] = outcomes[index].max(Outcome::Stored);
+                } else {
+                    wanted.push(index);
                 }
             }
             let bodies: Vec<_> = wanted.iter().map(|index| &events[*index].json).collect();
             for (index, outcome) in wanted.into_iter().zip(self.append(&name, &bodies).await) {
                 outcomes[index] = outcomes[index].max(outcome);
-                stored.extend((outcome == Outcome::Stored).then(|| (index, name.clone())));
+                if outcome == Outcome::Stored {
+                    stored.push((index, name.clone()));
+                }
             }
         }
         let settled: HashSet<_> = events
             .iter()
             .zip(&outcomes)
             .filter(|(_, outcome)| **outcome != Outcome::Refused)
-            .map(|(event, _)| identity(&event.json))
+            .map(|(event, _)| event_id(&event.json))
             .collect();
-        self.served.retain(|(_, event)| !settled.contains(event));
-        let again = stored.into_iter().filter(|(index, _)| outcomes[*index] == Outcome::Refused);
-        self.served.extend(again.map(|(index, source)| (source, identity(&events[index].json))));
-        self.served.drain(..self.served.len().saturating_sub(MAX_REMEMBERED));
+        self.already_stored.retain(|(_, event)| !settled.contains(event));
+        let to_be_redelivered = stored.into_iter().filter(|(index, _)| outcomes[*index] == Outcome::Refused);
+        self.already_stored
+            .extend(to_be_redelivered.map(|(index, source)| (source, event_id(&events[index].json))));
+        self.already_stored.drain(..self.already_stored.len().saturating_sub(MAX_ALREADY_STORED));
         outcomes
     }
 
@@ -109,7 +115,10 @@ impl Dispatcher {
     }
 
     async fn append(&self, source: &str, events: &[&Bytes]) -> Vec<Outcome> {
-        for tries in (1..=CONFLICT_TRIES).filter(|_| !events.is_empty()) {
+        if events.is_empty() {
+            return Vec::new();
+        }
+        for tries in 1..=CONFLICT_TRIES {
             match self.try_to_append(source, events).await {
                 Ok(outcomes) => return outcomes,
                 Err(error) if error.is_conflict() => {
@@ -133,9 +142,9 @@ impl Dispatcher {
         else {
             return Ok(vec![Outcome::Refused; events.len()]);
         };
-        let mut wanted = writer.with(stored.spec.clone());
+        let mut wanted = writer.report_with(stored.spec.clone());
         wanted.spec.cloud_events = undelivered(&stored);
-        let outcomes = add(&mut wanted, events, settings.max_report_bytes);
+        let outcomes = add_events(&mut wanted, events, settings.max_report_bytes);
         if outcomes.contains(&Outcome::Stored) {
             writer.converge(Some(stored), &wanted, &self.context).await?;
         }
@@ -144,7 +153,7 @@ impl Dispatcher {
 }
 
 /// Adds the events that are new and that fit. Drops the collected objects if that is needed to make room.
-fn add(report: &mut ReportOf<EventSourceSpec>, events: &[&Bytes], limit: usize) -> Vec<Outcome> {
+fn add_events(report: &mut ReportOf<EventSourceSpec>, events: &[&Bytes], limit: usize) -> Vec<Outcome> {
     // An event's size in the report: base64, with quotes and a comma.
     let size = |event: &Bytes| event.0.len().div_ceil(3) * 4 + 3;
     let mut bare = report.clone();
@@ -154,29 +163,28 @@ fn add(report: &mut ReportOf<EventSourceSpec>, events: &[&Bytes], limit: usize) 
     let room = (limit - limit / 8).saturating_sub(serde_json::to_vec(&bare).map_or(limit, |json| json.len()));
     let held = &mut report.spec.cloud_events;
     let mut used = held.iter().map(size).sum::<usize>();
-    let mut known = held.iter().map(identity).collect::<HashSet<_>>();
+    let mut known = held.iter().map(event_id).collect::<HashSet<_>>();
     let outcome = |event: &&Bytes| {
-        if known.contains(&identity(event)) {
+        if known.contains(&event_id(event)) {
             return Outcome::Stored;
         }
         if used + size(event) > room {
             return if size(event) > room { Outcome::Unusable } else { Outcome::Refused };
         }
         used += size(event);
-        known.insert(identity(event));
+        known.insert(event_id(event));
         held.push((*event).clone());
         Outcome::Stored
     };
     let outcomes = events.iter().map(outcome).collect();
-    fit(report, limit);
+    fit_to_limit(report, limit);
     outcomes
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use fairlead_sveltos::report::Fit;
+    use serde_json::json;
 
     use super::{Outcome::*, *};
 
@@ -187,12 +195,12 @@ mod tests {
         };
         let mut report = ReportOf::<EventSourceSpec>::default();
         report.spec.resources = Some(Bytes(vec![0; 600]));
-        assert_eq!(add(&mut report, &[&event("a", 1), &event("a", 2)], 2000), [Stored, Stored]);
+        assert_eq!(add_events(&mut report, &[&event("a", 1), &event("a", 2)], 2000), [Stored, Stored]);
         assert_eq!((report.spec.cloud_events.len(), report.spec.resources.is_some()), (1, true));
 
         let events = [event("b", 900), event("c", 900), event("d", 2000), event("e", 1)];
-        assert_eq!(add(&mut report, &events.each_ref(), 2000), [Stored, Refused, Unusable, Stored]);
-        assert_eq!((report.spec.cloud_events.len(), fit(&mut report, 2000)), (3, Fit::Whole));
+        assert_eq!(add_events(&mut report, &events.each_ref(), 2000), [Stored, Refused, Unusable, Stored]);
+        assert_eq!((report.spec.cloud_events.len(), fit_to_limit(&mut report, 2000)), (3, Fit::Whole));
         assert_eq!(report.spec.resources, None);
     }
 }

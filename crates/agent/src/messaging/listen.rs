@@ -20,9 +20,9 @@ use super::{
 use crate::{Agent, cloud_event::CloudEvent};
 
 const CONSUMER: &str = "sveltos-agent";
-const BATCH: usize = 64;
+const BATCH_SIZE: usize = 64;
 const HEARTBEAT: Duration = Duration::from_secs(5);
-const REDELIVERY: Duration = Duration::from_secs(1);
+const REDELIVERY_DELAY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(30);
 const RETRIES: Backoff = Backoff::doubling(Duration::from_millis(250), LONGEST_RETRY);
 /// Plain NATS never redelivers, so the listener itself retries a refused message for this long.
@@ -67,7 +67,7 @@ impl Listener {
         let agent = self.agent.clone();
         let options = self.broker.options().event_callback(move |event| {
             match event {
-                async_nats::Event::SlowConsumer(_) => agent.metrics.message("lost"),
+                async_nats::Event::SlowConsumer(_) => agent.metrics.count_message("lost"),
                 async_nats::Event::Disconnected => {
                     tracing::warn!("the connection to the broker broke; reconnecting")
                 }
@@ -87,7 +87,7 @@ impl Listener {
     }
 
     async fn subscribe(&mut self, client: Client, subject: String) -> Result<(), BoxError> {
-        let mut batches = client.subscribe(subject).await?.ready_chunks(BATCH);
+        let mut batches = client.subscribe(subject).await?.ready_chunks(BATCH_SIZE);
         client.flush().await?;
         tracing::info!("listening for CloudEvents");
         let mut refused_since = None;
@@ -96,8 +96,11 @@ impl Listener {
             while !waiting.is_empty() {
                 let outcomes = self.deliver(&waiting).await;
                 // A report that stays full must not block other sources' events for ever.
-                refused_since =
-                    refused_since.or(Some(Instant::now())).filter(|_| outcomes.contains(&Outcome::Refused));
+                if outcomes.contains(&Outcome::Refused) {
+                    refused_since.get_or_insert_with(Instant::now);
+                } else {
+                    refused_since = None;
+                }
                 let gives_up = refused_since.is_some_and(|since: Instant| since.elapsed() >= RETRY_WINDOW);
                 let settled = outcomes.iter().filter(|outcome| gives_up || **outcome != Outcome::Refused);
                 settled.for_each(|outcome| self.count(*outcome, "lost"));
@@ -135,7 +138,7 @@ impl Listener {
                 stream.get_or_create_consumer(CONSUMER, config).await?
             }
         };
-        // A server before 2.10 ignores a list of filters.
+        // A server before 2.10 ignores a list of filters, so they are applied here too.
         let filters = if let Channel::Stream(_, Some(subjects)) = &self.channel {
             subjects.clone()
         } else {
@@ -143,30 +146,27 @@ impl Listener {
         };
         let mut batches = consumer
             .stream()
-            .max_messages_per_batch(BATCH)
+            .max_messages_per_batch(BATCH_SIZE)
             .heartbeat(HEARTBEAT)
             .messages()
             .await?
-            .ready_chunks(BATCH);
+            .ready_chunks(BATCH_SIZE);
         tracing::info!("listening for CloudEvents");
         while let Some(batch) = batches.next().await {
             let batch = batch.into_iter().collect::<Result<Vec<_>, _>>()?;
             let is_ours = |message: &&jetstream::Message| {
-                filters.is_empty() || filters.iter().any(|f| covers(f, &message.subject))
+                filters.is_empty() || filters.iter().any(|f| matches_filter(f, &message.subject))
             };
             let (ours, others): (Vec<_>, Vec<_>) = batch.iter().partition(is_ours);
             let outcomes =
                 self.deliver(&ours.iter().map(|message| &message.message).collect::<Vec<_>>()).await;
-            for (message, outcome) in ours
-                .into_iter()
-                .zip(outcomes)
-                .chain(others.into_iter().map(|other| (other, Outcome::Unwanted)))
-            {
+            let unwanted = others.into_iter().map(|other| (other, Outcome::Unwanted));
+            for (message, outcome) in ours.into_iter().zip(outcomes).chain(unwanted) {
                 self.count(outcome, "refused");
                 let answer = match outcome {
                     Outcome::Unwanted | Outcome::Stored => AckKind::Ack,
                     Outcome::Unusable => AckKind::Term,
-                    Outcome::Refused => AckKind::Nak(Some(REDELIVERY)),
+                    Outcome::Refused => AckKind::Nak(Some(REDELIVERY_DELAY)),
                 };
                 message.ack_with(answer).await?;
             }
@@ -177,29 +177,26 @@ impl Listener {
     async fn deliver(&mut self, messages: &[&async_nats::Message]) -> Vec<Outcome> {
         let events: Vec<_> =
             messages.iter().map(|message| CloudEvent::parse(&message.subject, &message.payload)).collect();
-        let mut outcomes = self
-            .dispatcher
-            .deliver(self.channel.name(), &Vec::from_iter(events.iter().flatten()))
-            .await
-            .into_iter();
+        let valid = Vec::from_iter(events.iter().flatten());
+        let mut outcomes = self.dispatcher.deliver(self.channel.name(), &valid).await.into_iter();
         events
             .iter()
             .map(|event| event.as_ref().and_then(|_| outcomes.next()).unwrap_or(Outcome::Unusable))
             .collect()
     }
 
-    fn count(&self, outcome: Outcome, if_refused: &'static str) {
-        self.agent.metrics.message(match outcome {
+    fn count(&self, outcome: Outcome, refused_label: &'static str) {
+        self.agent.metrics.count_message(match outcome {
             Outcome::Unwanted => "unwanted",
             Outcome::Stored => "stored",
             Outcome::Unusable => "unusable",
-            Outcome::Refused => if_refused,
+            Outcome::Refused => refused_label,
         });
     }
 }
 
 /// Whether a subject falls under a filter, in which `*` is one word and `>` all the rest.
-fn covers(filter: &str, subject: &str) -> bool {
+fn matches_filter(filter: &str, subject: &str) -> bool {
     let mut words = subject.split('.');
     for part in filter.split('.') {
         match words.next() {
@@ -215,7 +212,8 @@ fn covers(filter: &str, subject: &str) -> bool {
 mod tests {
     #[test]
     fn a_star_is_one_word_and_an_arrow_at_least_one() {
-        let covered = |filter| ["a", "a.b", "a.b.c", "x.b"].map(|subject| super::covers(filter, subject));
+        let covered =
+            |filter| ["a", "a.b", "a.b.c", "x.b"].map(|subject| super::matches_filter(filter, subject));
         assert_eq!(covered("a.b"), [false, true, false, false]);
         assert_eq!(covered("*.b"), [false, true, false, true]);
         assert_eq!(covered("a.>"), [false, true, true, false]);

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use fairlead_runtime::{Context, Controller, Error, Event, Failure, Next};
 use fairlead_sveltos::{
     COMPONENT,
-    location::{Location, follow_one, observed},
+    location::{Location, follow_one, observed_context},
 };
 use k8s_openapi::api::core::v1::Secret;
 use parking_lot::Mutex;
@@ -23,8 +23,17 @@ use crate::Agent;
 /// The name of the Secret, and of its key.
 const SECRET: &str = "sveltos-nats";
 
-/// What the listeners were started with, and the listeners, which stop when dropped.
-type Listening = Mutex<Option<((Location, u64, Vec<u8>), JoinSet<()>)>>;
+/// The listeners are restarted when any of these values changes.
+#[derive(PartialEq)]
+struct ListenerInputs {
+    location: Location,
+    /// The incarnation of the connection to the observed cluster.
+    connection: u64,
+    configuration: Vec<u8>,
+}
+
+/// The running listeners, which stop when they are dropped.
+type Listening = Mutex<Option<(ListenerInputs, JoinSet<()>)>>;
 
 pub(crate) fn controller(agent: &Arc<Agent>) -> Controller {
     let builder = Controller::of_keys("sveltos-nats").component(COMPONENT);
@@ -36,9 +45,9 @@ pub(crate) fn controller(agent: &Arc<Agent>) -> Controller {
         let listening = listening.clone();
         async move {
             let outcome = reconcile(&agent, &listening, &context).await;
-            if outcome.as_ref().is_err_and(|failure| {
-                matches!(failure.cause().downcast_ref(), Some(Error::UnknownCluster(_)))
-            }) {
+            if let Err(failure) = &outcome
+                && let Some(Error::UnknownCluster(_)) = failure.cause().downcast_ref()
+            {
                 listening.lock().take();
             }
             outcome
@@ -52,7 +61,7 @@ async fn reconcile(
     context: &Context<()>,
 ) -> Result<Next, Failure> {
     let location = Location::current(&agent.settings, context).await?;
-    let observed = observed(&agent.settings, context).await?;
+    let observed = observed_context(&agent.settings, context).await?;
     let Some(secret) = follow_one::<Secret>(&observed, &agent.settings.namespace, SECRET).await? else {
         listening.lock().take();
         return Ok(Next::on_change());
@@ -68,8 +77,12 @@ async fn reconcile(
             return Err(Failure::terminal(problem));
         }
     };
-    let home = location.enter(context).await?;
-    let wanted = (location, observed.cluster().incarnation(), text.unwrap_or_default());
+    let reports_context = location.reports_context(context).await?;
+    let wanted = ListenerInputs {
+        location,
+        connection: observed.cluster().incarnation(),
+        configuration: text.unwrap_or_default(),
+    };
     let mut listening = listening.lock();
     if listening.as_ref().is_some_and(|(started_with, _)| *started_with == wanted) {
         return Ok(Next::on_change());
@@ -81,7 +94,7 @@ async fn reconcile(
             let observed = observed.clone();
             let secret = secret.clone();
             let span = tracing::info_span!(parent: None, "messaging", channel = name);
-            let dispatcher = Dispatcher::new(agent.clone(), location, home.clone());
+            let dispatcher = Dispatcher::new(agent.clone(), location, reports_context.clone());
             let on_error = move |problem: String| {
                 let observed = observed.clone();
                 let secret = secret.clone();
@@ -89,11 +102,8 @@ async fn reconcile(
                 tracing::warn!(error = problem, "not listening; retrying");
                 async move { observed.record(&secret, &event).await }
             };
-            listeners.spawn(
-                Listener { agent: agent.clone(), broker: broker.clone(), channel, dispatcher }
-                    .run(on_error)
-                    .instrument(span),
-            );
+            let listener = Listener { agent: agent.clone(), broker: broker.clone(), channel, dispatcher };
+            listeners.spawn(listener.run(on_error).instrument(span));
         }
     }
     Ok(Next::on_change())

@@ -20,7 +20,7 @@ use crate::Agent;
 pub(crate) fn controller<K: SourceKind>(location: Location, agent: &Arc<Agent>) -> Controller {
     let reports = view::<K>(location, &agent.settings);
     let agent = agent.clone();
-    Controller::of(&location.name(&ReportOf::<K>::kind(&())), reports)
+    Controller::of(&location.controller_name(&ReportOf::<K>::kind(&())), reports)
         .in_clusters(location.clusters())
         .component(COMPONENT)
         .workers(4)
@@ -38,10 +38,11 @@ async fn reconcile<K: SourceKind>(
         return Ok(Next::on_change());
     }
     if let Some(deleted) = &report.metadata.deletion_timestamp {
-        let latest = deleted.0.checked_add(settings.report_grace).unwrap_or(Timestamp::MAX);
+        let deadline = deleted.0.checked_add(settings.report_grace).unwrap_or(Timestamp::MAX);
         // An agent that sends its reports is their only collector.
-        if phase(&report) != Some(Phase::Processed) && !settings.sends_reports && Timestamp::now() < latest {
-            return Ok(Next::at(latest));
+        if phase(&report) != Some(Phase::Processed) && !settings.sends_reports && Timestamp::now() < deadline
+        {
+            return Ok(Next::at(deadline));
         }
         remove_finalizer(&report, K::REPORT_FINALIZER, &context).await?;
         return Ok(Next::on_change());
@@ -49,11 +50,12 @@ async fn reconcile<K: SourceKind>(
     let mut patch = drop_delivered_events(&report);
     // Reports in the management cluster get no finalizer: nothing would remove it once the cluster and its agent are
     // gone.
-    if let Some(ours) = K::REPORT_FINALIZER.filter(|ours| {
-        location != Location::Management && !report.finalizers().iter().any(|name| name == ours)
-    }) {
-        patch.get_or_insert_default()["metadata"] =
-            json!({ "finalizers": ([report.finalizers(), &[ours.to_owned()]].concat()) });
+    if let Some(ours) = K::REPORT_FINALIZER
+        && location != Location::Management
+        && !report.finalizers().iter().any(|name| name == ours)
+    {
+        let finalizers = [report.finalizers(), &[ours.to_owned()]].concat();
+        patch.get_or_insert_default()["metadata"] = json!({ "finalizers": finalizers });
     }
     if let Some(patch) = patch {
         context.patch(&report, patch).await?;

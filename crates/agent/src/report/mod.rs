@@ -9,7 +9,7 @@ use fairlead_runtime::{Context, Error, QueueKey, View, text::truncate};
 use fairlead_sveltos::{
     Mode, ReportSpec, Settings, SourceKind,
     location::Location,
-    report::{ReportOf, central, cluster_labels, local, phase, post_params, set_phase},
+    report::{ReportOf, cluster_labels, local_report, management_report, phase, post_params, set_phase},
 };
 use kube::{Api, ResourceExt, core::Expression};
 use serde_json::json;
@@ -21,12 +21,19 @@ use self::plan::{Step, drop_delivered_events, next_step};
 const WRITTEN_DIRECTLY: &str = "fairlead.dev/agentless";
 const MAX_FAILURE_BYTES: usize = 1024;
 
-/// Where one source's report belongs, and how it is marked.
+/// Reads and writes one source's report.
 pub(crate) struct ReportWriter<'a, K: SourceKind> {
     settings: &'a Settings,
     location: Location,
-    /// The report with nothing found yet.
+    /// The report's metadata, with an empty spec.
     blank: ReportOf<K>,
+}
+
+/// The result of [`ReportWriter::delete`].
+pub(crate) struct Deletion {
+    pub(crate) had_report: bool,
+    /// Whether the source's finalizer may go, because no collector still has to see the report's deletion.
+    pub(crate) may_remove_finalizer: bool,
 }
 
 /// The reports at a location.
@@ -56,49 +63,44 @@ pub(crate) fn source_of<K: SourceKind>(
 
 impl<'a, K: SourceKind> ReportWriter<'a, K> {
     pub(crate) fn new(source: &str, location: Location, settings: &'a Settings) -> Self {
-        let mut blank = if location == Location::Management {
-            central::<K>(source, settings)
+        let mut blank;
+        if location == Location::Management {
+            blank = management_report::<K>(source, settings);
+            blank.annotations_mut().insert(WRITTEN_DIRECTLY.into(), "true".into());
         } else {
-            local::<K>(source, settings)
-        };
-        match location {
-            Location::Management => {
-                drop(blank.annotations_mut().insert(WRITTEN_DIRECTLY.into(), "true".into()))
-            }
-            Location::Local | Location::Remote => {
-                blank.finalizers_mut().extend(K::REPORT_FINALIZER.map(str::to_owned))
-            }
+            blank = local_report::<K>(source, settings);
+            blank.finalizers_mut().extend(K::REPORT_FINALIZER.map(str::to_owned));
         }
         Self { settings, location, blank }
     }
 
     /// The report with this spec, about this writer's cluster.
-    pub(crate) fn with(&self, mut spec: K::Report) -> ReportOf<K> {
+    pub(crate) fn report_with(&self, mut spec: K::Report) -> ReportOf<K> {
         *spec.cluster_mut() = self.blank.spec.cluster().clone();
         Report { metadata: self.blank.metadata.clone(), spec, status: None }
     }
 
-    fn place(&self) -> (Option<&str>, &str) {
+    fn namespace_and_name(&self) -> (Option<&str>, &str) {
         (self.blank.metadata.namespace.as_deref(), self.blank.metadata.name.as_deref().unwrap_or_default())
     }
 
     fn api(&self, context: &Context<impl QueueKey>) -> Api<ReportOf<K>> {
-        Api::namespaced(context.cluster().client(), self.place().0.unwrap_or_default())
+        Api::namespaced(context.cluster().client(), self.namespace_and_name().0.unwrap_or_default())
     }
 
-    pub(crate) async fn version(&self, context: &Context) -> Result<Option<String>, Error> {
-        let (namespace, name) = self.place();
+    pub(crate) async fn resource_version(&self, context: &Context) -> Result<Option<String>, Error> {
+        let (namespace, name) = self.namespace_and_name();
         Ok(context.read(&view::<K>(self.location, self.settings)).await?.resource_version(namespace, name))
     }
 
     pub(crate) async fn read(&self, context: &Context<impl QueueKey>) -> Result<Option<ReportOf<K>>, Error> {
-        let (namespace, name) = self.place();
+        let (namespace, name) = self.namespace_and_name();
         Ok(context.read(&view::<K>(self.location, self.settings)).await?.get(namespace, name)?)
     }
 
     /// Like `read`, but also finds a report that has lost the labels which the watch selects.
     pub(crate) async fn find(&self, context: &Context) -> Result<Option<ReportOf<K>>, Error> {
-        match (self.read(context).await?, self.place()) {
+        match (self.read(context).await?, self.namespace_and_name()) {
             (None, (namespace, name)) if self.location == Location::Management => {
                 context.cluster().fetch(&View::all(), namespace, name).await
             }
@@ -159,7 +161,7 @@ impl<'a, K: SourceKind> ReportWriter<'a, K> {
         report: &ReportOf<K>,
         context: &Context<impl QueueKey>,
     ) -> Result<Option<ReportOf<K>>, Error> {
-        let (namespace, name) = self.place();
+        let (namespace, name) = self.namespace_and_name();
         match self.api(context).create(&post_params(), report).await.map_err(Error::from) {
             // The cache is behind.
             Err(error) if error.is_already_exists() => {
@@ -172,22 +174,26 @@ impl<'a, K: SourceKind> ReportWriter<'a, K> {
         }
     }
 
-    /// Deletes the report. Returns whether there was one, and whether the source's finalizer may be removed now.
-    pub(crate) async fn delete(&self, context: &Context) -> Result<(bool, bool), Error> {
+    pub(crate) async fn delete(&self, context: &Context) -> Result<Deletion, Error> {
         let stored = match self.read(context).await {
             Err(Error::NotServed(_)) => None,
             stored => stored?.filter(|report| source_of::<K>(report, self.location, self.settings).is_some()),
         };
-        let Some(mut report) = stored else { return Ok((false, true)) };
+        let Some(mut report) = stored else {
+            return Ok(Deletion { had_report: false, may_remove_finalizer: true });
+        };
         if report.metadata.deletion_timestamp.is_some() {
-            return Ok((true, phase(&report) == Some(Phase::Processed) || K::REPORT_FINALIZER.is_none()));
+            let may_remove_finalizer =
+                phase(&report) == Some(Phase::Processed) || K::REPORT_FINALIZER.is_none();
+            return Ok(Deletion { had_report: true, may_remove_finalizer });
         }
         // Resetting the phase makes a collector read the report once more, and see the deletion.
         if K::REPORT_FINALIZER.is_some() {
             report = set_phase(&report, Phase::WaitingForDelivery, context).await?;
         }
         context.delete(&report).await?;
-        Ok((true, K::REPORT_FINALIZER.is_none() || report.finalizers().is_empty()))
+        let may_remove_finalizer = K::REPORT_FINALIZER.is_none() || report.finalizers().is_empty();
+        Ok(Deletion { had_report: true, may_remove_finalizer })
     }
 }
 

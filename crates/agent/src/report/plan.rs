@@ -16,8 +16,8 @@ pub(super) enum Step {
     Patch(Value),
 }
 
-/// The phase is reset before the content is written. A crash between the two then has old content delivered
-/// again, where the other order would leave new content marked as delivered.
+/// The phase is reset before the content is written. After a crash between the two, the old content is
+/// delivered again. In the other order, the new content would stay marked as delivered.
 pub(super) fn next_step<R: ReportSpec>(stored: Option<&Report<R>>, wanted: &Report<R>) -> Option<Step> {
     let Some(stored) = stored else { return Some(Step::Create) };
     if stored.metadata.deletion_timestamp.is_some() {
@@ -26,8 +26,8 @@ pub(super) fn next_step<R: ReportSpec>(stored: Option<&Report<R>>, wanted: &Repo
     if let Some(patch) = drop_delivered_events(stored) {
         return Some(Step::Patch(patch));
     }
-    let is_new = stored.spec != wanted.spec;
-    if phase(stored).is_none() || (is_new && phase(stored) != Some(Phase::WaitingForDelivery)) {
+    let has_new_spec = stored.spec != wanted.spec;
+    if phase(stored).is_none() || (has_new_spec && phase(stored) != Some(Phase::WaitingForDelivery)) {
         return Some(Step::ResetPhase);
     }
     let mut metadata = Map::new();
@@ -39,7 +39,7 @@ pub(super) fn next_step<R: ReportSpec>(stored: Option<&Report<R>>, wanted: &Repo
             metadata.insert(field.into(), json!(ours));
         }
     }
-    let spec = if is_new { merge_patch(&json!(stored.spec), &json!(wanted.spec)) } else { None };
+    let spec = if has_new_spec { merge_patch(&json!(stored.spec), &json!(wanted.spec)) } else { None };
     match spec {
         Some(spec) => Some(Step::Patch(json!({ "metadata": metadata, "spec": spec }))),
         None => (!metadata.is_empty()).then(|| Step::Patch(json!({ "metadata": metadata }))),

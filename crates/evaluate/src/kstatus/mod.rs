@@ -7,16 +7,16 @@ mod tests;
 use jiff::Timestamp;
 use serde_json::Value;
 
-/// Where an object stands.
+/// An object's state, in kstatus's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
-    /// It is as its spec asks.
+    /// The object matches its spec.
     Current,
-    /// It is on its way.
+    /// The object does not match its spec yet.
     InProgress,
-    /// It will not get there without help.
+    /// The object will not match its spec unless someone intervenes.
     Failed,
-    /// It is being deleted.
+    /// The object is being deleted.
     Terminating,
 }
 
@@ -44,7 +44,7 @@ impl Verdict {
         &self.message
     }
 
-    /// When it turns to [`State::Failed`] by the mere passing of time, if it does.
+    /// When the state becomes [`State::Failed`] even if the object does not change.
     pub fn fails_at(&self) -> Option<Timestamp> {
         self.fails_at
     }
@@ -67,7 +67,7 @@ pub struct InvalidStatus(String);
 /// If its status has a shape or a value that the conventions do not allow.
 pub fn judge(object: &Value) -> Result<Verdict, InvalidStatus> {
     let object = Object(object);
-    let mut verdict = match common(&object)? {
+    let mut verdict = match by_generic_rules(&object)? {
         Some(verdict) => verdict,
         None => builtin::judge(&object)?.unwrap_or_else(|| by_ready_condition(&object)),
     };
@@ -78,7 +78,8 @@ pub fn judge(object: &Value) -> Result<Verdict, InvalidStatus> {
     Ok(verdict)
 }
 
-fn common(object: &Object<'_>) -> Result<Option<Verdict>, InvalidStatus> {
+/// The rules for every kind: deletion, `observedGeneration`, `Reconciling` and `Stalled`. `None` if none applies.
+fn by_generic_rules(object: &Object<'_>) -> Result<Option<Verdict>, InvalidStatus> {
     if !object.text("/metadata/deletionTimestamp").is_empty() {
         return Ok(Some(Verdict::new(State::Terminating, "Resource scheduled for deletion")));
     }
@@ -146,7 +147,7 @@ impl<'a> Object<'a> {
         self.conditions().find(|condition| condition.field("type") == type_)
     }
 
-    fn holds(&self, type_: &str) -> bool {
+    fn is_condition_true(&self, type_: &str) -> bool {
         self.condition(type_).is_some_and(|condition| condition.is_true())
     }
 }

@@ -22,9 +22,9 @@ fn state(object: &Value) -> State {
     judge(object).unwrap().state(CREATED.parse().unwrap())
 }
 
-/// Checks that `current` is, and what each single edit makes of it.
+/// Asserts that `current` is `Current`, and that each edit on its own leads to its expected state.
 #[track_caller]
-fn check(current: &Value, edits: &[(&str, Value, State)]) {
+fn assert_states(current: &Value, edits: &[(&str, Value, State)]) {
     assert_eq!(state(current), Current);
     for (path, value, expected) in edits {
         let mut edited = current.clone();
@@ -99,7 +99,7 @@ fn a_deployment_needs_every_replica_new_and_available() {
     });
     let mut deployment =
         object("apps/v1", "Deployment", json!({ "replicas": 2, "progressDeadlineSeconds": 600 }), status);
-    check(
+    assert_states(
         &deployment,
         &[
             ("/status/replicas", json!(1), InProgress),
@@ -113,7 +113,7 @@ fn a_deployment_needs_every_replica_new_and_available() {
         ],
     );
     deployment["spec"]["progressDeadlineSeconds"] = i32::MAX.into();
-    check(&deployment, &[("/status/conditions/0/reason", json!("ReplicaSetUpdated"), Current)]);
+    assert_states(&deployment, &[("/status/conditions/0/reason", json!("ReplicaSetUpdated"), Current)]);
 }
 
 #[test]
@@ -123,7 +123,7 @@ fn a_stateful_set_follows_its_strategy() {
         "currentRevision": "a", "updateRevision": "a",
     });
     let mut set = object("apps/v1", "StatefulSet", json!({ "replicas": 3, "updateStrategy": {} }), status);
-    check(
+    assert_states(
         &set,
         &[
             ("/status/replicas", json!(4), InProgress),
@@ -135,7 +135,7 @@ fn a_stateful_set_follows_its_strategy() {
         ],
     );
     set["spec"]["updateStrategy"]["type"] = "OnDelete".into();
-    check(&set, &[("/status/readyReplicas", json!(0), Current)]);
+    assert_states(&set, &[("/status/readyReplicas", json!(0), Current)]);
 }
 
 #[test]
@@ -144,7 +144,7 @@ fn daemon_sets_and_replica_sets_need_every_counter_full() {
         "observedGeneration": 1, "desiredNumberScheduled": 2,
         "currentNumberScheduled": 2, "updatedNumberScheduled": 2, "numberAvailable": 2, "numberReady": 2,
     });
-    check(
+    assert_states(
         &object("apps/v1", "DaemonSet", json!({}), status),
         &[
             ("/status/observedGeneration", Value::Null, InProgress),
@@ -158,7 +158,7 @@ fn daemon_sets_and_replica_sets_need_every_counter_full() {
     let status = json!({
         "replicas": 1, "fullyLabeledReplicas": 1, "availableReplicas": 1, "readyReplicas": 1, "conditions": [],
     });
-    check(
+    assert_states(
         &object("apps/v1", "ReplicaSet", json!({}), status),
         &[
             ("/status/conditions", json!([condition("ReplicaFailure", "True", "")]), InProgress),
@@ -174,7 +174,7 @@ fn daemon_sets_and_replica_sets_need_every_counter_full() {
 fn a_pod_fails_when_it_crash_loops_or_stays_unschedulable() {
     let looping = json!([{ "name": "app", "state": { "waiting": { "reason": "CrashLoopBackOff" } } }]);
     let status = json!({ "phase": "Running", "conditions": [condition("Ready", "True", "")] });
-    check(
+    assert_states(
         &object("v1", "Pod", json!({}), status),
         &[
             ("/status/conditions", json!([]), InProgress),
@@ -193,7 +193,7 @@ fn a_pod_fails_when_it_crash_loops_or_stays_unschedulable() {
 
 #[test]
 fn the_remaining_built_in_kinds_have_their_own_rules() {
-    check(
+    assert_states(
         &object("batch/v1", "Job", json!({}), json!({ "startTime": CREATED })),
         &[
             ("/status", json!({}), InProgress),
@@ -202,11 +202,11 @@ fn the_remaining_built_in_kinds_have_their_own_rules() {
         ],
     );
     let claim = object("v1", "PersistentVolumeClaim", json!({}), json!({ "phase": "Bound" }));
-    check(&claim, &[("/status/phase", json!("Pending"), InProgress)]);
+    assert_states(&claim, &[("/status/phase", json!("Pending"), InProgress)]);
     let service = object("v1", "Service", json!({ "type": "ClusterIP" }), json!({}));
-    check(&service, &[("/spec/type", json!("LoadBalancer"), InProgress)]);
+    assert_states(&service, &[("/spec/type", json!("LoadBalancer"), InProgress)]);
     let established = json!({ "conditions": [condition("Established", "True", "")] });
-    check(
+    assert_states(
         &object("apiextensions.k8s.io/v1", "CustomResourceDefinition", json!({}), established),
         &[
             ("/status/conditions/0", condition("Established", "False", "Installing"), InProgress),
@@ -215,7 +215,7 @@ fn the_remaining_built_in_kinds_have_their_own_rules() {
         ],
     );
     let unready = json!({ "conditions": [condition("Ready", "False", "")] });
-    check(
+    assert_states(
         &object("policy/v1", "PodDisruptionBudget", json!({}), unready),
         &[("/apiVersion", json!("x.test/v1"), InProgress)],
     );

@@ -1,7 +1,7 @@
 //! Runs users' scripts in worker processes, so that none can take more than its time and memory.
 //!
-//! Within one process neither limit can be made to hold: Lua's pattern matcher and finalizers run without
-//! its hooks, and CEL has no budget at all. A process can always be ended, and gives all its memory back.
+//! Neither limit can be enforced within one process: Lua's pattern matcher and finalizers do not call Lua's
+//! hooks, and CEL has no budget at all. A process can always be killed, which frees all its memory.
 //!
 //! # Guarantees
 //!
@@ -41,12 +41,12 @@ const MAX_WORKERS: usize = 32;
 const MAX_OFFENDERS_AT_ONCE: usize = 2;
 const MAX_OFFENDERS_KNOWN: usize = 4096;
 
-/// What one call of a script may take.
+/// The limits on one call of a script.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Limits {
-    /// By the wall clock. The default is 5 s.
+    /// Wall-clock time. The default is 5 s.
     pub time: Duration,
-    /// In bytes, including its input. The default is 256 MiB.
+    /// Bytes of memory, including the script's input. The default is 256 MiB.
     pub memory: usize,
 }
 
@@ -63,15 +63,17 @@ pub struct Sandbox(Arc<Shared>);
 struct Shared {
     pool: Arc<Pool>,
     limits: Limits,
+    /// A call holds one of these permits for its first [`TIME_SLICE`].
     cores: Semaphore,
     workers: Semaphore,
+    /// The hashes of the tasks whose last run broke a limit.
     offenders: Mutex<HashSet<u64>>,
     offenders_at_once: Semaphore,
     hasher: RandomState,
 }
 
 impl Sandbox {
-    /// `program` with that one argument must call [`serve`].
+    /// A worker is started as `program argument`, which must call [`serve`].
     pub fn new(program: PathBuf, argument: impl Into<OsString>, limits: Limits) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, usize::from).clamp(2, 4);
         Self(Arc::new(Shared {
@@ -85,7 +87,7 @@ impl Sandbox {
         }))
     }
 
-    /// Compiles a filter, and returns for each of its rules what is wrong with it.
+    /// Compiles a filter, and returns the compile error, if any, of each CEL rule.
     ///
     /// # Errors
     ///
@@ -93,7 +95,8 @@ impl Sandbox {
     pub async fn check(&self, filter: &Filter) -> Result<Vec<Option<ScriptError>>, ScriptError> {
         match self.run(Task::Check(filter.clone()), &[]).await.pop() {
             Some(Reply::Checked(mut errors)) if !errors.is_empty() => {
-                errors.remove(0).map_or(Ok(errors), Err)
+                let lua_error = errors.remove(0);
+                lua_error.map_or(Ok(errors), Err)
             }
             other => Err(calls(other).pop().and_then(|call| call.answer.err()).unwrap_or_else(no_answer)),
         }
@@ -113,18 +116,19 @@ impl Sandbox {
 
     async fn run(&self, task: Task, objects: &[Arc<[u8]>]) -> Vec<Reply> {
         let shared = &self.0;
-        let identity = shared.hasher.hash_one(serde_json::to_vec(&task).unwrap_or_default());
+        let task_hash = shared.hasher.hash_one(serde_json::to_vec(&task).unwrap_or_default());
         let request = Request { limits: shared.limits, task, objects: objects.len() };
-        let is_offender = shared.offenders.lock().contains(&identity);
-        let _turn = if is_offender { Some(shared.offenders_at_once.acquire().await) } else { None };
-        let _worker = shared.workers.acquire().await;
-        let core = shared.cores.acquire().await;
+        let is_offender = shared.offenders.lock().contains(&task_hash);
+        let _offender_permit =
+            if is_offender { Some(shared.offenders_at_once.acquire().await) } else { None };
+        let _worker_permit = shared.workers.acquire().await;
+        let core_permit = shared.cores.acquire().await;
 
         let mut exchange = std::pin::pin!(shared.pool.exchange(&request, objects));
         let replies = match tokio::time::timeout(TIME_SLICE, &mut exchange).await {
             Ok(replies) => replies,
             Err(_) => {
-                drop(core);
+                drop(core_permit);
                 exchange.await
             }
         };
@@ -134,9 +138,9 @@ impl Sandbox {
                 if offenders.len() >= MAX_OFFENDERS_KNOWN {
                     offenders.clear();
                 }
-                offenders.insert(identity);
+                offenders.insert(task_hash);
             }
-            _ => _ = offenders.remove(&identity),
+            _ => _ = offenders.remove(&task_hash),
         }
         replies
     }

@@ -16,14 +16,11 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{
-    wire::{Reply, Request, length},
-    worker::timeout_error,
-};
+use super::wire::{Reply, Request, length_prefix};
 use crate::script::{Call, ScriptError};
 
-const IDLE: Duration = Duration::from_secs(60);
-const MAX_IDLE: usize = 4;
+const IDLE_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_IDLE_WORKERS: usize = 4;
 const MAX_REPLY_BYTES: u64 = 32 << 20;
 
 pub(super) struct Pool {
@@ -49,7 +46,7 @@ impl Pool {
     /// Sends a request to a worker. If the worker dies or hangs, the last reply is a failed call.
     pub(super) async fn exchange(self: &Arc<Self>, request: &Request, objects: &[Arc<[u8]>]) -> Vec<Reply> {
         let failed = |error| Reply::Called(Call::without_output(Err(error)));
-        let mut worker = match self.worker() {
+        let mut worker = match self.take_or_spawn() {
             Ok(worker) => worker,
             Err(error) => {
                 return vec![failed(ScriptError::new(format!("no worker can be started for it: {error}")))];
@@ -64,14 +61,14 @@ impl Pool {
         let error = match timeout(max_wait, worker.round_trip(request, objects, &mut replies)).await {
             Ok(Ok(is_reusable)) => {
                 if is_reusable {
-                    self.keep(worker);
+                    self.put_back(worker);
                 }
                 return replies;
             }
             _ if matches!(replies.last(), Some(Reply::Called(Call { answer: Err(_), .. }))) => {
                 return replies;
             }
-            Err(_) => timeout_error(None, request.limits.time),
+            Err(_) => ScriptError::timed_out(None, request.limits.time),
             Ok(Err(error)) if error.kind() == io::ErrorKind::FileTooLarge => {
                 ScriptError::breach(None, format!("the result is larger than {} MiB", MAX_REPLY_BYTES >> 20))
             }
@@ -87,7 +84,7 @@ impl Pool {
         replies
     }
 
-    fn worker(&self) -> io::Result<Worker> {
+    fn take_or_spawn(&self) -> io::Result<Worker> {
         while let Some((mut worker, _)) = self.idle.lock().pop() {
             if matches!(worker.process.try_wait(), Ok(None)) {
                 return Ok(worker);
@@ -112,23 +109,24 @@ impl Pool {
         })
     }
 
-    fn keep(self: &Arc<Self>, worker: Worker) {
+    fn put_back(self: &Arc<Self>, worker: Worker) {
         self.trimming.call_once(|| drop(tokio::spawn(trim(Arc::downgrade(self)))));
         let mut idle = self.idle.lock();
-        if idle.len() < MAX_IDLE {
+        if idle.len() < MAX_IDLE_WORKERS {
             idle.push((worker, Instant::now()));
         }
     }
 }
 
+/// Ends the workers that have been idle for long, except the most recently used one.
 async fn trim(pool: Weak<Pool>) {
     loop {
-        sleep(IDLE / 2).await;
+        sleep(IDLE_TIMEOUT / 2).await;
         let Some(pool) = pool.upgrade() else { return };
         let mut idle = pool.idle.lock();
-        let warm = idle.pop();
-        idle.retain(|(_, since)| since.elapsed() < IDLE / 2);
-        idle.extend(warm);
+        let most_recent = idle.pop();
+        idle.retain(|(_, since)| since.elapsed() < IDLE_TIMEOUT / 2);
+        idle.extend(most_recent);
     }
 }
 
@@ -161,7 +159,7 @@ impl Worker {
     }
 
     async fn send(&mut self, frame: &[u8]) -> io::Result<()> {
-        self.input.write_all(&length(frame)).await?;
+        self.input.write_all(&length_prefix(frame)).await?;
         self.input.write_all(frame).await
     }
 }

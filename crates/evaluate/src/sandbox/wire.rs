@@ -20,7 +20,7 @@ pub(super) enum Task {
     Aggregate(Aggregate),
 }
 
-/// Each is one frame of JSON. A request's replies run up to its `End`, unless the worker dies.
+/// A reply is one frame of JSON. A request's replies run up to its `End`, unless the worker dies.
 #[derive(Serialize, Deserialize)]
 pub(super) enum Reply {
     Checked(Vec<Option<ScriptError>>),
@@ -28,6 +28,6 @@ pub(super) enum Reply {
     End { is_reusable: bool },
 }
 
-pub(super) fn length(frame: &[u8]) -> [u8; 8] {
+pub(super) fn length_prefix(frame: &[u8]) -> [u8; 8] {
     (frame.len() as u64).to_be_bytes()
 }

@@ -9,7 +9,7 @@ use std::{
 
 use super::{
     Limits, TIME_SLICE,
-    wire::{Reply, Request, Task, length},
+    wire::{Reply, Request, Task, length_prefix},
 };
 use crate::script::{Call, Engine, Progress, ScriptError};
 
@@ -19,7 +19,7 @@ const WATCHDOG_INTERVAL: Duration = Duration::from_millis(50);
 /// A worker is not reused after this many bytes of input, or after a slow call. Only exiting reliably frees the memory.
 const MAX_INPUT_FOR_REUSE: usize = 2 << 20;
 
-/// Serves a [`Sandbox`](super::Sandbox) on standard input and output, until that closes them.
+/// Serves a [`Sandbox`](super::Sandbox) on standard input and output, until the sandbox closes them.
 ///
 /// # Errors
 ///
@@ -30,7 +30,7 @@ pub fn serve() -> io::Result<()> {
     thread::Builder::new().stack_size(256 << 10).spawn(move || timer.run())?;
     let mut input = io::stdin().lock();
     let mut engine = None;
-    process_limits::begin();
+    process_limits::init();
     loop {
         let Request { limits, task, objects } = match read_frame(&mut input) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
@@ -40,7 +40,8 @@ pub fn serve() -> io::Result<()> {
         let objects = (0..objects).map(|_| read_frame(&mut input)).collect::<io::Result<Vec<_>>>()?;
         let bytes = objects.iter().map(Vec::len).sum::<usize>();
         let started = Instant::now();
-        // Lua counts its own memory exactly. This bounds CEL and the library, and allows for the allocator.
+        // Lua counts its own memory exactly. The process's limit bounds CEL and the library functions, with a margin
+        // for the allocator.
         process_limits::limit_memory(Some(
             limits.memory.saturating_add(limits.memory / 4 + bytes + (32 << 20)),
         ));
@@ -85,7 +86,7 @@ fn read_frame(input: &mut impl Read) -> io::Result<Vec<u8>> {
 fn write_reply(reply: &Reply) -> io::Result<()> {
     let json = serde_json::to_vec(reply)?;
     let mut output = io::stdout().lock();
-    output.write_all(&[&length(&json)[..], &json].concat())?;
+    output.write_all(&[&length_prefix(&json)[..], &json].concat())?;
     output.flush()
 }
 
@@ -93,6 +94,7 @@ fn write_reply(reply: &Reply) -> io::Result<()> {
 /// block it.
 #[derive(Default)]
 struct Watchdog {
+    /// The start and the time limit of the call that is running.
     running: Mutex<Option<(Instant, Duration)>>,
     begun: Condvar,
     progress: Progress,
@@ -118,12 +120,10 @@ impl Watchdog {
             let running = self.begun.wait_while(self.running(), |running| running.is_none());
             let running = running.unwrap_or_else(PoisonError::into_inner);
             match *running {
-                // The lock is held to the end, so the call cannot answer too.
+                // The lock is held until the process exits, so the call cannot send a reply of its own.
                 Some((since, limit)) if since.elapsed() >= limit => {
-                    let _ = write_reply(&Reply::Called(Call::without_output(Err(timeout_error(
-                        self.progress.line(),
-                        limit,
-                    )))));
+                    let error = ScriptError::timed_out(self.progress.line(), limit);
+                    let _ = write_reply(&Reply::Called(Call::without_output(Err(error))));
                     std::process::exit(1);
                 }
                 Some((since, _)) if since.elapsed() >= LOW_PRIORITY_AFTER => process_limits::lower_priority(),
@@ -135,16 +135,12 @@ impl Watchdog {
     }
 }
 
-pub(super) fn timeout_error(line: Option<u32>, limit: Duration) -> ScriptError {
-    ScriptError::breach(line, format!("the script was still running after its {limit:?}"))
-}
-
 /// Operating-system limits. None is essential, so failing to set one is no error.
 #[cfg(unix)]
 mod process_limits {
     use rustix::process::{Resource, Rlimit, getpid, getrlimit, setpriority_process, setrlimit};
 
-    pub(super) fn begin() {
+    pub(super) fn init() {
         // A core dump would hold the objects.
         let _ = setrlimit(Resource::Core, Rlimit { current: Some(0), maximum: Some(0) });
         let _ = std::fs::write("/proc/self/oom_score_adj", "1000");
@@ -163,7 +159,7 @@ mod process_limits {
 
 #[cfg(not(unix))]
 mod process_limits {
-    pub(super) fn begin() {}
+    pub(super) fn init() {}
     pub(super) fn limit_memory(_: Option<usize>) {}
     pub(super) fn lower_priority() {}
 }

@@ -1,37 +1,17 @@
 //! Runs scripts in this process, with no time limit. Only a sandbox's worker may use this module.
 
-use std::{
-    collections::HashMap,
-    rc::Rc,
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
-};
+use std::{collections::HashMap, rc::Rc};
 
 use serde_json::Value;
 
-use super::{Aggregate, Answer, Call, Filter, MAX_SCRIPT_BYTES, ScriptError, cel, lua};
+use super::{Aggregate, Answer, Call, Filter, MAX_SCRIPT_BYTES, Progress, ScriptError, cel, lua};
 
 const MAX_COMPILED: usize = 512;
 
-/// The line at which the running script was last seen.
-#[derive(Clone, Default)]
-pub(crate) struct Progress(Arc<AtomicU32>);
+/// What each text compiled to, or why it did not.
+struct CompileCache<T>(HashMap<String, Result<Rc<T>, ScriptError>>);
 
-impl Progress {
-    pub(super) fn set(&self, line: Option<u32>) {
-        self.0.store(line.unwrap_or(0), Ordering::Relaxed);
-    }
-
-    pub(crate) fn line(&self) -> Option<u32> {
-        Some(self.0.load(Ordering::Relaxed)).filter(|line| *line > 0)
-    }
-}
-
-struct Compiled<T>(HashMap<String, Result<Rc<T>, ScriptError>>);
-
-impl<T> Compiled<T> {
+impl<T> CompileCache<T> {
     fn get(&mut self, text: &str, compile: fn(&str) -> Result<T, ScriptError>) -> Result<Rc<T>, ScriptError> {
         if text.len() > MAX_SCRIPT_BYTES {
             return Err(ScriptError::new(format!("it is longer than {} KiB", MAX_SCRIPT_BYTES >> 10)));
@@ -49,13 +29,13 @@ impl<T> Compiled<T> {
 pub(crate) struct Engine {
     memory: usize,
     progress: Progress,
-    scripts: Compiled<lua::Script>,
-    rules: Compiled<::cel::Program>,
+    scripts: CompileCache<lua::Script>,
+    rules: CompileCache<::cel::Program>,
 }
 
 impl Engine {
     pub(crate) fn new(memory: usize, progress: Progress) -> Self {
-        Self { memory, progress, scripts: Compiled(HashMap::new()), rules: Compiled(HashMap::new()) }
+        Self { memory, progress, scripts: CompileCache(HashMap::new()), rules: CompileCache(HashMap::new()) }
     }
 
     /// The compile error, if any, of the script and then of each rule.
@@ -83,19 +63,19 @@ impl Engine {
         call().unwrap_or_else(|error| Call::without_output(Err(error)))
     }
 
-    /// `begin` is called once the objects are converted, which takes none of the script's time.
+    /// Calls `start_timer` once the objects are converted, so that converting them does not count as the script's time.
     pub(crate) fn aggregate(
         &mut self,
         aggregate: &Aggregate,
         objects: Vec<Vec<u8>>,
-        begin: impl FnOnce(),
+        start_timer: impl FnOnce(),
     ) -> Call {
         self.progress.set(None);
         let call = || {
             let script = self.scripts.get(&aggregate.script, lua::Script::compile)?;
             let run = lua::Run::new(&script, self.memory, &self.progress)?;
             let resources = run.list(objects.into_iter().map(|object| parse(&object)))?;
-            begin();
+            start_timer();
             Ok(run.on_list(resources, aggregate))
         };
         call().unwrap_or_else(|error| Call::without_output(Err(error)))

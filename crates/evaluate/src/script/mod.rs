@@ -1,4 +1,4 @@
-//! Users' Lua and CEL: what they are asked, and what they answer. A [`Sandbox`](crate::sandbox::Sandbox) runs them.
+//! The inputs and results of users' Lua scripts and CEL rules. A [`Sandbox`](crate::sandbox::Sandbox) runs them.
 
 mod cel;
 mod engine;
@@ -6,28 +6,35 @@ mod lua;
 #[cfg(test)]
 mod tests;
 
-use std::fmt;
+use std::{
+    fmt,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
+    time::Duration,
+};
 
 use fairlead_api::sveltos::{CelRule, HealthStatus};
 use k8s_openapi::api::core::v1::ObjectReference;
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::engine::{Engine, Progress};
+pub(crate) use self::engine::Engine;
 
 /// The longest script or rule.
 const MAX_SCRIPT_BYTES: usize = 256 << 10;
 
-/// Decides about single objects: one is accepted if a CEL rule or else the Lua script accepts it.
+/// Accepts or rejects one object at a time. The Lua script is run only if no CEL rule accepts the object.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Filter {
-    /// The rules, which may be none.
+    /// The CEL rules. There may be none.
     pub rules: Vec<CelRule>,
     /// The script, which may be empty.
     pub script: String,
 }
 
 impl Filter {
-    /// Whether there is neither, so that every object is accepted.
+    /// Whether the filter has no rule and no script, and so accepts every object.
     pub fn is_empty(&self) -> bool {
         self.rules.is_empty() && self.script.is_empty()
     }
@@ -36,7 +43,7 @@ impl Filter {
 /// A Lua script that is given all selected objects at once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Aggregate {
-    /// What it answers with.
+    /// Which kind of answer the script must return.
     pub purpose: Purpose,
     /// The script.
     pub script: String,
@@ -44,7 +51,7 @@ pub struct Aggregate {
     pub body_budget: usize,
 }
 
-/// What an [`Aggregate`] script answers with.
+/// The kind of answer that an [`Aggregate`] script must return.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
     /// [`Answer::Matches`]
@@ -55,14 +62,14 @@ pub enum Purpose {
     Judge,
 }
 
-/// What a script said.
+/// What a script returned.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Answer {
     /// Yes or no.
     Matches(bool),
-    /// Objects, which it may have edited or invented.
+    /// Objects, which the script may have edited or invented.
     Objects(Vec<Returned>),
-    /// Verdicts.
+    /// The health of objects.
     Health(Judgement),
 }
 
@@ -75,31 +82,46 @@ pub struct Returned {
     pub json: Option<String>,
 }
 
-/// What a health script said.
+/// What a health script returned.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Judgement {
-    /// A verdict and a message for each object that it did not leave out.
+    /// A verdict and a message for each object that the script did not ignore.
     pub entries: Vec<(Returned, HealthStatus, String)>,
-    /// Its verdict and message on there being no objects at all.
+    /// The script's top-level status and message, which count only if no object was selected.
     pub on_absence: Option<(HealthStatus, String)>,
-    /// Whether it asked to be called again soon.
+    /// Whether the script returned `reEvaluate`, to be called again soon.
     pub wants_another_look: bool,
 }
 
 /// One call of a script.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
-    /// How it ended.
+    /// The script's answer, or why it gave none.
     pub answer: Result<Answer, ScriptError>,
-    /// Whether it looked at the time, so that the same input may give another answer later.
+    /// Whether the script read the clock, so that the same input may give another answer later.
     pub read_clock: bool,
-    /// The start of what it printed, raised or gave as a message. This may quote objects, so it is for debugging only.
+    /// The start of what the script printed, raised or gave as a message. It may quote objects, so it is only for
+    /// debugging.
     pub output: String,
 }
 
 impl Call {
     pub(crate) fn without_output(answer: Result<Answer, ScriptError>) -> Self {
         Self { answer, read_clock: false, output: String::new() }
+    }
+}
+
+/// The line at which the running script was last seen.
+#[derive(Clone, Default)]
+pub(crate) struct Progress(Arc<AtomicU32>);
+
+impl Progress {
+    fn set(&self, line: Option<u32>) {
+        self.0.store(line.unwrap_or(0), Ordering::Relaxed);
+    }
+
+    pub(crate) fn line(&self) -> Option<u32> {
+        Some(self.0.load(Ordering::Relaxed)).filter(|line| *line > 0)
     }
 }
 
@@ -110,7 +132,7 @@ pub struct ScriptError {
     pub line: Option<u32>,
     /// What went wrong.
     pub message: String,
-    /// Whether it ran out of time or memory, so that trying again is costly.
+    /// Whether the call broke a limit or crashed its worker, so that trying again is costly.
     pub is_breach: bool,
 }
 
@@ -121,6 +143,10 @@ impl ScriptError {
 
     pub(crate) fn breach(line: Option<u32>, message: String) -> Self {
         Self { line, message, is_breach: true }
+    }
+
+    pub(crate) fn timed_out(line: Option<u32>, limit: Duration) -> Self {
+        Self::breach(line, format!("the script was still running after its {limit:?}"))
     }
 
     pub(crate) fn out_of_memory(limit: usize) -> Self {

@@ -15,11 +15,11 @@ pub(crate) use self::writer::ReportWriter;
 
 const FINALIZER: &str = "reloader.finalizer.projectsveltos.io";
 /// The label on a report that a standalone role wrote for itself to consume.
-const OWN: (&str, &str) = ("fairlead.dev/consumer", "reload");
+const CONSUMER_LABEL: (&str, &str) = ("fairlead.dev/consumer", "reload");
 
 type ReloaderReport = Report<ReloaderReportSpec>;
 
-/// The Reloaders that an agent with certain settings serves.
+/// The Sveltos Reloaders that this process serves, as the agent's settings define them.
 #[derive(Clone)]
 pub struct Reloaders(Arc<Settings>);
 
@@ -35,50 +35,50 @@ impl Reloaders {
 
     /// The controllers that maintain the Reloaders' finalizers and send their reports.
     pub(crate) fn controllers(&self) -> Vec<Controller> {
-        let locations =
-            Location::all(&self.0).into_iter().filter(|location| *location != Location::Management);
-        let of_location = |location| {
-            [
-                Some(finalizers(location, &self.0)),
-                self.0.sends_reports.then(|| send::controller(location, &self.0)),
-            ]
-        };
-        locations.flat_map(of_location).flatten().collect()
+        let mut controllers = Vec::new();
+        for location in Location::all(&self.0) {
+            if location == Location::Management {
+                continue;
+            }
+            controllers.push(finalizer_controller(location, &self.0));
+            if self.0.sends_reports {
+                controllers.push(send::controller(location, &self.0));
+            }
+        }
+        controllers
     }
 
-    /// Finds where the Reloaders are now. The reconcile runs again when that changes.
-    ///
-    /// # Errors
-    ///
-    /// If a cluster that it needs cannot be reached.
+    /// A writer for the Reloaders' current location. The reconcile runs again when the location changes.
     pub(crate) async fn writer<K: QueueKey>(&self, context: &Context<K>) -> Result<ReportWriter<K>, Error> {
-        ReportWriter::find(self.0.clone(), context).await
+        ReportWriter::new(self.0.clone(), context).await
     }
 
     /// The reports that a standalone role has written.
     pub(crate) fn own_reports(&self) -> View<ReloaderReport> {
-        View::all().in_namespace(&self.0.namespace).with_labels(Expression::Equal(OWN.0.into(), OWN.1.into()))
+        View::all()
+            .in_namespace(&self.0.namespace)
+            .with_labels(Expression::Equal(CONSUMER_LABEL.0.into(), CONSUMER_LABEL.1.into()))
     }
 }
 
-fn finalizers(location: Location, settings: &Arc<Settings>) -> Controller {
+fn finalizer_controller(location: Location, settings: &Arc<Settings>) -> Controller {
     let settings = settings.clone();
     let served = Arc::<Mutex<HashSet<Key>>>::default();
-    let gone = served.clone();
-    Controller::of(&location.name("reloader"), View::<Object<ReloaderSpec>>::all())
+    let for_cleanup = served.clone();
+    Controller::of(&location.controller_name("reloader"), View::<Object<ReloaderSpec>>::all())
         .in_clusters(location.clusters())
         .component(COMPONENT)
         .workers(4)
         .on_deleted(move |context| {
-            gone.lock().remove(context.key());
+            for_cleanup.lock().remove(context.key());
             async { Ok(()) }
         })
         .reconcile(move |reloader, context| {
-            keep_finalizer(reloader, location, settings.clone(), served.clone(), context)
+            reconcile_finalizer(reloader, location, settings.clone(), served.clone(), context)
         })
 }
 
-async fn keep_finalizer(
+async fn reconcile_finalizer(
     reloader: Object<ReloaderSpec>,
     location: Location,
     settings: Arc<Settings>,

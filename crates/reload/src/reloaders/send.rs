@@ -16,7 +16,7 @@ use super::ReloaderReport;
 pub(super) fn controller(location: Location, settings: &Arc<Settings>) -> Controller {
     let settings = settings.clone();
     Controller::of(
-        &location.name("reloaderreport-sender"),
+        &location.controller_name("reloaderreport-sender"),
         View::<ReloaderReport>::all().in_namespace(&settings.namespace),
     )
     .in_clusters(location.clusters())
@@ -40,7 +40,7 @@ async fn reconcile(
     {
         return Ok(Next::on_change());
     }
-    let management = location.management(&context).await?;
+    let management = location.management_context(&context).await?;
     let namespace = &settings.identity.namespace;
     let name = report.name_any();
     let stored = management.cluster().fetch(&View::<ReloaderReport>::all(), Some(namespace), &name).await?;

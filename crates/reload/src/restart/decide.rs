@@ -1,4 +1,4 @@
-//! What a workload needs now, from its record and the objects that it cares about. No I/O.
+//! Decides whether to restart, pause or resume a workload, from its record and its objects. No I/O.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -10,7 +10,7 @@ use fairlead_runtime::{Event, text::truncate};
 use jiff::Timestamp;
 
 use super::{
-    marks::{Hashes, marks},
+    marks::{Hashes, missing_marks},
     record::{Intent, Record},
 };
 use crate::{
@@ -22,7 +22,7 @@ use crate::{
     workload::Workload,
 };
 
-/// An object that never stops changing still gets its restart.
+/// The longest debounce, so that an object that never stops changing still causes a restart.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
 /// The most deleted objects in a record. A pattern that matches generated names would otherwise fill it.
 const MAX_DEPARTED: usize = 100;
@@ -30,12 +30,12 @@ const MAX_DEPARTED: usize = 100;
 pub(super) struct Observed<'a> {
     pub(super) workload: &'a Workload,
     pub(super) interests: &'a Interests<'a>,
-    /// Every object that its interests include and that it refers to, that exists or that is in its record.
+    /// The objects that `interests` includes: those that the workload refers to, that exist or that are in its record.
     pub(super) objects: BTreeMap<ConfigRef, Found<'a>>,
 }
 
 pub(super) enum Found<'a> {
-    /// `None` if it does not exist.
+    /// `None` if the object does not exist.
     Read(Option<Config>, Digester<'a>),
     Unreadable,
 }
@@ -55,7 +55,7 @@ pub(super) struct Burst {
 
 #[derive(Debug, PartialEq)]
 pub(super) struct Decision {
-    /// To be stored in any case.
+    /// The record to store, whether or not there is a write.
     pub(super) record: Record,
     pub(super) write: Option<Write>,
     pub(super) wake_after: Option<Duration>,
@@ -97,33 +97,34 @@ pub(super) fn decide(
         record.seen.extend(done.changes);
         *burst = None;
     }
-    record.intent.take_if(|_| restart.is_none());
+    if restart.is_none() {
+        record.intent = None;
+    }
 
-    let (period, warning) =
-        pause_period(workload).map_or_else(|warning| (None, Some(warning)), |period| (period, None));
-    let resume_in = workload.paused_at.as_ref().map(|since| {
-        let end = since.parse::<Timestamp>().ok().zip(period).filter(|_| workload.is_paused);
-        let end = end.map(|(since, period)| since.checked_add(period).unwrap_or(Timestamp::MAX));
-        end.and_then(|end| now.time.duration_until(end).try_into().ok()).unwrap_or(Duration::ZERO)
-    });
-    let settled_in = burst.as_ref().map(|burst| {
+    let (period, warning) = match pause_period(workload) {
+        Ok(period) => (period, None),
+        Err(warning) => (None, Some(warning)),
+    };
+    let resume_in = remaining_pause(workload, period, now.time);
+    let debounce_left = burst.as_ref().map(|burst| {
         let due = (burst.last.instant + settings.delay).min(burst.first + LONGEST_WAIT.max(settings.delay));
         due.saturating_duration_since(now.instant)
     });
-    let is_over = resume_in == Some(Duration::ZERO);
+    let is_pause_over = resume_in == Some(Duration::ZERO);
     // Debounced changes are applied together with the end of a pause, or they would cause a second rollout.
-    let restart = restart.filter(|_| settled_in == Some(Duration::ZERO) || (is_over && workload.is_paused));
+    let restart =
+        restart.filter(|_| debounce_left == Some(Duration::ZERO) || (is_pause_over && workload.is_paused));
     let pause = match &restart {
         Some(_) if period.is_some() && !workload.is_paused => Some(Pause::Begin(now.time)),
-        _ => is_over.then_some(Pause::End),
+        _ => is_pause_over.then_some(Pause::End),
     };
     let write = (restart.is_some() || pause.is_some()).then_some(Write { restart, pause });
-    let is_needed = !record.seen.is_empty()
+    let needs_record = !record.seen.is_empty()
         || !record.patterns.is_empty()
         || (workload.paused_at.is_some() && !record.uid.is_empty());
     Decision {
-        record: if is_needed { Record { uid: workload.uid.clone(), ..record } } else { Record::default() },
-        wake_after: resume_in.into_iter().chain(settled_in).min().filter(|_| write.is_none()),
+        record: if needs_record { Record { uid: workload.uid.clone(), ..record } } else { Record::default() },
+        wake_after: resume_in.into_iter().chain(debounce_left).min().filter(|_| write.is_none()),
         write,
         warnings: observed.interests.warnings.iter().cloned().chain(warning).collect(),
     }
@@ -137,8 +138,9 @@ fn update_record(Observed { workload, interests, objects }: &Observed<'_>, recor
     let mut changes = Baseline::new();
     let mut departed = BTreeSet::new();
     for (config_ref, found) in objects {
-        let was_looked_for = record.patterns == patterns && interests.matches(config_ref);
-        let before = record.seen.get(config_ref).or(was_looked_for.then_some(&missing));
+        // An unrecorded object that the same patterns matched before did not exist then.
+        let had_same_pattern = record.patterns == patterns && interests.matches_pattern(config_ref);
+        let before = record.seen.get(config_ref).or(had_same_pattern.then_some(&missing));
         let Found::Read(config, digester) = found else {
             seen.extend(record.seen.get(config_ref).map(|before| (config_ref.clone(), before.clone())));
             continue;
@@ -181,8 +183,19 @@ fn build_intent(
         _ => None,
     };
     let hashes = burst.changes.keys().map(|config_ref| (config_ref.clone(), hash(config_ref))).collect();
-    let marks = marks(observed.workload, &hashes, settings.strategy, at);
+    let marks = missing_marks(observed.workload, &hashes, settings.strategy, at);
     Intent { at, changes: burst.changes.clone(), marks, job: None }
+}
+
+/// How much longer a pause that this role began has to last. `None` if there is no such pause. Zero if its start or
+/// period is invalid, or if someone has resumed the workload.
+fn remaining_pause(workload: &Workload, period: Option<Duration>, now: Timestamp) -> Option<Duration> {
+    let paused_at = workload.paused_at.as_ref()?;
+    let (Ok(since), Some(period), true) = (paused_at.parse::<Timestamp>(), period, workload.is_paused) else {
+        return Some(Duration::ZERO);
+    };
+    let end = since.checked_add(period).unwrap_or(Timestamp::MAX);
+    Some(now.duration_until(end).try_into().unwrap_or(Duration::ZERO))
 }
 
 fn pause_period(workload: &Workload) -> Result<Option<Duration>, Event> {

@@ -9,35 +9,40 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{marks, record::Intent};
-use crate::{COMPONENT, WorkloadKind, workload::Id};
+use crate::{COMPONENT, WorkloadKind, workload::WorkloadId};
 
 /// The labels that the API server derives from a Job's identity.
-const GENERATED: [&str; 4] =
+const GENERATED_LABELS: [&str; 4] =
     ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
-/// A Job's name must fit in a label, after which comes a dash and a fingerprint.
-const MAX_STEM: usize = 46;
+/// How much of a CronJob's name its extra Job keeps. With a dash and a fingerprint, the name must fit in a label.
+const MAX_STEM_BYTES: usize = 46;
 
 async fn fetch(
     kind: WorkloadKind,
     namespace: &str,
     name: &str,
-    context: &Context<Id>,
+    context: &Context<WorkloadId>,
 ) -> Result<Option<Value>, Error> {
     context.cluster().fetch(&View::<Value>::of(kind.resource()), Some(namespace), name).await
 }
 
 /// The workload as it is stored, if it is still the one that the decision was about.
-async fn manifest(id: &Id, uid: &str, context: &Context<Id>) -> Result<Value, Error> {
+async fn manifest(id: &WorkloadId, uid: &str, context: &Context<WorkloadId>) -> Result<Value, Error> {
     let stored = fetch(id.kind, &id.namespace, &id.name, context).await?;
     let is_same = |stored: &Value| stored["metadata"]["uid"] == uid && stored["spec"]["suspend"] != true;
     stored.filter(is_same).ok_or_else(|| Error::Behind(id.to_string()))
 }
 
-fn jobs(id: &Id, context: &Context<Id>) -> Api<DynamicObject> {
+fn jobs(id: &WorkloadId, context: &Context<WorkloadId>) -> Api<DynamicObject> {
     Api::namespaced_with(context.cluster().client(), &id.namespace, &WorkloadKind::Job.resource())
 }
 
-async fn create(job: &Value, id: &Id, dry_run: bool, context: &Context<Id>) -> Result<String, Error> {
+async fn create(
+    job: &Value,
+    id: &WorkloadId,
+    dry_run: bool,
+    context: &Context<WorkloadId>,
+) -> Result<String, Error> {
     let job = serde_json::from_value(job.clone())
         .map_err(|_| Error::Invalid("the Job to create is damaged".into()))?;
     let created = jobs(id, context)
@@ -47,22 +52,27 @@ async fn create(job: &Value, id: &Id, dry_run: bool, context: &Context<Id>) -> R
 }
 
 /// The name of a CronJob's extra Job. It is the same for every attempt at one restart.
-fn run_name(id: &Id, uid: &str, intent: &Intent) -> String {
-    let stem = id.name[..id.name.floor_char_boundary(MAX_STEM)].trim_end_matches('.');
+fn run_name(id: &WorkloadId, uid: &str, intent: &Intent) -> String {
+    let stem = id.name[..id.name.floor_char_boundary(MAX_STEM_BYTES)].trim_end_matches('.');
     format!("{stem}-{}", fingerprint(&[uid, &intent.at.to_string()]))
 }
 
 pub(super) async fn has_run(
-    id: &Id,
+    id: &WorkloadId,
     uid: &str,
     intent: &Intent,
-    context: &Context<Id>,
+    context: &Context<WorkloadId>,
 ) -> Result<bool, Error> {
     Ok(fetch(WorkloadKind::Job, &id.namespace, &run_name(id, uid, intent), context).await?.is_some())
 }
 
 /// Creates a Job from a CronJob, as `kubectl create job --from` does.
-pub(super) async fn run(id: &Id, uid: &str, intent: &Intent, context: &Context<Id>) -> Result<(), Error> {
+pub(super) async fn run(
+    id: &WorkloadId,
+    uid: &str,
+    intent: &Intent,
+    context: &Context<WorkloadId>,
+) -> Result<(), Error> {
     let mut job = manifest(id, uid, context).await?["spec"]["jobTemplate"].take();
     let owner = json!({ "apiVersion": "batch/v1", "kind": "CronJob", "name": id.name, "uid": uid, "controller": true });
     let mut metadata = json!({
@@ -79,11 +89,11 @@ pub(super) async fn run(id: &Id, uid: &str, intent: &Intent, context: &Context<I
 }
 
 /// Builds the replacement Job and checks it with a dry run, so that a Job is not deleted for one that would be refused.
-pub(super) async fn successor(
-    id: &Id,
+pub(super) async fn build_replacement(
+    id: &WorkloadId,
     uid: &str,
     intent: &Intent,
-    context: &Context<Id>,
+    context: &Context<WorkloadId>,
 ) -> Result<Value, Error> {
     let mut old = manifest(id, uid, context).await?;
     let kept = ["name", "labels", "annotations", "ownerReferences"]
@@ -93,7 +103,7 @@ pub(super) async fn successor(
         job["spec"]["selector"] = Value::Null;
         for place in ["/metadata/labels", "/spec/template/metadata/labels"] {
             if let Some(labels) = job.pointer_mut(place).and_then(Value::as_object_mut) {
-                labels.retain(|key, _| !GENERATED.contains(&key.as_str()));
+                labels.retain(|key, _| !GENERATED_LABELS.contains(&key.as_str()));
             }
         }
     }
@@ -107,22 +117,22 @@ pub(super) async fn successor(
     }
 }
 
-pub(super) async fn delete(id: &Id, uid: &str, context: &Context<Id>) -> Result<(), Error> {
+pub(super) async fn delete(id: &WorkloadId, uid: &str, context: &Context<WorkloadId>) -> Result<(), Error> {
     let params = DeleteParams::background()
         .preconditions(Preconditions { uid: Some(uid.to_owned()), resource_version: None });
     Ok(jobs(id, context).delete(&id.name, &params).await.map(drop)?)
 }
 
-/// Creates a deleted Job's successor if it is missing, and returns the successor's UID. `None` if the Job was not
-/// deleted.
-pub(super) async fn ensure_successor(
-    id: &Id,
+/// Creates a deleted Job's replacement if it is missing, and returns the replacement's UID. `None` if the Job was
+/// not deleted.
+pub(super) async fn ensure_replacement(
+    id: &WorkloadId,
     uid: &str,
-    successor: &Value,
-    context: &Context<Id>,
+    replacement: &Value,
+    context: &Context<WorkloadId>,
 ) -> Result<Option<String>, Error> {
     let Some(stored) = fetch(WorkloadKind::Job, &id.namespace, &id.name, context).await? else {
-        return match create(successor, id, false, context).await {
+        return match create(replacement, id, false, context).await {
             // The namespace was deleted too.
             Err(error) if error.is_not_found() => Ok(Some(String::new())),
             created => created.map(Some),

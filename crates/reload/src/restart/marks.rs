@@ -9,26 +9,24 @@ use serde_json::{Value, json};
 
 use crate::{Strategy, config::ConfigRef, workload::Workload};
 
-/// The hash of an object with no data, which stands for a deleted one.
-const NO_DATA: &str = "da39a3ee5e6b4b0d3255bfef95601890afd80709";
+/// The hash of an object with no data. It is written for a deleted object.
+const EMPTY_HASH: &str = "da39a3ee5e6b4b0d3255bfef95601890afd80709";
 /// How much earlier than us another reloader may have seen the same change.
 const HEAD_START: SignedDuration = SignedDuration::from_secs(2);
 
+/// One edit that restarts a workload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) enum Mark {
-    /// Without a value it is removed.
-    Variable {
-        container: String,
-        name: String,
-        value: Option<String>,
-    },
+    /// An environment variable. With no value, the variable is removed.
+    Variable { container: String, name: String, value: Option<String> },
+    /// The value of the `last-reloaded-from` annotation.
     Annotation(String),
     /// An Argo Rollout's `restartAt`, which is outside its template.
     RestartAt(Timestamp),
 }
 
-/// What stands for an object's contents.
+/// The two hashes of an object's contents that a workload may carry.
 pub(super) struct Hashes {
     /// What Fairlead writes.
     pub(super) own: String,
@@ -64,7 +62,7 @@ impl Mark {
 }
 
 /// The marks that the workload still lacks for these hashes, which are `None` for deleted objects.
-pub(super) fn marks(
+pub(super) fn missing_marks(
     workload: &Workload,
     hashes: &BTreeMap<ConfigRef, Option<Hashes>>,
     strategy: Strategy,
@@ -81,26 +79,26 @@ pub(super) fn marks(
         let position = workload.references.get(config_ref).and_then(|reference| reference.container);
         let container = workload.containers.get(position.unwrap_or(0))?;
         let kind = config_ref.kind.name().to_uppercase();
-        let stand_in = hash.as_ref().map_or(NO_DATA, |hash| &hash.own).to_owned();
+        let own_hash = hash.as_ref().map_or(EMPTY_HASH, |hash| &hash.own).to_owned();
         let is_plain = |found: &String| hash.as_ref().is_some_and(|hash| hash.plain == *found);
         if strategy == Strategy::EnvVars {
             let name = format!("{}{}_{kind}", stakater::VARIABLE_PREFIX, variable_name(&config_ref.name));
             let present = container.variables.get(&name);
             // Removing a variable that is not there would restart nothing.
-            let value = (hash.is_some() || present.is_none()).then_some(stand_in);
+            let value = (hash.is_some() || present.is_none()).then_some(own_hash);
             let mark = Mark::Variable { container: container.name.clone(), name, value };
             return (!mark.is_on(workload) && !present.is_some_and(is_plain)).then_some(mark);
         }
         let is_done = last.as_ref().is_some_and(|last| {
             (&last.r#type, &last.name) == (&kind, &config_ref.name)
-                && (last.hash == stand_in || is_plain(&last.hash))
+                && (last.hash == own_hash || is_plain(&last.hash))
                 && last.observed_at >= noticed.as_second() - HEAD_START.as_secs()
         });
         let from = LastReloadedFrom {
             r#type: kind,
             name: config_ref.name.clone(),
             namespace: workload.id.namespace.clone(),
-            hash: stand_in,
+            hash: own_hash,
             container_refs: vec![container.name.clone()],
             observed_at: noticed.as_second(),
         };
@@ -108,14 +106,16 @@ pub(super) fn marks(
     };
     let mut marks: Vec<Mark> = Vec::new();
     for mark in hashes.iter().filter_map(mark) {
-        // There is one annotation, and `a-b` and `a.b` have one variable.
+        // Only the first mark for a field counts. Objects share the annotation, and `a-b` and `a.b` share a variable.
         let is_taken = marks.iter().any(|earlier| match (earlier, &mark) {
             (Mark::Variable { container: a, name: x, .. }, Mark::Variable { container: b, name: y, .. }) => {
                 (a, x) == (b, y)
             }
             _ => true,
         });
-        marks.extend((!is_taken).then_some(mark));
+        if !is_taken {
+            marks.push(mark);
+        }
     }
     marks
 }
@@ -160,9 +160,9 @@ pub(super) fn apply(marks: &[Mark], template: &mut Value) {
     annotate(marks, template);
 }
 
-fn variables<'a>(marks: &'a [Mark], of: &'a str) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
+fn variables<'a>(marks: &'a [Mark], wanted: &'a str) -> impl Iterator<Item = (&'a str, Option<&'a str>)> {
     marks.iter().filter_map(move |mark| match mark {
-        Mark::Variable { container, name, value } if container == of => Some((&**name, value.as_deref())),
+        Mark::Variable { container, name, value } if container == wanted => Some((&**name, value.as_deref())),
         _ => None,
     })
 }

@@ -1,4 +1,4 @@
-//! Restarts one workload: stores the intent, changes the workload, and notes that it has.
+//! Restarts one workload: stores the intent, changes the workload, and records the restart.
 
 mod decide;
 mod jobs;
@@ -35,23 +35,23 @@ use crate::{
     COMPONENT, ConfigKind, Settings,
     config::ConfigRef,
     csi,
-    hash_key::KeyStore,
     interests::Interests,
+    key_store::KeyStore,
     ledger::Ledger,
-    workload::{Id, Workload},
+    workload::{Workload, WorkloadId},
 };
 
 const RETRIES: Backoff = Backoff::doubling(Duration::from_millis(50), Duration::from_secs(60));
-const KEY_RETRY: Duration = Duration::from_secs(10);
+const KEY_RETRY_DELAY: Duration = Duration::from_secs(10);
 
-struct Restarts {
+struct Reconciler {
     settings: Settings,
     serves_reloaders: bool,
     ledger: Ledger,
-    keys: KeyStore,
+    key_store: KeyStore,
     rate_limiter: Mutex<RateLimiter>,
     /// A reconcile takes its workload's state out of the map. Most workloads have none.
-    states: Mutex<HashMap<Id, WorkloadState>>,
+    states: Mutex<HashMap<WorkloadId, WorkloadState>>,
     restarts: Counter,
     failures: Counter,
     waiting: Gauge,
@@ -61,13 +61,24 @@ struct Restarts {
 #[derive(Default)]
 struct WorkloadState {
     burst: Option<Burst>,
+    /// The time that the rate limiter has reserved for this workload's write.
     slot: Option<Instant>,
     /// Counted here, because the queue resets its own count at each wait for the rate limiter.
     failures: u32,
-    retry: Option<Instant>,
+    retry_at: Option<Instant>,
     last_warnings: Vec<Event>,
     /// A record that could not be stored yet. Without it, an object that changes meanwhile would count as first seen.
     unsaved: Option<Record>,
+}
+
+impl WorkloadState {
+    fn is_worth_keeping(&self) -> bool {
+        self.burst.is_some()
+            || self.slot.is_some()
+            || self.failures > 0
+            || self.unsaved.is_some()
+            || !self.last_warnings.is_empty()
+    }
 }
 
 pub(crate) fn ledger(settings: &Settings) -> Ledger {
@@ -77,14 +88,14 @@ pub(crate) fn ledger(settings: &Settings) -> Ledger {
 pub(crate) fn controller(
     settings: &Settings,
     serves_reloaders: bool,
-    keys: KeyStore,
+    key_store: KeyStore,
     registry: &mut Registry,
 ) -> Controller {
-    let restarts = Arc::new(Restarts {
+    let reconciler = Arc::new(Reconciler {
         settings: settings.clone(),
         serves_reloaders,
         ledger: ledger(settings),
-        keys,
+        key_store,
         rate_limiter: Mutex::new(RateLimiter::new(settings.spacing)),
         states: Mutex::default(),
         restarts: Counter::default(),
@@ -92,56 +103,57 @@ pub(crate) fn controller(
         waiting: Gauge::default(),
     });
     let registry = registry.sub_registry_with_prefix("fairlead_reload");
-    registry.register("restarts", "Restarts of a workload", restarts.restarts.clone());
+    registry.register("restarts", "Restarts of a workload", reconciler.restarts.clone());
     registry.register(
         "failures",
         "Failed tries to restart a workload or to store its record",
-        restarts.failures.clone(),
+        reconciler.failures.clone(),
     );
     registry.register(
         "waiting",
         "Workloads with a change that has not been acted on",
-        restarts.waiting.clone(),
+        reconciler.waiting.clone(),
     );
     let builder =
         watches::builder(settings, serves_reloaders).component(COMPONENT).workers(16).backoff(RETRIES);
-    builder.reconcile(move |id, context| restarts.clone().reconcile(id, context))
+    builder.reconcile(move |id, context| reconciler.clone().reconcile(id, context))
 }
 
-impl Restarts {
-    async fn reconcile(self: Arc<Self>, id: Id, context: Context<Id>) -> Result<Next, Failure> {
+impl Reconciler {
+    async fn reconcile(
+        self: Arc<Self>,
+        id: WorkloadId,
+        context: Context<WorkloadId>,
+    ) -> Result<Next, Failure> {
         let mut state = self.states.lock().remove(&id).unwrap_or_default();
         let was_waiting = state.burst.is_some();
         let outcome = self.reconcile_workload(&id, &mut state, &context).await;
         self.waiting.inc_by(i64::from(state.burst.is_some()) - i64::from(was_waiting));
-        if state.burst.is_some()
-            || state.slot.is_some()
-            || state.failures > 0
-            || state.unsaved.is_some()
-            || !state.last_warnings.is_empty()
-        {
+        if state.is_worth_keeping() {
             self.states.lock().insert(id, state);
         }
         Ok(outcome?.map_or(Next::on_change(), Next::after))
     }
 
-    /// Returns when to look again.
+    /// Returns the delay before the next reconcile, if one is needed.
     async fn reconcile_workload(
         &self,
-        id: &Id,
+        id: &WorkloadId,
         state: &mut WorkloadState,
-        context: &Context<Id>,
+        context: &Context<WorkloadId>,
     ) -> Result<Option<Duration>, Error> {
         let scope = &self.settings.scope;
         let namespace = Some(&*id.namespace);
-        if !scope.covers(id.kind, &id.namespace) {
+        if !scope.is_watched(id.kind, &id.namespace) {
             return Ok(None);
         }
         let mut entry = self.ledger.read::<Record>(id.to_string(), context).await?;
         match self.recover(id, &mut entry, context).await {
             Ok(true) => return Ok(Some(Duration::ZERO)),
             Ok(false) => {}
-            Err(error) => return Err(self.fail(id, &entry.record.uid, error, state, context).await),
+            Err(error) => {
+                return Err(self.record_failure(id, &entry.record.uid, error, state, context).await);
+            }
         }
         let (workload, version) = match context.read(&scope.workloads(id.kind, &id.namespace)).await {
             Ok(all) => (all.get(namespace, &id.name)?.flatten(), all.resource_version(namespace, &id.name)),
@@ -153,8 +165,8 @@ impl Restarts {
             .as_ref()
             .filter(|workload| workload.uid == entry.record.uid)
             .map(|_| entry.record.clone());
-        let is_served = exists && scope.admits(&id.namespace, context).await?;
-        // A pause that began before the namespace was left alone still has to end.
+        let is_served = exists && scope.serves_namespace(&id.namespace, context).await?;
+        // A pause that began while the namespace was still served has to end.
         let Some(workload) = workload.filter(|w| is_served || (record.is_some() && w.paused_at.is_some()))
         else {
             *state = WorkloadState::default();
@@ -166,13 +178,10 @@ impl Restarts {
         };
 
         let mut record = record.unwrap_or_default();
-        for (config_ref, seen) in state
-            .unsaved
-            .iter()
-            .filter(|unsaved| unsaved.uid == workload.uid)
-            .flat_map(|unsaved| &unsaved.seen)
-        {
-            record.seen.entry(config_ref.clone()).or_insert_with(|| seen.clone());
+        if let Some(unsaved) = state.unsaved.as_ref().filter(|unsaved| unsaved.uid == workload.uid) {
+            for (config_ref, seen) in &unsaved.seen {
+                record.seen.entry(config_ref.clone()).or_insert_with(|| seen.clone());
+            }
         }
         record.listed = self.is_listed(id, context).await.unwrap_or(record.listed);
         let interests = Interests::new(&workload, record.listed, &self.settings);
@@ -194,40 +203,44 @@ impl Restarts {
         }
         state.unsaved = Some(decision.record.clone());
 
-        let held =
-            decision.write.as_ref().map(|_| self.wait(state, now.instant)).filter(|wait| !wait.is_zero());
-        let written = match decision.write.filter(|_| held.is_none()) {
+        let delay = decision
+            .write
+            .as_ref()
+            .map(|_| self.write_delay(state, now.instant))
+            .filter(|wait| !wait.is_zero());
+        let written = match decision.write.filter(|_| delay.is_none()) {
             Some(write) => {
-                self.perform(write, &workload, version, (&mut entry, decision.record), context).await
+                self.perform(write, &workload, version, &mut entry, decision.record, context).await
             }
             None => self.ledger.write(&mut entry, &decision.record, context).await,
         };
         if let Err(error) = written {
-            return Err(self.fail(id, &workload.uid, error, state, context).await);
+            return Err(self.record_failure(id, &workload.uid, error, state, context).await);
         }
         state.unsaved = None;
-        if held.is_none() {
+        if delay.is_none() {
             state.slot = None;
             state.failures = 0;
-            state.retry = None;
+            state.retry_at = None;
         }
-        Ok(held.or(decision.wake_after))
+        Ok(delay.or(decision.wake_after))
     }
 
-    fn wait(&self, state: &mut WorkloadState, now: Instant) -> Duration {
-        match state.retry.filter(|retry| *retry > now) {
+    /// How long the next write must wait, for the backoff or else for the rate limiter.
+    fn write_delay(&self, state: &mut WorkloadState, now: Instant) -> Duration {
+        match state.retry_at.filter(|retry| *retry > now) {
             Some(retry) => retry - now,
-            None => self.rate_limiter.lock().wait(&mut state.slot, now),
+            None => self.rate_limiter.lock().reserve(&mut state.slot, now),
         }
     }
 
     /// Whether a Reloader lists the workload. `None` if Reloaders cannot be read, which must not block annotated
     /// workloads.
-    async fn is_listed(&self, id: &Id, context: &Context<Id>) -> Option<bool> {
+    async fn is_listed(&self, id: &WorkloadId, context: &Context<WorkloadId>) -> Option<bool> {
         if !self.serves_reloaders {
             return Some(false);
         }
-        match context.read(&watches::lists()).await {
+        match context.read(&watches::listed_workloads()).await {
             Ok(lists) => Some(!lists.lookup_keys(&watches::LISTED, &id.to_string()).is_empty()),
             Err(error) => matches!(error, Error::NotServed(_)).then_some(false),
         }
@@ -237,11 +250,11 @@ impl Restarts {
         &'a self,
         observed: &mut Observed<'a>,
         record: &Record,
-        context: &Context<Id>,
+        context: &Context<WorkloadId>,
     ) -> Result<(), Error> {
         let scope = &self.settings.scope;
         let Observed { workload, interests, objects } = observed;
-        let Workload { id: Id { namespace, .. }, references, .. } = workload;
+        let Workload { id: WorkloadId { namespace, .. }, references, .. } = workload;
         for kind in scope.config_kinds().filter(|kind| interests.includes_kind(*kind)) {
             let known =
                 references.keys().chain(record.seen.keys()).filter(|config_ref| config_ref.kind == kind);
@@ -253,11 +266,11 @@ impl Restarts {
                 }
                 configs => configs?,
             };
-            let digester = match self.keys.digester(kind, &self.settings.namespace, context).await {
+            let digester = match self.key_store.digester(kind, &self.settings.namespace, context).await {
                 Ok(digester) => digester,
                 Err(error) => {
                     tracing::warn!(%error, "changes of Secrets wait, since their key cannot be read or made");
-                    context.wake_after(KEY_RETRY);
+                    context.wake_after(KEY_RETRY_DELAY);
                     objects.extend(known.map(|config_ref| (config_ref.clone(), Found::Unreadable)));
                     continue;
                 }
@@ -286,17 +299,17 @@ impl Restarts {
     }
 
     /// Records a failed write and delays the next attempt. A conflict or a stale cache is only retried.
-    async fn fail(
+    async fn record_failure(
         &self,
-        id: &Id,
+        id: &WorkloadId,
         uid: &str,
         error: Error,
         state: &mut WorkloadState,
-        context: &Context<Id>,
+        context: &Context<WorkloadId>,
     ) -> Error {
         if !error.is_conflict() && !matches!(error, Error::Behind(_)) {
             self.failures.inc();
-            state.retry = Some(Instant::now() + RETRIES.delay(state.failures).max(error.retry_after()));
+            state.retry_at = Some(Instant::now() + RETRIES.delay(state.failures).max(error.retry_after()));
             state.slot = None;
             state.failures = state.failures.saturating_add(1);
             let message = format!("It cannot be reloaded yet, and will be tried again: {error}");

@@ -15,8 +15,9 @@ impl RateLimiter {
         Self { spacing, next_free: None }
     }
 
-    /// How long a workload must wait. The caller keeps `slot` between reconciles.
-    pub(super) fn wait(&mut self, slot: &mut Option<Instant>, now: Instant) -> Duration {
+    /// Reserves a slot unless `slot` holds one, and returns the time until it. The caller keeps `slot` between
+    /// reconciles.
+    pub(super) fn reserve(&mut self, slot: &mut Option<Instant>, now: Instant) -> Duration {
         slot.take_if(|slot| *slot + GRACE < now);
         let slot = slot.get_or_insert_with(|| {
             let free = self.next_free.map_or(now, |free| free.max(now));
@@ -39,7 +40,7 @@ mod tests {
         let mut waits = |seconds| {
             slots
                 .each_mut()
-                .map(|slot| rate_limiter.wait(slot, start + Duration::from_secs(seconds)).as_secs())
+                .map(|slot| rate_limiter.reserve(slot, start + Duration::from_secs(seconds)).as_secs())
         };
         assert_eq!(waits(0), [0, 10, 20]);
         assert_eq!(waits(1), [0, 9, 19]);

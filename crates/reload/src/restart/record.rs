@@ -21,21 +21,21 @@ pub(crate) struct Record {
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) patterns: String,
     pub(crate) seen: Baseline,
-    /// The deleted objects in `seen` that only a pattern asks for, the latest last.
+    /// The deleted objects in `seen` that only a pattern matches, in the order of their deletion.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) departed: Vec<ConfigRef>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) intent: Option<Intent>,
 }
 
-/// A restart that may have been made. It is stored first, so that whoever comes after a crash can find out.
+/// A restart that may have been made. It is stored first, so that after a crash the next process can find out.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Intent {
     pub(crate) at: Timestamp,
     /// The changes that the restart is for.
     pub(crate) changes: Baseline,
     pub(crate) marks: Vec<Mark>,
-    /// A Job's successor, which would otherwise be lost between the deletion and the creation.
+    /// A Job's replacement, which would otherwise be lost between the deletion and the creation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) job: Option<Value>,
 }
@@ -54,7 +54,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_stored_record_opens_whole() {
+    fn a_stored_record_is_read_and_written_back_unchanged() {
         let stored = json!({
             "uid": "u", "listed": true, "patterns": "00ff", "departed": ["Secret/b"],
             "seen": { "ConfigMap/a": { "digest": "0a", "deletionCounts": true }, "Secret/b": {} },

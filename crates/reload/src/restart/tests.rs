@@ -1,4 +1,4 @@
-//! The decisions, played against a workload, its objects and a clock that are all in memory.
+//! Runs `decide` against a workload, its objects and a clock that are all in memory.
 
 use fairlead_api::stakater::{AUTO, CONFIG_MAPS, LAST_RELOADED_FROM, PAUSE_PERIOD, PAUSED_AT};
 use proptest::prelude::*;
@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::{decide::Pause, *};
 use crate::{
     ConfigKind, Strategy,
-    config::tests::map,
+    config::tests::config_map,
     workload::tests::{manifest, read},
 };
 
@@ -35,19 +35,26 @@ impl World {
         let maps = BTreeMap::from([("a".into(), 0), ("b".into(), 0)]);
         let now = Now { instant: Instant::now(), time: Timestamp::from_second(1_800_000_000).unwrap() };
         let deployment = manifest("Deployment", annotations);
-        let (record, burst, warnings) = Default::default();
-        let mut world =
-            Self { settings, deployment, rollouts: vec![maps.clone()], maps, record, burst, now, warnings };
-        world.pass(Crash::No);
+        let mut world = Self {
+            settings,
+            deployment,
+            rollouts: vec![maps.clone()],
+            maps,
+            record: Record::default(),
+            burst: None,
+            now,
+            warnings: Vec::new(),
+        };
+        world.reconcile(Crash::No);
         world
     }
 
     fn set(&mut self, name: &str, content: u8) {
         self.maps.insert(name.into(), content);
-        self.pass(Crash::No);
+        self.reconcile(Crash::No);
     }
 
-    fn pass(&mut self, crash: Crash) -> Option<Duration> {
+    fn reconcile(&mut self, crash: Crash) -> Option<Duration> {
         let workload = read(&self.deployment).unwrap();
         if self
             .record
@@ -65,7 +72,7 @@ impl World {
             let config = self
                 .maps
                 .get(&config_ref.name)
-                .map(|content| map(json!({ "data": { "k": content.to_string() } })));
+                .map(|content| config_map(json!({ "data": { "k": content.to_string() } })));
             (config_ref, Found::Read(config, crate::digest::Digester::Plain))
         };
         let objects = sources.filter(|config_ref| interests.includes(config_ref)).map(found).collect();
@@ -77,9 +84,9 @@ impl World {
         self.record.intent = write.restart.clone();
         if crash != Crash::BeforeThePatch {
             let before = self.deployment["spec"].clone();
-            write
-                .restart
-                .inspect(|intent| marks::apply(&intent.marks, &mut self.deployment["spec"]["template"]));
+            if let Some(intent) = &write.restart {
+                marks::apply(&intent.marks, &mut self.deployment["spec"]["template"]);
+            }
             match write.pause {
                 Some(Pause::Begin(since)) => {
                     self.deployment["metadata"]["annotations"][PAUSED_AT] = json!(since)
@@ -87,7 +94,9 @@ impl World {
                 Some(Pause::End) => drop(self.annotations().remove(PAUSED_AT)),
                 None => {}
             }
-            write.pause.inspect(|pause| self.deployment["spec"]["paused"] = json!(*pause != Pause::End));
+            if let Some(pause) = write.pause {
+                self.deployment["spec"]["paused"] = json!(pause != Pause::End);
+            }
             if self.deployment["spec"] != before && self.deployment["spec"]["paused"] != true {
                 self.rollouts.push(self.maps.clone());
             }
@@ -107,10 +116,10 @@ impl World {
         self.now = Now { instant: self.now.instant + by, time: self.now.time + by };
     }
 
-    /// Lets time reconcile, with a reconcile whenever one was asked for. Returns how many restarts there have been.
-    fn after(&mut self, millis: u64) -> usize {
+    /// Advances the clock, and reconciles whenever a decision asks for it. Returns the number of restarts so far.
+    fn advance(&mut self, millis: u64) -> usize {
         let mut left = Duration::from_millis(millis);
-        while let Some(wait) = self.pass(Crash::No).filter(|wait| *wait <= left) {
+        while let Some(wait) = self.reconcile(Crash::No).filter(|wait| *wait <= left) {
             self.tick(wait);
             left -= wait;
         }
@@ -123,28 +132,31 @@ impl World {
     }
 }
 
-fn auto(settings: Settings) -> World {
+fn auto_world(settings: Settings) -> World {
     World::new(json!({ AUTO: "true" }), settings)
 }
 
 #[test]
 fn changes_close_together_make_one_restart_after_the_last() {
-    let mut world = auto(Settings::default());
-    assert_eq!(world.after(60_000), 0);
+    let mut world = auto_world(Settings::default());
+    assert_eq!(world.advance(60_000), 0);
     world.set("a", 1);
-    world.after(1900);
+    world.advance(1900);
     world.set("b", 1);
-    assert_eq!([world.after(1999), world.after(1), world.after(60_000)], [0, 1, 1]);
+    assert_eq!([world.advance(1999), world.advance(1), world.advance(60_000)], [0, 1, 1]);
     assert_eq!(world.variables(), ["STAKATER_A_CONFIGMAP", "STAKATER_B_CONFIGMAP"]);
 }
 
 #[test]
 fn a_change_that_is_taken_back_restarts_nothing_and_endless_ones_wait_half_a_minute() {
-    let mut world = auto(Settings::default());
+    let mut world = auto_world(Settings::default());
     world.set("a", 1);
     world.set("a", 0);
-    assert_eq!(world.after(60_000), 0);
-    let restarts = (1..=30).map(|content| (world.set("a", content), world.after(1000)).1);
+    assert_eq!(world.advance(60_000), 0);
+    let restarts = (1..=30).map(|content| {
+        world.set("a", content);
+        world.advance(1000)
+    });
     assert_eq!(restarts.skip(28).collect::<Vec<_>>(), [0, 1]);
 }
 
@@ -152,29 +164,29 @@ fn a_change_that_is_taken_back_restarts_nothing_and_endless_ones_wait_half_a_min
 fn another_reloaders_fresh_mark_spares_a_restart_but_an_old_annotation_does_not() {
     for strategy in [Strategy::EnvVars, Strategy::Annotations] {
         let settings = Settings { strategy, ..Settings::default() };
-        let mut theirs = auto(settings.clone());
-        let mut ours = auto(settings);
+        let mut theirs = auto_world(settings.clone());
+        let mut ours = auto_world(settings);
         theirs.set("a", 1);
-        theirs.after(2000);
+        theirs.advance(2000);
         ours.set("a", 1);
         ours.deployment = theirs.deployment.clone();
-        assert_eq!(ours.after(60_000), 0);
+        assert_eq!(ours.advance(60_000), 0);
 
         // Someone undoes a rollout, and then the change that caused it.
         ours.set("a", 2);
-        ours.after(60_000);
+        ours.advance(60_000);
         ours.deployment = theirs.deployment;
         ours.set("a", 1);
-        assert_eq!(ours.after(60_000), if strategy == Strategy::EnvVars { 1 } else { 2 });
+        assert_eq!(ours.advance(60_000), if strategy == Strategy::EnvVars { 1 } else { 2 });
     }
 }
 
 #[test]
 fn the_annotation_has_stakaters_fields() {
-    let mut world = auto(Settings { strategy: Strategy::Annotations, ..Settings::default() });
+    let mut world = auto_world(Settings { strategy: Strategy::Annotations, ..Settings::default() });
     world.set("b", 1);
-    world.after(2000);
-    let hash = map(json!({ "data": { "k": "1" } })).hash();
+    world.advance(2000);
+    let hash = config_map(json!({ "data": { "k": "1" } })).hash();
     let expected = format!(
         r#"{{"type":"CONFIGMAP","name":"b","namespace":"shop","hash":"{hash}","containerRefs":["app"],"observedAt":1800000000}}"#
     );
@@ -185,11 +197,11 @@ fn the_annotation_has_stakaters_fields() {
 fn a_pause_is_not_extended_and_takes_in_what_is_waiting_when_it_ends() {
     let mut world = World::new(json!({ AUTO: "true", PAUSE_PERIOD: "1m" }), Settings::default());
     world.set("a", 1);
-    world.after(30_000);
+    world.advance(30_000);
     world.set("a", 2);
-    world.after(31_000);
+    world.advance(31_000);
     world.set("b", 1);
-    assert_eq!([world.after(999), world.after(1), world.after(600_000)], [0, 1, 1]);
+    assert_eq!([world.advance(999), world.advance(1), world.advance(600_000)], [0, 1, 1]);
     assert_eq!((world.variables().len(), world.annotations().get(PAUSED_AT)), (2, None));
 }
 
@@ -201,11 +213,11 @@ fn a_pause_ends_when_its_period_or_its_time_makes_no_sense_and_anothers_never() 
         (json!({ PAUSE_PERIOD: "soon", PAUSED_AT: "2100-01-01T00:00:00Z" }), false),
         (json!({ PAUSED_AT: "2100-01-01T00:00:00Z" }), false),
     ] {
-        let mut world = auto(Settings::default());
+        let mut world = auto_world(Settings::default());
         world.annotations().extend(annotations.as_object().unwrap().clone());
         world.deployment["spec"]["paused"] = true.into();
         world.set("a", 1);
-        world.after(600_000);
+        world.advance(600_000);
         assert_eq!(
             (&world.deployment["spec"]["paused"], world.variables().len()),
             (&json!(stays_paused), 1),
@@ -220,36 +232,36 @@ fn an_object_that_a_pattern_comes_to_match_is_created_only_if_the_pattern_is_old
     let mut world =
         World::new(json!({ CONFIG_MAPS.reload: "x.*" }), Settings { on_create: true, ..Settings::default() });
     world.set("x--y.z", 0);
-    assert_eq!((world.after(2000), world.variables()), (1, vec!["STAKATER_X_Y_Z_CONFIGMAP".into()]));
+    assert_eq!((world.advance(2000), world.variables()), (1, vec!["STAKATER_X_Y_Z_CONFIGMAP".into()]));
     world.annotations().insert(CONFIG_MAPS.reload.into(), ".*".into());
-    assert_eq!(world.after(60_000), 1);
+    assert_eq!(world.advance(60_000), 1);
 }
 
 #[test]
 fn a_deletion_removes_the_variable_or_restarts_without_one() {
-    let mut world = auto(Settings { on_delete: true, ..Settings::default() });
+    let mut world = auto_world(Settings { on_delete: true, ..Settings::default() });
     world.set("a", 1);
-    world.after(2000);
+    world.advance(2000);
     world.maps.remove("a");
-    assert_eq!((world.after(60_000), world.variables().len()), (2, 0));
+    assert_eq!((world.advance(60_000), world.variables().len()), (2, 0));
     world.maps.remove("b");
-    assert_eq!(world.after(60_000), 3);
+    assert_eq!(world.advance(60_000), 3);
 }
 
 #[test]
 fn the_record_forgets_all_but_a_hundred_deleted_matches_and_goes_with_the_annotations() {
     let mut world = World::new(json!({ CONFIG_MAPS.reload: "x.*" }), Settings::default());
     world.maps.extend((0..150).map(|number| (format!("x{number}"), 0)));
-    world.after(0);
+    world.advance(0);
     world.maps.clear();
-    assert_eq!((world.after(60_000), world.record.seen.len()), (0, 100));
+    assert_eq!((world.advance(60_000), world.record.seen.len()), (0, 100));
     world.set("xz", 0);
     world.maps.clear();
-    world.after(0);
+    world.advance(0);
     world.set("xz", 1);
-    assert_eq!(world.after(60_000), 1);
+    assert_eq!(world.advance(60_000), 1);
     world.annotations().clear();
-    assert_eq!((world.after(0), world.record), (1, Record::default()));
+    assert_eq!((world.advance(0), world.record), (1, Record::default()));
 }
 
 proptest! {
@@ -263,13 +275,13 @@ proptest! {
             0..30,
         ),
     ) {
-        let mut world = auto(Settings { strategy, ..Settings::default() });
+        let mut world = auto_world(Settings { strategy, ..Settings::default() });
         for (name, content, seconds, crash) in steps {
             world.set(name, content);
             world.tick(Duration::from_secs(seconds));
-            world.pass(crash);
+            world.reconcile(crash);
         }
-        world.after(60_000);
+        world.advance(60_000);
         prop_assert_eq!(world.rollouts.last(), Some(&world.maps));
         prop_assert!(world.rollouts.windows(2).all(|pair| pair[0] != pair[1]), "{:?}", world.rollouts);
     }

@@ -8,28 +8,30 @@ use crate::{
     config::Config,
     csi::Rotation,
     ledger::Ledger,
-    workload::{Id, Projected, USERS, usage},
+    workload::{Projected, USERS, WorkloadId, usage_key},
 };
 
-pub(super) static LISTED: Index<Vec<Id>> = Index::new(|listed| listed.iter().map(Id::to_string).collect());
+pub(super) static LISTED: Index<Vec<WorkloadId>> =
+    Index::new(|listed| listed.iter().map(WorkloadId::to_string).collect());
 
 /// The workloads that each Reloader lists.
-pub(super) fn lists() -> View<Vec<Id>> {
+pub(super) fn listed_workloads() -> View<Vec<WorkloadId>> {
     View::<Object<ReloaderSpec>>::all().project(|reloader| {
-        let listed = reloader.spec.reloader_info.iter().map(Id::from);
+        let listed = reloader.spec.reloader_info.iter().map(WorkloadId::from);
         listed.filter(|_| reloader.metadata.deletion_timestamp.is_none()).collect()
     })
 }
 
-pub(super) fn builder(settings: &Settings, serves_reloaders: bool) -> ControllerBuilder<Keys, Id> {
+pub(super) fn builder(settings: &Settings, serves_reloaders: bool) -> ControllerBuilder<Keys, WorkloadId> {
     let scope = &settings.scope;
-    let mut builder = Controller::of_keys("reload")
-        .watches(super::ledger(settings).view(), |entry, _| Ledger::subject(entry).and_then(Id::parse));
+    let mut builder = Controller::of_keys("reload").watches(super::ledger(settings).view(), |entry, _| {
+        Ledger::subject(entry).and_then(WorkloadId::parse)
+    });
     builder = scope.selected_namespaces().into_iter().fold(builder, ControllerBuilder::reads);
     if serves_reloaders {
-        builder = builder.watches(lists(), |listed, _| listed.clone());
+        builder = builder.watches(listed_workloads(), |listed, _| listed.clone());
     }
-    for namespace in scope.watches() {
+    for namespace in scope.watched_namespaces() {
         let workloads: Vec<_> =
             scope.workload_kinds().map(|kind| (kind, scope.workloads(kind, namespace))).collect();
         for (kind, view) in &workloads {
@@ -49,16 +51,8 @@ pub(super) fn builder(settings: &Settings, serves_reloaders: bool) -> Controller
             builder = builder.watches(
                 trigger(scope.rotations(namespace), true),
                 move |rotation: &Option<Rotation>, cluster| {
-                    let of_class = |found: &Rotation| {
-                        users(
-                            &workloads,
-                            ConfigKind::SecretProviderClass,
-                            &found.namespace,
-                            &found.class,
-                            cluster,
-                        )
-                    };
-                    rotation.as_ref().map(of_class).unwrap_or_default()
+                    let Some(Rotation { namespace, class, .. }) = rotation else { return Vec::new() };
+                    users(&workloads, ConfigKind::SecretProviderClass, namespace, class, cluster)
                 },
             );
         }
@@ -78,13 +72,13 @@ fn users(
     namespace: &str,
     name: &str,
     cluster: &Cluster,
-) -> Vec<Id> {
-    let usages = [name, "*"].map(|name| usage(kind, namespace, name));
+) -> Vec<WorkloadId> {
+    let usages = [name, "*"].map(|name| usage_key(kind, namespace, name));
     let mut users = Vec::new();
     for (kind, view) in workloads {
         let reader = cluster.store(view).peek();
         let keys = usages.iter().flat_map(|usage| reader.lookup_keys(&USERS, usage));
-        users.extend(keys.map(|key| Id {
+        users.extend(keys.map(|key| WorkloadId {
             kind: *kind,
             namespace: namespace.to_owned(),
             name: key.name().to_owned(),

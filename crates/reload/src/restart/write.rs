@@ -10,7 +10,7 @@ use kube::{
 use serde_json::{Value, json};
 
 use super::{
-    Record, Restarts,
+    Reconciler, Record,
     decide::{Pause, Write},
     jobs,
     marks::{self, Mark},
@@ -18,34 +18,35 @@ use super::{
 use crate::{
     COMPONENT, WorkloadKind, annotations,
     ledger::Entry,
-    workload::{self, Id, Workload},
+    workload::{self, Workload, WorkloadId},
 };
 
-impl Restarts {
-    /// `version` is the resourceVersion of the workload that the decision was based on.
+impl Reconciler {
+    /// `resource_version` is that of the copy of the workload that the decision was based on.
     pub(super) async fn perform(
         &self,
         write: Write,
         workload: &Workload,
-        version: Option<String>,
-        (entry, mut record): (&mut Entry<Record>, Record),
-        context: &Context<Id>,
+        resource_version: Option<String>,
+        entry: &mut Entry<Record>,
+        mut record: Record,
+        context: &Context<WorkloadId>,
     ) -> Result<(), Error> {
         let id = &workload.id;
         let uid = &workload.uid;
-        let patch = patch(&write, workload, version);
+        let patch = patch(&write, workload, resource_version);
         let Some(mut intent) = write.restart else {
-            send(id, patch, context).await?;
+            send_patch(id, patch, context).await?;
             return self.ledger.write(entry, &record, context).await;
         };
         if id.kind == WorkloadKind::Job {
-            intent.job = Some(jobs::successor(id, uid, &intent, context).await?);
+            intent.job = Some(jobs::build_replacement(id, uid, &intent, context).await?);
         }
         record.intent = Some(intent.clone());
         self.ledger.write(entry, &record, context).await?;
         match id.kind {
             WorkloadKind::CronJob => jobs::run(id, uid, &intent, context).await?,
-            // The rest is the same as after a crash.
+            // Once the Job is deleted, `recover` creates its replacement, as it would after a crash.
             WorkloadKind::Job => {
                 if let Err(error) = jobs::delete(id, uid, context).await {
                     // The Job was not deleted. Drop the intent, or the Job would be recreated when someone else deletes
@@ -57,8 +58,8 @@ impl Restarts {
                 }
                 return self.recover(id, entry, context).await.map(drop);
             }
-            kind if kind.is_built_in() => send(id, patch, context).await?,
-            _ => send(id, whole_patch(workload, &intent.marks, context).await?, context).await?,
+            kind if kind.is_built_in() => send_patch(id, patch, context).await?,
+            _ => send_patch(id, merge_patch(workload, &intent.marks, context).await?, context).await?,
         }
         self.finish(id, entry, record, context).await
     }
@@ -67,19 +68,22 @@ impl Restarts {
     /// behind.
     pub(super) async fn recover(
         &self,
-        id: &Id,
+        id: &WorkloadId,
         entry: &mut Entry<Record>,
-        context: &Context<Id>,
+        context: &Context<WorkloadId>,
     ) -> Result<bool, Error> {
         let Some(intent) = &entry.record.intent else {
             return Ok(false);
         };
         let mut record = entry.record.clone();
         let is_made = match (&intent.job, id.kind) {
-            (Some(job), _) => jobs::ensure_successor(id, &record.uid, job, context)
-                .await?
-                .map(|uid| record.uid = uid)
-                .is_some(),
+            (Some(job), _) => match jobs::ensure_replacement(id, &record.uid, job, context).await? {
+                Some(replacement_uid) => {
+                    record.uid = replacement_uid;
+                    true
+                }
+                None => false,
+            },
             (None, WorkloadKind::CronJob) => jobs::has_run(id, &record.uid, intent, context).await?,
             (None, kind) => {
                 let stored =
@@ -97,10 +101,10 @@ impl Restarts {
 
     async fn finish(
         &self,
-        id: &Id,
+        id: &WorkloadId,
         entry: &mut Entry<Record>,
         mut record: Record,
-        context: &Context<Id>,
+        context: &Context<WorkloadId>,
     ) -> Result<(), Error> {
         let changed = record.intent.iter().flat_map(|intent| intent.changes.keys());
         let changed = Vec::from_iter(changed.map(ToString::to_string)).join(", ");
@@ -108,19 +112,15 @@ impl Restarts {
         self.ledger.write(entry, &record, context).await?;
         self.restarts.inc();
         tracing::info!(workload = %id, changed, "reloaded");
-        context
-            .record_on(
-                id.reference(&record.uid),
-                &Event::normal("Reloaded", format!("Reloaded for a change of {changed}")),
-            )
-            .await;
+        let event = Event::normal("Reloaded", format!("Reloaded for a change of {changed}"));
+        context.record_on(id.reference(&record.uid), &event).await;
         Ok(())
     }
 }
 
 /// The patch names only our own fields, so other writers cause no conflict. The UID makes it fail on a recreated
 /// workload.
-pub(super) fn patch(write: &Write, workload: &Workload, version: Option<String>) -> Value {
+pub(super) fn patch(write: &Write, workload: &Workload, resource_version: Option<String>) -> Value {
     let mut patch = json!({ "metadata": { "uid": workload.uid } });
     if let Some(intent) = &write.restart {
         patch["spec"]["template"] = marks::patch(&intent.marks, workload);
@@ -130,13 +130,18 @@ pub(super) fn patch(write: &Write, workload: &Workload, version: Option<String>)
         patch["spec"]["paused"] = json!(since.is_some().then_some(true));
         patch["metadata"]["annotations"][annotations::name(stakater::PAUSED_AT)] = json!(since);
         // Someone else's pause must not be taken for ours.
-        patch["metadata"]["resourceVersion"] = json!(version);
+        patch["metadata"]["resourceVersion"] = json!(resource_version);
     }
     patch
 }
 
-/// A merge patch, which replaces the list of containers. So it is made from the stored copy, and names its version.
-async fn whole_patch(workload: &Workload, marks: &[Mark], context: &Context<Id>) -> Result<Value, Error> {
+/// The patch for a kind that is not built in. A merge patch replaces the whole list of containers, so it is made from
+/// the stored copy, and carries its resourceVersion.
+async fn merge_patch(
+    workload: &Workload,
+    marks: &[Mark],
+    context: &Context<WorkloadId>,
+) -> Result<Value, Error> {
     let Workload { id, uid, .. } = workload;
     if let [Mark::RestartAt(time)] = marks {
         return Ok(json!({ "metadata": { "uid": uid }, "spec": { "restartAt": time } }));
@@ -151,7 +156,7 @@ async fn whole_patch(workload: &Workload, marks: &[Mark], context: &Context<Id>)
     Ok(json!({ "metadata": metadata, "spec": { "template": template } }))
 }
 
-async fn send(id: &Id, patch: Value, context: &Context<Id>) -> Result<(), Error> {
+async fn send_patch(id: &WorkloadId, patch: Value, context: &Context<WorkloadId>) -> Result<(), Error> {
     let workloads =
         Api::<DynamicObject>::namespaced_with(context.cluster().client(), &id.namespace, &id.kind.resource());
     let params = PatchParams { field_manager: Some(COMPONENT.into()), ..PatchParams::default() };

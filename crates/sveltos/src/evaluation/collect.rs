@@ -4,10 +4,10 @@ use fairlead_evaluate::script::{Answer, Returned};
 use fairlead_runtime::Event;
 use serde_json::Value;
 
-use crate::{Settings, report::bodies_dropped};
+use crate::{Settings, report::bodies_dropped_warning};
 
 /// Removes the data from Secrets if the settings ask for that. Returns warnings for the source's author.
-pub(super) fn review(answer: &mut Answer, settings: &Settings) -> Vec<Event> {
+pub(super) fn redact_and_warn(answer: &mut Answer, settings: &Settings) -> Vec<Event> {
     let objects: Vec<&mut Returned> = match answer {
         Answer::Matches(_) => Vec::new(),
         Answer::Objects(objects) => objects.iter_mut().collect(),
@@ -15,7 +15,7 @@ pub(super) fn review(answer: &mut Answer, settings: &Settings) -> Vec<Event> {
     };
     // An entry about the absence of a kind has no name, and nothing to collect.
     if objects.iter().any(|object| object.json.is_none() && object.reference.name.is_some()) {
-        return vec![bodies_dropped(settings)];
+        return vec![bodies_dropped_warning(settings)];
     }
     let is_secret = |object: &&mut Returned| object.reference.kind.as_deref() == Some("Secret");
     let mut secrets = objects.into_iter().filter(is_secret).filter_map(|object| object.json.as_mut());

@@ -1,4 +1,4 @@
-//! One generation of one source, kept up to date with a cluster.
+//! Evaluates one generation of one source, and keeps the answer up to date as the cluster's objects change.
 
 mod collect;
 mod reader;
@@ -25,9 +25,9 @@ use crate::{Settings, kinds::SourceKind};
 pub enum Problem {
     /// The source is invalid, or its result cannot be stored.
     Source(String),
-    /// A script failed: where, and how.
+    /// A script failed. The text is the script's place in the spec.
     Script(String, ScriptError),
-    /// A request to the cluster failed: for what, and how.
+    /// A request to the cluster failed. The text says what the request was for.
     Cluster(String, Error),
 }
 
@@ -70,12 +70,13 @@ pub struct Environment<'a> {
     pub deadline: Option<Instant>,
     /// Receives the Events for the source's author.
     pub warnings: Vec<Event>,
-    /// Takes what scripts print, which may quote objects.
+    /// Receives a script's place in the spec and what the script printed, which may quote objects.
     pub output: &'a (dyn Fn(&str, &str) + Sync),
 }
 
 impl Environment<'_> {
-    fn answer(&self, call: Call, place: impl Fn() -> String) -> Result<Answer, Problem> {
+    /// Counts the call, passes on its output, and returns its answer.
+    fn record_call(&self, call: Call, place: impl Fn() -> String) -> Result<Answer, Problem> {
         self.counters.calls.inc();
         if !call.output.is_empty() {
             (self.output)(&place(), &call.output);
@@ -86,13 +87,13 @@ impl Environment<'_> {
 
 /// How a run of an evaluation ended.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Run {
+pub enum RunOutcome {
     /// The deadline came first.
     Unfinished,
     /// The answer is as before.
-    Same,
+    Unchanged,
     /// The answer may have changed.
-    New,
+    MayHaveChanged,
 }
 
 /// What one generation of a source has selected, and its answer.
@@ -100,11 +101,14 @@ pub struct Evaluation {
     purpose: Purpose,
     constraints: Vec<VersionConstraint>,
     selections: Vec<Selection>,
+    /// The field name and the text of the script that receives all selected objects.
     script: Option<(&'static str, String)>,
+    /// Whether the report includes the objects' JSON (`collectResources`).
     collects: bool,
-    /// Warnings about the spec. The first run hands them out.
+    /// Warnings about the spec. The first run returns them.
     spec_warnings: Vec<Event>,
     answer: Option<Answer>,
+    /// Whether `answer` must be worked out again.
     is_stale: bool,
     /// The selection at which a deadline stopped the last run.
     stopped_at: Option<usize>,
@@ -129,7 +133,7 @@ impl Evaluation {
         };
         let mut selections = Vec::new();
         for (index, selector) in query.selectors.iter().enumerate() {
-            selections.extend(Selection::all_of(index, selector, &options)?);
+            selections.extend(Selection::for_selector(index, selector, &options)?);
         }
         Ok(Self {
             purpose: query.purpose,
@@ -182,25 +186,33 @@ impl Evaluation {
         &mut self,
         version: Option<ClusterVersion>,
         env: &mut Environment<'_>,
-    ) -> Result<Run, Problem> {
+    ) -> Result<RunOutcome, Problem> {
         env.warnings.append(&mut self.spec_warnings);
         let stopped_at = self.stopped_at.take();
-        let met = version.map_or(Ok(true), |version| version.meets(&self.constraints));
-        if !met.map_err(|error| Problem::Source(format!("kubernetesVersionConstraints: {error}")))? {
+        let meets_constraints = version
+            .map_or(Ok(true), |version| version.meets(&self.constraints))
+            .map_err(|error| Problem::Source(format!("kubernetesVersionConstraints: {error}")))?;
+        if !meets_constraints {
             self.selections.iter_mut().for_each(Selection::reset);
             self.is_stale = true;
             let before = self.answer.replace(Answer::Matches(false));
-            return Ok(if before == self.answer { Run::Same } else { Run::New });
+            return Ok(if before == self.answer {
+                RunOutcome::Unchanged
+            } else {
+                RunOutcome::MayHaveChanged
+            });
         }
         for (index, selection) in self.selections.iter_mut().enumerate().skip(stopped_at.unwrap_or(0)) {
             if !selection.catch_up(env, &mut self.is_stale, stopped_at == Some(index)).await? {
                 self.stopped_at = Some(index);
-                return Ok(Run::Unfinished);
+                return Ok(RunOutcome::Unfinished);
             }
         }
-        self.is_stale |= self.reevaluate_at.take_if(|due| *due <= Instant::now()).is_some();
+        if self.reevaluate_at.take_if(|due| *due <= Instant::now()).is_some() {
+            self.is_stale = true;
+        }
         if !self.is_stale {
-            return Ok(Run::Same);
+            return Ok(RunOutcome::Unchanged);
         }
         let mut answer = match self.script.clone() {
             Some((field, script)) => self.call_script(field, script, env).await?,
@@ -210,11 +222,11 @@ impl Evaluation {
             None => Answer::Objects(self.selected(env.settings.max_report_bytes)),
         };
         if self.collects {
-            env.warnings.extend(collect::review(&mut answer, env.settings));
+            env.warnings.extend(collect::redact_and_warn(&mut answer, env.settings));
         }
         self.answer = Some(answer);
         self.is_stale = false;
-        Ok(Run::New)
+        Ok(RunOutcome::MayHaveChanged)
     }
 
     fn by_selector(&self) -> impl Iterator<Item = &[Selection]> {
@@ -241,7 +253,7 @@ impl Evaluation {
         let objects = Vec::from_iter(self.bodies().cloned());
         let call = env.sandbox.aggregate(&aggregate, &objects).await;
         self.script_read_clock = call.read_clock;
-        let mut answer = env.answer(call, || field.to_owned())?;
+        let mut answer = env.record_call(call, || field.to_owned())?;
         if let Answer::Health(judgement) = &mut answer {
             self.reevaluate_at = judgement.wants_another_look.then(|| Instant::now() + REEVALUATION_DELAY);
             if let Some((status, message)) = judgement.on_absence.take() {

@@ -19,10 +19,10 @@ use kube::{
 };
 use tokio::time::Instant;
 
-const BATCH: usize = 64;
+const BATCH_SIZE: usize = 64;
 /// How many bytes of unprocessed objects to buffer for a selector that will not keep them all.
 const UNREAD_BYTES: usize = 4 << 20;
-/// What an object that is kept costs besides its JSON.
+/// The memory that a kept object takes besides its JSON.
 const ENTRY_BYTES: usize = 256;
 /// The API server serves a kind shortly after its CRD or APIService appears, so discovery is retried after these
 /// delays.
@@ -43,16 +43,21 @@ pub enum Origin<'a> {
 }
 
 impl Origin<'_> {
-    /// A member must not be able to fill the operator's memory with the objects that one selector keeps.
+    /// Fails if `bytes` is over the cluster's cache limit. A member must not be able to fill the operator's memory
+    /// with the objects that one selector keeps.
     pub(super) fn check_size(self, bytes: usize) -> Result<(), Error> {
         let limit = match self {
             Self::Watched(context) => context.cluster().cache_limit(),
             Self::Listed(cluster) => cluster.cache_limit(),
             Self::Given(_) => usize::MAX,
         };
-        let too_large =
-            || Error::Invalid(format!("its objects take more than {} MiB; select fewer", limit >> 20));
-        (bytes <= limit).then_some(()).ok_or_else(too_large)
+        if bytes > limit {
+            return Err(Error::Invalid(format!(
+                "its objects take more than {} MiB; select fewer",
+                limit >> 20
+            )));
+        }
+        Ok(())
     }
 }
 
@@ -87,6 +92,7 @@ pub(super) struct ObjectReader {
 }
 
 enum State {
+    /// The kind has yet to be discovered.
     Unknown,
     /// The cluster does not serve the kind.
     Absent(MissingKind),
@@ -98,7 +104,7 @@ enum State {
 struct MissingKind {
     /// The resourceVersions of the CRDs and the APIService that could provide the kind.
     definitions: Option<Vec<String>>,
-    /// When to retry discovery even if those have not changed.
+    /// When to retry discovery even if `definitions` has not changed.
     retries: Vec<Instant>,
 }
 
@@ -123,8 +129,8 @@ impl ObjectReader {
         }
     }
 
-    /// Begins a round. Returns whether the reader starts over, in which case the objects that it returned earlier are
-    /// void.
+    /// Begins a round. Returns whether the reader starts over, in which case the caller must forget the objects
+    /// that it got earlier.
     pub(super) async fn begin(&mut self, origin: Origin<'_>) -> Result<bool, Error> {
         let starts_over = match (&mut self.state, origin) {
             (State::Absent(missing), Origin::Watched(context)) => {
@@ -155,7 +161,7 @@ impl ObjectReader {
 
     pub(super) async fn next(&mut self) -> Result<Option<Vec<Item>>, Error> {
         Ok(match &mut self.state {
-            State::Watched(_, tap) => tap.next(BATCH).await?.map(|batch| {
+            State::Watched(_, tap) => tap.next(BATCH_SIZE).await?.map(|batch| {
                 let item = |tapped: Tapped| Item {
                     key: tapped.key.clone(),
                     json: tapped.json.clone(),
@@ -163,22 +169,23 @@ impl ObjectReader {
                 };
                 batch.into_iter().map(item).collect()
             }),
-            State::Read(_, left) if !left.is_empty() => {
+            State::Read(_, unprocessed) if !unprocessed.is_empty() => {
                 let item = |(key, json): (&Key, &Arc<[u8]>)| Item {
                     key: key.clone(),
                     json: Some(json.clone()),
                     tapped: None,
                 };
-                Some(left.iter().take(BATCH).map(item).collect())
+                Some(unprocessed.iter().take(BATCH_SIZE).map(item).collect())
             }
             _ => None,
         })
     }
 
+    /// Marks an item as processed, so that `next` does not return it again.
     pub(super) fn done(&mut self, item: &Item) {
         match (&mut self.state, &item.tapped) {
             (State::Watched(_, tap), Some(tapped)) => tap.done(tapped),
-            (State::Read(_, left), _) => drop(left.remove(&item.key)),
+            (State::Read(_, unprocessed), _) => drop(unprocessed.remove(&item.key)),
             _ => {}
         }
     }
@@ -188,15 +195,13 @@ impl ObjectReader {
             .iter()
             .filter(|o| o.types.as_ref().is_some_and(|types| self.scope.contains(types, &o.metadata)));
         let entry = |object: &DynamicObject| {
-            Some((
-                Key::new("", object.namespace().as_deref(), &object.name_any()),
-                serde_json::to_vec(object).ok()?.into(),
-            ))
+            let key = Key::new("", object.namespace().as_deref(), &object.name_any());
+            Some((key, serde_json::to_vec(object).ok()?.into()))
         };
         in_scope.filter_map(entry).collect()
     }
 
-    /// `None` if the kind is still absent.
+    /// Discovers the kind, and starts a watch or lists its objects. `None` if the kind is still absent.
     async fn connect(&mut self, cluster: &Cluster, origin: Origin<'_>) -> Result<Option<State>, Error> {
         let (resource, capabilities) = match (cluster.discover(&self.scope.kind).await, origin) {
             (Ok(found), _) => found,
@@ -236,11 +241,8 @@ impl ObjectReader {
             (origin, capabilities.supports_operation(discovery::verbs::WATCH))
         {
             let is_all_kept = self.options.keeps_bodies && !self.has_filter;
-            let tap = cluster.tap(
-                &view,
-                if is_all_kept { cluster.cache_limit() } else { UNREAD_BYTES },
-                context.waker(),
-            );
+            let buffer_bytes = if is_all_kept { cluster.cache_limit() } else { UNREAD_BYTES };
+            let tap = cluster.tap(&view, buffer_bytes, context.waker());
             return Ok(Some(State::Watched(resource, tap)));
         }
         let mut scan = cluster.scan(&view);
@@ -271,13 +273,13 @@ impl ObjectReader {
     /// objects.
     async fn check_rights(&self, cluster: &Cluster, resource: &ApiResource) -> Result<(), Error> {
         let Some(user) = &self.options.tenant else { return Ok(()) };
-        let one = ListParams {
+        let params = ListParams {
             limit: Some(1),
             field_selector: self.view(resource).field_selector().map(str::to_owned),
             ..Default::default()
         };
         let path = DynamicObject::url_path(resource, self.scope.namespace.as_deref());
-        let mut request = Request::new(path).list_metadata(&one)?;
+        let mut request = Request::new(path).list_metadata(&params)?;
         let user =
             user.parse().map_err(|_| Error::Invalid("the service account's labels are not valid".into()))?;
         request.headers_mut().insert(http::HeaderName::from_static("impersonate-user"), user);
@@ -292,12 +294,12 @@ impl MissingKind {
     /// Watches the CRDs and the APIService that could provide the kind. Returns whether to retry discovery now.
     async fn should_rediscover(&mut self, scope: &Scope, context: &Context) -> bool {
         let now = Instant::now();
-        let definitions = definitions(scope, context).await.ok();
+        let definitions = follow_definitions(scope, context).await.ok();
         let has_changed = definitions != self.definitions;
         let is_due = self.retries.extract_if(.., |retry| *retry <= now).count() > 0;
         match &definitions {
             Some(found) if has_changed && !found.is_empty() => {
-                self.retries = DISCOVERY_RETRY_DELAYS.map(|p| now + p).into()
+                self.retries = DISCOVERY_RETRY_DELAYS.map(|delay| now + delay).into()
             }
             None if self.retries.is_empty() => self.retries.push(now + DISCOVERY_POLL_INTERVAL),
             _ => {}
@@ -308,7 +310,8 @@ impl MissingKind {
     }
 }
 
-async fn definitions(scope: &Scope, context: &Context) -> Result<Vec<String>, Error> {
+/// Follows the CRDs and the APIService of the kind's group, and returns their resourceVersions.
+async fn follow_definitions(scope: &Scope, context: &Context) -> Result<Vec<String>, Error> {
     fn version(object: impl Resource) -> String {
         object.resource_version().unwrap_or_default()
     }
@@ -318,6 +321,6 @@ async fn definitions(scope: &Scope, context: &Context) -> Result<Vec<String>, Er
     let all = context
         .follow_all(&View::<PartialObjectMeta<CustomResourceDefinition>>::all().project(version))
         .await?;
-    let ours = all.keys(None).into_iter().filter(|key| key.name().ends_with(&group));
-    Ok(ours.filter_map(|key| all.get(None, key.name()).ok()?).chain(service).collect())
+    let in_group = all.keys(None).into_iter().filter(|key| key.name().ends_with(&group));
+    Ok(in_group.filter_map(|key| all.get(None, key.name()).ok()?).chain(service).collect())
 }

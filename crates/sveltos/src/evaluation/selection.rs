@@ -29,9 +29,9 @@ pub(super) struct Selection {
     options: Options,
     reader: ObjectReader,
     is_compiled: bool,
-    /// By namespace and name, each with its body if that is kept.
+    /// The selected objects by namespace and name, each with its JSON if bodies are kept.
     selected: BTreeMap<(String, String), Option<Arc<[u8]>>>,
-    /// The size of those bodies.
+    /// The size of the JSON in `selected`.
     kept_bytes: usize,
     /// The objects whose verdict depends on the current time.
     time_dependent: BTreeSet<Key>,
@@ -40,7 +40,7 @@ pub(super) struct Selection {
 impl Selection {
     /// The selections for one selector. A selector without a namespace gets an extra one for each watched namespace,
     /// and its first selection then picks only cluster-scoped objects.
-    pub(super) fn all_of(
+    pub(super) fn for_selector(
         index: usize,
         selector: &ResourceSelector,
         options: &Options,
@@ -57,7 +57,7 @@ impl Selection {
 
     fn new(index: usize, selector: &ResourceSelector, options: &Options) -> Result<Self, Problem> {
         let place = format!("resourceSelectors[{index}]");
-        let scope = Scope::of(selector).map_err(|error| Problem::Source(format!("{place}: {error}")))?;
+        let scope = Scope::new(selector).map_err(|error| Problem::Source(format!("{place}: {error}")))?;
         let filter = Filter { rules: selector.evaluate_cel.clone(), script: selector.evaluate.clone() };
         Ok(Self {
             index,
@@ -129,7 +129,8 @@ impl Selection {
         let place = self.place.clone();
         let unreadable = |error| Problem::Cluster(place.clone(), error);
         if !resumes && self.reader.begin(env.origin).await.map_err(unreadable)? {
-            *changed |= !std::mem::take(&mut self.selected).is_empty();
+            *changed |= self.has_any();
+            self.selected.clear();
             self.kept_bytes = 0;
             self.time_dependent.clear();
         }
@@ -139,11 +140,11 @@ impl Selection {
                 self.reset();
                 return Err(unreadable(error));
             }
-            if std::mem::replace(&mut has_progressed, true)
-                && env.deadline.is_some_and(|deadline| deadline <= Instant::now())
-            {
+            // At least one batch is processed, however late the run is.
+            if has_progressed && env.deadline.is_some_and(|deadline| deadline <= Instant::now()) {
                 return Ok(false);
             }
+            has_progressed = true;
             let keeps_terminating = self.options.keeps_terminating;
             let (present, absent): (Vec<_>, _) = batch.into_iter().partition(|item| {
                 item.json.as_ref().is_some_and(|json| keeps_terminating || !is_terminating(json))
@@ -157,7 +158,7 @@ impl Selection {
             for (item, call) in present.iter().zip(env.sandbox.filter(&self.filter, &bodies).await) {
                 let read_clock = call.read_clock;
                 let kind = &self.reader.scope().kind.kind;
-                let answer = env.answer(call, || format!("{place}, on {kind} {}", item.name()))?;
+                let answer = env.record_call(call, || format!("{place}, on {kind} {}", item.name()))?;
                 *changed |= self.record_verdict(item, answer == Answer::Matches(true), read_clock);
             }
         }
@@ -187,10 +188,11 @@ impl Selection {
     /// Stores the verdict on one object. Returns whether the selection changed.
     fn record_verdict(&mut self, item: &Item, is_selected: bool, read_clock: bool) -> bool {
         self.reader.done(item);
-        match read_clock {
-            true => self.time_dependent.insert(item.key.clone()),
-            false => self.time_dependent.remove(&item.key),
-        };
+        if read_clock {
+            self.time_dependent.insert(item.key.clone());
+        } else {
+            self.time_dependent.remove(&item.key);
+        }
         let name = (item.key.namespace().unwrap_or_default().to_owned(), item.key.name().to_owned());
         let body = is_selected.then(|| item.json.clone().filter(|_| self.options.keeps_bodies));
         let before = match body.clone() {

@@ -4,14 +4,14 @@ use fairlead_api::sveltos::HealthStatus;
 use k8s_openapi::api::core::v1::ObjectReference;
 use mlua::{Table, Value};
 
-use super::convert::{Converter, Rules, index};
+use super::convert::{Converter, Strictness, index};
 use crate::script::{Answer, Judgement, Returned, ScriptError};
 
 type Result<T> = std::result::Result<T, ScriptError>;
 
 pub(super) struct Reader {
     converter: Converter,
-    /// The bytes left for returned objects, or `None` once they have been too many.
+    /// The bytes left for the JSON of returned objects. `None` if no JSON is kept, or the budget has run out.
     budget: Option<usize>,
     pub(super) message: Option<String>,
 }
@@ -29,17 +29,18 @@ impl Reader {
     }
 
     pub(super) fn matches(&mut self, result: &Table) -> Result<Answer> {
-        self.read_top(result, "{matching = BOOLEAN}")?;
+        self.read_top_level(result, "{matching = BOOLEAN}")?;
         Ok(Answer::Matches(flag(result, "matching", "")?))
     }
 
     pub(super) fn objects(&mut self, result: &Table) -> Result<Answer> {
-        self.read_top(result, "{resources = {OBJECT, ...}}")?;
+        self.read_top_level(result, "{resources = {OBJECT, ...}}")?;
         let mut objects = Vec::new();
-        each(&field(result, "resources")?, |place, object| {
-            self.object(&object, &place).map(|o| objects.push(o))
+        for_each_resource(&field(result, "resources")?, |place, object| {
+            objects.push(self.object(&object, &place)?);
+            Ok(())
         })?;
-        objects.iter_mut().for_each(|object| self.keep_all_or_none(object));
+        objects.iter_mut().for_each(|object| self.drop_json_if_over_budget(object));
         Ok(Answer::Objects(objects))
     }
 
@@ -51,29 +52,26 @@ impl Reader {
             return Err(ScriptError::new("evaluate must return {resources = {ENTRY, ...}}, not one entry"));
         }
         let mut judgement = Judgement::default();
-        each(&entries, |place, entry| {
+        for_each_resource(&entries, |place, entry| {
             let Value::Table(entry) = entry else { return Err(unexpected(&place, "a table", &entry)) };
             let place = place + ".";
             judgement.wants_another_look |= flag(&entry, "reEvaluate", &place)?;
             if !flag(&entry, "ignore", &place)? {
                 let object = self.object(&field(&entry, "resource")?, &format!("{place}resource"))?;
                 let status = status(&entry, &place)?.ok_or_else(|| invalid_status(&place))?;
-                judgement.entries.push((
-                    object,
-                    status,
-                    text(&entry, "message", &place)?.unwrap_or_default(),
-                ));
+                let message = text(&entry, "message", &place)?.unwrap_or_default();
+                judgement.entries.push((object, status, message));
             }
             Ok(())
         })?;
-        judgement.entries.iter_mut().for_each(|(object, ..)| self.keep_all_or_none(object));
+        judgement.entries.iter_mut().for_each(|(object, ..)| self.drop_json_if_over_budget(object));
         if nothing_was_selected {
             judgement.on_absence = status(result, "")?.map(|status| (status, message.unwrap_or_default()));
         }
         Ok(Answer::Health(judgement))
     }
 
-    fn read_top(&mut self, result: &Table, form: &str) -> Result<()> {
+    fn read_top_level(&mut self, result: &Table, form: &str) -> Result<()> {
         if is_array(result)? {
             return Err(ScriptError::new(format!("evaluate must return {form}, not an array")));
         }
@@ -99,7 +97,7 @@ impl Reader {
             return Err(ScriptError::new(format!("{place} must be an object with a kind")));
         }
         let Some(budget) = self.budget else { return Ok(Returned { reference, json: None }) };
-        let json = self.converter.to_json(value, Rules::Lenient);
+        let json = self.converter.to_json(value, Strictness::Lenient);
         let mut json =
             json.map_err(|what| ScriptError::new(format!("{place} cannot be JSON: it has {what}")))?;
         json.sort_all_objects();
@@ -108,30 +106,30 @@ impl Reader {
         Ok(Returned { reference, json: Some(json) })
     }
 
-    fn keep_all_or_none(&self, object: &mut Returned) {
+    fn drop_json_if_over_budget(&self, object: &mut Returned) {
         object.json.take_if(|_| self.budget.is_none());
     }
 }
 
-/// A member, whatever the case of its key.
+/// Reads a field of a table, ignoring the case of its key.
 fn field(table: &Table, name: &str) -> Result<Value> {
     let exact: Value = table.raw_get(name)?;
     if !exact.is_nil() {
         return Ok(exact);
     }
-    let is_it =
+    let has_name =
         |key: &Value| key.as_string().is_some_and(|key| key.as_bytes().eq_ignore_ascii_case(name.as_bytes()));
     Ok(table
         .pairs::<Value, Value>()
         .flatten()
-        .find(|(key, _)| is_it(key))
+        .find(|(key, _)| has_name(key))
         .map_or(Value::Nil, |(_, value)| value))
 }
 
 fn flag(table: &Table, name: &str, place: &str) -> Result<bool> {
     match field(table, name)? {
         Value::Nil => Ok(false),
-        Value::Boolean(holds) => Ok(holds),
+        Value::Boolean(boolean) => Ok(boolean),
         other => Err(unexpected(&format!("{place}{name}"), "a boolean", &other)),
     }
 }
@@ -163,8 +161,8 @@ fn is_array(table: &Table) -> Result<bool> {
     Ok(highest_index(table)? > 0)
 }
 
-/// Visits the items of `resources`, each with the way to name it in an error.
-fn each(list: &Value, mut visit: impl FnMut(String, Value) -> Result<()>) -> Result<()> {
+/// Visits each item of `resources`, with its place for error messages, such as `resources[1]`.
+fn for_each_resource(list: &Value, mut visit: impl FnMut(String, Value) -> Result<()>) -> Result<()> {
     match list {
         Value::Nil => Ok(()),
         Value::Table(list) if list.is_empty() || is_array(list)? => (1..=highest_index(list)?)

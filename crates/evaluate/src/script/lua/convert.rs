@@ -1,10 +1,10 @@
-//! JSON to Lua and back, so that an object which a script leaves alone comes back as it was, nulls apart.
+//! Converts JSON to Lua and back. An object that a script does not edit comes back unchanged, except for its nulls.
 
 use mlua::{Lua, Table, Value};
 use serde_json::{Map, Number, Value as Json};
 
 /// The largest integer that a double is sure to hold.
-const EXACT: u64 = 1 << 53;
+const MAX_EXACT_INTEGER: u64 = 1 << 53;
 const MAX_DEPTH: usize = 200;
 
 /// Converts values, and keeps in side tables what a Lua table cannot represent.
@@ -12,16 +12,16 @@ const MAX_DEPTH: usize = 200;
 pub(super) struct Converter {
     /// The tables that were arrays, so that an empty one does not come back as an object.
     arrays: Table,
-    /// For each table, the digits of its members that were rounded.
+    /// For each table, the exact digits of the integers in it that are too large for a double.
     rounded: Table,
 }
 
 /// What to make of a table that is neither a plain array nor a plain object.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Rules {
+pub(super) enum Strictness {
     /// Holes become nulls, and an array loses its other keys.
     Lenient,
-    /// Both are errors, and an empty table is an array.
+    /// Holes and mixed keys are errors, and an empty table is an array.
     Strict,
 }
 
@@ -44,7 +44,7 @@ impl Converter {
     pub(super) fn to_lua(&self, lua: &Lua, json: &Json) -> mlua::Result<Value> {
         Ok(match json {
             Json::Null => Value::Nil,
-            Json::Bool(holds) => Value::Boolean(*holds),
+            Json::Bool(boolean) => Value::Boolean(*boolean),
             Json::Number(number) => Value::Number(number.as_f64().unwrap_or(f64::NAN)),
             Json::String(text) => Value::String(lua.create_string(text)?),
             Json::Array(items) => {
@@ -63,7 +63,8 @@ impl Converter {
     }
 
     fn put(&self, lua: &Lua, table: &Table, key: impl mlua::IntoLua + Copy, json: &Json) -> mlua::Result<()> {
-        if json.as_i64().map(i64::unsigned_abs).or(json.as_u64()).is_some_and(|size| size > EXACT) {
+        if json.as_i64().map(i64::unsigned_abs).or(json.as_u64()).is_some_and(|size| size > MAX_EXACT_INTEGER)
+        {
             let digits =
                 self.rounded.raw_get::<Option<Table>>(table)?.map_or_else(|| lua.create_table(), Ok)?;
             digits.raw_set(key, json.to_string())?;
@@ -75,14 +76,14 @@ impl Converter {
         }
     }
 
-    /// The error says what cannot be written.
-    pub(super) fn to_json(&self, value: &Value, rules: Rules) -> Result<Json, String> {
-        self.write(value, rules, 0)
+    /// The error names the part of the value that JSON cannot hold.
+    pub(super) fn to_json(&self, value: &Value, strictness: Strictness) -> Result<Json, String> {
+        self.write(value, strictness, 0)
     }
 
-    fn write(&self, value: &Value, rules: Rules, depth: usize) -> Result<Json, String> {
+    fn write(&self, value: &Value, strictness: Strictness, depth: usize) -> Result<Json, String> {
         match value {
-            Value::Boolean(holds) => Ok((*holds).into()),
+            Value::Boolean(boolean) => Ok((*boolean).into()),
             Value::String(text) => Ok(text.to_string_lossy().into()),
             Value::Integer(whole) => Ok((*whole).into()),
             Value::Number(number) => {
@@ -91,13 +92,15 @@ impl Converter {
             Value::Table(_) if depth > MAX_DEPTH => {
                 Err(format!("a table that holds itself or nests over {MAX_DEPTH} deep"))
             }
-            Value::Table(table) => self.write_table(table, rules, depth + 1),
-            other if rules == Rules::Strict && !other.is_nil() => Err(format!("a {}", other.type_name())),
+            Value::Table(table) => self.write_table(table, strictness, depth + 1),
+            other if strictness == Strictness::Strict && !other.is_nil() => {
+                Err(format!("a {}", other.type_name()))
+            }
             _ => Ok(Json::Null),
         }
     }
 
-    fn write_table(&self, table: &Table, rules: Rules, depth: usize) -> Result<Json, String> {
+    fn write_table(&self, table: &Table, strictness: Strictness, depth: usize) -> Result<Json, String> {
         let failed = |error: mlua::Error| error.to_string();
         let rounded: Option<Table> = self.rounded.raw_get(table).map_err(failed)?;
         let mut items = Vec::new();
@@ -109,7 +112,7 @@ impl Converter {
             let exact = digits.and_then(|digits| digits.parse::<Number>().ok());
             let json = match exact.filter(|exact| exact.as_f64() == number(&value)) {
                 Some(exact) => exact.into(),
-                None => self.write(&value, rules, depth)?,
+                None => self.write(&value, strictness, depth)?,
             };
             count += 1;
             match (&key, index(&key)) {
@@ -121,16 +124,19 @@ impl Converter {
                     items[index - 1] = json;
                 }
                 (Value::String(key), _) => _ = fields.insert(key.to_string_lossy(), json),
-                _ if rules == Rules::Strict => {
+                _ if strictness == Strictness::Strict => {
                     return Err("a table with a key that is no string or index".into());
                 }
-                _ => fields.extend(number(&key).map(|key| (super::host::number_text(key), json))),
+                _ => fields.extend(number(&key).map(|key| (number_text(key), json))),
             }
         }
-        if rules == Rules::Strict && !items.is_empty() && (items.len() != count || !fields.is_empty()) {
+        if strictness == Strictness::Strict
+            && !items.is_empty()
+            && (items.len() != count || !fields.is_empty())
+        {
             return Err("an array with holes or other keys".into());
         }
-        let was_array = || rules == Rules::Strict || self.arrays.raw_get(table).unwrap_or(false);
+        let was_array = || strictness == Strictness::Strict || self.arrays.raw_get(table).unwrap_or(false);
         Ok(if !items.is_empty() || (fields.is_empty() && was_array()) { items.into() } else { fields.into() })
     }
 }
@@ -138,6 +144,25 @@ impl Converter {
 /// The key as a position in an array, counting from 1.
 pub(super) fn index(key: &Value) -> Option<usize> {
     key.as_integer().and_then(|index| usize::try_from(index).ok()).filter(|index| *index > 0)
+}
+
+/// Formats a number as Go does: whole numbers in full, and others in the fewest digits that are exact.
+pub(super) fn number_text(number: f64) -> String {
+    let size = number.abs();
+    if number.fract() == 0.0 && size < 2f64.powi(63) {
+        return (number as i64).to_string();
+    }
+    if number.is_nan() {
+        return "NaN".to_owned();
+    }
+    if number.is_infinite() {
+        return if number > 0.0 { "+Inf" } else { "-Inf" }.to_owned();
+    }
+    let scientific = format!("{number:e}");
+    match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
+        Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
+        _ => number.to_string(),
+    }
 }
 
 fn number(value: &Value) -> Option<f64> {

@@ -1,4 +1,4 @@
-//! The two differences from gopher-lua that no library can bridge, mended in the script's text. Lines keep
+//! Rewrites a script's text for the two differences from gopher-lua that the prelude cannot hide. Lines keep
 //! their numbers.
 //!
 //! - In 5.1 an unknown escape such as `\.` is just its character. In 5.2 it is an error, or means something else.
@@ -45,7 +45,7 @@ fn long_bracket(text: &str) -> Option<usize> {
     Some(body.find(&close).map_or(text.len(), |end| end + 2 * close.len()))
 }
 
-/// Returns what follows the string.
+/// Copies the string literal that `text` starts with, dropping the backslash of unknown escapes. Returns the rest.
 fn copy_string<'a>(text: &'a str, quote: char, out: &mut String) -> &'a str {
     let mut characters = text.chars();
     out.extend(characters.next());

@@ -22,16 +22,16 @@ pub(super) fn is_out_of_memory(error: &Error) -> bool {
     }
 }
 
-pub(super) fn of_syntax(error: &Error) -> ScriptError {
+pub(super) fn syntax_error(error: &Error) -> ScriptError {
     let text = match error {
         Error::SyntaxError { message, .. } => message.clone(),
         other => other.to_string(),
     };
-    ScriptError { line: first_line(&text), ..ScriptError::new(shortened(without_place(&text))) }
+    ScriptError { line: first_line_number(&text), ..ScriptError::new(shortened(without_position(&text))) }
 }
 
 /// `raised` is the text that the script last passed to `error` or `assert`.
-pub(super) fn of_run(error: &Error, source: &str, raised: Option<&str>) -> ScriptError {
+pub(super) fn runtime_error(error: &Error, source: &str, raised: Option<&str>) -> ScriptError {
     let (text, traceback) = match error {
         Error::CallbackError { cause, traceback } => (cause.to_string(), traceback.clone()),
         Error::RuntimeError(text) => {
@@ -44,24 +44,25 @@ pub(super) fn of_run(error: &Error, source: &str, raised: Option<&str>) -> Scrip
         Some(raised) if source.contains(raised) => raised.to_owned(),
         Some(_) => "it raised an error whose text may quote an object; see `fairlead eval` or the debug log"
             .to_owned(),
-        None => without_foreign_quotes(without_place(&text), source),
+        None => without_foreign_quotes(without_position(&text), source),
     };
-    let line = first_line(text.get(..16).unwrap_or(&text)).or_else(|| first_line(&traceback));
+    let line = first_line_number(text.get(..16).unwrap_or(&text)).or_else(|| first_line_number(&traceback));
     ScriptError { line, ..ScriptError::new(shortened(&message)) }
 }
 
-fn first_line(text: &str) -> Option<u32> {
+fn first_line_number(text: &str) -> Option<u32> {
     text.split("script:").skip(1).find_map(|rest| rest.split_once(':')?.0.parse().ok())
 }
 
-fn without_place(mut text: &str) -> &str {
+fn without_position(mut text: &str) -> &str {
     while let Some(rest) = text.strip_prefix("script:").or(text.strip_prefix("library:")) {
         text = rest.split_once(": ").map_or(rest, |(_, message)| message);
     }
     text
 }
 
-/// The library quotes some arguments, such as a date's format.
+/// Cuts the text at the first quotation that is not from the script. Lua's library quotes some arguments, such as a
+/// date's format, and an argument may come from an object.
 fn without_foreign_quotes(text: &str, source: &str) -> String {
     let is_safe = |quoted: &str| {
         quoted.len() <= 2 || source.contains(quoted) || ["evaluate", "for iterator", "for"].contains(&quoted)

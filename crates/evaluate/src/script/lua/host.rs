@@ -1,4 +1,4 @@
-//! What the prelude cannot do in Lua.
+//! The Rust functions that `prelude.lua` calls.
 
 use std::sync::LazyLock;
 
@@ -7,47 +7,25 @@ use mlua::{IntoLua, Lua, LuaString, Table, Value, chunk::ChunkMode};
 use serde_json::Value as Json;
 
 use super::{
-    CHUNK, bytecode,
-    convert::{Converter, Rules},
+    SCRIPT_CHUNK_NAME, bytecode,
+    convert::{Converter, Strictness, number_text},
 };
 use crate::script::Progress;
 
 static STRINGS: LazyLock<mlua::Result<Vec<u8>>> =
     LazyLock::new(|| bytecode("=library", include_str!("strings.lua")));
 
-/// The line that the script itself is at, under any library functions.
+/// The current line of the user's script, skipping the frames of library functions.
 pub(super) fn line(lua: &Lua) -> Option<u32> {
     let at = |level| {
         lua.inspect_stack(level, |frame| {
-            frame.current_line().filter(|_| frame.source().source.as_deref() == Some(CHUNK))
+            frame.current_line().filter(|_| frame.source().source.as_deref() == Some(SCRIPT_CHUNK_NAME))
         })
     };
     (0..8).map_while(at).flatten().next().and_then(|line| u32::try_from(line).ok())
 }
 
-/// As Go prints it: whole numbers in full, and others in the fewest digits that are exact.
-pub(super) fn number_text(number: f64) -> String {
-    let size = number.abs();
-    if number.fract() == 0.0 && size < 2f64.powi(63) {
-        return (number as i64).to_string();
-    }
-    if !number.is_finite() {
-        return if number.is_nan() {
-            "NaN"
-        } else if number > 0.0 {
-            "+Inf"
-        } else {
-            "-Inf"
-        }
-        .to_owned();
-    }
-    let scientific = format!("{number:e}");
-    match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
-        Some((digits, power)) if !(-4..6).contains(&power) => format!("{digits}e{power:+03}"),
-        _ => number.to_string(),
-    }
-}
-
+/// The table that the prelude receives as `host`.
 pub(super) fn functions(lua: &Lua, converter: &Converter, progress: &Progress) -> mlua::Result<Table> {
     let host = lua.create_table()?;
     let converter = converter.clone();
@@ -58,7 +36,7 @@ pub(super) fn functions(lua: &Lua, converter: &Converter, progress: &Progress) -
         Ok(())
     };
     host.raw_set("note_line", lua.create_function(note_line)?)?;
-    // Most calls need none of these, so they are made on demand.
+    // Most calls need no module, so each is built on demand.
     let module = move |lua: &Lua, name: String| match name.as_str() {
         "base64" => base64(lua).map(Some),
         "json" => json(lua, &converter).map(Some),
@@ -92,7 +70,7 @@ fn json(lua: &Lua, converter: &Converter) -> mlua::Result<Table> {
     let writer = |write: fn(&Json) -> Option<String>| {
         let converter = converter.clone();
         lua.create_function(move |lua, value: Value| {
-            let text = converter.to_json(&value, Rules::Strict).and_then(|mut json| {
+            let text = converter.to_json(&value, Strictness::Strict).and_then(|mut json| {
                 json.sort_all_objects();
                 write(&json).ok_or("this value".to_owned())
             });

@@ -13,7 +13,7 @@ use mlua::{Function, HookTriggers, Lua, LuaOptions, StdLib, Table, Value, VmStat
 use self::{answers::Reader, convert::Converter};
 use super::{Aggregate, Answer, Call, Progress, Purpose, ScriptError};
 
-const CHUNK: &str = "=script";
+const SCRIPT_CHUNK_NAME: &str = "=script";
 const MAX_OUTPUT_BYTES: usize = 4096;
 
 static PRELUDE: LazyLock<mlua::Result<Vec<u8>>> =
@@ -31,13 +31,17 @@ pub(super) struct Script {
 
 impl Script {
     pub(super) fn compile(source: &str) -> Result<Self, ScriptError> {
-        // Compiled without our additions first, so that a syntax error speaks of what the user wrote.
-        let compiled = bytecode(CHUNK, &dialect::translate(source, false))
-            .and_then(|_| bytecode(CHUNK, &dialect::translate(source, true)));
-        Ok(Self { source: source.to_owned(), bytecode: compiled.map_err(|error| errors::of_syntax(&error))? })
+        // Compile without the rewritten `..` first, so that a syntax error quotes what the user wrote.
+        let compiled = bytecode(SCRIPT_CHUNK_NAME, &dialect::translate(source, false))
+            .and_then(|_| bytecode(SCRIPT_CHUNK_NAME, &dialect::translate(source, true)));
+        Ok(Self {
+            source: source.to_owned(),
+            bytecode: compiled.map_err(|error| errors::syntax_error(&error))?,
+        })
     }
 }
 
+/// One call of a script, in an interpreter of its own.
 pub(super) struct Run<'a> {
     script: &'a Script,
     memory: usize,
@@ -106,7 +110,9 @@ impl<'a> Run<'a> {
         if self.notes.raw_get("out_of_memory")? || result.as_ref().is_err_and(errors::is_out_of_memory) {
             return Err(ScriptError::out_of_memory(self.memory));
         }
-        result.map_err(|error| errors::of_run(&error, &self.script.source, self.note("raised").as_deref()))
+        result.map_err(|error| {
+            errors::runtime_error(&error, &self.script.source, self.note("raised").as_deref())
+        })
     }
 
     fn finish(
@@ -118,8 +124,8 @@ impl<'a> Run<'a> {
         let mut reader = Reader::new(self.converter.clone(), body_budget);
         let answer = result.and_then(|result| read(&mut reader, &answers::table(result)?));
         let raised = self.note("raised").filter(|_| answer.is_err()).map(|text| format!("error: {text}"));
-        let said = [self.note("printed"), raised, reader.message.map(|text| format!("message: {text}"))];
-        let mut output = said.into_iter().flatten().collect::<Vec<_>>().join("\n");
+        let lines = [self.note("printed"), raised, reader.message.map(|text| format!("message: {text}"))];
+        let mut output = lines.into_iter().flatten().collect::<Vec<_>>().join("\n");
         output.truncate(output.floor_char_boundary(MAX_OUTPUT_BYTES));
         Call { answer, read_clock: self.notes.raw_get("read_clock").unwrap_or(true), output }
     }

@@ -1,4 +1,4 @@
--- Runs before every script: takes away what reaches outside, and adds what gopher-lua has.
+-- Runs before every script: removes the functions that reach outside Lua, and adds what gopher-lua has.
 -- It keeps its own references, since a script may replace any global.
 
 local host = ...
@@ -96,7 +96,7 @@ function string.format(template, ...)
   end))
 end
 
--- A pattern can run for ever without one instruction, so its line is noted beforehand.
+-- A pattern can match for ever without calling the instruction hook, so the script's line is noted first.
 
 function string.find(...) note_line() return find(...) end
 function string.match(...) note_line() return match(...) end

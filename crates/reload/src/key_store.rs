@@ -18,11 +18,11 @@ use crate::{
     ledger::create_with_namespace,
 };
 
-const SECRET: &str = "fairlead-reload-key";
-const FIELD: &str = "key";
+const SECRET_NAME: &str = "fairlead-reload-key";
+const DATA_KEY: &str = "key";
 const KEY_BYTES: usize = 32;
 /// How long to wait after a 403 before trying again. The permission may have been granted meanwhile.
-const ASK_AGAIN: Duration = Duration::from_secs(60);
+const FORBIDDEN_RETRY_DELAY: Duration = Duration::from_secs(60);
 
 /// Reads the shared key when a Secret is first looked at, and makes it if there is none.
 #[derive(Clone, Default)]
@@ -44,12 +44,13 @@ impl KeyStore {
             return Ok(Digester::Plain);
         }
         let refused_at = *self.refused_at.lock();
-        if !self.key.initialized() && refused_at.is_some_and(|time| time.elapsed() < ASK_AGAIN) {
+        if !self.key.initialized() && refused_at.is_some_and(|time| time.elapsed() < FORBIDDEN_RETRY_DELAY) {
             return Ok(Digester::ByUid);
         }
         match self.key.get_or_try_init(|| read_or_create(namespace, context)).await {
             Err(error) if error.is_forbidden() => {
-                if self.refused_at.lock().replace(Instant::now()).is_none() {
+                let is_first_refusal = self.refused_at.lock().replace(Instant::now()).is_none();
+                if is_first_refusal {
                     tracing::warn!(%error, "each Secret's hash is keyed with its own UID, since no key can be kept");
                 }
                 Ok(Digester::ByUid)
@@ -61,17 +62,17 @@ impl KeyStore {
 
 async fn read_or_create(namespace: &str, context: &Context<impl QueueKey>) -> Result<HashKey, Error> {
     let secrets = Api::<Secret>::namespaced(context.cluster().client(), namespace);
-    let secret = match secrets.get_opt(SECRET).await? {
+    let secret = match secrets.get_opt(SECRET_NAME).await? {
         Some(secret) => secret,
         None => match create_with_namespace(&secrets, namespace, &new_secret()?, context).await {
-            Err(error) if error.is_already_exists() => secrets.get(SECRET).await?,
+            Err(error) if error.is_already_exists() => secrets.get(SECRET_NAME).await?,
             created => created?,
         },
     };
-    let key = secret.data.unwrap_or_default().remove(FIELD).filter(|key| key.0.len() >= KEY_BYTES);
+    let key = secret.data.unwrap_or_default().remove(DATA_KEY).filter(|key| key.0.len() >= KEY_BYTES);
     key.map(|key| HashKey::shared(&key.0)).ok_or_else(|| {
         Error::Invalid(format!(
-            "the Secret {namespace}/{SECRET} needs {KEY_BYTES} random bytes under {FIELD:?}; delete it to have a new one made"
+            "the Secret {namespace}/{SECRET_NAME} needs {KEY_BYTES} random bytes under {DATA_KEY:?}; delete it to have a new one made"
         ))
     })
 }
@@ -80,7 +81,7 @@ fn new_secret() -> Result<Secret, Error> {
     let no_entropy = |_| Error::Invalid("the system gives no random numbers".into());
     let key: [u8; KEY_BYTES] = generate(&SystemRandom::new()).map_err(no_entropy)?.expose();
     let mut secret = Secret { immutable: Some(true), ..Secret::default() };
-    secret.metadata.name = Some(SECRET.into());
-    secret.data = Some([(FIELD.into(), ByteString(key.into()))].into());
+    secret.metadata.name = Some(SECRET_NAME.into());
+    secret.data = Some([(DATA_KEY.into(), ByteString(key.into()))].into());
     Ok(secret)
 }
