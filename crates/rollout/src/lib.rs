@@ -9,6 +9,7 @@ mod health;
 mod names;
 mod rollout;
 mod schedule;
+mod time;
 
 use fairlead_api::kuberik::{ClusterRolloutSchedule, RolloutSchedule};
 use fairlead_runtime::{
@@ -32,7 +33,10 @@ pub fn controllers() -> Vec<Controller> {
     ]
 }
 
-fn controller<V: Cached>(name: &str, objects: impl Into<Trigger<V>>) -> ControllerBuilder<Objects<V>> {
+fn controller_builder<V: Cached>(
+    name: &str,
+    objects: impl Into<Trigger<V>>,
+) -> ControllerBuilder<Objects<V>> {
     Controller::of(name, objects)
         .component(COMPONENT)
         .workers(16)
@@ -59,52 +63,4 @@ fn finish_pass(
         context.wake_after(left.try_into().unwrap_or_default());
     }
     Err(failure)
-}
-
-/// `time + duration`, or the latest possible timestamp on overflow.
-fn later(time: Timestamp, duration: SignedDuration) -> Timestamp {
-    time.checked_add(duration).unwrap_or(Timestamp::MAX)
-}
-
-/// Reads a duration in Go's syntax, such as `1m30s`.
-fn parse_duration(text: &str) -> Result<SignedDuration, String> {
-    let parsed: kube::core::Duration = text.parse().map_err(|error| format!("{error}"))?;
-    let length =
-        SignedDuration::try_from(std::time::Duration::from(parsed)).map_err(|_| "duration is too large")?;
-    Ok(if parsed.is_negative() { -length } else { length })
-}
-
-#[cfg(test)]
-mod tests {
-    use fairlead_strategies::{check_parser, edited_text};
-    use proptest::prelude::*;
-
-    use super::*;
-
-    #[test]
-    fn any_duration_that_is_accepted_can_be_added_to_a_time() {
-        check_parser(edited_text(&["1h30m", "1.5s", "-2ms", "2562047h"]), |text| {
-            let now = Timestamp::UNIX_EPOCH;
-            parse_duration(text)
-                .map(|length| assert!(length.is_negative() || later(now, length) >= now))
-                .is_ok()
-        });
-    }
-
-    proptest! {
-        #![proptest_config(fairlead_strategies::seeded())]
-
-        #[test]
-        fn a_duration_is_the_sum_of_its_parts(
-            sign in "[+-]?",
-            hours in 0..1000_i64,
-            minutes in 0..100_i64,
-            seconds in 0..100_i64,
-        ) {
-            let length = SignedDuration::from_secs(hours * 3600 + minutes * 60 + seconds);
-            let expected = if sign == "-" { -length } else { length };
-            let text = format!("{sign}{hours}h{minutes}m{seconds}s");
-            prop_assert_eq!(parse_duration(&text).unwrap(), expected);
-        }
-    }
 }

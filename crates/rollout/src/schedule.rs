@@ -37,7 +37,7 @@ pub(crate) fn controller<K: ScheduleKind>(name: &str) -> Controller {
         schedules.retain(|schedule| schedule.namespace().is_none_or(|own| own == namespace));
         schedules
     }
-    crate::controller(name, View::<K>::all())
+    crate::controller_builder(name, View::<K>::all())
         .owns(View::<RolloutGate>::all())
         .watches(View::<RolloutGate>::all(), |gate, cluster| {
             let Some((_, name)) = schedule_labels(gate).filter(|(kind, _)| **kind == K::kind(&())) else {
@@ -122,9 +122,8 @@ async fn apply_steps(
     });
     let mut gates = Vec::new();
     let mut failures = Vec::new();
-    for (gate, step, outcome) in
-        stream::iter(writes.collect::<Vec<_>>()).buffered(8).collect::<Vec<_>>().await
-    {
+    let outcomes: Vec<_> = stream::iter(writes.collect::<Vec<_>>()).buffered(8).collect().await;
+    for (gate, step, outcome) in outcomes {
         match &outcome {
             // A conflict only means that the cache was stale, so retry without reporting it in status.
             Err(error) if error.is_conflict() => return Err(error.clone()),

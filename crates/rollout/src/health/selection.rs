@@ -23,7 +23,7 @@ pub(crate) struct Selection {
 }
 
 impl Selection {
-    pub(crate) fn of(rollout: &Rollout) -> Result<Self, String> {
+    pub(crate) fn new(rollout: &Rollout) -> Result<Self, String> {
         let written = rollout.spec.health_check_selector.clone().unwrap_or_default();
         let check = |field: &str, selector: Option<LabelSelector>| {
             let invalid = |error| format!("spec.healthCheckSelector.{field} is invalid: {error}");
@@ -86,7 +86,7 @@ pub(crate) struct Check {
 }
 
 impl Check {
-    pub(crate) fn of(check: &HealthCheck) -> Self {
+    pub(crate) fn new(check: &HealthCheck) -> Self {
         Self {
             id: Labelled::of(check),
             status: check.status.clone().unwrap_or_default(),
@@ -98,11 +98,11 @@ impl Check {
         self.status.status.as_ref() == Some(health)
     }
 
-    pub(crate) fn changed(&self) -> Option<Timestamp> {
+    pub(crate) fn changed_at(&self) -> Option<Timestamp> {
         self.status.last_change_time.as_ref().map(|time| time.0)
     }
 
-    pub(crate) fn errored(&self) -> Option<Timestamp> {
+    pub(crate) fn errored_at(&self) -> Option<Timestamp> {
         self.status.last_error_time.as_ref().map(|time| time.0)
     }
 
@@ -112,7 +112,7 @@ impl Check {
 }
 
 pub(crate) static CHECKS: LazyLock<View<Arc<Check>>> =
-    LazyLock::new(|| View::<HealthCheck>::all().project(|check| Arc::new(Check::of(&check))));
+    LazyLock::new(|| View::<HealthCheck>::all().project(|check| Arc::new(Check::new(&check))));
 
 pub(crate) static CHECKS_BY_BUCKET: Index<Arc<Check>> = Index::new(|check| buckets(&check.id));
 
@@ -122,17 +122,18 @@ pub(crate) struct Coverage {
     pub(crate) rollout: Labelled,
     /// `None` if the selector is invalid.
     pub(crate) selection: Option<Selection>,
-    /// `None` until the first deployment.
+    /// When the current deployment began or was last retried. Older reports do not count. `None` until the first
+    /// deployment.
     pub(crate) cutoff: Option<Timestamp>,
     pub(crate) baking: bool,
 }
 
 impl Coverage {
-    pub(crate) fn of(rollout: &Rollout) -> Self {
+    pub(crate) fn new(rollout: &Rollout) -> Self {
         let current = rollout.status.as_ref().and_then(|status| status.history.first());
         Self {
             rollout: Labelled::of(rollout),
-            selection: Selection::of(rollout).ok(),
+            selection: Selection::new(rollout).ok(),
             cutoff: current.map(|entry| entry.cutoff().0),
             baking: current.is_some_and(|entry| entry.is_baking()),
         }
@@ -140,7 +141,7 @@ impl Coverage {
 }
 
 pub(crate) static COVERAGE: LazyLock<View<Arc<Coverage>>> =
-    LazyLock::new(|| View::<Rollout>::all().project(|rollout| Arc::new(Coverage::of(&rollout))));
+    LazyLock::new(|| View::<Rollout>::all().project(|rollout| Arc::new(Coverage::new(&rollout))));
 
 /// The value under which [`COVERAGE_BY_BUCKET`] also files every Rollout that has a `namespaceSelector`.
 pub(crate) const BY_NAMESPACE_LABELS: &str = "*";

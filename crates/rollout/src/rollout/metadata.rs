@@ -13,7 +13,7 @@ const MANIFEST_WAIT: Duration = Duration::from_secs(1);
 
 /// How many of the newest releases are looked up again if they lack metadata. A manifest with no
 /// annotations looks the same as a failed lookup, so after each restart this many may be fetched.
-const BACKFILL: usize = 30;
+const MAX_BACKFILLED: usize = 30;
 
 #[derive(Debug, Default)]
 pub(super) struct Metadata {
@@ -24,7 +24,7 @@ pub(super) struct Metadata {
 
 impl Metadata {
     /// Fills in a release that has no metadata yet. Recorded metadata is never replaced.
-    pub(super) fn complete(&self, release: &mut Release) {
+    pub(super) fn fill_in(&self, release: &mut Release) {
         if let Some(manifest) = self.by_tag.get(&release.tag).filter(|_| lacks_metadata(release)) {
             release.version.clone_from(&manifest.version);
             release.revision.clone_from(&manifest.revision);
@@ -56,7 +56,7 @@ pub(super) async fn gather(
         if let Ok(Some(repository)) =
             context.follow(&IMAGE_REPOSITORIES, Some(namespace), &repository.name).await
         {
-            requests = wanted(rollout, latest, &repository);
+            requests = manifest_requests(rollout, latest, &repository);
         }
     }
     let states = lookups.request_all(context, &requests);
@@ -91,7 +91,11 @@ pub(super) async fn gather(
 
 /// The manifests to look up: the policy's latest image first, then the releases that lack metadata. Equal requests
 /// share a lookup.
-fn wanted(rollout: &Rollout, latest: &Latest, repository: &ImageRepository) -> Vec<ManifestRequest> {
+fn manifest_requests(
+    rollout: &Rollout,
+    latest: &Latest,
+    repository: &ImageRepository,
+) -> Vec<ManifestRequest> {
     let request = |image: &str, tag: &str, digest: &Option<String>| ManifestRequest {
         repository: repository.clone(),
         image: image.to_owned(),
@@ -107,8 +111,9 @@ fn wanted(rollout: &Rollout, latest: &Latest, repository: &ImageRepository) -> V
     let (listed, history) =
         rollout.status.as_ref().map(|s| (&*s.available_releases, &*s.history)).unwrap_or_default();
     let current = history.first().map(|entry| &entry.version);
-    let bare = listed.iter().rev().take(BACKFILL).chain(current).filter(|release| lacks_metadata(release));
-    requests.extend(bare.map(|release| request(&repository.image, &release.tag, &release.digest)));
+    let incomplete =
+        listed.iter().rev().take(MAX_BACKFILLED).chain(current).filter(|release| lacks_metadata(release));
+    requests.extend(incomplete.map(|release| request(&repository.image, &release.tag, &release.digest)));
 
     let is_known = |tag: &String| listed.iter().chain(current).any(|release| release.tag == *tag);
     let unlisted_pin = rollout.spec.wanted_version.as_ref().filter(|pin| !pin.is_empty() && !is_known(pin));

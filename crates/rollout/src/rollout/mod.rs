@@ -31,7 +31,7 @@ use crate::{
 };
 
 pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
-    let mut builder = crate::controller("rollout", View::<Rollout>::all())
+    let mut builder = crate::controller_builder("rollout", View::<Rollout>::all())
         .reads(IMAGE_POLICIES.clone())
         .reads(IMAGE_REPOSITORIES.clone())
         .reads(COVERAGE.clone())
@@ -39,7 +39,7 @@ pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
         .watches(View::<RolloutGate>::all(), |gate, cluster| {
             [cluster.key(gate.metadata.namespace.as_deref(), &gate.spec.rollout_ref.name)]
         })
-        .watches(CHECKS.clone(), |check, cluster| selecting(check, cluster))
+        .watches(CHECKS.clone(), |check, cluster| rollouts_selecting(check, cluster))
         .watches(NAMESPACES.clone(), |namespace, cluster| {
             let rollouts = cluster.store(&COVERAGE).peek();
             [
@@ -82,15 +82,15 @@ fn key(object: &Labelled, cluster: &Cluster) -> Key {
     cluster.key(Some(&object.namespace), &object.name)
 }
 
-fn selecting(check: &Check, cluster: &Cluster) -> Vec<Key> {
+fn rollouts_selecting(check: &Check, cluster: &Cluster) -> Vec<Key> {
     let selects = |coverage: &&Arc<Coverage>| {
         coverage
             .selection
             .as_ref()
             .is_some_and(|selection| selection.may_select(&check.id.namespace, &check.id.labels))
     };
-    let near = candidate_rollouts(&check.id, &cluster.store(&COVERAGE).peek());
-    near.iter().filter(selects).map(|coverage| key(&coverage.rollout, cluster)).collect()
+    let candidates = candidate_rollouts(&check.id, &cluster.store(&COVERAGE).peek());
+    candidates.iter().filter(selects).map(|coverage| key(&coverage.rollout, cluster)).collect()
 }
 
 async fn reconcile(
@@ -103,14 +103,14 @@ async fn reconcile(
     let policy = observer.policy(&rollout).await;
     let metadata = match metadata::gather(&rollout, policy.as_ref().ok(), &lookups, &context).await {
         Gathered::Ready(metadata) => metadata,
-        Gathered::Wait(briefly) => return Ok(Next::after(briefly)),
+        Gathered::Wait(delay) => return Ok(Next::after(delay)),
     };
-    let read = Instant::now();
+    let read_at = Instant::now();
     let mut observed = observer.observe_all(rollout, policy, metadata).await;
     let ours = observed.checks.iter().flatten().filter(|check| check.is_ours);
     let stale: Vec<_> = ours
         .map(|check| key(&check.id, context.cluster()))
-        .filter(|check| !freshness.is_fresh(check, read))
+        .filter(|check| !freshness.is_fresh(check, read_at))
         .collect();
     observed.checks_are_fresh = stale.is_empty();
 
@@ -120,7 +120,7 @@ async fn reconcile(
         decision = decide(&observed, Timestamp::now());
     }
     if decision.awaits_fresh_checks {
-        stale.iter().for_each(|check| freshness.refresh(check, read, &context));
+        stale.iter().for_each(|check| freshness.refresh(check, read_at, &context));
     }
     let wake_at = decision.wake_at;
     store(decision, &observed.rollout, &context).await?;
@@ -144,7 +144,7 @@ async fn store(decision: Decision, rollout: &Rollout, context: &Context) -> Resu
             events.extend(target_events);
             for target in contested {
                 let manager = target.manager(context.cluster()).await;
-                events.push(decide::contested(&target, manager.as_deref()));
+                events.push(decide::contested_warning(&target, manager.as_deref()));
             }
         }
         Err(error) if error.is_conflict() || error.is_transient() || error.is_not_found() => {}

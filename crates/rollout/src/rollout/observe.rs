@@ -51,7 +51,7 @@ impl<'a> Observer<'a> {
     ) -> Observed {
         let gates = self.describe_error("The gates", self.indexed(&View::all(), &GATES_BY_ROLLOUT).await);
         let schedules = self.describe_error("The schedules", self.schedules(&Labelled::of(&rollout)).await);
-        let checks = match Selection::of(&rollout) {
+        let checks = match Selection::new(&rollout) {
             Ok(selection) => self.describe_error("The health checks", self.checks(&selection).await),
             Err(invalid) => Err(invalid),
         };
@@ -87,8 +87,9 @@ impl<'a> Observer<'a> {
         let Some(reader) = read_if_served(self.context, view).await? else { return Ok(Vec::new()) };
         let Listing { items, undecodable, .. } =
             reader.lookup(index, &qualified(key.namespace(), key.name()));
-        let nearby = undecodable.into_iter().find(|object| object.key().namespace() == key.namespace());
-        nearby.map_or(Ok(items), |object| Err(object.into()))
+        let in_same_namespace =
+            undecodable.into_iter().find(|object| object.key().namespace() == key.namespace());
+        in_same_namespace.map_or(Ok(items), |object| Err(object.into()))
     }
 
     async fn targets(&self, rollout: &Rollout) -> Result<Vec<Target>, Error> {

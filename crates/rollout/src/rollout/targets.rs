@@ -63,11 +63,8 @@ impl Target {
                 .try_fold(&entry["fieldsV1"], |fields, part| fields.get(format!("f:{part}")));
             fields.is_some() && entry["manager"] != COMPONENT
         };
-        Some(
-            object["metadata"]["managedFields"].as_array()?.iter().find(owns_field)?["manager"]
-                .as_str()?
-                .to_owned(),
-        )
+        let entry = object["metadata"]["managedFields"].as_array()?.iter().find(owns_field)?;
+        Some(entry["manager"].as_str()?.to_owned())
     }
 }
 
@@ -112,15 +109,15 @@ pub(super) struct Writes {
 impl Writes {
     /// Sends one merge patch per object, in order, and stops at the first failure.
     ///
-    /// A merge patch touches only the keys it names. Applying them on the server side would drop the
+    /// A merge patch touches only the keys it names. Server-side apply would drop the
     /// variables of other Rollouts, since all share one field manager.
     pub(super) async fn perform(&self, cluster: &Cluster) -> Result<(), String> {
         for fields in self.targets.chunk_by(|a, b| a.uid == b.uid) {
             let object = &fields[0];
             let mut patch = json!({ "metadata": { "uid": object.uid } });
             for field in fields {
-                *field.path().into_iter().fold(&mut patch, |value, part| &mut value[part]) =
-                    self.tag.as_str().into();
+                let leaf = field.path().into_iter().fold(&mut patch, |value, part| &mut value[part]);
+                *leaf = self.tag.as_str().into();
             }
             let api = Api::<DynamicObject>::namespaced_with(
                 cluster.client(),

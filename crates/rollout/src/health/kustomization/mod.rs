@@ -18,12 +18,12 @@ use self::{
     report::Report,
 };
 use super::freshness::Freshness;
-use crate::{later, parse_duration};
+use crate::time::{later, parse_duration};
 
 const DEFAULT_INTERVAL: SignedDuration = SignedDuration::from_secs(30);
 const SHORTEST_INTERVAL: SignedDuration = SignedDuration::from_secs(5);
 const DEFAULT_GRACE_PERIOD: Duration = Duration::from_secs(30);
-/// How long a running container may take to become ready. A Rollout's `deployTimeout` is the way to allow less.
+/// How long a running container may take to become ready. To allow less, set the Rollout's `deployTimeout`.
 const START_TIMEOUT: Duration = Duration::from_secs(3600);
 
 /// For each check, the monitor that keeps the history of its objects.
@@ -36,7 +36,7 @@ pub(crate) fn controller(freshness: Arc<Freshness>) -> Controller {
         Change::Created(check) | Change::Deleted(check) => is_ours(check),
         Change::Updated { old, new } => is_ours(old) || is_ours(new),
     });
-    crate::controller("kustomizationhealth", checks)
+    crate::controller_builder("kustomizationhealth", checks)
         .reads(KUSTOMIZATIONS.clone())
         .reads(SOURCES.clone())
         .on_deleted(move |context| {
@@ -68,22 +68,21 @@ async fn reconcile(
         let observation = Observer { context: &context, read_from }.observe(&check).await;
         let mut monitors = monitors.lock();
         let monitor = monitors.entry(context.key().clone()).or_default();
-        Report::of(&observation, monitor, policy(&check), Timestamp::now())
+        Report::from_observation(&observation, monitor, policy(&check), Timestamp::now())
     };
     let mut report = judge(ReadFrom::Cache).await;
-    // Each kind has its own watch, so a Kustomization can be seen to have finished before its Deployment is
-    // seen to have begun. Turning healthy starts a bake, which is worth one round of direct reads.
+    // Each kind has its own watch, so a Kustomization can look finished while the cache still has its old
+    // Deployment. Turning healthy starts a bake, which is worth one round of direct reads.
     if stored.status != Some(Health::Healthy) && report.health == Health::Healthy {
         report = judge(ReadFrom::Server).await;
     }
 
     let now = Timestamp::now();
     // Grace periods run out without any event.
-    let again =
-        later(now, if report.health == Health::Healthy { interval(&check) } else { SHORTEST_INTERVAL });
+    let delay = if report.health == Health::Healthy { interval(&check) } else { SHORTEST_INTERVAL };
     context.write_status(&check, &report.into_status(&stored, now)).await?;
-    freshness.judged(&context);
-    Ok(Next::at(again))
+    freshness.mark_judged(&context);
+    Ok(Next::at(later(now, delay)))
 }
 
 fn policy(check: &HealthCheck) -> Result<Policy, String> {

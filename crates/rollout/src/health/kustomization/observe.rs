@@ -29,7 +29,7 @@ impl ReadError {
         Self { message, transient: false }
     }
 
-    fn of(error: &Error, prefix: &str) -> Self {
+    fn from_error(error: &Error, prefix: &str) -> Self {
         Self { message: format!("{prefix}{error}"), transient: error.is_transient() }
     }
 }
@@ -92,7 +92,9 @@ impl Observer<'_> {
         let mut source = None;
         if let Some((namespace, name)) = kustomization.repository() {
             let read = self.read(&SOURCES, Some(namespace), name).await;
-            source = read.map_err(|error| ReadError::of(&error, "OCIRepository cannot be read: "))?.flatten();
+            source = read
+                .map_err(|error| ReadError::from_error(&error, "OCIRepository cannot be read: "))?
+                .flatten();
         }
         let invalid = kustomization.inventory.iter().filter_map(|entry| entry.as_ref().err());
         let mut read_errors: Vec<_> = invalid
@@ -106,7 +108,7 @@ impl Observer<'_> {
         let mut objects = Vec::new();
         for (item, read) in items.into_iter().zip(reads) {
             let observed = read.unwrap_or_else(|error| {
-                read_errors.push((listed_name(item), ReadError::of(&error, "get error: ")));
+                read_errors.push((listed_name(item), ReadError::from_error(&error, "get error: ")));
                 Observed::Unreadable(Health::new(State::Unknown, error.to_string()))
             });
             objects.push((item.clone(), observed));
@@ -129,8 +131,10 @@ impl Observer<'_> {
             Ok(None) => Err(ReadError::permanent(format!(
                 "Kustomization not found: there is none named {name:?} in namespace {namespace:?}"
             ))),
-            Err(error) if error.is_transient() => Err(ReadError::of(&error, "Kustomization pending: ")),
-            Err(error) => Err(ReadError::of(&error, "Kustomization not found: ")),
+            Err(error) if error.is_transient() => {
+                Err(ReadError::from_error(&error, "Kustomization pending: "))
+            }
+            Err(error) => Err(ReadError::from_error(&error, "Kustomization not found: ")),
         }
     }
 

@@ -27,7 +27,7 @@ impl Report {
         Self::new(if transient { Health::Pending } else { Health::Unhealthy }, message)
     }
 
-    pub(super) fn of(
+    pub(super) fn from_observation(
         observation: &Result<Observation, ReadError>,
         monitor: &mut Monitor,
         policy: Result<Policy, String>,
@@ -45,7 +45,7 @@ impl Report {
             let report = Self::new(Health::Unhealthy, format!("Kustomization unhealthy: {}", own.message));
             return Self { failing_since: kustomization.stalled_since(), ..report };
         }
-        Self::of_objects(observation, &objects).unwrap_or_else(|| match own.state {
+        Self::from_objects(observation, &objects).unwrap_or_else(|| match own.state {
             State::Healthy => {
                 Self::new(Health::Healthy, "Kustomization and all managed resources are healthy")
             }
@@ -57,7 +57,7 @@ impl Report {
     }
 
     /// `None` if every object is healthy.
-    fn of_objects(observation: &Observation, healths: &[fairlead_health::Health]) -> Option<Self> {
+    fn from_objects(observation: &Observation, healths: &[fairlead_health::Health]) -> Option<Self> {
         let errors = |transient: bool| {
             let read_errors =
                 observation.read_errors.iter().filter(|(_, read_error)| read_error.transient == transient);
@@ -128,17 +128,17 @@ mod tests {
         Timestamp::from_second(second).unwrap()
     }
 
-    fn with(type_: &str, status: &str, since: i64) -> Value {
+    fn with_condition(type_: &str, status: &str, since: i64) -> Value {
         let condition =
             json!({ "type": type_, "status": status, "message": "why", "lastTransitionTime": at(since) });
         json!({ "status": { "conditions": [condition], "lastAppliedRevision": "1@sha256:a" } })
     }
 
-    fn seen(object: &Value) -> Read {
+    fn readable(object: &Value) -> Read {
         Ok(Observed::Object(Object::new(object)))
     }
 
-    fn unread(transient: bool) -> Read {
+    fn unreadable(transient: bool) -> Read {
         Err(ReadError { message: "get error: no".into(), transient })
     }
 
@@ -158,53 +158,53 @@ mod tests {
         let observation =
             Observation { inventory: Inventory { kustomization, objects }, source, read_errors };
         let policy = Policy { grace: std::time::Duration::from_secs(30), ..Policy::default() };
-        Report::of(&Ok(observation), &mut Monitor::default(), Ok(policy), at(100))
+        Report::from_observation(&Ok(observation), &mut Monitor::default(), Ok(policy), at(100))
     }
 
-    fn said(kustomization: &Value, objects: Vec<Read>) -> String {
+    fn summary(kustomization: &Value, objects: Vec<Read>) -> String {
         let report = report(kustomization, None, objects);
         format!("{}: {}", report.health, report.message)
     }
 
     #[test]
     fn the_worst_news_decides() {
-        let ready = with("Ready", "True", 1);
-        let busy = with("Ready", "False", 1);
-        let stalled = with("Stalled", "True", 1);
-        let going = json!({ "metadata": { "deletionTimestamp": at(1) } });
+        let ready = with_condition("Ready", "True", 1);
+        let busy = with_condition("Ready", "False", 1);
+        let stalled = with_condition("Stalled", "True", 1);
+        let terminating = json!({ "metadata": { "deletionTimestamp": at(1) } });
         for (kustomization, objects, expected) in [
-            (&stalled, vec![unread(false)], "Unhealthy: Kustomization unhealthy: why"),
+            (&stalled, vec![unreadable(false)], "Unhealthy: Kustomization unhealthy: why"),
             (&ready, vec![], "Pending: Kustomization has no managed resources"),
             (&busy, vec![], "Pending: Kustomization pending: why"),
-            (&busy, vec![seen(&stalled), unread(false)], "Unhealthy: Errors: ns/1 (get error: no)"),
+            (&busy, vec![readable(&stalled), unreadable(false)], "Unhealthy: Errors: ns/1 (get error: no)"),
             (
                 &busy,
-                vec![seen(&busy), seen(&stalled), unread(true)],
+                vec![readable(&busy), readable(&stalled), unreadable(true)],
                 "Unhealthy: Unhealthy resources: ns/1 (why)",
             ),
-            (&ready, vec![seen(&ready), unread(true)], "Pending: Errors: ns/1 (get error: no)"),
+            (&ready, vec![readable(&ready), unreadable(true)], "Pending: Errors: ns/1 (get error: no)"),
             (
                 &busy,
-                vec![seen(&busy), seen(&going)],
+                vec![readable(&busy), readable(&terminating)],
                 "Pending: Pending resources: ns/0 (why); ns/1 (terminating)",
             ),
-            (&busy, vec![seen(&ready)], "Pending: Kustomization pending: why"),
+            (&busy, vec![readable(&ready)], "Pending: Kustomization pending: why"),
             (&ready, vec![Ok(Observed::Missing)], "Pending: Pending resources: ns/0 (it does not exist)"),
-            (&ready, vec![seen(&ready)], "Healthy: Kustomization and all managed resources are healthy"),
+            (&ready, vec![readable(&ready)], "Healthy: Kustomization and all managed resources are healthy"),
         ] {
-            assert_eq!(said(kustomization, objects), expected);
+            assert_eq!(summary(kustomization, objects), expected);
         }
     }
 
     #[test]
     fn a_managed_source_must_be_fetched_and_applied_before_health_counts() {
-        let ready = with("Ready", "True", 1);
+        let ready = with_condition("Ready", "True", 1);
         let health = |observed: i64, revision: &str| {
             let mut source = ready.clone();
             source["metadata"] = json!({ "generation": 2 });
             source["status"]["observedGeneration"] = observed.into();
             source["status"]["artifact"] = json!({ "revision": revision });
-            report(&ready, Some(Repository::new(&source)), vec![seen(&ready)]).health
+            report(&ready, Some(Repository::new(&source)), vec![readable(&ready)]).health
         };
         assert_eq!(health(1, "1@sha256:a"), Health::Pending);
         assert_eq!(health(2, "2@sha256:b"), Health::Pending);
@@ -213,7 +213,7 @@ mod tests {
 
     #[test]
     fn the_error_time_is_when_the_failure_began() {
-        let ready = with("Ready", "True", 1);
+        let ready = with_condition("Ready", "True", 1);
         let step = |stored: &HealthCheckStatus, objects, now| {
             report(&ready, None, objects).into_status(stored, at(now))
         };
@@ -221,17 +221,20 @@ mod tests {
             [&status.last_change_time, &status.last_error_time]
                 .map(|time| time.as_ref().unwrap().0.as_second())
         };
-        let stalls = vec![seen(&with("Stalled", "True", 7)), seen(&with("Stalled", "True", 5))];
+        let stalls = vec![
+            readable(&with_condition("Stalled", "True", 7)),
+            readable(&with_condition("Stalled", "True", 5)),
+        ];
         assert_eq!(times(&step(&HealthCheckStatus::default(), stalls, 100)), [100, 7]);
 
-        let refused = step(&HealthCheckStatus::default(), vec![unread(false)], 100);
+        let refused = step(&HealthCheckStatus::default(), vec![unreadable(false)], 100);
         assert_eq!(times(&refused), [100, 100]);
         assert_eq!(
-            step(&refused, vec![unread(false)], 130),
+            step(&refused, vec![unreadable(false)], 130),
             refused,
             "a lasting failure is not written again"
         );
-        assert_eq!(times(&step(&refused, vec![unread(true)], 130)), [130, 100]);
-        assert_eq!(times(&step(&refused, vec![seen(&ready)], 160)), [160, 100]);
+        assert_eq!(times(&step(&refused, vec![unreadable(true)], 130)), [130, 100]);
+        assert_eq!(times(&step(&refused, vec![readable(&ready)], 160)), [160, 100]);
     }
 }

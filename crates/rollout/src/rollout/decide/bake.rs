@@ -9,7 +9,10 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{Pass, wait::Wait};
-use crate::{health::selection::Check, later, parse_duration};
+use crate::{
+    health::selection::Check,
+    time::{later, parse_duration},
+};
 
 /// While this condition is true, checks can delay the bake but not fail it.
 pub(super) const RECOVERY_MODE: &str = "BakeFailureDisabled";
@@ -38,7 +41,7 @@ impl Pass<'_> {
 
     /// Handles the retry annotation, and returns whether it was set. The bake does not advance until the annotation
     /// is gone, so that after a crash the same request cannot retry a second failure.
-    pub(super) fn retry(&mut self) -> bool {
+    pub(super) fn handle_retry(&mut self) -> bool {
         if !self.annotations.contains_key(keys::RETRY) {
             return false;
         }
@@ -46,12 +49,12 @@ impl Pass<'_> {
         let restores_targets = failed.is_some() || self.is_interrupted_by_target();
         if let Some(entry) = failed {
             // Wait a second: an error from this same second would fail the restarted bake too.
-            if entry.bake_end_time == Some(self.time()) {
+            if entry.bake_end_time == Some(self.this_second()) {
                 self.wake_at(self.next_second());
                 return true;
             }
             let message = format!("Baking version {} again", entry.version.tag);
-            self.out.events.push(Event::normal("RetryRequested", message));
+            self.decision.events.push(Event::normal("RetryRequested", message));
             self.restart_bake();
         }
         if restores_targets {
@@ -63,13 +66,13 @@ impl Pass<'_> {
     }
 
     pub(super) fn restart_bake(&mut self) {
-        self.restart_bake_at(self.time());
+        self.restart_bake_at(self.this_second());
     }
 
     /// Reports from before `cutoff` no longer count, so the checks are reset.
     fn restart_bake_at(&mut self, cutoff: Time) {
         self.clear_interruption();
-        if let Some(entry) = self.out.status.history.first_mut() {
+        if let Some(entry) = self.decision.status.history.first_mut() {
             entry.bake_status = Some(BakeStatus::Deploying);
             entry.last_retry_timestamp = Some(cutoff);
             entry.bake_status_message = None;
@@ -96,8 +99,13 @@ impl Pass<'_> {
         } else if let Some(timing) = &timing {
             if self.is_interrupted_by_target() {
                 // Reports made during the interruption were about another tag.
+                // A report from this second may be one of them, so the cutoff then moves to the next second.
                 let is_ambiguous = self.has_report_from_this_second();
-                self.restart_bake_at(if is_ambiguous { Time(self.next_second()) } else { self.time() });
+                self.restart_bake_at(if is_ambiguous {
+                    Time(self.next_second())
+                } else {
+                    self.this_second()
+                });
             }
             match self.health_wait() {
                 Some(wait) => self.hold_bake(wait),
@@ -113,7 +121,7 @@ impl Pass<'_> {
         self.current().is_some_and(|entry| entry.is_baking())
     }
 
-    fn started(&self) -> Option<Timestamp> {
+    fn bake_started_at(&self) -> Option<Timestamp> {
         self.current()?.bake_start_time.as_ref().map(|time| time.0)
     }
 
@@ -123,7 +131,8 @@ impl Pass<'_> {
 
     /// The time at which a waiting bake fails. Each interruption gets the whole of `deployTimeout`.
     fn deadline(&self, timing: &Timing) -> Option<Timestamp> {
-        let timeout = timing.deploy_timeout.filter(|_| self.may_fail() && self.started().is_none())?;
+        let timeout =
+            timing.deploy_timeout.filter(|_| self.may_fail() && self.bake_started_at().is_none())?;
         let cutoff = self.current()?.cutoff().0;
         Some(later(self.interrupted_at().map_or(cutoff, |time| time.max(cutoff)), timeout))
     }
@@ -138,41 +147,42 @@ impl Pass<'_> {
         }
         match target_wait.or_else(|| self.health_wait()) {
             // The checks may have become healthy in time while the controller was down.
-            None if self.checks().iter().all(|check| check.changed() <= Some(deadline)) => {}
+            None if self.checks().iter().all(|check| check.changed_at() <= Some(deadline)) => {}
             None | Some(Wait::Check { .. }) => {
                 let message = "Deploy timeout reached before bake could start (health checks did not become healthy in time).";
-                self.fail(message, |check| timeout_reason(check, cutoff, deadline).map(Some));
+                self.fail_bake(message, |check| timeout_reason(check, cutoff, deadline).map(Some));
             }
             Some(wait) => {
-                self.fail(&format!("Deploy timeout reached before bake could start. {wait}"), |_| None)
+                self.fail_bake(&format!("Deploy timeout reached before bake could start. {wait}"), |_| None)
             }
         }
     }
 
     fn fail_on_check_error(&mut self) {
         let Some(cutoff) = self.current().map(|entry| entry.cutoff().0) else { return };
-        let is_running = self.started().is_some();
+        let is_running = self.bake_started_at().is_some();
         let interrupted_at = self.interrupted_at();
         let has_error = |check: &Check| {
-            let is_recent = is_running || interrupted_at.is_some_and(|time| check.changed() >= Some(time));
-            check.errored() >= Some(cutoff) || (is_recent && check.is(&Health::Unhealthy))
+            let is_recent = is_running || interrupted_at.is_some_and(|time| check.changed_at() >= Some(time));
+            check.errored_at() >= Some(cutoff) || (is_recent && check.is(&Health::Unhealthy))
         };
         if self.may_fail() && self.checks().iter().any(|check| has_error(check)) {
-            let message = match is_running {
-                true => "A HealthCheck reported an error after bake started.",
-                false => "A HealthCheck reported an error after deployment.",
+            let message = if is_running {
+                "A HealthCheck reported an error after bake started."
+            } else {
+                "A HealthCheck reported an error after deployment."
             };
-            self.fail(message, |check| has_error(check).then(|| check.message().map(str::to_owned)));
+            self.fail_bake(message, |check| has_error(check).then(|| check.message().map(str::to_owned)));
         }
     }
 
     /// Starts, continues or ends a bake that has nothing to wait for.
     fn run_bake(&mut self, timing: &Timing) {
-        let started = match self.started() {
-            None => self.start("Bake started, monitoring for errors."),
+        let started = match self.bake_started_at() {
+            None => self.start_bake("Bake started, monitoring for errors."),
             Some(started) => match self.recovered_since(started) {
                 None => started,
-                Some(check) => self.start(&format!(
+                Some(check) => self.start_bake(&format!(
                     "Bake started over, because the lastChangeTime of HealthCheck {}/{} shows that it was not \
                      Healthy throughout.",
                     check.id.namespace, check.id.name
@@ -184,10 +194,10 @@ impl Pass<'_> {
             _ if !self.may_rely_on_checks() => {}
             Some(_) => {
                 let message = "Bake time completed successfully (no errors within bake time).";
-                self.end(BakeStatus::Succeeded, message);
-                self.out.events.push(Event::normal("BakeTimePassed", message));
+                self.end_bake(BakeStatus::Succeeded, message);
+                self.decision.events.push(Event::normal("BakeTimePassed", message));
             }
-            None => self.end(BakeStatus::Succeeded, "Bake completed (no bake time configured)."),
+            None => self.end_bake(BakeStatus::Succeeded, "Bake completed (no bake time configured)."),
         }
     }
 
@@ -195,26 +205,27 @@ impl Pass<'_> {
     /// future (clock skew) counts only once it has come, so that it restarts the bake only once.
     fn recovered_since(&self, started: Timestamp) -> Option<&Check> {
         let has_changed =
-            |check: &&Check| check.changed().is_some_and(|time| started < time && time <= self.now);
+            |check: &&Check| check.changed_at().is_some_and(|time| started < time && time <= self.now);
         self.checks().iter().map(|check| &**check).find(has_changed)
     }
 
-    fn start(&mut self, message: &str) -> Timestamp {
-        let now = self.time();
-        if let Some(entry) = self.out.status.history.first_mut() {
+    fn start_bake(&mut self, message: &str) -> Timestamp {
+        let now = self.this_second();
+        if let Some(entry) = self.decision.status.history.first_mut() {
             entry.bake_status = Some(BakeStatus::InProgress);
             entry.bake_status_message = Some(message.to_owned());
             entry.bake_start_time = Some(now.clone());
         }
         self.clear_interruption();
-        self.out.events.push(Event::normal("BakeTimeStarted", message));
+        self.decision.events.push(Event::normal("BakeTimeStarted", message));
         now.0
     }
 
-    /// Fails the bake. `blame` returns `Some` for each check to list as failed, with the check's message if it has one.
-    fn fail(&mut self, message: &str, blame: impl Fn(&Check) -> Option<Option<String>>) {
+    /// Fails the bake. `list_as_failed` returns `Some` for each check to list, with the message to give it.
+    fn fail_bake(&mut self, message: &str, list_as_failed: impl Fn(&Check) -> Option<Option<String>>) {
         let listed = self.checks().iter().filter_map(|check| {
-            let message = blame(check)?.map(|text| truncate(&text, MAX_CHECK_MESSAGE_BYTES).into_owned());
+            let message =
+                list_as_failed(check)?.map(|text| truncate(&text, MAX_CHECK_MESSAGE_BYTES).into_owned());
             Some(FailedHealthCheck {
                 name: check.id.name.clone(),
                 namespace: check.id.namespace.clone(),
@@ -222,16 +233,16 @@ impl Pass<'_> {
             })
         });
         let failed = listed.take(MAX_FAILED_CHECKS).collect();
-        if let Some(entry) = self.out.status.history.first_mut() {
+        if let Some(entry) = self.decision.status.history.first_mut() {
             entry.failed_health_checks = failed;
         }
-        self.end(BakeStatus::Failed, message);
-        self.out.events.push(Event::warning("BakeTimeFailed", message));
+        self.end_bake(BakeStatus::Failed, message);
+        self.decision.events.push(Event::warning("BakeTimeFailed", message));
     }
 
-    fn end(&mut self, outcome: BakeStatus, message: &str) {
-        let now = self.time();
-        if let Some(entry) = self.out.status.history.first_mut() {
+    fn end_bake(&mut self, outcome: BakeStatus, message: &str) {
+        let now = self.this_second();
+        if let Some(entry) = self.decision.status.history.first_mut() {
             entry.bake_status = Some(outcome);
             entry.bake_status_message = Some(message.to_owned());
             entry.bake_end_time = Some(now);
@@ -247,7 +258,7 @@ fn timeout_reason(check: &Check, cutoff: Timestamp, deadline: Timestamp) -> Opti
         let status = check.status.status.as_ref().map(ToString::to_string).unwrap_or_default();
         return Some(check.message().map_or_else(|| format!("Status: {status}"), str::to_owned));
     }
-    match check.changed() {
+    match check.changed_at() {
         None => Some("LastChangeTime is not set".to_owned()),
         Some(changed) if changed <= cutoff => {
             Some(format!("LastChangeTime ({changed}) is not newer than deployment time"))

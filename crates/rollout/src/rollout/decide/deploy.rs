@@ -1,4 +1,4 @@
-//! Choosing a release, and carrying its deployment through to a history entry.
+//! Chooses a release, and carries its deployment through to a history entry.
 
 use fairlead_api::kuberik::{
     BakeStatus, Deployment, PendingDeployment, Release, RolloutStatus, TriggerKind, TriggeredBy, keys,
@@ -32,7 +32,7 @@ impl Pass<'_> {
     }
 
     /// Removes a force-deploy annotation that names the current release. Left in place, it would act as a pin.
-    pub(super) fn drop_idle_force(&mut self) {
+    pub(super) fn drop_redundant_force_deploy(&mut self) {
         if self.pin().is_none() && self.annotation(keys::FORCE_DEPLOY).is_some_and(|tag| self.is_current(tag))
         {
             for key in [keys::FORCE_DEPLOY, keys::DEPLOY_MESSAGE, keys::DEPLOY_USER] {
@@ -42,12 +42,13 @@ impl Pass<'_> {
     }
 
     pub(super) fn begin_deployment(&mut self, gates_open: bool) {
-        let choice = match self.is_manual() {
-            true => self.manual_choice().map(str::to_owned),
-            false => self.automatic_choice(gates_open),
+        let choice = if self.is_manual() {
+            self.manual_choice().map(str::to_owned)
+        } else {
+            self.automatic_choice(gates_open)
         };
         if let Some(tag) = choice.filter(|tag| !self.is_current(tag) && self.observed.targets.is_ok()) {
-            let intent = self.intent(tag);
+            let intent = self.new_intent(tag);
             match intent.as_plain().filter(|plain| plain.tag.len() <= MAX_MESSAGE_BYTES) {
                 Some(plain) => {
                     self.set_condition(PendingDeployment::CONDITION, true, "Deploying", &plain.to_string());
@@ -62,36 +63,40 @@ impl Pass<'_> {
     }
 
     fn drop_intent_condition(&mut self) {
-        self.out.status.conditions.retain(|condition| condition.type_ != PendingDeployment::CONDITION);
+        self.decision.status.conditions.retain(|condition| condition.type_ != PendingDeployment::CONDITION);
     }
 
     fn automatic_choice(&mut self, gates_open: bool) -> Option<String> {
         self.warn_of_holds();
-        let Self { observed, out, .. } = &*self;
+        let Self { observed, decision, .. } = &*self;
         let inputs_are_known =
-            observed.latest.is_ok() && observed.checks.is_ok() && self.gates_unreadable().is_none();
+            observed.latest.is_ok() && observed.checks.is_ok() && self.gates_error().is_none();
         if !inputs_are_known || self.timing().is_err() {
             return None;
         }
-        let newest = out.status.gated_release_candidates.first();
+        let newest = decision.status.gated_release_candidates.first();
         // With nothing running yet, there is nothing for a gate or a check to protect.
         let Some(current) = self.current() else {
-            return newest.or(out.status.available_releases.last()).map(|release| release.tag.clone());
+            return newest.or(decision.status.available_releases.last()).map(|release| release.tag.clone());
         };
         let failed = current.bake_status == Some(BakeStatus::Failed)
             && self.annotation(keys::UNBLOCK_FAILED) != Some("true");
         let held = current.is_baking() || failed || !gates_open || self.unhealthy_check().is_some();
-        newest.filter(|_| !held).map(|release| release.tag.clone()).filter(|_| self.may_rely_on_checks())
+        if held {
+            return None;
+        }
+        let tag = newest?.tag.clone();
+        self.may_rely_on_checks().then_some(tag)
     }
 
     /// Emits one warning for each cause that blocks a release without changing a condition.
     fn warn_of_holds(&mut self) {
         let before = self.observed.rollout.status.as_ref();
-        let after = &self.out.status;
+        let after = &self.decision.status;
         if let Some((tag, why)) =
             held_by_health(after).filter(|hold| before.and_then(held_by_health) != Some(*hold))
         {
-            self.out
+            self.decision
                 .events
                 .push(Event::warning("HealthCheckBlocking", format!("Version {tag} is held back: {why}")));
         }
@@ -107,7 +112,7 @@ impl Pass<'_> {
                 "The current version {tag} is not among the available releases, so none counts as newer. \
                  Force or pin a listed version to resume automatic deployments."
             );
-            self.out.events.push(Event::warning("CurrentVersionNotListed", message));
+            self.decision.events.push(Event::warning("CurrentVersionNotListed", message));
         }
     }
 
@@ -115,7 +120,7 @@ impl Pass<'_> {
         self.current().and_then(|entry| entry.id).map_or(1, |id| id.saturating_add(1))
     }
 
-    fn intent(&self, tag: String) -> Intent {
+    fn new_intent(&self, tag: String) -> Intent {
         let manual = self.is_manual();
         let forced = self.annotation(keys::FORCE_DEPLOY) == Some(&tag);
         let consumed = self.annotations.iter().filter(|(key, value)| match key.as_str() {
@@ -124,20 +129,20 @@ impl Pass<'_> {
             keys::UNBLOCK_FAILED => *value == "true",
             key => key == keys::DEPLOY_MESSAGE || key == keys::DEPLOY_USER,
         });
-        let written = |key, limit| {
+        let manual_annotation = |key, limit| {
             self.annotation(key).filter(|_| manual).map(|text| truncate(text, limit).into_owned())
         };
         let mut intent = Intent {
             id: self.next_id(),
             tag,
-            decided: self.time().0,
+            decided: self.this_second().0,
             message: String::new(),
-            user: written(keys::DEPLOY_USER, MAX_USER_BYTES),
+            user: manual_annotation(keys::DEPLOY_USER, MAX_USER_BYTES),
             during_incident: manual && self.unhealthy_check().is_some(),
             consumes: consumed.map(|(key, value)| (key.clone(), fingerprint(&[value]))).collect(),
         };
-        intent.message = written(keys::DEPLOY_MESSAGE, MAX_MESSAGE_BYTES).unwrap_or_else(|| {
-            let notes = forced.then_some("force deploy").into_iter().chain(intent.exceptions().names());
+        intent.message = manual_annotation(keys::DEPLOY_MESSAGE, MAX_MESSAGE_BYTES).unwrap_or_else(|| {
+            let notes = forced.then_some("force deploy").into_iter().chain(intent.overrides().names());
             let kind = if manual { "Manual deployment" } else { AUTOMATIC };
             notes.fold(kind.to_owned(), |message, note| format!("{message}, with {note}"))
         });
@@ -146,6 +151,7 @@ impl Pass<'_> {
 
     /// Advances the stored intent, if there is one. Returns whether the deployment is still unfinished.
     pub(super) fn continue_deployment(&mut self) -> bool {
+        // `Some(None)` is an annotation that does not parse.
         let annotated =
             self.annotations.get(keys::DEPLOYMENT).map(|text| serde_json::from_str::<Intent>(text).ok());
         let plain = self
@@ -165,11 +171,11 @@ impl Pass<'_> {
             self.drop_intent_condition();
             return false;
         }
-        let stands = |intent: &Intent| {
+        let is_still_wanted = |intent: &Intent| {
             intent.id == self.next_id() && self.manual_choice().is_none_or(|t| t == intent.tag)
         };
         let intent = match intent {
-            Some(intent) if stands(&intent) => intent,
+            Some(intent) if is_still_wanted(&intent) => intent,
             // Abandoning the intent changes annotations. Move the intent to an annotation first, so that one write
             // does both.
             Some(replaced) if annotated.is_none() => {
@@ -185,7 +191,7 @@ impl Pass<'_> {
         // Stored times are whole seconds, so a report from earlier in this second would look newer than the
         // deployment. Waiting one second is usually enough. A check that reports every second must not block the
         // deployment for ever, so after that the entry is dated a second ahead instead.
-        let this_second = self.time().0;
+        let this_second = self.this_second().0;
         let just_reported = self.has_report_from_this_second();
         if just_reported && intent.decided == this_second {
             self.wake_at(self.next_second());
@@ -193,10 +199,10 @@ impl Pass<'_> {
         }
         let Ok(targets) = &self.observed.targets else { return true };
         let lacking = targets.iter().filter(|target| target.value.as_ref() != Some(&intent.tag));
-        if !self.write(&intent.tag, lacking.cloned().collect()) {
+        if !self.ensure_tag(&intent.tag, lacking.cloned().collect()) {
             return true;
         }
-        self.record(&intent, if just_reported { self.next_second() } else { this_second });
+        self.add_history_entry(&intent, if just_reported { self.next_second() } else { this_second });
         intent.consume(&mut self.annotations);
         self.drop_intent_condition();
         false
@@ -211,13 +217,10 @@ impl Pass<'_> {
             self.begin_deployment(false);
         }
         // Time spent on the other tag is not bake time.
-        let ran = self
-            .observed
-            .targets
-            .iter()
-            .flatten()
-            .any(|target| intent.is_some_and(|i| target.value.as_ref() == Some(&i.tag)));
-        if ran
+        let mut targets = self.observed.targets.iter().flatten();
+        let was_written =
+            intent.is_some_and(|intent| targets.any(|target| target.value.as_ref() == Some(&intent.tag)));
+        if was_written
             && self.current().is_some_and(Deployment::is_baking)
             && !self.annotations.contains_key(keys::DEPLOYMENT)
         {
@@ -226,51 +229,52 @@ impl Pass<'_> {
     }
 
     /// Requests that `tag` be written to `targets`. Returns whether they all have it.
-    pub(super) fn write(&mut self, tag: &str, targets: Vec<Target>) -> bool {
+    pub(super) fn ensure_tag(&mut self, tag: &str, targets: Vec<Target>) -> bool {
         match &self.observed.written {
             _ if targets.is_empty() => true,
             Some(outcome) => outcome.is_ok(),
             None => {
-                self.out.writes = Some(Writes { tag: tag.to_owned(), targets });
+                self.decision.writes = Some(Writes { tag: tag.to_owned(), targets });
                 false
             }
         }
     }
 
-    fn record(&mut self, intent: &Intent, timestamp: Timestamp) {
-        let tag = &intent.tag;
-        let now = self.time();
+    /// Decides whether checks may fail the new deployment. Call this before the history gets the new entry.
+    fn set_recovery_mode(&mut self, intent: &Intent) {
         let previous = self.current().and_then(|entry| entry.bake_status.as_ref());
-        let (recovering, reason, message) = if previous.is_some_and(|status| *status != BakeStatus::Succeeded)
-        {
-            (
-                true,
-                "PreviousBakeFailed",
-                "Previous deployment failed. Health check failures will not fail this deployment.",
-            )
+        if previous.is_some_and(|status| *status != BakeStatus::Succeeded) {
+            let message = "Previous deployment failed. Health check failures will not fail this deployment.";
+            self.set_condition(RECOVERY_MODE, true, "PreviousBakeFailed", message);
         } else if intent.during_incident {
             let message =
                 "Deployed during an active incident. Health check failures will not fail this deployment.";
-            (true, "DeployedWithUnhealthyHealthChecks", message)
+            self.set_condition(RECOVERY_MODE, true, "DeployedWithUnhealthyHealthChecks", message);
         } else {
-            (false, "Normal", "")
-        };
-        self.set_condition(RECOVERY_MODE, recovering, reason, message);
+            self.set_condition(RECOVERY_MODE, false, "Normal", "");
+        }
+    }
+
+    fn add_history_entry(&mut self, intent: &Intent, timestamp: Timestamp) {
+        let tag = &intent.tag;
+        let now = self.this_second();
+        self.set_recovery_mode(intent);
         self.clear_interruption();
 
-        if let Some(replaced) = self.out.status.history.first_mut().filter(|entry| entry.is_baking()) {
+        if let Some(replaced) = self.decision.status.history.first_mut().filter(|entry| entry.is_baking()) {
             replaced.bake_status = Some(BakeStatus::Cancelled);
             replaced.bake_end_time = Some(now);
             replaced.bake_status_message = Some("Bake cancelled due to new deployment.".to_owned());
             replaced.message = Some(format!("Deployment cancelled due to new deployment of version {tag}"));
             let message =
                 format!("The bake of version {} was cancelled by version {tag}", replaced.version.tag);
-            self.out.events.push(Event::normal("BakeTimeCancelled", message));
+            self.decision.events.push(Event::normal("BakeTimeCancelled", message));
         }
 
-        let listed = self.out.status.available_releases.iter().find(|release| release.tag == *tag).cloned();
+        let listed =
+            self.decision.status.available_releases.iter().find(|release| release.tag == *tag).cloned();
         let mut version = listed.unwrap_or_else(|| Release { tag: tag.clone(), ..Release::default() });
-        self.observed.metadata.complete(&mut version);
+        self.observed.metadata.fill_in(&mut version);
         let spec = &self.observed.rollout.spec;
         // A tag that Flux ignores has not succeeded, even where no bake is asked for.
         let is_outranked = self.observed.targets.iter().flatten().any(|target| target.outranked_by.is_some());
@@ -278,13 +282,12 @@ impl Pass<'_> {
             || spec.bake_time.is_some()
             || spec.deploy_timeout.is_some()
             || spec.health_check_selector.is_some();
-        let (bake_status, bake_message) = match bakes {
-            true => {
-                (BakeStatus::Deploying, "Waiting for health checks to become healthy before starting bake.")
-            }
-            false => (BakeStatus::Succeeded, "No bake time configured, deployment completed immediately."),
+        let (bake_status, bake_message) = if bakes {
+            (BakeStatus::Deploying, "Waiting for health checks to become healthy before starting bake.")
+        } else {
+            (BakeStatus::Succeeded, "No bake time configured, deployment completed immediately.")
         };
-        let history = &mut self.out.status.history;
+        let history = &mut self.decision.status.history;
         history.insert(
             0,
             Deployment {
@@ -310,23 +313,26 @@ impl Pass<'_> {
             self.prune_releases();
         }
 
-        self.exceptions = Some(intent.exceptions());
+        self.overrides = Some(intent.overrides());
         self.ready_is_outdated = true;
-        let notes: String = intent.exceptions().names().map(|name| format!(" (with {name})")).collect();
-        self.out.events.push(Event::normal(
+        let notes: String = intent.overrides().names().map(|name| format!(" (with {name})")).collect();
+        self.decision.events.push(Event::normal(
             "DeploymentSucceeded",
             format!("Successfully deployed version {tag}{notes}"),
         ));
-        self.out.events.extend(bakes.then(|| Event::normal("BakeTimeDeploying", bake_message)));
+        if bakes {
+            self.decision.events.push(Event::normal("BakeTimeDeploying", bake_message));
+        }
     }
 }
 
 /// The tag that passes its gates but is blocked by an unhealthy check (and perhaps by a failed bake too), with the
 /// message that says why.
 fn held_by_health(status: &RolloutStatus) -> Option<(&str, &str)> {
-    let holds = |type_| find(&status.conditions, type_).filter(|condition| condition.status == "True");
-    status.history.first().filter(|entry| !entry.is_baking()).and(holds(GATES_PASSING))?;
-    Some((&status.gated_release_candidates.first()?.tag, &holds(DEPLOYMENT_BLOCKED)?.message))
+    let true_condition =
+        |type_| find(&status.conditions, type_).filter(|condition| condition.status == "True");
+    status.history.first().filter(|entry| !entry.is_baking()).and(true_condition(GATES_PASSING))?;
+    Some((&status.gated_release_candidates.first()?.tag, &true_condition(DEPLOYMENT_BLOCKED)?.message))
 }
 
 /// The current tag, if there are available releases and it is not among them.

@@ -21,7 +21,7 @@ struct DriftRecord {
     /// a write.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     id: Option<i64>,
-    /// By the object's UID, followed for a Kustomization by `/` and the variable.
+    /// The key is an OCIRepository's `UID`, or a Kustomization's `UID/VARIABLE`.
     fields: BTreeMap<String, DriftState>,
 }
 
@@ -84,7 +84,9 @@ impl Pass<'_> {
                 Some(_) => {
                     state.contested = true;
                     self.left_overwritten.get_or_insert_with(|| target.clone());
-                    contested.extend((!before.contested).then(|| target.clone()));
+                    if !before.contested {
+                        contested.push(target.clone());
+                    }
                 }
             }
             if let Some(field) = target.outranked_by.filter(|_| !before.outranked) {
@@ -92,7 +94,9 @@ impl Pass<'_> {
                     format!("{target} is {tag}, but Flux follows {field} instead; remove that field");
                 events.push(Event::warning("TargetOverridden", message));
             }
-            record.id = record.id.or((state != DriftState::default()).then_some(id));
+            if state != DriftState::default() {
+                record.id = Some(id);
+            }
             record.fields.insert(key, state);
         }
 
@@ -100,18 +104,20 @@ impl Pass<'_> {
         if is_baking && !lacking.is_empty() && !self.is_interrupted_by_target() {
             return;
         }
-        if self.write(&tag, lacking) {
-            self.out.target_events = events;
-            self.out.contested = contested;
-            self.annotations.remove(keys::TARGETS);
-            self.annotations
-                .extend((!targets.is_empty()).then(|| (keys::TARGETS.to_owned(), json!(record).to_string())));
+        if self.ensure_tag(&tag, lacking) {
+            self.decision.target_events = events;
+            self.decision.contested = contested;
+            if targets.is_empty() {
+                self.annotations.remove(keys::TARGETS);
+            } else {
+                self.annotations.insert(keys::TARGETS.to_owned(), json!(record).to_string());
+            }
         }
     }
 }
 
 /// The warning for a target that has been overwritten twice.
-pub(in crate::rollout) fn contested(target: &Target, manager: Option<&str>) -> Event {
+pub(in crate::rollout) fn contested_warning(target: &Target, manager: Option<&str>) -> Event {
     let who = manager.map(|manager| format!(" by field manager {manager:?}")).unwrap_or_default();
     let message = format!(
         "{target} was overwritten again{who}, and is left so until the next deployment. \

@@ -13,21 +13,21 @@ pub(super) const MANUAL_DEPLOYMENT: &str = "ManualDeployment";
 
 impl Pass<'_> {
     /// Why the gates are unknown, if they are.
-    pub(super) fn gates_unreadable(&self) -> Option<&String> {
+    pub(super) fn gates_error(&self) -> Option<&String> {
         self.observed.gates.as_ref().err().or(self.observed.schedules.as_ref().err())
     }
 
     /// Updates the candidates and gates in status. Returns whether a gated candidate may go ahead.
     pub(super) fn evaluate_gates(&mut self) -> bool {
         let candidates = self.candidates();
-        self.out.status.release_candidates.clone_from(&candidates);
+        self.decision.status.release_candidates.clone_from(&candidates);
         let (Ok(gates), Ok(schedules)) = (&self.observed.gates, &self.observed.schedules) else {
-            self.out.status.gated_release_candidates.clear();
+            self.decision.status.gated_release_candidates.clear();
             self.set_condition(
                 GATES_PASSING,
                 None,
                 "GateListFailed",
-                &self.gates_unreadable().cloned().unwrap_or_default(),
+                &self.gates_error().cloned().unwrap_or_default(),
             );
             return false;
         };
@@ -56,8 +56,8 @@ impl Pass<'_> {
                 bypass_gates: bypassed.is_some(),
             }
         };
-        self.out.status.gates = gates.iter().map(summary).collect();
-        self.out.status.gated_release_candidates = match bypassed {
+        self.decision.status.gates = gates.iter().map(summary).collect();
+        self.decision.status.gated_release_candidates = match bypassed {
             Some(release) => vec![release.clone()],
             None => {
                 candidates.iter().filter(|c| gates.iter().all(|gate| allows(gate, &c.tag))).cloned().collect()
@@ -75,13 +75,13 @@ impl Pass<'_> {
         let (open, reason, message) = match bypassed {
             Some(release) => (true, "GatesBypassed", format!("Gates bypassed for version {}", release.tag)),
             None if blocked => (false, "SomeGatesBlocking", "Some gates are blocking deployment".to_owned()),
-            None if self.out.status.gated_release_candidates.is_empty() => {
+            None if self.decision.status.gated_release_candidates.is_empty() => {
                 (false, "NoAllowedVersions", "No release candidates are allowed by all gates".to_owned())
             }
             None => (true, "AllGatesPassing", "All gates are passing".to_owned()),
         };
         if self.set_condition(GATES_PASSING, open, reason, &message) {
-            self.out.events.push(if open {
+            self.decision.events.push(if open {
                 Event::normal(reason, message)
             } else {
                 Event::warning(reason, message)

@@ -1,11 +1,12 @@
+//! The stored form of a deployment that has been decided, but is not in the history yet.
+
 use std::collections::BTreeMap;
 
 use fairlead_api::kuberik::{PendingDeployment, keys};
+use fairlead_runtime::names::fingerprint;
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde::{Deserialize, Serialize};
-
-use fairlead_runtime::names::fingerprint;
 
 pub(super) const AUTOMATIC: &str = "Automatic deployment";
 
@@ -56,15 +57,15 @@ impl Intent {
         annotations.remove(keys::DEPLOYMENT);
     }
 
-    pub(super) fn exceptions(&self) -> Exceptions {
+    pub(super) fn overrides(&self) -> Overrides {
         let used = |key| self.consumes.contains_key(key);
-        Exceptions { bypass: used(keys::BYPASS_GATES), unblock: used(keys::UNBLOCK_FAILED) }
+        Overrides { bypass: used(keys::BYPASS_GATES), unblock: used(keys::UNBLOCK_FAILED) }
     }
 }
 
 /// The blocks that a user overrode for a deployment.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Exceptions {
+pub(super) struct Overrides {
     bypass: bool,
     unblock: bool,
 }
@@ -72,8 +73,8 @@ pub(super) struct Exceptions {
 const BYPASS: &str = "gate bypass";
 const UNBLOCK: &str = "failed bake unblock";
 
-impl Exceptions {
-    /// Parses the exceptions from a history entry's message.
+impl Overrides {
+    /// Parses the overrides from a history entry's message.
     pub(super) fn from_message(message: &str) -> Self {
         let mentions = |name| message.contains(&format!(", with {name}"));
         Self { bypass: mentions(BYPASS), unblock: mentions(UNBLOCK) }

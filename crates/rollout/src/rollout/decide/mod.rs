@@ -35,14 +35,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-pub(super) use self::drift::contested;
+pub(super) use self::drift::contested_warning;
 use super::{
     metadata::Metadata,
     targets::{Target, Writes},
 };
-use crate::{health::selection::Check, later};
+use crate::{health::selection::Check, time::later};
 
-/// Each `Err` says, for the Rollout's owner, why that part is unknown.
+/// The inputs of a decision. An `Err` is a message for the Rollout's owner, which says why that input is unknown.
 pub(super) struct Observed {
     pub(super) rollout: Rollout,
     pub(super) latest: Result<Option<Latest>, String>,
@@ -84,16 +84,19 @@ pub(super) fn decide(observed: &Observed, now: Timestamp) -> Decision {
         stamp: Stamp::new(rollout.metadata.generation, now),
         annotations: rollout.annotations().clone(),
         ready_is_outdated: false,
-        exceptions: None,
+        overrides: None,
         left_overwritten: None,
         wait: None,
-        out: Decision { status: rollout.status.clone().unwrap_or_default(), ..Decision::default() },
+        decision: Decision { status: rollout.status.clone().unwrap_or_default(), ..Decision::default() },
     };
     pass.run();
-    Decision { annotations: merge_patch(&json!(rollout.annotations()), &json!(pass.annotations)), ..pass.out }
+    Decision {
+        annotations: merge_patch(&json!(rollout.annotations()), &json!(pass.annotations)),
+        ..pass.decision
+    }
 }
 
-/// A decision in the making. Each step sees the status and annotations as the steps before left them.
+/// The state of one call of [`decide`]. Each step sees the status and annotations as the earlier steps left them.
 struct Pass<'a> {
     observed: &'a Observed,
     now: Timestamp,
@@ -101,24 +104,24 @@ struct Pass<'a> {
     annotations: BTreeMap<String, String>,
     /// A deployment or the end of a bake has changed what `Ready` should say.
     ready_is_outdated: bool,
-    /// The exceptions of the entry that this pass recorded. A user's own message would not show them.
-    exceptions: Option<intent::Exceptions>,
+    /// Set if this pass added a history entry. The overrides cannot be read back from a message that a user wrote.
+    overrides: Option<intent::Overrides>,
     /// The first target that lacks the current tag and will not be restored.
     left_overwritten: Option<Target>,
     /// What the bake waits for.
     wait: Option<wait::Wait>,
-    out: Decision,
+    decision: Decision,
 }
 
 impl Pass<'_> {
     fn run(&mut self) {
-        let retrying = self.retry();
-        self.discover();
+        let retrying = self.handle_retry();
+        self.update_releases();
         // While a deployment is unfinished the targets hold a mixture, which proves nothing about either release.
         let settled = !self.continue_deployment();
         if settled {
             self.correct_drift();
-            self.drop_idle_force();
+            self.drop_redundant_force_deploy();
         }
         let gates_open = self.evaluate_gates();
         self.evaluate_health();
@@ -132,7 +135,7 @@ impl Pass<'_> {
     }
 
     fn current(&self) -> Option<&Deployment> {
-        self.out.status.history.first()
+        self.decision.status.history.first()
     }
 
     fn is_current(&self, tag: &str) -> bool {
@@ -141,11 +144,11 @@ impl Pass<'_> {
 
     /// Whether this pass has added the current entry. The targets were observed before they got its tag.
     fn has_just_deployed(&self) -> bool {
-        self.exceptions.is_some()
+        self.overrides.is_some()
     }
 
     fn is_listed(&self, tag: &str) -> bool {
-        self.out.status.available_releases.iter().any(|release| release.tag == tag)
+        self.decision.status.available_releases.iter().any(|release| release.tag == tag)
     }
 
     /// An annotation's value. An empty one counts as absent.
@@ -166,31 +169,33 @@ impl Pass<'_> {
     }
 
     fn has_report_from_this_second(&self) -> bool {
-        self.checks().iter().any(|check| check.changed().max(check.errored()) >= Some(self.time().0))
+        self.checks()
+            .iter()
+            .any(|check| check.changed_at().max(check.errored_at()) >= Some(self.this_second().0))
     }
 
     /// Whether the checks are fresh enough to act on `Healthy`. If not, requests that they be judged again.
     fn may_rely_on_checks(&mut self) -> bool {
-        self.out.awaits_fresh_checks |= !self.observed.checks_are_fresh;
+        self.decision.awaits_fresh_checks |= !self.observed.checks_are_fresh;
         self.observed.checks_are_fresh
     }
 
     /// The current time in whole seconds, as it will be stored.
-    fn time(&self) -> Time {
+    fn this_second(&self) -> Time {
         Time(whole_seconds(self.now))
     }
 
     fn wake_at(&mut self, time: Timestamp) {
-        self.out.wake_at = Some(self.out.wake_at.map_or(time, |earlier| earlier.min(time)));
+        self.decision.wake_at = Some(self.decision.wake_at.map_or(time, |earlier| earlier.min(time)));
     }
 
     /// Stored times are whole seconds, so only a later second can be told apart from this one.
     fn next_second(&self) -> Timestamp {
-        later(self.time().0, SignedDuration::from_secs(1))
+        later(self.this_second().0, SignedDuration::from_secs(1))
     }
 
     fn condition(&self, type_: &str) -> Option<&Condition> {
-        conditions::find(&self.out.status.conditions, type_)
+        conditions::find(&self.decision.status.conditions, type_)
     }
 
     /// Sets a condition. Returns whether its reason or message changed, in which case an Event is due.
@@ -204,13 +209,15 @@ impl Pass<'_> {
         let reason_and_message =
             |pass: &Self| pass.condition(type_).map(|c| (c.reason.clone(), c.message.clone()));
         let before = reason_and_message(self);
-        self.stamp.set(&mut self.out.status.conditions, type_, status, reason, message);
+        self.stamp.set(&mut self.decision.status.conditions, type_, status, reason, message);
         before != reason_and_message(self)
     }
 
     /// Updates only the `observedGeneration` of a condition.
     fn update_observed_generation(&mut self, type_: &str) {
-        for condition in self.out.status.conditions.iter_mut().filter(|condition| condition.type_ == type_) {
+        for condition in
+            self.decision.status.conditions.iter_mut().filter(|condition| condition.type_ == type_)
+        {
             condition.observed_generation = self.observed.rollout.metadata.generation;
         }
     }

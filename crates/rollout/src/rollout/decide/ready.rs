@@ -6,7 +6,7 @@ use fairlead_runtime::Event;
 use super::{
     Pass,
     bake::RECOVERY_MODE,
-    intent::Exceptions,
+    intent::Overrides,
     wait::{INTERRUPTED, Wait},
 };
 
@@ -22,7 +22,7 @@ struct Fault {
 }
 
 impl Fault {
-    fn of_wait(wait: &Wait) -> Self {
+    fn from_wait(wait: &Wait) -> Self {
         // A target's fault was already reported under its own reason, in an Event that names the field manager.
         let event = if matches!(wait, Wait::NoChecks) { wait.reason() } else { "BakeBlocked" };
         Self { reason: wait.reason(), event, message: wait.to_string() }
@@ -35,7 +35,7 @@ impl Pass<'_> {
         self.update_observed_generation(INTERRUPTED);
         if let Some(Fault { reason, event, message }) = self.fault() {
             if self.set_condition(READY, false, reason, &message) {
-                self.out.events.push(Event::warning(event, message));
+                self.decision.events.push(Event::warning(event, message));
             }
             return;
         }
@@ -43,7 +43,7 @@ impl Pass<'_> {
             self.condition(READY).is_none_or(|ready| ready.status != "True" && ready.reason != BAKE_FAILED);
         match self.current().filter(|_| self.ready_is_outdated || shows_fault) {
             Some(entry) => {
-                let (ready, reason, message) = ready_from_entry(entry, self.exceptions);
+                let (ready, reason, message) = ready_from_entry(entry, self.overrides);
                 self.set_condition(READY, ready, reason, &message);
             }
             None => self.update_observed_generation(READY),
@@ -61,24 +61,24 @@ impl Pass<'_> {
         let unlisted_force =
             force.map(|tag| format!("force deploy version {tag} is not in available releases"));
         let no_releases =
-            self.out.status.available_releases.is_empty().then(|| "No releases available".to_owned());
+            self.decision.status.available_releases.is_empty().then(|| "No releases available".to_owned());
 
         fault(FAILED, observed.written.as_ref().and_then(|outcome| outcome.as_ref().err()))
             .or_else(|| fault(FAILED, observed.targets.as_ref().err()))
             .or_else(|| fault(FAILED, observed.latest.as_ref().err()))
             .or_else(|| fault(FAILED, unlisted_force.as_ref()))
             .or_else(|| {
-                fault(FAILED, self.gates_unreadable()).map(|fault| Fault { event: "GateListFailed", ..fault })
+                fault(FAILED, self.gates_error()).map(|fault| Fault { event: "GateListFailed", ..fault })
             })
             .or_else(|| fault("HealthCheckListFailed", observed.checks.as_ref().err()))
             .or_else(|| fault("InvalidBakeTimeConfiguration", self.timing().as_ref().err()))
-            .or_else(|| self.wait.as_ref().filter(|wait| wait.needs_intervention()).map(Fault::of_wait))
+            .or_else(|| self.wait.as_ref().filter(|wait| wait.needs_intervention()).map(Fault::from_wait))
             // The odd reason is kuberik's, and users' alerts match on it.
             .or_else(|| fault(SUCCEEDED, no_releases.as_ref()))
     }
 }
 
-fn ready_from_entry(entry: &Deployment, exceptions: Option<Exceptions>) -> (bool, &'static str, String) {
+fn ready_from_entry(entry: &Deployment, overrides: Option<Overrides>) -> (bool, &'static str, String) {
     let bake_message = || entry.bake_status_message.clone().unwrap_or_default();
     match &entry.bake_status {
         Some(BakeStatus::Failed) => (false, BAKE_FAILED, bake_message()),
@@ -86,13 +86,14 @@ fn ready_from_entry(entry: &Deployment, exceptions: Option<Exceptions>) -> (bool
             (true, "BakeTimePassed", bake_message())
         }
         _ => {
-            let exceptions = exceptions
-                .unwrap_or_else(|| Exceptions::from_message(entry.message.as_deref().unwrap_or("")));
-            let names = exceptions.names().collect::<Vec<_>>().join(" and ");
+            let overrides =
+                overrides.unwrap_or_else(|| Overrides::from_message(entry.message.as_deref().unwrap_or("")));
+            let names = overrides.names().collect::<Vec<_>>().join(" and ");
             let with = if names.is_empty() { names } else { format!(" with {names}") };
-            let bake = match entry.is_baking() {
-                true => "Waiting for health checks to become healthy before starting bake",
-                false => "Bake completed successfully",
+            let bake = if entry.is_baking() {
+                "Waiting for health checks to become healthy before starting bake"
+            } else {
+                "Bake completed successfully"
             };
             (true, SUCCEEDED, format!("Release deployed successfully{with}. {bake}"))
         }

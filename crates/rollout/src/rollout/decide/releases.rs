@@ -9,11 +9,11 @@ use super::Pass;
 const MAX_RELEASES: usize = 1000;
 
 impl Pass<'_> {
-    pub(super) fn discover(&mut self) {
+    pub(super) fn update_releases(&mut self) {
         if let Ok(latest) = &self.observed.latest {
             if let Some(latest) = latest.as_ref().filter(|latest| !self.is_listed(&latest.tag)) {
                 let digest = latest.digest.clone().filter(|digest| !digest.is_empty());
-                self.out.status.available_releases.push(Release {
+                self.decision.status.available_releases.push(Release {
                     tag: latest.tag.clone(),
                     digest,
                     ..Release::default()
@@ -25,9 +25,9 @@ impl Pass<'_> {
         self.cap_releases();
 
         let metadata = &self.observed.metadata;
-        let status = &mut self.out.status;
+        let status = &mut self.decision.status;
         let deployed = status.history.iter_mut().map(|entry| &mut entry.version);
-        status.available_releases.iter_mut().chain(deployed).for_each(|release| metadata.complete(release));
+        status.available_releases.iter_mut().chain(deployed).for_each(|release| metadata.fill_in(release));
         if let Some(manifest) = &metadata.latest {
             status.artifact_type.clone_from(&manifest.artifact_type);
             status.source.clone_from(&manifest.source);
@@ -42,7 +42,7 @@ impl Pass<'_> {
 
     fn cap_releases(&mut self) {
         let cap = MAX_RELEASES.max(self.min_count());
-        let RolloutStatus { available_releases, history, .. } = &mut self.out.status;
+        let RolloutStatus { available_releases, history, .. } = &mut self.decision.status;
         let mut excess = available_releases.len().saturating_sub(cap);
         available_releases.retain(|release| {
             let dropped = excess > 0 && !history.iter().any(|entry| entry.version.tag == release.tag);
@@ -58,18 +58,19 @@ impl Pass<'_> {
         let is_old = |release: &Release| {
             release.created.as_ref().is_some_and(|c| self.now.duration_since(c.0) > retention)
         };
-        let RolloutStatus { available_releases: releases, history, .. } = &self.out.status;
+        let RolloutStatus { available_releases: releases, history, .. } = &self.decision.status;
 
         let deployed =
             releases.iter().position(|release| history.iter().any(|entry| entry.version.tag == release.tag));
         let recent = releases.iter().rposition(is_old).map_or(0, |last_old| last_old + 1);
         let newest = releases.len().saturating_sub(self.min_count());
-        self.out.status.available_releases.drain(..deployed.unwrap_or(usize::MAX).min(recent).min(newest));
+        let first_kept = deployed.unwrap_or(usize::MAX).min(recent).min(newest);
+        self.decision.status.available_releases.drain(..first_kept);
     }
 
     /// The releases after the current one, newest first. There are none if the current one is not listed.
     pub(super) fn candidates(&self) -> Vec<Release> {
-        let releases = &self.out.status.available_releases;
+        let releases = &self.decision.status.available_releases;
         let start = match self.current() {
             Some(entry) => {
                 releases.iter().position(|r| r.tag == entry.version.tag).map_or(releases.len(), |at| at + 1)

@@ -102,7 +102,7 @@ impl Pass<'_> {
         if checks.is_empty() && self.observed.rollout.spec.health_check_selector.is_some() {
             return Some(Wait::NoChecks);
         }
-        let is_ready = |check: &Check| check.is(&Health::Healthy) && check.changed() >= Some(cutoff);
+        let is_ready = |check: &Check| check.is(&Health::Healthy) && check.changed_at() >= Some(cutoff);
         let late = checks.iter().filter(|check| !is_ready(check)).map(|check| &check.id);
         let first = late.min_by_key(|id| (&id.namespace, &id.name))?;
         Some(Wait::Check { namespace: first.namespace.clone(), name: first.name.clone() })
@@ -111,7 +111,7 @@ impl Pass<'_> {
     /// Records what the bake waits for. A running bake loses its elapsed time.
     pub(super) fn hold_bake(&mut self, wait: Wait) {
         let message = wait.to_string();
-        let Some(entry) = self.out.status.history.first_mut() else { return };
+        let Some(entry) = self.decision.status.history.first_mut() else { return };
         let was_running = entry.bake_start_time.take().is_some();
         entry.bake_status = Some(BakeStatus::Deploying);
         entry.bake_status_message = Some(message.clone());
@@ -119,7 +119,7 @@ impl Pass<'_> {
             self.set_condition(INTERRUPTED, true, wait.reason(), &message);
         }
         if was_running {
-            self.out.events.push(Event::warning(INTERRUPTED, format!("{message} It then starts over.")));
+            self.decision.events.push(Event::warning(INTERRUPTED, format!("{message} It then starts over.")));
         }
         self.wait = Some(wait);
     }
@@ -135,6 +135,6 @@ impl Pass<'_> {
     }
 
     pub(super) fn clear_interruption(&mut self) {
-        self.out.status.conditions.retain(|condition| condition.type_ != INTERRUPTED);
+        self.decision.status.conditions.retain(|condition| condition.type_ != INTERRUPTED);
     }
 }

@@ -25,7 +25,7 @@ fn failure(world: &World) -> Value {
 
 #[test]
 fn a_bake_starts_on_fresh_health_passes_on_its_own_timer_and_lets_the_next_release_in() {
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     assert_eq!(
         world.condition("Ready"),
         "True RolloutSucceeded: Release deployed successfully. Waiting for health checks to become healthy before starting bake"
@@ -36,7 +36,7 @@ fn a_bake_starts_on_fresh_health_passes_on_its_own_timer_and_lets_the_next_relea
 
     assert_eq!(world.wait_until(35).history(), "3 Deploying, 2 Succeeded, 1 Succeeded");
     assert_eq!(
-        world.said("BakeTimePassed"),
+        world.event_messages("BakeTimePassed"),
         ["Bake time completed successfully (no errors within bake time)."]
     );
     assert_eq!(
@@ -55,13 +55,13 @@ fn a_report_from_the_same_second_as_a_deployment_is_not_evidence_about_it() {
         world.entry().bake_status_message.as_deref(),
         Some("Bake completed (no bake time configured).")
     );
-    assert_eq!(world.said("BakeTimePassed").len(), 0);
+    assert_eq!(world.event_messages("BakeTimePassed").len(), 0);
     assert_eq!(world.wait_until(16).history(), "3 Deploying, 2 Succeeded, 1 Succeeded");
 }
 
 #[test]
 fn a_timeout_names_what_each_check_lacked() {
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     world.checks(&[
         json!({ "status": "Pending", "message": "warming up" }),
         json!({ "status": "Odd" }),
@@ -91,7 +91,7 @@ fn a_timeout_names_what_each_check_lacked() {
 #[test]
 fn after_downtime_a_bake_starts_if_its_checks_had_made_the_deadline() {
     for (changed, expected) in [(70, BakeStatus::InProgress), (71, BakeStatus::Failed)] {
-        let mut world = deploying(baked("20s"));
+        let mut world = deploying(bake_spec("20s"));
         world.now = at(500);
         world.checks(&[json!({ "status": "Healthy", "lastChangeTime": at(changed) })]);
         assert_eq!(world.entry().bake_status, Some(expected));
@@ -100,7 +100,7 @@ fn after_downtime_a_bake_starts_if_its_checks_had_made_the_deadline() {
 
 #[test]
 fn time_spent_at_a_gate_uses_none_of_the_deadline() {
-    let mut world = World::running(baked("20s"));
+    let mut world = World::running(bake_spec("20s"));
     world.report("Pending").close_gate().release("2").wait_until(500).gates(&[]).wait_until(560);
     assert_eq!(world.history(), "2 Deploying, 1 Succeeded");
 }
@@ -109,14 +109,14 @@ fn time_spent_at_a_gate_uses_none_of_the_deadline() {
 fn an_error_since_the_deployment_fails_the_bake_even_if_it_has_passed() {
     let has_error =
         |second| json!({ "status": "Healthy", "lastChangeTime": at(12), "lastErrorTime": at(second) });
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     world.wait_until(12).checks(&[has_error(9), has_error(10)]);
     assert_eq!(
         failure(&world),
         json!(["A HealthCheck reported an error after deployment.", [["check-1", null]]])
     );
 
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     world.wait_until(12).report("Healthy").wait_until(40).report("Unhealthy");
     assert_eq!(world.history(), "2 Succeeded, 1 Succeeded", "a later error changes nothing");
 }
@@ -124,7 +124,7 @@ fn an_error_since_the_deployment_fails_the_bake_even_if_it_has_passed() {
 #[test]
 fn an_unhealthy_check_with_no_fresh_error_delays_a_start_but_fails_a_running_bake() {
     let unhealthy = [json!({ "status": "Unhealthy", "message": "down", "lastErrorTime": at(5) })];
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     assert_eq!(world.checks(&unhealthy).history(), "2 Deploying, 1 Succeeded");
     world.report("Healthy").checks(&unhealthy);
     assert_eq!(
@@ -135,7 +135,7 @@ fn an_unhealthy_check_with_no_fresh_error_delays_a_start_but_fails_a_running_bak
 
 #[test]
 fn unreadable_checks_stop_the_bake() {
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     world.report("Healthy").observed.checks = Err("why".into());
     assert_eq!(world.wait_until(100).history(), "2 InProgress, 1 Succeeded");
     assert_eq!(world.condition("DeploymentBlocked"), "Unknown HealthCheckListFailed: why");
@@ -143,7 +143,7 @@ fn unreadable_checks_stop_the_bake() {
 
 #[test]
 fn a_failed_bake_holds_the_next_release_until_it_is_unblocked() {
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     world
         .report("Unhealthy")
         .wait_until(20)
@@ -164,7 +164,7 @@ fn a_failed_bake_holds_the_next_release_until_it_is_unblocked() {
 
 #[test]
 fn a_retry_restarts_the_same_entry_and_forgets_earlier_errors() {
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     world.wait_until(20).report("Unhealthy").annotate(&[("retry", "")]);
     assert_eq!(
         (world.requests(), world.wake_at),
@@ -183,12 +183,12 @@ fn a_retry_restarts_the_same_entry_and_forgets_earlier_errors() {
     assert!(world.condition("Ready").starts_with("False BakeTimeFailed"));
     world.wait_until(160).report("Healthy").wait_until(180).annotate(&[("retry", "again")]);
     assert_eq!((world.history().as_str(), world.requests().len()), ("2 Succeeded, 1 Succeeded", 0));
-    assert_eq!(world.said("RetryRequested").len(), 1);
+    assert_eq!(world.event_messages("RetryRequested").len(), 1);
 }
 
 #[test]
 fn a_manual_deployment_cancels_the_bake_and_cannot_itself_be_failed() {
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     world.wait_until(20).pin(Some("1"));
     let cancelled = &world.status().history[1];
     assert_eq!(
@@ -200,7 +200,7 @@ fn a_manual_deployment_cancels_the_bake_and_cannot_itself_be_failed() {
         ])
     );
     assert_eq!(world.report("Unhealthy").wait_until(500).history(), "1 Deploying, 2 Cancelled, 1 Succeeded");
-    assert_eq!((world.wake_at, world.said("BakeTimeCancelled").len()), (None, 1));
+    assert_eq!((world.wake_at, world.event_messages("BakeTimeCancelled").len()), (None, 1));
 
     world.report("Healthy").wait_until(510).report("Unhealthy").wait_until(600);
     assert_eq!(
@@ -214,7 +214,7 @@ fn a_manual_deployment_cancels_the_bake_and_cannot_itself_be_failed() {
 
 #[test]
 fn a_manual_deployment_during_an_incident_is_in_recovery_mode() {
-    let mut world = World::running(baked("20s"));
+    let mut world = World::running(bake_spec("20s"));
     world.report("Unhealthy").wait_until(20).pin(Some("fix")).report("Healthy");
     assert_eq!(
         world.condition("BakeFailureDisabled"),
@@ -234,7 +234,7 @@ fn a_report_from_just_before_a_delayed_deployment_is_not_evidence_either() {
 
 #[test]
 fn a_verdict_that_may_be_old_neither_passes_a_bake_nor_lets_a_release_in() {
-    let mut world = deploying(baked("20s"));
+    let mut world = deploying(bake_spec("20s"));
     world.report("Healthy").observed.checks_are_fresh = false;
     assert!(!decide(&world.observed, at(29)).awaits_fresh_checks);
     assert_eq!(world.wait_until(30).history(), "2 InProgress, 1 Succeeded");

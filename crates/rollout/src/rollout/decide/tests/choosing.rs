@@ -16,7 +16,7 @@ fn an_automatic_deployment_takes_the_newest_candidate_and_records_it() {
         world.condition("GatesPassing"),
         "False SomeGatesBlocking: Some gates are blocking deployment"
     );
-    assert_eq!((world.said("SomeGatesBlocking").len(), world.requests().len()), (1, 2));
+    assert_eq!((world.event_messages("SomeGatesBlocking").len(), world.requests().len()), (1, 2));
 
     world.gates(&[json!({})]);
     let expected = json!({
@@ -34,7 +34,7 @@ fn an_automatic_deployment_takes_the_newest_candidate_and_records_it() {
         "False NoAllowedVersions: No release candidates are allowed by all gates"
     );
     assert_eq!(world.condition("BakeFailureDisabled"), "False Normal: ");
-    assert_eq!(world.said("DeploymentSucceeded"), ["Successfully deployed version 3"]);
+    assert_eq!(world.event_messages("DeploymentSucceeded"), ["Successfully deployed version 3"]);
     assert_eq!((world.requests().len(), world.target("source").value.as_deref()), (0, Some("3")));
 }
 
@@ -86,7 +86,7 @@ fn a_bypass_skips_gates_and_schedules_but_not_health() {
          Bake completed successfully"
     );
     assert_eq!(
-        world.said("DeploymentSucceeded"),
+        world.event_messages("DeploymentSucceeded"),
         ["Successfully deployed version 2 (with gate bypass) (with failed bake unblock)"]
     );
     assert_eq!(world.requests(), [""; 0]);
@@ -100,8 +100,8 @@ fn only_an_unhealthy_check_blocks_and_it_is_announced_once() {
         world.condition("DeploymentBlocked"),
         "True UnhealthyHealthChecks: HealthCheck 'check-0' in namespace 'shop' is not healthy (status: Unhealthy): said"
     );
-    assert_eq!(world.said("HealthCheckBlocking").len(), 0, "nothing is waiting yet");
-    assert_eq!(world.release("2").wait_until(12).said("HealthCheckBlocking").len(), 1);
+    assert_eq!(world.event_messages("HealthCheckBlocking").len(), 0, "nothing is waiting yet");
+    assert_eq!(world.release("2").wait_until(12).event_messages("HealthCheckBlocking").len(), 1);
     world.checks(&[json!({ "status": "Pending" }), json!({})]);
     assert_eq!(world.condition("DeploymentBlocked"), "False HealthChecksHealthy: ");
     assert_eq!(world.history(), "2 Succeeded, 1 Succeeded");
@@ -123,7 +123,7 @@ fn what_cannot_be_read_holds_automatic_deployments_but_not_a_pin() {
         let mut world = World::new(json!({}));
         fault(&mut world.observed);
         assert_eq!(world.release("1").history(), "", "not even the first");
-        assert_eq!((world.condition("Ready").as_str(), world.said(event).len()), (ready, 1));
+        assert_eq!((world.condition("Ready").as_str(), world.event_messages(event).len()), (ready, 1));
         assert_eq!(world.pin(Some("1")).entry().version.tag, "1");
     }
 }
@@ -144,7 +144,7 @@ fn the_first_deployment_ignores_closed_gates_and_bad_health() {
     for (allowed, expected) in [(json!(["1"]), "1 Succeeded"), (json!([]), "2 Succeeded")] {
         let mut world = World::new(json!({}));
         world.observed.rollout.status =
-            Some(from(json!({ "availableReleases": [{ "tag": "1" }, { "tag": "2" }] })));
+            Some(decode(json!({ "availableReleases": [{ "tag": "1" }, { "tag": "2" }] })));
         world.observed.latest = Err("not yet".into());
         world
             .gates(&[json!({ "passing": false }), json!({ "allowedVersions": allowed })])

@@ -1,6 +1,6 @@
 use super::*;
 
-fn values(world: &World) -> Vec<&str> {
+fn target_values(world: &World) -> Vec<&str> {
     world
         .observed
         .targets
@@ -28,7 +28,7 @@ fn a_crash_after_any_write_ends_as_if_there_had_been_none() {
         let crashed = world.writes_left == 0;
         world.writes_left = usize::MAX;
         world.settle();
-        (crashed, json!([world.observed.rollout, values(&world)]), world.history())
+        (crashed, json!([world.observed.rollout, target_values(&world)]), world.history())
     };
     let (_, undisturbed, history) = run(usize::MAX);
     assert_eq!(history, "1 InProgress, 2 Cancelled, 1 Succeeded");
@@ -42,12 +42,15 @@ fn a_deployment_that_has_begun_is_finished_whatever_the_gates_then_say() {
     let mut world = baking_on_two_targets();
     world.refusing = Some("second");
     world.wait_until(110).close_gate().release("4");
-    assert_eq!((values(&world), world.history().as_str()), (vec!["3", "2"], "2 Succeeded, 1 Succeeded"));
+    assert_eq!(
+        (target_values(&world), world.history().as_str()),
+        (vec!["3", "2"], "2 Succeeded, 1 Succeeded")
+    );
     assert_eq!(world.condition("Ready"), "False RolloutFailed: refused");
 
     world.refusing = None;
     assert_eq!(world.settle().history(), "3 InProgress, 2 Succeeded, 1 Succeeded");
-    assert_eq!(values(&world), ["3", "3"]);
+    assert_eq!(target_values(&world), ["3", "3"]);
 }
 
 #[test]
@@ -58,7 +61,7 @@ fn a_failed_write_neither_cancels_nor_passes_the_running_bake_and_a_person_can_t
     world.refusing = None;
     assert_eq!(world.pin(Some("2")).history(), "2 InProgress, 1 Succeeded");
     assert_eq!(world.wake_at, Some(at(600)), "time spent on the other tag does not count");
-    assert_eq!((values(&world), world.said("TargetDrift").len()), (vec!["2", "2"], 0));
+    assert_eq!((target_values(&world), world.event_messages("TargetDrift").len()), (vec!["2", "2"], 0));
 }
 
 #[test]
@@ -72,7 +75,7 @@ fn a_request_made_during_a_deployment_is_not_lost_with_the_one_that_was_used() {
 
 #[test]
 fn a_retry_whose_removal_is_lost_does_not_act_twice() {
-    let mut world = World::running(baked("20s"));
+    let mut world = World::running(bake_spec("20s"));
     world.release("2").wait_until(11).report("Unhealthy").wait_until(20);
     world.checks(&[json!({ "status": "Unhealthy", "lastErrorTime": at(20) })]).writes_left = 1;
     world.annotate(&[("retry", "")]).writes_left = usize::MAX;
@@ -107,19 +110,19 @@ fn a_new_target_is_given_the_current_tag_and_an_overwritten_one_is_restored_once
     world.add_target("late");
     world.target("late").value = Some("own".into());
     assert_eq!(
-        world.settle().said("TargetAdopted"),
+        world.settle().event_messages("TargetAdopted"),
         [r#"spec.ref.tag of OCIRepository late was "own"; set it to 1"#]
     );
-    assert_eq!(values(world.settle()), ["1", "1"]);
-    assert_eq!((world.history().as_str(), world.said("TargetDrift").len()), ("1 Succeeded", 0));
+    assert_eq!(target_values(world.settle()), ["1", "1"]);
+    assert_eq!((world.history().as_str(), world.event_messages("TargetDrift").len()), ("1 Succeeded", 0));
 
     for (left, warnings) in [("1", 1), ("git", 2), ("git", 2)] {
         world.target("late").value = Some("git".into());
         world.settle();
-        assert_eq!((values(&world)[1], world.said("TargetDrift").len()), (left, warnings));
+        assert_eq!((target_values(&world)[1], world.event_messages("TargetDrift").len()), (left, warnings));
     }
     world.release("2").target("late").value = None;
-    assert_eq!(values(world.settle()), ["2", "2"], "each deployment has its own allowance");
+    assert_eq!(target_values(world.settle()), ["2", "2"], "each deployment has its own allowance");
 }
 
 #[test]
@@ -127,8 +130,8 @@ fn an_outranked_tag_is_written_with_one_warning() {
     let mut world = World::running(json!({}));
     world.target("source").outranked_by = Some("spec.ref.digest");
     world.settle().release("2");
-    assert_eq!(values(&world), ["2"]);
-    assert_eq!(world.said("TargetOverridden"), ["1", "2"].map(|tag| {
+    assert_eq!(target_values(&world), ["2"]);
+    assert_eq!(world.event_messages("TargetOverridden"), ["1", "2"].map(|tag| {
         format!("spec.ref.tag of OCIRepository source is {tag}, but Flux follows spec.ref.digest instead; remove that field")
     }));
 }
@@ -137,9 +140,9 @@ fn an_outranked_tag_is_written_with_one_warning() {
 fn an_automatic_deployment_takes_three_writes_and_adopts_no_target() {
     let mut world = World::running(json!({}));
     world.release("2");
-    assert_eq!(world.said("TargetAdopted"), [""; 0]);
+    assert_eq!(world.event_messages("TargetAdopted"), [""; 0]);
     world.writes_left = 10;
-    assert_eq!((world.release("3").writes_left, values(&world)), (7, vec!["3"]));
+    assert_eq!((world.release("3").writes_left, target_values(&world)), (7, vec!["3"]));
     assert_eq!(conditions::find(&world.status().conditions, "Reconciling"), None);
 }
 
@@ -165,10 +168,10 @@ fn a_crash_while_a_person_replaces_an_automatic_deployment_never_sends_a_target_
         world.writes_left = writes;
         world.pin(Some("9")).writes_left = usize::MAX;
         while world.pass() == Some(true) {
-            assert_ne!(values(&world)[0], "2", "after {writes} writes");
+            assert_ne!(target_values(&world)[0], "2", "after {writes} writes");
         }
         assert_eq!(world.history(), "9 InProgress, 2 Succeeded, 1 Succeeded");
-        assert_eq!((values(&world), world.said("TargetDrift").len()), (vec!["9", "9"], 0));
+        assert_eq!((target_values(&world), world.event_messages("TargetDrift").len()), (vec!["9", "9"], 0));
     }
 }
 
@@ -178,5 +181,5 @@ fn a_force_of_the_current_release_stops_an_automatic_deployment_that_is_stuck() 
     world.refusing = Some("second");
     world.wait_until(110).close_gate().annotate(&[("force-deploy", "2")]).refusing = None;
     assert_eq!(world.settle().history(), "2 Succeeded, 1 Succeeded");
-    assert_eq!((values(&world), world.requests()), (vec!["2", "2"], vec![]));
+    assert_eq!((target_values(&world), world.requests()), (vec!["2", "2"], vec![]));
 }

@@ -23,7 +23,7 @@ fn with_no_release_nothing_is_deployed_and_ready_says_so() {
         world.condition("ReleasesUpdated"),
         "True ReleasesUpdated: Available releases were updated successfully from ImagePolicy"
     );
-    assert_eq!((world.history().as_str(), world.said("RolloutSucceeded").len()), ("", 1));
+    assert_eq!((world.history().as_str(), world.event_messages("RolloutSucceeded").len()), ("", 1));
     assert_eq!(world.pin(Some("0.9")).history(), "0.9 Succeeded");
 }
 
@@ -38,7 +38,7 @@ fn a_missing_policy_stops_only_automatic_deployments_and_ready_recovers() {
         world.annotate(&[("force-deploy", "1")]).wait_until(50).history(),
         "1 Succeeded, 2 Succeeded, 1 Succeeded"
     );
-    assert_eq!(world.said("RolloutFailed"), ["no policy"]);
+    assert_eq!(world.event_messages("RolloutFailed"), ["no policy"]);
 
     world.observed.latest = policy;
     world.close_gate();
@@ -99,7 +99,7 @@ fn releases_are_pruned_only_with_the_history_and_keep_the_longest_tail() {
 fn the_list_is_capped_by_dropping_the_oldest_that_were_never_deployed() {
     let mut world = World::running(json!({}));
     let listed = &mut world.close_gate().observed.rollout.status.as_mut().unwrap().available_releases;
-    listed.extend((2..=1000).map(|number| from(json!({ "tag": number.to_string() }))));
+    listed.extend((2..=1000).map(|number| decode(json!({ "tag": number.to_string() }))));
     let listed = tags(&world.release("1001").status().available_releases);
     assert_eq!((listed.len(), &listed[..2], listed[999]), (1000, &["1", "3"][..], "1001"));
 }
@@ -109,11 +109,11 @@ fn unpinning_from_an_unlisted_tag_halts_updates_with_one_warning() {
     let mut world = World::running(json!({}));
     world.pin(Some("hotfix"));
     assert_eq!(
-        (world.entry().version.digest.clone(), world.said("CurrentVersionNotListed").len()),
+        (world.entry().version.digest.clone(), world.event_messages("CurrentVersionNotListed").len()),
         (None, 0)
     );
     world.pin(None).release("2").release("3");
     assert_eq!(world.history(), "hotfix Succeeded, 1 Succeeded");
     assert_eq!(tags(&world.status().available_releases), ["1", "2", "3"]);
-    assert_eq!(world.said("CurrentVersionNotListed").len(), 1);
+    assert_eq!(world.event_messages("CurrentVersionNotListed").len(), 1);
 }

@@ -16,7 +16,7 @@ fn at(second: i64) -> Timestamp {
     Timestamp::from_second(START + second).unwrap()
 }
 
-fn from<T: serde::de::DeserializeOwned>(json: Value) -> T {
+fn decode<T: serde::de::DeserializeOwned>(json: Value) -> T {
     serde_json::from_value(json).unwrap()
 }
 
@@ -27,7 +27,7 @@ struct World {
     wake_at: Option<Timestamp>,
     /// Targets by this name refuse writes.
     refusing: Option<&'static str>,
-    /// How many more writes the process lives for.
+    /// How many more writes succeed before the process crashes.
     writes_left: usize,
 }
 
@@ -36,7 +36,7 @@ impl World {
     fn new(mut spec: Value) -> Self {
         spec["releasesImagePolicy"] = json!({ "name": "web" });
         let observed = Observed {
-            rollout: from(
+            rollout: decode(
                 json!({ "metadata": { "name": "web", "namespace": "shop", "generation": 1 }, "spec": spec }),
             ),
             latest: Ok(None),
@@ -60,7 +60,7 @@ impl World {
         world
     }
 
-    /// The same, with `1` deployed at second 0 and the clock at 10.
+    /// As [`Self::new`], with `1` deployed at second 0 and the clock at 10.
     fn running(spec: Value) -> Self {
         let mut world = Self::new(json!({}));
         world.release("1").wait_until(10).events.clear();
@@ -80,8 +80,10 @@ impl World {
         });
     }
 
-    fn survives_write(&mut self) -> Option<()> {
-        self.writes_left.checked_sub(1).map(|left| self.writes_left = left)
+    /// Counts one write. `None` if the process crashes before it.
+    fn count_write(&mut self) -> Option<()> {
+        self.writes_left = self.writes_left.checked_sub(1)?;
+        Some(())
     }
 
     /// One pass, in the order that the controller writes. Returns whether the Rollout changed, or `None` on a crash.
@@ -97,26 +99,26 @@ impl World {
             decision = decide(&self.observed, self.now);
             assert_eq!(decision.writes, None);
             for target in accepted {
-                self.survives_write()?;
+                self.count_write()?;
                 self.target(&target.name).value = Some(tag.clone());
             }
         }
         self.wake_at = decision.wake_at;
         let status_changed = self.observed.rollout.status.as_ref() != Some(&decision.status);
         if status_changed {
-            self.survives_write()?;
-            self.observed.rollout.status = Some(from(json!(decision.status)));
+            self.count_write()?;
+            self.observed.rollout.status = Some(decode(json!(decision.status)));
         }
         self.events.extend(decision.events);
         let Some(Value::Object(patch)) = decision.annotations else { return Some(status_changed) };
-        self.survives_write()?;
+        self.count_write()?;
         for (key, value) in patch {
             let annotations = self.observed.rollout.annotations_mut();
             annotations.remove(&key);
             annotations.extend(value.as_str().map(|value| (key, value.to_owned())));
         }
         self.events.extend(decision.target_events);
-        self.events.extend(decision.contested.iter().map(|target| contested(target, None)));
+        self.events.extend(decision.contested.iter().map(|target| contested_warning(target, None)));
         Some(true)
     }
 
@@ -145,7 +147,7 @@ impl World {
         let gate = |(number, spec): (usize, &Value)| {
             let mut spec = spec.clone();
             spec["rolloutRef"] = json!({ "name": "web" });
-            from(json!({ "metadata": { "name": format!("gate-{number}") }, "spec": spec }))
+            decode(json!({ "metadata": { "name": format!("gate-{number}") }, "spec": spec }))
         };
         self.observed.gates = Ok(specs.iter().enumerate().map(gate).collect());
         self.settle()
@@ -158,14 +160,14 @@ impl World {
     fn schedule(&mut self, mut spec: Value) -> &mut Self {
         spec["rolloutSelector"] = json!({});
         self.observed.schedules =
-            Ok(vec![Schedule::of(&from::<RolloutSchedule>(json!({ "metadata": {}, "spec": spec })))]);
+            Ok(vec![Schedule::of(&decode::<RolloutSchedule>(json!({ "metadata": {}, "spec": spec })))]);
         self.settle()
     }
 
     fn checks(&mut self, statuses: &[Value]) -> &mut Self {
         let check = |(number, status): (usize, &Value)| {
             let metadata = json!({ "name": format!("check-{number}"), "namespace": "shop" });
-            Arc::new(Check::of(&from::<HealthCheck>(
+            Arc::new(Check::new(&decode::<HealthCheck>(
                 json!({ "metadata": metadata, "spec": {}, "status": status }),
             )))
         };
@@ -173,7 +175,7 @@ impl World {
         self.settle()
     }
 
-    /// The one check reports now.
+    /// Replaces the checks with a single one, which has just reported `health`.
     fn report(&mut self, health: &str) -> &mut Self {
         let errored = (health == "Unhealthy").then_some(self.now);
         self.checks(&[json!({ "status": health, "message": "said", "lastChangeTime": self.now, "lastErrorTime": errored })])
@@ -228,7 +230,7 @@ impl World {
             .collect()
     }
 
-    fn said(&self, reason: &str) -> Vec<&str> {
+    fn event_messages(&self, reason: &str) -> Vec<&str> {
         self.events.iter().filter(|event| event.reason() == reason).map(Event::message).collect()
     }
 }
@@ -237,6 +239,6 @@ fn tags(releases: &[fairlead_api::kuberik::Release]) -> Vec<&str> {
     releases.iter().map(|release| release.tag.as_str()).collect()
 }
 
-fn baked(bake_time: &str) -> Value {
+fn bake_spec(bake_time: &str) -> Value {
     json!({ "bakeTime": bake_time, "deployTimeout": "60s", "healthCheckSelector": { "selector": {} } })
 }

@@ -7,7 +7,7 @@ const FAILED: &str = "2 Failed, 1 Succeeded";
 
 /// `2` has baked since second 15, and needs 100 s. The deploy timeout is 60 s.
 fn baking() -> World {
-    let mut world = World::running(baked("100s"));
+    let mut world = World::running(bake_spec("100s"));
     world.checks(&[json!({ "status": "Pending" })]).release("2").wait_until(15).report("Healthy");
     assert_eq!(world.history(), RUNNING);
     world
@@ -18,7 +18,7 @@ fn overwrite(world: &mut World) -> &mut World {
     world.settle()
 }
 
-fn message(world: &World) -> &str {
+fn bake_message(world: &World) -> &str {
     world.entry().bake_status_message.as_deref().unwrap()
 }
 
@@ -27,17 +27,19 @@ fn a_check_that_stops_being_healthy_makes_the_bake_start_over() {
     for health in ["Pending", "Odd"] {
         let mut world = baking();
         assert_eq!(world.wait_until(110).report(health).wait_until(160).history(), WAITING);
-        assert!(message(&world).starts_with("The bake waits for HealthCheck shop/check-0 to report Healthy"));
+        assert!(
+            bake_message(&world).starts_with("The bake waits for HealthCheck shop/check-0 to report Healthy")
+        );
         assert_eq!(
             world.condition("BakeInterrupted"),
-            format!("True HealthCheckNotHealthy: {}", message(&world))
+            format!("True HealthCheckNotHealthy: {}", bake_message(&world))
         );
         assert!(world.condition("Ready").starts_with("True"));
 
         assert_eq!(world.report("Healthy").wait_until(259).history(), RUNNING);
         assert_eq!(conditions::find(&world.status().conditions, "BakeInterrupted"), None);
         assert_eq!(world.wait_until(260).history(), PASSED);
-        assert_eq!(world.said("BakeInterrupted").len(), 1);
+        assert_eq!(world.event_messages("BakeInterrupted").len(), 1);
     }
 }
 
@@ -60,7 +62,7 @@ fn a_lapse_that_no_pass_saw_makes_the_bake_start_over() {
     world.now = at(500);
     world.checks(&[json!({ "status": "Healthy", "lastChangeTime": at(110) })]);
     assert_eq!(world.history(), RUNNING);
-    assert!(message(&world).contains("HealthCheck shop/check-0"));
+    assert!(bake_message(&world).contains("HealthCheck shop/check-0"));
     assert_eq!(world.wake_at, Some(at(600)));
 }
 
@@ -76,15 +78,15 @@ fn a_reporters_clock_that_is_ahead_restarts_the_bake_only_once() {
 fn a_selector_that_matches_nothing_neither_starts_nor_passes_a_bake() {
     let mut world = World::running(json!({ "healthCheckSelector": { "selector": {} } }));
     assert_eq!(world.release("2").wait_until(999).history(), WAITING);
-    assert_eq!(world.condition("Ready"), format!("False NoHealthChecksMatched: {}", message(&world)));
-    assert_eq!(world.said("NoHealthChecksMatched").len(), 1);
+    assert_eq!(world.condition("Ready"), format!("False NoHealthChecksMatched: {}", bake_message(&world)));
+    assert_eq!(world.event_messages("NoHealthChecksMatched").len(), 1);
     assert_eq!(world.report("Healthy").history(), PASSED);
     assert!(world.condition("Ready").starts_with("True BakeTimePassed"));
 
     let mut world = baking();
     assert_eq!(world.wait_until(110).checks(&[]).wait_until(170).history(), WAITING);
     assert_eq!(world.wait_until(171).history(), FAILED);
-    assert!(message(&world).contains("matches no HealthCheck"));
+    assert!(bake_message(&world).contains("matches no HealthCheck"));
 }
 
 #[test]
@@ -114,8 +116,10 @@ fn a_target_that_is_left_overwritten_holds_the_bake_until_a_retry_restores_it() 
     let mut world = World::running(json!({ "bakeTime": "100s" }));
     overwrite(overwrite(world.release("2")));
     assert_eq!(world.wait_until(500).history(), WAITING);
-    assert_eq!(world.condition("Ready"), format!("False TargetDrift: {}", message(&world)));
-    assert!(message(&world).contains(r#"spec.ref.tag of OCIRepository source was overwritten with "git""#));
+    assert_eq!(world.condition("Ready"), format!("False TargetDrift: {}", bake_message(&world)));
+    assert!(
+        bake_message(&world).contains(r#"spec.ref.tag of OCIRepository source was overwritten with "git""#)
+    );
 
     assert_eq!(world.annotate(&[("retry", "")]).history(), RUNNING);
     assert_eq!(world.target("source").value.as_deref(), Some("2"));
@@ -128,7 +132,7 @@ fn a_bake_that_timed_out_on_an_overwritten_target_says_so_and_a_retry_restores_t
     let mut world = baking();
     overwrite(overwrite(world.wait_until(20)));
     assert_eq!(world.wait_until(81).history(), FAILED);
-    assert!(message(&world).contains("was overwritten"));
+    assert!(bake_message(&world).contains("was overwritten"));
     assert_eq!(world.wait_until(90).annotate(&[("retry", "")]).history(), WAITING);
     assert_eq!(world.target("source").value.as_deref(), Some("2"));
 }
@@ -140,7 +144,7 @@ fn an_outranked_tag_does_not_succeed_with_or_without_a_bake_time() {
         world.target("source").outranked_by = Some("spec.ref.digest");
         assert_eq!(world.release("2").wait_until(500).history(), WAITING);
         assert!(world.condition("Ready").starts_with("False TargetOverridden"));
-        assert!(message(&world).ends_with("Remove spec.ref.digest."));
+        assert!(bake_message(&world).ends_with("Remove spec.ref.digest."));
         world.target("source").outranked_by = None;
         assert_eq!(world.settle().wait_until(501).history(), PASSED);
     }
