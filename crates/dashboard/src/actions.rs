@@ -30,7 +30,7 @@ pub(crate) struct Request {
 
 #[derive(Deserialize)]
 struct Confirmation {
-    /// What the preview said.
+    /// The outcome that the preview showed.
     outcome: String,
     reason: String,
 }

@@ -19,20 +19,20 @@ use parking_lot::Mutex;
 use crate::{
     login::Viewer,
     rights::{Resource, ResourceScope, restricted},
-    views::{Page, RolloutView, Services, Visible},
+    views::{Page, RolloutView, ServiceTables, Visible},
 };
 
 /// How often the local cache is read.
-const INTERVAL: Duration = Duration::from_millis(400);
+const REFRESH_INTERVAL: Duration = Duration::from_millis(400);
 /// An older snapshot is shown as stale.
-const LONGEST_READ: Duration = Duration::from_secs(10);
+const STALE_AFTER: Duration = Duration::from_secs(10);
 /// Where the chart and the commands put the members that every rollout may use.
 const OPERATOR_NAMESPACE: &str = "fairlead";
 
 pub(crate) struct Feed {
     invocation: Invocation,
     snapshot: Mutex<Arc<Snapshot>>,
-    pub(crate) services: Services,
+    pub(crate) services: ServiceTables,
 }
 
 #[derive(Clone)]
@@ -46,7 +46,7 @@ struct Snapshot {
     is_stale: bool,
 }
 
-/// One rollout, for as long as none of its objects changes.
+/// One rollout and its cached views. The entry is replaced when any of the rollout's objects changes.
 struct Entry {
     subject: Subject,
     /// The cached views, by the kinds that their viewers may not list.
@@ -90,10 +90,10 @@ impl Feed {
         let feed = Arc::new(Self {
             invocation,
             snapshot: Mutex::new(Arc::new(snapshot.clone())),
-            services: Services::default(),
+            services: ServiceTables::default(),
         });
         feed.clone().publish(snapshot).await;
-        tokio::spawn(reader.follow(Arc::downgrade(&feed)));
+        tokio::spawn(reader.keep_refreshing(Arc::downgrade(&feed)));
         Ok(feed)
     }
 
@@ -111,21 +111,23 @@ impl Feed {
     /// The data that the page needs, limited to what the viewer may list.
     pub(crate) async fn visible_to(&self, viewer: &Viewer, page: &Page) -> Result<Visible, Error> {
         let snapshot = self.snapshot.lock().clone();
-        let own = |entry: &Entry| entry.scope(Resource::of_rollout(entry.subject.kind()));
-        let of_member = |member: &Member| Some((Resource::of_kind(&member.kind)?, member.namespace.clone()));
-        let of_error = |error: &ReadError| {
+        let rollout_scope = |entry: &Entry| entry.scope(Resource::from_rollout_kind(entry.subject.kind()));
+        let member_scope =
+            |member: &Member| Some((Resource::from_kind_name(&member.kind)?, member.namespace.clone()));
+        let error_scope = |error: &ReadError| {
             error
                 .object
                 .as_ref()
-                .and_then(|(kind, namespace)| Some((Resource::of_kind(kind)?, namespace.clone())))
+                .and_then(|(kind, namespace)| Some((Resource::from_kind_name(kind)?, namespace.clone())))
         };
         let members = Vec::from_iter(snapshot.members.iter().filter(|member| page.shows(member)));
-        let mut scopes = HashSet::from_iter(snapshot.entries.iter().map(|entry| own(entry)));
-        scopes.extend(members.iter().filter_map(|member| of_member(member)));
-        scopes.extend(snapshot.errors.iter().filter_map(of_error));
+        let mut scopes = HashSet::from_iter(snapshot.entries.iter().map(|entry| rollout_scope(entry)));
+        scopes.extend(members.iter().filter_map(|member| member_scope(member)));
+        scopes.extend(snapshot.errors.iter().filter_map(error_scope));
         let allowed = viewer.allowed(scopes).await?;
         let is_allowed = |scope: Option<ResourceScope>| scope.is_some_and(|scope| allowed.contains(&scope));
-        let entries = Vec::from_iter(snapshot.entries.iter().filter(|entry| allowed.contains(&own(entry))));
+        let entries =
+            Vec::from_iter(snapshot.entries.iter().filter(|entry| allowed.contains(&rollout_scope(entry))));
 
         let scopes = entries
             .iter()
@@ -137,12 +139,12 @@ impl Feed {
             entry.view(denied.collect(), &self.invocation)
         };
         let errors =
-            snapshot.errors.iter().filter(|error| error.object.is_none() || is_allowed(of_error(error)));
+            snapshot.errors.iter().filter(|error| error.object.is_none() || is_allowed(error_scope(error)));
         Ok(Visible {
             rollouts: entries.iter().map(view).collect(),
-            members: members.into_iter().filter(|member| is_allowed(of_member(member))).cloned().collect(),
+            members: members.into_iter().filter(|member| is_allowed(member_scope(member))).cloned().collect(),
             problems: errors.map(|error| error.text.clone()).collect(),
-            is_stale: snapshot.is_stale || snapshot.read_at.elapsed() > LONGEST_READ,
+            is_stale: snapshot.is_stale || snapshot.read_at.elapsed() > STALE_AFTER,
         })
     }
 }
@@ -171,9 +173,9 @@ impl Reader {
         }
     }
 
-    async fn follow(mut self, feed: Weak<Feed>) {
+    async fn keep_refreshing(mut self, feed: Weak<Feed>) {
         loop {
-            tokio::time::sleep(INTERVAL).await;
+            tokio::time::sleep(REFRESH_INTERVAL).await;
             let Some(feed) = feed.upgrade() else { return };
             let last = feed.snapshot.lock().clone();
             // While the hub cannot be read, the page keeps what it has and says so.
@@ -208,7 +210,8 @@ impl Reader {
         Ok(Snapshot { entries, members, errors, read_at: Instant::now(), is_stale: false })
     }
 
-    /// The rollouts of one namespace also use the members of the operator's.
+    /// Reads the members. If only one namespace is shown, its rollouts may still use members in the operator's
+    /// namespace, and in those that their runs name.
     async fn members(&mut self, subjects: &[Subject], errors: &mut Vec<ReadError>) -> Vec<Arc<Member>> {
         let mut namespaces = HashSet::from([self.namespace.as_deref()]);
         if self.namespace.is_some() {
@@ -227,11 +230,11 @@ impl Reader {
         }
         let mut members = Vec::new();
         for (namespace, reader) in &self.member_readers {
-            let mut found = Vec::new();
-            members.extend(reader.members(&mut found).await.into_iter().flatten().map(Arc::new));
+            let mut read_errors = Vec::new();
+            members.extend(reader.members(&mut read_errors).await.into_iter().flatten().map(Arc::new));
             // A tenant is not meant to list the operator's namespace.
             errors.extend(
-                found.into_iter().filter(|error| !error.is_forbidden || *namespace == self.namespace),
+                read_errors.into_iter().filter(|error| !error.is_forbidden || *namespace == self.namespace),
             );
         }
         members

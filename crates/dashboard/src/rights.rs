@@ -19,7 +19,7 @@ use tokio::sync::Mutex;
 const REVIEW_TTL: Duration = Duration::from_secs(20);
 const CONCURRENT_REVIEWS: usize = 16;
 
-/// Each variant has the name of its kind, from which the resource's name is derived.
+/// A kind that the page shows. A variant must be spelled like its kind, from which the resource's name is derived.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 pub(crate) enum Resource {
     FleetRollout,
@@ -36,11 +36,11 @@ pub(crate) enum Resource {
 }
 
 impl Resource {
-    pub(crate) fn of_kind(kind: &str) -> Option<Self> {
+    pub(crate) fn from_kind_name(kind: &str) -> Option<Self> {
         serde_json::from_value(kind.into()).ok()
     }
 
-    pub(crate) fn of_rollout(kind: Kind) -> Self {
+    pub(crate) fn from_rollout_kind(kind: Kind) -> Self {
         match kind {
             Kind::Rollout => Self::Rollout,
             Kind::FleetRollout => Self::FleetRollout,
@@ -122,11 +122,11 @@ impl Rights {
         let everywhere = |(resource, _): &ResourceScope| (*resource, String::new());
         review(user, &mut answers, scopes.iter().map(everywhere).collect()).await?;
         // A RoleBinding cannot grant access to a cluster-scoped kind.
-        let is_open = |scope: &&ResourceScope| {
+        let needs_review = |scope: &&ResourceScope| {
             scope.0 != Resource::ClusterRolloutSchedule && !is_allowed(&answers, &everywhere(scope))
         };
-        let open = scopes.iter().filter(is_open).cloned().collect();
-        review(user, &mut answers, open).await?;
+        let undecided = scopes.iter().filter(needs_review).cloned().collect();
+        review(user, &mut answers, undecided).await?;
         scopes.retain(|scope| is_allowed(&answers, &everywhere(scope)) || is_allowed(&answers, scope));
         Ok(scopes)
     }

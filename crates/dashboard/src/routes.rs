@@ -24,8 +24,8 @@ use crate::{
     views::{self, Page},
 };
 
-/// The Content-Security-Policy: no external resources, and no script but the page's own files.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+/// Allows no external resources, and no script but the page's own files.
+const CONTENT_SECURITY_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
     base-uri 'none'; form-action 'none'; frame-ancestors 'none'";
 
 macro_rules! scripts {
@@ -66,6 +66,7 @@ pub(crate) fn router(dashboard: Arc<Dashboard>) -> Router {
     router.layer(middleware::from_fn_with_state(dashboard.clone(), guard)).with_state(dashboard)
 }
 
+/// Refuses requests for another host and cross-site writes, and adds the security headers to every response.
 async fn guard(State(dashboard): State<Arc<Dashboard>>, request: Request, next: Next) -> Response {
     let is_read = [Method::GET, Method::HEAD].contains(request.method());
     let mut response = match dashboard.login.origin(request.headers()) {
@@ -76,7 +77,7 @@ async fn guard(State(dashboard): State<Arc<Dashboard>>, request: Request, next: 
         Some(_) => next.run(request).await,
     };
     for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_SECURITY_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::CACHE_CONTROL, "no-store"),
         (header::REFERRER_POLICY, "same-origin"),
@@ -131,15 +132,15 @@ async fn feed(
     LoggedIn(viewer): LoggedIn,
     Json(request): Json<FeedRequest>,
 ) -> Result<Response, HttpError> {
-    let unanswered = |error| {
+    let review_failed = |error| {
         HttpError::new(StatusCode::BAD_GATEWAY, format!("Your rights cannot be checked: {}", explain(&error)))
     };
-    let visible = dashboard.feed.visible_to(&viewer, &request.view).await.map_err(unanswered)?;
+    let visible = dashboard.feed.visible_to(&viewer, &request.view).await.map_err(review_failed)?;
     let render = move || {
         let parts = views::parts(&request.view, &visible, viewer.name(), &dashboard.feed.services);
         Json(parts::changes(&parts, request.known)).into_response()
     };
-    tokio::task::spawn_blocking(render).await.map_err(internal)
+    tokio::task::spawn_blocking(render).await.map_err(internal_error)
 }
 
 async fn action(
@@ -149,10 +150,10 @@ async fn action(
 ) -> Result<Json<String>, HttpError> {
     // A tab that is closed must not stop an action between two of its writes.
     let outcome = tokio::spawn(actions::run(viewer.hub().unwrap_or(&dashboard.hub).clone(), request));
-    outcome.await.map_err(internal)?.map(Json)
+    outcome.await.map_err(internal_error)?.map(Json)
 }
 
-fn internal(error: tokio::task::JoinError) -> HttpError {
+fn internal_error(error: tokio::task::JoinError) -> HttpError {
     tracing::error!(%error, "a request failed");
     HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, "The dashboard failed; see its log.")
 }

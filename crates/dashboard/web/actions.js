@@ -9,8 +9,8 @@ import { titleOf } from "./widgets.js";
 /** @typedef {Reference & { action: Action }} Request */
 
 const WAITS = ["Bakes", "Freezes", "Approvals", "Gates", "Steps"];
-/** A preview reads the rollout anew, so it waits for a pause in the typing. */
-const TYPING_MS = 300;
+/** Each preview reads the rollout from the hub, so previews wait for a pause in the typing. */
+const DEBOUNCE_MS = 300;
 
 /**
  * The fields of the actions that need more than a reason.
@@ -64,10 +64,10 @@ function withChoices(action, fields) {
 /**
  * @param {string} label
  * @param {Request} request
- * @param {(outcome: string) => void} onDone is told the outcome that the dialog is no longer there to show
+ * @param {(outcome: string) => void} onDone shows the outcome once the dialog has closed
  * @returns {void}
  */
-export function ask(label, request, onDone) {
+export function openActionDialog(label, request, onDone) {
   const dialog = /** @type {HTMLDialogElement} */ (byId("dialog"));
   const preview = el("p", { id: "preview", class: "message", "aria-live": "polite" });
   const confirm = el("button", { type: "submit", id: "confirm", class: "primary", disabled: true }, label);
@@ -85,35 +85,35 @@ export function ask(label, request, onDone) {
   );
   /** @type {{ action: Action, outcome: string } | undefined} */
   let previewed;
-  let asked = 0;
+  let latestPreview = 0;
 
   /** @type {(text: Child, isFailure?: boolean) => void} */
-  const say = (text, isFailure = false) => {
+  const show = (text, isFailure = false) => {
     preview.classList.toggle("failure", isFailure);
     update(preview, text);
   };
   /** @type {(error: unknown) => void} */
-  const fail = (error) => say(error instanceof Error ? error.message : String(error), true);
+  const showError = (error) => show(error instanceof Error ? error.message : String(error), true);
 
   /** @returns {Promise<void>} */
   async function showPreview() {
-    const turn = ++asked;
+    const thisPreview = ++latestPreview;
     const action = withChoices(request.action, new FormData(form));
     previewed = undefined;
     confirm.toggleAttribute("disabled", true);
-    if (typeof action === "string") return say(action);
-    say("Checking what this would change…");
-    await new Promise((resolve) => setTimeout(resolve, turn > 1 ? TYPING_MS : 0));
-    if (turn !== asked) return;
+    if (typeof action === "string") return show(action);
+    show("Checking what this would change…");
+    await new Promise((resolve) => setTimeout(resolve, thisPreview > 1 ? DEBOUNCE_MS : 0));
+    if (thisPreview !== latestPreview) return;
     try {
       /** @type {string} */
       const outcome = await (await post("action", { ...request, action })).json();
-      if (turn !== asked) return;
+      if (thisPreview !== latestPreview) return;
       previewed = { action, outcome };
-      say([el("strong", {}, "If you confirm: "), `${outcome}.`]);
+      show([el("strong", {}, "If you confirm: "), `${outcome}.`]);
       confirm.toggleAttribute("disabled", false);
     } catch (error) {
-      if (turn === asked) fail(error);
+      if (thisPreview === latestPreview) showError(error);
     }
   }
 
@@ -122,14 +122,14 @@ export function ask(label, request, onDone) {
     if (!previewed || confirm.hasAttribute("disabled")) return;
     const confirmation = { outcome: previewed.outcome, reason: new FormData(form).get("reason") };
     confirm.toggleAttribute("disabled", true);
-    say("Waiting for the operator…");
+    show("Waiting for the operator…");
     update(cancel, "Close");
     try {
       const outcome = await (await post("action", { ...request, action: previewed.action, confirmation })).json();
       if (form.isConnected) dialog.close();
       onDone(`${request.name}: ${outcome}`);
     } catch (error) {
-      fail(error);
+      showError(error);
       if (!dialog.open || !form.isConnected) onDone(`${label} did not work: ${preview.textContent}`);
       confirm.toggleAttribute("disabled", false);
     }

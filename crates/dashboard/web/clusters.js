@@ -1,6 +1,6 @@
 // The list of members, and the page of one.
 
-/** @import { Child, Choices, Member, Presence } from "./types.js" */
+/** @import { Child, Choices, Member, RolloutInCluster } from "./types.js" */
 
 import { el } from "./dom.js";
 import { list, part } from "./feed.js";
@@ -45,7 +45,7 @@ export function memberTable(members) {
  */
 export function clustersPage(choices) {
   const all = list("members");
-  const matching = widgets.pressingFirst(
+  const matching = widgets.mostSevereFirst(
     widgets.filtered(all, choices, (one) =>
       [one.namespace, one.name, one.health, one.version, ...labelsOf(one)].join(" "),
     ),
@@ -67,18 +67,18 @@ export function clustersPage(choices) {
 }
 
 /**
- * @param {Presence} presence
+ * @param {RolloutInCluster} rollout
  * @returns {Element}
  */
-function presenceCard(presence) {
-  const { runs, trouble, state, detail, log } = presence;
+function rolloutCard(rollout) {
+  const { runs, trouble, state, detail, log } = rollout;
   /** @type {(term: string, description: Child) => Child} */
   const fact = (term, description) =>
     description && el("div", { "data-key": term }, el("dt", {}, term), el("dd", {}, description));
   return el(
     "article",
-    { class: `card edged ${presence.mood}`, "data-key": widgets.routeOf(presence) },
-    el("header", {}, el("h3", {}, widgets.rolloutLink(presence)), runs && badge(runs.mood, runs.text)),
+    { class: `card edged ${rollout.mood}`, "data-key": widgets.routeOf(rollout) },
+    el("header", {}, el("h3", {}, widgets.rolloutLink(rollout)), runs && badge(runs.mood, runs.text)),
     el(
       "dl",
       {},
@@ -86,7 +86,7 @@ function presenceCard(presence) {
       fact("Latest run", state && [state, detail && quiet(`: ${detail}`)]),
       fact("The check's log", log && el("pre", {}, log)),
     ),
-    plots(presence.series),
+    plots(rollout.series),
   );
 }
 
@@ -96,8 +96,8 @@ function presenceCard(presence) {
  */
 export function clusterPage(name) {
   const member = part("member");
-  const presences = widgets.pressingFirst(list("presences"));
-  if (!member && presences.length === 0) return el("p", {}, `There is no cluster ${name} that you may see.`);
+  const rollouts = widgets.mostSevereFirst(list("presences"));
+  if (!member && rollouts.length === 0) return el("p", {}, `There is no cluster ${name} that you may see.`);
   return [
     el(
       "header",
@@ -108,7 +108,7 @@ export function clusterPage(name) {
     member?.message && el("p", { class: "message" }, member.message),
     widgets.section(
       "Rollouts",
-      presences.length > 0 ? presences.map(presenceCard) : el("p", {}, "No rollout that you may see is here."),
+      rollouts.length > 0 ? rollouts.map(rolloutCard) : el("p", {}, "No rollout that you may see is here."),
     ),
   ];
 }

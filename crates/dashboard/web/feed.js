@@ -56,7 +56,7 @@ export async function post(path, body) {
 /**
  * Fetches what has changed in a view. Calls must not overlap.
  * @param {View} view
- * @returns {Promise<boolean>} whether anything has
+ * @returns {Promise<boolean>} whether anything has changed
  */
 export async function refresh(view) {
   const known = Object.fromEntries([...parts].map(([key, { hash }]) => [key, hash]));
@@ -68,7 +68,7 @@ export async function refresh(view) {
 }
 
 /** @returns {void} */
-export function forget() {
+export function clearParts() {
   parts.clear();
 }
 

@@ -1,11 +1,11 @@
-// Keeps the page that the address names up to date, and says when it is not.
+// Routes by the address's hash, keeps that page up to date, and shows a banner while it is out of date.
 
 /** @import { Child, Choices, View } from "./types.js" */
 
-import { ask } from "./actions.js";
+import { openActionDialog } from "./actions.js";
 import { clusterPage, clustersPage } from "./clusters.js";
 import { byId, el, update } from "./dom.js";
-import { forget, list, NotLoggedIn, part, post, refresh, takeToken } from "./feed.js";
+import { clearParts, list, NotLoggedIn, part, post, refresh, takeToken } from "./feed.js";
 import { frontPage, rolloutsPage, servicesPage } from "./overview.js";
 import { rolloutPage } from "./rollout.js";
 import { badge } from "./widgets.js";
@@ -13,7 +13,7 @@ import { badge } from "./widgets.js";
 const INTERVAL_MS = 1000;
 const HIDDEN_INTERVAL_MS = 30_000;
 /** With no answer by then, the page says that it is out of date. */
-const PATIENCE_MS = 3000;
+const OVERDUE_MS = 3000;
 const TOAST_MS = 12_000;
 const RETURN_KEY = "fairlead-return";
 /** Set by a logout, so that no other tab logs in again by itself. */
@@ -111,7 +111,7 @@ function draw() {
   const view = viewOf(shownHash);
   document.title = "name" in view ? `${view.name} · Fairlead` : "Fairlead";
   update(byId("top"), navigation(view));
-  // With its key, no element of one page is kept for the next.
+  // The key keeps one page's elements from being reused for the next page.
   update(byId("main"), el("div", { "data-key": shownHash }, content(view)));
 }
 
@@ -123,7 +123,7 @@ function showLoggedOut(message) {
   isLoggedOut = true;
   shownHash = undefined;
   outage = "";
-  forget();
+  clearParts();
   drawBanner();
   update(byId("top"), el("strong", { class: "brand" }, "Fairlead"));
   update(byId("main"), el("p", {}, message));
@@ -136,7 +136,7 @@ const loginLink = () => ["You are logged out. ", el("a", { href: "login", id: "l
  * @param {unknown} error
  * @returns {void}
  */
-function noteFailure(error) {
+function handleFailure(error) {
   if (error instanceof NotLoggedIn && !error.hasLogin) {
     showLoggedOut("Open the link that fairlead dashboard printed. Each start makes a new one.");
   } else if (error instanceof NotLoggedIn && !byId("dialog").hasAttribute("open")) {
@@ -154,7 +154,7 @@ async function refreshPage() {
   const overdue = setTimeout(() => {
     outage = "The dashboard does not answer.";
     drawBanner();
-  }, PATIENCE_MS);
+  }, OVERDUE_MS);
   try {
     const hasChanged = await refresh(viewOf(hash));
     const earlier = shownHash;
@@ -173,7 +173,7 @@ async function refreshPage() {
       if (hash.split("/").length < 6) scrollTo(0, 0);
     }
   } catch (error) {
-    if (!isLoggedOut) noteFailure(error);
+    if (!isLoggedOut) handleFailure(error);
   } finally {
     clearTimeout(overdue);
     drawBanner();
@@ -194,10 +194,10 @@ function toast(text) {
  * @param {HTMLButtonElement} button
  * @returns {Promise<void>}
  */
-async function press(button) {
+async function handleButton(button) {
   const { action, copy, expand } = button.dataset;
   if (action) {
-    ask(button.textContent, JSON.parse(action), toast);
+    openActionDialog(button.textContent, JSON.parse(action), toast);
   } else if (copy) {
     await navigator.clipboard.writeText(copy);
     toast("The command is copied.");
@@ -214,7 +214,7 @@ async function press(button) {
 addEventListener("click", ({ target }) => {
   if (target instanceof Element && target.id === "login") localStorage.removeItem(LOGOUT_KEY);
   const button = target instanceof Element && target.closest("button");
-  if (button) press(button).catch((error) => toast(`That did not work: ${error.message}`));
+  if (button) handleButton(button).catch((error) => toast(`That did not work: ${error.message}`));
 });
 addEventListener("input", ({ target }) => {
   if (!(target instanceof HTMLInputElement && target.id === "filter")) return;

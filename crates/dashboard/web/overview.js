@@ -52,7 +52,7 @@ function rolloutTable(rollouts) {
  * @returns {Child}
  */
 export function frontPage(choices) {
-  const rollouts = widgets.pressingFirst(list("rollouts"));
+  const rollouts = widgets.mostSevereFirst(list("rollouts"));
   const needing = rollouts.filter((rollout) => rollout.needs.length > 0);
   const moving = rollouts.filter((rollout) => rollout.needs.length === 0 && !["good", "idle"].includes(rollout.mood));
   const down = list("down");
@@ -85,7 +85,7 @@ export function rolloutsPage(choices) {
   return [
     el("h1", {}, "Rollouts"),
     widgets.filterBox("Filter by name, phase or release"),
-    shown.length > 0 ? rolloutTable(widgets.pressingFirst(shown)) : empty,
+    shown.length > 0 ? rolloutTable(widgets.mostSevereFirst(shown)) : empty,
   ];
 }
 
@@ -108,7 +108,7 @@ function serviceRow(row) {
     const cell = index === null ? undefined : row.totals[index]?.[0];
     return el("td", {}, cell ? badge(cell.mood, cell.text) : quiet("–"));
   });
-  const badges = widgets.pressingFirst(totals).map(({ mood, text }) => el("div", {}, badge(mood, text)));
+  const badges = widgets.mostSevereFirst(totals).map(({ mood, text }) => el("div", {}, badge(mood, text)));
   return el(
     "tr",
     { "data-key": routeOf(row) },

@@ -23,7 +23,7 @@ function formatOf({ check, points }) {
  * @param {number} to
  * @param {number} start
  * @param {number} end
- * @returns {(value: number) => number} which takes `from` to `start`, and `to` to `end`
+ * @returns {(value: number) => number} a linear map of `from` to `start`, and `to` to `end`
  */
 function scale(from, to, start, end) {
   return (value) => Math.round(start + (to === from ? 0 : (value - from) / (to - from)) * (end - start));
@@ -32,7 +32,7 @@ function scale(from, to, start, end) {
 /**
  * @param {Series} series
  * @param {Point} last
- * @returns {string} the latest value, beside what it is held against
+ * @returns {string} the latest value, with its baseline and bounds
  */
 function legend(series, last) {
   const format = formatOf(series);
@@ -58,16 +58,16 @@ function plot(series, start, end) {
   const lowest = Math.min(...values);
   const highest = check === undefined ? 100 : Math.max(...values);
   const right = WIDTH - MARGIN.right;
-  const ofTime = scale(start, end, MARGIN.left, right);
+  const timeToX = scale(start, end, MARGIN.left, right);
   /** @type {(point: Point) => number} */
-  const x = (point) => ofTime(Date.parse(point.at));
+  const x = (point) => timeToX(Date.parse(point.at));
   const y = scale(lowest, highest, HEIGHT - MARGIN.bottom, MARGIN.top);
   // A weight holds until the next one is set.
   const line = points.flatMap((point, index) => {
     const before = check === undefined ? points[index - 1] : undefined;
     return [before ?? point, point].map(({ value }) => `${x(point)},${y(value)}`);
   });
-  if (check === undefined) line.push(`${ofTime(end)},${y(last.value)}`);
+  if (check === undefined) line.push(`${timeToX(end)},${y(last.value)}`);
   const baseline = points.flatMap((point) => (point.baseline === undefined ? [] : `${x(point)},${y(point.baseline)}`));
   /** @type {(value: number, kind: string) => Element} */
   const rule = (value, kind) => el("line", { class: kind, x1: MARGIN.left, x2: right, y1: y(value), y2: y(value) });
@@ -105,7 +105,7 @@ function plot(series, start, end) {
 }
 
 /**
- * They share one axis of time.
+ * Draws the plots with a shared time axis.
  * @param {Series[]} all
  * @returns {Child}
  */

@@ -1,6 +1,6 @@
 // The page of one rollout.
 
-/** @import { Child, Choices, Item, Member, Moment, Reference, Run, Stage } from "./types.js" */
+/** @import { Child, Choices, Item, Member, Reference, Run, Stage, TimelineEntry } from "./types.js" */
 
 import { el } from "./dom.js";
 import { list, part } from "./feed.js";
@@ -10,13 +10,13 @@ import * as widgets from "./widgets.js";
 const { badge, quiet, section, time } = widgets;
 /** A larger wave gets a square for each cluster, and a row for only those that need attention. */
 const LISTED = 12;
-const LISTED_MOMENTS = 30;
+const LISTED_ENTRIES = 30;
 
 /**
  * @param {number} seconds
  * @returns {string} in its two largest units
  */
-function span(seconds) {
+function formatDuration(seconds) {
   const units = Object.entries({
     d: seconds / 86_400,
     h: (seconds / 3600) % 24,
@@ -28,7 +28,7 @@ function span(seconds) {
 }
 
 /**
- * A run has what a cluster last said, and the member's own status has whether it answers now.
+ * Marks the clusters that are down now. A run only has what each cluster last reported.
  * @param {Item[]} items
  * @param {Member[]} down
  * @returns {Item[]}
@@ -51,7 +51,7 @@ function withOutages(items, down) {
  */
 function stageCard({ name, state, mood, bake }, items, choices) {
   const isLarge = items.length > LISTED;
-  const notable = widgets.pressingFirst(items.filter((item) => !["idle", "good"].includes(item.mood)));
+  const notable = widgets.mostSevereFirst(items.filter((item) => !["idle", "good"].includes(item.mood)));
   const listed = isLarge && !choices.expanded.has(name) ? notable.slice(0, LISTED / 2) : items;
   const squares =
     isLarge &&
@@ -78,7 +78,7 @@ function stageCard({ name, state, mood, bake }, items, choices) {
           "label",
           { class: "bake" },
           el("progress", { max: bake.of, value: bake.seconds }),
-          ` ${span(bake.seconds)} of ${span(bake.of)}`,
+          ` ${formatDuration(bake.seconds)} of ${formatDuration(bake.of)}`,
         ),
       isLarge &&
         el(
@@ -94,12 +94,12 @@ function stageCard({ name, state, mood, bake }, items, choices) {
 }
 
 /**
- * @param {Moment[]} moments
+ * @param {TimelineEntry[]} entries
  * @param {Choices} choices
  * @returns {Element}
  */
-function timeline(moments, choices) {
-  const listed = choices.expanded.has("timeline") ? moments : moments.slice(-LISTED_MOMENTS);
+function timeline(entries, choices) {
+  const listed = choices.expanded.has("timeline") ? entries : entries.slice(-LISTED_ENTRIES);
   const lines = listed.map(({ at, mood, by, message, reason }) =>
     el(
       "li",
@@ -111,7 +111,7 @@ function timeline(moments, choices) {
   return el(
     "div",
     { class: "card" },
-    moments.length > LISTED_MOMENTS && widgets.expander("timeline", moments.length, choices),
+    entries.length > LISTED_ENTRIES && widgets.expander("timeline", entries.length, choices),
     el("ol", { class: "timeline" }, lines),
   );
 }

@@ -1,6 +1,7 @@
 // The shapes that src/views sends.
 
-export type Mood = "idle" | "good" | "busy" | "held" | "undone" | "bad";
+/** The server sends a severity in fields named `mood`. */
+export type Severity = "idle" | "good" | "busy" | "held" | "undone" | "bad";
 export type Kind = "Rollout" | "FleetRollout";
 
 export interface Reference {
@@ -40,18 +41,20 @@ export interface Offer {
 
 export interface Summary extends Reference {
   phase: string;
-  mood: Mood;
+  mood: Severity;
   headline: string;
   message: string;
+  /** The holds that need a person to act. */
   needs: Hold[];
   offers: Offer[];
+  /** The run or release that the page shows. An action sends it back as its precondition. */
   stake: (string | null)[];
 }
 
 export interface Stage {
   name: string;
   state: string;
-  mood: Mood;
+  mood: Severity;
   bake: { seconds: number; of: number } | null;
 }
 
@@ -59,7 +62,7 @@ export interface Item {
   name: string;
   namespace?: string;
   state: string;
-  mood: Mood;
+  mood: Severity;
   detail: string;
 }
 
@@ -67,7 +70,7 @@ export interface Run {
   id: string;
   version: string;
   phase: string;
-  mood: Mood;
+  mood: Severity;
   at: string | null;
   requests: string[];
   message: string;
@@ -80,9 +83,9 @@ export interface Detail {
   stages: Stage[];
 }
 
-export interface Moment {
+export interface TimelineEntry {
   at: string | null;
-  mood: Mood;
+  mood: Severity;
   by: string;
   message: string;
   reason: string;
@@ -106,7 +109,7 @@ export interface Member {
   namespace: string;
   name: string;
   health: string;
-  mood: Mood;
+  mood: Severity;
   version: string;
   labels: Record<string, string>;
   message: string;
@@ -114,11 +117,11 @@ export interface Member {
 
 export interface Cell {
   text: string;
-  mood: Mood;
+  mood: Severity;
 }
 
-export interface Presence extends Reference {
-  mood: Mood;
+export interface RolloutInCluster extends Reference {
+  mood: Severity;
   runs: Cell | null;
   trouble: string;
   state: string;
@@ -146,14 +149,14 @@ export interface Parts {
   columns: Columns;
 }
 
-/** The items of the parts whose keys begin so. */
+/** The item type of each list, by the prefix of its parts' keys. */
 export interface Lists {
   rollouts: Summary;
   down: Member;
   members: Member;
-  presences: Presence;
+  presences: RolloutInCluster;
   rows: Row;
-  timeline: Moment;
+  timeline: TimelineEntry;
   [items: `items/${number}`]: Item;
 }
 

@@ -1,23 +1,23 @@
 // The pieces that several pages show.
 
-/** @import { Child, Choices, Hold, Mood, Reference, Summary } from "./types.js" */
+/** @import { Child, Choices, Hold, Reference, Severity, Summary } from "./types.js" */
 
 import { el } from "./dom.js";
 
-/** @type {Record<Mood, string>} Colour is never the only sign. */
+/** @type {Record<Severity, string>} Colour is never the only sign. */
 export const SIGNS = { idle: "·", good: "✔", busy: "▸", held: "‖", undone: "↩", bad: "✖" };
-const MOODS = Object.keys(SIGNS);
+const SEVERITIES = Object.keys(SIGNS);
 
 /**
- * @template {{ mood: Mood }} T
+ * @template {{ mood: Severity }} T
  * @param {T[]} items
  * @returns {T[]}
  */
-export function pressingFirst(items) {
-  return items.toSorted((one, other) => MOODS.indexOf(other.mood) - MOODS.indexOf(one.mood));
+export function mostSevereFirst(items) {
+  return items.toSorted((one, other) => SEVERITIES.indexOf(other.mood) - SEVERITIES.indexOf(one.mood));
 }
 
-/** @type {(mood: Mood, text: string) => Element} */
+/** @type {(mood: Severity, text: string) => Element} */
 export const badge = (mood, text) =>
   el("span", { class: `badge ${mood}` }, el("span", { "aria-hidden": "true" }, `${SIGNS[mood]} `), text);
 
@@ -50,13 +50,13 @@ export const clusterLink = (namespace, name) => el("a", { href: route("clusters"
 export const section = (title, ...children) => el("section", { "data-key": title }, el("h2", {}, title), children);
 
 /**
- * @template {{ mood: Mood }} T
+ * @template {{ mood: Severity }} T
  * @param {T[]} items
  * @param {(item: T) => string} wordOf
  * @returns {Element[]}
  */
 export function counts(items, wordOf) {
-  const groups = Map.groupBy(pressingFirst(items), wordOf);
+  const groups = Map.groupBy(mostSevereFirst(items), wordOf);
   return [...groups].map(([word, group]) => badge(group[0]?.mood ?? "idle", `${group.length} ${word}`));
 }
 

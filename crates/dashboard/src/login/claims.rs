@@ -2,20 +2,20 @@
 
 use serde_json::Value;
 
-const RESERVED: &str = "system:";
+const RESERVED_PREFIX: &str = "system:";
 /// The longest user name that a request on a rollout can store.
 const MAX_NAME_BYTES: usize = 256;
 
-/// Which claims name the user, as the API server's `--oidc-*` flags say it.
+/// Which claims name the user, like the API server's `--oidc-*` flags.
 #[derive(Clone, Debug)]
 pub struct ClaimMapping {
     /// The claim with the user's name.
     pub username_claim: String,
-    /// Put before that name.
+    /// The prefix for the user's name.
     pub username_prefix: String,
     /// The claim with the user's groups.
     pub groups_claim: String,
-    /// Put before each group.
+    /// The prefix for each group.
     pub groups_prefix: String,
     /// The only groups that count, with their prefix. Empty means all.
     pub groups: Vec<String>,
@@ -71,7 +71,7 @@ impl ClaimMapping {
 
 fn prefixed(prefix: &str, claimed: &str) -> Result<String, ClaimError> {
     let name = format!("{prefix}{claimed}");
-    if name.trim().starts_with(RESERVED) {
+    if name.trim().starts_with(RESERVED_PREFIX) {
         return Err(ClaimError::Reserved(name));
     }
     let is_usable = !claimed.is_empty()

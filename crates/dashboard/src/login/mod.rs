@@ -1,4 +1,4 @@
-//! Who is asking: the holder of the printed link, or a user who has logged in.
+//! Authenticates a request as the holder of the printed link, or as a user who has logged in.
 
 mod claims;
 mod oidc;
@@ -10,14 +10,11 @@ use std::{collections::HashSet, sync::Arc};
 use axum::http::{HeaderMap, header, uri::Authority};
 use fairlead_runtime::{Cluster, Error};
 use openidconnect::CsrfToken;
+use reqwest::Url;
 use sha2::{Digest, Sha256};
 
 pub(crate) use self::oidc::routes;
-pub use self::{
-    claims::ClaimMapping,
-    oidc::{Oidc, OidcSettings},
-    provider::LoginError,
-};
+pub use self::{claims::ClaimMapping, oidc::Oidc, provider::LoginError};
 use crate::rights::{ResourceScope, Rights};
 
 const SECRET_BYTES: u32 = 32;
@@ -28,6 +25,24 @@ pub enum Login {
     Link(LinkSecret),
     /// Each user logs in, and has their own rights.
     Oidc(Arc<Oidc>),
+}
+
+/// The settings for logging in with OpenID Connect.
+pub struct OidcSettings {
+    /// Where browsers reach the dashboard.
+    pub url: Url,
+    /// The issuer URL, exactly as the provider's tokens have it.
+    pub issuer: String,
+    /// The dashboard's name at the provider.
+    pub client_id: String,
+    /// `None` for a public client.
+    pub client_secret: Option<String>,
+    /// CA certificates in PEM that are trusted for the provider, besides the system's.
+    pub authority: Option<Vec<u8>>,
+    /// The scopes to request besides `openid`.
+    pub scopes: Vec<String>,
+    /// Which claims name the user.
+    pub claims: ClaimMapping,
 }
 
 /// The secret in a local dashboard's link.

@@ -15,35 +15,17 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::{
-    ClaimMapping, LoginError, Viewer,
-    provider::{Pending, Provider},
+    ClaimMapping, LoginError, OidcSettings, Viewer,
+    provider::{PendingLogin, Provider},
     sessions::Sessions,
 };
 use crate::{error::HttpError, rights::Rights};
 
 const SESSION_COOKIE: &str = "fairlead-session";
-/// A prefix. The login's `state` is appended, so that several tabs can log in at once.
-const LOGIN_COOKIE: &str = "fairlead-login-";
-const LOGIN_TIME: std::time::Duration = std::time::Duration::from_secs(600);
-const ERROR_BYTES: usize = 64;
-
-/// How users log in.
-pub struct OidcSettings {
-    /// Where browsers reach the dashboard.
-    pub url: Url,
-    /// The issuer URL, exactly as the provider's tokens have it.
-    pub issuer: String,
-    /// The dashboard's name at the provider.
-    pub client_id: String,
-    /// `None` for a public client.
-    pub client_secret: Option<String>,
-    /// The authorities of the provider's certificate, as PEM, besides the system's.
-    pub authority: Option<Vec<u8>>,
-    /// What is asked for besides `openid`.
-    pub scopes: Vec<String>,
-    /// Which claims name the user.
-    pub claims: ClaimMapping,
-}
+/// The login's `state` is appended, so that several tabs can log in at once.
+const LOGIN_COOKIE_PREFIX: &str = "fairlead-login-";
+const LOGIN_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(600);
+const MAX_ERROR_BYTES: usize = 64;
 
 /// A provider, and the users who have logged in with it.
 pub struct Oidc {
@@ -55,7 +37,7 @@ pub struct Oidc {
 }
 
 impl Oidc {
-    /// `hub` must have the right to impersonate users and groups. The provider is first asked at a login.
+    /// `hub` must have the right to impersonate users and groups. The provider is not contacted until a login.
     ///
     /// # Errors
     ///
@@ -78,10 +60,9 @@ impl Oidc {
     }
 
     pub(super) fn viewer(&self, headers: &HeaderMap) -> Option<Arc<Viewer>> {
-        self.sessions.find(
-            CookieJar::from_headers(headers).get(&self.cookie_name(SESSION_COOKIE))?.value(),
-            Instant::now(),
-        )
+        let jar = CookieJar::from_headers(headers);
+        let cookie = jar.get(&self.cookie_name(SESSION_COOKIE))?;
+        self.sessions.find(cookie.value(), Instant::now())
     }
 
     /// The `__Host-` prefix keeps other hosts of the domain from setting the cookie.
@@ -95,15 +76,15 @@ impl Oidc {
         cookie.secure(self.url.scheme() == "https").build()
     }
 
-    async fn user(&self, callback: Callback, jar: &CookieJar) -> Result<Viewer, LoginError> {
-        let cookie = jar.get(&self.cookie_name(&format!("{LOGIN_COOKIE}{}", callback.state)));
+    async fn finish_login(&self, callback: Callback, jar: &CookieJar) -> Result<Viewer, LoginError> {
+        let cookie = jar.get(&self.cookie_name(&format!("{LOGIN_COOKIE_PREFIX}{}", callback.state)));
         let (nonce, verifier) =
             cookie.and_then(|cookie| cookie.value().split_once('.')).ok_or(LoginError::Unexpected)?;
         let code = callback
             .code
-            .ok_or_else(|| LoginError::Denied(truncate(&callback.error, ERROR_BYTES).into_owned()))?;
+            .ok_or_else(|| LoginError::Denied(truncate(&callback.error, MAX_ERROR_BYTES).into_owned()))?;
         let pending =
-            Pending { state: callback.state, nonce: nonce.to_owned(), verifier: verifier.to_owned() };
+            PendingLogin { state: callback.state, nonce: nonce.to_owned(), verifier: verifier.to_owned() };
         let user = self.claims.user(&self.provider.finish(code, pending).await?)?;
         let hub = self.hub.impersonating_with_groups(&user.name, &user.groups);
         let hub = hub.map_err(|error| LoginError::Token(error.to_string()))?;
@@ -133,9 +114,9 @@ impl From<LoginError> for HttpError {
 }
 
 async fn login(State(oidc): State<Arc<Oidc>>, jar: CookieJar) -> Result<(CookieJar, Redirect), HttpError> {
-    let (url, Pending { state, nonce, verifier }) = oidc.provider.begin().await?;
-    let mut cookie = oidc.cookie(&format!("{LOGIN_COOKIE}{state}"), format!("{nonce}.{verifier}"));
-    cookie.set_max_age(LOGIN_TIME.try_into().ok());
+    let (url, PendingLogin { state, nonce, verifier }) = oidc.provider.begin().await?;
+    let mut cookie = oidc.cookie(&format!("{LOGIN_COOKIE_PREFIX}{state}"), format!("{nonce}.{verifier}"));
+    cookie.set_max_age(LOGIN_TIMEOUT.try_into().ok());
     Ok((jar.add(cookie), Redirect::to(url.as_str())))
 }
 
@@ -153,11 +134,11 @@ async fn callback(
     Query(callback): Query<Callback>,
     jar: CookieJar,
 ) -> Result<(CookieJar, Redirect), HttpError> {
-    let used = oidc.cookie(&format!("{LOGIN_COOKIE}{}", callback.state), String::new());
-    let viewer = oidc.user(callback, &jar).await?;
+    let login_cookie = oidc.cookie(&format!("{LOGIN_COOKIE_PREFIX}{}", callback.state), String::new());
+    let viewer = oidc.finish_login(callback, &jar).await?;
     tracing::info!(user = viewer.name(), "logged in");
     let session = oidc.cookie(SESSION_COOKIE, oidc.sessions.begin(viewer, Instant::now()));
-    Ok((jar.remove(used).add(session), Redirect::to("/")))
+    Ok((jar.remove(login_cookie).add(session), Redirect::to("/")))
 }
 
 async fn logout(State(oidc): State<Arc<Oidc>>, jar: CookieJar) -> CookieJar {

@@ -59,7 +59,7 @@ pub enum LoginError {
 }
 
 /// What the browser keeps while it is at the provider.
-pub(super) struct Pending {
+pub(super) struct PendingLogin {
     pub(super) state: String,
     pub(super) nonce: String,
     pub(super) verifier: String,
@@ -117,8 +117,8 @@ impl Provider {
         Ok(client)
     }
 
-    /// Returns where the browser is to go.
-    pub(super) async fn begin(&self) -> Result<(Url, Pending), LoginError> {
+    /// Returns the provider's URL to redirect the browser to.
+    pub(super) async fn begin(&self) -> Result<(Url, PendingLogin), LoginError> {
         let client = self.client().await?;
         let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
         let (url, state, nonce) = client
@@ -130,18 +130,16 @@ impl Provider {
             .add_scopes(self.scopes.clone())
             .set_pkce_challenge(challenge)
             .url();
-        Ok((
-            url,
-            Pending {
-                state: state.into_secret(),
-                nonce: nonce.secret().clone(),
-                verifier: verifier.into_secret(),
-            },
-        ))
+        let pending = PendingLogin {
+            state: state.into_secret(),
+            nonce: nonce.secret().clone(),
+            verifier: verifier.into_secret(),
+        };
+        Ok((url, pending))
     }
 
     /// Returns the claims of the verified ID token.
-    pub(super) async fn finish(&self, code: String, pending: Pending) -> Result<Value, LoginError> {
+    pub(super) async fn finish(&self, code: String, pending: PendingLogin) -> Result<Value, LoginError> {
         let client = self.client().await?;
         let exchange = client
             .exchange_code(AuthorizationCode::new(code))

@@ -16,10 +16,11 @@ struct RolloutInCluster<'a> {
     reference: Reference<'a>,
     #[serde(rename = "mood")]
     severity: Severity,
+    /// The version that the cluster runs.
     runs: Option<Cell>,
-    /// What is wrong with its Pods now.
+    /// What is wrong with the Pods now.
     trouble: &'a str,
-    /// Its state in the latest run.
+    /// The cluster's state in the latest run.
     state: &'a str,
     detail: &'a str,
     /// The end of the log of a check that failed.
@@ -37,17 +38,17 @@ pub(super) fn parts(visible: &Visible, namespace: &str, name: &str) -> Vec<Arc<P
 
 fn in_cluster<'a>(view: &'a RolloutView, namespace: &str, name: &str) -> Option<RolloutInCluster<'a>> {
     let status = &view.report.status;
-    let is_it = |item: &&Item| item.name == name && item.namespace.as_deref() == Some(namespace);
-    let item = status.stages.iter().flat_map(|stage| &stage.items).find(is_it);
+    let is_this_cluster = |item: &&Item| item.name == name && item.namespace.as_deref() == Some(namespace);
+    let item = status.stages.iter().flat_map(|stage| &stage.items).find(is_this_cluster);
     let running =
         view.running().iter().find(|running| running.name == name && running.namespace == namespace);
-    let runs = running.map(Cell::of);
+    let runs = running.map(Cell::new);
     let detail = item.map_or("", |item| &item.detail);
     let (detail, log) =
         detail.split_once(LOG_FOLLOWS).map_or((detail, None), |(detail, log)| (detail, Some(log)));
     let series = status.history.first().map_or(&[][..], |run| view.series(&run.id));
     Some(RolloutInCluster {
-        reference: Reference::of(&view.report),
+        reference: Reference::new(&view.report),
         severity: item.map(|item| item.severity).max(runs.as_ref().map(|cell| cell.severity))?,
         runs,
         trouble: running.map_or("", |running| &running.message),

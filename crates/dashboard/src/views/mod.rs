@@ -14,7 +14,7 @@ use fairlead_oncall::{
 };
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::{rollout::RolloutView, services::Services};
+pub(crate) use self::{rollout::RolloutView, services::ServiceTables};
 use crate::parts::Part;
 
 /// What one viewer may see at one moment.
@@ -62,7 +62,7 @@ pub(crate) fn parts(
     page: &Page,
     visible: &Visible,
     user: Option<&str>,
-    services: &Services,
+    services: &ServiceTables,
 ) -> Vec<Arc<Part>> {
     let members = Vec::from_iter(visible.members.iter().map(|member| &**member));
     let down = Vec::from_iter(members.iter().filter(|member| member.severity == Severity::Bad));
@@ -73,12 +73,12 @@ pub(crate) fn parts(
     match page {
         Page::Front | Page::Rollouts => {}
         Page::Rollout { kind, namespace, name, run } => {
-            let is_it = |view: &&Arc<RolloutView>| {
+            let is_requested = |view: &&Arc<RolloutView>| {
                 view.report.kind == *kind && view.report.namespace == *namespace && view.report.name == *name
             };
-            parts.extend(
-                visible.rollouts.iter().find(is_it).into_iter().flat_map(|view| view.parts(run.as_deref())),
-            );
+            if let Some(view) = visible.rollouts.iter().find(is_requested) {
+                parts.extend(view.parts(run.as_deref()));
+            }
         }
         Page::Services => parts.extend(services.parts(&visible.rollouts)),
         Page::Clusters => parts.extend(Part::chunks("members", &members)),

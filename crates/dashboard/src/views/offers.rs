@@ -8,20 +8,21 @@ use fairlead_oncall::{
 use kube::ResourceExt;
 use serde::Serialize;
 
+/// An action that the page shows a button for.
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 pub(super) struct Offer {
     label: String,
-    /// Whether the release waits for it now.
-    #[serde(rename = "isAwaited")]
+    /// Whether the release waits for this action now.
     is_awaited: bool,
-    /// The page asks for the waits of an expedite, and for the cluster of a skip.
+    /// The page's dialog fills in what an expedite does not wait for, and which cluster a skip is about.
     action: Action,
 }
 
 pub(super) fn offers(subject: &Subject) -> Vec<Offer> {
     let (mut offers, versions) = match subject {
-        Subject::Fleet(fleet) => of_fleet(fleet),
-        Subject::Rollout(single) => of_rollout(single),
+        Subject::Fleet(fleet) => fleet_options(fleet),
+        Subject::Rollout(single) => rollout_options(single),
     };
     let possible = |label: String, action: Action| {
         is_possible(subject, &action).then_some(Offer { label, is_awaited: false, action })
@@ -72,7 +73,7 @@ pub(super) fn awaited_approval(fleet: &Fleet) -> Option<&Hold> {
 }
 
 /// Returns the approvals to offer, and the releases that a rollback could undo, with the run's release first.
-fn of_fleet(fleet: &Fleet) -> (Vec<Offer>, Vec<String>) {
+fn fleet_options(fleet: &Fleet) -> (Vec<Offer>, Vec<String>) {
     let (Ok((_, run)), Some(status)) = (fleet.reported_run(), &fleet.rollout.status) else {
         return Default::default();
     };
@@ -80,10 +81,11 @@ fn of_fleet(fleet: &Fleet) -> (Vec<Offer>, Vec<String>) {
         status.holds.iter().filter(|hold| !hold.subject.is_empty()).filter_map(|hold| match hold.reason {
             Reason::ApprovalNeeded => {
                 let offer = approval(&run.version, None, Some(hold.subject.clone()));
-                Some(match awaited_approval(fleet) == Some(hold) {
-                    true => offer,
-                    false => Offer { label: offer.label + " in advance", is_awaited: false, ..offer },
-                })
+                if awaited_approval(fleet) == Some(hold) {
+                    Some(offer)
+                } else {
+                    Some(Offer { label: offer.label + " in advance", is_awaited: false, ..offer })
+                }
             }
             Reason::Gate => Some(approval(&run.version, Some(hold.subject.clone()), None)),
             _ => None,
@@ -91,8 +93,8 @@ fn of_fleet(fleet: &Fleet) -> (Vec<Offer>, Vec<String>) {
     (approvals.collect(), [run.version.clone()].into_iter().chain(status.version.clone()).collect())
 }
 
-/// As [`of_fleet`].
-fn of_rollout(single: &SingleRollout) -> (Vec<Offer>, Vec<String>) {
+/// As [`fleet_options`].
+fn rollout_options(single: &SingleRollout) -> (Vec<Offer>, Vec<String>) {
     let approvals = single.waiting().into_iter().flat_map(|tag| {
         let closed = single.gates_against(tag).filter(|gate| gate.takes_approvals());
         closed.map(|gate| approval(tag, Some(gate.name_any()), None))

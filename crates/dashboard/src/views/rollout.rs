@@ -25,7 +25,7 @@ use super::{
 use crate::parts::Part;
 
 /// The holds that end without anyone acting.
-const ROUTINE: [&str; 14] = [
+const ROUTINE_HOLDS: [&str; 14] = [
     "Baking",
     "Behind",
     "Checking",
@@ -41,7 +41,7 @@ const ROUTINE: [&str; 14] = [
     "Soaking",
     "Updating",
 ];
-const SUMMARY_HOLDS: usize = 3;
+const MAX_SUMMARY_HOLDS: usize = 3;
 
 /// A rollout as seen by all users with the same permissions. Data that only some pages need is computed on first use.
 pub(crate) struct RolloutView {
@@ -62,7 +62,7 @@ pub(super) struct Reference<'a> {
 }
 
 impl<'a> Reference<'a> {
-    pub(super) fn of(report: &'a Report) -> Self {
+    pub(super) fn new(report: &'a Report) -> Self {
         Self { kind: report.kind, namespace: &report.namespace, name: &report.name }
     }
 
@@ -80,7 +80,7 @@ struct Summary<'a> {
     severity: Severity,
     headline: &'a str,
     message: &'a str,
-    /// The holds that a person must lift.
+    /// The holds that need a person to act.
     needs: Vec<&'a Hold>,
     offers: Vec<Offer>,
     #[serde(rename = "stake")]
@@ -113,15 +113,15 @@ impl RolloutView {
             Subject::Fleet(fleet) if hold.reason == "ApprovalNeeded" => {
                 awaited_approval(fleet).is_some_and(|awaited| awaited.message == hold.message)
             }
-            _ => !ROUTINE.contains(&&*hold.reason),
+            _ => !ROUTINE_HOLDS.contains(&&*hold.reason),
         });
         let summary = Summary {
-            reference: Reference::of(&report),
+            reference: Reference::new(&report),
             phase: &status.phase,
             severity: status.severity,
             headline: &status.headline,
             message: &status.message,
-            needs: needs.take(SUMMARY_HOLDS).collect(),
+            needs: needs.take(MAX_SUMMARY_HOLDS).collect(),
             offers: offers(&subject),
             precondition: precondition_of(&subject),
         };

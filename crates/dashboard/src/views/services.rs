@@ -30,7 +30,7 @@ pub(super) struct Cell {
 }
 
 impl Cell {
-    pub(super) fn of(running: &Running) -> Self {
+    pub(super) fn new(running: &Running) -> Self {
         Self { text: describe(running.version.as_deref(), &running.marks), severity: running.severity() }
     }
 }
@@ -66,9 +66,9 @@ struct Table {
 
 /// A cache of the latest tables. Building one takes a pass over every cluster of every rollout.
 #[derive(Default)]
-pub(crate) struct Services(Mutex<VecDeque<Table>>);
+pub(crate) struct ServiceTables(Mutex<VecDeque<Table>>);
 
-impl Services {
+impl ServiceTables {
     pub(super) fn parts(&self, rollouts: &[Arc<RolloutView>]) -> Vec<Arc<Part>> {
         let fleets = Vec::from_iter(rollouts.iter().filter(|view| view.report.kind == Kind::FleetRollout));
         let mut tables = self.0.lock();
@@ -94,19 +94,21 @@ fn table(fleets: &[&Arc<RolloutView>]) -> Vec<Arc<Part>> {
     let mut totals: Vec<Vec<(Cell, usize)>> = Vec::new();
     for (row, view) in fleets.iter().enumerate() {
         let mut indexes: HashMap<(Option<&str>, &[Mark], Severity), usize> = HashMap::new();
-        let mut own: Vec<(Cell, usize)> = Vec::new();
+        let mut row_totals: Vec<(Cell, usize)> = Vec::new();
         for running in view.running() {
             let index = *indexes
                 .entry((running.version.as_deref(), &running.marks, running.severity()))
                 .or_insert_with(|| {
-                    own.push((Cell::of(running), 0));
-                    own.len() - 1
+                    row_totals.push((Cell::new(running), 0));
+                    row_totals.len() - 1
                 });
-            own[index].1 += 1;
-            clusters.entry((&running.namespace, &running.name)).or_insert_with(|| vec![None; fleets.len()])
-                [row] = Some(index);
+            row_totals[index].1 += 1;
+            let cells = clusters
+                .entry((&running.namespace, &running.name))
+                .or_insert_with(|| vec![None; fleets.len()]);
+            cells[row] = Some(index);
         }
-        totals.push(own);
+        totals.push(row_totals);
     }
     let mut groups: HashMap<Vec<Option<usize>>, Vec<(&str, &str)>> = HashMap::new();
     for (cluster, cells) in clusters {
@@ -115,18 +117,21 @@ fn table(fleets: &[&Arc<RolloutView>]) -> Vec<Arc<Part>> {
     let mut groups = Vec::from_iter(groups);
     groups.iter_mut().for_each(|(_, clusters)| clusters.sort_unstable());
     groups.sort_by_cached_key(|(cells, clusters)| {
-        let severities = cells.iter().zip(&totals).filter_map(|(index, own)| Some(own[(*index)?].0.severity));
+        let severities = cells
+            .iter()
+            .zip(&totals)
+            .filter_map(|(index, row_totals)| Some(row_totals[(*index)?].0.severity));
         (Reverse(severities.max()), Reverse(clusters.len()), clusters.first().copied())
     });
-    let omitted =
-        groups.split_off(groups.len().min(MAX_COLUMNS)).iter().map(|(_, clusters)| clusters.len()).sum();
+    let omitted = groups.iter().skip(MAX_COLUMNS).map(|(_, clusters)| clusters.len()).sum();
+    groups.truncate(MAX_COLUMNS);
     let shown = groups
         .iter()
         .map(|(_, all)| Column { clusters: &all[..all.len().min(NAMED_CLUSTERS)], count: all.len() });
     let mut parts = vec![Part::new("columns", &Columns { shown: shown.collect(), omitted })];
     for (index, (view, totals)) in fleets.iter().zip(&totals).enumerate() {
         let cells = groups.iter().map(|(cells, _)| cells[index]).collect();
-        let row = Row { reference: Reference::of(&view.report), totals, cells };
+        let row = Row { reference: Reference::new(&view.report), totals, cells };
         parts.push(Part::new(row.reference.key("rows"), &row));
     }
     parts

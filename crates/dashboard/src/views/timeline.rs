@@ -32,18 +32,19 @@ pub(super) fn timeline(subject: &Subject, report: &Report, run: &Entry) -> Vec<T
     let mut events = history::events(subject, report);
     events.retain(|event| event.run == run.id || is_during(event));
     let end = events.iter().rposition(|event| event.event == run.phase).map(|index| events.remove(index));
-    let is_alike = |one: &Event, next: &Event| {
+    let is_same_change = |one: &Event, next: &Event| {
         one.event == "Changed" && next.event == "Changed" && one.message == next.message
     };
     // The same change in many clusters is one line, unless a transition lies between.
     let transitions = transitions(subject, run);
-    let is_apart = |one: &Event, next: &Event| {
+    let has_transition_between = |one: &Event, next: &Event| {
         transitions.iter().any(|between| one.at < between.at && between.at <= next.at)
     };
     let mut entries: Vec<TimelineEntry> = events
-        .chunk_by(|one, next| is_alike(one, next) && !is_apart(one, next))
-        .filter_map(of_events)
+        .chunk_by(|one, next| is_same_change(one, next) && !has_transition_between(one, next))
+        .filter_map(merged_entry)
         .collect();
+    // The sort below is stable, so transitions follow the run's first entry even if they have the same time.
     let start = entries.len().min(1);
     entries.splice(start..start, transitions);
     entries.extend(end.map(|end| TimelineEntry {
@@ -66,7 +67,7 @@ fn ending(subject: &Subject, run: &Entry) -> String {
     format!("The bake of {} ended as {}{}", run.version, run.phase, why.unwrap_or_default())
 }
 
-fn of_events(events: &[Event]) -> Option<TimelineEntry> {
+fn merged_entry(events: &[Event]) -> Option<TimelineEntry> {
     let first = events.first()?;
     let message = match &*first.event {
         "Changed" => format!("{} in {}", first.message, list(events.iter().map(|event| &*event.cluster))),
