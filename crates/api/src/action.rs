@@ -14,18 +14,18 @@ pub const LAST_ACTION: &str = "fairlead.dev/last-action";
 /// The annotation that pauses a member. `fairlead cluster pause` puts a [`LastAction`] in it.
 pub const PAUSED: &str = "fairlead.dev/paused";
 
-/// One command.
-// The admission policy looks for the caller's name as text, so no other field may hold a `by` of its own.
+/// The last command that was run on an object, such as `fairlead pause`.
+// The admission policy searches the JSON text for the caller's name, so no other field may contain a key `by`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct LastAction {
-    /// Such as `pause` or `pin 1.2.0`.
+    /// The command, such as `pause` or `pin 1.2.0`.
     pub action: String,
-    /// Who ran it.
+    /// The user who ran the command.
     pub by: String,
-    /// When they did.
+    /// When the command was run.
     pub at: Timestamp,
-    /// Why.
+    /// The reason that the user gave.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub reason: String,
 }

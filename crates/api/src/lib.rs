@@ -16,7 +16,7 @@ pub use self::action::{COMMAND_MANAGER, LAST_ACTION, LastAction, PAUSED, describ
 /// The definition of every kind.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut crds = [kuberik::crds(), sveltos::crds()].concat();
-    // The original definitions let an object leave out its spec, and kube's derive has no way to say so.
+    // kuberik's and Sveltos's own CRDs let an object leave out its spec, and kube's derive cannot express that.
     let schemas =
         crds.iter_mut().flat_map(|crd| &mut crd.spec.versions).flat_map(|version| &mut version.schema);
     schemas.flat_map(|schema| &mut schema.open_api_v3_schema).for_each(|root| root.required = None);
@@ -24,8 +24,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     crds
 }
 
-/// Defines parts of a kind: structs in camel case, with the traits that every such part has.
-macro_rules! parts {
+/// Defines structs for a CRD's schema, with camelCase fields and the derives that all of them need.
+macro_rules! schema_structs {
     ($($(#[$attribute:meta])* pub struct $name:ident { $($fields:tt)* })*) => {$(
         #[derive(Clone, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[serde(rename_all = "camelCase")]
@@ -33,7 +33,7 @@ macro_rules! parts {
         pub struct $name { $($fields)* }
     )*};
 }
-use parts;
+use schema_structs;
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

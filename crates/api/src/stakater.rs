@@ -3,7 +3,7 @@
 /// On a workload: restart it for every ConfigMap and Secret that it uses.
 pub const AUTO: &str = "reloader.stakater.com/auto";
 
-/// On a workload: restart it for those that it uses and that have [`MATCH`].
+/// On a workload: restart it for the ConfigMaps and Secrets that it uses and that have [`MATCH`].
 pub const SEARCH: &str = "reloader.stakater.com/search";
 
 /// On a ConfigMap or Secret: it restarts the workloads that use it and have [`SEARCH`].
@@ -15,7 +15,7 @@ pub const IGNORE: &str = "reloader.stakater.com/ignore";
 /// On a Deployment: how long to collect changes after the first.
 pub const PAUSE_PERIOD: &str = "deployment.reloader.stakater.com/pause-period";
 
-/// On a Deployment: when that period began.
+/// On a Deployment: when its [`PAUSE_PERIOD`] began.
 pub const PAUSED_AT: &str = "deployment.reloader.stakater.com/paused-at";
 
 /// On an Argo Rollout: `restart` has its Pods replaced without a new revision.
@@ -24,15 +24,15 @@ pub const ROLLOUT_STRATEGY: &str = "reloader.stakater.com/rollout-strategy";
 /// On a pod template: the change that last restarted it, as JSON.
 pub const LAST_RELOADED_FROM: &str = "reloader.stakater.com/last-reloaded-from";
 
-/// What the name of each variable that holds an object's hash starts with.
+/// The prefix of the environment variables that hold the hash of a ConfigMap or Secret.
 pub const VARIABLE_PREFIX: &str = "STAKATER_";
 
-/// A workload's annotations that speak of one kind.
+/// The workload annotations for one kind of configuration, such as ConfigMaps.
 #[derive(Clone, Copy, Debug)]
 pub struct KindKeys {
-    /// As [`AUTO`].
+    /// Like [`AUTO`], for this kind only.
     pub auto: &'static str,
-    /// Patterns of the names to restart for, used or not.
+    /// Patterns of the names to restart for, whether or not the workload uses those objects.
     pub reload: &'static str,
     /// The names never to restart for.
     pub exclude: &'static str,

@@ -26,7 +26,8 @@ pub fn parse_duration(text: &str) -> Option<Duration> {
     Duration::from_secs(u64::from(days) * 86_400).checked_add(rest.into())
 }
 
-/// A sentence that names the nearest of `known`, with a space before it. Empty if there are none.
+/// A sentence that suggests the names in `known` that resemble `wrong`, or else lists up to eight names.
+/// It begins with a space, or is empty if there is nothing to suggest.
 pub fn suggest<'a>(wrong: &str, known: impl Iterator<Item = &'a str>) -> String {
     let mut scored: Vec<_> = known.map(|name| (name, strsim::jaro_winkler(wrong, name))).collect();
     scored.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(b.0)));

@@ -9,125 +9,126 @@ use serde_json::Value;
 use super::{NAME, OBJECT_NAME, Span};
 use crate::{is_default, kuberik::LocalReference};
 
-crate::parts! {
-    /// A Job that runs ahead of the release, such as a migration.
+crate::schema_structs! {
+    /// A Job that runs before the targets are written, such as a database migration.
     pub struct Before {
-        /// What messages call it.
+        /// The name that messages use for this Job.
         #[schemars(length(max = 63), regex(pattern = NAME))]
         pub name: String,
-        /// The Job.
+        /// The Job to run.
         pub job: JobCheck,
-        /// Runs it in the run's first cluster alone, as for a database that the clusters share.
+        /// Runs the Job only in the run's first cluster, such as for a database that all clusters share.
         #[serde(default, skip_serializing_if = "is_default")]
         pub once: bool,
     }
 
-    /// Sets exactly one of its fields.
+    /// A source of environment variables. Set exactly one of its fields.
     #[schemars(extend("x-kubernetes-validations" = [
         { "rule": "has(self.secretRef) != has(self.configMapRef)", "message": "set exactly one of secretRef and configMapRef" }
     ]))]
     pub struct EnvFrom {
-        /// A Secret.
+        /// A Secret whose keys become environment variables.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub secret_ref: Option<LocalReference>,
-        /// A ConfigMap.
+        /// A ConfigMap whose keys become environment variables.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub config_map_ref: Option<LocalReference>,
     }
 
-    /// One piece of evidence from each cluster.
+    /// A test that each cluster must pass. Set exactly one of job, prometheus, compare, http and healthCheck.
     #[schemars(extend("x-kubernetes-validations" = [
         { "rule": "[has(self.job), has(self.prometheus), has(self.compare), has(self.http), has(self.healthCheck)].exists_one(set, set)", "message": "set exactly one of job, prometheus, compare, http and healthCheck" }
     ]))]
     pub struct Check {
-        /// What messages call it.
+        /// The name that messages use for this check.
         #[schemars(length(max = 63), regex(pattern = NAME))]
         pub name: String,
-        /// A Job that must succeed.
+        /// Runs a Job in the member. The Job must succeed.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub job: Option<JobCheck>,
-        /// A query whose result must stay within bounds.
+        /// Queries Prometheus. Every series in the result must stay between min and max.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub prometheus: Option<PrometheusCheck>,
-        /// A rate of bad events that must be no worse than a baseline's.
+        /// Compares the release's rate of bad events, such as failed requests, with a baseline's.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub compare: Option<CompareCheck>,
-        /// A request that must get the expected answer.
+        /// Sends a GET request to a Service in the member. The response must be as expected.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub http: Option<HttpCheck>,
-        /// A lib.projectsveltos.io HealthCheck on the hub.
+        /// The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated against the member.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
         pub health_check: Option<String>,
     }
 
-    /// Runs once in each cluster. $(VERSION) and $(CLUSTER) are replaced in images, commands, arguments and variables.
+    /// A Job in a member. $(VERSION) and $(CLUSTER) are replaced in images, commands, arguments and variables.
     #[schemars(extend("x-kubernetes-validations" = [
         { "rule": "[has(self.image), has(self.template), has(self.from)].exists_one(set, set)", "message": "set exactly one of image, template and from" }
     ]))]
     pub struct JobCheck {
-        /// The image of its one container.
+        /// Runs a Pod with one container of this image. Set exactly one of image, template and from.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 512))]
         pub image: Option<String>,
-        /// A whole Pod template instead. Its first container gives the verdict.
+        /// Runs this Pod template. The exit code of its first container decides the result.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         #[schemars(schema_with = "template_schema")]
         pub template: Option<Value>,
-        /// A CronJob of the member's namespace, usually a suspended one, whose Pod template is used instead.
+        /// Runs the Pod template of this CronJob in the member. Suspend the CronJob, or it also runs on its schedule.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 52), regex(pattern = OBJECT_NAME))]
         pub from: Option<String>,
-        /// Replaces the entrypoint of its first container.
+        /// Replaces the entrypoint of the Pod's first container.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 32))]
         pub command: Vec<String>,
-        /// Replaces that container's arguments.
+        /// Replaces the arguments of the Pod's first container.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 32))]
         pub args: Vec<String>,
-        /// Is added to that container's environment.
+        /// Environment variables to add to the Pod's first container.
         #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
         pub env: BTreeMap<String, String>,
-        /// Secrets and ConfigMaps of the member's namespace whose keys become its environment too.
+        /// Secrets and ConfigMaps in the member whose keys become environment variables of the first container.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 10))]
         pub env_from: Vec<EnvFrom>,
-        /// Secrets of the member's namespace with which its image is pulled.
+        /// Secrets in the member for pulling the Job's image.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 10))]
         pub image_pull_secrets: Vec<LocalReference>,
-        /// The user to run as. A namespace that enforces the restricted Pod standard needs one.
+        /// The UID to run as. Set it if the namespace enforces the restricted Pod Security Standard.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(min = 1))]
         pub run_as_user: Option<i64>,
-        /// Gives its Pod a token. With that of the rollout's account it can change the namespace's workloads.
+        /// Mounts a ServiceAccount token in the Pod.
+        /// With the release account's token, the Job can change the namespace's workloads.
         #[serde(default, skip_serializing_if = "crate::is_default")]
         pub automount_service_account_token: bool,
-        /// How long its container may run. The default is 5m for a check, and 1h in before.
+        /// How long the Job's container may run. The default is 5m for a check, and 1h for a Job in spec.before.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub timeout: Option<Span>,
     }
 
-    /// Every series of an instant query must be within the bounds.
+    /// An instant query. Every series in its result must be between min and max.
     #[schemars(extend("x-kubernetes-validations" = [
         { "rule": "has(self.min) || has(self.max)", "message": "set min, max or both" },
         { "rule": "has(self.source) != has(self.service)", "message": "set exactly one of source and service" }
     ]))]
     pub struct PrometheusCheck {
-        /// The Prometheus to ask.
+        /// The Prometheus server to query.
         #[serde(flatten)]
         pub server: PrometheusRef,
-        /// PromQL, in whose strings $(VERSION), $(CLUSTER) and $(PODS) are replaced.
+        /// The query, in PromQL. $(VERSION), $(CLUSTER) and $(PODS) are replaced, and must be inside quotes.
         #[schemars(length(min = 1, max = 4096))]
         pub query: String,
-        /// The lowest good value.
+        /// The lowest value that passes.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub min: Option<f64>,
-        /// The highest good value.
+        /// The highest value that passes.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub max: Option<f64>,
-        /// How often it is asked. The default is 30s.
+        /// How often the query runs. The default is 30s.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub interval: Option<Span>,
         /// How many bad results in a row fail the cluster. The default is 3.
@@ -136,27 +137,27 @@ crate::parts! {
         pub failures: Option<u16>,
     }
 
-    /// Judges the release's rate of bad events against a baseline. Each query counts events of $(PODS) in $(WINDOW).
+    /// Compares the release's rate of bad events with a baseline's. Each query counts events of $(PODS) in $(WINDOW).
     #[schemars(extend("x-kubernetes-validations" = [
         { "rule": "has(self.source) != has(self.service)", "message": "set exactly one of source and service" },
         { "rule": "has(self.bad) != has(self.good)", "message": "set exactly one of bad and good" }
     ]))]
     pub struct CompareCheck {
-        /// The Prometheus to ask.
+        /// The Prometheus server to query.
         #[serde(flatten)]
         pub server: PrometheusRef,
-        /// Counts the bad events. An empty result means none.
+        /// A query that counts the bad events of $(PODS) in $(WINDOW). An empty result counts as zero.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 4096))]
         pub bad: Option<String>,
-        /// Counts the good events instead, such as those in a histogram's bucket.
+        /// Instead of bad, a query that counts the good events, such as the requests in a histogram's bucket.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 4096))]
         pub good: Option<String>,
-        /// Counts all events.
+        /// A query that counts all events of $(PODS) in $(WINDOW).
         #[schemars(length(min = 1, max = 4096))]
         pub total: String,
-        /// How many times the baseline's rate the release may have. The default is 1.5.
+        /// The highest acceptable rate of bad events, as a multiple of the baseline's rate. The default is 1.5.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(min = 1, max = 100))]
         pub tolerance: Option<f64>,
@@ -164,22 +165,24 @@ crate::parts! {
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(min = 0.000001, max = 0.5))]
         pub false_alarm_rate: Option<f64>,
-        /// A rate that need not be told from none. The lower it is, the more events a pass takes. The default is 0.005.
+        /// A rate of bad events below this is too low to matter. The lower you set it, the more events a pass needs.
+        /// The default is 0.005.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(min = 0.000001, max = 0.5))]
         pub min_detectable_rate: Option<f64>,
-        /// How often it is asked, and the length of $(WINDOW). It must cover two scrapes or more. The default is 1m.
+        /// How often the queries run, and the length of $(WINDOW). It must cover at least two scrapes.
+        /// The default is 1m.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub interval: Option<Span>,
     }
 
     /// A Prometheus server.
     pub struct PrometheusRef {
-        /// A server that the operator was given with --prometheus NAME=URL.
+        /// The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL. Set either source or service.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 63))]
         pub source: Option<String>,
-        /// A Service in the member, which is asked through its API server as the rollout's account.
+        /// A Prometheus Service in the member. Fairlead queries it through the API server, as the release account.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub service: Option<ServiceRef>,
     }
@@ -189,42 +192,43 @@ crate::parts! {
         /// The Service's name.
         #[schemars(length(max = 63), regex(pattern = NAME))]
         pub name: String,
-        /// Its namespace. The default is the FleetRollout's.
+        /// The Service's namespace. The default is the FleetRollout's.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 63), regex(pattern = NAME))]
         pub namespace: Option<String>,
         /// The port's number or name.
         #[schemars(schema_with = "port_schema")]
         pub port: IntOrString,
-        /// Speaks HTTPS to it. The API server does not verify its certificate.
+        /// Uses HTTPS to reach the Service. The API server does not verify the Service's certificate.
         #[serde(default, skip_serializing_if = "is_default")]
         pub https: bool,
-        /// What each request's path begins with, such as /prometheus.
+        /// A prefix for the path of each request, such as /prometheus.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         #[schemars(length(max = 256))]
         pub path_prefix: String,
     }
 
-    /// A GET request to a Service in the member, through its API server and as the rollout's account.
+    /// A GET request to a Service in the member. It goes through the API server, as the release account.
     pub struct HttpCheck {
-        /// The Service.
+        /// The Service in the member. Fairlead reaches it through the API server, as the release account.
         pub service: ServiceRef,
-        /// The path and the query, in which $(VERSION) and $(CLUSTER) are replaced. The default is /.
+        /// The path to request, with any query string. $(VERSION) and $(CLUSTER) are replaced. The default is /.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         #[schemars(length(max = 1024))]
         pub path: String,
-        /// The status that it must answer with. The default is 200.
+        /// The expected HTTP status. The default is 200.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(min = 200, max = 599))]
         pub status: Option<u16>,
-        /// A CEL expression that must be true. It has `body` as text, `json`, `version` and `cluster`.
+        /// A CEL expression that must be true.
+        /// It can use `body` (the response as text), `json` (the parsed body), `version` and `cluster`.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 2048))]
         pub condition: Option<String>,
-        /// How often it is asked. The default is 10s.
+        /// How often the request is sent. The default is 10s.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub interval: Option<Span>,
-        /// How many bad answers in a row fail the cluster. The default is 3.
+        /// How many wrong responses in a row fail the cluster. The default is 3.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(min = 1, max = 1000))]
         pub failures: Option<u16>,
@@ -232,19 +236,19 @@ crate::parts! {
 }
 
 impl Check {
-    /// The Prometheus that it asks, if any.
+    /// The Prometheus server that the check queries, if any.
     pub fn server(&self) -> Option<&PrometheusRef> {
         let of_compare = self.compare.as_ref().map(|compare| &compare.server);
         self.prometheus.as_ref().map(|query| &query.server).or(of_compare)
     }
 
-    /// The Service in the member that it asks, if any.
+    /// The Service in the member that the check calls, if any.
     pub fn service(&self) -> Option<&ServiceRef> {
         self.http.as_ref().map(|http| &http.service).or_else(|| self.server()?.service.as_ref())
     }
 }
 
-/// The member validates it, since its version of Kubernetes may know more fields than the hub's.
+/// Leaves validation of a Pod template to the member, whose Kubernetes may know more fields than the hub's.
 fn template_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }

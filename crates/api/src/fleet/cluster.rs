@@ -1,4 +1,4 @@
-//! What a FleetRecordPage holds of one cluster.
+//! One cluster's entry in a FleetRecordPage.
 
 use std::sync::Arc;
 
@@ -7,87 +7,89 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use super::{Baseline, Canary, ClusterKind, ClusterState, RecordedRequest, Target, Targets};
 use crate::is_default;
 
-crate::parts! {
-    /// All that a rollout knows of one cluster.
+crate::schema_structs! {
+    /// Everything that a rollout's record holds about one cluster.
     #[serde(default)]
     pub struct ClusterRecord {
-        /// Names the entry, whichever member stands for the cluster.
+        /// Identifies this entry. It stays the same when another member comes to represent the cluster.
         pub id: String,
-        /// The member through which the cluster is reached, or was last.
+        /// The member through which the cluster is reached, or was last reached.
         pub member: MemberRef,
-        /// What the cluster is known by. It is absent until the cluster has answered.
+        /// Identifies the cluster itself. It is absent until the cluster has answered.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub identity: Option<ClusterIdentity>,
-        /// The names of other members that stand for the same cluster.
+        /// The names of other members that lead to the same cluster.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub aliases: Vec<String>,
-        /// When it was found to have no member any more.
+        /// When Fairlead found that the cluster no longer has a member.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub left_at: Option<Time>,
-        /// Whether `spec.clusters` no longer selects it.
+        /// Whether `spec.clusters` no longer selects the cluster.
         #[serde(skip_serializing_if = "is_default")]
         pub deselected: bool,
-        /// That of the present targets first, and then those of earlier ones.
+        /// One entry for the current targets, followed by the entries for earlier targets.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub fields: Vec<FieldRecord>,
-        /// A canary that it may have. It is stored before any of it is created, and stays until all is seen to be gone.
+        /// A canary that may exist in the cluster.
+        /// It is stored before any of its objects is created, and stays until a read shows that all are gone.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub canary: Option<Canary>,
-        /// Its part in the latest run.
+        /// The cluster's progress in the latest run.
         pub progress: Progress,
-        /// A release that failed here although the fleet has it.
+        /// A release that became the fleet's version, but failed in this cluster.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub failed: Option<FailedRelease>,
-        /// How its target was last found.
+        /// The last observed health of the cluster's target.
         pub health: ClusterHealth,
-        /// Why, unless that was healthy.
+        /// The reason for `health`. It is empty for a healthy cluster.
         #[serde(skip_serializing_if = "String::is_empty")]
         pub health_message: String,
-        /// The latest commands that paused or resumed its member, the oldest first.
+        /// The latest commands that paused or resumed the cluster's member, the oldest first.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub pauses: Vec<RecordedRequest>,
     }
 
     /// A member's object on the hub.
     pub struct MemberRef {
-        /// Its kind.
+        /// The object's kind.
         pub kind: ClusterKind,
-        /// Its namespace.
+        /// The object's namespace.
         pub namespace: String,
-        /// Its name.
+        /// The object's name.
         pub name: String,
-        /// Its UID.
+        /// The object's UID.
         pub uid: String,
     }
 
-    /// What tells a cluster from others, whatever it is called.
+    /// Identifies a cluster, whatever its member is called.
     pub struct ClusterIdentity {
-        /// A fingerprint of the UID of `kube-system`, if the hub may read that. Clones share it.
+        /// A fingerprint of the UID of `kube-system`, if the hub may read that. Cloned clusters share it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub system: Option<String>,
-        /// A fingerprint of its API server's address.
+        /// A fingerprint of the API server's address.
         pub address: String,
     }
 
-    /// The fields that a release sets in a cluster. Together they have one value: the release that all of them hold, or
-    /// else what the first holds that differs.
+    /// The fields that a release sets in a cluster. Together they have one value: the release if all of them hold it,
+    /// or else the content of the first field that differs.
     #[serde(default)]
     pub struct FieldRecord {
-        /// The fields, with each container named even if the spec leaves that out.
+        /// The fields. Each container is named, even if the spec leaves that out.
         pub targets: Targets,
-        /// What it held before Fairlead first wrote it. Empty means that it was not set.
+        /// The value before Fairlead's first write. Empty means that the field was not set.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub original: Option<String>,
-        /// The same, for each field.
+        /// The exact content of each field before Fairlead's first write.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub original_contents: Vec<FieldContent>,
-        /// The release that was last verified in it by a run that got through, or that a rollback put back.
+        /// The release that a successful run last verified here, or that a rollback restored.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub release: Option<String>,
-        /// A release that it may hold, and that has neither got through nor been reverted. It is stored before the write.
+        /// A release that the fields may hold, and that has neither succeeded nor been reverted.
+        /// It is stored before the write.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub pending: Option<String>,
-        /// What it held before that release.
+        /// What the fields held before the `pending` release.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub previous: Option<Previous>,
         /// A revert that has not been read back yet.
@@ -96,25 +98,25 @@ crate::parts! {
         /// Whether `release` is being put back after drift.
         #[serde(skip_serializing_if = "is_default")]
         pub restoring: bool,
-        /// When that was last done.
+        /// When `release` was recently put back after drift.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub restores: Vec<Time>,
-        /// The values that it was seen to hold, the oldest first.
+        /// The values that the fields were seen to hold, the oldest first.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub history: Vec<FieldValue>,
     }
 
-    /// A field before a release.
+    /// The state of a cluster's fields before a release.
     pub struct Previous {
-        /// What undoing the release restores.
+        /// The value that a revert of the release restores.
         pub value: String,
-        /// The same, for each field. It may have fields that are no longer targets.
+        /// The exact content of each field. It may include fields that are no longer targets.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub contents: Vec<FieldContent>,
-        /// Whether the cluster was unhealthy then.
+        /// Whether the cluster was unhealthy before the release.
         #[serde(default, skip_serializing_if = "is_default")]
         pub was_unhealthy: bool,
-        /// What else was found then.
+        /// The faults and measurements from before the release.
         #[serde(default, skip_serializing_if = "is_default")]
         pub baseline: Baseline,
     }
@@ -123,109 +125,111 @@ crate::parts! {
     pub struct FieldContent {
         /// The field.
         pub field: Arc<Target>,
-        /// Its text, if that is known. Of an image that is the tag and the digest.
+        /// The field's text, if known. For an image, this is the tag and the digest.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub content: Option<String>,
-        /// The release that this stands for.
+        /// The release that the content represents.
         pub value: String,
     }
 
-    /// How far a cluster has come with the Jobs that run ahead of the release.
+    /// A cluster's progress through the Jobs in `spec.before`.
     #[derive(Copy)]
     #[serde(default)]
     pub struct BeforeProgress {
-        /// Whether it is the run's first cluster, and so runs the Jobs that run once.
+        /// Whether this is the run's first cluster, which also runs the Jobs with `once`.
         pub is_first: bool,
-        /// How many of its Jobs have been seen to exist.
+        /// How many of the Jobs have been seen to exist.
         pub created: u8,
-        /// How many have succeeded.
+        /// How many of the Jobs have succeeded.
         pub passed: u8,
     }
 
-    /// A write that takes a release away.
+    /// A write that takes a release out of a cluster.
     pub struct Revert {
-        /// The number of the run that ordered it.
+        /// The number of the run that ordered the revert.
         pub run: u32,
-        /// The release.
+        /// The release that is being reverted.
         pub release: String,
-        /// What the field is to hold.
+        /// The value to restore.
         pub value: String,
-        /// Whether a field whose previous content is not on record gets that too. Otherwise it does only if it holds the release.
+        /// Whether to write `value` to every field whose previous content is not on record.
+        /// Otherwise such a field is written only if it holds `release`.
         #[serde(default, skip_serializing_if = "is_default")]
         pub sets_all: bool,
-        /// Whether that was seen in the field, so that it is not written again.
+        /// Whether `value` has been seen in the fields, so that it is not written again.
         #[serde(default, skip_serializing_if = "is_default")]
         pub written: bool,
     }
 
     /// A value that a field held for some time.
     pub struct FieldValue {
-        /// Empty means that the field was not set.
+        /// The value. Empty means that the field was not set.
         pub value: String,
-        /// When it was first seen.
+        /// When the value was first seen.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub since: Option<Time>,
-        /// When it was last held, if the history does not have what came next.
+        /// When the field last held the value. Set only if the history lacks the value that came next.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub until: Option<Time>,
-        /// When it was verified in this cluster.
+        /// When the value was verified in this cluster.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub verified_at: Option<Time>,
-        /// The field manager that set it, unless that was Fairlead.
+        /// The field manager that set the value, unless that was Fairlead.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub manager: Option<String>,
-        /// The number of the latest run at the time, if Fairlead set it.
+        /// If Fairlead set the value, the number of the latest run at the time.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub run: Option<u32>,
-        /// Whether nobody set it then, and a target that held it was added.
+        /// Whether the value appeared without a write, because a target that already held it was added.
         #[serde(default, skip_serializing_if = "is_default")]
         pub found: bool,
     }
 
-    /// One cluster's part in one run.
+    /// One cluster's progress in one run.
     #[serde(default)]
     pub struct Progress {
         /// The run's number.
         pub run: u32,
-        /// Its wave.
+        /// The cluster's wave.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub wave: Option<String>,
-        /// Whether a catch-up passes it over.
+        /// Whether the run is a catch-up that passes over this cluster.
         #[serde(skip_serializing_if = "is_default")]
         pub skipped: bool,
-        /// Why it is left out of the run, without counting against a budget.
+        /// Why the cluster is left out of the run. It then counts against none of its wave's limits.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub exemption: Option<Exemption>,
-        /// Where it stands.
+        /// The cluster's state in the run.
         pub state: ClusterState,
-        /// Why, if it is unverified or could not be reverted.
+        /// Why the cluster is unverified or could not be reverted.
         #[serde(skip_serializing_if = "String::is_empty")]
         pub message: String,
-        /// Why the release failed there.
+        /// Why the release failed in this cluster.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub failure: Option<String>,
         /// Whether this run has allowed the release to be written.
         #[serde(skip_serializing_if = "is_default")]
         pub started: bool,
-        /// The Jobs ahead of that write.
+        /// The progress of the Jobs in `spec.before`.
         #[serde(skip_serializing_if = "is_default")]
         pub before: BeforeProgress,
-        /// The index of its wave's step that it is at, or after the last their number. The bake below is that step's.
+        /// The index of the current canary step, or the number of steps once all have passed.
+        /// During a step, the bake fields describe that step's bake.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub step: Option<u8>,
         /// When the release was first seen in the field.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub written_at: Option<Time>,
-        /// Whether its check Jobs have succeeded.
+        /// Whether the cluster's check Jobs have succeeded.
         #[serde(skip_serializing_if = "is_default")]
         pub jobs_passed: bool,
-        /// When its present stretch of baking began. A restart or a bad sample ends the stretch.
+        /// When the current bake began. A container restart or a bad sample starts the bake over.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub baked_since: Option<Time>,
-        /// How long it has been seen healthy in that stretch.
+        /// How long the cluster has been seen healthy in the current bake.
         #[serde(skip_serializing_if = "is_default")]
         pub baked_seconds: u32,
-        /// How often its bake has begun again.
+        /// How often the bake has started over.
         #[serde(skip_serializing_if = "is_default")]
         pub bake_restarts: u32,
     }
@@ -234,13 +238,13 @@ crate::parts! {
     pub struct FailedRelease {
         /// The release.
         pub version: String,
-        /// The number of the run in which it failed.
+        /// The number of the run in which the release failed.
         pub run: u32,
     }
 }
 
-super::words! {
-    /// How a cluster's target was last found.
+super::schema_enums! {
+    /// The last observed health of a cluster's target.
     pub enum ClusterHealth { Unknown, Healthy, Unhealthy, Unreachable }
 
     /// A person has skipped the cluster in this run, or has paused its member.
@@ -248,22 +252,22 @@ super::words! {
 }
 
 impl ClusterRecord {
-    /// The name of its member.
+    /// The name of the cluster's member.
     pub fn name(&self) -> &str {
         &self.member.name
     }
 
-    /// Whether it has no member any more.
+    /// Whether the cluster no longer has a member.
     pub fn has_left(&self) -> bool {
         self.left_at.is_some()
     }
 
-    /// What is known of the fields that `targets` name.
+    /// The entry for the fields that `targets` name.
     pub fn field(&self, targets: &Targets) -> Option<&FieldRecord> {
         self.fields.iter().find(|field| field.targets.overlaps(targets))
     }
 
-    /// As [`field`](Self::field), to change it.
+    /// The mutable form of [`field`](Self::field).
     pub fn field_mut(&mut self, targets: &Targets) -> Option<&mut FieldRecord> {
         self.fields.iter_mut().find(|field| field.targets.overlaps(targets))
     }
@@ -273,14 +277,14 @@ impl ClusterRecord {
         self.fields.iter().find_map(|field| Some((field, field.revert.as_ref()?)))
     }
 
-    /// The wave in which the latest run acts on it.
+    /// The cluster's wave in the latest run, unless the run skips or exempts the cluster.
     pub fn active_wave(&self) -> Option<&str> {
         self.progress.wave.as_deref().filter(|_| !self.progress.skipped && self.progress.exemption.is_none())
     }
 }
 
 impl FieldRecord {
-    /// What it was last seen to hold. `None` if it has not been seen, or its object is gone.
+    /// The last value that was seen. `None` if none has been seen, or the object is gone.
     pub fn value(&self) -> Option<&str> {
         self.history.last().filter(|held| held.until.is_none()).map(|held| &*held.value)
     }

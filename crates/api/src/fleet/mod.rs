@@ -1,16 +1,18 @@
 //! `fairlead.dev/v1alpha1`: a release that moves through waves of clusters.
 //!
-//! A [`FleetRollout`] says what is wanted. A [`FleetRecord`] and its [`FleetRecordPage`]s hold all that was done about
-//! it. Each attempt has a [`FleetRun`], whose spec takes what people ask of it and whose status reports on it.
+//! A [`FleetRollout`] says what to release, and where. A [`FleetRecord`] and its [`FleetRecordPage`]s store what has
+//! been done. Each attempt has a [`FleetRun`], whose spec takes users' requests and whose status reports on the run.
 
 mod check;
 mod cluster;
 mod notifier;
 mod reason;
 mod record;
+mod releases;
 mod request;
 mod rollout;
 mod run;
+mod scalars;
 mod series;
 mod target;
 mod traffic;
@@ -21,8 +23,8 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 
 pub use self::{
-    check::*, cluster::*, notifier::*, reason::*, record::*, request::*, rollout::*, run::*, series::*,
-    target::*, traffic::*,
+    check::*, cluster::*, notifier::*, reason::*, record::*, releases::*, request::*, rollout::*, run::*,
+    scalars::*, series::*, target::*, traffic::*,
 };
 
 /// The label on FleetRuns and FleetRecordPages that names their FleetRollout.
@@ -37,22 +39,26 @@ pub const POLICY_LABEL: &str = "fairlead.dev/request-policy";
 pub(crate) fn crds() -> Vec<CustomResourceDefinition> {
     let mut rollouts = FleetRollout::crd();
     // Without a status, tools that follow kstatus would take a new object for finished.
-    let schemas = rollouts.spec.versions.iter_mut().flat_map(|version| &mut version.schema);
-    for fields in
-        schemas.flat_map(|schema| &mut schema.open_api_v3_schema).flat_map(|root| &mut root.properties)
-    {
-        fields.entry("status".into()).and_modify(|status| {
-            status.default = Some(JSON(serde_json::json!({ "observedGeneration": -1 })))
-        });
+    for status in top_level_schemas(&mut rollouts, "status") {
+        status.default = Some(JSON(serde_json::json!({ "observedGeneration": -1 })));
     }
     // A run copies checks that were validated in the FleetRollout, and their rules would exceed the cost budget here.
-    let mut copies = [FleetRun::crd(), FleetRecord::crd()];
-    for (crd, part) in copies.iter_mut().zip(["status", "spec"]) {
-        let schemas = crd.spec.versions.iter_mut().flat_map(|version| &mut version.schema);
-        let roots = schemas.flat_map(|schema| &mut schema.open_api_v3_schema);
-        roots.filter_map(|root| root.properties.as_mut()?.get_mut(part)).for_each(drop_rules);
-    }
-    [rollouts].into_iter().chain(copies).chain([FleetRecordPage::crd(), Notifier::crd()]).collect()
+    let mut runs = FleetRun::crd();
+    top_level_schemas(&mut runs, "status").for_each(drop_rules);
+    let mut records = FleetRecord::crd();
+    top_level_schemas(&mut records, "spec").for_each(drop_rules);
+    vec![rollouts, runs, records, FleetRecordPage::crd(), Notifier::crd()]
+}
+
+/// The schema of `spec` or `status` in each version of a CRD.
+fn top_level_schemas<'a>(
+    crd: &'a mut CustomResourceDefinition,
+    field: &'a str,
+) -> impl Iterator<Item = &'a mut JSONSchemaProps> {
+    crd.spec.versions.iter_mut().filter_map(move |version| {
+        let root = version.schema.as_mut()?.open_api_v3_schema.as_mut()?;
+        root.properties.as_mut()?.get_mut(field)
+    })
 }
 
 fn drop_rules(schema: &mut JSONSchemaProps) {
@@ -63,8 +69,8 @@ fn drop_rules(schema: &mut JSONSchemaProps) {
     }
 }
 
-/// Defines enums that are stored as their variants' names. The first is the default.
-macro_rules! words {
+/// Defines enums for a CRD's schema, which are stored as their variants' names. The first variant is the default.
+macro_rules! schema_enums {
     ($($(#[$attribute:meta])* pub enum $name:ident { $first:ident $(, $rest:ident)* $(,)? })*) => {$(
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         #[expect(missing_docs, reason = "documenting them would turn the schema's enum into a union")]
@@ -78,4 +84,4 @@ macro_rules! words {
         }
     )*};
 }
-use words;
+use schema_enums;

@@ -1,4 +1,4 @@
-//! Who is told of the rollouts in a namespace, and what is still to be sent.
+//! The Notifier, which sends the events of a namespace's rollouts to one receiver.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector, Time};
 use schemars::JsonSchema;
@@ -29,7 +29,7 @@ pub enum EventType {
 }
 
 impl EventType {
-    /// As a Notifier's `events` has it.
+    /// The name that a Notifier's `spec.events` uses.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::Started => "started",
@@ -46,15 +46,15 @@ impl EventType {
     }
 }
 
-super::words! {
+super::schema_enums! {
     /// The two kinds of rollout.
     pub enum RolloutKind { Rollout, FleetRollout }
     /// What an event is about.
     pub enum SubjectKind { Rollout, FleetRollout, Workload }
 }
 
-crate::parts! {
-    /// One receiver, and what it is told.
+crate::schema_structs! {
+    /// One receiver, and the events that are sent to it.
     #[derive(kube::CustomResource)]
     #[kube(
         group = "fairlead.dev", version = "v1alpha1", kind = "Notifier", namespaced, status = "NotifierStatus",
@@ -70,36 +70,36 @@ crate::parts! {
         "message": "set exactly one of webhook, slack, teams and github"
     }]))]
     pub struct NotifierSpec {
-        /// Posts CloudEvents to the Secret's `url`, signed with its `key` if it has one.
+        /// Posts CloudEvents to the Secret's `url`. If the Secret has a `key`, each request is signed with it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub webhook: Option<Endpoint>,
-        /// Keeps a thread for each run.
+        /// Posts to a Slack channel, with one thread for each run.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub slack: Option<Slack>,
-        /// Posts cards to the workflow at the Secret's `url`.
+        /// Posts cards to the Teams workflow at the Secret's `url`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub teams: Option<Endpoint>,
-        /// Keeps a deployment on the commit of each release.
+        /// Reports each run as a GitHub deployment, on the commit that the release was built from.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub github: Option<GitHub>,
-        /// Picks rollouts by their labels. Absent means every rollout of the namespace.
+        /// Selects rollouts by their labels. The default is every rollout in the namespace.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub selector: Option<LabelSelector>,
-        /// What is told. Absent means everything but `restarted`.
+        /// The events to send. The default is all of them except `restarted`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(min = 1, max = 10))]
         pub events: Vec<EventType>,
     }
 
-    /// A receiver whose address is a secret.
+    /// A receiver whose address is kept in a Secret.
     pub struct Endpoint {
-        /// A Secret with the key `url`.
+        /// A Secret whose key `url` holds the receiver's address.
         pub secret_ref: LocalReference,
     }
 
     /// A Slack channel.
     pub struct Slack {
-        /// A Secret with the key `token`, which is a bot token with the scope chat:write.
+        /// A Secret whose key `token` holds a bot token with the scope chat:write.
         pub secret_ref: LocalReference,
         /// The channel's ID or name.
         #[schemars(length(min = 1, max = 100))]
@@ -108,52 +108,54 @@ crate::parts! {
 
     /// A GitHub repository.
     pub struct GitHub {
-        /// A Secret with the key `token`, which may write deployments. For GitHub Enterprise, `url` is the API's address.
+        /// A Secret whose key `token` holds a token that may write deployments.
+        /// For GitHub Enterprise, put the API's address in the key `url`.
         pub secret_ref: LocalReference,
-        /// OWNER/NAME.
+        /// The repository, as OWNER/NAME.
         #[schemars(length(max = 200), regex(pattern = "^[A-Za-z0-9][A-Za-z0-9_-]*/[.]?[A-Za-z0-9_-][A-Za-z0-9._-]*$"))]
         pub repository: String,
-        /// The deployments' environment. The default is the rollout's NAMESPACE/NAME.
+        /// The environment of the deployments. The default is the rollout's NAMESPACE/NAME.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 255))]
         pub environment: Option<String>,
-        /// The image whose tags are a FleetRollout's releases, if neither its source nor its targets name one.
+        /// The image whose manifest names the commit of a FleetRollout's release.
+        /// Set it if neither the FleetRollout's source nor its targets name an image.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 512))]
         pub image: Option<String>,
     }
 
-    /// What has been sent, and what waits.
+    /// The Notifier's queue, and the outcome of its deliveries.
     #[serde(default)]
     pub struct NotifierStatus {
-        /// The generation that has been looked at.
+        /// The generation of the spec that this status describes.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub observed_generation: Option<i64>,
-        /// `Ready`.
+        /// The condition `Ready`, which is false while messages cannot be delivered.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub conditions: Vec<Condition>,
-        /// When the receiver last took a message.
+        /// When the receiver last accepted a message.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub last_sent_at: Option<Time>,
-        /// Nothing is sent before then.
+        /// The earliest time at which the next message is sent.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub next_attempt_at: Option<Time>,
         /// How many attempts in a row have failed.
         #[serde(skip_serializing_if = "is_default")]
         pub failures: u32,
-        /// How often the receiver has rejected the first message of the queue.
+        /// How often the receiver has rejected the first message in the queue.
         #[serde(skip_serializing_if = "is_default")]
         pub rejections: u32,
-        /// Why the last attempt failed. It is empty after one that succeeded.
+        /// Why the last attempt failed. It is empty after a successful attempt.
         #[serde(skip_serializing_if = "String::is_empty")]
         pub last_error: String,
-        /// How many messages were given up, because the receiver rejected them or the queue was full for too long.
+        /// How many messages were dropped, because the receiver rejected them or the queue was full for too long.
         #[serde(skip_serializing_if = "is_default")]
         pub dropped: u32,
-        /// The messages that wait, the oldest first.
+        /// The messages that wait to be sent, the oldest first.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub queue: Vec<Notification>,
-        /// How far each rollout's events have been queued.
+        /// A cursor for each rollout, which marks the events that have already been queued.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub rollouts: Vec<Cursor>,
         /// The outcome of the last test message.
@@ -163,65 +165,65 @@ crate::parts! {
 
     /// One event of a rollout.
     pub struct Notification {
-        /// The same in every attempt, and for every Notifier.
+        /// The event's ID. It is the same in every attempt, and for every Notifier.
         pub id: String,
         /// What happened.
         pub event: EventType,
-        /// When.
+        /// When the event happened.
         pub at: Option<Time>,
-        /// The rollout's kind.
+        /// The rollout's kind, or Workload for a restart.
         pub kind: SubjectKind,
-        /// The rollout's name.
+        /// The name of the rollout or the workload.
         pub name: String,
-        /// For a workload, its own kind.
+        /// For a restart, the workload's API version and kind.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub workload: Option<WorkloadType>,
         /// The number of a FleetRollout's run, or the ID of a Rollout's deployment.
         pub run: i64,
-        /// Whether that run only brings clusters that are behind to the fleet's version.
+        /// Whether the run is a catch-up, which brings clusters that are behind to the fleet's version.
         #[serde(default, skip_serializing_if = "is_default")]
         pub catch_up: bool,
-        /// The release.
+        /// The release that the event is about.
         pub version: String,
-        /// The wave that has passed or waits.
+        /// The wave that has passed or is waiting.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub wave: Option<String>,
-        /// The RolloutGate that is shut.
+        /// The RolloutGate that holds the release.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub gate: Option<String>,
-        /// One word for the message.
+        /// The reason for the event, as one CamelCase word.
         #[schemars(with = "String")]
         pub reason: Reason,
-        /// Where and why.
+        /// The details of the event, for people to read.
         pub message: String,
     }
 
     /// The kind of a workload that has been restarted.
     pub struct WorkloadType {
-        /// Such as `apps/v1`.
+        /// The workload's API version, such as `apps/v1`.
         pub api_version: String,
-        /// Such as `Deployment`.
+        /// The workload's kind, such as `Deployment`.
         pub kind: String,
     }
 
     /// A Notifier's place in the events of one rollout, or in the restarts of all workloads.
     pub struct Cursor {
-        /// The rollout's kind.
+        /// The rollout's kind, or Workload for the cursor of all restarts.
         pub kind: SubjectKind,
         /// The rollout's name.
         pub name: String,
-        /// The number of the last transition or deployment that was looked at.
+        /// The number of the last transition or deployment that has been read.
         pub position: i64,
-        /// The IDs of the events at that position.
+        /// The IDs of the events at `position`.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub seen: Vec<String>,
-        /// The time of the latest event.
+        /// The time of the latest event that has been read.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub at: Option<Time>,
-        /// Since when the rollout has been gone.
+        /// When the rollout was found to be gone.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub gone_at: Option<Time>,
-        /// What the next message of the latest run is added to.
+        /// The Slack thread or GitHub deployment that gets the latest run's next message.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub thread: Option<Thread>,
     }
@@ -230,17 +232,17 @@ crate::parts! {
     pub struct Thread {
         /// A fingerprint of the channel or the repository.
         pub receiver: String,
-        /// The run that it is about.
+        /// The run that the thread or deployment reports on.
         pub run: i64,
-        /// The receiver's name for it.
+        /// The ID that Slack or GitHub gave the thread or deployment.
         pub id: String,
     }
 
     /// The outcome of a test message.
     pub struct TestResult {
-        /// The value of the annotation that asked for it.
+        /// The value of the annotation fairlead.dev/test that asked for the test.
         pub id: String,
-        /// Why it failed.
+        /// Why the test failed. It is absent if the test succeeded.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub error: Option<String>,
     }

@@ -1,16 +1,18 @@
+//! The reasons that conditions, holds and events give.
+
 use serde::{Deserialize, Serialize};
 
-/// Why a rollout is where it is, in one word. Decisions read this, and never the message beside it.
+/// The machine-readable reason for a rollout's state. Decisions read this, and never the message beside it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Reason {
     /// The clusters are being put into waves.
     #[default]
     Planning,
-    /// The labels of some members are awaited.
+    /// The run waits for the labels of some members.
     Classifying,
     /// A cluster is getting the release.
     Updating,
-    /// A verified cluster is in doubt.
+    /// A verified cluster does not pass at the moment.
     Checking,
     /// A workload was restarted for changed configuration. Only a notification has it.
     Reloaded,
@@ -20,13 +22,13 @@ pub enum Reason {
     ApprovalNeeded,
     /// `spec.paused` is set.
     Paused,
-    /// A schedule is shut.
+    /// A schedule is closed.
     Frozen,
-    /// A RolloutGate is shut.
+    /// A RolloutGate is closed.
     Gate,
-    /// The FleetRollout that this one comes after has not kept the release for long enough.
+    /// The FleetRollout in `release.after` has not yet kept the release healthy for long enough.
     Soaking,
-    /// That FleetRollout has rolled the release back.
+    /// The FleetRollout in `release.after` has rolled the release back.
     RolledBackUpstream,
     /// The target does not exist.
     TargetMissing,
@@ -38,15 +40,15 @@ pub enum Reason {
     NoClusters,
     /// A wave that is not optional has no cluster.
     EmptyWave,
-    /// A cluster gives no verdict.
+    /// A cluster could not be judged.
     Unverified,
-    /// The cluster that runs a Job for all has been skipped, or gives no verdict.
+    /// The cluster that runs the Jobs with `once` has been skipped, or cannot be judged.
     FirstClusterLost,
-    /// A bake keeps beginning again.
+    /// A bake keeps starting over.
     BakeInterrupted,
     /// A Classifier that decides a member's wave has failed.
     ClassifierFailed,
-    /// A Classifier that decides a member's wave has never run there.
+    /// A Classifier that decides a member's wave has never run on that member.
     NeverClassified,
     /// The spec cannot be carried out.
     InvalidSpec,
@@ -60,13 +62,13 @@ pub enum Reason {
     FieldManaged,
     /// The source would take a cluster to a lower version.
     Downgrade,
-    /// A target says that the release was rolled back, and the record does not know of that.
+    /// A target says that the release was rolled back, but the record has no such rollback.
     RolledBackBefore,
     /// The record cannot be read or written.
     Unstored,
     /// Every cluster has verified the release.
     Succeeded,
-    /// The release got through, with clusters left over.
+    /// The release is the fleet's version, but is not verified in some clusters.
     Partial,
     /// A newer request has taken the run's place.
     Superseded,
@@ -76,21 +78,21 @@ pub enum Reason {
     Halted,
     /// The release waits for a retry.
     Rejected,
-    /// The run has turned back.
+    /// The run is being rolled back.
     RollingBack,
     /// A cluster is being reverted.
     Reverting,
     /// A canary that is no longer wanted is still there.
     RemovingCanary,
-    /// The clusters have been read back without the release.
+    /// The clusters have been read back, and no longer run the release.
     RolledBack,
     /// The failing wave has been reverted.
     WaveRolledBack,
     /// A cluster could not be reverted, or has not recovered.
     RevertFailed,
-    /// The rollback has ended with such a cluster.
+    /// The rollback has ended, but a cluster could not be reverted or has not recovered.
     RollbackFailed,
-    /// A rollback was asked for that has nowhere to go.
+    /// A requested rollback has no release to go to.
     RollbackRefused,
     /// A cluster cannot be read.
     Unreachable,
@@ -114,7 +116,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// Whether a run that waits for this reason needs a person to look at it.
+    /// Whether a person should look at a run that waits for this reason.
     pub fn needs_attention(self) -> bool {
         self.is_stalling()
             || matches!(self, Self::Unverified | Self::FirstClusterLost | Self::EmptyWave | Self::NoClusters)

@@ -1,10 +1,15 @@
+//! The FleetRecord, which stores what has been done for a FleetRollout.
+
 use k8s_openapi::{ByteString, apimachinery::pkg::apis::meta::v1::Time};
 
-use super::{Before, EventType, Phase, Reason, RecordedRequest, Rollback, Targets, Wait, WaveRun};
+use super::{
+    Before, EventType, Phase, Reason, RecordedRequest, Rollback, Targets, VerifiedRelease, Wait, WaveRun,
+};
 use crate::is_default;
 
-crate::parts! {
-    /// All of it is in the spec and it has no owner, so it survives its FleetRollout and a backup without status.
+crate::schema_structs! {
+    /// The record.
+    /// It is all in the spec and has no owner, so it outlives its FleetRollout and survives a backup without status.
     #[derive(kube::CustomResource)]
     #[kube(
         group = "fairlead.dev", version = "v1alpha1", kind = "FleetRecord", namespaced,
@@ -16,13 +21,13 @@ crate::parts! {
     )]
     #[serde(default)]
     pub struct FleetRecordSpec {
-        /// The fleet's release: the last that got through, or that a rollback went to.
+        /// The fleet's version: the last release whose run ended Succeeded or Partial, or that a rollback went to.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub version: Option<String>,
-        /// The latest releases that got through, the oldest first.
+        /// The latest releases whose runs ended Succeeded or Partial, the oldest first.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub releases: Vec<VerifiedRelease>,
-        /// The fields in which they were verified.
+        /// The targets in which `releases` were verified.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub targets: Option<Targets>,
         /// The releases that wait for a retry, the oldest first.
@@ -31,34 +36,35 @@ crate::parts! {
         /// The latest run.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub run: Option<Run>,
-        /// The runs before it, the oldest first.
+        /// The runs before the latest, the oldest first.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub history: Vec<PastRun>,
-        /// The number of the last run that got through.
+        /// The number of the last run that ended Succeeded or Partial.
         #[serde(skip_serializing_if = "is_default")]
         pub succeeded_run: u32,
-        /// The number of the last run that was retried. Failures up to that run hold no cluster back.
+        /// The number of the last run that was retried.
+        /// A failure in that run or an earlier one no longer holds a cluster back.
         #[serde(skip_serializing_if = "is_default")]
         pub retried_run: u32,
-        /// The latest requests that were taken, the oldest first.
+        /// The latest requests that the operator has recorded, the oldest first.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub requests: Vec<RecordedRequest>,
-        /// A fingerprint of the FleetRollout's last action that is among them.
+        /// A fingerprint of the FleetRollout's annotation fairlead.dev/last-action, as last copied to `requests`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub last_action: Option<String>,
-        /// The releases that an annotation names and has already let past freezes and gates once.
+        /// The releases whose bypass annotation has been used. Each lets only one run past freezes and gates.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub bypassed: Vec<String>,
-        /// The latest transitions, the oldest first.
+        /// The latest events for Notifiers, the oldest first.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub transitions: Vec<Transition>,
-        /// What has had its transition, so that it gets no second one.
+        /// The events that already have a transition, so that they do not get a second one.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub announced: Vec<Announced>,
         /// The repository of the first image that the targets set.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub image: Option<String>,
-        /// When its FleetRollout was found to be gone.
+        /// When the record's FleetRollout was found to be gone.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub orphaned_at: Option<Time>,
     }
@@ -79,157 +85,130 @@ crate::parts! {
         pub clusters: ByteString,
     }
 
-    /// A release that got through.
-    pub struct VerifiedRelease {
-        /// Its name.
-        pub version: String,
-        /// When its run ended.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        pub verified_at: Option<Time>,
-        /// Whether no release came before it.
-        #[serde(default, skip_serializing_if = "is_default")]
-        pub first: bool,
-        /// Whether a rollback has left it or passed over it.
-        #[serde(default, skip_serializing_if = "is_default")]
-        pub rolled_back: bool,
-        /// Since when it has been the fleet's version, healthy in some cluster and failing in none.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        pub kept_since: Option<Time>,
-        /// How long it was kept so before that. A failure sets this back to 0.
-        #[serde(default, skip_serializing_if = "is_default")]
-        pub kept_seconds: u32,
-        /// The images that ran under its tag when it was verified, as NAME@DIGEST.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        pub digests: Vec<String>,
-        /// The digests that were written with its tag, as REPOSITORY@DIGEST.
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        pub pinned: Vec<String>,
-    }
-
-    /// One attempt at a release, or one rollback. Each cluster's part in it is in the pages.
+    /// One attempt at a release, or one rollback. Each cluster's progress in the run is in the FleetRecordPages.
     pub struct Run {
-        /// The number in its FleetRun's name.
+        /// The run's number, which is also in its FleetRun's name.
         pub number: u32,
-        /// The release that it brings, or that it takes away.
+        /// The release that the run rolls out or rolls back.
         pub version: String,
-        /// Whether it only brings clusters that are behind to the fleet's version.
+        /// Whether the run is a catch-up, which brings clusters that are behind to the fleet's version.
         #[serde(default, skip_serializing_if = "is_default")]
         pub catch_up: bool,
-        /// Whether a retry began it.
+        /// Whether a retry started the run.
         #[serde(default, skip_serializing_if = "is_default")]
         pub retry: bool,
-        /// The fleet's version when it began.
+        /// The fleet's version when the run began.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub base: Option<String>,
-        /// What it sets.
+        /// The targets that the run sets.
         pub targets: Targets,
-        /// The Jobs that run ahead of that.
+        /// The Jobs that run before the targets are written.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub before: Vec<Before>,
-        /// The digests that its tag was resolved to, as REPOSITORY@DIGEST.
+        /// The digests that the release's tag was resolved to, as REPOSITORY@DIGEST.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub pinned: Vec<String>,
-        /// Where it stands.
+        /// The run's phase.
         pub phase: Phase,
-        /// Why.
+        /// The reason for the phase, as one CamelCase word.
         #[schemars(with = "String")]
         pub reason: Reason,
-        /// What it said when its phase or reason last changed.
+        /// The run's message from when its phase or reason last changed.
         #[serde(default)]
         pub message: String,
-        /// When it began.
+        /// When the run began.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub started_at: Option<Time>,
-        /// When it ended.
+        /// When the run ended.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub ended_at: Option<Time>,
-        /// The source, field manager or person that began it.
+        /// The source, field manager or user that started the run.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub started_by: String,
-        /// What it has been told not to wait for.
+        /// What the run has been told not to wait for.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub expedited: Vec<Wait>,
-        /// The images that its verified clusters have pulled under its tag, as NAME@DIGEST.
+        /// The images that the verified clusters have pulled under the release's tag, as NAME@DIGEST.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub digests: Vec<String>,
-        /// Whether the clusters' waves still follow their labels.
+        /// Whether a change of labels can still move a cluster to another wave.
         pub plan: PlanState,
-        /// Set once it has turned back.
+        /// The cause and extent of the rollback. It is set once the run starts to roll back.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub rollback: Option<Rollback>,
-        /// In order.
+        /// The run's waves, in order.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub waves: Vec<WaveRun>,
     }
 
     /// How an earlier run ended.
     pub struct PastRun {
-        /// The number in its FleetRun's name.
+        /// The run's number, which is also in its FleetRun's name.
         pub number: u32,
-        /// The release that it brought, or that it took away.
+        /// The release that the run rolled out or rolled back.
         pub version: String,
-        /// Whether it only brought clusters that were behind to the fleet's version.
+        /// Whether the run was a catch-up, which brings clusters that are behind to the fleet's version.
         #[serde(default, skip_serializing_if = "is_default")]
         pub catch_up: bool,
-        /// Whether it only took the fleet to an earlier release.
+        /// Whether the run only took the fleet to an earlier release.
         #[serde(default, skip_serializing_if = "is_default")]
         pub rollback: bool,
-        /// How it ended.
+        /// The phase in which the run ended.
         pub phase: Phase,
-        /// Why.
+        /// The reason for the phase, as one CamelCase word.
         #[serde(default)]
         #[schemars(with = "String")]
         pub reason: Reason,
-        /// The start of its last message.
+        /// The beginning of the run's last message.
         pub message: String,
-        /// The source, field manager or person that began it.
+        /// The source, field manager or user that started the run.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub started_by: String,
-        /// When it began.
+        /// When the run began.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub started_at: Option<Time>,
-        /// When it ended.
+        /// When the run ended.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub ended_at: Option<Time>,
     }
 
-    /// Something that happened, which Notifiers pass on.
+    /// An event of the rollout, which Notifiers send on.
     pub struct Transition {
-        /// One more than that of the transition before, so that a reader can tell which it has seen.
+        /// The transition's sequence number, by which a Notifier knows which transitions it has read.
         pub number: i64,
-        /// When it happened.
+        /// When the event happened.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub at: Option<Time>,
         /// What happened.
         pub event: EventType,
-        /// The latest run's number.
+        /// The number of the latest run at the time.
         pub run: u32,
-        /// Whether it happened to a run that only brings clusters that are behind to the fleet's version.
+        /// Whether the event belongs to a catch-up, which brings clusters that are behind to the fleet's version.
         #[serde(default, skip_serializing_if = "is_default")]
         pub catch_up: bool,
-        /// The release.
+        /// The release that the event is about.
         pub version: String,
-        /// The wave that has passed or waits.
+        /// The wave that has passed or is waiting.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub wave: Option<String>,
-        /// The RolloutGate that is shut.
+        /// The RolloutGate that holds the release.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub gate: Option<String>,
-        /// One word for the message.
+        /// The reason for the event, as one CamelCase word.
         #[schemars(with = "String")]
         pub reason: Reason,
-        /// Where and why.
+        /// The details of the event, for people to read.
         pub message: String,
     }
 
-    /// An event that has had its transition.
+    /// An event that already has a transition.
     pub struct Announced {
-        /// The run's number. Absent for the state of the clusters or the spec.
+        /// The run's number. It is absent for an event about the clusters' state or the spec.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub run: Option<u32>,
         /// What happened.
         pub event: EventType,
-        /// What tells it from the run's other events of this type.
+        /// Distinguishes this event from the run's other events of the same type.
         pub subject: String,
         /// Since when the clusters have been healthy again.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -237,30 +216,10 @@ crate::parts! {
     }
 }
 
-super::words! {
-    /// An Open plan follows the labels. It is Locked at the first write, and Edited while an edit of the waves that
-    /// have not begun is applied to it.
+super::schema_enums! {
+    /// While Open, the clusters' waves follow their labels. The plan is Locked at the first write.
+    /// It is Edited while an edit of the waves that have not begun is being applied.
     pub enum PlanState { Open, Locked, Edited }
-}
-
-/// Where a rollback takes every cluster.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Destination {
-    /// To a release that was verified before.
-    Release(String),
-    /// To what each had before Fairlead's first write.
-    Original,
-}
-
-impl Destination {
-    /// One release back from `version`. `None` if nothing earlier is on record.
-    pub fn before(version: &str, releases: &[VerifiedRelease]) -> Option<Self> {
-        let position = releases.iter().rposition(|release| release.version == version)?;
-        match releases[..position].iter().rfind(|release| !release.rolled_back) {
-            Some(earlier) => Some(Self::Release(earlier.version.clone())),
-            None => releases.first()?.first.then_some(Self::Original),
-        }
-    }
 }
 
 impl FleetRecordSpec {

@@ -1,19 +1,14 @@
-use std::{borrow::Cow, time::Duration};
+//! The FleetRollout, which says what to release, where, and in what order.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, LabelSelector};
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
-use serde::{Deserialize, Serialize};
 
 use super::{
-    Before, Check, Location, Phase, Reason, RecordedRequest, Step, Target, Traffic, VerifiedRelease,
+    Amount, Approvers, Before, Check, Location, NAME, OBJECT_NAME, Phase, Reason, RecordedRequest, Span,
+    Step, Target, Traffic, VerifiedRelease,
 };
-use crate::is_default;
-use crate::kuberik::LocalReference;
+use crate::{is_default, kuberik::LocalReference};
 
-pub(super) const NAME: &str = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
-pub(super) const OBJECT_NAME: &str = "^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$";
-
-crate::parts! {
+crate::schema_structs! {
     /// What to release, where, and how it is verified.
     #[derive(kube::CustomResource)]
     #[kube(
@@ -31,38 +26,40 @@ crate::parts! {
         { "rule": "has(self.target) != has(self.targets)", "message": "set exactly one of target and targets" }
     ]))]
     pub struct FleetRolloutSpec {
-        /// Where the release comes from.
+        /// The version to release, or a source of versions.
         pub release: Release,
-        /// Picks members by their labels. Absent means the hub itself.
+        /// Selects the members to release to, by their labels. If absent, the release goes to the hub itself.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub clusters: Option<LabelSelector>,
-        /// What is set in each cluster, if that is one thing.
+        /// The workload or field that gets the release in each cluster. Set either target or targets.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub target: Option<Target>,
-        /// What is set in each cluster, in this order. They are judged and reverted as one.
+        /// Several targets for each cluster. They are written in this order, and judged and reverted together.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(min = 1, max = 20))]
         pub targets: Vec<Target>,
-        /// Jobs that must succeed in a cluster, one after another, before anything is set there.
+        /// Jobs that must succeed in a cluster, one after another, before its targets are written.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 5), extend("x-kubernetes-validations" = [
             { "rule": "self.all(a, self.exists_one(b, b.name == a.name))", "message": "two Jobs have the same name" }
         ]))]
         pub before: Vec<Before>,
-        /// The route through which the waves' steps shift traffic. Absent means that a weight is a share of the Pods.
+        /// The route in which the waves' steps shift traffic to a canary.
+        /// If absent, a step's weight is a share of the Pods.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub traffic: Option<Traffic>,
-        /// The account, in the namespace of this object's name, as which everything is read and written.
-        #[serde(default = "release_account")]
+        /// The release account: the ServiceAccount as which Fairlead reads and writes in each member.
+        /// A FleetRollout in `shop` uses the account in each member's `shop` namespace.
+        #[serde(default = "default_service_account")]
         #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
         pub service_account_name: String,
-        /// What must hold besides the target's own health.
+        /// Checks that every cluster must pass, in addition to its targets being healthy.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 10), extend("x-kubernetes-validations" = [
             { "rule": "self.all(a, self.exists_one(b, b.name == a.name))", "message": "two checks have the same name" }
         ]))]
         pub checks: Vec<Check>,
-        /// In order. Absent means one wave of everything.
+        /// The groups of clusters that get the release, in order. The default is one wave with every cluster.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 20), extend("x-kubernetes-validations" = [
             { "rule": "self.all(a, self.exists_one(b, b.name == a.name))", "message": "two waves have the same name" }
@@ -71,160 +68,154 @@ crate::parts! {
         /// How long one cluster has to become healthy. The default is 10m.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub timeout: Option<Span>,
-        /// How long new Pods must stay ready before their cluster is verified, and how long they may fail at first. The default is 30s.
+        /// How long new Pods must stay ready before their cluster is verified.
+        /// It is also how long a new container may fail before the release counts as failed. The default is 30s.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub grace_period: Option<Span>,
-        /// What happens when more clusters of a wave fail than it allows.
+        /// What to do when more than maxFailed clusters of a wave fail. RollbackAll reverts every cluster that the run
+        /// changed, RollbackWave reverts the failing wave, and Halt reverts nothing.
         #[serde(default)]
         pub on_failure: OnFailure,
-        /// What happens when another manager changes the field after a run.
+        /// What to do when someone else changes a target after a run. Report, the default, only reports the drift.
+        /// Restore puts the fleet's version back.
         #[serde(default, skip_serializing_if = "is_default")]
         pub on_drift: OnDrift,
-        /// Stops forward writes. Bakes and rollbacks go on.
+        /// Stops Fairlead from writing the release to clusters. Bakes and rollbacks continue.
         #[serde(default, skip_serializing_if = "is_default")]
         pub paused: bool,
         /// The other namespaces whose FleetRollouts may name this one in release.after.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 100), inner(length(max = 63), regex(pattern = NAME)))]
         pub promotes_to: Vec<String>,
-        /// How many FleetRuns are kept, besides the latest three catch-ups. The default is 10.
+        /// How many FleetRuns to keep, in addition to those of the latest three catch-ups. The default is 10.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(range(min = 1, max = 100))]
         pub run_history_limit: Option<u16>,
     }
 
-    /// A version, or a source of versions. A version outranks a source beside it.
+    /// A version, or a source of versions. If both are set, the version wins.
     #[schemars(extend("x-kubernetes-validations" = [
         { "rule": "has(self.version) || has(self.imagePolicy) || has(self.registry) || has(self.after)", "message": "set version, imagePolicy, registry or after" },
         { "rule": "!(has(self.imagePolicy) && has(self.registry))", "message": "set imagePolicy or registry, not both" },
         { "rule": "!has(self.after) || !(has(self.imagePolicy) || has(self.registry))", "message": "after is a source of its own; remove imagePolicy and registry" }
     ]))]
     pub struct Release {
-        /// A tag, or TAG@DIGEST.
+        /// The version to release, as TAG or TAG@DIGEST. It overrides imagePolicy, registry and after.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(regex(pattern = "^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}(@sha256:[0-9a-f]{64})?$"))]
         pub version: Option<String>,
-        /// A Flux ImagePolicy in this namespace, whose latest tag is released.
+        /// Releases the latest tag of this Flux ImagePolicy, which is in the FleetRollout's namespace.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
         pub image_policy: Option<String>,
-        /// A repository whose highest tag is released.
+        /// Releases the highest tag of an image repository. Only tags such as 1.2.3 and v1.2.3 count.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub registry: Option<RegistrySource>,
-        /// Another FleetRollout, whose releases follow here once it has verified and kept them.
+        /// Releases what another FleetRollout has verified and kept healthy, such as the one for staging.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub after: Option<After>,
-        /// Writes TAG@DIGEST to every image. Otherwise only those that have a digest get one.
+        /// Writes every image as TAG@DIGEST. Otherwise only images that already have a digest get one.
         #[serde(default, skip_serializing_if = "is_default")]
         pub pin_digest: bool,
-        /// Secrets of this namespace with which to ask for digests, before those that a workload uses.
+        /// Secrets in this namespace for looking up digests. They are tried before the workload's own pull Secrets.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 10))]
         pub pull_secrets: Vec<LocalReference>,
-        /// Allows plain HTTP in asking for digests.
+        /// Allows plain HTTP when looking up digests.
         #[serde(default, skip_serializing_if = "is_default")]
         pub insecure: bool,
     }
 
     /// The FleetRollout that gets each release first.
     pub struct After {
-        /// Its name.
+        /// The name of the FleetRollout that gets each release first.
         #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
         pub name: String,
-        /// Its namespace, if that is another. It must list this one in promotesTo.
+        /// The other FleetRollout's namespace, if different. That FleetRollout must list this namespace in promotesTo.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 63), regex(pattern = NAME))]
         pub namespace: Option<String>,
-        /// How long it must have kept a release healthy. The default is 0s.
+        /// How long the other FleetRollout must have kept a release healthy. The default is 0s.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub soak: Option<Span>,
     }
 
-    /// Who may approve a wave.
-    pub struct Approvers {
-        /// Kubernetes groups. An approver must be in one of them.
-        #[schemars(length(min = 1, max = 10), inner(length(min = 1, max = 256)))]
-        pub groups: Vec<String>,
-        /// How many different people must approve. The default is 1.
-        #[serde(skip_serializing_if = "Option::is_none")]
-        #[schemars(range(min = 1, max = 5))]
-        pub count: Option<u8>,
-    }
-
     /// A repository in an OCI registry. Only tags such as 1.2.3 and v1.2.3 count.
     pub struct RegistrySource {
-        /// Its name, without a tag.
+        /// The image's name without a tag, such as registry.example/search.
         #[schemars(length(min = 1, max = 512))]
         pub image: String,
-        /// The range to choose from, such as ">=1.2.0 <2.0.0" or "1.x". The default is every version.
+        /// The range of versions to choose from, such as ">=1.2.0 <2.0.0" or "1.x". The default is every version.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         #[schemars(length(max = 256))]
         pub semver: String,
         /// How often the tags are listed. The default is 1m.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub interval: Option<Span>,
-        /// A Secret with the key .dockerconfigjson.
+        /// A Secret whose key .dockerconfigjson holds the login for the registry.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub secret_ref: Option<LocalReference>,
-        /// Allows plain HTTP.
+        /// Allows plain HTTP to the registry.
         #[serde(default, skip_serializing_if = "is_default")]
         pub insecure: bool,
     }
 
     /// Clusters that get the release together.
     pub struct Wave {
-        /// What approvals and messages call it.
+        /// The name that approvals and messages use for this wave.
         #[schemars(length(max = 63), regex(pattern = NAME))]
         pub name: String,
-        /// Picks among the clusters that no earlier wave has. Absent picks all.
+        /// Selects the wave's clusters from those that no earlier wave has. The default is all of them.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub selector: Option<LabelSelector>,
-        /// How many of those it takes. The default is all.
+        /// How many of the matching clusters, as a number or a percentage. Each run picks the same ones.
+        /// The default is all.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub take: Option<Amount>,
-        /// Skips it if it is empty, where the run would otherwise wait.
+        /// Skips the wave if it has no clusters. Otherwise an empty wave makes the run wait.
         #[serde(default, skip_serializing_if = "is_default")]
         pub optional: bool,
-        /// Has it wait for an approval in the FleetRun.
+        /// Makes the wave wait for an approval in the FleetRun, which `fairlead approve` adds.
         #[serde(default, skip_serializing_if = "is_default")]
         pub approval: bool,
-        /// Has it wait for approvals from these groups.
+        /// Makes the wave wait for a number of approvals from users in certain groups.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub approvers: Option<Approvers>,
-        /// The shares of traffic that a copy of the first target gets in each cluster, before the targets are set.
+        /// Canary steps. In each cluster, a copy of the first target runs the release and gets these shares of the
+        /// traffic before the targets are written.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 10))]
         pub steps: Vec<Step>,
-        /// What must hold in its clusters besides spec.checks.
+        /// Checks that this wave's clusters must pass, in addition to spec.checks.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 5))]
         pub checks: Vec<Check>,
-        /// How long its clusters must stay well once all are verified. The default is 0s.
+        /// How long each of the wave's clusters must stay healthy once all are verified. The default is 0s.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub bake: Option<Span>,
-        /// How many are changed at once. The default is 1.
+        /// How many clusters are updated at once, as a number or a percentage. The default is 1.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub max_parallel: Option<Amount>,
-        /// How many may fail. The default is 0.
+        /// How many clusters may fail before onFailure applies, as a number or a percentage. The default is 0.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub max_failed: Option<Amount>,
-        /// How many may give no verdict. The default is 0.
+        /// How many clusters may be Unverified before the run waits, as a number or a percentage. The default is 0.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub max_unverified: Option<Amount>,
     }
 
-    /// Where the rollout stands.
+    /// The rollout's current state.
     #[serde(default)]
     pub struct FleetRolloutStatus {
-        /// The generation that this speaks of.
+        /// The generation of the spec that this status describes.
         pub observed_generation: i64,
-        /// That of its latest run, or Waiting before the first. It is never Superseded.
+        /// The phase of the latest run, or Waiting before the first run. It is never Superseded.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub phase: Option<Phase>,
-        /// What happens next, or what holds it.
+        /// What happens next, or what the release is waiting for.
         #[serde(skip_serializing_if = "String::is_empty")]
         pub message: String,
-        /// The last release whose run ended Succeeded or Partial, or that a rollback went to.
+        /// The fleet's version: the last release whose run ended Succeeded or Partial, or that a rollback went to.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub version: Option<String>,
         /// The release that the spec asks for now.
@@ -233,13 +224,13 @@ crate::parts! {
         /// The latest releases that failed or were rolled back. They wait for a retry.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub rejected: Vec<String>,
-        /// The releases that the FleetRollout in release.after has rejected, or replaced before they came here.
+        /// The releases that the FleetRollout in release.after rejected, or replaced before they were released here.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub not_promoted: Vec<String>,
         /// The last five requests to the two latest runs that could not be carried out.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub refused: Vec<RecordedRequest>,
-        /// Everything that stands in the release's way, with up to ten clusters.
+        /// Everything that the release is waiting for. At most ten clusters are listed.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         pub holds: Vec<Hold>,
         /// The releases that a rollback can go to, the oldest first.
@@ -248,7 +239,7 @@ crate::parts! {
         /// The name of the latest FleetRun.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub run: Option<String>,
-        /// Ready, Reconciling, Stalled, ReleaseFound, InSync and Healthy.
+        /// The conditions Ready, Reconciling, Stalled, ReleaseFound, InSync and Healthy.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         #[schemars(schema_with = "crate::kuberik::conditions_schema")]
         pub conditions: Vec<Condition>,
@@ -256,27 +247,28 @@ crate::parts! {
 
     /// Something that a release waits for.
     pub struct Hold {
-        /// One word for it.
+        /// The reason for the hold, as one CamelCase word.
         #[schemars(with = "String")]
         pub reason: Reason,
-        /// The wave, cluster, schedule or other FleetRollout that it is about.
+        /// The wave, cluster, schedule or other FleetRollout that the hold is about.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub subject: String,
-        /// What it is.
+        /// A description of the hold, for people to read.
         pub message: String,
     }
 }
 
-super::words! {
+super::schema_enums! {
     /// RollbackAll reverts every cluster, RollbackWave those of the failing wave, and Halt none.
     pub enum OnFailure { RollbackAll, RollbackWave, Halt }
 
-    /// Report only says so, and Restore puts the release back.
+    /// Report only reports the drift, and Restore puts the release back.
     pub enum OnDrift { Report, Restore }
 }
 
 impl FleetRolloutSpec {
-    /// Its `target` or its `targets`, with defaults left out. `namespace` is the FleetRollout's.
+    /// `target` or `targets`, with each `namespace` and `on` removed that is the default.
+    /// `namespace` is the FleetRollout's.
     pub fn all_targets(&self, namespace: &str) -> Vec<Target> {
         let normalized = |target: &Target| Target {
             namespace: target.namespace.clone().filter(|other| other != namespace),
@@ -287,7 +279,7 @@ impl FleetRolloutSpec {
         self.target.iter().chain(&self.targets).map(normalized).collect()
     }
 
-    /// Its own checks, and those of each wave.
+    /// The rollout's checks, followed by those of each wave.
     pub fn all_checks(&self) -> impl Iterator<Item = &Check> + Clone {
         self.checks.iter().chain(self.waves.iter().flat_map(|wave| &wave.checks))
     }
@@ -304,78 +296,13 @@ impl Hold {
         Self { reason, subject: String::new(), message: message.into() }
     }
 
-    /// Says which wave, cluster, schedule or FleetRollout it is about.
+    /// Sets the wave, cluster, schedule or FleetRollout that the hold is about.
     #[must_use]
     pub fn about(self, subject: &str) -> Self {
         Self { subject: subject.to_owned(), ..self }
     }
 }
 
-fn release_account() -> String {
+fn default_service_account() -> String {
     "fairlead-release".into()
-}
-
-/// A duration such as `1h30m` or `2d`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span(pub String);
-
-impl Span {
-    /// Its length, up to a year. `None` if it is not a duration.
-    pub fn duration(&self) -> Option<Duration> {
-        Some(crate::text::parse_duration(&self.0)?.min(Duration::from_secs(365 * 24 * 3600)))
-    }
-}
-
-impl JsonSchema for Span {
-    fn schema_name() -> Cow<'static, str> {
-        "Span".into()
-    }
-
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let rule = r"self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')";
-        json_schema!({
-            "type": "string", "maxLength": 32,
-            "x-kubernetes-validations": [{ "rule": rule, "message": "write a duration such as 90s, 1h30m or 2d" }],
-        })
-    }
-}
-
-/// A number of clusters, or a percentage such as `10%`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Amount {
-    /// So many.
-    Count(u64),
-    /// A share.
-    Percent(String),
-}
-
-impl Amount {
-    /// How many of `total` that is, rounded down. `None` if it is no percentage from 0 to 100.
-    pub fn of(&self, total: usize) -> Option<usize> {
-        match self {
-            Self::Count(count) => Some(usize::try_from(*count).unwrap_or(usize::MAX)),
-            Self::Percent(text) => text
-                .strip_suffix('%')?
-                .parse()
-                .ok()
-                .filter(|share| *share <= 100)
-                .map(|share: usize| total * share / 100),
-        }
-    }
-}
-
-impl JsonSchema for Amount {
-    fn schema_name() -> Cow<'static, str> {
-        "Amount".into()
-    }
-
-    /// A regular expression in the rule would cost too much, since older servers assume a string of 3 MiB here.
-    fn json_schema(_: &mut SchemaGenerator) -> Schema {
-        let rule = "type(self) == int ? self >= 0 : self == '100%' || (self.endsWith('%') && size(self) < 4)";
-        json_schema!({
-            "x-kubernetes-int-or-string": true, "pattern": "^(100|[0-9]{1,2})%$",
-            "x-kubernetes-validations": [{ "rule": rule, "message": "write a number of clusters, or a whole percentage from 0% to 100%" }],
-        })
-    }
 }

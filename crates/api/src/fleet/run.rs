@@ -1,3 +1,5 @@
+//! The FleetRun, which takes users' requests for one run and reports on it.
+
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 use super::{
@@ -6,8 +8,8 @@ use super::{
 };
 use crate::is_default;
 
-crate::parts! {
-    /// What people ask of a run. Requests can only be added, and only the latest run of a FleetRollout acts on them.
+crate::schema_structs! {
+    /// Users' requests for a run. Requests can only be added, and only a FleetRollout's latest run acts on them.
     #[derive(kube::CustomResource)]
     #[kube(
         group = "fairlead.dev", version = "v1alpha1", kind = "FleetRun", namespaced, status = "FleetRunStatus",
@@ -37,17 +39,17 @@ crate::parts! {
         }
     ]))]
     pub struct FleetRunSpec {
-        /// The waves that may begin.
+        /// Approvals of waves. An entry can be added, but not changed or removed.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 100))]
         pub approvals: Vec<Approval>,
-        /// Starts a new run of the release, once this one is waiting or over.
+        /// Starts a new run of the release, once this run is waiting or has ended.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub retry: Option<Request>,
         /// Undoes this run, or takes every cluster to an earlier release.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub rollback: Option<RollbackRequest>,
-        /// Expedites, skips, and any further retries and rollbacks.
+        /// Requests to expedite the run or skip a cluster, and any retries and rollbacks after the first.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         #[schemars(length(max = 100))]
         pub requests: Vec<RunRequest>,
@@ -55,102 +57,103 @@ crate::parts! {
 
     /// A report on a run, copied from the FleetRecord.
     pub struct FleetRunStatus {
-        /// The generation whose requests have been looked at.
+        /// The generation of the spec whose requests the operator has read.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub observed_generation: Option<i64>,
-        /// The release.
+        /// The release that the run rolls out or rolls back.
         pub version: String,
-        /// Whether it only brings clusters that are behind to the fleet's version.
+        /// Whether the run is a catch-up, which brings clusters that are behind to the fleet's version.
         #[serde(default, skip_serializing_if = "is_default")]
         pub catch_up: bool,
-        /// The fleet's version when it began.
+        /// The fleet's version when the run began.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub base: Option<String>,
-        /// Releases that were waiting for a retry.
+        /// The releases that were waiting for a retry when this status was written.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub rejected: Vec<String>,
-        /// Its first target.
+        /// The run's first target.
         pub target: Target,
-        /// Where it stands.
+        /// The run's phase.
         pub phase: Phase,
-        /// One word for the message.
+        /// The reason for the phase, as one CamelCase word.
         #[serde(default)]
         #[schemars(with = "String")]
         pub reason: Reason,
-        /// What happens next, or what holds it.
+        /// What happens next, or what the run is waiting for.
         #[serde(default)]
         pub message: String,
-        /// When it began.
+        /// When the run began.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub started_at: Option<Time>,
-        /// The source, field manager or person that began it.
+        /// The source, field manager or user that started the run.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub started_by: String,
-        /// What it has been told not to wait for.
+        /// What the run has been told not to wait for.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub expedited: Vec<Wait>,
-        /// When it ended.
+        /// When the run ended.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub ended_at: Option<Time>,
-        /// Whether it has begun to write, so that its plan no longer follows the labels.
+        /// Whether the run has made its first write. After that, a change of labels moves no cluster to another wave.
         #[serde(default, skip_serializing_if = "is_default")]
         pub frozen: bool,
-        /// Set once it has turned back.
+        /// The cause and extent of the rollback. It is set once the run starts to roll back.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub rollback: Option<Rollback>,
-        /// In order.
+        /// The run's waves, in order.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub waves: Vec<WaveRun>,
-        /// By name. Of a large fleet it has 20, those in trouble first.
+        /// The run's clusters, sorted by name. At most 20 are listed, with priority for those in trouble.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub clusters: Vec<ClusterRun>,
-        /// How many clusters are left out of that list.
+        /// How many clusters are left out of `clusters`.
         #[serde(default, skip_serializing_if = "is_default")]
         pub omitted_clusters: u32,
-        /// The weights and the checks' results in a few clusters.
+        /// The canary weights and the checks' results over time in a few clusters, for the dashboard's plots.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub series: Vec<Series>,
     }
 
-    /// Why a run has turned back, and how far.
+    /// The cause and extent of a run's rollback.
     pub struct Rollback {
-        /// The failure, or the request.
+        /// The failure or the request that caused the rollback.
         pub cause: String,
-        /// The one wave that is reverted. Absent means all.
+        /// The only wave that is reverted. If absent, all waves are.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub wave: Option<String>,
-        /// The release that every cluster goes to. Without a destination, each goes to its previous value.
+        /// The release that every cluster goes to. Without `to` or `toOriginal`, each goes to its own previous value.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub to: Option<String>,
         /// Whether each cluster goes to what it had before Fairlead's first write.
         #[serde(default, skip_serializing_if = "is_default")]
         pub to_original: bool,
-        /// A retry that was in the spec when a person asked for the rollback. Only a different one undoes it.
+        /// A retry that was already in the spec when a user asked for the rollback.
+        /// Only earlier versions of Fairlead set this field.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub overruled: Option<Request>,
     }
 
     /// One wave of a run.
     pub struct WaveRun {
-        /// Its name.
+        /// The wave's name.
         pub name: String,
-        /// Where it stands.
+        /// The wave's state.
         pub state: WaveState,
-        /// A fingerprint of what picked its clusters.
+        /// A fingerprint of the wave's name, selector and take, which shows whether they have been edited.
         pub picked_by: String,
-        /// How many clusters are changed at once.
+        /// How many clusters are updated at once.
         pub max_parallel: u32,
-        /// How many may fail.
+        /// How many clusters may fail.
         pub max_failed: u32,
-        /// How many may give no verdict.
+        /// How many clusters may be Unverified.
         pub max_unverified: u32,
-        /// Whether it needs an approval.
+        /// Whether the wave needs an approval.
         #[serde(default, skip_serializing_if = "is_default")]
         pub approval: bool,
-        /// Who may give that.
+        /// Who may approve the wave.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub approvers: Option<Approvers>,
-        /// The people whose approvals count.
+        /// The users whose approvals have been accepted.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub approved_by: Vec<String>,
         /// How long each cluster must bake.
@@ -159,92 +162,95 @@ crate::parts! {
         pub timeout_seconds: u32,
         /// How long Pods must stay ready, and how long a new container may fail.
         pub grace_seconds: u32,
-        /// The rollout's checks, if they differ from those of the wave before.
+        /// The FleetRollout's spec.checks. If absent, they are the same as in the previous wave.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub checks: Option<Vec<Check>>,
-        /// The checks that it has besides.
+        /// The checks of this wave alone.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub own_checks: Vec<Check>,
-        /// Its steps.
+        /// The wave's canary steps.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub steps: Vec<StepRun>,
-        /// Their route.
+        /// The route in which the steps shift traffic.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub traffic: Option<Traffic>,
     }
 
     /// One cluster in a run.
     pub struct ClusterRun {
-        /// The name of its object on the hub.
+        /// The name of the cluster's member on the hub.
         pub name: String,
-        /// That object's namespace.
+        /// The member's namespace.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub namespace: String,
-        /// Its kind.
+        /// The member's kind. It is Hub for the hub itself.
         pub kind: ClusterKind,
-        /// Its UID.
+        /// The member's UID.
         pub uid: String,
-        /// Its wave, if the run has one for it.
+        /// The cluster's wave, if it is in one.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub wave: Option<String>,
-        /// Where it stands.
+        /// The cluster's state in the run. Current needs no catch-up, and Unchanged needs no revert. Unmatched is
+        /// selected but in no wave, and Outside is not part of this run. Left has been deleted from the hub.
         pub state: ClusterState,
-        /// Why, if it is unverified or could not be reverted.
+        /// Why the cluster is unverified or could not be reverted.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub message: String,
-        /// Why the release failed there.
+        /// Why the release failed in this cluster.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub failure: Option<String>,
-        /// What a rollback restores, stored before the first write. Empty means that the field was not set.
+        /// The value that a rollback restores. It is stored before the first write.
+        /// Empty means that the field was not set.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub previous: Option<String>,
-        /// Whether it was unhealthy with that value.
+        /// Whether the cluster was unhealthy before the release.
         #[serde(default, skip_serializing_if = "is_default")]
         pub was_unhealthy: bool,
-        /// What else was found with that value.
+        /// The faults and measurements from before the release. Only earlier versions of Fairlead set this field.
         #[serde(default, skip_serializing_if = "is_default")]
         pub baseline: Baseline,
-        /// The index of its wave's step that it is at. It is one past the last while the targets are set.
+        /// The index of the current canary step, or the number of steps once all have passed.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub step: Option<u8>,
         /// When the release was first seen in the field.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub written_at: Option<Time>,
-        /// Whether its check Jobs have succeeded.
+        /// Whether the cluster's check Jobs have succeeded.
         #[serde(default, skip_serializing_if = "is_default")]
         pub jobs_passed: bool,
-        /// When its present stretch of baking began. A restart or a bad sample ends the stretch.
+        /// When the current bake began. A container restart or a bad sample starts the bake over.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub baked_since: Option<Time>,
-        /// How long it has been seen healthy in that stretch.
+        /// How long the cluster has been seen healthy in the current bake.
         #[serde(default, skip_serializing_if = "is_default")]
         pub baked_seconds: u32,
-        /// How often its bake has begun again.
+        /// How often the bake has started over.
         #[serde(default, skip_serializing_if = "is_default")]
         pub bake_restarts: u32,
-        /// Whether it could not be reached for a rollback, and gets that when it returns.
+        /// Whether the cluster could not be reached for a rollback. It is reverted when it returns.
         #[serde(default, skip_serializing_if = "is_default")]
         pub owes_revert: bool,
-        /// How it stood with the run's base.
+        /// Whether the cluster has the run's base version (Current), lacks it (Behind), or failed it and waits for a
+        /// retry (Failed).
         #[serde(default, skip_serializing_if = "is_default")]
         pub standing: Standing,
     }
 
-    /// What was found in a cluster before the first write.
+    /// The faults and measurements of a cluster before a release's first write.
     pub struct Baseline {
-        /// What was wrong already. The release is not blamed for it.
+        /// The faults that already existed. The release is not blamed for them.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub faults: Vec<KnownFault>,
         /// A fingerprint of the manifests that the target Kustomization had built.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub build: Option<String>,
-        /// A fingerprint of the source revision that it had built them from.
+        /// A fingerprint of the source revision from which the target Kustomization had built its manifests.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub source: Option<String>,
         /// A fingerprint of the revision of each workload whose health Flux waits for.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub revisions: Vec<String>,
-        /// What each compare check counted.
+        /// The events that each compare check counted in the hour before the release.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub rates: Vec<EarlierRate>,
     }
@@ -253,27 +259,27 @@ crate::parts! {
     pub struct EarlierRate {
         /// A fingerprint of the check's queries.
         pub queries: String,
-        /// When that hour ended.
+        /// The end of the hour in which the events were counted.
         pub at: Option<Time>,
-        /// How many were bad.
+        /// The number of bad events.
         pub bad: i64,
-        /// How many there were.
+        /// The number of all events.
         pub total: i64,
     }
 
     /// Something that was wrong before a release.
     pub struct KnownFault {
-        /// The object, as KIND/NAMESPACE/NAME.
+        /// The object that had the fault, as KIND/NAMESPACE/NAME.
         pub object: String,
-        /// What was wrong.
+        /// The kind of fault.
         pub kind: FaultKind,
         /// The container that had the fault.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub container: Option<String>,
-        /// The Pod that had it, unless most did.
+        /// The Pod that had the fault. It is absent if most of the workload's Pods had it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub pod: Option<String>,
-        /// The node on which a DaemonSet had it, unless it did on most.
+        /// For a DaemonSet, the node that had the fault. It is absent if most nodes had it.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub node: Option<String>,
         /// The container's exit code.
@@ -282,21 +288,22 @@ crate::parts! {
         /// How long the container ran before it exited.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub lifetime_seconds: Option<u32>,
-        /// The reason in a Kustomization's Ready condition, or the tag that could not be pulled.
+        /// The reason that a Kustomization or another deployer reported, or the tag that could not be pulled.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub reason: Option<String>,
     }
 }
 
-super::words! {
-    /// Where a run stands. The last five are ends.
+super::schema_enums! {
+    /// A run's phase. The last five are final.
     pub enum Phase { Progressing, Waiting, RollingBack, Succeeded, Partial, RolledBack, Halted, Superseded }
 
-    /// Where a wave stands.
+    /// A wave's state in a run.
     pub enum WaveState { Pending, Active, Passed, Skipped }
 
-    /// Where a cluster stands in a run. Current needs no catch-up, and Unchanged no revert. Unmatched is selected but
-    /// in no wave, Outside is no part of this run, Left has been deleted from the hub, and Skipped was skipped or paused.
+    /// A cluster's state in a run. Current needs no catch-up, and Unchanged needs no revert.
+    /// Unmatched is selected but in no wave, and Outside is not part of this run.
+    /// Left has been deleted from the hub, and Skipped was skipped or paused.
     pub enum ClusterState {
         Pending, Updating, Verified, Current, Unverified, Failed, Reverting, Reverted, Unchanged, RevertFailed, Unmatched,
         Outside, Left, Skipped
@@ -318,14 +325,14 @@ impl Phase {
         !matches!(self, Self::Progressing | Self::Waiting | Self::RollingBack)
     }
 
-    /// Whether it has ended with its release as the fleet's version.
+    /// Whether a run in this phase has made its release the fleet's version.
     pub fn is_success(self) -> bool {
         matches!(self, Self::Succeeded | Self::Partial)
     }
 }
 
 impl WaveRun {
-    /// How many more approvals it needs.
+    /// How many more approvals the wave needs.
     pub fn missing_approvals(&self) -> usize {
         let needed = self.approvers.as_ref().and_then(|approvers| approvers.count).map_or(1, usize::from);
         if self.approval { needed.saturating_sub(self.approved_by.len()) } else { 0 }

@@ -1,13 +1,13 @@
-//! What was measured during a run, for the dashboard's plots. No decision reads it.
+//! A run's measurements, for the dashboard's plots. No decision reads them.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
-crate::parts! {
+crate::schema_structs! {
     /// The results of one check in one cluster, or the release's share of its traffic.
     pub struct Series {
         /// The member's name.
         pub cluster: String,
-        /// The check's name. Absent means the release's weight, as a percentage.
+        /// The check's name. If absent, the series is the canary's weight, as a percentage.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub check: Option<String>,
         /// The check's lower bound.
@@ -16,17 +16,17 @@ crate::parts! {
         /// The check's upper bound.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub max: Option<f64>,
-        /// The oldest first.
+        /// The measurements, the oldest first.
         pub points: Vec<Point>,
     }
 
-    /// One result.
+    /// One measurement.
     pub struct Point {
-        /// When it was found.
+        /// When the value was measured.
         pub at: Option<Time>,
-        /// A query's value, or the share of bad events.
+        /// A query's result, the share of bad events, or the canary's weight.
         pub value: f64,
-        /// The share of bad events that it was compared with.
+        /// For a compare check, the baseline's share of bad events.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub baseline: Option<f64>,
     }

@@ -5,13 +5,13 @@ use std::{ops::Deref, sync::Arc};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::rollout::{NAME, OBJECT_NAME};
+use super::{NAME, OBJECT_NAME};
 use crate::is_default;
 
 /// An object's name, in which `$(CLUSTER)` may stand for any part.
 const TARGET_NAME: &str = r"^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$";
 
-crate::parts! {
+crate::schema_structs! {
     /// A field of an object, or the images of a workload.
     #[schemars(extend("x-kubernetes-validations" = [
         {
@@ -23,83 +23,91 @@ crate::parts! {
         { "rule": "!has(self.container) || self.kind in ['Deployment', 'StatefulSet', 'DaemonSet', 'CronJob']", "message": "only a Deployment, StatefulSet, DaemonSet or CronJob has a container" }
     ]))]
     pub struct Target {
-        /// The object's kind.
+        /// The object's kind: Deployment, StatefulSet, DaemonSet, CronJob, Kustomization, OCIRepository, HelmRelease or
+        /// Application. Any other kind needs apiVersion and path.
         #[schemars(length(max = 63), regex(pattern = "^[A-Za-z][A-Za-z0-9]*$"))]
         pub kind: String,
-        /// Its name, in which $(CLUSTER) is replaced by the member's.
+        /// The object's name. $(CLUSTER) is replaced by the member's name.
         #[schemars(length(max = 253), regex(pattern = TARGET_NAME))]
         pub name: String,
-        /// Its namespace. The default is that of the FleetRollout.
+        /// The object's namespace. $(CLUSTER) is replaced by the member's name.
+        /// The default is the FleetRollout's namespace.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 63), regex(pattern = TARGET_NAME))]
         pub namespace: Option<String>,
-        /// With hub, an Application is written on the hub, and its workloads are judged in the member.
+        /// Set this to hub for an Argo CD Application that is on the hub. Its workloads are still judged in the member.
+        /// The default is member.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub on: Option<Location>,
-        /// The same as on. kubectl reads that key as true unless it is quoted.
+        /// The same as `on`. It exists because kubectl reads an unquoted YAML key `on` as `true`.
         #[serde(rename = "true", skip_serializing_if = "Option::is_none")]
         pub unquoted_on: Option<Location>,
         /// Skips this target in a cluster that does not have the object.
         #[serde(default, skip_serializing_if = "is_default")]
         pub optional: bool,
-        /// The one container that gets the release. The default is each that runs the main container's repository.
+        /// The only container that gets the release.
+        /// The default is every container that runs the main container's repository.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 63), regex(pattern = NAME))]
         pub container: Option<String>,
-        /// An image repository. It picks a workload's containers or an Application's Kustomize image. For other fields, it names the image whose tag the field holds.
+        /// An image repository. For a workload it selects the containers, and for an Application the Kustomize image.
+        /// For any other field, it names the image whose tag the field holds.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 255), regex(pattern = "^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$"))]
         pub image: Option<String>,
-        /// The variable of a Kustomization's postBuild.substitute.
+        /// For a Kustomization, the variable to set in postBuild.substitute.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 253), regex(pattern = "^[A-Za-z_][A-Za-z0-9_]*$"))]
         pub variable: Option<String>,
-        /// A path in the Helm values of a HelmRelease or an Application, such as image.tag.
+        /// For a HelmRelease or an Application, the path to set in the Helm values, such as image.tag.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 253))]
         pub value: Option<String>,
-        /// The name of one of an Application's Helm parameters.
+        /// For an Application, the name of the Helm parameter to set.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 253))]
         pub parameter: Option<String>,
-        /// The name, ref, chart or path of one of an Application's sources.
+        /// For an Application with several sources, the name, ref, chart or path of the source to set.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 253))]
         pub source: Option<String>,
-        /// The API version of an object whose field is named by path.
+        /// The object's API version. Set it together with path.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 253), regex(pattern = "^([a-z0-9][-.a-z0-9]*/)?v[a-z0-9]+$"))]
         pub api_version: Option<String>,
-        /// Any field, such as `spec.version` or `spec.template.spec.containers[name=app].image`.
+        /// The field to set in an object of any kind, such as `spec.version` or
+        /// `spec.template.spec.containers[name=app].image`.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 253))]
         pub path: Option<String>,
-        /// What a path, value, parameter or variable is set to. The default is $(VERSION).
+        /// The text to write to a path, value, parameter or variable. The default is $(VERSION).
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 512))]
         pub template: Option<String>,
-        /// How an object whose field is named by path is judged. The default is by its conditions.
+        /// For a target with a path, how to judge the object's health. By default its conditions decide.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub health: Option<TargetHealth>,
-        /// Writes the field even if Flux, Argo CD or Helm manages it, and may put it back.
+        /// Writes the field even if Flux, Argo CD or Helm manages it. That tool may then undo the write.
         #[serde(default, skip_serializing_if = "is_default")]
         pub take_over: bool,
     }
 
-    /// CEL expressions over the variable resource, in which $(VERSION) is replaced, or a script.
+    /// How to judge an object's health: with CEL expressions, or with a scripted HealthCheck.
     #[schemars(extend("x-kubernetes-validations" = [
         { "rule": "has(self.healthy) != has(self.healthCheck)", "message": "set exactly one of healthy and healthCheck" }
     ]))]
     pub struct TargetHealth {
-        /// True once the object runs the release and is healthy.
+        /// A CEL expression that is true once the object runs the release and is healthy.
+        /// The object is `resource`, and $(VERSION) is replaced.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 1024))]
         pub healthy: Option<String>,
-        /// True if it has failed.
+        /// A CEL expression that is true if the object has failed.
+        /// The object is `resource`, and $(VERSION) is replaced.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(min = 1, max = 1024))]
         pub failed: Option<String>,
-        /// A lib.projectsveltos.io HealthCheck on the hub.
+        /// The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated against the member.
         #[serde(skip_serializing_if = "Option::is_none")]
         #[schemars(length(max = 253), regex(pattern = OBJECT_NAME))]
         pub health_check: Option<String>,
@@ -122,7 +130,7 @@ pub enum Location {
 pub struct Targets(Arc<[Target]>);
 
 impl Target {
-    /// Whether it is on the hub, and not in the member.
+    /// Whether the object is on the hub, and not in the member.
     pub fn is_on_hub(&self) -> bool {
         self.on == Some(Location::Hub)
     }
@@ -161,17 +169,18 @@ impl Target {
         self.is_same_field(other) && self.container == other.container && self.image == other.image
     }
 
-    /// Whether it names a field of free text, which something else must pass on to a workload.
+    /// Whether the target is a `variable`, `value`, `parameter` or `path`.
+    /// Such a field holds any text, which another controller must pass on to a workload.
     pub fn is_text(&self) -> bool {
         self.variable.is_some() || self.value.is_some() || self.parameter.is_some() || self.path.is_some()
     }
 
-    /// Its name in this member.
+    /// The object's name in the member `cluster`.
     pub fn name_in(&self, cluster: &str) -> String {
         self.name.replace("$(CLUSTER)", cluster)
     }
 
-    /// Its namespace in this member. `default` is that of the FleetRollout.
+    /// The object's namespace in the member `cluster`. `default` is the FleetRollout's namespace.
     pub fn namespace_in(&self, cluster: &str, default: &str) -> String {
         self.namespace.as_deref().unwrap_or(default).replace("$(CLUSTER)", cluster)
     }
@@ -184,7 +193,7 @@ impl Targets {
         is_shared || self.iter().any(|target| other.has(target))
     }
 
-    /// Whether one of them may name that field.
+    /// Whether one of the targets may name the same field as `field`.
     pub fn has(&self, field: &Target) -> bool {
         self.iter().any(|target| target.is_same_field(field))
     }

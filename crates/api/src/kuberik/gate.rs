@@ -9,7 +9,7 @@ super::kind_with_optional_spec! {
     RolloutGate(RolloutGateSpec, RolloutGateStatus)
 }
 
-/// Which Rollout a gate stands in front of, and what it lets through.
+/// The rollout that a gate holds, and the releases that it lets through.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "kuberik.com",
@@ -25,12 +25,12 @@ super::kind_with_optional_spec! {
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutGateSpec {
-    /// The Rollout.
+    /// The Rollout or FleetRollout that the gate holds.
     pub rollout_ref: LocalReference,
-    /// False blocks every automatic deployment.
-    #[serde(default = "open")]
+    /// Whether the gate is open. A closed gate blocks every automatic deployment.
+    #[serde(default = "default_passing")]
     pub passing: bool,
-    /// The only tags that may pass. Absent allows all, and an empty list none.
+    /// The only tags that may pass. If absent, every tag may pass. An empty list allows none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allowed_versions: Option<Vec<String>>,
 }
@@ -42,13 +42,14 @@ impl RolloutGate {
         self.spec.passing && listed.is_none_or(|(allowed, tag)| allowed.iter().any(|one| one == tag))
     }
 
-    /// Whether a person opens it. The others belong to a schedule, or are a pause.
+    /// Whether an approval can open the gate. That is false for the gate of a schedule or of `fairlead pause`.
     pub fn takes_approvals(&self) -> bool {
         let mut labels = self.metadata.labels.iter().flat_map(|labels| labels.keys());
         !labels.any(|key| key == super::keys::SCHEDULE_NAME || key == super::keys::PAUSE)
     }
 
-    /// False for the gate that a schedule or `fairlead pause` has made for a Rollout, which may share a FleetRollout's name.
+    /// Whether the gate can apply to a FleetRollout.
+    /// A gate from a schedule or `fairlead pause` is for a Rollout, even if a FleetRollout has the same name.
     pub fn may_hold_a_fleet(&self) -> bool {
         let labels = self.metadata.labels.iter().flatten();
         !labels.map(|(key, _)| key).any(|key| key == super::keys::SCHEDULE_KIND || key == super::keys::PAUSE)
@@ -57,11 +58,11 @@ impl RolloutGate {
 
 impl Default for RolloutGateSpec {
     fn default() -> Self {
-        Self { rollout_ref: LocalReference::default(), passing: open(), allowed_versions: None }
+        Self { rollout_ref: LocalReference::default(), passing: default_passing(), allowed_versions: None }
     }
 }
 
-fn open() -> bool {
+fn default_passing() -> bool {
     true
 }
 

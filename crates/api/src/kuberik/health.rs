@@ -8,7 +8,7 @@ super::kind_with_optional_spec! {
     HealthCheck(HealthCheckSpec, HealthCheckStatus)
 }
 
-/// Who reports on a check.
+/// Names the controller that reports on the check.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "kuberik.com",
@@ -24,7 +24,7 @@ super::kind_with_optional_spec! {
     printcolumn = r#"{"name":"Message","type":"string","jsonPath":".status.message","priority":1}"#
 )]
 pub struct HealthCheckSpec {
-    /// The controller that writes the status. Fairlead serves `kustomization`.
+    /// Selects the controller that writes the status. Fairlead handles the class `kustomization`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub class: Option<String>,
 }
@@ -37,13 +37,13 @@ pub struct HealthCheckStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub status: Option<Health>,
-    /// Why.
+    /// The reason for `status`, for people to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// When `status` last changed. Only a change since a deployment counts as evidence about it.
+    /// When `status` last changed. Only a change after a deployment counts as evidence about that deployment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_change_time: Option<Time>,
-    /// When the latest failure began. One since a deployment fails its bake.
+    /// When the latest failure began. A failure that began after a deployment fails that deployment's bake.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_error_time: Option<Time>,
 }

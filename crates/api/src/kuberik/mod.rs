@@ -1,6 +1,6 @@
 //! `kuberik.com/v1alpha1`, compatible with the objects of kuberik's rollout-controller.
 //!
-//! The types accept whatever the schemas do. Durations, dates and open-ended words stay text, so that a
+//! The types accept whatever the schemas do. Durations, dates and open-ended values stay text, so that a
 //! mistake in one is reported on its field and does not make the whole object unreadable.
 
 mod gate;
@@ -43,9 +43,9 @@ macro_rules! kind_with_optional_spec {
         pub struct $name {
             /// The standard metadata.
             pub metadata: kube::core::ObjectMeta,
-            /// What is asked for.
+            /// The spec, or the default if the object has none.
             pub spec: $spec,
-            /// What is reported.
+            /// The status.
             pub status: Option<$status>,
         }
 
@@ -67,14 +67,14 @@ pub struct LocalReference {
     pub name: String,
 }
 
-/// Defines an enum of the words that a text field is known to hold, which also keeps any other word.
+/// Defines an enum for the known values of a string field. Any other value is kept in the variant `Other`.
 macro_rules! open_enum {
     ($(#[$doc:meta])* $name:ident { $($(#[$variant_doc:meta])* $variant:ident,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
         pub enum $name {
             $($(#[$variant_doc])* $variant,)*
-            /// A word that Fairlead does not know.
+            /// A value that Fairlead does not know.
             #[serde(untagged)]
             Other(String),
         }
@@ -83,7 +83,7 @@ macro_rules! open_enum {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.write_str(match self {
                     $(Self::$variant => stringify!($variant),)*
-                    Self::Other(word) => word,
+                    Self::Other(value) => value,
                 })
             }
         }

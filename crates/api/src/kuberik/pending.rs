@@ -12,17 +12,17 @@ const BEFORE_ID: &str = " as history entry ";
 /// Its text is the message of a stored condition, so it must keep its form.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct PendingDeployment {
-    /// The id of the history entry that it becomes.
+    /// The ID of the history entry that the deployment will get.
     pub id: i64,
     /// The release.
     pub tag: String,
 }
 
 impl PendingDeployment {
-    /// The type of the condition that reports it.
+    /// The type of the condition that reports a pending deployment.
     pub const CONDITION: &str = "Reconciling";
 
-    /// Reads it from the annotation [`keys::DEPLOYMENT`], or else from the condition.
+    /// Reads the pending deployment from the annotation [`keys::DEPLOYMENT`], or else from the condition.
     pub fn of(rollout: &Rollout) -> Option<Self> {
         match rollout.annotations().get(keys::DEPLOYMENT) {
             Some(text) => serde_json::from_str(text).ok(),
@@ -30,7 +30,7 @@ impl PendingDeployment {
         }
     }
 
-    /// `None` for any other condition.
+    /// Parses the condition that reports a pending deployment. `None` for any other condition.
     pub fn from_condition(condition: &Condition) -> Option<Self> {
         let message = (condition.type_ == Self::CONDITION).then_some(&condition.message)?;
         let (tag, id) = message.strip_prefix(BEFORE_TAG)?.rsplit_once(BEFORE_ID)?;

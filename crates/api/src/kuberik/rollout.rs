@@ -30,7 +30,7 @@ const DURATION: &str = r"^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$";
 pub struct RolloutSpec {
     /// The Flux ImagePolicy whose latest tag is the newest release.
     pub releases_image_policy: LocalReference,
-    /// Pins this tag, whatever the gates, checks and bakes say.
+    /// Deploys this tag and stays on it, regardless of gates, health checks and bakes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub wanted_version: Option<String>,
     /// How long a release must stay free of errors once its checks are healthy, such as `30m`.
@@ -41,18 +41,18 @@ pub struct RolloutSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(pattern(DURATION))]
     pub deploy_timeout: Option<String>,
-    /// The HealthChecks that hold deployments and judge bakes.
+    /// Selects the HealthChecks that hold deployments and decide whether a bake passes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub health_check_selector: Option<HealthCheckSelector>,
     /// How many deployments the history keeps.
     #[serde(default = "number::<10>")]
     #[schemars(range(min = 1))]
     pub version_history_limit: i32,
-    /// Releases built within this many days are never pruned.
+    /// Releases that were built within this number of days are never pruned from status.availableReleases.
     #[serde(default = "number::<7>")]
     #[schemars(range(min = 1))]
     pub available_releases_retention_days: i32,
-    /// This many of the newest releases are never pruned.
+    /// How many of the newest releases are never pruned from status.availableReleases.
     #[serde(default = "number::<30>")]
     #[schemars(range(min = 1))]
     pub available_releases_min_count: i32,
@@ -66,41 +66,42 @@ fn number<const N: i32>() -> i32 {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HealthCheckSelector {
-    /// Their labels. Absent selects none, and `{}` all.
+    /// Selects HealthChecks by their labels. If absent it selects none, and `{}` selects all.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub selector: Option<LabelSelector>,
-    /// The namespaces to look in. Absent means the Rollout's own.
+    /// Selects the namespaces to look in. The default is the Rollout's own namespace.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,
 }
 
-/// What is known, what is waiting and what has been deployed.
+/// The Rollout's known releases, its gates and its deployments.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RolloutStatus {
-    /// `Ready`, `ReleasesUpdated`, `GatesPassing`, `DeploymentBlocked`, `BakeInterrupted` and `BakeFailureDisabled`.
+    /// The conditions `Ready`, `ReleasesUpdated`, `GatesPassing`, `DeploymentBlocked`, `BakeInterrupted` and
+    /// `BakeFailureDisabled`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "conditions_schema")]
     pub conditions: Vec<Condition>,
-    /// Deployments, newest first.
+    /// The latest deployments, the newest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<Deployment>,
-    /// Releases in the order they were first seen.
+    /// The known releases, in the order in which they were first seen.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub available_releases: Vec<Release>,
-    /// The releases after the current one, newest first.
+    /// The releases that came after the deployed one, the newest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub release_candidates: Vec<Release>,
     /// The candidates that every passing gate allows.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gated_release_candidates: Vec<Release>,
-    /// The Rollout's gates, by name.
+    /// The Rollout's gates, and the effect of each.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gates: Vec<GateSummary>,
     /// The media type of the latest release.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub artifact_type: Option<String>,
-    /// Where the latest release says its source code is.
+    /// The address of the source code, from the latest release's manifest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
     /// The latest release's title.
@@ -114,18 +115,18 @@ pub struct RolloutStatus {
 /// A tag, and what its manifest says about it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Release {
-    /// The tag. It is never interpreted.
+    /// The release's tag. Fairlead never interprets it as a version.
     pub tag: String,
     /// The digest that the ImagePolicy gave when the tag was first seen.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub digest: Option<String>,
-    /// Its `org.opencontainers.image.version`.
+    /// The manifest's annotation `org.opencontainers.image.version`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// Its `org.opencontainers.image.revision`.
+    /// The manifest's annotation `org.opencontainers.image.revision`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
-    /// Its `org.opencontainers.image.created`.
+    /// The manifest's annotation `org.opencontainers.image.created`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub created: Option<Time>,
 }
@@ -134,27 +135,27 @@ pub struct Release {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Deployment {
-    /// One more than the deployment before.
+    /// The deployment's sequence number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<i64>,
-    /// What was deployed.
+    /// The release that was deployed.
     pub version: Release,
-    /// When the Flux objects had it.
+    /// When the release was written to the Flux objects.
     pub timestamp: Time,
-    /// Why it was deployed.
+    /// Why the release was deployed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Who asked.
+    /// Who asked for the deployment.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub triggered_by: Option<TriggeredBy>,
-    /// `Deploying`, `InProgress`, `Succeeded`, `Failed` or `Cancelled`.
+    /// The bake's state: `Deploying`, `InProgress`, `Succeeded`, `Failed` or `Cancelled`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub bake_status: Option<BakeStatus>,
-    /// The bake's state in words.
+    /// The bake's state, for people to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bake_status_message: Option<String>,
-    /// When every check had turned healthy.
+    /// When the bake began, which is once every health check was healthy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bake_start_time: Option<Time>,
     /// When the bake passed, failed or was cancelled.
@@ -163,7 +164,7 @@ pub struct Deployment {
     /// When the bake was last started over.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_retry_timestamp: Option<Time>,
-    /// The checks that failed it.
+    /// The health checks that failed the bake.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failed_health_checks: Vec<FailedHealthCheck>,
 }
@@ -174,7 +175,7 @@ impl Deployment {
         matches!(self.bake_status, Some(BakeStatus::Deploying | BakeStatus::InProgress))
     }
 
-    /// Reports from before this moment are about an earlier release or an earlier attempt.
+    /// When the current attempt began. Earlier health reports are about another release or attempt.
     pub fn cutoff(&self) -> &Time {
         self.last_retry_timestamp.as_ref().map_or(&self.timestamp, |retry| retry.max(&self.timestamp))
     }
@@ -199,13 +200,13 @@ super::open_enum! {
 /// Who asked for a deployment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TriggeredBy {
-    /// A person or the controller.
+    /// User for a person, or System for the controller.
     pub kind: TriggerKind,
-    /// Their name, as it was given. The audit log is the proof.
+    /// The name, as it was given. It is not verified, so rely on the audit log for proof.
     pub name: String,
 }
 
-/// The kinds of asker.
+/// Whether a person or the controller asked for a deployment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum TriggerKind {
     /// A person.
@@ -217,11 +218,11 @@ pub enum TriggerKind {
 /// A check that failed a bake.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct FailedHealthCheck {
-    /// Its name.
+    /// The HealthCheck's name.
     pub name: String,
-    /// Its namespace.
+    /// The HealthCheck's namespace.
     pub namespace: String,
-    /// What it said, or what it lacked.
+    /// The HealthCheck's message, or what the bake was still waiting for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
@@ -232,16 +233,16 @@ pub struct FailedHealthCheck {
 pub struct GateSummary {
     /// The gate's name.
     pub name: String,
-    /// Its `spec.passing`.
+    /// The gate's `spec.passing`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub passing: Option<bool>,
-    /// Its `spec.allowedVersions`, if it is passing.
+    /// The gate's `spec.allowedVersions`, if the gate is passing.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allowed_versions: Vec<String>,
-    /// Its effect in words.
+    /// The gate's effect, for people to read.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
-    /// Whether a bypass sets it aside.
+    /// Whether the annotation rollout.kuberik.com/bypass-gates overrides the gate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bypass_gates: bool,
 }

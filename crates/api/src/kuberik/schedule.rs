@@ -28,20 +28,20 @@ const DATE: &str = r"^\d{4}-\d{2}-\d{2}$";
 )]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutScheduleSpec {
-    /// The Rollouts' labels. `{}` selects all.
+    /// Selects rollouts by their labels. `{}` selects all.
     pub rollout_selector: LabelSelector,
-    /// The schedule is active while any of these matches. At most 1,000 are evaluated.
+    /// The schedule is active while any of these rules matches. At most 1,000 rules are allowed.
     #[schemars(length(min = 1))]
     pub rules: Vec<ScheduleRule>,
     /// The IANA time zone whose wall clock the rules follow.
-    #[serde(default = "utc")]
+    #[serde(default = "default_timezone")]
     pub timezone: String,
-    /// What being active means.
+    /// Allow permits deployments only while the schedule is active. Deny permits them only while it is not.
     #[serde(default)]
     pub action: ScheduleAction,
 }
 
-fn utc() -> String {
+fn default_timezone() -> String {
     "UTC".to_owned()
 }
 
@@ -63,7 +63,7 @@ fn utc() -> String {
 )]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterRolloutScheduleSpec {
-    /// The namespaces' labels. Absent selects all.
+    /// Selects namespaces by their labels. The default is all namespaces.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub namespace_selector: Option<LabelSelector>,
     /// The fields of a RolloutSchedule.
@@ -74,21 +74,21 @@ pub struct ClusterRolloutScheduleSpec {
 /// What an active schedule does.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ScheduleAction {
-    /// Deploy only while it is active.
+    /// Deploy only while the schedule is active.
     Allow,
-    /// Deploy only while it is not.
+    /// Deploy only while the schedule is not active.
     #[default]
     Deny,
 }
 
-/// Matches while all the parts that it has match.
+/// A recurring window of time. The rule matches when every field that is set matches.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ScheduleRule {
-    /// Shown in `status.activeRules`.
+    /// The name that `status.activeRules` shows for this rule.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
-    /// The hours. Absent means all day.
+    /// The window's hours. It runs past midnight unless `end` is after `start`. The default is all day.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub time_range: Option<TimeRange>,
     /// The days on which the window opens. Absent or empty means every day.
@@ -102,21 +102,21 @@ pub struct ScheduleRule {
 /// A daily window. It runs past midnight unless `end` is after `start`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct TimeRange {
-    /// The first minute inside it, as `HH:MM`.
+    /// The first minute of the window, as `HH:MM`.
     #[schemars(pattern(TIME))]
     pub start: String,
-    /// The first minute after it, as `HH:MM`.
+    /// The first minute after the window, as `HH:MM`.
     #[schemars(pattern(TIME))]
     pub end: String,
 }
 
-/// A run of days.
+/// A range of dates, including both ends.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct DateRange {
-    /// The first, as `YYYY-MM-DD`.
+    /// The first date, as `YYYY-MM-DD`.
     #[schemars(pattern(DATE))]
     pub start: String,
-    /// The last, as `YYYY-MM-DD`.
+    /// The last date, as `YYYY-MM-DD`.
     #[schemars(pattern(DATE))]
     pub end: String,
 }
@@ -134,26 +134,26 @@ pub enum DayOfWeek {
     Sunday,
 }
 
-/// Where a schedule stands.
+/// A schedule's current state.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ScheduleStatus {
     /// Whether any rule matches now.
     #[serde(skip_serializing_if = "is_default")]
     pub active: bool,
-    /// The names of the rules that do.
+    /// The names of the rules that match now.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub active_rules: Vec<String>,
     /// When `active` next changes, if it ever does.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_transition: Option<Time>,
-    /// The gates that it keeps.
+    /// The RolloutGates that the schedule manages.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub managed_gates: Vec<String>,
-    /// How many Rollouts it selects.
+    /// How many Rollouts the schedule selects.
     #[serde(skip_serializing_if = "is_default")]
     pub matching_rollouts: i64,
-    /// `Ready`.
+    /// The condition `Ready`, which is false if the schedule is invalid or its gates cannot be written.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(schema_with = "conditions_schema")]
     pub conditions: Vec<Condition>,

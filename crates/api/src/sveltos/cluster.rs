@@ -13,28 +13,29 @@ super::spec! {
         printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.version"}"#
     )]
     SveltosClusterDefinition: pub struct SveltosClusterSpec {
-        /// The Secret in this namespace that has its kubeconfig. The default is `NAME-sveltos-kubeconfig`.
+        /// The Secret in this namespace that holds the cluster's kubeconfig. The default is `NAME-sveltos-kubeconfig`.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub kubeconfig_name: String,
-        /// The Secret's key. The default is `kubeconfig`, or else the first.
+        /// The kubeconfig's key in the Secret. The default is `kubeconfig`, or else the Secret's first key.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub kubeconfig_key_name: String,
-        /// Has the cluster left alone.
+        /// Pauses the member, so that the cluster is left alone.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         pub paused: bool,
-        /// How many failed probes in a row make its connection `Down`.
-        #[serde(default = "three")]
+        /// How many failed probes in a row set status.connectionStatus to `Down`.
+        #[serde(default = "default_failure_threshold")]
         pub consecutive_failure_threshold: i64,
-        /// The cluster fetches its own configuration, so it cannot be reached with a kubeconfig.
+        /// Whether the cluster fetches its own configuration. Such a cluster cannot be reached with a kubeconfig.
         #[serde(default)]
         pub pull_mode: bool,
-        /// The cluster is reached with a cloud identity, which Fairlead does not support.
+        /// A cloud identity with which Sveltos reaches the cluster. Fairlead does not support this.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub workload_identity: Option<Opaque>,
         /// Used by Sveltos.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub active_window: Option<Opaque>,
-        /// Has the kubeconfig's token renewed: `renewTokenRequestInterval`, `tokenDuration`, `saName`, `saNamespace` and `kubeconfigKeyName`.
+        /// Turns on renewal of the kubeconfig's token. Its fields are `renewTokenRequestInterval`, `tokenDuration`,
+        /// `saName`, `saNamespace` and `kubeconfigKeyName`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub token_request_renewal_option: Option<Opaque>,
         /// Used by Sveltos.
@@ -49,17 +50,17 @@ super::spec! {
     }
 }
 
-fn three() -> i64 {
+fn default_failure_threshold() -> i64 {
     3
 }
 
-crate::parts! {
-    /// How the connection to a managed cluster stands.
+crate::schema_structs! {
+    /// The state of the connection to a managed cluster.
     pub struct SveltosClusterStatus {
-        /// Whether it has been reached and can be configured.
+        /// Whether the cluster has been reached and can be configured.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub ready: Option<bool>,
-        /// Its API server's version.
+        /// The version of the cluster's API server.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub version: Option<String>,
         /// `Healthy` or `Down`.
@@ -68,7 +69,7 @@ crate::parts! {
         /// How many probes in a row have failed.
         #[serde(default)]
         pub connection_failures: i64,
-        /// Why the last one did.
+        /// Why the last probe failed.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub failure_message: Option<String>,
         /// Set by Sveltos.
@@ -77,7 +78,7 @@ crate::parts! {
         /// Set by Sveltos.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub agent_last_report_time: Option<Time>,
-        /// When its token was last renewed.
+        /// When the kubeconfig's token was last renewed.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub last_reconciled_token_request_at: Option<String>,
         /// Set by Sveltos.
@@ -89,7 +90,7 @@ crate::parts! {
     }
 }
 
-/// The Secret of a SveltosCluster that names none.
+/// The name of the kubeconfig Secret for a SveltosCluster without `kubeconfigName`.
 pub fn default_kubeconfig_name(cluster: &str) -> String {
     format!("{cluster}-sveltos-kubeconfig")
 }

@@ -8,12 +8,13 @@ super::spec! {
     }
 }
 
-crate::parts! {
+crate::schema_structs! {
     /// One component's verbosity.
     pub struct ComponentLogging {
-        /// Fairlead's agent goes by `SveltosAgent`.
+        /// The component's name. Fairlead's agent is `SveltosAgent`.
         pub component: String,
-        /// `LogLevelInfo`, `LogLevelDebug` or `LogLevelVerbose`. Any other leaves the level that it started with.
+        /// `LogLevelInfo`, `LogLevelDebug` or `LogLevelVerbose`.
+        /// With any other value, the component logs at its initial level.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub log_level: String,
     }

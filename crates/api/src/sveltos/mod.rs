@@ -82,7 +82,7 @@ impl JsonSchema for Bytes {
 /// Defines a kind's spec, and `$definition` as the type that kube derives its definition from.
 macro_rules! spec {
     ($(#[doc = $doc:literal])* #[kube($($options:tt)*)] $definition:ident: pub struct $name:ident { $($fields:tt)* }) => {
-        crate::parts! {
+        crate::schema_structs! {
             $(#[doc = $doc])*
             #[derive(kube::CustomResource)]
             #[kube(group = "lib.projectsveltos.io", version = "v1beta1", attr = "doc(hidden)", $($options)*)]

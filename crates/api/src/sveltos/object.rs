@@ -9,7 +9,7 @@ use super::Opaque;
 pub trait Spec:
     Clone + Debug + Default + PartialEq + Serialize + DeserializeOwned + Send + Sync + 'static
 {
-    /// What names the kind and gives its definition.
+    /// The type that kube derived, which provides the kind's names and its CRD.
     type Definition: Resource<DynamicType = ()> + CustomResourceExt;
 }
 
@@ -19,7 +19,7 @@ pub trait Spec:
 pub struct Object<S: Default, T: Default = Opaque> {
     /// The standard metadata.
     pub metadata: ObjectMeta,
-    /// What is asked for, or in a report what was found.
+    /// The spec. In a report, it holds the findings.
     pub spec: S,
     /// The status, for kinds that have one.
     pub status: Option<T>,

@@ -9,35 +9,35 @@ super::spec! {
     /// Lists workloads that are to restart when their ConfigMaps or Secrets change.
     #[kube(kind = "Reloader", root = "ReloaderDefinition")]
     ReloaderDefinition: pub struct ReloaderSpec {
-        /// The workloads.
+        /// The workloads to restart when their ConfigMaps or Secrets change.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub reloader_info: Vec<Workload>,
     }
 }
 
 super::spec! {
-    /// The workloads that a change of one ConfigMap or Secret concerns.
+    /// The workloads to restart because one ConfigMap or Secret has changed.
     #[kube(kind = "ReloaderReport", root = "ReloaderReportDefinition", namespaced, status = "ReportStatus")]
     ReloaderReportDefinition: pub struct ReloaderReportSpec {
-        /// Whose report it is.
+        /// The cluster that the report is about.
         #[serde(flatten)]
         pub cluster: ReportedCluster,
-        /// The workloads.
+        /// The workloads to restart.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub resources_to_reload: Vec<Workload>,
     }
 }
 
-crate::parts! {
+crate::schema_structs! {
     /// Names a workload.
     #[derive(Eq, PartialOrd, Ord)]
     pub struct Workload {
-        /// Its kind.
+        /// The workload's kind.
         pub kind: WorkloadKind,
-        /// Its namespace.
+        /// The workload's namespace.
         #[schemars(length(min = 1))]
         pub namespace: String,
-        /// Its name.
+        /// The workload's name.
         #[schemars(length(min = 1))]
         pub name: String,
         /// Has no effect.
@@ -59,7 +59,7 @@ pub enum WorkloadKind {
 /// The ConfigMap or Secret that a ReloaderReport is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ChangedObject {
-    /// `ConfigMap` or `Secret`. In one that was read from a report it is in lower case.
+    /// `ConfigMap` or `Secret`. It is in lower case if it was read from a report.
     pub kind: String,
     /// Its namespace.
     pub namespace: String,
@@ -68,7 +68,7 @@ pub struct ChangedObject {
 }
 
 impl ChangedObject {
-    /// Reads it from a report's annotations. A part that is missing there is empty.
+    /// Reads the object's kind, namespace and name from a report's annotations. A missing one is empty.
     pub fn of(report: &Report<ReloaderReportSpec>) -> Self {
         let annotations = report.metadata.annotations.as_ref();
         let [kind, namespace, name] =
@@ -76,7 +76,7 @@ impl ChangedObject {
         Self { kind, namespace, name }
     }
 
-    /// The annotations that name it on a report.
+    /// The annotations that name the object on a report.
     pub fn annotations(&self) -> BTreeMap<String, String> {
         Self::keys()
             .into_iter()

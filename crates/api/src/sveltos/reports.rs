@@ -15,7 +15,7 @@ super::spec! {
         printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#
     )]
     ClassifierReportDefinition: pub struct ClassifierReportSpec {
-        /// Whose report it is.
+        /// The cluster that the report is about.
         #[serde(flatten)]
         pub cluster: ReportedCluster,
         /// The Classifier's name.
@@ -33,12 +33,12 @@ super::spec! {
         printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#
     )]
     HealthCheckReportDefinition: pub struct HealthCheckReportSpec {
-        /// Whose report it is.
+        /// The cluster that the report is about.
         #[serde(flatten)]
         pub cluster: ReportedCluster,
         /// The HealthCheck's name.
         pub health_check_name: String,
-        /// The script's verdicts, in its order.
+        /// The health of each object, in the order that the script returned.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub resource_statuses: Vec<ResourceStatus>,
     }
@@ -51,7 +51,7 @@ super::spec! {
         printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".status.phase"}"#
     )]
     EventReportDefinition: pub struct EventReportSpec {
-        /// Whose report it is.
+        /// The cluster that the report is about.
         #[serde(flatten)]
         pub cluster: ReportedCluster,
         /// The EventSource's name.
@@ -59,7 +59,7 @@ super::spec! {
         /// The objects that match now.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub matching_resources: Vec<ObjectReference>,
-        /// If they are collected, the JSON of each, followed by a newline and `---`.
+        /// With collectResources, the JSON of each matching object, each followed by a newline and `---`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub resources: Option<Bytes>,
         /// The JSON of each CloudEvent that has not been delivered yet.
@@ -68,12 +68,12 @@ super::spec! {
     }
 }
 
-crate::parts! {
-    /// The cluster that a report is about. All three are empty in a report that is in that cluster.
+crate::schema_structs! {
+    /// The cluster that a report is about. All three fields are empty while the report is in that cluster itself.
     pub struct ReportedCluster {
-        /// The namespace of its object in the management cluster.
+        /// The namespace of the cluster's object in the management cluster.
         pub cluster_namespace: String,
-        /// The name of that object.
+        /// The name of the cluster's object in the management cluster.
         pub cluster_name: String,
         /// `Capi` or `Sveltos`.
         pub cluster_type: String,
@@ -81,40 +81,40 @@ crate::parts! {
 
     /// One object's health.
     pub struct ResourceStatus {
-        /// The object.
+        /// The object that was judged.
         pub object_ref: ObjectReference,
-        /// The verdict.
+        /// The object's health, according to the script.
         pub health_status: HealthStatus,
         /// The script's reason.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub message: String,
-        /// If objects are collected, its JSON.
+        /// With collectResources, the object's JSON.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub resource: Option<Bytes>,
     }
 
-    /// How far a report has got.
+    /// The state of a report's delivery.
     pub struct ReportStatus {
         /// The agent sets `WaitingForDelivery`, and whoever delivers the report sets `Processed`.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub phase: Option<Phase>,
-        /// Why the management cluster could not act on it.
+        /// Why the management cluster could not act on the report.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub failure_message: Option<String>,
-        /// Why the agent cannot bring it up to date. Its spec is then the last good result.
+        /// Why the agent cannot update the report. The spec then holds the last good result.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub agent_failure_message: Option<String>,
     }
 
-    /// How far a ClassifierReport has got, and what the management cluster made of it.
+    /// The state of a ClassifierReport's delivery, and the labels that resulted from it.
     pub struct ClassifierReportStatus {
-        /// What every report has.
+        /// The fields that every report's status has.
         #[serde(flatten)]
         pub delivery: ReportStatus,
         /// The keys of the cluster's labels that this Classifier owns.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub managed_labels: Vec<String>,
-        /// The labels that it asks for and another Classifier owns.
+        /// The labels that this Classifier asks for, but that another Classifier owns.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub unmanaged_labels: Vec<UnmanagedLabel>,
         /// Set by Sveltos.
@@ -127,15 +127,15 @@ crate::parts! {
 
     /// A label that a Classifier could not set.
     pub struct UnmanagedLabel {
-        /// Its key.
+        /// The label's key.
         pub key: String,
-        /// Why not.
+        /// Why the label could not be set.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub failure_message: Option<String>,
     }
 }
 
-/// How far a report has got.
+/// The state of a report's delivery.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[expect(missing_docs, reason = "documenting them would turn the schema's enum into a union")]
 pub enum Phase {

@@ -2,20 +2,20 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-crate::parts! {
-    /// Picks objects of one kind. Every filter that is set must hold.
+crate::schema_structs! {
+    /// Selects objects of one kind. An object must pass every filter that is set.
     pub struct ResourceSelector {
         /// The API group, which is empty for the core group.
         pub group: String,
         /// The API version.
         pub version: String,
-        /// The kind. One that the cluster does not serve selects nothing.
+        /// The objects' kind. A kind that the cluster does not serve selects nothing.
         #[schemars(length(min = 1))]
         pub kind: String,
-        /// Only objects in this namespace.
+        /// Selects only objects in this namespace.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub namespace: String,
-        /// Only objects of this name.
+        /// Selects only objects with this name.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub name: String,
         /// Conditions on single labels.
@@ -27,7 +27,8 @@ crate::parts! {
         /// A Lua script whose function `evaluate` is given each object as `obj`, and returns `{matching = BOOLEAN}`.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub evaluate: String,
-        /// CEL rules over `resource`. An object that one of them or the Lua script accepts is selected.
+        /// CEL rules, in which the object is `resource`.
+        /// An object is selected if any rule or the Lua script accepts it.
         #[serde(default, rename = "evaluateCEL", skip_serializing_if = "Vec::is_empty")]
         pub evaluate_cel: Vec<CelRule>,
     }
@@ -36,18 +37,18 @@ crate::parts! {
     pub struct LabelFilter {
         /// The label's key.
         pub key: String,
-        /// How it is tested. `Different` also holds if the label is absent.
+        /// How the label is tested. `Different` is also true if the label is absent.
         pub operation: LabelOperation,
-        /// What it is compared with.
+        /// The value that the label is compared with.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub value: String,
     }
 
     /// A CEL expression. Anything but `true`, an error included, counts as false.
     pub struct CelRule {
-        /// Names it in Events.
+        /// The name that Events use for this rule.
         pub name: String,
-        /// The expression.
+        /// The CEL expression. Any result other than `true`, including an error, counts as false.
         pub rule: String,
     }
 }

@@ -10,10 +10,10 @@ super::spec! {
         /// Constraints on the API server's version, all of which must hold.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub kubernetes_version_constraints: Vec<VersionConstraint>,
-        /// What must be deployed in the cluster.
+        /// Objects that must exist in the cluster.
         #[serde(skip_serializing_if = "Option::is_none")]
         pub deployed_resource_constraint: Option<ResourceConstraint>,
-        /// The labels that a matching cluster is given by its management cluster.
+        /// The labels that the management cluster gives a matching cluster.
         pub classifier_labels: Vec<ClassifierLabel>,
     }
 }
@@ -24,15 +24,15 @@ super::spec! {
     HealthCheckDefinition: pub struct HealthCheckSpec {
         /// The objects to judge.
         pub resource_selectors: Vec<ResourceSelector>,
-        /// A Lua script whose function `evaluate` is given them as `resources`, and returns
-        /// `{resources = {{resource = OBJECT, status = "Healthy", message = TEXT}, ...}}`.
+        /// A Lua script whose function `evaluate` is given the selected objects as `resources`, and returns `{resources
+        /// = {{resource = OBJECT, status = "Healthy", message = TEXT}, ...}}`.
         #[schemars(length(min = 1))]
         pub evaluate_health: String,
         /// Copies each judged object into the report.
         #[serde(default)]
         pub collect_resources: bool,
         /// Has no effect: the script is always called once, with every object.
-        #[serde(default = "yes")]
+        #[serde(default = "default_true")]
         pub evaluate_independently: bool,
         /// Keeps an object out of the report while it has been unhealthy only briefly.
         #[serde(skip_serializing_if = "Option::is_none")]
@@ -47,68 +47,69 @@ super::spec! {
         /// The objects to list.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub resource_selectors: Vec<ResourceSelector>,
-        /// A Lua script whose function `evaluate` is given them as `resources`, and returns
-        /// `{resources = {OBJECT, ...}}` to be listed in their place.
+        /// A Lua script whose function `evaluate` is given the selected objects as `resources`, and returns the objects
+        /// to list instead, as `{resources = {OBJECT, ...}}`.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub aggregated_selection: String,
         /// Copies each listed object into the report.
         #[serde(default)]
         pub collect_resources: bool,
-        /// A CloudEvent from NATS or JetStream is collected if it meets one of these.
+        /// A CloudEvent from NATS or JetStream is collected if it matches any of these entries.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         pub messaging_match_criteria: Vec<MessagingCriteria>,
     }
 }
 
-fn yes() -> bool {
+fn default_true() -> bool {
     true
 }
 
-crate::parts! {
+crate::schema_structs! {
     /// How long an object must be unhealthy before it is reported.
     pub struct Flapping {
-        /// How many evaluations in a row, 10 s apart, must find it so.
+        /// How many evaluations in a row, 10 s apart, must find an object unhealthy before it is reported.
         #[serde(default)]
         pub consecutive_evaluations: i32,
     }
 
     /// A comparison of the cluster's version with another.
     pub struct VersionConstraint {
-        /// Such as `1.29.3`, or `1.29` for the whole series.
+        /// The version to compare with, such as `1.29.3`, or `1.29` for the whole series.
         pub version: String,
-        /// How the cluster's version must stand to it.
+        /// How the cluster's version must compare with `version`.
         pub comparison: Comparison,
     }
 
     /// Objects that a cluster must have.
     pub struct ResourceConstraint {
-        /// Without a script, each must select at least one object.
+        /// Selects the objects. Without aggregatedClassification, each selector must match at least one object.
         pub resource_selectors: Vec<ResourceSelector>,
-        /// A Lua script whose function `evaluate` is given them as `resources`, and returns `{matching = BOOLEAN}`.
+        /// A Lua script whose function `evaluate` is given the selected objects as `resources`, and returns `{matching
+        /// = BOOLEAN}`.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub aggregated_classification: String,
     }
 
     /// A label for a cluster.
     pub struct ClassifierLabel {
-        /// Its key.
+        /// The label's key.
         pub key: String,
-        /// Its value.
+        /// The label's value.
         pub value: String,
     }
 
-    /// Regular expressions, all of which must be found in their fields. An empty one always is.
+    /// Regular expressions for a CloudEvent's fields. All must match, and an empty one matches anything.
     pub struct MessagingCriteria {
-        /// For the NATS subject, or the name of the subscription or stream.
+        /// A regular expression for the NATS subject, or for the name of the subscription or stream.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub subject: String,
-        /// For the event's `source`.
+        /// A regular expression for the event's `source`.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub cloud_event_source: String,
-        /// For the event's `type`.
+        /// A regular expression for the event's `type`.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub cloud_event_type: String,
-        /// For the event's `subject`.
+        /// A regular expression for the event's `subject`.
         #[serde(default, skip_serializing_if = "String::is_empty")]
         pub cloud_event_subject: String,
     }
