@@ -9,10 +9,10 @@ use crate::{
     pod::{Container, ContainerState, Pod},
 };
 
-/// A container fails when it has exited this often after its grace period, however long it lived.
-const LATE_EXITS: u32 = 2;
-/// A container that is still exiting quickly after its grace period fails from this many exits.
-const QUICK_EXITS: u32 = 3;
+/// A container fails after this many exits past its grace period, however long it ran each time.
+const LATE_EXITS_TO_FAIL: u32 = 2;
+/// A container that still exits quickly after its grace period fails once it has this many exits in total.
+const QUICK_EXITS_TO_FAIL: u32 = 3;
 
 const INVALID_IMAGE: [&str; 2] = ["InvalidImageName", "ErrImageNeverPull"];
 /// How containerd and CRI-O say that a registry has no such image, in lower case.
@@ -28,17 +28,17 @@ pub(crate) enum Stuck {
 
 #[derive(Debug, Default)]
 pub(crate) struct ContainerHistory {
-    /// By the kubelet's clock. The container's grace period begins then.
+    /// The start of the container's grace period, by the kubelet's clock.
     first_started_at: Option<Timestamp>,
     exits: u32,
     /// The exits after the grace period that this monitor has observed.
     late_exits: u32,
-    /// Why it is stuck, and when that was first seen.
+    /// Why the container is stuck, and when that was first seen.
     stuck: Option<(Stuck, Timestamp)>,
 }
 
 impl ContainerHistory {
-    /// For a container that is older than the monitor.
+    /// The history of a container that is older than the monitor.
     pub(crate) fn already_running(container: &Container, pod: &Pod) -> Self {
         Self {
             // The status keeps only the latest exit, so the Pod's start stands in for the first one.
@@ -48,7 +48,7 @@ impl ContainerHistory {
         }
     }
 
-    /// Returns whether the container has exited since the observation before.
+    /// Updates the history. Returns whether the container has exited since the previous observation.
     pub(crate) fn observe(&mut self, container: &Container, grace: Duration, now: Timestamp) -> bool {
         let has_exited = container.exits > self.exits;
         self.exits = self.exits.max(container.exits);
@@ -62,7 +62,7 @@ impl ContainerHistory {
         self.late_exits += u32::from(has_exited && self.last_exit_is_late(container, grace));
 
         let earlier = self.stuck.take();
-        self.stuck = stuck(container, earlier.map(|(cause, _)| cause)).map(|cause| {
+        self.stuck = stuck_cause(container, earlier.map(|(cause, _)| cause)).map(|cause| {
             let since = earlier.filter(|(earlier, _)| *earlier == cause).map_or(now, |(_, since)| since);
             (cause, since)
         });
@@ -76,11 +76,11 @@ impl ContainerHistory {
     }
 
     pub(crate) fn keeps_exiting(&self, container: &Container, grace: Duration) -> bool {
-        let is_in_quick_loop = container.exits >= QUICK_EXITS
+        let is_in_quick_loop = container.exits >= QUICK_EXITS_TO_FAIL
             && container.is_down()
             && container.last_exit.as_ref().is_some_and(|exit| exit.lifetime() < grace)
             && self.last_exit_is_late(container, grace);
-        self.late_exits >= LATE_EXITS || is_in_quick_loop
+        self.late_exits >= LATE_EXITS_TO_FAIL || is_in_quick_loop
     }
 
     /// Why the container will not run, and for how long that has been seen.
@@ -89,8 +89,9 @@ impl ContainerHistory {
     }
 }
 
-/// A pull that fails for another cause than a missing image may succeed on a retry, so it is not stuck.
-fn stuck(container: &Container, earlier: Option<Stuck>) -> Option<Stuck> {
+/// Why the container is stuck, if it is.
+/// A failed pull counts only for a missing image, since others may succeed on a retry.
+fn stuck_cause(container: &Container, earlier: Option<Stuck>) -> Option<Stuck> {
     let ContainerState::Waiting { reason, message } = &container.state else { return None };
     let is_not_found = || {
         let message = message.to_lowercase();

@@ -11,6 +11,7 @@ use serde::{Deserialize, de::IgnoredAny};
 use serde_json::Value;
 
 use crate::{
+    deployer::Progress,
     inventory::{Entry, InvalidEntry, Item},
     object::{Condition, object_id},
 };
@@ -18,7 +19,7 @@ use crate::{
 const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
 const HEALTH_CHECK_FAILED: &str = "HealthCheckFailed";
 
-/// Words, in lower case, of errors that say that a server was out of reach or busy.
+/// Phrases, in lower case, that mark an error as coming from an unreachable or busy server.
 const TRANSIENT: [&str; 14] = [
     "bad gateway",
     "connection refused",
@@ -40,27 +41,6 @@ const TRANSIENT: [&str; 14] = [
 pub fn is_transient(message: &str) -> bool {
     let message = message.to_lowercase();
     TRANSIENT.iter().any(|words| message.contains(words))
-}
-
-/// How far a controller has come with the spec and the revision that are wanted.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Progress {
-    /// It has applied them, and finds all well.
-    Done,
-    /// It does not act, or cannot be judged, until a person does something.
-    Blocked(String),
-    /// It has not begun, or has not applied anything yet.
-    Pending(String),
-    /// It does not begin until another object is ready.
-    AwaitingDependency(String),
-    /// It has applied everything, and waits for the objects to be healthy.
-    CheckingHealth(String),
-    /// It has failed, and will try again.
-    Failing(String),
-    /// It has failed, and will not try again.
-    Stalled(String),
-    /// It has failed in a way that says nothing about the release, such as in applying the same again.
-    AwaitingRetry(String),
 }
 
 #[derive(Default, Deserialize)]
@@ -125,7 +105,7 @@ struct Artifact {
     revision: Option<String>,
 }
 
-/// What both kinds report in the same way.
+/// The part of the status that Kustomizations and OCIRepositories have in common.
 #[derive(Clone, Debug, PartialEq)]
 struct Reconciliation {
     generation: Option<i64>,
@@ -150,7 +130,7 @@ impl Reconciliation {
     }
 
     /// The condition, if it is about the present generation and has this status.
-    fn current(&self, name: &str, status: &str) -> Option<&Condition> {
+    fn current_condition(&self, name: &str, status: &str) -> Option<&Condition> {
         let is_current = |condition: &Condition| match condition.observed_generation {
             Some(generation) => Some(generation) == self.generation,
             None => self.is_observed,
@@ -159,11 +139,11 @@ impl Reconciliation {
     }
 
     fn is_ready(&self) -> bool {
-        self.is_observed && self.current("Ready", "True").is_some()
+        self.is_observed && self.current_condition("Ready", "True").is_some()
     }
 
     fn failure(&self) -> Option<&Condition> {
-        self.current("Ready", "False")
+        self.current_condition("Ready", "False")
             .filter(|ready| ![DEPENDENCY_NOT_READY, "Progressing"].contains(&&*ready.reason))
     }
 
@@ -172,7 +152,7 @@ impl Reconciliation {
             Ok(status) => status,
             Err(error) => return Progress::Stalled(error.to_string()),
         };
-        if let Some(stalled) = self.current("Stalled", "True") {
+        if let Some(stalled) = self.current_condition("Stalled", "True") {
             return Progress::Stalled(stalled.message.clone());
         }
         if let Some(failure) = self.failure() {
@@ -181,7 +161,7 @@ impl Reconciliation {
                 false => Progress::Failing(reason_and_message(failure)),
             };
         }
-        let waiting = self.current("Ready", "False").or(self.current("Ready", "Unknown"));
+        let waiting = self.current_condition("Ready", "False").or(self.current_condition("Ready", "Unknown"));
         match status.state(Timestamp::MIN) {
             kstatus::State::Current if self.is_ready() => Progress::Done,
             kstatus::State::Current => Progress::Pending("Flux has not reported on it".to_owned()),
@@ -200,33 +180,33 @@ fn reason_and_message(condition: &Condition) -> String {
 /// One observation of a Kustomization.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kustomization {
-    /// Its namespace.
+    /// The Kustomization's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The Kustomization's name.
     pub name: String,
-    /// The objects that it has applied.
+    /// The objects that Flux has applied.
     pub inventory: Vec<Result<Item, InvalidEntry>>,
-    /// The digest of the manifests that it last built. Flux reports it from 2.7.
+    /// The digest of the manifests that Flux last built. Flux reports it since version 2.7.
     pub build_digest: Option<String>,
-    /// Its `spec.suspend`.
+    /// Whether `spec.suspend` is set.
     pub is_suspended: bool,
-    /// Whether Flux waits for the health of what it has applied.
+    /// Whether Flux waits for the applied objects to be healthy.
     pub checks_health: bool,
     source: SourceRef,
     applied_revision: String,
-    /// The revision of its source that it last built.
+    /// The source revision that Flux last tried to build.
     pub attempted_revision: String,
     reconciliation: Reconciliation,
 }
 
 impl Kustomization {
-    /// One that cannot be decoded counts as not reconciled.
+    /// Decodes a Kustomization. One that cannot be decoded counts as not reconciled.
     pub fn new(object: &Value) -> Self {
         let manifest = Manifest::deserialize(object).unwrap_or_default();
         let reconciliation = Reconciliation::new(object, &manifest);
         // When one reconciliation follows another at once, Flux can leave `lastAppliedRevision` at the first.
-        let ready = reconciliation.current("Ready", "True");
-        let announced =
+        let ready = reconciliation.current_condition("Ready", "True");
+        let revision_in_message =
             ready.and_then(|ready| ready.message.strip_prefix("Applied revision: ")).map(str::to_owned);
         Self {
             reconciliation,
@@ -237,7 +217,7 @@ impl Kustomization {
             is_suspended: manifest.spec.suspend,
             checks_health: manifest.spec.wait || !manifest.spec.health_checks.is_empty(),
             source: manifest.spec.source_ref,
-            applied_revision: announced.unwrap_or(manifest.status.last_applied_revision),
+            applied_revision: revision_in_message.unwrap_or(manifest.status.last_applied_revision),
             attempted_revision: manifest.status.last_attempted_revision,
         }
     }
@@ -249,15 +229,15 @@ impl Kustomization {
             .then(|| (namespace.unwrap_or(&self.namespace), &*self.source.name))
     }
 
-    /// Whether Flux has applied its present spec, and the source's `source_tag`.
+    /// Whether Flux has applied the present spec and, if `source_tag` is given, that tag of the source.
     pub fn has_applied(&self, source_tag: Option<&str>) -> bool {
         (self.reconciliation.is_ready() || self.waits_for_health())
             && source_tag.is_none_or(|tag| has_tag(&self.attempted_revision, tag))
     }
 
-    /// When its failure began, if Flux has given up.
+    /// When the Kustomization became `Stalled`, if it is.
     pub fn stalled_since(&self) -> Option<Timestamp> {
-        self.reconciliation.current("Stalled", "True")?.last_transition_time
+        self.reconciliation.current_condition("Stalled", "True")?.last_transition_time
     }
 
     /// Whether Flux still waits for the health of an earlier spec, or of another tag than `source_tag`. It applies
@@ -267,14 +247,14 @@ impl Kustomization {
             self.reconciliation.condition("Healthy").is_some_and(|healthy| healthy.status == "Unknown")
                 && self.reconciliation.condition("Ready").is_some_and(|ready| ready.status == "Unknown");
         let is_other_tag = source_tag.is_some_and(|tag| !has_tag(&self.attempted_revision, tag));
-        is_waiting && (is_other_tag || self.reconciliation.current("Ready", "Unknown").is_none())
+        is_waiting && (is_other_tag || self.reconciliation.current_condition("Ready", "Unknown").is_none())
     }
 
     pub(crate) fn id(&self) -> String {
         object_id("Kustomization", &self.namespace, &self.name)
     }
 
-    /// Changes with each release.
+    /// The generation and the attempted revision. One of them changes with each release.
     pub(crate) fn attempt(&self) -> (Option<i64>, String) {
         (self.reconciliation.generation, self.attempted_revision.clone())
     }
@@ -287,8 +267,8 @@ impl Kustomization {
     /// Whether Flux has applied the objects, and its health check is still running or has failed.
     pub(crate) fn waits_for_health(&self) -> bool {
         let reconciliation = &self.reconciliation;
-        let is_checking = reconciliation.current("Healthy", "Unknown").is_some()
-            && reconciliation.current("Ready", "Unknown").is_some();
+        let is_checking = reconciliation.current_condition("Healthy", "Unknown").is_some()
+            && reconciliation.current_condition("Ready", "Unknown").is_some();
         is_checking || reconciliation.failure().is_some_and(|failure| failure.reason == HEALTH_CHECK_FAILED)
     }
 
@@ -321,17 +301,18 @@ impl Kustomization {
         let reconciliation = &self.reconciliation;
         let is_applied = wanted_revision.is_none_or(|wanted| wanted == self.applied_revision);
         let is_attempted = wanted_revision.is_none_or(|wanted| wanted == self.attempted_revision);
-        // Without a wanted revision the release is the spec, and later commits to the source are no part of it.
+        // Without a wanted revision the release is the spec, and later commits to the source are not part of it.
         let was_done = reconciliation.is_observed && is_applied && is_attempted;
-        let dependency =
-            reconciliation.current("Ready", "False").filter(|ready| ready.reason == DEPENDENCY_NOT_READY);
+        let dependency = reconciliation
+            .current_condition("Ready", "False")
+            .filter(|ready| ready.reason == DEPENDENCY_NOT_READY);
         if let Some(dependency) = dependency.filter(|_| !was_done) {
             return Progress::AwaitingDependency(reason_and_message(dependency));
         }
         let behind = || {
             Progress::Pending(format!("revision {} is not applied yet", wanted_revision.unwrap_or_default()))
         };
-        // After a failure, `lastAppliedRevision` still names the revision before, which a rollback wants again.
+        // After a failure, `lastAppliedRevision` still names the previous revision, which a rollback wants again.
         let is_current = is_attempted || (is_applied && reconciliation.is_ready());
         if !is_current {
             return behind();
@@ -355,16 +336,16 @@ impl Kustomization {
 /// One observation of an OCIRepository.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Repository {
-    /// Its name.
+    /// The OCIRepository's name.
     pub name: String,
-    /// What it has fetched for its present spec, or `None` if it has not yet.
+    /// The revision that Flux has fetched for the present spec, or `None` if it has not fetched one yet.
     pub revision: Option<String>,
     pub(crate) is_suspended: bool,
     reconciliation: Reconciliation,
 }
 
 impl Repository {
-    /// One that cannot be decoded counts as not fetched.
+    /// Decodes an OCIRepository. One that cannot be decoded counts as not fetched.
     pub fn new(object: &Value) -> Self {
         let manifest = Manifest::deserialize(object).unwrap_or_default();
         let reconciliation = Reconciliation::new(object, &manifest);

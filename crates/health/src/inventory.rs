@@ -47,11 +47,11 @@ pub struct InvalidEntry {
 /// An object that a Kustomization or another deployer has applied.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Item {
-    /// Its kind.
+    /// The object's kind.
     pub kind: GroupVersionKind,
-    /// Its namespace, which is empty for a cluster-scoped kind.
+    /// The object's namespace, which is empty for a cluster-scoped kind.
     pub namespace: String,
-    /// Its name.
+    /// The object's name.
     pub name: String,
 }
 
@@ -81,7 +81,7 @@ impl Item {
         entries.iter().filter_map(|entry| entry.parse().ok()).collect()
     }
 
-    /// Whether the object can be anything but healthy once it is applied. Others need not be read.
+    /// Whether the object can be unhealthy once it is applied. If not, it need not be read.
     pub fn has_health(&self) -> bool {
         let GroupVersionKind { group, kind, .. } = &self.kind;
         let is_listed =
@@ -89,7 +89,7 @@ impl Item {
         !is_listed && !GROUPS_WITHOUT_HEALTH.contains(&&**group) && !group.ends_with(".istio.io")
     }
 
-    /// Whether it is of a custom kind that has a status.
+    /// Whether the object is a custom resource with a status subresource, so that a controller should write its status.
     pub fn needs_status(&self, capabilities: &ApiCapabilities) -> bool {
         let group = &*self.kind.group;
         let is_custom =
@@ -97,7 +97,7 @@ impl Item {
         is_custom && capabilities.subresources.iter().any(|(part, _)| part.plural == "status")
     }
 
-    /// Its kind, if it is a workload.
+    /// The object's kind, if it is a workload.
     pub fn workload_kind(&self) -> Option<WorkloadKind> {
         WorkloadKind::of(&self.kind.group, &self.kind.kind)
     }

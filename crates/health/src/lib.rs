@@ -1,7 +1,7 @@
 //! Judges the health of workloads, and of the objects that deploy them, by what they do over time.
 //!
 //! One snapshot cannot tell a good release from a bad one. A container without a readiness probe is ready between its
-//! crashes, and one that has recovered keeps its `restartCount`. So a [`Monitor`] is shown a snapshot every few
+//! crashes, and one that has recovered keeps its `restartCount`. So a [`Monitor`] receives a snapshot every few
 //! seconds, and remembers what it saw. It does no I/O and reads no clock.
 //!
 //! # Guarantees
@@ -15,6 +15,7 @@
 mod baseline;
 mod container_history;
 mod deployer;
+mod faults;
 mod flux;
 mod inventory;
 mod monitor;
@@ -34,46 +35,46 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use self::{
-    baseline::known_faults,
-    deployer::{Deployed, Deployer, Search},
-    flux::{Kustomization, Progress, Repository, is_transient},
+    deployer::{Deployer, Progress, Search},
+    faults::known_faults,
+    flux::{Kustomization, Repository, is_transient},
     inventory::{InvalidEntry, Item},
     monitor::{KustomizationHealth, Monitor},
     object::Object,
     pod::{Pod, split_image},
-    snapshot::{Inventory, Observed, Snapshot},
+    snapshot::{Deployed, Inventory, Observed, Snapshot},
     workload::{Pods, Revision, RevisionManifest, TEMPLATE_HASH, Workload, WorkloadKind},
 };
 
 /// How healthy something is. The worst comes last.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum State {
-    /// It has rolled out, and has stayed ready.
+    /// The release has rolled out, and has stayed ready.
     Healthy,
-    /// It has rolled out and is ready, but not yet for the grace period.
+    /// The release has rolled out and is ready, but has not yet been ready for the grace period.
     Stabilizing,
-    /// It rolls out while an autoscaler adds Pods, so no timeout applies.
+    /// The release is rolling out while an autoscaler adds Pods, so no timeout applies.
     Scaling,
     /// There is no evidence that the release is good or bad.
     Unknown,
-    /// It fails, but in the same way as before the release.
+    /// Something fails, but in the same way as before the release.
     FailingAsBefore,
-    /// It cannot be judged, or will not roll out, until a person acts.
+    /// The release cannot be judged, or will not roll out, until a person acts.
     Blocked,
-    /// It is rolling out.
+    /// The release is rolling out.
     Progressing,
     /// Something is failing, and may still recover.
     Degraded,
-    /// It has failed.
+    /// The release has failed.
     Failed,
 }
 
 /// A state with its cause.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Health {
-    /// How healthy it is.
+    /// The state.
     pub state: State,
-    /// Why. It is empty for [`State::Healthy`].
+    /// The cause of the state. It is empty for [`State::Healthy`].
     pub message: String,
 }
 
@@ -87,7 +88,7 @@ impl Health {
     }
 
     /// Puts the object's name in front of the message.
-    fn about(self, name: &str) -> Self {
+    fn prefixed(self, name: &str) -> Self {
         match self.state {
             State::Healthy => self,
             state => Self::new(state, format!("{name}: {}", self.message)),
@@ -95,7 +96,7 @@ impl Health {
     }
 }
 
-/// What a release is measured against.
+/// The settings and the earlier findings by which a release is judged.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     /// How long Pods must stay ready, and how long a new container may fail.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::{
     Deployed, Health, Inventory, Item, Observed, Policy, Progress, Repository, Snapshot, State,
-    baseline::Baseline, between, snapshot::has_unready_pods, workload_history::WorkloadHistory,
+    baseline::Baseline, between, workload_history::WorkloadHistory,
 };
 
 /// The health of a Kustomization, part by part.
@@ -15,16 +15,16 @@ use crate::{
 pub struct KustomizationHealth {
     /// What Flux reports of the Kustomization and its source.
     pub own: Health,
-    /// In the order of the inventory. It is empty while the objects are still those of an earlier release.
+    /// The health of each object, in the order of the inventory. It is empty until Flux has applied the release.
     pub objects: Vec<Health>,
 }
 
-/// Remembers what one target has done. Show it a snapshot every few seconds.
+/// Remembers how one target has behaved. Call [`observe`](Self::observe) with a new snapshot every few seconds.
 #[derive(Debug, Default)]
 pub struct Monitor {
     /// By UID. Boxing saves memory, because a map allocates at least four slots and most targets have one workload.
     workloads: HashMap<String, Box<WorkloadHistory>>,
-    /// By the object's ID.
+    /// By the deployer's ID.
     deployers: HashMap<String, DeployerHistory>,
     is_rolled_out: bool,
     are_workloads_healthy: bool,
@@ -35,33 +35,35 @@ struct DeployerHistory {
     /// The generation and the revision that the other fields describe.
     attempt: (Option<i64>, String),
     was_done: bool,
-    /// Since when every observation has found it done.
+    /// Since when every observation has found the deployer done.
     done_since: Option<Timestamp>,
-    /// When it was first seen to fail, and Flux's latest message.
+    /// When the deployer was first seen to fail, and its latest message.
     failure: Option<(Timestamp, String)>,
 }
 
 impl Monitor {
-    /// Takes in a snapshot, and returns the worst that is known of the target.
+    /// Adds a snapshot to the history, and returns the worst health among the target's objects.
     pub fn observe(&mut self, snapshot: &Snapshot, policy: &Policy, now: Timestamp) -> Health {
         self.is_rolled_out = true;
         self.are_workloads_healthy = true;
         let health = match snapshot {
             Snapshot::Workload(observed @ Observed::Workload(workload, _)) => self
                 .object_health(observed, policy, now)
-                .about(&format!("{:?} {}", workload.kind, workload.name)),
+                .prefixed(&format!("{:?} {}", workload.kind, workload.name)),
             Snapshot::Workload(observed) => self.object_health(observed, policy, now),
-            Snapshot::Kustomization(inventory) => self.worst_of(inventory, None, policy, now),
+            Snapshot::Kustomization(inventory) => {
+                self.worst_kustomization_health(inventory, None, policy, now)
+            }
             Snapshot::Repository(repository, kustomizations, releases) => {
-                let mut users = Vec::new();
-                users.extend(
-                    kustomizations.iter().map(|user| self.worst_of(user, Some(repository), policy, now)),
-                );
-                for user in releases {
-                    let unfetched = self.unfetched_source_health(repository, policy, now);
-                    users.push(unfetched.unwrap_or_else(|| self.deployer_health(user, policy, now)));
+                let mut healths = Vec::new();
+                for inventory in kustomizations {
+                    healths.push(self.worst_kustomization_health(inventory, Some(repository), policy, now));
                 }
-                users.into_iter().max().unwrap_or_else(|| {
+                for release in releases {
+                    let unfetched = self.unfetched_source_health(repository, policy, now);
+                    healths.push(unfetched.unwrap_or_else(|| self.deployer_health(release, policy, now)));
+                }
+                healths.into_iter().max().unwrap_or_else(|| {
                     let name = &repository.name;
                     let message =
                         format!("no Kustomization or HelmRelease of its namespace uses OCIRepository {name}");
@@ -75,8 +77,8 @@ impl Monitor {
         health
     }
 
-    /// As [`observe`](Self::observe), for a caller that reports on each object. `source` is given if the release is
-    /// the source's tag.
+    /// Like [`observe`](Self::observe), but returns the health of each object.
+    /// Pass `source` if the release is the source's tag.
     pub fn observe_kustomization(
         &mut self,
         inventory: &Inventory,
@@ -99,7 +101,7 @@ impl Monitor {
         self.is_rolled_out
     }
 
-    /// Whether the latest snapshot showed it rolled out and every workload healthy, whatever its other objects say.
+    /// Whether the latest snapshot showed the target rolled out and every workload healthy. Other objects are ignored.
     pub fn are_workloads_healthy(&self) -> bool {
         self.is_rolled_out && self.are_workloads_healthy
     }
@@ -135,7 +137,7 @@ impl Monitor {
         }
     }
 
-    fn worst_of(
+    fn worst_kustomization_health(
         &mut self,
         inventory: &Inventory,
         source: Option<&Repository>,
@@ -145,12 +147,12 @@ impl Monitor {
         let KustomizationHealth { own, objects } = self.kustomization_health(inventory, source, policy, now);
         let own = match source {
             Some(source) if source.revision.is_none() => own,
-            _ => own.about(&format!("Kustomization {}", inventory.kustomization.name)),
+            _ => own.prefixed(&format!("Kustomization {}", inventory.kustomization.name)),
         };
-        worst(own, &inventory.objects, objects)
+        worst_health(own, &inventory.objects, objects)
     }
 
-    /// The health of a source that has not fetched its present tag.
+    /// The health of a source that has not fetched its present tag, or `None` if it has.
     fn unfetched_source_health(
         &mut self,
         source: &Repository,
@@ -164,8 +166,8 @@ impl Monitor {
         let id = format!("OCIRepository {}", source.name);
         let history = self.deployer_history(&id, (source.generation(), String::new()), policy);
         Some(match source.progress() {
-            _ if source.is_suspended => suspended().about(&id),
-            Some(progress) => history.observe(&progress, policy, now).about(&id),
+            _ if source.is_suspended => suspended().prefixed(&id),
+            Some(progress) => history.observe(&progress, policy, now).prefixed(&id),
             None => Health::new(State::Progressing, format!("{id} has not fetched its present tag")),
         })
     }
@@ -184,18 +186,19 @@ impl Monitor {
         let progress = &deployer.progress;
         let history = self.deployer_history(&id, attempt, policy);
         let mut own = history.observe(progress, policy, now);
-        // Without Pods to watch, its own status has to last for the grace period.
+        // Without Pods to watch, the deployer's own status must stay healthy for the grace period.
         let is_new = history.done_since.is_some_and(|since| between(since, now) < policy.grace);
         if objects.is_empty() && is_new && !policy.was_healthy {
             own = Health::new(State::Stabilizing, format!("it must stay ready for {}", span(policy.grace)));
         }
-        let is_as_before = deployer.fault().is_some_and(|fault| Baseline::new(policy, &id).includes(&fault));
-        if own.state == State::Failed && is_as_before {
+        let is_known_fault =
+            deployer.fault().is_some_and(|fault| Baseline::new(policy, &id).includes(&fault));
+        if own.state == State::Failed && is_known_fault {
             own.state = State::FailingAsBefore;
         }
 
-        self.is_rolled_out &= *progress == Progress::Done || is_as_before;
-        // Until the release is being applied, the workloads are those of the release before.
+        self.is_rolled_out &= *progress == Progress::Done || is_known_fault;
+        // Until the release is being applied, the workloads still run the previous release.
         let is_pending = matches!(progress, Progress::Pending(_) | Progress::AwaitingDependency(_));
         let mut healths = Vec::new();
         for (_, observed) in objects.iter().filter(|_| !is_pending) {
@@ -206,10 +209,10 @@ impl Monitor {
         if matches!(progress, Progress::CheckingHealth(_))
             && (State::Scaling..=State::Blocked).contains(&state)
         {
-            // It waits for something that the release is not to blame for.
+            // The deployer waits for something that the release is not to blame for.
             own.state = state;
         }
-        worst(own.about(&format!("{} {}", deployer.kind, deployer.name)), objects, healths)
+        worst_health(own.prefixed(&format!("{} {}", deployer.kind, deployer.name)), objects, healths)
     }
 
     fn kustomization_health(
@@ -232,13 +235,13 @@ impl Monitor {
         let progress =
             kustomization.progress(source.and_then(|source| source.revision.as_deref()), history.was_done);
         let mut own = history.observe(&progress, policy, now);
-        let is_as_before =
+        let is_known_fault =
             kustomization.fault().is_some_and(|fault| Baseline::new(policy, &id).includes(&fault));
-        if own.state == State::Failed && is_as_before {
+        if own.state == State::Failed && is_known_fault {
             own.state = State::FailingAsBefore;
         }
 
-        // Until Flux has applied the release, the objects are those of the release before.
+        // Until Flux has applied the release, the objects still belong to the previous release.
         let is_pending = matches!(progress, Progress::Pending(_) | Progress::AwaitingDependency(_));
         self.is_rolled_out &= progress == Progress::Done || (!is_pending && kustomization.waits_for_health());
         let mut objects = Vec::new();
@@ -257,7 +260,7 @@ impl Monitor {
         } else if is_checking && (State::Scaling..=State::Blocked).contains(&worst) {
             // Flux waits for something that the release is not to blame for.
             own.state = own.state.min(worst);
-        } else if is_checking && worst < State::Scaling && has_unready_pods(inventory) {
+        } else if is_checking && worst < State::Scaling && inventory.has_incomplete_workload() {
             // Flux also waits for the Pods that an autoscaler has added.
             own.state = State::Unknown;
         } else if let Some(Err(invalid)) = kustomization.inventory.iter().find(|entry| entry.is_err()) {
@@ -289,9 +292,9 @@ impl Monitor {
 }
 
 /// The worst health of a deployer and its objects. An object wins a tie, because its message is more specific.
-fn worst(own: Health, objects: &[(Item, Observed)], healths: Vec<Health>) -> Health {
+fn worst_health(own: Health, objects: &[(Item, Observed)], healths: Vec<Health>) -> Health {
     let named = |((item, _), health): (&(Item, Observed), Health)| {
-        health.about(&format!("{} {}", item.kind.kind, item.name))
+        health.prefixed(&format!("{} {}", item.kind.kind, item.name))
     };
     match objects.iter().zip(healths).map(named).max() {
         Some(worst) if worst.state >= own.state => worst,

@@ -35,14 +35,14 @@ pub(crate) fn object_id(kind: &str, namespace: &str, name: &str) -> String {
 pub struct Object {
     id: String,
     status: Result<kstatus::Verdict, kstatus::InvalidStatus>,
-    /// When it was created, or a condition last changed.
+    /// When the object was created, or a condition last changed.
     changed_at: Option<Timestamp>,
     lacks_status: bool,
     needs_status: bool,
 }
 
 impl Object {
-    /// The object must have its `apiVersion` and `kind`.
+    /// Judges an object's status. The object must have its `apiVersion` and `kind`.
     pub fn new(object: &Value) -> Self {
         let metadata = ObjectMeta::deserialize(&object["metadata"]).unwrap_or_default();
         let conditions = Vec::<Condition>::deserialize(&object["status"]["conditions"]).unwrap_or_default();
@@ -77,7 +77,7 @@ impl Object {
         Self { needs_status: true, ..self }
     }
 
-    /// What its status says, if that can be interpreted.
+    /// The kstatus verdict, unless the status is invalid.
     pub fn status(&self) -> Option<&kstatus::Verdict> {
         self.status.as_ref().ok()
     }
@@ -106,13 +106,13 @@ impl Object {
                 format!("it has no status yet; if it never gets one, annotate it {HEALTH_ANNOTATION}=exists");
             return Health::new(State::Unknown, message);
         }
-        let was = |kind| Baseline::new(policy, &self.id).includes(&self.known_fault(kind));
+        let is_known = |kind| Baseline::new(policy, &self.id).includes(&self.known_fault(kind));
         let state = match status.state(now) {
             kstatus::State::Current => return Health::HEALTHY,
             kstatus::State::Terminating => return Health::new(State::Progressing, "terminating"),
-            kstatus::State::Failed if was(FaultKind::Failed) => State::FailingAsBefore,
+            kstatus::State::Failed if is_known(FaultKind::Failed) => State::FailingAsBefore,
             kstatus::State::Failed => State::Failed,
-            kstatus::State::InProgress if was(FaultKind::NotReady) => State::Unknown,
+            kstatus::State::InProgress if is_known(FaultKind::NotReady) => State::Unknown,
             kstatus::State::InProgress => State::Progressing,
         };
         Health::new(state, status.message())

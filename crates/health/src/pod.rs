@@ -7,23 +7,23 @@ use k8s_openapi::api::core::v1::{self as core, ContainerStateTerminated, Contain
 
 use crate::between;
 
-/// On the Pods and the revisions of StatefulSets and DaemonSets.
+/// The label on the Pods and ControllerRevisions of StatefulSets and DaemonSets.
 pub(crate) const REVISION_HASH: &str = "controller-revision-hash";
 
 /// One observation of a Pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
-    /// Its name.
+    /// The Pod's name.
     pub name: String,
-    /// Its UID.
+    /// The Pod's UID.
     pub uid: String,
-    /// The UID of its controller.
+    /// The UID of the Pod's controller.
     pub owner: String,
     pub(crate) revision_hash: String,
     pub(crate) node: String,
-    /// False once it has ended or is being deleted.
+    /// False once the Pod has ended or is being deleted.
     pub(crate) is_active: bool,
-    /// When it should be gone, if it is being deleted.
+    /// When the Pod should be gone, if it is being deleted.
     pub(crate) deletion_deadline: Option<Timestamp>,
     /// The `Ready` condition, which also covers readiness gates and a lost node.
     pub is_ready: bool,
@@ -46,7 +46,7 @@ pub(crate) struct Container {
     /// Also true of an init container that has succeeded.
     pub(crate) is_ready: bool,
     pub(crate) state: ContainerState,
-    /// How often it has stopped. `restartCount` leaves out the latest time until the container runs again.
+    /// How often the container has stopped. `restartCount` omits the latest exit until the container runs again.
     pub(crate) exits: u32,
     pub(crate) last_exit: Option<Exit>,
 }
@@ -81,7 +81,7 @@ pub fn split_image(image: &str) -> (&str, &str) {
 }
 
 impl Pod {
-    /// Whether it may still run. One that is overdue in terminating is on a node that is lost.
+    /// Whether the Pod may still be running. A Pod that is past its deletion deadline is taken to be on a lost node.
     pub fn may_run(&self, now: Timestamp) -> bool {
         self.is_active || self.deletion_deadline.is_some_and(|deadline| now <= deadline)
     }
@@ -165,7 +165,7 @@ impl Container {
         }
     }
 
-    /// Its latest exit, unless the node caused that.
+    /// The latest exit, unless the node caused it.
     pub(crate) fn own_exit(&self) -> Option<&Exit> {
         self.last_exit.as_ref().filter(|exit| !exit.is_caused_by_node())
     }
@@ -174,7 +174,7 @@ impl Container {
         matches!(self.state, ContainerState::Running { .. })
     }
 
-    /// Whether it has exited, and does not run again yet.
+    /// Whether the container has exited, and is not running again yet.
     pub(crate) fn is_down(&self) -> bool {
         self.last_exit.is_some() && !self.is_running() && self.state != ContainerState::Completed
     }
@@ -192,7 +192,7 @@ impl Container {
         if let ContainerState::Waiting { reason, .. } = &self.state { reason } else { "" }
     }
 
-    /// Whether it waits because something has gone wrong, and not just to be created.
+    /// Whether the container is waiting because of an error, and not just to be created.
     pub(crate) fn has_waiting_error(&self) -> bool {
         !["", "ContainerCreating", "PodInitializing"].contains(&self.waiting_reason())
     }
@@ -202,7 +202,7 @@ impl Container {
             .contains(&self.waiting_reason())
     }
 
-    /// Whether the kubelet cannot create it, as for a Secret that is missing.
+    /// Whether the kubelet cannot create the container, such as when a Secret is missing.
     pub(crate) fn cannot_start(&self) -> bool {
         ["CreateContainerConfigError", "CreateContainerError", "RunContainerError"]
             .contains(&self.waiting_reason())

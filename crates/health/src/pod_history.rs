@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// A Pod fails when it has lost readiness this often, the last time after its grace period.
-const READINESS_LOSSES: u32 = 3;
+const READINESS_LOSSES_TO_FAIL: u32 = 3;
 
 /// What a Pod is judged against.
 pub(crate) struct PodContext<'a> {
@@ -38,7 +38,7 @@ pub(crate) struct PodHistory {
     readiness_changed_at: Option<Timestamp>,
     first_ready_at: Option<Timestamp>,
     readiness_losses: u32,
-    /// Since when it has been ready with no restart.
+    /// Since when the Pod has been ready with no restart.
     ready_since: Option<Timestamp>,
     /// Since when a container has been running while the Pod has never been ready.
     starting_since: Option<Timestamp>,
@@ -47,7 +47,7 @@ pub(crate) struct PodHistory {
 }
 
 impl PodHistory {
-    /// For a Pod that is older than the monitor. Only here is the kubelet's clock compared with ours.
+    /// The history of a Pod that is older than the monitor. Only here is the kubelet's clock compared with ours.
     pub(crate) fn already_running(pod: &Pod, context: &PodContext<'_>) -> Self {
         let exits =
             context.judged_containers(pod).filter_map(|container| container.last_exit.as_ref()?.finished_at);
@@ -80,9 +80,9 @@ impl PodHistory {
         }
 
         // A failing sidecar changes the Pod's conditions, so readiness is then read from the other containers.
-        let has_sidecar = context.has_failing_sidecar(pod);
+        let has_failing_sidecar = context.has_failing_sidecar(pod);
         let are_containers_ready = context.judged_containers(pod).all(|container| container.is_ready);
-        let has_flapped = !has_sidecar && pod.readiness_changed_at != self.readiness_changed_at;
+        let has_flapped = !has_failing_sidecar && pod.readiness_changed_at != self.readiness_changed_at;
         let has_lost_readiness = self.were_containers_ready && (!are_containers_ready || has_flapped);
         self.readiness_losses += u32::from(has_lost_readiness && !has_exited);
         self.were_containers_ready = are_containers_ready;
@@ -92,7 +92,7 @@ impl PodHistory {
             self.last_failure_at = Some(now);
             self.ready_since = None;
         }
-        let is_ready = are_containers_ready && (pod.is_ready || has_sidecar);
+        let is_ready = are_containers_ready && (pod.is_ready || has_failing_sidecar);
         self.ready_since = is_ready.then(|| self.ready_since.unwrap_or(now));
         self.first_ready_at = self.first_ready_at.or(self.ready_since);
         let is_starting = self.first_ready_at.is_none()
@@ -104,7 +104,7 @@ impl PodHistory {
         self.ready_since.is_some()
     }
 
-    /// Whether it has been seen to exit or to lose readiness after it was ready.
+    /// Whether a container has been seen to exit or lose readiness after the Pod was ready.
     pub(crate) fn has_failed_since_ready(&self) -> bool {
         self.first_ready_at.zip(self.last_failure_at).is_some_and(|(ready, failed)| failed > ready)
     }
@@ -133,7 +133,7 @@ impl PodHistory {
             .zip(self.last_failure_at)
             .is_some_and(|(ready, lost)| between(ready, lost) > *grace);
         let mut unready = context.judged_containers(pod).filter(|container| !container.is_ready);
-        if self.readiness_losses >= READINESS_LOSSES && is_loss_late {
+        if self.readiness_losses >= READINESS_LOSSES_TO_FAIL && is_loss_late {
             Health::new(State::Failed, format!("has lost readiness {} times", self.readiness_losses))
         } else if self.is_ready() {
             Health::new(
@@ -209,7 +209,7 @@ fn container_health(
         _ if context.baseline.has(FaultKind::CannotPull, pod, Some(container)) => {
             Some(Health::new(State::Unknown, waiting))
         }
-        // Where another Pod runs the container, the fault is this node's or the registry's.
+        // If another Pod runs the container, the fault is this node's or the registry's.
         _ => Some(Health::new(if has_run_in_any_pod { State::Unknown } else { State::Progressing }, waiting)),
     }
 }
@@ -228,7 +228,7 @@ fn describe_exits(container: &Container) -> String {
 }
 
 impl PodContext<'_> {
-    /// Whether the container is no part of the release, and keeps exiting as it did before.
+    /// Whether the container is not part of the release, and keeps exiting as it did before the release.
     fn is_failing_sidecar(&self, pod: &Pod, container: &Container) -> bool {
         let runs_release = |container: &Container| container.tag == self.policy.release;
         self.baseline.has(FaultKind::Exits, pod, Some(container))

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use crate::{Deployed, Health, Item, Kustomization, Object, Pods, Repository, Workload};
+use crate::{Deployer, Health, Item, Kustomization, Object, Pods, Repository, Workload};
 
 /// What was read of one object.
 #[derive(Clone, Debug)]
@@ -11,9 +11,9 @@ pub enum Observed {
     Workload(Box<Workload>, Result<Pods, Health>),
     /// Any other object.
     Object(Object),
-    /// It does not exist.
+    /// The object does not exist.
     Missing,
-    /// It cannot be read, so this health is reported.
+    /// The object cannot be read. This is the health to report instead.
     Unreadable(Health),
 }
 
@@ -22,19 +22,34 @@ pub enum Observed {
 pub struct Inventory {
     /// The Kustomization, read before its objects.
     pub kustomization: Kustomization,
-    /// Its objects.
+    /// The objects that the Kustomization has applied.
     pub objects: Vec<(Item, Observed)>,
 }
 
 impl Inventory {
-    /// When Flux's health check failed, if it failed on workloads that are complete by now. Flux does not look again
-    /// until its retry interval is over.
+    /// When Flux's health check failed, if it failed on workloads that have rolled out since.
+    /// Flux does not check again until its retry interval is over.
     pub fn outdated_failure(&self) -> Option<Timestamp> {
-        self.kustomization.workload_check_failed_at().filter(|_| !has_unready_pods(self))
+        self.kustomization.workload_check_failed_at().filter(|_| !self.has_incomplete_workload())
+    }
+
+    pub(crate) fn has_incomplete_workload(&self) -> bool {
+        self.objects.iter().any(
+            |(_, observed)| matches!(observed, Observed::Workload(workload, _) if !workload.is_complete()),
+        )
     }
 }
 
-/// All that was read of a target at one time.
+/// A deployer with its workloads.
+#[derive(Clone, Debug)]
+pub struct Deployed {
+    /// The deployer, read before its workloads.
+    pub deployer: Deployer,
+    /// The deployer's workloads.
+    pub objects: Vec<(Item, Observed)>,
+}
+
+/// Everything that was read of a target at one time.
 #[derive(Clone, Debug)]
 pub enum Snapshot {
     /// A Deployment, StatefulSet or DaemonSet.
@@ -50,7 +65,7 @@ pub enum Snapshot {
 }
 
 impl Snapshot {
-    /// Its Kustomizations.
+    /// The snapshot's Kustomizations.
     pub fn inventories(&self) -> &[Inventory] {
         match self {
             Self::Workload(_) | Self::Deployer(_) | Self::Written => &[],
@@ -59,7 +74,7 @@ impl Snapshot {
         }
     }
 
-    /// Its other deployers.
+    /// The snapshot's deployers other than Kustomizations.
     pub fn deployers(&self) -> &[Deployed] {
         match self {
             Self::Workload(_) | Self::Kustomization(_) | Self::Written => &[],
@@ -68,7 +83,7 @@ impl Snapshot {
         }
     }
 
-    /// The workload, or all that its Kustomizations and other deployers have applied.
+    /// The target workload, or every object that the Kustomizations and other deployers have applied.
     pub fn objects(&self) -> impl Iterator<Item = &Observed> {
         let own = if let Self::Workload(observed) = self { Some(observed) } else { None };
         let applied = self.inventories().iter().flat_map(|inventory| &inventory.objects);
@@ -84,7 +99,8 @@ impl Snapshot {
         })
     }
 
-    /// What the live containers with this tag have pulled, as `NAME@DIGEST`. `NAME` is the last part of the image's name.
+    /// The images that active containers have pulled for `tag`, as `NAME@DIGEST`.
+    /// `NAME` is the last part of the image's name.
     pub fn digests(&self, tag: &str) -> Vec<String> {
         let pods = self.workloads().flat_map(|(_, listed)| &listed.pods);
         let containers = pods.filter(|pod| pod.is_active).flat_map(|pod| &pod.containers);
@@ -94,11 +110,4 @@ impl Snapshot {
         digests.dedup();
         digests
     }
-}
-
-pub(crate) fn has_unready_pods(inventory: &Inventory) -> bool {
-    inventory
-        .objects
-        .iter()
-        .any(|(_, observed)| matches!(observed, Observed::Workload(workload, _) if !workload.is_complete()))
 }

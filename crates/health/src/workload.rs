@@ -18,7 +18,7 @@ use crate::{
     pod::{Pod, REVISION_HASH},
 };
 
-/// On the Pods and the ReplicaSets of Deployments.
+/// The label on the Pods and ReplicaSets of Deployments.
 pub const TEMPLATE_HASH: &str = "pod-template-hash";
 const ON_DELETE: &str = "OnDelete";
 const DEPLOYMENT_REVISION: &str = "deployment.kubernetes.io/revision";
@@ -33,7 +33,7 @@ pub enum WorkloadKind {
 }
 
 impl WorkloadKind {
-    /// `None` for any other kind.
+    /// The workload kind with this API group and name, or `None` for any other kind.
     pub fn of(group: &str, kind: &str) -> Option<Self> {
         match (group, kind) {
             ("apps", "Deployment") => Some(Self::Deployment),
@@ -43,7 +43,7 @@ impl WorkloadKind {
         }
     }
 
-    /// Its resource in the API.
+    /// The kind's API resource.
     pub fn resource(self) -> ApiResource {
         ApiResource::from_gvk(&GroupVersionKind::gvk("apps", "v1", &format!("{self:?}")))
     }
@@ -65,27 +65,27 @@ impl WorkloadKind {
 /// One observation of a workload, without its Pods.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Workload {
-    /// Its kind.
+    /// The workload's kind.
     pub kind: WorkloadKind,
-    /// Its namespace.
+    /// The workload's namespace.
     pub namespace: String,
-    /// Its name.
+    /// The workload's name.
     pub name: String,
-    /// Selects its Pods and its revisions.
+    /// Selects the workload's Pods and revisions.
     pub selector: Selector,
-    /// How many Pods it wants.
+    /// The desired number of Pods.
     pub desired: usize,
-    /// Its UID.
+    /// The workload's UID.
     pub uid: String,
-    /// Whether its controller has seen the present spec, and it is not being deleted.
+    /// Whether the controller has observed the present spec, and the workload is not being deleted.
     pub(crate) is_observed: bool,
-    /// What its own status says.
+    /// The kstatus verdict on the workload's own status.
     pub(crate) status: kstatus::Verdict,
-    /// Why its controller cannot create Pods.
+    /// Why the controller cannot create Pods.
     pub(crate) replica_failure: Option<String>,
-    /// Why its controller leaves Pods of an earlier template running.
+    /// Why the controller leaves Pods of an earlier template running.
     pub(crate) paused_reason: Option<&'static str>,
-    /// How many Pods its controller updates by itself.
+    /// How many Pods the controller updates by itself.
     pub(crate) updatable: usize,
     pub(crate) min_ready: Duration,
     /// Whether a Deployment counts Pods of an earlier template. A list of its ReplicaSets may lag behind that.
@@ -152,7 +152,7 @@ struct Status {
 }
 
 impl Workload {
-    /// `None` if the object is no Deployment, StatefulSet or DaemonSet.
+    /// Decodes a workload. `None` if the object is not a Deployment, StatefulSet or DaemonSet.
     pub fn new(object: &Value) -> Option<Self> {
         let manifest = Manifest::deserialize(object).ok().filter(|_| object["apiVersion"] == "apps/v1");
         let Manifest { kind, metadata, spec, status } = manifest?;
@@ -289,11 +289,11 @@ impl Workload {
 /// A ReplicaSet or a ControllerRevision.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Revision {
-    /// Its name.
+    /// The revision's name.
     pub name: String,
-    /// Its UID.
+    /// The revision's UID.
     pub uid: String,
-    /// The UID of its workload.
+    /// The UID of the revision's workload.
     pub owner: String,
     number: i64,
     hash: String,
@@ -322,10 +322,10 @@ impl Revision {
     }
 }
 
-/// What a workload's selector selects.
+/// The Pods and revisions that a workload's selector selects.
 #[derive(Clone, Debug, Default)]
 pub struct Pods {
-    /// Its revisions, if its kind [needs them](WorkloadKind::needs_revisions).
+    /// The revisions, if the workload's kind [needs them](WorkloadKind::needs_revisions).
     pub revisions: Vec<Revision>,
     /// The Pods, listed after the revisions.
     pub pods: Vec<Pod>,

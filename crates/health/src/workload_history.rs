@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// A workload fails when this many of its Pods have been evicted for exceeding their own limits.
-const EVICTIONS: usize = 2;
+const EVICTIONS_TO_FAIL: usize = 2;
 
 #[derive(Debug, Default)]
 pub(crate) struct WorkloadHistory {
@@ -68,13 +68,14 @@ impl WorkloadHistory {
     ) -> Health {
         let listed = match listed {
             Ok(listed) => listed,
-            Err(unreadable) => return self.without_pods(workload, unreadable, policy, now),
+            Err(unreadable) => return self.health_without_pods(workload, unreadable, policy, now),
         };
         let pods = workload.group_pods(listed);
-        if let Some(revision) = pods.revision
-            && self.revision.replace(revision.to_owned()).is_some_and(|earlier| earlier != revision)
-        {
-            self.rollout = Rollout::default();
+        if let Some(revision) = pods.revision {
+            let earlier = self.revision.replace(revision.to_owned());
+            if earlier.is_some_and(|earlier| earlier != revision) {
+                self.rollout = Rollout::default();
+            }
         }
         self.count_evictions(&listed.pods, &pods, now);
         let containers = pods.current.iter().flat_map(|pod| &pod.containers);
@@ -88,7 +89,7 @@ impl WorkloadHistory {
             min_ready: policy.grace.max(workload.min_ready),
             now,
         };
-        self.record(workload, &pods, &context);
+        self.update_histories(workload, &pods, &context);
         if !workload.is_observed {
             return Health::new(State::Progressing, workload.status.message());
         }
@@ -97,8 +98,9 @@ impl WorkloadHistory {
         health
     }
 
-    /// The workload's own status can still show that it is stuck, but never that it is healthy.
-    fn without_pods(
+    /// The health when Pods cannot be listed.
+    /// The workload's status can still show that it is stuck, but never that it is healthy.
+    fn health_without_pods(
         &mut self,
         workload: &Workload,
         unreadable: &Health,
@@ -125,7 +127,8 @@ impl WorkloadHistory {
         since.is_some_and(|since| between(since, now) >= policy.grace)
     }
 
-    /// An evicted Pod stays listed, and the present revision is unknown at times, so each is counted by its UID.
+    /// Counts each eviction once, by the Pod's UID, because an evicted Pod stays listed and the present revision is
+    /// sometimes unknown.
     fn count_evictions(&mut self, listed: &[Pod], pods: &GroupedPods<'_>, now: Timestamp) {
         let evicted: HashSet<String> =
             listed.iter().filter(|pod| pod.eviction.is_some()).map(|pod| pod.uid.clone()).collect();
@@ -143,8 +146,9 @@ impl WorkloadHistory {
         }
     }
 
-    fn record(&mut self, workload: &Workload, pods: &GroupedPods<'_>, context: &PodContext<'_>) {
-        let is_first = !std::mem::replace(&mut self.has_listed_pods, true);
+    fn update_histories(&mut self, workload: &Workload, pods: &GroupedPods<'_>, context: &PodContext<'_>) {
+        let is_first = !self.has_listed_pods;
+        self.has_listed_pods = true;
         let mut earlier = std::mem::take(&mut self.pods);
         for pod in pods.current.iter().chain(&pods.old) {
             let mut history = earlier.remove(&pod.uid).unwrap_or_else(|| match is_first {
@@ -161,7 +165,9 @@ impl WorkloadHistory {
         let rollout = &mut self.rollout;
         if workload.is_observed && workload.desired > 0 {
             let (fewest, most) = rollout.desired.unwrap_or((workload.desired, workload.desired));
-            rollout.scaled_up_at = (workload.desired > most).then_some(context.now).or(rollout.scaled_up_at);
+            if workload.desired > most {
+                rollout.scaled_up_at = Some(context.now);
+            }
             rollout.desired = Some((fewest.min(workload.desired), most.max(workload.desired)));
         }
     }
@@ -170,7 +176,7 @@ impl WorkloadHistory {
         let is_past_deadline = self.is_past_deadline(workload, context.policy, context.now);
         let summary = self.summarize(pods, context);
         if let Some((at, why)) = &self.rollout.last_eviction
-            && self.rollout.evictions >= EVICTIONS
+            && self.rollout.evictions >= EVICTIONS_TO_FAIL
             && between(*at, context.now) <= context.policy.grace
         {
             return Health::new(
@@ -196,7 +202,7 @@ impl WorkloadHistory {
                 ),
             };
         }
-        let incomplete = self.incomplete(workload, pods, &summary, context);
+        let incomplete = self.incomplete_health(workload, pods, &summary, context);
         match incomplete.state {
             State::Progressing if is_past_deadline => Health::new(State::Failed, incomplete.message),
             _ => incomplete,
@@ -219,7 +225,7 @@ impl WorkloadHistory {
     }
 
     /// Why Pods are missing or old ones are left, when no current Pod is failing.
-    fn incomplete(
+    fn incomplete_health(
         &self,
         workload: &Workload,
         pods: &GroupedPods<'_>,
@@ -281,7 +287,7 @@ impl WorkloadHistory {
     }
 }
 
-/// The current Pods, summed up.
+/// A summary of the Pods with the present template.
 struct Summary {
     worst: Health,
     /// A Pod that has exited or lost readiness, and has not been ready for the grace period since.

@@ -46,7 +46,7 @@ fn objects_that_are_silent_or_gone_by_design_are_healthy() {
 
 #[test]
 fn what_flux_reports_after_it_has_succeeded_is_not_the_releases_fault() {
-    let (at, objects) = before("flux-artifact");
+    let (at, objects) = before_release("flux-artifact");
     let mut monitor = Monitor::default();
     let mut now = at;
     let mut state_with_ready = |object: &str, status: &str, reason: &str| {
@@ -73,7 +73,7 @@ fn a_dependency_or_a_busy_server_gives_no_verdict() {
         ("ArtifactFailed", "503 Service Unavailable", State::Unknown),
         ("BuildFailed", "no such file", State::Failed),
     ] {
-        let (at, mut objects) = before("flux-variable");
+        let (at, mut objects) = before_release("flux-variable");
         let kustomization = objects.get_mut("Kustomization/web").unwrap();
         kustomization["metadata"]["generation"] = 2.into();
         kustomization["status"]["conditions"] = json!([{ "type": "Ready", "status": "False", "reason": reason, "message": message, "observedGeneration": 2 }]);
@@ -87,7 +87,7 @@ fn a_dependency_or_a_busy_server_gives_no_verdict() {
 
 #[test]
 fn a_broken_commit_after_the_release_was_applied_is_not_its_fault() {
-    let (at, mut objects) = before("flux-variable");
+    let (at, mut objects) = before_release("flux-variable");
     let status = &mut objects.get_mut("Kustomization/web").unwrap()["status"];
     status["lastAttemptedRevision"] = "main@sha1:later".into();
     status["conditions"] =
@@ -102,7 +102,7 @@ fn a_broken_commit_after_the_release_was_applied_is_not_its_fault() {
 
 #[test]
 fn a_rollback_is_not_rolled_out_while_flux_waits_for_the_bad_revision_or_cannot_apply_the_good_one() {
-    let (at, objects) = before("flux-artifact");
+    let (at, objects) = before_release("flux-artifact");
     let is_rolled_out = |attempted: Option<&str>, ready: &str, reason: &str| {
         let mut objects = objects.clone();
         let status = &mut objects.get_mut("Kustomization/web").unwrap()["status"];
@@ -122,7 +122,7 @@ fn a_rollback_is_not_rolled_out_while_flux_waits_for_the_bad_revision_or_cannot_
 
 #[test]
 fn a_revision_that_flux_announces_is_applied_although_last_applied_revision_lags() {
-    let (at, mut objects) = before("flux-artifact");
+    let (at, mut objects) = before_release("flux-artifact");
     objects.get_mut("Kustomization/web").unwrap()["status"]["lastAppliedRevision"] = "2@sha256:bad".into();
     let now = at + Duration::from_secs(2 * GRACE);
     assert_eq!(Monitor::default().observe(&repository_snapshot(&objects), &policy(), now), Health::HEALTHY);

@@ -56,7 +56,7 @@ fn repository_snapshot(objects: &Objects) -> Snapshot {
     Snapshot::Repository(Repository::new(&objects["OCIRepository/web"]), vec![inventory(objects)], Vec::new())
 }
 
-/// The objects as they were before a recording's release, when all was well, and that time.
-fn before(recording: &str) -> (Timestamp, Objects) {
+/// The time and the objects of a recording's first frame, when everything was still healthy.
+fn before_release(recording: &str) -> (Timestamp, Objects) {
     Recording::named(recording).unwrap().replay().remove(0)
 }

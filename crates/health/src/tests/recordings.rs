@@ -1,39 +1,44 @@
 use super::*;
 
-/// A monitor's answers, each after the seconds since the release.
-type Answers = Vec<(u64, Health)>;
+/// The health at each observation, with the seconds since the release.
+type Timeline = Vec<(u64, Health)>;
 
-/// Looks every `every` seconds from `first`, until `extra` seconds after the recording's last change.
-fn replay(name: &str, snapshot: fn(&Objects) -> Snapshot, (first, every): (u64, u64), extra: u64) -> Answers {
+/// Observes a recording every `every` seconds, from second `first` until `extra` seconds after its last change.
+fn replay(
+    name: &str,
+    snapshot: fn(&Objects) -> Snapshot,
+    (first, every): (u64, u64),
+    extra: u64,
+) -> Timeline {
     // The first frame is from before the release.
     let frames = Recording::named(name).unwrap().replay().split_off(1);
     let began = frames[0].0;
     let length = between(began, frames.last().unwrap().0).as_secs() + extra;
     let mut monitor = Monitor::default();
-    let look = |second| {
+    let observe = |second| {
         let now = began + Duration::from_secs(second);
         let (_, objects) = frames.iter().rfind(|(at, _)| *at <= now).unwrap();
         (second, monitor.observe(&snapshot(objects), &policy(), now))
     };
-    (first..=length).step_by(every as usize).map(look).collect()
+    (first..=length).step_by(every as usize).map(observe).collect()
 }
 
-fn first(answers: &Answers, state: State) -> Option<&(u64, Health)> {
-    answers.iter().find(|(_, health)| health.state == state)
+fn first_in_state(timeline: &Timeline, state: State) -> Option<&(u64, Health)> {
+    timeline.iter().find(|(_, health)| health.state == state)
 }
 
-/// Each pace at which visits come, with each offset.
-fn paces() -> impl Iterator<Item = (u64, u64)> {
+/// Each offset and interval at which a monitor may observe, in seconds.
+fn cadences() -> impl Iterator<Item = (u64, u64)> {
     [1, 2, 5, 10].into_iter().flat_map(|every| (0..every).map(move |first| (first, every)))
 }
 
 #[test]
-fn a_crash_loop_is_never_healthy_and_fails_whenever_one_looks() {
+fn a_crash_loop_is_never_healthy_and_fails_at_any_cadence() {
     for name in ["exits-at-once", "exits-after-5s"] {
-        for pace in paces() {
-            let answers = replay(name, workload_snapshot, pace, 10);
-            assert_eq!(first(&answers, State::Healthy), None, "{name} {pace:?}");
-            let (second, failure) = first(&answers, State::Failed).unwrap();
+        for cadence in cadences() {
+            let timeline = replay(name, workload_snapshot, cadence, 10);
+            assert_eq!(first_in_state(&timeline, State::Healthy), None, "{name} {cadence:?}");
+            let (second, failure) = first_in_state(&timeline, State::Failed).unwrap();
             assert!(
                 *second > GRACE && failure.message.contains("with code 1 (Error)"),
                 "{second} {failure:?}"
@@ -46,9 +51,10 @@ fn a_crash_loop_is_never_healthy_and_fails_whenever_one_looks() {
 fn a_monitor_that_starts_at_any_point_of_a_crash_loop_never_calls_it_healthy() {
     for name in ["exits-at-once", "exits-after-5s"] {
         for start in 0..60 {
-            let answers = replay(name, workload_snapshot, (start, 2), 5);
+            let timeline = replay(name, workload_snapshot, (start, 2), 5);
             assert!(
-                first(&answers, State::Healthy).is_none() && first(&answers, State::Failed).is_some(),
+                first_in_state(&timeline, State::Healthy).is_none()
+                    && first_in_state(&timeline, State::Failed).is_some(),
                 "{name} {start}"
             );
         }
@@ -57,9 +63,12 @@ fn a_monitor_that_starts_at_any_point_of_a_crash_loop_never_calls_it_healthy() {
 
 #[test]
 fn liveness_kills_fail_although_the_pod_never_shows_as_unready() {
-    for pace in paces() {
-        let answers = replay("liveness-kills", workload_snapshot, pace, 10);
-        assert!(first(&answers, State::Failed).unwrap().1.message.contains("has exited 2 times"), "{pace:?}");
+    for cadence in cadences() {
+        let timeline = replay("liveness-kills", workload_snapshot, cadence, 10);
+        assert!(
+            first_in_state(&timeline, State::Failed).unwrap().1.message.contains("has exited 2 times"),
+            "{cadence:?}"
+        );
     }
 }
 
@@ -80,20 +89,20 @@ fn early_exits_and_a_slow_start_end_healthy_a_grace_period_after_readiness() {
         }
         workload_snapshot(&objects)
     };
-    for pace in paces() {
-        let answers = replay("recovers", without_old_pod, pace, 2 * GRACE);
-        assert_eq!(first(&answers, State::Failed), None, "{pace:?}");
-        assert!(first(&answers, State::Healthy).unwrap().0 >= ready_at + GRACE, "{pace:?}");
+    for cadence in cadences() {
+        let timeline = replay("recovers", without_old_pod, cadence, 2 * GRACE);
+        assert_eq!(first_in_state(&timeline, State::Failed), None, "{cadence:?}");
+        assert!(first_in_state(&timeline, State::Healthy).unwrap().0 >= ready_at + GRACE, "{cadence:?}");
     }
 }
 
 #[track_caller]
 fn fails_after_the_grace_period(name: &str, snapshot: fn(&Objects) -> Snapshot, cause: &str) {
-    let answers = replay(name, snapshot, (0, 1), 2 * GRACE);
-    let (degraded_at, _) = first(&answers, State::Degraded).unwrap();
-    let (failed_at, failure) = first(&answers, State::Failed).unwrap();
-    assert!(*failed_at == degraded_at + GRACE && failure.message.contains(cause), "{answers:?}");
-    assert_eq!(first(&answers, State::Healthy), None);
+    let timeline = replay(name, snapshot, (0, 1), 2 * GRACE);
+    let (degraded_at, _) = first_in_state(&timeline, State::Degraded).unwrap();
+    let (failed_at, failure) = first_in_state(&timeline, State::Failed).unwrap();
+    assert!(*failed_at == degraded_at + GRACE && failure.message.contains(cause), "{timeline:?}");
+    assert_eq!(first_in_state(&timeline, State::Healthy), None);
 }
 
 #[test]
@@ -109,16 +118,22 @@ fn a_good_release_through_flux_is_healthy_once_its_own_pods_have_stayed_ready() 
         ("flux-variable", kustomization_snapshot as fn(&Objects) -> _),
         ("flux-artifact", repository_snapshot),
     ] {
-        let answers = replay(name, snapshot, (0, 1), 2 * GRACE);
-        assert!(answers.iter().all(|(_, health)| health.state < State::Degraded), "{answers:?}");
-        assert!(first(&answers, State::Healthy).unwrap().0 > GRACE, "{answers:?}");
+        let timeline = replay(name, snapshot, (0, 1), 2 * GRACE);
+        assert!(timeline.iter().all(|(_, health)| health.state < State::Degraded), "{timeline:?}");
+        assert!(first_in_state(&timeline, State::Healthy).unwrap().0 > GRACE, "{timeline:?}");
     }
 }
 
 #[test]
 fn a_crash_fails_while_flux_still_waits_for_it() {
-    let answers = replay("flux-crash", kustomization_snapshot, (0, 2), 2);
-    assert!(first(&answers, State::Failed).unwrap().1.message.starts_with("Deployment web: container app"));
+    let timeline = replay("flux-crash", kustomization_snapshot, (0, 2), 2);
+    assert!(
+        first_in_state(&timeline, State::Failed)
+            .unwrap()
+            .1
+            .message
+            .starts_with("Deployment web: container app")
+    );
 
     let (_, mut objects) = Recording::named("flux-crash").unwrap().replay().pop().unwrap();
     let kustomization = objects.get_mut("Kustomization/web").unwrap();
