@@ -23,7 +23,7 @@ pub enum Kind {
 }
 
 impl Kind {
-    /// Its group, version and names.
+    /// The kind's group, version and names.
     pub fn resource(self) -> ApiResource {
         let (group, kind, plural) = match self {
             Self::ImagePolicy => ("image", "ImagePolicy", "imagepolicies"),
@@ -45,12 +45,12 @@ impl Kind {
 #[derive(Clone, Deserialize)]
 #[serde(bound = "Spec: Default + DeserializeOwned, Status: Default + DeserializeOwned")]
 pub struct Object<Spec, Status = Nothing> {
-    /// Its metadata.
+    /// The object's metadata.
     pub metadata: ObjectMeta,
-    /// Its spec, or the default if it has none.
+    /// The spec, or the default if the object has none.
     #[serde(default)]
     pub spec: Spec,
-    /// Its status, or the default if it has none.
+    /// The status, or the default if the object has none.
     #[serde(default)]
     pub status: Status,
 }
@@ -80,7 +80,7 @@ impl Reference {
 /// An ImagePolicy's repository and result.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ImagePolicy {
-    /// The ImageRepository that it picks from.
+    /// The ImageRepository that the policy picks from.
     pub repository: Reference,
     /// The image that the policy picked, once it has a tag.
     pub latest: Option<Latest>,
@@ -93,9 +93,9 @@ pub struct Latest {
     /// The image's name, without the tag.
     #[serde(rename = "name")]
     pub image: String,
-    /// Its tag.
+    /// The image's tag.
     pub tag: String,
-    /// Its digest, if the policy reflects digests.
+    /// The image's digest, if the policy reflects digests.
     pub digest: Option<String>,
 }
 
@@ -161,7 +161,7 @@ pub static IMAGE_REPOSITORIES: LazyLock<View<ImageRepository>> = LazyLock::new(|
 #[derive(Clone, Default, Deserialize)]
 #[serde(default)]
 pub struct OciRepositorySpec {
-    /// Which artifact it fetches.
+    /// The artifact to fetch.
     pub r#ref: OciReference,
 }
 
@@ -181,7 +181,7 @@ pub struct OciReference {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct KustomizationSpec {
-    /// What it does to the manifests once they are built.
+    /// The changes that Flux makes to the manifests after building them.
     pub post_build: PostBuild,
 }
 

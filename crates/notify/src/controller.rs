@@ -1,4 +1,4 @@
-//! The Notifier controller: queues what is new, and sends one message in each pass.
+//! The Notifier controller. Each reconcile queues the new events, and sends one message.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -32,8 +32,8 @@ use crate::{
 
 /// A receiver that hangs holds a worker until its timeout.
 const WORKERS: usize = 64;
-/// Secrets are not watched, so one that is missing or wrong is read again this often.
-const SECRET_RETRY: Duration = Duration::from_secs(15);
+/// How often a missing Secret, a wrong Secret or a missing right is tried again. No watch reports when they are fixed.
+const UNWATCHED_RETRY: Duration = Duration::from_secs(15);
 const TEST_ID_BYTES: usize = 64;
 
 struct Role {
@@ -56,13 +56,13 @@ impl Role {
             status.observed_generation = notifier.metadata.generation;
             delivery::reset(&mut status);
         }
-        let unread = collect(&notifier, &mut status, &context).await?;
-        let receiver = Receiver::of(&notifier, &self.clients, &context).await;
-        let unusable = receiver
+        let queue_problem = queue_new_events(&notifier, &mut status, &context).await?;
+        let receiver = Receiver::new(&notifier, &self.clients, &context).await;
+        let secret_problem = receiver
             .as_ref()
             .err()
             .map(|error| Problem { reason: "InvalidSecret", message: error.to_string() });
-        let problem = unusable.or(unread);
+        let problem = secret_problem.or(queue_problem);
         delivery::set_ready(&mut status, problem.as_ref(), Stamp::of(&notifier));
         let notifier = context.write_status(&notifier, &status).await?;
 
@@ -76,10 +76,11 @@ impl Role {
                 Err(error) => Some(error.to_string()),
             };
             let result = TestResult { id, error };
-            update(&notifier, problem.as_ref(), &context, |status| record_test(status, &result)).await?;
+            store_outcome(&notifier, problem.as_ref(), &context, |status| record_test(status, &result))
+                .await?;
             return Ok(Next::after(Duration::ZERO));
         }
-        let Ok(receiver) = receiver else { return Ok(Next::after(SECRET_RETRY)) };
+        let Ok(receiver) = receiver else { return Ok(Next::after(UNWATCHED_RETRY)) };
         let Some(notification) = status.queue.first() else { return Ok(Next::on_change()) };
         if let Some(Time(due)) = status.next_attempt_at.clone().filter(|due| due.0 > Timestamp::now()) {
             return Ok(Next::at(due));
@@ -88,13 +89,14 @@ impl Role {
         let cursor =
             status.rollouts.iter().find(|one| one.kind == notification.kind && one.name == notification.name);
         let thread = cursor.and_then(|cursor| cursor.thread.as_ref());
-        let outcome = receiver.send(&Message::of(notification, namespace, dashboard), thread).await;
+        let outcome = receiver.send(&Message::new(notification, namespace, dashboard), thread).await;
         let now = Timestamp::now();
-        let is_given_up = delivery::record_attempt(&mut status.clone(), notification, &outcome, now);
-        let note =
+        // The edit below cannot return a result, so a copy of the status shows whether the message is dropped.
+        let is_dropped = delivery::record_attempt(&mut status.clone(), notification, &outcome, now);
+        let record =
             |status: &mut NotifierStatus| _ = delivery::record_attempt(status, notification, &outcome, now);
-        update(&notifier, problem.as_ref(), &context, note).await?;
-        if let (true, Err(error)) = (is_given_up, &outcome) {
+        store_outcome(&notifier, problem.as_ref(), &context, record).await?;
+        if let (true, Err(error)) = (is_dropped, &outcome) {
             let Notification { event, name, version, .. } = notification;
             let text =
                 format!("The event {} of {name} {version} was given up, because {error}", event.as_str());
@@ -105,7 +107,7 @@ impl Role {
 }
 
 /// Stores the outcome of a send even if the Notifier has been edited meanwhile, so that it is not sent again.
-async fn update(
+async fn store_outcome(
     notifier: &Notifier,
     problem: Option<&Problem>,
     context: &Context,
@@ -125,7 +127,7 @@ fn requested_test(notifier: &Notifier, status: &NotifierStatus) -> Option<String
     status.test.as_ref().is_none_or(|last| last.id != id).then(|| id.into_owned())
 }
 
-/// A test that gets through ends the wait after earlier failures.
+/// Stores a test's result. A successful test also ends the backoff after earlier failures.
 fn record_test(status: &mut NotifierStatus, result: &TestResult) {
     status.test = Some(result.clone());
     if result.error.is_none() {
@@ -136,7 +138,7 @@ fn record_test(status: &mut NotifierStatus, result: &TestResult) {
 }
 
 /// Queues the namespace's new events. Returns the problem if that is impossible until a person fixes something.
-async fn collect(
+async fn queue_new_events(
     notifier: &Notifier,
     status: &mut NotifierStatus,
     context: &Context,
@@ -152,7 +154,7 @@ async fn collect(
     };
     let histories = match histories(notifier, context).await {
         Err(error) if error.is_forbidden() => {
-            context.wake_after(SECRET_RETRY);
+            context.wake_after(UNWATCHED_RETRY);
             return Ok(Some(Problem {
                 reason: "Forbidden",
                 message: format!("The rollouts cannot be read: {error}"),
@@ -173,11 +175,12 @@ async fn histories(notifier: &Notifier, context: &Context) -> Result<Vec<History
     let namespace = context.key().namespace().unwrap_or_default();
     let fleets = View::<FleetRollout>::all().in_namespace(namespace).project(labels_of);
     let records = View::<FleetRecord>::all().in_namespace(namespace).project(transitions_of);
-    let mut labels: HashMap<String, Labels> = follow(context, &fleets).await?.0.into_iter().collect();
+    let (labels, _) = list_and_watch(context, &fleets).await?;
+    let mut labels: HashMap<String, Labels> = labels.into_iter().collect();
     // A rollout that is listed without events keeps its cursor.
     let without_events =
         |kind: SubjectKind, name: String| History { kind, name, labels: Labels::new(), events: Vec::new() };
-    let (records, undecodable) = follow(context, &records).await?;
+    let (records, undecodable) = list_and_watch(context, &records).await?;
     let mut all =
         Vec::from_iter(undecodable.into_iter().map(|name| without_events(SubjectKind::FleetRollout, name)));
     for (name, events) in records {
@@ -189,19 +192,20 @@ async fn histories(notifier: &Notifier, context: &Context) -> Result<Vec<History
         });
     }
     let (rollouts, undecodable) =
-        follow(context, &View::<Rollout>::all().in_namespace(namespace).project(Arc::new)).await?;
+        list_and_watch(context, &View::<Rollout>::all().in_namespace(namespace).project(Arc::new)).await?;
     all.extend(undecodable.into_iter().map(|name| without_events(SubjectKind::Rollout, name)));
     if !rollouts.is_empty() {
         let (gates, _) =
-            follow(context, &View::<RolloutGate>::all().in_namespace(namespace).project(Arc::new)).await?;
+            list_and_watch(context, &View::<RolloutGate>::all().in_namespace(namespace).project(Arc::new))
+                .await?;
         let now = Timestamp::now();
-        all.extend(rollouts.iter().map(|rollout| events::of_rollout(rollout, &gates, now)));
+        all.extend(rollouts.iter().map(|rollout| events::rollout_history(rollout, &gates, now)));
         let faults = rollouts.iter().filter_map(|rollout| events::fault(rollout.status.as_ref()?));
         let delays = faults.filter_map(|(_, notify_at)| now.duration_until(notify_at).try_into().ok());
         delays.for_each(|delay| context.wake_after(delay));
     }
     if notifier.spec.events.contains(&EventType::Restarted) {
-        let (found, _) = follow(context, &restarts::view(namespace)).await?;
+        let (found, _) = list_and_watch(context, &restarts::view(namespace)).await?;
         all.push(restarts::history(found.into_iter().flatten().collect()));
     }
     Ok(all)
@@ -212,11 +216,15 @@ fn labels_of(rollout: FleetRollout) -> (String, Labels) {
 }
 
 fn transitions_of(record: FleetRecord) -> (String, Arc<[events::Event]>) {
-    (record.name_any(), events::of_record(&record).into())
+    (record.name_any(), events::record_events(&record).into())
 }
 
-/// The objects, and the names of those that cannot be decoded. A kind that is not installed has none.
-async fn follow<V: Cached>(context: &Context, view: &View<V>) -> Result<(Vec<V>, Vec<String>), Error> {
+/// Lists a view, and requeues the Notifier when it changes. Also returns the names of objects that cannot be decoded.
+/// A kind that is not installed gives two empty lists.
+async fn list_and_watch<V: Cached>(
+    context: &Context,
+    view: &View<V>,
+) -> Result<(Vec<V>, Vec<String>), Error> {
     let listing = match context.follow_all(view).await {
         Err(Error::NotServed(_)) => return Ok(Default::default()),
         reader => reader?.list(context.key().namespace()),

@@ -1,4 +1,4 @@
-//! What an attempt to send means for a Notifier's status. No I/O.
+//! Records the outcome of each delivery attempt in a Notifier's status. No I/O.
 
 use std::time::Duration;
 
@@ -8,11 +8,11 @@ use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 
 const RETRIES: Backoff = Backoff::doubling(Duration::from_secs(1), Duration::from_secs(120));
-/// A message that the receiver will never take must not hold up those behind it.
+/// A message is dropped after this many rejections, so that it does not block the queue.
 const MAX_REJECTIONS: u32 = 3;
 const ERROR_BYTES: usize = 512;
 
-/// The receiver has taken a message, or has no use for it.
+/// The receiver has accepted a message, or has no use for it.
 #[derive(Debug, Default)]
 pub(crate) struct Sent {
     /// The Slack thread or GitHub deployment that the run's next message is added to.
@@ -21,7 +21,7 @@ pub(crate) struct Sent {
     pub(crate) pause: Duration,
 }
 
-/// Why a message was not taken, in words that quote no address, token or reply.
+/// Why a message was not accepted. The text quotes no address, token or reply.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum SendError {
     /// The same message may be accepted later, perhaps after someone has fixed the Secret.
@@ -39,7 +39,7 @@ impl SendError {
 }
 
 /// The end of a pause, rounded up because a stored time has whole seconds. `None` for no pause.
-fn after(now: Timestamp, pause: Duration) -> Option<Time> {
+fn pause_end(now: Timestamp, pause: Duration) -> Option<Time> {
     let end = now.checked_add(pause + Duration::from_millis(999)).ok()?;
     Timestamp::from_second(end.as_second()).ok().filter(|_| !pause.is_zero()).map(Time)
 }
@@ -64,7 +64,7 @@ pub(crate) fn record_attempt(
             reset(status);
             status.last_error.clear();
             status.last_sent_at = Some(Time(fairlead_runtime::conditions::whole_seconds(now)));
-            status.next_attempt_at = after(now, *pause);
+            status.next_attempt_at = pause_end(now, *pause);
             let mut cursors = status.rollouts.iter_mut();
             if let Some(cursor) =
                 cursors.find(|one| one.kind == notification.kind && one.name == notification.name)
@@ -82,17 +82,17 @@ pub(crate) fn record_attempt(
         SendError::Unavailable { retry_after, .. } => pause = pause.max(*retry_after),
         SendError::Rejected(_) => status.rejections = status.rejections.saturating_add(1),
     }
-    status.next_attempt_at = after(now, pause);
-    let is_given_up = status.rejections >= MAX_REJECTIONS;
-    if is_given_up {
+    status.next_attempt_at = pause_end(now, pause);
+    let is_dropped = status.rejections >= MAX_REJECTIONS;
+    if is_dropped {
         status.queue.retain(|queued| queued.id != notification.id);
         status.dropped = status.dropped.saturating_add(1);
         reset(status);
     }
-    is_given_up
+    is_dropped
 }
 
-/// What keeps a Notifier from working at all.
+/// A problem that keeps a Notifier from working at all.
 pub(crate) struct Problem {
     pub(crate) reason: &'static str,
     pub(crate) message: String,
@@ -150,8 +150,8 @@ mod tests {
         let throttled = SendError::Unavailable { why: "429".into(), retry_after: Duration::from_secs(600) };
         record_attempt(&mut status, &first, &Err(throttled), now);
         assert_eq!(status.next_attempt_at.as_ref().unwrap().0.as_second(), 602);
-        let given_up = [(); 3]
+        let dropped = [(); 3]
             .map(|()| record_attempt(&mut status, &first, &Err(SendError::Rejected("400".into())), now));
-        assert_eq!((given_up, status.dropped, &*status.queue[0].id), ([false, false, true], 1, "b"));
+        assert_eq!((dropped, status.dropped, &*status.queue[0].id), ([false, false, true], 1, "b"));
     }
 }

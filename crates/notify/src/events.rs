@@ -13,7 +13,8 @@ use kube::ResourceExt;
 
 pub(crate) const MESSAGE_BYTES: usize = 512;
 const VERSION_BYTES: usize = 200;
-/// How long a fault must last to be an event. A Rollout applied together with its ImagePolicy has one for a moment.
+/// How long a fault must last to become an event.
+/// A Rollout that is applied together with its ImagePolicy has a brief one.
 const FAULT_DELAY: SignedDuration = SignedDuration::from_secs(30);
 
 /// A rollout, with its events in order.
@@ -33,7 +34,7 @@ pub(crate) struct Event {
 }
 
 /// Sets the notification's ID and truncates its text. `discriminator` separates events of the same type and run.
-fn identified(namespace: &str, discriminator: &str, notification: Notification) -> Notification {
+fn with_id(namespace: &str, discriminator: &str, notification: Notification) -> Notification {
     let Notification { kind, name, run, event, .. } = &notification;
     let id =
         fingerprint(&[&kind.to_string(), namespace, name, &run.to_string(), event.as_str(), discriminator]);
@@ -45,12 +46,12 @@ fn identified(namespace: &str, discriminator: &str, notification: Notification) 
     }
 }
 
-fn text_of(time: Option<&Time>) -> String {
+fn format_time(time: Option<&Time>) -> String {
     time.map(|time| time.0.to_string()).unwrap_or_default()
 }
 
 /// A FleetRollout's events are its record's transitions.
-pub(crate) fn of_record(record: &FleetRecord) -> Vec<Event> {
+pub(crate) fn record_events(record: &FleetRecord) -> Vec<Event> {
     let namespace = record.namespace().unwrap_or_default();
     let events = record.spec.transitions.iter().map(|transition| {
         let notification = Notification {
@@ -69,21 +70,18 @@ pub(crate) fn of_record(record: &FleetRecord) -> Vec<Event> {
             message: transition.message.clone(),
         };
         // A record that is restored from a backup uses some numbers again.
-        let discriminator = format!("{} {}", transition.number, text_of(transition.at.as_ref()));
-        Event {
-            position: transition.number,
-            notification: identified(&namespace, &discriminator, notification),
-        }
+        let discriminator = format!("{} {}", transition.number, format_time(transition.at.as_ref()));
+        Event { position: transition.number, notification: with_id(&namespace, &discriminator, notification) }
     });
     events.collect()
 }
 
-/// A Rollout's events are its deployments, and then what holds it now. `gates` are those of its namespace.
-pub(crate) fn of_rollout(rollout: &Rollout, gates: &[Arc<RolloutGate>], now: Timestamp) -> History {
+/// A Rollout's events: its deployments, followed by its current holds. `gates` are all gates in its namespace.
+pub(crate) fn rollout_history(rollout: &Rollout, gates: &[Arc<RolloutGate>], now: Timestamp) -> History {
     let mut events = RolloutEvents { rollout, events: Vec::new() };
     if let Some(status) = &rollout.status {
         for (index, deployment) in status.history.iter().enumerate().rev() {
-            events.add_deployment(deployment, release_left(status, index));
+            events.add_deployment(deployment, rolled_back_tag(status, index));
         }
         events.add_holds(status, gates, now);
     }
@@ -98,13 +96,13 @@ pub(crate) fn of_rollout(rollout: &Rollout, gates: &[Arc<RolloutGate>], now: Tim
 /// The condition that shows a fault, and the time at which the fault becomes an event.
 pub(crate) fn fault(status: &RolloutStatus) -> Option<(&Condition, Timestamp)> {
     let ready = find(&status.conditions, "Ready").filter(|ready| ready.status == "False")?;
-    // kuberik's reasons for a failed bake and for no release yet are no faults.
+    // kuberik gives these reasons for a failed bake and before the first release. Neither is a fault.
     let is_fault = !["BakeTimeFailed", "RolloutSucceeded"].contains(&&*ready.reason);
     is_fault.then_some((ready, ready.last_transition_time.0.checked_add(FAULT_DELAY).ok()?))
 }
 
 /// The release that was rolled back, if the deployment at this index of the history is a manual rollback.
-fn release_left(status: &RolloutStatus, index: usize) -> Option<&String> {
+fn rolled_back_tag(status: &RolloutStatus, index: usize) -> Option<&String> {
     let [deployment, previous, earlier @ ..] = status.history.get(index..)? else { return None };
     let position = |entry: &Deployment| {
         status.available_releases.iter().position(|known| known.tag == entry.version.tag)
@@ -129,15 +127,14 @@ impl RolloutEvents<'_> {
     fn add(&mut self, position: i64, discriminator: &str, notification: Notification) {
         let notification = Notification { name: self.rollout.name_any(), ..notification };
         let namespace = self.rollout.namespace().unwrap_or_default();
-        self.events
-            .push(Event { position, notification: identified(&namespace, discriminator, notification) });
+        self.events.push(Event { position, notification: with_id(&namespace, discriminator, notification) });
     }
 
-    fn add_deployment(&mut self, deployment: &Deployment, left: Option<&String>) {
+    fn add_deployment(&mut self, deployment: &Deployment, rolled_back: Option<&String>) {
         let run = deployment.id.unwrap_or_default();
         let tag = &deployment.version.tag;
         // A retry bakes the same deployment again.
-        let attempt = text_of(Some(deployment.cutoff()));
+        let attempt = format_time(Some(deployment.cutoff()));
         let mut add = |event: EventType, reason: Reason, at: &Time, version: &String, message: String| {
             let at = Some(at.clone());
             let version = version.clone();
@@ -149,27 +146,28 @@ impl RolloutEvents<'_> {
         };
         let person = deployment.triggered_by.as_ref().filter(|by| by.kind == TriggerKind::User);
         let by = person.map(|person| format!(", started by {}", person.name)).unwrap_or_default();
-        let what = match left {
+        let what = match rolled_back {
             _ if deployment.last_retry_timestamp.is_some() => "bakes again".to_owned(),
-            Some(left) => format!("is being deployed, to go back from {left}"),
+            Some(rolled_back) => format!("is being deployed, to go back from {rolled_back}"),
             None => "is being deployed".to_owned(),
         };
         add(EventType::Started, Reason::Updating, deployment.cutoff(), tag, format!("{tag} {what}{by}"));
         let ended_at = deployment.bake_end_time.as_ref().unwrap_or(deployment.cutoff());
         match &deployment.bake_status {
             Some(BakeStatus::Failed) => {
-                let message = format!("{tag} failed its bake and still runs: {}", failure_of(deployment));
+                let message =
+                    format!("{tag} failed its bake and still runs: {}", describe_failure(deployment));
                 add(EventType::Failed, Reason::Failed, ended_at, tag, message);
             }
             None | Some(BakeStatus::Succeeded) => {
                 add(EventType::Succeeded, Reason::Succeeded, ended_at, tag, format!("{tag} is deployed"));
-                if let Some(left) = left {
+                if let Some(rolled_back) = rolled_back {
                     add(
                         EventType::RolledBack,
                         Reason::Rejected,
                         ended_at,
-                        left,
-                        format!("{left} was rolled back to {tag}{by}"),
+                        rolled_back,
+                        format!("{rolled_back} was rolled back to {tag}{by}"),
                     );
                 }
             }
@@ -193,7 +191,7 @@ impl RolloutEvents<'_> {
         ] {
             let Some(condition) = condition else { continue };
             let at = Some(condition.last_transition_time.clone());
-            let discriminator = format!("{} {}", condition.reason, text_of(at.as_ref()));
+            let discriminator = format!("{} {}", condition.reason, format_time(at.as_ref()));
             let message = condition.message.clone();
             let version = deployed.clone();
             let notification = Notification {
@@ -209,17 +207,17 @@ impl RolloutEvents<'_> {
         }
 
         let is_pinned = self.rollout.spec.wanted_version.as_ref().is_some_and(|tag| !tag.is_empty());
-        // A first deployment passes every gate, and no release follows before a bake has ended.
+        // Gates do not hold the first deployment, and the next release waits for the bake to end anyway.
         let is_next = !is_pinned && current.is_some_and(|current| !current.is_baking());
         let Some(waiting) = status.release_candidates.first().filter(|_| is_next) else { return };
         if find(conditions, "GatesPassing").is_none_or(|passing| passing.status != "False") {
             return;
         }
-        let holds = |gate: &&Arc<RolloutGate>| {
+        let is_blocking = |gate: &&Arc<RolloutGate>| {
             let is_own = self.rollout.metadata.name.as_ref() == Some(&gate.spec.rollout_ref.name);
             is_own && gate.takes_approvals() && !gate.admits(Some(&waiting.tag))
         };
-        if let Some(gate) = gates.iter().filter(holds).map(|gate| gate.name_any()).min() {
+        if let Some(gate) = gates.iter().filter(is_blocking).map(|gate| gate.name_any()).min() {
             let discriminator = format!("{} {gate}", waiting.tag);
             let notification = Notification {
                 event: EventType::ApprovalNeeded,
@@ -237,12 +235,14 @@ impl RolloutEvents<'_> {
     }
 }
 
-fn failure_of(deployment: &Deployment) -> String {
+fn describe_failure(deployment: &Deployment) -> String {
+    if deployment.failed_health_checks.is_empty() {
+        return deployment.bake_status_message.clone().unwrap_or_default();
+    }
     let checks = deployment.failed_health_checks.iter();
-    let each =
+    let failures =
         checks.map(|check| format!("{}: {}", check.name, check.message.as_deref().unwrap_or("it failed")));
-    let all = Some(Vec::from_iter(each).join("; ")).filter(|all| !all.is_empty());
-    all.or(deployment.bake_status_message.clone()).unwrap_or_default()
+    Vec::from_iter(failures).join("; ")
 }
 
 #[cfg(test)]
@@ -261,7 +261,7 @@ mod tests {
         let rollout = json!({
             "metadata": { "name": "web" }, "spec": { "releasesImagePolicy": { "name": "web" } }, "status": { "history": history, "availableReleases": [{ "tag": "1" }, { "tag": "2" }, { "tag": "3" }] },
         });
-        let events = of_rollout(&serde_json::from_value(rollout).unwrap(), &[], Timestamp::MAX).events;
+        let events = rollout_history(&serde_json::from_value(rollout).unwrap(), &[], Timestamp::MAX).events;
         let describe = |Event { notification, .. }: &Event| {
             format!("{} {}", notification.version, notification.event.as_str())
         };
@@ -269,11 +269,12 @@ mod tests {
     }
 
     #[test]
-    fn a_fault_is_told_once_it_has_lasted() {
+    fn a_fault_is_reported_once_it_has_lasted() {
         let ready = json!({ "type": "Ready", "status": "False", "reason": "RolloutFailed", "message": "no policy", "lastTransitionTime": "1970-01-01T00:00:00Z" });
         let rollout = json!({ "metadata": {}, "spec": { "releasesImagePolicy": { "name": "web" } }, "status": { "conditions": [ready] } });
         let rollout = serde_json::from_value(rollout).unwrap();
-        let count = |second| of_rollout(&rollout, &[], Timestamp::from_second(second).unwrap()).events.len();
+        let count =
+            |second| rollout_history(&rollout, &[], Timestamp::from_second(second).unwrap()).events.len();
         assert_eq!([count(29), count(30)], [0, 1]);
     }
 

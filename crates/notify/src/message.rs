@@ -1,4 +1,4 @@
-//! What a notification says, whoever receives it. No I/O.
+//! The text of a notification, which is the same for every receiver. No I/O.
 
 use fairlead_api::{
     fleet::{EventType, Notification, Reason, SubjectKind},
@@ -14,23 +14,23 @@ pub(crate) struct Message {
     pub(crate) namespace: String,
     /// What happened, and to which rollout.
     pub(crate) title: String,
-    /// Where and why.
+    /// The details of the event.
     pub(crate) text: String,
     /// The rollout's page in the dashboard.
     pub(crate) link: Url,
-    /// What to run next.
+    /// The command that the reader should run next.
     pub(crate) command: String,
-    pub(crate) about: About,
+    pub(crate) subject: Subject,
 }
 
-pub(crate) enum About {
+pub(crate) enum Subject {
     Event(Box<Notification>),
     /// A test of the Notifier with this name.
     Test(String),
 }
 
 impl Message {
-    pub(crate) fn of(notification: &Notification, namespace: &str, dashboard: &Url) -> Self {
+    pub(crate) fn new(notification: &Notification, namespace: &str, dashboard: &Url) -> Self {
         let Notification { kind, name, .. } = notification;
         let mut link = dashboard.clone();
         if *kind != SubjectKind::Workload {
@@ -44,7 +44,7 @@ impl Message {
             text: notification.message.clone(),
             link,
             command: command(notification, namespace),
-            about: About::Event(Box::new(notification.clone())),
+            subject: Subject::Event(Box::new(notification.clone())),
         }
     }
 
@@ -57,18 +57,18 @@ impl Message {
             text: "Fairlead can reach this receiver.".to_owned(),
             link: dashboard.clone(),
             command: format!("fairlead status -n {namespace}"),
-            about: About::Test(notifier.to_owned()),
+            subject: Subject::Test(notifier.to_owned()),
         }
     }
 
     pub(crate) fn notification(&self) -> Option<&Notification> {
-        match &self.about {
-            About::Event(notification) => Some(notification),
-            About::Test(_) => None,
+        match &self.subject {
+            Subject::Event(notification) => Some(notification),
+            Subject::Test(_) => None,
         }
     }
 
-    /// Whether a person should look at it.
+    /// Whether a person should look at the event.
     pub(crate) fn needs_attention(&self) -> bool {
         let is_routine = |event| {
             matches!(
@@ -109,7 +109,7 @@ fn headline(notification: &Notification) -> String {
     }
 }
 
-/// A command that acts names the version, since a message may be read long after it was sent.
+/// The command to suggest. An approval names the version, because a message may be read long after it was sent.
 fn command(notification: &Notification, namespace: &str) -> String {
     let Notification { event, kind, name, version, wave, gate, .. } = notification;
     if let Some(workload) = &notification.workload {

@@ -12,8 +12,8 @@ use crate::{
     receivers::should_notify,
 };
 
-/// Further events stay in their rollouts until there is room. These two limits keep a status far below etcd's size
-/// limit.
+/// Further events stay in their rollouts until the queue has room.
+/// This limit and the next keep a status far below etcd's size limit.
 pub(crate) const MAX_QUEUED: usize = 300;
 pub(crate) const MAX_ROLLOUTS: usize = 2000;
 /// How long a deleted rollout's cursor is kept. Restoring the rollout within this time repeats none of its events.
@@ -45,9 +45,8 @@ pub(crate) fn collect(status: &mut NotifierStatus, histories: &[History], filter
         let wanted: Vec<&Event> = history.events.iter().filter(is_wanted).collect();
         // Queue all of a rollout's new events or none, since a cursor cannot point between two events of one position.
         let queued = status.queue.len() + new_events.len();
-        if history.events.is_empty()
-            || (!wanted.is_empty() && queued > 0 && queued + wanted.len() > MAX_QUEUED)
-        {
+        let would_overflow = !wanted.is_empty() && queued > 0 && queued + wanted.len() > MAX_QUEUED;
+        if history.events.is_empty() || would_overflow {
             status.rollouts.extend(earlier);
             continue;
         }
@@ -57,7 +56,7 @@ pub(crate) fn collect(status: &mut NotifierStatus, histories: &[History], filter
         }
         let mut latest = None;
         for event in wanted {
-            // The sort below must not change the order of one rollout's events.
+            // Times never decrease within a rollout, so that the sort below keeps its events in order.
             latest = latest.max(Some(event.notification.at.clone().unwrap_or(now.clone())));
             new_events.push(Notification { at: latest.clone(), ..event.notification.clone() });
         }
@@ -65,8 +64,12 @@ pub(crate) fn collect(status: &mut NotifierStatus, histories: &[History], filter
     }
     new_events.sort_by_key(|notification| notification.at.clone());
     status.queue.extend(new_events);
+    // The remaining cursors belong to rollouts that are gone. The most recent are kept, as far as there is room.
     let mut gone = Vec::from_iter(known.into_values());
-    gone.retain_mut(|cursor| now.0.duration_since(cursor.gone_at.get_or_insert(now.clone()).0) < CURSOR_TTL);
+    gone.retain_mut(|cursor| {
+        let gone_at = cursor.gone_at.get_or_insert(now.clone());
+        now.0.duration_since(gone_at.0) < CURSOR_TTL
+    });
     gone.sort_by(|one, other| (&other.gone_at, &other.name).cmp(&(&one.gone_at, &one.name)));
     gone.truncate(MAX_ROLLOUTS.saturating_sub(status.rollouts.len()));
     status.rollouts.extend(gone);
@@ -107,7 +110,7 @@ mod tests {
         Time(Timestamp::from_second(second).unwrap())
     }
 
-    /// Its events have these numbers, and each happened `start` seconds after its number.
+    /// A rollout with one event at each position in `numbers`. An event's time is `start` plus its position.
     fn history(name: &str, numbers: std::ops::RangeInclusive<i64>, start: i64) -> History {
         let event = |position: i64| {
             let id = format!("{name}@{}", start + position);
@@ -126,7 +129,7 @@ mod tests {
         }
     }
 
-    fn taken(status: &mut NotifierStatus, histories: &[History], selector: &str) -> String {
+    fn collect_and_drain(status: &mut NotifierStatus, histories: &[History], selector: &str) -> String {
         let filter = Filter {
             selector: selector.parse().unwrap(),
             spec: &NotifierSpec::default(),
@@ -140,37 +143,37 @@ mod tests {
     fn each_event_since_the_notifier_was_made_is_queued_once_and_in_the_order_of_time() {
         let status = &mut NotifierStatus::default();
         let both = [history("a", 1..=5, 0), history("b", 1..=1, 3)];
-        assert_eq!(taken(status, &both, ""), "a@3 a@4 b@4 a@5");
-        assert_eq!(taken(status, &both, ""), "");
-        assert_eq!(taken(status, &[history("a", 2..=6, 0)], ""), "a@6");
-        assert_eq!(taken(status, &[history("b", 1..=1, 3)], ""), "", "b has been restored");
+        assert_eq!(collect_and_drain(status, &both, ""), "a@3 a@4 b@4 a@5");
+        assert_eq!(collect_and_drain(status, &both, ""), "");
+        assert_eq!(collect_and_drain(status, &[history("a", 2..=6, 0)], ""), "a@6");
+        assert_eq!(collect_and_drain(status, &[history("b", 1..=1, 3)], ""), "", "b has been restored");
         assert_eq!(status.dropped, 0);
     }
 
     #[test]
     fn a_rollout_that_becomes_selected_brings_up_nothing_old() {
         let status = &mut NotifierStatus::default();
-        assert_eq!(taken(status, &[history("a", 1..=5, 0)], "team=b"), "");
-        assert_eq!(taken(status, &[history("a", 1..=6, 0)], "team=a"), "a@6");
+        assert_eq!(collect_and_drain(status, &[history("a", 1..=5, 0)], "team=b"), "");
+        assert_eq!(collect_and_drain(status, &[history("a", 1..=6, 0)], "team=a"), "a@6");
     }
 
     #[test]
-    fn a_record_from_a_backup_repeats_nothing_and_its_next_events_are_told() {
+    fn a_record_from_a_backup_repeats_nothing_and_its_next_events_are_sent() {
         let status = &mut NotifierStatus::default();
-        taken(status, &[history("a", 1..=9, 0)], "");
+        collect_and_drain(status, &[history("a", 1..=9, 0)], "");
         let mut restored = history("a", 1..=4, 0);
         restored.events.extend(history("a", 5..=6, 100).events);
-        assert_eq!(taken(status, &[restored], ""), "a@105 a@106");
-        assert_eq!(taken(status, &[history("a", 1..=1, 200)], ""), "a@201");
+        assert_eq!(collect_and_drain(status, &[restored], ""), "a@105 a@106");
+        assert_eq!(collect_and_drain(status, &[history("a", 1..=1, 200)], ""), "a@201");
     }
 
     #[test]
     fn events_wait_in_their_record_while_the_queue_is_full_and_those_that_it_has_lost_are_counted() {
         let status = &mut NotifierStatus::default();
-        taken(status, &[history("a", 1..=5, 0)], "");
+        collect_and_drain(status, &[history("a", 1..=5, 0)], "");
         status.queue = vec![Notification::default(); MAX_QUEUED];
-        assert_eq!(taken(status, &[history("a", 1..=7, 0)], "").trim(), "");
-        assert_eq!(taken(status, &[history("a", 7..=8, 0)], ""), "a@7 a@8");
+        assert_eq!(collect_and_drain(status, &[history("a", 1..=7, 0)], "").trim(), "");
+        assert_eq!(collect_and_drain(status, &[history("a", 7..=8, 0)], ""), "a@7 a@8");
         assert_eq!(status.dropped, 1);
     }
 }

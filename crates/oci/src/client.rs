@@ -1,6 +1,6 @@
 //! Fetches a manifest, or the list of tags.
 //!
-//! This is not the `oci-client` crate because that cannot present a client certificate or bound a reply's
+//! The `oci-client` crate is not used, because it cannot present a client certificate or limit a reply's
 //! size. Errors never quote a reply, so a Rollout's events cannot be used to read other servers.
 
 use std::time::Duration;
@@ -39,7 +39,7 @@ const MANIFEST_TYPES: &str = "application/vnd.oci.image.manifest.v1+json, applic
 
 #[derive(Default)]
 pub(crate) struct Registries {
-    /// For repositories that bring no certificates of their own.
+    /// The client for repositories that have no certificates of their own.
     shared: OnceCell<Client>,
 }
 
@@ -47,14 +47,14 @@ impl Registries {
     pub(crate) async fn manifest(&self, image: &Image, access: &Access) -> Result<Manifest, RegistryError> {
         let mut session = self.session(image, access).await?;
         let response = session.get(&format!("manifests/{}", image.tag), MANIFEST_TYPES).await?;
-        Manifest::parse(&body(response, Server::Registry).await?).map_err(RegistryError::InvalidManifest)
+        Manifest::parse(&read_body(response, Server::Registry).await?).map_err(RegistryError::InvalidManifest)
     }
 
     /// The digest of an image. It is computed from the manifest, since not every registry sends it in a header.
     pub(crate) async fn digest(&self, image: &Image, access: &Access) -> Result<String, RegistryError> {
         let mut session = self.session(image, access).await?;
         let response = session.get(&format!("manifests/{}", image.tag), MANIFEST_TYPES).await?;
-        let manifest = body(response, Server::Registry).await?;
+        let manifest = read_body(response, Server::Registry).await?;
         Manifest::parse(&manifest).map_err(RegistryError::InvalidManifest)?;
         Ok(format!("sha256:{}", hex::encode(Sha256::digest(&manifest))))
     }
@@ -67,15 +67,15 @@ impl Registries {
         let mut session = self.session(image, access).await?;
         let mut tags = Vec::new();
         let mut query = Some(format!("n={TAGS_PER_PAGE}"));
-        while let Some(asked) = query {
-            let response = session.get_page(&format!("tags/list?{asked}")).await?;
-            // Only the link's query is taken, so it cannot lead the credentials elsewhere.
+        while let Some(current) = query {
+            let response = session.get_page(&format!("tags/list?{current}")).await?;
+            // Only the link's query is used, so that a link cannot send the credentials to another server.
             let link = response
                 .headers()
                 .get(LINK)
                 .and_then(|link| link.to_str().ok()?.split_once('>')?.0.split_once('?'));
-            query = link.map(|(_, next)| next.to_owned()).filter(|next| *next != asked);
-            let page: Page = serde_json::from_slice(&body(response, Server::Registry).await?)
+            query = link.map(|(_, next)| next.to_owned()).filter(|next| *next != current);
+            let page: Page = serde_json::from_slice(&read_body(response, Server::Registry).await?)
                 .map_err(|_| RegistryError::InvalidTagList)?;
             tags.extend(page.tags.into_iter().flatten());
             if tags.len() > MAX_TAGS {
@@ -87,7 +87,7 @@ impl Registries {
 
     async fn session<'a>(&self, image: &'a Image, access: &'a Access) -> Result<Session<'a>, RegistryError> {
         guard::check_registry(&image.host)?;
-        let client = match (&access.authority, &access.identity) {
+        let client = match (&access.ca_bundle, &access.identity) {
             (None, None) => self.shared.get_or_try_init(|| build_client(access)).await?.clone(),
             _ => build_client(access).await?,
         };
@@ -123,13 +123,13 @@ impl Session<'_> {
         outcome
     }
 
-    /// Answers at most one challenge, which also renews a token that has expired since the last request.
-    async fn get(&mut self, path: &str, types: &str) -> Result<Response, RegistryError> {
+    /// Sends a GET and answers at most one authentication challenge. That also renews a token that has expired.
+    async fn get(&mut self, path: &str, accept: &str) -> Result<Response, RegistryError> {
         let mut scheme = self.scheme.unwrap_or("https");
-        let mut response = match self.request(scheme, path, types).send().await {
+        let mut response = match self.request(scheme, path, accept).send().await {
             Err(error) if error.is_connect() && self.access.plain_http && self.scheme.is_none() => {
                 scheme = "http";
-                self.request(scheme, path, types).send().await?
+                self.request(scheme, path, accept).send().await?
             }
             response => response?,
         };
@@ -141,14 +141,14 @@ impl Session<'_> {
                 Some(challenge) => Authorization::Bearer(self.token(challenge).await?),
                 None => Authorization::Basic,
             };
-            response = self.request(scheme, path, types).send().await?;
+            response = self.request(scheme, path, accept).send().await?;
         }
-        successful(response, Server::Registry)
+        error_for_status(response, Server::Registry)
     }
 
-    fn request(&self, scheme: &str, path: &str, types: &str) -> RequestBuilder {
+    fn request(&self, scheme: &str, path: &str, accept: &str) -> RequestBuilder {
         let url = format!("{scheme}://{}/v2/{}/{path}", self.image.host, self.image.repository);
-        let request = self.client.get(url).header(ACCEPT, types);
+        let request = self.client.get(url).header(ACCEPT, accept);
         match &self.authorization {
             Authorization::Anonymous => request,
             Authorization::Basic => with_login(request, self.access),
@@ -171,8 +171,9 @@ impl Session<'_> {
         let scopes = challenge.scope.unwrap_or_else(|| format!("repository:{}:pull", self.image.repository));
         let scopes = Vec::from_iter(scopes.split_whitespace().map(|scope| ("scope", scope)));
         let request = self.client.get(realm).query(&scopes).query(&[("service", challenge.service)]);
-        let response = successful(with_login(request, self.access).send().await?, Server::TokenService)?;
-        let reply = body(response, Server::TokenService).await?;
+        let response =
+            error_for_status(with_login(request, self.access).send().await?, Server::TokenService)?;
+        let reply = read_body(response, Server::TokenService).await?;
         let grant: Grant = serde_json::from_slice(&reply).map_err(|_| RegistryError::NoToken)?;
         grant.token.or(grant.access_token).ok_or(RegistryError::NoToken)
     }
@@ -181,15 +182,15 @@ impl Session<'_> {
 async fn build_client(access: &Access) -> Result<Client, RegistryError> {
     let unusable = |why: &str| RegistryError::Settings(why.to_owned());
     let mut builder = guard::client().user_agent(concat!("fairlead/", env!("CARGO_PKG_VERSION")));
-    if let Some(pem) = &access.authority {
+    if let Some(pem) = &access.ca_bundle {
         let roots = Certificate::from_pem_bundle(pem).ok().filter(|roots| !roots.is_empty());
         let roots = roots.ok_or_else(|| unusable("ca.crt of the certSecretRef holds no PEM certificate"))?;
         builder = builder.tls_certs_merge(roots);
     }
     if let Some(pem) = &access.identity {
-        let unfit =
+        let invalid =
             |_| unusable("tls.crt and tls.key of the certSecretRef are not a PEM certificate and key");
-        builder = builder.identity(Identity::from_pem(pem).map_err(unfit)?);
+        builder = builder.identity(Identity::from_pem(pem).map_err(invalid)?);
     }
     // Building reads the system's certificates from disk.
     let built = tokio::task::spawn_blocking(|| builder.build()).await;
@@ -228,7 +229,7 @@ fn with_login(request: RequestBuilder, access: &Access) -> RequestBuilder {
     }
 }
 
-fn successful(response: Response, server: Server) -> Result<Response, RegistryError> {
+fn error_for_status(response: Response, server: Server) -> Result<Response, RegistryError> {
     let status = response.status();
     if status == StatusCode::OK {
         return Ok(response);
@@ -237,7 +238,7 @@ fn successful(response: Response, server: Server) -> Result<Response, RegistryEr
     Err(RegistryError::Status { server, status, retry_after })
 }
 
-async fn body(response: Response, server: Server) -> Result<Vec<u8>, RegistryError> {
+async fn read_body(response: Response, server: Server) -> Result<Vec<u8>, RegistryError> {
     bounded(response, MAX_REPLY_BYTES).await?.ok_or(RegistryError::TooLarge(server))
 }
 

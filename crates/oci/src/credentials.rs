@@ -11,12 +11,13 @@ use serde::Deserialize;
 
 use crate::image::{Image, canonical_host};
 
+/// The credentials and TLS settings for one repository.
 #[derive(Default)]
 pub(crate) struct Access {
     pub(crate) login: Option<Login>,
-    /// PEM: the authorities to trust besides the system's.
-    pub(crate) authority: Option<Vec<u8>>,
-    /// PEM: a client certificate and its key.
+    /// The certificate authorities to trust in addition to the system's, in PEM.
+    pub(crate) ca_bundle: Option<Vec<u8>>,
+    /// A client certificate and its key, in PEM.
     pub(crate) identity: Option<Vec<u8>>,
     pub(crate) plain_http: bool,
 }
@@ -29,7 +30,7 @@ pub(crate) struct Login {
 type Data = BTreeMap<String, Vec<u8>>;
 
 impl Access {
-    /// Reads each Secret by name. None is watched or kept.
+    /// Fetches the repository's Secrets by name. They are neither watched nor cached.
     pub(crate) async fn read(
         cluster: &Cluster,
         repository: &ImageRepository,
@@ -64,7 +65,7 @@ impl Access {
             let account =
                 read.map_err(|error| error.to_string())?.ok_or_else(|| missing("ServiceAccount", account))?;
             for reference in account.image_pull_secrets.into_iter().flatten().filter(|r| !r.name.is_empty()) {
-                // As for a Pod, a pull secret that is missing or unfit does not spoil the others.
+                // As for a Pod, a pull secret that is missing or invalid is skipped.
                 access.login =
                     secret(&reference.name).await?.and_then(|data| login(&reference.name, &data).ok()?);
                 if access.login.is_some() {
@@ -78,7 +79,7 @@ impl Access {
             let mut take = |key: &str, older: &str| {
                 data.remove(key).or_else(|| data.remove(older)).filter(|v| !v.is_empty())
             };
-            access.authority = take("ca.crt", "caFile");
+            access.ca_bundle = take("ca.crt", "caFile");
             let pair = take("tls.crt", "certFile").zip(take("tls.key", "keyFile"));
             access.identity = pair.map(|(certificate, key)| [certificate, key].join(&b'\n'));
         }

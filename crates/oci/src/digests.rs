@@ -28,7 +28,7 @@ impl DigestError {
         )
     }
 
-    /// Whether the same request may succeed later, with nothing changed here.
+    /// Whether the same request may succeed later, without any change to the settings.
     pub fn is_transient(&self) -> bool {
         match &self.0 {
             RegistryError::Status { status, .. } => {
@@ -44,7 +44,7 @@ impl DigestError {
     }
 }
 
-/// Asks registries for digests, and keeps its connections.
+/// Looks up digests and manifests in registries, and reuses its connections.
 #[derive(Default)]
 pub struct DigestResolver(Registries);
 
@@ -66,7 +66,7 @@ impl DigestResolver {
         with_logins(repository, tag, docker_configs, is_insecure, read).await
     }
 
-    /// As [`resolve`](Self::resolve), for what the manifest says about the release.
+    /// Reads the release's metadata from its manifest. It logs in as [`resolve`](Self::resolve) does.
     ///
     /// # Errors
     ///

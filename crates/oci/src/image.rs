@@ -1,4 +1,6 @@
-/// Docker Hub goes by several names, and serves its API under yet another.
+//! Parses and validates image references.
+
+/// The host of Docker Hub's API, which differs from the names that image references use.
 const DOCKER_HUB: &str = "registry-1.docker.io";
 
 /// A tagged image, checked so that each part is safe in a URL.
@@ -17,14 +19,14 @@ impl Image {
             }
             _ => (DOCKER_HUB.to_owned(), name),
         };
-        let made_of =
+        let is_alphanumeric_or =
             |text: &str, extra: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || extra.contains(c));
         let is_segment =
-            |segment: &str| segment.starts_with(char::is_alphanumeric) && made_of(segment, "._-");
-        if !made_of(&host, ".-:[]") || !path.split('/').all(is_segment) {
+            |segment: &str| segment.starts_with(char::is_alphanumeric) && is_alphanumeric_or(segment, "._-");
+        if !is_alphanumeric_or(&host, ".-:[]") || !path.split('/').all(is_segment) {
             return Err(format!("{name:?} is not an image name; write it without a scheme, tag or digest"));
         }
-        if !(1..=128).contains(&tag.len()) || tag.starts_with(['.', '-']) || !made_of(tag, "._-") {
+        if !(1..=128).contains(&tag.len()) || tag.starts_with(['.', '-']) || !is_alphanumeric_or(tag, "._-") {
             return Err(format!("{tag:?} is not a valid tag"));
         }
         let repository = if host == DOCKER_HUB && !path.contains('/') {

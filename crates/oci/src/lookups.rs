@@ -31,9 +31,9 @@ pub struct ManifestRequest {
     pub repository: ImageRepository,
     /// The image's name, without the tag.
     pub image: String,
-    /// Its tag.
+    /// The image's tag.
     pub tag: String,
-    /// Only part of the lookup's key, so that a tag that is pushed again is looked up again.
+    /// The tag's digest. It is not sent, and only makes a tag that was pushed again count as a new lookup.
     pub digest: Option<String>,
 }
 
@@ -93,13 +93,7 @@ impl Lookups {
         let mut table = self.table.lock();
         for dropped in table.wanted.remove(key).into_iter().flatten().filter(|old| !lookup_keys.contains(old))
         {
-            if table
-                .lookups
-                .get_mut(&dropped)
-                .is_some_and(|l| l.subscribers.remove(key).is_some() && l.subscribers.is_empty())
-            {
-                table.lookups.remove(&dropped);
-            }
+            table.unsubscribe(key, &dropped);
         }
         let states = lookup_keys.iter().map(|lookup_key| {
             let lookup = table.lookups.entry(lookup_key.clone()).or_insert_with(|| {
@@ -130,8 +124,17 @@ impl Lookups {
 }
 
 impl LookupTable {
-    /// Each host has its own limit, so that one that hangs delays only its own images.
-    fn limit(&mut self, host: &str) -> Arc<Semaphore> {
+    /// Removes a Rollout from a lookup's subscribers, and cancels the lookup if that was the last one.
+    fn unsubscribe(&mut self, rollout: &Key, lookup_key: &LookupKey) {
+        let Some(lookup) = self.lookups.get_mut(lookup_key) else { return };
+        let was_subscribed = lookup.subscribers.remove(rollout).is_some();
+        if was_subscribed && lookup.subscribers.is_empty() {
+            self.lookups.remove(lookup_key);
+        }
+    }
+
+    /// Limits the concurrent requests to one host, so that a host that hangs delays only its own images.
+    fn host_semaphore(&mut self, host: &str) -> Arc<Semaphore> {
         self.hosts.retain(|_, limit| limit.strong_count() > 0);
         self.hosts.get(host).and_then(Weak::upgrade).unwrap_or_else(|| {
             let limit = Arc::new(Semaphore::new(REQUESTS_PER_HOST));
@@ -154,7 +157,9 @@ async fn look_up(
             let repeated =
                 matches!((&lookup.state, &state), (LookupState::Failed { .. }, LookupState::Failed { .. }));
             lookup.state = state;
-            lookup.subscribers.values().filter(|_| !repeated).for_each(|(waker, _)| waker.wake());
+            if !repeated {
+                lookup.subscribers.values().for_each(|(waker, _)| waker.wake());
+            }
         }
     };
     let request = &lookup_key.1;
@@ -162,7 +167,7 @@ async fn look_up(
         Ok(image) => image,
         Err(cause) => return publish(LookupState::Failed { cause, is_new: true }),
     };
-    let Some(limit) = table.upgrade().map(|table| table.lock().limit(&image.host)) else { return };
+    let Some(limit) = table.upgrade().map(|table| table.lock().host_semaphore(&image.host)) else { return };
 
     for failures in 0.. {
         let permit = limit.acquire().await;

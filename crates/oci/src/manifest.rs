@@ -1,9 +1,11 @@
+//! Reads a release's metadata from its manifest.
+
 use fairlead_runtime::{conditions::whole_seconds, text::truncate};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use serde_json::Value;
 
 /// Version and revision are stored once per listed release, so they have to stay short.
-const MAX_WORD_BYTES: usize = 256;
+const MAX_SHORT_TEXT_BYTES: usize = 256;
 const MAX_TEXT_BYTES: usize = 4096;
 
 /// What a top-level manifest or index says about a release.
@@ -42,19 +44,19 @@ impl Manifest {
         };
         // jiff reads more forms than RFC 3339, and some of those the API server would refuse.
         let created =
-            annotation("created", MAX_WORD_BYTES).filter(|text| text.as_bytes().get(4) == Some(&b'-'));
+            annotation("created", MAX_SHORT_TEXT_BYTES).filter(|text| text.as_bytes().get(4) == Some(&b'-'));
         let created =
             created.and_then(|text| text.parse().ok()).filter(|time| *time >= jiff::Timestamp::UNIX_EPOCH);
         Ok(Self {
-            version: annotation("version", MAX_WORD_BYTES),
-            revision: annotation("revision", MAX_WORD_BYTES),
+            version: annotation("version", MAX_SHORT_TEXT_BYTES),
+            revision: annotation("revision", MAX_SHORT_TEXT_BYTES),
             created: created.map(|time| Time(whole_seconds(time))),
             source: annotation("source", MAX_TEXT_BYTES),
             title: annotation("title", MAX_TEXT_BYTES),
             description: annotation("description", MAX_TEXT_BYTES),
             artifact_type: first(
                 &[&manifest["artifactType"], &config["mediaType"], &manifest["mediaType"]],
-                MAX_WORD_BYTES,
+                MAX_SHORT_TEXT_BYTES,
             ),
         })
     }
@@ -131,8 +133,8 @@ mod tests {
             let stored = parse(json!({ "annotations": { "org.opencontainers.image.version": version } })).version;
             prop_assert_eq!(stored.is_none(), version.is_empty());
             let stored = stored.unwrap_or_default();
-            prop_assert!(stored.len() <= MAX_WORD_BYTES);
-            prop_assert_eq!(stored == version, version.len() <= MAX_WORD_BYTES);
+            prop_assert!(stored.len() <= MAX_SHORT_TEXT_BYTES);
+            prop_assert_eq!(stored == version, version.len() <= MAX_SHORT_TEXT_BYTES);
         }
     }
 }

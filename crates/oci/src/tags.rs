@@ -27,7 +27,7 @@ impl ListingError {
     }
 }
 
-/// Lists the tags of repositories, and keeps its connections.
+/// Lists the tags of repositories, and reuses its connections.
 #[derive(Default)]
 pub struct TagLister(Registries);
 

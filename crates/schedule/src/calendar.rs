@@ -11,9 +11,10 @@ use jiff::{
 };
 
 const MAX_RULES: usize = 1000;
-/// Bounds the search for the next change in a schedule that was built to have none.
+/// Bounds the search for the next transition, in case a schedule has many boundaries but never changes.
 const MAX_BOUNDARIES: usize = 50_000;
-/// Between the ends of date ranges the rules repeat weekly, and a change of clocks can hide one week's window.
+/// Enough days to find the next window.
+/// Rules repeat weekly between the ends of date ranges, and a daylight saving change can skip one week's window.
 const DAYS_TO_SEARCH: usize = 17;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -90,7 +91,7 @@ fn weekday(day: DayOfWeek) -> Weekday {
 impl Calendar {
     pub(crate) fn new(spec: &RolloutScheduleSpec) -> Result<Self, String> {
         let name = if spec.timezone.is_empty() { "UTC" } else { &spec.timezone };
-        // The database in the binary, so that every replica agrees whatever its image holds.
+        // Use the time zone database in the binary, so that all replicas agree whatever their images contain.
         let zone = TimeZoneDatabase::bundled().get(name).ok().filter(|zone| !zone.is_unknown());
         let zone =
             zone.ok_or_else(|| format!("spec.timezone is {name:?}; use an IANA name such as Europe/Berlin"))?;
@@ -144,14 +145,14 @@ impl Calendar {
             .take(MAX_BOUNDARIES)
     }
 
-    /// The boundaries from the earliest reading of this day's midnight to that of the next, so that days
-    /// never overlap even where clocks change at midnight.
+    /// The boundaries from this day's midnight to the next.
+    /// If a midnight occurs twice the earlier one counts, so that days never overlap.
     fn boundaries_on(&self, day: Date) -> BTreeSet<Timestamp> {
-        let readings = |wall: DateTime| {
+        let instants = |wall: DateTime| {
             let wall = self.zone.to_ambiguous_timestamp(wall);
             [wall.earlier(), wall.later()].into_iter().flatten()
         };
-        let start_of = |day: Date| readings(day.into()).next();
+        let start_of = |day: Date| instants(day.into()).next();
         let Some(start) = start_of(day) else { return BTreeSet::new() };
         let end = day.tomorrow().ok().and_then(start_of).unwrap_or(Timestamp::MAX);
 
@@ -160,9 +161,9 @@ impl Calendar {
             let closing = self.rules.iter().filter(move |rule| rule.closes_on(day)).map(|rule| rule.end);
             opening.chain(closing).map(move |time| day.to_datetime(time))
         });
-        // A change of clocks jumps into or out of a window without passing its ends.
+        // A daylight saving change can jump into or out of a window without passing its start or end.
         let changes = self.zone.preceding(end).map(|change| change.timestamp()).take_while(|at| *at >= start);
-        walls.flat_map(readings).chain(changes).filter(|at| (start..end).contains(at)).collect()
+        walls.flat_map(instants).chain(changes).filter(|at| (start..end).contains(at)).collect()
     }
 }
 

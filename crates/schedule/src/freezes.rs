@@ -1,4 +1,4 @@
-//! The schedules that hold back an object which has no gates.
+//! Finds the closed schedules for a FleetRollout, which reads schedules directly instead of through gates.
 
 use fairlead_evaluate::labels::Labels;
 use fairlead_runtime::{Context, Error};
@@ -9,8 +9,8 @@ use crate::{
     model::SCHEDULES,
 };
 
-/// The closed schedules that select an object with this namespace and these labels, each as `KIND/NAME` and an
-/// explanation. The reconcile runs again when the result may change.
+/// The closed schedules that select an object with this namespace and these labels.
+/// Each is its `KIND/NAME` and a message. The object is requeued when the result may change.
 ///
 /// # Errors
 ///
@@ -21,7 +21,7 @@ pub async fn freezes(
     context: &Context,
 ) -> Result<Vec<(String, String)>, Error> {
     let now = Timestamp::now();
-    let mut shut = Vec::new();
+    let mut closed = Vec::new();
     let object = Labelled { namespace: namespace.to_owned(), name: String::new(), labels: labels.clone() };
     for (view, scope) in SCHEDULES.iter().zip([Some(namespace), None]) {
         let schedules = match context.follow_all(view).await {
@@ -38,8 +38,8 @@ pub async fn freezes(
             if let Some(boundary) = schedule.next_boundary(now) {
                 context.wake_after(now.duration_until(boundary).unsigned_abs());
             }
-            shut.extend(schedule.freeze(now));
+            closed.extend(schedule.freeze(now));
         }
     }
-    Ok(shut)
+    Ok(closed)
 }

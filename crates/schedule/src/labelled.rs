@@ -11,19 +11,19 @@ use kube::{
     core::{ApiResource, PartialObjectMeta},
 };
 
-/// What a selector sees of an object.
+/// An object's name and labels, which is all that a selector needs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Labelled {
-    /// Its namespace, or empty.
+    /// The object's namespace, or empty if it is cluster-scoped.
     pub namespace: String,
-    /// Its name.
+    /// The object's name.
     pub name: String,
-    /// Its labels.
+    /// The object's labels.
     pub labels: Labels,
 }
 
 impl Labelled {
-    /// Copies them from the object's metadata.
+    /// Copies the name and labels from the object's metadata.
     pub fn of(object: &impl Resource) -> Self {
         Self {
             namespace: object.namespace().unwrap_or_default(),

@@ -1,4 +1,4 @@
-//! One form for both kinds of schedule.
+//! One parsed type for both RolloutSchedules and ClusterRolloutSchedules.
 
 use std::sync::{Arc, LazyLock};
 
@@ -17,15 +17,15 @@ use crate::{calendar::Calendar, labelled::Labelled};
 /// RolloutSchedule or ClusterRolloutSchedule.
 pub trait ScheduleKind: Resource<DynamicType = ()> + Cached + Serialize + DeserializeOwned {
     /// The part of the spec that both kinds have.
-    fn rules(&self) -> &RolloutScheduleSpec;
-    /// The namespaces that it is limited to.
+    fn shared_spec(&self) -> &RolloutScheduleSpec;
+    /// The namespaces that the schedule is limited to.
     fn namespace_selector(&self) -> Option<&LabelSelector>;
-    /// Its stored status.
+    /// The stored status.
     fn status(&self) -> Option<&ScheduleStatus>;
 }
 
 impl ScheduleKind for RolloutSchedule {
-    fn rules(&self) -> &RolloutScheduleSpec {
+    fn shared_spec(&self) -> &RolloutScheduleSpec {
         &self.spec
     }
 
@@ -39,7 +39,7 @@ impl ScheduleKind for RolloutSchedule {
 }
 
 impl ScheduleKind for ClusterRolloutSchedule {
-    fn rules(&self) -> &RolloutScheduleSpec {
+    fn shared_spec(&self) -> &RolloutScheduleSpec {
         &self.spec.schedule
     }
 
@@ -55,14 +55,14 @@ impl ScheduleKind for ClusterRolloutSchedule {
 /// A schedule of either kind, with its selectors and rules parsed.
 #[derive(Debug, PartialEq)]
 pub struct Schedule {
-    /// Its kind, name and UID.
+    /// The owner reference for the schedule's gates, with its kind, name and UID.
     pub owner: OwnerReference,
     /// `None` for a ClusterRolloutSchedule.
     pub namespace: Option<String>,
-    /// Whether it is being deleted.
+    /// Whether the schedule is being deleted.
     pub terminating: bool,
-    /// The annotations that its gates copy.
-    pub(crate) display: [(&'static str, Option<String>); 2],
+    /// The schedule's annotations that are copied to its gates.
+    pub(crate) gate_annotations: [(&'static str, Option<String>); 2],
     pub(crate) selectors: Result<Selectors, String>,
     pub(crate) calendar: Result<Calendar, String>,
     action: ScheduleAction,
@@ -75,14 +75,14 @@ pub(crate) struct Selectors {
 }
 
 impl Schedule {
-    /// Parses a schedule. An invalid one lets nothing through.
+    /// Parses a schedule. An invalid schedule is closed.
     pub fn of(object: &impl ScheduleKind) -> Arc<Self> {
         let check = |field, selector| {
             Selector::new(selector).map_err(|error| format!("spec.{field} is invalid: {error}"))
         };
         let selectors = || {
             Ok(Selectors {
-                rollouts: check("rolloutSelector", &object.rules().rollout_selector)?,
+                rollouts: check("rolloutSelector", &object.shared_spec().rollout_selector)?,
                 namespaces: object.namespace_selector().map(|s| check("namespaceSelector", s)).transpose()?,
             })
         };
@@ -91,27 +91,28 @@ impl Schedule {
             owner: OwnerReference { block_owner_deletion: Some(true), ..owner },
             namespace: object.namespace(),
             terminating: object.meta().deletion_timestamp.is_some(),
-            display: [keys::PRETTY_NAME, keys::DESCRIPTION]
+            gate_annotations: [keys::PRETTY_NAME, keys::DESCRIPTION]
                 .map(|key| (key, object.annotations().get(key).cloned())),
             selectors: selectors(),
-            calendar: Calendar::new(object.rules()),
-            action: object.rules().action,
+            calendar: Calendar::new(object.shared_spec()),
+            action: object.shared_spec().action,
         })
     }
 
-    /// Whether it selects the Rollout, provided that any `namespaceSelector` matches.
+    /// Whether the schedule selects the Rollout.
+    /// The caller must also check [`admits_namespace`](Self::admits_namespace).
     pub fn may_select(&self, rollout: &Labelled) -> bool {
         !self.terminating
             && self.namespace.as_ref().is_none_or(|namespace| *namespace == rollout.namespace)
             && self.selectors.as_ref().is_ok_and(|selectors| selectors.rollouts.matches(&rollout.labels))
     }
 
-    /// Whether it has a `namespaceSelector`.
+    /// Whether the schedule has a `namespaceSelector`.
     pub fn needs_namespace_labels(&self) -> bool {
         self.selectors.as_ref().is_ok_and(|selectors| selectors.namespaces.is_some())
     }
 
-    /// Whether it applies in a namespace with these labels.
+    /// Whether the schedule applies in a namespace with these labels.
     pub fn admits_namespace(&self, labels: &Labels) -> bool {
         self.selectors
             .as_ref()
@@ -129,7 +130,7 @@ impl Schedule {
         let OwnerReference { kind, name, .. } = &self.owner;
         let until = match self.selectors.as_ref().and(self.calendar.as_ref()) {
             _ if self.passes(now) => return None,
-            Err(mistake) => format!("until it is corrected: {mistake}"),
+            Err(error) => format!("until it is corrected: {error}"),
             Ok(calendar) => match calendar.next_transition(now) {
                 Some(at) => format!("until {}", calendar.wall_time(at)),
                 None => "and no rule of it ever opens it".to_owned(),

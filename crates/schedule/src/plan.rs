@@ -1,4 +1,4 @@
-//! What a schedule's gates and status should be.
+//! Decides what a schedule's gates and status should be. No I/O.
 
 use std::collections::BTreeMap;
 
@@ -18,13 +18,13 @@ use crate::{labelled::Labelled, model::Schedule};
 /// What to do with one gate.
 #[derive(Debug)]
 pub enum Step {
-    /// Leave it as it is.
+    /// Leave the gate as it is.
     Keep,
-    /// Create it.
+    /// Create the gate.
     Create,
     /// Apply this merge patch.
     Patch(Value),
-    /// Delete it.
+    /// Delete the gate.
     Delete,
 }
 
@@ -46,7 +46,8 @@ impl Schedule {
         )
     }
 
-    /// `rollouts` is every Rollout in the schedule's scope, and `gates` every gate that may be the schedule's.
+    /// Plans the writes to the schedule's gates.
+    /// `rollouts` is every Rollout in the schedule's scope, and `gates` is every gate that may belong to the schedule.
     pub fn plan(
         &self,
         rollouts: &[Labelled],
@@ -61,9 +62,12 @@ impl Schedule {
         });
         gates.retain(|gate| gate.metadata.deletion_timestamp.is_none());
 
-        let by_name: BTreeMap<_, _> = rollouts.iter().map(|r| (self.gate_name(r), r)).collect();
-        let by_label: BTreeMap<_, _> =
-            rollouts.iter().map(|r| ((r.namespace.clone(), label_value(&r.name)), r)).collect();
+        let by_name: BTreeMap<_, _> =
+            rollouts.iter().map(|rollout| (self.gate_name(rollout), rollout)).collect();
+        let by_label: BTreeMap<_, _> = rollouts
+            .iter()
+            .map(|rollout| ((rollout.namespace.clone(), label_value(&rollout.name)), rollout))
+            .collect();
         let rollout_of = |gate: &RolloutGate| {
             let namespace = gate.namespace()?;
             let named = by_name.get(&gate.name_any()).filter(|rollout| rollout.namespace == namespace);
@@ -80,29 +84,31 @@ impl Schedule {
         let matching = rollouts.iter().filter(|rollout| selected(rollout)).count();
         // With an invalid selector the intended Rollouts are unknown, so existing gates stay, closed.
         let wanted = rollouts.iter().filter(|rollout| self.selectors.is_err() || selected(rollout));
-        let mut unserved: BTreeMap<_, _> =
+        let mut without_gate: BTreeMap<_, _> =
             wanted.map(|rollout| ((&rollout.namespace, &rollout.name), rollout)).collect();
 
         let passing = self.passes(now);
         let mut steps = Vec::new();
         for gate in gates {
-            let step = match rollout_of(&gate).and_then(|r| unserved.remove(&(&r.namespace, &r.name))) {
-                Some(rollout) => repair(&gate, &self.shaped(gate.clone(), rollout, passing)),
+            let step = match rollout_of(&gate)
+                .and_then(|rollout| without_gate.remove(&(&rollout.namespace, &rollout.name)))
+            {
+                Some(rollout) => patch_step(&gate, &self.desired_gate(gate.clone(), rollout, passing)),
                 None => Step::Delete,
             };
             steps.push((gate, step));
         }
-        for rollout in unserved.into_values().filter(|_| self.selectors.is_ok()) {
+        for rollout in without_gate.into_values().filter(|_| self.selectors.is_ok()) {
             let mut gate = RolloutGate::default();
             gate.metadata.name = Some(self.gate_name(rollout));
             gate.metadata.namespace = Some(rollout.namespace.clone());
-            steps.push((self.shaped(gate, rollout, passing), Step::Create));
+            steps.push((self.desired_gate(gate, rollout, passing), Step::Create));
         }
         Plan { steps, matching }
     }
 
     /// `gate` with every field that the schedule manages set, and the others as they were.
-    fn shaped(&self, mut gate: RolloutGate, rollout: &Labelled, passing: bool) -> RolloutGate {
+    fn desired_gate(&self, mut gate: RolloutGate, rollout: &Labelled, passing: bool) -> RolloutGate {
         let set = |map: &mut Labels, pairs: &[(&str, Option<String>)]| {
             for (key, value) in pairs {
                 map.remove(*key);
@@ -118,7 +124,7 @@ impl Schedule {
                 (keys::ROLLOUT_NAME, Some(label_value(&rollout.name))),
             ],
         );
-        set(gate.annotations_mut(), &self.display);
+        set(gate.annotations_mut(), &self.gate_annotations);
         let owners = gate.owner_references_mut();
         if !owners.contains(&self.owner) {
             owners.retain(|owner| owner.controller != Some(true) && owner.uid != self.owner.uid);
@@ -138,8 +144,8 @@ impl Schedule {
     ) -> ScheduleStatus {
         let calendar = self.selectors.as_ref().and(self.calendar.as_ref());
         match (calendar, failure) {
-            (Err(mistake), _) => {
-                let message = format!("{mistake}. The schedule's gates stay closed until it is corrected.");
+            (Err(error), _) => {
+                let message = format!("{error}. The schedule's gates stay closed until it is corrected.");
                 stamp.set(&mut conditions, "Ready", false, "InvalidSchedule", &message);
             }
             (Ok(_), Some(failure)) => stamp.set(&mut conditions, "Ready", false, "GateSyncFailed", failure),
@@ -172,7 +178,7 @@ fn spec(rollout: &Labelled, passing: bool) -> RolloutGateSpec {
     }
 }
 
-fn repair(stored: &RolloutGate, wanted: &RolloutGate) -> Step {
+fn patch_step(stored: &RolloutGate, wanted: &RolloutGate) -> Step {
     let managed = |gate: &RolloutGate| {
         let metadata = json!({
             "labels": gate.labels(), "annotations": gate.annotations(), "ownerReferences": gate.owner_references(),

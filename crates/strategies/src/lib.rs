@@ -57,8 +57,8 @@ pub fn check_parser<S: Strategy>(inputs: S, property: impl Fn(&S::Value) -> bool
     );
 }
 
-/// Is [`check_parser`] in an ordinary test. Under `.ci/fuzz`, libFuzzer starts from `inputs` and searches for text that
-/// reaches new code, so the property must hold for any text at all.
+/// In an ordinary test, this is [`check_parser`]. Under `.ci/fuzz`, libFuzzer starts from `inputs` and searches for
+/// text that reaches new code, so the property must hold for any text at all.
 #[track_caller]
 pub fn fuzz_parser(inputs: impl Strategy<Value = String>, property: impl Fn(&String) -> bool) {
     #[cfg(fuzzing_libfuzzer)]

@@ -10,11 +10,11 @@ use tokio::{
 
 use crate::HANDSHAKE_TIMEOUT;
 
-/// Beyond this the oldest handshake is dropped, so that idle sockets cannot keep the real peers out.
+/// With this many handshakes under way the oldest is dropped, so that idle sockets cannot keep real peers out.
 pub(crate) const MAX_HANDSHAKES: usize = if cfg!(test) { 16 } else { 1024 };
 
 /// Runs `handshake` for each connection, with a timeout. `handshake` must spawn any work that lasts longer.
-pub(crate) async fn each<F>(listener: &TcpListener, handshake: impl Fn(TcpStream) -> F) -> Infallible
+pub(crate) async fn run<F>(listener: &TcpListener, handshake: impl Fn(TcpStream) -> F) -> Infallible
 where
     F: Future<Output = io::Result<()>> + Send + 'static,
 {

@@ -15,7 +15,7 @@ pub struct Hello {
     pub namespace: String,
     /// The member's name.
     pub name: String,
-    /// The UID of its cluster's `kube-system`.
+    /// The UID of the namespace `kube-system` in the connector's cluster.
     pub cluster: String,
     /// A random ID that distinguishes this process from another with the same keys.
     pub instance: String,

@@ -1,8 +1,13 @@
-//! The keys and fingerprints that identify the hub and the connectors.
+//! The keys, join tokens and fingerprints that identify the hub and the connectors.
 
-use std::{fmt, str::FromStr, sync::Arc};
+use std::{
+    fmt,
+    str::FromStr,
+    sync::{Arc, LazyLock},
+};
 
 use rustls::{
+    crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     sign::CertifiedKey,
 };
@@ -10,6 +15,12 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 const PREFIX: &str = "sha256:";
+
+pub(crate) fn provider() -> Arc<CryptoProvider> {
+    static PROVIDER: LazyLock<Arc<CryptoProvider>> =
+        LazyLock::new(|| Arc::new(fairlead_runtime::crypto::provider()));
+    PROVIDER.clone()
+}
 
 /// The SHA-256 of a certificate or of a secret, written `sha256:HEX`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,10 +30,10 @@ pub struct Fingerprint([u8; 32]);
 /// Why a key or a fingerprint cannot be used. It quotes neither.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum KeyError {
-    /// The text is no fingerprint.
+    /// The text is not a fingerprint.
     #[error("a fingerprint is sha256: and 64 hexadecimal digits")]
     Fingerprint,
-    /// The text is no key.
+    /// The text is not a key.
     #[error("it is not a certificate and its private key in PEM")]
     Pem,
     /// The system gave no random numbers.
@@ -68,6 +79,10 @@ impl From<Fingerprint> for String {
     }
 }
 
+/// Lets a connector register its first key, once.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct JoinToken(pub String);
+
 /// A private key with a self-signed certificate. Only the certificate's fingerprint matters, and not its names or dates.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
@@ -102,7 +117,7 @@ impl TryFrom<String> for Key {
         let certificate = CertificateDer::from_pem_slice(pem.as_bytes()).map_err(|_| KeyError::Pem)?;
         let private = PrivateKeyDer::from_pem_slice(pem.as_bytes()).map_err(|_| KeyError::Pem)?;
         let fingerprint = Fingerprint::of(&certificate);
-        let certified = CertifiedKey::from_der(vec![certificate], private, &crate::tls::provider());
+        let certified = CertifiedKey::from_der(vec![certificate], private, &provider());
         Ok(Self { pem, fingerprint, certified: Arc::new(certified.map_err(|_| KeyError::Pem)?) })
     }
 }

@@ -30,8 +30,8 @@ use tokio::io::{AsyncRead, AsyncWrite};
 
 pub use self::{
     handshake::{Hello, Purpose, Refusal},
-    key::{Fingerprint, Key, KeyError},
-    registration::{JoinToken, Registration},
+    key::{Fingerprint, JoinToken, Key, KeyError},
+    registration::Registration,
 };
 
 /// Long enough for every round trip before the first request, on a link with 10 s of latency.

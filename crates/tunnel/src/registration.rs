@@ -5,11 +5,7 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Fingerprint, Hello, Refusal};
-
-/// Lets a connector register its first key, once.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct JoinToken(pub String);
+use crate::{Fingerprint, Hello, JoinToken, Refusal};
 
 /// What the hub stores about a member that dials out. It holds only fingerprints, so reading it lets nobody connect.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

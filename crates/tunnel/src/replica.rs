@@ -19,7 +19,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// This also bounds how long a connector waits when the replica that owns its member is on a dead node.
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The error says why the other replica refuses.
+/// The reply to a replica that dials. An error holds the reason for the refusal.
 type Answer = Result<(), String>;
 
 /// The operator's callbacks for the replica listener.
@@ -94,7 +94,7 @@ pub async fn serve<L: Listener>(
             Ok(())
         }
     };
-    Ok(accept::each(listener, authenticate).await)
+    Ok(accept::run(listener, authenticate).await)
 }
 
 fn admit<L: Listener>(

@@ -110,7 +110,7 @@ impl Setup {
     }
 }
 
-/// It echoes each request, except that `/endless` never ends.
+/// A fake API server. It echoes each request, except that the reply to `/endless` never ends.
 fn api_server(produced: Arc<AtomicUsize>) -> Client {
     let answer = move |request: Request<Body>| {
         let produced = produced.clone();
@@ -146,7 +146,7 @@ async fn a_request_keeps_its_path_and_its_user_and_loses_its_host_and_its_creden
 }
 
 #[test]
-fn the_hub_has_no_say_in_where_a_request_goes() {
+fn the_hub_cannot_choose_the_host_of_a_request() {
     let path = |method, uri: &str| forward::api_path(&method, &uri.parse().unwrap());
     for uri in ["https://elsewhere.example/api?a=b", "https://member//elsewhere.example/api"] {
         assert!(path(Method::GET, uri).is_some_and(|path| path.authority().is_none()), "{uri}");
@@ -206,7 +206,7 @@ async fn a_certificate_without_its_private_key_proves_nothing_on_either_side() {
 }
 
 #[tokio::test]
-async fn a_standby_sends_a_connector_on() {
+async fn a_standby_refuses_a_connector_with_503() {
     let setup = Setup::new(None).await;
     let key = Key::generate().unwrap();
     assert!(matches!(setup.dial(key.fingerprint(), &key).await, Err(Error::NoLeader)));

@@ -1,9 +1,6 @@
 //! TLS that identifies a peer by its certificate's fingerprint, without a certificate authority.
 
-use std::{
-    io,
-    sync::{Arc, LazyLock},
-};
+use std::{io, sync::Arc};
 
 use rustls::{
     CertificateError, ClientConfig, DigitallySignedStruct, DistinguishedName, Error, ServerConfig,
@@ -12,7 +9,7 @@ use rustls::{
         Resumption,
         danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier},
     },
-    crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature},
+    crypto::{verify_tls12_signature, verify_tls13_signature},
     pki_types::{CertificateDer, ServerName, UnixTime},
     server::danger::{ClientCertVerified, ClientCertVerifier},
     sign::SingleCertAndKey,
@@ -20,13 +17,7 @@ use rustls::{
 };
 use tokio_rustls::{TlsAcceptor, TlsConnector, server::TlsStream};
 
-use crate::{Fingerprint, Key};
-
-pub(crate) fn provider() -> Arc<CryptoProvider> {
-    static PROVIDER: LazyLock<Arc<CryptoProvider>> =
-        LazyLock::new(|| Arc::new(fairlead_runtime::crypto::provider()));
-    PROVIDER.clone()
-}
+use crate::{Fingerprint, Key, key::provider};
 
 /// The inner layer's client. It accepts only the hub with this fingerprint.
 pub(crate) fn inner_client(own: &Key, hub: Fingerprint) -> Result<TlsConnector, Error> {

@@ -14,7 +14,7 @@ use crate::Stream;
 
 /// A message holds one TLS record, of about 16 KiB at most.
 const MAX_MESSAGE_BYTES: usize = 64 << 10;
-/// The hub has one of these for each member.
+/// Small, because the hub has one read buffer for each member.
 const READ_BUFFER_BYTES: usize = 4 << 10;
 
 pub(crate) fn config() -> Option<WebSocketConfig> {
@@ -22,7 +22,7 @@ pub(crate) fn config() -> Option<WebSocketConfig> {
     Some(config.max_message_size(Some(MAX_MESSAGE_BYTES)).max_frame_size(Some(MAX_MESSAGE_BYTES)))
 }
 
-pub(crate) fn bytes(socket: WebSocketStream<impl Stream + 'static>) -> Box<dyn Stream> {
+pub(crate) fn into_byte_stream(socket: WebSocketStream<impl Stream + 'static>) -> Box<dyn Stream> {
     let (sink, messages) = socket.split();
     let data = |message: Message| ready(Ok(message.is_binary().then(|| message.into_data())));
     let reader = StreamReader::new(messages.map_err(io::Error::other).try_filter_map(data));

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use super::{
     http::{self, Reply},
-    revision::commit_of,
+    revision::find_commit,
     secret::{SecretError, SecretKeys},
 };
 use crate::{
@@ -23,7 +23,7 @@ use crate::{
 };
 
 const SERVICE: &str = "GitHub";
-/// Tells our deployments from those of other tools.
+/// Distinguishes Fairlead's deployments from those of other tools.
 const TASK: &str = "deploy:fairlead";
 const MAX_DESCRIPTION: usize = 140;
 const MAX_ENVIRONMENT: usize = 255;
@@ -40,11 +40,11 @@ pub(super) struct GitHub<'a> {
 impl<'a> GitHub<'a> {
     pub(super) fn new(spec: &'a api::GitHub, keys: &SecretKeys) -> Result<Self, SecretError> {
         let path = ["repos"].into_iter().chain(spec.repository.split('/')).chain(["deployments"]);
-        let deployments = http::below(&keys.url(Some("https://api.github.com"))?, path);
+        let deployments = http::join_path(&keys.url(Some("https://api.github.com"))?, path);
         Ok(Self { spec, deployments, token: keys.bearer_token()? })
     }
 
-    /// `thread` is a deployment that has not ended.
+    /// Posts the event as a deployment status. `thread` is the rollout's last deployment, if that has not ended.
     pub(super) async fn send(
         &self,
         client: &Client,
@@ -58,13 +58,13 @@ impl<'a> GitHub<'a> {
             self.call(client.get(self.deployments.clone()).query(&[("per_page", "1")])).await?;
             return Ok(Sent::default());
         };
-        let Some(state) = state_of(notification) else {
+        let Some(state) = deployment_state(notification) else {
             return Ok(Sent { thread: thread.cloned(), pause: Duration::ZERO });
         };
         let receiver = fingerprint(&[&self.spec.repository]);
         let open = thread.filter(|thread| thread.receiver == receiver);
-        let commit = commit_of(notification, self.spec.image.as_deref(), registries, context).await?;
-        let id = self.deployment(client, message, notification, &commit).await?;
+        let commit = find_commit(notification, self.spec.image.as_deref(), registries, context).await?;
+        let id = self.find_or_create_deployment(client, message, notification, &commit).await?;
         if let Some(superseded) = open.filter(|open| open.id != id) {
             let status = json!({ "state": "inactive", "description": "A newer release took its place" });
             // The deployment may have been deleted, and must not hold up this one.
@@ -79,8 +79,9 @@ impl<'a> GitHub<'a> {
         Ok(Sent { thread: is_open.then_some(Thread { receiver, run: notification.run, id }), pause: PAUSE })
     }
 
-    /// Finds the run's deployment, which an attempt before a crash may have made, or else makes it.
-    async fn deployment(
+    /// Returns the ID of the run's deployment.
+    /// It may already exist, from an earlier event or an attempt before a crash.
+    async fn find_or_create_deployment(
         &self,
         client: &Client,
         message: &Message,
@@ -98,13 +99,8 @@ impl<'a> GitHub<'a> {
             payload["rollout"] == rollout
                 && (payload["run"] == notification.run || notification.event == EventType::RolledBack)
         };
-        let deployment = match listed
-            .as_array()
-            .into_iter()
-            .flatten()
-            .filter(is_own)
-            .max_by_key(|own| own["id"].as_u64())
-        {
+        let own_deployments = listed.as_array().into_iter().flatten().filter(is_own);
+        let deployment = match own_deployments.max_by_key(|own| own["id"].as_u64()) {
             Some(known) => known.clone(),
             None => {
                 let body = json!({
@@ -130,7 +126,7 @@ impl<'a> GitHub<'a> {
         deployment: &str,
         status: &Value,
     ) -> Result<Reply, SendError> {
-        let url = http::below(&self.deployments, [deployment, "statuses"]);
+        let url = http::join_path(&self.deployments, [deployment, "statuses"]);
         self.call(http::with_json(client.post(url), status)).await
     }
 
@@ -159,13 +155,13 @@ impl<'a> GitHub<'a> {
                 "GitHub answered {}; check that the release's commit is in {repository}",
                 reply.status
             ))),
-            _ => reply.accepted(SERVICE),
+            _ => reply.error_for_status(SERVICE),
         }
     }
 }
 
-/// `None` for an event that says nothing about the deployment of a commit.
-pub(super) fn state_of(notification: &Notification) -> Option<&'static str> {
+/// GitHub's deployment state for an event, or `None` if the event says nothing about the deployment of a commit.
+pub(super) fn deployment_state(notification: &Notification) -> Option<&'static str> {
     match notification.event {
         _ if notification.catch_up => None,
         EventType::Started | EventType::WavePassed => Some("in_progress"),
@@ -174,7 +170,7 @@ pub(super) fn state_of(notification: &Notification) -> Option<&'static str> {
         // This rollback restored the fleet's current release, so that release has not failed.
         EventType::RolledBack if notification.reason == Reason::RolledBack => None,
         EventType::Failed | EventType::RolledBack => Some("failure"),
-        // These also happen to a release that has ended, whose deployment must stay as it is.
+        // These events can also come after the run has ended, when its deployment must stay as it is.
         EventType::Stalled | EventType::Drifted | EventType::Unhealthy | EventType::Restarted => None,
     }
 }
@@ -182,13 +178,14 @@ pub(super) fn state_of(notification: &Notification) -> Option<&'static str> {
 /// How long to wait, if the reply is about a rate limit. GitHub answers 403 both for that and for a missing right.
 fn rate_limit(reply: &Reply, now: Timestamp) -> Option<Duration> {
     let number = |name: &str| reply.headers.get(name)?.to_str().ok()?.parse::<i64>().ok();
-    let says_so = reply.json()["message"].as_str().is_some_and(|message| message.contains("rate limit"));
+    let mentions_limit =
+        reply.json()["message"].as_str().is_some_and(|message| message.contains("rate limit"));
     let reset = number("x-ratelimit-reset").filter(|_| number("x-ratelimit-remaining") == Some(0));
     let until_reset =
         reset.map(|reset| Duration::from_secs(reset.saturating_sub(now.as_second()).try_into().unwrap_or(0)));
-    let named = Some(reply.retry_after()).filter(|pause| !pause.is_zero()).or(until_reset);
-    let is_limited = reply.status == 429 || (reply.status == 403 && (named.is_some() || says_so));
-    is_limited.then(|| named.unwrap_or(RATE_LIMIT_PAUSE).min(LONGEST_RETRY_AFTER))
+    let wait = Some(reply.retry_after()).filter(|pause| !pause.is_zero()).or(until_reset);
+    let is_limited = reply.status == 429 || (reply.status == 403 && (wait.is_some() || mentions_limit));
+    is_limited.then(|| wait.unwrap_or(RATE_LIMIT_PAUSE).min(LONGEST_RETRY_AFTER))
 }
 
 #[cfg(test)]
@@ -196,7 +193,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_rate_limit_is_told_from_a_missing_right_and_waited_out() {
+    fn a_rate_limit_is_distinguished_from_a_missing_right_and_waited_out() {
         let pause = |status: u16, headers: &[(&str, &str)], message: &str| {
             let headers =
                 headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();

@@ -40,12 +40,12 @@ impl Http {
 pub(super) struct Reply {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
-    /// Empty if it is too long or was cut short.
+    /// Empty if the body is too long or was cut short.
     pub(super) body: Vec<u8>,
 }
 
-/// `base` with more segments.
-pub(super) fn below<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+/// Appends path segments to `base`.
+pub(super) fn join_path<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
     let mut url = base.clone();
     if let Ok(mut path) = url.path_segments_mut() {
         path.pop_if_empty().extend(segments);
@@ -62,7 +62,7 @@ pub(super) async fn send(request: RequestBuilder, service: &str) -> Result<Reply
     let response = request
         .send()
         .await
-        .map_err(|error| SendError::unavailable(format!("{service} {}", failure(&error))))?;
+        .map_err(|error| SendError::unavailable(format!("{service} {}", describe_failure(&error))))?;
     let status = response.status();
     let headers = response.headers().clone();
     let body = reply::bounded(response, MAX_REPLY_BYTES).await.ok().flatten().unwrap_or_default();
@@ -70,7 +70,7 @@ pub(super) async fn send(request: RequestBuilder, service: &str) -> Result<Reply
 }
 
 /// Describes a failed request in fixed words, because the underlying errors may name the host.
-fn failure(error: &reqwest::Error) -> String {
+fn describe_failure(error: &reqwest::Error) -> String {
     let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
     let cause = fairlead_runtime::root_cause(error);
     if error.is_timeout() {
@@ -89,7 +89,7 @@ fn failure(error: &reqwest::Error) -> String {
 }
 
 impl Reply {
-    /// Null if it is no JSON.
+    /// The body as JSON, or null if it is not JSON.
     pub(super) fn json(&self) -> Value {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
@@ -98,8 +98,8 @@ impl Reply {
         reply::retry_after(&self.headers, Timestamp::now()).unwrap_or_default()
     }
 
-    /// Fails unless the status code is one of success.
-    pub(super) fn accepted(self, service: &str) -> Result<Self, SendError> {
+    /// Turns any status other than 2xx into an error, with a remedy where there is one.
+    pub(super) fn error_for_status(self, service: &str) -> Result<Self, SendError> {
         let why = format!("{service} answered {}", self.status);
         let unavailable = |remedy: &str, least: Duration| SendError::Unavailable {
             why: format!("{why}{remedy}"),

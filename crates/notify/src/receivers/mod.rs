@@ -28,7 +28,7 @@ use crate::{
 /// Whether the Notifier asks for this event, and its receiver has a use for it.
 pub(crate) fn should_notify(spec: &NotifierSpec, notification: &Notification) -> bool {
     (spec.events.is_empty() || spec.events.contains(&notification.event))
-        && (spec.github.is_none() || github::state_of(notification).is_some())
+        && (spec.github.is_none() || github::deployment_state(notification).is_some())
 }
 
 /// The connections that all Notifiers share.
@@ -38,7 +38,7 @@ pub(crate) struct Clients {
     registries: DigestResolver,
 }
 
-/// A Notifier's receiver, with what its Secret holds now.
+/// A Notifier's receiver, configured from the current content of its Secret.
 pub(crate) struct Receiver<'a> {
     service: Service<'a>,
     clients: &'a Clients,
@@ -53,7 +53,7 @@ enum Service<'a> {
 }
 
 impl<'a> Receiver<'a> {
-    pub(crate) async fn of(
+    pub(crate) async fn new(
         notifier: &'a Notifier,
         clients: &'a Clients,
         context: &'a Context,
@@ -76,7 +76,7 @@ impl<'a> Receiver<'a> {
         Ok(Self { service, clients, context })
     }
 
-    /// `thread` is the one that sending the rollout's previous message returned.
+    /// Sends a message. `thread` comes from the [`Sent`] of the rollout's previous message.
     pub(crate) async fn send(&self, message: &Message, thread: Option<&Thread>) -> Result<Sent, SendError> {
         let client = self.clients.http.client().await?;
         match &self.service {
@@ -101,5 +101,5 @@ fn hostile_message() -> Message {
         message: text.into(),
         ..Notification::default()
     };
-    Message::of(&notification, "shop", &"https://fairlead.example".parse().unwrap())
+    Message::new(&notification, "shop", &"https://fairlead.example".parse().unwrap())
 }

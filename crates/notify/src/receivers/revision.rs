@@ -16,8 +16,8 @@ const LOOKUP_TIME: SignedDuration = SignedDuration::from_secs(60);
 /// After this long, a message that needs an unreachable registry is rejected, so that it stops blocking the queue.
 const REGISTRY_OUTAGE: SignedDuration = SignedDuration::from_hours(2);
 
-/// `image` overrides a FleetRollout's own.
-pub(super) async fn commit_of(
+/// The commit of the notification's release. `image` overrides the image that a FleetRollout names.
+pub(super) async fn find_commit(
     notification: &Notification,
     image: Option<&str>,
     registries: &DigestResolver,
@@ -25,20 +25,20 @@ pub(super) async fn commit_of(
 ) -> Result<String, SendError> {
     let Notification { kind, version, .. } = notification;
     let revision = match kind {
-        SubjectKind::Rollout => of_rollout(notification, context).await.map_err(unreadable)?,
-        SubjectKind::FleetRollout => of_fleet(notification, image, registries, context).await?,
+        SubjectKind::Rollout => rollout_revision(notification, context).await.map_err(unreadable)?,
+        SubjectKind::FleetRollout => fleet_rollout_revision(notification, image, registries, context).await?,
         SubjectKind::Workload => Revision::Absent,
     };
     let why = match revision {
         Revision::Found(text) => {
             let no_commit =
                 || SendError::Rejected(format!("the revision annotation of {version} names no commit"));
-            return commit_in(&text).map(str::to_owned).ok_or_else(no_commit);
+            return parse_commit(&text).map(str::to_owned).ok_or_else(no_commit);
         }
         Revision::Absent => {
             return Err(SendError::Rejected(no_annotation(version)));
         }
-        Revision::NotKnown(why) => why,
+        Revision::NotYetKnown(why) => why,
     };
     Err(if age(notification) < LOOKUP_TIME { SendError::unavailable(why) } else { SendError::Rejected(why) })
 }
@@ -51,7 +51,7 @@ enum Revision {
     Found(String),
     Absent,
     /// A later lookup may still find the revision.
-    NotKnown(String),
+    NotYetKnown(String),
 }
 
 fn no_annotation(version: &str) -> String {
@@ -64,7 +64,7 @@ fn unreadable(error: Error) -> SendError {
     SendError::unavailable(format!("the rollout cannot be read: {error}"))
 }
 
-async fn of_rollout(notification: &Notification, context: &Context) -> Result<Revision, Error> {
+async fn rollout_revision(notification: &Notification, context: &Context) -> Result<Revision, Error> {
     let rollout = context
         .cluster()
         .fetch(&View::<Rollout>::all(), context.key().namespace(), &notification.name)
@@ -73,10 +73,10 @@ async fn of_rollout(notification: &Notification, context: &Context) -> Result<Re
     let releases = status.history.into_iter().map(|entry| entry.version).chain(status.available_releases);
     let revision =
         releases.filter(|release| release.tag == notification.version).find_map(|release| release.revision);
-    Ok(revision.map_or_else(|| Revision::NotKnown(no_annotation(&notification.version)), Revision::Found))
+    Ok(revision.map_or_else(|| Revision::NotYetKnown(no_annotation(&notification.version)), Revision::Found))
 }
 
-async fn of_fleet(
+async fn fleet_rollout_revision(
     notification: &Notification,
     image: Option<&str>,
     registries: &DigestResolver,
@@ -93,7 +93,7 @@ async fn of_fleet(
     let Some(image) =
         image.or(Some(&*source.image).filter(|image| !image.is_empty())).or(recorded.as_deref())
     else {
-        return Ok(Revision::NotKnown(format!("the image of {name} is not known; set spec.github.image")));
+        return Ok(Revision::NotYetKnown(format!("the image of {name} is not known; set spec.github.image")));
     };
     let mut logins = Vec::new();
     for reference in source.secret_ref.iter().chain(&release.pull_secrets) {
@@ -116,8 +116,9 @@ async fn of_fleet(
     }
 }
 
-/// Builds write a commit alone, and Flux writes `main@sha1:COMMIT` or `main/COMMIT`.
-fn commit_in(revision: &str) -> Option<&str> {
+/// The commit in a revision annotation.
+/// Builds write the commit alone, and Flux writes `main@sha1:COMMIT` or `main/COMMIT`.
+fn parse_commit(revision: &str) -> Option<&str> {
     let commit = revision.trim().rsplit([':', '/']).next()?;
     ((7..=64).contains(&commit.len()) && commit.bytes().all(|digit| digit.is_ascii_hexdigit()))
         .then_some(commit)
@@ -128,8 +129,8 @@ mod tests {
     #[test]
     fn a_commit_is_found_in_each_usual_form_and_a_branch_is_none() {
         for revision in ["0a1b2c3", "main@sha1:0a1b2c3", "sha1:0a1b2c3", "release/1.x/0a1b2c3"] {
-            assert_eq!(super::commit_in(revision), Some("0a1b2c3"));
+            assert_eq!(super::parse_commit(revision), Some("0a1b2c3"));
         }
-        assert_eq!(["main", "", "v1.2.3", "abc"].map(super::commit_in), [None; 4]);
+        assert_eq!(["main", "", "v1.2.3", "abc"].map(super::parse_commit), [None; 4]);
     }
 }

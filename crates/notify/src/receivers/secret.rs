@@ -82,7 +82,7 @@ impl SecretKeys {
 
 #[cfg(test)]
 impl SecretKeys {
-    pub(super) fn of(keys: &[(&str, &[u8])]) -> Self {
+    pub(super) fn from_pairs(keys: &[(&str, &[u8])]) -> Self {
         let data = keys.iter().map(|(key, value)| ((*key).to_owned(), ByteString(value.to_vec())));
         Self { name: "hook".into(), data: data.collect() }
     }
@@ -101,7 +101,7 @@ mod tests {
             [&b"https://hook.example/s3cret\n"[..], b"\xef\xbb\xbf https://hook.example/s3cret", &utf16]
         {
             assert_eq!(
-                SecretKeys::of(&[("url", saved)]).url(None).unwrap().as_str(),
+                SecretKeys::from_pairs(&[("url", saved)]).url(None).unwrap().as_str(),
                 "https://hook.example/s3cret"
             );
         }
@@ -113,7 +113,7 @@ mod tests {
             ("http://0xa9fea9fe/s3cret", "link-local"),
             (" ", "empty"),
         ] {
-            let error = SecretKeys::of(&[("url", bad.as_bytes())]).url(None).unwrap_err().to_string();
+            let error = SecretKeys::from_pairs(&[("url", bad.as_bytes())]).url(None).unwrap_err().to_string();
             assert!(error.contains(cause) && !error.contains("s3cret"), "{error}");
         }
     }

@@ -22,7 +22,7 @@ use crate::{
 const SERVICE: &str = "Slack";
 /// Slack takes one message a second in a channel.
 const PAUSE: Duration = Duration::from_secs(1);
-const MAX_WORD_BYTES: usize = 64;
+const MAX_IDENTIFIER_BYTES: usize = 64;
 const LOST_THREAD: [&str; 5] = [
     "cannot_reply_to_message",
     "invalid_thread_ts",
@@ -62,15 +62,18 @@ impl Slack {
         let mut parent = thread.filter(|thread| thread.receiver == receiver && thread.run == run);
         loop {
             let body = body(&self.channel, message, parent.map(|thread| &*thread.id));
-            let request =
-                client.post(http::below(&self.api, ["chat.postMessage"])).header(AUTHORIZATION, &self.token);
-            let reply = http::send(http::with_json(request, &body), SERVICE).await?.accepted(SERVICE)?;
+            let request = client
+                .post(http::join_path(&self.api, ["chat.postMessage"]))
+                .header(AUTHORIZATION, &self.token);
+            let reply =
+                http::send(http::with_json(request, &body), SERVICE).await?.error_for_status(SERVICE)?;
             let answer = reply.json();
             if answer["ok"] == true {
-                let begun = word(&answer["ts"]).map(|id| Thread { receiver, run, id: id.to_owned() });
-                return Ok(Sent { thread: parent.cloned().or(begun), pause: PAUSE });
+                let new_thread =
+                    as_identifier(&answer["ts"]).map(|id| Thread { receiver, run, id: id.to_owned() });
+                return Ok(Sent { thread: parent.cloned().or(new_thread), pause: PAUSE });
             }
-            let code = word(&answer["error"]).unwrap_or("something other than a reply of its API");
+            let code = as_identifier(&answer["error"]).unwrap_or("something other than a reply of its API");
             if LOST_THREAD.contains(&code) && parent.take().is_some() {
                 continue;
             }
@@ -84,9 +87,9 @@ impl Slack {
 }
 
 /// Accepts only text that looks like an error code or a message's timestamp, so that no other reply is stored.
-fn word(value: &Value) -> Option<&str> {
+fn as_identifier(value: &Value) -> Option<&str> {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || "_.".contains(c);
-    value.as_str().filter(|text| text.len() <= MAX_WORD_BYTES && text.chars().all(is_allowed))
+    value.as_str().filter(|text| text.len() <= MAX_IDENTIFIER_BYTES && text.chars().all(is_allowed))
 }
 
 fn remedy(code: &str) -> &'static str {

@@ -36,7 +36,7 @@ impl Teams {
                 "Teams answered 400 Bad Request; check that the workflow is turned on",
             ));
         }
-        reply.accepted(SERVICE)?;
+        reply.error_for_status(SERVICE)?;
         Ok(Sent { thread: None, pause: PAUSE })
     }
 }

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     delivery::{SendError, Sent},
-    message::{About, Message},
+    message::{Message, Subject},
 };
 
 const SERVICE: &str = "the webhook";
@@ -51,7 +51,7 @@ impl Webhook {
                 .header("webhook-timestamp", now)
                 .header("webhook-signature", signature(key, &message.id, now, &body));
         }
-        http::send(request.body(body), SERVICE).await?.accepted(SERVICE)?;
+        http::send(request.body(body), SERVICE).await?.error_for_status(SERVICE)?;
         Ok(Sent::default())
     }
 }
@@ -61,11 +61,11 @@ fn signature(key: &hmac::Key, id: &str, timestamp: i64, body: &str) -> String {
 }
 
 fn cloud_event(message: &Message) -> Value {
-    let Message { id, at, namespace, title, text, link, command, about } = message;
+    let Message { id, at, namespace, title, text, link, command, subject } = message;
     let mut data = json!({ "namespace": namespace, "title": title, "message": text, "link": link.as_str(), "command": command });
-    let (type_, resource, name) = match about {
-        About::Test(notifier) => ("test", ApiResource::erase::<Notifier>(&()), notifier),
-        About::Event(notification) => {
+    let (type_, resource, name) = match subject {
+        Subject::Test(notifier) => ("test", ApiResource::erase::<Notifier>(&()), notifier),
+        Subject::Event(notification) => {
             data["kind"] = json!(notification.kind);
             data["run"] = json!(notification.run);
             data["version"] = json!(notification.version);
@@ -106,7 +106,8 @@ mod tests {
     fn a_key_signs_alike_as_text_and_in_base64() {
         for key in [&b"a shared secret\n"[..], b"whsec_YSBzaGFyZWQgc2VjcmV0"] {
             let webhook =
-                Webhook::new(&SecretKeys::of(&[("url", b"https://hook.example"), ("key", key)])).unwrap();
+                Webhook::new(&SecretKeys::from_pairs(&[("url", b"https://hook.example"), ("key", key)]))
+                    .unwrap();
             let signed = signature(&webhook.key.unwrap(), "0123", 1_800_000_000, "{}");
             assert_eq!(signed, "v1,o/4xOV/m/YlsT5Cvwb5+cuThdxTK55op7SD56CI9unM=");
         }

@@ -171,8 +171,8 @@ fn retry_after_is_seconds_or_a_date_and_at_most_an_hour() {
     }
 }
 
-/// Lists a repository whose one page has so many tags, and is padded to so many bytes.
-async fn listing(tags: usize, bytes: usize) -> Result<usize, RegistryError> {
+/// Lists a repository whose only page has `tags` tags, and is padded to `bytes` bytes.
+async fn count_listed_tags(tags: usize, bytes: usize) -> Result<usize, RegistryError> {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let image = Image::new(&format!("{}/web", listener.local_addr().unwrap()), "1").unwrap();
     std::thread::spawn(move || {
@@ -191,7 +191,10 @@ async fn listing(tags: usize, bytes: usize) -> Result<usize, RegistryError> {
 #[tokio::test]
 async fn a_listing_is_read_up_to_its_limits_and_an_endless_one_no_further() {
     fairlead_runtime::install_crypto_provider();
-    assert_eq!(listing(MAX_TAGS, MAX_REPLY_BYTES).await, Ok(MAX_TAGS));
-    assert_eq!(listing(MAX_TAGS * 10, MAX_REPLY_BYTES).await, Err(RegistryError::TooManyTags(MAX_TAGS)));
-    assert_eq!(listing(1, 1 << 40).await, Err(RegistryError::TooLarge(Server::Registry)));
+    assert_eq!(count_listed_tags(MAX_TAGS, MAX_REPLY_BYTES).await, Ok(MAX_TAGS));
+    assert_eq!(
+        count_listed_tags(MAX_TAGS * 10, MAX_REPLY_BYTES).await,
+        Err(RegistryError::TooManyTags(MAX_TAGS))
+    );
+    assert_eq!(count_listed_tags(1, 1 << 40).await, Err(RegistryError::TooLarge(Server::Registry)));
 }

@@ -14,7 +14,7 @@ use tower::ServiceExt;
 use super::Error;
 use crate::{Fingerprint, HANDSHAKE_TIMEOUT, Hello, Key, Stream, handshake, tls, websocket};
 
-/// Where the hub is, and how it is recognised.
+/// The hub's URL, the fingerprint of its certificate, and any proxy on the way.
 pub struct HubAddress {
     url: Uri,
     fingerprint: Fingerprint,
@@ -57,7 +57,8 @@ impl HubAddress {
                 stream => stream.map_err(unreachable)?,
             };
         handshake::send(&mut stream, hello).await.map_err(unreachable)?;
-        handshake::receive::<handshake::Answer>(&mut stream).await.map_err(unreachable)??;
+        let answer: handshake::Answer = handshake::receive(&mut stream).await.map_err(unreachable)?;
+        answer?;
         Ok(Box::new(stream))
     }
 
@@ -73,7 +74,7 @@ impl HubAddress {
         url.scheme = if self.is_https() { "wss" } else { "ws" }.parse().ok();
         let url = Uri::from_parts(url).map_err(unreachable)?;
         match client_async_with_config(url, socket, websocket::config()).await {
-            Ok((socket, _)) => Ok(websocket::bytes(socket)),
+            Ok((socket, _)) => Ok(websocket::into_byte_stream(socket)),
             Err(tungstenite::Error::Http(reply)) if reply.status() == StatusCode::SERVICE_UNAVAILABLE => {
                 Err(Error::NoLeader)
             }
@@ -93,8 +94,10 @@ impl HubAddress {
         if proxy.uri().scheme_str() != Some("http") {
             return Err(Error::Proxy("its address must begin with http://".into()));
         }
-        let tunnel = Tunnel::new(proxy.uri().clone(), tcp);
-        let tunnel = proxy.basic_auth().cloned().into_iter().fold(tunnel, Tunnel::with_auth);
+        let mut tunnel = Tunnel::new(proxy.uri().clone(), tcp);
+        if let Some(login) = proxy.basic_auth() {
+            tunnel = tunnel.with_auth(login.clone());
+        }
         Ok(tunnel
             .oneshot(self.url.clone())
             .await

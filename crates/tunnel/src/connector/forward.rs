@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{PING_INTERVAL, PING_TIMEOUT, Stream, executor::Executor};
 
-/// More than an API server accepts.
+/// More than an API server accepts, so the limit refuses no valid request.
 const MAX_REQUEST_BYTES: usize = 4 << 20;
 /// Each open watch takes one HTTP/2 stream.
 const MAX_STREAMS: u32 = 2048;
@@ -49,13 +49,16 @@ async fn forward(request: Request<Incoming>, api: Client) -> Result<Response<Bod
         return Ok(Response::new(Body::empty()));
     }
     let Some(path) = api_path(&head.method, &head.uri) else {
-        return Ok(refusal(
+        return Ok(error_response(
             StatusCode::BAD_REQUEST,
             "the connector carries only requests to its own API server",
         ));
     };
     let Ok(body) = Limited::new(body, MAX_REQUEST_BYTES).collect().await else {
-        return Ok(refusal(StatusCode::PAYLOAD_TOO_LARGE, "the connector carries no request over 4 MiB"));
+        return Ok(error_response(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "the connector carries no request over 4 MiB",
+        ));
     };
     head.uri = path;
     head.version = Version::HTTP_11;
@@ -63,7 +66,10 @@ async fn forward(request: Request<Incoming>, api: Client) -> Result<Response<Bod
     head.headers.remove(AUTHORIZATION);
     Ok(api.send(Request::from_parts(head, body.to_bytes().into())).await.unwrap_or_else(|error| {
         let error = fairlead_runtime::Error::from(error);
-        refusal(StatusCode::BAD_GATEWAY, &format!("its connector is connected, but from there {error}"))
+        error_response(
+            StatusCode::BAD_GATEWAY,
+            &format!("its connector is connected, but from there {error}"),
+        )
     }))
 }
 
@@ -75,7 +81,7 @@ pub(crate) fn api_path(method: &Method, uri: &Uri) -> Option<Uri> {
     Some(Uri::from(path.clone()))
 }
 
-fn refusal(code: StatusCode, message: &str) -> Response<Body> {
+fn error_response(code: StatusCode, message: &str) -> Response<Body> {
     let mut status = serde_json::json!(Status::failure(message, "").with_code(code.as_u16()));
     status["apiVersion"] = "v1".into();
     status["kind"] = "Status".into();

@@ -17,7 +17,8 @@ pub const SECRET: &str = "connector";
 /// The key under which `cluster add` puts the join token.
 pub const JOIN_TOKEN: &str = "joinToken";
 const KEYS: &str = "keys";
-/// A hub that is restored from a backup expects an earlier key. These cover a month of daily rotations.
+/// How many keys are kept, because a hub that is restored from a backup expects an earlier one.
+/// This covers a month of daily rotations.
 const KEPT_KEYS: usize = 32;
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -31,7 +32,7 @@ pub(super) struct StoredKey {
 pub(super) struct Keys {
     pub(super) join_token: Option<JoinToken>,
     pub(super) newest: StoredKey,
-    /// The latest first.
+    /// The earlier keys, the newest first.
     earlier: Vec<StoredKey>,
 }
 

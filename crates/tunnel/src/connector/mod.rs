@@ -25,7 +25,7 @@ use crate::{Fingerprint, Hello, KeyError, Purpose, Refusal, Stream};
 
 /// The jitter is wide so that connectors that lost the hub together do not all reconnect together.
 const RETRY: Backoff = Backoff::doubling(Duration::from_millis(500), Duration::from_secs(10)).jitter(0.5);
-/// After reaching a standby. The delay is short, because the next try may reach the leader.
+/// The delay after reaching a standby. It is short, because the next attempt may reach the leader.
 const STANDBY_RETRY: Backoff = Backoff::fixed(Duration::from_secs(2)).jitter(0.9);
 const REFUSED_RETRY: Backoff =
     Backoff::doubling(Duration::from_millis(500), Duration::from_secs(30)).jitter(0.5);
@@ -82,7 +82,7 @@ pub struct Connector {
 }
 
 impl Connector {
-    /// Keeps connecting, whatever goes wrong. It logs each new cause once.
+    /// Connects to the hub, and reconnects after any error. A repeated error is logged only once.
     pub async fn run(self) -> Infallible {
         let instance = uuid::Uuid::new_v4().to_string();
         let mut failures = 0u32;
@@ -94,12 +94,16 @@ impl Connector {
                 Ok(()) => {
                     tracing::warn!("the connection to the hub has ended");
                     reported.clear();
-                    failures = if began.elapsed() >= STABLE_AFTER { 0 } else { failures };
+                    if began.elapsed() >= STABLE_AFTER {
+                        failures = 0;
+                    }
                     RETRY
                 }
                 Err(error) => {
-                    if std::mem::replace(&mut reported, error.to_string()) != reported {
+                    let cause = error.to_string();
+                    if cause != reported {
                         tracing::warn!(%error, "not connected; retrying");
+                        reported = cause;
                     }
                     backoff_after(&error)
                 }
@@ -109,7 +113,7 @@ impl Connector {
         }
     }
 
-    /// Returns when the connection has ended.
+    /// Connects once, and serves the hub's requests until the connection ends.
     async fn serve(&self, instance: &str, expected: &mut Option<Fingerprint>) -> Result<(), Error> {
         let keys = with_timeout(Keys::load(&self.secrets())).await?;
         let hello = Hello {
@@ -168,7 +172,7 @@ impl Connector {
             tokio::select! {
                 () = sleep(self.key_life.saturating_sub(age)) => rotated_for_duplicate = false,
                 // Rotate early, so that a clone of this cluster cannot take over when the link drops. Do so only
-                // once, because a second replica would trigger it for ever.
+                // once, because a second replica of the connector would keep triggering it.
                 () = duplicate_seen.notified(), if !rotated_for_duplicate => rotated_for_duplicate = true,
             }
             let mut expected = Some(keys.newest.key.fingerprint());
@@ -197,7 +201,7 @@ fn backoff_after(error: &Error) -> Backoff {
 }
 
 async fn back_off_rotation(error: &Error, failures: &mut u32) {
-    // A few tries may just have reached a standby.
+    // The first failures are not logged, because those attempts may just have reached a standby.
     if *failures == 10 {
         tracing::warn!(%error, "the key cannot be rotated; retrying");
     }
@@ -206,8 +210,8 @@ async fn back_off_rotation(error: &Error, failures: &mut u32) {
 }
 
 async fn with_timeout<T>(request: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
-    let silent = |_| fairlead_runtime::Error::Unreachable(format!("no answer within {API_TIMEOUT:?}"));
-    timeout(API_TIMEOUT, request).await.map_err(silent)?
+    let timed_out = |_| fairlead_runtime::Error::Unreachable(format!("no answer within {API_TIMEOUT:?}"));
+    timeout(API_TIMEOUT, request).await.map_err(timed_out)?
 }
 
 /// The UID of the cluster's `kube-system`. Reading it needs permission to list namespaces.

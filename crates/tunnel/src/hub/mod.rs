@@ -65,7 +65,7 @@ pub enum Scheme {
 pub async fn serve(listener: &TcpListener, scheme: Scheme, hub: Arc<impl Hub>) -> io::Result<Infallible> {
     let outer = tls::outer_server(&Key::generate().map_err(io::Error::other)?).map_err(io::Error::other)?;
     let outer = (scheme == Scheme::Https).then_some(outer);
-    Ok(crate::accept::each(listener, |socket| accept(socket, outer.clone(), hub.clone())).await)
+    Ok(crate::accept::run(listener, |socket| accept(socket, outer.clone(), hub.clone())).await)
 }
 
 async fn accept(
@@ -82,8 +82,10 @@ async fn accept(
     let socket = TokioIo::new(upgrade.await.map_err(io::Error::other)?);
     let socket = WebSocketStream::from_raw_socket(socket, Role::Server, websocket::config()).await;
 
-    let mut stream =
-        tls::inner_server(&key).map_err(io::Error::other)?.accept(websocket::bytes(socket)).await?;
+    let mut stream = tls::inner_server(&key)
+        .map_err(io::Error::other)?
+        .accept(websocket::into_byte_stream(socket))
+        .await?;
     let client_key = tls::client_fingerprint(&stream)?;
     let hello: Hello = handshake::receive(&mut stream).await?;
     match hub.forward_to_owner(&hello, client_key, Box::new(stream)) {
@@ -118,7 +120,8 @@ pub async fn ask_to_retry(mut stream: Box<dyn Stream>) {
     let _ = handshake::send(&mut stream, &handshake::Answer::Err(Refusal::TryAgain)).await;
 }
 
-/// Serves one HTTP request. Returns the upgrade and the hub's key if it asks for a WebSocket and this is no standby.
+/// Serves one HTTP request.
+/// If it asks for a WebSocket and this replica is not a standby, returns the upgrade and the hub's key.
 async fn answer_request(socket: Box<dyn Stream>, hub: &impl Hub) -> io::Result<Option<(OnUpgrade, Key)>> {
     let (upgrades, mut upgraded) = mpsc::channel(1);
     let answer = |mut request: Request<Incoming>| {
@@ -131,7 +134,7 @@ async fn answer_request(socket: Box<dyn Stream>, hub: &impl Hub) -> io::Result<O
                 let _ = upgrades.try_send((hyper::upgrade::on(&mut request), key));
             }
         }
-        // An ingress that kept its connection to a standby would send every connector there.
+        // Close the connection. An ingress that kept it open to a standby would send every connector there.
         if response.status() != StatusCode::SWITCHING_PROTOCOLS {
             response.headers_mut().insert(http::header::CONNECTION, http::HeaderValue::from_static("close"));
         }

@@ -75,7 +75,7 @@ impl Session {
         self.send(request).await.is_ok()
     }
 
-    /// The connector's process, as its `Hello` named it.
+    /// The ID of the connector's process, from its `Hello`.
     pub fn instance(&self) -> &str {
         &self.instance
     }
