@@ -1,4 +1,5 @@
-//! The least that a release takes: a bare client patches each Deployment, and watches until it has rolled out.
+//! Measures the floor, which is the shortest possible release: a bare client patches each Deployment, and
+//! watches until it has rolled out.
 //!
 //! It runs as a process of its own, because both ends of 10,000 connections are too many descriptors for one.
 
@@ -55,7 +56,10 @@ async fn release(api: Api<Deployment>, tag: &str) -> anyhow::Result<()> {
     let patch = Patch::Merge(json!({ "spec": { "template": { "spec": { "containers": containers } } } }));
     let version = api.patch(APP, &PatchParams::default(), &patch).await?.resource_version();
     let events = api.watch(&WatchParams::default(), &version.context("it has no resourceVersion")?).await?;
-    let is_rolled_out = async |event: WatchEvent<Deployment>| matches!(event, WatchEvent::Modified(web) if web.status.as_ref().is_some_and(|status| status.replicas == Some(1)));
+    let is_rolled_out = async |event: WatchEvent<Deployment>| match event {
+        WatchEvent::Modified(web) => web.status.is_some_and(|status| status.replicas == Some(1)),
+        _ => false,
+    };
     ensure!(events.try_any(is_rolled_out).await?, "the watch ended before the rollout");
     Ok(())
 }

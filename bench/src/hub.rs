@@ -12,8 +12,8 @@ use serde_json::{Value, json};
 
 use crate::{
     fake::FakeMembers,
-    load::{TestCluster, each},
-    process::{MeasuredProcess, sibling},
+    load::{TestCluster, for_each_concurrent},
+    process::{MeasuredProcess, fairlead_binary},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(1800);
@@ -26,7 +26,7 @@ pub struct Hub {
     pub size: usize,
 }
 
-/// What a process has cost its members and its machine, for each second.
+/// The operator's CPU use, and its requests to the members per second.
 pub struct Rates {
     pub percent_of_core: f64,
     pub watches: f64,
@@ -34,10 +34,10 @@ pub struct Rates {
     pub others: f64,
 }
 
-/// Waits until `holds`, which is asked every 20 ms.
-pub async fn poll(what: &str, mut holds: impl FnMut() -> bool) -> anyhow::Result<()> {
+/// Polls `predicate` every 20 ms until it is true.
+pub async fn poll(what: &str, mut predicate: impl FnMut() -> bool) -> anyhow::Result<()> {
     let began = Instant::now();
-    while !holds() {
+    while !predicate() {
         ensure!(began.elapsed() < TIMEOUT, "{what} has not happened");
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
@@ -47,7 +47,7 @@ pub async fn poll(what: &str, mut holds: impl FnMut() -> bool) -> anyhow::Result
 impl Hub {
     /// Each application, by namespace and name, is a Deployment in every member. The members are not registered yet.
     pub async fn start(size: usize, apps: &[(String, String)], pod_start: Duration) -> anyhow::Result<Self> {
-        let cluster = TestCluster::start(false).await?;
+        let cluster = TestCluster::start().await?;
         for namespace in HashSet::<&String>::from_iter(apps.iter().map(|(namespace, _)| namespace)) {
             cluster.create("Namespace", "", namespace, json!({})).await?;
         }
@@ -57,7 +57,7 @@ impl Hub {
     /// Each member's label `from-end` counts down to 0.
     pub async fn register(&self) -> anyhow::Result<()> {
         let kubeconfigs = self.members.kubeconfigs();
-        each(0..self.size, async |number| {
+        for_each_concurrent(0..self.size, async |number| {
             let name = format!("edge-{number:05}");
             let secret = json!({ "stringData": { "kubeconfig": kubeconfigs[number] } });
             self.cluster
@@ -71,7 +71,7 @@ impl Hub {
     }
 
     /// Selects the last `count` members, which are the last to be connected.
-    pub fn last(count: usize) -> Value {
+    pub fn select_last(count: usize) -> Value {
         let values = Vec::from_iter((0..count).map(|number| number.to_string()));
         json!({ "matchExpressions": [{ "key": "from-end", "operator": "In", "values": values }] })
     }
@@ -80,14 +80,14 @@ impl Hub {
         MeasuredProcess::fairlead(self.cluster.plane.kubeconfig(), &["--roles=fleet"])
     }
 
-    /// Waits until `holds` has been true of `count` objects of a kind.
+    /// Waits until `predicate` has been true of `count` objects of a kind.
     pub async fn until(
         &self,
         count: usize,
         kind: &str,
-        holds: impl Fn(&Value) -> bool,
+        predicate: impl Fn(&Value) -> bool,
     ) -> anyhow::Result<()> {
-        self.cluster.until_count(count, kind, TIMEOUT, holds).await
+        self.cluster.until_count(count, kind, TIMEOUT, predicate).await
     }
 
     pub async fn until_all_are_ready(&self) -> anyhow::Result<()> {
@@ -144,15 +144,17 @@ impl Hub {
         Ok(bytes)
     }
 
-    /// Waits until the members have had under 50 reads of their applications in each of five seconds.
+    /// Waits until the members have had at most 250 requests in five seconds, not counting probes and watches.
     pub async fn until_quiet(&self) -> anyhow::Result<()> {
-        let mut mark = (Instant::now(), self.members.requests().others);
+        let mut quiet_since = Instant::now();
+        let mut requests_before = self.members.requests().others;
         poll("a lull in the requests", || {
             let requests = self.members.requests().others;
-            if requests > mark.1 + 250 {
-                mark = (Instant::now(), requests);
+            if requests > requests_before + 250 {
+                quiet_since = Instant::now();
+                requests_before = requests;
             }
-            mark.0.elapsed() > Duration::from_secs(5)
+            quiet_since.elapsed() > Duration::from_secs(5)
         })
         .await
     }
@@ -160,12 +162,12 @@ impl Hub {
     /// Measures for a minute, which covers every period of the probes and the watches.
     pub async fn rates(&self, operator: &MeasuredProcess) -> Rates {
         const SECONDS: f64 = 60.0;
-        let cpu = operator.cpu();
+        let cpu = operator.cpu_micros();
         let before = self.members.requests();
         tokio::time::sleep(Duration::from_secs_f64(SECONDS)).await;
         let after = self.members.requests();
         Rates {
-            percent_of_core: (operator.cpu() - cpu) / SECONDS / 1e4,
+            percent_of_core: (operator.cpu_micros() - cpu) / SECONDS / 1e4,
             watches: (after.watches - before.watches) as f64 / SECONDS,
             others: (after.others - before.others) as f64 / SECONDS,
         }
@@ -173,8 +175,7 @@ impl Hub {
 
     /// Returns the seconds that a command takes.
     pub async fn time_command(&self, arguments: &[&str]) -> anyhow::Result<f64> {
-        let mut command =
-            Command::new(sibling("fairlead").context("build fairlead first, as bench/run does")?);
+        let mut command = Command::new(fairlead_binary()?);
         command.args(arguments).env("KUBECONFIG", self.cluster.plane.kubeconfig());
         command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
         let began = Instant::now();

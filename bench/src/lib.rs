@@ -1,4 +1,5 @@
-//! The work of the marker, a small controller of Pods that is written on each library. `go/main.go` does the same.
+//! The marker is a small Pod controller that is written once on each library, to compare the libraries. This is the
+//! reconcile that the Rust versions share. `go/main.go` does the same.
 
 use std::{
     env,

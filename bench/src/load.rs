@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 use crate::process::TIMEOUT;
 
-pub const LOAD: &str = "load";
+pub const LOAD_NAMESPACE: &str = "load";
 /// The Pods of one application are alike, as a ReplicaSet's are, and share no random text with another's.
 const REPLICAS: usize = 10;
 
@@ -48,7 +48,7 @@ fn resource(kind: &str) -> ApiResource {
 }
 
 /// Runs `work` for each number, eight at a time.
-pub async fn each(
+pub async fn for_each_concurrent(
     numbers: impl Iterator<Item = usize>,
     work: impl AsyncFn(usize) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
@@ -56,17 +56,26 @@ pub async fn each(
 }
 
 impl TestCluster {
-    pub async fn start(audit: bool) -> anyhow::Result<Self> {
+    pub async fn start() -> anyhow::Result<Self> {
         let builder = ControlPlane::builder().crds(fairlead_api::crds()).flux_crds();
-        let plane = if audit { builder.audit() } else { builder }.start().await?;
-        let cluster = Self::on(plane)?;
-        for namespace in [LOAD, "fairlead", "projectsveltos"] {
+        Self::with_namespaces(builder.start().await?).await
+    }
+
+    /// Like [`start`](Self::start), with an audit log for counting requests.
+    pub async fn start_with_audit() -> anyhow::Result<Self> {
+        let builder = ControlPlane::builder().crds(fairlead_api::crds()).flux_crds().audit();
+        Self::with_namespaces(builder.start().await?).await
+    }
+
+    async fn with_namespaces(plane: ControlPlane) -> anyhow::Result<Self> {
+        let cluster = Self::new(plane)?;
+        for namespace in [LOAD_NAMESPACE, "fairlead", "projectsveltos"] {
             cluster.create("Namespace", "", namespace, json!({})).await?;
         }
         Ok(cluster)
     }
 
-    pub fn on(plane: ControlPlane) -> anyhow::Result<Self> {
+    pub fn new(plane: ControlPlane) -> anyhow::Result<Self> {
         Ok(Self { client: plane.client()?, plane, pods: 0.into(), secrets: 0.into() })
     }
 
@@ -103,14 +112,14 @@ impl TestCluster {
         Ok(())
     }
 
-    /// The objects that exist, and then every change, for less than five minutes.
+    /// Streams the existing objects and then every change. The watch ends within five minutes.
     pub async fn watch(
         &self,
         kind: &str,
         namespace: &str,
         fields: &str,
     ) -> anyhow::Result<impl Stream<Item = Value> + Unpin + use<>> {
-        // On etcd 3.4 the server refuses a watch that is to begin with what exists.
+        // List first, because on etcd 3.4 the API server refuses a watch that starts with the existing objects.
         let api = self.api(kind, namespace);
         let listed = api.list(&ListParams::default().fields(fields)).await?;
         let events = api
@@ -126,13 +135,13 @@ impl TestCluster {
         Ok(stream::iter(listed.items).chain(changed).map(|object| json!(object)).boxed())
     }
 
-    /// Waits until `holds` has been true of `count` objects of the kind.
+    /// Waits until `predicate` has been true of `count` objects of the kind.
     pub async fn until_count(
         &self,
         count: usize,
         kind: &str,
         timeout: Duration,
-        holds: impl Fn(&Value) -> bool,
+        predicate: impl Fn(&Value) -> bool,
     ) -> anyhow::Result<()> {
         let mut found = HashSet::new();
         let mut last_status = Value::Null;
@@ -142,7 +151,7 @@ impl TestCluster {
                 while found.len() < count
                     && let Some(mut object) = objects.next().await
                 {
-                    found.extend(holds(&object).then(|| object["metadata"]["uid"].to_string()));
+                    found.extend(predicate(&object).then(|| object["metadata"]["uid"].to_string()));
                     last_status = object["status"].take();
                 }
             }
@@ -158,8 +167,8 @@ impl TestCluster {
     }
 
     pub async fn grow_pods(&self, count: usize) -> anyhow::Result<()> {
-        each(self.pods.swap(count, Ordering::Relaxed)..count, async |number| {
-            self.create("Pod", LOAD, &pod_name(number), pod(number)).await
+        for_each_concurrent(self.pods.swap(count, Ordering::Relaxed)..count, async |number| {
+            self.create("Pod", LOAD_NAMESPACE, &pod_name(number), pod(number)).await
         })
         .await
     }
@@ -167,18 +176,18 @@ impl TestCluster {
     pub async fn grow_secrets(&self, count: usize) -> anyhow::Result<()> {
         let create = async |number| {
             let data = json!({ "stringData": { "key": random_text(&mut fastrand::Rng::with_seed(number as u64), 10 << 10) } });
-            self.create("Secret", LOAD, &format!("secret-{number:05}"), data).await
+            self.create("Secret", LOAD_NAMESPACE, &format!("secret-{number:05}"), data).await
         };
-        each(self.secrets.swap(count, Ordering::Relaxed)..count, create).await
+        for_each_concurrent(self.secrets.swap(count, Ordering::Relaxed)..count, create).await
     }
 }
 
-/// Waits for an object in the stream for which `holds`.
+/// Waits for an object in the stream that satisfies `predicate`.
 pub async fn until(
     objects: &mut (impl Stream<Item = Value> + Unpin),
-    mut holds: impl FnMut(&Value) -> bool,
+    mut predicate: impl FnMut(&Value) -> bool,
 ) -> anyhow::Result<()> {
-    let found = objects.any(|object| std::future::ready(holds(&object)));
+    let found = objects.any(|object| std::future::ready(predicate(&object)));
     anyhow::ensure!(
         tokio::time::timeout(TIMEOUT, found).await == Ok(true),
         "what was waited for did not happen"

@@ -74,7 +74,7 @@ async fn main() -> anyhow::Result<()> {
     options.peers.isolate().await?;
     let rows = if options.rows.is_empty() { Row::value_variants() } else { &options.rows };
     let has = |some: &[Row]| some.iter().any(|row| rows.contains(row));
-    let cluster = TestCluster::start(false).await?;
+    let cluster = TestCluster::start().await?;
     for &percent in &options.sizes {
         let objects = percent * 100;
         if has(&[Row::Watch, Row::Flood, Row::Events, Row::Together]) {
@@ -96,13 +96,13 @@ async fn main() -> anyhow::Result<()> {
                 Row::Rollouts => rollouts::release(objects / 10, &options, results).await,
                 Row::Fleet => fleet::release(objects / 10, &options, results).await,
                 Row::Scale => scale::release(objects, &options, results).await,
-                Row::Shards => shards::share(objects, results).await,
+                Row::Shards => shards::release(objects, results).await,
                 Row::Failover => shards::fail_over(objects / 10, results).await,
                 Row::Many => many::release(objects / 10, &options, results).await,
                 Row::Record => record::storage(objects / 10, &options, results).await,
-                Row::Connectors => connectors::rest(objects / 10, &options, results).await,
-                Row::Waves => peers::waves::release((percent / 20).max(2), &options, results).await,
-                Row::Canaries => peers::canaries::release(percent.div_ceil(10), &options, results).await,
+                Row::Connectors => connectors::at_rest(objects / 10, &options, results).await,
+                Row::Waves => peers::compare_waves((percent / 20).max(2), &options, results).await,
+                Row::Canaries => peers::compare_canaries(percent.div_ceil(10), &options, results).await,
             };
             results.record_failure(outcome);
         }

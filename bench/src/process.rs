@@ -18,11 +18,15 @@ pub struct MeasuredProcess {
 }
 
 /// A program that was built beside this one.
-pub fn sibling(name: &str) -> Option<PathBuf> {
+pub fn sibling_binary(name: &str) -> Option<PathBuf> {
     Some(std::env::current_exe().ok()?.with_file_name(name)).filter(|path| path.exists())
 }
 
-fn kib(process: &str, field: &str) -> Option<f64> {
+pub fn fairlead_binary() -> anyhow::Result<PathBuf> {
+    sibling_binary("fairlead").context("build fairlead first, as bench/run does")
+}
+
+fn status_kib(process: &str, field: &str) -> Option<f64> {
     fs::read_to_string(format!("/proc/{process}/status"))
         .ok()?
         .split_once(field)?
@@ -48,32 +52,28 @@ impl MeasuredProcess {
     }
 
     pub fn fairlead(kubeconfig: &Path, arguments: &[&str]) -> anyhow::Result<Self> {
-        Self::start(
-            &sibling("fairlead").context("build fairlead first, as bench/run does")?,
-            kubeconfig,
-            &[&["run"], arguments].concat(),
-            &[],
-        )
+        Self::start(&fairlead_binary()?, kubeconfig, &[&["run"], arguments].concat(), &[])
     }
 
-    fn threads(&self, file: &str) -> impl Iterator<Item = String> {
+    fn read_for_each_thread(&self, file: &str) -> impl Iterator<Item = String> {
         let threads =
             fs::read_dir(format!("/proc/{}/task", self.process.id())).into_iter().flatten().flatten();
         threads.filter_map(move |thread| fs::read_to_string(thread.path().join(file)).ok())
     }
 
-    /// Its peak resident memory in MiB, with what its child processes hold now that is not shared with it.
-    pub fn peak(&self) -> anyhow::Result<f64> {
-        let own = kib(&self.process.id().to_string(), "VmHWM:")
-            .with_context(|| format!("it has exited:\n{}", self.tail()))?;
-        let children = Vec::from_iter(self.threads("children")).join(" ");
-        Ok((own + children.split_whitespace().filter_map(|child| kib(child, "RssAnon:")).sum::<f64>())
-            / 1024.0)
+    /// The peak resident memory, plus the current anonymous memory of any child processes.
+    pub fn peak_mib(&self) -> anyhow::Result<f64> {
+        let own_kib = status_kib(&self.process.id().to_string(), "VmHWM:")
+            .with_context(|| format!("it has exited:\n{}", self.log_tail()))?;
+        let children = Vec::from_iter(self.read_for_each_thread("children")).join(" ");
+        let children_kib: f64 =
+            children.split_whitespace().filter_map(|child| status_kib(child, "RssAnon:")).sum();
+        Ok((own_kib + children_kib) / 1024.0)
     }
 
     /// Anonymous resident memory in MiB. It leaves out the pages of the program's file, which the kernel can drop.
-    pub fn private(&self) -> f64 {
-        kib(&self.process.id().to_string(), "RssAnon:").unwrap_or(f64::NAN) / 1024.0
+    pub fn private_mib(&self) -> f64 {
+        status_kib(&self.process.id().to_string(), "RssAnon:").unwrap_or(f64::NAN) / 1024.0
     }
 
     pub fn sockets(&self) -> usize {
@@ -84,25 +84,27 @@ impl MeasuredProcess {
     }
 
     /// The CPU time used so far, in microseconds.
-    pub fn cpu(&self) -> f64 {
-        self.threads("schedstat").filter_map(|stat| stat.split(' ').next()?.parse::<f64>().ok()).sum::<f64>()
+    pub fn cpu_micros(&self) -> f64 {
+        self.read_for_each_thread("schedstat")
+            .filter_map(|stat| stat.split(' ').next()?.parse::<f64>().ok())
+            .sum::<f64>()
             / 1000.0
     }
 
-    /// Waits until it has been under 2% of a core for two seconds, and returns when that began.
+    /// Waits until the process has used under 2% of a core for two seconds, and returns when that began.
     pub async fn until_idle(&self) -> Instant {
         let mut last_busy = Instant::now();
         while last_busy.elapsed() < Duration::from_secs(2) {
-            let before = self.cpu();
+            let before = self.cpu_micros();
             tokio::time::sleep(Duration::from_millis(100)).await;
-            if self.cpu() - before > 2000.0 {
+            if self.cpu_micros() - before > 2000.0 {
                 last_busy = Instant::now();
             }
         }
         last_busy
     }
 
-    pub fn tail(&self) -> String {
+    pub fn log_tail(&self) -> String {
         let log = self.process.log();
         log[log.ceil_char_boundary(log.len().saturating_sub(2000))..].to_owned()
     }
@@ -139,6 +141,6 @@ impl MeasuredProcess {
         };
         tokio::time::timeout(TIMEOUT, wait)
             .await
-            .with_context(|| format!("it has not said {what:?}:\n{}", self.tail()))
+            .with_context(|| format!("it has not said {what:?}:\n{}", self.log_tail()))
     }
 }

@@ -1,4 +1,4 @@
-//! Collects measurements, and prints their medians. No I/O but progress.
+//! Collects measurements, and prints their medians. Progress goes to standard error.
 
 use std::fmt;
 
@@ -32,7 +32,7 @@ impl Results {
         }
     }
 
-    /// `None` shows the program as not run.
+    /// Adds a measurement. A value of `None` shows the program as not run.
     pub fn add(&mut self, measure: &'static str, program: &'static str, value: impl Into<Option<f64>>) {
         let key = (measure, self.percent, program);
         let value = value.into();

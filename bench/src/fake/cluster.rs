@@ -98,7 +98,7 @@ impl Cluster {
         let apply = |app: &mut App| {
             app.annotations.extend(patch["metadata"]["annotations"].as_object().cloned().unwrap_or_default());
             if let Some(image) = image {
-                app.replaced = Some(std::mem::replace(&mut app.image, image.to_owned()));
+                app.previous_image = Some(std::mem::replace(&mut app.image, image.to_owned()));
                 app.generation += 1;
                 app.is_crashing = false;
             }

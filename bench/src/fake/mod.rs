@@ -26,7 +26,7 @@ use serde_json::{Value, json};
 use self::cluster::{Cluster, Selection};
 use crate::server::{Reply, Server};
 
-/// A listener for each would take as many descriptors again as the connections.
+/// Members share listeners, because one listener for each would double the number of file descriptors.
 const CLUSTERS_PER_SERVER: usize = 50;
 
 /// The requests that all members have had.
@@ -39,7 +39,7 @@ struct Counters {
 
 #[derive(Clone, Copy)]
 pub struct Requests {
-    /// For the version and the identity.
+    /// Requests for the member's version and identity.
     pub probes: usize,
     pub watches: usize,
     pub others: usize,
@@ -57,7 +57,7 @@ pub struct FakeMembers {
 }
 
 impl FakeMembers {
-    /// Each has these applications, by namespace and name. A new Pod is ready after `pod_start`.
+    /// Starts `count` members that each run `apps`, given by namespace and name. A new Pod is ready after `pod_start`.
     pub async fn start(count: usize, apps: &[(String, String)], pod_start: Duration) -> anyhow::Result<Self> {
         let clusters = (0..count).map(|_| Mutex::new(Cluster::new(apps))).collect();
         let shared = Arc::new(Shared { clusters, pod_start, counters: Counters::default() });
@@ -77,15 +77,18 @@ impl FakeMembers {
 
     pub fn requests(&self) -> Requests {
         let Counters { probes, watches, others } = &self.shared.counters;
-        let [probes, watches, others] = [probes, watches, others].map(|count| count.load(Ordering::Relaxed));
-        Requests { probes, watches, others }
+        Requests {
+            probes: probes.load(Ordering::Relaxed),
+            watches: watches.load(Ordering::Relaxed),
+            others: others.load(Ordering::Relaxed),
+        }
     }
 
     /// In how many members the application runs this tag.
     pub fn running(&self, app: &str, tag: &str) -> usize {
         let image = format!("web:{tag}");
         let runs = |cluster: &&Mutex<Cluster>| {
-            cluster.lock().app(app).is_ok_and(|app| app.image == image && app.replaced.is_none())
+            cluster.lock().app(app).is_ok_and(|app| app.image == image && app.previous_image.is_none())
         };
         self.shared.clusters.iter().filter(runs).count()
     }
@@ -189,7 +192,7 @@ impl Shared {
             let name = name.to_owned();
             tokio::spawn(async move {
                 tokio::time::sleep(shared.pod_start).await;
-                shared.clusters[member].lock().change(&name, |app| app.replaced = None);
+                shared.clusters[member].lock().change(&name, |app| app.previous_image = None);
             });
         }
         reply(&deployment)

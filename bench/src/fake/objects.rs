@@ -1,4 +1,4 @@
-//! What a fake member says of its one kind of application. No I/O.
+//! The Deployment, ReplicaSets and Pods that a fake member serves for an application. No I/O.
 
 use serde_json::{Map, Value, json};
 
@@ -13,7 +13,7 @@ pub struct App {
     pub image: String,
     pub annotations: Map<String, Value>,
     /// The image of the earlier Pod, while the new one is starting.
-    pub replaced: Option<String>,
+    pub previous_image: Option<String>,
     pub is_crashing: bool,
 }
 
@@ -28,7 +28,7 @@ impl App {
             generation: 1,
             image: "web:0".to_owned(),
             annotations: Map::new(),
-            replaced: None,
+            previous_image: None,
             is_crashing: false,
         }
     }
@@ -67,7 +67,8 @@ impl App {
         metadata["generation"] = self.generation.into();
         metadata["annotations"] = self.annotations.clone().into();
         let ready = u8::from(!self.is_crashing);
-        let reason = if self.replaced.is_some() { "ReplicaSetUpdated" } else { "NewReplicaSetAvailable" };
+        let reason =
+            if self.previous_image.is_some() { "ReplicaSetUpdated" } else { "NewReplicaSetAvailable" };
         let status = json!({
             "observedGeneration": self.generation, "replicas": self.revisions().count(), "updatedReplicas": 1,
             "readyReplicas": ready, "availableReplicas": ready,
@@ -78,7 +79,7 @@ impl App {
 
     /// The generations that have a Pod, with their images.
     fn revisions(&self) -> impl Iterator<Item = (u64, &String)> {
-        let earlier = self.replaced.as_ref().map(|image| (self.generation - 1, image));
+        let earlier = self.previous_image.as_ref().map(|image| (self.generation - 1, image));
         earlier.into_iter().chain([(self.generation, &self.image)])
     }
 
@@ -96,7 +97,7 @@ impl App {
         let pod = |(generation, image): (u64, &String)| {
             let is_new = generation == self.generation;
             let is_crashing = is_new && self.is_crashing;
-            let is_starting = is_new && self.replaced.is_some();
+            let is_starting = is_new && self.previous_image.is_some();
             let is_ready = !is_crashing && !is_starting;
             let mut container = json!({
                 "name": "web", "image": image, "imageID": "", "ready": is_ready, "restartCount": 0, "state": { "running": {} },

@@ -18,8 +18,8 @@ use tokio::task::JoinSet;
 
 use crate::{
     Options,
-    load::{TestCluster, each, until},
-    process::{MeasuredProcess, sibling},
+    load::{TestCluster, for_each_concurrent, until},
+    process::{MeasuredProcess, fairlead_binary},
     proxy::{HOME, NamespaceProxy, namespace},
     results::{OURS, Results},
 };
@@ -49,7 +49,7 @@ async fn register(number: usize, home: &str, hub: &TestCluster, member: &TestClu
     .await
 }
 
-async fn all_healthy(hub: &TestCluster, clusters: usize) -> anyhow::Result<()> {
+async fn until_all_are_healthy(hub: &TestCluster, clusters: usize) -> anyhow::Result<()> {
     let mut healthy = std::collections::HashSet::new();
     until(&mut hub.watch("SveltosCluster", "fairlead", "").await?, |member| {
         if member["status"]["connectionStatus"] == "Healthy" {
@@ -61,7 +61,7 @@ async fn all_healthy(hub: &TestCluster, clusters: usize) -> anyhow::Result<()> {
 }
 
 async fn measure(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
-    let (hub, member) = tokio::try_join!(TestCluster::start(false), TestCluster::start(false))?;
+    let (hub, member) = tokio::try_join!(TestCluster::start(), TestCluster::start())?;
     let address = format!("127.0.0.1:{}", free_port()?);
     let flags =
         ["--roles=fleet", &format!("--connect-url=https://{address}"), "--connect-tls-addr", &address];
@@ -73,10 +73,10 @@ async fn measure(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
     let published = hub.api("ConfigMap", "fairlead").get(Published::NAME).await?.data["data"].take();
     let Published { url, fingerprint, .. } = serde_json::from_value(published)?;
     operator.until_idle().await;
-    let alone = operator.peak()?;
+    let alone = operator.peak_mib()?;
 
     register(0, "fairlead", &hub, &member).await?;
-    each(1..clusters, async |number| {
+    for_each_concurrent(1..clusters, async |number| {
         member.create("Namespace", "", &namespace(number), json!({})).await?;
         register(number, &namespace(number), &hub, &member).await
     })
@@ -89,7 +89,7 @@ async fn measure(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
     let scratch = Scratch::new()?;
     let flags =
         ["connect", "--hub-url", &url, "--hub-fingerprint", &fingerprint.to_string(), "--member", &name(0)];
-    let program = sibling("fairlead").context("build fairlead first")?;
+    let program = fairlead_binary()?;
     let process =
         MeasuredProcess::start(&program, &scratch.write("kubeconfig", &proxies[0].kubeconfig)?, &flags, &[])?;
     let mut connectors = JoinSet::new();
@@ -106,22 +106,26 @@ async fn measure(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
         };
         connectors.spawn(connector.run());
     }
-    all_healthy(&hub, clusters).await.with_context(|| operator.tail())?;
+    until_all_are_healthy(&hub, clusters).await.with_context(|| operator.log_tail())?;
     results.add("connectors: s until all have joined", OURS, began.elapsed().as_secs_f64());
 
     tokio::time::sleep(REST / 3).await;
-    let cpu = operator.cpu();
+    let cpu = operator.cpu_micros();
     tokio::time::sleep(REST).await;
-    results.add("connectors: % of a core at rest", OURS, (operator.cpu() - cpu) / REST.as_secs_f64() / 1e4);
-    results.add("connectors: the hub's peak MiB", OURS, operator.peak()?);
+    results.add(
+        "connectors: % of a core at rest",
+        OURS,
+        (operator.cpu_micros() - cpu) / REST.as_secs_f64() / 1e4,
+    );
+    results.add("connectors: the hub's peak MiB", OURS, operator.peak_mib()?);
     results.add("connectors: the hub's peak MiB", "with no member", alone);
     results.add("connectors: the hub's sockets", OURS, operator.sockets() as f64);
-    results.add("connectors: one's peak MiB", OURS, process.peak()?);
-    results.add("connectors: one's private MiB", OURS, process.private());
+    results.add("connectors: one's peak MiB", OURS, process.peak_mib()?);
+    results.add("connectors: one's private MiB", OURS, process.private_mib());
     Ok(())
 }
 
-pub async fn rest(clusters: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {
+pub async fn at_rest(clusters: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {
     for _ in 0..options.runs {
         measure(clusters, results).await?;
     }

@@ -2,13 +2,12 @@
 
 use std::process::Command;
 
-use anyhow::Context;
 use fairlead_testkit::Scratch;
 
 use crate::{
     Options,
-    load::{LOAD, TestCluster},
-    process::{MeasuredProcess, sibling},
+    load::{LOAD_NAMESPACE, TestCluster},
+    process::{MeasuredProcess, fairlead_binary},
     results::{OURS, Results},
 };
 
@@ -20,16 +19,16 @@ pub async fn pages(
     options: &Options,
     results: &mut Results,
 ) -> anyhow::Result<()> {
-    let program = sibling("fairlead").context("build fairlead first, as bench/run does")?;
+    let program = fairlead_binary()?;
     let process = MeasuredProcess::start(&program, hub.plane.kubeconfig(), &["dashboard", "--port=0"], &[])?;
     let link = process.until_word_with_prefix("http://").await?;
     let pages = [
         ("dashboard: ms for the overview", "/".to_owned()),
         ("dashboard: ms for the rollouts", "/rollouts".to_owned()),
-        ("dashboard: ms for one rollout", format!("/rollouts/FleetRollout/{LOAD}/{rollout}")),
+        ("dashboard: ms for one rollout", format!("/rollouts/FleetRollout/{LOAD_NAMESPACE}/{rollout}")),
         ("dashboard: ms for the services", "/services".to_owned()),
         ("dashboard: ms for the clusters", "/clusters".to_owned()),
-        ("dashboard: ms for one cluster", format!("/clusters/{LOAD}/{member}")),
+        ("dashboard: ms for one cluster", format!("/clusters/{LOAD_NAMESPACE}/{member}")),
     ];
     for _ in 0..options.runs {
         let scratch = Scratch::new()?;
@@ -43,6 +42,6 @@ pub async fn pages(
             results.add(measure, OURS, times.next().flatten());
         }
     }
-    results.add("dashboard: peak MiB", OURS, process.peak()?);
+    results.add("dashboard: peak MiB", OURS, process.peak_mib()?);
     Ok(())
 }

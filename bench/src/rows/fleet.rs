@@ -17,14 +17,14 @@ use serde_json::{Value, json};
 use super::{scale, unique_value};
 use crate::{
     Options,
-    load::{TestCluster, deployment, each, until},
+    load::{TestCluster, deployment, for_each_concurrent, until},
     process::{MeasuredProcess, TIMEOUT},
     proxy::{HOME, NamespaceProxy, namespace},
     results::{OURS, Results},
 };
 
 /// Simulates the Deployment controller and the nodes: each new generation gets a ReplicaSet with one ready Pod.
-async fn roll_out(member: &TestCluster) -> anyhow::Result<()> {
+async fn simulate_controllers(member: &TestCluster) -> anyhow::Result<()> {
     let finish = async |web: Value| {
         let namespace = web["metadata"]["namespace"].as_str().unwrap_or_default();
         let generation = &web["metadata"]["generation"];
@@ -74,7 +74,7 @@ async fn replace_pod(member: &TestCluster, namespace: &str, web: &Value) -> anyh
     Ok(())
 }
 
-fn hangs(number: usize) -> bool {
+fn is_chosen_to_hang(number: usize) -> bool {
     number.is_multiple_of(10)
 }
 
@@ -87,11 +87,8 @@ pub(super) struct Fleet {
 
 impl Fleet {
     pub(super) async fn start(clusters: usize) -> anyhow::Result<Self> {
-        let (hub, first, second) = tokio::try_join!(
-            TestCluster::start(false),
-            TestCluster::start(false),
-            TestCluster::start(false)
-        )?;
+        let (hub, first, second) =
+            tokio::try_join!(TestCluster::start(), TestCluster::start(), TestCluster::start())?;
         let members = [first, second];
         hub.create("Namespace", "", HOME, json!({})).await?;
         for member in &members {
@@ -119,7 +116,7 @@ impl Fleet {
             hub.create("Secret", HOME, &default_kubeconfig_name(&name), secret).await?;
             hub.create("SveltosCluster", HOME, &name, json!({ "spec": {} })).await
         };
-        each(0..clusters, register).await?;
+        for_each_concurrent(0..clusters, register).await?;
         let spec = json!({
             "release": { "version": "0" },
             "clusters": {},
@@ -132,7 +129,10 @@ impl Fleet {
     }
 
     /// Simulates the members' controllers and nodes while `work` runs.
-    pub(super) async fn during(&self, work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    pub(super) async fn with_simulation(
+        &self,
+        work: impl Future<Output = anyhow::Result<()>>,
+    ) -> anyhow::Result<()> {
         // The simulation cannot take a new generation while it is still making the first Pod.
         let work = async {
             let has_pod = |web: &Value| web["status"]["readyReplicas"] == 1;
@@ -144,8 +144,8 @@ impl Fleet {
         };
         tokio::select! {
             outcome = work => outcome,
-            failure = roll_out(&self.members[0]) => failure,
-            failure = roll_out(&self.members[1]) => failure,
+            failure = simulate_controllers(&self.members[0]) => failure,
+            failure = simulate_controllers(&self.members[1]) => failure,
         }
     }
 
@@ -155,7 +155,7 @@ impl Fleet {
         let began = Instant::now();
         let spec = json!({ "spec": { "release": { "version": version } } });
         self.hub.patch("FleetRollout", HOME, "web", spec).await?;
-        let expected = (0..self.proxies.len()).filter(|number| !hangs(*number)).count();
+        let expected = (0..self.proxies.len()).filter(|number| !is_chosen_to_hang(*number)).count();
         let mut verified = HashMap::new();
         until(&mut pages, |page| {
             verified.insert(page["metadata"]["name"].to_string(), count_verified(page, version).unwrap_or(0));
@@ -188,7 +188,7 @@ impl Fleet {
     }
 
     fn hang_a_tenth(&self, is_hung: bool) {
-        let tenth = self.proxies.iter().enumerate().filter(|(number, _)| hangs(*number));
+        let tenth = self.proxies.iter().enumerate().filter(|(number, _)| is_chosen_to_hang(*number));
         tenth.for_each(|(_, proxy)| proxy.hang(is_hung));
     }
 }
@@ -209,35 +209,36 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
     let measure = async {
         for _ in 0..options.runs {
             let process = MeasuredProcess::fairlead(fleet.hub.plane.kubeconfig(), &["--roles=fleet"])?;
-            // The first includes connecting.
+            // The first release includes the time to connect.
             results.add(
                 "fleet: s from the start",
                 OURS,
-                fleet.release().await.with_context(|| process.tail())?,
+                fleet.release().await.with_context(|| process.log_tail())?,
             );
             fleet.until_quiet().await;
-            let before = [fleet.requests(), process.cpu()];
+            let requests_before = fleet.requests();
+            let cpu_before = process.cpu_micros();
             let baseline = fleet.release().await?;
             results.add(
                 "fleet: requests for a cluster",
                 OURS,
-                (fleet.requests() - before[0]) / clusters as f64,
+                (fleet.requests() - requests_before) / clusters as f64,
             );
             results.add(
                 "fleet: ms of CPU for a cluster",
                 OURS,
-                (process.cpu() - before[1]) / 1e3 / clusters as f64,
+                (process.cpu_micros() - cpu_before) / 1e3 / clusters as f64,
             );
             fleet.hang_a_tenth(true);
             results.add("fleet: s for nine tenths", OURS, fleet.verify(&unique_value()).await?);
             results.add("fleet: s for nine tenths", "with none hung", baseline);
-            results.add("fleet: peak MiB", OURS, process.peak()?);
+            results.add("fleet: peak MiB", OURS, process.peak_mib()?);
             drop(process);
             fleet.hang_a_tenth(false);
         }
         Ok(())
     };
-    fleet.during(measure).await?;
+    fleet.with_simulation(measure).await?;
     drop(fleet);
-    scale::as_on_real_members(clusters, options, results).await
+    scale::repeat_on_fake_members(clusters, options, results).await
 }

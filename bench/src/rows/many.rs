@@ -25,7 +25,7 @@ fn apps(prefix: &str, count: usize) -> Vec<App> {
 
 fn spec(clusters: Value, canaries: usize) -> Value {
     let waves = json!([
-        { "name": "canary", "selector": Hub::last(canaries), "maxParallel": "100%" },
+        { "name": "canary", "selector": Hub::select_last(canaries), "maxParallel": "100%" },
         { "name": "rest", "approval": true, "maxParallel": "20%" },
     ]);
     json!({ "release": { "version": "1" }, "clusters": clusters, "waves": waves })
@@ -38,7 +38,7 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
     let hub = Hub::start(clusters, &[&large[..], &failing].concat(), POD_START).await?;
     hub.register().await?;
     let operator = hub.operator()?;
-    measure(&hub, &operator, &large, &failing, results).await.with_context(|| operator.tail())
+    measure(&hub, &operator, &large, &failing, results).await.with_context(|| operator.log_tail())
 }
 
 async fn measure(
@@ -53,7 +53,7 @@ async fn measure(
         hub.create_rollout(app, spec(json!({}), CANARIES)).await?;
     }
     for app in failing {
-        hub.create_rollout(app, spec(Hub::last(2), 1)).await?;
+        hub.create_rollout(app, spec(Hub::select_last(2), 1)).await?;
     }
     let is_waiting = |run: &Value| run["status"]["reason"] == "ApprovalNeeded";
     hub.until(large.len() + failing.len(), "FleetRun", is_waiting).await?;
@@ -63,7 +63,7 @@ async fn measure(
     results.add("many: reads a second while waiting", OURS, rates.others);
     results.add("many: watches renewed a second while waiting", OURS, rates.watches);
     results.add("many: sockets while waiting", OURS, operator.sockets() as f64);
-    results.add("many: peak MiB while waiting", OURS, operator.peak()?);
+    results.add("many: peak MiB while waiting", OURS, operator.peak_mib()?);
     let (namespace, name) = &large[0];
     results.add("many: s for status of all", OURS, hub.time_command(&["status", "-A"]).await?);
     results.add("many: s for why", OURS, hub.time_command(&["why", name, "-n", namespace]).await?);
@@ -80,7 +80,7 @@ async fn measure(
     results.add("many: s for all at once", OURS, began.elapsed().as_secs_f64());
     let is_everywhere = |(_, name): &App| hub.members.running(name, "1") == hub.size;
     ensure!(large.iter().all(is_everywhere), "a release has not reached every member");
-    results.add("many: peak MiB for all at once", OURS, operator.peak()?);
+    results.add("many: peak MiB for all at once", OURS, operator.peak_mib()?);
     Ok(())
 }
 

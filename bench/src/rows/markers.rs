@@ -6,8 +6,8 @@ use serde_json::json;
 use super::unique_value;
 use crate::{
     Options,
-    load::{LOAD, TestCluster, each, pod_name},
-    process::{MeasuredProcess, sibling},
+    load::{LOAD_NAMESPACE, TestCluster, for_each_concurrent, pod_name},
+    process::{MeasuredProcess, sibling_binary},
     results::{OURS, Results},
 };
 
@@ -23,14 +23,19 @@ fn start(
     ping: &str,
 ) -> anyhow::Result<Option<MeasuredProcess>> {
     let variables = [("MARKER_PODS", &*pods.to_string()), ("MARKER_WORK", work), ("MARKER_PING", ping)];
-    sibling(binary)
+    sibling_binary(binary)
         .map(|program| MeasuredProcess::start(&program, cluster.plane.kubeconfig(), &[], &variables))
         .transpose()
 }
 
 async fn ping(cluster: &TestCluster, pod: usize, value: &str) -> anyhow::Result<()> {
     cluster
-        .patch("Pod", LOAD, &pod_name(pod), json!({ "metadata": { "annotations": { "ping": value } } }))
+        .patch(
+            "Pod",
+            LOAD_NAMESPACE,
+            &pod_name(pod),
+            json!({ "metadata": { "annotations": { "ping": value } } }),
+        )
         .await
 }
 
@@ -41,7 +46,7 @@ pub async fn watch(
     options: &Options,
     results: &mut Results,
 ) -> anyhow::Result<()> {
-    let pod = cluster.api("Pod", LOAD).get(&pod_name(0)).await?;
+    let pod = cluster.api("Pod", LOAD_NAMESPACE).get(&pod_name(0)).await?;
     results.add("watch: bytes in a Pod", OURS, json!(pod).to_string().len() as f64);
     for _ in 0..options.runs {
         let value = unique_value();
@@ -60,13 +65,15 @@ pub async fn watch(
             );
             running.push((name, marker));
         }
-        let before = Vec::from_iter(running.iter().map(|(_, marker)| marker.cpu()));
-        each((0..pods).step_by(pods / updates).take(updates), async |pod| ping(cluster, pod, &value).await)
-            .await?;
+        let before = Vec::from_iter(running.iter().map(|(_, marker)| marker.cpu_micros()));
+        for_each_concurrent((0..pods).step_by(pods / updates).take(updates), async |pod| {
+            ping(cluster, pod, &value).await
+        })
+        .await?;
         for ((name, marker), before) in running.iter().zip(before) {
             marker.until_printed("ping", updates).await?;
-            results.add("watch: µs of CPU per update", name, (marker.cpu() - before) / updates as f64);
-            results.add("watch: peak MiB", name, marker.peak()?);
+            results.add("watch: µs of CPU per update", name, (marker.cpu_micros() - before) / updates as f64);
+            results.add("watch: peak MiB", name, marker.peak_mib()?);
         }
     }
     Ok(())

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{dashboard, fleet::Fleet};
 use crate::{
     Options,
-    load::{LOAD, TestCluster, each},
+    load::{LOAD_NAMESPACE, TestCluster, for_each_concurrent},
     process::MeasuredProcess,
     proxy::HOME,
     results::{OURS, Results},
@@ -27,11 +27,11 @@ pub async fn storage(clusters: usize, options: &Options, results: &mut Results) 
     let process = MeasuredProcess::fairlead(fleet.hub.plane.kubeconfig(), &["--roles=fleet"])?;
     let release_all = async {
         for _ in 0..RELEASES {
-            fleet.release().await.with_context(|| process.tail())?;
+            fleet.release().await.with_context(|| process.log_tail())?;
         }
         Ok(())
     };
-    fleet.during(release_all).await?;
+    fleet.with_simulation(release_all).await?;
 
     let mut originals = Vec::new();
     for kind in ["FleetRollout", "FleetRecord", "FleetRun"] {
@@ -58,15 +58,16 @@ pub async fn storage(clusters: usize, options: &Options, results: &mut Results) 
         page["spec"]["clusters"] = json!(encode_page(&renamed)?);
         originals.push(("FleetRecordPage", page));
     }
-    let hub = TestCluster::start(false).await?;
+    let hub = TestCluster::start().await?;
     let before = etcd_bytes(&hub).await?;
-    each(0..ROLLOUTS, async |number| copy(&hub, &format!("web{number}"), &originals).await).await?;
+    for_each_concurrent(0..ROLLOUTS, async |number| copy(&hub, &format!("web{number}"), &originals).await)
+        .await?;
     results.add("record: MiB of etcd", OURS, (etcd_bytes(&hub).await? - before) / f64::from(1 << 20));
     let largest = originals.iter().map(|(_, object)| object.to_string().len()).max();
     results.add("record: KiB in the largest object", OURS, largest.map(|bytes| bytes as f64 / 1024.0));
 
-    each(0..members.len(), async |index| {
-        hub.create("SveltosCluster", LOAD, &members[index], json!({ "spec": {} })).await
+    for_each_concurrent(0..members.len(), async |index| {
+        hub.create("SveltosCluster", LOAD_NAMESPACE, &members[index], json!({ "spec": {} })).await
     })
     .await?;
     dashboard::pages(&hub, "web0", &members[0], options, results).await
@@ -78,7 +79,7 @@ fn renamed(cluster: &ClusterRecord, page: usize) -> ClusterRecord {
     for text in [&mut copy.id, &mut copy.member.name, &mut copy.member.uid] {
         *text += &format!("-{page}");
     }
-    copy.member.namespace = LOAD.into();
+    copy.member.namespace = LOAD_NAMESPACE.into();
     copy
 }
 
@@ -103,12 +104,12 @@ async fn copy(hub: &TestCluster, rollout: &str, originals: &[(&str, Value)]) -> 
             "FleetRecordPage" => copy["spec"]["rollout"] = rollout.into(),
             _ => {}
         }
-        hub.create(kind, LOAD, &name, copy).await?;
+        hub.create(kind, LOAD_NAMESPACE, &name, copy).await?;
         if !status.is_null() {
-            hub.patch(kind, LOAD, &name, json!({ "status": status })).await?;
+            hub.patch(kind, LOAD_NAMESPACE, &name, json!({ "status": status })).await?;
         }
         if uid.is_none() {
-            uid = hub.api(kind, LOAD).get(&name).await?.uid();
+            uid = hub.api(kind, LOAD_NAMESPACE).get(&name).await?.uid();
         }
     }
     Ok(())

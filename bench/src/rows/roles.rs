@@ -10,22 +10,23 @@ use fairlead_testkit::Proxy;
 use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
-use super::{rollouts::KUBERIK, unique_value};
+use super::{rollouts::KUBERIK_FLAGS, unique_value};
 use crate::{
     Options,
-    load::{LOAD, TestCluster, deployment, pod_name, until},
+    load::{LOAD_NAMESPACE, TestCluster, deployment, pod_name, until},
     process::{MeasuredProcess, TIMEOUT},
     results::{OURS, Results, quantile},
 };
 
-const SVELTOS: [&str; 3] =
+const SVELTOS_FLAGS: [&str; 3] =
     ["--health-addr=127.0.0.1:0", "--diagnostics-address=127.0.0.1:0", "--insecure-diagnostics"];
-const REPORTS: &str = "projectsveltos";
-/// A program gives this many samples, or as many as it can in this time, and at least three.
-const SAMPLES: (usize, Duration) = (200, Duration::from_secs(20));
+const REPORT_NAMESPACE: &str = "projectsveltos";
+/// Sampling stops at this many samples or after `SAMPLING_TIME`, but not before there are three.
+const MAX_SAMPLES: usize = 200;
+const SAMPLING_TIME: Duration = Duration::from_secs(20);
 const REST: Duration = Duration::from_secs(20);
 
-fn peer(
+fn start_peer(
     cluster: &TestCluster,
     program: &Option<impl AsRef<Path>>,
     arguments: &[&str],
@@ -41,8 +42,8 @@ async fn restart_one(cluster: &TestCluster, process: &MeasuredProcess) -> anyhow
     let name = format!("z-{}", unique_value());
     let mut web = deployment(0, json!([{ "secretRef": { "name": "secret-00000" } }]));
     web["metadata"] = json!({ "annotations": { "reloader.stakater.com/auto": "true" } });
-    cluster.create("Deployment", LOAD, &name, web).await?;
-    let mut seen = cluster.watch("Deployment", LOAD, &format!("metadata.name={name}")).await?;
+    cluster.create("Deployment", LOAD_NAMESPACE, &name, web).await?;
+    let mut seen = cluster.watch("Deployment", LOAD_NAMESPACE, &format!("metadata.name={name}")).await?;
     let began = Instant::now();
     loop {
         let restart = until(&mut seen, |web| web["metadata"]["generation"] != 1);
@@ -50,15 +51,20 @@ async fn restart_one(cluster: &TestCluster, process: &MeasuredProcess) -> anyhow
             break outcome?;
         }
         anyhow::ensure!(
-            began.elapsed() < TIMEOUT && process.peak().is_ok(),
+            began.elapsed() < TIMEOUT && process.peak_mib().is_ok(),
             "nothing was restarted:\n{}",
-            process.tail()
+            process.log_tail()
         );
         cluster
-            .patch("Secret", LOAD, "secret-00000", json!({ "stringData": { "other": unique_value() } }))
+            .patch(
+                "Secret",
+                LOAD_NAMESPACE,
+                "secret-00000",
+                json!({ "stringData": { "other": unique_value() } }),
+            )
             .await?;
     }
-    Ok(cluster.api("Deployment", LOAD).delete(&name, &Default::default()).await.map(drop)?)
+    Ok(cluster.api("Deployment", LOAD_NAMESPACE).delete(&name, &Default::default()).await.map(drop)?)
 }
 
 pub async fn reload(cluster: &TestCluster, options: &Options, results: &mut Results) -> anyhow::Result<()> {
@@ -66,25 +72,26 @@ pub async fn reload(cluster: &TestCluster, options: &Options, results: &mut Resu
         let process = if name == OURS {
             Some(MeasuredProcess::fairlead(cluster.plane.kubeconfig(), &["--roles=reload"])?)
         } else {
-            peer(cluster, &options.stakater, &[])?
+            start_peer(cluster, &options.stakater, &[])?
         };
         if let Some(process) = &process {
             restart_one(cluster, process).await?;
         }
-        results.add("reload: peak MiB", name, process.map(|process| process.peak()).transpose()?);
+        results.add("reload: peak MiB", name, process.map(|process| process.peak_mib()).transpose()?);
     }
     Ok(())
 }
 
-/// An EventSource whose Lua selects the Pods with a label that only this one's samples set.
-struct Alarm<'a> {
+/// An EventSource that measures how fast a change of a Pod reaches its report.
+/// It selects a label that only this probe sets.
+struct EventProbe<'a> {
     cluster: &'a TestCluster,
     name: String,
     reports: futures::stream::BoxStream<'static, Value>,
-    is_raised: bool,
+    is_matching: bool,
 }
 
-impl<'a> Alarm<'a> {
+impl<'a> EventProbe<'a> {
     async fn set_up(cluster: &'a TestCluster) -> anyhow::Result<Self> {
         let name = format!("alarm-{}", unique_value());
         let script =
@@ -93,23 +100,27 @@ impl<'a> Alarm<'a> {
         let metadata = json!({ "annotations": { "projectsveltos.io/deployed-by-sveltos": "ok" } });
         cluster.create("EventSource", "", &name, json!({ "metadata": metadata, "spec": spec })).await?;
         let reports =
-            Box::pin(cluster.watch("EventReport", REPORTS, &format!("metadata.name={name}")).await?);
-        Ok(Self { cluster, name, reports, is_raised: false })
+            Box::pin(cluster.watch("EventReport", REPORT_NAMESPACE, &format!("metadata.name={name}")).await?);
+        Ok(Self { cluster, name, reports, is_matching: false })
     }
 
     /// Changes one Pod, and returns the milliseconds until the report has followed.
     async fn toggle(&mut self) -> anyhow::Result<f64> {
-        self.is_raised ^= true;
+        self.is_matching = !self.is_matching;
         let began = Instant::now();
-        let labels = json!({ "alarm": self.is_raised.then_some(&self.name) });
-        let follows = |report: &Value| report["spec"]["matchingResources"][0].is_object() == self.is_raised;
+        let labels = json!({ "alarm": self.is_matching.then_some(&self.name) });
+        let follows = |report: &Value| report["spec"]["matchingResources"][0].is_object() == self.is_matching;
         let pod = pod_name(1);
         let change = json!({ "metadata": { "labels": labels } });
-        tokio::try_join!(self.cluster.patch("Pod", LOAD, &pod, change), until(&mut self.reports, follows))?;
+        tokio::try_join!(
+            self.cluster.patch("Pod", LOAD_NAMESPACE, &pod, change),
+            until(&mut self.reports, follows)
+        )?;
         Ok(began.elapsed().as_secs_f64() * 1e3)
     }
 
-    /// Two writes that each reach a watcher: a Pod's, and then the report's. No agent may be running.
+    /// The shortest possible delay: a write to a Pod and then to the report, each until a watcher sees it.
+    /// No agent may be running.
     async fn floor(
         &mut self,
         pods: &mut (impl futures::Stream<Item = Value> + Unpin),
@@ -119,16 +130,19 @@ impl<'a> Alarm<'a> {
         let pod = pod_name(1);
         let change = json!({ "metadata": { "labels": { "floor": value } } });
         let has_it = |seen: &Value| seen["metadata"]["labels"]["floor"] == value;
-        tokio::try_join!(self.cluster.patch("Pod", LOAD, &pod, change.clone()), until(pods, has_it))?;
         tokio::try_join!(
-            self.cluster.patch("EventReport", REPORTS, &self.name, change),
+            self.cluster.patch("Pod", LOAD_NAMESPACE, &pod, change.clone()),
+            until(pods, has_it)
+        )?;
+        tokio::try_join!(
+            self.cluster.patch("EventReport", REPORT_NAMESPACE, &self.name, change),
             until(&mut self.reports, has_it)
         )?;
         Ok(began.elapsed().as_secs_f64() * 1e3)
     }
 
     async fn remove(self) -> anyhow::Result<()> {
-        for (kind, namespace) in [("EventSource", ""), ("EventReport", REPORTS)] {
+        for (kind, namespace) in [("EventSource", ""), ("EventReport", REPORT_NAMESPACE)] {
             self.cluster
                 .patch(kind, namespace, &self.name, json!({ "metadata": { "finalizers": null } }))
                 .await?;
@@ -138,7 +152,7 @@ impl<'a> Alarm<'a> {
     }
 }
 
-/// The pauses are random, so that a program which polls is met at every point of its period.
+/// Samples `measure`. The pauses are random, so that samples fall on every point of a polling program's period.
 async fn sample(
     name: &'static str,
     results: &mut Results,
@@ -146,9 +160,10 @@ async fn sample(
 ) -> anyhow::Result<()> {
     let began = Instant::now();
     let mut times = Vec::new();
-    while times.len() < 3 || (times.len() < SAMPLES.0 && began.elapsed() < SAMPLES.1) {
-        times.push(measure().await?);
-        sleep(Duration::from_secs_f64(fastrand::f64() * times[times.len() - 1].min(3000.0) / 1e3)).await;
+    while times.len() < 3 || (times.len() < MAX_SAMPLES && began.elapsed() < SAMPLING_TIME) {
+        let milliseconds = measure().await?;
+        times.push(milliseconds);
+        sleep(Duration::from_secs_f64(fastrand::f64() * milliseconds.min(3000.0) / 1e3)).await;
     }
     results.add("events: median ms", name, quantile(&times, 0.5));
     results.add("events: p99 ms", name, quantile(&times, 0.99));
@@ -161,21 +176,22 @@ pub async fn events(cluster: &TestCluster, options: &Options, results: &mut Resu
         let process = if name == OURS {
             Some(MeasuredProcess::fairlead(cluster.plane.kubeconfig(), &["--roles=agent"])?)
         } else {
-            peer(cluster, &options.sveltos, &SVELTOS)?
+            start_peer(cluster, &options.sveltos, &SVELTOS_FLAGS)?
         };
         let Some(process) = process else {
             results.add("events: p99 ms", name, None);
             continue;
         };
-        let mut alarm = Alarm::set_up(cluster).await?;
-        alarm.toggle().await.with_context(|| process.tail())?;
-        sample(name, results, async || alarm.toggle().await).await?;
+        let mut probe = EventProbe::set_up(cluster).await?;
+        probe.toggle().await.with_context(|| process.log_tail())?;
+        sample(name, results, async || probe.toggle().await).await?;
         drop(process);
         if name == OURS {
-            let mut pods = cluster.watch("Pod", LOAD, &format!("metadata.name={}", pod_name(1))).await?;
-            sample("the floor", results, async || alarm.floor(&mut pods).await).await?;
+            let mut pods =
+                cluster.watch("Pod", LOAD_NAMESPACE, &format!("metadata.name={}", pod_name(1))).await?;
+            sample("the floor", results, async || probe.floor(&mut pods).await).await?;
         }
-        alarm.remove().await?;
+        probe.remove().await?;
     }
     Ok(())
 }
@@ -193,9 +209,9 @@ pub async fn together(cluster: &TestCluster, options: &Options, results: &mut Re
             ),
             false => {
                 let peers = [
-                    peer(cluster, &options.stakater, &[])?,
-                    peer(cluster, &options.sveltos, &SVELTOS)?,
-                    peer(cluster, &options.kuberik, &KUBERIK)?,
+                    start_peer(cluster, &options.stakater, &[])?,
+                    start_peer(cluster, &options.sveltos, &SVELTOS_FLAGS)?,
+                    start_peer(cluster, &options.kuberik, &KUBERIK_FLAGS)?,
                 ];
                 ("the three", peers.into_iter().collect())
             }
@@ -204,21 +220,25 @@ pub async fn together(cluster: &TestCluster, options: &Options, results: &mut Re
             results.add(measure, name, None);
             continue;
         };
-        let mut alarm = Alarm::set_up(cluster).await?;
-        tokio::try_join!(alarm.toggle(), restart_one(cluster, &processes[0]))?;
-        results.add(measure, name, processes.iter().map(MeasuredProcess::peak).sum::<anyhow::Result<f64>>()?);
+        let mut probe = EventProbe::set_up(cluster).await?;
+        tokio::try_join!(probe.toggle(), restart_one(cluster, &processes[0]))?;
+        results.add(
+            measure,
+            name,
+            processes.iter().map(MeasuredProcess::peak_mib).sum::<anyhow::Result<f64>>()?,
+        );
         drop(processes);
-        alarm.remove().await?;
+        probe.remove().await?;
     }
 
-    // Apart from the above, since the proxy that counts speaks no TLS.
+    // Requests are counted in a separate run, because the counting proxy does not use TLS.
     let proxy = Proxy::start(&cluster.plane).await?;
-    let mut alarm = Alarm::set_up(cluster).await?;
+    let mut probe = EventProbe::set_up(cluster).await?;
     let process = MeasuredProcess::fairlead(
         proxy.kubeconfig(),
         &["--leader-elect", "-n", &cluster.plane.namespace("home").await?],
     )?;
-    tokio::try_join!(alarm.toggle(), restart_one(cluster, &process))?;
+    tokio::try_join!(probe.toggle(), restart_one(cluster, &process))?;
     sleep(Duration::from_secs(3)).await;
     let before = proxy.requests().len();
     sleep(REST).await;
@@ -232,5 +252,5 @@ pub async fn together(cluster: &TestCluster, options: &Options, results: &mut Re
         others.inspect(|request| eprintln!("{request:?}")).count() as f64,
     );
     drop(process);
-    alarm.remove().await
+    probe.remove().await
 }

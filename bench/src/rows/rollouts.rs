@@ -7,12 +7,12 @@ use serde_json::json;
 
 use crate::{
     Options,
-    load::{TestCluster, each, until},
+    load::{TestCluster, for_each_concurrent, until},
     process::MeasuredProcess,
     results::{OURS, Results},
 };
 
-pub const KUBERIK: [&str; 2] = ["--health-probe-bind-address=0", "--zap-devel=false"];
+pub const KUBERIK_FLAGS: [&str; 2] = ["--health-probe-bind-address=0", "--zap-devel=false"];
 const PER_NAMESPACE: usize = 10;
 
 fn namespace(number: usize) -> String {
@@ -50,14 +50,14 @@ async fn fill(cluster: &TestCluster, rollouts: usize) -> anyhow::Result<()> {
         }
         Ok(())
     };
-    each(0..rollouts / PER_NAMESPACE, team).await
+    for_each_concurrent(0..rollouts / PER_NAMESPACE, team).await
 }
 
 /// What one release to every Rollout took.
 struct Cost {
-    /// Until every history has the tag.
+    /// The time until every Rollout's history has the tag.
     seconds: f64,
-    /// Until it has also written its Events.
+    /// The time until the program has also written its Events, and is idle.
     seconds_to_rest: f64,
     requests: usize,
 }
@@ -85,7 +85,7 @@ async fn publish(
     let mut done = HashSet::new();
     let began = Instant::now();
     let status = json!({ "status": { "latestRef": { "name": "127.0.0.1:1/web", "tag": tag } } });
-    let patch_policies = each(0..rollouts / PER_NAMESPACE, async |number| {
+    let patch_policies = for_each_concurrent(0..rollouts / PER_NAMESPACE, async |number| {
         cluster.patch("ImagePolicy", &namespace(number), "web", status.clone()).await
     });
     let all_deployed = until(&mut seen, |rollout| {
@@ -107,19 +107,21 @@ pub async fn release(rollouts: usize, options: &Options, results: &mut Results) 
             results.add("rollouts: s", name, None);
             continue;
         }
-        let cluster = TestCluster::start(true).await?;
+        let cluster = TestCluster::start_with_audit().await?;
         fill(&cluster, rollouts).await?;
         let process = match options.kuberik.as_ref().filter(|_| name != OURS) {
-            Some(program) => MeasuredProcess::start(program, cluster.plane.kubeconfig(), &KUBERIK, &[])?,
+            Some(program) => {
+                MeasuredProcess::start(program, cluster.plane.kubeconfig(), &KUBERIK_FLAGS, &[])?
+            }
             None => MeasuredProcess::fairlead(cluster.plane.kubeconfig(), &["--roles=rollouts"])?,
         };
-        // The first includes the start.
-        publish(&cluster, &process, rollouts, "0").await.with_context(|| process.tail())?;
+        // The first release is not measured, because it includes the program's start.
+        publish(&cluster, &process, rollouts, "0").await.with_context(|| process.log_tail())?;
         for run in 1..=options.runs {
             let Cost { seconds, seconds_to_rest, requests } =
                 publish(&cluster, &process, rollouts, &run.to_string())
                     .await
-                    .with_context(|| process.tail())?;
+                    .with_context(|| process.log_tail())?;
             results.add("rollouts: s", name, seconds);
             results.add("rollouts: s until at rest", name, seconds_to_rest);
             results.add("rollouts: requests for each", name, requests as f64 / rollouts as f64);

@@ -29,15 +29,15 @@ pub fn rollback() -> Value {
 pub async fn release(clusters: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {
     let hub = Hub::start(clusters, &["web", "small", floor::APP].map(app), POD_START).await?;
     let floor = floor::measure(&hub.members.kubeconfigs(), clusters / BATCHES).await?;
-    let mut operator = idle(&hub, results).await?;
+    let mut operator = measure_idle(&hub, results).await?;
 
-    create_rollouts(&hub).await.with_context(|| operator.tail())?;
+    create_rollouts(&hub).await.with_context(|| operator.log_tail())?;
     for _ in 0..options.runs {
         hub.until_quiet().await?;
-        release_and_roll_back(&hub, &operator, results).await.with_context(|| operator.tail())?;
+        release_and_roll_back(&hub, &operator, results).await.with_context(|| operator.log_tail())?;
         results.add("scale: s for the release", "the floor", floor);
         hub.until_quiet().await?;
-        results.add("scale: peak MiB", OURS, operator.peak()?);
+        results.add("scale: peak MiB", OURS, operator.peak_mib()?);
         for (measure, command) in [
             ("scale: s for status", "status"),
             ("scale: s for why", "why"),
@@ -53,7 +53,7 @@ pub async fn release(clusters: usize, options: &Options, results: &mut Results) 
 /// Creates one rollout for all members and one for the last member, each with the release that already runs.
 pub async fn create_rollouts(hub: &Hub) -> anyhow::Result<()> {
     let waves = json!([{ "name": "all", "maxParallel": hub.size / BATCHES }]);
-    for (name, selector) in [("web", json!({})), ("small", Hub::last(1))] {
+    for (name, selector) in [("web", json!({})), ("small", Hub::select_last(1))] {
         let spec = json!({ "release": { "version": "0" }, "clusters": selector, "waves": waves });
         hub.create_rollout(&app(name), spec).await?;
         hub.until_released(name, "0").await?;
@@ -62,22 +62,22 @@ pub async fn create_rollouts(hub: &Hub) -> anyhow::Result<()> {
 }
 
 /// Registers the members, and returns an operator that has connected them.
-async fn idle(hub: &Hub, results: &mut Results) -> anyhow::Result<MeasuredProcess> {
+async fn measure_idle(hub: &Hub, results: &mut Results) -> anyhow::Result<MeasuredProcess> {
     let alone = hub.operator()?;
     alone.until_idle().await;
-    let base = alone.private();
+    let base = alone.private_mib();
     drop(alone);
     hub.register().await?;
     let operator = hub.operator()?;
     let began = Instant::now();
-    hub.until_all_are_ready().await.with_context(|| operator.tail())?;
+    hub.until_all_are_ready().await.with_context(|| operator.log_tail())?;
     results.add("scale: s until new members are ready", OURS, began.elapsed().as_secs_f64());
     let rates = hub.rates(&operator).await;
     results.add("scale: % of a core for idle members", OURS, rates.percent_of_core);
     results.add(
         "scale: KiB for an idle member",
         OURS,
-        (operator.private() - base) * 1024.0 / hub.size as f64,
+        (operator.private_mib() - base) * 1024.0 / hub.size as f64,
     );
     results.add("scale: sockets for an idle member", OURS, operator.sockets() as f64 / hub.size as f64);
     Ok(operator)
@@ -91,7 +91,7 @@ async fn release_and_roll_back(
     let version = unique_value();
     let bytes = hub.written_bytes().await?;
     let requests = hub.members.requests();
-    let cpu = operator.cpu();
+    let cpu = operator.cpu_micros();
     let began = Instant::now();
     hub.release(&app("web"), &version).await?;
     results.add("scale: s for the release", OURS, began.elapsed().as_secs_f64());
@@ -102,7 +102,7 @@ async fn release_and_roll_back(
     hub.until_released("web", "0").await?;
     results.add("scale: s for its rollback", OURS, began.elapsed().as_secs_f64());
     ensure!(hub.members.running("web", "0") == hub.size, "the rollback has not reached every member");
-    results.add("scale: s of CPU for both", OURS, (operator.cpu() - cpu) / 1e6);
+    results.add("scale: s of CPU for both", OURS, (operator.cpu_micros() - cpu) / 1e6);
     let others = hub.members.requests().others - requests.others;
     results.add("scale: requests to a member for both", OURS, others as f64 / hub.size as f64);
     results.add(
@@ -132,8 +132,8 @@ async fn restart(
     Ok(operator)
 }
 
-/// The work of the row `fleet` on fake members, to show how far they stand for real ones.
-pub async fn as_on_real_members(
+/// Repeats the row `fleet` on fake members, to show how closely they match real ones.
+pub async fn repeat_on_fake_members(
     clusters: usize,
     options: &Options,
     results: &mut Results,
@@ -151,17 +151,18 @@ pub async fn as_on_real_members(
     };
     for _ in 0..options.runs {
         let operator = hub.operator()?;
-        hub.release(&web, &unique_value()).await.with_context(|| operator.tail())?;
+        hub.release(&web, &unique_value()).await.with_context(|| operator.log_tail())?;
         hub.until_quiet().await?;
-        let before = [requests(), operator.cpu()];
+        let requests_before = requests();
+        let cpu_before = operator.cpu_micros();
         hub.release(&web, &unique_value()).await?;
-        results.add("fleet: requests for a cluster", FAKE, (requests() - before[0]) / clusters as f64);
+        results.add("fleet: requests for a cluster", FAKE, (requests() - requests_before) / clusters as f64);
         results.add(
             "fleet: ms of CPU for a cluster",
             FAKE,
-            (operator.cpu() - before[1]) / 1e3 / clusters as f64,
+            (operator.cpu_micros() - cpu_before) / 1e3 / clusters as f64,
         );
-        results.add("fleet: peak MiB", FAKE, operator.peak()?);
+        results.add("fleet: peak MiB", FAKE, operator.peak_mib()?);
     }
     Ok(())
 }

@@ -17,7 +17,7 @@ use crate::{
 const REPLICAS: [&str; 3] = ["the leader of three", "the first follower", "the second follower"];
 const ALL: &str = "three replicas";
 
-/// The leader comes first.
+/// Starts a hub and three replicas. The first replica is the leader.
 async fn start(clusters: usize) -> anyhow::Result<(Hub, Vec<MeasuredProcess>)> {
     let hub = Hub::start(clusters, &["web", "small"].map(app), POD_START).await?;
     let mut replicas = Vec::new();
@@ -30,34 +30,34 @@ async fn start(clusters: usize) -> anyhow::Result<(Hub, Vec<MeasuredProcess>)> {
         replicas.push(replica);
     }
     hub.register().await?;
-    hub.until_all_are_ready().await.with_context(|| tails(&replicas))?;
-    create_rollouts(&hub).await.with_context(|| tails(&replicas))?;
+    hub.until_all_are_ready().await.with_context(|| log_tails(&replicas))?;
+    create_rollouts(&hub).await.with_context(|| log_tails(&replicas))?;
     hub.until_quiet().await?;
     Ok((hub, replicas))
 }
 
-fn tails(replicas: &[MeasuredProcess]) -> String {
-    Vec::from_iter(replicas.iter().map(MeasuredProcess::tail)).join("\n\n")
+fn log_tails(replicas: &[MeasuredProcess]) -> String {
+    Vec::from_iter(replicas.iter().map(MeasuredProcess::log_tail)).join("\n\n")
 }
 
-/// Its figures stand beside those of one process in the row `scale`.
-pub async fn share(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
+/// Measures a release and its rollback, under the same names as the row `scale`, for comparison with one process.
+pub async fn release(clusters: usize, results: &mut Results) -> anyhow::Result<()> {
     let (hub, replicas) = start(clusters).await?;
-    let cpu = Vec::from_iter(replicas.iter().map(MeasuredProcess::cpu));
+    let cpu = Vec::from_iter(replicas.iter().map(MeasuredProcess::cpu_micros));
     let began = Instant::now();
-    hub.release(&app("web"), &unique_value()).await.with_context(|| tails(&replicas))?;
+    hub.release(&app("web"), &unique_value()).await.with_context(|| log_tails(&replicas))?;
     results.add("scale: s for the release", ALL, began.elapsed().as_secs_f64());
     let began = Instant::now();
     hub.request(&app("web"), rollback()).await?;
-    hub.until_released("web", "0").await.with_context(|| tails(&replicas))?;
+    hub.until_released("web", "0").await.with_context(|| log_tails(&replicas))?;
     results.add("scale: s for its rollback", ALL, began.elapsed().as_secs_f64());
     ensure!(hub.members.running("web", "0") == hub.size, "the rollback has not reached every member");
     for ((replica, name), before) in replicas.iter().zip(REPLICAS).zip(cpu) {
-        results.add("scale: s of CPU for both", name, (replica.cpu() - before) / 1e6);
+        results.add("scale: s of CPU for both", name, (replica.cpu_micros() - before) / 1e6);
     }
     hub.until_quiet().await?;
     for (replica, name) in replicas.iter().zip(REPLICAS) {
-        results.add("scale: peak MiB", name, replica.peak()?);
+        results.add("scale: peak MiB", name, replica.peak_mib()?);
     }
     Ok(())
 }
@@ -84,7 +84,7 @@ pub async fn fail_over(clusters: usize, results: &mut Results) -> anyhow::Result
     hub.request(&web, rollback()).await?;
     poll("a third of the rollback", || is_under_way("0")).await?;
     replicas.remove(0);
-    hub.until_released("web", "0").await.with_context(|| tails(&replicas))?;
+    hub.until_released("web", "0").await.with_context(|| log_tails(&replicas))?;
     results.add("failover: s for a rollback that loses the leader", OURS, began.elapsed().as_secs_f64());
     ensure!(hub.members.running("web", "0") == hub.size, "the rollback has not reached every member");
     let writes = hub.members.image_changes("web") - writes;

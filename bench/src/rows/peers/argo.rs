@@ -29,7 +29,7 @@ impl Program for ArgoRollouts<'_> {
 
     async fn start(&self, cluster: &Cluster) -> anyhow::Result<Running> {
         let programs = self.0.join("bin").canonicalize()?;
-        // The plugin gets the controller's rate limit. Its own, 5 requests a second, would set the pace.
+        // The plugin gets the controller's rate limit. Its default of 5 requests a second would be the bottleneck.
         let plugins = json!([{
             "name": PLUGIN,
             "location": format!("file://{}/gatewayapi", programs.display()),
@@ -38,7 +38,7 @@ impl Program for ArgoRollouts<'_> {
         let settings = json!({ "data": { "trafficRouterPlugins": plugins.to_string() } });
         cluster.create("Namespace", "", OWN_NAMESPACE, json!({})).await?;
         cluster.create("ConfigMap", OWN_NAMESPACE, "argo-rollouts-config", settings).await?;
-        // It copies the plugin into its working directory.
+        // The controller copies the plugin into its working directory.
         let files = Scratch::new()?;
         let arguments: [&str; 5] = [
             &format!("--chdir={}", files.path("").display()),
@@ -66,7 +66,7 @@ impl Program for ArgoRollouts<'_> {
             "canaryService": canary,
             "trafficRouting": { "plugins": { PLUGIN: { "httpRoute": name, "namespace": NAMESPACE } } },
             "steps": steps.as_flattened(),
-            // With 0 it does not stop the old Pods.
+            // With 0, the controller does not stop the old Pods.
             "scaleDownDelaySeconds": 1,
         });
         cluster.create(Self::KIND, NAMESPACE, name, rollout).await

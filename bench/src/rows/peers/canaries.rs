@@ -11,15 +11,12 @@ use futures::{StreamExt, future::try_join_all};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use super::{
-    FIRST_VERSION, NAMESPACE, Running, SETTLE_TIME, argo::ArgoRollouts, cluster::Cluster, fairlead::Fairlead,
-    flagger::Flagger, peak,
-};
-use crate::{Options, results::Results};
+use super::{FIRST_VERSION, NAMESPACE, Running, SETTLE_TIME, cluster::Cluster, total_peak_mib};
+use crate::results::Results;
 
 pub(super) const REPLICAS: usize = 4;
 pub(super) const WEIGHTS: [u64; 2] = [25, 50];
-/// At each weight. Flagger has no shorter interval.
+/// How long a canary stays at each weight. Flagger allows no shorter interval.
 pub(super) const PAUSE: Duration = Duration::from_secs(10);
 /// A pause may count from a time in whole seconds, or from before the route is written.
 const PAUSE_TOLERANCE: Duration = Duration::from_secs(2);
@@ -34,7 +31,7 @@ pub(super) trait Program {
 
     fn crds(&self) -> anyhow::Result<Vec<CustomResourceDefinition>>;
     async fn start(&self, cluster: &Cluster) -> anyhow::Result<Running>;
-    /// Has the first version of one service deployed.
+    /// Deploys the first version of one service.
     async fn install(&self, cluster: &Cluster, name: &str) -> anyhow::Result<()>;
     async fn release(&self, cluster: &Cluster, name: &str, version: &str) -> anyhow::Result<()>;
     /// Whether an object of that kind reports success.
@@ -62,7 +59,7 @@ pub(super) async fn create_route(cluster: &Cluster, name: &str, services: &[&str
     cluster.create(ROUTE, NAMESPACE, name, json!({ "spec": spec })).await
 }
 
-/// The canary's percentage of a route. Every program ends that Service's name alike.
+/// The canary's percentage of a route's traffic. Every program gives the canary's Service the suffix `-canary`.
 fn canary_weight(route: &Value) -> u64 {
     let backends = || route["spec"]["rules"][0]["backendRefs"].as_array().into_iter().flatten();
     let weight = |backend: &Value| backend["weight"].as_u64().unwrap_or(1);
@@ -76,7 +73,7 @@ fn canary_weight(route: &Value) -> u64 {
 struct History(Vec<(u64, Instant)>);
 
 impl History {
-    fn note(&mut self, weight: u64) {
+    fn record(&mut self, weight: u64) {
         if self.0.last().map_or(0, |(last, _)| *last) != weight {
             self.0.push((weight, Instant::now()));
         }
@@ -86,7 +83,7 @@ impl History {
         matches!(self.0.last(), Some((0, _)))
     }
 
-    /// Fails unless it began with each weight in turn, and kept it for the pause.
+    /// Fails unless the canary got each of `WEIGHTS` in turn, and kept each for the pause.
     fn check(&self) -> anyhow::Result<()> {
         let weights = Vec::from_iter(self.0.iter().map(|(weight, _)| *weight));
         ensure!(weights.starts_with(&WEIGHTS), "a canary had the weights {weights:?}");
@@ -103,7 +100,7 @@ async fn follow_routes(cluster: &Cluster, count: usize) -> anyhow::Result<Vec<Hi
     let mut histories = HashMap::<String, History>::new();
     let mut routes = cluster.watch(ROUTE, NAMESPACE, "").await?;
     while let Some(route) = routes.next().await {
-        histories.entry(route["metadata"]["name"].to_string()).or_default().note(canary_weight(&route));
+        histories.entry(route["metadata"]["name"].to_string()).or_default().record(canary_weight(&route));
         if histories.values().filter(|history| history.is_over()).count() == count {
             return Ok(histories.into_values().collect());
         }
@@ -163,22 +160,19 @@ async fn measure<P: Program>(
         }
         anyhow::Ok(())
     };
-    work.await.with_context(|| running.tails())?;
-    results.add("canaries: peak MiB", P::NAME, peak(&running.controllers)?);
+    work.await.with_context(|| running.log_tails())?;
+    results.add("canaries: peak MiB", P::NAME, total_peak_mib(&running.controllers)?);
     Ok(())
 }
 
 /// Measures a program if it was given. A failure is recorded, and does not stop the others.
-async fn try_program<P: Program>(program: Option<P>, services: usize, runs: usize, results: &mut Results) {
+pub(super) async fn try_program<P: Program>(
+    program: Option<P>,
+    services: usize,
+    runs: usize,
+    results: &mut Results,
+) {
     let Some(program) = program else { return results.add(TIME, P::NAME, None) };
     let outcome = measure(&program, services, runs, results).await.context(P::NAME);
     results.record_failure(outcome);
-}
-
-pub async fn release(services: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {
-    let Options { peers, runs, .. } = options;
-    try_program(Some(Fairlead), services, *runs, results).await;
-    try_program(peers.argo_rollouts.as_deref().map(ArgoRollouts), services, *runs, results).await;
-    try_program(peers.flagger.as_deref().map(Flagger), services, *runs, results).await;
-    Ok(())
 }

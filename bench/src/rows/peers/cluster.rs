@@ -40,15 +40,15 @@ impl Deref for Cluster {
 }
 
 impl Cluster {
-    /// It has no controller manager, so a Deployment that is stored here for the members makes no Pods.
+    /// A cluster without a controller manager, so that a Deployment that is stored here for the members gets no Pods.
     pub async fn hub(crds: Vec<CustomResourceDefinition>) -> anyhow::Result<Self> {
-        Self::on(ControlPlane::builder().crds(crds).audit().start().await?, JoinSet::new()).await
+        Self::new(ControlPlane::builder().crds(crds).audit().start().await?, JoinSet::new()).await
     }
 
     pub async fn with_node(crds: Vec<CustomResourceDefinition>) -> anyhow::Result<Self> {
         let plane = ControlPlane::builder().crds(crds).audit().controller_manager().start().await?;
         let mut config = plane.config()?;
-        // Otherwise its requests would look like Fairlead's.
+        // Without its own user agent, the node's requests would look like Fairlead's.
         config.headers.push((USER_AGENT, HeaderValue::from_static(NODE_AGENT)));
         let connection = fairlead_runtime::Cluster::connect(config, Timeouts::default()).await?;
         let controller = SimulatedNode::new(|_| PodBehaviour::Run).register(&plane).await?;
@@ -59,11 +59,11 @@ impl Cluster {
                 eprintln!("the simulated node has stopped: {error}");
             }
         });
-        Self::on(plane, node).await
+        Self::new(plane, node).await
     }
 
-    async fn on(plane: ControlPlane, node: JoinSet<()>) -> anyhow::Result<Self> {
-        let inner = TestCluster::on(plane)?;
+    async fn new(plane: ControlPlane, node: JoinSet<()>) -> anyhow::Result<Self> {
+        let inner = TestCluster::new(plane)?;
         inner.create("Namespace", "", NAMESPACE, json!({})).await?;
         Ok(Self { _node: node, inner })
     }
@@ -88,14 +88,14 @@ impl Cluster {
         Ok(requests)
     }
 
-    /// Waits until `holds` has been true of `count` objects of a kind.
+    /// Waits until `predicate` has been true of `count` objects of a kind.
     pub async fn until(
         &self,
         count: usize,
         kind: &str,
-        holds: impl Fn(&Value) -> bool,
+        predicate: impl Fn(&Value) -> bool,
     ) -> anyhow::Result<()> {
-        self.until_count(count, kind, TIMEOUT, holds).await
+        self.until_count(count, kind, TIMEOUT, predicate).await
     }
 
     /// Waits until there are exactly `count` Pods, all ready and running this version.

@@ -31,7 +31,7 @@ impl Program for Flagger<'_> {
             "-mesh-provider=gatewayapi:v1",
             "-log-level=info",
             &format!("-port={}", free_port()?),
-            // It looks for a Prometheus at its start, although no Canary here has a metric.
+            // Flagger looks for a Prometheus at start-up, although no Canary here has a metric.
             "-metrics-server=http://127.0.0.1:1",
         ];
         Ok(Running::one(MeasuredProcess::start(&self.0.join("bin/flagger"), kubeconfig, &arguments, &[])?))

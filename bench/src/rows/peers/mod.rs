@@ -1,14 +1,14 @@
 //! Gives the same release to Fairlead and to other programs that do its job. Each gets new control planes.
 
 mod argo;
-pub mod canaries;
+mod canaries;
 mod cluster;
 mod fairlead;
 mod flagger;
 mod kubefleet;
 mod ocm;
 mod sveltos;
-pub mod waves;
+mod waves;
 
 use std::{
     fs,
@@ -21,7 +21,11 @@ use fairlead_testkit::{Gateway, Scratch, programs::Program, real};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use crate::process::MeasuredProcess;
+use self::{
+    argo::ArgoRollouts, fairlead::Fairlead, flagger::Flagger, kubefleet::KubeFleet, ocm::Ocm,
+    sveltos::Sveltos,
+};
+use crate::{Options, process::MeasuredProcess, results::Results};
 
 const NAMESPACE: &str = "shop";
 /// What is running before the first release that is measured.
@@ -29,7 +33,7 @@ const FIRST_VERSION: &str = "0";
 /// Requests are still counted for this long after a release, since some programs write their Events and status late.
 const SETTLE_TIME: Duration = Duration::from_secs(3);
 
-// Each has the peer's programs in `bin`, and the YAML files of its CRDs in `crds`.
+// Each directory has the peer's programs in `bin`, and the YAML files of its CRDs in `crds`.
 #[derive(clap::Args)]
 pub struct Directories {
     /// KubeFleet: has crds/, bin/hubagent and bin/memberagent
@@ -62,6 +66,29 @@ impl Directories {
     }
 }
 
+/// The row `waves`, for each program that releases to a fleet.
+pub async fn compare_waves(members: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {
+    let Options { peers, runs, .. } = options;
+    waves::try_program(Some(Fairlead), members, *runs, results).await;
+    waves::try_program(peers.kubefleet.as_deref().map(KubeFleet), members, *runs, results).await;
+    waves::try_program(peers.ocm.as_deref().map(Ocm), members, *runs, results).await;
+    waves::try_program(peers.sveltos_addons.as_deref().map(Sveltos), members, *runs, results).await;
+    Ok(())
+}
+
+/// The row `canaries`, for each program that shifts traffic.
+pub async fn compare_canaries(
+    services: usize,
+    options: &Options,
+    results: &mut Results,
+) -> anyhow::Result<()> {
+    let Options { peers, runs, .. } = options;
+    canaries::try_program(Some(Fairlead), services, *runs, results).await;
+    canaries::try_program(peers.argo_rollouts.as_deref().map(ArgoRollouts), services, *runs, results).await;
+    canaries::try_program(peers.flagger.as_deref().map(Flagger), services, *runs, results).await;
+    Ok(())
+}
+
 /// A program's processes.
 struct Running {
     controllers: Vec<MeasuredProcess>,
@@ -75,15 +102,14 @@ impl Running {
         Self { controllers: vec![controller], agents: Vec::new(), _files: None }
     }
 
-    fn tails(&self) -> String {
-        Vec::from_iter(self.controllers.iter().chain(self.agents.first()).map(MeasuredProcess::tail))
+    fn log_tails(&self) -> String {
+        Vec::from_iter(self.controllers.iter().chain(self.agents.first()).map(MeasuredProcess::log_tail))
             .join("\n---\n")
     }
 }
 
-/// The sum of their peaks, in MiB.
-fn peak(processes: &[MeasuredProcess]) -> anyhow::Result<f64> {
-    processes.iter().try_fold(0.0, |sum, process| Ok(sum + process.peak()?))
+fn total_peak_mib(processes: &[MeasuredProcess]) -> anyhow::Result<f64> {
+    processes.iter().try_fold(0.0, |sum, process| Ok(sum + process.peak_mib()?))
 }
 
 fn read_crds(directory: &Path) -> anyhow::Result<Vec<CustomResourceDefinition>> {

@@ -8,18 +8,15 @@ use futures::future::try_join_all;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde_json::{Value, json};
 
-use super::{
-    FIRST_VERSION, NAMESPACE, Running, SETTLE_TIME, cluster::Cluster, fairlead::Fairlead, image,
-    kubefleet::KubeFleet, ocm::Ocm, peak, sveltos::Sveltos,
-};
-use crate::{Options, load::until, results::Results};
+use super::{FIRST_VERSION, NAMESPACE, Running, SETTLE_TIME, cluster::Cluster, image, total_peak_mib};
+use crate::{load::until, results::Results};
 
 /// The Deployment, and each program's objects that describe its release.
 pub(super) const APP: &str = "web";
 /// The values of the members' label `ring`, in the order of the waves.
 pub(super) const RINGS: [&str; 2] = ["canary", "rest"];
 const REPLICAS: usize = 2;
-/// A rollout takes twice as long, so a program that does not wait for the first wave is found out.
+/// A rollout takes twice this long, which exposes a program that does not wait for the first wave.
 const MIN_READY_SECONDS: u8 = 2;
 const TIME: &str = "waves: s until every member runs it";
 
@@ -34,7 +31,7 @@ pub(super) trait Program {
     /// Registers the members, and has the first version deployed.
     async fn install(&self, fleet: &Fleet) -> anyhow::Result<()>;
     async fn release(&self, fleet: &Fleet, version: &str) -> anyhow::Result<()>;
-    /// Waits until it reports success. The members have the release by now, so no earlier success is left.
+    /// Waits until the program reports success. The members already run the release, so the report is not an old one.
     async fn until_done(&self, fleet: &Fleet, version: &str) -> anyhow::Result<()>;
 }
 
@@ -74,7 +71,7 @@ fn is_rolled_out(deployment: &Value) -> bool {
         && COUNTS.iter().all(|count| status[count] == REPLICAS)
 }
 
-/// The same in CEL, for a Deployment in this variable.
+/// [`is_rolled_out`] as a CEL expression, for the Deployment in `variable`.
 pub(super) fn rolled_out_rule(variable: &str) -> String {
     let equals = |field: &str, value: &str| {
         format!("has({variable}.status.{field}) && {variable}.status.{field} == {variable}.{value}")
@@ -85,7 +82,7 @@ pub(super) fn rolled_out_rule(variable: &str) -> String {
 }
 
 impl Member {
-    /// Stores it in the hub as a SveltosCluster with its kubeconfig.
+    /// Registers the member on the hub, as a SveltosCluster with a kubeconfig Secret.
     pub async fn register(&self, hub: &Cluster) -> anyhow::Result<()> {
         let kubeconfig = fs::read_to_string(self.cluster.plane.kubeconfig())?;
         let secret = json!({ "stringData": { "kubeconfig": kubeconfig } });
@@ -188,26 +185,26 @@ async fn measure<P: Program>(
         }
         anyhow::Ok(())
     };
-    work.await.with_context(|| running.tails())?;
-    results.add("waves: peak MiB on the hub", P::NAME, peak(&running.controllers)?);
+    work.await.with_context(|| running.log_tails())?;
+    results.add("waves: peak MiB on the hub", P::NAME, total_peak_mib(&running.controllers)?);
     if !running.agents.is_empty() {
-        results.add("waves: peak MiB in each member", P::NAME, peak(&running.agents)? / members as f64);
+        results.add(
+            "waves: peak MiB in each member",
+            P::NAME,
+            total_peak_mib(&running.agents)? / members as f64,
+        );
     }
     Ok(())
 }
 
 /// Measures a program if it was given. A failure is recorded, and does not stop the others.
-async fn try_program<P: Program>(program: Option<P>, members: usize, runs: usize, results: &mut Results) {
+pub(super) async fn try_program<P: Program>(
+    program: Option<P>,
+    members: usize,
+    runs: usize,
+    results: &mut Results,
+) {
     let Some(program) = program else { return results.add(TIME, P::NAME, None) };
     let outcome = measure(&program, members, runs, results).await.context(P::NAME);
     results.record_failure(outcome);
-}
-
-pub async fn release(members: usize, options: &Options, results: &mut Results) -> anyhow::Result<()> {
-    let Options { peers, runs, .. } = options;
-    try_program(Some(Fairlead), members, *runs, results).await;
-    try_program(peers.kubefleet.as_deref().map(KubeFleet), members, *runs, results).await;
-    try_program(peers.ocm.as_deref().map(Ocm), members, *runs, results).await;
-    try_program(peers.sveltos_addons.as_deref().map(Sveltos), members, *runs, results).await;
-    Ok(())
 }
