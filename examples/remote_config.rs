@@ -1,5 +1,5 @@
-//! Copies the ConfigMaps of the namespace `default` that are labelled `team` to every member, which it finds as
-//! `fleet_jobs` does. A second controller, whose keys are teams, counts each team's copies.
+//! Copies the ConfigMaps of the namespace `default` that are labelled `team` to every member. Members are registered as
+//! for `fleet_jobs`. A second controller, whose keys are teams, counts each team's copies.
 //!
 //! ```sh
 //! cargo run --example remote_config

@@ -1,4 +1,4 @@
-//! Prints each change of a Deployment's scale in the namespace `default`, and all of them every minute.
+//! Prints each change of a Deployment's scale in the namespace `default`, and every Deployment's scale once a minute.
 //!
 //! ```sh
 //! cargo run --example scale_events
@@ -13,7 +13,7 @@ use k8s_openapi::api::apps::v1::Deployment;
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     tracing_subscriber::fmt().with_writer(std::io::stderr).init();
-    // Only this number is kept, so no other edit is an event.
+    // Only the replica count is cached, so no other edit is an event.
     let scales = View::<Deployment>::all()
         .in_namespace("default")
         .project(|deployment| deployment.spec.and_then(|spec| spec.replicas).unwrap_or(1));

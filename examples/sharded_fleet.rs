@@ -1,5 +1,5 @@
 //! Reports the Deployments of every cluster that has a kubeconfig Secret in the namespace `default`. Start it several
-//! times: the processes share the clusters, and take over those of one that ends.
+//! times: the processes share the clusters, and take over the clusters of a process that ends.
 //!
 //! ```sh
 //! kubectl create secret generic edge --from-file=kubeconfig=edge.kubeconfig

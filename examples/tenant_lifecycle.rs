@@ -1,4 +1,5 @@
-//! Gives each Tenant a namespace and then a quota, and removes the namespace with it. It installs its own CRD.
+//! Gives each Tenant a namespace and then a quota, and deletes the namespace when the Tenant is deleted. The program
+//! installs its own CRD.
 //!
 //! ```sh
 //! cargo run --example tenant_lifecycle
@@ -40,7 +41,7 @@ impl HasConditions for Tenant {
     }
 }
 
-/// Named after the UID, so that it can never be someone else's.
+/// The name contains the Tenant's UID, so that the namespace can never be someone else's.
 fn home(tenant: &Tenant) -> String {
     format!("tenant-{}", tenant.uid().unwrap_or_default())
 }

@@ -1,5 +1,5 @@
-//! Gives each Deployment in a namespace with the label `guarded` a `revisionHistoryLimit`, and refuses the tag `latest`.
-//! The API server must be able to reach the address, so run it beside a local control plane.
+//! Gives each Deployment in a namespace with the label `guarded` a `revisionHistoryLimit`, and refuses the tag
+//! `latest`. The API server must be able to reach the address, so run this program beside a local control plane.
 //!
 //! ```sh
 //! cargo run --example webhook -- 127.0.0.1:9443 --manifests | kubectl apply -f -

@@ -11,11 +11,11 @@ pub use crate::backoff::aligned_to_clock;
 
 /// Work that takes longer is waiting for a server, and gives up its slot.
 pub(crate) const SLOT_TIME: Duration = Duration::from_secs(1);
-/// A timer that is later than this shows that tasks wait for the CPU. More work would then only take more memory.
+/// A timer that lags by more than this shows that tasks wait for the CPU. More work would then only take more memory.
 const MAX_TIMER_LAG: Duration = Duration::from_millis(10);
-/// How many times [`SLOT_TIME`] a slot can be held for while the CPU is busy.
+/// While the CPU is busy, a slot can be held for this many periods of [`SLOT_TIME`].
 const MAX_SLOT_TIMES: u32 = 5;
-/// How many tasks may yield at once. With only one, a long-busy thread could keep all new work from the other
+/// How many tasks may yield at once. With only one, a thread that stays busy could keep all new work from the other
 /// threads.
 const MAX_YIELDING: usize = 2;
 

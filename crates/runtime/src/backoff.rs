@@ -20,23 +20,24 @@ pub struct Backoff {
 const JITTER: f64 = 0.25;
 
 impl Backoff {
-    /// Waits `first`, then twice as long after each further failure, up to `longest`. It never gives up.
+    /// Waits `first`, then twice as long after each further failure, up to `longest`. The attempts are unlimited.
     pub const fn doubling(first: Duration, longest: Duration) -> Self {
         Self { first, longest, jitter: JITTER, attempts: None }
     }
 
-    /// Always waits `delay`. It never gives up.
+    /// Always waits `delay`. The attempts are unlimited.
     pub const fn fixed(delay: Duration) -> Self {
         Self::doubling(delay, delay)
     }
 
-    /// Shortens each wait at random by up to this share of it, from 0 to 1. The default is a quarter.
+    /// Shortens each wait by a random fraction of up to `share`, which is from 0 to 1. The default is 0.25.
     pub const fn jitter(mut self, share: f64) -> Self {
         self.jitter = if share >= 0.0 { share.min(1.0) } else { 0.0 };
         self
     }
 
-    /// Gives up after this many attempts in a row, counting the first, until something changes.
+    /// Gives up after this many failed attempts in a row, counting the first. The next attempt then waits until
+    /// something changes.
     pub const fn attempts(mut self, attempts: u32) -> Self {
         self.attempts = Some(attempts);
         self
@@ -56,7 +57,7 @@ impl Backoff {
 /// Caps delays so that an `Instant` cannot overflow. A caller that is woken early asks again.
 pub(crate) const LONGEST_DELAY: Duration = Duration::from_secs(365 * 24 * 3600);
 
-/// Between three quarters of `delay` and all of it, so that clients that failed together drift apart.
+/// A random duration from three quarters of `delay` to all of it, so that clients that failed together drift apart.
 pub(crate) fn jittered(delay: Duration) -> Duration {
     shortened(delay, JITTER)
 }

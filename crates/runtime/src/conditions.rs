@@ -29,7 +29,7 @@ impl Stamp {
         Self { generation, now: whole_seconds(now) }
     }
 
-    /// For an object's present generation, at the present time.
+    /// A stamp with the object's generation and the current time.
     pub fn of(object: &impl kube::Resource) -> Self {
         Self::new(object.meta().generation, Timestamp::now())
     }

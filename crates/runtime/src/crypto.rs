@@ -4,8 +4,9 @@ use rustls::{NamedGroup, crypto::CryptoProvider};
 
 /// Makes ring the process's rustls provider, unless one is installed already.
 ///
-/// rustls panics when it has to guess between two providers, or has none. A [`Cluster`](crate::Cluster)
-/// calls this itself; call it before you build any other TLS client. To use another provider, install that first.
+/// rustls panics when it has to guess between two providers, or has none. A [`Cluster`](crate::Cluster) calls this
+/// function itself. Call it yourself before you build any other TLS client. To use another provider, install that
+/// first.
 pub fn install_crypto_provider() {
     let _ = provider().install_default();
 }

@@ -28,7 +28,7 @@ pub enum Error {
     /// An object does not fit its Rust type.
     #[error(transparent)]
     Undecodable(#[from] Undecodable),
-    /// The client's settings, a request or a reply made no sense.
+    /// The client's settings, a request or a reply are not valid.
     #[error("{0}")]
     Invalid(String),
 }
@@ -37,15 +37,15 @@ pub enum Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MissingRight<'a> {
-    /// Who asked.
+    /// The user who made the request.
     pub user: &'a str,
-    /// Such as `list`.
+    /// The verb, such as `list`.
     pub verb: &'a str,
-    /// Empty for the core group.
+    /// The API group, which is empty for the core group.
     pub group: &'a str,
-    /// Such as `pods` or `pods/log`.
+    /// The resource, such as `pods` or `pods/log`.
     pub resource: &'a str,
-    /// `None` if it takes a ClusterRole.
+    /// The namespace, or `None` if the request needs a ClusterRole.
     pub namespace: Option<&'a str>,
 }
 
@@ -55,7 +55,7 @@ impl Error {
         self.status().map(|status| status.code)
     }
 
-    /// Whether a write was refused because it rested on an outdated copy.
+    /// Whether a write was refused because it was based on an outdated copy.
     pub fn is_conflict(&self) -> bool {
         // A field manager conflict is also a 409, but reading the object again does not fix it.
         let is_about_ownership = |status: &Status| {
@@ -123,7 +123,7 @@ impl Error {
 
     pub(crate) fn refused(mut status: Status) -> Self {
         let causes = status.details.as_mut().map(|details| &mut details.causes);
-        // When the result of a patch does not decode, the server quotes all of it.
+        // When the result of a patch does not decode, the server quotes the whole object.
         if let Some(causes) = causes.filter(|causes| causes.iter().any(|cause| cause.field == "patch")) {
             causes.clear();
             status.message = "the patch gives a field a value of the wrong form".to_owned();
@@ -146,7 +146,7 @@ impl Error {
         Self::Refused(Arc::new(status))
     }
 
-    /// What the server would have answered, for a fault that is found on our side.
+    /// The error that the server would have returned, for a problem that this process has detected itself.
     pub(crate) fn as_if_refused(code: u16, reason: &str, message: &str) -> Self {
         Self::refused(Status::failure(message, reason).with_code(code))
     }
@@ -178,7 +178,7 @@ impl Error {
         match error {
             Kube::InferConfig(_) => Self::no_configuration(),
             Kube::InferKubeconfig(error) => explain_kubeconfig(error),
-            // The text of these errors includes the proxy's address and password.
+            // The text of these two errors includes the proxy's address and password.
             Kube::ProxyProtocolDisabled { .. } | Kube::ProxyProtocolUnsupported { .. } => {
                 Self::unsupported_proxy()
             }
@@ -240,7 +240,7 @@ fn is_out_of_descriptors(error: &(dyn std::error::Error + 'static)) -> bool {
 
 const MAX_MESSAGE_BYTES: usize = 2048;
 
-/// A misconfigured proxy must not be able to park a watch for hours.
+/// Caps `Retry-After`, so that a misconfigured proxy cannot stop a watch for hours.
 const MAX_RETRY_AFTER_SECONDS: u32 = 300;
 
 impl From<kube::Error> for Error {
@@ -255,7 +255,8 @@ impl From<kube::core::request::Error> for Error {
     }
 }
 
-/// A refusal of a field reads `Invalid value: VALUE: why`, and the value may be a whole Pod template.
+/// Removes the value from a field's validation error. Such an error reads `Invalid value: VALUE: why`, and the value
+/// may be a whole Pod template.
 fn without_value(cause: &str) -> String {
     let Some((kind, rest)) =
         cause.split_once(": ").filter(|(kind, _)| kind.ends_with(" value") && *kind != "Required value")
@@ -329,18 +330,18 @@ impl Undecodable {
         Self(Arc::new(UndecodableObject { kind: kind.to_owned(), key, labels, cause }))
     }
 
-    /// An estimate of its memory.
+    /// An estimate of the error's memory use.
     pub(crate) fn size(&self) -> usize {
         let label = |(key, value): (&String, &String)| 2 * size_of::<String>() + key.len() + value.len();
         self.0.cause.len() + self.0.labels.iter().map(label).sum::<usize>()
     }
 
-    /// Which object it is.
+    /// The object's key.
     pub fn key(&self) -> &Key {
         &self.0.key
     }
 
-    /// Its labels, so that a reader can tell whether it would have selected the object.
+    /// The object's labels, so that a reader can tell whether it would have selected the object.
     pub fn labels(&self) -> &BTreeMap<String, String> {
         &self.0.labels
     }

@@ -26,8 +26,7 @@ impl fmt::Display for Name {
 
 /// Identifies one object of a known kind in one cluster.
 ///
-/// It prints as `namespace/name` in the local cluster and as `cluster://CLUSTER/namespace/name` in any
-/// other.
+/// A key prints as `namespace/name` in the local cluster and as `cluster://CLUSTER/namespace/name` in any other.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Key {
     pub(crate) cluster: Arc<str>,

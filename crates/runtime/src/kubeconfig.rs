@@ -1,4 +1,4 @@
-//! Reads kubeconfigs that may be broken or come from a stranger. No error quotes their contents.
+//! Reads kubeconfigs that may be broken or untrusted. No error quotes their contents.
 
 use kube::config::{AuthInfo, Kubeconfig, NamedAuthInfo};
 use serde_json::{Value, json};
@@ -9,7 +9,7 @@ pub(crate) fn parse(bytes: &[u8]) -> Result<Kubeconfig, Error> {
     Ok(Kubeconfig::from_yaml(&crate::text::decode(bytes).ok_or_else(|| Error::kubeconfig("is not text"))?)?)
 }
 
-/// Only the named context, with its cluster and user. Without a name it is the current or the only one.
+/// Only the named context, with its cluster and user. Without a name, the current or the only context is used.
 pub(crate) fn narrow(whole: &Kubeconfig, context: Option<&str>) -> Result<Kubeconfig, Error> {
     let name = context.or(whole.current_context.as_deref()).filter(|name| !name.is_empty());
     let named = match (name, &whole.contexts[..]) {
@@ -88,11 +88,11 @@ pub fn token(bytes: &[u8]) -> Option<String> {
     json!(user)["token"].as_str().map(str::to_owned)
 }
 
-/// The text of the current context, with this token as its user's only credential.
+/// A kubeconfig with only the current context, and with this token as its user's only credential.
 ///
 /// # Errors
 ///
-/// If it is not a kubeconfig.
+/// If `bytes` is not a valid kubeconfig.
 pub fn with_token(bytes: &[u8], token: String) -> Result<Vec<u8>, Error> {
     let mut kubeconfig = narrow(&parse(bytes)?, None)?;
     set_user(&mut kubeconfig, AuthInfo { token: Some(token.into()), ..AuthInfo::default() });

@@ -1,4 +1,4 @@
-//! Kubernetes controllers for one cluster or many, on a shared cache that holds little.
+//! Kubernetes controllers for one cluster or many, on a compact shared cache.
 //!
 //! ```no_run
 //! use fairlead_runtime::{Cluster, Context, Controller, Failure, Manager, Next, View};
@@ -26,12 +26,13 @@
 //! 1. A [`Cluster`] is a client and a cache. Write with kube's `Api` on its [client](Cluster::client).
 //! 2. A [`View`] says which objects to watch, and whether to keep them whole or only a
 //!    [projection](View::project). Its [`Store`] is read through a [`Reader`], by name, namespace or [`Index`].
-//! 3. A [`Controller`] reconciles the objects of one view. Other views wake it through
-//!    [ownership](ControllerBuilder::owns), a [mapping](ControllerBuilder::watches), or because a pass
-//!    [followed](Context::follow) an object in them. A [`predicate`] narrows what wakes it.
-//! 4. The reconciler gets the object and a [`Context`], and answers with [`Next`] or a [`Failure`].
-//! 5. A [`Manager`] runs the controllers in its own cluster and in the members of its [`Fleet`]. Every
-//!    [`Key`] carries its cluster, so the code is the same for one cluster as for many.
+//! 3. A [`Controller`] reconciles the objects of one view. Other views wake the controller through
+//!    [ownership](ControllerBuilder::owns), a [mapping](ControllerBuilder::watches), or because the reconciler
+//!    [followed](Context::follow) an object in them. A [`predicate`] filters those changes.
+//! 4. The reconciler gets the object and a [`Context`], and returns [`Next`] or a [`Failure`]. One call of the
+//!    reconciler is a *pass*.
+//! 5. A [`Manager`] runs the controllers in its own cluster, the *local* cluster, and in the other clusters of its
+//!    [`Fleet`], the *members*. Every [`Key`] carries its cluster, so the code is the same for one cluster as for many.
 //!
 //! On top of that:
 //!
@@ -90,7 +91,7 @@ pub mod text;
 #[cfg(feature = "webhooks")]
 pub mod webhook;
 
-/// The crate of the times that this one takes and gives.
+/// The time library whose types this crate's API uses.
 pub use jiff;
 /// The version of the metrics library that [`Manager::registry`] uses.
 pub use prometheus_client;

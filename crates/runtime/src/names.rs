@@ -5,15 +5,15 @@ use sha2::{Digest, Sha256};
 const MAX_LABEL_VALUE: usize = 63;
 const MAX_SUBDOMAIN: usize = 253;
 
-/// 16 hex digits that stand for `parts`, none of which may hold a NUL. They are the same in every release.
+/// A hash of `parts` as 16 hex digits, which is the same in every release. No part may contain a NUL.
 pub fn fingerprint(parts: &[&str]) -> String {
     hex::encode(&Sha256::digest(parts.join("\0"))[..8])
 }
 
 /// `text` as a label value, or as the part of a label key or finalizer after the slash.
 ///
-/// Text that is valid there stays as it is. Any other, the empty text included, becomes its readable start
-/// and a [`fingerprint`], so keep the full text in an annotation.
+/// Valid text is returned unchanged. Any other text, including the empty string, becomes a readable prefix followed by
+/// a [`fingerprint`], so keep the full text in an annotation.
 ///
 /// ```
 /// # use fairlead_runtime::names::label_value;

@@ -1,4 +1,5 @@
-//! Keeps addresses that tenants supply away from link-local ones, where a cloud hands out this machine's credentials.
+//! Keeps addresses that tenants supply away from link-local addresses, where a cloud hands out this machine's
+//! credentials.
 
 use std::{
     io,
@@ -13,13 +14,13 @@ const METADATA_SERVICES: [IpAddr; 4] = [
     IpAddr::V4(Ipv4Addr::new(100, 100, 100, 200)),
 ];
 
-/// Why a host is not connected to.
+/// Why a connection to a host is refused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum RefusedHost {
-    /// It is such an address, or resolves to one.
+    /// The host is a link-local or metadata service address, or resolves to one.
     #[error("its address is link-local or a cloud's metadata service, and is refused; use another")]
     LinkLocal,
-    /// It is a number in a form that resolvers read in different ways, such as `0x7f000001`.
+    /// The host is a number in a form that resolvers read in different ways, such as `0x7f000001`.
     #[error("its address is refused; write it as a name, as four decimal numbers, or as IPv6")]
     Ambiguous,
 }
@@ -45,7 +46,7 @@ fn embedded(address: Ipv6Addr) -> Option<Ipv4Addr> {
 ///
 /// # Errors
 ///
-/// If it is an address that is refused.
+/// If the host is an address that is refused.
 pub fn check_host(host: &str) -> Result<(), RefusedHost> {
     let host = host.trim_matches(['[', ']']);
     if let Ok(address) = host.parse() {

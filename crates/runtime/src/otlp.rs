@@ -12,8 +12,9 @@
 //! # Ok(()) }
 //! ```
 //!
-//! The protocol is OTLP over HTTP, with protobuf. OpenTelemetry's variables apply, such as `OTEL_EXPORTER_OTLP_ENDPOINT`,
-//! `OTEL_EXPORTER_OTLP_HEADERS` and `OTEL_TRACES_SAMPLER`. A collector that is down costs spans, and delays no pass.
+//! The protocol is OTLP over HTTP, with protobuf. OpenTelemetry's variables apply, such as
+//! `OTEL_EXPORTER_OTLP_ENDPOINT`, `OTEL_EXPORTER_OTLP_HEADERS` and `OTEL_TRACES_SAMPLER`. While the collector is down,
+//! spans are lost but no pass is delayed.
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry_otlp::{ExporterBuildError, SpanExporter, WithExportConfig};
@@ -42,7 +43,7 @@ impl Traces {
     ///
     /// # Errors
     ///
-    /// If a setting is not valid. It does not wait for the collector.
+    /// If a setting is not valid. An unreachable collector is not an error, since this does not wait for it.
     pub fn from_env(service: &str) -> Result<Self, TracesError> {
         crate::install_crypto_provider();
         Ok(Self::new(service, SpanExporter::builder().with_http().build()?))
@@ -89,7 +90,7 @@ fn is_exported<S: Subscriber + for<'span> LookupSpan<'span>>(
 ) -> bool {
     let is_from = |name: &str| what.target().starts_with(name);
     match what.name() {
-        // These last as long as the process.
+        // The spans of watches and probes belong to no pass.
         "watch" | "probe" if is_from("fairlead_runtime") => false,
         "request" if is_from("fairlead_runtime") => context.lookup_current().is_some(),
         // kube logs a reply that does not decode, which may be a Secret.

@@ -1,23 +1,23 @@
 //! Filters for [`View::when`](crate::View::when).
 //!
-//! A predicate is any `Fn(&Change<V>) -> bool`, so `&&`, `||` and `!` in a closure combine them. Those
-//! here pass every creation and deletion, and judge only updates.
+//! A predicate is any `Fn(&Change<V>) -> bool`, so `&&`, `||` and `!` in a closure combine them. The predicates in this
+//! module pass every creation and deletion, and judge only updates.
 
 use kube::{Resource, core::ObjectMeta};
 
-/// What happened to an object. One that is deleted and created again gives both changes, in that order.
+/// What happened to an object. An object that is deleted and created again gives both changes, in that order.
 #[derive(Debug)]
 pub enum Change<'a, V> {
-    /// It is new, or was already there when the controller started.
+    /// The object is new, or was already there when the controller started.
     Created(&'a V),
-    /// It was edited.
+    /// The object was edited.
     Updated {
         /// The last copy seen before this one.
         old: &'a V,
         /// The present copy.
         new: &'a V,
     },
-    /// It is gone, or has left the view. This is the last copy seen.
+    /// The object is gone, or has left the view. This is the last copy seen.
     Deleted(&'a V),
 }
 

@@ -15,7 +15,7 @@ use crate::{Cached, Cluster, Clusters, View};
 
 const RBAC_GROUP: &str = "rbac.authorization.k8s.io";
 
-/// What RBAC calls a request.
+/// An RBAC verb.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "they are Kubernetes's verbs")]
@@ -53,7 +53,8 @@ pub struct Right {
 }
 
 impl Right {
-    /// On the view's kind, in its namespace if it has one. RBAC knows nothing of its selectors.
+    /// The right to use these verbs on the view's kind, in the view's namespace if it has one. RBAC cannot express the
+    /// view's selectors.
     pub fn to<V: Cached>(verbs: impl IntoIterator<Item = Verb>, view: &View<V>) -> Self {
         let scope = view.scope();
         Self {
@@ -66,24 +67,25 @@ impl Right {
         }
     }
 
-    /// To list and watch, as for a view that a pass reads or follows but the builder does not name.
+    /// The right to list and watch a view. Declare this for a view that a pass reads or follows but the builder does
+    /// not name.
     pub fn to_watch<V: Cached>(view: &View<V>) -> Self {
         Self::to([Verb::List, Verb::Watch], view)
     }
 
-    /// On a subresource instead, such as `status` or `scale`.
+    /// Applies the right to a subresource instead, such as `status` or `scale`.
     pub fn subresource(mut self, name: &str) -> Self {
         self.resource = format!("{}/{name}", self.resource);
         self
     }
 
-    /// Only on the objects of this name. RBAC cannot limit a creation in that way.
+    /// Limits the right to the objects of this name. RBAC cannot limit a creation in that way.
     pub fn named(mut self, name: &str) -> Self {
         self.name = Some(name.to_owned());
         self
     }
 
-    /// In these clusters instead of those that the controller runs in.
+    /// Applies the right in these clusters, instead of the ones that the controller runs in.
     pub fn in_clusters(mut self, clusters: Clusters) -> Self {
         self.clusters = Some(clusters);
         self
@@ -117,7 +119,7 @@ impl Needs {
         self.views.push((clusters, Arc::new(move |cluster| Box::new(cluster.store(&view)))));
     }
 
-    /// Says which clusters the controller runs in.
+    /// Fills in the controller's own clusters wherever a right or a view names none.
     pub(crate) fn running_in(mut self, own: Clusters) -> Self {
         let places = self.rights.iter_mut().map(|right| &mut right.clusters);
         for clusters in places.chain(self.views.iter_mut().map(|(clusters, _)| clusters)) {
@@ -136,7 +138,8 @@ impl Needs {
         views.map(|(_, fill)| fill(local)).collect()
     }
 
-    /// By namespace, for either the local cluster or the members. A rule for all namespaces is not repeated.
+    /// The RBAC rules by namespace, for either the local cluster or the members. A rule for all namespaces is not
+    /// repeated.
     fn rules(&self, place: Clusters) -> BTreeMap<Option<&str>, Vec<PolicyRule>> {
         let mut verbs = BTreeMap::<_, BTreeSet<Verb>>::new();
         for right in &self.rights {
@@ -204,7 +207,7 @@ impl Manifests {
     ///
     /// # Errors
     ///
-    /// If it cannot be written as JSON.
+    /// If the object cannot be written as JSON.
     pub fn push(&mut self, object: &impl Serialize) -> Result<(), serde_json::Error> {
         self.0.push(serde_json::to_value(object)?);
         Ok(())

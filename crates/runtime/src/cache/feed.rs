@@ -30,8 +30,10 @@ const STABLE_AFTER: Duration = Duration::from_secs(5);
 
 /// The operations by which a feed updates a store.
 pub(super) trait StoreWriter: Send + Sync {
+    /// Adds or replaces an object.
     fn put(&self, raw: &Raw<'_>);
-    /// Keeps the cached copy through the running list. Returns whether that copy is the same version as `raw`.
+    /// Saves the cached copy from being pruned when the running list ends. Returns whether that copy is the same
+    /// version as `raw`.
     fn keep(&self, raw: &Raw<'_>) -> bool;
     fn remove(&self, name: &Name);
     /// Everything up to this resource version has been delivered.
@@ -44,6 +46,7 @@ pub(super) trait StoreWriter: Send + Sync {
     /// As `interrupted`, but listeners are notified when the watch is back.
     fn reconnecting(&self);
     fn failed(&self, error: &Error);
+    /// Makes readers wait until the store shows this write.
     fn expect(&self, write: &Write);
 }
 
@@ -60,7 +63,7 @@ struct Attached {
     failure: Option<Error>,
 }
 
-/// The stores own the feed, so the watch stops with the last of them.
+/// A handle to one running watch. The stores own the feed, so the watch stops when the last store is dropped.
 pub(super) struct Feed {
     attached: Arc<Mutex<Attached>>,
     relist: Arc<Notify>,
@@ -119,6 +122,7 @@ impl Drop for Feed {
     }
 }
 
+/// The task behind a feed: it lists, watches and retries, as client-go's reflector does.
 struct Reflector {
     cluster: Cluster,
     scope: Arc<Scope>,
@@ -268,6 +272,7 @@ impl Reflector {
         }
     }
 
+    /// Tells the stores of a failure, and waits until the next attempt is due.
     async fn recover(&mut self, fault: Fault) {
         let (Fault::Connect(error) | Fault::Stream(error)) = &fault;
         // A brief 404 from a gateway must not count as the deletion of every object.
@@ -355,15 +360,15 @@ impl Reflector {
     }
 }
 
-/// It is made for each log line, since a kept one would take memory in every watch of every member.
+/// The span is made anew for each log line, because a stored span would take memory in every watch of every member.
 fn span(cluster: &Cluster, scope: &Scope) -> Span {
     tracing::info_span!(parent: None, "watch", cluster = cluster.name(), kind = %scope)
 }
 
 /// Returns once the kind is served, or something other than its absence is wrong.
 ///
-/// This watches the kind's CustomResourceDefinition. If there is none, or it may not be watched, the kind is polled
-/// once or twice per watch timeout.
+/// This watches the kind's CustomResourceDefinition. If the kind has none, or RBAC forbids that watch, the kind is
+/// polled once or twice per watch timeout.
 async fn kind_appears(cluster: &Cluster, scope: &Scope) {
     let definition = View::<PartialObjectMeta<CustomResourceDefinition>>::all()
         .named(&format!("{}.{}", scope.resource.plural, scope.resource.group));

@@ -8,7 +8,7 @@ use crate::{Key, Undecodable, key::Name};
 /// Receives a store's changes. A listener runs on the watch's task, so it may only queue work.
 pub(crate) trait Listener<V>: Send + Sync {
     fn changed(&self, notification: &Notification<'_, V>);
-    /// The store can be read again, or has turned out not to be served.
+    /// The store can be read again, or its kind has turned out not to be served.
     fn recovered(&self) {}
     /// The store can no longer be read.
     fn failed(&self) {}
@@ -21,11 +21,11 @@ pub(crate) struct Notification<'a, V: 'static> {
     pub(crate) key: Key,
     pub(crate) old: Option<LazyObject<'a, V>>,
     pub(crate) new: Option<LazyObject<'a, V>>,
-    /// The object was there before the listener or the store was.
+    /// Whether the object comes from the store's first list or from a replay, and so is not a new change.
     pub(crate) initial: bool,
 }
 
-/// Turns what a store holds of an object back into its value.
+/// Decodes an object from the form in which a store holds it.
 pub(super) trait Decoder<V>: Sync {
     fn value(&self, name: &Name, body: &Body<V>) -> Result<V, Undecodable>;
 }
@@ -41,7 +41,7 @@ pub(crate) struct LazyObject<'a, V: 'static> {
 }
 
 impl<V: Cached> LazyObject<'_, V> {
-    /// `None` if it does not decode.
+    /// `None` if the object does not decode.
     pub(crate) fn value(&self) -> Option<&V> {
         self.value.get_or_init(|| self.decoder.value(self.name, &self.body).ok()).as_ref()
     }

@@ -40,6 +40,7 @@ use crate::Cluster;
 #[derive(Default)]
 pub(crate) struct Cache(Mutex<HashMap<Arc<Scope>, Running>>);
 
+/// One scope's feed, and its stores by the form in which they hold objects.
 #[derive(Default)]
 struct Running {
     feed: Weak<Feed>,

@@ -1,13 +1,13 @@
 //! An object's JSON, held as its difference from a neighbour's where that is much smaller. No I/O.
 //!
 //! Objects whose names are next to each other, such as a ReplicaSet's Pods, mostly differ in a few values. An object
-//! that is like no neighbour is held as it is, so reading it costs nothing more.
+//! that resembles no neighbour is held uncompressed, so reading it costs nothing extra.
 
 use std::{borrow::Cow, sync::Arc};
 
 use lz4_flex::block::{compress_prepend_size_with_dict, decompress_size_prepended_with_dict};
 
-/// Below this, the saving is less than the entry's other costs.
+/// Smaller objects are not compressed, because the saving would be less than the entry's other costs.
 const WORTHWHILE_BYTES: usize = 512;
 
 #[derive(Clone, PartialEq)]

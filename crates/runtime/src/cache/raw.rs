@@ -17,7 +17,7 @@ pub(crate) struct Raw<'a> {
     pub(super) version: Cow<'a, str>,
     json: &'a [u8],
     managed_fields: Option<Range<usize>>,
-    /// Items of built-in lists come without `apiVersion` and `kind`.
+    /// The type to fill in, since the items of built-in lists come without `apiVersion` and `kind`.
     missing_type: Option<&'a ApiResource>,
     compact: OnceCell<Arc<[u8]>>,
     complete: OnceCell<Arc<[u8]>>,
@@ -80,6 +80,7 @@ impl<'a> Raw<'a> {
         self.complete.get_or_init(|| self.typed(None))
     }
 
+    /// The JSON with `apiVersion` and `kind` filled in, and with `null` in place of the bytes in `cut`.
     fn typed(&self, cut: Option<&Range<usize>>) -> Arc<[u8]> {
         let type_meta = self.missing_type.map_or_else(String::new, |resource| {
             let api_version = resource.api_version.as_str();
@@ -97,7 +98,7 @@ impl<'a> Raw<'a> {
     }
 }
 
-/// The labels of an object that may be unreadable otherwise.
+/// Reads only an object's labels, so this works even if the rest of the object does not decode.
 pub(crate) fn labels(json: &[u8]) -> BTreeMap<String, String> {
     #[derive(Deserialize)]
     struct Object {

@@ -3,17 +3,18 @@ use crate::{Key, Undecodable, key::Name};
 
 /// Reads a [`Store`] without waiting. Results come in order of namespace and name.
 ///
-/// It is not a snapshot: a later call may show later changes.
+/// A reader is not a snapshot: a later call may show later changes.
 #[derive(Clone)]
 pub struct Reader<V: 'static>(pub(super) Store<V>);
 
-/// The answer to a read of several objects.
+/// The result of [`Reader::list`] or [`Reader::lookup`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Listing<V> {
     /// The objects that were asked for.
     pub items: Vec<V>,
-    /// Objects that cannot be read and may belong in `items`. Check these before you conclude from an absence.
+    /// Objects that do not decode, and that may belong in `items`. Check them before you conclude that an object is
+    /// absent.
     pub undecodable: Vec<Undecodable>,
 }
 
@@ -33,7 +34,7 @@ impl<V: Cached> Reader<V> {
         self.get_named(&Name::new(namespace, name))
     }
 
-    /// The version of one object, without decoding it.
+    /// The `resourceVersion` of one object, without decoding it.
     pub fn resource_version(&self, namespace: Option<&str>, name: &str) -> Option<String> {
         self.0.0.contents.read().table.get(&Name::new(namespace, name)).map(|entry| entry.version.to_string())
     }
@@ -43,8 +44,8 @@ impl<V: Cached> Reader<V> {
         self.decode(self.bodies(namespace))
     }
 
-    /// The objects that `index` maps to `value`. Objects that do not decode cannot be indexed, so all of those are
-    /// returned too.
+    /// The objects that `index` maps to `value`. An object that does not decode cannot be indexed, so every such object
+    /// is in [`Listing::undecodable`].
     pub fn lookup(&self, index: &'static Index<V>, value: &str) -> Listing<V> {
         let names = self.indexed_names(index, value);
         let contents = self.0.0.contents.read();
@@ -55,7 +56,7 @@ impl<V: Cached> Reader<V> {
         self.decode(bodies)
     }
 
-    /// The keys of what [`list`](Self::list) would return, without decoding anything.
+    /// The keys of the objects that [`list`](Self::list) would return, without decoding anything.
     pub fn keys(&self, namespace: Option<&str>) -> Vec<Key> {
         let store = &self.0.0;
         store.contents.read().table.range(namespace).map(|(name, _)| store.cluster.key_of(name)).collect()

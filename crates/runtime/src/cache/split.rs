@@ -2,7 +2,7 @@
 
 use crate::Error;
 
-/// Far above what etcd stores, so only a broken server meets it.
+/// This limit is far above what etcd stores, so only a broken server reaches it.
 const MAX_OBJECT_BYTES: usize = 32 << 20;
 
 #[derive(Default)]
@@ -15,6 +15,7 @@ pub(super) struct Splitter {
     in_items: bool,
     in_object: bool,
     object: Vec<u8>,
+    /// The list's own bytes, without its items.
     envelope: Vec<u8>,
 }
 
@@ -83,7 +84,8 @@ impl Splitter {
         if self.object.is_empty() {
             return emit(tail);
         }
-        // Taken, not cleared: an idle watch should not keep a buffer the size of its largest object.
+        // Take the buffer instead of clearing it, so that an idle watch does not keep a buffer the size of its largest
+        // object.
         let mut object = std::mem::take(&mut self.object);
         object.extend_from_slice(tail);
         emit(&object)

@@ -27,14 +27,14 @@ use crate::{Cluster, Error, Event, Key, Undecodable, key::Name};
 /// - [`fresh`](Self::fresh) never shows a copy older than a write that was made through the cluster's
 ///   [client](Cluster::client) and answered before the call. The exceptions are writes whose reply is not
 ///   the object: bindings, evictions and the deletion of a collection.
-/// - A store whose watch is known to be failing gives an error, not an empty or outdated answer. A watch
-///   that goes silent is known within [`Timeouts::watch`](crate::Timeouts::watch) and 5 s.
+/// - A store whose watch is known to be failing gives an error, not an empty or outdated answer. A watch that goes
+///   silent is noticed within [`Timeouts::watch`](crate::Timeouts::watch) plus 5 s.
 /// - An object that does not decode is reported on that object, and affects no other.
 ///
 /// # Caveats
 ///
-/// `metadata.managedFields` is not kept. Each kind has its own watch, so two stores may differ in how far
-/// they have got with other processes' writes.
+/// `metadata.managedFields` is not kept. Each kind has its own watch, so one store may show another process's write
+/// sooner than a second store does.
 #[derive(Clone)]
 pub struct Store<V: 'static>(pub(super) Arc<Shared<V>>);
 
@@ -53,10 +53,13 @@ pub(super) struct Contents<V: 'static> {
     /// How many of the table's bytes have been counted against the cluster's quota.
     counted_bytes: usize,
     pending_writes: PendingWrites,
+    /// The number of the last write that was answered before the running list began.
     writes_before_list: u64,
+    /// Whether a list has ever finished.
     listed: bool,
     /// Whether the watch has ever run, or its kind was found to be missing or out of service.
     synced: bool,
+    /// Whether a list is running.
     listing: bool,
     /// A reader timed out, so listeners must be notified when the store becomes readable.
     was_missed: bool,
@@ -109,8 +112,8 @@ impl<V: Cached> Store<V> {
     ///
     /// # Errors
     ///
-    /// The reason that the watch is failing, at once; [`Error::NotServed`] if the kind is not installed;
-    /// [`Error::Behind`] after [`Timeouts::catch_up`](crate::Timeouts::catch_up).
+    /// If the watch is failing, its error is returned at once. The error is [`Error::NotServed`] if the kind is not
+    /// installed, and [`Error::Behind`] if the wait exceeds [`Timeouts::catch_up`](crate::Timeouts::catch_up).
     pub async fn fresh(&self) -> Result<Reader<V>, Error> {
         let (own_writes, deliveries) = {
             let contents = self.0.contents.read();
@@ -139,8 +142,8 @@ impl<V: Cached> Store<V> {
         }
     }
 
-    /// Reads the store as it is now, even if it is not filled yet. This suits a mapper. Use [`fresh`](Self::fresh)
-    /// for decisions.
+    /// Reads the store as it is now, even if it is not filled yet. This suits the mapping function of a
+    /// [watch](crate::ControllerBuilder::watches), which must not wait. Use [`fresh`](Self::fresh) for decisions.
     pub fn peek(&self) -> Reader<V> {
         Reader(self.clone())
     }
@@ -188,7 +191,7 @@ impl<V: Cached> Store<V> {
         Box::new((self.clone(), listener))
     }
 
-    /// Tells `listener` of every object held, then of every change, with no gap between the two.
+    /// Tells `listener` of every cached object, then of every change, with no gap between the two.
     pub(crate) fn replay_and_listen(&self, listener: Arc<dyn Listener<V>>) -> Subscription {
         let mut listeners = self.0.listeners.lock();
         self.replay(&listener);
@@ -196,7 +199,7 @@ impl<V: Cached> Store<V> {
         Box::new((self.clone(), listener))
     }
 
-    /// Tells `listener` of every object held.
+    /// Tells `listener` of every cached object.
     pub(crate) fn replay(&self, listener: &Arc<dyn Listener<V>>) {
         let mut listeners = vec![Arc::downgrade(listener)];
         for (name, body) in self.peek().bodies(None) {

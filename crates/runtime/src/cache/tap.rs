@@ -1,4 +1,4 @@
-//! Whole objects, once per change, at the reader's own pace.
+//! Reads whole objects without caching them: a tap gives each once per change, and a scan gives one list.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -16,9 +16,9 @@ const SMALL_PAGE_SIZE: u32 = 10;
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Tapped {
-    /// Which object it is.
+    /// The object's key.
     pub key: Key,
-    /// Its JSON, or `None` if it has been deleted or has left the view.
+    /// The object's JSON, or `None` if the object has been deleted or has left the view.
     pub json: Option<Arc<[u8]>>,
     change: u64,
 }
@@ -40,19 +40,22 @@ pub struct Tapped {
 ///
 /// # Guarantees
 ///
-/// - Taps on one view share a watch, and a slow one holds up nobody. Of an object that changes again before it
-///   is read, only the newest copy is handed out.
-/// - It holds at most its budget and one page of objects. Those that did not fit, or were there before the tap,
+/// - Taps on one view share a watch, and a slow tap delays no other. If an object changes again before it is read, only
+///   the newest copy is handed out.
+/// - A tap holds at most its budget plus one page of objects. Objects that did not fit, or that existed before the tap,
 ///   are read with one paged list.
 /// - An object is handed out again until it is [done](Self::done), so a reader may fail or be cancelled.
 pub struct Tap {
     versions: Store<String>,
     unread: Arc<Unread>,
+    /// The list in progress, and the sequence number of the last change before it began.
     scan: Option<(Scan, u64)>,
+    /// The sequence number of the last change that the current round covers.
     round: u64,
     _subscription: Subscription,
 }
 
+/// The changes that a tap has yet to hand out.
 struct Unread {
     budget: usize,
     waker: Waker,
@@ -204,7 +207,7 @@ impl Tap {
         }
     }
 
-    /// Says that an object has been dealt with. A newer copy that has come meanwhile stays unread.
+    /// Marks an object as processed. If a newer copy has arrived meanwhile, that copy stays unread.
     pub fn done(&mut self, object: &Tapped) {
         let mut state = self.unread.state.lock();
         match state.entries.get_mut(&object.key.name) {
@@ -264,7 +267,8 @@ impl Scan {
     ///
     /// # Errors
     ///
-    /// [`Error::NotServed`], a 410 if the list was begun some minutes ago, or whatever stopped the request.
+    /// [`Error::NotServed`], a 410 if the list began so long ago that its continue token has expired, or whatever
+    /// stopped the request.
     pub async fn next(&mut self) -> Result<Option<Vec<Tapped>>, Error> {
         let Some(next) = &self.next else { return Ok(None) };
         wire::count_page(&mut self.pages, &self.scope)?;

@@ -19,10 +19,10 @@ pub trait Cached: Clone + Send + Sync + 'static {}
 
 impl<V: Clone + Send + Sync + 'static> Cached for V {}
 
-/// Says which objects to watch and what to keep of each. It names no cluster, and is cheap to clone.
+/// Selects which objects to watch, and what to keep of each. A view is not tied to a cluster, and is cheap to clone.
 ///
-/// Views of the same objects share one watch per cluster, whatever they keep. Metadata-only views
-/// share another.
+/// Views of the same objects share one watch per cluster, whatever they keep. Metadata-only views share a separate
+/// watch.
 ///
 /// ```
 /// # use fairlead_runtime::View;
@@ -41,7 +41,7 @@ pub struct View<V> {
     /// The type decoded and the projections applied. Views that agree on these share a store.
     pub(super) form: Arc<[TypeId]>,
     decode: Decode<V>,
-    /// Set for a projection, which is kept in place of the bytes.
+    /// Compares two projected values. It is set only for a projection, which is cached in place of the JSON.
     pub(super) same: Option<fn(&V, &V) -> bool>,
 }
 
@@ -67,7 +67,7 @@ impl std::hash::Hash for Labels {
 }
 
 impl Scope {
-    /// Whether such an object is in scope, as far as that can be told without the server.
+    /// Whether an object is in the namespace and matches the labels. Only the server can evaluate a field selector.
     pub(crate) fn admits(&self, metadata: &ObjectMeta) -> bool {
         (self.namespace.is_none() || self.namespace == metadata.namespace)
             && self.labels.0.matches(metadata.labels.as_ref().unwrap_or(&BTreeMap::new()))
@@ -131,7 +131,8 @@ impl<V: Cached> View<V> {
 
     /// Only the objects that match a field selector, such as `spec.nodeName=a`.
     ///
-    /// Only the server can evaluate it, so reads do not wait for a write that brings an object into the view.
+    /// Only the server can evaluate a field selector, so reads do not wait for a write that brings an object into the
+    /// view.
     #[must_use]
     pub fn with_fields(self, selector: &str) -> Self {
         self.narrowed(|scope| {
@@ -144,7 +145,7 @@ impl<V: Cached> View<V> {
         })
     }
 
-    /// Only the objects of this name. It is a [field selector](Self::with_fields).
+    /// Only the objects of this name. This is a [field selector](Self::with_fields).
     #[must_use]
     pub fn named(self, name: &str) -> Self {
         self.with_fields(&name_selector(name))
@@ -157,10 +158,10 @@ impl<V: Cached> View<V> {
         self.narrowed(|scope| scope.metadata_only = true)
     }
 
-    /// Keeps only what `project` makes of each object. An edit that leaves that value equal wakes nobody.
+    /// Keeps only what `project` makes of each object. An edit that leaves that value unchanged wakes no controller.
     ///
-    /// `project` runs once per change, on the watch's task, so it must be quick. Views built from the same
-    /// function share a store. It may therefore capture nothing, which the compiler checks.
+    /// `project` runs once per change, on the watch's task, so it must be quick. Views built from the same function
+    /// share a store, so a closure must capture nothing. The compiler checks that.
     pub fn project<P, F>(self, project: F) -> View<P>
     where
         P: Cached + PartialEq,

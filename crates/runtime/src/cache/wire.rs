@@ -1,7 +1,7 @@
 //! The list and watch requests.
 //!
-//! kube's `watcher` holds a whole page in memory, fails the page when one object does not decode, and logs
-//! the reply when it does. These read the same replies one object at a time.
+//! kube's `watcher` holds a whole page in memory, fails the page when one object does not decode, and logs the reply
+//! when it does. The functions here read the same replies one object at a time.
 
 use std::time::Duration;
 
@@ -22,9 +22,9 @@ use crate::{
 };
 
 const PAGE_SIZE: u32 = 500;
-/// Far above what etcd holds, so only a list that never ends meets it.
+/// This limit is far above what etcd holds, so only a list that never ends reaches it.
 const MAX_PAGES: u32 = 20_000;
-/// An aggregated server may ignore the size of a page.
+/// Limits a page that is kept in memory, since an aggregated API server may ignore the page size.
 const MAX_KEPT_OBJECTS: u32 = 200_000;
 
 /// How long after its requested timeout a watch counts as silent.
@@ -142,7 +142,7 @@ pub(super) struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    /// Watches from a list's `version`. Without one the server would stream a list, which an old etcd refuses.
+    /// Watches from a list's `version`. Without a version the server would stream a list, which an old etcd refuses.
     pub(super) async fn open(cluster: &Cluster, scope: &'a Scope, version: &str) -> Result<Self, Error> {
         let seconds = u32::try_from(jittered(cluster.timeouts().watch).as_secs()).unwrap_or(u32::MAX).max(1);
         let params = WatchParams {
@@ -164,7 +164,7 @@ impl<'a> Watch<'a> {
         Ok(Self { scope, body, splitter: Splitter::for_watch(), buffered, deadline })
     }
 
-    /// Passes on the next events to arrive. False once the server has ended the watch. Safe to cancel.
+    /// Passes on the next events to arrive. Returns false once the server has ended the watch. Safe to cancel.
     pub(super) async fn next(
         &mut self,
         mut each: impl FnMut(EventType, &Raw<'_>) -> Result<(), Error>,

@@ -161,8 +161,8 @@ impl PendingWrites {
             self.tombstones.truncate(MAX_TRACKED - 1);
             self.tombstones.push_front(expected);
         } else if let Some(merged) = self.blocking.iter_mut().rfind(|earlier| is_full && earlier.in_scope) {
-            // A watch that is down for long must not collect writes without bound. Versions arrive in
-            // order, so waiting for the newer of two writes covers both.
+            // A watch that is down for a long time must not collect writes without bound. Versions arrive in order, so
+            // waiting for the newer of two writes covers both.
             merged.numbers = *merged.numbers.start()..=self.last;
             if write.version() > merged.write.version() {
                 merged.write = expected.write;

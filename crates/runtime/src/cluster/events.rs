@@ -1,3 +1,5 @@
+//! Records Kubernetes Events.
+
 use std::{borrow::Cow, collections::HashMap, sync::Arc, time::Duration};
 
 use jiff::Timestamp;
@@ -22,7 +24,7 @@ const MERGE_WINDOW: Duration = Duration::from_secs(600);
 const MAX_REMEMBERED: usize = 512;
 const MAX_QUEUED: usize = 4096;
 
-/// Something to tell the people who run `kubectl describe` on an object.
+/// A Kubernetes Event, as `kubectl describe` shows it. Record one with [`Context::record`](crate::Context::record).
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Event {
     warning: bool,
@@ -31,12 +33,12 @@ pub struct Event {
 }
 
 impl Event {
-    /// Things going as they should. `reason` is one CamelCase word.
+    /// An Event of the type `Normal`. `reason` is one CamelCase word.
     pub fn normal(reason: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
         Self { warning: false, reason: reason.into(), message: message.into() }
     }
 
-    /// Something that may need attention.
+    /// An Event of the type `Warning`, for something that may need attention.
     pub fn warning(reason: impl Into<Cow<'static, str>>, message: impl Into<String>) -> Self {
         Self { warning: true, ..Self::normal(reason, message) }
     }
@@ -95,7 +97,7 @@ impl Recorder {
         sender
     }
 
-    /// Events are advisory, so a failure is logged and goes no further.
+    /// Events are advisory, so a failure is only logged.
     pub(super) async fn record(&self, occurrence: Occurrence) {
         let reason = occurrence.event.reason.clone();
         if let Err(error) = self.write(occurrence).await {

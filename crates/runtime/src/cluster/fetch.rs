@@ -20,12 +20,13 @@ use crate::{
 pub(crate) type ReplyBody = UnsyncBoxBody<bytes::Bytes, kube::Error>;
 
 const MAX_DISCOVERED: usize = 1024;
-/// Five times what etcd stores by default. A decoded object takes far more than its JSON.
+/// About five times etcd's default limit for an object. The limit is low because a decoded object takes far more memory
+/// than its JSON.
 const MAX_OBJECT_BYTES: usize = 8 << 20;
 
 impl Cluster {
-    /// Reads one object from the API server as `view` would hold it, without caching or watching anything.
-    /// The view's namespace and selectors play no part, and `managedFields` is kept.
+    /// Reads one object from the API server as `view` would hold it, without caching or watching anything. The view's
+    /// namespace and selectors are ignored, and `managedFields` is kept.
     ///
     /// # Errors
     ///
@@ -85,7 +86,7 @@ impl Cluster {
         Ok(Some(view.decode(&json).map_err(undecodable)?))
     }
 
-    /// As [`fetch`](Self::fetch), but a 404 that is not about the object, say a gateway's, is an error.
+    /// As [`fetch`](Self::fetch), but a 404 that does not name the object, such as a gateway's, is an error.
     pub(crate) async fn fetch_existing<V: Cached>(
         &self,
         view: &View<V>,
@@ -113,7 +114,7 @@ impl Cluster {
         Ok(Some(view.decode(&json).map_err(undecodable)?))
     }
 
-    /// Finds the resource that serves a kind. It asks only that kind's group, and remembers the answer.
+    /// Finds the resource that serves a kind. Only that kind's API group is queried, and the result is cached.
     ///
     /// # Errors
     ///
@@ -123,7 +124,7 @@ impl Cluster {
             return Ok(known.clone());
         }
         let not_served = || Error::NotServed(format!("{} ({})", kind.kind, kind.api_version()));
-        // These become part of a URL.
+        // The group and the version become part of a URL.
         let is_name = |part: &str| {
             !part.starts_with('.') && part.chars().all(|c| c.is_ascii_alphanumeric() || c == '.' || c == '-')
         };
@@ -186,7 +187,7 @@ impl Cluster {
     }
 }
 
-/// A gateway in front of the API server may refuse with any text.
+/// Reads the `Status` of an error reply. A gateway in front of the API server may send plain text instead.
 pub(super) fn status_in(body: &[u8], code: StatusCode) -> Status {
     let as_text = |_| Status::failure(&truncate(&String::from_utf8_lossy(body), 256), "");
     serde_json::from_slice(body).unwrap_or_else(as_text).with_code(code.as_u16())

@@ -68,7 +68,7 @@ fn over(connector: impl Connector, config: &Config) -> Result<Sender, Error> {
 mod tests {
     use super::*;
 
-    /// No request is made, so nothing is sent whatever the outcome.
+    /// The test only builds clients, and sends no request.
     #[tokio::test]
     async fn no_client_is_built_for_a_link_local_server_or_proxy() {
         crate::install_crypto_provider();

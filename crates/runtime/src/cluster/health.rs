@@ -38,12 +38,12 @@ pub enum Health {
 }
 
 impl Health {
-    /// Whether it is [`Healthy`](Self::Healthy).
+    /// Whether the cluster is [`Healthy`](Self::Healthy).
     pub fn is_healthy(&self) -> bool {
         matches!(self, Self::Healthy)
     }
 
-    /// Why no request can get through.
+    /// The error, if no request can get through.
     fn loss(&self) -> Option<&Error> {
         match self {
             Self::Unhealthy(error @ (Error::Unreachable(_) | Error::UnknownCluster(_))) => Some(error),
@@ -74,6 +74,7 @@ type Probe = BoxFuture<'static, Result<Duration, Error>>;
 
 pub(crate) type OnHealthChange = Box<dyn Fn() + Send + Sync>;
 
+/// Tracks one cluster's health and latency.
 pub(crate) struct Monitor {
     health: watch::Sender<Health>,
     probe_now: Notify,
@@ -112,7 +113,7 @@ impl Monitor {
             if let Some(error) = health.borrow_and_update().loss() {
                 return error.clone();
             }
-            // The sender is borrowed, so it cannot have gone.
+            // This cannot fail, because `self` owns the sender.
             let _ = health.changed().await;
         }
     }
@@ -149,7 +150,7 @@ impl Monitor {
         timeouts: Timeouts,
         changed: OnHealthChange,
     ) {
-        // A kept span would take memory in every member.
+        // A stored span would take memory in every member.
         let span = || tracing::info_span!(parent: None, "probe", cluster = &*cluster);
         let mut failures = 0u32;
         let mut pause = Duration::ZERO;

@@ -1,4 +1,4 @@
-//! One HTTP/2 connection. hyper's client would add two tasks and a queue of 16 KiB to each of thousands.
+//! One HTTP/2 connection. hyper's client would add two tasks and a queue of 16 KiB to each of thousands of connections.
 
 use std::{
     pin::Pin,
@@ -19,7 +19,7 @@ use tokio::{
 };
 use tower::BoxError;
 
-/// kube-apiserver allows 100 by default, and RFC 9113 recommends no fewer.
+/// The most requests on one connection. kube-apiserver allows 100 by default, and RFC 9113 recommends no fewer.
 pub(super) const MAX_STREAMS: usize = 90;
 /// How much of one reply a server may send ahead of its reader. Replies that are not read must not hold up the others.
 const STREAM_WINDOW: u32 = 1 << 20;
@@ -35,6 +35,7 @@ pub(super) struct Http2 {
 pub(super) enum Unanswered {
     /// The server has not acted on the request, so it may be sent on another connection.
     Unseen(BoxError),
+    /// The server may have acted on the request.
     Lost(BoxError),
 }
 
@@ -73,7 +74,7 @@ impl Http2 {
         let request = Request::from_parts(head, ());
         let (reply, mut upload) = sender.send_request(request, body.is_empty()).map_err(unseen)?;
         if !body.is_empty() {
-            // A server may answer before it has read the body. The reply tells of any other failure.
+            // A server may answer before it has read the body. Any other failure shows in the reply.
             let _ = upload.send_data(body, true);
         }
         match reply.await {
@@ -84,7 +85,7 @@ impl Http2 {
     }
 }
 
-/// RFC 9113, section 8.7.
+/// Whether the server guarantees that it has not processed the request (RFC 9113, section 8.7).
 fn is_unprocessed(error: &h2::Error) -> bool {
     let expected = if error.is_go_away() { Reason::NO_ERROR } else { Reason::REFUSED_STREAM };
     error.is_remote() && error.reason() == Some(expected)

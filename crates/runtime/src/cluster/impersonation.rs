@@ -1,3 +1,5 @@
+//! Makes a cluster's requests as another user.
+
 use std::sync::{Arc, Weak};
 
 use http::HeaderValue;
@@ -23,13 +25,13 @@ fn header(name: &str, what: &str) -> Result<HeaderValue, Error> {
 impl Cluster {
     /// The same cluster, with every request made as `user`, such as `system:serviceaccount:shop:release`.
     ///
-    /// The result has its own cache, so it sees only what that user may read, and its writes do not delay reads of
-    /// the original. It shares the connection, the credentials and the health. Events are recorded without
+    /// The result has its own cache, so it sees only what that user may read, and its writes do not delay reads of the
+    /// original. The two share the connection, the credentials and the health. Events are recorded without
     /// impersonation.
     ///
     /// # Errors
     ///
-    /// If the name cannot stand in a header.
+    /// If the name is empty, has surrounding spaces, or is not valid in an HTTP header.
     pub fn impersonating(&self, user: &str) -> Result<Self, Error> {
         self.impersonating_with_groups(user, &[])
     }
@@ -38,7 +40,7 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// If a name cannot stand in a header.
+    /// As for [`impersonating`](Self::impersonating), for the user or any group.
     pub fn impersonating_with_groups(&self, user: &str, groups: &[String]) -> Result<Self, Error> {
         let own = &self.0;
         if let Origin::Impersonated(cluster) = &own.origin {

@@ -22,15 +22,15 @@ const ASSURED_CACHE_BYTES: usize = 1 << 20;
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Limits {
-    /// For the replies of one member that are being read, together. Of a list or a watch that fills the cache, only
+    /// The limit for all replies that are being read from one member. For a list or a watch that fills the cache, only
     /// the object that is arriving counts. 64 MiB by default.
     pub replies: usize,
-    /// For the replies of all members together. 256 MiB by default.
+    /// The limit for the replies of all members together. 256 MiB by default.
     pub all_replies: usize,
-    /// For the cache of one member. A projection counts as 256 bytes. 128 MiB by default.
+    /// The limit for the cache of one member. A projection counts as 256 bytes. 128 MiB by default.
     pub cache: usize,
-    /// For the caches of all members together. Above this limit, no member's cache grows past 1 MiB. 2 GiB by
-    /// default.
+    /// The limit for the caches of all members together. Once it is reached, no member's cache grows past 1 MiB. 2 GiB
+    /// by default.
     pub all_caches: usize,
 }
 

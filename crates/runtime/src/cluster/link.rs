@@ -16,7 +16,7 @@ use crate::{
     names::fingerprint,
 };
 
-/// Sends requests to one server. Unlike a `Client` it keeps no task and no queue.
+/// Sends requests to one server. Unlike kube's `Client`, a sender keeps no task and no queue.
 #[derive(Clone)]
 pub(super) struct Sender(pub(super) BoxCloneSyncService<Request<Body>, Reply, BoxError>);
 
@@ -35,6 +35,7 @@ impl From<Client> for Sender {
     }
 }
 
+/// The clients for one server and one set of credentials.
 pub(crate) struct Link {
     pub(super) client: Sender,
     /// The client for impersonated requests. It omits the kubeconfig's own `as` and `as-groups`, which would add to
@@ -47,12 +48,12 @@ pub(crate) struct Link {
     pub(crate) expiry: Option<jiff::Timestamp>,
 }
 
-/// Who has written a configuration.
+/// How far the author of a client configuration is trusted.
 #[derive(Clone, Copy)]
 pub(crate) enum Trust {
-    /// Someone who may act as this process.
+    /// The author may act as this process.
     Full,
-    /// Someone who must not make this process connect to a link-local address.
+    /// The author must not be able to make this process connect to a link-local address.
     Tenant,
 }
 
@@ -106,13 +107,13 @@ impl Link {
             return Err(Error::Invalid("the server's address must start with https:// or http://".into()));
         }
         if let Some(token) = serde_json::json!(config.auth_info)["token"].as_str().map(str::trim) {
-            // kube panics on a token that cannot stand in a header, such as one that was saved with its line break.
+            // kube panics on a token that is not valid in a header, such as one that was saved with its line break.
             http::HeaderValue::from_str(token).map_err(|_| {
                 Error::Invalid("the token has a line break or another control character in it".into())
             })?;
             config.auth_info.token = Some(token.into());
         }
-        // kube would retry for minutes, writes included, out of sight of the queue's backoff.
+        // kube would retry even writes for minutes, bypassing the queue's backoff.
         config.default_retry = false;
         if !config.headers.iter().any(|(header, _)| header == USER_AGENT) {
             let agent = concat!("fairlead/", env!("CARGO_PKG_VERSION"));

@@ -53,18 +53,20 @@ use crate::{
 
 /// The timeouts for a cluster. Start from [`Timeouts::default`]. Each is clamped to between 100 ms and a day.
 ///
-/// A slow cluster gets longer: requests, probes and catching up each have three times its [latency](Cluster::latency) added.
+/// A slow cluster gets more time: three times its [latency](Cluster::latency) is added for requests, probes and
+/// catching up.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Timeouts {
-    /// For the whole of any request that is not a stream, and for a stream's headers. 30 s by default.
+    /// The timeout for a whole request, or for a stream's headers. 30 s by default.
     pub request: Duration,
-    /// The longest life of one watch request. A watch that outlives it by 5 s is silent. 60 s by default.
+    /// How long one watch request may last. A watch that is still open 5 s later counts as silent, and is replaced.
+    /// 60 s by default.
     pub watch: Duration,
-    /// Between probes of the API server. Two in a row that get no answer in half this time make the cluster
-    /// [unhealthy](Health). 10 s by default.
+    /// The interval between probes of the API server. Two probes in a row that get no answer in half this time make the
+    /// cluster [unhealthy](Health). 10 s by default.
     pub probe: Duration,
-    /// For [`Store::fresh`]. 10 s by default.
+    /// How long [`Store::fresh`] waits for the cache. 10 s by default.
     pub catch_up: Duration,
 }
 
@@ -134,7 +136,7 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// If there is no usable configuration. It does not wait for the server.
+    /// If there is no usable configuration. An unreachable server is not an error, since this does not wait for it.
     pub async fn infer() -> Result<Self, Error> {
         let config = Config::infer().await.map_err(|_| Error::no_configuration())?;
         Self::connect(config, Timeouts::default()).await
@@ -144,7 +146,8 @@ impl Cluster {
     ///
     /// # Errors
     ///
-    /// If its certificates or credentials cannot be loaded. It does not wait for the server.
+    /// If the certificates or credentials cannot be loaded. An unreachable server is not an error, since this does not
+    /// wait for it.
     pub async fn connect(config: Config, timeouts: Timeouts) -> Result<Self, Error> {
         let metrics = Metrics::default();
         let link = Link::build(config, Trust::Full, &metrics, Default::default()).await?;
@@ -256,28 +259,29 @@ impl Cluster {
         self.0.links.current().is_err()
     }
 
-    /// Whether its API server answers and accepts the credentials.
+    /// Whether the API server answers and accepts the credentials.
     pub fn health(&self) -> Health {
         self.0.monitor.health()
     }
 
-    /// How long its API server has lately taken to answer a probe, up to half of [`Timeouts::request`].
+    /// How long the API server has recently taken to answer a probe, up to half of [`Timeouts::request`].
     pub fn latency(&self) -> Duration {
         self.0.monitor.latency()
     }
 
-    /// Probes its API server without waiting for the interval, such as when a tunnel to it has come up.
+    /// Probes the API server without waiting for the interval. Call this when a tunnel to the cluster has come up, for
+    /// example.
     pub fn probe_now(&self) {
         self.0.monitor.probe_now();
     }
 
-    /// The name it joined the [`Fleet`](crate::Fleet) under. It is empty for the local cluster.
+    /// The cluster's name in the [`Fleet`](crate::Fleet). The name is empty for the local cluster.
     pub fn name(&self) -> &str {
         &self.0.name
     }
 
-    /// A [fingerprint](crate::names::fingerprint) of its API server's URL, TLS name and proxy. The URL itself may hold a
-    /// password.
+    /// A [fingerprint](crate::names::fingerprint) of the API server's URL, TLS name and proxy. The URL itself is not
+    /// exposed, because it may hold a password.
     ///
     /// # Errors
     ///
@@ -303,7 +307,7 @@ impl Cluster {
             spacing.map(|spacing| RateLimiter::new(spacing.min(Duration::from_secs(3600)), burst.max(1)));
     }
 
-    /// Sets how much memory the members of its fleet may take.
+    /// Sets how much memory the members of this cluster's fleet may take.
     pub fn limit_members(&self, limits: Limits) {
         self.0.members_budget.set(limits);
     }
@@ -319,7 +323,7 @@ impl Cluster {
         self.key_of(&Name::new(namespace, name))
     }
 
-    /// The store for `view`, which starts a watch unless one is running.
+    /// The store for `view`. This starts a watch unless one is already running.
     pub fn store<V: Cached>(&self, view: &View<V>) -> Store<V> {
         self.0.cache.store(self, view)
     }
@@ -332,7 +336,7 @@ impl Cluster {
         let _ = self.event_queue().send(Box::new(Occurrence::now(component, object, event))).await;
     }
 
-    /// For callers that cannot wait. The event is dropped if too many are queued.
+    /// Queues an Event without waiting. The event is dropped if too many are queued.
     pub(crate) fn try_queue_event(&self, object: ObjectReference, event: Event) {
         let _ = self.event_queue().try_send(Box::new(Occurrence::now("fairlead", object, event)));
     }

@@ -1,7 +1,7 @@
 //! The connections to one member. Where its server speaks HTTP/2, requests and watches share one.
 //!
-//! hyper's own pool never opens a second HTTP/2 connection. So a request would wait for ever behind as many watches
-//! as the server allows streams, or on a connection that a firewall has forgotten.
+//! hyper's own pool never opens a second HTTP/2 connection. With that pool, a request would wait for ever once watches
+//! have taken all the streams, or once a firewall has dropped the connection silently.
 
 use std::{
     sync::Arc,
@@ -121,7 +121,7 @@ impl<C> Connection<C> {
 impl<C: Connector> Pool<C> {
     pub(super) fn new(connector: C, config: &Config) -> Result<Self, Error> {
         let mut tls = config.rustls_client_config()?;
-        // The cache of sessions would take more memory than the one handshake is worth.
+        // A TLS session cache would take more memory than the saved handshake is worth.
         tls.resumption = Resumption::disabled();
         // HTTP/2 forbids a user in the address.
         let has_user =
@@ -224,6 +224,7 @@ impl<C: Connector> Shared<C> {
         let protocol = protocol.map_err(Unanswered::Lost)?;
         let is_watch = has_parameter(&head.uri, "watch=true");
         let held = connection.clone();
+        // The body owns this closure, and so counts as one of the connection's streams until it is dropped.
         let hold_stream = move |error: BoxError| {
             let _connection = &held;
             error

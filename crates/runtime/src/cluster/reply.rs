@@ -58,7 +58,7 @@ pub(super) fn seconds(timeout: Duration) -> String {
 
 pub(super) struct Bounded {
     body: UnsyncBoxBody<Bytes, BoxError>,
-    /// `None` for a stream.
+    /// A stream, such as a watch, has no deadline.
     deadline: Option<(Deadline, Pin<Box<Sleep>>)>,
     /// `None` if the reader keeps the whole reply.
     buffered: Option<Buffered>,

@@ -1,4 +1,5 @@
-//! What every request to a cluster passes through: a deadline, limits, metrics, and a note of each write.
+//! What every request to a cluster passes through: a deadline, limits, metrics, and the tracking of writes for the
+//! cache.
 
 use std::{
     sync::Arc,
@@ -28,9 +29,9 @@ use crate::{
     rate_limiter::RateLimiter,
 };
 
-/// The same number as client-go. If a member throttles half of all requests, one in a thousand then fails.
+/// client-go makes as many attempts. If a member throttles half of all requests, one in a thousand then fails.
 const THROTTLED_ATTEMPTS: u32 = 10;
-/// For a 429 without `Retry-After`.
+/// The backoff for a 429 without `Retry-After`.
 const THROTTLED_BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(200), Duration::from_secs(2));
 
 #[derive(Clone)]

@@ -1,4 +1,4 @@
-//! The settings that every sort of controller has.
+//! The settings that every type of controller has.
 
 use std::{any::Any, sync::Arc, time::Duration};
 
@@ -16,7 +16,8 @@ use crate::{
     Backoff, Cached, Cluster, Key, Right, View, backoff::LONGEST_DELAY, queue::Retries, rights::Needs,
 };
 
-/// A [`Controller`] that still needs its reconciler. `S` is its sort, and `K` what its queue holds.
+/// A [`Controller`] that still needs its reconciler. `S` is the type of controller, such as
+/// [`Objects`](crate::Objects), and `K` is the type of the keys in its queue.
 #[must_use]
 pub struct ControllerBuilder<S, K = Key> {
     pub(crate) sort: S,
@@ -62,8 +63,8 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         }
     }
 
-    /// Queues the keys that `map` names when a related object in the same cluster changes. It is given both
-    /// the old and the new copy, and for a deletion the last one seen.
+    /// Queues the keys that `map` returns when a related object in the same cluster changes. `map` is called for both
+    /// the old and the new copy. For a deletion, it is called for the last copy seen.
     ///
     /// `map` runs on the watch's task, so it must be quick. It may [peek](crate::Store::peek) into any view
     /// that this controller reconciles, watches or [reads](Self::reads).
@@ -124,7 +125,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         self
     }
 
-    /// Fills a view before the first pass and keeps it cached. Its changes do not wake the controller.
+    /// Fills a view before the first pass and keeps it cached. The view's changes do not wake the controller.
     pub fn reads<R: Cached>(mut self, view: View<R>) -> Self {
         self.needs.watch(None, &view);
         let wire = move |wiring: &mut Wiring<K>| wiring.keep(wiring.cluster.store(&view));
@@ -155,8 +156,8 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         self
     }
 
-    /// With [sharding](crate::Manager::sharding), runs in the local cluster on every replica and not only on the leader.
-    /// Each then watches only its own members.
+    /// With [sharding](crate::Manager::sharding), runs in the local cluster on every replica and not only on the
+    /// leader. Each replica then watches only its own members.
     ///
     /// Several replicas reconcile the same key at once. So a pass that writes must first ask whether this replica
     /// [works in](crate::Replicas::works_in) the member that the key is about.
@@ -190,14 +191,16 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         self
     }
 
-    /// The field manager of its [`Context`]'s writes and the source of its events. The default is its name.
+    /// Sets the field manager of the [`Context`]'s writes, and the source of its Events. The default is the
+    /// controller's name.
     pub fn component(mut self, component: &str) -> Self {
         self.settings.component = component.to_owned();
         self
     }
 
-    /// Calls `report`, say to tell an error tracker, when a pass ends in a [reported](Failure::reportable)
-    /// failure. The runtime marks panics, failed reads of the object, and a lifecycle's failed status writes.
+    /// Calls `report` when a pass ends in a [reportable](Failure::reportable) failure, for example to tell an error
+    /// tracker. The runtime itself marks panics, failed reads of the object, and a lifecycle's failed status writes as
+    /// reportable.
     pub fn on_report(mut self, report: impl Fn(&Failure, &Context<K>) + Send + Sync + 'static) -> Self {
         self.on_report = Some(Arc::new(report));
         self
@@ -213,7 +216,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         self.config_error.get_or_insert(config_error.into());
     }
 
-    /// `start` gives the work in one cluster, and may add to its wiring.
+    /// Builds the controller. `start` is called for each cluster to create the work there, and may add to the wiring.
     pub(super) fn finish(
         self,
         start: impl Fn(&S, &mut Wiring<K>) -> Work<K> + Send + Sync + 'static,

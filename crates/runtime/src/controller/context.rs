@@ -25,6 +25,7 @@ use crate::{
 /// What the passes of one controller in one cluster share.
 pub(super) struct ControllerShared<K> {
     pub(super) settings: Arc<Settings>,
+    /// The [incarnation](Cluster::incarnation) of the cluster that the passes run in.
     pub(super) cluster: u64,
     pub(super) fleet: Fleet,
     pub(super) queue: Arc<ClusterQueue<K>>,
@@ -36,7 +37,7 @@ pub(super) struct ControllerShared<K> {
     pub(super) read: Mutex<HashMap<usize, (Cluster, Subscription)>>,
 }
 
-/// One pass of a reconciler over one key: where it runs, and its means to read and write.
+/// What a reconciler reads and writes through. A context belongs to one *pass*: one call of the reconciler for one key.
 #[derive(Clone)]
 pub struct Context<K = Key> {
     cluster: Cluster,
@@ -69,7 +70,7 @@ impl<K: QueueKey> Context<K> {
         }
     }
 
-    /// What is being reconciled.
+    /// The key that is being reconciled.
     pub fn key(&self) -> &K {
         &self.pass.key
     }
@@ -79,8 +80,8 @@ impl<K: QueueKey> Context<K> {
         &self.cluster
     }
 
-    /// The same pass, reading and writing in a member, or for the empty name in the local cluster. The key is
-    /// reconciled again when that member joins, leaves or changes in health.
+    /// A context for the same pass that reads and writes in the named member. The empty name means the local cluster.
+    /// The key is reconciled again when that member joins, leaves or changes in health.
     ///
     /// A member that stops answering holds up this pass, and so one worker, until it is found
     /// [unhealthy](crate::Health). To avoid that, run the controller [in the members](crate::Clusters::Members)
@@ -88,7 +89,7 @@ impl<K: QueueKey> Context<K> {
     ///
     /// # Errors
     ///
-    /// As for [`Fleet::get`]. Passing [`Error::UnknownCluster`] on with `?` waits for the member to join.
+    /// As for [`Fleet::get`]. If the pass returns [`Error::UnknownCluster`], the key waits for the member to join.
     pub async fn in_cluster(&self, name: &str) -> Result<Self, Error> {
         if !name.is_empty() {
             self.follow_fleet(Some(name));
@@ -96,34 +97,34 @@ impl<K: QueueKey> Context<K> {
         Ok(Self { cluster: self.fleet().find(name).await?, pass: self.pass.clone() })
     }
 
-    /// The same pass, reading and writing in the manager's own cluster.
+    /// A context for the same pass that reads and writes in the manager's own cluster.
     #[must_use]
     pub fn local(&self) -> Self {
         Self { cluster: self.fleet().local().clone(), pass: self.pass.clone() }
     }
 
-    /// The same pass, reading and writing as another user. See [`Cluster::impersonating`].
+    /// A context for the same pass that reads and writes as another user. See [`Cluster::impersonating`].
     ///
     /// # Errors
     ///
-    /// If that is no user's name.
+    /// If `user` is not a valid user name.
     pub fn impersonating(&self, user: &str) -> Result<Self, Error> {
         Ok(Self { cluster: self.cluster.impersonating(user)?, pass: self.pass.clone() })
     }
 
-    /// The fleet's members, sorted by name, the same all through the pass. The key is reconciled again when
-    /// any of them joins, leaves or changes in health. With [sharding](crate::Manager::sharding), this has the
-    /// replica connect to all of them.
+    /// The fleet's members, sorted by name. The list stays the same throughout the pass. The key is reconciled again
+    /// when any of them joins, leaves or changes in health. With [sharding](crate::Manager::sharding), calling this
+    /// makes the replica connect to every member.
     ///
     /// # Errors
     ///
-    /// If a [provider](crate::provider) has never managed to list its clusters, so that the answer would be short.
+    /// If a [provider](crate::provider) has never managed to list its clusters, so that members could be missing.
     pub async fn members(&self) -> Result<Vec<Member>, Error> {
         self.fleet().need_all();
         Ok(self.member_list().await?.members.values().cloned().collect())
     }
 
-    /// As [`members`](Self::members), for only those that this replica [works in](crate::Replicas::works_in).
+    /// As [`members`](Self::members), but only the members that this replica [works in](crate::Replicas::works_in).
     ///
     /// # Errors
     ///
@@ -134,8 +135,8 @@ impl<K: QueueKey> Context<K> {
         Ok(member_list.members.values().filter(|member| replicas.works_in(member.name())).cloned().collect())
     }
 
-    /// Reads a view from the cache, which from then on keeps it for as long as the controller runs.
-    /// Its changes wake nobody: for that, [watch](crate::ControllerBuilder::watches) or [follow](Self::follow).
+    /// Reads a view from the cache. The view then stays cached for as long as the controller runs. Its changes wake no
+    /// controller: for that, [watch](crate::ControllerBuilder::watches) or [follow](Self::follow) it.
     ///
     /// # Errors
     ///
@@ -152,14 +153,14 @@ impl<K: QueueKey> Context<K> {
         store.fresh().await
     }
 
-    /// Reads one object from the cache, and reconciles again when it changes, appears or goes.
+    /// Reads one object from the cache, and reconciles again when the object is created, changed or deleted.
     ///
-    /// This lasts until a pass succeeds without asking for the object again. The view's watch runs only
-    /// while something in it is followed, so it suits kinds that are known only at run time.
+    /// The object is followed until a pass succeeds without asking for it again. The view's watch runs only while
+    /// something in the view is followed, so this suits kinds that are known only at run time.
     ///
     /// # Errors
     ///
-    /// As for [`Store::fresh`], or if the object does not decode. It is followed anyway.
+    /// As for [`Store::fresh`], or if the object does not decode. The object is followed even then.
     pub async fn follow<V: Cached>(
         &self,
         view: &View<V>,
@@ -174,7 +175,7 @@ impl<K: QueueKey> Context<K> {
     ///
     /// # Errors
     ///
-    /// As for [`Store::fresh`]. It is followed anyway.
+    /// As for [`Store::fresh`]. The view is followed even then.
     pub async fn follow_all<V: Cached>(&self, view: &View<V>) -> Result<Reader<V>, Error> {
         self.follow_store(view, Interest::Everything).fresh().await
     }
@@ -189,13 +190,14 @@ impl<K: QueueKey> Context<K> {
         self.follow_store(view, Interest::Everything);
     }
 
-    /// Reconciles again if the view's watch begins to fail. Call it where a lack of changes counts as good news.
+    /// Reconciles again if the view's watch begins to fail. Call this if the reconciler takes a lack of changes to mean
+    /// that all is well.
     pub fn wake_on_failure<V: Cached>(&self, view: &View<V>) {
         self.follow_store(view, Interest::Failure);
     }
 
     /// Reconciles again when this member joins, leaves, changes in health or moves between replicas. Unlike
-    /// [`in_cluster`](Self::in_cluster) it does not wait for the member to be connected.
+    /// [`in_cluster`](Self::in_cluster), this does not wait for the member to be connected.
     pub fn wake_on_member(&self, name: &str) {
         self.follow_fleet(Some(name));
     }
@@ -206,8 +208,8 @@ impl<K: QueueKey> Context<K> {
         self.pass.followed.lock().clear();
     }
 
-    /// Reconciles again after this long at the latest, however the pass ends. This keeps a deadline that
-    /// backoff or a terminal failure would miss. The next pass cancels it.
+    /// Reconciles again after this long at the latest, however the pass ends. Use this for a deadline that backoff or a
+    /// terminal failure would otherwise miss. The next pass cancels the timer.
     pub fn wake_after(&self, delay: Duration) {
         let due = (Instant::now() + delay.min(LONGEST_DELAY), delay);
         let mut timer = self.pass.timer.lock();
@@ -236,13 +238,13 @@ impl<K: QueueKey> Context<K> {
         self.record_on(object.object_ref(&()), event).await;
     }
 
-    /// As [`record`](Self::record), for an object of which only a reference is at hand.
+    /// As [`record`](Self::record), for a caller that has only a reference to the object.
     pub async fn record_on(&self, object: ObjectReference, event: &Event) {
         self.cluster.record(self.component(), object, event).await;
     }
 
-    /// As [`record`](Self::record), but the Event is written after those queued before it, and the pass goes on. When
-    /// many objects change at once, their own writes then get most of the API server's time.
+    /// As [`record`](Self::record), but the Event is queued and the pass does not wait for it. When many objects change
+    /// at once, the writes to those objects then get most of the API server's time. Queued Events are written in order.
     ///
     /// This waits only while 4,096 Events are queued for the cluster. Queued Events are lost if the process ends.
     /// They are written as the process itself, even in a pass that is [impersonating](Self::impersonating).
@@ -292,6 +294,7 @@ impl<K: QueueKey> Context<K> {
         self.pass.followed.lock().insert(followed);
     }
 
+    /// Stops following whatever earlier passes followed and this pass did not.
     pub(super) fn drop_unused_follows(&self) {
         let kept = std::mem::take(&mut *self.pass.followed.lock());
         let shared = &self.pass.shared;

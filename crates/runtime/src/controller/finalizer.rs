@@ -1,4 +1,4 @@
-//! Finalizers, written so that no other controller's is ever dropped or brought back.
+//! Adds and removes finalizers, without ever dropping or restoring another controller's.
 
 use std::{
     ops::ControlFlow::{Break, Continue},
@@ -24,8 +24,8 @@ enum Held {
 }
 
 impl Context {
-    /// Adds or removes an [optional finalizer](ControllerBuilder::optional_finalizer), and returns the object as it is
-    /// then. Add it before you create what it cleans up. Nothing is sent if the object is as wanted already.
+    /// Adds or removes an [optional finalizer](ControllerBuilder::optional_finalizer), and returns the updated object.
+    /// Add the finalizer before you create what it cleans up. Nothing is sent if the object needs no change.
     ///
     /// # Errors
     ///
@@ -45,13 +45,13 @@ impl Context {
 }
 
 impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
-    /// Holds a finalizer on every object, and runs `finalize` in place of the reconciler once the object is
-    /// being deleted. For several in order, use a [`lifecycle`](crate::lifecycle).
+    /// Holds a finalizer on every object, and runs `finalize` in place of the reconciler once the object is being
+    /// deleted. For several finalizers in order, use a [`lifecycle`](crate::lifecycle).
     ///
     /// # Guarantees
     ///
     /// - The reconciler never sees an object that lacks the finalizer or is being deleted.
-    /// - The finalizer is removed only after `finalize` says it is [done](Progress::done). After a crash it may
+    /// - The finalizer is removed only after `finalize` says it is [done](Progress::done). After a crash `finalize` may
     ///   run again.
     /// - No predicate can hide the deletion, and even a terminal failure is tried again every five minutes.
     ///
@@ -67,8 +67,9 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
     }
 
     /// As [`finalizer`](Self::finalizer), for objects that have something to clean up only at times. The reconciler
-    /// adds and removes the finalizer with [`Context::set_finalizer`], and sees every object that lacks it, even one
-    /// that is being deleted. So an object at rest can be deleted while the controller is not running.
+    /// adds and removes the finalizer with [`Context::set_finalizer`], and sees every object that lacks the finalizer,
+    /// even one that is being deleted. So an object with nothing to clean up can be deleted while the controller is not
+    /// running.
     pub fn optional_finalizer<F, Fut>(self, name: &str, finalize: F) -> Self
     where
         F: Fn(V, Context) -> Fut + Send + Sync + 'static,
@@ -113,6 +114,7 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
         self.always_on_deletion(move |finalizer| names.iter().any(|name| name == finalizer));
     }
 
+    /// Lets the deletion of an object with one of our finalizers bypass the predicates.
     pub(crate) fn always_on_deletion(&mut self, is_ours: impl Fn(&str) -> bool + Send + Sync + 'static) {
         self.sort.trigger.always(move |change| {
             let held =
@@ -126,6 +128,7 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
     }
 }
 
+/// Adds the finalizers to a live object. For an object that is being deleted, runs `finalize` and then removes them.
 async fn hold<V, F, Fut>(
     view: &View<V>,
     names: &[String],

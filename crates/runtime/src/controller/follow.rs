@@ -15,7 +15,7 @@ use crate::{
     queue::Priority,
 };
 
-/// What is followed, and which of its changes.
+/// A source that a key follows, and which of the source's changes wake the key.
 pub(super) type Followed = (Source, Interest);
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -41,6 +41,7 @@ pub(super) struct Follows<K> {
     by_follower: HashMap<K, HashSet<Followed>>,
 }
 
+/// The keys that follow one source.
 pub(super) struct Followers<K> {
     queue: Arc<ClusterQueue<K>>,
     of: Mutex<HashMap<Interest, HashSet<K>>>,
@@ -66,7 +67,7 @@ impl<K: QueueKey> Follows<K> {
         self.by_follower.entry(follower.clone()).or_default().insert(followed);
     }
 
-    /// Drops what `follower` no longer asks for, and lets go of sources that nobody follows.
+    /// Drops what `follower` no longer asks for, and unsubscribes from sources that no key follows.
     pub(super) fn keep_only(&mut self, follower: &K, kept: HashSet<Followed>) {
         for (source, name) in self.by_follower.remove(follower).unwrap_or_default().difference(&kept) {
             let Some((followers, _)) = self.sources.get(source) else { continue };

@@ -6,8 +6,8 @@ use tokio_util::sync::CancellationToken;
 use super::{QueueKey, router::Router, wiring::AnyStore};
 use crate::{Error, Key};
 
-/// Reaches a controller from outside. See [`ControllerBuilder::handle`](crate::ControllerBuilder::handle).
-/// Dropping it changes nothing.
+/// Queues keys for a controller, waits for its caches or stops it, from outside the controller. See
+/// [`ControllerBuilder::handle`](crate::ControllerBuilder::handle). Dropping a handle does not stop the controller.
 #[derive(Clone)]
 pub struct Handle<K = Key> {
     pub(super) router: Arc<Router<K>>,
@@ -22,7 +22,7 @@ impl<K: QueueKey> Handle<K> {
         self.enqueue_in("", key);
     }
 
-    /// As [`enqueue`](Self::enqueue), with a key of your own going to a member's queue. It is dropped if the
+    /// As [`enqueue`](Self::enqueue), but a key of your own goes to the named member's queue. The key is dropped if the
     /// fleet has no such member.
     pub fn enqueue_in(&self, cluster: &str, key: K) {
         if !self.control.stop.is_cancelled() {
@@ -34,8 +34,8 @@ impl<K: QueueKey> Handle<K> {
     ///
     /// # Errors
     ///
-    /// [`Error::NotServed`] if a kind is not installed, or a 503 if its API is down. The controller keeps
-    /// waiting for that kind unless you [stop](Self::stop) it. [`Error::Invalid`] if it has stopped.
+    /// [`Error::NotServed`] if a kind is not installed, or a 503 if its API is down. The controller keeps waiting for
+    /// that kind unless you [stop](Self::stop) it. [`Error::Invalid`] if the controller has stopped.
     pub async fn synced(&self) -> Result<(), Error> {
         let synced = async {
             let stores = self.control.stores.subscribe().wait_for(Option::is_some).await.ok()?.clone()?;

@@ -21,7 +21,7 @@ use super::{
 };
 use crate::{Cluster, Fleet, backoff::jittered};
 
-/// What a sort of controller does in one cluster.
+/// What a type of controller does in one cluster.
 pub(super) struct Work<K> {
     pub(super) pass: Pass<K>,
     pub(super) resync: Resyncs,
@@ -51,7 +51,7 @@ pub(super) trait AnyController: Send + Sync {
 
 pub(crate) struct Instance {
     pub(super) stores: Vec<Arc<dyn AnyStore>>,
-    /// Works until the controller is stopped, then lets running passes finish. Dropping it cancels them.
+    /// Works until the controller is stopped, then lets running passes finish. Dropping the future cancels the passes.
     pub(crate) run: BoxFuture<'static, ()>,
 }
 

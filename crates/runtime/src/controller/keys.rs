@@ -1,3 +1,5 @@
+//! Controllers whose keys are the user's own values, and not objects.
+
 use futures::FutureExt;
 
 use super::{
@@ -5,12 +7,12 @@ use super::{
     instance::{Resyncs, Work},
 };
 
-/// The sort of controller that [`Controller::of_keys`] builds: a queue of keys of your own, and a reconciler.
+/// The type of controller that [`Controller::of_keys`] builds: a queue of keys of your own, and a reconciler.
 ///
 /// Keys come from [watches](ControllerBuilder::watches), [streams](ControllerBuilder::listens_to) and its
-/// [handle](ControllerBuilder::handle). No pass starts before each watched view has been listed or has failed
-/// to be. A resync maps every watched object again. Besides backing off per key, retries are held to ten a
-/// second after a burst of 100.
+/// [handle](ControllerBuilder::handle). No pass starts until the first list of each watched view has succeeded or
+/// failed. A resync maps every watched object again. Each key backs off on its own. In addition, all retries together
+/// are limited to ten a second after a burst of 100.
 ///
 /// ```
 /// # use fairlead_runtime::{Controller, Next, View};

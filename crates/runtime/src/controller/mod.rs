@@ -47,7 +47,7 @@ pub enum Clusters {
     Local,
     /// Every present and future member of the manager's [`Fleet`].
     Members,
-    /// Both.
+    /// The manager's own cluster and every member.
     All,
 }
 
@@ -57,7 +57,7 @@ impl Clusters {
     }
 }
 
-/// What a controller's queue can hold. Every type with these bounds qualifies. Its `Debug` form is logged.
+/// What a controller's queue can hold. Every type with these bounds qualifies. A key's `Debug` form is logged.
 pub trait QueueKey: Clone + Debug + Eq + Hash + Send + Sync + 'static {}
 
 impl<K: Clone + Debug + Eq + Hash + Send + Sync + 'static> QueueKey for K {}
@@ -67,7 +67,7 @@ impl<K: Clone + Debug + Eq + Hash + Send + Sync + 'static> QueueKey for K {}
 pub(crate) enum Scope {
     /// On the leader, including the controller's work in the members.
     Leader,
-    /// In the local cluster on every replica. What it does in a member is done by that member's replica.
+    /// On every replica in the local cluster. The controller's work in a member is done by that member's replica.
     EveryReplica,
     /// In each cluster on the replica that works there.
     Sharded,
@@ -87,18 +87,19 @@ pub(crate) struct Settings {
 
 /// A reconciler with everything that wakes it, ready for a [`Manager`](crate::Manager).
 ///
-/// There are three sorts: of [objects](Self::of), of [keys](Self::of_keys) and of [events](Self::of_events).
+/// There are three types of controller: for [objects](Self::of), for [keys](Self::of_keys) and for
+/// [events](Self::of_events).
 ///
 /// # Guarantees
 ///
 /// - One key is never worked on twice at once. Changes that arrive together give one pass, and a change
 ///   during a pass gives one more.
 /// - The reconciler gets a copy no older than this process's last write.
-/// - Fresh changes and timers run before start-up and resync work, which gets one pass in ten at least.
-/// - Each cluster has its own queue and workers, so one that hangs delays no other.
+/// - Fresh changes and timers run before start-up and resync work, but that work gets at least one pass in ten.
+/// - Each cluster has its own queue and workers, so a cluster that hangs delays no other.
 /// - A panic fails that pass only.
-/// - A kind that is not installed holds nothing up. Every object is reconciled again when it appears, and
-///   when a watch recovers from a failure.
+/// - A kind that is not installed blocks nothing. Every object is reconciled again when the kind appears, and when a
+///   watch recovers from a failure.
 #[must_use = "a controller does nothing until a manager runs it"]
 pub struct Controller {
     /// The controller itself, then its helper controllers.
@@ -120,14 +121,14 @@ impl Controller {
         builder
     }
 
-    /// Starts to describe a controller for keys of your own, which stand for no one object. See [`Keys`].
+    /// Starts to describe a controller for keys of your own, which need not be objects. See [`Keys`].
     pub fn of_keys<K: QueueKey>(name: &str) -> ControllerBuilder<Keys, K> {
         let mut builder = ControllerBuilder::new(name, Keys(()), |_| None);
         builder.settings.retries.is_rate_limited = true;
         builder
     }
 
-    /// Starts to describe a controller that is told of each single change. See [`ObjectEvents`].
+    /// Starts to describe a controller whose handler gets every change. See [`ObjectEvents`].
     pub fn of_events<V: Cached>(
         name: &str,
         objects: impl Into<Trigger<V>>,

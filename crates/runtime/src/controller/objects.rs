@@ -1,3 +1,5 @@
+//! Controllers that reconcile the objects of a view.
+
 use std::{collections::HashSet, ops::ControlFlow, sync::Arc};
 
 use futures::{FutureExt, future::BoxFuture};
@@ -23,7 +25,7 @@ type Accepts<V> = Arc<dyn Fn(&V) -> bool + Send + Sync>;
 type OnDeclined = Arc<dyn Fn(&Key) + Send + Sync>;
 type OnDeleted = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
 
-/// The sort of controller that [`Controller::of`] builds: it brings each object of a view to its desired state.
+/// The type of controller that [`Controller::of`] builds: it brings each object of a view to its desired state.
 pub struct Objects<V> {
     pub(crate) trigger: Trigger<V>,
     /// What the runtime does with an object, in order, before the finalizer and the reconciler get it.
@@ -33,8 +35,9 @@ pub struct Objects<V> {
     pub(crate) accepts: Option<Accepts<V>>,
     /// Called for each object that `accepts` rejects.
     pub(crate) on_declined: Vec<OnDeclined>,
-    /// The finalizers that handlers hold, and the prefixes under which sets of remote children hold theirs.
+    /// The finalizers of the `finalize` function or of a lifecycle's subroutines.
     pub(crate) finalizers: Vec<String>,
+    /// The finalizer prefix of each set of remote children.
     pub(crate) remote_prefixes: Vec<String>,
     on_deleted: Option<OnDeleted>,
 }
@@ -55,8 +58,8 @@ impl<V> Objects<V> {
 }
 
 impl<V: Cached> ControllerBuilder<Objects<V>> {
-    /// Reconciles an object when one of its children changes: an object whose controller owner reference
-    /// names its group, kind and name. When a child changes hands, both owners are reconciled.
+    /// Reconciles an object when one of its children changes: an object whose controller owner reference names its
+    /// group, kind and name. When a child's owner changes, both owners are reconciled.
     ///
     /// The child may belong to an earlier owner of that name, so compare the UID before acting on it.
     pub fn owns<C: Cached + Resource>(mut self, children: impl Into<Trigger<C>>) -> Self {

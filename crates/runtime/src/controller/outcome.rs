@@ -1,11 +1,13 @@
+//! What a pass returns.
+
 use std::{error::Error as StdError, fmt, time::Duration};
 
 use jiff::Timestamp;
 
 use crate::Error;
 
-/// When a reconciler that succeeded wants to run again. A change wakes it sooner in any case, and the
-/// answer of that later pass replaces this one.
+/// When a reconciler that succeeded wants to run again. A change always wakes the reconciler sooner, and the result of
+/// that later pass replaces this one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[must_use]
 pub struct Next {
@@ -50,30 +52,31 @@ pub struct Progress {
 }
 
 impl Progress {
-    /// Its work is complete.
+    /// The work is complete.
     pub fn done() -> Self {
         Self { waiting_for: None, next: Next::on_change() }
     }
 
-    /// Not yet, for this reason. It runs again [with backoff](Next::with_backoff), and on any change.
+    /// The work is not complete, for this reason. The finalizer or subroutine runs again
+    /// [with backoff](Next::with_backoff), and on any change.
     pub fn waiting(reason: impl Into<String>) -> Self {
         Self { waiting_for: Some(reason.into()), next: Next::with_backoff() }
     }
 
-    /// Says when to run again.
+    /// Sets when to run again.
     pub fn again(self, next: Next) -> Self {
         Self { next, ..self }
     }
 
-    /// Whether its work is complete.
+    /// Whether the work is complete.
     pub fn is_done(&self) -> bool {
         self.waiting_for.is_none()
     }
 }
 
-/// A failed pass. `?` turns any error into one that is retried with [backoff](crate::ControllerBuilder::backoff).
+/// A failed pass. `?` turns any error into a failure that is retried with [backoff](crate::ControllerBuilder::backoff).
 ///
-/// The error's text is logged, so it must not hold secrets. A conflict is retried without a log line.
+/// The error's text is logged, so it must not hold secrets. A conflict is retried without a warning.
 pub struct Failure {
     cause: Box<dyn StdError + Send + Sync>,
     terminal: bool,
@@ -81,23 +84,23 @@ pub struct Failure {
 }
 
 impl Failure {
-    /// A failure that retrying cannot mend. It is logged and counted, and the object waits for its next change.
+    /// A failure that retrying cannot fix. It is logged and counted, and the object waits for its next change.
     pub fn terminal(cause: impl Into<Box<dyn StdError + Send + Sync>>) -> Self {
         Self { cause: cause.into(), terminal: true, reported: false }
     }
 
-    /// Marks it for the controller's [`on_report`](crate::ControllerBuilder::on_report) hook.
+    /// Marks the failure for the controller's [`on_report`](crate::ControllerBuilder::on_report) hook.
     #[must_use]
     pub fn reportable(self) -> Self {
         Self { reported: true, ..self }
     }
 
-    /// Whether it is [terminal](Self::terminal).
+    /// Whether the failure is [terminal](Self::terminal).
     pub fn is_terminal(&self) -> bool {
         self.terminal
     }
 
-    /// The error that it was made from.
+    /// The underlying error.
     pub fn cause(&self) -> &(dyn StdError + Send + Sync + 'static) {
         &*self.cause
     }

@@ -18,7 +18,7 @@ use crate::{
 /// Gives the object that a key stands for, if the controller's keys are objects.
 pub(super) type AsObject<K> = fn(&K) -> Option<&Key>;
 
-/// One controller's queues. Each cluster has its own, with its own workers, so none can crowd out another.
+/// One controller's queues. Each cluster has its own, with its own workers, so no cluster can starve another.
 pub(super) struct Router<K> {
     pub(super) as_object: AsObject<K>,
     running: OnceLock<Running>,
@@ -98,6 +98,7 @@ impl<K: QueueKey> Router<K> {
         }
     }
 
+    /// As `wake`, but keeps the key until the cluster's queue opens, if that can still happen.
     pub(super) fn wake_or_park(&self, cluster: &str, key: K) {
         let cluster = (self.as_object)(&key).map_or(cluster, Key::cluster).to_owned();
         let may_open = |cluster: &str| {
@@ -144,7 +145,7 @@ impl<K: QueueKey> Router<K> {
     }
 }
 
-/// A cluster's queue, which receives keys until this is dropped.
+/// Keeps a cluster's queue in the router until dropped.
 pub(super) struct OpenQueue<K> {
     router: Arc<Router<K>>,
     cluster: String,

@@ -13,7 +13,8 @@ use crate::{
 
 type Predicate<V> = Arc<dyn Fn(&Change<'_, V>) -> bool + Send + Sync>;
 
-/// A [`View`] and which of its changes wake a controller. A bare view converts into one that passes all.
+/// A [`View`] and which of its changes wake a controller. A plain view converts into a trigger that passes every
+/// change.
 #[derive(Clone)]
 pub struct Trigger<V> {
     pub(crate) view: View<V>,
@@ -44,8 +45,8 @@ impl<V: Cached> Trigger<V> {
         self
     }
 
-    /// For a [related](crate::ControllerBuilder::watches) view that the controller can do without: the process is ready
-    /// even while it cannot be listed, as for lack of a right.
+    /// Marks a [related](crate::ControllerBuilder::watches) view as one that the controller can do without. The process
+    /// is then ready even while the view cannot be listed, for example because RBAC forbids it.
     #[must_use]
     pub fn optional(mut self) -> Self {
         self.is_optional = true;
@@ -72,7 +73,8 @@ impl<V: Cached> Trigger<V> {
                 .is_some_and(|object| catch_unwind(AssertUnwindSafe(|| passes(object))).unwrap_or(false))
     }
 
-    /// Predicates cannot run on an object that does not decode, so its changes always pass.
+    /// Whether the notification wakes the controller. Predicates cannot run on an object that does not decode, so its
+    /// changes always pass.
     pub(super) fn passes(&self, notification: &Notification<'_, V>) -> bool {
         if self.predicates.is_empty() {
             return true;

@@ -37,6 +37,7 @@ impl Location {
     }
 }
 
+/// Subscribes a controller to one view. It runs once for each cluster.
 pub(super) type Wire<K> = Box<dyn Fn(&mut Wiring<K>) + Send + Sync>;
 
 /// A store with its type erased, for waiting until it has synced.
@@ -75,14 +76,15 @@ pub(super) struct Wiring<K> {
     pub(super) default_queue: Arc<ClusterQueue<K>>,
     pub(super) resync: Arc<Resync>,
     pub(super) stores: Vec<Arc<dyn AnyStore>>,
-    /// Readiness does not wait for these.
+    /// The stores that readiness does not wait for.
     pub(super) optional_stores: Vec<Arc<dyn AnyStore>>,
     pub(super) subscriptions: Vec<Subscription>,
-    /// Each maps every object of a related view again.
+    /// One function for each related view, which maps all of the view's objects again.
     pub(super) replays: Vec<Box<dyn Fn() + Send + Sync>>,
 }
 
 impl<K: QueueKey> Wiring<K> {
+    /// Keeps a store running, and resyncs when its watch recovers.
     pub(super) fn keep<V: Cached>(&mut self, store: Store<V>) {
         self.subscriptions.push(store.listen(self.resync.clone()));
         self.stores.push(Arc::new(store));
@@ -128,6 +130,7 @@ pub(super) fn priority<V>(notification: &Notification<'_, V>) -> Priority {
     if notification.initial { Priority::Background } else { Priority::Fresh }
 }
 
+/// Queues the keys that a changed object maps to.
 struct Mapped<V, K, F> {
     trigger: Trigger<V>,
     map: F,

@@ -18,7 +18,7 @@ use crate::{Backoff, Cached, Error, View, key::Name, merge_patch, names::fingerp
 /// Conflicts are retried quickly, since each try reads from the API server and not from the cache.
 const CONFLICTS: Backoff = Backoff::doubling(Duration::from_millis(10), Duration::from_secs(1)).attempts(5);
 
-/// No object has this version, so an apply that names it can only create.
+/// No object has this version, so an apply with this version can only create.
 pub(crate) const NO_VERSION: &str = "1";
 
 pub(crate) fn to_json(value: &impl Serialize) -> Result<Value, Error> {
@@ -26,15 +26,15 @@ pub(crate) fn to_json(value: &impl Serialize) -> Result<Value, Error> {
 }
 
 impl<K: QueueKey> Context<K> {
-    /// Makes the object's status equal to `status`, and returns the object as it is then.
+    /// Makes the object's status equal to `status`, and returns the updated object.
     ///
-    /// Nothing is sent if it is equal already. Fields that your type does not know are left as they are,
-    /// except inside a list that has changed.
+    /// Nothing is sent if the status is already equal. Fields that your type does not know are left as they are, except
+    /// inside a list that has changed.
     ///
     /// # Errors
     ///
-    /// A [conflict](Error::is_conflict) if `object` is outdated, so that a decision made on an old copy
-    /// never overwrites a newer one. Passing it on with `?` retries on the new copy.
+    /// A [conflict](Error::is_conflict) if `object` is outdated, so that a decision made on an old copy never
+    /// overwrites a newer one. Return the error with `?`, and the pass is retried on the new copy.
     pub async fn write_status<T>(&self, object: &T, status: &impl Serialize) -> Result<T, Error>
     where
         T: Cached + Resource<DynamicType = ()> + Serialize + DeserializeOwned,
@@ -45,7 +45,7 @@ impl<K: QueueKey> Context<K> {
         }
     }
 
-    /// Applies a JSON merge patch to the object, and returns it as it is then.
+    /// Applies a JSON merge patch to the object, and returns the updated object.
     ///
     /// # Errors
     ///
@@ -57,9 +57,9 @@ impl<K: QueueKey> Context<K> {
         self.send(&View::all(), object, None, patch).await
     }
 
-    /// Writes what `edit` changes outside the status, if anything, and returns the object as it is then.
+    /// Writes what `edit` changes outside the status, if anything, and returns the updated object.
     ///
-    /// On a conflict it reads the object from the API server and edits that, up to five tries in all. So `edit`
+    /// After a conflict, the object is read from the API server and edited again, up to five tries in all. So `edit`
     /// must decide from the copy that it is given.
     ///
     /// # Errors
@@ -92,7 +92,7 @@ impl<K: QueueKey> Context<K> {
         self.rewrite(&View::all(), object, Some("status"), patch).await
     }
 
-    /// Deletes the object. It is no error if it is gone already.
+    /// Deletes the object. An object that is already gone is not an error.
     ///
     /// # Errors
     ///
@@ -114,7 +114,7 @@ impl<K: QueueKey> Context<K> {
     ///
     /// # Errors
     ///
-    /// If the request fails. It takes the right to create namespaces even if this one exists.
+    /// If the request fails. The right to create namespaces is needed even if the namespace exists.
     pub async fn ensure_namespace(&self, name: &str) -> Result<(), Error> {
         let metadata = ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() };
         let params = PostParams { field_manager: Some(self.component().to_owned()), dry_run: false };
@@ -125,11 +125,13 @@ impl<K: QueueKey> Context<K> {
         }
     }
 
-    /// Creates or updates a child in the owner's own cluster, with a controller owner reference, and returns it.
-    /// A namespaced child without a namespace gets the owner's. See also [`owns`](crate::ControllerBuilder::owns).
+    /// Creates or updates a child in the owner's own cluster, with a controller owner reference, and returns the stored
+    /// child. A namespaced child without a namespace gets the owner's. See also
+    /// [`owns`](crate::ControllerBuilder::owns).
     ///
-    /// The child is first read from the API server. If it differs, it is written by server-side apply, which takes
-    /// over the fields that it sets. The annotation `fairlead.dev/applied` is a fingerprint of what was applied.
+    /// The child is first read from the API server. If the stored child differs, `child` is written by a forced
+    /// server-side apply, which takes ownership of the fields that `child` sets. The annotation `fairlead.dev/applied`
+    /// is a fingerprint of what was applied.
     ///
     /// # Errors
     ///

@@ -18,7 +18,7 @@ const MAX_UNREAD: usize = 50_000;
 pub enum FleetChange {
     /// A member got a client and a cache.
     Joined(Cluster),
-    /// The member of this name, which had joined, is gone or is about to join as a different cluster.
+    /// The member of this name has left, or is about to join again as a different cluster.
     Left(String),
     /// A member is new, or its credentials, labels, [health](Member::health) or [problem](Member::problem) changed.
     Updated(Member),

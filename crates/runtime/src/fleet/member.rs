@@ -16,7 +16,7 @@ pub struct Member {
     found: Instant,
     pub(super) cluster: Option<Cluster>,
     pub(super) problem: Option<Error>,
-    /// `None` if it joined directly.
+    /// `None` if the member joined directly.
     pub(super) provider: Option<Arc<str>>,
     pub(super) labels: Arc<BTreeMap<String, String>>,
     pub(super) claim_id: u64,
@@ -25,7 +25,7 @@ pub struct Member {
     /// Whether a pass has asked for the member while another replica owned it.
     pub(super) was_asked_for: bool,
     pub(super) signals: Arc<Signals>,
-    /// Counts changes of its health, its problem and its labels.
+    /// Counts changes of the member's health, problem and labels.
     pub(super) revision: u64,
 }
 
@@ -55,21 +55,22 @@ impl Member {
         }
     }
 
-    /// Its name, which is never empty.
+    /// The member's name, which is never empty.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// The labels that its provider gave it.
+    /// The labels that the member's provider gave it.
     pub fn labels(&self) -> &BTreeMap<String, String> {
         &self.labels
     }
 
-    /// Its client and cache.
+    /// The member's client and cache.
     ///
     /// # Errors
     ///
-    /// If it has not had a usable kubeconfig yet, or only [another replica](crate::Manager::sharding) is connected to it.
+    /// If the member has not had a usable kubeconfig yet, or only [another replica](crate::Manager::sharding) is
+    /// connected to it.
     pub fn cluster(&self) -> Result<Cluster, Error> {
         let why =
             if self.is_wanted { "its client is still being set up" } else { "another replica works in it" };
@@ -86,12 +87,12 @@ impl Member {
         }
     }
 
-    /// Why its newest kubeconfig is not in use. An earlier one stays in use meanwhile.
+    /// Why the member's newest kubeconfig is not in use. Any earlier kubeconfig stays in use meanwhile.
     pub fn problem(&self) -> Option<&Error> {
         self.problem.as_ref()
     }
 
-    /// Sums up its [problem](Self::problem) and [health](Self::health) in a condition. The reason is
+    /// Sums up the member's [problem](Self::problem) and [health](Self::health) in a condition. The reason is
     /// `Connected`, `Connecting`, `KubeconfigRefused`, `Unauthorized` or `Unreachable`.
     pub fn set_condition(&self, conditions: &mut Vec<Condition>, type_: &str, stamp: Stamp) {
         let (status, reason, message) = match (&self.problem, self.health()) {
@@ -110,7 +111,8 @@ impl Member {
         self.found.elapsed()
     }
 
-    /// Whether it has a connection or a [problem](Self::problem). Until then it waits for its turn to be connected.
+    /// Whether the member has a connection or a [problem](Self::problem). Until then it waits for its turn to be
+    /// connected.
     pub fn was_tried(&self) -> bool {
         self.cluster.is_some() || self.problem.is_some()
     }

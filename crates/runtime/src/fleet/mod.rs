@@ -41,14 +41,14 @@ use crate::{
 /// may change before and while the manager runs.
 ///
 /// Members come from [providers](crate::provider), or [join](Self::join) directly. Inside a reconciler, prefer
-/// [`Context::members`](crate::Context::members) and [`Context::in_cluster`](crate::Context::in_cluster),
-/// which wake it when the answer changes.
+/// [`Context::members`](crate::Context::members) and [`Context::in_cluster`](crate::Context::in_cluster), which wake
+/// the reconciler when their result changes.
 ///
 /// # Guarantees
 ///
-/// - New credentials take effect in place. Caches, queues and running passes stay, the watches reconnect, and
-///   every object is reconciled again. Another address, proxy, certificate authority or default namespace
-///   counts as leaving and joining.
+/// - New credentials take effect in place. Caches, queues and running passes stay, the watches reconnect, and every
+///   object is reconciled again. A change of address, proxy, certificate authority or default namespace counts as
+///   leaving and joining.
 /// - Requests to a member that is [unreachable](crate::Health) fail at once.
 /// - When a member leaves, its watches stop, its queued work and metric series are dropped, and its running
 ///   passes are cancelled. Its objects do not count as deleted.
@@ -85,7 +85,8 @@ struct Claim {
 }
 
 const CONCURRENT_JOINS: usize = 64;
-/// Long enough to build a client, and too short for a hung credential plugin to matter.
+/// How long a pass waits for a member that is connecting. This is enough to build a client, and short enough that a
+/// hung credential plugin does not matter.
 const CONNECTING: Duration = Duration::from_secs(1);
 
 impl Fleet {
@@ -103,25 +104,25 @@ impl Fleet {
         }))
     }
 
-    /// Adds a member, or gives one a new configuration. Controllers start in it without waiting for an answer.
+    /// Adds a member, or gives one a new configuration. Controllers start in the member without waiting for its API
+    /// server to answer.
     ///
     /// `config` is trusted: it may run programs and read files.
     ///
     /// # Errors
     ///
-    /// If the name is empty or belongs to a provider, or the credentials cannot be loaded. The set is then
-    /// unchanged.
+    /// If the name is empty or belongs to a provider, or the credentials cannot be loaded. The fleet is then unchanged.
     pub async fn join(&self, name: &str, config: Config) -> Result<Cluster, Error> {
         let link = self.0.local.link_to(config, Trust::Full).await?;
         self.admit(&self.claim(name, None)?, link).ok_or_else(|| Error::UnknownCluster(name.to_owned()))
     }
 
-    /// Removes a member that [joined](Self::join), and returns whether there was one.
+    /// Removes a member that [joined](Self::join), and returns whether such a member existed.
     pub fn leave(&self, name: &str) -> bool {
         self.release(name, None)
     }
 
-    /// A member, or for the empty name the local cluster.
+    /// The cluster of the named member. The empty name means the local cluster.
     ///
     /// # Errors
     ///
@@ -170,6 +171,7 @@ impl Fleet {
         self.0.member_list.borrow().unlisted.is_empty()
     }
 
+    /// Whether the cluster is in the fleet, or a provider may yet list it.
     pub(crate) fn may_have(&self, name: &str) -> bool {
         let member_list = self.0.member_list.borrow();
         name.is_empty() || member_list.members.contains_key(name) || !member_list.unlisted.is_empty()
@@ -276,7 +278,7 @@ impl Fleet {
         }
     }
 
-    /// `None` if the claim has ended.
+    /// Connects the member through `link`. Returns `None` if the claim has ended.
     fn admit(&self, claim: &Claim, link: Link) -> Option<Cluster> {
         let mut admitted = None;
         let mut relinked = false;

@@ -10,7 +10,7 @@ pub(crate) trait Observer: Send + Sync {
     fn changed(&self, member: Option<&str>);
 }
 
-/// No member has this name.
+/// The key for observers of all members. No member has the empty name.
 const EVERY_MEMBER: &str = "";
 
 /// The observers, by the name of the member that they follow.

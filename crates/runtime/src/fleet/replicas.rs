@@ -26,7 +26,7 @@ pub(crate) struct Group {
     /// The replicas whose Leases have not expired.
     pub(crate) live: Vec<Replica>,
     pub(crate) leader: Option<String>,
-    /// Whether this replica has won the election. The Lease may be seen to say so a moment earlier.
+    /// Whether this replica has won the election. `leader` may name this replica a moment earlier.
     pub(crate) leads: bool,
     /// Whether the leader is a process without sharding, which works in every member itself.
     pub(crate) has_unsharded_leader: bool,
@@ -41,12 +41,12 @@ impl Replica {
         Self { seed: hash(&identity), identity, advertised, known }
     }
 
-    /// Its host's name and a random part, which is new at each start.
+    /// The replica's host name, with a random suffix that is new at each start.
     pub fn identity(&self) -> &str {
         &self.identity
     }
 
-    /// What it has [advertised](crate::Fleet::advertise).
+    /// The text that the replica has [advertised](crate::Fleet::advertise).
     pub fn advertised(&self) -> &str {
         &self.advertised
     }
@@ -111,7 +111,8 @@ impl Replicas {
         self.0.iter().flat_map(|group| group.live.iter().filter(|replica| replica.identity != group.own))
     }
 
-    /// Whether this replica has no share for now, because it has yet to see the others or the leader does not shard.
+    /// Whether this replica has no share for now, because it has yet to list the other replicas, or because the leader
+    /// runs without sharding.
     pub fn is_standby(&self) -> bool {
         !self.are_listed() || self.0.as_ref().is_some_and(|group| group.has_unsharded_leader)
     }
@@ -120,12 +121,12 @@ impl Replicas {
         self.0.as_ref().is_none_or(|group| group.live.iter().any(|replica| replica.identity == group.own))
     }
 
-    /// Whether the manager runs, and shares its members.
+    /// Whether the manager is running with sharding.
     pub fn is_sharded(&self) -> bool {
         self.0.is_some()
     }
 
-    /// The identities of the others.
+    /// The identities of the other replicas.
     pub(crate) fn known(&self) -> BTreeSet<String> {
         self.others().map(|replica| replica.identity.clone()).collect()
     }
@@ -137,7 +138,8 @@ mod tests {
 
     use super::*;
 
-    /// Each replica has a letter, and knows the letters beside it.
+    /// The replicas as `own` sees them. Each item of `live` is a replica's one-letter name, and the replicas that it
+    /// knows.
     fn view(own: char, live: &[(char, &str)]) -> Replicas {
         let replica = |(name, known): &(char, &str)| {
             Replica::new(name.to_string(), String::new(), known.chars().map(String::from).collect())
@@ -179,7 +181,7 @@ mod tests {
         assert_eq!(Vec::from_iter(share), [0, 1, 3, 4, 5, 7, 14, 15]);
     }
 
-    /// A replica's steps, which it takes in turn at any pace.
+    /// The state of one replica, which publishes, lists and applies at its own pace.
     #[derive(Clone, Default)]
     struct Process {
         /// What its Lease says it knows. `None` before it starts and after it has ended.

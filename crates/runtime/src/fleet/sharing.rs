@@ -16,7 +16,8 @@ impl Fleet {
         self.replicas()
     }
 
-    /// Puts a short text into this replica's Lease, such as its address, for the others to [read](crate::Replica::advertised).
+    /// Puts a short text, such as an address, into this replica's Lease for the other replicas to
+    /// [read](crate::Replica::advertised).
     pub fn advertise(&self, text: &str) {
         text.clone_into(&mut self.0.advertised.lock());
     }
@@ -25,7 +26,8 @@ impl Fleet {
         self.0.advertised.lock().clone()
     }
 
-    /// The controllers must already have stopped in the members that this takes away.
+    /// Connects and disconnects members to match `replicas`. The controllers must already have stopped in the members
+    /// that move away.
     pub(crate) fn share_with(&self, replicas: Replicas) {
         let before = self.0.replicas.send_replace(replicas.clone());
         let mut has_moved = before.known() != replicas.known();

@@ -12,7 +12,7 @@ const READY: &str = "Ready";
 
 /// A kind whose status has conditions. See [`Lifecycle::conditions`](super::Lifecycle::conditions).
 pub trait HasConditions {
-    /// The list, which is created if the object has no status yet.
+    /// The status's conditions. Create the status if the object has none yet.
     fn conditions(&mut self) -> &mut Vec<Condition>;
 }
 
@@ -81,8 +81,8 @@ pub(super) fn record(
     }
 }
 
-/// Whether the change is the status write of a pass that failed or still waits. If it woke the controller, a
-/// message that differs each time would never back off.
+/// Whether the change is the status write of a pass that failed or still waits. If such a write woke the controller, a
+/// pass whose message differs each time would never back off.
 pub(super) fn only_records_delay<K: Clone + Resource>(
     change: &Change<'_, K>,
     list: fn(&mut K) -> &mut Vec<Condition>,

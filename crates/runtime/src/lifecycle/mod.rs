@@ -35,23 +35,23 @@
 //!    [not due](Lifecycle::spread).
 //! 2. A live object gets all missing finalizers, in one write.
 //! 3. The [preparation](Lifecycle::prepared) runs.
-//! 4. On a live object each subroutine [processes](Subroutine::process) it, in order. One that waits does not
-//!    stop the rest; one that fails does. The soonest of their answers decides the next pass.
-//! 5. On an object that is being deleted, those that still have a finalizer on it
-//!    [finalize](Subroutine::finalize) it, in reverse. One that waits or fails stops the rest. A finalizer is
-//!    removed as soon as all that use it are done.
+//! 4. On a live object each subroutine [processes](Subroutine::process) it, in order. A subroutine that waits does not
+//!    stop the rest, but one that fails does. The next pass runs at the earliest time that any of them asked for.
+//! 5. On an object that is being deleted, the subroutines that still have a finalizer on it
+//!    [finalize](Subroutine::finalize) it, in reverse. A subroutine that waits or fails stops the rest. A finalizer is
+//!    removed as soon as all the subroutines that use it are done.
 //! 6. The status is written if it changed, whether or not the pass failed.
 //!
 //! # Guarantees
 //!
-//! - No write drops or brings back another controller's finalizer, or replaces a status that the pass did not see.
-//! - A status write that loses a race with another kind of edit is made again, without running the subroutines.
+//! - No write drops or restores another controller's finalizer, or replaces a status that the pass did not see.
+//! - A status write that conflicts with an edit outside the status is retried, without running the subroutines again.
 //! - A terminal failure during deletion is tried again every five minutes.
 //! - Recording a failure, or another reason to wait, in the conditions does not cut the backoff short.
 //!
 //! # Caveats
 //!
-//! Of a subroutine's edits to [`Pass::object`], only those to the status are stored. Make others with
+//! Of a subroutine's edits to [`Pass::object`], only those to the status are stored. Make other edits with
 //! [`Pass::update`]. The caveats of a [finalizer](crate::ControllerBuilder::finalizer) apply.
 
 mod conditions;
@@ -79,8 +79,8 @@ use crate::{
 
 type Prepare<K, S> = Box<dyn Fn(&K, &Context) -> BoxFuture<'static, Result<S, Failure>> + Send + Sync>;
 
-/// The subroutines and options for objects of kind `K`. `S` is what is [prepared](Self::prepared) for each pass.
-/// Every option starts off.
+/// The subroutines and options for objects of kind `K`. `S` is what is [prepared](Self::prepared) for each pass. Every
+/// option is off by default.
 #[must_use]
 pub struct Lifecycle<K, S = ()> {
     prepare: Prepare<K, S>,
@@ -94,7 +94,7 @@ pub struct Lifecycle<K, S = ()> {
 }
 
 impl<K: Cached> Lifecycle<K> {
-    /// One with no subroutines yet.
+    /// A lifecycle with no subroutines yet.
     pub fn new() -> Self {
         Self::with(Box::new(|_, _| async { Ok(()) }.boxed()))
     }
@@ -107,9 +107,11 @@ impl<K: Cached> Default for Lifecycle<K> {
 }
 
 impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
-    /// One whose passes start by making a value, such as a tenant's client, that the subroutines find in
-    /// [`Pass::prepared`]. If that fails, the pass fails as it would in a subroutine. It runs in deletion too, so
-    /// leave checks of the spec to a subroutine, or a bad spec could never be deleted.
+    /// A lifecycle whose passes start by making a value, such as a tenant's client, which the subroutines find in
+    /// [`Pass::prepared`]. If `prepare` fails, the pass fails as it would in a subroutine.
+    ///
+    /// `prepare` also runs during deletion. So leave checks of the spec to a subroutine, or an object with a bad spec
+    /// could never be deleted.
     pub fn prepared<F, Fut>(prepare: F) -> Self
     where
         F: Fn(K, Context) -> Fut + Send + Sync + 'static,
@@ -157,14 +159,16 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
         self
     }
 
-    /// Leaves a settled object alone until its generation changes, it gets the
-    /// [refresh label](Self::refresh_label), or its turn comes, so that a restart does not process everything.
-    /// Changes to its children wait too.
+    /// Spreads reconciles over time, so that a restart does not process every object. A *settled* object is skipped
+    /// until its generation changes, it gets the [refresh label](Self::refresh_label), or its next reconcile time
+    /// comes. Changes to its children wait too.
     ///
-    /// A pass settles the object if every subroutine is done or one fails terminally. Its next turn is then
-    /// at random in the second half of [`HasSchedule::longest_pause`], or sooner if a subroutine asked for
-    /// that, and the label is removed. Deletion is never held back. Failures of a generation that has settled
-    /// before are not [reported](Failure::reportable). It cannot be combined with [remote](crate::remote) children.
+    /// A pass settles the object if every subroutine is done or one fails terminally. The refresh label is then
+    /// removed. The next reconcile time is a random point in the second half of [`HasSchedule::longest_pause`], or
+    /// sooner if a subroutine asked for that.
+    ///
+    /// Deletion is never delayed. Failures of a generation that has settled before are not
+    /// [reported](Failure::reportable). This option cannot be combined with [remote](crate::remote) children.
     pub fn spread(mut self) -> Self
     where
         K: HasSchedule,
@@ -173,15 +177,16 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
         self
     }
 
-    /// Writes no finalizers and no status. It cannot be combined with [`conditions`](Self::conditions) or
+    /// Writes no finalizers and no status. This option cannot be combined with [`conditions`](Self::conditions) or
     /// [`spread`](Self::spread).
     pub fn read_only(mut self) -> Self {
         self.read_only = true;
         self
     }
 
-    /// Handles only objects whose [debug label](Self::debug_label) has this value. The default is the empty
-    /// value, which an absent label counts as. So labelling an object hands it to a developer's copy.
+    /// Handles only objects whose [debug label](Self::debug_label) has this value. The default is the empty value,
+    /// which also matches objects without the label. So labelling an object hands it to a developer's own instance of
+    /// the controller.
     pub fn debug_value(mut self, value: &str) -> Self {
         self.debug = value.to_owned();
         self
@@ -193,7 +198,8 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
         self
     }
 
-    /// The key of the label that asks for a pass out of turn, in place of `fairlead.dev/refresh-reconcile`.
+    /// The key of the label that asks for a pass before the next reconcile time, in place of
+    /// `fairlead.dev/refresh-reconcile`.
     pub fn refresh_label(mut self, key: &str) -> Self {
         self.refresh_label = key.to_owned();
         self
@@ -229,8 +235,8 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
 impl<K: Cached + Resource + Serialize> ControllerBuilder<Objects<K>> {
     /// Completes the controller with a [`Lifecycle`] as its reconciler.
     ///
-    /// A change must pass the view's predicates, so let through those of labels if you use the debug or the
-    /// refresh label. The manager refuses a lifecycle whose options or names cannot work.
+    /// A change must pass the view's predicates, so let label changes through if you use the debug or the refresh
+    /// label. The manager refuses a lifecycle whose options or names cannot work.
     pub fn lifecycle<S: Send + 'static>(mut self, lifecycle: Lifecycle<K, S>) -> Controller {
         if let Some(config_error) = lifecycle.config_error() {
             self.refuse(config_error);

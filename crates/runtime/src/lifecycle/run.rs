@@ -113,7 +113,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         }
     }
 
-    /// Gives a live object its finalizers, and a new one its first conditions.
+    /// Adds the finalizers to a live object, and the first conditions to a new one.
     async fn initialize(&self, object: K, context: &Context) -> Result<K, Error> {
         let lifecycle = &self.lifecycle;
         if lifecycle.read_only || is_deleting(&object) {
@@ -195,6 +195,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         settled.then(|| spread.schedule_next(object, generation, asked, (now, fastrand::f64())))
     }
 
+    /// Writes the status, and then removes the refresh label if the pass has settled the object.
     async fn store(&self, stored: &K, object: &K, settled: bool, context: &Context) -> Result<(), Error> {
         let before = status(stored)?;
         let after = status(object)?;
@@ -241,7 +242,8 @@ fn released<K, S>(step: &Step<K, S>, remaining: &[&Step<K, S>]) -> Vec<String> {
     step.finalizers.iter().filter(|name| !is_needed(name)).cloned().collect()
 }
 
-/// Even a terminal failure is retried if it could not be recorded.
+/// The failure of a pass whose status write failed. It is never terminal, so that even a terminal `earlier` is retried
+/// until it has been recorded.
 fn status_write_failure(error: Error, earlier: Option<Failure>) -> Failure {
     let reported = !error.is_conflict() || earlier.as_ref().is_some_and(|failure| failure.reported);
     let mut failure = match earlier {

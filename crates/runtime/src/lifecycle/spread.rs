@@ -8,8 +8,8 @@ use kube::Resource;
 
 use crate::{backoff::LONGEST_DELAY, conditions::whole_seconds};
 
-/// A kind whose status says when it was settled. See [`Lifecycle::spread`](super::Lifecycle::spread).
-/// Both fields are created if the object has no status yet.
+/// A kind whose status says when it was settled. See [`Lifecycle::spread`](super::Lifecycle::spread). The methods must
+/// create the status if the object has none yet.
 pub trait HasSchedule {
     /// The status field for the generation that was last settled.
     fn observed_generation(&mut self) -> &mut Option<i64>;
@@ -23,7 +23,7 @@ pub trait HasSchedule {
     }
 }
 
-/// The methods of [`HasSchedule`], for code that cannot ask for the bound.
+/// The methods of [`HasSchedule`], for code where `K` does not have that bound.
 pub(super) struct Spread<K> {
     observed_generation: fn(&mut K) -> &mut Option<i64>,
     next_reconcile_time: fn(&mut K) -> &mut Option<Time>,
@@ -65,7 +65,8 @@ impl<K: Clone + Resource> Spread<K> {
     }
 }
 
-/// From half of `longest` up to all of it: in whole minutes, or for a short one in seconds.
+/// A delay from half of `longest` up to all of it. The delay is in whole minutes, or in seconds if `longest` is under
+/// ten minutes.
 fn pause(longest: Duration, chance: f64) -> Duration {
     let longest = longest.min(LONGEST_DELAY).as_secs();
     let unit = if longest >= 600 { 60 } else { 1 };

@@ -5,21 +5,22 @@ use serde_json::Value;
 
 use crate::{Cached, Context, Error, Failure, Progress, cache::raw, controller::to_json};
 
-/// One step of a [`Lifecycle`](super::Lifecycle). Both of its methods may run again after they were done.
+/// One step of a [`Lifecycle`](super::Lifecycle). `process` and `finalize` must be idempotent, since either may run
+/// again after it was done.
 pub trait Subroutine<K, S = ()>: Send + Sync + 'static {
-    /// Names it in logs and conditions, in CamelCase.
+    /// The subroutine's name in logs and conditions, in CamelCase.
     fn name(&self) -> &str;
 
     /// The finalizers that keep an object until [`finalize`](Self::finalize) is done. Subroutines may share one.
-    /// Without any, `finalize` never runs.
+    /// Without any finalizer, `finalize` never runs.
     fn finalizers(&self) -> Vec<String> {
         Vec::new()
     }
 
-    /// Does its part for a live object.
+    /// Reconciles this subroutine's part of a live object.
     fn process(&self, pass: &mut Pass<K, S>) -> impl Future<Output = Result<Progress, Failure>> + Send;
 
-    /// Undoes its part for an object that is being deleted.
+    /// Cleans up this subroutine's part of an object that is being deleted.
     fn finalize(&self, pass: &mut Pass<K, S>) -> impl Future<Output = Result<Progress, Failure>> + Send {
         let _ = pass;
         async { Ok(Progress::done()) }
@@ -29,18 +30,19 @@ pub trait Subroutine<K, S = ()>: Send + Sync + 'static {
 /// What the subroutines of one pass share.
 #[non_exhaustive]
 pub struct Pass<K, S = ()> {
-    /// The object, with the edits of the subroutines before. Its status is stored at the end.
+    /// The object, with the edits of the earlier subroutines. Its status is stored at the end of the pass.
     pub object: K,
-    /// Where the pass runs, and its means to read and write.
+    /// The pass's context, for reading and writing.
     pub context: Context,
     /// What [`Lifecycle::prepared`](super::Lifecycle::prepared) made for this pass.
     pub prepared: S,
+    /// The stored status when the pass began.
     pub(super) seen_status: Value,
 }
 
 impl<K: Cached + Resource + Serialize, S> Pass<K, S> {
-    /// Stores an edit of the object's spec or metadata now, as [`Context::update`] does. [`object`](Self::object)
-    /// shows it afterwards, and keeps the status that the subroutines have given it.
+    /// Stores an edit of the object's spec or metadata now, as [`Context::update`] does. [`object`](Self::object) shows
+    /// the edit afterwards, and keeps the status that the subroutines have set.
     ///
     /// # Errors
     ///

@@ -18,9 +18,9 @@ use crate::{Cluster, Error, backoff::jittered, cluster::LeaseKind};
 
 /// Lets only one of several replicas run controllers.
 ///
-/// The leader renews its Lease every 2 s and gives up after 10 s without success; the others take over
-/// after 15 s. A leader that shuts down releases the Lease, so that the next need not wait. Once its time
-/// is up it begins no write to any cluster, even if it was frozen and has yet to notice.
+/// The leader renews its Lease every 2 s and gives up after 10 s without success. Another replica takes over after
+/// 15 s. A leader that shuts down releases the Lease, so that the next leader need not wait. Once a leader has missed
+/// its renewal deadline, it begins no write to any cluster, even if the process was frozen and has yet to notice.
 #[derive(Clone, Debug)]
 pub struct Election {
     pub(super) namespace: String,
@@ -63,7 +63,7 @@ impl Election {
     }
 }
 
-/// A name for this process that no other has.
+/// A unique name for this process.
 pub(super) fn new_identity() -> String {
     format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
 }
@@ -174,7 +174,8 @@ impl Candidate {
             };
         }
         let lease = self.api.get_opt(&self.election.name).await?;
-        // A deleted Lease leaves the last claim standing, since its holder may not have noticed yet.
+        // If the Lease was deleted, the last claim that was seen still counts, since its holder may not have noticed
+        // yet.
         if let Some(spec) = lease.as_ref().map(|lease| lease.spec.clone().unwrap_or_default())
             && self.seen.as_ref().is_none_or(|(seen, _)| *seen != spec)
         {
@@ -211,6 +212,7 @@ pub(super) fn holder(spec: &LeaseSpec) -> Option<&str> {
     spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
+/// Whether another process holds the Lease, and its claim has not expired.
 pub(super) fn is_taken(spec: &LeaseSpec, unchanged_for: Duration, identity: &str) -> bool {
     let duration = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).try_into().unwrap_or(0));
     holder(spec).is_some_and(|holder| holder != identity) && unchanged_for < duration

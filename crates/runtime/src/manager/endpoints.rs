@@ -109,7 +109,7 @@ fn serve_probes(
     HttpServer::new(MAX_CONNECTIONS, None).serve_until(listener, router, pending())
 }
 
-/// As [`serve_probes`].
+/// Returns the server, which runs until it is dropped.
 fn serve_metrics(
     listener: TcpListener,
     registry: Registry,

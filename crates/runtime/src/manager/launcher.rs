@@ -19,7 +19,8 @@ impl Launcher {
     ///
     /// # Errors
     ///
-    /// If the controller is misconfigured, another of the same name is still running, or the manager has stopped.
+    /// If the controller is misconfigured, another controller of the same name is still running, or the manager has
+    /// stopped.
     pub fn launch(&self, controller: Controller) -> Result<(), ManagerError> {
         let mut outcome = Err(ManagerError::Stopped);
         self.0.send_modify(|controllers| {
@@ -42,7 +43,7 @@ impl Launcher {
         self.0.subscribe()
     }
 
-    /// Drops the controllers, which stops them, and takes no more.
+    /// Drops the controllers, which stops them, and refuses further launches.
     pub(super) fn close(&self) {
         self.0.send_replace(None);
     }

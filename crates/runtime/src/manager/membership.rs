@@ -30,10 +30,10 @@ use crate::{
 
 /// The label with the name of the election's Lease.
 const GROUP: &str = "fairlead.dev/replica-of";
-/// The annotation with the identities of the replicas that this one has made room for.
+/// The annotation with the identities of the replicas to which this one has handed over their members.
 const KNOWN: &str = "fairlead.dev/known-replicas";
 const ADVERTISED: &str = "fairlead.dev/advertised";
-/// The end of a replica's identity, which tells it from a process without sharding.
+/// The suffix of a replica's identity, which distinguishes the replica from a process without sharding.
 pub(super) const IDENTITY_SUFFIX: &str = "_sharded";
 
 pub(super) struct Membership<'a> {
@@ -45,7 +45,7 @@ pub(super) struct Membership<'a> {
     name: String,
     /// When the last successful write of this replica's Lease began.
     renewed_at: Instant,
-    /// The other replicas' Leases by name, each with the time since which it has looked like this.
+    /// The other replicas' Leases by name, each with the time when this process last saw it change.
     others: BTreeMap<String, (Lease, Instant)>,
     /// The names of the Leases at the first listing. Only their holders can have begun to work without seeing this replica.
     earlier: Option<BTreeSet<String>>,
@@ -129,7 +129,7 @@ impl<'a> Membership<'a> {
         cause
     }
 
-    /// Lets the others take this replica's members at once. If that fails, the Lease simply runs out.
+    /// Lets the other replicas take this replica's members at once. If that fails, the Lease simply runs out.
     pub(super) async fn release(&self) {
         self.fleet.local().allow_writes_until(LeaseKind::Membership, Some(Instant::now()));
         if !matches!(timeout(self.election.request_timeout(), self.write(None)).await, Ok(Ok(()))) {
@@ -159,7 +159,7 @@ impl<'a> Membership<'a> {
         let (listed, election) =
             tokio::try_join!(self.api.list(&params), self.api.get_opt(&self.election.name))?;
         let mut own = None;
-        // A Lease that someone has deleted stays here, since its holder may not have noticed yet.
+        // A Lease that someone has deleted stays in `others`, since its holder may not have noticed yet.
         for lease in listed {
             let is_changed =
                 |(seen, _): &(Lease, Instant)| seen.resource_version() != lease.resource_version();

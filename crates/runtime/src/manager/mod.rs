@@ -46,7 +46,7 @@ pub enum ManagerError {
     #[error("the controller {name:?} cannot run: {cause}")]
     #[non_exhaustive]
     InvalidController {
-        /// Its name.
+        /// The controller's name.
         name: String,
         /// What is wrong, and what to do.
         cause: String,
@@ -70,9 +70,9 @@ pub enum ManagerError {
     #[error("lost the Lease {lease}: {cause}")]
     #[non_exhaustive]
     LeadershipLost {
-        /// Its namespace and name.
+        /// The Lease's namespace and name.
         lease: String,
-        /// What went wrong last.
+        /// The last error of the renewal.
         cause: String,
     },
     /// Passes were still running at the end of the shutdown grace period, and were cancelled.
@@ -80,10 +80,10 @@ pub enum ManagerError {
     ShutdownTimedOut(Duration),
 }
 
-/// Runs controllers, with probes, metrics, leader election and a graceful shutdown. Each of these is off
-/// until you ask for it, except the last.
+/// Runs controllers, with probes, metrics, leader election and a graceful shutdown. The graceful shutdown is always on,
+/// and the rest are off until you ask for them.
 ///
-/// It logs through [`tracing`], and leaves the choice of a subscriber to you.
+/// The manager logs through [`tracing`], and leaves the choice of a subscriber to you.
 #[must_use]
 pub struct Manager {
     fleet: Fleet,
@@ -143,7 +143,8 @@ impl Manager {
         self
     }
 
-    /// Keeps the fleet in step with the clusters that a [provider](crate::provider) finds. There may be several.
+    /// Keeps the fleet in step with the clusters that a [provider](crate::provider) finds. A manager may have several
+    /// providers.
     pub fn provider(mut self, provider: impl Into<Source>) -> Self {
         self.providers += 1;
         let controller = provider.into().into_controller(self.providers, &self.fleet);
@@ -190,16 +191,19 @@ impl Manager {
     ///
     /// - A replica that comes or goes moves only its own share of the members.
     /// - A member moves only after its passes on the old replica have been cancelled, or that replica's Lease has run out.
-    /// - A replica that is frozen or cut off begins no write once its time is up, and [`run`](Self::run) returns an error.
+    /// - A replica that is frozen or cut off begins no write once it has missed its renewal deadline, and
+    ///   [`run`](Self::run) returns an error.
     ///
     /// # Caveats
     ///
-    /// A replica connects to another's member too once a pass [asks for it](crate::Context::in_cluster). It connects to all
-    /// for [`members`](crate::Context::members), [`watches_in`](crate::ControllerBuilder::watches_in) the members, or
-    /// [`remote`](crate::remote) children. Such a controller works as before, but saves that replica no memory.
+    /// A replica also connects to another replica's member once a pass
+    /// [asks for that member](crate::Context::in_cluster). It connects to every member if a controller calls
+    /// [`members`](crate::Context::members), [watches](crate::ControllerBuilder::watches_in) the members, or has
+    /// [`remote`](crate::remote) children. Such a controller still works, but sharding then saves that replica no
+    /// memory.
     ///
-    /// Replicas leave all members to a leader without sharding, but take a renewal's time to notice a new one. To turn
-    /// sharding off with no overlap, stop all replicas first.
+    /// If the leader runs without sharding, the other replicas leave all members to it. They need one renewal period to
+    /// notice such a leader. To turn sharding off with no overlap, stop all replicas first.
     pub fn sharding(mut self, election: Election) -> Self {
         self.replication = Replication::Sharding(election);
         self
@@ -214,11 +218,11 @@ impl Manager {
         self
     }
 
-    /// What must be applied to the local cluster for this manager to run as a ServiceAccount: the account, its roles and
-    /// bindings, the webhook configurations, and the definition of each kind that has a conversion.
+    /// The objects to apply to the local cluster so that this manager can run as a ServiceAccount: the account, its
+    /// roles and bindings, the webhook configurations, and the definition of each kind that has a conversion.
     ///
-    /// The roles have the rights for each controller's views and [declared requests](crate::ControllerBuilder::needs), the
-    /// providers, the election and the servers. To print them without a cluster, use [`Cluster::offline`].
+    /// The roles have the rights for each controller's views and [declared requests](crate::ControllerBuilder::needs),
+    /// the providers, the election and the servers. To print the manifests without a cluster, use [`Cluster::offline`].
     pub fn manifests(&self, namespace: &str, account: &str) -> Manifests {
         let objects = self.needs().manifests(Clusters::Local, namespace, account).into_iter();
         #[cfg(feature = "webhooks")]
@@ -226,7 +230,7 @@ impl Manager {
         Manifests(objects.collect())
     }
 
-    /// The account, roles and bindings for each member.
+    /// The account, roles and bindings to apply to each member.
     pub fn member_manifests(&self, namespace: &str, account: &str) -> Manifests {
         Manifests(self.needs().manifests(Clusters::Members, namespace, account))
     }
@@ -277,12 +281,12 @@ impl Manager {
     ///
     /// # Errors
     ///
-    /// See [`ManagerError`]. A cluster that cannot be reached is no error: it is logged and retried.
+    /// See [`ManagerError`]. A cluster that cannot be reached is not an error: the failure is logged and retried.
     pub async fn run(self) -> Result<(), ManagerError> {
         self.run_until(run::termination()?).await
     }
 
-    /// Runs until `shutdown` completes. Then it starts no more passes, waits for those that are running, and
+    /// Runs until `shutdown` completes. The manager then starts no more passes, waits for the running ones, and
     /// releases the Lease.
     ///
     /// # Errors

@@ -92,8 +92,8 @@ pub(super) async fn work(
     }
 }
 
-/// Completes at SIGTERM or SIGINT, which end [`Manager::run`](super::Manager::run). Combine it with a cause of your own for
-/// [`run_until`](super::Manager::run_until).
+/// Completes at SIGTERM or SIGINT, which end [`Manager::run`](super::Manager::run). Combine it with a shutdown signal
+/// of your own for [`run_until`](super::Manager::run_until).
 ///
 /// # Errors
 ///

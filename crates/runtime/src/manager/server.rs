@@ -16,7 +16,7 @@ use tower::Layer;
 
 use super::tls::Tls;
 
-/// For a handshake or a request's headers.
+/// The timeout for a TLS handshake or a request's headers.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 const STREAMS_PER_CONNECTION: u32 = 16;
 
@@ -49,7 +49,7 @@ impl<S: Send + 'static> Accept<TcpStream, S> for Acceptor {
     }
 }
 
-/// Closes the connections, which are tasks of their own.
+/// Closes the connections when dropped. Each is a task of its own, so dropping the server's future would not end them.
 struct ShutdownOnDrop(Handle<SocketAddr>);
 
 impl Drop for ShutdownOnDrop {
@@ -58,7 +58,8 @@ impl Drop for ShutdownOnDrop {
     }
 }
 
-/// Returns a plain HTTP server, which runs until it is dropped. It closes a connection beyond `max_connections`.
+/// Returns a plain HTTP server, which runs until it is dropped. The server closes any connection beyond
+/// `max_connections`.
 ///
 /// # Errors
 ///
@@ -83,7 +84,8 @@ impl HttpServer {
         Self { max_connections, idle_timeout: HANDSHAKE_TIMEOUT, tls: tls.map(Arc::new) }
     }
 
-    /// After `stop` the server takes no further request, and ends with the last reply. Dropping it ends it at once.
+    /// After `stop` the server takes no further request, and ends with the last reply. Dropping the future ends the
+    /// server at once.
     pub(crate) fn serve_until(
         self,
         listener: std::net::TcpListener,

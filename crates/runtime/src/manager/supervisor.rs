@@ -20,7 +20,7 @@ use crate::{Cluster, Controller, Fleet, FleetChange, controller::Scope, fleet::G
 #[derive(Clone, Copy)]
 pub(super) enum Phase {
     Starting,
-    /// Another replica leads. Being ready lets a rolling update replace it.
+    /// Another replica leads. A standby reports ready, so that a rolling update can go on to replace the leader.
     Standby,
     Running,
 }
@@ -60,7 +60,7 @@ fn is_unsharded(controller: &Controller, cluster: &Cluster) -> bool {
 }
 
 impl Supervisor {
-    /// Runs until `stop`, then waits for running passes. Dropping the future cancels them.
+    /// Runs until `stop`, then waits for running passes. Dropping the future cancels the passes.
     pub(super) async fn run(&self, stop: &CancellationToken) {
         // The local cluster sorts first, so its queues are open before any member's watch can feed them.
         let mut clusters = BTreeMap::from([(String::new(), self.instances_in(self.fleet.local().clone()))]);
@@ -156,7 +156,7 @@ impl Supervisor {
         tokio::task::yield_now().await;
     }
 
-    /// Stops the work that has moved to other replicas, and starts that which has moved here.
+    /// Stops the work that has moved to other replicas, and starts the work that has moved here.
     async fn rebalance(&self, group: Group, clusters: &mut BTreeMap<String, ClusterInstances>) {
         let replicas = crate::Replicas::from(group);
         let mut moved: Vec<&mut ClusterInstances> = clusters

@@ -285,7 +285,7 @@ pub(crate) struct ControllerMetrics {
 }
 
 impl ControllerMetrics {
-    /// Sets the gauges from the queues as they stand, which is done only when someone scrapes.
+    /// Sets the gauges from samples of the queues. This runs only when someone scrapes.
     pub(crate) fn publish(&self, queues: &[Sample], workers_per_queue: usize) {
         let set = |gauge: &Gauge, count: usize| gauge.set(i64::try_from(count).unwrap_or(i64::MAX));
         let depth = |priority: Priority| queues.iter().map(|queue| queue.ready[priority as usize]).sum();

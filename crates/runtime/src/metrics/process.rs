@@ -1,4 +1,4 @@
-//! The process's own metrics. Those from `/proc` are absent on other systems.
+//! The process's own metrics. The ones that come from `/proc` are absent outside Linux.
 
 use std::{fmt, fs};
 

@@ -15,6 +15,7 @@ use tokio::{sync::Notify, time::Instant};
 
 use crate::{Backoff, backoff::LONGEST_DELAY, rate_limiter::RateLimiter};
 
+/// How many fresh jobs may run in a row while background work is ready.
 const MAX_OVERTAKES: u8 = 9;
 const RETRY_SPACING: Duration = Duration::from_millis(100);
 const RETRY_BURST: u32 = 100;
@@ -23,7 +24,7 @@ const RETRY_BURST: u32 = 100;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Retries {
     pub(crate) backoff: Backoff,
-    /// Whether all keys together are held to ten retries a second, after a burst.
+    /// Whether all keys together are limited to ten retries a second, after a burst.
     pub(crate) is_rate_limited: bool,
 }
 
@@ -60,6 +61,7 @@ pub(crate) enum Requeue {
     Retry(Duration),
 }
 
+/// A queue's state, for the metrics: the ready keys by priority, and the age of each running job.
 pub(crate) struct Sample {
     pub(crate) ready: [usize; 2],
     pub(crate) running: Vec<Duration>,
@@ -169,7 +171,7 @@ impl<K: Clone + Eq + Hash> State<K> {
         }
     }
 
-    /// Each of thousands of members has a queue, which is idle most of the time.
+    /// Frees the empty collections' memory. Each of thousands of members has a queue, which is idle most of the time.
     fn free_unused(&mut self) {
         self.running = HashMap::new();
         self.by_priority.iter_mut().filter(|ordered| ordered.is_empty()).for_each(BTreeMap::clear);

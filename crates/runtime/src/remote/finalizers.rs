@@ -25,7 +25,7 @@ impl Finalizers {
         finalizer.strip_prefix(&self.0)?.strip_prefix('/')
     }
 
-    /// The clusters that the parent waits for. `known` helps where the annotation has been lost.
+    /// The clusters that the parent waits for. `known` resolves shortened names if the annotation has been lost.
     pub(super) fn clusters<'a>(
         &self,
         parent: &ObjectMeta,

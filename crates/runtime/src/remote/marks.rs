@@ -18,23 +18,23 @@ pub(super) const CHILD: &str = "child";
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct RemoteOwner {
-    /// What its cluster calls itself. Marks of another program may not say.
+    /// The [`Home`](super::Home) name of the parent's cluster. Another program's marks may omit it.
     pub cluster: Option<String>,
-    /// Its API group, which is empty for the core group.
+    /// The parent's API group, which is empty for the core group.
     pub group: String,
-    /// Its kind. Marks of another program may not say.
+    /// The parent's kind. Another program's marks may omit it.
     pub kind: Option<String>,
-    /// Its namespace, or `None` if it is cluster-scoped.
+    /// The parent's namespace, or `None` if the parent is cluster-scoped.
     pub namespace: Option<String>,
-    /// Its name.
+    /// The parent's name.
     pub name: String,
-    /// Its UID, which is never empty.
+    /// The parent's UID, which is never empty.
     pub uid: String,
     set: Option<String>,
 }
 
 impl RemoteOwner {
-    /// Whether it is this very object, and not an earlier one of the same name.
+    /// Whether the reference has `parent`'s UID, and so does not point to an earlier object of the same name.
     pub fn is(&self, parent: &impl Resource) -> bool {
         parent.meta().uid.as_ref() == Some(&self.uid)
     }
@@ -43,7 +43,7 @@ impl RemoteOwner {
         Key::new("", self.namespace.as_deref(), &self.name)
     }
 
-    /// Whether it could be an object of this kind.
+    /// Whether the owner could be an object of this kind.
     pub(super) fn fits(&self, parents: &ApiResource) -> bool {
         self.kind.as_ref().is_none_or(|kind| *kind == parents.kind && self.group == parents.group)
     }
@@ -109,6 +109,7 @@ pub(super) fn name_of(object: &ObjectMeta) -> Name {
     Name::new(object.namespace.as_deref(), object.name.as_deref().unwrap_or_default())
 }
 
+/// Whether the namespace and the name are safe as segments of a URL's path.
 pub(super) fn is_addressable(namespace: Option<&str>, name: &str) -> bool {
     let is_segment =
         |part: &str| !matches!(part, "" | "." | "..") && !part.contains(['/', '?', '#', '%', ' ']);

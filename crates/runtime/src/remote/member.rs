@@ -59,7 +59,7 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
         self.set.our_owner_of(child).filter(|owner| owner.fits(&self.tasks.parent_kind))
     }
 
-    /// Two members can be one cluster, and neither may undo the other's work.
+    /// Whether another member placed the child. Two members can be one cluster, and neither may undo the other's work.
     fn is_another_members(&self, child: &ObjectMeta, context: &Context) -> bool {
         let member = child.annotations.as_ref().and_then(|marks| marks.get(&self.set.marks.key(MEMBER)));
         member.is_some_and(|member| member != context.cluster().name() && context.fleet().may_have(member))

@@ -24,34 +24,38 @@
 //! # Flow
 //!
 //! The parent, which lives in the local cluster, says which children it wants where with
-//! [`place`](RemoteChildren::place). That puts one finalizer per cluster on the parent, hands the list to each
-//! cluster's own queue and workers, and returns what is known so far. The parent is reconciled again when a
-//! child or a cluster changes. When it is deleted, so are its children, even if it has left the controller's
-//! view or `--cascade=orphan` was given.
+//! [`place`](RemoteChildren::place). That call puts one finalizer per cluster on the parent, hands the list to each
+//! cluster's own queue and workers, and returns what is known so far. The parent is reconciled again when a child or a
+//! cluster changes. When the parent is deleted, so are its children, even if the parent has left the controller's view
+//! or `--cascade=orphan` was given.
 //!
 //! # Guarantees
 //!
-//! - The parent's pass never waits for a member, so one that hangs delays no other.
+//! - The parent's pass never waits for a member, so a member that hangs delays no other.
 //! - A cluster's finalizer is on the parent before anything is created there, and comes off only when the API
 //!   server there says that no child is left, or by the [policy](WhenLost) for lost clusters.
-//! - An object that is not this parent's is never changed or deleted. If it has a wanted name, that is reported.
+//! - An object that is not this parent's is never changed or deleted. If such an object has a wanted child's name, the
+//!   cluster's state is [`State::Taken`].
 //! - A child whose parent is gone or was replaced is deleted, once the local API server has confirmed that.
 //!   This holds after downtime too, and in a cluster that comes back.
 //!
 //! # Caveats
 //!
-//! - What is wanted lives in memory. After a restart, children are mended once a pass has called `place`.
+//! - The list of wanted children lives in memory. After a restart, children are repaired once a pass has called
+//!   `place`.
 //! - The parent's own finalizer or subroutines clean up only after its children are gone or abandoned.
-//! - A change to an immutable field is refused for ever. To replace such a child, as a Job, end its name in a
-//!   [fingerprint](crate::names::fingerprint) of what may change.
+//! - A change to an immutable field is refused for ever. To replace a child such as a Job, end its name in a
+//!   [fingerprint](crate::names::fingerprint) of the fields that may change.
 //!
 //! # Marks
 //!
-//! A child has the annotations `fairlead.dev/parent-cluster-name`, `-group`, `-kind`, `-namespace`, `-name`,
-//! `-uid` and `-set`, and the first and `-uid` as labels too. One that was placed also has `-digest`, `-member`
-//! and `-child`, so that neither a copy of it nor a second name for its cluster has it deleted. A parent has the finalizers
-//! `SET.children.fairlead.dev/CLUSTER`, and under the same prefix the label `has-finalizer` and the annotation
-//! `clusters`, which spells out the names that a finalizer had to shorten.
+//! Marks are the labels and annotations that tie a child to its parent. A child has the annotations
+//! `fairlead.dev/parent-cluster-name`, `-group`, `-kind`, `-namespace`, `-name`, `-uid` and `-set`. It also has
+//! `-cluster-name` and `-uid` as labels. A child that was placed also has `-digest`, `-member` and `-child`. Those
+//! three prevent a wrong deletion if someone copies the child, or if its cluster is in the fleet under two names.
+//!
+//! A parent has the finalizers `SET.children.fairlead.dev/CLUSTER`. Under the same prefix it has the label
+//! `has-finalizer` and the annotation `clusters`, which spells out the names that a finalizer had to shorten.
 //!
 //! # Rights
 //!
@@ -100,7 +104,7 @@ pub enum WhenLost {
 #[derive(Clone, Copy, Debug)]
 pub struct Home<'a>(pub &'a str);
 
-/// One set of children of kind `C`, for the parents of one controller. It holds only settings.
+/// One set of children of kind `C`, for the parents of one controller. The value holds only settings.
 #[derive(Clone)]
 #[must_use]
 pub struct RemoteChildren<C: 'static> {
@@ -118,8 +122,8 @@ pub struct RemoteChildren<C: 'static> {
 type Deleter = Arc<dyn Fn(&ObjectMeta) -> Option<String> + Send + Sync>;
 
 impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
-    /// `name` tells the set from the parents' other sets. It is a DNS label, and is stored, so keep it.
-    /// `children` says which kind they are, and may narrow where they are looked for.
+    /// `name` distinguishes the set from the parents' other sets. It must be a DNS label, and must not change, because
+    /// it is stored on objects. `children` gives the children's kind, and may narrow where they are looked for.
     pub fn new(name: &str, Home(home): Home<'_>, children: View<C>) -> Self {
         Self {
             name: name.to_owned(),
@@ -157,19 +161,20 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
         self
     }
 
-    /// Puts the marks on children and parents under this domain, to take over from a controller that used it.
-    /// No other set of the same parents may use it, and all their finalizers under it count as this set's.
+    /// Puts the marks on children and parents under this domain, to take over from a controller that used that domain.
+    /// No other set of the same parents may use the domain, and all the parents' finalizers under it count as this
+    /// set's.
     ///
-    /// A child that has only `parent-uid`, `parent-namespace` and `parent-name`, as annotations or labels, is
-    /// adopted by the parent with that UID. It is never swept as an orphan, since its parent's kind is unknown.
+    /// A child that has only `parent-uid`, `parent-namespace` and `parent-name`, as annotations or labels, is adopted
+    /// by the parent with that UID. Such a child is never deleted as an orphan, since its parent's kind is unknown.
     pub fn domain(mut self, domain: &str) -> Self {
         self.marks.0 = domain.to_owned();
         self.finalizers.0 = domain.to_owned();
         self
     }
 
-    /// Marks a child that you create yourself in place of [placing](Self::place) it. It wakes its parent and
-    /// is deleted after it, but no finalizer waits for that.
+    /// Marks a child that you create yourself in place of [placing](Self::place) it. The child wakes its parent and is
+    /// deleted after the parent, but no finalizer waits for that deletion.
     ///
     /// # Errors
     ///
@@ -185,8 +190,8 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
         self.marks.read(child.meta())
     }
 
-    /// The parent's children in one cluster, with their status, as the cache has them now. It never waits, and
-    /// the parent is reconciled again when they change.
+    /// The parent's children in one cluster, with their status, as the cache has them now. This never waits. The parent
+    /// is reconciled again when the children change.
     ///
     /// # Errors
     ///
@@ -214,12 +219,12 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
             .collect())
     }
 
-    /// Takes this set's finalizers off every parent of kind `P`, and returns how many had one. The children stay.
-    /// Run it when uninstalling, after the controller has stopped.
+    /// Takes this set's finalizers off every parent of kind `P`, and returns how many had one. The children stay. Call
+    /// this when uninstalling, after the controller has stopped.
     ///
     /// # Errors
     ///
-    /// If a request fails. Running it again continues.
+    /// If a request fails. Calling it again continues with the remaining parents.
     pub async fn release_all<P: Resource<DynamicType = ()>>(&self, local: &Cluster) -> Result<usize, Error> {
         let resource = ApiResource::erase::<P>(&());
         let held = ListParams::default().labels(&self.finalizers.label());
@@ -262,6 +267,6 @@ type Metadata = PartialObjectMeta<DynamicObject>;
 struct ChildReconciler<C: 'static> {
     set: RemoteChildren<C>,
     tasks: Arc<tasks::TaskStore>,
-    /// The parents that have our finalizers, if the controller's view can lose sight of some.
+    /// The parents that have our finalizers, if the controller's view has selectors and so may miss some of them.
     held: Option<View<Metadata>>,
 }

@@ -27,7 +27,7 @@ use crate::{
     predicate::Change,
 };
 
-/// How long after a member is found a parent waits for the first list of its children there.
+/// How long a parent waits for a member's first list of children, counted from when the member was found.
 const FIRST_LIST_WAIT: Duration = Duration::from_secs(4);
 
 impl<P: Cached + Resource> ControllerBuilder<Objects<P>> {
@@ -82,12 +82,12 @@ impl<P: Cached + Resource> ControllerBuilder<Objects<P>> {
 }
 
 impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
-    /// Says which children the parent is to have, each with the name of its cluster. Any others are deleted.
-    /// A parent that is being deleted gets none, whether or not this is called.
+    /// Declares which children the parent should have, each with the name of its cluster. Any other children are
+    /// deleted. A parent that is being deleted gets no children, whether or not this is called.
     ///
-    /// A child needs a name, and for a namespaced kind a namespace. Of the rest of its metadata only labels and
-    /// annotations count, and its status does not. It is applied on the server side, so fields that it leaves
-    /// out stay with their owners. `parent` gets its new metadata, so that its status can be written next.
+    /// A child needs a name, and for a namespaced kind a namespace. Its labels and annotations are kept, but its other
+    /// metadata and its status are ignored. The child is written by server-side apply, so fields that it leaves out
+    /// stay with their owners. `parent` is updated with its new metadata, so that its status can be written next.
     ///
     /// # Errors
     ///

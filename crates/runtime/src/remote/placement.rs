@@ -7,28 +7,30 @@ use crate::{Error, Key, Next, Progress, conditions::Stamp};
 /// How many clusters a message names.
 const NAMED: usize = 5;
 
-/// How a parent's children stand in one cluster.
+/// The state of a parent's children in one cluster.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum State {
-    /// They exist as wanted.
+    /// The children exist as wanted.
     Placed,
-    /// They are being created or updated.
+    /// The children are being created or updated.
     Placing,
-    /// None is wanted there any more, and some may still exist.
+    /// No child is wanted in the cluster any more, and some may still exist.
     Removing,
-    /// This object has a wanted name but is not the parent's. It is looked at again with backoff.
+    /// This object has a wanted child's name but does not belong to the parent. The object is checked again with
+    /// backoff.
     Taken(Key),
     /// The cluster refused a request, which is retried with backoff.
     Failed(Error),
     /// Children are wanted there, but the cluster is unhealthy or not in the fleet.
     Unavailable(Error),
-    /// None is wanted there any more, but the cluster is unhealthy, has left or refuses. See [`WhenLost`](super::WhenLost).
+    /// No child is wanted in the cluster any more, but the cluster is unhealthy, has left, or refuses the deletion. See
+    /// [`WhenLost`](super::WhenLost).
     Stranded(Error),
 }
 
 impl State {
-    /// The name of its variant, for a status field or a condition.
+    /// The variant's name, for a status field or a condition.
     pub fn reason(&self) -> &'static str {
         grade(self).1
     }
@@ -79,7 +81,7 @@ impl Placement {
         stamp.set(conditions, type_, status, reason, &self.to_string());
     }
 
-    /// The most troubled clusters, each after a semicolon.
+    /// Names the clusters with the worst states, each after a semicolon.
     pub(super) fn unfinished_text(&self) -> String {
         let mut unfinished: Vec<_> = self.unfinished().collect();
         unfinished.sort_by_key(|(_, state)| std::cmp::Reverse(grade(state)));

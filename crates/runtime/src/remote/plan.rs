@@ -17,7 +17,7 @@ pub(super) struct Observed {
     pub(super) connectivity: Connectivity,
     /// The member's report, if it is for the same task that the parent would assign now.
     pub(super) answer: Option<State>,
-    /// How long its children have been stranded.
+    /// How long the cluster's children have been stranded.
     pub(super) stranded_for: Duration,
 }
 

@@ -130,7 +130,7 @@ impl TaskStore {
         self.by_parent.lock().remove(parent);
     }
 
-    /// An entry that is left empty is dropped.
+    /// Edits one cluster's entry, and drops the entry if it is left empty.
     pub(super) fn edit<R>(&self, parent: &Key, cluster: &str, edit: impl FnOnce(&mut Entry) -> R) -> R {
         let mut by_parent = self.by_parent.lock();
         let entries = by_parent.entry(parent.clone()).or_default();

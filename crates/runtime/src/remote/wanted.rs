@@ -51,7 +51,7 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
     }
 
     fn wanted(&self, owner: &RemoteOwner, mut child: C) -> Result<WantedChild, Error> {
-        // A copy of a stored object must not bring along what belongs to that object.
+        // A copy of a stored object must not inherit that object's UID, finalizers or marks.
         let ObjectMeta { name, namespace, mut labels, mut annotations, .. } =
             std::mem::take(child.meta_mut());
         let inherited = [

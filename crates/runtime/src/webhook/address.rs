@@ -17,7 +17,7 @@ impl Address {
         Self(Endpoint::Service { namespace: namespace.to_owned(), name: name.to_owned(), port })
     }
 
-    /// For a program that runs outside the cluster, such as `https://127.0.0.1:9443`.
+    /// A URL such as `https://127.0.0.1:9443`, for a program that runs outside the cluster.
     pub fn url(url: &str) -> Self {
         Self(Endpoint::Url(url.trim_end_matches('/').to_owned()))
     }

@@ -45,14 +45,15 @@ impl WebhookType {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub enum FailurePolicy {
-    /// It refuses the request.
+    /// The API server refuses the request.
     #[default]
     Fail,
-    /// It goes on without the webhook.
+    /// The API server goes on without the webhook.
     Ignore,
 }
 
-/// Why a request is not admitted. `?` turns any error into one that the [`FailurePolicy`] decides about.
+/// Why a request is not admitted. `?` turns any error into a failure of the webhook, to which the [`FailurePolicy`]
+/// applies.
 #[derive(Debug)]
 pub struct Denial(Cause);
 
@@ -78,10 +79,10 @@ impl<E: Into<Failure>> From<E> for Denial {
 /// What a webhook knows of a request besides its object.
 #[non_exhaustive]
 pub struct Admission<K> {
-    /// For a deletion, the object is the one that is to go.
+    /// What the request does. For a deletion, the webhook gets the object that is being deleted.
     pub operation: Operation,
-    /// For an update, the object as it is stored. It is `None` too if that does not fit the type, so that such an
-    /// object can be mended.
+    /// For an update, the object as it is stored. This is also `None` if the stored object does not fit the type, so
+    /// that an update can repair it.
     pub old_object: Option<K>,
     /// Who has made the request.
     pub user: UserInfo,
@@ -105,11 +106,11 @@ type Review = dyn Fn(&Request, Cluster, Arc<Mutex<Vec<String>>>) -> BoxFuture<'s
     + Send
     + Sync;
 
-/// One function that the API server calls for the objects of one kind. By default it is called for creations and
-/// updates in every namespace, has 10 s, and [must answer](FailurePolicy::Fail).
+/// One function that the API server calls for the objects of one kind. By default the webhook is called for creations
+/// and updates in every namespace, has 10 s, and [must answer](FailurePolicy::Fail).
 ///
-/// A webhook for Leases, EndpointSlices or a group without a dot, such as `apps`, is not called in the namespace of its own
-/// Service, or it could keep its own Pods from starting.
+/// A webhook for Leases, EndpointSlices or a group without a dot, such as `apps`, is not called in the namespace of its
+/// own Service, because it could otherwise keep its own Pods from starting.
 #[derive(Clone)]
 #[must_use]
 pub struct Webhook {
@@ -137,8 +138,8 @@ impl Webhook {
         })
     }
 
-    /// Returns the object as it is to be stored, or refuses it. It is called again if a later webhook changes the
-    /// object, so it must leave its own result as it is.
+    /// Returns the object as it is to be stored, or refuses it. `mutate` is called again if a later webhook changes the
+    /// object, so it must be idempotent.
     pub fn mutating<K, F, Fut>(name: &str, mutate: F) -> Self
     where
         K: Resource<DynamicType = ()> + DeserializeOwned + Serialize + 'static,

@@ -18,7 +18,7 @@ const PERIODS_OF_VALIDITY: u32 = 4;
 /// The margin that is added at both ends of a certificate's validity.
 const CLOCK_SKEW: Duration = Duration::from_secs(3600);
 
-/// What the Secret holds. Its JSON is a stored format. It has no `Debug`, since it holds keys.
+/// What the Secret holds. The JSON is a stored format. The type has no `Debug`, since it holds private keys.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Certificates {
@@ -28,7 +28,7 @@ pub(super) struct Certificates {
     next: Issued,
 }
 
-/// All in PEM.
+/// One certificate with its key and its authority, all in PEM.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Issued {
@@ -76,7 +76,8 @@ impl Issued {
 }
 
 impl Certificates {
-    /// What `known` must become now. `is_trusted` says that every `caBundle` has its [bundle](Self::bundle).
+    /// The certificates to store now: `known`, or its rotation. `is_trusted` says that every `caBundle` has its
+    /// [bundle](Self::bundle).
     pub(super) fn renewed(
         known: Option<&Self>,
         is_trusted: bool,
@@ -104,8 +105,8 @@ impl Certificates {
         })
     }
 
-    /// When the next rotation is due. It is earlier if the certificate was issued for a shorter period, or has aged
-    /// during a downtime.
+    /// When the next rotation is due. That is before the period ends if the certificate was issued for a shorter
+    /// period, or has aged during a downtime.
     pub(super) fn due_at(&self, policy: &Policy) -> Timestamp {
         let end = self.current.expires_at.checked_sub(CLOCK_SKEW).unwrap_or(Timestamp::MIN);
         let half_way = self.rotated_at.checked_add(self.rotated_at.duration_until(end) / 2).unwrap_or(end);

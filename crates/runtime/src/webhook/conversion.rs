@@ -19,7 +19,8 @@ use crate::{Failure, cache::raw::decode};
 
 type Convert = Arc<dyn Fn(&Value) -> Result<Value, Failure> + Send + Sync>;
 
-/// Converts each version of a kind to and from `K`, the version that is stored. Other pairs go through `K`.
+/// Converts each version of a kind to and from `K`, the version that is stored. A conversion between two other versions
+/// goes through `K`.
 ///
 /// A converted object keeps its metadata. A function that copies `metadata` may also change the labels and annotations,
 /// and one that does not may add some.
@@ -46,7 +47,7 @@ struct Version {
 }
 
 impl<K: CustomResourceExt + DeserializeOwned + Serialize> Conversion<K> {
-    /// Has only the stored version so far.
+    /// A conversion with only the stored version so far.
     pub fn stored() -> Self {
         let erased = AnyConversion {
             name: K::crd_name().to_owned(),
@@ -81,7 +82,7 @@ fn typed<From: DeserializeOwned, To: Serialize>(
     })
 }
 
-/// The API server refuses a change of anything but the labels and annotations.
+/// The converted object's metadata. The API server refuses a change of anything but the labels and annotations.
 fn metadata(original: &Value, converted: &Value) -> Value {
     // An object that is being created may not have a UID yet.
     let was_copied = original["uid"].is_string() && converted["uid"] == original["uid"];

@@ -1,6 +1,6 @@
 //! Keeps the issued certificates in their Secret, and their authorities in each `caBundle`.
 //!
-//! Every replica does this. Each write carries the resourceVersion that it read, so no leader is needed.
+//! Every replica runs this controller. Each write carries the resourceVersion that it read, so no leader is needed.
 
 use std::{sync::Arc, time::Duration};
 
@@ -78,7 +78,7 @@ impl Target {
     }
 }
 
-/// `None` if the object has the bundle wherever it has a place for one.
+/// `None` if each of the object's `caBundle` fields already has the bundle.
 fn bundle_patch(object: &Value, bundle: &str) -> Option<Value> {
     let bundle = json!(ByteString(bundle.into()));
     let lacks_it = |webhook: &Value| webhook["clientConfig"]["caBundle"] != bundle;
@@ -119,7 +119,7 @@ impl Injector {
             for target in &self.targets {
                 injected = injected.and(target.inject(&known.bundle(), context).await);
             }
-            // A certificate from a new authority must not be served before the API server trusts that.
+            // A certificate from a new authority must not be served before the API server trusts that authority.
             if injected.is_ok() {
                 self.trusted.send_replace(Some(known.clone()));
             }

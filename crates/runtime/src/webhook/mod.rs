@@ -20,7 +20,8 @@
 //!
 //! # Guarantees
 //!
-//! - A replica is ready only once it has a certificate. An [issued](Serving::issued) one is in each `caBundle` by then.
+//! - A replica is ready only once it has a certificate. An [issued](Serving::issued) certificate is in each `caBundle`
+//!   by then.
 //! - A rotation refuses no request: a certificate is in each `caBundle` for a whole period before it is served.
 //! - At shutdown a replica first turns unready, and goes on answering until its controllers have stopped and the
 //!   [drain delay](Webhooks::drain_delay) has passed.
@@ -28,8 +29,8 @@
 //!
 //! # Caveats
 //!
-//! Callers are not authenticated. Anyone who reaches the port can have the functions run, so they should have no side
-//! effects, and a NetworkPolicy should admit only the API server.
+//! Callers are not authenticated. Anyone who reaches the port can have the functions run, so the functions should have
+//! no side effects, and a NetworkPolicy should admit only the API server.
 
 mod address;
 mod admission;
@@ -87,7 +88,7 @@ impl Serving {
         Self::issued_every(namespace, secret, 30 * DAY)
     }
 
-    /// As [`issued`](Self::issued), with another period. It is kept between a second and a year.
+    /// As [`issued`](Self::issued), with another period. The period is clamped to between a second and a year.
     pub fn issued_every(namespace: &str, secret: &str, period: Duration) -> Self {
         let period = period.clamp(Duration::from_secs(1), 365 * DAY);
         Self(Source::Issued { namespace: namespace.to_owned(), secret: secret.to_owned(), period })
@@ -111,7 +112,7 @@ pub struct Webhooks {
 }
 
 impl Webhooks {
-    /// `name` is that of the ValidatingWebhookConfiguration and of the MutatingWebhookConfiguration. The API server
+    /// `name` is the name of the ValidatingWebhookConfiguration and of the MutatingWebhookConfiguration. The API server
     /// reaches `listener` at `address`.
     pub fn new(name: &str, listener: TcpListener, address: Address, serving: Serving) -> Self {
         Self {
@@ -152,7 +153,8 @@ impl Webhooks {
         self
     }
 
-    /// Serves any tower service, such as an axum router, under a path like `/authorize`. It gets the rest of the path.
+    /// Serves any tower service, such as an axum router, under a path like `/authorize`. The service gets the rest of
+    /// the path.
     pub fn mount<S>(mut self, path: &str, service: S) -> Self
     where
         S: tower::Service<http::Request<Body>, Error = Infallible> + Clone + Send + Sync + 'static,

@@ -29,7 +29,7 @@ fn merge(sent: &Value, before: &Value, after: &Value) -> Value {
             merged.into()
         }
         (Value::Array(sent), Value::Array(before), Value::Array(after)) => {
-            // A set's type puts the items into an order of its own.
+            // A Rust set type may have reordered the items.
             let sent_as = origins(sent, before);
             let item = |(new, origin): (&Value, Option<usize>)| match origin
                 .and_then(|old| Some((sent_as[old]?, old)))

@@ -48,9 +48,9 @@ use crate::{
 const MAX_CONNECTIONS: usize = 4096;
 /// The API server closes an idle connection after 90 s. If this end did so first, a request could be lost.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(120);
-/// An object and its old copy, of up to 3 MiB each.
+/// Enough for an object and its old copy, of up to 3 MiB each.
 const MAX_ADMISSION_BYTES: usize = 8 << 20;
-/// A whole list.
+/// Enough for a whole list.
 const MAX_CONVERSION_BYTES: usize = 256 << 20;
 /// The API server never waits longer for a webhook.
 const LONGEST_REQUEST: Duration = Duration::from_secs(30);
@@ -66,7 +66,8 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    /// Sets `is_ready` once it can serve. Once `is_draining`, it closes each connection after its next reply.
+    /// Starts the server, which sets `is_ready` once it can serve. Once `is_draining` is cancelled, the server closes
+    /// each connection after its next reply.
     pub(crate) async fn start(
         webhooks: Webhooks,
         fleet: &Fleet,
@@ -196,7 +197,7 @@ async fn admit(webhook: &Webhook, body: &[u8], cluster: Cluster) -> Result<Vec<u
     encode(&webhook.answer(request, cluster).await.map_err(Unanswered::Failed)?.into_review())
 }
 
-/// A long list must not hold up the thread that renews the Lease.
+/// Converts on a blocking thread, because a long list must not hold up the thread that renews the Lease.
 async fn convert(conversion: Arc<AnyConversion>, body: Bytes) -> Result<Vec<u8>, Unanswered> {
     let span = tracing::Span::current();
     let converted = spawn_blocking(move || {
@@ -212,7 +213,7 @@ fn encode(review: &impl Serialize) -> Result<Vec<u8>, Unanswered> {
     serde_json::to_vec(review).map_err(|error| Unanswered::Failed(error.into()))
 }
 
-/// A failure is an HTTP error and no denial, so that the webhook's failure policy applies.
+/// A failure becomes an HTTP error and not a denial, so that the webhook's failure policy applies.
 async fn reply(
     answer: impl Future<Output = Result<Vec<u8>, Unanswered>>,
     limit: Duration,

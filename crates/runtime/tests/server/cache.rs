@@ -97,7 +97,7 @@ async fn a_read_shows_this_processs_writes_however_late_the_watch_is() {
     api.delete("a", &DeleteParams::default()).await.unwrap();
     assert_eq!(counts().await, (0, 0));
 
-    // Both are answered before the watch reports either.
+    // Both writes are answered before the watch reports either.
     api.create(&PostParams::default(), &Widget::new("a", WidgetSpec { size: 1 })).await.unwrap();
     api.delete("a", &DeleteParams::default()).await.unwrap();
     assert_eq!(counts().await, (0, 0));
@@ -132,7 +132,7 @@ async fn an_object_that_does_not_decode_is_reported_and_spoils_no_other() {
 
 #[tokio::test]
 async fn a_kind_comes_and_goes_with_its_definition() {
-    // So long that only a watch on the definition can find the kind in time.
+    // The timeout is so long that only a watch on the definition can find the kind in time.
     let bench = Bench::with(|timeouts| timeouts.watch = millis(280_000)).await;
     let definition = serde_json::to_string(&Widget::crd()).unwrap().replace("idget", "hatsit");
     let definition: CustomResourceDefinition = serde_json::from_str(&definition).unwrap();

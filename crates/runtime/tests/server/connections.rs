@@ -34,7 +34,7 @@ use crate::support::*;
 /// Passes bytes on, as a firewall does.
 struct Firewall {
     connections: Arc<AtomicUsize>,
-    /// The open connections then carry nothing more, and are not closed.
+    /// Once this is notified, the open connections carry nothing more, but are not closed.
     forget: Arc<Notify>,
     _task: JoinSet<()>,
 }

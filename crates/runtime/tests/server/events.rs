@@ -26,7 +26,7 @@ fn recorder(
     (controller, log)
 }
 
-/// Fails the events of the object `a` until it has a permit.
+/// A gate, and a handler that fails the events of the object `a` until the gate has a permit.
 fn held_back() -> (Arc<Semaphore>, impl Fn(&str) -> Result<(), Failure>) {
     let gate = Arc::new(Semaphore::new(0));
     let permits = gate.clone();

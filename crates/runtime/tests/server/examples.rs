@@ -36,7 +36,7 @@ async fn kubectl(plane: &ControlPlane, arguments: &str) {
     assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
 }
 
-/// They use the namespace `default` and every Job, so they get control planes of their own.
+/// The examples use the namespace `default` and every Job, so they get control planes of their own.
 #[tokio::test]
 async fn the_examples_do_what_they_say() {
     let (hub, edge) =

@@ -35,7 +35,7 @@ pub fn is_unreachable(health: &Health) -> bool {
     matches!(health, Health::Unhealthy(Error::Unreachable(_)))
 }
 
-/// Long enough for a busy machine to answer a probe.
+/// Probes often, but leaves a busy machine enough time to answer.
 pub fn probing(timeouts: &mut Timeouts) {
     timeouts.probe = millis(3000);
 }
@@ -93,7 +93,7 @@ async fn a_member_that_leaves_takes_its_watches_work_and_series_along_and_can_re
         metrics.shows(series).await;
     }
 
-    // Even what someone still holds stops working.
+    // Even a store that someone still holds stops working.
     let kept = fleet.get("edge").unwrap().store(&hub.maps());
     kept.fresh().await.unwrap();
     hub.remove::<Secret>("edge").await;

@@ -16,7 +16,7 @@ use crate::support::*;
 const MEMBERS: usize = 24;
 const LEASE_MILLIS: u64 = 9000;
 
-/// Which replicas are at work in each cluster, and what has happened to that.
+/// Which replicas have a running pass in each cluster, and a log of each pass's start.
 #[derive(Clone, Default)]
 struct Work {
     present: Arc<Mutex<BTreeMap<String, Vec<&'static str>>>>,
@@ -107,7 +107,7 @@ fn connected(fleet: &Fleet) -> BTreeSet<String> {
     members.map(|member| member.name().to_owned()).collect()
 }
 
-/// Waits until each of them knows all, so that no member is on its way.
+/// Waits until each replica knows all the others, and no member is moving.
 async fn settled(replicas: &[&Replica]) {
     let read = async || {
         let views = replicas

@@ -155,6 +155,7 @@ impl Bench {
         member
     }
 
+    /// The same namespace in another control plane, which is not registered as a member.
     pub async fn elsewhere(&self, plane: usize) -> Self {
         let plane = numbered_plane(plane).await;
         let namespace = self.namespace.clone();
@@ -211,6 +212,7 @@ impl Bench {
         events.into_iter().find(fits).unwrap()
     }
 
+    /// The path of each write through the proxy, from after the namespace.
     pub fn writes(&self) -> Vec<String> {
         let writes = self.proxy.requests().into_iter().filter(|request| request.is_write());
         writes.map(|write| write.path.rsplit(&self.namespace).next().unwrap().to_owned()).collect()
@@ -267,6 +269,7 @@ impl Bench {
         self.api().list(&ListParams::default()).await.unwrap().items
     }
 
+    /// Counts the reads, other than watches, whose path ends with `plural`.
     pub fn lists(&self, plural: &str) -> usize {
         let requests = self.proxy.requests();
         requests.iter().filter(|r| r.path.ends_with(plural) && !r.is_watch() && !r.is_write()).count()
@@ -327,6 +330,7 @@ impl Log {
         until(&format!("{line:?} {times} times"), async || self.lines(), |_| self.count(line) >= times).await;
     }
 
+    /// Completes a controller that logs `NAME=SIZE` for each pass and `NAME gone` for each deletion.
     pub fn controller(&self, builder: fairlead_runtime::ControllerBuilder<Objects<Widget>>) -> Controller {
         let passes = self.clone();
         let deletions = self.clone();
@@ -351,6 +355,7 @@ pub async fn connect_as_account(plane: &ControlPlane, manifests: &Manifests) -> 
     Cluster::connect(config, Timeouts::default()).await.unwrap()
 }
 
+/// Polls `read` until its value satisfies `holds`, and returns that value.
 pub async fn until<T: Debug>(what: &str, mut read: impl AsyncFnMut() -> T, holds: impl Fn(&T) -> bool) -> T {
     eventually(what, async || {
         let value = read().await;

@@ -43,7 +43,7 @@ impl<T> ObjectQueue<T> {
 }
 
 pub(super) struct Pushed {
-    /// False if a pass is already queued, since queueing another would cut its backoff short.
+    /// False if a pass is already queued, since queueing another would cut the key's backoff short.
     pub(super) needs_pass: bool,
     pub(super) was_merged: bool,
 }
@@ -68,8 +68,8 @@ impl<K: Clone + Eq + Hash, T: Clone> Changes<K, T> {
             }
             was_merged
         });
-        // Drop an object that was deleted before its creation was handled. Otherwise these would pile up while the
-        // handler fails.
+        // Drop an object that was deleted before its creation was handled. Otherwise such objects would pile up while
+        // the handler fails.
         let came_and_went = is_full
             && self.edit(key, |object_queue| {
                 let is_uncreated = object_queue.has_failed

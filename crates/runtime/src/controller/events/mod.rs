@@ -1,3 +1,5 @@
+//! Controllers whose handler gets each change, with the old and the new copy.
+
 mod backlog;
 
 use std::{
@@ -26,28 +28,29 @@ use crate::{
     predicate::Change,
 };
 
-/// What a controller of [`ObjectEvents`] is told.
+/// A change that the handler of an [`ObjectEvents`] controller receives.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ObjectEvent<V> {
     /// The object is new, or was already there when the controller started.
     Created(V),
-    /// It was edited.
+    /// The object was edited.
     Updated {
         /// The copy before.
         old: V,
         /// The copy after.
         new: V,
     },
-    /// It is gone, or has left the view. This is the last copy seen.
+    /// The object is gone, or has left the view. This is the last copy seen.
     Deleted(V),
-    /// Its key was queued by a [stream](ControllerBuilder::listens_to), a [handle](crate::Handle), a
-    /// [watch](ControllerBuilder::watches) or a timer. This is the present copy; without one there is no event.
+    /// The object's key was queued by a [stream](ControllerBuilder::listens_to), a [handle](crate::Handle), a
+    /// [watch](ControllerBuilder::watches) or a timer. This is the current copy. If the object does not exist, there is
+    /// no event.
     Generic(V),
 }
 
-/// The sort of controller that [`Controller::of_events`] builds: its handler gets each change with the copies
-/// from before and after. It suits audit trails and notifications. To keep something in a desired state,
-/// reconcile [objects](Controller::of) instead.
+/// The type of controller that [`Controller::of_events`] builds: its handler gets each change with the copies from
+/// before and after. This suits audit trails and notifications. To keep something in a desired state, reconcile
+/// [objects](Controller::of) instead.
 ///
 /// # Guarantees
 ///
@@ -57,8 +60,8 @@ pub enum ObjectEvent<V> {
 ///
 /// # Caveats
 ///
-/// Events live in memory. Changes while the process is down are missed, and those while a watch was broken
-/// may come as one. A copy that does not decode is passed over.
+/// Events live in memory. Changes while the process is down are missed, and changes while a watch was broken may arrive
+/// as one. A copy that does not decode is skipped.
 pub struct ObjectEvents<V> {
     trigger: Trigger<V>,
     backlog: usize,
@@ -71,10 +74,10 @@ impl<V> ObjectEvents<V> {
 }
 
 impl<V: Cached> ControllerBuilder<ObjectEvents<V>> {
-    /// How many changes may wait in each cluster behind another of the same object. The default is 10,000.
+    /// How many changes in each cluster may wait behind an earlier change of the same object. The default is 10,000.
     ///
-    /// Past that, a change is merged with the last that waits for its object: two updates become one, and an
-    /// object that goes before its creation has been handled is not mentioned again. This is logged and counted.
+    /// Beyond that limit, a change is merged with its object's last waiting change. Two updates become one. An object
+    /// that is deleted before its creation has been handled gets no further event. Merges are logged and counted.
     pub fn backlog(mut self, changes: usize) -> Self {
         self.sort.backlog = changes;
         self

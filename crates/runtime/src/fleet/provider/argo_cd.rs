@@ -17,11 +17,11 @@ const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
 /// The address by which Argo CD means the cluster that it runs in.
 const IN_CLUSTER: &str = "https://kubernetes.default.svc";
 
-/// One member for each of Argo CD's cluster Secrets, with that Secret's labels. It needs the rights to list and watch
-/// Secrets in Argo CD's namespace.
+/// One member for each of Argo CD's cluster Secrets, with that Secret's labels. The provider needs the rights to list
+/// and watch Secrets in Argo CD's namespace.
 ///
-/// A member has the `name` in its Secret, or else the Secret's own. The Secret of `https://kubernetes.default.svc`
-/// stands for the manager's own cluster, with the manager's credentials.
+/// A member is named by the key `name` of its Secret, or else by the Secret's own name. The Secret of
+/// `https://kubernetes.default.svc` stands for the manager's own cluster, with the manager's credentials.
 ///
 /// A command in a Secret is never run. The Secret's annotation `fairlead.dev/credential-plugin` chooses a
 /// [plugin](Self::with_plugins). Without that annotation, `awsAuthConfig` chooses the plugin `aws`, and
@@ -58,7 +58,7 @@ struct Config {
     proxy_url: Option<String>,
 }
 
-/// The data is in base64, as a kubeconfig has it too.
+/// The certificates and the key are in base64, as in a kubeconfig.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Tls {
@@ -82,8 +82,8 @@ impl ArgoCd {
         Self { namespace: namespace.to_owned(), projects: Vec::new(), plugins: CredentialPlugins::default() }
     }
 
-    /// Also takes the clusters that are scoped to these projects. They are left out by default, since a project's own
-    /// users may have added them.
+    /// Also takes the clusters that are scoped to these projects. Such clusters are left out by default, since a
+    /// project's own users may have added them.
     pub fn with_projects(mut self, projects: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.projects = projects.into_iter().map(Into::into).collect();
         self

@@ -52,7 +52,7 @@ impl Candidate {
         Self::with_access(name.into(), Ok(Access::Kubeconfig(kubeconfig.into())))
     }
 
-    /// A cluster that exists but whose kubeconfig cannot be had. `problem` says why, and what to do.
+    /// A cluster that exists but whose kubeconfig is not available. `problem` says why, and what to do.
     pub fn broken(name: impl Into<String>, problem: impl Into<String>) -> Self {
         Self::with_access(name.into(), Err(problem.into()))
     }
@@ -67,8 +67,8 @@ impl Candidate {
         Self { name, access, trusted: false, plugin: None, subject: None, labels: BTreeMap::new() }
     }
 
-    /// Lets the kubeconfig run programs, read files and name a link-local address. Whoever can edit it can then act as
-    /// this process.
+    /// Lets the kubeconfig run programs, read files and name a link-local address. Whoever can edit the kubeconfig can
+    /// then act as this process.
     pub fn trusted(mut self, trusted: bool) -> Self {
         self.trusted = trusted;
         self
@@ -91,34 +91,35 @@ impl Candidate {
         self
     }
 
-    /// Sets the member's [labels](crate::Member::labels). A change of them reconnects nothing.
+    /// Sets the member's [labels](crate::Member::labels). A change of labels does not reconnect the member.
     pub fn with_labels(mut self, labels: BTreeMap<String, String>) -> Self {
         self.labels = labels;
         self
     }
 
-    /// Gives it another name, for a provider that builds on another.
+    /// Renames the cluster. This suits a provider that wraps another provider.
     pub fn renamed(mut self, name: impl Into<String>) -> Self {
         self.name = name.into();
         self
     }
 
-    /// The name that it will have in the fleet, before any prefix.
+    /// The name that the cluster will have in the fleet, before any prefix.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    /// Its labels.
+    /// The labels that the member will have.
     pub fn labels(&self) -> &BTreeMap<String, String> {
         &self.labels
     }
 
-    /// Connects to it once, outside any fleet, with the timeouts and limits of `local`'s members. Its credentials are
-    /// not renewed.
+    /// Connects to the cluster once, outside any fleet, with the timeouts and limits of `local`'s members. The
+    /// credentials are not renewed.
     ///
     /// # Errors
     ///
-    /// If it is broken, or its credentials cannot be loaded. It does not wait for the server.
+    /// If the candidate is [broken](Self::broken), or its credentials cannot be loaded. An unreachable server is not an
+    /// error, since this does not wait for it.
     pub async fn connect(&self, local: &Cluster) -> Result<Cluster, Error> {
         Ok(local.new_member(&self.name, self.link(local).await?, Box::new(|| {})))
     }
@@ -148,7 +149,7 @@ impl Candidate {
     }
 }
 
-/// For work that reads files, or on which kube may panic.
+/// Runs work that reads files, or on which kube may panic, on a blocking thread.
 async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {

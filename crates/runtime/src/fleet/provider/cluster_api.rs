@@ -12,11 +12,12 @@ use crate::{Context, Error, Failure, Listing, Right, View};
 const SECRET_SUFFIX: &str = "-kubeconfig";
 const SECRET_KEY: &str = "value";
 
-/// One member, named `NAMESPACE/NAME` and with that object's labels, for each Cluster API `Cluster` whose control plane is
-/// initialized. It needs the rights to list and watch Clusters, and Secrets in their namespaces.
+/// One member for each Cluster API `Cluster` whose control plane is initialized. The member is named `NAMESPACE/NAME`,
+/// and has the Cluster's labels. The provider needs the rights to list and watch Clusters, and Secrets in their
+/// namespaces.
 ///
-/// The kubeconfig is the key `value` of the Secret `NAME-kubeconfig`, which is watched too. Nothing is kept
-/// of other Secrets. While Cluster API is not installed there are no members.
+/// The kubeconfig is the key `value` of the Secret `NAME-kubeconfig`, which is watched too. The content of other
+/// Secrets is not cached. While Cluster API is not installed there are no members.
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct ClusterApi {
@@ -58,7 +59,8 @@ impl ClusterApi {
         self
     }
 
-    /// Also takes the Clusters whose control plane is not initialized. They are unhealthy until it is.
+    /// Also takes the Clusters whose control plane is not initialized. Such a member is unhealthy until its control
+    /// plane is up.
     pub fn with_uninitialized(mut self) -> Self {
         self.takes_uninitialized = true;
         self
@@ -70,7 +72,7 @@ impl ClusterApi {
         self
     }
 
-    /// The versions of `Cluster` that it reads. It takes the first that is served.
+    /// The versions of `Cluster` that the provider can read. It uses the first that is served.
     pub fn resources() -> [ApiResource; 2] {
         ["v1beta2", "v1beta1"].map(|version| {
             ApiResource::from_gvk(&GroupVersionKind::gvk("cluster.x-k8s.io", version, "Cluster"))
@@ -94,7 +96,7 @@ impl ClusterApi {
         Ok(None)
     }
 
-    /// A namespace whose Secrets cannot be read concerns only its own members.
+    /// If a namespace's Secrets cannot be read, only that namespace's members are broken.
     async fn candidate(&self, cluster: &ObjectReference, context: &Context<()>) -> Candidate {
         let namespace = cluster.namespace.as_deref().unwrap_or_default();
         let name = cluster.name.as_deref().unwrap_or_default();

@@ -12,10 +12,10 @@ use super::{Candidate, CredentialPlugins, Provider};
 use crate::{Context, Failure, Right, View, kubeconfig};
 
 /// One member for each `ClusterProfile` (`multicluster.x-k8s.io/v1alpha1`) of a namespace, with that object's name and
-/// labels. It needs the rights to list and watch them.
+/// labels. The provider needs the rights to list and watch ClusterProfiles.
 ///
-/// A profile holds no credentials. They come from the first of the plugins that it has an access provider for, in
-/// `status.accessProviders` or else in `status.credentialProviders`. Whoever writes a profile chooses the server that
+/// A profile holds no credentials. They come from the first plugin whose name the profile lists in
+/// `status.accessProviders`, or else in `status.credentialProviders`. Whoever writes a profile chooses the server that
 /// those credentials are sent to.
 #[derive(Clone, Debug)]
 #[must_use]
@@ -35,7 +35,7 @@ struct Profile {
 #[derive(PartialEq, Deserialize)]
 struct AccessProvider {
     name: String,
-    /// A cluster of a kubeconfig.
+    /// The server's settings, in the format of a kubeconfig's `cluster`.
     #[serde(default)]
     cluster: Value,
 }

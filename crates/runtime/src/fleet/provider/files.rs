@@ -13,13 +13,12 @@ use crate::{Context, Error, Failure, kubeconfig};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// One member, named `PATH+CONTEXT`, for each context of some kubeconfig files. They are trusted, so they may
-/// run programs and name other files.
+/// One member, named `PATH+CONTEXT`, for each context of some kubeconfig files. The files are trusted, so they may run
+/// programs and name other files.
 ///
-/// A directory stands for its files named `kubeconfig.yaml`, `kubeconfig.yml`, `*.kubeconfig`,
-/// `*.kubeconfig.yaml` or `*.kubeconfig.yml`. A path that does not exist has no members until it does. A file
-/// that is empty, broken or over 16 MiB keeps the members it had; if it had none, it shows as one unhealthy
-/// member named `PATH`.
+/// A directory stands for its files named `kubeconfig.yaml`, `kubeconfig.yml`, `*.kubeconfig`, `*.kubeconfig.yaml` or
+/// `*.kubeconfig.yml`. A path that does not exist has no members until it does. A file that is empty, broken or over
+/// 16 MiB keeps the members that it had. If it had none, the file shows as one unhealthy member named `PATH`.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct KubeconfigFiles {
@@ -43,7 +42,8 @@ impl KubeconfigFiles {
 
     /// How often to look for changes. The default is 2 s, the minimum 50 ms.
     ///
-    /// File notifications would miss network drives and the way the kubelet swaps a mounted Secret.
+    /// The files are polled, because file notifications would miss network drives and the way the kubelet swaps a
+    /// mounted Secret.
     pub fn interval(mut self, interval: Duration) -> Self {
         self.interval = interval.max(Duration::from_millis(50));
         self
@@ -98,7 +98,7 @@ fn read(file: &Path, before: &Known) -> Result<Known, Error> {
     // first.
     kubeconfig::parse(&bytes)?;
     let whole = Kubeconfig::read_from(std::path::absolute(file).map_err(unreadable)?)?;
-    // An editor may be halfway through saving it.
+    // An editor may be halfway through saving the file.
     if whole.kind.is_none() && whole.contexts.is_empty() {
         return Err(Error::Invalid("the kubeconfig is empty".into()));
     }

@@ -25,9 +25,9 @@
 //! - A member is reconnected only when the bytes of its kubeconfig change, or a plugin's credentials expire. See [`Fleet`](crate::Fleet).
 //! - A kubeconfig may not run a program, read a file or lead to a link-local address unless it is
 //!   [trusted](Candidate::trusted).
-//! - One that cannot be used concerns only its member, which keeps the connection that it had. The cause is
+//! - A kubeconfig that cannot be used affects only its member, which keeps the connection that it had. The cause is
 //!   logged, kept as the member's [problem](crate::Member::problem) and recorded as a Warning Event.
-//! - 64 members are connected at a time. One that hangs gives up its place after a second.
+//! - 64 members are connected at a time. A member that hangs gives up its slot after a second.
 //! - While a provider fails, none of its members leaves.
 
 mod argo_cd;
@@ -54,13 +54,13 @@ pub use self::{
 };
 use crate::{Backoff, Context, Failure, Right};
 
-/// Finds clusters. It runs as a controller with a single key: on the leader, or with [sharding](crate::Manager::sharding) on
-/// every replica.
+/// Finds clusters. A provider runs as a controller with a single key: on the leader, or with
+/// [sharding](crate::Manager::sharding) on every replica.
 pub trait Provider: Send + 'static {
-    /// Adds every cluster that there is now to `found`.
+    /// Adds every cluster that exists now to `found`.
     ///
-    /// It is called again when something that it [followed](Context::follow_all) changes, when it
-    /// [asked to be](Context::wake_after), and with backoff after a failure. A failed call still adds and
+    /// This method is called again when something that it [followed](Context::follow_all) changes, when a
+    /// [timer](Context::wake_after) that it set is due, and with backoff after a failure. A failed call still adds and
     /// updates the clusters that it found.
     fn list(
         &mut self,
@@ -68,13 +68,13 @@ pub trait Provider: Send + 'static {
         context: &Context<()>,
     ) -> impl Future<Output = Result<(), Failure>> + Send;
 
-    /// What it needs in the local cluster, for the [manifests](crate::Manager::manifests).
+    /// The rights that the provider needs in the local cluster, for the [manifests](crate::Manager::manifests).
     fn rights(&self) -> Vec<Right> {
         Vec::new()
     }
 }
 
-/// A [`Provider`] with options. A bare provider converts into one with the defaults.
+/// A [`Provider`] with options. A plain provider converts into a source with the default options.
 #[must_use]
 pub struct Source {
     provider: Box<dyn AnyProvider>,
@@ -100,20 +100,21 @@ impl<P: Provider> From<P> for Source {
 }
 
 impl Source {
-    /// Its controller's name in logs and metrics. The default is its type and its position, such as `ClusterApi-1`.
+    /// Sets the name of the provider's controller in logs and metrics. The default is the provider's type and position,
+    /// such as `ClusterApi-1`.
     pub fn name(mut self, name: &str) -> Self {
         self.name = Some(name.to_owned());
         self
     }
 
-    /// Names its clusters `PREFIX#NAME`. Where two providers give the same name, the first to do so keeps it
-    /// and the other's cluster is reported and waits.
+    /// Names the provider's clusters `PREFIX#NAME`. If two providers give the same name, the first keeps the name. The
+    /// other's cluster is reported, and waits until the name is free.
     pub fn prefix(mut self, prefix: &str) -> Self {
         self.prefix = format!("{prefix}#");
         self
     }
 
-    /// How a client that cannot be built is tried again. The default is 1 s, doubling up to 5 minutes.
+    /// Sets the backoff for a member whose client cannot be built. The default is 1 s, doubling up to 5 minutes.
     pub fn backoff(mut self, backoff: Backoff) -> Self {
         self.backoff = backoff;
         self

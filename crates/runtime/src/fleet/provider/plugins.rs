@@ -1,4 +1,4 @@
-//! Programs that give a cluster's credentials, and that the process's administrator has chosen.
+//! Exec credential plugins. Only the process's administrator can define them.
 
 use std::{collections::HashSet, process::Stdio, sync::Arc, time::Duration};
 
@@ -13,7 +13,7 @@ use crate::Error;
 
 /// The annotation by which an object chooses a plugin.
 pub const CREDENTIAL_PLUGIN: &str = "fairlead.dev/credential-plugin";
-/// The extension of a kubeconfig's cluster whose content a plugin is given.
+/// The name of the kubeconfig cluster extension whose content is passed to a plugin.
 pub(super) const EXEC_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
 const TIMEOUT: Duration = Duration::from_secs(25);
@@ -21,13 +21,13 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 /// Limits how many plugins run at once. A cloud's CLI takes about 100 MiB, and the whole fleet needs credentials at
 /// start-up.
 static RUNNING: Semaphore = Semaphore::const_new(8);
-/// For credentials that do not say when they expire.
+/// The lifetime of credentials that do not say when they expire.
 const ASSUMED_LIFE: Duration = Duration::from_secs(600);
 
 /// The credential plugins that a cluster's object may choose among, by name. An object supplies no command, argument or
 /// environment.
 ///
-/// It deserializes from the provider file of the ClusterProfile API:
+/// This type deserializes from the provider file of the ClusterProfile API:
 ///
 /// ```
 /// # use fairlead_runtime::provider::CredentialPlugins;
@@ -128,7 +128,7 @@ struct Credentials {
 }
 
 impl CredentialPlugins {
-    /// In the order of the file.
+    /// The plugins' names, in the order of the file.
     pub(super) fn names(&self) -> impl Iterator<Item = &str> {
         self.providers.iter().map(|plugin| &*plugin.name)
     }
@@ -137,14 +137,14 @@ impl CredentialPlugins {
         self.providers.iter().find(|plugin| plugin.name == name).cloned().map(Arc::new)
     }
 
-    /// For messages.
+    /// A clause for messages that names the plugins.
     pub(super) fn listed(&self) -> String {
         format!("the listed credential plugins are [{}]", Vec::from_iter(self.names()).join(", "))
     }
 }
 
 impl Plugin {
-    /// The user to connect to `cluster` as, and when that expires. No error quotes what the plugin printed.
+    /// The user to connect to `cluster` as, and when those credentials expire. No error quotes what the plugin printed.
     pub(super) async fn user(&self, cluster: &Cluster) -> Result<(AuthInfo, Timestamp), Error> {
         let failed = |what: &str| Error::Invalid(format!("the credential plugin {} {what}", self.name));
         let _turn = RUNNING.acquire().await;

@@ -179,7 +179,7 @@ async fn connect(fleet: &Fleet, claim: &Claim, candidate: &Candidate, backoff: B
 enum Attempt {
     /// The member is connected for good, or the claim has ended.
     Done,
-    /// It is connected with credentials that run out.
+    /// The member is connected with credentials that expire.
     ExpiresAt(Timestamp),
     Failed,
 }

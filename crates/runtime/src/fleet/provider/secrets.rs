@@ -12,11 +12,11 @@ use kube::{
 use super::{Candidate, Provider};
 use crate::{Context, Failure, Right, View};
 
-/// One member for each Secret that holds a kubeconfig. It needs the rights to list and watch Secrets.
+/// One member for each Secret that holds a kubeconfig. The provider needs the rights to list and watch Secrets.
 ///
-/// By default it takes the key `kubeconfig` of Secrets that are labelled
-/// `sigs.k8s.io/multicluster-runtime-kubeconfig=true`. A member has its Secret's name if exactly one namespace
-/// is watched, and else `NAMESPACE/NAME`. It stays until the Secret is gone or no longer selected.
+/// By default the provider reads the key `kubeconfig` of Secrets that are labelled
+/// `sigs.k8s.io/multicluster-runtime-kubeconfig=true`. A member has its Secret's name if exactly one namespace is
+/// watched, and else `NAMESPACE/NAME`. The member stays until the Secret is gone or no longer selected.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct KubeconfigSecrets {

@@ -45,7 +45,7 @@ impl Script {
         self.answers.lock().insert(line.to_owned(), Arc::new(answer));
     }
 
-    /// Each call then needs a permit to go on.
+    /// Makes each call that logs `line` wait for a permit of the returned semaphore.
     fn gate(&self, line: &str) -> Arc<Semaphore> {
         self.gates.lock().entry(line.to_owned()).or_insert_with(|| Arc::new(Semaphore::new(0))).clone()
     }

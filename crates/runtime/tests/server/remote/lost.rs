@@ -12,7 +12,7 @@ async fn a_member_that_hangs_on_every_write_holds_up_neither_the_parents_nor_ano
     let hung = hub.member("a-hung", 2).await;
     hung.proxy.intercept(|request| request.is_write().then_some(Fault::Hang));
     let _operator = run(&hub, copies(&hub));
-    // Were the one worker to wait 30 s for each, the test would run out of patience.
+    // If the one worker waited 30 s for each parent, the test would time out.
     for number in 0..20 {
         want(&hub, &format!("g{number}"), &["a-hung", "sound"], "a").await;
     }
@@ -83,7 +83,7 @@ async fn a_parent_can_wait_for_its_cluster_and_says_so() {
 async fn uninstalling_takes_off_our_finalizers_and_no_others() {
     let hub = Bench::new().await;
     let edge = hub.member("edge", 1).await;
-    // It reaches into every namespace, so this set has a name of its own.
+    // `release_all` reaches into every namespace, so this set has a name of its own.
     let set = RemoteChildren::new("uninstalled", Home("hub"), hub.maps());
     let operator = run(&hub, set.clone());
     hub.put_gadget(
