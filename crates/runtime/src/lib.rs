@@ -88,6 +88,7 @@ mod rate_limiter;
 pub mod remote;
 mod rights;
 pub mod text;
+mod waker;
 #[cfg(feature = "webhooks")]
 pub mod webhook;
 
@@ -106,10 +107,10 @@ pub use crate::manager::{Certificate, MetricsEndpoint};
 pub use crate::{
     backoff::Backoff,
     cache::{Cached, Index, Listing, Reader, Scan, Store, Tap, Tapped, View},
-    cluster::{Cluster, Event, Health, Limits, Timeouts},
+    cluster::{Cluster, Clusters, Event, Health, Limits, Timeouts},
     controller::{
-        Clusters, Context, Controller, ControllerBuilder, Failure, Handle, Keys, Next, ObjectEvent,
-        ObjectEvents, Objects, Progress, QueueKey, Trigger, Waker,
+        Context, Controller, ControllerBuilder, Failure, Handle, Keys, Next, ObjectEvent, ObjectEvents,
+        Objects, Progress, QueueKey, Trigger,
     },
     crypto::install_crypto_provider,
     error::{Error, MissingRight, Undecodable},
@@ -118,6 +119,7 @@ pub use crate::{
     manager::{Election, Launcher, Manager, ManagerError, termination},
     patch::merge_patch,
     rights::{Manifests, Right, Verb},
+    waker::Waker,
 };
 
 #[cfg(doctest)]

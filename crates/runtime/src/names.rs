@@ -34,15 +34,17 @@ pub fn label_value(text: &str) -> String {
 
 /// Whether `text` can be a label key, a finalizer or a condition's type.
 pub fn is_qualified_name(text: &str) -> bool {
-    let is_dns_label = |part: &str| {
-        has_plain_ends(part) && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
-    };
     match text.split_once('/') {
         Some((domain, name)) => {
             domain.len() <= MAX_SUBDOMAIN && domain.split('.').all(is_dns_label) && is_name(name)
         }
         None => is_name(text),
     }
+}
+
+/// Whether `text` has the characters of a DNS label. Its length is not checked.
+pub(crate) fn is_dns_label(text: &str) -> bool {
+    has_plain_ends(text) && text.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
 }
 
 fn is_name(text: &str) -> bool {

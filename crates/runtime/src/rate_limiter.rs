@@ -21,7 +21,8 @@ impl RateLimiter {
 
     /// Counts one more request, and returns how long that request must wait.
     pub(crate) fn wait(&mut self, now: Instant) -> Duration {
-        let until = *self.until.insert(self.until.map_or(now, |until| until.max(now)) + self.spacing);
+        let until = self.until.map_or(now, |until| until.max(now)) + self.spacing;
+        self.until = Some(until);
         (until - now).saturating_sub(self.spacing.saturating_mul(self.burst))
     }
 }

@@ -110,8 +110,10 @@ impl Needs {
 
     pub(crate) fn watch<V: Cached>(&mut self, clusters: Option<Clusters>, view: &View<V>) {
         // An object that does not decode gets an Event.
-        let events =
-            view.scope().namespace.iter().fold(View::<Event>::all(), |all, own| all.in_namespace(own));
+        let mut events = View::<Event>::all();
+        if let Some(namespace) = &view.scope().namespace {
+            events = events.in_namespace(namespace);
+        }
         for right in [Right::to_watch(view), Right::to([Verb::Create, Verb::Patch], &events)] {
             self.add(Right { clusters, ..right });
         }

@@ -56,6 +56,15 @@ fn each(stores: &StoreWriters, call: impl Fn(&dyn StoreWriter)) {
     stores.iter().filter_map(Weak::upgrade).for_each(|store| call(&*store));
 }
 
+/// Keeps each store's cached copy of the object. Returns whether every one of those copies is up to date.
+fn keep_in_all(stores: &StoreWriters, raw: &Raw<'_>) -> bool {
+    let mut is_up_to_date = true;
+    for store in stores.iter().filter_map(Weak::upgrade) {
+        is_up_to_date &= store.keep(raw);
+    }
+    is_up_to_date
+}
+
 #[derive(Default)]
 struct Attached {
     stores: StoreWriters,
@@ -245,14 +254,7 @@ impl Reflector {
             let put = |raw: &Raw<'_>| {
                 if !quota.is_cache_full() {
                     each(&self.stores, |store| store.put(raw));
-                } else if self
-                    .stores
-                    .iter()
-                    .filter_map(Weak::upgrade)
-                    .filter(|store| !store.keep(raw))
-                    .count()
-                    > 0
-                {
+                } else if !keep_in_all(&self.stores, raw) {
                     refused_bytes += raw.size();
                 }
                 if refused_bytes > quota.cache_limit() { Err(quota.cache_is_full()) } else { Ok(()) }

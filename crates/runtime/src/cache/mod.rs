@@ -6,6 +6,7 @@ mod listener;
 mod packed;
 pub(crate) mod raw;
 mod reader;
+mod shared;
 mod split;
 mod store;
 mod table;
@@ -22,7 +23,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use self::feed::Feed;
+use self::{feed::Feed, shared::Shared};
 pub(crate) use self::{
     listener::{LazyObject, Listener, Notification, Snapshot, Subscription},
     view::{Scope, name_selector},
@@ -63,7 +64,7 @@ impl Cache {
         let feed =
             running.feed.upgrade().unwrap_or_else(|| Arc::new(Feed::start(cluster, view.scope.clone())));
         running.feed = Arc::downgrade(&feed);
-        let store = Store::start(cluster, view, feed);
+        let store = Store(Shared::start(cluster, view, feed));
         running.stores.insert(view.form.clone(), Arc::downgrade(&store.0) as Weak<dyn Any + Send + Sync>);
         store
     }

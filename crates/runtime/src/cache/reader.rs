@@ -1,11 +1,13 @@
-use super::{Cached, Index, Store, listener::Decoder, table::Body};
+use std::sync::Arc;
+
+use super::{Cached, Index, listener::Decoder, shared::Shared, table::Body};
 use crate::{Key, Undecodable, key::Name};
 
-/// Reads a [`Store`] without waiting. Results come in order of namespace and name.
+/// Reads a [`Store`](crate::Store) without waiting. Results come in order of namespace and name.
 ///
 /// A reader is not a snapshot: a later call may show later changes.
 #[derive(Clone)]
-pub struct Reader<V: 'static>(pub(super) Store<V>);
+pub struct Reader<V: 'static>(pub(super) Arc<Shared<V>>);
 
 /// The result of [`Reader::list`] or [`Reader::lookup`].
 #[derive(Clone, Debug)]
@@ -36,7 +38,7 @@ impl<V: Cached> Reader<V> {
 
     /// The `resourceVersion` of one object, without decoding it.
     pub fn resource_version(&self, namespace: Option<&str>, name: &str) -> Option<String> {
-        self.0.0.contents.read().table.get(&Name::new(namespace, name)).map(|entry| entry.version.to_string())
+        self.0.contents.read().table.get(&Name::new(namespace, name)).map(|entry| entry.version.to_string())
     }
 
     /// The objects of one namespace, or with `None` all of them.
@@ -48,7 +50,7 @@ impl<V: Cached> Reader<V> {
     /// is in [`Listing::undecodable`].
     pub fn lookup(&self, index: &'static Index<V>, value: &str) -> Listing<V> {
         let names = self.indexed_names(index, value);
-        let contents = self.0.0.contents.read();
+        let contents = self.0.contents.read();
         let names = names.iter().chain(contents.table.broken());
         let bodies =
             names.filter_map(|name| Some((name.clone(), contents.table.get(name)?.body.clone()))).collect();
@@ -58,36 +60,36 @@ impl<V: Cached> Reader<V> {
 
     /// The keys of the objects that [`list`](Self::list) would return, without decoding anything.
     pub fn keys(&self, namespace: Option<&str>) -> Vec<Key> {
-        let store = &self.0.0;
+        let store = &self.0;
         store.contents.read().table.range(namespace).map(|(name, _)| store.cluster.key_of(name)).collect()
     }
 
     /// The keys of the objects that `index` maps to `value`, without decoding anything.
     pub fn lookup_keys(&self, index: &'static Index<V>, value: &str) -> Vec<Key> {
-        self.indexed_names(index, value).iter().map(|name| self.0.0.cluster.key_of(name)).collect()
+        self.indexed_names(index, value).iter().map(|name| self.0.cluster.key_of(name)).collect()
     }
 
     pub(crate) fn get_named(&self, name: &Name) -> Result<Option<V>, Undecodable> {
-        let store = &self.0.0;
+        let store = &self.0;
         let body = store.contents.read().table.get(name).map(|entry| entry.body.clone());
         body.map(|body| store.value(name, &body)).transpose()
     }
 
     pub(crate) fn contains(&self, name: &Name) -> bool {
-        self.0.0.contents.read().table.get(name).is_some()
+        self.0.contents.read().table.get(name).is_some()
     }
 
     pub(crate) fn uid(&self, name: &Name) -> Option<String> {
-        self.0.0.contents.read().table.get(name).map(|entry| entry.uid.to_string())
+        self.0.contents.read().table.get(name).map(|entry| entry.uid.to_string())
     }
 
     pub(super) fn bodies(&self, namespace: Option<&str>) -> Vec<(Name, Body<V>)> {
-        let contents = self.0.0.contents.read();
+        let contents = self.0.contents.read();
         contents.table.range(namespace).map(|(name, entry)| (name.clone(), entry.body.clone())).collect()
     }
 
     fn indexed_names(&self, index: &'static Index<V>, value: &str) -> Vec<Name> {
-        let store = &self.0.0;
+        let store = &self.0;
         let read =
             || store.contents.read().table.indexed_names(index, value).map(|names| names.cloned().collect());
         read().unwrap_or_else(|| {
@@ -100,7 +102,7 @@ impl<V: Cached> Reader<V> {
     fn decode(&self, bodies: Vec<(Name, Body<V>)>) -> Listing<V> {
         let mut listing = Listing::default();
         for (name, body) in bodies {
-            match self.0.0.value(&name, &body) {
+            match self.0.value(&name, &body) {
                 Ok(value) => listing.items.push(value),
                 Err(object) => listing.undecodable.push(object),
             }

@@ -98,15 +98,19 @@ impl<V> Table<V> {
 
     /// Whether this version of the object is already cached. If so, the entry survives the running list.
     pub(super) fn confirm(&mut self, raw: &Raw<'_>) -> bool {
-        let held = self.entries.get_mut(&raw.name);
-        let same =
-            held.filter(|e| !raw.version.is_empty() && *e.version == *raw.version && *e.uid == *raw.uid);
-        same.map(|entry| entry.list = self.list).is_some()
+        let Some(entry) = self.entries.get_mut(&raw.name) else { return false };
+        let is_same = !raw.version.is_empty() && *entry.version == *raw.version && *entry.uid == *raw.uid;
+        if is_same {
+            entry.list = self.list;
+        }
+        is_same
     }
 
     /// Makes the cached entry survive the running list, whatever its version.
     pub(super) fn keep(&mut self, name: &Name) {
-        self.entries.get_mut(name).into_iter().for_each(|entry| entry.list = self.list);
+        if let Some(entry) = self.entries.get_mut(name) {
+            entry.list = self.list;
+        }
     }
 
     pub(super) fn insert(

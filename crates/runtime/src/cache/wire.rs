@@ -52,8 +52,10 @@ impl Scope {
 /// Fails a list that has had too many pages.
 pub(super) fn count_page(pages: &mut u32, scope: &Scope) -> Result<(), Error> {
     *pages += 1;
-    let endless = || Error::Invalid(format!("the list of {scope} has not ended after {MAX_PAGES} pages"));
-    (*pages <= MAX_PAGES).then_some(()).ok_or_else(endless)
+    if *pages > MAX_PAGES {
+        return Err(Error::Invalid(format!("the list of {scope} has not ended after {MAX_PAGES} pages")));
+    }
+    Ok(())
 }
 
 /// Reads one page of a consistent list, for a caller that keeps no page. `next` is empty for the first.

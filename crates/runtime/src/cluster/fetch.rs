@@ -74,16 +74,7 @@ impl Cluster {
         let Some(item) = items.find(|item| item["metadata"]["name"] == name) else { return Ok(None) };
         item["apiVersion"] = scope.resource.api_version.clone().into();
         item["kind"] = scope.resource.kind.clone().into();
-        let json = item.to_string().into_bytes();
-        let undecodable = |cause| {
-            Undecodable::new(
-                &scope.resource.kind,
-                self.key_of(&Name::new(namespace, name)),
-                raw::labels(&json),
-                cause,
-            )
-        };
-        Ok(Some(view.decode(&json).map_err(undecodable)?))
+        self.decode_fetched(view, &Name::new(namespace, name), item.to_string().as_bytes()).map(Some)
     }
 
     /// As [`fetch`](Self::fetch), but a 404 that does not name the object, such as a gateway's, is an error.
@@ -109,9 +100,13 @@ impl Cluster {
             }
             body => one_object(body?).await?,
         };
-        let undecodable =
-            |cause| Undecodable::new(&scope.resource.kind, self.key_of(name), raw::labels(&json), cause);
-        Ok(Some(view.decode(&json).map_err(undecodable)?))
+        self.decode_fetched(view, name, &json).map(Some)
+    }
+
+    fn decode_fetched<V: Cached>(&self, view: &View<V>, name: &Name, json: &[u8]) -> Result<V, Error> {
+        let kind = &view.scope().resource.kind;
+        let undecodable = |cause| Undecodable::new(kind, self.key_of(name), raw::labels(json), cause);
+        Ok(view.decode(json).map_err(undecodable)?)
     }
 
     /// Finds the resource that serves a kind. Only that kind's API group is queried, and the result is cached.

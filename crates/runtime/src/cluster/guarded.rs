@@ -13,8 +13,8 @@ use kube::{Config, client::ConfigExt};
 use tower::{ServiceBuilder, service_fn, util::BoxCloneSyncService};
 
 use super::{
-    link::Sender,
     pool::{Connector, Pool},
+    sender::Sender,
 };
 use crate::{Error, net};
 

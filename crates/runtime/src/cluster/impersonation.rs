@@ -5,15 +5,11 @@ use std::sync::{Arc, Weak};
 use http::HeaderValue;
 use parking_lot::Mutex;
 
-use super::{Cluster, Inner, Origin, transport::Transport};
+use super::{
+    Cluster, Inner, Origin,
+    transport::{Impersonation, Transport},
+};
 use crate::{Error, cache::Cache};
-
-/// The values of the headers that name another user.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Impersonation {
-    pub(super) user: HeaderValue,
-    pub(super) groups: Arc<[HeaderValue]>,
-}
 
 /// Rejects an empty name, which the server would treat as no impersonation. Also rejects surrounding spaces, which
 /// the server would read as a different name.

@@ -2,38 +2,17 @@
 
 use std::sync::Arc;
 
-use futures::future::BoxFuture;
-use http::{Request, Uri, header::USER_AGENT};
-use http_body_util::BodyExt;
-use kube::{Client, Config, client::Body};
+use http::{Uri, header::USER_AGENT};
+use kube::{Client, Config};
 use parking_lot::RwLock;
-use tower::{BoxError, ServiceExt, service_fn, util::BoxCloneSyncService};
+use tower::{service_fn, util::BoxCloneSyncService};
 
-use super::{fence::WriteFence, guarded, reply::Reply};
+use super::{fence::WriteFence, guarded, sender::Sender};
 use crate::{
     Error,
     metrics::{Metrics, Requests},
     names::fingerprint,
 };
-
-/// Sends requests to one server. Unlike kube's `Client`, a sender keeps no task and no queue.
-#[derive(Clone)]
-pub(super) struct Sender(pub(super) BoxCloneSyncService<Request<Body>, Reply, BoxError>);
-
-impl Sender {
-    pub(super) fn send(&self, request: Request<Body>) -> BoxFuture<'static, Result<Reply, BoxError>> {
-        Box::pin(self.0.clone().oneshot(request))
-    }
-}
-
-impl From<Client> for Sender {
-    fn from(client: Client) -> Self {
-        Self(BoxCloneSyncService::new(service_fn(move |request| {
-            let client = client.clone();
-            async move { Ok(client.send(request).await?.map(|body| body.map_err(BoxError::from).boxed_unsync())) }
-        })))
-    }
-}
 
 /// The clients for one server and one set of credentials.
 pub(crate) struct Link {

@@ -11,6 +11,7 @@ mod limits;
 mod link;
 mod pool;
 mod reply;
+mod sender;
 mod transport;
 
 use std::{
@@ -38,7 +39,7 @@ use self::{
     health::{Monitor, OnHealthChange},
     limits::Budget,
     link::Links,
-    transport::Transport,
+    transport::{Impersonation, Transport},
 };
 pub(crate) use self::{
     fence::LeaseKind,
@@ -79,9 +80,37 @@ impl Default for Timeouts {
 
 impl Timeouts {
     fn clamped(self) -> Self {
-        let [request, watch, probe, catch_up] = [self.request, self.watch, self.probe, self.catch_up]
-            .map(|timeout| timeout.clamp(Duration::from_millis(100), Duration::from_secs(86_400)));
-        Self { request, watch, probe, catch_up }
+        let clamp =
+            |timeout: Duration| timeout.clamp(Duration::from_millis(100), Duration::from_secs(86_400));
+        Self {
+            request: clamp(self.request),
+            watch: clamp(self.watch),
+            probe: clamp(self.probe),
+            catch_up: clamp(self.catch_up),
+        }
+    }
+}
+
+/// Which clusters a controller runs in, or a watch looks at.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Clusters {
+    /// The manager's own cluster.
+    #[default]
+    Local,
+    /// Every present and future member of the manager's [`Fleet`](crate::Fleet).
+    Members,
+    /// The manager's own cluster and every member.
+    All,
+}
+
+impl Clusters {
+    pub(crate) fn includes(self, cluster: &str) -> bool {
+        match self {
+            Self::Local => cluster.is_empty(),
+            Self::Members => !cluster.is_empty(),
+            Self::All => true,
+        }
     }
 }
 
@@ -108,7 +137,7 @@ struct Inner {
     members_budget: Arc<Budget>,
     origin: Origin,
     /// The clusters that impersonate other users over this connection.
-    impersonated: Mutex<HashMap<impersonation::Impersonation, Weak<Inner>>>,
+    impersonated: Mutex<HashMap<Impersonation, Weak<Inner>>>,
     recorder: Arc<Recorder>,
     /// Created at the first Event, since most members never get one.
     event_queue: Arc<OnceLock<mpsc::Sender<Box<Occurrence>>>>,
@@ -378,7 +407,9 @@ impl Cluster {
 
     /// Sets how long `lease` allows writes to this cluster and its members. `None` means no limit.
     pub(crate) fn allow_writes_until(&self, lease: LeaseKind, end: Option<tokio::time::Instant>) {
-        self.0.links.current().iter().for_each(|link| link.fence.allow_until(lease, end));
+        if let Ok(link) = self.0.links.current() {
+            link.fence.allow_until(lease, end);
+        }
     }
 
     pub(crate) fn metrics(&self) -> &Metrics {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::{FutureExt, future::BoxFuture};
-use http::{Method, Request, Response, StatusCode, Uri, header::RETRY_AFTER};
+use http::{HeaderValue, Method, Request, Response, StatusCode, Uri, header::RETRY_AFTER};
 use http_body_util::{BodyExt, Full};
 use kube::client::Body;
 use parking_lot::Mutex;
@@ -17,7 +17,6 @@ use tower::{BoxError, Service};
 
 use super::{
     health::Monitor,
-    impersonation::Impersonation,
     limits::Quota,
     link::Links,
     pool::has_parameter,
@@ -33,6 +32,13 @@ use crate::{
 const THROTTLED_ATTEMPTS: u32 = 10;
 /// The backoff for a 429 without `Retry-After`.
 const THROTTLED_BACKOFF: Backoff = Backoff::doubling(Duration::from_millis(200), Duration::from_secs(2));
+
+/// The values of the headers that name another user.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct Impersonation {
+    pub(super) user: HeaderValue,
+    pub(super) groups: Arc<[HeaderValue]>,
+}
 
 #[derive(Clone)]
 pub(super) struct Transport {
@@ -82,14 +88,9 @@ impl Transport {
         let method = request.method().clone();
         let uri = request.uri().clone();
         let has = |pair: &str| has_parameter(&uri, pair);
-        let turn = self
-            .rate_limiter
-            .lock()
-            .as_mut()
-            .filter(|_| !has("watch=true"))
-            .map(|rate_limiter| rate_limiter.wait(Instant::now()));
-        if let Some(turn) = turn.filter(|turn| !turn.is_zero()) {
-            sleep(turn).await;
+        let delay = if has("watch=true") { Duration::ZERO } else { self.rate_limit_delay() };
+        if !delay.is_zero() {
+            sleep(delay).await;
         }
         let timeout = self.monitor.extend(self.timeout);
         let deadline = Deadline { at: Instant::now() + timeout, timeout };
@@ -108,6 +109,14 @@ impl Transport {
         let reply = body.collect().await?.to_bytes();
         self.cache.expect(&target, method == Method::DELETE, &reply);
         Ok(Response::from_parts(parts, Full::new(reply).map_err(BoxError::from).boxed_unsync()))
+    }
+
+    /// Counts one request against the rate limit, and returns how long that request must wait.
+    fn rate_limit_delay(&self) -> Duration {
+        self.rate_limiter
+            .lock()
+            .as_mut()
+            .map_or(Duration::ZERO, |rate_limiter| rate_limiter.wait(Instant::now()))
     }
 
     /// Retries a throttled request. Otherwise a pass with many requests would rarely succeed in a member that

@@ -6,14 +6,15 @@ use futures::{Stream, StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 
 use super::{
-    Clusters, Context, Controller, Failure, Handle, QueueKey, Scope, Settings, Trigger,
+    Context, Controller, Failure, Handle, QueueKey, Scope, Settings, Trigger,
     instance::{TypedController, Work},
     router::{AsObject, Router},
     wiring::{Location, Wire, Wiring},
     worker::OnReport,
 };
 use crate::{
-    Backoff, Cached, Cluster, Key, Right, View, backoff::LONGEST_DELAY, queue::Retries, rights::Needs,
+    Backoff, Cached, Cluster, Clusters, Key, Right, View, backoff::LONGEST_DELAY, queue::Retries,
+    rights::Needs,
 };
 
 /// A [`Controller`] that still needs its reconciler. `S` is the type of controller, such as

@@ -18,7 +18,7 @@ use super::{
     wiring::Resync,
 };
 use crate::{
-    Cached, Cluster, Error, Event, Fleet, Key, Member, Reader, Store, View, backoff::LONGEST_DELAY,
+    Cached, Cluster, Error, Event, Fleet, Key, Member, Reader, Store, View, Waker, backoff::LONGEST_DELAY,
     cache::Subscription, fleet::MemberList, key::Name, queue::Priority,
 };
 
@@ -220,11 +220,11 @@ impl<K: QueueKey> Context<K> {
     pub fn waker(&self) -> Waker {
         let queue = Arc::downgrade(&self.pass.shared.queue);
         let key = self.key().clone();
-        Waker(Arc::new(move || {
+        Waker::new(move || {
             if let Some(queue) = queue.upgrade() {
                 queue.wake(key.clone(), Priority::Fresh);
             }
-        }))
+        })
     }
 
     /// Completes when the controller or its manager is asked to stop, so that a long pass can end early.
@@ -308,16 +308,5 @@ impl<K: QueueKey> Context<K> {
 
     pub(super) fn timer(&self) -> Option<Duration> {
         self.pass.timer.lock().map(|(_, delay)| delay)
-    }
-}
-
-/// Queues one key again. See [`Context::waker`].
-#[derive(Clone)]
-pub struct Waker(Arc<dyn Fn() + Send + Sync>);
-
-impl Waker {
-    /// Queues the key, unless its controller has stopped or its cluster has left.
-    pub fn wake(&self) {
-        self.0();
     }
 }

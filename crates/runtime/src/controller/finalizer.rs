@@ -23,6 +23,13 @@ enum Held {
     WhenSet,
 }
 
+/// What the passes of a controller with a finalizer share.
+struct Finalizer<V, F> {
+    view: View<V>,
+    names: [String; 1],
+    finalize: F,
+}
+
 impl Context {
     /// Adds or removes an [optional finalizer](ControllerBuilder::optional_finalizer), and returns the updated object.
     /// Add the finalizer before you create what it cleans up. Nothing is sent if the object needs no change.
@@ -88,16 +95,20 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
         }
         let names = [name.to_owned()];
         self.will_finalize(names.to_vec());
-        let shared = Arc::new((self.sort.trigger.view.clone(), names, finalize));
+        let finalizer = Arc::new(Finalizer { view: self.sort.trigger.view.clone(), names, finalize });
         self.sort.finalizer = Some(Arc::new(move |object, context| {
-            let shared = shared.clone();
-            let is_finalized = |object: &V| {
-                is_deleting(object) && shared.1.iter().any(|name| object.finalizers().contains(name))
+            let finalizer = finalizer.clone();
+            let needs_clean_up = |object: &V| {
+                is_deleting(object) && finalizer.names.iter().any(|name| object.finalizers().contains(name))
             };
-            if held == Held::WhenSet && !object.as_ref().is_some_and(is_finalized) {
+            if held == Held::WhenSet && !object.as_ref().is_some_and(needs_clean_up) {
                 return async { Ok(Continue(object)) }.boxed();
             }
-            async move { hold(&shared.0, &shared.1, &shared.2, object, context).await }.boxed()
+            async move {
+                let Finalizer { view, names, finalize } = &*finalizer;
+                hold(view, names, finalize, object, context).await
+            }
+            .boxed()
         }));
         self
     }

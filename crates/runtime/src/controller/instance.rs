@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::{task::JoinSet, time::sleep};
 
 use super::{
-    Clusters, QueueKey, Settings,
+    QueueKey, Settings,
     context::ControllerShared,
     follow::Follows,
     handle::Control,
@@ -19,7 +19,7 @@ use super::{
     wiring::{AnyStore, Location, Wire, Wiring},
     worker::{OnReport, Pass, Worker},
 };
-use crate::{Cluster, Fleet, backoff::jittered};
+use crate::{Cluster, Clusters, Fleet, backoff::jittered};
 
 /// What a type of controller does in one cluster.
 pub(super) struct Work<K> {

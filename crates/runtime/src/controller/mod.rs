@@ -22,7 +22,7 @@ use tokio_util::sync::DropGuard;
 
 pub use self::{
     builder::ControllerBuilder,
-    context::{Context, Waker},
+    context::Context,
     events::{ObjectEvent, ObjectEvents},
     handle::Handle,
     keys::Keys,
@@ -36,26 +36,7 @@ pub(crate) use self::{
     objects::Flow,
     write::{NO_VERSION, to_json},
 };
-use crate::{Cached, Cluster, Fleet, Key, queue::Retries, rights::Needs};
-
-/// Which clusters a controller runs in, or a watch looks at.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Clusters {
-    /// The manager's own cluster.
-    #[default]
-    Local,
-    /// Every present and future member of the manager's [`Fleet`].
-    Members,
-    /// The manager's own cluster and every member.
-    All,
-}
-
-impl Clusters {
-    pub(crate) fn includes(self, cluster: &str) -> bool {
-        self != if cluster.is_empty() { Self::Members } else { Self::Local }
-    }
-}
+use crate::{Cached, Cluster, Clusters, Fleet, Key, queue::Retries, rights::Needs};
 
 /// What a controller's queue can hold. Every type with these bounds qualifies. A key's `Debug` form is logged.
 pub trait QueueKey: Clone + Debug + Eq + Hash + Send + Sync + 'static {}

@@ -6,11 +6,11 @@ use futures::{FutureExt, future::BoxFuture};
 use tokio::sync::Notify;
 
 use super::{
-    Clusters, QueueKey, Trigger,
+    QueueKey, Trigger,
     router::{ClusterQueue, Router},
 };
 use crate::{
-    Cached, Cluster, Error, Fleet, Store,
+    Cached, Cluster, Clusters, Error, Fleet, Store,
     cache::{Listener, Notification, Subscription},
     queue::Priority,
 };

@@ -95,7 +95,9 @@ impl<K: QueueKey> Worker<K> {
         if next.backs_off {
             metrics.requeued.inc();
             metrics.retries.inc();
-            next.delay.inspect(|delay| context.wake_after(*delay));
+            if let Some(delay) = next.delay {
+                context.wake_after(delay);
+            }
             return Requeue::Retry(Duration::ZERO);
         }
         if next.delay.is_some() || context.timer().is_some() {

@@ -100,7 +100,8 @@ impl FleetChanges {
                 Some(now) => self.seen.insert(name.clone(), now),
                 None => self.seen.remove(&name),
             };
-            let [old, new] = [before, now].map(|seen| seen.and_then(|seen| seen.connection));
+            let old = before.and_then(|seen| seen.connection);
+            let new = now.and_then(|seen| seen.connection);
             if old != new {
                 self.pending.extend(old.map(|_| FleetChange::Left(name)));
                 self.pending

@@ -291,7 +291,9 @@ impl Fleet {
                     cluster
                 }
                 replaced => {
-                    replaced.inspect(Cluster::close);
+                    if let Some(replaced) = replaced {
+                        replaced.close();
+                    }
                     tracing::info!(cluster = &*claim.name, "the cluster joined");
                     self.0.local.new_member(&claim.name, link, self.on_health_change(&claim.name))
                 }
@@ -303,7 +305,9 @@ impl Fleet {
         });
         // Reconnect outside the member list's lock. A mapper may be waiting for that lock while it holds a store's
         // lock.
-        admitted.iter().filter(|_| relinked).for_each(Cluster::reconnect);
+        if relinked && let Some(cluster) = &admitted {
+            cluster.reconnect();
+        }
         admitted
     }
 

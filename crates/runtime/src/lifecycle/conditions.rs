@@ -35,12 +35,14 @@ pub(super) fn initialize(
     stamp: Stamp,
     steps: impl Iterator<Item = String>,
 ) -> bool {
-    let new = find(list, READY).is_none();
-    for type_ in [READY.to_owned()].into_iter().chain(steps.map(|step| type_of(&step, false))).filter(|_| new)
-    {
-        stamp.set(list, &type_, None, "Processing", "");
+    if find(list, READY).is_some() {
+        return false;
     }
-    new
+    stamp.set(list, READY, None, "Processing", "");
+    for step in steps {
+        stamp.set(list, &type_of(&step, false), None, "Processing", "");
+    }
+    true
 }
 
 pub(super) fn wait_for_children(list: &mut Vec<Condition>, stamp: Stamp, children: &str) {

@@ -107,7 +107,9 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         match (turn, outcome.next) {
             (Some(turn), Ok(_)) => Ok(Next::at(turn)),
             (turn, next) => {
-                turn.and_then(|turn| Next::at(turn).delay).inspect(|delay| context.wake_after(*delay));
+                if let Some(delay) = turn.and_then(|turn| Next::at(turn).delay) {
+                    context.wake_after(delay);
+                }
                 next
             }
         }
@@ -154,9 +156,9 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
             }
             if deleting && !self.lifecycle.read_only {
                 let released = released(step, &steps[position + 1..]);
-                let now = finalizer::remove(&pass.context, &self.view, &pass.object, &released).await?;
-                let Some(now) = now else { break };
-                *pass.object.meta_mut() = pass.metadata_after(&now)?;
+                let updated = finalizer::remove(&pass.context, &self.view, &pass.object, &released).await?;
+                let Some(updated) = updated else { break };
+                *pass.object.meta_mut() = pass.metadata_after(&updated)?;
             }
         }
         Ok(next)
@@ -192,7 +194,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
             Err(failure) => failure.is_terminal(),
         };
         let asked = outcome.next.as_ref().ok().and_then(|next| next.delay);
-        settled.then(|| spread.schedule_next(object, generation, asked, (now, fastrand::f64())))
+        settled.then(|| spread.schedule_next(object, generation, asked, now, fastrand::f64()))
     }
 
     /// Writes the status, and then removes the refresh label if the pass has settled the object.

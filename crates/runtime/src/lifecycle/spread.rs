@@ -54,7 +54,8 @@ impl<K: Clone + Resource> Spread<K> {
         object: &mut K,
         generation: Option<i64>,
         at_most: Option<Duration>,
-        (now, chance): (Timestamp, f64),
+        now: Timestamp,
+        chance: f64,
     ) -> Timestamp {
         let pause = pause((self.longest_pause)(object), chance).min(at_most.unwrap_or(Duration::MAX));
         // With a time in the past, every status write would start another pass.

@@ -185,7 +185,9 @@ impl<'a> Membership<'a> {
             if latest.live.len() != group.live.len() {
                 tracing::info!(replicas = latest.live.len(), "the replicas have changed");
             }
-            std::mem::replace(group, latest) != *group
+            let has_changed = *group != latest;
+            *group = latest;
+            has_changed
         });
         cleared
     }
@@ -238,8 +240,10 @@ impl<'a> Membership<'a> {
     }
 
     fn report(&mut self, error: &Error, message: &str) {
-        if self.reported.replace(error.to_string()) != self.reported {
+        let text = Some(error.to_string());
+        if self.reported != text {
             tracing::warn!(lease = self.lease(), %error, "{message}");
+            self.reported = text;
         }
     }
 }

@@ -210,8 +210,9 @@ impl Supervisor {
     pub(super) fn publish_gauges(&self) {
         self.launcher.controllers().iter().for_each(|controller| controller.publish_gauges());
         let replicas = self.fleet.replicas();
-        let mut members = self.fleet.members();
-        members.retain(|member| replicas.works_in(member.name()));
-        self.fleet.local().metrics().publish_members(&members);
+        let members = self.fleet.members();
+        let own = members.iter().filter(|member| replicas.works_in(member.name()));
+        let health = own.map(|member| (member.name(), member.health().is_healthy()));
+        self.fleet.local().metrics().publish_members(health);
     }
 }

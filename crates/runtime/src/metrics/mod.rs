@@ -20,10 +20,7 @@ use prometheus_client::{
     registry::Registry,
 };
 
-use crate::{
-    Member,
-    queue::{Priority, Sample},
-};
+use crate::queue::{Priority, Sample};
 
 /// Each host takes about 60 series. Servers beyond this limit share the host label `other`.
 const MAX_HOSTS: usize = 100;
@@ -168,11 +165,10 @@ impl Metrics {
     }
 
     /// Sets the members' series, and drops those of clusters that have left.
-    pub(crate) fn publish_members(&self, members: &[Member]) {
+    pub(crate) fn publish_members<'a>(&self, health: impl Iterator<Item = (&'a str, bool)>) {
         self.0.members.clear();
-        for member in members {
-            let healthy = member.health().is_healthy().into();
-            self.0.members.get_or_create(&labels([("cluster", member.name())])).set(healthy);
+        for (member, is_healthy) in health {
+            self.0.members.get_or_create(&labels([("cluster", member)])).set(is_healthy.into());
         }
     }
 

@@ -139,7 +139,9 @@ impl<K: Clone + Eq + Hash> State<K> {
         for (ordered, position) in
             self.by_priority.iter_mut().zip(self.waiting.remove(&job.key).unwrap_or_default())
         {
-            position.and_then(|position| ordered.remove(&position));
+            if let Some(position) = position {
+                ordered.remove(&position);
+            }
         }
         self.running.insert(job.key.clone(), (priority, now));
         Ok(job)

@@ -59,7 +59,13 @@ impl Finalizers {
         let note = (!shortened.is_empty()).then(|| json!(shortened).to_string());
         let label = self.label();
         let annotation = self.annotation();
-        let metadata = |finalizers: &[String], flag: Option<&str>, note: Option<&String>| json!({ "metadata": { "finalizers": finalizers, "labels": { &label: flag }, "annotations": { &annotation: note } } });
+        let metadata = |finalizers: &[String], flag: Option<&str>, note: Option<&String>| {
+            json!({ "metadata": {
+                "finalizers": finalizers,
+                "labels": { &label: flag },
+                "annotations": { &annotation: note },
+            } })
+        };
         let flag = parent.labels.as_ref().and_then(|labels| labels.get(&label)).map(String::as_str);
         merge_patch(
             &metadata(&before, flag, parent.annotations.as_ref().and_then(|notes| notes.get(&annotation))),

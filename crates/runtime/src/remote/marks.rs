@@ -192,8 +192,8 @@ mod tests {
     #[test]
     fn a_cluster_scoped_parent_with_a_long_name_is_stored_whole() {
         let name = "n".repeat(253);
-        let (parent, mut child): (Node, _) =
-            (object(json!({ "name": name, "uid": "u" })), object(json!({ "namespace": "a" })));
+        let parent: Node = object(json!({ "name": name, "uid": "u" }));
+        let mut child = object(json!({ "namespace": "a" }));
         set().mark(&parent, &mut child).unwrap();
         let owner = set().owner_of(&child).unwrap();
         assert_eq!(

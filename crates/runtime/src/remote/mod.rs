@@ -245,7 +245,8 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
                 match local.open(request?).await {
                     Err(error) if error.is_conflict() && tries_left > 0 => {}
                     outcome => {
-                        released += outcome.map(|_| 1)?;
+                        outcome?;
+                        released += 1;
                         break;
                     }
                 }
@@ -269,4 +270,15 @@ struct ChildReconciler<C: 'static> {
     tasks: Arc<tasks::TaskStore>,
     /// The parents that have our finalizers, if the controller's view has selectors and so may miss some of them.
     held: Option<View<Metadata>>,
+}
+
+impl<C: Cached> ChildReconciler<C> {
+    /// Looks up a parent that has our finalizers but is outside the controller's view.
+    async fn unselected(&self, context: &Context) -> Result<Option<Metadata>, Error> {
+        let Some(held) = &self.held else { return Ok(None) };
+        match context.fleet().local().store(held).fresh().await {
+            Err(Error::NotServed(_)) => Ok(None),
+            reader => Ok(reader?.get_named(&context.key().name)?),
+        }
+    }
 }

@@ -53,7 +53,10 @@ impl<P: Cached + Resource> ControllerBuilder<Objects<P>> {
         let held = parents.scope().has_selectors().then(|| {
             let all = View::<Metadata>::of(parents.scope().resource.clone()).metadata_only();
             let held = all.with_labels(Expression::Exists(set.finalizers.label()));
-            parents.scope().namespace.iter().fold(held, |held, namespace| held.in_namespace(namespace))
+            match &parents.scope().namespace {
+                Some(namespace) => held.in_namespace(namespace),
+                None => held,
+            }
         });
         if let Some(held) = held.clone() {
             self = self.watches(held, |parent, cluster| {
@@ -167,15 +170,6 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
             }
         }
         Ok(())
-    }
-
-    /// Looks up a parent that has our finalizers but is outside the controller's view.
-    pub(super) async fn unselected(&self, context: &Context) -> Result<Option<Metadata>, Error> {
-        let Some(held) = &self.held else { return Ok(None) };
-        match context.fleet().local().store(held).fresh().await {
-            Err(Error::NotServed(_)) => Ok(None),
-            reader => Ok(reader?.get_named(&context.key().name)?),
-        }
     }
 
     /// Whether a member has yet to list the parent's children. Without this wait, every restart would briefly report

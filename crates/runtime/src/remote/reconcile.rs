@@ -113,8 +113,9 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
             let is_assigned = task.is_some() && entry.is_some_and(|entry| entry.task == task);
             let mut answer =
                 entry.filter(|_| is_assigned).and_then(|entry| Some(entry.report.as_ref()?.state.clone()));
-            if let (Some(cluster), Some(task), true, Connectivity::Healthy) =
-                (&cluster, &task, is_wanted, &connectivity)
+            if is_wanted
+                && matches!(connectivity, Connectivity::Healthy)
+                && let (Some(cluster), Some(task)) = (&cluster, &task)
             {
                 answer = self.state_from_cache(context.key(), cluster, task, answer);
             }
@@ -213,13 +214,21 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
             Step::Wait { state, at_most } => {
                 let is_news = self.tasks.edit(key, &cluster, |entry| {
                     // An outdated task must not be carried out when the cluster returns.
-                    entry.task.take_if(|_| !is_assigned);
-                    entry.stranded.take_if(|_| matches!(state, State::Unavailable(_) | State::Placing));
+                    if !is_assigned {
+                        entry.task = None;
+                    }
+                    if matches!(state, State::Unavailable(_) | State::Placing) {
+                        entry.stranded = None;
+                    }
                     let is_news = matches!(state, State::Stranded(_)) && entry.stranded.is_none();
-                    entry.stranded = entry.stranded.or(is_news.then(Instant::now));
+                    if is_news {
+                        entry.stranded = Some(Instant::now());
+                    }
                     is_news
                 });
-                at_most.inspect(|delay| context.wake_after(*delay));
+                if let Some(delay) = at_most {
+                    context.wake_after(delay);
+                }
                 let warning = is_news.then(|| format!("{} in cluster {cluster} {state}", children()));
                 (Some(state), warning.map(|message| Event::warning("ChildrenStranded", message)))
             }

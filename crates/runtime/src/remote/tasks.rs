@@ -100,8 +100,12 @@ impl TaskStore {
         let summary =
             |report: &Option<Report>| report.as_ref().map(|r| (r.state.to_string(), r.versions.clone()));
         let is_news = self.edit(parent, cluster, |entry| {
-            entry.task.as_ref() == task
-                && summary(&std::mem::replace(&mut entry.report, report)) != summary(&entry.report)
+            if entry.task.as_ref() != task {
+                return false;
+            }
+            let is_news = summary(&entry.report) != summary(&report);
+            entry.report = report;
+            is_news
         });
         if is_news {
             self.parents.enqueue(parent.clone());

@@ -19,7 +19,7 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{Address, mutation};
-use crate::{Cluster, Failure, cache::raw::decode};
+use crate::{Cluster, Failure, cache::raw::decode, names::is_dns_label};
 
 /// The most that the API server waits for a webhook.
 const MAX_TIMEOUT_SECONDS: u64 = 30;
@@ -236,13 +236,8 @@ impl Webhook {
 
     pub(super) fn config_error(&self) -> Option<String> {
         let name = &self.name;
-        let is_label = |part: &str| {
-            !part.is_empty()
-                && part.trim_matches('-') == part
-                && part.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
-        };
         let has = |operation| self.operations.contains(&operation);
-        if name.split('.').count() < 3 || !name.split('.').all(is_label) {
+        if name.split('.').count() < 3 || !name.split('.').all(is_dns_label) {
             Some(format!("{name:?} is no name for a webhook; write it like size.widgets.example.com"))
         } else if self.operations.is_empty() || has(Operation::Connect) {
             Some(format!("the operations of {name} must be some of Create, Update and Delete"))

@@ -135,8 +135,11 @@ async fn a_request_has_a_deadline_and_is_sent_once() {
 
 #[tokio::test]
 async fn a_dead_link_is_noticed_by_the_probe_while_the_watch_is_idle() {
-    let bench =
-        Bench::with(|timeouts| (timeouts.probe, timeouts.watch) = (millis(1000), millis(280_000))).await;
+    let bench = Bench::with(|timeouts| {
+        timeouts.probe = millis(1000);
+        timeouts.watch = millis(280_000);
+    })
+    .await;
     let store = bench.cluster.store(&bench.widgets());
     until("the store to fill", async || store.fresh().await.err(), Option::is_none).await;
     bench.proxy.intercept(|_| Some(Fault::Hang));

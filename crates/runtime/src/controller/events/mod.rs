@@ -170,7 +170,10 @@ impl<V: Cached> Listener<V> for Recorder<V> {
         let old = readable(&notification.old).or(stranded);
         let new = readable(&notification.new);
         if new.is_none() && notification.new.is_some() {
-            return self.last_readable.lock().extend(old.map(|old| (notification.key.clone(), old)));
+            if let Some(old) = old {
+                self.last_readable.lock().insert(notification.key.clone(), old);
+            }
+            return;
         }
         if (old.is_none() && new.is_none()) || !self.trigger.passes(notification) {
             return;

@@ -119,7 +119,10 @@ impl ArgoCd {
         let command = config.exec_provider_config.as_ref().map(|exec| &*exec.command);
         let plugin = secret.plugin.as_deref().or(config.aws_auth_config.as_ref().map(|_| "aws")).or(command);
         let candidate = Candidate::new(name, config.kubeconfig(&secret.server));
-        plugin.into_iter().fold(candidate, |candidate, plugin| candidate.with_plugin(&self.plugins, plugin))
+        match plugin {
+            Some(plugin) => candidate.with_plugin(&self.plugins, plugin),
+            None => candidate,
+        }
     }
 }
 

@@ -84,10 +84,20 @@ impl ClusterApi {
         (format!("{cluster}{SECRET_SUFFIX}"), SECRET_KEY)
     }
 
+    /// The objects of a kind in the provider's namespace, or in all namespaces if it has none.
+    fn view(&self, resource: ApiResource) -> View<DynamicObject> {
+        match &self.namespace {
+            Some(namespace) => View::of(resource).in_namespace(namespace),
+            None => View::of(resource),
+        }
+    }
+
     async fn clusters(&self, context: &Context<()>) -> Result<Option<Listing<Arc<Listed>>>, Error> {
         for resource in Self::resources() {
-            let view = self.namespace.iter().fold(View::of(resource), |view, name| view.in_namespace(name));
-            let view = self.name.iter().fold(view, |view, name| view.named(name));
+            let mut view = self.view(resource);
+            if let Some(name) = &self.name {
+                view = view.named(name);
+            }
             match context.follow_all(&view.project(Listed::of)).await {
                 Err(Error::NotServed(_)) => {}
                 clusters => return Ok(Some(clusters?.list(None))),
@@ -157,9 +167,7 @@ fn kubeconfig(secret: Secret) -> Option<Arc<[u8]>> {
 impl Provider for ClusterApi {
     fn rights(&self) -> Vec<Right> {
         let kinds = Self::resources().into_iter().chain([ApiResource::erase::<Secret>(&())]);
-        let in_namespace =
-            |all: View<()>| self.namespace.iter().fold(all, |all, name| all.in_namespace(name));
-        kinds.map(|kind| Right::to_watch(&in_namespace(View::of(kind)))).collect()
+        kinds.map(|kind| Right::to_watch(&self.view(kind))).collect()
     }
 
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {

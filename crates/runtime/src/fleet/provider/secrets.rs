@@ -121,7 +121,9 @@ impl Provider for KubeconfigSecrets {
             match context.follow_all(&view).await.map(|secrets| secrets.list(None)) {
                 Ok(secrets) => {
                     found.extend(secrets.items.iter().map(|secret| self.candidate(secret)));
-                    outcome = secrets.undecodable.into_iter().fold(outcome, |_, secret| Err(secret.into()));
+                    if let Some(secret) = secrets.undecodable.into_iter().next_back() {
+                        outcome = Err(secret.into());
+                    }
                 }
                 // The other namespaces may still be readable.
                 Err(error) => outcome = Err(error.into()),
