@@ -47,7 +47,7 @@ impl Admission {
     /// once, so urgent work does not queue behind them.
     pub async fn spare_slot(&self) -> Slot<'_> {
         let slot = self.slot().await;
-        let _turn = self.yielding.acquire().await;
+        let _permit = self.yielding.acquire().await;
         // tokio resumes a task that yields only after those that are ready, or after some dozens of them.
         tokio::task::yield_now().await;
         slot

@@ -103,11 +103,11 @@ impl Error {
     /// What RBAC would have to allow, if that is why the request was refused.
     pub fn missing_right(&self) -> Option<MissingRight<'_>> {
         // The server gives these details only in the message.
-        let said = &self.status()?.message;
-        let quoted = |before: &str| Some(said.split_once(before)?.1.split_once('"')?.0);
+        let message = &self.status()?.message;
+        let quoted = |before: &str| Some(message.split_once(before)?.1.split_once('"')?.0);
         Some(MissingRight {
             user: quoted("User \"")?,
-            verb: said.split_once(" cannot ")?.1.split(' ').next()?,
+            verb: message.split_once(" cannot ")?.1.split(' ').next()?,
             group: quoted("API group \"")?,
             resource: quoted(" resource \"")?,
             namespace: quoted("in the namespace \""),
@@ -147,7 +147,7 @@ impl Error {
     }
 
     /// The error that the server would have returned, for a problem that this process has detected itself.
-    pub(crate) fn as_if_refused(code: u16, reason: &str, message: &str) -> Self {
+    pub(crate) fn local_refusal(code: u16, reason: &str, message: &str) -> Self {
         Self::refused(Status::failure(message, reason).with_code(code))
     }
 

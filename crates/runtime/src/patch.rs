@@ -12,15 +12,15 @@ pub fn merge_patch(old: &Value, new: &Value) -> Option<Value> {
 
 /// Whether `stored` has every field of `wanted`. A value that the server normalizes counts as different, which only
 /// costs a needless apply.
-pub(crate) fn is_within(wanted: &Value, stored: &Value) -> bool {
+pub(crate) fn is_subset(wanted: &Value, stored: &Value) -> bool {
     match (wanted, stored) {
         (Value::Null, _) => true,
         (Value::Object(fields), Value::Object(_) | Value::Null) => {
-            fields.iter().all(|(field, value)| is_within(value, &stored[field]))
+            fields.iter().all(|(field, value)| is_subset(value, &stored[field]))
         }
         (Value::Array(wanted), Value::Array(stored)) => {
             wanted.len() == stored.len()
-                && wanted.iter().zip(stored).all(|(wanted, stored)| is_within(wanted, stored))
+                && wanted.iter().zip(stored).all(|(wanted, stored)| is_subset(wanted, stored))
         }
         _ => wanted == stored,
     }

@@ -18,8 +18,8 @@ use tracing::Span;
 
 use super::{
     Scope, View,
+    list_watch::{self, EventType, Watch},
     raw::Raw,
-    wire::{self, EventType, Watch},
     writes::Write,
 };
 use crate::{Backoff, Cluster, Error, backoff::jittered, key::Name};
@@ -47,12 +47,12 @@ pub(super) trait StoreWriter: Send + Sync {
     fn reconnecting(&self);
     fn failed(&self, error: &Error);
     /// Makes readers wait until the store shows this write.
-    fn expect(&self, write: &Write);
+    fn expect_write(&self, write: &Write);
 }
 
 type StoreWriters = Vec<Weak<dyn StoreWriter>>;
 
-fn each(stores: &StoreWriters, call: impl Fn(&dyn StoreWriter)) {
+fn for_each_store(stores: &StoreWriters, call: impl Fn(&dyn StoreWriter)) {
     stores.iter().filter_map(Weak::upgrade).for_each(|store| call(&*store));
 }
 
@@ -115,13 +115,13 @@ impl Feed {
 
     pub(super) fn reconnect(&self) {
         let attached = self.attached.lock().stores.clone();
-        each(&attached, |store| store.reconnecting());
+        for_each_store(&attached, |store| store.reconnecting());
         self.relist();
     }
 
-    pub(super) fn expect(&self, write: &Write) {
+    pub(super) fn expect_write(&self, write: &Write) {
         let attached = self.attached.lock().stores.clone();
-        each(&attached, |store| store.expect(write));
+        for_each_store(&attached, |store| store.expect_write(write));
     }
 }
 
@@ -150,7 +150,7 @@ struct Reflector {
     reported: Option<String>,
 }
 
-enum Fault {
+enum WatchError {
     /// An attempt to list or to open the watch failed.
     Connect(Error),
     /// An open watch broke.
@@ -165,29 +165,29 @@ impl Reflector {
         loop {
             let outcome = tokio::select! {
                 biased;
-                error = cluster.monitor().lost() => Err(Fault::Connect(error)),
+                error = cluster.monitor().wait_until_unreachable() => Err(WatchError::Connect(error)),
                 outcome = self.list_and_watch() => outcome,
             };
             // Rare steps are boxed, so that the future of an idle watch stays small.
-            if let Err(fault) = outcome {
-                Box::pin(self.recover(fault)).await;
+            if let Err(watch_error) = outcome {
+                Box::pin(self.recover(watch_error)).await;
             }
         }
     }
 
-    async fn list_and_watch(&mut self) -> Result<(), Fault> {
+    async fn list_and_watch(&mut self) -> Result<(), WatchError> {
         if self.take_relist_request() {
             self.version = None;
         }
         let from = match self.version.clone() {
             Some(version) => version,
-            None => Box::pin(self.list()).await.map_err(Fault::Connect)?,
+            None => Box::pin(self.list()).await.map_err(WatchError::Connect)?,
         };
         let version = self.version.insert(from);
         let opening = Box::pin(Watch::open(&self.cluster, &self.scope, version));
-        let mut watch = opening.await.map_err(Fault::Connect)?;
+        let mut watch = opening.await.map_err(WatchError::Connect)?;
         self.attached.lock().failure = None;
-        each(&self.stores, |store| store.connected());
+        for_each_store(&self.stores, |store| store.connected());
         if self.reported.take().is_some() {
             span(&self.cluster, &self.scope).in_scope(|| tracing::info!("the watch is running"));
         }
@@ -197,9 +197,9 @@ impl Reflector {
             let deliver = |event, raw: &Raw<'_>| {
                 let quota = self.cluster.quota();
                 if matches!(event, EventType::Added | EventType::Modified) && quota.is_cache_full() {
-                    return Err(quota.cache_is_full());
+                    return Err(quota.cache_full_error());
                 }
-                each(&self.stores, |store| {
+                for_each_store(&self.stores, |store| {
                     match event {
                         EventType::Added | EventType::Modified => store.put(raw),
                         EventType::Deleted => store.remove(&raw.name),
@@ -218,22 +218,22 @@ impl Reflector {
                     return Ok(());
                 }
             };
-            let lasted = opened.elapsed() >= Duration::from_millis(750);
+            let has_lasted = opened.elapsed() >= Duration::from_millis(750);
             match open {
                 Ok(true) => {}
-                Ok(false) if lasted => {
+                Ok(false) if has_lasted => {
                     self.failures = 0;
                     return Ok(());
                 }
                 Ok(false) => {
-                    return Err(Fault::Stream(Error::Unreachable("the watch closed at once".into())));
+                    return Err(WatchError::Stream(Error::Unreachable("the watch closed at once".into())));
                 }
                 Err(error) => {
                     // A proxy that cuts idle connections must not make the backoff grow.
                     if opened.elapsed() >= STABLE_AFTER {
                         self.failures = 0;
                     }
-                    return Err(Fault::Stream(error));
+                    return Err(WatchError::Stream(error));
                 }
             }
         }
@@ -243,7 +243,7 @@ impl Reflector {
     async fn list(&mut self) -> Result<String, Error> {
         self.take_relist_request();
         self.stores = self.attached.lock().stores.clone();
-        each(&self.stores, |store| store.begin_list());
+        for_each_store(&self.stores, |store| store.begin_list());
         let quota = self.cluster.quota();
         let mut next = String::new();
         let mut pages = 0;
@@ -253,19 +253,19 @@ impl Reflector {
             // list frees the deleted objects.
             let put = |raw: &Raw<'_>| {
                 if !quota.is_cache_full() {
-                    each(&self.stores, |store| store.put(raw));
+                    for_each_store(&self.stores, |store| store.put(raw));
                 } else if !keep_in_all(&self.stores, raw) {
                     refused_bytes += raw.size();
                 }
-                if refused_bytes > quota.cache_limit() { Err(quota.cache_is_full()) } else { Ok(()) }
+                if refused_bytes > quota.cache_limit() { Err(quota.cache_full_error()) } else { Ok(()) }
             };
-            wire::count_page(&mut pages, &self.scope)?;
-            let page = wire::list_page(&self.cluster, &self.scope, &next, put).await?;
+            list_watch::count_page(&mut pages, &self.scope)?;
+            let page = list_watch::list_page(&self.cluster, &self.scope, &next, put).await?;
             if page.next.is_empty() {
-                each(&self.stores, |store| store.finish_list(&page.resource_version));
+                for_each_store(&self.stores, |store| store.finish_list(&page.resource_version));
                 self.served = true;
                 return if refused_bytes > 0 {
-                    Err(quota.cache_is_full())
+                    Err(quota.cache_full_error())
                 } else {
                     Ok(page.resource_version)
                 };
@@ -275,8 +275,8 @@ impl Reflector {
     }
 
     /// Tells the stores of a failure, and waits until the next attempt is due.
-    async fn recover(&mut self, fault: Fault) {
-        let (Fault::Connect(error) | Fault::Stream(error)) = &fault;
+    async fn recover(&mut self, watch_error: WatchError) {
+        let (WatchError::Connect(error) | WatchError::Stream(error)) = &watch_error;
         // A brief 404 from a gateway must not count as the deletion of every object.
         let error = match error {
             Error::NotServed(_) if self.served && self.failures < 2 => &Error::Behind(self.scope.to_string()),
@@ -296,19 +296,19 @@ impl Reflector {
         let delay = BACKOFF.delay(self.failures) + error.retry_after();
         self.failures = self.failures.saturating_add(1);
 
-        let absent = matches!(error, Error::NotServed(_));
+        let is_kind_missing = matches!(error, Error::NotServed(_));
         let is_transient = matches!(error, Error::Behind(_))
-            || (self.failures == 1 && (expired || matches!(fault, Fault::Stream(_))));
+            || (self.failures == 1 && (expired || matches!(watch_error, WatchError::Stream(_))));
         let stores = {
             let mut attached = self.attached.lock();
-            attached.failure = (!is_transient && !absent).then(|| error.clone());
+            attached.failure = (!is_transient && !is_kind_missing).then(|| error.clone());
             attached.stores.clone()
         };
-        if absent {
+        if is_kind_missing {
             self.cluster.forget_kind(&self.scope.resource);
             self.version = None;
             self.served = false;
-            each(&stores, |store| {
+            for_each_store(&stores, |store| {
                 store.begin_list();
                 store.finish_list("");
             });
@@ -316,21 +316,21 @@ impl Reflector {
         if is_transient {
             span(&self.cluster, &self.scope)
                 .in_scope(|| tracing::debug!(%error, "the watch was interrupted"));
-            each(&stores, |store| store.interrupted());
+            for_each_store(&stores, |store| store.interrupted());
         } else {
             self.report(error);
-            each(&stores, |store| store.failed(error));
+            for_each_store(&stores, |store| store.failed(error));
         }
 
         let monitor = self.cluster.monitor();
-        if monitor.is_lost() {
+        if monitor.is_unreachable() {
             self.version = None;
-            monitor.regained().await;
+            monitor.wait_until_reachable().await;
             sleep(jittered(FIRST_RETRY)).await;
-        } else if absent {
+        } else if is_kind_missing {
             tokio::select! {
-                () = kind_appears(&self.cluster, &self.scope) => self.failures = 0,
-                _ = monitor.lost() => {}
+                () = wait_for_kind(&self.cluster, &self.scope) => self.failures = 0,
+                _ = monitor.wait_until_unreachable() => {}
                 // A newly attached store must also learn that the kind is missing.
                 () = self.relist_requests.notified() => {}
             }
@@ -371,18 +371,19 @@ fn span(cluster: &Cluster, scope: &Scope) -> Span {
 ///
 /// This watches the kind's CustomResourceDefinition. If the kind has none, or RBAC forbids that watch, the kind is
 /// polled once or twice per watch timeout.
-async fn kind_appears(cluster: &Cluster, scope: &Scope) {
+async fn wait_for_kind(cluster: &Cluster, scope: &Scope) {
     let definition = View::<PartialObjectMeta<CustomResourceDefinition>>::all()
         .named(&format!("{}.{}", scope.resource.plural, scope.resource.group));
-    let served =
-        async || !matches!(wire::list_page(cluster, scope, "", |_| Ok(())).await, Err(Error::NotServed(_)));
+    let served = async || {
+        !matches!(list_watch::list_page(cluster, scope, "", |_| Ok(())).await, Err(Error::NotServed(_)))
+    };
     let watch_definition = async || {
         let mut changed = false;
         let note_listed = |_: &Raw<'_>| {
             changed = true;
             Ok(())
         };
-        let listed = wire::list_page(cluster, definition.scope(), "", note_listed).await?;
+        let listed = list_watch::list_page(cluster, definition.scope(), "", note_listed).await?;
         let mut watch = Watch::open(cluster, definition.scope(), &listed.resource_version).await?;
         loop {
             // The server starts to serve a kind a moment after it marks the definition established.

@@ -2,6 +2,7 @@
 //! scope.
 
 mod feed;
+mod list_watch;
 mod listener;
 mod packed;
 pub(crate) mod raw;
@@ -12,7 +13,6 @@ mod store;
 mod table;
 mod tap;
 mod view;
-mod wire;
 mod writes;
 
 use std::{
@@ -76,7 +76,7 @@ impl Cache {
     }
 
     /// Makes the stores of the written resource wait for the write that `reply` describes.
-    pub(crate) fn expect(&self, target: &Target<'_>, is_delete: bool, reply: &[u8]) {
+    pub(crate) fn expect_write(&self, target: &Target<'_>, is_delete: bool, reply: &[u8]) {
         let feeds: Vec<_> = (self.0.lock().iter())
             .filter(|(scope, _)| {
                 scope.resource.group == target.group && scope.resource.plural == target.plural
@@ -86,7 +86,7 @@ impl Cache {
         if !feeds.is_empty()
             && let Some(write) = Write::from_reply(target, is_delete, reply)
         {
-            feeds.iter().for_each(|feed| feed.expect(&write));
+            feeds.iter().for_each(|feed| feed.expect_write(&write));
         }
     }
 }

@@ -24,8 +24,9 @@ impl Packed {
         let against = |neighbour: &Self| {
             let difference = compress_prepend_size_with_dict(json, &neighbour.base);
             // A base may end up kept for this object alone, so it must not be far larger.
-            let pays = difference.len() * 4 <= json.len() && neighbour.base.len() * 4 <= json.len() * 5;
-            pays.then(|| Self { base: neighbour.base.clone(), difference: Some(difference.into()) })
+            let is_worthwhile =
+                difference.len() * 4 <= json.len() && neighbour.base.len() * 4 <= json.len() * 5;
+            is_worthwhile.then(|| Self { base: neighbour.base.clone(), difference: Some(difference.into()) })
         };
         let packed = neighbour.filter(|_| json.len() >= WORTHWHILE_BYTES).and_then(against);
         packed.unwrap_or_else(|| Self { base: json.clone(), difference: None })
@@ -57,18 +58,18 @@ mod tests {
     use super::*;
 
     fn noise(seed: u64, length: usize) -> Vec<u8> {
-        let mut dice = fastrand::Rng::with_seed(seed);
-        std::iter::repeat_with(|| dice.u8(..)).take(length).collect()
+        let mut random = fastrand::Rng::with_seed(seed);
+        std::iter::repeat_with(|| random.u8(..)).take(length).collect()
     }
 
     #[test]
-    fn a_sibling_costs_its_differences_and_a_stranger_is_held_as_it_is() {
+    fn a_similar_object_costs_its_differences_and_an_unrelated_one_is_not_compressed() {
         let first = Packed::new(&noise(1, 4000).into(), None);
-        let new_member = Packed::new(&[noise(1, 3900), noise(2, 100)].concat().into(), Some(&first));
-        let stranger = Packed::new(&noise(3, 4000).into(), Some(&new_member));
+        let sibling = Packed::new(&[noise(1, 3900), noise(2, 100)].concat().into(), Some(&first));
+        let unrelated = Packed::new(&noise(3, 4000).into(), Some(&sibling));
         assert!(
-            new_member.difference.is_some_and(|difference| difference.len() < 200)
-                && stranger.difference.is_none()
+            sibling.difference.is_some_and(|difference| difference.len() < 200)
+                && unrelated.difference.is_none()
         );
     }
 

@@ -72,16 +72,16 @@ impl<'a> Raw<'a> {
 
     /// The object with its type and without `managedFields`. Stores on one watch share the allocation.
     pub(super) fn compact(&self) -> &Arc<[u8]> {
-        self.compact.get_or_init(|| self.typed(self.managed_fields.as_ref()))
+        self.compact.get_or_init(|| self.with_type_meta(self.managed_fields.as_ref()))
     }
 
     /// The whole object, with its type.
     pub(super) fn complete(&self) -> &Arc<[u8]> {
-        self.complete.get_or_init(|| self.typed(None))
+        self.complete.get_or_init(|| self.with_type_meta(None))
     }
 
     /// The JSON with `apiVersion` and `kind` filled in, and with `null` in place of the bytes in `cut`.
-    fn typed(&self, cut: Option<&Range<usize>>) -> Arc<[u8]> {
+    fn with_type_meta(&self, cut: Option<&Range<usize>>) -> Arc<[u8]> {
         let type_meta = self.missing_type.map_or_else(String::new, |resource| {
             let api_version = resource.api_version.as_str();
             let kind = resource.kind.as_str();
@@ -90,11 +90,11 @@ impl<'a> Raw<'a> {
             format!(r#""kind":{},"apiVersion":{},"#, quote(kind), quote(api_version))
         });
         let body = self.json.iter().position(|&byte| byte == b'{').map_or(0, |brace| brace + 1);
-        let (before, filler, after): (_, &[u8], &[u8]) = match cut {
+        let (before, replacement, after): (_, &[u8], &[u8]) = match cut {
             Some(cut) => (&self.json[body..cut.start], b"null", &self.json[cut.end..]),
             None => (&self.json[body..], b"", b""),
         };
-        [b"{", type_meta.as_bytes(), before, filler, after].concat().into()
+        [b"{", type_meta.as_bytes(), before, replacement, after].concat().into()
     }
 }
 

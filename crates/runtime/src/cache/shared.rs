@@ -45,7 +45,7 @@ pub(super) struct Contents<V: 'static> {
     /// Whether a list is running.
     pub(super) listing: bool,
     /// A reader timed out, so listeners must be notified when the store becomes readable.
-    pub(super) was_missed: bool,
+    pub(super) has_reader_timed_out: bool,
     /// Counts events and finished lists.
     pub(super) deliveries: u64,
     pub(super) state: State,
@@ -68,10 +68,12 @@ impl<V: Cached> Decoder<V> for Shared<V> {
                 let object = self.undecodable(name, &json.json(), cause);
                 let mut contents = self.contents.write();
                 // Mark the entry as broken, so that this version is reported only once.
-                let held =
-                    contents.table.get(name).filter(|e| matches!(&e.body, Body::Json(held) if held == json));
-                if let Some(entry) = held {
-                    self.report(&object, &entry.uid);
+                let cached = contents
+                    .table
+                    .get(name)
+                    .filter(|e| matches!(&e.body, Body::Json(cached) if cached == json));
+                if let Some(entry) = cached {
+                    self.report_undecodable(&object, &entry.uid);
                     contents.table.reindex(name, Body::Broken(object.clone()), IndexValues::default());
                 }
                 object
@@ -90,7 +92,7 @@ impl<V: Cached> Shared<V> {
             listed: false,
             synced: false,
             listing: false,
-            was_missed: false,
+            has_reader_timed_out: false,
             deliveries: 0,
             state: State::Connecting,
             announced: None,
@@ -113,17 +115,17 @@ impl<V: Cached> Shared<V> {
         let json = raw.compact();
         let indexes = &table.indexes();
         let whole = || Body::Json(Packed::new(json, table.nearest(&raw.name)));
-        if self.view.same.is_none() && indexes.is_empty() {
+        if self.view.projection_eq.is_none() && indexes.is_empty() {
             return (whole(), IndexValues::default(), None);
         }
         match self.view.decode(json).and_then(|value| Ok((index_values_of(&value, indexes)?, value))) {
-            Ok((index_values, value)) if self.view.same.is_some() => {
+            Ok((index_values, value)) if self.view.projection_eq.is_some() => {
                 (Body::Projected(Arc::new(value)), index_values, None)
             }
             Ok((index_values, value)) => (whole(), index_values, Some(value)),
             Err(cause) => {
                 let object = self.undecodable(&raw.name, json, cause);
-                self.report(&object, &raw.uid);
+                self.report_undecodable(&object, &raw.uid);
                 (Body::Broken(object), IndexValues::default(), None)
             }
         }
@@ -136,9 +138,9 @@ impl<V: Cached> Shared<V> {
         }
         table.add_index(index);
         let indexes = table.indexes();
-        let held: Vec<_> =
+        let cached: Vec<_> =
             table.range(None).map(|(name, e)| (name.clone(), e.uid.clone(), e.body.clone())).collect();
-        for (name, uid, body) in held {
+        for (name, uid, body) in cached {
             let json = if let Body::Json(packed) = &body { packed.json() } else { Default::default() };
             let index_values = match &body {
                 Body::Json(_) => self.view.decode(&json).and_then(|value| index_values_of(&value, &indexes)),
@@ -149,7 +151,7 @@ impl<V: Cached> Shared<V> {
                 Ok(index_values) => table.reindex(&name, body, index_values),
                 Err(cause) => {
                     let object = self.undecodable(&name, &json, cause);
-                    self.report(&object, &uid);
+                    self.report_undecodable(&object, &uid);
                     table.reindex(&name, Body::Broken(object), IndexValues::default());
                 }
             }
@@ -165,7 +167,7 @@ impl<V: Cached> Shared<V> {
         Undecodable::new(&self.view.scope.resource.kind, self.cluster.key_of(name), raw::labels(json), cause)
     }
 
-    fn report(&self, object: &Undecodable, uid: &str) {
+    fn report_undecodable(&self, object: &Undecodable, uid: &str) {
         tracing::warn!(cluster = self.cluster.name(), error = %object, "an object does not decode");
         let resource = &self.view.scope.resource;
         let reference = ObjectReference {
@@ -218,9 +220,9 @@ impl<V: Cached> Shared<V> {
         contents.listing = false;
         let before = contents.announced.replace(outcome.clone());
         let failed = !usable(&outcome) && before.as_ref().is_some_and(usable);
-        let was_missed = usable(&outcome) && std::mem::take(&mut contents.was_missed);
+        let has_reader_timed_out = usable(&outcome) && std::mem::take(&mut contents.has_reader_timed_out);
         let has_changed = before.is_some_and(|before| !usable(&before) || before.is_ok() != outcome.is_ok());
-        let recovered = usable(&outcome) && (was_missed || has_changed);
+        let recovered = usable(&outcome) && (has_reader_timed_out || has_changed);
         drop(contents);
         self.progress.notify_waiters();
         if recovered {
@@ -272,8 +274,10 @@ impl<V: Cached> StoreWriter for Shared<V> {
                 self.notify(&mut listeners, name, None, Some(new), initial);
             }
             Some(old) => {
-                let unchanged = match (&old.body, &new.body, self.view.same) {
-                    (Body::Projected(old), Body::Projected(new), Some(same)) => same(old, new),
+                let unchanged = match (&old.body, &new.body, self.view.projection_eq) {
+                    (Body::Projected(old), Body::Projected(new), Some(projection_eq)) => {
+                        projection_eq(old, new)
+                    }
                     _ => false,
                 };
                 if !unchanged {
@@ -347,8 +351,8 @@ impl<V: Cached> StoreWriter for Shared<V> {
         self.set_state(State::Failing(error.clone()));
     }
 
-    fn expect(&self, write: &Write) {
+    fn expect_write(&self, write: &Write) {
         let Contents { pending_writes, table, .. } = &mut *self.contents.write();
-        pending_writes.expect(write, &self.view.scope, table);
+        pending_writes.expect_write(write, &self.view.scope, table);
     }
 }

@@ -50,12 +50,14 @@ impl<V: Cached> Store<V> {
             State::Failing(error) => Some(Err(error.clone())),
         });
         let cluster = &self.0.cluster;
-        match tokio::time::timeout(cluster.monitor().extend(cluster.timeouts().catch_up), caught_up).await {
+        match tokio::time::timeout(cluster.monitor().add_latency(cluster.timeouts().catch_up), caught_up)
+            .await
+        {
             Ok(outcome) => outcome.map(|()| self.peek()),
             Err(_) => {
                 // A watch that delivers nothing, not even our own write, has gone silent.
                 let mut contents = self.0.contents.write();
-                contents.was_missed |= matches!(contents.state, State::Connecting);
+                contents.has_reader_timed_out |= matches!(contents.state, State::Connecting);
                 if matches!(contents.state, State::Live)
                     && !contents.listing
                     && contents.deliveries == deliveries
@@ -74,7 +76,7 @@ impl<V: Cached> Store<V> {
     }
 
     /// Waits for the first attempt to fill the store, however it ends.
-    pub(crate) async fn tried(&self) {
+    pub(crate) async fn wait_for_first_attempt(&self) {
         self.wait_for(|contents| contents.announced.as_ref().map(|_| ())).await;
     }
 

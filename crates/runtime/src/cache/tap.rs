@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use parking_lot::Mutex;
 use serde::Deserialize;
 
-use super::{Listener, Notification, Scope, Store, Subscription, View, wire};
+use super::{Listener, Notification, Scope, Store, Subscription, View, list_watch};
 use crate::{Cached, Cluster, Error, Key, Waker, key::Name};
 
 /// Pages are small, because a whole page stays in memory until it has been read.
@@ -203,7 +203,7 @@ impl Tap {
             if !batch.is_empty() {
                 return Ok(Some(batch));
             }
-            self.list_a_page().await?;
+            self.fill_from_next_page().await?;
         }
     }
 
@@ -226,7 +226,7 @@ impl Tap {
 
     /// Fills in unread objects from one page of a list. A list covers only the changes that were seen before it
     /// began.
-    async fn list_a_page(&mut self) -> Result<(), Error> {
+    async fn fill_from_next_page(&mut self) -> Result<(), Error> {
         let versions = &self.versions.0;
         let (mut scan, began) = (self.scan.take())
             .unwrap_or_else(|| (versions.cluster.scan(&versions.view), self.unread.state.lock().changes));
@@ -271,10 +271,10 @@ impl Scan {
     /// stopped the request.
     pub async fn next(&mut self) -> Result<Option<Vec<Tapped>>, Error> {
         let Some(next) = &self.next else { return Ok(None) };
-        wire::count_page(&mut self.pages, &self.scope)?;
+        list_watch::count_page(&mut self.pages, &self.scope)?;
         loop {
             let mut page = Vec::new();
-            let end = wire::list_kept_page(self.page_size, &self.cluster, &self.scope, next, |raw| {
+            let end = list_watch::list_kept_page(self.page_size, &self.cluster, &self.scope, next, |raw| {
                 let key = self.cluster.key_of(&raw.name);
                 page.push(Tapped { key, json: Some(raw.complete().clone()), change: 0 });
                 Ok(())

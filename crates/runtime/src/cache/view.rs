@@ -42,7 +42,7 @@ pub struct View<V> {
     pub(super) form: Arc<[TypeId]>,
     decode: Decode<V>,
     /// Compares two projected values. It is set only for a projection, which is cached in place of the JSON.
-    pub(super) same: Option<fn(&V, &V) -> bool>,
+    pub(super) projection_eq: Option<fn(&V, &V) -> bool>,
 }
 
 type Decode<V> = Arc<dyn Fn(&[u8]) -> Result<V, String> + Send + Sync>;
@@ -95,7 +95,7 @@ impl<V: Cached + DeserializeOwned> View<V> {
     where
         V: Resource<DynamicType = ()>,
     {
-        Self::of(ApiResource::erase::<V>(&())).narrowed(|scope| scope.metadata_only = V::metadata_api())
+        Self::of(ApiResource::erase::<V>(&())).edit_scope(|scope| scope.metadata_only = V::metadata_api())
     }
 
     /// Every object of a kind that is known only at run time, read as `V`.
@@ -111,7 +111,7 @@ impl<V: Cached + DeserializeOwned> View<V> {
             scope: Arc::new(scope),
             form: Arc::new([TypeId::of::<V>()]),
             decode: Arc::new(raw::decode),
-            same: None,
+            projection_eq: None,
         }
     }
 }
@@ -120,13 +120,13 @@ impl<V: Cached> View<V> {
     /// Only the objects in one namespace.
     #[must_use]
     pub fn in_namespace(self, namespace: &str) -> Self {
-        self.narrowed(|scope| scope.namespace = Some(namespace.to_owned()))
+        self.edit_scope(|scope| scope.namespace = Some(namespace.to_owned()))
     }
 
     /// Only the objects whose labels match. The server does the filtering.
     #[must_use]
     pub fn with_labels(self, selector: impl Into<Selector>) -> Self {
-        self.narrowed(|scope| _ = scope.labels.0.extend(selector.into()))
+        self.edit_scope(|scope| _ = scope.labels.0.extend(selector.into()))
     }
 
     /// Only the objects that match a field selector, such as `spec.nodeName=a`.
@@ -135,7 +135,7 @@ impl<V: Cached> View<V> {
     /// view.
     #[must_use]
     pub fn with_fields(self, selector: &str) -> Self {
-        self.narrowed(|scope| {
+        self.edit_scope(|scope| {
             scope.fields = Some(
                 scope
                     .fields
@@ -155,7 +155,7 @@ impl<V: Cached> View<V> {
     /// at compile time, `View::<PartialObjectMeta<K>>::all()` does the same.
     #[must_use]
     pub fn metadata_only(self) -> Self {
-        self.narrowed(|scope| scope.metadata_only = true)
+        self.edit_scope(|scope| scope.metadata_only = true)
     }
 
     /// Keeps only what `project` makes of each object. An edit that leaves that value unchanged wakes no controller.
@@ -175,7 +175,7 @@ impl<V: Cached> View<V> {
             scope: self.scope,
             form: self.form.iter().copied().chain([TypeId::of::<F>()]).collect(),
             decode: Arc::new(move |json| decode(json).map(&project)),
-            same: Some(P::eq),
+            projection_eq: Some(P::eq),
         }
     }
 
@@ -189,8 +189,8 @@ impl<V: Cached> View<V> {
         View { scope: self.scope.clone(), ..View::of(self.scope.resource.clone()) }
     }
 
-    fn narrowed(mut self, narrow: impl FnOnce(&mut Scope)) -> Self {
-        narrow(Arc::make_mut(&mut self.scope));
+    fn edit_scope(mut self, edit: impl FnOnce(&mut Scope)) -> Self {
+        edit(Arc::make_mut(&mut self.scope));
         self
     }
 

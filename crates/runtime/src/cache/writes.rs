@@ -141,7 +141,7 @@ impl Write {
 }
 
 impl PendingWrites {
-    pub(super) fn expect<V>(&mut self, write: &Write, scope: &Scope, table: &Table<V>) {
+    pub(super) fn expect_write<V>(&mut self, write: &Write, scope: &Scope, table: &Table<V>) {
         if scope.namespace.as_deref().is_some_and(|namespace| write.name.namespace() != Some(namespace)) {
             return;
         }
@@ -253,7 +253,7 @@ mod tests {
                     }
                     uid += u32::from(step == 2);
                     if ours {
-                        pending_writes.expect(&write, view.scope(), &table);
+                        pending_writes.expect_write(&write, view.scope(), &table);
                         our_last = if step == 2 { our_last } else { version };
                     }
                     prop_assert!(!(ours && step == 2 && pending_writes.has_seen(pending_writes.last()))
@@ -283,7 +283,8 @@ mod tests {
         let mut pending_writes = PendingWrites::default();
         let table = Table::<()>::default();
         let view = chosen();
-        (1..=1000).for_each(|version| pending_writes.expect(&stored(version, true), view.scope(), &table));
+        (1..=1000)
+            .for_each(|version| pending_writes.expect_write(&stored(version, true), view.scope(), &table));
         assert_eq!(pending_writes.blocking.len(), MAX_TRACKED);
         pending_writes.forget_up_to(999);
         pending_writes.advance("999", &table);

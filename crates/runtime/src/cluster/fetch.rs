@@ -65,7 +65,7 @@ impl Cluster {
             Err(error) if matches!(error.code(), Some(400 | 403..=405)) => {
                 return self.fetch(view, namespace, name).await;
             }
-            body => one_object(body?).await?,
+            body => read_object(body?).await?,
         };
         let mut list: serde_json::Value =
             serde_json::from_slice(&json).map_err(|_| Error::Invalid("the reply is not a list".into()))?;
@@ -98,7 +98,7 @@ impl Cluster {
             {
                 return Ok(None);
             }
-            body => one_object(body?).await?,
+            body => read_object(body?).await?,
         };
         self.decode_fetched(view, name, &json).map(Some)
     }
@@ -164,7 +164,7 @@ impl Cluster {
         if parts.status.is_success() {
             return Ok(body);
         }
-        let mut status = status_in(&body.collect().await?.to_bytes(), parts.status);
+        let mut status = parse_status(&body.collect().await?.to_bytes(), parts.status);
         if let Some(seconds) =
             parts.headers.get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok())
         {
@@ -183,12 +183,12 @@ impl Cluster {
 }
 
 /// Reads the `Status` of an error reply. A gateway in front of the API server may send plain text instead.
-pub(super) fn status_in(body: &[u8], code: StatusCode) -> Status {
+pub(super) fn parse_status(body: &[u8], code: StatusCode) -> Status {
     let as_text = |_| Status::failure(&truncate(&String::from_utf8_lossy(body), 256), "");
     serde_json::from_slice(body).unwrap_or_else(as_text).with_code(code.as_u16())
 }
 
-async fn one_object(body: ReplyBody) -> Result<bytes::Bytes, Error> {
+async fn read_object(body: ReplyBody) -> Result<bytes::Bytes, Error> {
     let explain = |error: tower::BoxError| match error.downcast::<kube::Error>() {
         Ok(error) => Error::from(*error),
         Err(_) => Error::Invalid(format!(

@@ -20,42 +20,44 @@ use crate::{Error, net};
 
 /// Builds a client that refuses link-local addresses, for both the server and the proxy.
 pub(super) fn client(config: &Config) -> Result<Sender, Error> {
-    check(&config.cluster_url, "server")?;
+    check_address(&config.cluster_url, "server")?;
     let resolve = |name: Name| Box::pin(async move { net::resolve(name.as_str()).await.map(Vec::into_iter) });
     let mut tcp = HttpConnector::new_with_resolver(service_fn(resolve));
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     tcp.set_connect_timeout(config.connect_timeout);
-    let Some(proxy) = &config.proxy_url else { return over(tcp, config) };
+    let Some(proxy) = &config.proxy_url else { return client_over(tcp, config) };
 
-    check(proxy, "proxy")?;
+    check_address(proxy, "proxy")?;
     let proxy = Matcher::builder().all(proxy.to_string()).build().intercept(&config.cluster_url);
     let proxy = proxy.ok_or_else(Error::unsupported_proxy)?;
     let address = proxy.uri().clone();
     let auth = proxy.basic_auth().cloned();
     match proxy.uri().scheme_str() {
-        Some("http") => over(auth.into_iter().fold(Tunnel::new(address, tcp), Tunnel::with_auth), config),
+        Some("http") => {
+            client_over(auth.into_iter().fold(Tunnel::new(address, tcp), Tunnel::with_auth), config)
+        }
         Some("https") => {
             let tunnel = Tunnel::new(address, config.rustls_https_connector_with_connector(tcp)?);
-            over(auth.into_iter().fold(tunnel, Tunnel::with_auth), config)
+            client_over(auth.into_iter().fold(tunnel, Tunnel::with_auth), config)
         }
         Some("socks5" | "socks5h") => {
             let mut socks = SocksV5::new(address, tcp);
             if let Some((user, password)) = proxy.raw_auth() {
                 socks = socks.with_auth(user.to_owned(), password.to_owned());
             }
-            over(socks, config)
+            client_over(socks, config)
         }
         _ => Err(Error::unsupported_proxy()),
     }
 }
 
-fn check(url: &Uri, what: &str) -> Result<(), Error> {
+fn check_address(url: &Uri, what: &str) -> Result<(), Error> {
     net::check_host(url.host().unwrap_or_default())
         .map_err(|refusal| Error::Invalid(format!("the {what} cannot be used: {refusal}")))
 }
 
-fn over(connector: impl Connector, config: &Config) -> Result<Sender, Error> {
+fn client_over(connector: impl Connector, config: &Config) -> Result<Sender, Error> {
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)

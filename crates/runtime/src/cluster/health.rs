@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     Timeouts,
-    fetch::status_in,
+    fetch::parse_status,
     link::Links,
     reply::{kube_error, seconds},
 };
@@ -44,7 +44,7 @@ impl Health {
     }
 
     /// The error, if no request can get through.
-    fn loss(&self) -> Option<&Error> {
+    fn unreachable_cause(&self) -> Option<&Error> {
         match self {
             Self::Unhealthy(error @ (Error::Unreachable(_) | Error::UnknownCluster(_))) => Some(error),
             _ => None,
@@ -95,7 +95,7 @@ impl Monitor {
     }
 
     /// Lengthens `timeout` by the round trips of a new connection and its request.
-    pub(crate) fn extend(&self, timeout: Duration) -> Duration {
+    pub(crate) fn add_latency(&self, timeout: Duration) -> Duration {
         timeout + self.latency() * 3
     }
 
@@ -103,14 +103,14 @@ impl Monitor {
         self.health.borrow().clone()
     }
 
-    pub(crate) fn is_lost(&self) -> bool {
-        self.health.borrow().loss().is_some()
+    pub(crate) fn is_unreachable(&self) -> bool {
+        self.health.borrow().unreachable_cause().is_some()
     }
 
-    pub(crate) async fn lost(&self) -> Error {
+    pub(crate) async fn wait_until_unreachable(&self) -> Error {
         let mut health = self.health.subscribe();
         loop {
-            if let Some(error) = health.borrow_and_update().loss() {
+            if let Some(error) = health.borrow_and_update().unreachable_cause() {
                 return error.clone();
             }
             // This cannot fail, because `self` owns the sender.
@@ -119,12 +119,12 @@ impl Monitor {
     }
 
     /// Waits for the first probes to succeed or fail.
-    pub(crate) async fn probed(&self) {
+    pub(crate) async fn wait_for_first_probe(&self) {
         let _ = self.health.subscribe().wait_for(|health| !matches!(health, Health::Connecting)).await;
     }
 
-    pub(crate) async fn regained(&self) {
-        let _ = self.health.subscribe().wait_for(|health| health.loss().is_none()).await;
+    pub(crate) async fn wait_until_reachable(&self) {
+        let _ = self.health.subscribe().wait_for(|health| health.unreachable_cause().is_none()).await;
     }
 
     pub(super) fn probe_now(&self) {
@@ -134,12 +134,12 @@ impl Monitor {
     /// Returns whether the health changed. Once the cluster has left the fleet, its health never changes again.
     pub(super) fn set(&self, next: Health) -> bool {
         self.health.send_if_modified(|known| {
-            let news =
+            let has_changed =
                 !matches!(known, Health::Unhealthy(Error::UnknownCluster(_))) && !known.is_same_state(&next);
-            if news {
+            if has_changed {
                 *known = next;
             }
-            news
+            has_changed
         })
     }
 
@@ -158,7 +158,7 @@ impl Monitor {
         let mut overdue: Option<Probe> = None;
         loop {
             let outcome = tokio::select! {
-                latency = answer_to(&mut overdue) => Ok(latency),
+                latency = wait_for_overdue(&mut overdue) => Ok(latency),
                 (outcome, unanswered) = self.probe_after(pause, &links, timeouts) => {
                     overdue = overdue.take().or(unanswered).filter(|_| outcome.is_err());
                     outcome
@@ -206,7 +206,7 @@ impl Monitor {
             }
         }
         let silent = |time_limit| Error::Unreachable(format!("no answer within {}", seconds(time_limit)));
-        let time_limit = self.extend(timeouts.probe / 2);
+        let time_limit = self.add_latency(timeouts.probe / 2);
         let longest = time_limit.max(timeouts.request * 2);
         let answer = timeout(longest, probe(links.clone()));
         let mut answer = answer.map(move |answer| answer.unwrap_or_else(|_| Err(silent(longest)))).boxed();
@@ -218,7 +218,7 @@ impl Monitor {
 }
 
 /// Waits for the overdue probe to succeed. Never returns if there is none, or if it fails.
-async fn answer_to(overdue: &mut Option<Probe>) -> Duration {
+async fn wait_for_overdue(overdue: &mut Option<Probe>) -> Duration {
     if let Some(probe) = overdue {
         let outcome = probe.await;
         *overdue = None;
@@ -247,7 +247,7 @@ async fn probe(links: Links) -> Result<Duration, Error> {
             serde_json::from_slice::<Info>(&body).map_err(not_a_version)?;
         }
         code => {
-            return Err(Error::refused(status_in(&body, code)));
+            return Err(Error::refused(parse_status(&body, code)));
         }
     }
     Ok(began.elapsed())

@@ -32,9 +32,9 @@ pub(super) struct Http2 {
     task: AbortHandle,
 }
 
-pub(super) enum Unanswered {
+pub(super) enum SendError {
     /// The server has not acted on the request, so it may be sent on another connection.
-    Unseen(BoxError),
+    Unprocessed(BoxError),
     /// The server may have acted on the request.
     Lost(BoxError),
 }
@@ -62,25 +62,25 @@ impl Http2 {
         self.task.is_finished()
     }
 
-    pub(super) async fn send(&self, mut head: Parts, body: Bytes) -> Result<Response<ReplyBody>, Unanswered> {
+    pub(super) async fn send(&self, mut head: Parts, body: Bytes) -> Result<Response<ReplyBody>, SendError> {
         head.version = Version::HTTP_2;
         head.headers.remove(CONNECTION);
         head.headers.remove(TRANSFER_ENCODING);
         if !body.is_empty() {
             head.headers.insert(CONTENT_LENGTH, body.len().into());
         }
-        let unseen = |error: h2::Error| Unanswered::Unseen(error.into());
-        let mut sender = self.sender.clone().ready().await.map_err(unseen)?;
+        let unprocessed = |error: h2::Error| SendError::Unprocessed(error.into());
+        let mut sender = self.sender.clone().ready().await.map_err(unprocessed)?;
         let request = Request::from_parts(head, ());
-        let (reply, mut upload) = sender.send_request(request, body.is_empty()).map_err(unseen)?;
+        let (reply, mut upload) = sender.send_request(request, body.is_empty()).map_err(unprocessed)?;
         if !body.is_empty() {
             // A server may answer before it has read the body. Any other failure shows in the reply.
             let _ = upload.send_data(body, true);
         }
         match reply.await {
             Ok(reply) => Ok(reply.map(ReplyBody)),
-            Err(error) if is_unprocessed(&error) => Err(unseen(error)),
-            Err(error) => Err(Unanswered::Lost(error.into())),
+            Err(error) if is_unprocessed(&error) => Err(unprocessed(error)),
+            Err(error) => Err(SendError::Lost(error.into())),
         }
     }
 }

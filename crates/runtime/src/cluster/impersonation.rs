@@ -13,7 +13,7 @@ use crate::{Error, cache::Cache};
 
 /// Rejects an empty name, which the server would treat as no impersonation. Also rejects surrounding spaces, which
 /// the server would read as a different name.
-fn header(name: &str, what: &str) -> Result<HeaderValue, Error> {
+fn name_header(name: &str, what: &str) -> Result<HeaderValue, Error> {
     let header = HeaderValue::from_str(name).ok().filter(|_| !name.is_empty() && name.trim() == name);
     header.ok_or_else(|| Error::Invalid(format!("{name:?} is not a {what}'s name")))
 }
@@ -43,8 +43,8 @@ impl Cluster {
             return cluster.impersonating_with_groups(user, groups);
         }
         let user = Impersonation {
-            user: header(user, "user")?,
-            groups: groups.iter().map(|group| header(group, "group")).collect::<Result<_, _>>()?,
+            user: name_header(user, "user")?,
+            groups: groups.iter().map(|group| name_header(group, "group")).collect::<Result<_, _>>()?,
         };
         let mut impersonated = own.impersonated.lock();
         if let Some(known) = impersonated.get(&user).and_then(Weak::upgrade) {

@@ -16,7 +16,7 @@ use crate::Error;
 /// Smaller replies are not counted, so no member can make another's ordinary requests fail.
 const UNCOUNTED_BYTES: usize = 256 << 10;
 /// Any member may cache this much, whatever the others have.
-const ASSURED_CACHE_BYTES: usize = 1 << 20;
+const GUARANTEED_CACHE_BYTES: usize = 1 << 20;
 
 /// How many bytes of memory the members of a fleet may take. Start from [`Limits::default`].
 #[derive(Clone, Copy, Debug)]
@@ -105,14 +105,14 @@ impl Quota {
     pub(crate) fn cache_limit(&self) -> usize {
         let limits = *self.budget.limits.lock();
         let is_over_budget = self.budget.cached.load(Ordering::Relaxed) >= limits.all_caches;
-        if is_over_budget { limits.cache.min(ASSURED_CACHE_BYTES) } else { limits.cache }
+        if is_over_budget { limits.cache.min(GUARANTEED_CACHE_BYTES) } else { limits.cache }
     }
 
     pub(crate) fn is_cache_full(&self) -> bool {
         self.cached.load(Ordering::Relaxed) >= self.cache_limit()
     }
 
-    pub(crate) fn cache_is_full(&self) -> Error {
+    pub(crate) fn cache_full_error(&self) -> Error {
         let limit = self.cache_limit() >> 20;
         Error::Invalid(format!(
             "its watched objects take more than the {limit} MiB that a member may; watch fewer"
@@ -179,10 +179,10 @@ fn make_room(replies: &mut HashMap<u64, Counted>, growing: u64, limits: Limits) 
     while replies.values().map(|reply| reply.bytes).sum::<usize>() > limits.all_replies {
         let mut held = HashMap::<u64, usize>::new();
         replies.values().for_each(|reply| *held.entry(reply.cluster).or_default() += reply.bytes);
-        let greediest = held.into_iter().max_by_key(|(_, bytes)| *bytes);
-        let greediest =
-            greediest.filter(|(cluster, bytes)| *cluster != growing && *bytes > limits.replies / 8);
-        let (cluster, _) = greediest.ok_or_else(reply_dropped)?;
+        let largest_user = held.into_iter().max_by_key(|(_, bytes)| *bytes);
+        let largest_user =
+            largest_user.filter(|(cluster, bytes)| *cluster != growing && *bytes > limits.replies / 8);
+        let (cluster, _) = largest_user.ok_or_else(reply_dropped)?;
         let theirs = replies.iter().filter(|(_, reply)| reply.cluster == cluster);
         let largest = theirs.max_by_key(|(_, reply)| reply.bytes).map(|(id, _)| *id);
         largest.and_then(|id| replies.remove(&id)).ok_or_else(reply_dropped)?.revoked.cancel();

@@ -130,7 +130,7 @@ impl Link {
         Ok(Self { client, base_client, requests: metrics.requests(&server.url), fence, server, expiry })
     }
 
-    pub(super) fn through(url: Uri, client: Client, metrics: &Metrics, fence: WriteFence) -> Self {
+    pub(super) fn from_client(url: Uri, client: Client, metrics: &Metrics, fence: WriteFence) -> Self {
         let namespace = client.default_namespace().to_owned();
         let requests = metrics.requests(&url);
         let server = Server { url, name: None, proxy: None, authorities: None, namespace };

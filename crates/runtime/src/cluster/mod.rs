@@ -194,10 +194,10 @@ impl Cluster {
     /// Another cluster, with this one's timeouts and metrics.
     pub(crate) fn new_member(&self, name: &str, link: Link, changed: OnHealthChange) -> Self {
         let Inner { timeouts, metrics, members_budget, .. } = &*self.0;
-        let new_member = Self::start(name, link, *timeouts, metrics.clone(), members_budget.clone(), changed);
-        *new_member.0.rate_limiter.lock() =
+        let member = Self::start(name, link, *timeouts, metrics.clone(), members_budget.clone(), changed);
+        *member.0.rate_limiter.lock() =
             self.0.rate_limiter.lock().as_ref().map(RateLimiter::with_same_limits);
-        new_member
+        member
     }
 
     fn start(
@@ -266,7 +266,7 @@ impl Cluster {
     /// Moves the watches to the present credentials.
     pub(crate) fn reconnect(&self) {
         // Otherwise the watches reconnect when a probe succeeds.
-        if !self.0.monitor.is_lost() {
+        if !self.0.monitor.is_unreachable() {
             self.0.cache.reconnect();
             let impersonated: Vec<_> =
                 self.0.impersonated.lock().values().filter_map(Weak::upgrade).collect();
@@ -393,8 +393,8 @@ impl Cluster {
         Link::build(config, trust, &self.0.metrics, self.0.links.current()?.fence.clone()).await
     }
 
-    pub(crate) fn link_through(&self, address: Uri, client: Client) -> Result<Link, Error> {
-        Ok(Link::through(address, client, &self.0.metrics, self.0.links.current()?.fence.clone()))
+    pub(crate) fn link_from_client(&self, address: Uri, client: Client) -> Result<Link, Error> {
+        Ok(Link::from_client(address, client, &self.0.metrics, self.0.links.current()?.fence.clone()))
     }
 
     pub(crate) fn link_to_itself(&self) -> Result<Link, Error> {

@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 use tower::{BoxError, Service, ServiceExt};
 
 use super::{
-    http2::{Http2, MAX_STREAMS, Unanswered},
+    http2::{Http2, MAX_STREAMS, SendError},
     reply::Reply,
 };
 use crate::Error;
@@ -168,7 +168,7 @@ impl<C: Connector> Shared<C> {
         Ok(Protocol::Http1(self.http1()))
     }
 
-    fn choose(&self) -> Arc<Connection<C>> {
+    fn choose_connection(&self) -> Arc<Connection<C>> {
         let now = Instant::now();
         let mut connections = self.connections.lock();
         connections.retain(|connection| connection.is_usable(now));
@@ -197,17 +197,17 @@ impl<C: Connector> Shared<C> {
         let (head, body) = request.into_parts();
         let body = body.collect_bytes().await?;
         // A server may close an idle connection at any moment.
-        let mut may_repeat = true;
+        let mut may_retry = true;
         loop {
-            let connection = self.choose();
+            let connection = self.choose_connection();
             let began = Instant::now();
             connection.activity.lock().waiting_since.get_or_insert(began);
             let outcome = self.send_on(&connection, head.clone(), body.clone()).await;
             *connection.activity.lock() =
                 Activity { waiting_since: None, latency: began.elapsed(), has_failed: outcome.is_err() };
             match outcome {
-                Err(Unanswered::Unseen(_)) if may_repeat => may_repeat = false,
-                Err(Unanswered::Unseen(error) | Unanswered::Lost(error)) => return Err(error),
+                Err(SendError::Unprocessed(_)) if may_retry => may_retry = false,
+                Err(SendError::Unprocessed(error) | SendError::Lost(error)) => return Err(error),
                 Ok(reply) => return Ok(reply),
             }
         }
@@ -218,10 +218,10 @@ impl<C: Connector> Shared<C> {
         connection: &Arc<Connection<C>>,
         head: Parts,
         body: Bytes,
-    ) -> Result<Reply, Unanswered> {
+    ) -> Result<Reply, SendError> {
         // Boxed, so that the handshake does not enlarge every request's future.
         let protocol = connection.protocol.get_or_try_init(|| Box::pin(self.negotiate(&head.uri))).await;
-        let protocol = protocol.map_err(Unanswered::Lost)?;
+        let protocol = protocol.map_err(SendError::Lost)?;
         let is_watch = has_parameter(&head.uri, "watch=true");
         let held = connection.clone();
         // The body owns this closure, and so counts as one of the connection's streams until it is dropped.
@@ -232,7 +232,7 @@ impl<C: Connector> Shared<C> {
         let reply = match protocol {
             Protocol::Http1(client) => {
                 let reply = client.request(Request::from_parts(head, body.into())).await;
-                let reply = reply.map_err(|error| Unanswered::Lost(error.into()))?;
+                let reply = reply.map_err(|error| SendError::Lost(error.into()))?;
                 return Ok(reply.map(|body| body.map_err(BoxError::from).boxed_unsync()));
             }
             Protocol::Http2(http2) => http2.send(head, body).await?,

@@ -75,7 +75,7 @@ impl Service<Request<Body>> for Transport {
         async move {
             tokio::select! {
                 biased;
-                error = transport.monitor.lost(), if transport.is_member => Err(error.into()),
+                error = transport.monitor.wait_until_unreachable(), if transport.is_member => Err(error.into()),
                 reply = transport.send(request) => reply,
             }
         }
@@ -92,7 +92,7 @@ impl Transport {
         if !delay.is_zero() {
             sleep(delay).await;
         }
-        let timeout = self.monitor.extend(self.timeout);
+        let timeout = self.monitor.add_latency(self.timeout);
         let deadline = Deadline { at: Instant::now() + timeout, timeout };
         let delete_options = (method == Method::DELETE).then(|| request.body().try_clone()).flatten();
         let buffered = request.extensions().get::<Buffered>().cloned();
@@ -107,7 +107,7 @@ impl Transport {
             return Ok(Response::from_parts(parts, body.boxed_unsync()));
         };
         let reply = body.collect().await?.to_bytes();
-        self.cache.expect(&target, method == Method::DELETE, &reply);
+        self.cache.expect_write(&target, method == Method::DELETE, &reply);
         Ok(Response::from_parts(parts, Full::new(reply).map_err(BoxError::from).boxed_unsync()))
     }
 

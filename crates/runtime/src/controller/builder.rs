@@ -6,7 +6,7 @@ use futures::{Stream, StreamExt, stream::BoxStream};
 use parking_lot::Mutex;
 
 use super::{
-    Context, Controller, Failure, Handle, QueueKey, Scope, Settings, Trigger,
+    Context, Controller, Failure, Handle, QueueKey, ReplicaScope, Settings, Trigger,
     instance::{TypedController, Work},
     router::{AsObject, Router},
     wiring::{Location, Wire, Wiring},
@@ -21,7 +21,7 @@ use crate::{
 /// [`Objects`](crate::Objects), and `K` is the type of the keys in its queue.
 #[must_use]
 pub struct ControllerBuilder<S, K = Key> {
-    pub(crate) sort: S,
+    pub(crate) variant: S,
     pub(crate) settings: Settings,
     pub(super) wires: Vec<(Location, Wire<K>)>,
     handle: Handle<K>,
@@ -38,7 +38,7 @@ pub struct ControllerBuilder<S, K = Key> {
 type Helper = Box<dyn FnOnce(&Settings) -> Controller + Send>;
 
 impl<S, K: QueueKey> ControllerBuilder<S, K> {
-    pub(super) fn new(name: &str, sort: S, as_object: AsObject<K>) -> Self {
+    pub(super) fn new(name: &str, variant: S, as_object: AsObject<K>) -> Self {
         let settings = Settings {
             name: name.to_owned(),
             component: name.to_owned(),
@@ -51,7 +51,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         };
         let handle = Handle { router: Arc::new(Router::new(as_object)), control: Arc::default() };
         Self {
-            sort,
+            variant,
             settings,
             wires: Vec::new(),
             handle,
@@ -213,7 +213,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
     }
 
     /// Records a configuration error for the manager to report, so that the builder's methods need not return errors.
-    pub(crate) fn refuse(&mut self, config_error: impl Into<String>) {
+    pub(crate) fn set_config_error(&mut self, config_error: impl Into<String>) {
         self.config_error.get_or_insert(config_error.into());
     }
 
@@ -226,7 +226,7 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
         S: Send + Sync + 'static,
     {
         let Self {
-            sort,
+            variant,
             settings,
             wires,
             handle,
@@ -246,14 +246,14 @@ impl<S, K: QueueKey> ControllerBuilder<S, K> {
             needs.extend(helper.needs);
         }
         let scope = match settings.clusters {
-            _ if settings.is_on_every_replica => Scope::EveryReplica,
-            Clusters::Local => Scope::Leader,
-            Clusters::Members | Clusters::All => Scope::Sharded,
+            _ if settings.is_on_every_replica => ReplicaScope::EveryReplica,
+            Clusters::Local => ReplicaScope::Leader,
+            Clusters::Members | Clusters::All => ReplicaScope::Sharded,
         };
         let typed = TypedController {
             settings: Arc::new(settings),
             router: handle.router,
-            start: Box::new(move |wiring| start(&sort, wiring)),
+            start: Box::new(move |wiring| start(&variant, wiring)),
             wires,
             streams: Mutex::new(streams),
             on_report,

@@ -34,7 +34,7 @@ pub(super) struct ControllerShared<K> {
     pub(super) attachments: Arc<[Arc<dyn Any + Send + Sync>]>,
     pub(super) follows: Mutex<Follows<K>>,
     /// Stores that a pass has read, kept so that the next pass does not list again.
-    pub(super) read: Mutex<HashMap<usize, (Cluster, Subscription)>>,
+    pub(super) read_stores: Mutex<HashMap<usize, (Cluster, Subscription)>>,
 }
 
 /// What a reconciler reads and writes through. A context belongs to one *pass*: one call of the reconciler for one key.
@@ -52,7 +52,7 @@ struct PassState<K> {
     timer: Mutex<Option<(Instant, Duration)>>,
     member_list: OnceLock<Arc<MemberList>>,
     /// The remote children that must be gone before any of the user's finalizers runs.
-    clean_up_waits_for: OnceLock<String>,
+    pending_children: OnceLock<String>,
 }
 
 impl<K: QueueKey> Context<K> {
@@ -65,7 +65,7 @@ impl<K: QueueKey> Context<K> {
                 followed: Mutex::default(),
                 timer: Mutex::default(),
                 member_list: OnceLock::new(),
-                clean_up_waits_for: OnceLock::new(),
+                pending_children: OnceLock::new(),
             }),
         }
     }
@@ -94,7 +94,7 @@ impl<K: QueueKey> Context<K> {
         if !name.is_empty() {
             self.follow_fleet(Some(name));
         }
-        Ok(Self { cluster: self.fleet().find(name).await?, pass: self.pass.clone() })
+        Ok(Self { cluster: self.fleet().get_or_wait(name).await?, pass: self.pass.clone() })
     }
 
     /// A context for the same pass that reads and writes in the manager's own cluster.
@@ -120,7 +120,7 @@ impl<K: QueueKey> Context<K> {
     ///
     /// If a [provider](crate::provider) has never managed to list its clusters, so that members could be missing.
     pub async fn members(&self) -> Result<Vec<Member>, Error> {
-        self.fleet().need_all();
+        self.fleet().keep_all_connected();
         Ok(self.member_list().await?.members.values().cloned().collect())
     }
 
@@ -149,7 +149,7 @@ impl<K: QueueKey> Context<K> {
         let resync =
             if self.cluster.incarnation() == shared.cluster { shared.resync.clone() } else { Arc::default() };
         let keep = || (self.cluster.clone(), store.listen(resync));
-        shared.read.lock().entry(store.id()).or_insert_with(keep);
+        shared.read_stores.lock().entry(store.id()).or_insert_with(keep);
         store.fresh().await
     }
 
@@ -246,8 +246,8 @@ impl<K: QueueKey> Context<K> {
     /// As [`record`](Self::record), but the Event is queued and the pass does not wait for it. When many objects change
     /// at once, the writes to those objects then get most of the API server's time. Queued Events are written in order.
     ///
-    /// This waits only while 4,096 Events are queued for the cluster. Queued Events are lost if the process ends.
-    /// They are written as the process itself, even in a pass that is [impersonating](Self::impersonating).
+    /// This waits only while 4,096 Events are queued for the cluster. Queued Events are lost if the process ends. They
+    /// are written as the process itself, even in a pass that is [impersonating](Self::impersonating).
     pub async fn record_later<T: Resource<DynamicType = ()>>(&self, object: &T, event: Event) {
         self.cluster.queue_event(self.component(), object.object_ref(&()), event).await;
     }
@@ -256,8 +256,8 @@ impl<K: QueueKey> Context<K> {
         &self.pass.shared.settings.component
     }
 
-    pub(crate) fn clean_up_waits_for(&self) -> &OnceLock<String> {
-        &self.pass.clean_up_waits_for
+    pub(crate) fn pending_children(&self) -> &OnceLock<String> {
+        &self.pass.pending_children
     }
 
     pub(crate) fn fleet(&self) -> &Fleet {
@@ -273,7 +273,7 @@ impl<K: QueueKey> Context<K> {
             return Ok(member_list.clone());
         }
         self.follow_fleet(None);
-        let member_list = self.fleet().complete().await?;
+        let member_list = self.fleet().wait_until_complete().await?;
         Ok(self.pass.member_list.get_or_init(|| member_list).clone())
     }
 
@@ -299,7 +299,7 @@ impl<K: QueueKey> Context<K> {
         let kept = std::mem::take(&mut *self.pass.followed.lock());
         let shared = &self.pass.shared;
         shared.follows.lock().keep_only(self.key(), kept);
-        shared.read.lock().retain(|_, (cluster, _)| !cluster.is_closed());
+        shared.read_stores.lock().retain(|_, (cluster, _)| !cluster.is_closed());
     }
 
     pub(super) fn due(&self) -> Option<Instant> {

@@ -18,7 +18,7 @@ const SLOW_RETRY: Duration = Duration::from_secs(300);
 
 /// When an object has its controller's finalizer.
 #[derive(Clone, Copy, PartialEq)]
-enum Held {
+enum FinalizerPolicy {
     Always,
     WhenSet,
 }
@@ -44,7 +44,10 @@ impl Context {
         if is_wanted {
             return add(self, &View::all(), object, &[name.to_owned()]).await;
         }
-        match patch(object, object.finalizers().iter().filter(|other| *other != name).cloned().collect()) {
+        match finalizers_patch(
+            object,
+            object.finalizers().iter().filter(|other| *other != name).cloned().collect(),
+        ) {
             Some(patch) => self.patch(object, patch).await,
             None => Ok(object.clone()),
         }
@@ -70,7 +73,7 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
         F: Fn(V, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Progress, Failure>> + Send + 'static,
     {
-        self.with_finalizer(name, Held::Always, finalize)
+        self.with_finalizer(name, FinalizerPolicy::Always, finalize)
     }
 
     /// As [`finalizer`](Self::finalizer), for objects that have something to clean up only at times. The reconciler
@@ -82,31 +85,31 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
         F: Fn(V, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Progress, Failure>> + Send + 'static,
     {
-        self.with_finalizer(name, Held::WhenSet, finalize)
+        self.with_finalizer(name, FinalizerPolicy::WhenSet, finalize)
     }
 
-    fn with_finalizer<F, Fut>(mut self, name: &str, held: Held, finalize: F) -> Self
+    fn with_finalizer<F, Fut>(mut self, name: &str, policy: FinalizerPolicy, finalize: F) -> Self
     where
         F: Fn(V, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Progress, Failure>> + Send + 'static,
     {
-        if self.sort.finalizer.is_some() {
-            self.refuse("it has two finalizers; give each to a subroutine of a lifecycle");
+        if self.variant.finalizer.is_some() {
+            self.set_config_error("it has two finalizers; give each to a subroutine of a lifecycle");
         }
         let names = [name.to_owned()];
-        self.will_finalize(names.to_vec());
-        let finalizer = Arc::new(Finalizer { view: self.sort.trigger.view.clone(), names, finalize });
-        self.sort.finalizer = Some(Arc::new(move |object, context| {
+        self.register_finalizers(names.to_vec());
+        let finalizer = Arc::new(Finalizer { view: self.variant.trigger.view.clone(), names, finalize });
+        self.variant.finalizer = Some(Arc::new(move |object, context| {
             let finalizer = finalizer.clone();
             let needs_clean_up = |object: &V| {
                 is_deleting(object) && finalizer.names.iter().any(|name| object.finalizers().contains(name))
             };
-            if held == Held::WhenSet && !object.as_ref().is_some_and(needs_clean_up) {
+            if policy == FinalizerPolicy::WhenSet && !object.as_ref().is_some_and(needs_clean_up) {
                 return async { Ok(Continue(object)) }.boxed();
             }
             async move {
                 let Finalizer { view, names, finalize } = &*finalizer;
-                hold(view, names, finalize, object, context).await
+                handle_finalizers(view, names, finalize, object, context).await
             }
             .boxed()
         }));
@@ -114,20 +117,22 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
     }
 
     /// Checks the names, and makes sure that the deletion of an object with one of them is seen.
-    pub(crate) fn will_finalize(&mut self, names: Vec<String>) {
+    pub(crate) fn register_finalizers(&mut self, names: Vec<String>) {
         if let Some(name) = names.iter().find(|name| !name.contains('/') || !is_qualified_name(name)) {
-            self.refuse(format!("{name:?} is not a valid finalizer; write it like example.com/clean-up"));
+            self.set_config_error(format!(
+                "{name:?} is not a valid finalizer; write it like example.com/clean-up"
+            ));
         }
         if !names.is_empty() {
-            self.needs.add(Right::to([Verb::Get, Verb::Patch], &self.sort.trigger.view));
+            self.needs.add(Right::to([Verb::Get, Verb::Patch], &self.variant.trigger.view));
         }
-        self.sort.finalizers.extend(names.clone());
-        self.always_on_deletion(move |finalizer| names.iter().any(|name| name == finalizer));
+        self.variant.finalizers.extend(names.clone());
+        self.always_wake_on_deletion(move |finalizer| names.iter().any(|name| name == finalizer));
     }
 
     /// Lets the deletion of an object with one of our finalizers bypass the predicates.
-    pub(crate) fn always_on_deletion(&mut self, is_ours: impl Fn(&str) -> bool + Send + Sync + 'static) {
-        self.sort.trigger.always(move |change| {
+    pub(crate) fn always_wake_on_deletion(&mut self, is_ours: impl Fn(&str) -> bool + Send + Sync + 'static) {
+        self.variant.trigger.always_wake_on(move |change| {
             let held =
                 |object: &V| is_deleting(object) && object.finalizers().iter().any(|name| is_ours(name));
             match change {
@@ -140,7 +145,7 @@ impl<V: Cached + Resource> ControllerBuilder<Objects<V>> {
 }
 
 /// Adds the finalizers to a live object. For an object that is being deleted, runs `finalize` and then removes them.
-async fn hold<V, F, Fut>(
+async fn handle_finalizers<V, F, Fut>(
     view: &View<V>,
     names: &[String],
     finalize: &F,
@@ -159,15 +164,15 @@ where
             held => Continue(Some(held?)),
         });
     }
-    if context.clean_up_waits_for().get().is_none()
+    if context.pending_children().get().is_none()
         && names.iter().any(|name| object.finalizers().contains(name))
     {
         let outcome = finalize(object.clone(), context.clone()).await;
-        let progress = outcome.inspect_err(|_| keep_trying(&context))?;
+        let progress = outcome.inspect_err(|_| schedule_clean_up_retry(&context))?;
         if !progress.is_done() {
             return Ok(Break(progress.next));
         }
-        remove(&context, view, &object, names).await.inspect_err(|_| keep_trying(&context))?;
+        remove(&context, view, &object, names).await.inspect_err(|_| schedule_clean_up_retry(&context))?;
     }
     Ok(Break(Next::on_change()))
 }
@@ -176,7 +181,7 @@ pub(crate) fn is_deleting(object: &impl Resource) -> bool {
     object.meta().deletion_timestamp.is_some()
 }
 
-pub(crate) fn keep_trying(context: &Context) {
+pub(crate) fn schedule_clean_up_retry(context: &Context) {
     context.wake_after(SLOW_RETRY);
 }
 
@@ -194,8 +199,8 @@ pub(crate) async fn add<V: Cached + Resource>(
             finalizers.push(name.clone());
         }
     }
-    match patch(object, finalizers) {
-        Some(patch) => context.send(view, object, None, patch).await,
+    match finalizers_patch(object, finalizers) {
+        Some(patch) => context.send_patch(view, object, None, patch).await,
         None => Ok(object.clone()),
     }
 }
@@ -208,14 +213,17 @@ pub(crate) async fn remove<V: Cached + Resource>(
     names: &[String],
 ) -> Result<Option<V>, Error> {
     let without = |object: &V| {
-        Ok(patch(object, object.finalizers().iter().filter(|name| !names.contains(name)).cloned().collect()))
+        Ok(finalizers_patch(
+            object,
+            object.finalizers().iter().filter(|name| !names.contains(name)).cloned().collect(),
+        ))
     };
-    match context.rewrite(view, object, None, without).await {
+    match context.patch_with_retry(view, object, None, without).await {
         Err(error) if error.is_not_found() => Ok(None),
         outcome => outcome.map(Some),
     }
 }
 
-fn patch(object: &impl Resource, finalizers: Vec<String>) -> Option<Value> {
+fn finalizers_patch(object: &impl Resource, finalizers: Vec<String>) -> Option<Value> {
     (object.finalizers() != finalizers).then(|| json!({ "metadata": { "finalizers": finalizers } }))
 }

@@ -44,7 +44,7 @@ pub(super) struct Follows<K> {
 /// The keys that follow one source.
 pub(super) struct Followers<K> {
     queue: Arc<ClusterQueue<K>>,
-    of: Mutex<HashMap<Interest, HashSet<K>>>,
+    by_interest: Mutex<HashMap<Interest, HashSet<K>>>,
 }
 
 impl<K: QueueKey> Follows<K> {
@@ -60,23 +60,23 @@ impl<K: QueueKey> Follows<K> {
         subscribe: impl FnOnce(Arc<Followers<K>>) -> Subscription,
     ) {
         let (followers, _) = self.sources.entry(followed.0.clone()).or_insert_with(|| {
-            let followers = Arc::new(Followers { queue: self.queue.clone(), of: Mutex::default() });
+            let followers = Arc::new(Followers { queue: self.queue.clone(), by_interest: Mutex::default() });
             (followers.clone(), subscribe(followers))
         });
-        followers.of.lock().entry(followed.1.clone()).or_default().insert(follower.clone());
+        followers.by_interest.lock().entry(followed.1.clone()).or_default().insert(follower.clone());
         self.by_follower.entry(follower.clone()).or_default().insert(followed);
     }
 
     /// Drops what `follower` no longer asks for, and unsubscribes from sources that no key follows.
     pub(super) fn keep_only(&mut self, follower: &K, kept: HashSet<Followed>) {
-        for (source, name) in self.by_follower.remove(follower).unwrap_or_default().difference(&kept) {
+        for (source, interest) in self.by_follower.remove(follower).unwrap_or_default().difference(&kept) {
             let Some((followers, _)) = self.sources.get(source) else { continue };
-            let mut of = followers.of.lock();
-            if of.get_mut(name).is_some_and(|keys| keys.remove(follower) && keys.is_empty()) {
-                of.remove(name);
+            let mut by_interest = followers.by_interest.lock();
+            if by_interest.get_mut(interest).is_some_and(|keys| keys.remove(follower) && keys.is_empty()) {
+                by_interest.remove(interest);
             }
-            let unused = of.is_empty();
-            drop(of);
+            let unused = by_interest.is_empty();
+            drop(by_interest);
             if unused {
                 self.sources.remove(source);
             }
@@ -89,14 +89,14 @@ impl<K: QueueKey> Follows<K> {
 
 impl<K: QueueKey> Followers<K> {
     fn wake(&self, interests: &[Interest]) {
-        let of = self.of.lock();
-        for key in interests.iter().filter_map(|interest| of.get(interest)).flatten() {
+        let by_interest = self.by_interest.lock();
+        for key in interests.iter().filter_map(|interest| by_interest.get(interest)).flatten() {
             self.queue.wake(key.clone(), Priority::Fresh);
         }
     }
 
     fn wake_all(&self) {
-        for key in self.of.lock().values().flatten() {
+        for key in self.by_interest.lock().values().flatten() {
             self.queue.wake(key.clone(), Priority::Background);
         }
     }

@@ -128,7 +128,7 @@ impl<K: QueueKey> AnyController for TypedController<K> {
                 stop: control.stop.clone(),
                 attachments: self.attachments.clone(),
                 follows: Mutex::new(Follows::new(wiring.default_queue.clone())),
-                read: Mutex::default(),
+                read_stores: Mutex::default(),
             });
             let cluster = cluster.clone();
             let on_report = self.on_report.clone();
@@ -137,9 +137,9 @@ impl<K: QueueKey> AnyController for TypedController<K> {
         let stores = wiring.stores.clone();
         // In a cluster where the controller only watches, a recovered watch maps its objects again. A controller of
         // events never resyncs, since that would invent events.
-        let is_of_events = wiring.default_queue.backlog.get().is_some();
+        let is_event_controller = wiring.default_queue.backlog.get().is_some();
         let resync =
-            resync.unwrap_or(if is_of_events { Resyncs::Never } else { Resyncs::ByMappingEverything });
+            resync.unwrap_or(if is_event_controller { Resyncs::Never } else { Resyncs::ByMappingEverything });
         let running = Running { settings: self.settings.clone(), wiring, worker, resync, _open: open };
         let stop = control.stop.clone();
         let alive = control.instances.subscribe();
@@ -171,13 +171,13 @@ impl<K: QueueKey> Running<K> {
         let Self { settings, wiring, worker, .. } = self;
         let stores = || wiring.stores.iter().chain(&wiring.optional_stores);
         for store in stores() {
-            store.tried().await;
+            store.wait_for_first_attempt().await;
         }
         // A mapper may have peeked into a store that was not filled yet.
         if worker.is_some() && matches!(self.resync, Resyncs::ByMappingEverything) && stores().count() > 1 {
             self.queue_everything();
         }
-        let mut outside =
+        let mut stream_keys =
             stream::select_all(streams.into_iter().map(|keys| AssertUnwindSafe(keys).catch_unwind()));
         let mut resync = Box::pin(sleep(jittered(settings.resync)));
         loop {
@@ -186,7 +186,7 @@ impl<K: QueueKey> Running<K> {
                     passes.extend(worker.clone().map(|worker| worker.work(job)));
                 }
                 Some(_) = passes.join_next() => {}
-                Some(key) = outside.next() => {
+                Some(key) = stream_keys.next() => {
                     match key {
                         Ok(key) => wiring.router.wake_or_park("", key),
                         Err(_) => tracing::error!(controller = settings.name, "a stream of keys panicked, and has ended"),

@@ -39,7 +39,7 @@ impl<K: QueueKey> ControllerBuilder<Keys, K> {
         Fut: Future<Output = Result<Next, Failure>> + Send + 'static,
     {
         if !self.streams.is_empty() && !self.settings.clusters.includes("") {
-            self.refuse(
+            self.set_config_error(
                 "a stream's keys go to the local cluster, where it does not run; use Handle::enqueue_in",
             );
         }

@@ -45,7 +45,7 @@ impl<K: Clone + Debug + Eq + Hash + Send + Sync + 'static> QueueKey for K {}
 
 /// Where a controller runs if several replicas share the fleet.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Scope {
+pub(crate) enum ReplicaScope {
     /// On the leader, including the controller's work in the members.
     Leader,
     /// On every replica in the local cluster. The controller's work in a member is done by that member's replica.
@@ -85,7 +85,7 @@ pub(crate) struct Settings {
 pub struct Controller {
     /// The controller itself, then its helper controllers.
     parts: Vec<Box<dyn AnyController>>,
-    scope: Scope,
+    scope: ReplicaScope,
     pub(crate) needs: Needs,
     control: Arc<Control>,
     config_error: Option<String>,
@@ -134,16 +134,16 @@ impl Controller {
         &self.control
     }
 
-    pub(crate) fn scope(&self) -> Scope {
+    pub(crate) fn scope(&self) -> ReplicaScope {
         self.scope
     }
 
     /// Whether the controller also works in or watches the members of other replicas.
     pub(crate) fn needs_all_members(&self) -> bool {
         self.parts.iter().any(|part| match self.scope {
-            Scope::Leader => part.works_in_members() || part.watches_members(),
-            Scope::EveryReplica => false,
-            Scope::Sharded => part.watches_members(),
+            ReplicaScope::Leader => part.works_in_members() || part.watches_members(),
+            ReplicaScope::EveryReplica => false,
+            ReplicaScope::Sharded => part.watches_members(),
         })
     }
 

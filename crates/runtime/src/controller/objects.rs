@@ -22,7 +22,7 @@ use crate::{
 pub(crate) type Flow<V> = Result<ControlFlow<Next, Option<V>>, Failure>;
 type Stage<V> = Arc<dyn Fn(Option<V>, Context) -> BoxFuture<'static, Flow<V>> + Send + Sync>;
 type Accepts<V> = Arc<dyn Fn(&V) -> bool + Send + Sync>;
-type OnDeclined = Arc<dyn Fn(&Key) + Send + Sync>;
+type OnFilteredOut = Arc<dyn Fn(&Key) + Send + Sync>;
 type OnDeleted = Arc<dyn Fn(Context) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
 
 /// The type of controller that [`Controller::of`] builds: it brings each object of a view to its desired state.
@@ -34,7 +34,7 @@ pub struct Objects<V> {
     /// A filter. The controller ignores the objects that fail it.
     pub(crate) accepts: Option<Accepts<V>>,
     /// Called for each object that `accepts` rejects.
-    pub(crate) on_declined: Vec<OnDeclined>,
+    pub(crate) on_filtered_out: Vec<OnFilteredOut>,
     /// The finalizers of the `finalize` function or of a lifecycle's subroutines.
     pub(crate) finalizers: Vec<String>,
     /// The finalizer prefix of each set of remote children.
@@ -49,7 +49,7 @@ impl<V> Objects<V> {
             stages: Vec::new(),
             finalizer: None,
             accepts: None,
-            on_declined: Vec::new(),
+            on_filtered_out: Vec::new(),
             finalizers: Vec::new(),
             remote_prefixes: Vec::new(),
             on_deleted: None,
@@ -64,7 +64,7 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
     /// The child may belong to an earlier owner of that name, so compare the UID before acting on it.
     pub fn owns<C: Cached + Resource>(mut self, children: impl Into<Trigger<C>>) -> Self {
         let children = children.into();
-        let owners = self.sort.trigger.view.clone();
+        let owners = self.variant.trigger.view.clone();
         self.needs.watch(None, &children.view);
         let wire = move |wiring: &mut Wiring<Key>| {
             let cluster = wiring.cluster.clone();
@@ -97,7 +97,7 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
         F: Fn(Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        self.sort.on_deleted = Some(Arc::new(move |context| on_deleted(context).boxed()));
+        self.variant.on_deleted = Some(Arc::new(move |context| on_deleted(context).boxed()));
         self
     }
 
@@ -109,34 +109,43 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
         F: Fn(V, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<Next, Failure>> + Send + 'static,
     {
-        let mut held = self
-            .sort
+        let mut taken_prefixes = self
+            .variant
             .finalizers
             .iter()
             .filter_map(|name| Some(name.split_once('/')?.0))
             .collect::<HashSet<_>>();
-        if let Some(prefix) = self.sort.remote_prefixes.iter().find(|prefix| !held.insert(prefix)).cloned() {
-            self.refuse(format!(
+        if let Some(prefix) =
+            self.variant.remote_prefixes.iter().find(|prefix| !taken_prefixes.insert(prefix)).cloned()
+        {
+            self.set_config_error(format!(
                 "the finalizers under {prefix}/ belong to one set of children; move the others"
             ));
         }
-        let Objects { stages, finalizer, accepts, on_declined, on_deleted, .. } = &self.sort;
+        let Objects { stages, finalizer, accepts, on_filtered_out, on_deleted, .. } = &self.variant;
         let steps = Arc::new(Steps {
             accepts: accepts.clone(),
-            on_declined: on_declined.clone(),
+            on_filtered_out: on_filtered_out.clone(),
             stages: stages.iter().chain(finalizer).cloned().collect(),
             reconcile,
             on_deleted: on_deleted.clone(),
         });
         self.finish(move |objects, wiring| {
             let store = wiring.cluster.store(&objects.trigger.view);
-            let own = Arc::new(Own { trigger: objects.trigger.clone(), queue: wiring.default_queue.clone() });
-            wiring.listen(store.clone(), own.clone());
+            let listener = Arc::new(ObjectListener {
+                trigger: objects.trigger.clone(),
+                queue: wiring.default_queue.clone(),
+            });
+            wiring.listen(store.clone(), listener.clone());
             let reader = store.peek();
             let steps = steps.clone();
             let queue_all = move || {
-                for key in reader.keys(None).into_iter().filter(|key| own.trigger.admits(&reader, key)) {
-                    own.queue.wake(key, Priority::Background);
+                for key in reader
+                    .keys(None)
+                    .into_iter()
+                    .filter(|key| listener.trigger.accepts_existing(&reader, key))
+                {
+                    listener.queue.wake(key, Priority::Background);
                 }
             };
             let pass = move |context| steps.clone().run(store.clone(), context).boxed();
@@ -146,12 +155,12 @@ impl<V: Cached> ControllerBuilder<Objects<V>> {
 }
 
 /// Queues the changed object itself.
-struct Own<V> {
+struct ObjectListener<V> {
     trigger: Trigger<V>,
     queue: Arc<ClusterQueue<Key>>,
 }
 
-impl<V: Cached> Listener<V> for Own<V> {
+impl<V: Cached> Listener<V> for ObjectListener<V> {
     fn changed(&self, notification: &Notification<'_, V>) {
         if self.trigger.passes(notification) {
             self.queue.wake(notification.key.clone(), priority(notification));
@@ -161,7 +170,7 @@ impl<V: Cached> Listener<V> for Own<V> {
 
 struct Steps<V, F> {
     accepts: Option<Accepts<V>>,
-    on_declined: Vec<OnDeclined>,
+    on_filtered_out: Vec<OnFilteredOut>,
     stages: Vec<Stage<V>>,
     reconcile: F,
     on_deleted: Option<OnDeleted>,
@@ -176,7 +185,7 @@ where
     async fn run(self: Arc<Self>, store: Store<V>, context: Context) -> Result<Next, Failure> {
         let mut object = read(&store, context.key()).await?;
         if object.as_ref().zip(self.accepts.as_ref()).is_some_and(|(object, accepts)| !accepts(object)) {
-            self.on_declined.iter().for_each(|tell| tell(context.key()));
+            self.on_filtered_out.iter().for_each(|callback| callback(context.key()));
             return Ok(Next::on_change());
         }
         for stage in &self.stages {

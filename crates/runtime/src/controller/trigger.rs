@@ -53,7 +53,7 @@ impl<V: Cached> Trigger<V> {
         self
     }
 
-    pub(crate) fn always(&mut self, passes: impl Fn(&Change<'_, V>) -> bool + Send + Sync + 'static) {
+    pub(crate) fn always_wake_on(&mut self, passes: impl Fn(&Change<'_, V>) -> bool + Send + Sync + 'static) {
         self.overrides.push(Arc::new(passes));
     }
 
@@ -63,7 +63,7 @@ impl<V: Cached> Trigger<V> {
     }
 
     /// Whether the object would be queued if the controller started now.
-    pub(super) fn admits(&self, reader: &Reader<V>, key: &Key) -> bool {
+    pub(super) fn accepts_existing(&self, reader: &Reader<V>, key: &Key) -> bool {
         let passes = |object: V| self.accepts(&Change::Created(&object));
         self.predicates.is_empty()
             || reader

@@ -42,15 +42,15 @@ pub(super) type Wire<K> = Box<dyn Fn(&mut Wiring<K>) + Send + Sync>;
 
 /// A store with its type erased, for waiting until it has synced.
 pub(crate) trait AnyStore: Send + Sync {
-    fn tried(&self) -> BoxFuture<'_, ()>;
+    fn wait_for_first_attempt(&self) -> BoxFuture<'_, ()>;
     fn synced(&self) -> BoxFuture<'_, ()>;
     fn has_synced(&self) -> bool;
     fn last_outcome(&self) -> Option<Result<(), Error>>;
 }
 
 impl<V: Cached> AnyStore for Store<V> {
-    fn tried(&self) -> BoxFuture<'_, ()> {
-        Store::tried(self).boxed()
+    fn wait_for_first_attempt(&self) -> BoxFuture<'_, ()> {
+        Store::wait_for_first_attempt(self).boxed()
     }
 
     fn synced(&self) -> BoxFuture<'_, ()> {
@@ -105,7 +105,7 @@ impl<K: QueueKey> Wiring<K> {
         let default_queue = self.default_queue.clone();
         let resync = self.resync.clone();
         let mapped: Arc<dyn Listener<V>> =
-            Arc::new(Mapped { trigger: trigger.clone(), map, router, default_queue, resync });
+            Arc::new(MappingListener { trigger: trigger.clone(), map, router, default_queue, resync });
         self.listen(store.clone(), mapped.clone());
         if trigger.is_optional {
             self.optional_stores.extend(self.stores.pop());
@@ -131,7 +131,7 @@ pub(super) fn priority<V>(notification: &Notification<'_, V>) -> Priority {
 }
 
 /// Queues the keys that a changed object maps to.
-struct Mapped<V, K, F> {
+struct MappingListener<V, K, F> {
     trigger: Trigger<V>,
     map: F,
     router: Arc<Router<K>>,
@@ -139,7 +139,7 @@ struct Mapped<V, K, F> {
     resync: Arc<Resync>,
 }
 
-impl<V: Cached, K: QueueKey, F: Fn(&V) -> Vec<K> + Send + Sync> Listener<V> for Mapped<V, K, F> {
+impl<V: Cached, K: QueueKey, F: Fn(&V) -> Vec<K> + Send + Sync> Listener<V> for MappingListener<V, K, F> {
     fn changed(&self, notification: &Notification<'_, V>) {
         if !self.trigger.passes(notification) {
             return;

@@ -35,7 +35,7 @@ impl<K: QueueKey> Worker<K> {
         self.metrics.queue_time.observe(waited.as_secs_f64());
         let started = Instant::now();
         let context = Context::new(key.clone(), self.cluster.clone(), self.shared.clone());
-        let outcome = self.guarded(context.clone()).instrument(span.clone()).await;
+        let outcome = self.run_pass(context.clone()).instrument(span.clone()).await;
         let took = started.elapsed().as_secs_f64();
         self.metrics.reconcile_time.observe(took);
         self.metrics.work_time.observe(took);
@@ -71,7 +71,7 @@ impl<K: QueueKey> Worker<K> {
     }
 
     /// Runs the pass, turning a panic or an overrun into a failure.
-    async fn guarded(&self, context: Context<K>) -> Result<Next, Failure> {
+    async fn run_pass(&self, context: Context<K>) -> Result<Next, Failure> {
         let pass = AssertUnwindSafe(async { (self.pass)(context).await }).catch_unwind();
         let limit = self.shared.settings.timeout.unwrap_or(Duration::MAX);
         match tokio::time::timeout(limit, pass).await {
@@ -113,8 +113,8 @@ impl<K: QueueKey> Worker<K> {
         let cause = failure.cluster_error();
         // Do not wait for the cluster if the key has a backlog or a timer: an event would be lost, or a deletion
         // would stall unnoticed.
-        let may_rest = self.shared.queue.backlog.get().is_none() && context.timer().is_none();
-        if may_rest && let Some(Error::UnknownCluster(name)) = &cause {
+        let may_wait_for_cluster = self.shared.queue.backlog.get().is_none() && context.timer().is_none();
+        if may_wait_for_cluster && let Some(Error::UnknownCluster(name)) = &cause {
             tracing::debug!(error = %failure, "waiting for the cluster to join");
             metrics.succeeded.inc();
             context.follow_fleet(Some(name));
@@ -141,7 +141,7 @@ impl<K: QueueKey> Worker<K> {
         }
         metrics.retries.inc();
         // An outage is logged once by the probe, not once per object.
-        if cause.as_ref().is_some_and(Error::is_conflict) || self.cluster.monitor().is_lost() {
+        if cause.as_ref().is_some_and(Error::is_conflict) || self.cluster.monitor().is_unreachable() {
             tracing::debug!(error = %failure, "reconcile failed; retrying");
         } else {
             tracing::warn!(error = %failure, "reconcile failed; retrying");

@@ -13,10 +13,11 @@ use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{Context, QueueKey};
-use crate::{Backoff, Cached, Error, View, key::Name, merge_patch, names::fingerprint, patch::is_within};
+use crate::{Backoff, Cached, Error, View, key::Name, merge_patch, names::fingerprint, patch::is_subset};
 
 /// Conflicts are retried quickly, since each try reads from the API server and not from the cache.
-const CONFLICTS: Backoff = Backoff::doubling(Duration::from_millis(10), Duration::from_secs(1)).attempts(5);
+const CONFLICT_BACKOFF: Backoff =
+    Backoff::doubling(Duration::from_millis(10), Duration::from_secs(1)).attempts(5);
 
 /// No object has this version, so an apply with this version can only create.
 pub(crate) const NO_VERSION: &str = "1";
@@ -40,7 +41,9 @@ impl<K: QueueKey> Context<K> {
         T: Cached + Resource<DynamicType = ()> + Serialize + DeserializeOwned,
     {
         match merge_patch(&to_json(object)?["status"], &to_json(status)?) {
-            Some(patch) => self.send(&View::all(), object, Some("status"), json!({ "status": patch })).await,
+            Some(patch) => {
+                self.send_patch(&View::all(), object, Some("status"), json!({ "status": patch })).await
+            }
             None => Ok(object.clone()),
         }
     }
@@ -54,7 +57,7 @@ impl<K: QueueKey> Context<K> {
     where
         T: Cached + Resource<DynamicType = ()> + DeserializeOwned,
     {
-        self.send(&View::all(), object, None, patch).await
+        self.send_patch(&View::all(), object, None, patch).await
     }
 
     /// Writes what `edit` changes outside the status, if anything, and returns the updated object.
@@ -70,11 +73,11 @@ impl<K: QueueKey> Context<K> {
         T: Cached + Resource<DynamicType = ()> + Serialize + DeserializeOwned,
     {
         let patch = |object: &T| {
-            let mut patch = difference(object, &edit)?;
+            let mut patch = patch_from_edit(object, &edit)?;
             patch.remove("status");
             Ok((!patch.is_empty()).then_some(patch.into()))
         };
-        self.rewrite(&View::all(), object, None, patch).await
+        self.patch_with_retry(&View::all(), object, None, patch).await
     }
 
     /// As [`update`](Self::update), for what `edit` changes in the status.
@@ -87,9 +90,9 @@ impl<K: QueueKey> Context<K> {
         T: Cached + Resource<DynamicType = ()> + Serialize + DeserializeOwned,
     {
         let patch = |object: &T| {
-            Ok(difference(object, &edit)?.remove("status").map(|status| json!({ "status": status })))
+            Ok(patch_from_edit(object, &edit)?.remove("status").map(|status| json!({ "status": status })))
         };
-        self.rewrite(&View::all(), object, Some("status"), patch).await
+        self.patch_with_retry(&View::all(), object, Some("status"), patch).await
     }
 
     /// Deletes the object. An object that is already gone is not an error.
@@ -170,7 +173,7 @@ impl<K: QueueKey> Context<K> {
             fingerprint(&[&wanted.to_string()]).into();
         // An apply that changes nothing may still give a new version, and so wake the owner again.
         if let Some(stored) = &stored
-            && is_within(&wanted, &to_json(stored)?)
+            && is_subset(&wanted, &to_json(stored)?)
         {
             return Ok(stored.clone());
         }
@@ -182,7 +185,7 @@ impl<K: QueueKey> Context<K> {
     }
 
     /// Sends the patch that `patch_for` returns. After a conflict, reads the object again and repeats.
-    pub(crate) async fn rewrite<V: Cached + Resource>(
+    pub(crate) async fn patch_with_retry<V: Cached + Resource>(
         &self,
         view: &View<V>,
         object: &V,
@@ -193,16 +196,16 @@ impl<K: QueueKey> Context<K> {
         let mut conflicts = 0;
         loop {
             let Some(patch) = patch_for(&current)? else { return Ok(current) };
-            match self.send(view, &current, subresource, patch).await {
-                Err(error) if error.is_conflict() && !CONFLICTS.gives_up(conflicts) => {}
+            match self.send_patch(view, &current, subresource, patch).await {
+                Err(error) if error.is_conflict() && !CONFLICT_BACKOFF.gives_up(conflicts) => {}
                 outcome => return outcome,
             }
-            tokio::time::sleep(CONFLICTS.delay(conflicts)).await;
+            tokio::time::sleep(CONFLICT_BACKOFF.delay(conflicts)).await;
             conflicts += 1;
             let name = object.name_any();
             let stored = self.cluster().fetch(view, object.meta().namespace.as_deref(), &name).await?;
             current = stored.filter(|stored| stored.meta().uid == object.meta().uid).ok_or_else(|| {
-                Error::as_if_refused(
+                Error::local_refusal(
                     404,
                     "NotFound",
                     &format!("{} {name} is gone", view.scope().resource.kind),
@@ -212,7 +215,7 @@ impl<K: QueueKey> Context<K> {
     }
 
     /// Sends a merge patch with the object's resourceVersion, so that it fails if the object is stale.
-    pub(crate) async fn send<V: Cached + Resource>(
+    pub(crate) async fn send_patch<V: Cached + Resource>(
         &self,
         view: &View<V>,
         object: &V,
@@ -236,7 +239,7 @@ impl<K: QueueKey> Context<K> {
         }?;
         let reply = match self.cluster().open(request).await {
             Err(error) if error.is_not_found() => {
-                return Err(self.explain_absence(view, object).await.unwrap_or(error));
+                return Err(self.explain_not_found(view, object).await.unwrap_or(error));
             }
             reply => reply?.collect().await?.to_bytes(),
         };
@@ -245,7 +248,7 @@ impl<K: QueueKey> Context<K> {
     }
 
     /// Returns a better error if a write's 404 does not mean that the object is gone, as callers would assume.
-    async fn explain_absence<V: Cached + Resource>(&self, view: &View<V>, object: &V) -> Option<Error> {
+    async fn explain_not_found<V: Cached + Resource>(&self, view: &View<V>, object: &V) -> Option<Error> {
         let name = Name::new(object.meta().namespace.as_deref(), &object.name_any());
         match self.cluster().fetch_existing(view, &name).await {
             Ok(Some(stored)) if stored.meta().uid == object.meta().uid => Some(Error::Invalid(format!(
@@ -258,7 +261,7 @@ impl<K: QueueKey> Context<K> {
     }
 }
 
-fn difference<T: Clone + Serialize>(
+fn patch_from_edit<T: Clone + Serialize>(
     object: &T,
     edit: impl Fn(&mut T),
 ) -> Result<serde_json::Map<String, Value>, Error> {

@@ -6,7 +6,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
-use super::{Fleet, Member, MemberList, Observer, Observing};
+use super::{Fleet, Member, MemberList, Observer, ObserverGuard};
 use crate::Cluster;
 
 /// With more unread names than this, the reader compares every member instead.
@@ -30,7 +30,7 @@ pub enum FleetChange {
 pub struct FleetChanges {
     member_list: watch::Receiver<Arc<MemberList>>,
     unread: Arc<Unread>,
-    _observing: Observing,
+    _observer: ObserverGuard,
     seen: HashMap<String, Seen>,
     pending: VecDeque<FleetChange>,
 }
@@ -64,7 +64,7 @@ impl FleetChanges {
         unread.changed(None);
         Self {
             member_list: fleet.0.member_list.subscribe(),
-            _observing: fleet.observe(None, unread.clone()),
+            _observer: fleet.observe(None, unread.clone()),
             unread,
             seen: HashMap::new(),
             pending: VecDeque::new(),

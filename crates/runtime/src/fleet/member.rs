@@ -13,7 +13,7 @@ use crate::{Cluster, Error, Health, conditions::Stamp};
 #[derive(Clone, Debug)]
 pub struct Member {
     name: Arc<str>,
-    found: Instant,
+    found_at: Instant,
     pub(super) cluster: Option<Cluster>,
     pub(super) problem: Option<Error>,
     /// `None` if the member joined directly.
@@ -42,7 +42,7 @@ impl Member {
     pub(super) fn new(name: Arc<str>, provider: Option<Arc<str>>) -> Self {
         Self {
             name,
-            found: Instant::now(),
+            found_at: Instant::now(),
             cluster: None,
             problem: None,
             provider,
@@ -108,7 +108,7 @@ impl Member {
     }
 
     pub(crate) fn age(&self) -> Duration {
-        self.found.elapsed()
+        self.found_at.elapsed()
     }
 
     /// Whether the member has a connection or a [problem](Self::problem). Until then it waits for its turn to be

@@ -28,7 +28,7 @@ pub use self::{
     replicas::{Replica, Replicas},
 };
 pub(crate) use self::{
-    observers::{Observer, Observing},
+    observers::{Observer, ObserverGuard},
     replicas::Group,
 };
 use crate::{
@@ -87,7 +87,7 @@ struct Claim {
 const CONCURRENT_JOINS: usize = 64;
 /// How long a pass waits for a member that is connecting. This is enough to build a client, and short enough that a
 /// hung credential plugin does not matter.
-const CONNECTING: Duration = Duration::from_secs(1);
+const CONNECT_WAIT: Duration = Duration::from_secs(1);
 
 impl Fleet {
     pub(crate) fn new(local: Cluster) -> Self {
@@ -114,7 +114,7 @@ impl Fleet {
     /// If the name is empty or belongs to a provider, or the credentials cannot be loaded. The fleet is then unchanged.
     pub async fn join(&self, name: &str, config: Config) -> Result<Cluster, Error> {
         let link = self.0.local.link_to(config, Trust::Full).await?;
-        self.admit(&self.claim(name, None)?, link).ok_or_else(|| Error::UnknownCluster(name.to_owned()))
+        self.set_link(&self.claim(name, None)?, link).ok_or_else(|| Error::UnknownCluster(name.to_owned()))
     }
 
     /// Removes a member that [joined](Self::join), and returns whether such a member existed.
@@ -162,7 +162,7 @@ impl Fleet {
     }
 
     /// `None` follows every member.
-    pub(crate) fn observe(&self, member: Option<&str>, observer: Arc<dyn Observer>) -> Observing {
+    pub(crate) fn observe(&self, member: Option<&str>, observer: Arc<dyn Observer>) -> ObserverGuard {
         self.0.observers.add(member, observer)
     }
 
@@ -178,7 +178,7 @@ impl Fleet {
     }
 
     /// Waits until the fleet is [complete](Self::is_complete), unless a provider is known to be failing.
-    pub(crate) async fn complete(&self) -> Result<Arc<MemberList>, Error> {
+    pub(crate) async fn wait_until_complete(&self) -> Result<Arc<MemberList>, Error> {
         let decided = |member_list: &MemberList| {
             member_list.unlisted.is_empty() || member_list.unlisted.values().any(Option::is_some)
         };
@@ -191,14 +191,14 @@ impl Fleet {
     }
 
     /// As [`get`](Self::get), but waits for a member that is still being listed or connected.
-    pub(crate) async fn find(&self, name: &str) -> Result<Cluster, Error> {
+    pub(crate) async fn get_or_wait(&self, name: &str) -> Result<Cluster, Error> {
         if let Err(Error::UnknownCluster(_)) = self.get(name) {
-            self.complete().await?;
+            self.wait_until_complete().await?;
         }
         if self.member(name).is_some_and(|member| !member.was_tried()) {
-            self.need(name);
+            self.keep_connected(name);
             self.connect_first(name);
-            self.wait_for(CONNECTING, |member_list| {
+            self.wait_for(CONNECT_WAIT, |member_list| {
                 member_list.members.get(name).is_none_or(Member::was_tried)
             })
             .await;
@@ -207,7 +207,7 @@ impl Fleet {
     }
 
     /// Waits for a slot to connect in. Thousands of handshakes at once would all time out.
-    async fn turn_to_connect(&self, claim: &Claim) -> Slot<'_> {
+    async fn wait_for_connect_slot(&self, claim: &Claim) -> Slot<'_> {
         let signals = self.member(&claim.name).map(|member| member.signals).unwrap_or_default();
         let urgent = async {
             signals.is_urgent.notified().await;
@@ -219,10 +219,14 @@ impl Fleet {
         }
     }
 
-    async fn wait_for(&self, time_limit: Duration, holds: impl Fn(&MemberList) -> bool) -> Arc<MemberList> {
+    async fn wait_for(
+        &self,
+        time_limit: Duration,
+        condition: impl Fn(&MemberList) -> bool,
+    ) -> Arc<MemberList> {
         let mut member_list = self.0.member_list.subscribe();
-        let _ =
-            tokio::time::timeout(time_limit, member_list.wait_for(|member_list| holds(member_list))).await;
+        let _ = tokio::time::timeout(time_limit, member_list.wait_for(|member_list| condition(member_list)))
+            .await;
         self.member_list()
     }
 
@@ -279,8 +283,8 @@ impl Fleet {
     }
 
     /// Connects the member through `link`. Returns `None` if the claim has ended.
-    fn admit(&self, claim: &Claim, link: Link) -> Option<Cluster> {
-        let mut admitted = None;
+    fn set_link(&self, claim: &Claim, link: Link) -> Option<Cluster> {
+        let mut connected = None;
         let mut relinked = false;
         self.edit_claimed(claim, |member| {
             let cluster = match member.cluster.take() {
@@ -300,15 +304,15 @@ impl Fleet {
             };
             member.cluster = Some(cluster.clone());
             member.problem = None;
-            admitted = Some(cluster);
+            connected = Some(cluster);
             true
         });
         // Reconnect outside the member list's lock. A mapper may be waiting for that lock while it holds a store's
         // lock.
-        if relinked && let Some(cluster) = &admitted {
+        if relinked && let Some(cluster) = &connected {
             cluster.reconnect();
         }
-        admitted
+        connected
     }
 
     fn on_health_change(&self, name: &Arc<str>) -> Box<dyn Fn() + Send + Sync> {
@@ -324,7 +328,7 @@ impl Fleet {
         })
     }
 
-    fn label(&self, name: &str, provider: &Arc<str>, labels: BTreeMap<String, String>) {
+    fn set_labels(&self, name: &str, provider: &Arc<str>, labels: BTreeMap<String, String>) {
         let differs =
             |member: &Member| member.provider.as_ref() == Some(provider) && *member.labels != labels;
         if self.member(name).as_ref().is_some_and(differs) {
@@ -337,7 +341,7 @@ impl Fleet {
     }
 
     /// Records why the member's newest configuration is not in use. Returns whether the reason changed.
-    fn refuse(&self, claim: &Claim, problem: &Error) -> bool {
+    fn set_problem(&self, claim: &Claim, problem: &Error) -> bool {
         self.edit_claimed(claim, |member| {
             member
                 .problem
@@ -380,9 +384,9 @@ mod tests {
         let link = async || fleet.local().link_to(config(port), Trust::Full).await.unwrap();
 
         let [earlier, later] = [(); 2].map(|()| fleet.claim("edge", None).unwrap());
-        assert!(fleet.admit(&earlier, link().await).is_none());
-        assert!(fleet.admit(&later, link().await).is_some());
+        assert!(fleet.set_link(&earlier, link().await).is_none());
+        assert!(fleet.set_link(&later, link().await).is_some());
         fleet.leave("edge");
-        assert!(fleet.admit(&later, link().await).is_none() && fleet.members().is_empty());
+        assert!(fleet.set_link(&later, link().await).is_none() && fleet.members().is_empty());
     }
 }

@@ -20,7 +20,7 @@ pub(super) struct Observers(Arc<Mutex<ByMember>>);
 type ByMember = HashMap<String, Vec<Arc<dyn Observer>>>;
 
 /// Keeps an observer subscribed until dropped.
-pub(crate) struct Observing {
+pub(crate) struct ObserverGuard {
     observers: Observers,
     member: String,
     observer: Arc<dyn Observer>,
@@ -28,10 +28,10 @@ pub(crate) struct Observing {
 
 impl Observers {
     /// `None` follows every member.
-    pub(super) fn add(&self, member: Option<&str>, observer: Arc<dyn Observer>) -> Observing {
+    pub(super) fn add(&self, member: Option<&str>, observer: Arc<dyn Observer>) -> ObserverGuard {
         let member = member.unwrap_or(EVERY_MEMBER).to_owned();
         self.0.lock().entry(member.clone()).or_default().push(observer.clone());
-        Observing { observers: self.clone(), member, observer }
+        ObserverGuard { observers: self.clone(), member, observer }
     }
 
     pub(super) fn notify(&self, member: Option<&str>) {
@@ -50,7 +50,7 @@ impl Observers {
     }
 }
 
-impl Drop for Observing {
+impl Drop for ObserverGuard {
     fn drop(&mut self) {
         let mut all = self.observers.0.lock();
         let Some(observers) = all.get_mut(&self.member) else { return };

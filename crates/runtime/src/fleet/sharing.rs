@@ -28,7 +28,7 @@ impl Fleet {
 
     /// Connects and disconnects members to match `replicas`. The controllers must already have stopped in the members
     /// that move away.
-    pub(crate) fn share_with(&self, replicas: Replicas) {
+    pub(crate) fn set_replicas(&self, replicas: Replicas) {
         let before = self.0.replicas.send_replace(replicas.clone());
         let mut has_moved = before.known() != replicas.known();
         self.edit(None, |member_list| {
@@ -41,7 +41,7 @@ impl Fleet {
     }
 
     /// Keeps a member connected from now on, although another replica works in it.
-    pub(crate) fn need(&self, name: &str) {
+    pub(crate) fn keep_connected(&self, name: &str) {
         if self.member(name).is_some_and(|member| !member.is_wanted) {
             self.edit(Some(name), |member_list| {
                 let Some(member) = member_list.members.get_mut(name) else { return false };
@@ -51,8 +51,8 @@ impl Fleet {
         }
     }
 
-    /// As `need`, for every present and future member.
-    pub(crate) fn need_all(&self) {
+    /// As `keep_connected`, for every present and future member.
+    pub(crate) fn keep_all_connected(&self) {
         if !self.0.needs_all.swap(true, Ordering::Relaxed) {
             self.edit(None, |member_list| {
                 let changes = member_list.members.values_mut().map(|member| self.update_is_wanted(member));

@@ -25,7 +25,7 @@ pub(super) enum StepResult {
     NotReached,
 }
 
-pub(super) fn type_of(step: &str, deleting: bool) -> String {
+pub(super) fn condition_type(step: &str, deleting: bool) -> String {
     format!("{step}_{}", if deleting { "Finalize" } else { READY })
 }
 
@@ -40,7 +40,7 @@ pub(super) fn initialize(
     }
     stamp.set(list, READY, None, "Processing", "");
     for step in steps {
-        stamp.set(list, &type_of(&step, false), None, "Processing", "");
+        stamp.set(list, &condition_type(&step, false), None, "Processing", "");
     }
     true
 }
@@ -60,7 +60,7 @@ pub(super) fn record(
     let mut waits = Vec::new();
     let mut failure = failure.map(str::to_owned);
     for (step, result) in steps {
-        let type_ = type_of(step, deleting);
+        let type_ = condition_type(step, deleting);
         match result {
             StepResult::Done => stamp.set(list, &type_, true, "Complete", ""),
             StepResult::Waiting(reason) => {
@@ -85,7 +85,7 @@ pub(super) fn record(
 
 /// Whether the change is the status write of a pass that failed or still waits. If such a write woke the controller, a
 /// pass whose message differs each time would never back off.
-pub(super) fn only_records_delay<K: Clone + Resource>(
+pub(super) fn only_records_failure_or_wait<K: Clone + Resource>(
     change: &Change<'_, K>,
     list: fn(&mut K) -> &mut Vec<Condition>,
 ) -> bool {

@@ -96,7 +96,7 @@ pub struct Lifecycle<K, S = ()> {
 impl<K: Cached> Lifecycle<K> {
     /// A lifecycle with no subroutines yet.
     pub fn new() -> Self {
-        Self::with(Box::new(|_, _| async { Ok(()) }.boxed()))
+        Self::with_prepare(Box::new(|_, _| async { Ok(()) }.boxed()))
     }
 }
 
@@ -117,10 +117,10 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
         F: Fn(K, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<S, Failure>> + Send + 'static,
     {
-        Self::with(Box::new(move |object, context| prepare(object.clone(), context.clone()).boxed()))
+        Self::with_prepare(Box::new(move |object, context| prepare(object.clone(), context.clone()).boxed()))
     }
 
-    fn with(prepare: Prepare<K, S>) -> Self {
+    fn with_prepare(prepare: Prepare<K, S>) -> Self {
         Self {
             prepare,
             steps: Vec::new(),
@@ -225,9 +225,9 @@ impl<K: Cached, S: Send + 'static> Lifecycle<K, S> {
             if !seen.insert(name) {
                 return Some(format!("two subroutines are named {name:?}; rename one"));
             }
-            (self.conditions.is_some() && !is_qualified_name(&conditions::type_of(name, true))).then(|| {
-                format!("the subroutine name {name:?} cannot start a condition's type; use CamelCase")
-            })
+            (self.conditions.is_some() && !is_qualified_name(&conditions::condition_type(name, true))).then(
+                || format!("the subroutine name {name:?} cannot start a condition's type; use CamelCase"),
+            )
         })
     }
 }
@@ -239,29 +239,33 @@ impl<K: Cached + Resource + Serialize> ControllerBuilder<Objects<K>> {
     /// label. The manager refuses a lifecycle whose options or names cannot work.
     pub fn lifecycle<S: Send + 'static>(mut self, lifecycle: Lifecycle<K, S>) -> Controller {
         if let Some(config_error) = lifecycle.config_error() {
-            self.refuse(config_error);
+            self.set_config_error(config_error);
         }
-        if self.sort.finalizer.is_some() {
-            self.refuse("it has both a finalizer and a lifecycle; give the finalizer to a subroutine");
+        if self.variant.finalizer.is_some() {
+            self.set_config_error(
+                "it has both a finalizer and a lifecycle; give the finalizer to a subroutine",
+            );
         }
-        if lifecycle.spread.is_some() && !self.sort.remote_prefixes.is_empty() {
-            self.refuse("remote children need a pass after each restart and each change, so drop spread");
+        if lifecycle.spread.is_some() && !self.variant.remote_prefixes.is_empty() {
+            self.set_config_error(
+                "remote children need a pass after each restart and each change, so drop spread",
+            );
         }
-        self.will_finalize(lifecycle.finalizers());
+        self.register_finalizers(lifecycle.finalizers());
         if !lifecycle.read_only {
-            let objects = &self.sort.trigger.view;
+            let objects = &self.variant.trigger.view;
             self.needs.add(Right::to([Verb::Get, Verb::Patch], objects));
             self.needs.add(Right::to([Verb::Patch], objects).subresource("status"));
         }
         let runner = Arc::new(Runner {
             controller: self.settings.name.clone(),
-            view: self.sort.trigger.view.clone(),
+            view: self.variant.trigger.view.clone(),
             lifecycle,
         });
         let filter = runner.clone();
         let label = runner.clone();
-        self.sort.accepts = Some(Arc::new(move |object| label.handles(object)));
-        self.sort.trigger = self.sort.trigger.when(move |change| filter.wakes_for(change));
+        self.variant.accepts = Some(Arc::new(move |object| label.handles(object)));
+        self.variant.trigger = self.variant.trigger.when(move |change| filter.wakes_for(change));
         self.reconcile(move |object, context| runner.clone().run(object, context))
     }
 }
@@ -280,7 +284,7 @@ impl<K: Cached + Resource, S> Runner<K, S> {
                     && !self
                         .lifecycle
                         .conditions
-                        .is_some_and(|list| conditions::only_records_delay(change, list))
+                        .is_some_and(|list| conditions::only_records_failure_or_wait(change, list))
             }
         }
     }

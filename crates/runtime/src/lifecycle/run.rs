@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// A failed status write is retried within the pass, since the subroutines' status edits may be lost otherwise.
-const STATUS_WRITES: Backoff =
+const STATUS_WRITE_BACKOFF: Backoff =
     Backoff::doubling(Duration::from_millis(50), Duration::from_secs(1)).attempts(3);
 
 pub(super) struct Runner<K, S> {
@@ -39,16 +39,19 @@ struct Outcome<'a> {
 impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
     pub(super) async fn run(self: Arc<Self>, object: K, context: Context) -> Result<Next, Failure> {
         let Lifecycle { spread, refresh_label, .. } = &self.lifecycle;
-        let turn = spread.as_ref().and_then(|spread| spread.turn(&object)).filter(|_| !is_deleting(&object));
-        if let Some(turn) =
-            turn.filter(|turn| *turn > Timestamp::now() && !object.labels().contains_key(refresh_label))
+        let due = spread
+            .as_ref()
+            .and_then(|spread| spread.scheduled_time(&object))
+            .filter(|_| !is_deleting(&object));
+        if let Some(due) =
+            due.filter(|due| *due > Timestamp::now() && !object.labels().contains_key(refresh_label))
         {
-            return Ok(Next::at(turn));
+            return Ok(Next::at(due));
         }
         let name = format!("{}.Reconcile", self.controller);
         let span = tracing::info_span!("lifecycle", operator = context.component(), otel.name = name);
         self.pass(object, &context).instrument(span).await.map_err(|mut failure| {
-            failure.reported &= turn.is_none();
+            failure.reported &= due.is_none();
             failure
         })
     }
@@ -60,14 +63,17 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
             Err(error) if error.is_not_found() => return Ok(Next::with_backoff()),
             stored => stored.map_err(|error| status_write_failure(error, None))?,
         };
-        if let Some(children) = context.clean_up_waits_for().get() {
+        if let Some(children) = context.pending_children().get() {
             let Some(list) = lifecycle.conditions else { return Ok(Next::on_change()) };
             let mut object = stored.clone();
             let stamp = Stamp::new(stored.meta().generation, Timestamp::now());
             conditions::wait_for_children(list(&mut object), stamp, children);
-            return Ok(self.store(&stored, &object, false, context).await.map(|()| Next::on_change())?);
+            return Ok(self
+                .write_status(&stored, &object, false, context)
+                .await
+                .map(|()| Next::on_change())?);
         }
-        let steps = order(&lifecycle.steps, deleting, stored.finalizers());
+        let steps = steps_to_run(&lifecycle.steps, deleting, stored.finalizers());
         if deleting && steps.is_empty() {
             return Ok(Next::on_change());
         }
@@ -92,22 +98,22 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
             }
         };
         if deleting && outcome.next.is_err() {
-            finalizer::keep_trying(context);
+            finalizer::schedule_clean_up_retry(context);
         }
         if lifecycle.read_only || (deleting && object.finalizers().is_empty()) {
             return outcome.next;
         }
 
-        let turn = self.conclude(&stored, &mut object, &outcome, Timestamp::now());
-        match self.store(&stored, &object, turn.is_some(), context).await {
+        let due = self.record_outcome(&stored, &mut object, &outcome, Timestamp::now());
+        match self.write_status(&stored, &object, due.is_some(), context).await {
             Err(error) if error.is_not_found() => return outcome.next,
             Err(error) => return Err(status_write_failure(error, outcome.next.err())),
             Ok(()) => {}
         }
-        match (turn, outcome.next) {
-            (Some(turn), Ok(_)) => Ok(Next::at(turn)),
-            (turn, next) => {
-                if let Some(delay) = turn.and_then(|turn| Next::at(turn).delay) {
+        match (due, outcome.next) {
+            (Some(due), Ok(_)) => Ok(Next::at(due)),
+            (due, next) => {
+                if let Some(delay) = due.and_then(|due| Next::at(due).delay) {
                     context.wake_after(delay);
                 }
                 next
@@ -129,7 +135,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         match conditions::initialize(list(&mut object), stamp, steps) {
             true => {
                 let patch = json!({ "status": merge_patch(&status(&stored)?, &status(&object)?) });
-                context.send(&self.view, &stored, Some("status"), patch).await
+                context.send_patch(&self.view, &stored, Some("status"), patch).await
             }
             false => Ok(stored),
         }
@@ -155,7 +161,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
                 break;
             }
             if deleting && !self.lifecycle.read_only {
-                let released = released(step, &steps[position + 1..]);
+                let released = releasable_finalizers(step, &steps[position + 1..]);
                 let updated = finalizer::remove(&pass.context, &self.view, &pass.object, &released).await?;
                 let Some(updated) = updated else { break };
                 *pass.object.meta_mut() = pass.metadata_after(&updated)?;
@@ -165,7 +171,7 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
     }
 
     /// Puts the outcome in the object's status. Returns the next reconcile time, if the pass settled the object.
-    fn conclude(
+    fn record_outcome(
         &self,
         stored: &K,
         object: &mut K,
@@ -175,8 +181,8 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         let generation = stored.meta().generation;
         let deleting = is_deleting(stored);
         let failure = outcome.next.as_ref().err();
-        let lost_a_race = failure.and_then(Failure::cluster_error).is_some_and(|error| error.is_conflict());
-        if let Some(list) = self.lifecycle.conditions.filter(|_| !lost_a_race) {
+        let is_conflict = failure.and_then(Failure::cluster_error).is_some_and(|error| error.is_conflict());
+        if let Some(list) = self.lifecycle.conditions.filter(|_| !is_conflict) {
             let failure = failure.map(Failure::to_string);
             conditions::record(
                 list(object),
@@ -198,7 +204,13 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
     }
 
     /// Writes the status, and then removes the refresh label if the pass has settled the object.
-    async fn store(&self, stored: &K, object: &K, settled: bool, context: &Context) -> Result<(), Error> {
+    async fn write_status(
+        &self,
+        stored: &K,
+        object: &K,
+        settled: bool,
+        context: &Context,
+    ) -> Result<(), Error> {
         let before = status(stored)?;
         let after = status(object)?;
         // A subroutine may have written to the object, and so know a newer version.
@@ -207,39 +219,43 @@ impl<K: Cached + Resource + Serialize, S: Send + 'static> Runner<K, S> {
         let patch_for = |current: &K| match (status(current)?, merge_patch(&before, &after)) {
             (current, Some(patch)) if current == before => Ok(Some(json!({ "status": patch }))),
             (current, Some(_)) if current != after => {
-                Err(Error::as_if_refused(409, "Conflict", "the status changed during the pass"))
+                Err(Error::local_refusal(409, "Conflict", "the status changed during the pass"))
             }
             _ => Ok(None),
         };
         let mut failures = 0;
         let written = loop {
-            match context.rewrite(&self.view, &base, Some("status"), patch_for).await {
-                Err(error) if error.code() >= Some(500) && !STATUS_WRITES.gives_up(failures) => {}
+            match context.patch_with_retry(&self.view, &base, Some("status"), patch_for).await {
+                Err(error) if error.code() >= Some(500) && !STATUS_WRITE_BACKOFF.gives_up(failures) => {}
                 outcome => break outcome?,
             }
-            tokio::time::sleep(STATUS_WRITES.delay(failures)).await;
+            tokio::time::sleep(STATUS_WRITE_BACKOFF.delay(failures)).await;
             failures += 1;
         };
 
         // Keep a refresh label that was added or changed during the pass, since it asks for another pass.
         let label = &self.lifecycle.refresh_label;
-        let Some(served) = stored.labels().get(label).filter(|_| settled) else { return Ok(()) };
+        let Some(refresh_value) = stored.labels().get(label).filter(|_| settled) else { return Ok(()) };
         let unlabel = |current: &K| {
-            Ok((current.labels().get(label) == Some(served))
+            Ok((current.labels().get(label) == Some(refresh_value))
                 .then(|| json!({ "metadata": { "labels": { label: null } } })))
         };
-        context.rewrite(&self.view, &written, None, unlabel).await.map(drop)
+        context.patch_with_retry(&self.view, &written, None, unlabel).await.map(drop)
     }
 }
 
 /// The subroutines that a pass runs, in its order.
-fn order<'a, K, S>(steps: &'a [Step<K, S>], deleting: bool, finalizers: &[String]) -> Vec<&'a Step<K, S>> {
-    let is_owed = |step: &&Step<K, S>| step.finalizers.iter().any(|name| finalizers.contains(name));
-    if deleting { steps.iter().rev().filter(is_owed).collect() } else { steps.iter().collect() }
+fn steps_to_run<'a, K, S>(
+    steps: &'a [Step<K, S>],
+    deleting: bool,
+    finalizers: &[String],
+) -> Vec<&'a Step<K, S>> {
+    let has_finalizer = |step: &&Step<K, S>| step.finalizers.iter().any(|name| finalizers.contains(name));
+    if deleting { steps.iter().rev().filter(has_finalizer).collect() } else { steps.iter().collect() }
 }
 
 /// The finalizers of a finished step that none of the remaining ones needs.
-fn released<K, S>(step: &Step<K, S>, remaining: &[&Step<K, S>]) -> Vec<String> {
+fn releasable_finalizers<K, S>(step: &Step<K, S>, remaining: &[&Step<K, S>]) -> Vec<String> {
     let is_needed = |name: &&String| remaining.iter().any(|other| other.finalizers.contains(name));
     step.finalizers.iter().filter(|name| !is_needed(name)).cloned().collect()
 }

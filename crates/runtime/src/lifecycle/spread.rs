@@ -42,38 +42,38 @@ impl<K: HasSchedule> Spread<K> {
 
 impl<K: Clone + Resource> Spread<K> {
     /// The object's next reconcile time, if this generation has been settled.
-    pub(super) fn turn(&self, object: &K) -> Option<Timestamp> {
+    pub(super) fn scheduled_time(&self, object: &K) -> Option<Timestamp> {
         let mut copy = object.clone();
         let settled = *(self.observed_generation)(&mut copy) == object.meta().generation;
         (self.next_reconcile_time)(&mut copy).take().filter(|_| settled).map(|time| time.0)
     }
 
-    /// Stores and returns the object's next reconcile time. `chance` is a random number from 0 up to 1.
+    /// Stores and returns the object's next reconcile time. `random` is from 0 up to 1.
     pub(super) fn schedule_next(
         &self,
         object: &mut K,
         generation: Option<i64>,
         at_most: Option<Duration>,
         now: Timestamp,
-        chance: f64,
+        random: f64,
     ) -> Timestamp {
-        let pause = pause((self.longest_pause)(object), chance).min(at_most.unwrap_or(Duration::MAX));
+        let pause = pause((self.longest_pause)(object), random).min(at_most.unwrap_or(Duration::MAX));
         // With a time in the past, every status write would start another pass.
-        let turn = whole_seconds(now.checked_add(pause.max(Duration::from_secs(1))).unwrap_or(now));
+        let due = whole_seconds(now.checked_add(pause.max(Duration::from_secs(1))).unwrap_or(now));
         *(self.observed_generation)(object) = generation;
-        *(self.next_reconcile_time)(object) = Some(Time(turn));
-        turn
+        *(self.next_reconcile_time)(object) = Some(Time(due));
+        due
     }
 }
 
 /// A delay from half of `longest` up to all of it. The delay is in whole minutes, or in seconds if `longest` is under
 /// ten minutes.
-fn pause(longest: Duration, chance: f64) -> Duration {
+fn pause(longest: Duration, random: f64) -> Duration {
     let longest = longest.min(LONGEST_DELAY).as_secs();
     let unit = if longest >= 600 { 60 } else { 1 };
     let least = longest.div_ceil(2 * unit);
     let limit = longest / unit;
-    Duration::from_secs(unit * (least + (limit.saturating_sub(least) as f64 * chance) as u64))
+    Duration::from_secs(unit * (least + (limit.saturating_sub(least) as f64 * random) as u64))
 }
 
 #[cfg(test)]
@@ -82,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_pause_falls_in_the_second_half_of_any_window() {
-        let range = |longest| [0.0, 0.5, 0.999_999].map(|chance| pause(longest, chance).as_secs());
+        let range = |longest| [0.0, 0.5, 0.999_999].map(|random| pause(longest, random).as_secs());
         assert_eq!(range(Duration::from_secs(86_400)), [720, 1080, 1439].map(|minutes| minutes * 60));
         assert_eq!(range(Duration::from_secs(90)), [45, 67, 89]);
         assert_eq!(range(Duration::from_secs(1)), [1; 3]);

@@ -53,7 +53,7 @@ impl Election {
         self.duration / 3
     }
 
-    pub(super) async fn in_time<T>(
+    pub(super) async fn with_request_timeout<T>(
         &self,
         requests: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
@@ -68,7 +68,7 @@ pub(super) fn new_identity() -> String {
     format!("{}_{}", gethostname::gethostname().to_string_lossy(), uuid::Uuid::new_v4())
 }
 
-pub(super) struct Candidate {
+pub(super) struct LeaderElector {
     election: Election,
     cluster: Cluster,
     api: Api<Lease>,
@@ -81,7 +81,7 @@ pub(super) struct Candidate {
     slow_renewals: Counter,
 }
 
-impl Candidate {
+impl LeaderElector {
     pub(super) fn new(cluster: &Cluster, election: Election, identity: String) -> Self {
         let (leading, slow_renewals) = cluster.metrics().election(&election.name);
         Self {
@@ -119,7 +119,7 @@ impl Candidate {
     }
 
     /// Keeps renewing the Lease. Returns the cause once that fails.
-    pub(super) async fn hold(&mut self) -> String {
+    pub(super) async fn keep_renewing(&mut self) -> String {
         let mut cause = "the API server did not answer".to_owned();
         while let Some(deadline) =
             self.held.as_ref().map(|(_, since)| *since + self.election.renew_deadline())
@@ -163,7 +163,7 @@ impl Candidate {
     }
 
     async fn attempt(&mut self) -> Result<bool, Error> {
-        self.election.clone().in_time(self.acquire_or_renew()).await
+        self.election.clone().with_request_timeout(self.acquire_or_renew()).await
     }
 
     async fn acquire_or_renew(&mut self) -> Result<bool, Error> {

@@ -55,7 +55,7 @@ fn check(controller: &Controller, others: &[Arc<Controller>]) -> Result<(), Mana
     }
     let mut taken: HashSet<_> = others.iter().flat_map(|other| other.names()).collect();
     match controller.names().find(|name| !taken.insert(name)) {
-        Some(twin) => Err(ManagerError::DuplicateController(twin.to_owned())),
+        Some(name) => Err(ManagerError::DuplicateController(name.to_owned())),
         None => Ok(()),
     }
 }

@@ -29,9 +29,9 @@ use crate::{
 };
 
 /// The label with the name of the election's Lease.
-const GROUP: &str = "fairlead.dev/replica-of";
+const REPLICA_OF: &str = "fairlead.dev/replica-of";
 /// The annotation with the identities of the replicas to which this one has handed over their members.
-const KNOWN: &str = "fairlead.dev/known-replicas";
+const KNOWN_REPLICAS: &str = "fairlead.dev/known-replicas";
 const ADVERTISED: &str = "fairlead.dev/advertised";
 /// The suffix of a replica's identity, which distinguishes the replica from a process without sharding.
 pub(super) const IDENTITY_SUFFIX: &str = "_sharded";
@@ -55,7 +55,8 @@ pub(super) struct Membership<'a> {
 
 fn replica(lease: &Lease, also_knows: Option<&String>) -> Option<Replica> {
     let annotation = |key: &str| lease.annotations().get(key).cloned().unwrap_or_default();
-    let known = annotation(KNOWN).split_whitespace().map(str::to_owned).chain(also_knows.cloned()).collect();
+    let known =
+        annotation(KNOWN_REPLICAS).split_whitespace().map(str::to_owned).chain(also_knows.cloned()).collect();
     Some(Replica::new(holder(lease.spec.as_ref()?)?.to_owned(), annotation(ADVERTISED), known))
 }
 
@@ -93,7 +94,7 @@ impl<'a> Membership<'a> {
                 }
             };
             let began = Instant::now();
-            match self.election.in_time(create).await {
+            match self.election.with_request_timeout(create).await {
                 Ok(()) => {
                     tracing::info!(lease = self.lease(), identity = self.identity, "joined the replicas");
                     return self.note_renewal(began);
@@ -105,13 +106,15 @@ impl<'a> Membership<'a> {
     }
 
     /// Keeps renewing this replica's Lease and reading the others. Returns the cause once renewal fails.
-    pub(super) async fn hold(&mut self) -> String {
+    pub(super) async fn keep_renewing(&mut self) -> String {
         let mut cause = "the API server did not answer".to_owned();
         loop {
             let deadline = self.renewed_at + self.election.renew_deadline();
             let began = Instant::now();
             let known = self.fleet.replicas().known();
-            match timeout_at(deadline, self.election.in_time(self.write(Some(&self.identity)))).await {
+            match timeout_at(deadline, self.election.with_request_timeout(self.write(Some(&self.identity))))
+                .await
+            {
                 Ok(Ok(())) if Instant::now() < deadline => self.note_renewal(began),
                 Ok(Ok(())) | Err(_) => break,
                 Ok(Err(error)) if error.is_not_found() => {
@@ -141,21 +144,22 @@ impl<'a> Membership<'a> {
     /// since a new replica is waiting to be named in our Lease.
     async fn read_leases_and_wait(&mut self, known: &BTreeSet<String>) {
         let election = self.election.clone();
-        match election.in_time(self.read_leases()).await {
+        match election.with_request_timeout(self.read_leases()).await {
             Ok(()) => self.reported = None,
             Err(error) => self.report(&error, "the replicas' Leases cannot be read or cleared; retrying"),
         }
-        let has_news = async {
+        let replicas_changed = async {
             let mut replicas = self.fleet.replicas();
             while replicas.known() == *known {
                 replicas = self.fleet.replicas_after(&replicas).await;
             }
         };
-        let _ = timeout(election.retry_period(), has_news).await;
+        let _ = timeout(election.retry_period(), replicas_changed).await;
     }
 
     async fn read_leases(&mut self) -> Result<(), Error> {
-        let params = ListParams::default().labels(&format!("{GROUP}={}", label_value(&self.election.name)));
+        let params =
+            ListParams::default().labels(&format!("{REPLICA_OF}={}", label_value(&self.election.name)));
         let (listed, election) =
             tokio::try_join!(self.api.list(&params), self.api.get_opt(&self.election.name))?;
         let mut own = None;
@@ -216,8 +220,8 @@ impl<'a> Membership<'a> {
         json!({
             "metadata": {
                 "name": self.name,
-                "labels": { GROUP: label_value(&self.election.name) },
-                "annotations": { KNOWN: known, ADVERTISED: self.fleet.advertised() },
+                "labels": { REPLICA_OF: label_value(&self.election.name) },
+                "annotations": { KNOWN_REPLICAS: known, ADVERTISED: self.fleet.advertised() },
             },
             "spec": {
                 "holderIdentity": holder,

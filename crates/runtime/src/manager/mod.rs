@@ -66,7 +66,8 @@ pub enum ManagerError {
     /// A listener or a signal handler could not be set up.
     #[error("the process cannot listen")]
     Listen(#[from] io::Error),
-    /// The leader's Lease, or a replica's own, was not renewed in time. Running passes were cancelled; the process should exit.
+    /// The leader's Lease, or a replica's own, was not renewed in time. Running passes were cancelled, and the process
+    /// should exit.
     #[error("lost the Lease {lease}: {cause}")]
     #[non_exhaustive]
     LeadershipLost {
@@ -89,7 +90,7 @@ pub struct Manager {
     fleet: Fleet,
     controllers: Vec<Controller>,
     providers: usize,
-    launcher: Closing,
+    launcher: CloseOnDrop,
     registry: Registry,
     #[cfg(feature = "endpoints")]
     endpoints: endpoints::Endpoints,
@@ -108,9 +109,9 @@ enum Replication {
 }
 
 /// Stops the controllers however the manager ends, even if someone keeps a launcher.
-struct Closing(Launcher);
+struct CloseOnDrop(Launcher);
 
-impl Drop for Closing {
+impl Drop for CloseOnDrop {
     fn drop(&mut self) {
         self.0.close();
     }
@@ -125,7 +126,7 @@ impl Manager {
             fleet: Fleet::new(cluster),
             controllers: Vec::new(),
             providers: 0,
-            launcher: Closing(Launcher::new()),
+            launcher: CloseOnDrop(Launcher::new()),
             registry,
             #[cfg(feature = "endpoints")]
             endpoints: Default::default(),

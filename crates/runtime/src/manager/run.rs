@@ -6,7 +6,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     Election, ManagerError,
-    election::{Candidate, new_identity},
+    election::{LeaderElector, new_identity},
     membership::{IDENTITY_SUFFIX, Membership},
     supervisor::{Phase, Supervisor},
 };
@@ -19,20 +19,20 @@ pub(super) async fn work_as_leader(
     grace: Duration,
 ) -> Result<(), ManagerError> {
     let mut shutdown = pin!(shutdown);
-    let mut candidate = Candidate::new(supervisor.fleet.local(), election, new_identity());
+    let mut elector = LeaderElector::new(supervisor.fleet.local(), election, new_identity());
     *supervisor.phase.lock() = Phase::Standby;
     tokio::select! {
-        () = candidate.acquire() => {}
+        () = elector.acquire() => {}
         () = &mut shutdown => return Ok(()),
     }
-    let lease = candidate.lease();
+    let lease = elector.lease();
     tokio::select! {
         biased;
-        cause = candidate.hold() => return Err(ManagerError::LeadershipLost { lease, cause }),
+        cause = elector.keep_renewing() => return Err(ManagerError::LeadershipLost { lease, cause }),
         // After a timeout the Lease is left to run out, in case a cancelled write is still under way.
         outcome = work(supervisor, shutdown, grace) => outcome?,
     }
-    candidate.release().await;
+    elector.release().await;
     Ok(())
 }
 
@@ -47,29 +47,29 @@ pub(super) async fn work_as_replica(
     let identity = new_identity() + IDENTITY_SUFFIX;
     let alone = Group { own: identity.clone(), ..Group::default() };
     group.send_replace(alone.clone());
-    fleet.share_with(alone.into());
+    fleet.set_replicas(alone.into());
     let mut membership = Membership::new(fleet, group, election.clone());
     tokio::select! {
         () = membership.join() => {}
         () = &mut shutdown => return Ok(()),
     }
-    let mut candidate = Candidate::new(fleet.local(), election, identity);
+    let mut elector = LeaderElector::new(fleet.local(), election, identity);
     let own_lease = membership.lease();
-    let lease = candidate.lease();
+    let lease = elector.lease();
     let lead = async {
-        if supervisor.is_stopping.run_until_cancelled(candidate.acquire()).await.is_none() {
+        if supervisor.is_stopping.run_until_cancelled(elector.acquire()).await.is_none() {
             std::future::pending::<()>().await;
         }
         group.send_modify(|group| group.leads = true);
-        candidate.hold().await
+        elector.keep_renewing().await
     };
     tokio::select! {
         biased;
-        cause = membership.hold() => return Err(ManagerError::LeadershipLost { lease: own_lease, cause }),
+        cause = membership.keep_renewing() => return Err(ManagerError::LeadershipLost { lease: own_lease, cause }),
         cause = lead => return Err(ManagerError::LeadershipLost { lease, cause }),
         outcome = work(supervisor, shutdown, grace) => outcome?,
     }
-    tokio::join!(candidate.release(), membership.release());
+    tokio::join!(elector.release(), membership.release());
     Ok(())
 }
 

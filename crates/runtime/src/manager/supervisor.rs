@@ -14,7 +14,7 @@ use tokio::{sync::watch, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
 use super::Launcher;
-use crate::{Cluster, Controller, Fleet, FleetChange, controller::Scope, fleet::Group};
+use crate::{Cluster, Controller, Fleet, FleetChange, controller::ReplicaScope, fleet::Group};
 
 /// The phase that `/readyz` reports on, until the shutdown.
 #[derive(Clone, Copy)]
@@ -53,9 +53,9 @@ struct ClusterInstances {
 /// Whether a controller runs in the cluster whichever replica works there.
 fn is_unsharded(controller: &Controller, cluster: &Cluster) -> bool {
     match controller.scope() {
-        Scope::Leader => true,
-        Scope::EveryReplica => cluster.name().is_empty(),
-        Scope::Sharded => false,
+        ReplicaScope::Leader => true,
+        ReplicaScope::EveryReplica => cluster.name().is_empty(),
+        ReplicaScope::Sharded => false,
     }
 }
 
@@ -80,7 +80,7 @@ impl Supervisor {
                 Ok(()) = launches.changed() => {
                     let new = self.controllers(false);
                     if new.iter().any(|controller| controller.needs_all_members()) {
-                        self.fleet.need_all();
+                        self.fleet.keep_all_connected();
                     }
                     for instances in clusters.values_mut() {
                         self.start(&new, instances).await;
@@ -126,7 +126,7 @@ impl Supervisor {
     }
 
     fn may_run(&self, controller: &Controller) -> bool {
-        controller.scope() != Scope::Leader || self.fleet.replicas().works_in("")
+        controller.scope() != ReplicaScope::Leader || self.fleet.replicas().works_in("")
     }
 
     fn controllers(&self, started: bool) -> Vec<Arc<Controller>> {
@@ -145,7 +145,7 @@ impl Supervisor {
         for controller in controllers {
             let is_unsharded = is_unsharded(controller, &instances.cluster);
             let may_work = is_unsharded || instances.is_own;
-            if may_work || controller.scope() == Scope::Sharded {
+            if may_work || controller.scope() == ReplicaScope::Sharded {
                 let running = if is_unsharded { &mut instances.unsharded } else { &mut instances.sharded };
                 while running.try_join_next().is_some() {}
                 let new = controller.instances(&instances.cluster, &self.fleet, may_work);
@@ -170,7 +170,7 @@ impl Supervisor {
         for instances in moved.iter_mut().filter(is_member) {
             instances.sharded.shutdown().await;
         }
-        self.fleet.share_with(replicas);
+        self.fleet.set_replicas(replicas);
         for instances in moved {
             instances.is_own = !instances.is_own;
             let mut controllers = self.controllers(true);

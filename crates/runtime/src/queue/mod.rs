@@ -162,9 +162,9 @@ impl<K: Clone + Eq + Hash> State<K> {
             }
             Requeue::Retry(at_least) => {
                 self.failures.insert(key.clone(), (failures.saturating_add(1), now + at_least));
-                let turn =
+                let rate_limit_delay =
                     self.rate_limiter.as_mut().map_or(Duration::ZERO, |rate_limiter| rate_limiter.wait(now));
-                let delay = self.retries.backoff.delay(failures).max(at_least).max(turn);
+                let delay = self.retries.backoff.delay(failures).max(at_least).max(rate_limit_delay);
                 self.add(key, priority, now + delay);
             }
         }

@@ -88,7 +88,7 @@ fn retries_double_up_to_a_cap_and_success_starts_them_over() {
 }
 
 #[test]
-fn paced_retries_come_ten_a_second_after_a_burst() {
+fn rate_limited_retries_come_ten_a_second_after_a_burst() {
     let mut state = State::new(Retries { is_rate_limited: true, ..Retries::default() });
     let now = Instant::now();
     (0..150).for_each(|key| _ = state.add(key, Fresh, now));
@@ -129,32 +129,32 @@ proptest! {
     fn no_key_is_lost_or_runs_twice_at_once(steps in prop::collection::vec((0..6u8, 0..4u8), 0..80)) {
         let mut state = State::new(Retries::default());
         let mut now = Instant::now();
-        let mut owed = HashSet::new();
+        let mut pending = HashSet::new();
         let mut running = HashSet::new();
         for (step, key) in steps {
             now += Duration::from_millis(3);
             match step {
                 0 | 1 => {
                     state.add(key, if step == 0 { Fresh } else { Background }, now);
-                    owed.insert(key);
+                    pending.insert(key);
                 }
                 2 | 3 => {
                     if let Ok(job) = state.take(now) {
-                        prop_assert!(owed.remove(&job.key), "ran without being added");
+                        prop_assert!(pending.remove(&job.key), "ran without being added");
                         prop_assert!(running.insert(job.key), "ran twice at once");
                     }
                 }
                 4 if running.remove(&key) => state.finish(key, Requeue::Never, now),
                 5 if running.remove(&key) => {
                     state.finish(key, Requeue::Retry(Duration::ZERO), now);
-                    owed.insert(key);
+                    pending.insert(key);
                 }
                 _ => {}
             }
         }
         running.into_iter().for_each(|key| state.finish(key, Requeue::Never, now));
         let left = drain(&mut state, now + SECOND * 1000);
-        prop_assert_eq!(left.len(), owed.len());
-        prop_assert_eq!(HashSet::from_iter(left), owed);
+        prop_assert_eq!(left.len(), pending.len());
+        prop_assert_eq!(HashSet::from_iter(left), pending);
     }
 }

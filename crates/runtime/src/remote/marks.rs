@@ -44,7 +44,7 @@ impl RemoteOwner {
     }
 
     /// Whether the owner could be an object of this kind.
-    pub(super) fn fits(&self, parents: &ApiResource) -> bool {
+    pub(super) fn may_be_of_kind(&self, parents: &ApiResource) -> bool {
         self.kind.as_ref().is_none_or(|kind| *kind == parents.kind && self.group == parents.group)
     }
 }
@@ -69,12 +69,12 @@ impl Marks {
         let get = |mark| self.get(child, mark).map(str::to_owned);
         let kind = get("kind");
         // Only marks without a kind may omit a name or namespace that equals the child's.
-        let childs = |field: &Option<String>| field.clone().filter(|_| kind.is_none());
+        let from_child = |field: &Option<String>| field.clone().filter(|_| kind.is_none());
         let owner = RemoteOwner {
             cluster: get(CLUSTER),
             group: get("group").unwrap_or_default(),
-            namespace: get("namespace").or(childs(&child.namespace)),
-            name: get("name").or(childs(&child.name))?,
+            namespace: get("namespace").or(from_child(&child.namespace)),
+            name: get("name").or(from_child(&child.name))?,
             uid: get(UID)?,
             set: get("set"),
             kind,
@@ -153,7 +153,7 @@ impl<C: Cached + Resource> RemoteChildren<C> {
     }
 
     /// The children of any parent that has had this key. An unreadable child of the parent with `uid` is an error.
-    pub(super) fn marked_for(
+    pub(super) fn children_marked_for(
         &self,
         parent: &Key,
         children: &Reader<C>,

@@ -23,12 +23,12 @@ use crate::{
     controller::{NO_VERSION, Settings, finalizer::is_deleting, to_json},
     key::Name,
     names::label_value,
-    patch::is_within,
+    patch::is_subset,
 };
 
 const WORKERS: usize = 4;
 /// The poll interval for a child that is being deleted but is not visible to the watch.
-const UNSEEN_DELETION: Duration = Duration::from_secs(5);
+const UNSEEN_DELETION_POLL: Duration = Duration::from_secs(5);
 
 impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
     pub(super) fn members_controller<P: Cached>(
@@ -50,13 +50,15 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
                 .needs(Right::to([Verb::Get, Verb::Create, Verb::Patch, Verb::Delete], &self.set.watched()));
         }
         if settings.clusters != Clusters::Local {
-            builder.refuse("only objects in the local cluster can have remote children; drop in_clusters");
+            builder.set_config_error(
+                "only objects in the local cluster can have remote children; drop in_clusters",
+            );
         }
         builder.reconcile(move |parent, context| self.clone().pass(parents.clone(), parent, context))
     }
 
     fn owner_of(&self, child: &ObjectMeta) -> Option<RemoteOwner> {
-        self.set.our_owner_of(child).filter(|owner| owner.fits(&self.tasks.parent_kind))
+        self.set.our_owner_of(child).filter(|owner| owner.may_be_of_kind(&self.tasks.parent_kind))
     }
 
     /// Whether another member placed the child. Two members can be one cluster, and neither may undo the other's work.
@@ -72,41 +74,46 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
         context: Context,
     ) -> Result<Next, Failure> {
         let cluster = context.cluster();
-        let given = self.tasks.task(&parent, cluster.name());
+        let assigned = self.tasks.task(&parent, cluster.name());
         let uid = match context.fleet().local().store(&parents).fresh().await?.uid(&parent.name) {
-            None => {
-                self.unselected(&context).await?.filter(is_deleting).and_then(|parent| parent.metadata.uid)
-            }
+            None => self
+                .unselected_parent(&context)
+                .await?
+                .filter(is_deleting)
+                .and_then(|parent| parent.metadata.uid),
             uid => uid,
         };
-        let task = given.as_ref().filter(|task| {
+        let task = assigned.as_ref().filter(|task| {
             task.connection == cluster.incarnation() && Some(&task.parent_uid) == uid.as_ref()
         });
 
-        let held = match context.read(&self.set.watched()).await {
+        let cached = match context.read(&self.set.watched()).await {
             Err(Error::NotServed(_)) if task.is_none_or(|task| task.children.is_empty()) => Ok(Vec::new()),
-            reader => reader.and_then(|reader| self.set.marked_for(&parent, &reader, uid.as_deref())),
+            reader => {
+                reader.and_then(|reader| self.set.children_marked_for(&parent, &reader, uid.as_deref()))
+            }
         };
         // Children that cannot be read can still be deleted.
-        let held = match held {
+        let cached = match cached {
             Err(Error::Undecodable(_)) if task.is_some_and(|task| task.children.is_empty()) => Ok(Vec::new()),
-            held => held,
+            cached => cached,
         };
         let mut versions = Vec::new();
         let work = async {
-            let held = held?.into_iter().filter(|(owner, _)| owner.fits(&self.tasks.parent_kind));
+            let cached =
+                cached?.into_iter().filter(|(owner, _)| owner.may_be_of_kind(&self.tasks.parent_kind));
             let (own, possible_orphans): (Vec<_>, _) =
-                held.partition(|(owner, _)| Some(&owner.uid) == uid.as_ref());
+                cached.partition(|(owner, _)| Some(&owner.uid) == uid.as_ref());
             let mut own: Vec<_> = own.into_iter().map(|(_, child)| child).collect();
             own.retain(|child| !self.is_another_members(child.meta(), &context));
             versions.extend(own.iter().filter_map(ResourceExt::resource_version));
-            let swept = self.sweep(&parent, possible_orphans, &context).await;
+            let orphans_deleted = self.delete_orphans(&parent, possible_orphans, &context).await;
             let state = match task {
-                Some(task) if task.children.is_empty() => self.clear(task, &own, &context).await,
+                Some(task) if task.children.is_empty() => self.delete_all(task, &own, &context).await,
                 Some(task) => self.converge(task, &own, &context).await,
                 None => Ok(State::Placed),
             };
-            swept.and(state)
+            orphans_deleted.and(state)
         };
         let outcome = work.await;
 
@@ -115,11 +122,11 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
             Err(error) if error.is_conflict() => return Err(error.clone().into()),
             outcome => outcome.clone().unwrap_or_else(State::Failed),
         };
-        if task.is_some() || given.is_none() {
+        if task.is_some() || assigned.is_none() {
             let has_children = task.is_some() || !versions.is_empty();
             let report =
                 uid.filter(|_| has_children).map(|parent_uid| Report { parent_uid, state, versions });
-            self.tasks.answer(&parent, cluster.name(), task, report);
+            self.tasks.store_report(&parent, cluster.name(), task, report);
         }
         match outcome? {
             State::Taken(_) => Ok(Next::with_backoff()),
@@ -128,7 +135,7 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
     }
 
     /// Deletes orphans: children whose marks name this key, but whose parent the API server no longer has.
-    async fn sweep(
+    async fn delete_orphans(
         &self,
         parent: &Key,
         mut possible_orphans: Vec<(RemoteOwner, C)>,
@@ -164,26 +171,26 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
             note(self.delete(child.meta(), context).await.map(|()| State::Placing));
         }
         for wanted in task.children.iter() {
-            let held = own.iter().find(|child| name_of(child.meta()) == wanted.name);
-            note(self.put(task, wanted, held, context).await);
+            let cached = own.iter().find(|child| name_of(child.meta()) == wanted.name);
+            note(self.create_or_update(task, wanted, cached, context).await);
         }
         outcome
     }
 
-    async fn put(
+    async fn create_or_update(
         &self,
         task: &Task,
         wanted: &WantedChild,
-        held: Option<&C>,
+        cached: Option<&C>,
         context: &Context,
     ) -> Result<State, Error> {
         let mut body: Value = raw::decode(wanted.json.as_bytes()).map_err(Error::Invalid)?;
         body["metadata"]["annotations"][self.set.marks.key(MEMBER)] = context.cluster().name().into();
-        if let Some(child) = held {
+        if let Some(child) = cached {
             let is_current = self.set.marks.get(child.meta(), DIGEST) == Some(&wanted.digest);
             return match is_current
                 && !is_deleting(child)
-                && (self.tasks.is_as_applied(context, child.meta()) || is_within(&body, &to_json(child)?))
+                && (self.tasks.is_as_applied(context, child.meta()) || is_subset(&body, &to_json(child)?))
             {
                 true => Ok(State::Placed),
                 false => self.apply(body, &wanted.name, Some(child.meta()), context).await,
@@ -233,12 +240,12 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
     }
 
     /// Deletes all children. Returns `Placed` only once the API server confirms that none is left.
-    async fn clear(&self, task: &Task, own: &[C], context: &Context) -> Result<State, Error> {
+    async fn delete_all(&self, task: &Task, own: &[C], context: &Context) -> Result<State, Error> {
         let mut left: Vec<_> = own.iter().map(|child| child.meta().clone()).collect();
         if left.is_empty() {
-            left = self.ask_for_children(&task.parent_uid, context).await?;
+            left = self.list_children(&task.parent_uid, context).await?;
             if !left.is_empty() {
-                context.wake_after(UNSEEN_DELETION);
+                context.wake_after(UNSEEN_DELETION_POLL);
             }
         }
         for child in &left {
@@ -247,7 +254,7 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
         Ok(if left.is_empty() { State::Placed } else { State::Removing })
     }
 
-    async fn ask_for_children(&self, parent_uid: &str, context: &Context) -> Result<Vec<ObjectMeta>, Error> {
+    async fn list_children(&self, parent_uid: &str, context: &Context) -> Result<Vec<ObjectMeta>, Error> {
         let scope = self.set.children.scope();
         let marked =
             ListParams::default().labels(&format!("{}={}", self.set.marks.key(UID), label_value(parent_uid)));

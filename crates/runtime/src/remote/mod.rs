@@ -211,7 +211,7 @@ impl<C: Cached + Resource + Serialize> RemoteChildren<C> {
         let store = cluster.store(&self.watched());
         store.last_outcome().unwrap_or_else(|| Err(Error::Behind(self.children.scope().to_string())))?;
         let key = Key::new("", parent.namespace.as_deref(), parent.name.as_deref().unwrap_or_default());
-        let held = self.marked_for(&key, &store.peek(), parent.uid.as_deref())?;
+        let held = self.children_marked_for(&key, &store.peek(), parent.uid.as_deref())?;
         Ok(held
             .into_iter()
             .filter(|(owner, _)| Some(&owner.uid) == parent.uid.as_ref())
@@ -269,13 +269,13 @@ struct ChildReconciler<C: 'static> {
     set: RemoteChildren<C>,
     tasks: Arc<tasks::TaskStore>,
     /// The parents that have our finalizers, if the controller's view has selectors and so may miss some of them.
-    held: Option<View<Metadata>>,
+    parents_with_finalizer: Option<View<Metadata>>,
 }
 
 impl<C: Cached> ChildReconciler<C> {
     /// Looks up a parent that has our finalizers but is outside the controller's view.
-    async fn unselected(&self, context: &Context) -> Result<Option<Metadata>, Error> {
-        let Some(held) = &self.held else { return Ok(None) };
+    async fn unselected_parent(&self, context: &Context) -> Result<Option<Metadata>, Error> {
+        let Some(held) = &self.parents_with_finalizer else { return Ok(None) };
         match context.fleet().local().store(held).fresh().await {
             Err(Error::NotServed(_)) => Ok(None),
             reader => Ok(reader?.get_named(&context.key().name)?),

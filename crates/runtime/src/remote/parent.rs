@@ -21,7 +21,7 @@ use crate::{
     Cached, Cluster, Context, Controller, ControllerBuilder, Error, Health, Next, Objects, View,
     controller::{
         Flow,
-        finalizer::{is_deleting, keep_trying},
+        finalizer::{is_deleting, schedule_clean_up_retry},
     },
     names::is_qualified_name,
     predicate::Change,
@@ -41,12 +41,12 @@ impl<P: Cached + Resource> ControllerBuilder<Objects<P>> {
                 .iter()
                 .any(|key| !is_qualified_name(key))
         {
-            self.refuse(format!(
+            self.set_config_error(format!(
                 "the children {:?} need a lower-case name, a home and a valid key prefix",
                 set.name
             ));
         }
-        let parents = self.sort.trigger.view.clone();
+        let parents = self.variant.trigger.view.clone();
         let members = Controller::of_keys(&format!("{}-{}", self.settings.name, set.name));
         let tasks =
             Arc::new(TaskStore::new(parents.scope().resource.clone(), self.handle(), members.handle()));
@@ -63,19 +63,23 @@ impl<P: Cached + Resource> ControllerBuilder<Objects<P>> {
                 is_deleting(parent).then(|| cluster.key(parent.namespace().as_deref(), &parent.name_any()))
             });
         }
-        let reconciler = Arc::new(ChildReconciler { set: set.clone(), tasks: tasks.clone(), held });
-        self.sort.on_declined.push(Arc::new(move |parent| tasks.withdraw(parent)));
-        self.sort.remote_prefixes.push(set.finalizers.0.clone());
+        let reconciler = Arc::new(ChildReconciler {
+            set: set.clone(),
+            tasks: tasks.clone(),
+            parents_with_finalizer: held,
+        });
+        self.variant.on_filtered_out.push(Arc::new(move |parent| tasks.forget(parent)));
+        self.variant.remote_prefixes.push(set.finalizers.0.clone());
         self.attachments.push(reconciler.clone());
 
         let finalizers = set.finalizers.clone();
-        self.always_on_deletion(move |finalizer| finalizers.suffix(finalizer).is_some());
+        self.always_wake_on_deletion(move |finalizer| finalizers.suffix(finalizer).is_some());
         let tasks = reconciler.tasks.clone();
-        self.sort
-            .trigger
-            .always(move |change| matches!(change, Change::Deleted(parent) if tasks.knows(parent.meta())));
+        self.variant.trigger.always_wake_on(
+            move |change| matches!(change, Change::Deleted(parent) if tasks.has_entries(parent.meta())),
+        );
         let stage = reconciler.clone();
-        self.sort
+        self.variant
             .stages
             .push(Arc::new(move |parent, context| stage.clone().before_pass(parent, context).boxed()));
         self.helpers
@@ -134,24 +138,24 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
         context: Context,
     ) -> Flow<P> {
         let Some(mut parent) = parent else {
-            match self.unselected(&context).await? {
+            match self.unselected_parent(&context).await? {
                 Some(mut parent) if is_deleting(&parent) => {
                     self.clean_up(&mut parent.metadata, &context).await?;
                     return Ok(Break(Next::on_change()));
                 }
-                Some(_) => self.tasks.withdraw(context.key()),
-                None => self.tasks.retire(context.key(), None),
+                Some(_) => self.tasks.forget(context.key()),
+                None => self.tasks.drop_outdated(context.key(), None),
             }
             return Ok(Continue(None));
         };
-        self.tasks.retire(context.key(), parent.meta().uid.as_deref());
-        let is_held = parent.finalizers().iter().any(|name| self.set.finalizers.suffix(name).is_some());
-        if is_deleting(&parent) && (is_held || self.tasks.knows(parent.meta())) {
+        self.tasks.drop_outdated(context.key(), parent.meta().uid.as_deref());
+        let has_finalizer = parent.finalizers().iter().any(|name| self.set.finalizers.suffix(name).is_some());
+        if is_deleting(&parent) && (has_finalizer || self.tasks.has_entries(parent.meta())) {
             self.clean_up(parent.meta_mut(), &context).await?;
-            if is_held && parent.finalizers().is_empty() {
+            if has_finalizer && parent.finalizers().is_empty() {
                 return Ok(Break(Next::on_change()));
             }
-        } else if is_held && self.awaits_first_list(parent.meta(), &context).await {
+        } else if has_finalizer && self.awaits_first_list(parent.meta(), &context).await {
             return Ok(Break(Next::after(FIRST_LIST_WAIT / 20)));
         }
         Ok(Continue(Some(parent)))
@@ -161,10 +165,10 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
         match self.reconcile_clusters(parent, WantedChildren::new(), Release::Now, context).await {
             Err(error) if error.is_not_found() => parent.finalizers = None,
             outcome => {
-                let placement = outcome.inspect_err(|_| keep_trying(context))?;
+                let placement = outcome.inspect_err(|_| schedule_clean_up_retry(context))?;
                 if !placement.is_complete() {
                     context
-                        .clean_up_waits_for()
+                        .pending_children()
                         .get_or_init(|| format!("{}{}", self.set.name, placement.unfinished_text()));
                 }
             }
@@ -178,7 +182,7 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
         if self.tasks.entries(context.key()).values().any(|entry| entry.task.is_some()) {
             return false;
         }
-        let Ok(member_list) = context.fleet().complete().await else { return false };
+        let Ok(member_list) = context.fleet().wait_until_complete().await else { return false };
         let held = self.set.finalizers.clusters(parent, member_list.members.keys().map(|name| &**name));
         held.iter().filter_map(|name| member_list.members.get(&**name)).any(|member| {
             let is_unseen = |cluster: Cluster| cluster.store(&self.set.watched()).last_outcome().is_none();

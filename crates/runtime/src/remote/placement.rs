@@ -5,7 +5,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use crate::{Error, Key, Next, Progress, conditions::Stamp};
 
 /// How many clusters a message names.
-const NAMED: usize = 5;
+const MAX_NAMED_CLUSTERS: usize = 5;
 
 /// The state of a parent's children in one cluster.
 #[derive(Clone, Debug)]
@@ -32,7 +32,7 @@ pub enum State {
 impl State {
     /// The variant's name, for a status field or a condition.
     pub fn reason(&self) -> &'static str {
-        grade(self).1
+        severity_and_condition(self).1
     }
 }
 
@@ -77,18 +77,23 @@ impl Placement {
 
     /// Sums up the placement in a condition. The reason is the name of the worst [`State`] of any cluster.
     pub fn set_condition(&self, conditions: &mut Vec<Condition>, type_: &str, stamp: Stamp) {
-        let (_, reason, status) = self.0.values().map(grade).max().unwrap_or(grade(&State::Placed));
+        let (_, reason, status) = self
+            .0
+            .values()
+            .map(severity_and_condition)
+            .max()
+            .unwrap_or(severity_and_condition(&State::Placed));
         stamp.set(conditions, type_, status, reason, &self.to_string());
     }
 
     /// Names the clusters with the worst states, each after a semicolon.
     pub(super) fn unfinished_text(&self) -> String {
         let mut unfinished: Vec<_> = self.unfinished().collect();
-        unfinished.sort_by_key(|(_, state)| std::cmp::Reverse(grade(state)));
-        let named = unfinished.iter().take(NAMED).map(|(cluster, state)| {
+        unfinished.sort_by_key(|(_, state)| std::cmp::Reverse(severity_and_condition(state)));
+        let named = unfinished.iter().take(MAX_NAMED_CLUSTERS).map(|(cluster, state)| {
             format!("; {}: {state}", if cluster.is_empty() { "the local cluster" } else { cluster })
         });
-        let more = unfinished.len().checked_sub(NAMED).filter(|more| *more > 0);
+        let more = unfinished.len().checked_sub(MAX_NAMED_CLUSTERS).filter(|more| *more > 0);
         named.chain(more.map(|more| format!("; and {more} more"))).collect()
     }
 
@@ -98,7 +103,7 @@ impl Placement {
 }
 
 /// A state's severity, its name, and the status of its condition.
-fn grade(state: &State) -> (u8, &'static str, Option<bool>) {
+fn severity_and_condition(state: &State) -> (u8, &'static str, Option<bool>) {
     match state {
         State::Placed => (0, "Placed", Some(true)),
         State::Placing => (1, "Placing", None),

@@ -16,7 +16,7 @@ pub(super) struct Observed {
     pub(super) has_finalizer: bool,
     pub(super) connectivity: Connectivity,
     /// The member's report, if it is for the same task that the parent would assign now.
-    pub(super) answer: Option<State>,
+    pub(super) reported: Option<State>,
     /// How long the cluster's children have been stranded.
     pub(super) stranded_for: Duration,
 }
@@ -34,14 +34,14 @@ pub(super) enum Step {
 }
 
 pub(super) fn decide(observed: Observed, policy: WhenLost) -> Step {
-    let Observed { is_wanted, has_finalizer, connectivity, answer, stranded_for } = observed;
+    let Observed { is_wanted, has_finalizer, connectivity, reported, stranded_for } = observed;
     let underway = if is_wanted { State::Placing } else { State::Removing };
-    let cause = match (connectivity, answer) {
+    let cause = match (connectivity, reported) {
         (_, Some(State::Placed)) if !is_wanted => return Step::Release,
         (Connectivity::Healthy, Some(State::Failed(cause))) if !is_wanted && has_finalizer => cause,
-        (Connectivity::Healthy, answer) => {
+        (Connectivity::Healthy, reported) => {
             return Step::Assign {
-                state: answer.unwrap_or(underway),
+                state: reported.unwrap_or(underway),
                 needs_finalizer: is_wanted || has_finalizer,
             };
         }
@@ -66,14 +66,14 @@ mod tests {
     use super::*;
 
     const MINUTE: Duration = Duration::from_secs(60);
-    const PATIENT: WhenLost = WhenLost::AbandonAfter(MINUTE);
+    const ABANDON_AFTER_A_MINUTE: WhenLost = WhenLost::AbandonAfter(MINUTE);
 
     fn unwanted(connectivity: Connectivity) -> Observed {
         Observed {
             is_wanted: false,
             has_finalizer: true,
             connectivity,
-            answer: None,
+            reported: None,
             stranded_for: Duration::ZERO,
         }
     }
@@ -84,26 +84,35 @@ mod tests {
 
     #[test]
     fn a_healthy_cluster_is_waited_for_until_nothing_is_left_or_it_has_refused_for_too_long() {
-        let with = |answer| {
-            decide(Observed { answer, stranded_for: MINUTE, ..unwanted(Connectivity::Healthy) }, PATIENT)
+        let with = |reported| {
+            decide(
+                Observed { reported, stranded_for: MINUTE, ..unwanted(Connectivity::Healthy) },
+                ABANDON_AFTER_A_MINUTE,
+            )
         };
-        for answer in [None, Some(State::Removing)] {
-            assert!(matches!(with(answer), Step::Assign { needs_finalizer: true, .. }));
+        for reported in [None, Some(State::Removing)] {
+            assert!(matches!(with(reported), Step::Assign { needs_finalizer: true, .. }));
         }
         assert!(matches!(with(Some(State::Placed)), Step::Release));
         assert!(matches!(with(Some(State::Failed(Error::Invalid(String::new())))), Step::Abandon(_)));
-        assert!(matches!(decide(unwanted(Connectivity::Connecting), PATIENT), Step::Wait { .. }));
+        assert!(matches!(
+            decide(unwanted(Connectivity::Connecting), ABANDON_AFTER_A_MINUTE),
+            Step::Wait { .. }
+        ));
     }
 
     #[test]
     fn a_lost_cluster_is_abandoned_only_by_the_policy_and_only_if_unwanted() {
-        let step = decide(lost(MINUTE / 4), PATIENT);
+        let step = decide(lost(MINUTE / 4), ABANDON_AFTER_A_MINUTE);
         assert!(
             matches!(step, Step::Wait { state: State::Stranded(_), at_most: Some(left) } if left.as_secs() == 45)
         );
-        assert!(matches!(decide(lost(MINUTE), PATIENT), Step::Abandon(_)));
+        assert!(matches!(decide(lost(MINUTE), ABANDON_AFTER_A_MINUTE), Step::Abandon(_)));
         assert!(matches!(decide(lost(MINUTE * 999), WhenLost::Wait), Step::Wait { at_most: None, .. }));
-        let wanted = Observed { is_wanted: true, answer: Some(State::Placed), ..lost(MINUTE) };
-        assert!(matches!(decide(wanted, PATIENT), Step::Wait { state: State::Unavailable(_), .. }));
+        let wanted = Observed { is_wanted: true, reported: Some(State::Placed), ..lost(MINUTE) };
+        assert!(matches!(
+            decide(wanted, ABANDON_AFTER_A_MINUTE),
+            Step::Wait { state: State::Unavailable(_), .. }
+        ));
     }
 }

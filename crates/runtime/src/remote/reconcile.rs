@@ -95,15 +95,15 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
         context: &Context,
     ) -> Vec<ClusterPlan> {
         let entries = self.tasks.entries(context.key());
-        let held =
+        let with_finalizer =
             self.set.finalizers.clusters(parent, member_list.members.keys().map(|name| &**name).chain([""]));
         let clusters: BTreeSet<_> =
-            wanted_children.keys().chain(&held).chain(entries.keys()).cloned().collect();
+            wanted_children.keys().chain(&with_finalizer).chain(entries.keys()).cloned().collect();
         let plan_for = |name: String| {
             let entry = entries.get(&name);
             let children = wanted_children.remove(&name).unwrap_or_default();
             let is_wanted = !children.is_empty();
-            let has_finalizer = held.contains(&name);
+            let has_finalizer = with_finalizer.contains(&name);
             let (cluster, connectivity) = self.connectivity(&name, member_list, context);
             let task = cluster.as_ref().map(|cluster| Task {
                 parent_uid: parent.uid.clone().unwrap_or_default(),
@@ -111,18 +111,18 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
                 children: children.into(),
             });
             let is_assigned = task.is_some() && entry.is_some_and(|entry| entry.task == task);
-            let mut answer =
+            let mut reported =
                 entry.filter(|_| is_assigned).and_then(|entry| Some(entry.report.as_ref()?.state.clone()));
             if is_wanted
                 && matches!(connectivity, Connectivity::Healthy)
                 && let (Some(cluster), Some(task)) = (&cluster, &task)
             {
-                answer = self.state_from_cache(context.key(), cluster, task, answer);
+                reported = self.state_from_cache(context.key(), cluster, task, reported);
             }
             let stranded_for =
                 entry.and_then(|entry| entry.stranded).map_or(Duration::ZERO, |since| since.elapsed());
             let step = decide(
-                Observed { is_wanted, has_finalizer, connectivity, answer, stranded_for },
+                Observed { is_wanted, has_finalizer, connectivity, reported, stranded_for },
                 self.set.when_lost,
             );
             ClusterPlan { cluster: name, step, has_finalizer, task, is_assigned }
@@ -158,21 +158,21 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
         parent: &Key,
         cluster: &Cluster,
         task: &Task,
-        answer: Option<State>,
+        reported: Option<State>,
     ) -> Option<State> {
         let store = cluster.store(&self.set.watched());
         match store.last_outcome() {
             Some(Err(error)) => return Some(State::Failed(error)),
-            Some(Ok(())) if answer.is_none() => {}
-            _ => return answer,
+            Some(Ok(())) if reported.is_none() => {}
+            _ => return reported,
         }
-        let held = self.set.marked_for(parent, &store.peek(), Some(&task.parent_uid)).ok()?;
+        let existing = self.set.children_marked_for(parent, &store.peek(), Some(&task.parent_uid)).ok()?;
         let is_wanted = |child: &C| {
             let name = name_of(child.meta());
             let digest = self.set.marks.get(child.meta(), DIGEST);
             !is_deleting(child) && task.children.iter().any(|w| w.name == name && Some(&*w.digest) == digest)
         };
-        (held.len() == task.children.len() && held.iter().all(|(_, child)| is_wanted(child)))
+        (existing.len() == task.children.len() && existing.iter().all(|(_, child)| is_wanted(child)))
             .then_some(State::Placed)
     }
 
@@ -185,7 +185,7 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
         let Some(patch) = self.set.finalizers.patch(parent, clusters) else { return Ok(()) };
         let view = View::<Metadata>::of(self.tasks.parent_kind.clone());
         let stored = Metadata { metadata: parent.clone(), types: None, _phantom: PhantomData };
-        *parent = context.local().send(&view, &stored, None, patch).await?.metadata;
+        *parent = context.local().send_patch(&view, &stored, None, patch).await?.metadata;
         Ok(())
     }
 
@@ -212,7 +212,7 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
                 (Some(state), None)
             }
             Step::Wait { state, at_most } => {
-                let is_news = self.tasks.edit(key, &cluster, |entry| {
+                let is_newly_stranded = self.tasks.edit(key, &cluster, |entry| {
                     // An outdated task must not be carried out when the cluster returns.
                     if !is_assigned {
                         entry.task = None;
@@ -220,16 +220,17 @@ impl<C: Cached + Resource + Serialize> ChildReconciler<C> {
                     if matches!(state, State::Unavailable(_) | State::Placing) {
                         entry.stranded = None;
                     }
-                    let is_news = matches!(state, State::Stranded(_)) && entry.stranded.is_none();
-                    if is_news {
+                    let is_newly_stranded = matches!(state, State::Stranded(_)) && entry.stranded.is_none();
+                    if is_newly_stranded {
                         entry.stranded = Some(Instant::now());
                     }
-                    is_news
+                    is_newly_stranded
                 });
                 if let Some(delay) = at_most {
                     context.wake_after(delay);
                 }
-                let warning = is_news.then(|| format!("{} in cluster {cluster} {state}", children()));
+                let warning =
+                    is_newly_stranded.then(|| format!("{} in cluster {cluster} {state}", children()));
                 (Some(state), warning.map(|message| Event::warning("ChildrenStranded", message)))
             }
             Step::Release => {

@@ -70,7 +70,7 @@ impl TaskStore {
         self.by_parent.lock().get(parent).cloned().unwrap_or_default()
     }
 
-    pub(super) fn knows(&self, parent: &ObjectMeta) -> bool {
+    pub(super) fn has_entries(&self, parent: &ObjectMeta) -> bool {
         let key = Key::new("", parent.namespace.as_deref(), parent.name.as_deref().unwrap_or_default());
         self.by_parent.lock().contains_key(&key)
     }
@@ -96,24 +96,30 @@ impl TaskStore {
 
     /// Stores a report and wakes the parent, unless the report is unchanged or the parent has assigned another task
     /// since.
-    pub(super) fn answer(&self, parent: &Key, cluster: &str, task: Option<&Task>, report: Option<Report>) {
+    pub(super) fn store_report(
+        &self,
+        parent: &Key,
+        cluster: &str,
+        task: Option<&Task>,
+        report: Option<Report>,
+    ) {
         let summary =
             |report: &Option<Report>| report.as_ref().map(|r| (r.state.to_string(), r.versions.clone()));
-        let is_news = self.edit(parent, cluster, |entry| {
+        let has_changed = self.edit(parent, cluster, |entry| {
             if entry.task.as_ref() != task {
                 return false;
             }
-            let is_news = summary(&entry.report) != summary(&report);
+            let has_changed = summary(&entry.report) != summary(&report);
             entry.report = report;
-            is_news
+            has_changed
         });
-        if is_news {
+        if has_changed {
             self.parents.enqueue(parent.clone());
         }
     }
 
     /// Drops the tasks of an earlier parent of that name, and makes their clusters look for orphans.
-    pub(super) fn retire(&self, parent: &Key, present_uid: Option<&str>) {
+    pub(super) fn drop_outdated(&self, parent: &Key, present_uid: Option<&str>) {
         let is_outdated = |entry: &Entry| {
             let assigned = entry.task.as_ref().map(|task| &*task.parent_uid);
             let known = assigned.or(entry.report.as_ref().map(|report| &*report.parent_uid));
@@ -130,7 +136,7 @@ impl TaskStore {
     }
 
     /// Stops repairing the children of a parent that this controller no longer handles.
-    pub(super) fn withdraw(&self, parent: &Key) {
+    pub(super) fn forget(&self, parent: &Key) {
         self.by_parent.lock().remove(parent);
     }
 

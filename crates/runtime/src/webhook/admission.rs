@@ -168,8 +168,8 @@ impl Webhook {
     ) -> Self {
         let start = move |request: &Request, cluster, warnings| {
             let sent = serde_json::to_value(request.object.as_ref().or(request.old_object.as_ref()))?;
-            let unfit = |why| Denial::new(format!("it is no valid {}: {why}", K::kind(&())));
-            let object = decode(&serde_json::to_vec(&sent)?).map_err(unfit)?;
+            let invalid = |why| Denial::new(format!("it is no valid {}: {why}", K::kind(&())));
+            let object = decode(&serde_json::to_vec(&sent)?).map_err(invalid)?;
             let stored = request.old_object.as_ref().filter(|_| request.operation == Operation::Update);
             let admission = Admission {
                 operation: request.operation.clone(),

@@ -133,9 +133,9 @@ impl Webhooks {
     /// Adds a validating or a mutating webhook.
     pub fn admit(mut self, webhook: Webhook) -> Self {
         if let Some(config_error) = webhook.config_error() {
-            self.refuse(config_error);
+            self.set_config_error(config_error);
         } else if self.admissions.iter().any(|other| other.path() == webhook.path()) {
-            self.refuse(format!("two webhooks are named {}; rename one", webhook.name));
+            self.set_config_error(format!("two webhooks are named {}; rename one", webhook.name));
         }
         self.admissions.push(webhook);
         self
@@ -145,9 +145,12 @@ impl Webhooks {
     pub fn convert<K>(mut self, conversion: Conversion<K>) -> Self {
         let conversion = conversion.erased;
         if let Some(config_error) = conversion.config_error() {
-            self.refuse(config_error);
+            self.set_config_error(config_error);
         } else if self.conversions.iter().any(|other| other.path() == conversion.path()) {
-            self.refuse(format!("{} has two conversions; give one all its versions", conversion.name));
+            self.set_config_error(format!(
+                "{} has two conversions; give one all its versions",
+                conversion.name
+            ));
         }
         self.conversions.push(conversion);
         self
@@ -166,9 +169,9 @@ impl Webhooks {
         };
         let is_own = |own: &&str| path == *own || path.starts_with(&format!("{own}/"));
         if !path.strip_prefix('/').is_some_and(|rest| rest.split('/').all(is_plain)) {
-            self.refuse(format!("{path:?} cannot be mounted; use a plain path such as /authorize"));
+            self.set_config_error(format!("{path:?} cannot be mounted; use a plain path such as /authorize"));
         } else if OWN_PATHS.iter().any(is_own) || !self.mounted_paths.insert(path.to_owned()) {
-            self.refuse(format!("the path {path} is taken; mount the service elsewhere"));
+            self.set_config_error(format!("the path {path} is taken; mount the service elsewhere"));
         } else {
             self.mounted = self.mounted.nest_service(path, service);
         }
@@ -232,7 +235,7 @@ impl Webhooks {
         !self.conversions.is_empty()
     }
 
-    fn refuse(&mut self, config_error: String) {
+    fn set_config_error(&mut self, config_error: String) {
         self.config_error.get_or_insert(config_error);
     }
 }

@@ -61,7 +61,7 @@ pub(crate) struct Server {
     serving: JoinSet<()>,
     /// The one task that ends when the drain delay has passed.
     delay: JoinSet<()>,
-    _upkeep: JoinSet<()>,
+    _certificate_tasks: JoinSet<()>,
     stop: CancellationToken,
 }
 
@@ -83,7 +83,7 @@ impl Server {
         } = webhooks;
         is_ready.store(false, Ordering::Relaxed);
         let stop = CancellationToken::new();
-        let mut upkeep = JoinSet::new();
+        let mut certificate_tasks = JoinSet::new();
         let stores = needs.fill_local_caches(fleet.local());
 
         let tls = match source {
@@ -96,12 +96,12 @@ impl Server {
                 let policy = Policy { host: address.host().unwrap_or_default(), period };
                 let (trusted, updates) = watch::channel(None);
                 let controller = Injector { namespace, secret, policy, targets, trusted }.into_controller();
-                upkeep.extend(
+                certificate_tasks.extend(
                     controller.instances(fleet.local(), fleet, true).into_iter().map(|instance| instance.run),
                 );
                 let tls = Arc::new(Tls::pending());
                 let following = follow_certificates(updates, tls.clone(), is_ready.clone());
-                upkeep.spawn(async move {
+                certificate_tasks.spawn(async move {
                     let _controller = controller;
                     following.await;
                 });
@@ -110,8 +110,10 @@ impl Server {
         };
 
         tracing::info!(address = %listener.local_addr()?, tls = true, "serving webhooks");
-        let router =
-            close_while(routes(mounted, admissions, conversions, fleet.local()), is_draining.clone());
+        let router = close_connections_while(
+            routes(mounted, admissions, conversions, fleet.local()),
+            is_draining.clone(),
+        );
         let server =
             HttpServer { max_connections: MAX_CONNECTIONS, idle_timeout: IDLE_TIMEOUT, tls: Some(tls) };
         let server = server.serve_until(listener, router, stop.clone().cancelled_owned())?;
@@ -124,7 +126,7 @@ impl Server {
         });
         let mut delay = JoinSet::new();
         delay.spawn(is_draining.cancelled_owned().then(move |()| sleep(drain_delay)));
-        Ok(Self { serving, delay, _upkeep: upkeep, stop })
+        Ok(Self { serving, delay, _certificate_tasks: certificate_tasks, stop })
     }
 
     /// Answers until the delay since `is_draining` has passed, and then finishes the requests that are under way.
@@ -146,7 +148,7 @@ async fn follow_certificates(
     }
 }
 
-fn close_while(router: Router, is_draining: CancellationToken) -> Router {
+fn close_connections_while(router: Router, is_draining: CancellationToken) -> Router {
     router.layer(map_response(move |mut response: Response| {
         if is_draining.is_cancelled() {
             response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -186,36 +188,36 @@ fn routes(
 }
 
 /// Why a request gets no review.
-enum Unanswered {
+enum ReviewError {
     Malformed(String),
     Failed(Failure),
 }
 
-async fn admit(webhook: &Webhook, body: &[u8], cluster: Cluster) -> Result<Vec<u8>, Unanswered> {
-    let review: AdmissionReview<DynamicObject> = decode(body).map_err(Unanswered::Malformed)?;
-    let request = review.try_into().map_err(|_| Unanswered::Malformed("it has no request".into()))?;
-    encode(&webhook.answer(request, cluster).await.map_err(Unanswered::Failed)?.into_review())
+async fn admit(webhook: &Webhook, body: &[u8], cluster: Cluster) -> Result<Vec<u8>, ReviewError> {
+    let review: AdmissionReview<DynamicObject> = decode(body).map_err(ReviewError::Malformed)?;
+    let request = review.try_into().map_err(|_| ReviewError::Malformed("it has no request".into()))?;
+    encode(&webhook.answer(request, cluster).await.map_err(ReviewError::Failed)?.into_review())
 }
 
 /// Converts on a blocking thread, because a long list must not hold up the thread that renews the Lease.
-async fn convert(conversion: Arc<AnyConversion>, body: Bytes) -> Result<Vec<u8>, Unanswered> {
+async fn convert(conversion: Arc<AnyConversion>, body: Bytes) -> Result<Vec<u8>, ReviewError> {
     let span = tracing::Span::current();
     let converted = spawn_blocking(move || {
         let _entered = span.enter();
-        let review: ConversionReview = decode(&body).map_err(Unanswered::Malformed)?;
-        let request = review.try_into().map_err(|_| Unanswered::Malformed("it has no request".into()))?;
+        let review: ConversionReview = decode(&body).map_err(ReviewError::Malformed)?;
+        let request = review.try_into().map_err(|_| ReviewError::Malformed("it has no request".into()))?;
         encode(&conversion.answer(request).into_review())
     });
-    converted.await.map_err(|_| Unanswered::Failed("it panicked".into()))?
+    converted.await.map_err(|_| ReviewError::Failed("it panicked".into()))?
 }
 
-fn encode(review: &impl Serialize) -> Result<Vec<u8>, Unanswered> {
-    serde_json::to_vec(review).map_err(|error| Unanswered::Failed(error.into()))
+fn encode(review: &impl Serialize) -> Result<Vec<u8>, ReviewError> {
+    serde_json::to_vec(review).map_err(|error| ReviewError::Failed(error.into()))
 }
 
 /// A failure becomes an HTTP error and not a denial, so that the webhook's failure policy applies.
 async fn reply(
-    answer: impl Future<Output = Result<Vec<u8>, Unanswered>>,
+    answer: impl Future<Output = Result<Vec<u8>, ReviewError>>,
     limit: Duration,
     path: &str,
     cluster: &Cluster,
@@ -223,15 +225,15 @@ async fn reply(
     let began = Instant::now();
     let outcome = match timeout(limit, AssertUnwindSafe(answer).catch_unwind()).await {
         Ok(Ok(outcome)) => outcome,
-        Ok(Err(_)) => Err(Unanswered::Failed("it panicked".into())),
-        Err(_) => Err(Unanswered::Failed(format!("it took over {limit:?}").into())),
+        Ok(Err(_)) => Err(ReviewError::Failed("it panicked".into())),
+        Err(_) => Err(ReviewError::Failed(format!("it took over {limit:?}").into())),
     };
     let response = match outcome {
         Ok(review) => ([(CONTENT_TYPE, "application/json")], review).into_response(),
-        Err(Unanswered::Malformed(why)) => {
+        Err(ReviewError::Malformed(why)) => {
             (StatusCode::BAD_REQUEST, format!("the body is no review: {why}")).into_response()
         }
-        Err(Unanswered::Failed(failure)) => {
+        Err(ReviewError::Failed(failure)) => {
             tracing::warn!(%failure, "a webhook has failed");
             (StatusCode::INTERNAL_SERVER_ERROR, failure.to_string()).into_response()
         }

@@ -72,14 +72,15 @@ impl<K: Clone + Eq + Hash, T: Clone> Changes<K, T> {
         // the handler fails.
         let came_and_went = is_full
             && self.edit(key, |object_queue| {
-                let is_uncreated = object_queue.has_failed
+                let has_creation_failed = object_queue.has_failed
                     && matches!(object_queue.begun, Some(QueuedEvent::Change { old: None, .. }));
-                let is_void =
-                    is_uncreated && object_queue.changes.len() == 1 && object_queue.changes[0].1.is_none();
-                if is_void {
+                let is_obsolete = has_creation_failed
+                    && object_queue.changes.len() == 1
+                    && object_queue.changes[0].1.is_none();
+                if is_obsolete {
                     *object_queue = ObjectQueue::new();
                 }
-                is_void
+                is_obsolete
             });
         Pushed { needs_pass, was_merged: was_merged || came_and_went }
     }
@@ -143,11 +144,11 @@ mod tests {
     }
 
     fn drain(changes: &mut Changes<u8, u32>, key: u8) -> Vec<QueuedEvent<u32>> {
-        let mut turns = vec![changes.begin(&key)];
+        let mut events = vec![changes.begin(&key)];
         while changes.finish(&key) {
-            turns.push(changes.begin(&key));
+            events.push(changes.begin(&key));
         }
-        turns
+        events
     }
 
     #[test]
@@ -198,17 +199,17 @@ mod tests {
         ) {
             let mut changes = Changes::new(limit);
             let mut stored = [None; 3];
-            let mut told = [None; 3];
-            let mut tell = |key: u8, queued| {
+            let mut handled = [None; 3];
+            let mut handle = |key: u8, queued| {
                 if let QueuedEvent::Change { old, new } = queued {
-                    assert_eq!(std::mem::replace(&mut told[key as usize], new), old);
+                    assert_eq!(std::mem::replace(&mut handled[key as usize], new), old);
                 }
             };
             for (version, (key, step)) in (1..).zip(steps) {
                 match (step, stored[key as usize]) {
                     (0, _) => _ = changes.begin(&key),
                     (1, _) => {
-                        tell(key, changes.begin(&key));
+                        handle(key, changes.begin(&key));
                         changes.finish(&key);
                     }
                     (step, old) => {
@@ -218,8 +219,8 @@ mod tests {
                 }
                 prop_assert!(changes.queued_behind <= limit + 2 * stored.len());
             }
-            (0..3).for_each(|key| drain(&mut changes, key).into_iter().for_each(|queued| tell(key, queued)));
-            prop_assert_eq!(told, stored);
+            (0..3).for_each(|key| drain(&mut changes, key).into_iter().for_each(|queued| handle(key, queued)));
+            prop_assert_eq!(handled, stored);
             prop_assert_eq!((changes.queued_behind, changes.by_key.len()), (0, 0));
         }
     }

@@ -79,23 +79,23 @@ impl<V: Cached> ControllerBuilder<ObjectEvents<V>> {
     /// Beyond that limit, a change is merged with its object's last waiting change. Two updates become one. An object
     /// that is deleted before its creation has been handled gets no further event. Merges are logged and counted.
     pub fn backlog(mut self, changes: usize) -> Self {
-        self.sort.backlog = changes;
+        self.variant.backlog = changes;
         self
     }
 
     /// Completes the controller with the function that is given each event.
-    pub fn on_event<F, Fut>(self, handle: F) -> Controller
+    pub fn on_event<F, Fut>(self, handler: F) -> Controller
     where
         F: Fn(ObjectEvent<V>, Context) -> Fut + Send + Sync + 'static,
         Fut: Future<Output = Result<(), Failure>> + Send + 'static,
     {
-        let handle = Arc::new(handle);
+        let handler = Arc::new(handler);
         let name = self.settings.name.clone();
         self.finish(move |events, wiring| {
             let store = wiring.cluster.store(&events.trigger.view);
             let changes = Arc::new(Mutex::new(Changes::new(events.backlog)));
             let _ = wiring.default_queue.backlog.set(changes.clone());
-            let recorder = Recorder {
+            let listener = BacklogListener {
                 controller: name.clone(),
                 trigger: events.trigger.clone(),
                 changes: changes.clone(),
@@ -104,18 +104,18 @@ impl<V: Cached> ControllerBuilder<ObjectEvents<V>> {
                 merged: wiring.cluster.metrics().merged_events(&name),
                 has_warned: AtomicBool::new(false),
             };
-            wiring.listen(store.clone(), Arc::new(recorder));
-            let handle = handle.clone();
+            wiring.listen(store.clone(), Arc::new(listener));
+            let handler = handler.clone();
             let trigger = events.trigger.clone();
             let pass = move |context: Context| {
-                let handle = handle.clone();
+                let handler = handler.clone();
                 let store = store.clone();
                 let trigger = trigger.clone();
                 let queued = changes.lock().begin(context.key());
                 async move {
-                    if let Some(event) = event(queued, &store, &trigger, context.key()).await? {
+                    if let Some(event) = decode_event(queued, &store, &trigger, context.key()).await? {
                         let is_last = matches!(event, ObjectEvent::Deleted(_));
-                        handle(event, context.clone()).await?;
+                        handler(event, context.clone()).await?;
                         if is_last {
                             context.follow_nothing();
                         }
@@ -129,7 +129,7 @@ impl<V: Cached> ControllerBuilder<ObjectEvents<V>> {
     }
 }
 
-async fn event<V: Cached>(
+async fn decode_event<V: Cached>(
     queued: QueuedEvent<Snapshot<V>>,
     store: &Store<V>,
     trigger: &Trigger<V>,
@@ -150,7 +150,7 @@ async fn event<V: Cached>(
 }
 
 /// Puts a store's changes in the backlog.
-struct Recorder<V> {
+struct BacklogListener<V> {
     controller: String,
     trigger: Trigger<V>,
     changes: Arc<Mutex<Changes<Key, Snapshot<V>>>>,
@@ -161,13 +161,13 @@ struct Recorder<V> {
     has_warned: AtomicBool,
 }
 
-impl<V: Cached> Listener<V> for Recorder<V> {
+impl<V: Cached> Listener<V> for BacklogListener<V> {
     fn changed(&self, notification: &Notification<'_, V>) {
         let readable = |copy: &Option<LazyObject<'_, V>>| {
             copy.as_ref().filter(|c| c.value().is_some()).map(LazyObject::snapshot)
         };
-        let stranded = self.last_readable.lock().remove(&notification.key);
-        let old = readable(&notification.old).or(stranded);
+        let last_readable = self.last_readable.lock().remove(&notification.key);
+        let old = readable(&notification.old).or(last_readable);
         let new = readable(&notification.new);
         if new.is_none() && notification.new.is_some() {
             if let Some(old) = old {

@@ -17,8 +17,8 @@ const SECRET_TYPE: &str = "argocd.argoproj.io/secret-type";
 /// The address by which Argo CD means the cluster that it runs in.
 const IN_CLUSTER: &str = "https://kubernetes.default.svc";
 
-/// One member for each of Argo CD's cluster Secrets, with that Secret's labels. The provider needs the rights to list
-/// and watch Secrets in Argo CD's namespace.
+/// Provides one member for each of Argo CD's cluster Secrets, with that Secret's labels. The provider needs the rights
+/// to list and watch Secrets in Argo CD's namespace.
 ///
 /// A member is named by the key `name` of its Secret, or else by the Secret's own name. The Secret of
 /// `https://kubernetes.default.svc` stands for the manager's own cluster, with the manager's credentials.
@@ -36,7 +36,7 @@ pub struct ArgoCd {
 
 /// Only the fields of a Secret that matter, so that Argo CD's own annotations trigger no reconcile.
 #[derive(PartialEq)]
-struct Stored {
+struct ClusterSecret {
     reference: ObjectReference,
     labels: BTreeMap<String, String>,
     plugin: Option<String>,
@@ -95,7 +95,7 @@ impl ArgoCd {
         self
     }
 
-    fn candidate(&self, secret: &Stored) -> Candidate {
+    fn candidate(&self, secret: &ClusterSecret) -> Candidate {
         let name = &secret.name;
         if secret.server == IN_CLUSTER {
             return Candidate::with_access(name.clone(), Ok(Access::Local));
@@ -128,7 +128,7 @@ impl ArgoCd {
 
 impl Config {
     fn kubeconfig(&self, server: &str) -> Vec<u8> {
-        let set = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
+        let non_empty = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
         let no_tls = Tls::default();
         let tls = self.tls_client_config.as_ref().unwrap_or(&no_tls);
         let exec_config = self.exec_provider_config.as_ref().and_then(|exec| exec.config.as_ref());
@@ -136,24 +136,24 @@ impl Config {
         let cluster = json!({
             "server": server,
             "insecure-skip-tls-verify": tls.insecure,
-            "tls-server-name": set(&tls.server_name),
-            "certificate-authority-data": set(&tls.ca_data),
-            "proxy-url": set(&self.proxy_url),
+            "tls-server-name": non_empty(&tls.server_name),
+            "certificate-authority-data": non_empty(&tls.ca_data),
+            "proxy-url": non_empty(&self.proxy_url),
             "extensions": extension.map(|extension| [json!({ "name": EXEC_EXTENSION, "extension": extension })]),
         });
         let user = json!({
-            "username": set(&self.username),
-            "password": set(&self.password),
-            "token": set(&self.bearer_token),
-            "client-certificate-data": set(&tls.cert_data),
-            "client-key-data": set(&tls.key_data),
+            "username": non_empty(&self.username),
+            "password": non_empty(&self.password),
+            "token": non_empty(&self.bearer_token),
+            "client-certificate-data": non_empty(&tls.cert_data),
+            "client-key-data": non_empty(&tls.key_data),
         });
         kubeconfig::of(&cluster, &user)
     }
 }
 
-impl Stored {
-    fn of(secret: Secret) -> Arc<Self> {
+impl ClusterSecret {
+    fn new(secret: Secret) -> Arc<Self> {
         let text = |key: &str| {
             let value = secret.data.as_ref().and_then(|data| data.get(key));
             value.map(|value| String::from_utf8_lossy(&value.0).trim().to_owned()).unwrap_or_default()
@@ -179,12 +179,15 @@ impl Provider for ArgoCd {
 
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
         let clusters = Selector::from(Expression::Equal(SECRET_TYPE.into(), "cluster".into()));
-        let view =
-            View::<Secret>::all().in_namespace(&self.namespace).with_labels(clusters).project(Stored::of);
+        let view = View::<Secret>::all()
+            .in_namespace(&self.namespace)
+            .with_labels(clusters)
+            .project(ClusterSecret::new);
         let secrets = context.follow_all(&view).await?.list(None);
-        let is_taken =
-            |secret: &&Arc<Stored>| secret.project.is_empty() || self.projects.contains(&secret.project);
-        for secret in secrets.items.iter().filter(is_taken) {
+        let is_selected = |secret: &&Arc<ClusterSecret>| {
+            secret.project.is_empty() || self.projects.contains(&secret.project)
+        };
+        for secret in secrets.items.iter().filter(is_selected) {
             found.push(
                 self.candidate(secret).with_labels(secret.labels.clone()).events_on(secret.reference.clone()),
             );
@@ -203,7 +206,7 @@ mod tests {
         let data =
             data.map(|(key, text)| (key.clone(), k8s_openapi::ByteString(text.as_str().unwrap().into())));
         let secret = Secret { data: Some(data.collect()), ..Secret::default() };
-        ArgoCd::in_namespace("argocd").candidate(&Stored::of(secret))
+        ArgoCd::in_namespace("argocd").candidate(&ClusterSecret::new(secret))
     }
 
     #[test]

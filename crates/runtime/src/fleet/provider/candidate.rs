@@ -79,7 +79,7 @@ impl Candidate {
     pub fn with_plugin(mut self, plugins: &CredentialPlugins, name: &str) -> Self {
         self.plugin = plugins.get(name);
         if self.plugin.is_none() {
-            self.access = Err(format!("it needs the credential plugin {name:?}, and {}", plugins.listed()));
+            self.access = Err(format!("it needs the credential plugin {name:?}, and {}", plugins.describe()));
         }
         self
     }
@@ -127,7 +127,7 @@ impl Candidate {
     pub(super) async fn link(&self, local: &Cluster) -> Result<Link, Error> {
         let text = match self.access.clone().map_err(Error::Invalid)? {
             Access::Kubeconfig(text) => text,
-            Access::Client(OwnClient { address, client }) => return local.link_through(address, client),
+            Access::Client(OwnClient { address, client }) => return local.link_from_client(address, client),
             Access::Local => return local.link_to_itself(),
         };
         let mut kubeconfig = blocking(move || kubeconfig::narrow(&kubeconfig::parse(&text)?, None)).await?;

@@ -12,9 +12,9 @@ use crate::{Context, Error, Failure, Listing, Right, View};
 const SECRET_SUFFIX: &str = "-kubeconfig";
 const SECRET_KEY: &str = "value";
 
-/// One member for each Cluster API `Cluster` whose control plane is initialized. The member is named `NAMESPACE/NAME`,
-/// and has the Cluster's labels. The provider needs the rights to list and watch Clusters, and Secrets in their
-/// namespaces.
+/// Provides one member for each Cluster API `Cluster` whose control plane is initialized. The member is named
+/// `NAMESPACE/NAME`, and has the Cluster's labels. The provider needs the rights to list and watch Clusters, and
+/// Secrets in their namespaces.
 ///
 /// The kubeconfig is the key `value` of the Secret `NAME-kubeconfig`, which is watched too. The content of other
 /// Secrets is not cached. While Cluster API is not installed there are no members.
@@ -30,7 +30,7 @@ pub struct ClusterApi {
 
 /// Only the fields of a Cluster that matter, so that most status changes trigger no reconcile.
 #[derive(PartialEq)]
-struct Listed {
+struct ClusterSummary {
     reference: ObjectReference,
     labels: BTreeMap<String, String>,
     is_initialized: bool,
@@ -92,13 +92,13 @@ impl ClusterApi {
         }
     }
 
-    async fn clusters(&self, context: &Context<()>) -> Result<Option<Listing<Arc<Listed>>>, Error> {
+    async fn clusters(&self, context: &Context<()>) -> Result<Option<Listing<Arc<ClusterSummary>>>, Error> {
         for resource in Self::resources() {
             let mut view = self.view(resource);
             if let Some(name) = &self.name {
                 view = view.named(name);
             }
-            match context.follow_all(&view.project(Listed::of)).await {
+            match context.follow_all(&view.project(ClusterSummary::new)).await {
                 Err(Error::NotServed(_)) => {}
                 clusters => return Ok(Some(clusters?.list(None))),
             }
@@ -133,8 +133,8 @@ impl ClusterApi {
     }
 }
 
-impl Listed {
-    fn of(cluster: DynamicObject) -> Arc<Self> {
+impl ClusterSummary {
+    fn new(cluster: DynamicObject) -> Arc<Self> {
         let status = &cluster.data["status"];
         let mut conditions = status["conditions"].as_array().into_iter().flatten();
         // `v1beta1` has only the condition.

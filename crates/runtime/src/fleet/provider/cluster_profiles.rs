@@ -11,8 +11,8 @@ use serde_json::{Value, json};
 use super::{Candidate, CredentialPlugins, Provider};
 use crate::{Context, Failure, Right, View, kubeconfig};
 
-/// One member for each `ClusterProfile` (`multicluster.x-k8s.io/v1alpha1`) of a namespace, with that object's name and
-/// labels. The provider needs the rights to list and watch ClusterProfiles.
+/// Provides one member for each `ClusterProfile` (`multicluster.x-k8s.io/v1alpha1`) of a namespace, with that object's
+/// name and labels. The provider needs the rights to list and watch ClusterProfiles.
 ///
 /// A profile holds no credentials. They come from the first plugin whose name the profile lists in
 /// `status.accessProviders`, or else in `status.credentialProviders`. Whoever writes a profile chooses the server that
@@ -45,7 +45,7 @@ fn resource() -> ApiResource {
 }
 
 impl Profile {
-    fn of(object: DynamicObject) -> Arc<Self> {
+    fn new(object: DynamicObject) -> Arc<Self> {
         let listed = |field: &str| object.data["status"][field].as_array().into_iter().flatten();
         let providers = listed("accessProviders").chain(listed("credentialProviders"));
         Arc::new(Self {
@@ -71,7 +71,7 @@ impl ClusterProfiles {
             None => {
                 let offered =
                     Vec::from_iter(profile.providers.iter().map(|provider| &*provider.name)).join(", ");
-                let listed = self.plugins.listed();
+                let listed = self.plugins.describe();
                 let problem = format!(
                     "its ClusterProfile has the access providers [{offered}], and {listed}; list one of them"
                 );
@@ -87,7 +87,7 @@ impl Provider for ClusterProfiles {
     }
 
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
-        let view = View::of(resource()).in_namespace(&self.namespace).project(Profile::of);
+        let view = View::of(resource()).in_namespace(&self.namespace).project(Profile::new);
         let profiles = context.follow_all(&view).await?.list(None);
         for profile in &profiles.items {
             found.push(

@@ -13,8 +13,8 @@ use crate::{Context, Error, Failure, kubeconfig};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
-/// One member, named `PATH+CONTEXT`, for each context of some kubeconfig files. The files are trusted, so they may run
-/// programs and name other files.
+/// Provides one member, named `PATH+CONTEXT`, for each context of some kubeconfig files. The files are trusted, so they
+/// may run programs and name other files.
 ///
 /// A directory stands for its files named `kubeconfig.yaml`, `kubeconfig.yml`, `*.kubeconfig`, `*.kubeconfig.yaml` or
 /// `*.kubeconfig.yml`. A path that does not exist has no members until it does. A file that is empty, broken or over
@@ -24,11 +24,11 @@ const MAX_FILE_BYTES: u64 = 16 << 20;
 pub struct KubeconfigFiles {
     paths: Vec<PathBuf>,
     interval: Duration,
-    known: BTreeMap<PathBuf, Known>,
+    parsed: BTreeMap<PathBuf, ParsedFile>,
 }
 
 #[derive(Clone, Debug, Default)]
-struct Known {
+struct ParsedFile {
     digest: Vec<u8>,
     candidates: Vec<Candidate>,
 }
@@ -37,7 +37,7 @@ impl KubeconfigFiles {
     /// Reads these files and directories.
     pub fn new(paths: impl IntoIterator<Item = impl Into<PathBuf>>) -> Self {
         let paths = paths.into_iter().map(Into::into).collect();
-        Self { paths, interval: Duration::from_secs(2), known: BTreeMap::new() }
+        Self { paths, interval: Duration::from_secs(2), parsed: BTreeMap::new() }
     }
 
     /// How often to look for changes. The default is 2 s, the minimum 50 ms.
@@ -49,7 +49,7 @@ impl KubeconfigFiles {
         self
     }
 
-    fn scan(mut self) -> (BTreeMap<PathBuf, Known>, Result<(), String>) {
+    fn scan(mut self) -> (BTreeMap<PathBuf, ParsedFile>, Result<(), String>) {
         let mut files = Vec::new();
         let mut outcome = Ok(());
         for path in &self.paths {
@@ -62,9 +62,9 @@ impl KubeconfigFiles {
         files.sort();
         files.dedup();
         let reread = |file: PathBuf| {
-            let before = self.known.remove(&file).unwrap_or_default();
-            let known = read(&file, &before).unwrap_or_else(|error| broken(&file, before, &error));
-            (file, known)
+            let before = self.parsed.remove(&file).unwrap_or_default();
+            let parsed = read(&file, &before).unwrap_or_else(|error| broken(&file, before, &error));
+            (file, parsed)
         };
         (files.into_iter().map(reread).collect(), outcome)
     }
@@ -83,7 +83,7 @@ fn files_at(path: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(files)
 }
 
-fn read(file: &Path, before: &Known) -> Result<Known, Error> {
+fn read(file: &Path, before: &ParsedFile) -> Result<ParsedFile, Error> {
     let unreadable = |error| Error::Invalid(format!("the kubeconfig cannot be read: {error}"));
     let metadata = fs::metadata(file).map_err(unreadable)?;
     if !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
@@ -113,25 +113,25 @@ fn read(file: &Path, before: &Known) -> Result<Known, Error> {
             Err(error) => Candidate::broken(name, error.to_string()),
         }
     });
-    Ok(Known { digest, candidates: candidates.collect() })
+    Ok(ParsedFile { digest, candidates: candidates.collect() })
 }
 
-fn broken(file: &Path, before: Known, error: &Error) -> Known {
+fn broken(file: &Path, before: ParsedFile, error: &Error) -> ParsedFile {
     let mut names: Vec<_> = before.candidates.into_iter().map(|candidate| candidate.name).collect();
     if names.is_empty() {
         names.push(file.display().to_string());
     }
     let candidates = names.into_iter().map(|name| Candidate::broken(name, error.to_string())).collect();
-    Known { digest: Vec::new(), candidates }
+    ParsedFile { digest: Vec::new(), candidates }
 }
 
 impl Provider for KubeconfigFiles {
     async fn list(&mut self, found: &mut Vec<Candidate>, context: &Context<()>) -> Result<(), Failure> {
         context.wake_after(self.interval);
         let before = self.clone();
-        let (known, outcome) = tokio::task::spawn_blocking(|| before.scan()).await?;
-        found.extend(known.values().flat_map(|known| known.candidates.clone()));
-        self.known = known;
+        let (parsed, outcome) = tokio::task::spawn_blocking(|| before.scan()).await?;
+        found.extend(parsed.values().flat_map(|parsed| parsed.candidates.clone()));
+        self.parsed = parsed;
         Ok(outcome?)
     }
 }

@@ -22,7 +22,8 @@
 //!
 //! # Guarantees
 //!
-//! - A member is reconnected only when the bytes of its kubeconfig change, or a plugin's credentials expire. See [`Fleet`](crate::Fleet).
+//! - A member is reconnected only when the bytes of its kubeconfig change, or a plugin's credentials expire. See
+//!   [`Fleet`](crate::Fleet).
 //! - A kubeconfig may not run a program, read a file or lead to a link-local address unless it is
 //!   [trusted](Candidate::trusted).
 //! - A kubeconfig that cannot be used affects only its member, which keeps the connection that it had. The cause is

@@ -22,7 +22,7 @@ const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 /// start-up.
 static RUNNING: Semaphore = Semaphore::const_new(8);
 /// The lifetime of credentials that do not say when they expire.
-const ASSUMED_LIFE: Duration = Duration::from_secs(600);
+const DEFAULT_LIFETIME: Duration = Duration::from_secs(600);
 
 /// The credential plugins that a cluster's object may choose among, by name. An object supplies no command, argument or
 /// environment.
@@ -138,7 +138,7 @@ impl CredentialPlugins {
     }
 
     /// A clause for messages that names the plugins.
-    pub(super) fn listed(&self) -> String {
+    pub(super) fn describe(&self) -> String {
         format!("the listed credential plugins are [{}]", Vec::from_iter(self.names()).join(", "))
     }
 }
@@ -147,7 +147,7 @@ impl Plugin {
     /// The user to connect to `cluster` as, and when those credentials expire. No error quotes what the plugin printed.
     pub(super) async fn user(&self, cluster: &Cluster) -> Result<(AuthInfo, Timestamp), Error> {
         let failed = |what: &str| Error::Invalid(format!("the credential plugin {} {what}", self.name));
-        let _turn = RUNNING.acquire().await;
+        let _permit = RUNNING.acquire().await;
         let output = tokio::time::timeout(TIMEOUT, self.run(cluster)).await;
         let output = output.map_err(|_| failed(&format!("has not answered within {TIMEOUT:?}")))?;
         let output =
@@ -163,7 +163,7 @@ impl Plugin {
             "client-key-data": base64(credentials.client_key_data),
         });
         let user = serde_json::from_value(user).map_err(|_| failed("printed malformed credentials"))?;
-        Ok((user, credentials.expiration_timestamp.unwrap_or_else(|| Timestamp::now() + ASSUMED_LIFE)))
+        Ok((user, credentials.expiration_timestamp.unwrap_or_else(|| Timestamp::now() + DEFAULT_LIFETIME)))
     }
 
     async fn run(&self, cluster: &Cluster) -> std::io::Result<Vec<u8>> {

@@ -70,7 +70,7 @@ impl ProviderReconciler {
         for (name, mut candidate) in found {
             let labels = std::mem::take(&mut candidate.labels);
             self.track(name.clone(), candidate, context);
-            self.fleet.label(&name, &self.name, labels);
+            self.fleet.set_labels(&name, &self.name, labels);
         }
         self.fleet.edit(None, |member_list| match (&listed, member_list.unlisted.get_mut(&self.name)) {
             (Ok(()), _) => member_list.unlisted.remove(&self.name).is_some(),
@@ -107,7 +107,7 @@ impl ProviderReconciler {
             }
             Err(_) if unchanged.is_some() => None,
             Err(error) => {
-                report(&self.fleet, &name, &candidate, &error);
+                report_problem(&self.fleet, &name, &candidate, &error);
                 None
             }
         };
@@ -157,7 +157,7 @@ async fn connect_while_wanted(fleet: Fleet, claim: Claim, candidate: Candidate, 
 async fn connect(fleet: &Fleet, claim: &Claim, candidate: &Candidate, backoff: Backoff) {
     let mut failures = 0;
     loop {
-        let slot = fleet.turn_to_connect(claim).await;
+        let slot = fleet.wait_for_connect_slot(claim).await;
         // Boxed, so that the future stays small while the member waits for a slot.
         let pause = match slot.run(Box::pin(attempt(fleet, claim, candidate))).await {
             Attempt::Done => return,
@@ -185,9 +185,9 @@ enum Attempt {
 }
 
 async fn attempt(fleet: &Fleet, claim: &Claim, candidate: &Candidate) -> Attempt {
-    let refuse = |error: &Error| {
-        if fleet.refuse(claim, error) {
-            report(fleet, &claim.name, candidate, error);
+    let note_problem = |error: &Error| {
+        if fleet.set_problem(claim, error) {
+            report_problem(fleet, &claim.name, candidate, error);
         }
     };
     // After a timeout, keep waiting for the same attempt. A hung plugin blocks a thread, and a new attempt would
@@ -197,22 +197,24 @@ async fn attempt(fleet: &Fleet, claim: &Claim, candidate: &Candidate) -> Attempt
     let built = match timeout(time_limit, &mut building).await {
         Ok(built) => built,
         Err(_) => {
-            refuse(&Error::Invalid(format!("the credential plugin has not answered within {time_limit:?}")));
+            note_problem(&Error::Invalid(format!(
+                "the credential plugin has not answered within {time_limit:?}"
+            )));
             building.await
         }
     };
-    let Ok(link) = built.inspect_err(refuse) else { return Attempt::Failed };
+    let Ok(link) = built.inspect_err(note_problem) else { return Attempt::Failed };
     let expiry = link.expiry;
-    let Some(cluster) = fleet.admit(claim, link) else { return Attempt::Done };
+    let Some(cluster) = fleet.set_link(claim, link) else { return Attempt::Done };
     // Keep the slot during the first probe, whose handshake is most of the work. A provider's own client has already
     // made its handshake.
     if matches!(candidate.access, Ok(Access::Kubeconfig(_))) {
-        let _ = timeout(SLOT_TIME, cluster.monitor().probed()).await;
+        let _ = timeout(SLOT_TIME, cluster.monitor().wait_for_first_probe()).await;
     }
     expiry.map_or(Attempt::Done, Attempt::ExpiresAt)
 }
 
-fn report(fleet: &Fleet, name: &str, candidate: &Candidate, error: &Error) {
+fn report_problem(fleet: &Fleet, name: &str, candidate: &Candidate, error: &Error) {
     tracing::warn!(cluster = name, %error, "the cluster's kubeconfig is not in use");
     if let Some(subject) = &candidate.subject {
         let event = Event::warning("KubeconfigRefused", format!("Cluster {name}: {error}"));

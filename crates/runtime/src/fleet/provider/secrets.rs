@@ -12,7 +12,8 @@ use kube::{
 use super::{Candidate, Provider};
 use crate::{Context, Failure, Right, View};
 
-/// One member for each Secret that holds a kubeconfig. The provider needs the rights to list and watch Secrets.
+/// Provides one member for each Secret that holds a kubeconfig. The provider needs the rights to list and watch
+/// Secrets.
 ///
 /// By default the provider reads the key `kubeconfig` of Secrets that are labelled
 /// `sigs.k8s.io/multicluster-runtime-kubeconfig=true`. A member has its Secret's name if exactly one namespace is
@@ -70,8 +71,8 @@ impl KubeconfigSecrets {
         self
     }
 
-    fn views(&self) -> Vec<View<Arc<Stored>>> {
-        let mut all = View::<Secret>::all().with_labels(self.labels.clone()).project(Stored::of);
+    fn views(&self) -> Vec<View<Arc<KubeconfigSecret>>> {
+        let mut all = View::<Secret>::all().with_labels(self.labels.clone()).project(KubeconfigSecret::new);
         if let Some(type_) = &self.type_ {
             all = all.with_fields(&format!("type={type_}"));
         }
@@ -79,7 +80,7 @@ impl KubeconfigSecrets {
         if self.namespaces.is_empty() { vec![all] } else { each.collect() }
     }
 
-    fn candidate(&self, secret: &Stored) -> Candidate {
+    fn candidate(&self, secret: &KubeconfigSecret) -> Candidate {
         let ObjectReference { namespace, name, .. } = secret.reference.clone();
         let name = name.unwrap_or_default();
         let full = format!("{}/{name}", namespace.unwrap_or_default());
@@ -97,13 +98,13 @@ impl KubeconfigSecrets {
 
 /// Only the fields of a Secret that matter, so that an edit of its labels triggers no reconcile.
 #[derive(PartialEq)]
-struct Stored {
+struct KubeconfigSecret {
     reference: ObjectReference,
     data: BTreeMap<String, Arc<[u8]>>,
 }
 
-impl Stored {
-    fn of(secret: Secret) -> Arc<Self> {
+impl KubeconfigSecret {
+    fn new(secret: Secret) -> Arc<Self> {
         let reference = ObjectReference { resource_version: None, ..secret.object_ref(&()) };
         let data = secret.data.into_iter().flatten().map(|(key, value)| (key, value.0.into())).collect();
         Arc::new(Self { reference, data })

@@ -44,7 +44,7 @@ impl Scope {
     }
 
     /// Turns a 404 into `NotServed`, since a collection is missing only if its kind is.
-    fn explain(&self, error: Error) -> Error {
+    fn map_not_found(&self, error: Error) -> Error {
         if error.is_not_found() { Error::NotServed(self.to_string()) } else { error }
     }
 }
@@ -111,7 +111,7 @@ async fn read_page(
     if let Some(buffered) = &buffered {
         request.extensions_mut().insert(buffered.clone());
     }
-    let mut body = cluster.open(request).await.map_err(|error| scope.explain(error))?;
+    let mut body = cluster.open(request).await.map_err(|error| scope.map_not_found(error))?;
 
     let mut splitter = Splitter::for_list();
     while let Some(frame) = body.frame().await {
@@ -160,9 +160,9 @@ impl<'a> Watch<'a> {
         }?;
         let buffered = Buffered::default();
         request.extensions_mut().insert(buffered.clone());
-        let body = cluster.open(request).await.map_err(|error| scope.explain(error))?;
+        let body = cluster.open(request).await.map_err(|error| scope.map_not_found(error))?;
         let length = Duration::from_secs(seconds.into());
-        let deadline = Instant::now() + length + cluster.monitor().extend(WATCH_GRACE.min(length));
+        let deadline = Instant::now() + length + cluster.monitor().add_latency(WATCH_GRACE.min(length));
         Ok(Self { scope, body, splitter: Splitter::for_watch(), buffered, deadline })
     }
 
@@ -187,10 +187,10 @@ impl<'a> Watch<'a> {
         };
         let Ok(chunk) = frame?.into_data() else { return Ok(true) };
         self.splitter.push(&chunk, |json| {
-            let event: Event<'_> = serde_json::from_slice(json).map_err(|_| refusal(json))?;
+            let event: Event<'_> = serde_json::from_slice(json).map_err(|_| watch_error(json))?;
             let object = event.object.get().as_bytes();
             if event.r#type == EventType::Error {
-                return Err(refusal(object));
+                return Err(watch_error(object));
             }
             each(event.r#type, &Raw::parse(object, &self.scope.resource)?)
         })?;
@@ -199,7 +199,7 @@ impl<'a> Watch<'a> {
     }
 }
 
-fn refusal(json: &[u8]) -> Error {
+fn watch_error(json: &[u8]) -> Error {
     match serde_json::from_slice::<Status>(json) {
         Ok(status) if status.code != 0 => Error::refused(status),
         _ => Error::Invalid("a watch carried something that is not an event".into()),
