@@ -11,9 +11,9 @@ use fairlead_runtime::{
 };
 use k8s_openapi::api::batch::v1::Job;
 
-fn say(what: &str, context: &Context) {
+fn print_step(step: &str, context: &Context) {
     let job = context.key();
-    println!("{what} {} {}/{}", job.cluster(), job.namespace().unwrap_or_default(), job.name());
+    println!("{step} {} {}/{}", job.cluster(), job.namespace().unwrap_or_default(), job.name());
 }
 
 #[tokio::main]
@@ -22,15 +22,15 @@ async fn main() -> anyhow::Result<()> {
     let jobs = Controller::of("fleet-jobs", View::<Job>::all())
         .in_clusters(Clusters::Members)
         .finalizer("example.fairlead.dev/fleet-jobs", async |_job, context| {
-            say("finalize", &context);
+            print_step("finalize", &context);
             Ok(Progress::done())
         })
         .on_deleted(async |context| {
-            say("deleted", &context);
+            print_step("deleted", &context);
             Ok(())
         })
         .reconcile(async |_job, context| {
-            say("reconcile", &context);
+            print_step("reconcile", &context);
             Ok(Next::on_change())
         });
     let manager = Manager::new(Cluster::infer().await?).provider(KubeconfigSecrets::in_namespace("default"));

@@ -42,7 +42,7 @@ impl HasConditions for Tenant {
 }
 
 /// The name contains the Tenant's UID, so that the namespace can never be someone else's.
-fn home(tenant: &Tenant) -> String {
+fn namespace_name(tenant: &Tenant) -> String {
     format!("tenant-{}", tenant.uid().unwrap_or_default())
 }
 
@@ -58,7 +58,7 @@ impl Subroutine<Tenant> for Home {
     }
 
     async fn process(&self, pass: &mut Pass<Tenant>) -> Result<Progress, Failure> {
-        let name = home(&pass.object);
+        let name = namespace_name(&pass.object);
         let namespace = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": name } });
         let api = Api::<Namespace>::all(pass.context.cluster().client());
         api.patch(&name, &PatchParams::apply("tenants"), &Patch::Apply(namespace)).await?;
@@ -66,7 +66,7 @@ impl Subroutine<Tenant> for Home {
     }
 
     async fn finalize(&self, pass: &mut Pass<Tenant>) -> Result<Progress, Failure> {
-        let name = home(&pass.object);
+        let name = namespace_name(&pass.object);
         if pass.context.follow(&View::<Namespace>::all(), None, &name).await?.is_none() {
             return Ok(Progress::done());
         }
@@ -93,7 +93,8 @@ impl Subroutine<Tenant> for Quota {
             "metadata": { "name": "tenant" },
             "spec": { "hard": { "pods": pods.to_string() } },
         });
-        let api = Api::<ResourceQuota>::namespaced(pass.context.cluster().client(), &home(&pass.object));
+        let api =
+            Api::<ResourceQuota>::namespaced(pass.context.cluster().client(), &namespace_name(&pass.object));
         api.patch("tenant", &PatchParams::apply("tenants").force(), &Patch::Apply(quota)).await?;
         Ok(Progress::done())
     }

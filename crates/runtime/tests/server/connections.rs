@@ -39,7 +39,7 @@ struct Firewall {
     _task: JoinSet<()>,
 }
 
-async fn member_behind_firewall(hub: &Bench) -> (Cluster, Firewall) {
+async fn member_behind_firewall(hub: &Fixture) -> (Cluster, Firewall) {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut kubeconfig: Value =
         serde_json::from_slice(&std::fs::read(hub.plane.kubeconfig()).unwrap()).unwrap();
@@ -73,7 +73,7 @@ async fn member_behind_firewall(hub: &Bench) -> (Cluster, Firewall) {
 
 #[tokio::test]
 async fn watches_share_a_connection_until_the_server_would_allow_no_more_streams() {
-    let hub = Bench::with(|timeouts| timeouts.probe = millis(600_000)).await;
+    let hub = Fixture::with(|timeouts| timeouts.probe = millis(600_000)).await;
     let (member, firewall) = member_behind_firewall(&hub).await;
     let mut stores = Vec::new();
     let mut connections = Vec::new();
@@ -94,7 +94,7 @@ async fn watches_share_a_connection_until_the_server_would_allow_no_more_streams
 
 #[tokio::test]
 async fn a_connection_that_a_firewall_has_forgotten_is_replaced_and_its_watches_move() {
-    let hub = Bench::with(|timeouts| {
+    let hub = Fixture::with(|timeouts| {
         timeouts.request = millis(4000);
         timeouts.watch = millis(290_000);
     })
@@ -117,7 +117,7 @@ async fn a_connection_that_a_firewall_has_forgotten_is_replaced_and_its_watches_
 
 #[tokio::test]
 async fn a_request_to_upgrade_uses_http_1() {
-    let hub = Bench::new().await;
+    let hub = Fixture::new().await;
     let (member, _firewall) = member_behind_firewall(&hub).await;
     let version_of = async |request: http::request::Builder| {
         let reply = member.client().send(request.uri("/version").body(Vec::new().into()).unwrap()).await;
@@ -131,7 +131,7 @@ async fn a_request_to_upgrade_uses_http_1() {
 
 #[tokio::test]
 async fn bodies_that_are_larger_than_the_windows_arrive_whole() {
-    let hub = Bench::new().await;
+    let hub = Fixture::new().await;
     let (member, _firewall) = member_behind_firewall(&hub).await;
     let maps = Api::<ConfigMap>::namespaced(member.client(), &hub.namespace);
     let text = "x".repeat(900_000);
@@ -181,7 +181,7 @@ async fn serve_once_for_each_connection(protocol: &[u8], requests: Arc<AtomicUsi
 
 #[tokio::test]
 async fn no_request_is_lost_or_repeated_when_the_server_closes_connections_or_lacks_http_2() {
-    let hub = Bench::with(|timeouts| timeouts.probe = millis(600_000)).await;
+    let hub = Fixture::with(|timeouts| timeouts.probe = millis(600_000)).await;
     for (protocol, version, count) in [("h2", "HTTP/2.0", 30), ("http/1.1", "HTTP/1.1", 1)] {
         let requests = Arc::<AtomicUsize>::default();
         let cluster = serve_once_for_each_connection(protocol.as_bytes(), requests.clone()).await;

@@ -25,7 +25,7 @@ impl Example {
         Self { _process: Process::spawn(command, scratch.path("output")).unwrap(), scratch }
     }
 
-    async fn prints(&self, line: &str) {
+    async fn wait_for_line(&self, line: &str) {
         let output = async || std::fs::read_to_string(self.scratch.path("output")).unwrap();
         until(line, output, |output| output.lines().any(|printed| printed == line)).await;
     }
@@ -54,25 +54,25 @@ async fn the_examples_do_what_they_say() {
     kubectl(&hub, "label secret edge sigs.k8s.io/multicluster-runtime-kubeconfig=true").await;
 
     kubectl(&edge, "create job backup --image=example.test/backup").await;
-    jobs.prints("reconcile edge default/backup").await;
+    jobs.wait_for_line("reconcile edge default/backup").await;
     kubectl(&edge, "delete job backup --timeout=60s").await;
-    jobs.prints("finalize edge default/backup").await;
-    jobs.prints("deleted edge default/backup").await;
+    jobs.wait_for_line("finalize edge default/backup").await;
+    jobs.wait_for_line("deleted edge default/backup").await;
 
     kubectl(&edge, "create deployment till --image=example.test/till").await;
-    shard.prints("edge wants 1 of till").await;
+    shard.wait_for_line("edge wants 1 of till").await;
 
     kubectl(&hub, "create configmap prices --from-literal=tea=3").await;
     kubectl(&hub, "label configmap prices team=shop").await;
-    config.prints("default/prices is placed in 1 of 1 clusters").await;
-    config.prints("team shop has 1 in edge").await;
+    config.wait_for_line("default/prices is placed in 1 of 1 clusters").await;
+    config.wait_for_line("team shop has 1 in edge").await;
     kubectl(&hub, "delete configmap prices --timeout=60s").await;
-    config.prints("team shop has 0 in edge").await;
+    config.wait_for_line("team shop has 0 in edge").await;
 
     kubectl(&hub, "create deployment web --image=example.test/web").await;
-    scales.prints("default/web starts at 1").await;
+    scales.wait_for_line("default/web starts at 1").await;
     kubectl(&hub, "scale deployment web --replicas=3").await;
-    scales.prints("default/web goes from 1 to 3").await;
+    scales.wait_for_line("default/web goes from 1 to 3").await;
 
     let address = format!("127.0.0.1:{}", fairlead_testkit::free_port().unwrap());
     let printed = Example::command("webhook").args([&address, "--manifests"]).output().unwrap();
@@ -83,7 +83,7 @@ async fn the_examples_do_what_they_say() {
         let arguments = "create deployment new --image=example.test/web:latest --dry-run=server".split(' ');
         String::from_utf8(hub.kubectl().await.unwrap().args(arguments).output().unwrap().stderr).unwrap()
     };
-    until("the refusal", create, |said| said.contains("the container web needs a fixed tag")).await;
+    until("the refusal", create, |message| message.contains("the container web needs a fixed tag")).await;
     kubectl(&hub, "create deployment new --image=example.test/web:1").await;
     kubectl(&hub, "wait deployment/new --for=jsonpath={.spec.revisionHistoryLimit}=3 --timeout=60s").await;
 

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 use crate::{remote, support::*};
 
 /// The user's side of a trial in one control plane, whose Gadgets and ConfigMaps are recorded.
-async fn stage(trial: &Trial, number: usize, track: &str) -> Bench {
+async fn recorded_fixture(trial: &Trial, number: usize, track: &str) -> Fixture {
     let plane = numbered_plane(number).await;
     let namespace = trial.namespace(plane).await;
     let proxy = Proxy::start(plane).await.unwrap();
@@ -32,7 +32,7 @@ async fn stage(trial: &Trial, number: usize, track: &str) -> Bench {
             map["data"].clone()
         })
         .await;
-    Bench { plane, namespace, proxy, cluster }
+    Fixture { plane, namespace, proxy, cluster }
 }
 
 async fn manager(front: &Proxy) -> Manager {
@@ -75,7 +75,7 @@ impl Subroutine<Gadget> for Keeper {
     }
 }
 
-fn holds(scenario: &str, findings: Findings) {
+fn assert_no_divergence(scenario: &str, findings: Findings) {
     println!("{scenario}: {findings}");
     assert!(findings.tried > 0 && findings.divergences.is_empty());
 }
@@ -83,7 +83,7 @@ fn holds(scenario: &str, findings: Findings) {
 #[tokio::test]
 async fn explore_lifecycle_finalizers() {
     let scenario = async |trial: &Trial| {
-        let user = stage(trial, 0, "all").await;
+        let user = recorded_fixture(trial, 0, "all").await;
         let front = trial.front(plane().await).await;
         let lifecycle = || Lifecycle::new().then(Keeper("first")).then(Keeper("second")).conditions();
         let start = async || {
@@ -93,23 +93,23 @@ async fn explore_lifecycle_finalizers() {
                     .controller(Controller::of("keeper", user.gadgets()).lifecycle(lifecycle())),
             )
         };
-        let story = async {
+        let user_actions = async {
             user.put_gadget(json!({ "name": "g" }), json!({})).await;
-            user.shows("g", "Ready", "True").await;
-            user.remove::<Gadget>("g").await;
+            user.until_condition("g", "Ready", "True").await;
+            user.delete::<Gadget>("g").await;
             user.until_gone::<Gadget>("g").await;
         };
-        trial.play(start, story).await;
+        trial.play(start, user_actions).await;
     };
-    holds("lifecycle finalizers", Explorer::sample(6).explore(scenario).await);
+    assert_no_divergence("lifecycle finalizers", Explorer::sample(6).explore(scenario).await);
 }
 
 #[tokio::test]
 async fn explore_remote_children() {
     let scenario = async |trial: &Trial| {
-        let hub = stage(trial, 0, "hub").await;
+        let hub = recorded_fixture(trial, 0, "hub").await;
         let front = trial.front(plane().await).await;
-        let members = [stage(trial, 1, "a").await, stage(trial, 2, "b").await];
+        let members = [recorded_fixture(trial, 1, "a").await, recorded_fixture(trial, 2, "b").await];
         for (name, member) in ["a", "b"].into_iter().zip(&members) {
             hub.plane
                 .register(&hub.namespace, name, trial.front(member.plane).await.kubeconfig())
@@ -125,15 +125,15 @@ async fn explore_remote_children() {
                     .controller(copier),
             )
         };
-        let story = async {
-            remote::want(&hub, "g", &["a", "b"], "one").await;
+        let user_actions = async {
+            remote::put_parent(&hub, "g", &["a", "b"], "one").await;
             for member in &members {
-                remote::has_copy(member, "g", "one").await;
+                remote::until_copy(member, "g", "one").await;
             }
-            remote::want(&hub, "g", &["a"], "two").await;
-            remote::has_copy(&members[0], "g", "two").await;
+            remote::put_parent(&hub, "g", &["a"], "two").await;
+            remote::until_copy(&members[0], "g", "two").await;
             members[1].until_gone::<ConfigMap>("g").await;
-            hub.remove::<Gadget>("g").await;
+            hub.delete::<Gadget>("g").await;
             hub.until_gone::<Gadget>("g").await;
             assert_eq!(
                 members[0].api::<ConfigMap>().get_opt("g").await.unwrap(),
@@ -141,9 +141,9 @@ async fn explore_remote_children() {
                 "a child has outlived its parent"
             );
         };
-        trial.play(start, story).await;
+        trial.play(start, user_actions).await;
     };
-    holds("remote children", Explorer::sample(6).explore(scenario).await);
+    assert_no_divergence("remote children", Explorer::sample(6).explore(scenario).await);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -184,18 +184,20 @@ async fn the_explorer_finds_exactly_the_crashes_that_a_faulty_controller_does_no
         (Flaw::ForgetsToAct, &["1:CrashAfter", "2:CrashBefore"]),
     ] {
         let scenario = async |trial: &Trial| {
-            let user = stage(trial, 0, "all").await;
+            let user = recorded_fixture(trial, 0, "all").await;
             let front = trial.front(plane().await).await;
             trial.mask("g-[a-z0-9]{5}");
             let controller = || {
                 Controller::of("maker", View::<Gadget>::all().in_namespace(&user.namespace))
                     .reconcile(move |gadget, context| make_one_map(gadget, context, flaw))
             };
-            let story = async {
+            let user_actions = async {
                 user.put_gadget(json!({ "name": "g" }), json!({})).await;
                 user.until("g", |gadget: &Gadget| gadget.status.is_some()).await;
             };
-            trial.play(async || Operator::start(manager(&front).await.controller(controller())), story).await;
+            trial
+                .play(async || Operator::start(manager(&front).await.controller(controller())), user_actions)
+                .await;
         };
         let explorer = Explorer::exhaustive()
             .upsets([Upset::CrashBefore, Upset::CrashAfter])

@@ -13,14 +13,15 @@ use crate::support::*;
 
 #[tokio::test]
 async fn a_finalizer_is_held_from_the_first_pass_until_clean_up_is_done_whatever_the_predicate() {
-    let bench = Bench::new().await;
-    bench.put_with(json!({ "name": "a", "finalizers": ["other.test/hold"] }), 1).await;
+    let fixture = Fixture::new().await;
+    fixture.put_widget_with(json!({ "name": "a", "finalizers": ["other.test/hold"] }), 1).await;
     let log = Log::default();
     let passes = log.clone();
     let clean_ups = log.clone();
     let deletions = log.clone();
     // A kind that is known only at run time.
-    let widgets = View::<DynamicObject>::of(ApiResource::erase::<Widget>(&())).in_namespace(&bench.namespace);
+    let widgets =
+        View::<DynamicObject>::of(ApiResource::erase::<Widget>(&())).in_namespace(&fixture.namespace);
     let controller = Controller::of("held", widgets.when(predicate::labels_changed))
         .finalizer("example.test/ours", move |_, _| {
             clean_ups.push("finalize");
@@ -40,28 +41,28 @@ async fn a_finalizer_is_held_from_the_first_pass_until_clean_up_is_done_whatever
             passes.push(widget.finalizers().join(" "));
             async { Ok(Next::on_change()) }
         });
-    let _operator = bench.run(controller);
-    log.sees("other.test/hold example.test/ours").await;
+    let _operator = fixture.run(controller);
+    log.wait_for("other.test/hold example.test/ours").await;
 
-    bench.delete("a").await;
-    bench.until("a", |widget: &Widget| widget.finalizers() == ["other.test/hold"]).await;
-    bench.patch::<Widget>("a", json!({ "metadata": { "finalizers": null } })).await;
-    log.sees_times("deleted", 2).await;
+    fixture.delete_widget("a").await;
+    fixture.until("a", |widget: &Widget| widget.finalizers() == ["other.test/hold"]).await;
+    fixture.patch::<Widget>("a", json!({ "metadata": { "finalizers": null } })).await;
+    log.wait_for_count("deleted", 2).await;
     assert_eq!(log.lines()[1..], ["finalize", "finalize", "finalize", "deleted", "deleted"]);
 }
 
 #[tokio::test]
 async fn an_optional_finalizer_holds_only_the_objects_that_the_reconciler_gave_it() {
     const OURS: &str = "example.test/ours";
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     for name in ["busy", "idle"] {
-        bench.put_with(json!({ "name": name, "finalizers": ["other.test/hold", OURS] }), 1).await;
+        fixture.put_widget_with(json!({ "name": name, "finalizers": ["other.test/hold", OURS] }), 1).await;
     }
-    bench.put_with(json!({ "name": "new", "finalizers": ["other.test/hold"] }), 1).await;
+    fixture.put_widget_with(json!({ "name": "new", "finalizers": ["other.test/hold"] }), 1).await;
     let log = Log::default();
     let passes = log.clone();
     let clean_ups = log.clone();
-    let controller = Controller::of("held", View::<Widget>::all().in_namespace(&bench.namespace))
+    let controller = Controller::of("held", View::<Widget>::all().in_namespace(&fixture.namespace))
         .optional_finalizer(OURS, move |widget, _| {
             clean_ups.push(format!("finalize {}", widget.name_any()));
             async { Ok(Progress::done()) }
@@ -77,65 +78,65 @@ async fn an_optional_finalizer_holds_only_the_objects_that_the_reconciler_gave_i
                 Ok(Next::on_change())
             }
         });
-    let _operator = bench.run(controller);
-    bench.until("new", |widget: &Widget| widget.finalizers() == ["other.test/hold", OURS]).await;
-    bench.until("idle", |widget: &Widget| widget.finalizers() == ["other.test/hold"]).await;
+    let _operator = fixture.run(controller);
+    fixture.until("new", |widget: &Widget| widget.finalizers() == ["other.test/hold", OURS]).await;
+    fixture.until("idle", |widget: &Widget| widget.finalizers() == ["other.test/hold"]).await;
 
     for name in ["idle", "busy"] {
-        bench.delete(name).await;
+        fixture.delete_widget(name).await;
     }
-    log.sees("deleting idle").await;
-    bench.until("busy", |widget: &Widget| widget.finalizers() == ["other.test/hold"]).await;
+    log.wait_for("deleting idle").await;
+    fixture.until("busy", |widget: &Widget| widget.finalizers() == ["other.test/hold"]).await;
     assert_eq!([log.count("finalize busy"), log.count("finalize idle")], [1, 0]);
 }
 
 #[tokio::test]
 async fn the_reconciler_waits_until_the_finalizer_could_be_added() {
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
-    bench.proxy.intercept(|request| request.is_write().then_some(Fault::Refuse(500)));
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    fixture.proxy.intercept(|request| request.is_write().then_some(Fault::Refuse(500)));
     let log = Log::default();
-    let held = Controller::of("held", bench.widgets())
+    let held = Controller::of("held", fixture.widgets())
         .finalizer("example.test/ours", async |_, _| Ok(Progress::done()));
-    let _operator = bench.run(log.controller(held));
-    until("three tries", async || bench.writes().len(), |tries| *tries >= 3).await;
+    let _operator = fixture.run(log.controller(held));
+    until("three tries", async || fixture.writes().len(), |tries| *tries >= 3).await;
     assert_eq!(log.lines(), [""; 0]);
-    bench.proxy.heal();
-    log.sees("a=1").await;
+    fixture.proxy.heal();
+    log.wait_for("a=1").await;
 }
 
 #[tokio::test]
 async fn an_update_is_made_again_on_the_newer_copy_but_never_on_a_namesake() {
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
-    let context = bench.context().await;
-    let outdated = bench.api::<Widget>().get("a").await.unwrap();
-    bench.put("a", 10).await;
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    let context = fixture.context().await;
+    let outdated = fixture.api::<Widget>().get("a").await.unwrap();
+    fixture.put_widget("a", 10).await;
     assert_eq!(context.update(&outdated, |widget| widget.spec.size += 1).await.unwrap().spec.size, 11);
     let count = |widget: &mut Widget| widget.status = Some(WidgetStatus { steps: widget.spec.size });
     let updated = context.update_status(&outdated, count).await.unwrap();
     assert_eq!(updated.status, Some(WidgetStatus { steps: 11 }));
 
-    let writes = bench.writes().len();
+    let writes = fixture.writes().len();
     context.update_status(&updated, count).await.unwrap();
-    assert_eq!(bench.writes().len(), writes);
-    bench.proxy.intercept(|request| request.is_write().then_some(Fault::Refuse(409)));
+    assert_eq!(fixture.writes().len(), writes);
+    fixture.proxy.intercept(|request| request.is_write().then_some(Fault::Refuse(409)));
     assert!(context.update(&updated, |widget| widget.spec.size = 0).await.unwrap_err().is_conflict());
-    assert_eq!(bench.writes().len(), writes + 5);
+    assert_eq!(fixture.writes().len(), writes + 5);
 
-    bench.proxy.heal();
-    bench.delete("a").await;
-    bench.put("a", 1).await;
+    fixture.proxy.heal();
+    fixture.delete_widget("a").await;
+    fixture.put_widget("a", 1).await;
     assert!(context.update(&updated, |widget| widget.spec.size = 0).await.unwrap_err().is_not_found());
 }
 
 #[tokio::test]
 async fn errors_are_told_apart_by_code_and_reason() {
-    let bench = Bench::new().await;
-    bench.put_map(json!({ "name": "a" }), json!({})).await;
+    let fixture = Fixture::new().await;
+    fixture.put_map(json!({ "name": "a" }), json!({})).await;
     let mut namesake = ConfigMap::default();
     namesake.metadata.name = Some("a".into());
-    let exists = Error::from(bench.api().create(&Default::default(), &namesake).await.unwrap_err());
+    let exists = Error::from(fixture.api().create(&Default::default(), &namesake).await.unwrap_err());
     assert_eq!(
         (exists.is_already_exists(), exists.is_conflict(), exists.is_retryable()),
         (true, false, false)
@@ -143,7 +144,7 @@ async fn errors_are_told_apart_by_code_and_reason() {
 
     let apply = |manager: &'static str, value: &'static str| {
         let map = json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "b" }, "data": { "k": value } });
-        let maps = bench.api::<ConfigMap>();
+        let maps = fixture.api::<ConfigMap>();
         async move {
             maps.patch("b", &kube::api::PatchParams::apply(manager), &kube::api::Patch::Apply(map)).await
         }
@@ -158,18 +159,18 @@ async fn errors_are_told_apart_by_code_and_reason() {
         (Fault::Refuse(403), false, 0),
         (Fault::Throttle(Duration::from_secs(7)), true, 7),
     ] {
-        bench.proxy.intercept(move |_| Some(fault));
-        let error = bench.cluster.fetch(&bench.maps(), Some(&bench.namespace), "a").await.unwrap_err();
+        fixture.proxy.intercept(move |_| Some(fault));
+        let error = fixture.cluster.fetch(&fixture.maps(), Some(&fixture.namespace), "a").await.unwrap_err();
         assert_eq!((error.is_retryable(), error.retry_after().as_secs()), (retryable, pause), "{fault:?}");
     }
 }
 
 #[tokio::test]
 async fn a_child_is_applied_only_over_its_owners_own_and_a_refusal_quotes_no_value() {
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
-    bench.put("b", 1).await;
-    let context = bench.context().await;
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    fixture.put_widget("b", 1).await;
+    let context = fixture.context().await;
     let apply = async |owner, value: &str| {
         let container = json!({ "name": "c", "image": "i", "env": [{ "name": "KEY", "value": value }] });
         let template = json!({ "spec": { "restartPolicy": "Never", "containers": [container] } });
@@ -177,7 +178,7 @@ async fn a_child_is_applied_only_over_its_owners_own_and_a_refusal_quotes_no_val
             serde_json::from_value(json!({ "metadata": { "name": "j" }, "spec": { "template": template } }))
                 .unwrap();
         context
-            .apply_child(&bench.api::<Widget>().get(owner).await.unwrap(), job)
+            .apply_child(&fixture.api::<Widget>().get(owner).await.unwrap(), job)
             .await
             .map_err(|error| error.to_string())
     };

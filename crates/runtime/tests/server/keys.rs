@@ -11,83 +11,83 @@ use crate::support::*;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Size {
-    of: u32,
+    value: u32,
 }
 
 fn sizes(builder: ControllerBuilder<Keys, Size>, log: &Log) -> Controller {
     let log = log.clone();
     builder.reconcile(move |size, _| {
-        log.push(size.of.to_string());
+        log.push(size.value.to_string());
         async { Ok(Next::on_change()) }
     })
 }
 
 #[tokio::test]
 async fn keys_queued_before_the_start_wait_for_the_caches_and_run_once_each_in_order() {
-    let bench = Bench::new().await;
-    bench.put("a", 9).await;
-    bench.proxy.intercept(|request| request.path.ends_with("widgets").then_some(Fault::Delay(millis(200))));
-    let builder = Controller::of_keys("early").reads(bench.widgets());
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 9).await;
+    fixture.proxy.intercept(|request| request.path.ends_with("widgets").then_some(Fault::Delay(millis(200))));
+    let builder = Controller::of_keys("early").reads(fixture.widgets());
     let handle = builder.handle();
-    [3, 1, 3, 2].into_iter().for_each(|of| handle.enqueue(Size { of }));
+    [3, 1, 3, 2].into_iter().for_each(|value| handle.enqueue(Size { value }));
     let log = Log::default();
-    let widgets = bench.widgets();
+    let widgets = fixture.widgets();
     let passes = log.clone();
-    let _operator = bench.run(builder.reconcile(move |size, context| {
+    let _operator = fixture.run(builder.reconcile(move |size, context| {
         passes.push(format!(
             "{} with {}",
-            size.of,
+            size.value,
             context.cluster().store(&widgets).peek().keys(None).len()
         ));
         async { Ok(Next::on_change()) }
     }));
-    log.sees("2 with 1").await;
+    log.wait_for("2 with 1").await;
     assert_eq!(log.lines(), ["3 with 1", "1 with 1", "2 with 1"]);
 }
 
 #[tokio::test]
 async fn a_watch_maps_both_copies_and_the_last_one_of_a_deletion_that_was_missed() {
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
     let log = Log::default();
-    let builder =
-        Controller::of_keys("sizes").watches(bench.widgets(), |widget, _| [Size { of: widget.spec.size }]);
-    let _operator = bench.run(sizes(builder, &log));
-    log.sees("1").await;
-    bench.put("a", 2).await;
-    log.sees("2").await;
+    let builder = Controller::of_keys("sizes")
+        .watches(fixture.widgets(), |widget, _| [Size { value: widget.spec.size }]);
+    let _operator = fixture.run(sizes(builder, &log));
+    log.wait_for("1").await;
+    fixture.put_widget("a", 2).await;
+    log.wait_for("2").await;
     assert_eq!(log.lines(), ["1", "1", "2"]);
 
-    bench
+    fixture
         .proxy
         .intercept(|request| Some(if request.is_watch() { Fault::Expire } else { Fault::Refuse(500) }));
-    bench.proxy.cut_watches();
-    until("a failed relist", async || bench.lists("widgets"), |lists| *lists > 1).await;
-    bench.delete("a").await;
-    bench.proxy.heal();
-    log.sees_times("2", 2).await;
+    fixture.proxy.cut_watches();
+    until("a failed relist", async || fixture.read_count("widgets"), |lists| *lists > 1).await;
+    fixture.delete_widget("a").await;
+    fixture.proxy.heal();
+    log.wait_for_count("2", 2).await;
 }
 
 #[tokio::test]
 async fn a_resync_maps_every_watched_object_again() {
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
     let log = Log::default();
-    let builder =
-        Controller::of_keys("sizes").watches(bench.widgets(), |widget, _| [Size { of: widget.spec.size }]);
-    let _operator = bench.run(sizes(builder.resync(millis(1000)), &log));
-    log.sees_times("1", 3).await;
-    assert_eq!(bench.lists("widgets"), 1);
+    let builder = Controller::of_keys("sizes")
+        .watches(fixture.widgets(), |widget, _| [Size { value: widget.spec.size }]);
+    let _operator = fixture.run(sizes(builder.resync(millis(1000)), &log));
+    log.wait_for_count("1", 3).await;
+    assert_eq!(fixture.read_count("widgets"), 1);
 }
 
 #[tokio::test]
 async fn each_outcome_has_its_series_and_a_timer_outlasts_a_failure() {
-    let bench = Bench::new().await;
-    let builder = Controller::of_keys("outcomes").timeout(millis(50)).backoff(NEVER.attempts(2));
+    let fixture = Fixture::new().await;
+    let builder = Controller::of_keys("outcomes").timeout(millis(50)).backoff(LONG_BACKOFF.attempts(2));
     for key in ["fine", "later", "backoff", "panic", "overrun", "timer"] {
         builder.handle().enqueue(key);
     }
-    let (_operator, metrics) = bench.run_with_metrics(builder.reconcile(async |key, context| match key {
+    let (_operator, metrics) = fixture.run_with_metrics(builder.reconcile(async |key, context| match key {
         "later" => Ok(Next::after(millis(3_600_000))),
         "backoff" => Ok(Next::with_backoff()),
         "panic" => panic!("on purpose"),
@@ -118,37 +118,37 @@ async fn each_outcome_has_its_series_and_a_timer_outlasts_a_failure() {
         format!("workqueue_unfinished_work_seconds{{{queue}}} 0"),
         format!("workqueue_longest_running_processor_seconds{{{queue}}} 0"),
     ] {
-        metrics.shows(&series).await;
+        metrics.wait_for(&series).await;
     }
 }
 
 #[tokio::test]
 async fn a_conflict_is_retried_without_a_warning() {
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
-    bench.proxy.intercept(|request| request.is_write().then_some(Fault::Refuse(409)));
-    let builder = Controller::of("racing", bench.widgets()).backoff(Backoff::fixed(millis(1)));
-    let _operator = bench.run(builder.reconcile(async |widget, context| {
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    fixture.proxy.intercept(|request| request.is_write().then_some(Fault::Refuse(409)));
+    let builder = Controller::of("racing", fixture.widgets()).backoff(Backoff::fixed(millis(1)));
+    let _operator = fixture.run(builder.reconcile(async |widget, context| {
         Ok(context.write_status(&widget, &WidgetStatus::default()).await.map(|_| Next::on_change())?)
     }));
-    until("retries", async || bench.writes().len(), |tries| *tries > 3).await;
-    let logged = LOGS.mentioning(&bench.namespace);
+    until("retries", async || fixture.writes().len(), |tries| *tries > 3).await;
+    let logged = LOGS.mentioning(&fixture.namespace);
     assert!(!logged.is_empty() && logged.iter().all(|line| line.contains("DEBUG")), "{logged:?}");
 }
 
 #[tokio::test]
 async fn a_controller_can_be_launched_stopped_and_launched_again_while_the_manager_runs() {
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
-    let manager = Manager::new(bench.cluster.clone());
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    let manager = Manager::new(fixture.cluster.clone());
     let launcher = manager.launcher();
     let log = Log::default();
     let operator = Operator::start(manager);
 
-    let builder = Controller::of("late", bench.widgets());
+    let builder = Controller::of("late", fixture.widgets());
     let handle = builder.handle();
     let passes = log.clone();
-    let patient = builder.reconcile(move |_, context| {
+    let controller = builder.reconcile(move |_, context| {
         let log = passes.clone();
         async move {
             log.push("begun");
@@ -157,17 +157,17 @@ async fn a_controller_can_be_launched_stopped_and_launched_again_while_the_manag
             Ok(Next::after(millis(0)))
         }
     });
-    launcher.launch(patient).unwrap();
-    log.sees("begun").await;
-    let again = || launcher.launch(log.controller(Controller::of("late", bench.widgets())));
+    launcher.launch(controller).unwrap();
+    log.wait_for("begun").await;
+    let again = || launcher.launch(log.controller(Controller::of("late", fixture.widgets())));
     assert!(matches!(again(), Err(ManagerError::DuplicateController(_))));
 
     handle.stop();
     handle.stopped().await;
     assert_eq!(log.lines(), ["begun", "ended"]);
-    until("its watch to end", async || bench.proxy.open_watches(), |open| *open == 0).await;
+    until("its watch to end", async || fixture.proxy.open_watches(), |open| *open == 0).await;
     again().unwrap();
-    log.sees("a=1").await;
+    log.wait_for("a=1").await;
 
     operator.shut_down().await.unwrap();
     assert!(matches!(again(), Err(ManagerError::Stopped)));
@@ -175,41 +175,41 @@ async fn a_controller_can_be_launched_stopped_and_launched_again_while_the_manag
 
 #[tokio::test]
 async fn waiting_for_the_caches_tells_of_a_missing_kind_and_ends_when_the_controller_does() {
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     let absent =
         View::<Value>::of(ApiResource::from_gvk(&GroupVersionKind::gvk("example.test", "v1", "Absent")));
     let builder = Controller::of_keys("missing").reads(absent);
     let handle = builder.handle();
-    let _operator = bench.run(sizes(builder, &Log::default()));
+    let _operator = fixture.run(sizes(builder, &Log::default()));
     assert!(matches!(handle.synced().await, Err(Error::NotServed(_))));
 
-    bench.proxy.intercept(|request| request.path.ends_with("widgets").then_some(Fault::Hang));
-    let builder = Controller::of_keys("hung").reads(bench.widgets());
+    fixture.proxy.intercept(|request| request.path.ends_with("widgets").then_some(Fault::Hang));
+    let builder = Controller::of_keys("hung").reads(fixture.widgets());
     let handle = builder.handle();
-    let operator = bench.run(sizes(builder, &Log::default()));
-    until("the list", async || bench.lists("widgets"), |lists| *lists > 0).await;
+    let operator = fixture.run(sizes(builder, &Log::default()));
+    until("the list", async || fixture.read_count("widgets"), |lists| *lists > 0).await;
     let (synced, ended) = tokio::join!(handle.synced(), operator.shut_down());
     assert!(synced.is_err() && ended.is_ok());
 }
 
 #[tokio::test]
 async fn a_mapper_that_peeked_too_early_is_asked_again_and_a_stream_that_panics_ends_alone() {
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
-    bench.put_map(serde_json::json!({ "name": "late" }), Value::Null).await;
-    bench
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    fixture.put_map(serde_json::json!({ "name": "late" }), Value::Null).await;
+    fixture
         .proxy
         .intercept(|request| request.path.ends_with("configmaps").then_some(Fault::Delay(millis(200))));
     let log = Log::default();
-    let maps = bench.maps();
+    let maps = fixture.maps();
     let builder = Controller::of_keys("peeking")
-        .reads(bench.maps())
-        .watches(bench.widgets(), move |widget, cluster| {
-            cluster.store(&maps).peek().keys(None).pop().map(|_| Size { of: widget.spec.size })
+        .reads(fixture.maps())
+        .watches(fixture.widgets(), move |widget, cluster| {
+            cluster.store(&maps).peek().keys(None).pop().map(|_| Size { value: widget.spec.size })
         })
         .listens_to(futures::stream::poll_fn(|_| panic!("on purpose")));
-    let _operator = bench.run(sizes(builder, &log));
-    log.sees("1").await;
-    bench.put("a", 2).await;
-    log.sees("2").await;
+    let _operator = fixture.run(sizes(builder, &log));
+    log.wait_for("1").await;
+    fixture.put_widget("a", 2).await;
+    log.wait_for("2").await;
 }

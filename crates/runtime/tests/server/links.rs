@@ -8,7 +8,7 @@ use kube::{Api, api::ListParams};
 use serde_json::json;
 
 use crate::{
-    fleet::{everywhere, health_becomes, is_unreachable, probing},
+    fleet::{frequent_probes, is_unreachable, member_logger, until_health},
     support::*,
 };
 
@@ -21,39 +21,39 @@ fn small_limits() -> Limits {
     limits
 }
 
-async fn joined(fleet: &Fleet, name: &str) -> Cluster {
-    health_becomes(fleet, name, Health::is_healthy).await;
+async fn until_healthy(fleet: &Fleet, name: &str) -> Cluster {
+    until_health(fleet, name, Health::is_healthy).await;
     fleet.get(name).unwrap()
 }
 
 #[tokio::test]
 async fn a_member_that_answers_later_than_a_probe_waits_is_healthy_until_it_hangs() {
-    let hub = Bench::with(|timeouts| timeouts.probe = millis(1000)).await;
-    let member = hub.elsewhere(1).await;
-    member.put("a", 1).await;
+    let hub = Fixture::with(|timeouts| timeouts.probe = millis(1000)).await;
+    let member = hub.unregistered_member(1).await;
+    member.put_widget("a", 1).await;
     member.proxy.intercept(|_| Some(Fault::Latency(millis(1500))));
     hub.register("slow", &member).await;
     let log = Log::default();
-    let manager = hub.hub().controller(everywhere(&hub, "all", &log));
+    let manager = hub.manager().controller(member_logger(&hub, "all", &log));
     let fleet = manager.fleet();
     let _operator = Operator::start(manager);
 
-    log.sees("slow a=1").await;
-    assert!(joined(&fleet, "slow").await.latency() >= millis(1500));
-    member.put("a", 2).await;
-    log.sees("slow a=2").await;
+    log.wait_for("slow a=1").await;
+    assert!(until_healthy(&fleet, "slow").await.latency() >= millis(1500));
+    member.put_widget("a", 2).await;
+    log.wait_for("slow a=2").await;
     member.proxy.hang();
-    health_becomes(&fleet, "slow", is_unreachable).await;
+    until_health(&fleet, "slow", is_unreachable).await;
 }
 
 #[tokio::test]
 async fn a_members_throttled_requests_are_sent_again_unless_that_is_the_answer_or_would_take_too_long() {
-    let hub = Bench::with(probing).await;
+    let hub = Fixture::with(frequent_probes).await;
     let member = hub.member("busy", 1).await;
-    let manager = hub.hub();
+    let manager = hub.manager();
     let fleet = manager.fleet();
     let _operator = Operator::start(manager);
-    let busy = joined(&fleet, "busy").await;
+    let busy = until_healthy(&fleet, "busy").await;
     let widgets = Api::<Widget>::namespaced(busy.client(), &hub.namespace);
 
     let mut writes = 0;
@@ -74,43 +74,43 @@ async fn a_members_throttled_requests_are_sent_again_unless_that_is_the_answer_o
 
 #[tokio::test]
 async fn no_reply_of_a_member_is_read_beyond_its_limit_and_the_others_go_on() {
-    let hub = Bench::new().await;
+    let hub = Fixture::new().await;
     hub.cluster.limit_members(small_limits());
     let bad = hub.member("bad", 1).await;
     let good = hub.member("good", 2).await;
     let log = Log::default();
-    let manager = hub.hub().controller(everywhere(&hub, "all", &log));
+    let manager = hub.manager().controller(member_logger(&hub, "all", &log));
     let fleet = manager.fleet();
     let _operator = Operator::start(manager);
-    let cluster = joined(&fleet, "bad").await;
+    let cluster = until_healthy(&fleet, "bad").await;
     let widgets = Api::<Widget>::namespaced(cluster.client(), &hub.namespace);
-    let is_over_limit =
+    let assert_over_limit =
         |error: Error| assert!(error.to_string().contains("larger than the limit of 2 MiB"), "{error}");
 
     bad.proxy.intercept(|request| (request.path != "/version").then_some(Fault::EndlessObject));
-    is_over_limit(widgets.get("a").await.unwrap_err().into());
-    is_over_limit(widgets.list(&ListParams::default()).await.unwrap_err().into());
-    is_over_limit(widgets.delete("a", &Default::default()).await.unwrap_err().into());
-    is_over_limit(cluster.store(&hub.maps()).fresh().await.err().unwrap());
+    assert_over_limit(widgets.get("a").await.unwrap_err().into());
+    assert_over_limit(widgets.list(&ListParams::default()).await.unwrap_err().into());
+    assert_over_limit(widgets.delete("a", &Default::default()).await.unwrap_err().into());
+    assert_over_limit(cluster.store(&hub.maps()).fresh().await.err().unwrap());
     bad.proxy.intercept(|request| (request.path != "/version").then_some(Fault::EndlessList));
-    is_over_limit(cluster.scan(&hub.maps()).next().await.err().unwrap());
+    assert_over_limit(cluster.scan(&hub.maps()).next().await.err().unwrap());
 
     bad.proxy.intercept(|_| Some(Fault::EndlessObject));
-    health_becomes(&fleet, "bad", |health| format!("{health:?}").contains("/version cannot be read")).await;
-    good.put("a", 1).await;
-    log.sees("good a=1").await;
+    until_health(&fleet, "bad", |health| format!("{health:?}").contains("/version cannot be read")).await;
+    good.put_widget("a", 1).await;
+    log.wait_for("good a=1").await;
 }
 
 #[tokio::test]
 async fn a_list_or_a_watch_of_ever_more_objects_stops_at_the_caches_limit_and_recovers() {
-    let hub = Bench::new().await;
+    let hub = Fixture::new().await;
     hub.cluster.limit_members(small_limits());
     let member = hub.member("bad", 1).await;
     member.put_map(json!({ "name": "real" }), json!({})).await;
-    let manager = hub.hub();
+    let manager = hub.manager();
     let fleet = manager.fleet();
     let _operator = Operator::start(manager);
-    let cluster = joined(&fleet, "bad").await;
+    let cluster = until_healthy(&fleet, "bad").await;
 
     for floods_watch in [false, true] {
         member.proxy.intercept(move |request| {

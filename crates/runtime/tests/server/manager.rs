@@ -16,30 +16,30 @@ use crate::support::*;
 
 #[tokio::test]
 async fn readiness_waits_for_the_caches_but_not_for_a_missing_kind() {
-    let bench = Bench::new().await;
-    bench.proxy.intercept(|request| {
+    let fixture = Fixture::new().await;
+    fixture.proxy.intercept(|request| {
         (request.is_watch() && request.path.ends_with("widgets")).then_some(Fault::Refuse(403))
     });
     let missing =
         View::<Value>::of(ApiResource::from_gvk(&GroupVersionKind::gvk("example.test", "v1", "Absent")));
-    let controller = Log::default().controller(Controller::of("ready", bench.widgets()).reads(missing));
+    let controller = Log::default().controller(Controller::of("ready", fixture.widgets()).reads(missing));
     let (listener, url) = listen("http");
     let _running =
-        Operator::start(Manager::new(bench.cluster.clone()).controller(controller).probes(listener));
+        Operator::start(Manager::new(fixture.cluster.clone()).controller(controller).probes(listener));
 
-    until("a list that no watch followed", async || bench.lists("widgets"), |lists| *lists > 1).await;
+    until("a list that no watch followed", async || fixture.read_count("widgets"), |lists| *lists > 1).await;
     assert_eq!((get(&url, "/healthz").await.0, get(&url, "/readyz").await.0), (200, 503));
-    bench.proxy.heal();
+    fixture.proxy.heal();
     until("readiness", async || get(&url, "/readyz").await, |(code, _)| *code == 200).await;
 }
 
 #[tokio::test]
 async fn metrics_have_controller_runtimes_names() {
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
-    let controller = Log::default().controller(Controller::of("counted", bench.widgets()).workers(3));
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    let controller = Log::default().controller(Controller::of("counted", fixture.widgets()).workers(3));
     let (listener, url) = listen("http");
-    let manager = Manager::new(bench.cluster.clone()).controller(controller);
+    let manager = Manager::new(fixture.cluster.clone()).controller(controller);
     let _running = Operator::start(manager.metrics(MetricsEndpoint::plain(listener)));
 
     let success = r#"controller_runtime_reconcile_total{controller="counted",result="success"} 1"#;
@@ -60,7 +60,7 @@ async fn metrics_have_controller_runtimes_names() {
 
 #[tokio::test]
 async fn secure_metrics_check_the_caller_and_pick_up_a_new_certificate() {
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     let scratch = Scratch::new().unwrap();
     let issue = || {
         let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
@@ -73,17 +73,17 @@ async fn secure_metrics_check_the_caller_and_pick_up_a_new_certificate() {
     let (listener, url) = listen("https");
     let files = Certificate::Files { certificate: scratch.path("tls.crt"), key: scratch.path("tls.key") };
     let _running = Operator::start(
-        Manager::new(bench.cluster.clone()).metrics(MetricsEndpoint::secure(listener, files)),
+        Manager::new(fixture.cluster.clone()).metrics(MetricsEndpoint::secure(listener, files)),
     );
 
-    let name = &bench.namespace;
-    bench
+    let name = &fixture.namespace;
+    fixture
         .plane
         .apply(name, "{apiVersion: v1, kind: ServiceAccount, metadata: {name: scraper}}")
         .await
         .unwrap();
     let request = json!({ "spec": { "audiences": [] } });
-    let accounts = bench.api::<ServiceAccount>();
+    let accounts = fixture.api::<ServiceAccount>();
     let token: TokenRequest =
         accounts.create_subresource("token", "scraper", &PostParams::default(), &request).await.unwrap();
     let token = serde_json::to_value(token).unwrap()["status"]["token"].as_str().unwrap().to_owned();
@@ -100,7 +100,7 @@ async fn secure_metrics_check_the_caller_and_pick_up_a_new_certificate() {
           roleRef: {{apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: 'system:monitoring'}},
           subjects: [{{kind: ServiceAccount, name: scraper, namespace: {name}}}]}}"
     );
-    bench.plane.apply(name, &rights).await.unwrap();
+    fixture.plane.apply(name, &rights).await.unwrap();
     let second = issue();
     until("access", async || scrape(&second, &token).await, |code| *code == 200).await;
 }
@@ -108,14 +108,14 @@ async fn secure_metrics_check_the_caller_and_pick_up_a_new_certificate() {
 #[tokio::test]
 async fn shutdown_lets_a_pass_finish_but_not_for_ever() {
     for finishes in [true, false] {
-        let bench = Bench::new().await;
-        bench.put("a", 1).await;
-        bench.put("b", 1).await;
+        let fixture = Fixture::new().await;
+        fixture.put_widget("a", 1).await;
+        fixture.put_widget("b", 1).await;
         let log = Log::default();
         let gate = Arc::new(Semaphore::new(0));
         let passes = log.clone();
         let permits = gate.clone();
-        let controller = Controller::of("slow", bench.widgets()).reconcile(move |_, context| {
+        let controller = Controller::of("slow", fixture.widgets()).reconcile(move |_, context| {
             let log = passes.clone();
             let gate = permits.clone();
             async move {
@@ -126,10 +126,10 @@ async fn shutdown_lets_a_pass_finish_but_not_for_ever() {
             }
         });
         let (listener, url) = listen("http");
-        let manager = Manager::new(bench.cluster.clone()).controller(controller).probes(listener);
+        let manager = Manager::new(fixture.cluster.clone()).controller(controller).probes(listener);
         let mut operator =
             Operator::start(manager.shutdown_grace(millis(if finishes { 60_000 } else { 100 })));
-        log.sees("start a").await;
+        log.wait_for("start a").await;
         operator.stop();
         if finishes {
             until("shutdown to begin", async || get(&url, "/readyz").await.1, |why| why == "shutting down")
@@ -145,71 +145,71 @@ async fn shutdown_lets_a_pass_finish_but_not_for_ever() {
 
 #[tokio::test]
 async fn two_controllers_may_not_share_a_name() {
-    let bench = Bench::new().await;
-    let twin = || Log::default().controller(Controller::of("twin", bench.widgets()));
+    let fixture = Fixture::new().await;
+    let twin = || Log::default().controller(Controller::of("twin", fixture.widgets()));
     let outcome =
-        Manager::new(bench.cluster.clone()).controller(twin()).controller(twin()).run_until(async {}).await;
+        Manager::new(fixture.cluster.clone()).controller(twin()).controller(twin()).run_until(async {}).await;
     assert!(matches!(outcome, Err(ManagerError::DuplicateController(name)) if name == "twin"));
 }
 
-/// Starts a replica, connected through `connection`, that competes in `bench`'s namespace.
-fn replica(bench: &Bench, connection: &Bench, lease_millis: u64) -> (Operator, Log) {
+/// Starts a replica, connected through `connection`, that competes in `fixture`'s namespace.
+fn replica(fixture: &Fixture, connection: &Fixture, lease_millis: u64) -> (Operator, Log) {
     let log = Log::default();
-    let election = Election::new(&bench.namespace, "leader").lease_duration(millis(lease_millis));
+    let election = Election::new(&fixture.namespace, "leader").lease_duration(millis(lease_millis));
     let manager = Manager::new(connection.cluster.clone()).leader_election(election);
-    (Operator::start(manager.controller(log.controller(Controller::of("led", bench.widgets())))), log)
+    (Operator::start(manager.controller(log.controller(Controller::of("led", fixture.widgets())))), log)
 }
 
 #[tokio::test]
 async fn a_leader_that_is_cut_off_stops_before_the_standby_starts() {
-    let bench = Bench::new().await;
-    let other = Bench::new().await;
-    bench.put("a", 1).await;
-    let (leader, leader_log) = replica(&bench, &bench, 6000);
-    leader_log.sees("a=1").await;
-    let (_standby, standby_log) = replica(&bench, &other, 6000);
-    until("the standby to look twice", async || other.lists("leases/leader"), |reads| *reads > 1).await;
+    let fixture = Fixture::new().await;
+    let other = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    let (leader, leader_log) = replica(&fixture, &fixture, 6000);
+    leader_log.wait_for("a=1").await;
+    let (_standby, standby_log) = replica(&fixture, &other, 6000);
+    until("the standby to look twice", async || other.read_count("leases/leader"), |reads| *reads > 1).await;
 
-    bench.proxy.intercept(|request| request.path.contains("leases").then_some(Fault::Hang));
+    fixture.proxy.intercept(|request| request.path.contains("leases").then_some(Fault::Hang));
     assert!(matches!(leader.ended().await, Err(ManagerError::LeadershipLost { .. })));
     assert_eq!(standby_log.lines(), [""; 0]);
-    standby_log.sees("a=1").await;
-    let lease = bench.api::<Lease>().get("leader").await.unwrap();
+    standby_log.wait_for("a=1").await;
+    let lease = fixture.api::<Lease>().get("leader").await.unwrap();
     assert_eq!(lease.spec.unwrap().lease_transitions, Some(1));
 }
 
 #[tokio::test]
 async fn a_leader_that_shuts_down_hands_over_without_waiting_for_expiry() {
-    let bench = Bench::new().await;
-    let other = Bench::new().await;
-    bench.put("a", 1).await;
+    let fixture = Fixture::new().await;
+    let other = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
     // Far longer than any wait in this test.
-    let (leader, leader_log) = replica(&bench, &bench, 3_600_000);
-    leader_log.sees("a=1").await;
+    let (leader, leader_log) = replica(&fixture, &fixture, 3_600_000);
+    leader_log.wait_for("a=1").await;
     leader.shut_down().await.unwrap();
-    let (_next, next_log) = replica(&bench, &other, 3_600_000);
-    next_log.sees("a=1").await;
+    let (_next, next_log) = replica(&fixture, &other, 3_600_000);
+    next_log.wait_for("a=1").await;
 }
 
 #[tokio::test]
 async fn the_leader_says_so_in_its_metrics() {
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     let manager =
-        Manager::new(bench.cluster.clone()).leader_election(Election::new(&bench.namespace, "leader"));
+        Manager::new(fixture.cluster.clone()).leader_election(Election::new(&fixture.namespace, "leader"));
     let (_operator, metrics) = start_with_metrics(manager);
-    metrics.shows(r#"leader_election_master_status{name="leader"} 1"#).await;
-    metrics.shows(r#"leader_election_slowpath_total{name="leader"} 0"#).await;
+    metrics.wait_for(r#"leader_election_master_status{name="leader"} 1"#).await;
+    metrics.wait_for(r#"leader_election_slowpath_total{name="leader"} 0"#).await;
 }
 
 #[tokio::test]
 async fn once_its_term_is_over_a_leader_can_read_but_write_nowhere() {
-    let bench = Bench::new().await;
-    let member = bench.member("edge", 1).await;
-    let manager = bench.hub().leader_election(Election::new(&bench.namespace, "leader"));
+    let fixture = Fixture::new().await;
+    let member = fixture.member("edge", 1).await;
+    let manager = fixture.manager().leader_election(Election::new(&fixture.namespace, "leader"));
     let fleet = manager.fleet();
     let leader = Operator::start(manager);
     let edge = fairlead_testkit::eventually("the member", async || fleet.get("edge")).await;
-    let clusters = [bench.cluster.clone(), bench.cluster.impersonating("kim").unwrap(), edge];
+    let clusters = [fixture.cluster.clone(), fixture.cluster.impersonating("kim").unwrap(), edge];
     let write = async |cluster: &fairlead_runtime::Cluster| {
         let maps = kube::Api::<k8s_openapi::api::core::v1::ConfigMap>::namespaced(
             cluster.client(),
@@ -224,28 +224,28 @@ async fn once_its_term_is_over_a_leader_can_read_but_write_nowhere() {
     for cluster in &clusters {
         assert_eq!(write(cluster).await, None);
     }
-    bench.cluster.client().apiserver_version().await.unwrap();
+    fixture.cluster.client().apiserver_version().await.unwrap();
 }
 
 #[tokio::test]
 async fn a_warm_standby_takes_over_without_listing_again() {
-    let bench = Bench::new().await;
-    let other = Bench::new().await;
-    bench.put("a", 1).await;
-    let (leader, leader_log) = replica(&bench, &bench, 3_600_000);
-    leader_log.sees("a=1").await;
+    let fixture = Fixture::new().await;
+    let other = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    let (leader, leader_log) = replica(&fixture, &fixture, 3_600_000);
+    leader_log.wait_for("a=1").await;
     let log = Log::default();
     let standby = Manager::new(other.cluster.clone())
-        .leader_election(Election::new(&bench.namespace, "leader"))
+        .leader_election(Election::new(&fixture.namespace, "leader"))
         .warm_standby()
-        .controller(log.controller(Controller::of("logger", bench.widgets())));
+        .controller(log.controller(Controller::of("logger", fixture.widgets())));
     let _standby = Operator::start(standby);
     let is_watching = async || other.proxy.requests().iter().any(|request| request.is_watch());
     until("its watch", is_watching, |is_watching| *is_watching).await;
-    bench.put("a", 2).await;
-    leader_log.sees("a=2").await;
-    assert_eq!((log.lines().len(), other.lists("widgets")), (0, 1));
+    fixture.put_widget("a", 2).await;
+    leader_log.wait_for("a=2").await;
+    assert_eq!((log.lines().len(), other.read_count("widgets")), (0, 1));
     leader.shut_down().await.unwrap();
-    log.sees("a=2").await;
-    assert_eq!(other.lists("widgets"), 1);
+    log.wait_for("a=2").await;
+    assert_eq!(other.read_count("widgets"), 1);
 }

@@ -37,8 +37,8 @@ fn manager(cluster: Cluster, namespace: &str) -> Manager {
 
 #[tokio::test]
 async fn the_printed_rights_suffice_on_the_hub_and_in_a_member_and_go_no_further() {
-    let hub = Bench::new().await;
-    let edge = hub.elsewhere(1).await;
+    let hub = Fixture::new().await;
+    let edge = hub.unregistered_member(1).await;
     let namespace = &hub.namespace;
     let offline = manager(Cluster::offline().await, namespace);
     let cluster = connect_as_account(hub.plane, &offline.manifests(namespace, "copier")).await;
@@ -47,10 +47,10 @@ async fn the_printed_rights_suffice_on_the_hub_and_in_a_member_and_go_no_further
     hub.plane.register(namespace, "edge", &kubeconfig).await.unwrap();
 
     let operator = Operator::start(manager(cluster.clone(), namespace));
-    hub.put("a", 1).await;
+    hub.put_widget("a", 1).await;
     edge.until("a", |_: &ConfigMap| true).await;
     hub.until("a", |widget: &Widget| widget.status.is_some()).await;
-    hub.delete("a").await;
+    hub.delete_widget("a").await;
     hub.until_gone::<Widget>("a").await;
     edge.until_gone::<ConfigMap>("a").await;
 

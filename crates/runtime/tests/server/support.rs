@@ -127,14 +127,14 @@ impl<K> Namespaced for K where
 }
 
 /// A namespace of the shared control plane, and a connection to it through a proxy.
-pub struct Bench {
+pub struct Fixture {
     pub plane: &'static ControlPlane,
     pub namespace: String,
     pub proxy: Proxy,
     pub cluster: Cluster,
 }
 
-impl Bench {
+impl Fixture {
     pub async fn new() -> Self {
         Self::with(|_| {}).await
     }
@@ -150,13 +150,13 @@ impl Bench {
 
     /// The same namespace in another control plane, registered as a member through a proxy of its own.
     pub async fn member(&self, name: &str, plane: usize) -> Self {
-        let member = self.elsewhere(plane).await;
+        let member = self.unregistered_member(plane).await;
         self.register(name, &member).await;
         member
     }
 
     /// The same namespace in another control plane, which is not registered as a member.
-    pub async fn elsewhere(&self, plane: usize) -> Self {
+    pub async fn unregistered_member(&self, plane: usize) -> Self {
         let plane = numbered_plane(plane).await;
         let namespace = self.namespace.clone();
         let manifest = json!({ "apiVersion": "v1", "kind": "Namespace", "metadata": { "name": namespace } });
@@ -174,7 +174,7 @@ impl Bench {
     }
 
     /// A manager whose members are those registered in this namespace.
-    pub fn hub(&self) -> Manager {
+    pub fn manager(&self) -> Manager {
         Manager::new(self.cluster.clone()).provider(KubeconfigSecrets::in_namespace(&self.namespace))
     }
 
@@ -186,13 +186,13 @@ impl Bench {
         self.api().patch(name, &PatchParams::default(), &Patch::Merge(patch)).await.unwrap()
     }
 
-    pub async fn remove<K: Namespaced>(&self, name: &str) {
+    pub async fn delete<K: Namespaced>(&self, name: &str) {
         self.api::<K>().delete(name, &DeleteParams::default()).await.unwrap();
     }
 
-    pub async fn until<K: Namespaced>(&self, name: &str, holds: impl Fn(&K) -> bool) -> K {
+    pub async fn until<K: Namespaced>(&self, name: &str, condition: impl Fn(&K) -> bool) -> K {
         let read = async || self.api::<K>().get_opt(name).await.unwrap();
-        until(name, read, |object| object.as_ref().is_some_and(&holds)).await.unwrap()
+        until(name, read, |object| object.as_ref().is_some_and(&condition)).await.unwrap()
     }
 
     pub async fn until_gone<K: Namespaced>(&self, name: &str) {
@@ -230,7 +230,7 @@ impl Bench {
     }
 
     /// Waits until the Gadget's condition starts with `start`.
-    pub async fn shows(&self, name: &str, type_: &str, start: &str) -> Gadget {
+    pub async fn until_condition(&self, name: &str, type_: &str, start: &str) -> Gadget {
         self.until(name, |gadget: &Gadget| gadget.condition(type_).starts_with(start)).await
     }
 
@@ -247,11 +247,11 @@ impl Bench {
         Api::namespaced(self.plane.client().unwrap(), &self.namespace)
     }
 
-    pub async fn put(&self, name: &str, size: i64) {
-        self.put_with(json!({ "name": name }), size).await;
+    pub async fn put_widget(&self, name: &str, size: i64) {
+        self.put_widget_with(json!({ "name": name }), size).await;
     }
 
-    pub async fn put_with(&self, metadata: Value, size: i64) {
+    pub async fn put_widget_with(&self, metadata: Value, size: i64) {
         let widget = json!({ "apiVersion": "example.test/v1", "kind": "Widget", "metadata": metadata, "spec": { "size": size } });
         self.plane.apply(&self.namespace, &widget.to_string()).await.unwrap();
     }
@@ -261,8 +261,8 @@ impl Bench {
         self.plane.apply(&self.namespace, &map.to_string()).await.unwrap();
     }
 
-    pub async fn delete(&self, name: &str) {
-        self.remove::<Widget>(name).await;
+    pub async fn delete_widget(&self, name: &str) {
+        self.delete::<Widget>(name).await;
     }
 
     pub async fn events(&self) -> Vec<Event> {
@@ -270,7 +270,7 @@ impl Bench {
     }
 
     /// Counts the reads, other than watches, whose path ends with `plural`.
-    pub fn lists(&self, plural: &str) -> usize {
+    pub fn read_count(&self, plural: &str) -> usize {
         let requests = self.proxy.requests();
         requests.iter().filter(|r| r.path.ends_with(plural) && !r.is_watch() && !r.is_write()).count()
     }
@@ -322,11 +322,11 @@ impl Log {
         self.0.lock().iter().filter(|logged| *logged == line).count()
     }
 
-    pub async fn sees(&self, line: &str) {
-        self.sees_times(line, 1).await;
+    pub async fn wait_for(&self, line: &str) {
+        self.wait_for_count(line, 1).await;
     }
 
-    pub async fn sees_times(&self, line: &str, times: usize) {
+    pub async fn wait_for_count(&self, line: &str, times: usize) {
         until(&format!("{line:?} {times} times"), async || self.lines(), |_| self.count(line) >= times).await;
     }
 
@@ -355,17 +355,21 @@ pub async fn connect_as_account(plane: &ControlPlane, manifests: &Manifests) -> 
     Cluster::connect(config, Timeouts::default()).await.unwrap()
 }
 
-/// Polls `read` until its value satisfies `holds`, and returns that value.
-pub async fn until<T: Debug>(what: &str, mut read: impl AsyncFnMut() -> T, holds: impl Fn(&T) -> bool) -> T {
+/// Polls `read` until its value satisfies `condition`, and returns that value.
+pub async fn until<T: Debug>(
+    what: &str,
+    mut read: impl AsyncFnMut() -> T,
+    condition: impl Fn(&T) -> bool,
+) -> T {
     eventually(what, async || {
         let value = read().await;
-        if holds(&value) { Ok(value) } else { Err(value) }
+        if condition(&value) { Ok(value) } else { Err(value) }
     })
     .await
 }
 
 /// A backoff that no test outlasts.
-pub const NEVER: Backoff = Backoff::fixed(Duration::from_secs(3600));
+pub const LONG_BACKOFF: Backoff = Backoff::fixed(Duration::from_secs(3600));
 
 pub fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -387,7 +391,7 @@ pub struct Metrics(String);
 
 impl Metrics {
     /// Waits for a scrape that has `text`, and returns it.
-    pub async fn shows(&self, text: &str) -> String {
+    pub async fn wait_for(&self, text: &str) -> String {
         until(text, async || get(&self.0, "/metrics").await.1, |scrape| scrape.contains(text)).await
     }
 }

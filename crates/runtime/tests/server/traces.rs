@@ -27,14 +27,15 @@ async fn a_reconcile_is_a_trace_with_a_span_for_each_request_and_no_watch_or_pro
     // This test's tasks all run on its thread.
     let _default = tracing_subscriber::registry().with(traces.layer()).set_default();
 
-    let bench = Bench::new().await;
-    bench.put("a", 1).await;
-    let operator =
-        bench.run(Controller::of("traced", bench.widgets()).reconcile(async |widget, context: Context| {
+    let fixture = Fixture::new().await;
+    fixture.put_widget("a", 1).await;
+    let operator = fixture.run(Controller::of("traced", fixture.widgets()).reconcile(
+        async |widget, context: Context| {
             context.write_status(&widget, &WidgetStatus { steps: 1 }).await?;
             Ok(Next::on_change())
-        }));
-    bench.until("a", |widget: &Widget| widget.status.is_some()).await;
+        },
+    ));
+    fixture.until("a", |widget: &Widget| widget.status.is_some()).await;
     operator.shut_down().await.unwrap();
     traces.shut_down().await.unwrap();
 

@@ -62,15 +62,20 @@ impl Service {
     }
 
     /// Applies a manager's manifests, and runs it with only those rights. Of several, one leads.
-    async fn add(&self, bench: &Bench, serving: &Serving, build: impl Fn(Webhooks) -> Webhooks) -> Replica {
-        let namespace = &bench.namespace;
+    async fn add(
+        &self,
+        fixture: &Fixture,
+        serving: &Serving,
+        build: impl Fn(Webhooks) -> Webhooks,
+    ) -> Replica {
+        let namespace = &fixture.namespace;
         let manager = |cluster, listener| {
             let webhooks = Webhooks::new(namespace, listener, Address::url(&self.url), serving.clone());
             let manager = Manager::new(cluster).leader_election(Election::new(namespace, "leader"));
             manager.webhooks(build(webhooks.drain_delay(Duration::from_secs(2))))
         };
         let manifests = manager(Cluster::offline().await, listen("").0).manifests(namespace, "hooks");
-        let cluster = connect_as_account(bench.plane, &manifests).await;
+        let cluster = connect_as_account(fixture.plane, &manifests).await;
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let address = listener.local_addr().unwrap();
         let (probe_listener, probes) = listen("http");
@@ -88,23 +93,23 @@ impl Service {
     }
 }
 
-fn only_in(bench: &Bench, webhook: Webhook) -> Webhook {
-    webhook.in_namespaces(Expression::Equal("kubernetes.io/metadata.name".into(), bench.namespace.clone()))
+fn only_in(fixture: &Fixture, webhook: Webhook) -> Webhook {
+    webhook.in_namespaces(Expression::Equal("kubernetes.io/metadata.name".into(), fixture.namespace.clone()))
 }
 
-async fn create(bench: &Bench, name: &str, size: i64, dry_run: bool) -> Result<Widget, String> {
+async fn create(fixture: &Fixture, name: &str, size: i64, dry_run: bool) -> Result<Widget, String> {
     let widget = json!({ "apiVersion": "example.test/v1", "kind": "Widget", "metadata": { "name": name }, "spec": { "size": size } });
-    let request = kube::core::Request::new(bench.api::<Widget>().resource_url());
+    let request = kube::core::Request::new(fixture.api::<Widget>().resource_url());
     let request =
         request.create(&PostParams { dry_run, ..Default::default() }, widget.to_string().into()).unwrap();
-    let reply = bench.cluster.request(request).await.map_err(|error| error.to_string())?;
+    let reply = fixture.cluster.request(request).await.map_err(|error| error.to_string())?;
     serde_json::from_slice(&reply).map_err(|error| error.to_string())
 }
 
 /// Waits until the API server has noticed the configuration, and gives this refusal.
-async fn until_refused(bench: &Bench, size: i64, why: &str) {
+async fn until_refused(fixture: &Fixture, size: i64, why: &str) {
     let is_refused = |outcome: &Result<_, String>| outcome.as_ref().is_err_and(|error| error.contains(why));
-    until(why, async || create(bench, "probe", size, true).await, is_refused).await.unwrap_err();
+    until(why, async || create(fixture, "probe", size, true).await, is_refused).await.unwrap_err();
 }
 
 async fn limit_size(widget: Widget, admission: Admission<Widget>) -> Result<(), Denial> {
@@ -122,14 +127,14 @@ async fn limit_size(widget: Widget, admission: Admission<Widget>) -> Result<(), 
     }
 }
 
-fn size_webhook(bench: &Bench) -> Webhook {
+fn size_webhook(fixture: &Fixture) -> Webhook {
     let operations = [Operation::Create, Operation::Update, Operation::Delete];
-    only_in(bench, Webhook::validating("size.example.test", limit_size).operations(operations))
+    only_in(fixture, Webhook::validating("size.example.test", limit_size).operations(operations))
 }
 
 #[tokio::test]
 async fn a_request_is_admitted_changed_warned_of_or_refused_as_the_functions_say() {
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     let service = Service::start().await;
     let label = async |mut widget: Widget, admission: Admission<Widget>| {
         widget
@@ -140,56 +145,57 @@ async fn a_request_is_admitted_changed_warned_of_or_refused_as_the_functions_say
     let broken = async |_: Widget, _| Err(Error::Unreachable("it is down".into()).into());
     let build = |webhooks: Webhooks| {
         webhooks
-            .admit(size_webhook(&bench))
-            .admit(only_in(&bench, Webhook::mutating("label.example.test", label)))
+            .admit(size_webhook(&fixture))
+            .admit(only_in(&fixture, Webhook::mutating("label.example.test", label)))
             .admit(only_in(
-                &bench,
+                &fixture,
                 Webhook::validating("broken.example.test", broken).failure_policy(FailurePolicy::Ignore),
             ))
     };
-    let _replica = service.add(&bench, &Serving::issued(&bench.namespace, "tls"), build).await;
-    until_refused(&bench, 100, "denied the request: it is too large").await;
-    until_refused(&bench, -1, "it is no valid Widget: spec.size: expected u32").await;
-    until_refused(&bench, 13, "it panicked").await;
-    until_refused(&bench, 14, "the catalogue is down").await;
+    let _replica = service.add(&fixture, &Serving::issued(&fixture.namespace, "tls"), build).await;
+    until_refused(&fixture, 100, "denied the request: it is too large").await;
+    until_refused(&fixture, -1, "it is no valid Widget: spec.size: expected u32").await;
+    until_refused(&fixture, 13, "it panicked").await;
+    until_refused(&fixture, 14, "the catalogue is down").await;
 
-    assert!(!create(&bench, "a", 5, false).await.unwrap().labels()["by"].is_empty());
+    assert!(!create(&fixture, "a", 5, false).await.unwrap().labels()["by"].is_empty());
     let kubectl = async |arguments: &str| {
-        let mut command = tokio::process::Command::from(bench.plane.kubectl().await.unwrap());
+        let mut command = tokio::process::Command::from(fixture.plane.kubectl().await.unwrap());
         let output =
-            command.args(["-n", &bench.namespace]).args(arguments.split(' ')).output().await.unwrap();
+            command.args(["-n", &fixture.namespace]).args(arguments.split(' ')).output().await.unwrap();
         String::from_utf8(output.stderr).unwrap()
     };
     let shrunk = kubectl(r#"patch widget a --type=merge -p {"spec":{"size":4}}"#).await;
     assert!(shrunk.contains("Forbidden") && shrunk.contains("it cannot shrink from 5"), "{shrunk}");
     let grown = kubectl(r#"patch widget a --type=merge -p {"spec":{"size":6}}"#).await;
     assert_eq!(grown.trim(), "Warning: size 6 is deprecated");
-    create(&bench, "last", 1, false).await.unwrap();
+    create(&fixture, "last", 1, false).await.unwrap();
     assert!(kubectl("delete widget last").await.contains("the last one stays"));
 
-    let configurations = Api::<ValidatingWebhookConfiguration>::all(bench.cluster.client());
+    let configurations = Api::<ValidatingWebhookConfiguration>::all(fixture.cluster.client());
     let wiped =
         json!({ "webhooks": [{ "name": "size.example.test", "clientConfig": { "caBundle": null } }] });
-    configurations.patch(&bench.namespace, &Default::default(), &Patch::Strategic(wiped)).await.unwrap();
+    configurations.patch(&fixture.namespace, &Default::default(), &Patch::Strategic(wiped)).await.unwrap();
     let bundle = async || {
-        configurations.get(&bench.namespace).await.unwrap().webhooks?.remove(0).client_config.ca_bundle
+        configurations.get(&fixture.namespace).await.unwrap().webhooks?.remove(0).client_config.ca_bundle
     };
     until("the bundle", bundle, Option::is_some).await;
 }
 
 #[tokio::test]
 async fn no_request_is_refused_through_rotations_a_deleted_secret_and_a_rolling_update() {
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     let service = Service::start().await;
-    let serving = Serving::issued_every(&bench.namespace, "tls", Duration::from_secs(3));
-    let add = async || service.add(&bench, &serving, |webhooks| webhooks.admit(size_webhook(&bench))).await;
+    let serving = Serving::issued_every(&fixture.namespace, "tls", Duration::from_secs(3));
+    let add =
+        async || service.add(&fixture, &serving, |webhooks| webhooks.admit(size_webhook(&fixture))).await;
     let old = [add().await, add().await];
-    until_refused(&bench, 100, "it is too large").await;
+    until_refused(&fixture, 100, "it is too large").await;
 
     let calls = Mutex::new(0);
     let load = async || {
         loop {
-            let refusal = create(&bench, "probe", 100, true).await.unwrap_err();
+            let refusal = create(&fixture, "probe", 100, true).await.unwrap_err();
             assert!(refusal.contains("it is too large"), "{refusal}");
             *calls.lock() += 1;
         }
@@ -198,13 +204,13 @@ async fn no_request_is_refused_through_rotations_a_deleted_secret_and_a_rolling_
         let mut seen = HashSet::new();
         while seen.len() < 3 {
             let data = |secret: &Secret| format!("{:?}", secret.data);
-            seen.insert(data(&bench.until("tls", |secret: &Secret| !seen.contains(&data(secret))).await));
+            seen.insert(data(&fixture.until("tls", |secret: &Secret| !seen.contains(&data(secret))).await));
         }
     };
     // A certificate is checked only on a new connection. The API server makes those whenever the bundle changes.
-    let upsets = async {
+    let disruptions = async {
         rotate_twice().await;
-        bench.remove::<Secret>("tls").await;
+        fixture.delete::<Secret>("tls").await;
         rotate_twice().await;
         let mut new = Vec::new();
         for replica in old {
@@ -216,7 +222,7 @@ async fn no_request_is_refused_through_rotations_a_deleted_secret_and_a_rolling_
     };
     tokio::select! {
         _ = futures::future::join_all((0..4).map(|_| load())) => {}
-        _new = upsets => assert!(*calls.lock() > 100, "{calls:?}"),
+        _new = disruptions => assert!(*calls.lock() > 100, "{calls:?}"),
     }
 }
 
@@ -242,7 +248,7 @@ mod v2 {
 
 #[tokio::test]
 async fn an_object_is_read_in_either_version_and_keeps_its_labels() {
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     let service = Service::start().await;
     let conversion = || {
         Conversion::<v2::Timer>::stored().version(
@@ -253,39 +259,39 @@ async fn an_object_is_read_in_either_version_and_keeps_its_labels() {
             },
         )
     };
-    let serving = Serving::issued(&bench.namespace, "tls");
-    let replica = service.add(&bench, &serving, |webhooks| webhooks.convert(conversion())).await;
+    let serving = Serving::issued(&fixture.namespace, "tls");
+    let replica = service.add(&fixture, &serving, |webhooks| webhooks.convert(conversion())).await;
     let mut tea = v1::Timer::new("tea", v1::TimerSpec { minutes: 3 });
     tea.labels_mut().insert("room".into(), "kitchen".into());
-    eventually("its creation", async || bench.api().create(&Default::default(), &tea).await).await;
-    let stored = bench.api::<v2::Timer>().get("tea").await.unwrap();
+    eventually("its creation", async || fixture.api().create(&Default::default(), &tea).await).await;
+    let stored = fixture.api::<v2::Timer>().get("tea").await.unwrap();
     assert_eq!((stored.spec.seconds, &*stored.labels()["room"]), (180, "kitchen"));
-    bench.patch::<v2::Timer>("tea", json!({ "spec": { "seconds": 240 } })).await;
-    assert_eq!(bench.api::<v1::Timer>().list(&Default::default()).await.unwrap().items[0].spec.minutes, 4);
+    fixture.patch::<v2::Timer>("tea", json!({ "spec": { "seconds": 240 } })).await;
+    assert_eq!(fixture.api::<v1::Timer>().list(&Default::default()).await.unwrap().items[0].spec.minutes, 4);
 
     // With no ready replica, a controller of the old version cannot list.
     service.remove(replica).await;
     let (listener, _) = listen("https");
     let address = listener.local_addr().unwrap();
     let (probe_listener, probes) = listen("http");
-    let webhooks =
-        Webhooks::new(&bench.namespace, listener, Address::url(&service.url), serving).convert(conversion());
+    let webhooks = Webhooks::new(&fixture.namespace, listener, Address::url(&service.url), serving)
+        .convert(conversion());
     let timers =
         Controller::of("timers", View::<v1::Timer>::all()).reconcile(async |_, _| Ok(Next::on_change()));
-    let manager = Manager::new(bench.cluster.clone()).probes(probe_listener).controller(timers);
+    let manager = Manager::new(fixture.cluster.clone()).probes(probe_listener).controller(timers);
     let _alone = Operator::start(manager.webhooks(webhooks));
     until("readiness", async || get(&probes, "/readyz").await, |(code, _)| *code == 200).await;
     service.endpoints.lock().push(address);
 
-    bench.patch::<v2::Timer>("tea", json!({ "spec": { "seconds": 1 } })).await;
-    let failure = bench.api::<v1::Timer>().get("tea").await.unwrap_err().to_string();
+    fixture.patch::<v2::Timer>("tea", json!({ "spec": { "seconds": 1 } })).await;
+    let failure = fixture.api::<v1::Timer>().get("tea").await.unwrap_err().to_string();
     assert!(failure.contains("Timer tea cannot be converted: v1 has only whole minutes"), "{failure}");
-    bench.remove::<v2::Timer>("tea").await;
+    fixture.delete::<v2::Timer>("tea").await;
 }
 
 #[tokio::test]
 async fn a_mounted_service_is_served_with_the_certificate_that_the_files_hold_now() {
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     let scratch = Scratch::new().unwrap();
     let (listener, url) = listen("https");
     let issue = || {
@@ -299,7 +305,7 @@ async fn a_mounted_service_is_served_with_the_certificate_that_the_files_hold_no
     let serving = Serving::files(scratch.path("certificate"), scratch.path("key"));
     let webhooks = Webhooks::new("files", listener, Address::url(&url), serving)
         .mount("/extra", Router::new().route("/hello", on_get("hello")));
-    let _operator = Operator::start(Manager::new(bench.cluster.clone()).webhooks(webhooks));
+    let _operator = Operator::start(Manager::new(fixture.cluster.clone()).webhooks(webhooks));
     let hello =
         async |client: reqwest::Client| client.get(format!("{url}/extra/hello")).send().await?.text().await;
     assert_eq!(hello(first).await.unwrap(), "hello");
@@ -308,19 +314,19 @@ async fn a_mounted_service_is_served_with_the_certificate_that_the_files_hold_no
 
 #[tokio::test]
 async fn someone_elses_secret_is_left_alone_and_keeps_the_replica_unready() {
-    let bench = Bench::new().await;
+    let fixture = Fixture::new().await;
     let secret = json!({ "apiVersion": "v1", "kind": "Secret", "metadata": { "name": "tls" }, "stringData": { "a": "1" } });
-    bench.apply(secret).await;
+    fixture.apply(secret).await;
     let (listener, url) = listen("https");
     let (probe_listener, probes) = listen("http");
     let webhooks =
-        Webhooks::new("taken", listener, Address::url(&url), Serving::issued(&bench.namespace, "tls"));
+        Webhooks::new("taken", listener, Address::url(&url), Serving::issued(&fixture.namespace, "tls"));
     let _operator =
-        Operator::start(Manager::new(bench.cluster.clone()).probes(probe_listener).webhooks(webhooks));
-    let cause = format!("the Secret {}/tls holds something else", bench.namespace);
+        Operator::start(Manager::new(fixture.cluster.clone()).probes(probe_listener).webhooks(webhooks));
+    let cause = format!("the Secret {}/tls holds something else", fixture.namespace);
     until(&cause, async || LOGS.mentioning(&cause), |lines| !lines.is_empty()).await;
     assert!(get(&probes, "/readyz").await.1.contains("the webhooks have no certificate"));
-    assert!(bench.writes().is_empty());
+    assert!(fixture.writes().is_empty());
 }
 
 #[tokio::test]
@@ -343,7 +349,7 @@ async fn webhooks_that_cannot_work_are_refused_and_built_in_kinds_exempt_their_o
     ] {
         let outcome = Manager::new(Cluster::offline().await).webhooks(webhooks).run_until(async {}).await;
         assert!(
-            matches!(&outcome, Err(ManagerError::InvalidWebhooks(said)) if said.contains(cause)),
+            matches!(&outcome, Err(ManagerError::InvalidWebhooks(message)) if message.contains(cause)),
             "{outcome:?}"
         );
     }

@@ -50,21 +50,21 @@ impl Script {
         self.gates.lock().entry(line.to_owned()).or_insert_with(|| Arc::new(Semaphore::new(0))).clone()
     }
 
-    fn builder(&self, bench: &Bench) -> ControllerBuilder<Objects<Gadget>> {
+    fn builder(&self, fixture: &Fixture) -> ControllerBuilder<Objects<Gadget>> {
         let reports = self.reports.clone();
-        Controller::of("gadgets", bench.gadgets())
+        Controller::of("gadgets", fixture.gadgets())
             .on_report(move |failure, context| reports.push(format!("{}: {failure}", context.key().name())))
     }
 
     /// Returns once everything that was queued before has had its pass.
-    async fn drain(&self, bench: &Bench) {
+    async fn wait_until_idle(&self, fixture: &Fixture) {
         let name = format!("last-{}", self.log.lines().len());
-        bench.put_gadget(json!({ "name": name }), json!({})).await;
-        self.log.sees(&format!("process A {name}")).await;
+        fixture.put_gadget(json!({ "name": name }), json!({})).await;
+        self.log.wait_for(&format!("process A {name}")).await;
     }
 
-    async fn play(&self, line: String, object: &mut Gadget) -> Result<Progress, Failure> {
-        tracing::info!(line, "playing");
+    async fn run_step(&self, line: String, object: &mut Gadget) -> Result<Progress, Failure> {
+        tracing::info!(line, "running a step");
         self.log.push(&line);
         let gate = self.gates.lock().get(&line).cloned();
         if let Some(gate) = gate {
@@ -85,18 +85,18 @@ impl<S: Send> Subroutine<Gadget, S> for Step {
     }
 
     async fn process(&self, pass: &mut Pass<Gadget, S>) -> Result<Progress, Failure> {
-        self.2.play(format!("process {} {}", self.0, pass.object.name_any()), &mut pass.object).await
+        self.2.run_step(format!("process {} {}", self.0, pass.object.name_any()), &mut pass.object).await
     }
 
     async fn finalize(&self, pass: &mut Pass<Gadget, S>) -> Result<Progress, Failure> {
-        self.2.play(format!("finalize {} {}", self.0, pass.object.name_any()), &mut pass.object).await
+        self.2.run_step(format!("finalize {} {}", self.0, pass.object.name_any()), &mut pass.object).await
     }
 }
 
-async fn start() -> (Bench, Script) {
-    let bench = Bench::new().await;
-    bench.put_gadget(json!({ "name": "g" }), json!({})).await;
-    (bench, Script::default())
+async fn start() -> (Fixture, Script) {
+    let fixture = Fixture::new().await;
+    fixture.put_gadget(json!({ "name": "g" }), json!({})).await;
+    (fixture, Script::default())
 }
 
 fn note(gadget: &mut Gadget, text: &str) -> Result<Progress, Failure> {

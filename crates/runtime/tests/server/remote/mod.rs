@@ -14,14 +14,14 @@ use serde_json::json;
 
 use crate::support::*;
 
-const HOLD: &str = "copies.children.fairlead.dev";
+const FINALIZER_PREFIX: &str = "copies.children.fairlead.dev";
 
-fn copies(hub: &Bench) -> RemoteChildren<ConfigMap> {
+fn copies(hub: &Fixture) -> RemoteChildren<ConfigMap> {
     RemoteChildren::new("copies", Home("hub"), hub.maps())
 }
 
 /// Gives each Gadget a ConfigMap of its name and text in each of its clusters, and the condition `Placed`.
-pub fn copier(hub: &Bench, copies: RemoteChildren<ConfigMap>) -> Controller {
+pub fn copier(hub: &Fixture, copies: RemoteChildren<ConfigMap>) -> Controller {
     let builder = Controller::of("copier", hub.gadgets()).owns_remote(&copies);
     builder.reconcile(move |gadget, context| place(gadget, context, copies.clone()))
 }
@@ -40,18 +40,18 @@ async fn place(stored: Gadget, context: Context, copies: RemoteChildren<ConfigMa
     Ok(Next::on_change())
 }
 
-fn run(hub: &Bench, copies: RemoteChildren<ConfigMap>) -> Operator {
-    Operator::start(hub.hub().controller(copier(hub, copies)))
+fn run(hub: &Fixture, copies: RemoteChildren<ConfigMap>) -> Operator {
+    Operator::start(hub.manager().controller(copier(hub, copies)))
 }
 
-pub async fn want(hub: &Bench, name: &str, clusters: &[&str], text: &str) {
+pub async fn put_parent(hub: &Fixture, name: &str, clusters: &[&str], text: &str) {
     hub.put_gadget(json!({ "name": name }), json!({ "clusters": clusters, "text": text })).await;
 }
 
-pub async fn has_copy(member: &Bench, name: &str, text: &str) -> ConfigMap {
+pub async fn until_copy(member: &Fixture, name: &str, text: &str) -> ConfigMap {
     member.until(name, |map: &ConfigMap| map.data.as_ref().is_some_and(|data| data["text"] == text)).await
 }
 
-async fn strip_finalizers<K: Namespaced>(bench: &Bench, name: &str) {
-    bench.patch::<K>(name, json!({ "metadata": { "finalizers": null } })).await;
+async fn strip_finalizers<K: Namespaced>(fixture: &Fixture, name: &str) {
+    fixture.patch::<K>(name, json!({ "metadata": { "finalizers": null } })).await;
 }
