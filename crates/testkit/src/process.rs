@@ -48,7 +48,7 @@ pub struct Process {
 impl Process {
     /// Starts `command`, and sends its output to the file `log`.
     ///
-    /// Only the program, its arguments and the variables that were set or removed by name are taken from `command`.
+    /// Only the program, its arguments, its directory and the variables that were set or removed by name are taken from `command`.
     ///
     /// # Errors
     ///
@@ -58,6 +58,9 @@ impl Process {
         let output = File::create(&log)?;
         let mut shell = shell(r#"exec 3<&0; (read -r _ <&3; kill -9 0) & exec "$@" </dev/null 3<&-"#);
         shell.arg(command.get_program()).args(command.get_args()).stdout(output.try_clone()?).stderr(output);
+        if let Some(directory) = command.get_current_dir() {
+            shell.current_dir(directory);
+        }
         for (name, value) in command.get_envs() {
             match value {
                 Some(value) => shell.env(name, value),

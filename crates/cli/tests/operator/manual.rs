@@ -192,8 +192,13 @@ fn troubleshooting_names_every_reason() {
     let source = read("crates/api/src/fleet/reason.rs");
     let variants =
         source.lines().skip_while(|line| *line != "pub enum Reason {").take_while(|line| *line != "}");
-    let reasons = Vec::from_iter(variants.filter_map(|line| line.trim().strip_suffix(',')));
-    assert!(reasons.contains(&"ApprovalNeeded"));
+    let mut reasons = Vec::from_iter(variants.filter_map(|line| line.trim().strip_suffix(',')));
+    // The reports add holds of their own.
+    let reports =
+        ["mod", "fleet", "rollout"].map(|module| read(&format!("crates/oncall/src/report/{module}.rs")));
+    let calls = reports.iter().flat_map(|source| source.split("Hold::new(").skip(1));
+    reasons.extend(calls.filter_map(|call| call.trim_start().strip_prefix('"')?.split('"').next()));
+    assert!(reasons.contains(&"ApprovalNeeded") && reasons.contains(&"Stranded"));
     let missing = Vec::from_iter(reasons.iter().filter(|reason| !page.contains(&format!("`{reason}`"))));
     assert!(missing.is_empty(), "{missing:?}");
 }

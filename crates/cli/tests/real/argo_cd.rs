@@ -50,7 +50,7 @@ async fn start(directory: &Path, testbed: &Testbed) -> (Vec<Process>, Scratch) {
     let metrics = free_port().unwrap();
     let spawn = |name: &str, flags: String| {
         let mut command = Command::new(directory.join(name));
-        command.args(flags.split(' ')).env_clear().env("PATH", &path).env("KUBECONFIG", hub.kubeconfig());
+        command.args(flags.split(' ')).env("PATH", &path).env("KUBECONFIG", hub.kubeconfig());
         command
             .env("HOME", scratch.path(""))
             .env("TMPDIR", scratch.path(""))

@@ -200,7 +200,8 @@ impl Explorer {
     ///
     /// # Panics
     ///
-    /// If the undisturbed run panics, makes no write, or never calls [`Trial::play`].
+    /// If the undisturbed run panics, makes no write, or never calls [`Trial::play`]. Also if `FAIRLEAD_EXPLORE`
+    /// selects no fault.
     pub async fn explore(&self, scenario: impl AsyncFn(&Trial)) -> Findings {
         let baseline = Trial::new(None, self.patience);
         scenario(&baseline).await;
@@ -213,7 +214,13 @@ impl Explorer {
         let expected: Outcome = expected.unwrap_or_default();
 
         let mut findings = Findings { writes, tried: 0, unreached: 0, divergences: Vec::new() };
-        for point in self.points(writes, std::env::var("FAIRLEAD_EXPLORE").ok().as_deref()) {
+        let choice = std::env::var("FAIRLEAD_EXPLORE").ok();
+        let points = self.points(writes, choice.as_deref());
+        assert!(
+            choice.is_none() || !points.is_empty(),
+            "FAIRLEAD_EXPLORE selects no fault in a scenario of {writes} writes; write all, or a point such as 1:CrashAfter"
+        );
+        for point in points {
             let trial = Trial::new(Some((point, expected.clone())), self.patience);
             let result = AssertUnwindSafe(scenario(&trial)).catch_unwind().await;
             let faulted_request = trial.faulted_request();

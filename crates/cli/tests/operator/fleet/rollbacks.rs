@@ -29,6 +29,25 @@ async fn each_rollback_goes_back_one_more_release_also_after_a_catch_up() {
     fleet.roll_back("", "to what each cluster had before", "1 was rolled back").await;
     assert_eq!(fleet.tags().await, ["0", "0"]);
     fleet.hub.assert_cli("rollback web", 1, &["has no release to go back from"]).await;
+    fleet
+        .hub
+        .assert_cli("rollback web --to 0", 1, &["each release that it has verified was rolled back"])
+        .await;
+    fleet.hub.assert_cli("status web --wait --version 0 --timeout 60s", 0, &[]).await;
+    fleet.hub.assert_cli("status web --wait --version 1", 3, &[]).await;
+}
+
+#[tokio::test]
+async fn a_wait_for_the_version_from_before_the_first_release_ends_only_if_every_cluster_runs_it() {
+    let fleet = TestFleet::on_shared_hub().await;
+    let image = json!([{ "name": "app", "image": "registry.example:5000/web:0.1" }]);
+    fleet.members[1].patch(WEB, json!({ "spec": { "template": { "spec": { "containers": image } } } })).await;
+    fleet.create_rollout("1", json!({})).await;
+    fleet.wait_for_phase("Succeeded", "").await;
+    fleet.roll_back("", "to what each cluster had before", "1 was rolled back").await;
+    fleet.hub.wait_for_condition(ROLLOUT, "Healthy", "True Healthy").await;
+    assert_eq!(fleet.tags().await, ["0", "0.1"]);
+    fleet.hub.assert_cli("status web --wait --version 0 --timeout 2s", 4, &[]).await;
 }
 
 #[tokio::test]

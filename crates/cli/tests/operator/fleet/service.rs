@@ -57,6 +57,16 @@ async fn targets_in_two_namespaces_go_forward_and_back_as_one_and_plan_shows_eac
 }
 
 #[tokio::test]
+async fn why_does_not_suggest_skipping_the_only_cluster() {
+    let hub = TestNamespace::on(&shared_clusters().await.hub).await;
+    create_workload_with_rbac(&hub, WEB).await;
+    create_hub_rollout(&hub, ROLLOUT, json!({ "target": { "kind": "Deployment", "name": "wbe" } })).await;
+    hub.wait_for(ROLLOUT, "/status/holds/0/reason", json!("TargetMissing")).await;
+    let output = hub.assert_cli("why web", 0, &["to correct the target"]).await;
+    assert!(!output.contains("fairlead skip"), "{output}");
+}
+
+#[tokio::test]
 async fn fleetrollouts_conflict_only_if_they_come_to_the_same_container() {
     let hub = TestNamespace::on(&shared_clusters().await.hub).await;
     create_workload_with_rbac(&hub, WEB).await;

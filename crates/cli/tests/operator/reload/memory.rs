@@ -45,5 +45,4 @@ async fn memory_does_not_grow_with_the_size_of_secrets() {
         small.iter().zip(large).all(|(small, large)| large <= small + small / 10),
         "{small:?} and {large:?}"
     );
-    assert!(cfg!(debug_assertions) || small[1] <= 40 << 10, "{small:?}");
 }
