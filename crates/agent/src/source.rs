@@ -192,7 +192,7 @@ impl Reconciler {
         };
         let problem = outcome.as_ref().err().filter(|problem| !is_transient(problem));
         // Without a cooldown, each change would rerun the costly script and keep a core busy.
-        if matches!(problem, Some(Problem::Script(_, error)) if error.is_breach) {
+        if matches!(problem, Some(Problem::Script(_, error)) if error.exceeded_limit) {
             let earlier = state.cooldown.map_or(0, |(_, earlier)| earlier + 1);
             state.cooldown = Some((Instant::now() + COOLDOWNS.delay(earlier), earlier));
         }

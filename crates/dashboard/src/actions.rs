@@ -5,9 +5,9 @@ use fairlead_oncall::{
     act::{self, Attempt},
     caller::{self, Caller},
     error::ActError,
-    inventory::Name,
     report::Kind,
     request::{Action, Precondition},
+    rollouts::Name,
 };
 use fairlead_runtime::Cluster;
 use serde::Deserialize;
@@ -46,8 +46,8 @@ pub(crate) async fn run(hub: Cluster, request: Request) -> Result<String, HttpEr
     let reason = reason.map_err(|error| {
         HttpError::new(StatusCode::BAD_REQUEST, format!("The reason cannot be used: {error}."))
     })?;
-    let caller = Caller::of(&hub, reason).await?;
-    let subject = act::read(&hub, &namespace, &Name::of(kind, &name), &action).await?;
+    let caller = Caller::identify(&hub, reason).await?;
+    let subject = act::read(&hub, &namespace, &Name::new(kind, &name), &action).await?;
     let confirmed = confirmation.as_ref().map(|confirmation| &*confirmation.outcome);
     let attempt = Attempt { cluster: &hub, caller: &caller, action: &action, precondition, confirmed };
     if confirmed.is_none() {

@@ -7,11 +7,11 @@ use std::{
 };
 
 use fairlead_oncall::{
-    inventory::InventoryReader,
     members::{Member, MemberReader},
     reader::{ReadError, ReadMode},
     records::Records,
     report::{Invocation, Subject},
+    rollouts::RolloutReader,
 };
 use fairlead_runtime::{Cluster, Error};
 use parking_lot::Mutex;
@@ -152,14 +152,14 @@ impl Feed {
 struct Reader {
     hub: Cluster,
     namespace: Option<String>,
-    inventory_reader: InventoryReader,
+    rollout_reader: RolloutReader,
     /// One reader for each namespace, or a single one under `None` for all.
     member_readers: BTreeMap<Option<String>, MemberReader>,
 }
 
 impl Reader {
     fn new(hub: &Cluster, namespace: Option<&str>) -> Self {
-        let inventory_reader = InventoryReader::new(hub, namespace, ReadMode::Watch).with(Records::new(
+        let rollout_reader = RolloutReader::new(hub, namespace, ReadMode::Watch).with_records(Records::new(
             hub,
             namespace,
             None,
@@ -168,7 +168,7 @@ impl Reader {
         Self {
             hub: hub.clone(),
             namespace: namespace.map(str::to_owned),
-            inventory_reader,
+            rollout_reader,
             member_readers: BTreeMap::new(),
         }
     }
@@ -187,12 +187,12 @@ impl Reader {
     }
 
     async fn read(&mut self, last: Option<&Snapshot>) -> Result<Snapshot, ReadError> {
-        let inventory = self.inventory_reader.read().await?;
-        let mut errors = inventory.errors;
+        let listed = self.rollout_reader.read().await?;
+        let mut errors = listed.errors;
         if let Some(error) = errors.iter().find(|error| error.is_transient) {
             return Err(error.clone());
         }
-        let mut members = self.members(&inventory.subjects, &mut errors).await;
+        let mut members = self.members(&listed.subjects, &mut errors).await;
         // Members that cannot be read must not freeze the rollouts too.
         if let Some(last) = last.filter(|_| errors.iter().any(|error| error.is_transient)) {
             members.clone_from(&last.members);
@@ -206,7 +206,7 @@ impl Reader {
             Some(known) => Arc::clone(known),
             None => Arc::new(Entry { subject, views: Mutex::default() }),
         };
-        let entries = inventory.subjects.into_iter().map(entry).collect();
+        let entries = listed.subjects.into_iter().map(entry).collect();
         Ok(Snapshot { entries, members, errors, read_at: Instant::now(), is_stale: false })
     }
 

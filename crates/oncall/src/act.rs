@@ -14,11 +14,11 @@ use tokio::time::error::Elapsed;
 use crate::{
     caller::Caller,
     error::ActError,
-    inventory::{InventoryReader, Name},
     reader::ReadMode,
     records::Records,
     report::Subject,
     request::{self, Action, Change, Precondition, Request, Write},
+    rollouts::{Name, RolloutReader},
 };
 
 /// After a write conflict, the rollout is read again and the action is decided again, up to this many times.
@@ -29,11 +29,11 @@ const ANSWER_INTERVAL: Duration = Duration::from_millis(200);
 
 /// A reader for what the action needs. Only `Approve` and `Skip` read the record, so a large record cannot delay a
 /// rollback.
-pub fn reader(cluster: &Cluster, namespace: Option<&str>, name: &Name, action: &Action) -> InventoryReader {
-    let reader = InventoryReader::new(cluster, namespace, ReadMode::List);
+pub fn reader(cluster: &Cluster, namespace: Option<&str>, name: &Name, action: &Action) -> RolloutReader {
+    let reader = RolloutReader::new(cluster, namespace, ReadMode::List);
     match action {
         Action::Approve { .. } | Action::Skip { .. } => {
-            reader.with(Records::new(cluster, namespace, Some(&name.name), ReadMode::List))
+            reader.with_records(Records::new(cluster, namespace, Some(&name.name), ReadMode::List))
         }
         _ => reader,
     }
@@ -46,13 +46,13 @@ pub async fn read(
     name: &Name,
     action: &Action,
 ) -> Result<Subject, ActError> {
-    let inventory = reader(cluster, Some(namespace), name, action).read().await?;
-    if let Some(error) = inventory.errors.iter().find(|error| error.is_transient) {
+    let listed = reader(cluster, Some(namespace), name, action).read().await?;
+    if let Some(error) = listed.errors.iter().find(|error| error.is_transient) {
         return Err(error.clone().into());
     }
-    match inventory.find(name)? {
+    match listed.find(name)? {
         Some(subject) => Ok(subject.clone()),
-        None => Err(inventory.not_found(name, cluster, Some(namespace)).await.into()),
+        None => Err(listed.not_found(name, cluster, Some(namespace)).await.into()),
     }
 }
 
@@ -84,7 +84,7 @@ impl Attempt<'_> {
 
     /// Makes the writes, and describes what has changed.
     pub async fn carry_out(&self, mut subject: Subject) -> Result<String, ActError> {
-        let name = Name::of(subject.kind(), subject.name());
+        let name = Name::new(subject.kind(), subject.name());
         let mut invalid: Option<(Vec<Write>, kube::Error)> = None;
         for _ in 0..ATTEMPTS {
             let request = self.decide(&subject)?;
@@ -192,11 +192,11 @@ async fn wait_for_status(
     namespace: &str,
     name: &Name,
 ) -> Result<Option<Subject>, Elapsed> {
-    let reader = InventoryReader::new(cluster, Some(namespace), ReadMode::List);
+    let reader = RolloutReader::new(cluster, Some(namespace), ReadMode::List);
     let poll = async {
         loop {
-            if let Ok(inventory) = reader.read().await {
-                let subject = inventory.find(name).ok()??;
+            if let Ok(listed) = reader.read().await {
+                let subject = listed.find(name).ok()??;
                 if subject.unanswered().is_none() {
                     return Some(subject.clone());
                 }

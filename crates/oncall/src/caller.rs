@@ -46,7 +46,7 @@ pub struct Caller {
 
 impl Caller {
     /// Asks the API server which user the connection's credentials belong to.
-    pub async fn of(cluster: &Cluster, reason: Option<String>) -> Result<Self, ActError> {
+    pub async fn identify(cluster: &Cluster, reason: Option<String>) -> Result<Self, ActError> {
         let review =
             Api::all(cluster.client()).create(&PostParams::default(), &SelfSubjectReview::default()).await;
         let user = match review {

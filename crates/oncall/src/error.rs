@@ -1,6 +1,6 @@
 //! The error of an action on a rollout.
 
-use crate::{advice::explain, inventory::NameError, reader::ReadError};
+use crate::{advice::explain, reader::ReadError, rollouts::NameError};
 
 /// Why an action was not carried out.
 #[derive(Debug, thiserror::Error)]

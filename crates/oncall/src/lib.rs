@@ -1,6 +1,6 @@
 //! What the commands and the dashboard share: reading rollouts, reporting on them, and acting on them.
 //!
-//! An [`inventory::InventoryReader`] reads rollouts, once or from watches. Each rollout is a [`report::Subject`]. The
+//! A [`rollouts::RolloutReader`] reads rollouts, once or from watches. Each rollout is a [`report::Subject`]. The
 //! terminal, `-o json` and the dashboard all show the same report of it. [`request`] decides what an action writes, and
 //! [`act`] makes those writes.
 //!
@@ -10,9 +10,9 @@ pub mod act;
 pub mod advice;
 pub mod caller;
 pub mod error;
-pub mod inventory;
 pub mod members;
 pub mod reader;
 pub mod records;
 pub mod report;
 pub mod request;
+pub mod rollouts;

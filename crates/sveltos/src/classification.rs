@@ -76,9 +76,9 @@ impl Classification {
         let Err(problem) = evaluation.run(version, &mut env).await else {
             return Ok(evaluation.answer() == Some(&Answer::Matches(true)));
         };
-        let is_breach = matches!(&problem, Problem::Script(_, error) if error.is_breach);
-        self.cooldown = is_breach.then(|| (Instant::now() + COOLDOWN, problem.to_string()));
-        context.wake_after(if is_breach { COOLDOWN } else { RETRY_DELAY });
+        let exceeded_limit = matches!(&problem, Problem::Script(_, error) if error.exceeded_limit);
+        self.cooldown = exceeded_limit.then(|| (Instant::now() + COOLDOWN, problem.to_string()));
+        context.wake_after(if exceeded_limit { COOLDOWN } else { RETRY_DELAY });
         Err(problem.to_string())
     }
 }

@@ -30,7 +30,7 @@ pub(super) async fn pause(Options { name, reason, hub }: Options) -> anyhow::Res
     let cluster = hub.access.open().await?;
     let member = find(&cluster, &hub.namespace, &name).await?;
     canaries::ensure_none(&cluster, &member).await?;
-    let caller = Caller::of(&cluster, reason.text).await?;
+    let caller = Caller::identify(&cluster, reason.text).await?;
     patch(
         &cluster,
         &member,
@@ -55,7 +55,7 @@ pub(super) async fn resume(Options { name, reason, hub }: Options) -> anyhow::Re
             "{name} stays paused, because its spec.paused is set. That may be for Sveltos or Cluster API, so clear it yourself."
         );
     }
-    let caller = Caller::of(&cluster, reason.text).await?;
+    let caller = Caller::identify(&cluster, reason.text).await?;
     let annotations = json!({ PAUSED: null, LAST_ACTION: caller.annotation("resume") });
     patch(&cluster, &member, json!({ "metadata": { "annotations": annotations } })).await?;
     output::print(&format!("{name} is resumed, and catches up with each FleetRollout.\n"))

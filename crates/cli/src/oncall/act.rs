@@ -12,7 +12,7 @@ use crate::{caller::Caller, output};
 pub(super) async fn run(args: ActionArgs, action: Action) -> anyhow::Result<()> {
     let session = args.scope.open().await?;
     let cluster = &session.cluster;
-    let caller = Caller::of(cluster, args.reason.text).await?;
+    let caller = Caller::identify(cluster, args.reason.text).await?;
     let reader = act::reader(cluster, session.namespace.as_deref(), &args.name, &action);
     let subject = session.read(&reader, Some(&args.name)).await?.pop().context("it has been deleted")?;
     let precondition = precondition_of(&subject);

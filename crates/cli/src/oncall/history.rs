@@ -6,12 +6,12 @@ use anyhow::bail;
 use fairlead_api::text::{span, suggest};
 use fairlead_fleet::record::list;
 use fairlead_oncall::{
-    inventory::Name,
     reader::ReadMode,
     report::{
         Report, Severity, Subject,
         history::{self, Event},
     },
+    rollouts::Name,
 };
 use jiff::Timestamp;
 use serde::Serialize;

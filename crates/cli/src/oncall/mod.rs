@@ -12,11 +12,11 @@ use std::process::ExitCode;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use fairlead_api::fleet::Wait;
 use fairlead_oncall::{
-    inventory::{Inventory, InventoryReader, Name},
     reader::ReadMode,
     records::Records,
     report::Subject,
     request::Action,
+    rollouts::{Name, RolloutList, RolloutReader},
 };
 use fairlead_runtime::Cluster;
 
@@ -153,14 +153,14 @@ impl Scope {
 }
 
 impl Session {
-    fn reader(&self, mode: ReadMode) -> InventoryReader {
-        InventoryReader::new(&self.cluster, self.namespace.as_deref(), mode)
+    fn reader(&self, mode: ReadMode) -> RolloutReader {
+        RolloutReader::new(&self.cluster, self.namespace.as_deref(), mode)
     }
 
     /// A reader that also reads the record of the named rollout, or all records.
-    fn reader_with_records(&self, name: Option<&Name>, mode: ReadMode) -> InventoryReader {
+    fn reader_with_records(&self, name: Option<&Name>, mode: ReadMode) -> RolloutReader {
         let name = name.map(|name| &*name.name);
-        self.reader(mode).with(Records::new(&self.cluster, self.namespace.as_deref(), name, mode))
+        self.reader(mode).with_records(Records::new(&self.cluster, self.namespace.as_deref(), name, mode))
     }
 
     /// The named rollout, or all rollouts.
@@ -168,18 +168,18 @@ impl Session {
         self.read(&self.reader_with_records(name, ReadMode::List), name).await
     }
 
-    async fn read(&self, reader: &InventoryReader, name: Option<&Name>) -> anyhow::Result<Vec<Subject>> {
-        let inventory = reader.read().await.map_err(|error| anyhow::anyhow!(error.text))?;
-        let subjects = self.pick(&inventory, name).await?;
-        inventory.errors.iter().for_each(|error| eprintln!("warning: {}", printable(&error.text)));
+    async fn read(&self, reader: &RolloutReader, name: Option<&Name>) -> anyhow::Result<Vec<Subject>> {
+        let listed = reader.read().await.map_err(|error| anyhow::anyhow!(error.text))?;
+        let subjects = self.pick(&listed, name).await?;
+        listed.errors.iter().for_each(|error| eprintln!("warning: {}", printable(&error.text)));
         Ok(subjects)
     }
 
-    async fn pick(&self, inventory: &Inventory, name: Option<&Name>) -> anyhow::Result<Vec<Subject>> {
-        let Some(name) = name else { return Ok(inventory.subjects.clone()) };
-        match inventory.find(name)? {
+    async fn pick(&self, listed: &RolloutList, name: Option<&Name>) -> anyhow::Result<Vec<Subject>> {
+        let Some(name) = name else { return Ok(listed.subjects.clone()) };
+        match listed.find(name)? {
             Some(subject) => Ok(vec![subject.clone()]),
-            None => Err(inventory.not_found(name, &self.cluster, self.namespace.as_deref()).await.into()),
+            None => Err(listed.not_found(name, &self.cluster, self.namespace.as_deref()).await.into()),
         }
     }
 

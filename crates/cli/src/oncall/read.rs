@@ -7,9 +7,9 @@ use std::{
 
 use anyhow::bail;
 use fairlead_oncall::{
-    inventory::{InventoryReader, Name},
     reader::ReadMode,
     report::{Kind, Outcome, ReleaseStatus, Report, Severity, Subject},
+    rollouts::{Name, RolloutReader},
 };
 use jiff::Timestamp;
 
@@ -112,7 +112,7 @@ impl SupersededRelease {
 
 impl Status {
     /// The table of all rollouts says nothing of single clusters, so it needs no records.
-    fn reader(&self, session: &Session, mode: ReadMode) -> InventoryReader {
+    fn reader(&self, session: &Session, mode: ReadMode) -> RolloutReader {
         match (&self.options.name, self.options.output) {
             (None, None) => session.reader(mode),
             (name, _) => session.reader_with_records(name.as_ref(), mode),
@@ -148,11 +148,9 @@ impl Status {
             let (errors, outcome) = match reader.read().await {
                 Err(error) if !error.is_transient => bail!(error.text),
                 Err(error) => (vec![error], None),
-                Ok(inventory) if inventory.errors.iter().any(|error| error.is_transient) => {
-                    (inventory.errors, None)
-                }
-                Ok(inventory) => {
-                    let subjects = session.pick(&inventory, options.name.as_ref()).await?;
+                Ok(listed) if listed.errors.iter().any(|error| error.is_transient) => (listed.errors, None),
+                Ok(listed) => {
+                    let subjects = session.pick(&listed, options.name.as_ref()).await?;
                     reports = options.reports(&subjects);
                     let outcome = subjects.first().and_then(|one| one.outcome(self.version.as_deref()));
                     not_promoted = self
@@ -162,7 +160,7 @@ impl Status {
                     let awaited = reports.first().zip(self.version.as_deref());
                     let superseded =
                         awaited.and_then(|(report, version)| superseded_release.outcome(report, version));
-                    (inventory.errors, outcome.or(superseded).filter(|_| self.wait))
+                    (listed.errors, outcome.or(superseded).filter(|_| self.wait))
                 }
             };
             let has_timed_out = self.timeout.is_some_and(|timeout| started.elapsed() >= timeout);

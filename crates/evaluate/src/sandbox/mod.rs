@@ -134,7 +134,7 @@ impl Sandbox {
         };
         let mut offenders = shared.offenders.lock();
         match replies.last() {
-            Some(Reply::Called(Call { answer: Err(error), .. })) if error.is_breach => {
+            Some(Reply::Called(Call { answer: Err(error), .. })) if error.exceeded_limit => {
                 if offenders.len() >= MAX_OFFENDERS_KNOWN {
                     offenders.clear();
                 }

@@ -48,7 +48,7 @@ pub fn serve() -> io::Result<()> {
         let engine = engine.get_or_insert_with(|| Engine::new(limits.memory, watchdog.progress.clone()));
         let mut is_reusable = bytes < MAX_INPUT_FOR_REUSE;
         let mut finish = |call: Call| {
-            is_reusable &= !call.answer.as_ref().is_err_and(|error| error.is_breach);
+            is_reusable &= !call.answer.as_ref().is_err_and(|error| error.exceeded_limit);
             watchdog.end_with(&Reply::Called(call))
         };
         match task {

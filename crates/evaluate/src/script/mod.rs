@@ -90,7 +90,7 @@ pub struct Judgement {
     /// The script's top-level status and message, which count only if no object was selected.
     pub on_absence: Option<(HealthStatus, String)>,
     /// Whether the script returned `reEvaluate`, to be called again soon.
-    pub wants_another_look: bool,
+    pub reevaluate: bool,
 }
 
 /// One call of a script.
@@ -133,16 +133,16 @@ pub struct ScriptError {
     /// What went wrong.
     pub message: String,
     /// Whether the call broke a limit or crashed its worker, so that trying again is costly.
-    pub is_breach: bool,
+    pub exceeded_limit: bool,
 }
 
 impl ScriptError {
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self { line: None, message: message.into(), is_breach: false }
+        Self { line: None, message: message.into(), exceeded_limit: false }
     }
 
     pub(crate) fn breach(line: Option<u32>, message: String) -> Self {
-        Self { line, message, is_breach: true }
+        Self { line, message, exceeded_limit: true }
     }
 
     pub(crate) fn timed_out(line: Option<u32>, limit: Duration) -> Self {

@@ -314,7 +314,7 @@ fn health_comes_in_both_shapes_and_needs_a_resource_and_a_valid_status() {
             let entries = Vec::from_iter(
                 judgement.entries.iter().map(|(_, status, message)| format!("{status:?}{message}")),
             );
-            format!("{entries:?} {:?} {}", judgement.on_absence, judgement.wants_another_look)
+            format!("{entries:?} {:?} {}", judgement.on_absence, judgement.reevaluate)
         })
     };
     let pod = [json!({ "kind": "Pod" })];

@@ -255,7 +255,7 @@ impl Evaluation {
         self.script_read_clock = call.read_clock;
         let mut answer = env.record_call(call, || field.to_owned())?;
         if let Answer::Health(judgement) = &mut answer {
-            self.reevaluate_at = judgement.wants_another_look.then(|| Instant::now() + REEVALUATION_DELAY);
+            self.reevaluate_at = judgement.reevaluate.then(|| Instant::now() + REEVALUATION_DELAY);
             if let Some((status, message)) = judgement.on_absence.take() {
                 let kinds = self
                     .by_selector()

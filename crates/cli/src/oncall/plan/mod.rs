@@ -17,10 +17,10 @@ use fairlead_api::{
 };
 use fairlead_fleet::{Inspection, record::list};
 use fairlead_oncall::{
-    inventory::Name,
     members::MemberReader,
     reader::{KindReader, ReadMode, ensure_complete},
     report::{self, Fleet, Item, Kind, Severity, SingleRollout, Stage, Subject},
+    rollouts::Name,
 };
 use kube::{
     ResourceExt,

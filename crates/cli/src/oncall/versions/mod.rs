@@ -11,11 +11,11 @@ use anyhow::{anyhow, bail};
 use fairlead_api::{fleet::FleetRollout, text::suggest};
 use fairlead_evaluate::labels::Selector;
 use fairlead_oncall::{
-    inventory::Name,
     members::MemberReader,
     reader::{KindReader, ReadMode, ensure_complete},
     records::{Records, RolloutName, StoredRecord, project_all},
     report::versions::{self, Versions},
+    rollouts::Name,
 };
 use jiff::Timestamp;
 use kube::ResourceExt;

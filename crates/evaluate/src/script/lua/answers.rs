@@ -55,7 +55,7 @@ impl Reader {
         for_each_resource(&entries, |place, entry| {
             let Value::Table(entry) = entry else { return Err(unexpected(&place, "a table", &entry)) };
             let place = place + ".";
-            judgement.wants_another_look |= flag(&entry, "reEvaluate", &place)?;
+            judgement.reevaluate |= flag(&entry, "reEvaluate", &place)?;
             if !flag(&entry, "ignore", &place)? {
                 let object = self.object(&field(&entry, "resource")?, &format!("{place}resource"))?;
                 let status = status(&entry, &place)?.ok_or_else(|| invalid_status(&place))?;

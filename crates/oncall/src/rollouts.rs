@@ -19,7 +19,7 @@ use crate::{
 };
 
 /// Reads rollouts with the objects that belong to them.
-pub struct InventoryReader {
+pub struct RolloutReader {
     rollouts: KindReader<Rollout>,
     gates: KindReader<RolloutGate>,
     checks: KindReader<HealthCheck>,
@@ -32,7 +32,7 @@ pub struct InventoryReader {
 }
 
 /// The rollouts at one moment.
-pub struct Inventory {
+pub struct RolloutList {
     /// Sorted by namespace and name.
     pub subjects: Vec<Subject>,
     /// What could not be read, and so is missing from the subjects.
@@ -41,7 +41,7 @@ pub struct Inventory {
     hidden: Vec<ReadError>,
 }
 
-impl InventoryReader {
+impl RolloutReader {
     /// Reads from one namespace, or from all if `namespace` is `None`.
     pub fn new(cluster: &Cluster, namespace: Option<&str>, mode: ReadMode) -> Self {
         Self {
@@ -59,7 +59,7 @@ impl InventoryReader {
 
     /// Also reads FleetRecords, which have each cluster's state. Most actions need no record, and so do not wait for
     /// one.
-    pub fn with(self, records: Records) -> Self {
+    pub fn with_records(self, records: Records) -> Self {
         Self { records: Some(records), ..self }
     }
 
@@ -80,7 +80,7 @@ impl InventoryReader {
     }
 
     /// Fails only if neither kind of rollout can be read.
-    pub async fn read(&self) -> Result<Inventory, ReadError> {
+    pub async fn read(&self) -> Result<RolloutList, ReadError> {
         let mut errors = Vec::new();
         let rollouts = self.rollouts.read(&mut errors).await;
         let fleets = self.fleets.read(&mut errors).await;
@@ -99,7 +99,7 @@ impl InventoryReader {
             subjects.extend(self.fleet_subjects(fleets, &mut errors).await);
         }
         subjects.sort_by(|a, b| (a.namespace(), a.name()).cmp(&(b.namespace(), b.name())));
-        Ok(Inventory { subjects, errors, hidden })
+        Ok(RolloutList { subjects, errors, hidden })
     }
 
     /// Gives each Rollout its gates, health checks and schedules.
@@ -227,7 +227,7 @@ pub enum NameError {
 
 impl Name {
     /// The name of a rollout of this kind.
-    pub fn of(kind: Kind, name: &str) -> Self {
+    pub fn new(kind: Kind, name: &str) -> Self {
         Self { kind: Some(kind), name: name.to_owned() }
     }
 
@@ -237,7 +237,7 @@ impl Name {
     }
 }
 
-impl Inventory {
+impl RolloutList {
     /// Finds the rollout with this name. Returns `Ok(None)` if there is none.
     pub fn find(&self, name: &Name) -> Result<Option<&Subject>, NameError> {
         match Vec::from_iter(self.subjects.iter().filter(|subject| name.matches(subject)))[..] {
@@ -257,7 +257,7 @@ impl Inventory {
         let place =
             namespace.map_or("any namespace".into(), |namespace| format!("the namespace {namespace}"));
         let kind = name.kind.map_or("Rollout or FleetRollout".into(), |kind| kind.to_string());
-        let everywhere = InventoryReader::new(cluster, None, ReadMode::List)
+        let everywhere = RolloutReader::new(cluster, None, ReadMode::List)
             .read()
             .await
             .map(|all| all.subjects)
