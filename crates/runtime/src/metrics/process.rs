@@ -62,7 +62,7 @@ impl Collector for Process {
         write(
             &mut encoder,
             "process_max_fds",
-            "The limit on those",
+            "The limit on open files and sockets",
             descriptor_limit().map(ConstGauge::new),
         )?;
         write(&mut encoder, "fairlead_tasks", "Async tasks that are alive", tasks.map(ConstGauge::new))

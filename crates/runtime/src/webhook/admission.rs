@@ -168,7 +168,7 @@ impl Webhook {
     ) -> Self {
         let start = move |request: &Request, cluster, warnings| {
             let sent = serde_json::to_value(request.object.as_ref().or(request.old_object.as_ref()))?;
-            let invalid = |why| Denial::new(format!("it is no valid {}: {why}", K::kind(&())));
+            let invalid = |why| Denial::new(format!("it is not a valid {}: {why}", K::kind(&())));
             let object = decode(&serde_json::to_vec(&sent)?).map_err(invalid)?;
             let stored = request.old_object.as_ref().filter(|_| request.operation == Operation::Update);
             let admission = Admission {
@@ -238,7 +238,9 @@ impl Webhook {
         let name = &self.name;
         let has = |operation| self.operations.contains(&operation);
         if name.split('.').count() < 3 || !name.split('.').all(is_dns_label) {
-            Some(format!("{name:?} is no name for a webhook; write it like size.widgets.example.com"))
+            Some(format!(
+                "{name:?} is not a valid name for a webhook; write it like size.widgets.example.com"
+            ))
         } else if self.operations.is_empty() || has(Operation::Connect) {
             Some(format!("the operations of {name} must be some of Create, Update and Delete"))
         } else if self.webhook_type == WebhookType::Mutating && has(Operation::Delete) {

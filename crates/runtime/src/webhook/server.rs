@@ -231,7 +231,7 @@ async fn reply(
     let response = match outcome {
         Ok(review) => ([(CONTENT_TYPE, "application/json")], review).into_response(),
         Err(ReviewError::Malformed(why)) => {
-            (StatusCode::BAD_REQUEST, format!("the body is no review: {why}")).into_response()
+            (StatusCode::BAD_REQUEST, format!("the body is not a review: {why}")).into_response()
         }
         Err(ReviewError::Failed(failure)) => {
             tracing::warn!(%failure, "a webhook has failed");

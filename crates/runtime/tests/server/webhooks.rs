@@ -154,7 +154,7 @@ async fn a_request_is_admitted_changed_warned_of_or_refused_as_the_functions_say
     };
     let _replica = service.add(&fixture, &Serving::issued(&fixture.namespace, "tls"), build).await;
     until_refused(&fixture, 100, "denied the request: it is too large").await;
-    until_refused(&fixture, -1, "it is no valid Widget: spec.size: expected u32").await;
+    until_refused(&fixture, -1, "it is not a valid Widget: spec.size: expected u32").await;
     until_refused(&fixture, 13, "it panicked").await;
     until_refused(&fixture, 14, "the catalogue is down").await;
 
@@ -342,7 +342,7 @@ async fn webhooks_that_cannot_work_are_refused_and_built_in_kinds_exempt_their_o
     };
     let valid = || Webhook::validating("a.example.test", admit);
     for (webhooks, cause) in [
-        (webhooks().admit(Webhook::validating("Size", admit)), "is no name for a webhook"),
+        (webhooks().admit(Webhook::validating("Size", admit)), "is not a valid name for a webhook"),
         (webhooks().admit(valid()).admit(valid()), "two webhooks are named"),
         (webhooks().mount("/validate/x", Router::new()), "is taken"),
         (webhooks().mount("/{x}", Router::new()), "use a plain path"),
