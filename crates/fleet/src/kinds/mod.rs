@@ -16,6 +16,18 @@ use serde_json::{Value, json};
 
 pub(crate) use self::{custom::by_conditions, helm_release::of_chart_source, path::Path};
 
+/// The kinds that a target can name without a path. The CRD's validation rule for a target lists the same kinds.
+static KINDS: &[(&str, &dyn Kind)] = &[
+    ("Deployment", &workload::WORKLOAD),
+    ("StatefulSet", &workload::WORKLOAD),
+    ("DaemonSet", &workload::WORKLOAD),
+    ("CronJob", &workload::CRON_JOB),
+    ("Kustomization", &flux::Kustomization),
+    ("OCIRepository", &flux::OciRepository),
+    ("HelmRelease", &helm_release::HelmRelease),
+    ("Application", &application::Application),
+];
+
 /// The settings that a target of any kind may have.
 const COMMON_SETTINGS: [&str; 5] = ["kind", "name", "namespace", "optional", "takeOver"];
 
@@ -108,16 +120,15 @@ pub(crate) enum Evidence {
     Custom,
 }
 
-/// The implementation for the target's kind. The CRD admits only these kinds and workloads, unless the target has a path.
+/// The implementation for the target's kind. A target with a path may be of any kind.
 pub(crate) fn of(target: &Target) -> &'static dyn Kind {
-    match &*target.kind {
-        _ if target.path.is_some() => &custom::Custom,
-        "Kustomization" => &flux::Kustomization,
-        "OCIRepository" => &flux::OciRepository,
-        "HelmRelease" => &helm_release::HelmRelease,
-        "Application" => &application::Application,
-        "CronJob" => &workload::CRON_JOB,
-        _ => &workload::WORKLOAD,
+    if target.path.is_some() {
+        return &custom::Custom;
+    }
+    match KINDS.iter().find(|(name, _)| *name == target.kind) {
+        Some((_, kind)) => *kind,
+        // The CRD admits no such target.
+        None => &workload::WORKLOAD,
     }
 }
 

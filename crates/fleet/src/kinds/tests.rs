@@ -1,5 +1,9 @@
+use std::collections::BTreeSet;
+
+use fairlead_api::fleet::FleetRollout;
 use fairlead_health::Progress;
 use fairlead_testkit::recording::{Objects, Recording};
+use kube::CustomResourceExt;
 
 use super::*;
 
@@ -29,6 +33,19 @@ fn workload(containers: &[&str], init: &[&str]) -> Value {
         Vec::from_iter(images.iter().enumerate().map(container))
     };
     json!({ "template": { "spec": { "containers": list("c", containers), "initContainers": list("i", init) } } })
+}
+
+#[test]
+fn the_crd_admits_exactly_the_kinds_that_are_implemented() {
+    let crd = json!(FleetRollout::crd()).to_string();
+    let (_, after_bracket) = crd.split_once("has(self.apiVersion) || self.kind in [").unwrap();
+    let (list, _) = after_bracket.split_once(']').unwrap();
+    let admitted = BTreeSet::from_iter(list.split(',').map(|kind| kind.trim_matches([' ', '\''])));
+    let implemented = BTreeSet::from_iter(KINDS.iter().map(|(name, _)| *name));
+    assert_eq!(
+        admitted, implemented,
+        "add the kind both to KINDS and to the first validation rule of Target"
+    );
 }
 
 #[test]
