@@ -12,10 +12,12 @@ mod hub;
 mod kinds;
 mod lists;
 mod members;
+mod peers;
 mod preview;
 mod prometheus;
 pub mod record;
 mod replicas;
+mod sharing;
 mod step;
 mod tags;
 mod target;
@@ -32,8 +34,9 @@ use parking_lot::Mutex;
 
 use self::{
     members::{Connectors, Identities, Inventories, Probes, Tokens},
+    peers::Peers,
     prometheus::Prometheus,
-    replicas::{Followers, Following, Peers},
+    replicas::{Followers, Following},
     task_store::TaskStore,
 };
 pub use self::{
@@ -43,9 +46,9 @@ pub use self::{
         provider::{Access, kubeconfig_in},
         tokens::{RENEWED_TOKEN, plan::SHORTEST_TOKEN, request_token},
     },
+    peers::Sharding,
     preview::{gate_holds, preview},
     prometheus::{CredentialSource, PrometheusServer},
-    replicas::Sharding,
     target::{Inspection, inspect},
 };
 

@@ -4,12 +4,12 @@ use std::{collections::HashMap, sync::Arc};
 
 use fairlead_api::fleet::{Target, Targets};
 use jiff::Timestamp;
-use tokio_util::sync::CancellationToken;
 
 use crate::{
     members::Id,
+    sharing::share_if_equal,
     step::{ClusterTask, Goal, Observation, Outcome, TargetState},
-    target::TaskState,
+    target::SharedState,
 };
 
 /// The tasks of one rollout.
@@ -26,14 +26,6 @@ struct TaskEntry {
     task: Arc<ClusterTask>,
     observation: Option<Arc<Observation>>,
     state: Arc<SharedState>,
-}
-
-/// What the passes of one intent share.
-#[derive(Default)]
-pub(crate) struct SharedState {
-    pub(crate) state: tokio::sync::Mutex<TaskState>,
-    /// Is cancelled once the cluster has a task of another intent, which must not wait for a slow check.
-    pub(crate) is_replaced: CancellationToken,
 }
 
 /// Whether what was found and remembered for the one task still holds for the other.
@@ -180,24 +172,23 @@ impl TaskStore {
         };
         let is_news = !entry.observation.as_ref().is_some_and(is_known);
         // One from another replica has brought a copy of its task.
-        if !Arc::ptr_eq(&observation.task, &entry.task) && observation.task == entry.task {
-            observation.task = entry.task.clone();
+        if !Arc::ptr_eq(&observation.task, &entry.task) {
+            share_if_equal(&mut observation.task, &entry.task);
         }
         entry.observation = Some(Arc::new(observation));
         is_news
     }
 
     fn share_fields(&mut self, target: &mut TargetState) {
-        if target.fields == self.latest_fields {
-            target.fields.clone_from(&self.latest_fields);
-        } else {
+        if !share_if_equal(&mut target.fields, &self.latest_fields) {
             self.latest_fields.clone_from(&target.fields);
             self.latest_found = target.fields.iter().cloned().map(Arc::new).collect();
         }
         for found in &mut target.found {
-            let field = &mut found.present.field;
-            if let Some(known) = self.latest_found.iter().find(|known| *known == field) {
-                field.clone_from(known);
+            for known in &self.latest_found {
+                if share_if_equal(&mut found.present.field, known) {
+                    break;
+                }
             }
         }
     }

@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::{labels::Owned, probe::Classifier};
+use super::{Classifier, labels::Owned};
 
 const MAX_CAUSE_BYTES: usize = 512;
 

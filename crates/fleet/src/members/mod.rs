@@ -36,6 +36,8 @@ use crate::step::{Member, Reach};
 
 pub(crate) const KINDS: [ClusterKind; 2] = [ClusterKind::SveltosCluster, ClusterKind::Cluster];
 
+pub(crate) type Classifier = sveltos::Object<sveltos::ClassifierSpec>;
+
 /// Names a member's object.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Id {

@@ -6,7 +6,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fairlead_api::sveltos::{ClassifierSpec, Object};
 use fairlead_runtime::{
     Cluster, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Handle, Key, Keys, Next,
     QueueKey, View, admission::aligned_to_clock, names::fingerprint, text::truncate,
@@ -17,7 +16,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Listed, gaps::Gap, identity};
+use super::{Classifier, Id, Listed, gaps::Gap, identity};
 use crate::Role;
 
 /// A control plane can be upgraded with nothing else changing.
@@ -25,8 +24,6 @@ const PERIOD: Duration = Duration::from_secs(55);
 const BATCH_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
 const MAX_VERSION_BYTES: usize = 128;
-
-pub(crate) type Classifier = Object<ClassifierSpec>;
 
 #[derive(Clone, PartialEq)]
 pub(crate) struct Probe {

@@ -21,11 +21,11 @@ use parking_lot::Mutex;
 use serde_json::json;
 
 use super::{
-    Id, follow,
+    Classifier, Id, follow,
     gaps::{Cause, Gap},
     is_or_follow,
     labels::{self, Claim, Owned, RECORD},
-    probe::{Classifier, Labelled, Labelling, Probe, classifiers, revision, revisions},
+    probe::{Labelled, Labelling, Probe, classifiers, revision, revisions},
     reports::{self, MEMBER, Report},
     status, sveltos_clusters,
 };

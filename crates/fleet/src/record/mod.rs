@@ -5,6 +5,7 @@ mod current;
 mod history;
 mod import;
 mod page;
+mod progress;
 mod report;
 mod requests;
 pub(crate) mod transitions;
@@ -26,6 +27,7 @@ pub(crate) use self::{
     current::{RESTORE_WINDOW, is_followed},
     history::{note_gone, note_value},
     import::{add_spec, import},
+    progress::{current_step, is_ahead_of_write, is_stepping, remaining_jobs, steps_of},
     requests::{TEXT_BYTES, command_in, note_past_run, trim_requests},
 };
 

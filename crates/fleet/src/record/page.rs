@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use serde::de::IgnoredAny;
 
 use super::{CLUSTERS_PER_PAGE, Record, number_in};
+use crate::sharing::share_if_equal;
 
 /// No page that Fairlead writes comes near this.
 const MAX_JSON_BYTES: u64 = 8 << 20;
@@ -48,9 +49,7 @@ fn decode_page(bytes: &ByteString) -> io::Result<Vec<ClusterRecord>> {
 fn share_targets(clusters: &mut [ClusterRecord]) {
     let mut latest = Targets::default();
     for field in clusters.iter_mut().flat_map(|cluster| &mut cluster.fields) {
-        if field.targets == latest {
-            field.targets.clone_from(&latest);
-        } else {
+        if !share_if_equal(&mut field.targets, &latest) {
             latest.clone_from(&field.targets);
         }
     }

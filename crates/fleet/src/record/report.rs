@@ -4,7 +4,7 @@ use fairlead_api::fleet::{
     ClusterRecord, ClusterRun, ClusterState as State, FleetRunStatus, PlanState, Run, Standing,
 };
 
-use super::Record;
+use super::{Record, is_ahead_of_write};
 
 /// How many clusters a FleetRun lists. Ten runs of every rollout are kept, so this bounds their share of etcd.
 const LISTED_CLUSTERS: usize = 20;
@@ -72,7 +72,7 @@ fn urgency(cluster: &ClusterRecord) -> u8 {
 fn is_unwritten(run: &Run, cluster: &ClusterRecord) -> bool {
     let last = cluster.field(&run.targets).and_then(|field| field.history.last());
     cluster.progress.started
-        && crate::step::is_ahead_of_write(run, cluster)
+        && is_ahead_of_write(run, cluster)
         && last.is_some_and(|held| held.run != Some(run.number))
 }
 

@@ -17,12 +17,13 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Purpose, REDIAL,
+    REDIAL,
     link::{self, End, Report, TaskName, ToFollower, ToLeader},
 };
 use crate::{
     Role,
     members::{self, Id, KINDS, MemberState},
+    peers::Purpose,
 };
 
 /// A member's identity, labels and latency wake no report of their own.

@@ -4,14 +4,17 @@
 
 use std::time::Duration;
 
-use fairlead_api::fleet::{ClusterRecord, ClusterState, Hold, Progress, Reason, Run, WaveRun, WaveState};
-use fairlead_api::text::span;
+use fairlead_api::{
+    fleet::{ClusterRecord, ClusterState, Hold, Progress, Reason, Run, WaveRun, WaveState},
+    text::span,
+};
 use fairlead_health::between;
 use fairlead_runtime::conditions::whole_seconds;
 use jiff::Timestamp;
 
 use super::{
-    Inputs, TargetState, Timers, Verdict, is_in, members_of, observation::Observed, timers::BakeTimer, waves,
+    Inputs, TargetState, Timers, Verdict, blockers, is_in, members_of, observation::Observed,
+    timers::BakeTimer,
 };
 use crate::record::{Clusters, Record, stored_time};
 
@@ -25,8 +28,8 @@ pub(super) fn count(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
     let Some(run) = head.run.as_ref().filter(|run| run.is_going_forward()) else { return };
     let Some(wave) = run.waves.iter().find(|wave| wave.state == WaveState::Active) else { return };
     let is_baking = wave.bake_seconds > 0
-        && waves::unsettled(clusters, wave).is_none()
-        && waves::obstruction(head, run, clusters, inputs).is_none();
+        && blockers::unsettled(clusters, wave).is_none()
+        && blockers::obstruction(head, run, clusters, inputs).is_none();
     let mut earned: Vec<(&mut Progress, u32)> = Vec::new();
     for cluster in clusters.iter_mut().filter(|cluster| is_verified_in(cluster, wave)) {
         let observed = inputs.observed(run, cluster);

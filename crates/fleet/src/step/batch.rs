@@ -3,7 +3,7 @@
 use fairlead_api::fleet::{ClusterRecord, FleetRecordSpec, FleetRunStatus, Phase, Reason, Run};
 use jiff::Timestamp;
 
-use super::{Step, describe::set_phase};
+use super::{Step, run::set_phase};
 use crate::record::{Record, Write, note_past_run, transitions};
 
 /// How many pages one stage of a step may write: this many, or this share of a large record. Each step goes through every

@@ -1,25 +1,12 @@
 //! The Jobs that run ahead of the write, and the first cluster, which runs some of them for all.
 
 use fairlead_api::fleet::{
-    Before, BeforeProgress, ClusterRecord, ClusterState as State, Hold, Progress, Reason, Run, WaveState,
+    BeforeProgress, ClusterRecord, ClusterState as State, Hold, Progress, Reason, Run, WaveState,
 };
 use fairlead_runtime::names::fingerprint;
-use serde::{Deserialize, Serialize};
 
-use super::{Goal, wave_of};
-use crate::record::Clusters;
-
-/// What one cluster has to do before its fields may be written.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct BeforeTask {
-    /// The Jobs to try before the cluster begins.
-    pub(crate) untried: Vec<Before>,
-    /// The Job whose turn it is. `None` once all have succeeded.
-    pub(crate) next: Option<Before>,
-    pub(crate) progress: BeforeProgress,
-    /// Tells the run's Jobs from those of other runs, also after its FleetRun has been deleted or restored.
-    pub(crate) run_id: String,
-}
+use super::{BeforeTask, Goal, wave_of};
+use crate::record::{Clusters, remaining_jobs};
 
 impl BeforeTask {
     /// `None` if the run has no such Jobs.
@@ -29,29 +16,20 @@ impl BeforeTask {
         let started_at = run.started_at.as_ref().map(|time| time.0.to_string()).unwrap_or_default();
         Some(Self {
             untried: if goal == Goal::Preflight { run.before.clone() } else { Vec::new() },
-            next: remaining(run, cluster).next().cloned(),
+            next: remaining_jobs(run, cluster).next().cloned(),
             progress,
             run_id: fingerprint(&[&run.number.to_string(), &run.version, &started_at]),
         })
     }
 }
 
-/// The cluster's Jobs that have not succeeded yet.
-fn remaining<'a>(run: &'a Run, cluster: &ClusterRecord) -> impl Iterator<Item = &'a Before> {
-    let BeforeProgress { is_first, passed, .. } = cluster.progress.before;
-    // A catch-up may inherit a cluster that has had the release, and so its Jobs.
-    let is_due = cluster.progress.written_at.is_none();
-    let runs_once = is_first && !run.catch_up;
-    run.before.iter().filter(move |job| is_due && (runs_once || !job.once)).skip(passed.into())
-}
-
 pub(super) fn is_over(run: &Run, cluster: &ClusterRecord) -> bool {
-    remaining(run, cluster).next().is_none()
+    remaining_jobs(run, cluster).next().is_none()
 }
 
 /// Whether it has yet to finish a Job that runs nowhere else.
 pub(super) fn holds_others(run: &Run, cluster: &ClusterRecord) -> bool {
-    remaining(run, cluster).any(|job| job.once)
+    remaining_jobs(run, cluster).any(|job| job.once)
 }
 
 /// Which clusters may begin, for the sake of the Jobs that run once.
@@ -112,7 +90,7 @@ pub(super) fn keep_one_first(run: &Run, clusters: &mut Clusters) {
 /// A Job that may be running in a cluster that is out of reach must not be started in another.
 pub(super) fn obstruction(run: &Run, clusters: &Clusters) -> Option<Hold> {
     let Turn::First(first) = Turn::of(run, clusters) else { return None };
-    let job = remaining(run, first).find(|job| job.once)?;
+    let job = remaining_jobs(run, first).find(|job| job.once)?;
     let is_lost = first.has_left() || first.progress.state == State::Unverified;
     let message = format!(
         "the Job {} runs only in {}, and has not been seen to succeed there; bring that cluster back, or pause it and \

@@ -3,40 +3,15 @@
 use std::{borrow::Cow, time::Duration};
 
 use fairlead_api::{
-    fleet::{Canary, ClusterRecord, ClusterState as State, Phase, Progress, Run, StepRun, Traffic, Wait},
+    fleet::{ClusterRecord, ClusterState as State, Phase, Progress, Run, Wait},
     text::span,
 };
-use serde::{Deserialize, Serialize};
 
-use super::{Goal, Inputs, Removal, Timers, Verdict, bake, observation::Observed, register, waves};
-use crate::record::Record;
-
-/// What a cluster's task does about its canary.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct CanaryTask {
-    pub(crate) canary: Canary,
-    pub(crate) stage: Stage,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Stage {
-    Step(Step),
-    /// The targets are set, and then the canary is removed. It has the last step, which lasts while that cannot begin.
-    Promote(Step),
-    Remove,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Step {
-    pub(crate) index: u8,
-    pub(crate) weight: u8,
-}
-
-/// What a cluster that has not begun must be ready for.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct PlannedSteps {
-    pub(crate) traffic: Option<Traffic>,
-}
+use super::{
+    CanaryStep, CanaryTask, Goal, Inputs, Removal, Stage, Timers, Verdict, bake, blockers, intent::Intent,
+    observation::Observed, register,
+};
+use crate::record::{Record, current_step, steps_of};
 
 impl CanaryTask {
     /// `None` if the record has no canary for the cluster.
@@ -44,34 +19,12 @@ impl CanaryTask {
         let is_wanted =
             goal == Goal::Release && cluster.progress.state != State::Verified && !run.phase.is_over();
         let steps = steps_of(run, cluster);
-        let at = |index: u8| Some(Step { index, weight: steps.get(usize::from(index))?.weight });
+        let at = |index: u8| Some(CanaryStep { index, weight: steps.get(usize::from(index))?.weight });
         let stage = cluster.progress.step.filter(|_| is_wanted).and_then(|index| {
             at(index).map(Stage::Step).or_else(|| at(index.checked_sub(1)?).map(Stage::Promote))
         });
         Some(Self { canary: cluster.canary.clone()?, stage: stage.unwrap_or(Stage::Remove) })
     }
-}
-
-impl PlannedSteps {
-    pub(super) fn of(run: &Run, cluster: &ClusterRecord) -> Option<Self> {
-        let wave = super::wave_of(run, cluster).filter(|wave| !wave.steps.is_empty())?;
-        (!run.expedited.contains(&Wait::Steps)).then(|| Self { traffic: wave.traffic.clone() })
-    }
-}
-
-fn steps_of<'a>(run: &'a Run, cluster: &ClusterRecord) -> &'a [StepRun] {
-    let wave = run.waves.iter().find(|wave| cluster.progress.wave.as_ref() == Some(&wave.name));
-    wave.map_or(&[], |wave| &wave.steps)
-}
-
-/// The step that the cluster is at. `None` if it has none, or has passed the last.
-pub(super) fn current_step<'a>(run: &'a Run, cluster: &ClusterRecord) -> Option<&'a StepRun> {
-    steps_of(run, cluster).get(usize::from(cluster.progress.step?))
-}
-
-/// Whether its canary runs the release, and its targets do not yet.
-pub(super) fn is_stepping(cluster: &ClusterRecord) -> bool {
-    cluster.canary.is_some() && cluster.progress.step.is_some() && cluster.progress.written_at.is_none()
 }
 
 /// Lets each step earn its bake, and begins the next once it has.
@@ -86,8 +39,8 @@ pub(super) fn advance(record: &mut Record, inputs: &Inputs, timers: &mut Timers)
         return;
     }
     let may_go_on = inputs.hold().is_none()
-        && waves::obstruction(head, run, clusters, inputs).is_none()
-        && waves::in_doubt(run, clusters, inputs).is_none();
+        && blockers::obstruction(head, run, clusters, inputs).is_none()
+        && blockers::in_doubt(run, clusters, inputs).is_none();
     for cluster in clusters.iter_mut().filter(|cluster| is_at_step(cluster)) {
         let Some((index, step)) = cluster.progress.step.zip(current_step(run, cluster)) else { continue };
         let Observed::Seen(target, at) = inputs.observed(run, cluster) else { continue };
@@ -175,7 +128,7 @@ pub(crate) fn for_deletion(record: &Record, inputs: &Inputs) -> Record {
 /// Why the cluster still has a canary that is not wanted. `None` if it has none.
 pub(crate) fn leftover(run: &Run, cluster: &ClusterRecord, inputs: &Inputs) -> Option<String> {
     cluster.canary.as_ref().filter(|_| !cluster.has_left())?;
-    let goal = super::tasks::Intent::of(run, cluster)?.goal;
+    let goal = Intent::of(run, cluster)?.goal;
     CanaryTask::of(run, cluster, goal).filter(|task| task.stage == Stage::Remove)?;
     match (inputs.removal(run, cluster), inputs.observed(run, cluster)) {
         (Some(Removal::Done), _) => None,

@@ -2,29 +2,13 @@
 
 use std::sync::Arc;
 
-use fairlead_api::fleet::{Check, ClusterRecord, MemberRef, Run};
-use serde::{Deserialize, Serialize};
+use fairlead_api::fleet::{Check, ClusterRecord, Run};
 
-use super::{Inputs, is_in};
+use super::{Comparisons, Control, Inputs, is_in};
 use crate::record::Clusters;
 
 /// Each costs two queries in every window.
 const MAX_CONTROLS: usize = 5;
-
-/// What the `compare` checks of one run have in common.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Comparisons {
-    pub(crate) controls: Vec<Control>,
-    /// How many tests the run makes in all. Each gets an equal share of the false-alarm rate.
-    pub(crate) count: usize,
-}
-
-/// A cluster that the run has not changed. It need not be healthy, since a common outage is what it is there to show.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Control {
-    pub(crate) member: MemberRef,
-    pub(crate) pods: Arc<[String]>,
-}
 
 impl Comparisons {
     /// `checks` are those of each wave. `None` if the run compares nothing.

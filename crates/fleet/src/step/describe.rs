@@ -3,24 +3,17 @@
 use fairlead_api::fleet::{
     ClusterRecord, ClusterState as State, Destination, FleetRecordSpec, Hold, Phase, PlanState, Reason, Run,
 };
-use jiff::Timestamp;
 
 use super::{
-    Inputs, Reach, canary,
+    Inputs, blockers, canary, in_state,
+    intent::forward_goal,
     observation::Observed,
-    rollback::{ActiveRollback, Remaining},
+    rollback::{ActiveRollback, Remaining, unrecovered},
+    run::set_phase,
     succession,
-    tasks::forward_goal,
-    waves::{self, Obstacle},
+    waves::Obstacle,
 };
-use crate::record::{Clusters, Record, names, stored_time};
-
-pub(super) fn set_phase(run: &mut Run, phase: Phase, reason: Reason, message: String, now: Timestamp) {
-    run.ended_at = phase.is_over().then(|| run.ended_at.take().unwrap_or(stored_time(now)));
-    run.phase = phase;
-    run.reason = reason;
-    run.message = message;
-}
+use crate::record::{Clusters, Record, names};
 
 /// `obstacle` is what kept its waves from passing.
 pub(super) fn run(record: &mut Record, obstacle: Option<Obstacle>, inputs: &Inputs) {
@@ -60,7 +53,7 @@ fn going_forward(
     inputs: &Inputs,
 ) -> Option<Obstacle> {
     let clusters = &record.clusters;
-    if let Some(obstruction) = waves::obstruction(&record.head, run, clusters, inputs) {
+    if let Some(obstruction) = blockers::obstruction(&record.head, run, clusters, inputs) {
         return Some(Obstacle::Held(obstruction));
     }
     let hold = inputs.hold();
@@ -109,10 +102,6 @@ fn moving(run: &Run, first: &ClusterRecord, clusters: &Clusters, inputs: &Inputs
         Observed::Silent => message,
         observed => format!("{message} ({})", canary::detail(run, first, observed)),
     }
-}
-
-fn in_state(clusters: &Clusters, state: State) -> impl Iterator<Item = &ClusterRecord> + Clone {
-    clusters.iter().filter(move |cluster| cluster.progress.state == state && !cluster.has_left())
 }
 
 fn got_through(run: &Run, clusters: &Clusters) -> (Phase, Reason, String) {
@@ -174,9 +163,7 @@ fn rolling_back(
     let owed = clusters.iter().filter(|cluster| {
         cluster.pending_revert().is_some() && cluster.progress.state != State::RevertFailed
     });
-    let is_paused = |cluster: &&ClusterRecord| {
-        inputs.member(cluster).is_some_and(|member| matches!(member.reach, Reach::Paused(_)))
-    };
+    let is_paused = |cluster: &&ClusterRecord| inputs.is_paused(cluster);
     let later = [
         clause(owed.clone().filter(is_paused), |names| format!("{names} will follow once resumed")),
         clause(owed.clone().filter(|cluster| !cluster.has_left() && !is_paused(cluster)), |names| {
@@ -213,10 +200,4 @@ fn rolling_back(
         Some(Destination::Original) | None => format!("{version} was rolled back"),
     };
     (Phase::RolledBack, Reason::RolledBack, format!("{what}, because {cause}{later}"))
-}
-
-pub(super) fn unrecovered(run: &Run, clusters: &Clusters) -> Option<String> {
-    let stuck = in_state(clusters, State::RevertFailed);
-    let why = &stuck.clone().next()?.progress.message;
-    Some(format!("{} did not recover from the rollback of {} ({why})", names(stuck), run.version))
 }

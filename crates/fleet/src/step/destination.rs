@@ -5,7 +5,7 @@ use fairlead_api::fleet::{Destination, Phase, RecordedRequest, Rollback, Run};
 use super::{
     Inputs,
     rollback::turn_back,
-    succession::{new_run, reject},
+    run::{new_run, reject},
 };
 use crate::record::Record;
 

@@ -3,7 +3,7 @@
 use fairlead_api::fleet::{OnDrift, Phase};
 use fairlead_health::between;
 
-use super::{Goal, Inputs, TargetState, tasks::Intent};
+use super::{Goal, Inputs, TargetState, intent::Intent};
 use crate::record::{Current, RESTORE_WINDOW, Record, stored_time};
 
 /// Has the fleet's version put back where another manager has replaced it.

@@ -6,7 +6,7 @@ use fairlead_api::fleet::{
     WaveState,
 };
 
-use super::{Inputs, Reach, judge::enter, requests};
+use super::{Inputs, Reach, requests, set_state};
 use crate::record::{Record, stored_time};
 
 /// How many commands that paused or resumed a cluster are kept.
@@ -56,7 +56,7 @@ pub(super) fn update(record: &mut Record, inputs: &Inputs) {
             _ => (Some(Exemption::Paused), State::Unverified, RESUMED.to_owned()),
         };
         cluster.progress.exemption = exemption;
-        enter(cluster, state, &message);
+        set_state(cluster, state, &message);
     }
 }
 

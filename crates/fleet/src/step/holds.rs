@@ -6,11 +6,14 @@ use fairlead_api::fleet::{
 use fairlead_runtime::text::truncate;
 
 use super::{
-    Inputs, Verdict, bake, before, canary, members_of,
+    Inputs, Verdict, bake, before,
+    blockers::{blockage, missing_target},
+    canary,
+    intent::forward_goal,
+    members_of,
     observation::Observed,
     requests::refusals,
-    tasks::forward_goal,
-    waves::{approval, blockage, emptiness, missing_target},
+    waves::{approval, emptiness},
 };
 use crate::record::Record;
 

@@ -6,20 +6,15 @@ use std::{
     time::Duration,
 };
 
-use fairlead_api::fleet::{
-    ClusterIdentity, ClusterKind, ClusterRecord, FleetRunSpec, Hold, MemberRef, Reason, RecordedRequest, Run,
-    Wait,
-};
-use fairlead_evaluate::labels::Labels;
+use fairlead_api::fleet::{ClusterRecord, FleetRunSpec, Hold, Reason, RecordedRequest, Run, Wait};
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::{
-    ClusterTask, Observation, Outcome, Removal, Rules, Upstream, observation::Observed, tasks::Intent,
+    ClusterTask, Member, Observation, Outcome, Reach, Removal, Rules, Upstream,
+    intent::Intent,
+    observation::{Observed, SILENCE_LIMIT},
 };
 
-/// For a member that answers at once.
-pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(15);
 /// About how many requests a task makes in a row, before its first observation.
 const REQUESTS_PER_PASS: u32 = 10;
 
@@ -88,64 +83,6 @@ impl Gate {
     }
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct Member {
-    pub(crate) object: MemberRef,
-    pub(crate) created_at: Option<Timestamp>,
-    pub(crate) labels: Arc<Labels>,
-    pub(crate) reach: Reach,
-    /// `None` until the cluster has answered this process.
-    pub(crate) identity: Option<Arc<Identity>>,
-    /// How long it takes to answer a request.
-    pub(crate) latency: Duration,
-    /// Whether it is another replica's, which is busy, late or yet to take it over.
-    pub(crate) is_backlogged: bool,
-    /// The command that last paused or resumed it.
-    pub(crate) last_command: Option<Arc<RecordedRequest>>,
-}
-
-/// What a cluster has said of itself.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Identity {
-    pub(crate) stored: ClusterIdentity,
-    /// A fingerprint of its running API server processes, if the hub may read their Leases. It tells clones apart, and
-    /// changes at each restart.
-    pub(crate) instance: Option<String>,
-    /// When the cluster first said this.
-    pub(crate) since: Timestamp,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) enum Reach {
-    Up,
-    Connecting,
-    Down(String),
-    /// With a clause that says who has paused it.
-    Paused(String),
-}
-
-impl Member {
-    /// The hub as a fleet of one.
-    pub(crate) fn hub() -> Self {
-        let object = MemberRef {
-            kind: ClusterKind::Hub,
-            namespace: String::new(),
-            name: "hub".into(),
-            uid: "hub".into(),
-        };
-        Self {
-            object,
-            created_at: None,
-            labels: Arc::default(),
-            reach: Reach::Up,
-            identity: None,
-            latency: Duration::ZERO,
-            is_backlogged: false,
-            last_command: None,
-        }
-    }
-}
-
 impl Inputs {
     /// With the hub as the only member, and nothing observed or asked.
     pub(crate) fn new(rules: Rules, now: Timestamp) -> Self {
@@ -181,6 +118,10 @@ impl Inputs {
     /// Whether a request to the cluster is known to be in vain.
     pub(super) fn is_out_of_reach(&self, cluster: &ClusterRecord) -> bool {
         self.member(cluster).is_none_or(|member| matches!(member.reach, Reach::Down(_) | Reach::Paused(_)))
+    }
+
+    pub(super) fn is_paused(&self, cluster: &ClusterRecord) -> bool {
+        self.member(cluster).is_some_and(|member| matches!(member.reach, Reach::Paused(_)))
     }
 
     /// Whether the cluster's silence may be the operator's doing, and so is no sign of trouble there.

@@ -2,26 +2,25 @@
 
 use std::{collections::HashSet, time::Duration};
 
-use fairlead_api::fleet::{
-    ClusterHealth, ClusterRecord, ClusterState as State, FieldRecord, OnDrift, OnFailure, Run,
+use fairlead_api::{
+    fleet::{ClusterHealth, ClusterRecord, ClusterState as State, FieldRecord, OnDrift, OnFailure, Run},
+    text::span,
 };
-use fairlead_api::text::span;
 use fairlead_runtime::text::truncate;
 use jiff::Timestamp;
 
 use super::{
-    Goal, Inputs, Reach, TargetState, Timers, Verdict, before, canary,
-    observation::Observed,
-    rollback, start,
-    tasks::{Intent, Limits},
-    timers::{Tick, Timer},
+    BRIEF_BYTES, Goal, Inputs, TargetState, Timers, Verdict, before, canary,
+    intent::Intent,
+    observation::{Observed, is_overwritten},
+    rollback, set_state, start,
+    timers::{Limits, Tick, Timer},
 };
-use crate::record::{self, Record, stored_time};
+use crate::record::{self, Record, is_stepping, stored_time};
 
 /// The first few failures keep room for a log.
 const DETAILED_FAILURES: usize = 10;
 const DETAILED_BYTES: usize = 1024;
-const BRIEF_BYTES: usize = 160;
 /// A target that is applied together with its FleetRollout appears within this.
 const MISSING_LIMIT: Duration = Duration::from_secs(5);
 /// How many fields of earlier targets a cluster's entry keeps, besides any with an outstanding write.
@@ -89,16 +88,6 @@ pub(super) fn all(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
 /// Whether the restored value has taken effect, or has been replaced again.
 fn is_restore_over(target: &TargetState) -> bool {
     target.has_arrived && (target.is_rolled_out || target.manager.is_some())
-}
-
-/// Whether the release has been in the field, and something else is there now.
-pub(super) fn is_overwritten(cluster: &ClusterRecord, target: &TargetState, version: &str) -> bool {
-    cluster.progress.written_at.is_some() && target.value != version
-}
-
-pub(super) fn enter(cluster: &mut ClusterRecord, state: State, message: &str) {
-    cluster.progress.state = state;
-    cluster.progress.message = truncate(message, BRIEF_BYTES).into_owned();
 }
 
 impl Judge<'_> {
@@ -208,14 +197,14 @@ impl Judge<'_> {
     }
 
     fn fail(&mut self, why: String) {
-        enter(self.cluster, State::Failed, "");
+        set_state(self.cluster, State::Failed, "");
         self.cluster.progress.failure = Some(why);
     }
 
     fn verify(&mut self, target: &TargetState) {
         let now = stored_time(self.now());
         self.cluster.progress.jobs_passed |= target.jobs_passed;
-        enter(self.cluster, State::Verified, "");
+        set_state(self.cluster, State::Verified, "");
         if let Some(held) = self.cluster.field_mut(&target.fields).and_then(|field| field.history.last_mut())
         {
             held.verified_at.get_or_insert(now);
@@ -224,9 +213,7 @@ impl Judge<'_> {
 
     /// Whether the cluster has given no verdict for so long that none is to be expected.
     pub(super) fn lacks_data(&mut self) -> bool {
-        let is_paused =
-            self.inputs.member(self.cluster).is_some_and(|member| matches!(member.reach, Reach::Paused(_)));
-        let is_gone = is_paused || self.cluster.has_left();
+        let is_gone = self.inputs.is_paused(self.cluster) || self.cluster.has_left();
         let is_unread = matches!(self.inputs.observed(self.run, self.cluster), Observed::Silent)
             && self.inputs.awaits_operator(self.cluster);
         (!is_unread && self.timer.no_data.count(self.tick) >= self.limits.timeout) || is_gone
@@ -234,7 +221,7 @@ impl Judge<'_> {
 
     pub(super) fn count_no_data(&mut self, why: &str) {
         if self.lacks_data() {
-            enter(self.cluster, State::Unverified, why);
+            set_state(self.cluster, State::Unverified, why);
         }
     }
 
@@ -247,7 +234,7 @@ impl Judge<'_> {
     fn pending(&mut self, observed: Observed<'_>) {
         match observed {
             Observed::Missing(why) if self.timer.unhealthy.count(self.tick) >= MISSING_LIMIT => {
-                enter(self.cluster, State::Unverified, why);
+                set_state(self.cluster, State::Unverified, why);
             }
             Observed::Silent | Observed::Unknown(_) | Observed::Missing(_) => {
                 self.count_no_data(observed.detail())
@@ -284,7 +271,7 @@ impl Judge<'_> {
             self.cluster.progress.written_at.get_or_insert(stored_time(self.tick.now));
         }
         if target.value != self.run.version {
-            if canary::is_stepping(self.cluster) {
+            if is_stepping(self.cluster) {
                 return self.count_no_data(target.verdict.detail());
             }
             if self.inputs.hold().is_none() && !is_overwritten(self.cluster, target, &self.run.version) {
@@ -313,7 +300,7 @@ impl Judge<'_> {
             Verdict::Checking(_) | Verdict::Stabilizing(_) | Verdict::Scaling(_) => {}
             Verdict::NoData(why) | Verdict::CheckInDoubt(why) => self.count_no_data(why),
             Verdict::FailingAsBefore(why) => {
-                enter(self.cluster, State::Unverified, &format!("it failed like this before too: {why}"));
+                set_state(self.cluster, State::Unverified, &format!("it failed like this before too: {why}"));
             }
             Verdict::TargetFailed(why) | Verdict::CheckFailed(why) | Verdict::WriteFailed(why) => {
                 self.fail(why.clone())
@@ -333,26 +320,26 @@ impl Judge<'_> {
         let Some(target) = observed.target() else { return };
         let is_active = !self.run.phase.is_over() && self.cluster.active_wave().is_some();
         // Its canary has stayed, and goes on from the same step.
-        if is_active && canary::is_stepping(self.cluster) {
+        if is_active && is_stepping(self.cluster) {
             return match &target.verdict {
                 Verdict::TargetFailed(why) | Verdict::CheckFailed(why) => self.fail(why.clone()),
                 Verdict::NoData(_) | Verdict::CheckInDoubt(_) | Verdict::FailingAsBefore(_) => {}
                 Verdict::Checking(_) if target.step.is_some() => {}
-                _ => enter(self.cluster, State::Updating, ""),
+                _ => set_state(self.cluster, State::Updating, ""),
             };
         }
         let previous = self.cluster.field(&target.fields).and_then(|field| field.previous.as_ref());
         let was_unhealthy = previous.is_some_and(|previous| previous.was_unhealthy);
         let is_written = self.cluster.progress.written_at.is_some() && target.value == self.run.version;
         match &target.verdict {
-            _ if !is_written => enter(self.cluster, State::Pending, ""),
+            _ if !is_written => set_state(self.cluster, State::Pending, ""),
             Verdict::Passed(_) if is_active => self.verify(target),
             Verdict::TargetFailed(why) | Verdict::CheckFailed(why) if is_active => self.fail(why.clone()),
             Verdict::Passed(_) | Verdict::TargetFailed(_) | Verdict::CheckFailed(_) => {
-                enter(self.cluster, State::Pending, "");
+                set_state(self.cluster, State::Pending, "");
             }
             Verdict::Progressing(_) | Verdict::PodsFailing(_) if !was_unhealthy => {
-                enter(self.cluster, State::Pending, "");
+                set_state(self.cluster, State::Pending, "");
             }
             Verdict::Progressing(why) | Verdict::PodsFailing(why) if is_active => self.count_unhealthy(why),
             _ => {}

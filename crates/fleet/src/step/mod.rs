@@ -11,7 +11,9 @@
 mod bake;
 mod batch;
 mod before;
+mod blockers;
 mod canary;
+mod cluster_task;
 mod controls;
 mod describe;
 mod destination;
@@ -19,7 +21,9 @@ mod drift;
 mod exemptions;
 mod holds;
 mod inputs;
+mod intent;
 mod judge;
+mod member;
 mod observation;
 mod pins;
 mod plan;
@@ -30,38 +34,45 @@ mod requests;
 mod revert;
 mod rollback;
 mod rules;
+mod run;
 mod start;
 mod succession;
 mod tasks;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod upstream;
 mod variables;
 mod waves;
 
-use fairlead_api::fleet::{ClusterRecord, FleetRunStatus, Run, WaveRun};
+use fairlead_api::fleet::{ClusterRecord, ClusterState, FleetRunStatus, Run, WaveRun};
+use fairlead_runtime::text::truncate;
 
 use self::batch::Batch;
 pub(crate) use self::{
-    before::BeforeTask,
-    canary::{
-        CanaryTask, PlannedSteps, Stage, Step as CanaryStep, for_deletion, leftover as leftover_canary,
-        may_have_canaries,
+    canary::{for_deletion, leftover as leftover_canary, may_have_canaries},
+    cluster_task::{
+        BeforeTask, CanaryStep, CanaryTask, ClusterTask, Comparisons, Control, Pins, PlannedSteps, Restores,
+        Stage,
     },
-    controls::{Comparisons, Control},
     holds::holds,
-    inputs::{Edits, Gate, Identity, Inputs, Member, Reach},
+    inputs::{Edits, Gate, Inputs},
+    intent::Goal,
+    member::{Identity, Member, Reach},
     observation::{FoundField, MAX_VALUE_BYTES, Mark, Observation, Outcome, Removal, TargetState, Verdict},
-    pins::{MAX_PINS, Pins, digest_for},
+    pins::{MAX_PINS, digest_for},
     plan::draft,
-    promotion::Upstream,
     register::RETENTION,
     rules::Rules,
     succession::is_fully_undone,
-    tasks::{ClusterTask, Goal, Restores, has_read_all, is_timed, tasks},
+    tasks::{has_read_all, is_timed, tasks},
     timers::Timers,
+    upstream::Upstream,
 };
 use crate::record::{Clusters, Record, Write, transitions};
+
+/// The longest message that is stored for a cluster.
+const BRIEF_BYTES: usize = 160;
 
 /// What one step has decided.
 pub(crate) struct Step {
@@ -128,11 +139,6 @@ pub(crate) fn step(stored: &Record, inputs: &Inputs, timers: &mut Timers) -> Ste
     batch.finish()
 }
 
-/// Whether the cluster has a Job or a step to pass before its fields may be written.
-pub(crate) fn is_ahead_of_write(run: &Run, cluster: &ClusterRecord) -> bool {
-    !before::is_over(run, cluster) || canary::current_step(run, cluster).is_some()
-}
-
 /// Whether the run acts on the cluster in this wave, or did until the cluster left.
 fn is_in(cluster: &ClusterRecord, wave: &WaveRun) -> bool {
     cluster.active_wave() == Some(&wave.name)
@@ -148,4 +154,13 @@ fn members_of<'a>(
 
 fn wave_of<'a>(run: &'a Run, cluster: &ClusterRecord) -> Option<&'a WaveRun> {
     run.waves.iter().find(|wave| is_in(cluster, wave))
+}
+
+fn in_state(clusters: &Clusters, state: ClusterState) -> impl Iterator<Item = &ClusterRecord> + Clone {
+    clusters.iter().filter(move |cluster| cluster.progress.state == state && !cluster.has_left())
+}
+
+fn set_state(cluster: &mut ClusterRecord, state: ClusterState, message: &str) {
+    cluster.progress.state = state;
+    cluster.progress.message = truncate(message, BRIEF_BYTES).into_owned();
 }

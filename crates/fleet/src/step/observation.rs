@@ -1,14 +1,18 @@
 //! What was found in a cluster.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use fairlead_api::fleet::{Baseline, BeforeProgress, Canary, FieldContent, Hold, Reason, Series, Targets};
+use fairlead_api::fleet::{
+    Baseline, BeforeProgress, Canary, ClusterRecord, FieldContent, Hold, Reason, Series, Targets,
+};
 use fairlead_health::Health;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{ClusterTask, Goal, inputs::SILENCE_LIMIT};
+use super::{ClusterTask, Goal};
 
+/// For a member that answers at once.
+pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(15);
 /// No tag with a digest is longer. A longer value is stored in part, and never written back.
 pub(crate) const MAX_VALUE_BYTES: usize = 200;
 
@@ -34,11 +38,7 @@ impl Observation {
     /// Whether it shows that the release has failed in the cluster.
     pub(crate) fn is_failure(&self) -> bool {
         let Outcome::Seen(target) = &self.outcome else { return false };
-        self.task.goal == Goal::Release
-            && matches!(
-                target.verdict,
-                Verdict::TargetFailed(_) | Verdict::CheckFailed(_) | Verdict::WriteFailed(_)
-            )
+        self.task.goal == Goal::Release && target.verdict.is_failure()
     }
 
     /// What is left of it once its cluster is polled again. It must not count for minutes while a read hangs.
@@ -186,6 +186,11 @@ pub(crate) enum Verdict {
 }
 
 impl Verdict {
+    /// Whether the release has failed for good.
+    pub(crate) fn is_failure(&self) -> bool {
+        matches!(self, Self::TargetFailed(_) | Self::CheckFailed(_) | Self::WriteFailed(_))
+    }
+
     pub(crate) fn detail(&self) -> &str {
         match self {
             Self::Passed(_) => "it is healthy",
@@ -233,4 +238,9 @@ impl<'a> Observed<'a> {
             _ => None,
         }
     }
+}
+
+/// Whether the release has been in the field, and something else is there now.
+pub(super) fn is_overwritten(cluster: &ClusterRecord, target: &TargetState, version: &str) -> bool {
+    cluster.progress.written_at.is_some() && target.value != version
 }

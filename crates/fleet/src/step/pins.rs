@@ -2,26 +2,11 @@
 //! answer for all others. A pin is `REPOSITORY@DIGEST`.
 
 use fairlead_api::fleet::{FleetRecordSpec, PlanState, Run};
-use serde::{Deserialize, Serialize};
 
-use super::{Inputs, TargetState};
+use super::{Inputs, Pins, TargetState};
 use crate::record::Record;
 
 pub(crate) const MAX_PINS: usize = 40;
-
-/// What the tasks of a rollout know of digests.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Pins {
-    /// Each release that has pins or a digest of its own, the latest first.
-    pub(crate) releases: Vec<(String, Vec<String>)>,
-    /// Whether an image without a digest gets one too.
-    pub(crate) pins_all: bool,
-    /// The hub's Secrets with which to ask.
-    pub(crate) pull_secrets: Vec<String>,
-    pub(crate) is_insecure: bool,
-    /// The repository of a field that does not name one.
-    pub(crate) default_repository: Option<String>,
-}
 
 impl Pins {
     pub(super) fn new(head: &FleetRecordSpec, inputs: &Inputs) -> Self {

@@ -4,12 +4,14 @@
 //! begun changes the plan.
 
 use fairlead_api::fleet::{
-    Check, ClusterRecord, ClusterState as State, FleetRecordSpec, PlanState, Progress, RecordedRequest,
+    ClusterRecord, ClusterState as State, FleetRecordSpec, PlanState, Progress, RecordedRequest,
     RequestAction, Run, WaveRun, WaveState,
 };
 use fairlead_runtime::names::fingerprint;
 
-use super::{Inputs, Member, Reach, before, exemptions, is_in, register, requests};
+use super::{
+    Inputs, Member, Reach, before, cluster_task::rollout_checks, exemptions, is_in, register, requests,
+};
 use crate::record::{Clusters, Current, Record};
 
 /// The plan that a new run would have.
@@ -58,7 +60,7 @@ pub(super) fn update_waves(record: &mut Record, inputs: &Inputs) {
     if run.plan == PlanState::Locked && !picks_alike {
         run.plan = PlanState::Edited;
     }
-    if let Some(first) = waves.first_mut().filter(|_| checks(&run.waves) != rules.spec.checks) {
+    if let Some(first) = waves.first_mut().filter(|_| rollout_checks(&run.waves) != rules.spec.checks) {
         first.checks = Some(rules.spec.checks.clone());
     }
     for (wave, old) in waves.iter_mut().zip(&before).filter(|(wave, old)| wave.name == old.name) {
@@ -98,11 +100,6 @@ fn edits_of_approvals(
         }
     };
     pending.filter_map(edited).collect()
-}
-
-/// The checks of the last of these waves.
-pub(super) fn checks(waves: &[WaveRun]) -> &[Check] {
-    waves.iter().rev().find_map(|wave| wave.checks.as_deref()).unwrap_or_default()
 }
 
 /// Gives each cluster its part in the latest run.

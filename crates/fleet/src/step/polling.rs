@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use fairlead_api::fleet::{ClusterRecord, ClusterState as State, Run, WaveRun, WaveState};
 
-use super::{Goal, Inputs, bake, before, is_in, members_of, start, waves};
+use super::{Goal, Inputs, bake, before, blockers, is_in, members_of, start};
 use crate::record::Clusters;
 
 pub(super) struct Polling<'a> {
@@ -26,7 +26,7 @@ enum Verified<'a> {
 impl<'a> Polling<'a> {
     pub(super) fn of(run: &'a Run, clusters: &'a Clusters, inputs: &Inputs) -> Self {
         let active = run.waves.iter().find(|wave| wave.state == WaveState::Active);
-        let verified = match active.filter(|wave| waves::unsettled(clusters, wave).is_none()) {
+        let verified = match active.filter(|wave| blockers::unsettled(clusters, wave).is_none()) {
             None => Verified::None,
             Some(wave) if bake::baked(clusters, wave) < Some(wave.bake_seconds) => Verified::Wave(wave),
             Some(_) => Verified::All,

@@ -4,9 +4,9 @@ use fairlead_api::fleet::{ClusterState as State, FieldRecord, Revert};
 
 use super::{
     TargetState, Verdict, canary,
-    inputs::SILENCE_LIMIT,
-    judge::{Judge, enter},
-    observation::Observed,
+    judge::Judge,
+    observation::{Observed, SILENCE_LIMIT},
+    set_state,
 };
 
 /// How often the removal of a canary changes its route.
@@ -28,7 +28,7 @@ enum Reverted {
 impl Judge<'_> {
     pub(super) fn reverting(&mut self, observed: Observed<'_>) {
         let Some((field, revert)) = self.cluster.pending_revert() else {
-            return enter(self.cluster, State::Reverted, "");
+            return set_state(self.cluster, State::Reverted, "");
         };
         let is_own = revert.run == self.run.number;
         let is_earlier_target = !field.targets.overlaps(&self.run.targets);
@@ -45,7 +45,7 @@ impl Judge<'_> {
         if is_own && state != State::Reverting {
             // Its timeout begins anew.
             if has_returned {
-                enter(self.cluster, State::Reverting, "");
+                set_state(self.cluster, State::Reverting, "");
             }
             return;
         }
@@ -115,14 +115,16 @@ impl Judge<'_> {
             Reverted::Unreachable(why) => {
                 self.update_revert(|revert| revert.written = false);
                 if is_own || state == State::Pending {
-                    enter(self.cluster, State::Unverified, &why);
+                    set_state(self.cluster, State::Unverified, &why);
                 }
             }
             Reverted::Refused(why) if is_own => {
                 self.update_revert(|revert| revert.written = false);
-                enter(self.cluster, State::RevertFailed, &why);
+                set_state(self.cluster, State::RevertFailed, &why);
             }
-            Reverted::Refused(why) if state == State::Pending => enter(self.cluster, State::Unverified, &why),
+            Reverted::Refused(why) if state == State::Pending => {
+                set_state(self.cluster, State::Unverified, &why)
+            }
             Reverted::Refused(_) => {}
             Reverted::ButOverwritten(why) => self.close(is_own, Some(why), |_| {}),
             Reverted::ButUnhealthy(why) => self.close(is_own, Some(why), |field| field.pending = None),
@@ -143,13 +145,13 @@ impl Judge<'_> {
         let is_last = self.cluster.pending_revert().is_none();
         match failure.or(earlier_failure) {
             _ if !is_own && is_last && self.cluster.progress.state == State::Unverified => {
-                enter(self.cluster, State::Pending, "");
+                set_state(self.cluster, State::Pending, "");
             }
             _ if !is_own => {}
             Some(why) => {
-                enter(self.cluster, if is_last { State::RevertFailed } else { State::Reverting }, &why)
+                set_state(self.cluster, if is_last { State::RevertFailed } else { State::Reverting }, &why)
             }
-            None if is_last => enter(self.cluster, State::Reverted, ""),
+            None if is_last => set_state(self.cluster, State::Reverted, ""),
             None => {}
         }
     }

@@ -8,13 +8,11 @@ use fairlead_api::fleet::{
 };
 
 use super::{
-    Inputs, MAX_VALUE_BYTES, Timers, Verdict, before,
-    describe::{set_phase, unrecovered},
-    is_in,
-    judge::enter,
+    Inputs, MAX_VALUE_BYTES, Timers, Verdict, before, in_state, is_in,
     observation::Observed,
+    run::{reject, set_phase},
+    set_state,
     start::{add_missing, dropped_contents, way_back},
-    succession::reject,
 };
 use crate::record::{Clusters, Record, names, transitions};
 
@@ -65,13 +63,19 @@ fn failure_of(run: &Run, wave: &WaveRun, clusters: &Clusters) -> Option<String> 
     Some(format!("it failed in {}: {}", names(failed), first.progress.failure.as_deref()?))
 }
 
+pub(super) fn unrecovered(run: &Run, clusters: &Clusters) -> Option<String> {
+    let stuck = in_state(clusters, State::RevertFailed);
+    let why = &stuck.clone().next()?.progress.message;
+    Some(format!("{} did not recover from the rollback of {} ({why})", names(stuck), run.version))
+}
+
 /// Reverts a cluster that has failed, while the run may still go on.
 pub(super) fn revert_alone(cluster: &mut ClusterRecord, run: &Run) {
     let Some(field) = cluster.field_mut(&run.targets) else { return };
     let previous = field.previous.as_ref().map(|previous| previous.value.clone());
     if let Some(value) = previous.filter(|value| *value != run.version) {
         order(field, WayBack::Previous(value), run);
-        enter(cluster, State::Reverting, "");
+        set_state(cluster, State::Reverting, "");
     }
 }
 
@@ -259,7 +263,7 @@ impl<'a> ActiveRollback<'a> {
             let held = cluster.field(&self.run.targets).and_then(|field| field.history.last());
             let manager = held.and_then(|held| held.manager.as_deref()).unwrap_or("another manager");
             let why = format!("{manager} has set it to {:?}", held.map_or("", |held| &held.value));
-            return enter(cluster, State::RevertFailed, &why);
+            return set_state(cluster, State::RevertFailed, &why);
         }
         let is_due = |field: &FieldRecord| {
             let is_target = field.targets.overlaps(&self.run.targets);
@@ -288,8 +292,8 @@ impl<'a> ActiveRollback<'a> {
             }
         }
         match cluster.pending_revert() {
-            Some(_) => enter(cluster, State::Reverting, &failure),
-            None => enter(cluster, State::RevertFailed, &failure),
+            Some(_) => set_state(cluster, State::Reverting, &failure),
+            None => set_state(cluster, State::RevertFailed, &failure),
         }
     }
 
@@ -308,16 +312,16 @@ impl<'a> ActiveRollback<'a> {
                 if let Some(field) = field.filter(|_| self.destination.is_some()) {
                     field.release.clone_from(&self.head.version);
                 }
-                enter(cluster, State::Unchanged, "");
+                set_state(cluster, State::Unchanged, "");
             }
-            Observed::Missing(_) if self.rollback.to.is_none() => enter(cluster, State::Unchanged, ""),
+            Observed::Missing(_) if self.rollback.to.is_none() => set_state(cluster, State::Unchanged, ""),
             _ if cluster.progress.state == State::Unverified => {}
             Observed::Silent if self.inputs.awaits_operator(cluster) => {}
             Observed::Silent | Observed::Unknown(_)
                 if !self.inputs.is_out_of_reach(cluster)
                     && timers.of(self.run, cluster).no_data.count(tick)
                         < self.inputs.silence_limit(cluster) => {}
-            _ => enter(cluster, State::Unverified, observed.detail()),
+            _ => set_state(cluster, State::Unverified, observed.detail()),
         }
     }
 

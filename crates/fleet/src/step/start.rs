@@ -8,7 +8,7 @@ use fairlead_api::fleet::{
 };
 
 use super::{
-    FoundField, Inputs, TargetState, Verdict, before, canary, judge::enter, members_of, pins, waves,
+    FoundField, Inputs, TargetState, Verdict, before, blockers, canary, members_of, pins, set_state,
 };
 use crate::record::{Clusters, Record};
 
@@ -38,9 +38,9 @@ pub(super) fn ready<'a>(
 ) -> HashMap<String, &'a TargetState> {
     let mut ready = HashMap::new();
     if inputs.hold().is_some()
-        || waves::obstruction(head, run, clusters, inputs).is_some()
-        || waves::in_doubt(run, clusters, inputs).is_some()
-        || waves::unread(clusters, inputs).is_some()
+        || blockers::obstruction(head, run, clusters, inputs).is_some()
+        || blockers::in_doubt(run, clusters, inputs).is_some()
+        || blockers::unread(clusters, inputs).is_some()
     {
         return ready;
     }
@@ -118,7 +118,7 @@ fn start(cluster: &mut ClusterRecord, target: &TargetState, run: &Run, head: &Fl
         canary::begin(&mut cluster.progress, target.canary.as_ref().map(|_| 0));
     }
     cluster.canary = target.canary.as_deref().cloned();
-    enter(cluster, State::Updating, "");
+    set_state(cluster, State::Updating, "");
 }
 
 /// Adds the contents of the fields that are not listed yet.

@@ -7,20 +7,11 @@ use fairlead_api::fleet::{
 
 use super::{
     Inputs, Reach,
-    describe::set_phase,
-    pins,
     plan::{self, CatchUpNeed},
     requests::{self, new_retry},
+    run::{new_run, set_phase},
 };
-use crate::record::{Clusters, MAX_RELEASES, Record, stored_time};
-
-const MAX_REJECTED: usize = 20;
-
-pub(super) fn reject(rejected: &mut Vec<String>, release: &str) {
-    rejected.retain(|other| other != release);
-    rejected.push(release.to_owned());
-    rejected.drain(..rejected.len().saturating_sub(MAX_REJECTED));
-}
+use crate::record::{Clusters, MAX_RELEASES, Record};
 
 /// Makes the release of a run that has just got through the fleet's version.
 pub(super) fn note_success(record: &mut Record) {
@@ -96,24 +87,6 @@ fn confirm(cluster: &mut ClusterRecord) {
         if let Some(release) = field.pending.take().filter(|_| is_verified && position == 0) {
             field.release = Some(release);
         }
-    }
-}
-
-/// A run that has had no step yet.
-pub(super) fn new_run(record: &Record, version: &str, inputs: &Inputs) -> Run {
-    let numbers = record.clusters.iter().map(|cluster| cluster.progress.run);
-    let last =
-        numbers.chain(record.head.run.iter().map(|run| run.number)).fold(inputs.last_run_number, u32::max);
-    Run {
-        number: last.saturating_add(1),
-        version: version.to_owned(),
-        base: record.head.version.clone(),
-        targets: inputs.rules.targets.clone(),
-        pinned: pins::known(&record.head, version, inputs),
-        reason: Reason::Planning,
-        message: format!("The clusters are being put into waves for {version}"),
-        started_at: Some(stored_time(inputs.now)),
-        ..Run::default()
     }
 }
 

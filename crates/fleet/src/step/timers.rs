@@ -6,7 +6,7 @@ use fairlead_api::fleet::{ClusterRecord, ClusterState, Run};
 use fairlead_health::between;
 use jiff::Timestamp;
 
-use super::{Goal, tasks::Intent};
+use super::{Goal, intent::Intent, wave_of};
 
 /// Steps come every second while anything is timed, so a longer gap was not watched, or the operator is overloaded.
 const LONGEST_TICK: Duration = Duration::from_secs(5);
@@ -90,5 +90,22 @@ impl Stopwatch {
 
     pub(super) fn reset(&mut self) {
         *self = Self::default();
+    }
+}
+
+/// How long things may take in one cluster.
+pub(super) struct Limits {
+    pub(super) grace: Duration,
+    pub(super) timeout: Duration,
+}
+
+impl Limits {
+    /// A cluster that is in no wave may still be rolled back, and then has the last wave's limits.
+    pub(super) fn of(run: &Run, cluster: &ClusterRecord) -> Self {
+        let wave = wave_of(run, cluster).or(run.waves.last());
+        Self {
+            grace: Duration::from_secs(wave.map_or(30, |wave| wave.grace_seconds).into()),
+            timeout: Duration::from_secs(wave.map_or(600, |wave| wave.timeout_seconds).into()),
+        }
     }
 }

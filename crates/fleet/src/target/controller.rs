@@ -10,17 +10,29 @@ use fairlead_runtime::{
     Backoff, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Key, Keys, Next, View,
 };
 use kube::ResourceExt;
+use tokio_util::sync::CancellationToken;
 
-use super::{Connection, queue::Priority, reconcile};
+use super::{
+    Connection,
+    queue::Priority,
+    reconcile::{self, TaskState},
+};
 use crate::{
     COMPONENT, Role,
     members::{self, Id, Listed},
     step::{ClusterTask, Goal},
-    task_store::SharedState,
 };
 
 /// How soon a member that has yet to say which cluster it is gets another try.
 const IDENTITY_RETRY: Duration = Duration::from_millis(500);
+
+/// What the passes of one intent share.
+#[derive(Default)]
+pub(crate) struct SharedState {
+    pub(crate) state: tokio::sync::Mutex<TaskState>,
+    /// Is cancelled once the cluster has a task of another intent, which must not wait for a slow check.
+    pub(crate) is_replaced: CancellationToken,
+}
 
 pub(crate) fn controller(builder: ControllerBuilder<Keys>, role: &Arc<Role>) -> Controller {
     let role = role.clone();

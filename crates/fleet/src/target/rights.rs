@@ -8,7 +8,7 @@ use fairlead_runtime::{Error, MissingRight, names::fingerprint};
 use kube::core::ApiResource;
 use serde_json::json;
 
-use super::canary::Part;
+use super::parts::Part;
 
 /// How many rights the first line of a message names. The Roles below it have them all.
 const NAMED: usize = 6;

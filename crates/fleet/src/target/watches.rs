@@ -13,7 +13,7 @@ use kube::core::{ApiResource, DynamicObject};
 use parking_lot::Mutex;
 
 use super::{Connection, review, rights};
-use crate::{step::Goal, task_store::TaskStore};
+use crate::step::Goal;
 
 /// A resync finds what no watch shows, such as a right that was taken away.
 const RESYNC_INTERVAL: Duration = Duration::from_secs(600);
@@ -124,7 +124,7 @@ impl Connection<'_> {
     }
 
     pub(super) fn time_to_resync(&self) -> Option<Duration> {
-        let tasks: usize = self.role.tasks.lock().values().map(TaskStore::len).sum();
+        let tasks: usize = self.role.tasks.lock().values().map(|tasks| tasks.len()).sum();
         let longest =
             RESYNC_INTERVAL.max(RESYNC_SPACING.saturating_mul(tasks.try_into().unwrap_or(u32::MAX)));
         // Tasks that began together must not stay together.

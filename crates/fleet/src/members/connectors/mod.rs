@@ -33,7 +33,7 @@ use self::slot::{Slot, State};
 use super::Id;
 use crate::{
     COMPONENT, Role,
-    replicas::{Peers, Purpose},
+    peers::{Peers, Purpose},
 };
 
 /// A connector that does not answer in this time gives way to another process.

@@ -16,7 +16,7 @@ use tower::BoxError;
 
 use crate::{
     members::Id,
-    replicas::{Peers, Purpose},
+    peers::{Peers, Purpose},
 };
 
 /// A request waits this long for a connector, so that a change of leader does not make its member unhealthy. It is less

@@ -18,7 +18,7 @@ use super::{
     Change, Found, Names, Part,
     manifests::has_same_template,
     route::{self, Acceptance, MAX_WEIGHT, Split},
-    routing::{Ages, NOTICE, Routing},
+    routing::{Ages, NOTICE, Routing, Standing},
 };
 use crate::step::Removal;
 
@@ -36,20 +36,6 @@ pub(in crate::target) struct StepGoal {
     pub(in crate::target) health: State,
     /// Whether the canary may get no more than it has.
     pub(in crate::target) is_held: bool,
-}
-
-/// How far a step is in effect.
-#[derive(Clone, Debug, PartialEq)]
-pub(in crate::target) enum Standing {
-    AtWeight,
-    /// It waits for what takes a known time.
-    Settling(String),
-    /// It waits for what may never come.
-    Lacking(String),
-    /// Another manager has changed the route's weights.
-    Reset(String),
-    /// A gateway has rejected the weights.
-    Rejected(String),
 }
 
 pub(in crate::target) struct StepPlan {
@@ -247,13 +233,4 @@ pub(in crate::target) fn remove(names: &Names<'_>, found: &Found, ages: Ages) ->
     }
     changes.splice(..0, routing.and_then(|routing| routing.give_up_ownership()));
     (changes, Removal::UnderWay("the canary is being deleted".into()))
-}
-
-impl Standing {
-    fn into_message(self) -> String {
-        match self {
-            Self::AtWeight => String::new(),
-            Self::Settling(why) | Self::Lacking(why) | Self::Reset(why) | Self::Rejected(why) => why,
-        }
-    }
 }

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     kinds::{items, text},
-    target::connection::MemberApi,
+    target::member_api::MemberApi,
 };
 
 /// Why a cluster is not ready for steps.

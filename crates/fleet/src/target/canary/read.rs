@@ -11,7 +11,7 @@ use tokio::try_join;
 use super::{Names, Part, manifests::Note, name_of};
 use crate::{
     kinds::{items, text},
-    target::{connection::MemberApi, field::Object},
+    target::{field::Object, member_api::MemberApi},
 };
 
 #[derive(Default)]

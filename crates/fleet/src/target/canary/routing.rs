@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{
-    Change, Found, Names, Part, Standing,
+    Change, Found, Names, Part,
     manifests::has_same_endpoints,
     read::Backend,
     route::{self, Acceptance, Backends, Split},
@@ -20,6 +20,29 @@ use crate::{
 
 /// A gateway hears of a new Service within this. A tool that resets the route is not answered any sooner.
 pub(super) const NOTICE: Duration = Duration::from_secs(2);
+
+/// How far a step is in effect.
+#[derive(Clone, Debug, PartialEq)]
+pub(in crate::target) enum Standing {
+    AtWeight,
+    /// It waits for what takes a known time.
+    Settling(String),
+    /// It waits for what may never come.
+    Lacking(String),
+    /// Another manager has changed the route's weights.
+    Reset(String),
+    /// A gateway has rejected the weights.
+    Rejected(String),
+}
+
+impl Standing {
+    pub(super) fn into_message(self) -> String {
+        match self {
+            Self::AtWeight => String::new(),
+            Self::Settling(why) | Self::Lacking(why) | Self::Reset(why) | Self::Rejected(why) => why,
+        }
+    }
+}
 
 /// Remembers since when the route and the stable Service have been as they are.
 #[derive(Default)]

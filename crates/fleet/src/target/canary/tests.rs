@@ -1,5 +1,5 @@
-use fairlead_api::fleet::Canary;
-use serde_json::json;
+use fairlead_api::fleet::{Canary, Traffic};
+use serde_json::{Value, json};
 
 use super::{
     route::{Acceptance, Backends, Split, acceptance, is_seen},

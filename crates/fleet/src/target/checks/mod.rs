@@ -47,11 +47,11 @@ const KEPT_POINTS: usize = 10;
 #[derive(Clone, Default)]
 pub(crate) struct CheckState {
     /// `None` is a pass.
-    pub(super) last: Option<Verdict>,
+    last: Option<Verdict>,
     /// Until then `last` holds.
     until: Option<Instant>,
-    pub(super) job: JobAttempts,
-    pub(super) is_final: bool,
+    job: JobAttempts,
+    is_final: bool,
     breaches: u16,
     windows: Windows,
     series: Series,
@@ -237,7 +237,12 @@ impl Connection<'_> {
             let name = format!("the check {}", check.name);
             state.series.check = Some(check.name.clone());
             state.last = match check {
-                Check { job: Some(job), .. } => self.job(&check.name, job, &mut state).await?,
+                Check { job: Some(job), .. } => {
+                    let verdict = self.job(&check.name, job, &mut state.job).await?;
+                    // A Job that has passed is not run again.
+                    state.is_final = verdict.is_none();
+                    verdict
+                }
                 Check { health_check: Some(script), .. } => {
                     state.rest(None, SCRIPT_PAUSE);
                     self.script(&name, script).await?

@@ -6,8 +6,10 @@ mod template;
 
 use std::time::{Duration, Instant};
 
-use fairlead_api::fleet::{FleetRun, JobCheck, Span};
-use fairlead_api::text::LOG_FOLLOWS;
+use fairlead_api::{
+    fleet::{FleetRun, JobCheck, Span},
+    text::LOG_FOLLOWS,
+};
 use fairlead_runtime::{
     Clusters, Controller, Error, Next, View,
     names::fingerprint,
@@ -26,7 +28,7 @@ use serde_json::{Value, json};
 
 pub(crate) use self::before::BeforeOutcome;
 use self::outcome::Outcome;
-use super::{Connection, checks::CheckState, user};
+use super::{Connection, user};
 use crate::{COMPONENT, Settings, step::Verdict};
 
 /// On a Job, with the account that created it.
@@ -73,7 +75,7 @@ impl Connection<'_> {
         &self,
         check: &str,
         spec: &JobCheck,
-        state: &mut CheckState,
+        attempts: &mut JobAttempts,
     ) -> Result<Option<Verdict>, Error> {
         let Some(run) = self.task.fleet_run.as_deref() else {
             return Ok(Some(Verdict::Checking(format!("the check {check} waits for its FleetRun"))));
@@ -83,7 +85,6 @@ impl Connection<'_> {
         let timeout = timeout.max(Duration::from_secs(1));
         let no_verdict =
             |why: &str| Ok(Some(Verdict::NoData(format!("the check {check} has not run: {why}"))));
-        let attempts = &mut state.job;
         let now = Instant::now();
 
         let jobs = Api::<Job>::namespaced(self.context.cluster().client(), self.namespace);
@@ -105,10 +106,7 @@ impl Connection<'_> {
         let is_late = now - *attempts.first_seen.get_or_insert(now) > timeout;
 
         match outcome::of(&job, &listed) {
-            Outcome::Passed => {
-                state.is_final = true;
-                Ok(None)
-            }
+            Outcome::Passed => Ok(None),
             Outcome::Failed { pod, exit_code, message } => {
                 let log = log_tail(&pods, &job, &pod, message).await;
                 Ok(Some(Verdict::CheckFailed(format!(

@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use fairlead_api::fleet::Canary;
-use fairlead_api::fleet::Series;
+use fairlead_api::fleet::{Canary, Series};
 use fairlead_health::{Health, Monitor, Observed, Policy, Snapshot, State};
 use fairlead_runtime::Error;
 use jiff::Timestamp;
@@ -14,10 +13,11 @@ use crate::{
     step::{CanaryStep, CanaryTask, Outcome, Stage, TargetState, Verdict},
     tags::split_digest,
     target::{
-        canary::{self, Change, Clock, Found, Names, Standing, StepGoal, Unready},
+        canary::{self, Clock, Found, Names, Standing, StepGoal, Unready},
         checks::{CheckStates, SplitService, StepSubject, Subject, note_point},
-        connection::MemberApi,
         field::Object,
+        member_api::MemberApi,
+        parts::Change,
         snapshot::{Read, pod_names},
     },
 };

@@ -7,8 +7,8 @@ use super::Reconciler;
 use crate::{
     step::{ClusterTask, Goal, Outcome},
     target::{
-        connection::MemberApi,
         field::{self, Object},
+        member_api::MemberApi,
     },
 };
 

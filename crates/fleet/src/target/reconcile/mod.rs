@@ -26,9 +26,9 @@ use self::{
 };
 use super::{
     checks::{CheckStates, Checked},
-    connection::MemberApi,
     desired::{Desired, fields},
     field::{self, Object},
+    member_api::MemberApi,
     rights::{self, Right},
     snapshot::{Read, pod_names},
 };

@@ -12,8 +12,8 @@ use crate::{
     step::{MAX_PINS, Mark, Outcome},
     tags::split_digest,
     target::{
-        connection::MemberApi,
         field::{Field, Object},
+        member_api::MemberApi,
         refusals,
         snapshot::{Read, pod_names},
         unblock,

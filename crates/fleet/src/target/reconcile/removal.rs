@@ -8,9 +8,10 @@ use super::Reconciler;
 use crate::{
     step::{CanaryTask, Goal, Removal, Stage, TargetState, Verdict},
     target::{
-        canary::{self, Part, canary_of},
-        connection::MemberApi,
+        canary::{self, canary_of},
         field::Object,
+        member_api::MemberApi,
+        parts::Part,
         rights,
         snapshot::Read,
     },
@@ -105,11 +106,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             matches!(self.task.canary.as_deref(), Some(CanaryTask { stage: Stage::Promote(_), .. }))
                 && self.leftover.is_none();
         let has_taken_over = state.has_arrived && state.health.state <= State::Stabilizing;
-        let has_failed = matches!(
-            state.verdict,
-            Verdict::TargetFailed(_) | Verdict::CheckFailed(_) | Verdict::WriteFailed(_)
-        );
-        if is_promoting && (has_taken_over || has_failed) {
+        if is_promoting && (has_taken_over || state.verdict.is_failure()) {
             self.state.canary().is_promoted = true;
             self.remove_unwanted_canary().await?;
         }

@@ -9,8 +9,8 @@ use crate::{
     step::{Goal, Verdict},
     target::{
         checks::{Checked, Subject},
-        connection::MemberApi,
         field::Object,
+        member_api::MemberApi,
         rights,
         snapshot::{Read, pod_names},
     },

@@ -7,10 +7,10 @@ use super::Reconciler;
 use crate::{
     step::{Goal, Verdict},
     target::{
-        connection::MemberApi,
         desired::fields,
         field::{Field, Object},
         jobs::BeforeOutcome,
+        member_api::MemberApi,
         rights,
     },
 };
