@@ -12,7 +12,7 @@ use crate::{
 
 impl Role {
     /// Replaces a rollout's tasks, and has those that are new carried out.
-    pub(crate) fn hand_out(&self, rollout: &Key, tasks: Vec<ClusterTask>) {
+    pub(crate) fn dispatch_tasks(&self, rollout: &Key, tasks: Vec<ClusterTask>) {
         tasks.iter().for_each(|task| self.connect_if_urgent(task));
         let changes = self.tasks.lock().entry(rollout.clone()).or_default().replace(tasks, Timestamp::now());
         for (member, _) in changes.iter().filter(|(_, change)| *change == Change::NeedsPass) {
@@ -22,8 +22,10 @@ impl Role {
     }
 
     /// The same on a follower, for one member.
-    pub(crate) fn take_task(&self, rollout: &Key, member: &str, task: Option<ClusterTask>) {
-        task.iter().for_each(|task| self.connect_if_urgent(task));
+    pub(crate) fn set_task(&self, rollout: &Key, member: &str, task: Option<ClusterTask>) {
+        if let Some(task) = &task {
+            self.connect_if_urgent(task);
+        }
         let mut all = self.tasks.lock();
         let tasks = all.entry(rollout.clone()).or_default();
         let change = tasks.set(member, task, Timestamp::now());
@@ -38,7 +40,7 @@ impl Role {
 
     fn connect_if_urgent(&self, task: &ClusterTask) {
         if task.goal == Goal::Revert {
-            self.fleet.connect_first(&Id::from(&task.member).in_fleet());
+            self.fleet.connect_first(&Id::from(&task.member).fleet_name());
         }
     }
 
@@ -49,17 +51,20 @@ impl Role {
         }
     }
 
-    pub(crate) fn answer(&self, rollout: Key, member: &str, observation: Observation) {
+    pub(crate) fn report_observation(&self, rollout: Key, member: &str, observation: Observation) {
         let is_failure = observation.is_failure();
-        let is_news =
-            self.tasks.lock().get_mut(&rollout).is_some_and(|tasks| tasks.answer(member, observation));
-        if self.following.is_on() {
+        let has_changed = self
+            .tasks
+            .lock()
+            .get_mut(&rollout)
+            .is_some_and(|tasks| tasks.set_observation(member, observation));
+        if self.following.is_active() {
             // Even without news, the leader must hear that the observation still holds.
             return self.following.send(&rollout, member);
         }
-        if is_news {
+        if has_changed {
             if is_failure {
-                self.pacing.hurry(&rollout);
+                self.pacing.skip_wait(&rollout);
             }
             self.rollouts.enqueue(rollout);
         }

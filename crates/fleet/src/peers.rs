@@ -76,7 +76,7 @@ impl Peers {
     }
 
     /// Waits until the member no longer falls to this replica. `None` stands for the process itself.
-    pub(crate) async fn moved_from(&self, owner: Option<&Replica>, member: &str) {
+    pub(crate) async fn wait_until_moved(&self, owner: Option<&Replica>, member: &str) {
         let mut replicas = self.fleet.replicas();
         while replicas.other_owner(member).map(Replica::identity) == owner.map(Replica::identity) {
             replicas = self.fleet.replicas_after(&replicas).await;

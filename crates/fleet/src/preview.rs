@@ -9,7 +9,7 @@ use kube::{ResourceExt, core::DynamicObject};
 
 use crate::{
     hub::gates::gate_of,
-    members::{MemberState, listed},
+    members::{MemberState, member_info},
     step::{self, Inputs, Reach, Rules},
 };
 
@@ -31,8 +31,8 @@ pub fn preview(
     }
     let mut inputs = Inputs::new(rules, jiff::Timestamp::UNIX_EPOCH);
     inputs.release = Some(version.to_owned());
-    for listed in members.into_iter().filter_map(listed) {
-        inputs.add_member(listed.member(MemberState::with(Reach::Up)));
+    for info in members.into_iter().filter_map(member_info) {
+        inputs.add_member(info.member(MemberState::from_reach(Reach::Up)));
     }
     Ok(step::draft(&inputs).report().unwrap_or_default())
 }

@@ -46,7 +46,7 @@ pub(crate) enum Change {
 }
 
 impl TaskEntry {
-    fn after(mut known: Option<Self>, task: ClusterTask, now: Timestamp) -> (Self, Option<Change>) {
+    fn updated(mut known: Option<Self>, task: ClusterTask, now: Timestamp) -> (Self, Option<Change>) {
         if let Some(replaced) = known.take_if(|entry| !continues(&entry.task, &task)) {
             replaced.state.is_replaced.cancel();
         }
@@ -72,8 +72,8 @@ impl TaskStore {
         self.entries.reserve(tasks.len());
         let mut changes = Vec::new();
         for task in tasks {
-            let member = Id::from(&task.member).in_fleet();
-            let (entry, change) = TaskEntry::after(earlier.remove(&member), task, now);
+            let member = Id::from(&task.member).fleet_name();
+            let (entry, change) = TaskEntry::updated(earlier.remove(&member), task, now);
             changes.extend(change.map(|change| (member.clone(), change)));
             self.entries.insert(member, entry);
         }
@@ -91,7 +91,7 @@ impl TaskStore {
         if let Some(neighbour) = known.as_ref().or(self.entries.values().next()) {
             task.share_parts_of(&neighbour.task);
         }
-        let (entry, change) = TaskEntry::after(known, task, now);
+        let (entry, change) = TaskEntry::updated(known, task, now);
         self.entries.insert(member.to_owned(), entry);
         change
     }
@@ -154,7 +154,7 @@ impl TaskStore {
     }
 
     /// Returns whether the observation is news to the hub's controller.
-    pub(crate) fn answer(&mut self, member: &str, mut observation: Observation) -> bool {
+    pub(crate) fn set_observation(&mut self, member: &str, mut observation: Observation) -> bool {
         if let Outcome::Seen(target) = &mut observation.outcome {
             self.share_fields(target);
         }
@@ -170,13 +170,13 @@ impl TaskStore {
                 // A decision may be waiting for this read.
                 && (observation.task.may_rest || !old.task.may_rest)
         };
-        let is_news = !entry.observation.as_ref().is_some_and(is_known);
+        let has_changed = !entry.observation.as_ref().is_some_and(is_known);
         // One from another replica has brought a copy of its task.
         if !Arc::ptr_eq(&observation.task, &entry.task) {
             share_if_equal(&mut observation.task, &entry.task);
         }
         entry.observation = Some(Arc::new(observation));
-        is_news
+        has_changed
     }
 
     fn share_fields(&mut self, target: &mut TargetState) {

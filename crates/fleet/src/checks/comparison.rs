@@ -9,11 +9,11 @@ use super::sequential::{Evidence, Trials, lower_bound, upper_bound};
 /// The chance of passing a release that has twice the tolerated rate.
 const MISS_RATE: f64 = 0.01;
 /// With this much evidence against it, in all or in the latest window, a release does not pass, although it has not failed.
-const DOUBT: f64 = 10.0;
+const DOUBT_EVIDENCE: f64 = 10.0;
 /// Bad events come in bursts. So one window gives at most this share of the evidence that fails a release, unless the
 /// stable Pods show it to be at least `GROSS` times as bad as tolerated.
 const WINDOW_SHARE: f64 = 0.5;
-const GROSS: f64 = 4.0;
+const SEVERE_RATIO: f64 = 4.0;
 /// Clusters differ by chance in ways that Pods behind one route do not. So against other clusters, no rate fails that is
 /// below this share of the smallest that must be detected.
 const NOISE_SHARE: f64 = 0.2;
@@ -22,7 +22,7 @@ const ESTIMATE_ERROR: f64 = 0.3;
 /// With fewer earlier events, a cluster's own rate is unknown. It is then taken to be at most `UNLIKE_CLUSTERS` times
 /// that of the controls.
 const FEW_EVENTS: f64 = 100.0;
-const UNLIKE_CLUSTERS: f64 = 10.0;
+const MAX_RATIO_TO_CONTROLS: f64 = 10.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Counts {
@@ -85,7 +85,7 @@ pub(crate) struct Comparison {
 
 impl Thresholds {
     /// `tests` is how many the run makes.
-    pub(crate) fn of(check: &CompareCheck, tests: usize) -> Self {
+    pub(crate) fn new(check: &CompareCheck, tests: usize) -> Self {
         Self {
             tolerance: check.tolerance.unwrap_or(1.5),
             false_alarm_rate: check.false_alarm_rate.unwrap_or(0.01) / tests.max(1) as f64,
@@ -124,9 +124,9 @@ impl Counts {
 impl Default for Comparison {
     fn default() -> Self {
         Self {
-            worse: Evidence::of_more(),
-            comparable: Evidence::of_fewer(),
-            low: Evidence::of_fewer(),
+            worse: Evidence::for_higher_rate(),
+            comparable: Evidence::for_lower_rate(),
+            low: Evidence::for_lower_rate(),
             has_passed: false,
             release: Counts::default(),
             others: Counts::default(),
@@ -157,9 +157,9 @@ impl Comparison {
                 self.others.add(stable);
                 self.latest_rates = (release.rate(), stable.rate());
                 self.comparable.add(release.against_share(stable, 2.0 * tolerance));
-                let is_gross = release.rate() >= GROSS * tolerance * stable.rate();
+                let is_severe = release.rate() >= SEVERE_RATIO * tolerance * stable.rate();
                 let trials = release.scraped().against_share(stable.scraped(), tolerance);
-                self.worse.add_at_most(trials, if is_gross { f64::INFINITY } else { limit })
+                self.worse.add_at_most(trials, if is_severe { f64::INFINITY } else { limit })
             }
             Baseline::Fleet { earlier, controls } => {
                 // The other half covers an earlier rate that was low by chance.
@@ -179,7 +179,7 @@ impl Comparison {
         self.has_passed |= gathered >= needed;
         match self.worse.log() {
             against if against >= -false_alarm_rate.ln() => Finding::Failed,
-            against if against.max(latest) >= DOUBT.ln() => Finding::InDoubt,
+            against if against.max(latest) >= DOUBT_EVIDENCE.ln() => Finding::InDoubt,
             _ if self.has_passed => Finding::Passed,
             _ => Finding::Undecided((100.0 * (1.0 - gathered.max(0.0) / needed)).ceil() as u8),
         }
@@ -200,9 +200,9 @@ fn likely_rate(earlier: Counts, controls: &[ControlCounts]) -> f64 {
 
 /// The most that the cluster would have without the release, but for a chance of `error`. It is 1 if nothing says.
 fn highest_rate(earlier: Counts, controls: &[ControlCounts], error: f64, min_detectable_rate: f64) -> f64 {
-    let trend = Trend::of(controls.iter());
+    let trend = Trend::new(controls.iter());
     if earlier.total < FEW_EVENTS && !controls.is_empty() {
-        UNLIKE_CLUSTERS * trend.now.max(min_detectable_rate)
+        MAX_RATIO_TO_CONTROLS * trend.now.max(min_detectable_rate)
     } else if earlier.total > 0.0 {
         trend.most(upper_bound(earlier.bad, error) / earlier.total)
     } else {
@@ -217,7 +217,7 @@ struct Trend {
 }
 
 impl Trend {
-    fn of<'a>(controls: impl Iterator<Item = &'a ControlCounts>) -> Self {
+    fn new<'a>(controls: impl Iterator<Item = &'a ControlCounts>) -> Self {
         let mut earlier = Counts::default();
         let mut now = Counts::default();
         for control in controls {
@@ -233,7 +233,7 @@ impl Trend {
         let mut sorted = Vec::from_iter(controls);
         sorted.sort_by(|one, other| excess(one).total_cmp(&excess(other)));
         sorted.truncate(controls.len().saturating_sub(1).max(1));
-        Self::of(sorted.into_iter())
+        Self::new(sorted.into_iter())
     }
 
     /// What a cluster's earlier rate has become, if a common cause has added to every rate, or has multiplied it.

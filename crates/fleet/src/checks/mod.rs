@@ -10,8 +10,8 @@ use fairlead_api::fleet::{Check, CompareCheck, FleetRolloutSpec};
 use crate::prometheus::query::{PODS, Variables, WINDOW, substitute};
 
 /// What keeps one of the spec's checks from ever giving a verdict.
-pub(crate) fn problem(spec: &FleetRolloutSpec) -> Option<String> {
-    let about = |check: &Check, has_steps: bool| {
+pub(crate) fn invalid_check_reason(spec: &FleetRolloutSpec) -> Option<String> {
+    let invalid_reason = |check: &Check, has_steps: bool| {
         Some(format!("in the check {}, {}", check.name, problem_with(check, has_steps)?))
     };
     let in_waves = spec.waves.iter().find_map(|wave| {
@@ -21,10 +21,10 @@ pub(crate) fn problem(spec: &FleetRolloutSpec) -> Option<String> {
                 return Some(format!("wave {} has two checks called {}; rename one", wave.name, check.name));
             }
             names.push(&check.name);
-            about(check, !wave.steps.is_empty())
+            invalid_reason(check, !wave.steps.is_empty())
         })
     });
-    spec.checks.iter().find_map(|check| about(check, spec.has_steps())).or(in_waves)
+    spec.checks.iter().find_map(|check| invalid_reason(check, spec.has_steps())).or(in_waves)
 }
 
 fn problem_with(check: &Check, has_steps: bool) -> Option<String> {
@@ -90,7 +90,7 @@ mod tests {
 
     fn problem(check: Value, steps: Value) -> String {
         let spec = json!({ "release": {}, "waves": [{ "name": "all", "steps": steps, "checks": [check] }] });
-        super::problem(&serde_json::from_value(spec).unwrap()).unwrap_or_default()
+        super::invalid_check_reason(&serde_json::from_value(spec).unwrap()).unwrap_or_default()
     }
 
     #[test]

@@ -23,12 +23,12 @@ pub(super) struct Evidence {
 
 impl Evidence {
     /// That hits are more likely than the bound.
-    pub(super) fn of_more() -> Self {
+    pub(super) fn for_higher_rate() -> Self {
         Self::new(&[1.5, 2.0, 4.0, 10.0])
     }
 
     /// That hits are less likely than the bound.
-    pub(super) fn of_fewer() -> Self {
+    pub(super) fn for_lower_rate() -> Self {
         Self::new(&[0.5, 0.25, 0.05])
     }
 
@@ -91,7 +91,7 @@ mod tests {
 
     #[test]
     fn the_first_window_has_half_the_mean_likelihood_ratio() {
-        let mut evidence = Evidence::of_more();
+        let mut evidence = Evidence::for_higher_rate();
         evidence.add(Trials { hits: 20.0, count: 100.0, probability: 0.1 });
         let ratio = |odds: f64| {
             let probability = 0.1 * odds / (0.9 + 0.1 * odds);
@@ -103,12 +103,12 @@ mod tests {
 
     #[test]
     fn looking_after_every_window_does_not_raise_the_chance_of_a_false_alarm() {
-        let mut dice = fastrand::Rng::with_seed(1);
+        let mut rng = fastrand::Rng::with_seed(1);
         let mut alarms = |probability: f64| {
             let mut is_alarmed = || {
-                let mut evidence = Evidence::of_more();
+                let mut evidence = Evidence::for_higher_rate();
                 (0..200).any(|_| {
-                    let hits = (0..20).filter(|_| dice.f64() < probability).count() as f64;
+                    let hits = (0..20).filter(|_| rng.f64() < probability).count() as f64;
                     evidence.add(Trials { hits, count: 20.0, probability: 0.1 });
                     evidence.log() >= 10_f64.ln()
                 })

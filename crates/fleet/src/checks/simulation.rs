@@ -27,12 +27,12 @@ struct Cluster {
     /// Where in its day it is.
     phase: f64,
     earlier: Counts,
-    judge: Judge,
+    judge: Verification,
 }
 
 /// What has been gathered of a cluster that has the release.
 #[derive(Default)]
-struct Judge {
+struct Verification {
     comparison: Comparison,
     breaches: u32,
     baked: u32,
@@ -51,7 +51,7 @@ enum Method {
 struct Scenario {
     method: Method,
     /// How many times the earlier rate the release has.
-    harm: f64,
+    rate_multiplier: f64,
     has_steps: bool,
     outages: Outages,
 }
@@ -66,7 +66,7 @@ enum Outages {
 }
 
 #[derive(Clone, Copy, Debug)]
-struct Ending {
+struct RunResult {
     is_rolled_back: bool,
     is_stuck: bool,
     minutes: u32,
@@ -75,7 +75,7 @@ struct Ending {
 }
 
 struct Run {
-    dice: Rng,
+    rng: Rng,
     scenario: Scenario,
     clusters: Vec<Cluster>,
     minute: u32,
@@ -83,17 +83,17 @@ struct Run {
     updated: usize,
 }
 
-fn normal(dice: &mut Rng) -> f64 {
-    (-2.0 * (1.0 - dice.f64()).ln()).sqrt() * (std::f64::consts::TAU * dice.f64()).cos()
+fn normal(rng: &mut Rng) -> f64 {
+    (-2.0 * (1.0 - rng.f64()).ln()).sqrt() * (std::f64::consts::TAU * rng.f64()).cos()
 }
 
-fn poisson(dice: &mut Rng, mean: f64) -> f64 {
+fn poisson(rng: &mut Rng, mean: f64) -> f64 {
     if mean > 30.0 {
-        return (mean + mean.sqrt() * normal(dice)).round().max(0.0);
+        return (mean + mean.sqrt() * normal(rng)).round().max(0.0);
     }
     let mut product = 1.0;
     let draws = std::iter::repeat_with(|| {
-        product *= dice.f64();
+        product *= rng.f64();
         product
     });
     draws.take_while(|product| *product > (-mean).exp()).count() as f64
@@ -101,46 +101,46 @@ fn poisson(dice: &mut Rng, mean: f64) -> f64 {
 
 impl Run {
     fn new(seed: u64, scenario: Scenario) -> Self {
-        let mut dice = Rng::with_seed(seed);
+        let mut rng = Rng::with_seed(seed);
         let cluster = |_| Cluster {
-            load: 6000.0 * normal(&mut dice).exp(),
-            error_rate: 0.005 * (0.7 * normal(&mut dice)).exp(),
-            phase: dice.f64(),
+            load: 6000.0 * normal(&mut rng).exp(),
+            error_rate: 0.005 * (0.7 * normal(&mut rng)).exp(),
+            phase: rng.f64(),
             earlier: Counts::default(),
-            judge: Judge::default(),
+            judge: Verification::default(),
         };
         let clusters = (0..CLUSTERS).map(cluster).collect();
-        let start = dice.u32(..60);
+        let start = rng.u32(..60);
         let outage = if scenario.outages != Outages::Never && seed.is_multiple_of(3) {
             start..start + 10
         } else {
             0..0
         };
-        Self { dice, scenario, clusters, minute: 0, outage, updated: 0 }
+        Self { rng, scenario, clusters, minute: 0, outage, updated: 0 }
     }
 
     /// The events of a share of one cluster's traffic. Its load varies threefold in a day, and its rate from minute to minute.
-    fn events(&mut self, index: usize, share: f64, harm: f64, minutes: u32) -> Counts {
+    fn events(&mut self, index: usize, share: f64, rate_multiplier: f64, minutes: u32) -> Counts {
         let cluster = &self.clusters[index];
         let day = std::f64::consts::TAU * (cluster.phase + f64::from(self.minute) / 1440.0);
         // Prometheus has two scrapes of a minute, half a minute apart, and doubles what lies between them.
         let factor = if minutes == 1 { 2.0 } else { 1.0 };
         let mean = cluster.load * (1.0 + 0.5 * day.sin()) * share * f64::from(minutes);
-        let total = poisson(&mut self.dice, mean / factor);
-        let noise = if minutes == 1 { (0.2 * normal(&mut self.dice) - 0.02).exp() } else { 1.0 };
-        let is_out = minutes == 1
+        let total = poisson(&mut self.rng, mean / factor);
+        let noise = if minutes == 1 { (0.2 * normal(&mut self.rng) - 0.02).exp() } else { 1.0 };
+        let is_in_outage = minutes == 1
             && self.outage.contains(&self.minute)
             && (self.updated < CLUSTERS || self.scenario.outages == Outages::AnyTime);
-        let rate = cluster.error_rate * harm * noise + if is_out { 0.03 } else { 0.0 };
-        Counts { bad: factor * poisson(&mut self.dice, total * rate).min(total), total: factor * total }
+        let rate = cluster.error_rate * rate_multiplier * noise + if is_in_outage { 0.03 } else { 0.0 };
+        Counts { bad: factor * poisson(&mut self.rng, total * rate).min(total), total: factor * total }
     }
 
     /// Judges one window. `None` is a failure, and otherwise it says whether the cluster has baked.
     fn judge(&mut self, index: usize, release: Counts, baseline: Baseline<'_>) -> Option<bool> {
         let thresholds =
-            Thresholds::of(&CompareCheck::default(), CLUSTERS + usize::from(self.scenario.has_steps));
+            Thresholds::new(&CompareCheck::default(), CLUSTERS + usize::from(self.scenario.has_steps));
         let judge = &mut self.clusters[index].judge;
-        let is_well = match self.scenario.method {
+        let is_healthy = match self.scenario.method {
             _ if release.total == 0.0 => false,
             Method::Compare => match judge.comparison.add(release, baseline, thresholds) {
                 Finding::Failed => return None,
@@ -156,8 +156,8 @@ impl Run {
             }
         };
         judge.baked = if judge.breaches > 0 { 0 } else { judge.baked };
-        judge.baked += u32::from(is_well);
-        (judge.breaches < THRESHOLD_BREACHES).then_some(is_well && judge.baked >= BAKE)
+        judge.baked += u32::from(is_healthy);
+        (judge.breaches < THRESHOLD_BREACHES).then_some(is_healthy && judge.baked >= BAKE)
     }
 
     fn step(&mut self, weight: f64) -> Option<()> {
@@ -165,7 +165,7 @@ impl Run {
         self.clusters[0].judge.baked = 0;
         loop {
             self.minute += 1;
-            let release = self.events(0, weight, self.scenario.harm, 1);
+            let release = self.events(0, weight, self.scenario.rate_multiplier, 1);
             let stable = self.events(0, 1.0 - weight, 1.0, 1);
             if self.judge(0, release, Baseline::Stable(stable))? || self.minute >= LONGEST_RUN {
                 return Some(());
@@ -181,7 +181,8 @@ impl Run {
         let earlier = Vec::from_iter(controls.clone().map(|index| self.events(index, 1.0, 1.0, EARLIER)));
         for index in first..self.updated {
             self.clusters[index].earlier = self.events(index, 1.0, 1.0, EARLIER);
-            self.clusters[index].judge = Judge { controls: earlier.clone(), ..Judge::default() };
+            self.clusters[index].judge =
+                Verification { controls: earlier.clone(), ..Verification::default() };
         }
         let mut baked = vec![false; self.updated];
         while baked[first..].contains(&false) && self.minute < LONGEST_RUN {
@@ -189,7 +190,7 @@ impl Run {
             let unchanged = controls.clone().filter(|_| self.updated < CLUSTERS).collect::<Vec<_>>();
             let now = Vec::from_iter(unchanged.into_iter().map(|index| self.events(index, 1.0, 1.0, 1)));
             for (index, baked) in baked.iter_mut().enumerate() {
-                let release = self.events(index, 1.0, self.scenario.harm, 1);
+                let release = self.events(index, 1.0, self.scenario.rate_multiplier, 1);
                 let Cluster { earlier, judge, .. } = &self.clusters[index];
                 let pairs = judge.controls.iter().zip(&now);
                 let controls = Vec::from_iter(
@@ -202,11 +203,11 @@ impl Run {
         Some(())
     }
 
-    fn end(mut self) -> Ending {
+    fn end(mut self) -> RunResult {
         let weights = if self.scenario.has_steps { &WEIGHTS[..] } else { &[] };
         let steps = weights.iter().try_for_each(|weight| self.step(*weight));
         let outcome = steps.and_then(|()| WAVES.into_iter().try_for_each(|size| self.wave(size)));
-        Ending {
+        RunResult {
             is_rolled_back: outcome.is_none(),
             is_stuck: self.minute >= LONGEST_RUN,
             minutes: self.minute,
@@ -219,7 +220,8 @@ impl Run {
 fn simulate(name: &str, scenario: Scenario) -> [f64; 2] {
     let runs = std::env::var("FAIRLEAD_TEST_COMPARISONS").map_or(RUNS, |count| count.parse().unwrap());
     let endings = Vec::from_iter((0..runs).map(|seed| Run::new(seed, scenario).end()));
-    let share = |holds: fn(&&Ending) -> bool| endings.iter().filter(holds).count() as f64 / runs as f64;
+    let share =
+        |predicate: fn(&&RunResult) -> bool| endings.iter().filter(predicate).count() as f64 / runs as f64;
     let shares =
         [share(|end| end.is_rolled_back), share(|end| end.is_rolled_back && end.updated <= WAVES[0])];
     let mut minutes = Vec::from_iter(endings.iter().map(|end| end.minutes));
@@ -235,8 +237,12 @@ fn simulate(name: &str, scenario: Scenario) -> [f64; 2] {
     shares
 }
 
-const GOOD: Scenario =
-    Scenario { method: Method::Compare, harm: 1.0, has_steps: true, outages: Outages::WithControls };
+const GOOD: Scenario = Scenario {
+    method: Method::Compare,
+    rate_multiplier: 1.0,
+    has_steps: true,
+    outages: Outages::WithControls,
+};
 
 #[test]
 fn under_one_good_release_in_a_hundred_is_rolled_back_in_a_fleet_of_unlike_clusters() {
@@ -253,8 +259,8 @@ fn an_outage_that_comes_when_no_cluster_lacks_the_release_is_blamed_on_it() {
 
 #[test]
 fn a_fivefold_rate_is_caught_in_the_first_cluster_in_99_runs_of_100() {
-    assert!(simulate("fivefold, compare", Scenario { harm: 5.0, ..GOOD })[1] >= 0.99);
-    let calm = Scenario { harm: 5.0, outages: Outages::Never, ..GOOD };
+    assert!(simulate("fivefold, compare", Scenario { rate_multiplier: 5.0, ..GOOD })[1] >= 0.99);
+    let calm = Scenario { rate_multiplier: 5.0, outages: Outages::Never, ..GOOD };
     assert!(
         simulate("fivefold, compare, no outage or steps", Scenario { has_steps: false, ..calm })[1] >= 0.99
     );
@@ -266,7 +272,8 @@ fn a_fixed_threshold_either_rolls_back_good_releases_or_lets_a_fivefold_rate_out
         let good = Scenario { method: Method::Threshold(rate), ..GOOD };
         let [false_alarms, _] = simulate(&format!("good, threshold {rate}"), good);
         simulate(&format!("good, threshold {rate}, no outage"), Scenario { outages: Outages::Never, ..good });
-        let [_, caught] = simulate(&format!("fivefold, threshold {rate}"), Scenario { harm: 5.0, ..good });
+        let [_, caught] =
+            simulate(&format!("fivefold, threshold {rate}"), Scenario { rate_multiplier: 5.0, ..good });
         assert!(false_alarms > 0.01 || caught < 0.99);
     }
 }

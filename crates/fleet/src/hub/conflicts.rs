@@ -68,13 +68,14 @@ pub(super) async fn find(
     let our_targets = ours.in_member(&inputs.rules.targets, "$(CLUSTER)");
     for other in siblings.iter().filter(|other| other.age() < ours.age()) {
         let their_targets = other.in_member(&other.spec.all_targets(&other.namespace), "$(CLUSTER)");
-        let varies = |target: &Target| {
+        let has_variable = |target: &Target| {
             target.name.contains('$') || target.namespace.iter().any(|name| name.contains('$'))
         };
-        let may_meet = |own: &Target, theirs: &Target| {
-            own.is_same_object(theirs) || (own.kind == theirs.kind && varies(own) != varies(theirs))
+        let may_be_same_object = |own: &Target, theirs: &Target| {
+            own.is_same_object(theirs)
+                || (own.kind == theirs.kind && has_variable(own) != has_variable(theirs))
         };
-        if !any_pair(&our_targets, &their_targets, may_meet) {
+        if !any_pair(&our_targets, &their_targets, may_be_same_object) {
             continue;
         }
         let Some(member) = shared_member(&ours, other, inputs, role) else { continue };
@@ -91,8 +92,8 @@ pub(super) async fn find(
     Ok(None)
 }
 
-fn any_pair(ours: &[Target], theirs: &[Target], holds: impl Fn(&Target, &Target) -> bool) -> bool {
-    ours.iter().any(|own| theirs.iter().any(|other| holds(own, other)))
+fn any_pair(ours: &[Target], theirs: &[Target], predicate: impl Fn(&Target, &Target) -> bool) -> bool {
+    ours.iter().any(|own| theirs.iter().any(|other| predicate(own, other)))
 }
 
 /// The first member in which both set one field.
@@ -102,18 +103,23 @@ fn shared_member<'a>(ours: &Sibling, other: &Sibling, inputs: &'a Inputs, role: 
     let stores = [ours, other].map(|rollout| tasks.get(&rollout.key()));
     let is_shared = |member: &&Member| {
         let name = &member.object.name;
-        let id = Id::from(&member.object).in_fleet();
+        let id = Id::from(&member.object).fleet_name();
         let [own_fields, their_fields] = stores.map(|store| store.and_then(|store| store.fields(&id)));
         // Only a rollout that may read another namespace can hold up those of that namespace.
         if !rules.selects(member) || (other.namespace != ours.namespace && their_fields.is_none()) {
             return false;
         }
-        let specs = [ours.in_member(&inputs.rules.targets, name), other.in_member(&rules.targets, name)];
-        let theirs = their_fields.map_or(specs[1].clone(), |fields| other.in_member(fields, name));
-        any_pair(&specs[0], &specs[1], Target::is_surely_same_field)
-            || (any_pair(&specs[0], &specs[1], Target::is_same_field)
-                && own_fields
-                    .is_some_and(|own| any_pair(&ours.in_member(own, name), &theirs, Target::is_same_field)))
+        let our_targets = ours.in_member(&inputs.rules.targets, name);
+        let their_targets = other.in_member(&rules.targets, name);
+        if any_pair(&our_targets, &their_targets, Target::is_surely_same_field) {
+            return true;
+        }
+        if !any_pair(&our_targets, &their_targets, Target::is_same_field) {
+            return false;
+        }
+        // The specs leave the container open, so the fields that the tasks have found decide.
+        let theirs = their_fields.map_or(their_targets, |fields| other.in_member(fields, name));
+        own_fields.is_some_and(|own| any_pair(&ours.in_member(own, name), &theirs, Target::is_same_field))
     };
     let selected = inputs.members.values().filter(|member| inputs.rules.selects(member));
     selected.filter(is_shared).map(|member| &*member.object.name).min()

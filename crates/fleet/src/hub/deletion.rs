@@ -27,7 +27,7 @@ impl Hub {
         let mut inputs = observe::inputs(rollout, stored.head.run.as_ref(), &self.role, context).await?;
         inputs.observations = self.observations(context.key());
         let record = step::for_deletion(stored, &inputs);
-        self.role.hand_out(context.key(), step::tasks(&record, &inputs, None));
+        self.role.dispatch_tasks(context.key(), step::tasks(&record, &inputs, None));
 
         let hold = |cluster| {
             let why = step::leftover_canary(record.head.run.as_ref()?, cluster, &inputs)?;

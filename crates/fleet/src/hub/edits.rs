@@ -43,18 +43,18 @@ impl Managers {
         self.metadata = read.ok().flatten().map(|object| object.metadata).unwrap_or_default();
     }
 
-    fn of(&self, path: &[&str]) -> Option<String> {
+    fn manager_of(&self, path: &[&str]) -> Option<String> {
         let manager = managers_of(&self.metadata, path).into_iter().next()?;
         Some(format!("field manager {}", truncate(manager, TEXT_BYTES)))
     }
 
     /// Who has set `spec.release.version`.
-    pub(super) fn of_version(&self, rollout: &FleetRollout) -> String {
+    pub(super) fn version_author(&self, rollout: &FleetRollout) -> String {
         let path = ["spec", "release", "version"];
         let is_pinned = managers_of(&self.metadata, &path).first() == Some(&COMMAND_MANAGER);
         let pin = last_action(rollout)
             .filter(|(_, pin)| is_pinned && Some(&pin.version) == rollout.spec.release.version.as_ref());
-        pin.map(|(_, pin)| pin.by).or_else(|| self.of(&path)).unwrap_or_default()
+        pin.map(|(_, pin)| pin.by).or_else(|| self.manager_of(&path)).unwrap_or_default()
     }
 
     pub(super) fn edits(&self, rollout: &FleetRollout) -> Edits {
@@ -64,7 +64,7 @@ impl Managers {
                 action: RequestAction::BypassGates,
                 version: truncate(version, TEXT_BYTES).into_owned(),
                 skip: vec![Wait::Freezes, Wait::Gates],
-                by: self.of(&["metadata", "annotations", key]).unwrap_or_default(),
+                by: self.manager_of(&["metadata", "annotations", key]).unwrap_or_default(),
                 reason: format!("the annotation {key}"),
                 ..RecordedRequest::default()
             })
@@ -74,7 +74,7 @@ impl Managers {
             bypasses: BYPASSES.into_iter().filter_map(bypass).collect(),
             // A list that has been removed has no manager.
             waves_manager: self
-                .of(&["spec", "waves"])
+                .manager_of(&["spec", "waves"])
                 .unwrap_or_else(|| "an edit that removed spec.waves".into()),
         }
     }

@@ -72,7 +72,9 @@ impl Metrics {
     }
 
     pub(super) fn forget(&self, rollout: &Key) {
-        self.shown.lock().remove(rollout).map(|old| self.phases.remove(&old));
+        if let Some(old) = self.shown.lock().remove(rollout) {
+            self.phases.remove(&old);
+        }
         for (state, _) in STATES {
             self.clusters.remove(&cluster_labels(rollout, state));
         }

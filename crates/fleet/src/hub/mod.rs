@@ -86,7 +86,7 @@ pub(crate) fn controllers(
         .watches(View::<PartialObjectMeta<FleetRecordPage>>::all(), |page, cluster| {
             Some(cluster.key(page.metadata.namespace.as_deref(), page.labels().get(ROLLOUT_LABEL)?))
         })
-        .reads(members::listing(members::sveltos_clusters()))
+        .reads(members::info_view(members::sveltos_clusters()))
         .component(COMPONENT)
         // Most of them wait in `Pacing`, which bounds those that run.
         .workers(1024)
@@ -104,7 +104,7 @@ pub(crate) fn controllers(
 
 impl Hub {
     fn forget(&self, rollout: &Key) {
-        self.role.hand_out(rollout, Vec::new());
+        self.role.dispatch_tasks(rollout, Vec::new());
         self.role.tasks.lock().remove(rollout);
         self.role.observed_rollouts.lock().remove(rollout);
         self.states.lock().remove(rollout);
@@ -122,7 +122,7 @@ impl Hub {
     }
 
     async fn finalize(self: Arc<Self>, rollout: FleetRollout, context: Context) -> Result<Progress, Failure> {
-        self.role.following.ended().await;
+        self.role.following.wait_until_leader().await;
         let mut state = self.take_state(context.key(), &rollout);
         let outcome = self.remove_canaries(&rollout, &mut state, &context).await;
         self.states.lock().insert(context.key().clone(), state);
@@ -135,13 +135,13 @@ impl Hub {
         context: Context,
     ) -> Result<Next, Failure> {
         let key = context.key();
-        self.role.following.ended().await;
+        self.role.following.wait_until_leader().await;
         if rollout.metadata.deletion_timestamp.is_some() {
             self.forget(key);
             return Ok(Next::on_change());
         }
         let cost = self.states.lock().get(key).map(|state| state.cost).unwrap_or_default();
-        let _turn = self.role.pacing.turn(key, cost).await;
+        let _turn = self.role.pacing.wait_for_turn(key, cost).await;
         // The FleetRollout may have been paused during the wait. A deletion brings a pass of its own.
         let latest = context.read(&View::<FleetRollout>::all()).await?.get(key.namespace(), key.name())?;
         match latest.filter(|latest| latest.metadata.deletion_timestamp.is_none()) {
@@ -159,7 +159,7 @@ impl Hub {
         if let Err(error) = &outcome
             && !error.is_retryable()
         {
-            let status = status::unstored(&rollout, error);
+            let status = status::for_storage_error(&rollout, error);
             self.publish(&rollout, &status, context).await?;
         }
         Ok(outcome?)
@@ -182,7 +182,7 @@ impl Hub {
         inputs.edits = managers.edits(rollout);
         let release = release::find(rollout, head, &inputs, (&self.role, &self.registries), context).await;
         inputs.release.clone_from(&release.version);
-        inputs.origin = release.origin.clone().unwrap_or_else(|| managers.of_version(rollout));
+        inputs.origin = release.origin.clone().unwrap_or_else(|| managers.version_author(rollout));
         inputs.upstream.clone_from(&release.upstream);
         inputs.requests = runs.requests(head.run.as_ref())?;
         inputs.last_run_number = runs.last_number();
@@ -201,23 +201,24 @@ impl Hub {
         let reported = runs.report(record, &step.message, &inputs, context).await;
         let fleet_run = reported.clone().unwrap_or_else(|_| runs.reference(record));
         let mut tasks = step::tasks(record, &inputs, fleet_run);
-        let held = context.set_finalizer(rollout, CANARY_FINALIZER, step::may_have_canaries(record)).await;
-        if held.is_err() && !rollout.finalizers().iter().any(|name| name == CANARY_FINALIZER) {
+        let finalizer_result =
+            context.set_finalizer(rollout, CANARY_FINALIZER, step::may_have_canaries(record)).await;
+        if finalizer_result.is_err() && !rollout.finalizers().iter().any(|name| name == CANARY_FINALIZER) {
             tasks.retain(|task| task.canary.as_ref().is_none_or(|canary| canary.stage == Stage::Remove));
         }
-        self.role.hand_out(key, tasks);
+        self.role.dispatch_tasks(key, tasks);
         reported?;
-        let rollout = &held?;
+        let rollout = &finalizer_result?;
         if !*are_runs_closed {
             runs.close_earlier(record, step.ended, context).await?;
             *are_runs_closed = true;
         }
 
         // The source's answer is on its way, and will say whether there is anything new.
-        let is_at_rest = record.head.run.as_ref().is_some_and(|run| run.phase.is_over())
+        let is_idle = record.head.run.as_ref().is_some_and(|run| run.phase.is_over())
             && rollout.status.as_ref().and_then(|status| status.phase).is_some_and(Phase::is_over);
-        if !(release.is_pending && is_at_rest) {
-            let status = status::of(rollout, record, &step.message, &inputs, &release, Stamp::of(rollout));
+        if !(release.is_pending && is_idle) {
+            let status = status::build(rollout, record, &step.message, &inputs, &release, Stamp::of(rollout));
             self.publish(rollout, &status, context).await?;
             if step::has_read_all(record, &inputs) {
                 self.role.observed_rollouts.lock().insert(key.clone());
@@ -263,7 +264,7 @@ impl Hub {
 fn next_pass(has_written: bool, store: &Store, inputs: &Inputs) -> Next {
     if has_written {
         Next::after(Duration::ZERO)
-    } else if step::is_timed(store.record(), inputs) {
+    } else if step::has_running_timer(store.record(), inputs) {
         Next::after(TICK)
     } else {
         Next::after(SLOW_TICK)

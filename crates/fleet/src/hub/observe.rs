@@ -55,7 +55,7 @@ pub(super) async fn inputs(
     let mut namespaces = vec![namespace, &role.settings.namespace];
     namespaces.dedup();
     for kind in KINDS {
-        let reader = match members::follow_all(kind, members::listing, context).await {
+        let reader = match members::follow_all(kind, members::info_view, context).await {
             Ok(Some(reader)) => reader,
             Ok(None) => continue,
             Err(error) => {
@@ -64,16 +64,16 @@ pub(super) async fn inputs(
                 continue;
             }
         };
-        for listed in namespaces.iter().flat_map(|name| reader.list(Some(name)).items).flatten() {
-            let (mut state, is_backlogged) = match replicas.works_in(&listed.in_fleet) {
-                true => (MemberState::of(&listed, find(&fleet, &listed.in_fleet), role), false),
-                false => role.followers.state_of(&listed.in_fleet, &listed.object.uid, &replicas),
+        for info in namespaces.iter().flat_map(|name| reader.list(Some(name)).items).flatten() {
+            let (mut state, is_backlogged) = match replicas.works_in(&info.fleet_name) {
+                true => (MemberState::observe(&info, find_member(&fleet, &info.fleet_name), role), false),
+                false => role.followers.state_of(&info.fleet_name, &info.object.uid, &replicas),
             };
             let labelled = state.labelled.take();
-            let labelling = labelled.as_ref().and_then(|labelled| labelled.of(&listed, &revisions));
-            let member = step::Member { is_backlogged, ..listed.member(state) };
+            let labelling = labelled.as_ref().and_then(|labelled| labelled.labelling_for(&info, &revisions));
+            let member = step::Member { is_backlogged, ..info.member(state) };
             let name = &member.object.name;
-            match Placement::of(&member, labelling, &assumed_gaps, &rollout.spec) {
+            match Placement::decide(&member, labelling, &assumed_gaps, &rollout.spec) {
                 Placement::Known => {}
                 Placement::Pending if let Reach::Down(why) = &member.reach => {
                     inputs.unclassified.push(format!("{name} ({why})"))
@@ -101,12 +101,12 @@ pub(super) async fn inputs(
         inputs.are_members_known = true;
     }
     let selected = inputs.members.values().filter(|member| inputs.rules.selects(member)).count();
-    let crowded = (selected > MAX_CLUSTERS).then(|| {
+    let too_many_clusters = (selected > MAX_CLUSTERS).then(|| {
         format!("spec.clusters selects {selected} clusters, and the limit is {MAX_CLUSTERS}; split it")
     });
     let problem = problem_with_checks(&rollout.spec, role, context).await;
     let unenforced = problem_with_approvers(&rollout.spec, context).await;
-    inputs.rules.problem = inputs.rules.problem.take().or(crowded).or(problem).or(unenforced);
+    inputs.rules.problem = inputs.rules.problem.take().or(too_many_clusters).or(problem).or(unenforced);
     inputs.holds.extend(conflicts::find(rollout, &inputs, role, context).await?);
     let freezes = fairlead_schedule::freezes(namespace, rollout.labels(), context).await;
     let freezes = freezes.unwrap_or_else(|error| {
@@ -125,7 +125,7 @@ pub(super) async fn inputs(
 }
 
 /// `fleet` is sorted by name.
-fn find<'a>(fleet: &'a [Member], name: &str) -> Option<&'a Member> {
+fn find_member<'a>(fleet: &'a [Member], name: &str) -> Option<&'a Member> {
     fleet.get(fleet.binary_search_by(|member| member.name().cmp(name)).ok()?)
 }
 
@@ -139,7 +139,8 @@ async fn problem_with_checks(spec: &FleetRolloutSpec, role: &Role, context: &Con
         ));
     }
     for check in spec.all_checks() {
-        let mut problem = check.server().and_then(|server| role.prometheus.problem(server.source.as_ref()?));
+        let mut problem =
+            check.server().and_then(|server| role.prometheus.unknown_source_reason(server.source.as_ref()?));
         if let Some(name) = &check.health_check {
             problem = match context.follow(&View::<Object<HealthCheckSpec>>::all(), None, name).await {
                 Ok(found) => found.is_none().then(|| {

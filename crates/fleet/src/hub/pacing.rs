@@ -45,7 +45,7 @@ pub(crate) struct Pacing {
     next_turn: Mutex<Instant>,
     passes: Semaphore,
     /// By the FleetRollout's key.
-    hurries: Mutex<HashMap<Key, Arc<Notify>>>,
+    skip_signals: Mutex<HashMap<Key, Arc<Notify>>>,
 }
 
 impl Default for Pacing {
@@ -53,15 +53,15 @@ impl Default for Pacing {
         Self {
             next_turn: Mutex::new(Instant::now()),
             passes: Semaphore::new(CONCURRENT_PASSES),
-            hurries: Mutex::default(),
+            skip_signals: Mutex::default(),
         }
     }
 }
 
 impl Pacing {
     /// Waits until the next pass may begin. The pass keeps what this returns.
-    pub(super) async fn turn(&self, rollout: &Key, cost: Cost) -> Option<SemaphorePermit<'_>> {
-        let hurry = self.hurries.lock().entry(rollout.clone()).or_default().clone();
+    pub(super) async fn wait_for_turn(&self, rollout: &Key, cost: Cost) -> Option<SemaphorePermit<'_>> {
+        let skip_signal = self.skip_signals.lock().entry(rollout.clone()).or_default().clone();
         let in_order = async {
             if cost.members >= MIN_PACED_MEMBERS {
                 sleep_until(self.reserve(cost.cpu)).await;
@@ -70,7 +70,7 @@ impl Pacing {
         };
         tokio::select! {
             biased;
-            () = hurry.notified() => None,
+            () = skip_signal.notified() => None,
             permit = in_order => permit,
         }
     }
@@ -84,14 +84,14 @@ impl Pacing {
     }
 
     /// Lets the rollout's waiting pass, or else its next, begin at once.
-    pub(crate) fn hurry(&self, rollout: &Key) {
-        if let Some(hurry) = self.hurries.lock().get(rollout) {
-            hurry.notify_one();
+    pub(crate) fn skip_wait(&self, rollout: &Key) {
+        if let Some(skip_signal) = self.skip_signals.lock().get(rollout) {
+            skip_signal.notify_one();
         }
     }
 
     pub(super) fn forget(&self, rollout: &Key) {
-        self.hurries.lock().remove(rollout);
+        self.skip_signals.lock().remove(rollout);
     }
 }
 
@@ -105,11 +105,11 @@ mod tests {
         let rollout = Key::new("", Some("shop"), "web");
         let wait = async |members| {
             let began = Instant::now();
-            let _ = pacing.turn(&rollout, Cost { members, cpu: Duration::from_millis(100) }).await;
+            let _ = pacing.wait_for_turn(&rollout, Cost { members, cpu: Duration::from_millis(100) }).await;
             began.elapsed().as_millis()
         };
         assert_eq!([wait(10_000).await, wait(10_000).await, wait(3).await], [0, 400, 0]);
-        pacing.hurry(&rollout);
+        pacing.skip_wait(&rollout);
         assert_eq!([wait(10_000).await, wait(10_000).await], [0, 400]);
     }
 }

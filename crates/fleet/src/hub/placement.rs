@@ -25,7 +25,7 @@ pub(super) enum Placement {
 
 impl Placement {
     /// `assumed_gaps` stand in for a `labelling` that has not been made yet.
-    pub(super) fn of(
+    pub(super) fn decide(
         member: &Member,
         labelling: Option<&Labelling>,
         assumed_gaps: &[Gap],
@@ -103,9 +103,9 @@ mod tests {
         let never_classified = Labelling { is_current: false, gaps: gaps.clone() };
         let classified_before = Labelling { is_current: false, gaps: Vec::new() };
         let paused = Member { reach: Reach::Paused(String::new()), ..Member::hub() };
-        assert_eq!(Placement::of(&paused, None, &gaps, &rules("critical").spec), Placement::Known);
+        assert_eq!(Placement::decide(&paused, None, &gaps, &rules("critical").spec), Placement::Known);
         let member = Member { reach: Reach::Down("no route".into()), ..Member::hub() };
-        let placement = |labelling, key| Placement::of(&member, labelling, &gaps, &rules(key).spec);
+        let placement = |labelling, key| Placement::decide(&member, labelling, &gaps, &rules(key).spec);
         assert_eq!(placement(None, "critical"), Placement::Pending, "as after a restart");
         assert_eq!(placement(Some(&classified_before), "critical"), Placement::Known);
         assert_eq!(placement(Some(&never_classified), "ring"), Placement::Known);

@@ -25,13 +25,13 @@ pub(super) struct Listing {
 }
 
 /// What was asked, and the answer.
-type Listed = (RegistrySource, Result<Listing, String>);
+type SourceListing = (RegistrySource, Result<Listing, String>);
 
 /// Lists tags in a controller of its own, so that a slow registry delays no run.
 pub(super) struct Registries {
     hub: Handle,
     lister: TagLister,
-    listings: Mutex<HashMap<Key, Listed>>,
+    listings: Mutex<HashMap<Key, SourceListing>>,
     /// How many requests in a row each rollout's registry has failed.
     failures: Mutex<HashMap<Key, u32>>,
 }
@@ -86,7 +86,7 @@ impl Registries {
         let listing = match Range::parse(&source.semver) {
             Err(invalid) => Err(invalid),
             Ok(range) => match self.lister.list(&source, &context).await {
-                Ok(all) => Listing::of(&all, &range, &source.image),
+                Ok(all) => Listing::new(&all, &range, &source.image),
                 Err(error) => {
                     if error.is_local() {
                         next = interval.min(LOCAL_RETRY);
@@ -115,10 +115,10 @@ fn delay_after_failure(interval: Duration, earlier_failures: u32, retry_after: O
 }
 
 impl Listing {
-    fn of(all: &[String], range: &Range, image: &str) -> Result<Self, String> {
+    fn new(all: &[String], range: &Range, image: &str) -> Result<Self, String> {
         let skipped: Vec<_> =
             all.iter().filter(|tag| tags::version(tag).is_none()).map(|tag| truncate(tag, 40)).collect();
-        let aside = match skipped.len() {
+        let suffix = match skipped.len() {
             0 => String::new(),
             count => format!(
                 "; {count} that are not major.minor.patch were skipped, such as {}",
@@ -130,9 +130,9 @@ impl Listing {
         match range.highest(all) {
             Some(highest) => Ok(Self {
                 highest: [highest].into_iter().chain(in_range).take(CANDIDATES).cloned().collect(),
-                note: format!("{highest} is the highest in range of {} tags{aside}", all.len()),
+                note: format!("{highest} is the highest in range of {} tags{suffix}", all.len()),
             }),
-            None => Err(format!("none of the {} tags of {image} is in range{aside}", all.len())),
+            None => Err(format!("none of the {} tags of {image} is in range{suffix}", all.len())),
         }
     }
 }

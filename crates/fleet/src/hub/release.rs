@@ -115,13 +115,13 @@ fn from_registry(
     let floor = Range::parse(&source.semver).ok().and_then(|range| range.highest(&known).cloned());
     let candidates = listed.as_ref().map_or(&[][..], |listing| &listing.highest);
     // As for a Rollout, the newest tag that every gate lists goes ahead of a newer one that would wait.
-    let is_let_through = |tag: &&String| {
+    let passes_gates = |tag: &&String| {
         let is_bypassed = inputs.edits.bypasses.iter().any(|bypass| bypass.version == **tag);
         (is_bypassed || inputs.gates.iter().all(|gate| gate.lists(tag)))
             && Some(*tag) != head.version.as_ref()
             && tags::version(tag) >= floor.as_deref().and_then(tags::version)
     };
-    let chosen = candidates.iter().find(is_let_through).or(candidates.first()).cloned();
+    let chosen = candidates.iter().find(passes_gates).or(candidates.first()).cloned();
     // Of two spellings of one version the known one stays.
     let version = chosen.into_iter().chain(floor).max_by_key(|tag| tags::version(tag));
     let note = listed.map(|listing| listing.note);

@@ -44,7 +44,9 @@ pub(super) fn extend(mut all: Vec<Series>, record: &Record, run: &Run, inputs: &
     }
     for cluster in plotted {
         let weights = all.iter_mut().find(|one| one.cluster == cluster.name() && one.check.is_none());
-        weights.into_iter().for_each(|weights| add_last_weight(weights, cluster, inputs.now));
+        if let Some(weights) = weights {
+            add_last_weight(weights, cluster, inputs.now);
+        }
     }
     all.sort_by(|one, other| (&one.cluster, &one.check).cmp(&(&other.cluster, &other.check)));
     all

@@ -21,7 +21,7 @@ struct Summary {
 }
 
 /// `message` is what the latest run says now.
-pub(super) fn of(
+pub(super) fn build(
     rollout: &FleetRollout,
     record: &Record,
     message: &str,
@@ -48,23 +48,23 @@ pub(super) fn of(
                 .as_ref()
                 .is_some_and(|run| run.version != **wanted && summary.reason != Reason::Rejected)
     });
-    let aside = wanted
+    let suffix = wanted
         .map(|wanted| format!("; the spec asks for {wanted}, which waits for a retry"))
         .unwrap_or_default();
-    let own = own.map(|reason| Hold::new(reason, summary.message.clone() + &aside));
-    let of_clusters = [
+    let own = own.map(|reason| Hold::new(reason, summary.message.clone() + &suffix));
+    let cluster_conditions = [
         (conditions::IN_SYNC, conditions::in_sync(record)),
         (conditions::HEALTHY, conditions::healthy(record)),
     ];
-    let troubles: Vec<Hold> = of_clusters
+    let cluster_holds: Vec<Hold> = cluster_conditions
         .iter()
         // Whoever is about to approve must know of them too.
         .filter(|_| summary.phase.is_over() || summary.phase == Phase::Waiting)
         .filter_map(|(_, condition)| condition.as_hold())
         .collect();
     // How the run ended must not be taken for how the clusters are now.
-    if !troubles.is_empty() && summary.phase.is_over() && summary.phase != Phase::Halted {
-        let now = Vec::from_iter(troubles.iter().map(|hold| &*hold.message)).join("; ");
+    if !cluster_holds.is_empty() && summary.phase.is_over() && summary.phase != Phase::Halted {
+        let now = Vec::from_iter(cluster_holds.iter().map(|hold| &*hold.message)).join("; ");
         summary.message = match head.version.as_ref().filter(|_| summary.phase.is_success()) {
             Some(version) => format!("{version} was released, but {now}"),
             None => format!("{}; and now {now}", summary.message),
@@ -72,7 +72,7 @@ pub(super) fn of(
     }
     let mut status = FleetRolloutStatus {
         observed_generation: rollout.metadata.generation.unwrap_or_default(),
-        holds: own.into_iter().chain(holds).chain(troubles).collect(),
+        holds: own.into_iter().chain(holds).chain(cluster_holds).collect(),
         version: head.version.clone(),
         rejected: head.rejected.clone(),
         releases: head.releases.clone(),
@@ -90,7 +90,7 @@ pub(super) fn of(
     let (reason, note) =
         release.note.as_ref().map_or_else(|why| ("SourceFailed", why), |note| ("Found", note));
     stamp.set(&mut status.conditions, "ReleaseFound", release.note.is_ok(), reason, note);
-    for (type_, condition) in of_clusters {
+    for (type_, condition) in cluster_conditions {
         stamp.set(
             &mut status.conditions,
             type_,
@@ -112,21 +112,19 @@ fn refused(head: &FleetRecordSpec) -> Vec<RecordedRequest> {
 fn summary(record: &Record, message: &str, inputs: &Inputs, release: &Release) -> Summary {
     let head = &record.head;
     let run = head.run.as_ref();
-    let is_at_rest = run.is_none_or(|run| run.phase.is_over());
+    let is_idle = run.is_none_or(|run| run.phase.is_over());
     let is_settled = run.is_none_or(|run| is_fully_undone(run, &record.clusters));
     // A rollback says best why the wanted release is not running, whichever release it took away.
-    let tells_of = |run: &Run, wanted: &String| {
+    let explains = |run: &Run, wanted: &String| {
         run.version == *wanted
             || run.rollback.as_ref().is_some_and(|rollback| rollback.destination().is_some())
     };
     let (phase, reason, message) = match (run, &release.version, &inputs.rules.problem) {
-        (.., Some(problem)) if is_at_rest => {
+        (.., Some(problem)) if is_idle => {
             (Phase::Waiting, Reason::InvalidSpec, format!("Nothing is released, because {problem}"))
         }
         (_, Some(wanted), _)
-            if is_at_rest
-                && head.rejected.contains(wanted)
-                && !run.is_some_and(|run| tells_of(run, wanted)) =>
+            if is_idle && head.rejected.contains(wanted) && !run.is_some_and(|run| explains(run, wanted)) =>
         {
             let message =
                 format!("{wanted} has failed or was rolled back, and is not tried again until a retry");
@@ -151,7 +149,7 @@ fn summary(record: &Record, message: &str, inputs: &Inputs, release: &Release) -
 }
 
 /// The status while the record or the FleetRun cannot be read or written.
-pub(super) fn unstored(rollout: &FleetRollout, error: &Error) -> FleetRolloutStatus {
+pub(super) fn for_storage_error(rollout: &FleetRollout, error: &Error) -> FleetRolloutStatus {
     let stamp = Stamp::of(rollout);
     let mut status = rollout.status.clone().unwrap_or_default();
     let message = format!("Nothing moves, because the rollout's state cannot be read or stored: {error}");
@@ -171,9 +169,9 @@ fn set_summary(status: &mut FleetRolloutStatus, Summary { phase, reason, message
         ("Reconciling", !phase.is_over() && !is_stalled),
         ("Stalled", is_stalled),
     ];
-    for (type_, holds) in conditions {
-        let message = if holds || type_ == "Ready" { &*message } else { "" };
-        stamp.set(&mut status.conditions, type_, holds, &reason.to_string(), message);
+    for (type_, is_true) in conditions {
+        let message = if is_true || type_ == "Ready" { &*message } else { "" };
+        stamp.set(&mut status.conditions, type_, is_true, &reason.to_string(), message);
     }
     status.phase = Some(phase);
     status.message = message;

@@ -42,7 +42,7 @@ struct Versions {
 }
 
 impl Versions {
-    fn of<'a, Page: Resource + 'a>(
+    fn new<'a, Page: Resource + 'a>(
         rollout: &str,
         head: Option<String>,
         pages: impl IntoIterator<Item = &'a Page>,
@@ -76,7 +76,7 @@ impl Store {
         let name = context.key().name();
         let head = api::<FleetRecord>(context).get_opt(name).await?;
         let pages = list_pages(context).await?;
-        let versions = Versions::of(name, head.as_ref().and_then(ResourceExt::resource_version), &pages);
+        let versions = Versions::new(name, head.as_ref().and_then(ResourceExt::resource_version), &pages);
         let found = Record::decode(head.map(|head| head.spec).unwrap_or_default(), &pages)
             .map_err(|error| Error::Invalid(error.to_string()))?;
 
@@ -151,7 +151,7 @@ async fn cached_versions(context: &Context) -> Result<Versions, Error> {
     let pages = context.read(&View::<PartialObjectMeta<FleetRecordPage>>::all()).await?;
     let filed_under = format!("{}/{}", key.namespace().unwrap_or_default(), label_value(key.name()));
     let pages = pages.lookup(&BY_ROLLOUT, &filed_under).items;
-    Ok(Versions::of(key.name(), heads.resource_version(key.namespace(), key.name()), &pages))
+    Ok(Versions::new(key.name(), heads.resource_version(key.namespace(), key.name()), &pages))
 }
 
 fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(context: &Context) -> Api<K> {

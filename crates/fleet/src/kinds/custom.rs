@@ -14,7 +14,7 @@ fn path(field: &Target) -> Path {
     Path::below(&[], field.path.as_deref().unwrap_or_default())
 }
 
-fn refusal(target: &Target) -> Option<String> {
+fn unsupported_reason(target: &Target) -> Option<String> {
     if target.kind == "Secret" && group_version_kind(target).group.is_empty() {
         Some("is a Secret, whose values would be shown in the history; use a ConfigMap".into())
     } else {
@@ -34,11 +34,13 @@ impl Kind for Custom {
     }
 
     fn invalid_settings_reason(&self, target: &Target) -> Option<String> {
-        refusal(target)
+        unsupported_reason(target)
     }
 
     fn read(&self, field: &Target, object: &Value) -> Result<String, String> {
-        refusal(field).map_or(Ok(()), Err)?;
+        if let Some(why) = unsupported_reason(field) {
+            return Err(why);
+        }
         path(field).read(object, field.path.as_deref().unwrap_or_default())
     }
 
@@ -69,7 +71,7 @@ impl Kind for Custom {
 
 /// What the conventions of `status` say. `None` unless something tells that they are about the present spec: a generation
 /// that was observed, or workloads that have the field's tag.
-pub(crate) fn by_conditions(
+pub(crate) fn progress_from_conditions(
     object: &Value,
     has_workloads: bool,
     is_deployed: bool,

@@ -3,7 +3,7 @@
 use fairlead_api::fleet::Target;
 use serde_json::Value;
 
-use super::{Evidence, Image, Kind, managed, path::Path, text};
+use super::{Evidence, Image, Kind, managed_keys, path::Path, text};
 
 pub(super) struct Kustomization;
 
@@ -71,7 +71,11 @@ impl Kind for OciRepository {
     }
 
     fn managed_path(&self, _: &Target, object: &Value) -> Vec<String> {
-        managed(["spec", "ref", if object["spec"]["ref"]["digest"].is_null() { "tag" } else { "digest" }])
+        managed_keys([
+            "spec",
+            "ref",
+            if object["spec"]["ref"]["digest"].is_null() { "tag" } else { "digest" },
+        ])
     }
 
     fn image(&self, _: &Target, object: &Value) -> Option<Image> {
@@ -80,7 +84,7 @@ impl Kind for OciRepository {
             pull_secrets: Vec::from_iter(spec["secretRef"]["name"].as_str().map(str::to_owned)),
             service_account: spec["serviceAccountName"].as_str().map(str::to_owned),
             is_insecure: spec["insecure"] == true,
-            ..Image::of(text(&spec["url"]).trim_start_matches("oci://"))
+            ..Image::in_repository(text(&spec["url"]).trim_start_matches("oci://"))
         })
     }
 

@@ -71,7 +71,7 @@ impl Kind for HelmRelease {
     }
 
     fn evidence(&self, _: &Target, object: &Value) -> Evidence {
-        Evidence::Deployer(Box::new(of_chart_source(object, None)))
+        Evidence::Deployer(Box::new(helm_release_deployer(object, None)))
     }
 }
 
@@ -126,7 +126,7 @@ struct Release {
 }
 
 /// What a HelmRelease reports. `chart_revision` is what its OCIRepository has fetched, if that is the target.
-pub(crate) fn of_chart_source(object: &Value, chart_revision: Option<&str>) -> Deployer {
+pub(crate) fn helm_release_deployer(object: &Value, chart_revision: Option<&str>) -> Deployer {
     let manifest = Manifest::deserialize(object).unwrap_or_default();
     let ObjectMeta { name, namespace, generation, .. } = manifest.metadata.clone();
     let name = name.unwrap_or_default();
@@ -195,7 +195,8 @@ impl Manifest {
         if let Some(failure) = self.failure(unready).filter(|_| is_attempted) {
             return Progress::Stalled(failure);
         }
-        let Some(Condition { reason, message, .. }) = unready.filter(|ready| !is_outcome(&ready.reason))
+        let Some(Condition { reason, message, .. }) =
+            unready.filter(|ready| !is_action_result(&ready.reason))
         else {
             return match self.current("Ready", "Unknown").filter(|_| is_attempted) {
                 Some(running) => Progress::CheckingHealth(running.message.clone()),
@@ -220,7 +221,7 @@ impl Manifest {
     /// Why Helm's latest action has failed. Flux resets its counts of failures when the spec or the chart changes.
     fn failure(&self, unready: Option<&Condition>) -> Option<String> {
         let has_failed = self.status.upgrade_failures > 0 || self.status.install_failures > 0;
-        let is_over = unready.is_some_and(|ready| is_outcome(&ready.reason)) && !self.is_deployed();
+        let is_over = unready.is_some_and(|ready| is_action_result(&ready.reason)) && !self.is_deployed();
         let has_failed_test = unready.is_some_and(|ready| ready.reason == "TestFailed");
         if !(has_failed || is_over || has_failed_test) {
             return None;
@@ -235,6 +236,6 @@ impl Manifest {
 }
 
 /// Whether a reason of `Ready` tells how an action of Helm has ended.
-fn is_outcome(reason: &str) -> bool {
+fn is_action_result(reason: &str) -> bool {
     ["Install", "Upgrade", "Test", "Rollback", "Uninstall"].iter().any(|action| reason.starts_with(action))
 }

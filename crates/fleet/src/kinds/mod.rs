@@ -14,7 +14,7 @@ use fairlead_health::Deployer;
 use kube::core::GroupVersionKind;
 use serde_json::{Value, json};
 
-pub(crate) use self::{custom::by_conditions, helm_release::of_chart_source, path::Path};
+pub(crate) use self::{custom::progress_from_conditions, helm_release::helm_release_deployer, path::Path};
 
 /// The kinds that a target can name without a path. The CRD's validation rule for a target lists the same kinds.
 static KINDS: &[(&str, &dyn Kind)] = &[
@@ -62,7 +62,7 @@ pub(crate) trait Kind: Sync {
 
     /// The image whose tag the field holds. `None` if the field cannot hold a digest.
     fn image(&self, field: &Target, _object: &Value) -> Option<Image> {
-        Image::in_text(field)
+        Image::for_text_field(field)
     }
 
     /// What shows whether the object runs its present spec.
@@ -121,7 +121,7 @@ pub(crate) enum Evidence {
 }
 
 /// The implementation for the target's kind. A target with a path may be of any kind.
-pub(crate) fn of(target: &Target) -> &'static dyn Kind {
+pub(crate) fn for_target(target: &Target) -> &'static dyn Kind {
     if target.path.is_some() {
         return &custom::Custom;
     }
@@ -133,14 +133,14 @@ pub(crate) fn of(target: &Target) -> &'static dyn Kind {
 }
 
 pub(crate) fn group_version_kind(target: &Target) -> GroupVersionKind {
-    let api_version = of(target).api_version(target);
+    let api_version = for_target(target).api_version(target);
     let (group, version) = api_version.split_once('/').unwrap_or(("", api_version));
     GroupVersionKind::gvk(group, version, &target.kind)
 }
 
 /// What is wrong with a target, as a sentence of its own.
-pub(crate) fn problem(target: &Target) -> Option<String> {
-    let kind = of(target);
+pub(crate) fn invalid_target_reason(target: &Target) -> Option<String> {
+    let kind = for_target(target);
     let settings = json!(target);
     let mut settings = settings.as_object().into_iter().flatten().map(|(name, _)| &**name);
     let stray = settings.find(|name| !COMMON_SETTINGS.contains(name) && !kind.settings().contains(name));
@@ -161,19 +161,19 @@ pub(crate) fn problem(target: &Target) -> Option<String> {
 }
 
 impl Image {
-    fn of(repository: &str) -> Self {
+    fn in_repository(repository: &str) -> Self {
         Self { repository: Some(repository.to_owned()), ..Self::default() }
     }
 
     /// The image for a string field such as a Helm value. `None` if the template has text after the version, where a digest
     /// would go.
-    fn in_text(field: &Target) -> Option<Self> {
+    fn for_text_field(field: &Target) -> Option<Self> {
         let prefix = field.template.as_deref().unwrap_or("$(VERSION)").strip_suffix("$(VERSION)")?;
         let repository = match prefix {
             "" => field.image.as_deref(),
             prefix => Some(prefix.strip_suffix(':')?),
         };
-        field.is_text().then(|| repository.map(Self::of).unwrap_or_default())
+        field.is_text().then(|| repository.map(Self::in_repository).unwrap_or_default())
     }
 }
 
@@ -186,6 +186,6 @@ pub(crate) fn items(value: &Value) -> impl Iterator<Item = &Value> + Clone {
 }
 
 /// The keys of these fields in `managedFields`.
-fn managed<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+fn managed_keys<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
     names.into_iter().map(|name| format!("f:{name}")).collect()
 }

@@ -15,7 +15,7 @@ fn target(mut fields: Value) -> Target {
 /// Writes 2, checks that it reads back, and that writing the earlier content leaves the spec as it was.
 fn written(field: Value, spec: Value) -> Value {
     let field = target(field);
-    let kind = of(&field);
+    let kind = for_target(&field);
     let mut object = json!({ "spec": spec });
     let field = kind.fields(&field, &object).unwrap().remove(0);
     let before = kind.read(&field, &object).unwrap();
@@ -63,7 +63,7 @@ fn a_target_stands_for_each_container_of_the_main_repository() {
     let picked = |mut field: Value, spec: Value| {
         field["kind"] = "Deployment".into();
         let field = target(field);
-        let fields = of(&field).fields(&field, &json!({ "spec": spec }))?;
+        let fields = for_target(&field).fields(&field, &json!({ "spec": spec }))?;
         Ok::<_, String>(Vec::from_iter(fields.into_iter().filter_map(|field| field.container)).join(" "))
     };
     assert_eq!(picked(json!({}), workload(&["a:1", "a:2"], &["b:1", "a:0"])).unwrap(), "c0 c1 i1");
@@ -120,7 +120,7 @@ fn a_field_that_something_outranks_or_that_is_ambiguous_is_refused() {
         ("Application", json!({ "sources": [{ "chart": "a" }, { "ref": "b" }] }), "has the sources a, b"),
     ] {
         let field = target(json!({ "kind": kind, "value": "image.tag" }));
-        let refusal = of(&field).read(&field, &json!({ "spec": spec })).unwrap_err();
+        let refusal = for_target(&field).read(&field, &json!({ "spec": spec })).unwrap_err();
         assert!(refusal.contains(expected), "{refusal}");
     }
 }
@@ -129,7 +129,7 @@ fn a_field_that_something_outranks_or_that_is_ambiguous_is_refused() {
 fn conditions_count_only_if_they_are_about_the_present_spec() {
     let judge = |status: Value| {
         let object = json!({ "apiVersion": "db.example/v1", "kind": "Database", "metadata": { "generation": 2 }, "status": status });
-        by_conditions(&object, false, false, jiff::Timestamp::UNIX_EPOCH)
+        progress_from_conditions(&object, false, false, jiff::Timestamp::UNIX_EPOCH)
     };
     let ready =
         |generation: Value| json!([{ "type": "Ready", "status": "True", "observedGeneration": generation }]);
@@ -147,7 +147,7 @@ fn edited(name: &str, kind: &str, edit: impl Fn(&mut Value)) -> Progress {
     let mut object = objects.into_values().find(|object| object["kind"] == kind).unwrap();
     edit(&mut object);
     let field = target(json!({ "kind": kind }));
-    let Evidence::Deployer(deployer) = of(&field).evidence(&field, &object) else { unreachable!() };
+    let Evidence::Deployer(deployer) = for_target(&field).evidence(&field, &object) else { unreachable!() };
     deployer.progress
 }
 
@@ -169,7 +169,7 @@ fn a_helm_release_that_is_ready_is_not_done_with_a_spec_that_it_does_not_run_her
     }
     let field = target(json!({ "kind": "HelmRelease" }));
     let from_git = json!({ "spec": { "chart": { "spec": { "sourceRef": { "kind": "GitRepository" } } } } });
-    assert!(of(&field).read(&field, &from_git).unwrap_err().contains("ignores the version"));
+    assert!(for_target(&field).read(&field, &from_git).unwrap_err().contains("ignores the version"));
 }
 
 #[test]
@@ -194,8 +194,10 @@ fn replay(name: &str, kind: &str) -> Vec<(String, Progress)> {
     let mut outcomes: Vec<(String, Progress)> = Vec::new();
     for (at, objects) in Recording::named(name).unwrap().replay().split_off(1) {
         let object = find(&objects, kind);
-        let value = of(&field).read(&field, &object).unwrap();
-        let Evidence::Deployer(deployer) = of(&field).evidence(&field, &object) else { unreachable!() };
+        let value = for_target(&field).read(&field, &object).unwrap();
+        let Evidence::Deployer(deployer) = for_target(&field).evidence(&field, &object) else {
+            unreachable!()
+        };
         let deployment = find(&objects, "Deployment");
         let image = text(&deployment["spec"]["template"]["spec"]["containers"][0]["image"]);
         let is_rolled_out =

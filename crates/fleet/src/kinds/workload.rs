@@ -6,7 +6,7 @@ use fairlead_api::fleet::Target;
 use fairlead_health::{Workload, split_image};
 use serde_json::{Value, json};
 
-use super::{Evidence, Image, Kind, items, managed, text};
+use super::{Evidence, Image, Kind, items, managed_keys, text};
 
 const LISTS: [&str; 2] = ["containers", "initContainers"];
 const DEFAULT_CONTAINER: &str = "kubectl.kubernetes.io/default-container";
@@ -126,7 +126,7 @@ impl Kind for PodTemplate {
 
     fn managed_path(&self, field: &Target, object: &Value) -> Vec<String> {
         let list = self.container(field, object).map_or(LISTS[0], |container| container.list);
-        let mut path = managed(self.pointer.split('/').skip(1).chain(["spec", list]));
+        let mut path = managed_keys(self.pointer.split('/').skip(1).chain(["spec", list]));
         path.push(format!("k:{}", json!({ "name": field.container })));
         path.push("f:image".into());
         path
@@ -139,7 +139,7 @@ impl Kind for PodTemplate {
                 .map(|secret| text(&secret["name"]).to_owned())
                 .collect(),
             service_account: Some(pod["serviceAccountName"].as_str().unwrap_or("default").to_owned()),
-            ..Image::of(self.container(field, object)?.repository)
+            ..Image::in_repository(self.container(field, object)?.repository)
         })
     }
 

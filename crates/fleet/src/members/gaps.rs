@@ -31,7 +31,7 @@ pub(super) enum Cause {
 
 impl Gap {
     /// The labels that `classifier` leaves unknown. It cannot change one that has another owner.
-    pub(super) fn all_of(
+    pub(super) fn for_classifier(
         classifier: &Classifier,
         cause: &Cause,
         labels: &Labels,
@@ -51,7 +51,7 @@ impl Gap {
 
     /// The labels that may be unknown on a member of which nothing has been read yet.
     pub(crate) fn assumed(classifiers: &[Classifier]) -> Vec<Self> {
-        let all = |one| Self::all_of(one, &Cause::NeverEvaluated, &Labels::new(), &Owned::new());
+        let all = |one| Self::for_classifier(one, &Cause::NeverEvaluated, &Labels::new(), &Owned::new());
         classifiers.iter().flat_map(all).collect()
     }
 
@@ -200,7 +200,7 @@ mod tests {
         let labels = Labels::from_iter(keys[1..].iter().map(|key| (key.to_string(), "a".into())));
         let owned = [("own", "c", "a"), ("edited", "c", "b"), ("rivals", "rival", "a")]
             .map(|(key, owner, value)| (key.into(), Claim { classifier: owner.into(), value: value.into() }));
-        let gaps = Gap::all_of(&classifier, &failed(), &labels, &owned.into());
+        let gaps = Gap::for_classifier(&classifier, &failed(), &labels, &owned.into());
         assert_eq!(Vec::from_iter(gaps.iter().map(|gap| &gap.key)), ["absent", "own"]);
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Identities(Mutex<HashMap<String, (u64, Arc<Identity>)>>);
 
 impl Identities {
     /// Another connection may lead to another cluster.
-    pub(crate) fn over(&self, member: &str, connection: u64) -> Option<Arc<Identity>> {
+    pub(crate) fn get(&self, member: &str, connection: u64) -> Option<Arc<Identity>> {
         let all = self.0.lock();
         all.get(member)
             .filter(|(read_over, _)| *read_over == connection)
@@ -34,7 +34,7 @@ impl Identities {
 
     /// Returns whether that is news.
     pub(super) fn note(&self, cluster: &Cluster, identity: Identity) -> bool {
-        let known = self.over(cluster.name(), cluster.incarnation());
+        let known = self.get(cluster.name(), cluster.incarnation());
         if known.is_some_and(|known| known.stored == identity.stored && known.instance == identity.instance) {
             return false;
         }

@@ -156,7 +156,7 @@ impl Inventories {
             match &listing {
                 Ok(listed) => {
                     self.failures.lock().remove(&name);
-                    self.want(&name, listed, &settings.namespace, context).await;
+                    self.set_wanted(&name, listed, &settings.namespace, context).await;
                 }
                 Err(error) => {
                     if self.failures.lock().insert(name.clone(), error.to_string()) != Some(error.to_string())
@@ -171,7 +171,7 @@ impl Inventories {
         Listings(listings)
     }
 
-    async fn want(
+    async fn set_wanted(
         &self,
         inventory: &str,
         listed: &HashMap<String, Candidate>,

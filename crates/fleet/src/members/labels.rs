@@ -9,7 +9,7 @@ use kube::{ResourceExt, core::DynamicObject};
 use serde::{Deserialize, Serialize};
 
 /// The annotation that holds [`Owned`] as JSON. It is written together with the labels.
-pub(super) const RECORD: &str = "fairlead.dev/labels";
+pub(super) const OWNED_LABELS: &str = "fairlead.dev/labels";
 
 /// The labels that we have set, by key.
 pub(super) type Owned = BTreeMap<String, Claim>;
@@ -30,7 +30,11 @@ pub(super) struct Outcome {
 }
 
 pub(super) fn owned_on(member: &DynamicObject) -> Owned {
-    member.annotations().get(RECORD).and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default()
+    member
+        .annotations()
+        .get(OWNED_LABELS)
+        .and_then(|text| serde_json::from_str(text).ok())
+        .unwrap_or_default()
 }
 
 pub(super) fn fingerprint(owned: &Owned) -> String {

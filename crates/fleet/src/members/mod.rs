@@ -48,7 +48,7 @@ pub(crate) struct Id {
 
 impl Id {
     /// Its name in the library's fleet, which is empty for the hub.
-    pub(crate) fn in_fleet(&self) -> String {
+    pub(crate) fn fleet_name(&self) -> String {
         match self.kind {
             ClusterKind::SveltosCluster => format!("sveltos/{}/{}", self.namespace, self.name),
             ClusterKind::Cluster => format!("capi/{}/{}", self.namespace, self.name),
@@ -56,7 +56,7 @@ impl Id {
         }
     }
 
-    pub(crate) fn of_connector(hello: &Hello) -> Self {
+    pub(crate) fn from_hello(hello: &Hello) -> Self {
         Self {
             kind: ClusterKind::SveltosCluster,
             namespace: hello.namespace.clone(),
@@ -64,8 +64,8 @@ impl Id {
         }
     }
 
-    pub(crate) fn parse(in_fleet: &str) -> Option<Self> {
-        let (word, rest) = in_fleet.split_once('/')?;
+    pub(crate) fn parse(fleet_name: &str) -> Option<Self> {
+        let (word, rest) = fleet_name.split_once('/')?;
         let (namespace, name) = rest.split_once('/')?;
         let kind = if word == "capi" { ClusterKind::Cluster } else { ClusterKind::SveltosCluster };
         Some(Self { kind, namespace: namespace.to_owned(), name: name.to_owned() })
@@ -80,9 +80,9 @@ impl From<&MemberRef> for Id {
 
 /// What a rollout needs to know of a member's object.
 #[derive(PartialEq)]
-pub(crate) struct Listed {
+pub(crate) struct MemberInfo {
     pub(crate) object: MemberRef,
-    pub(crate) in_fleet: String,
+    pub(crate) fleet_name: String,
     created_at: Option<Timestamp>,
     labels: Arc<Labels>,
     /// A fingerprint of the labels that Classifiers have set.
@@ -93,7 +93,7 @@ pub(crate) struct Listed {
     pub(crate) is_ready: bool,
 }
 
-impl Listed {
+impl MemberInfo {
     pub(crate) fn member(&self, state: MemberState) -> Member {
         Member {
             object: self.object.clone(),
@@ -109,19 +109,19 @@ impl Listed {
 }
 
 /// Keeps that much of each member's object.
-pub(crate) fn listing(view: View<DynamicObject>) -> View<Option<Arc<Listed>>> {
-    view.project(|object| listed(object).map(Arc::new))
+pub(crate) fn info_view(view: View<DynamicObject>) -> View<Option<Arc<MemberInfo>>> {
+    view.project(|object| member_info(object).map(Arc::new))
 }
 
 /// `None` for one that is being deleted.
-pub(crate) fn listed(object: DynamicObject) -> Option<Listed> {
+pub(crate) fn member_info(object: DynamicObject) -> Option<MemberInfo> {
     let id = id_of(&object)?;
-    let in_fleet = id.in_fleet();
+    let fleet_name = id.fleet_name();
     let Id { kind, namespace, name } = id;
     let annotations = object.annotations();
     let command = annotations.get(fairlead_api::PAUSED).or(annotations.get(fairlead_api::LAST_ACTION));
-    Some(Listed {
-        in_fleet,
+    Some(MemberInfo {
+        fleet_name,
         owned_labels: labels::fingerprint(&labels::owned_on(&object)),
         pause: fairlead_api::describe_pause(&object),
         last_command: command.and_then(|json| crate::record::command_in(json)).map(Arc::new),
@@ -178,20 +178,20 @@ pub(crate) async fn follow_all<V: Cached>(
 
 /// Whether the member exists and `holds`. Only if not is it followed, since each member that follows a kind is told of every
 /// change to it.
-pub(crate) async fn is_or_follow(
+pub(crate) async fn matches_or_follow(
     id: &Id,
-    holds: impl Fn(&Listed) -> bool,
+    predicate: impl Fn(&MemberInfo) -> bool,
     hub: &Context<impl QueueKey>,
 ) -> Result<bool, Error> {
     for resource in resources(id.kind) {
-        let view = listing(View::of(resource));
+        let view = info_view(View::of(resource));
         let namespace = Some(&*id.namespace);
         let cached = match hub.cluster().store(&view).fresh().await {
             Err(Error::NotServed(_)) => continue,
             reader => reader?.get(namespace, &id.name)?.flatten(),
         };
-        return Ok(cached.as_deref().is_some_and(&holds)
-            || hub.follow(&view, namespace, &id.name).await?.flatten().as_deref().is_some_and(&holds));
+        return Ok(cached.as_deref().is_some_and(&predicate)
+            || hub.follow(&view, namespace, &id.name).await?.flatten().as_deref().is_some_and(&predicate));
     }
     Ok(false)
 }

@@ -16,7 +16,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Classifier, Id, Listed, gaps::Gap, identity};
+use super::{Classifier, Id, MemberInfo, gaps::Gap, identity};
 use crate::Role;
 
 /// A control plane can be upgraded with nothing else changing.
@@ -54,7 +54,7 @@ pub(crate) struct Labelled {
 
 impl Labelled {
     /// `None` if it is about other Classifiers, or if this copy of the member does not have their labels yet.
-    pub(crate) fn of(&self, member: &Listed, revisions: &str) -> Option<&Labelling> {
+    pub(crate) fn labelling_for(&self, member: &MemberInfo, revisions: &str) -> Option<&Labelling> {
         let fits = self.uid == member.object.uid
             && self.revisions == revisions
             && self.owned_labels == member.owned_labels;
@@ -98,7 +98,7 @@ impl Probes {
     }
 
     /// The last probe over this connection. If there is none, one is begun.
-    pub(crate) fn of(&self, member: &str, connection: u64) -> Option<Arc<Probe>> {
+    pub(crate) fn get_or_start(&self, member: &str, connection: u64) -> Option<Arc<Probe>> {
         let probe = self.entries.lock().entry(member.to_owned()).or_default().probe.clone();
         let probe = probe.filter(|probe| probe.connection == connection);
         if probe.is_none() {
@@ -209,8 +209,10 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
     });
     let before =
         probes.entries.lock().get_mut(cluster.name()).map(|entry| entry.probe.replace(probe.clone()));
-    if before.flatten() != Some(probe) {
-        Id::parse(cluster.name()).into_iter().for_each(|id| probes.members.enqueue(id));
+    if before.flatten() != Some(probe)
+        && let Some(id) = Id::parse(cluster.name())
+    {
+        probes.members.enqueue(id);
     }
     Ok(Next::after(aligned_to_clock(next, BATCH_INTERVAL)))
 }

@@ -108,12 +108,15 @@ fn route(object: DynamicObject) -> Option<Route> {
 type Kubeconfigs = Arc<BTreeMap<String, Option<Arc<[u8]>>>>;
 
 fn kubeconfigs(secret: Secret) -> Kubeconfigs {
-    let is_one = |value: &[u8]| {
+    let is_kubeconfig = |value: &[u8]| {
         fairlead_runtime::text::decode(value)
             .is_some_and(|text| text.contains("clusters") && text.contains("server"))
     };
-    let entries =
-        secret.data.into_iter().flatten().map(|(key, value)| (key, is_one(&value.0).then(|| value.0.into())));
+    let entries = secret
+        .data
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (key, is_kubeconfig(&value.0).then(|| value.0.into())));
     Arc::new(entries.collect())
 }
 
@@ -125,12 +128,12 @@ pub(super) fn secrets(namespace: &str) -> View<Kubeconfigs> {
 async fn from_secret(id: &Id, name: &str, key: &str, context: &Context<()>) -> Result<Candidate, Error> {
     let data = context.follow(&secrets(&id.namespace), Some(&id.namespace), name).await?.unwrap_or_default();
     Ok(match kubeconfig_in(&data, key).cloned().flatten() {
-        Some(kubeconfig) => Candidate::new(id.in_fleet(), kubeconfig),
+        Some(kubeconfig) => Candidate::new(id.fleet_name(), kubeconfig),
         None => {
             let key = if key.is_empty() { "kubeconfig" } else { key };
             let secret = format!("{}/{name}", id.namespace);
             Candidate::broken(
-                id.in_fleet(),
+                id.fleet_name(),
                 format!("the Secret {secret} must exist, with a kubeconfig under the key {key:?}"),
             )
         }
@@ -149,7 +152,7 @@ impl Members {
     async fn candidate(&self, route: &Route, found: &mut Found, context: &Context<()>) -> Option<Candidate> {
         let Route { id, access, .. } = route;
         let settings = &self.role.settings;
-        let broken = |problem: &str| Candidate::broken(id.in_fleet(), problem);
+        let broken = |problem: &str| Candidate::broken(id.fleet_name(), problem);
         let with_kubeconfig = match access {
             _ if id.kind == ClusterKind::Cluster => {
                 found.cluster_api.remove(&format!("{}/{}", id.namespace, id.name))?
@@ -207,7 +210,7 @@ impl Provider for Members {
                 let candidate = self.candidate(route, &mut found, context).await.filter(|_| !route.is_paused);
                 let as_member = |candidate: Candidate| {
                     candidate
-                        .renamed(route.id.in_fleet())
+                        .renamed(route.id.fleet_name())
                         .with_labels(BTreeMap::new())
                         .events_on(route.object.clone())
                 };

@@ -23,8 +23,8 @@ use serde_json::json;
 use super::{
     Classifier, Id, follow,
     gaps::{Cause, Gap},
-    is_or_follow,
-    labels::{self, Claim, Owned, RECORD},
+    labels::{self, Claim, OWNED_LABELS, Owned},
+    matches_or_follow,
     probe::{Labelled, Labelling, Probe, classifiers, revision, revisions},
     reports::{self, MEMBER, Report},
     status, sveltos_clusters,
@@ -33,11 +33,11 @@ use crate::{COMPONENT, Role};
 
 struct MemberReconciler {
     role: Arc<Role>,
-    states: Mutex<HashMap<Id, Remembered>>,
+    states: Mutex<HashMap<Id, ReconcileState>>,
 }
 
 #[derive(Default)]
-struct Remembered {
+struct ReconcileState {
     last_failure: Option<Instant>,
     /// The errors of Classifiers that have had their Event.
     reported_errors: BTreeMap<String, String>,
@@ -59,13 +59,13 @@ pub(crate) fn controller(builder: ControllerBuilder<Keys, Id>, role: &Arc<Role>)
 impl MemberReconciler {
     async fn reconcile(self: Arc<Self>, id: Id, context: Context<Id>) -> Result<Next, Failure> {
         let role = &self.role;
-        let member = id.in_fleet();
+        let member = id.fleet_name();
         let mut state = self.states.lock().remove(&id).unwrap_or_default();
         context.wake_on_member(&member);
         if !role.fleet.replicas().works_in(&member) {
             role.probes.forget(&member);
             role.identities.forget(&member);
-            let exists = is_or_follow(&id, |_| true, &context).await?;
+            let exists = matches_or_follow(&id, |_| true, &context).await?;
             // The reports of a member that is gone may fall to this replica before the other has deleted them.
             if !exists && reports::list(&member, &context).await?.is_none_or(|reports| reports.is_empty()) {
                 context.follow_nothing();
@@ -94,16 +94,18 @@ impl MemberReconciler {
         &self,
         id: &Id,
         (object, resource): (DynamicObject, ApiResource),
-        state: &mut Remembered,
+        state: &mut ReconcileState,
         context: &Context<Id>,
     ) -> Result<Next, Error> {
         let role = &self.role;
-        let member = id.in_fleet();
+        let member = id.fleet_name();
         let Some(connected) = role.fleet.member(&member).filter(Member::was_tried) else {
             return Ok(Next::on_change());
         };
-        let probe =
-            connected.cluster().ok().and_then(|cluster| role.probes.of(&member, cluster.incarnation()));
+        let probe = connected
+            .cluster()
+            .ok()
+            .and_then(|cluster| role.probes.get_or_start(&member, cluster.incarnation()));
         let version = match (connected.health(), &probe) {
             (Health::Unhealthy(error), _) => Some(Err(error.to_string())),
             (_, probe) => probe.as_ref().map(|probe| probe.version.clone()),
@@ -111,17 +113,17 @@ impl MemberReconciler {
         let classifiers = classifiers(context).await?;
         let labelled =
             self.classify(id, (&object, &resource), &classifiers, probe.as_deref(), state, context).await;
-        let is_news = labelled.map(|labelled| role.probes.note_labelled(&member, labelled));
-        if matches!(is_news, Ok(true)) {
+        let has_changed = labelled.map(|labelled| role.probes.note_labelled(&member, labelled));
+        if matches!(has_changed, Ok(true)) {
             role.wake_for_members();
         }
         if id.kind == ClusterKind::SveltosCluster
             && let Some(version) = version
         {
-            let token = role.tokens.of(id);
+            let token = role.tokens.status(id);
             status::write(id, version, connected.problem(), &token, &mut state.last_failure, context).await?;
         }
-        is_news?;
+        has_changed?;
         Ok(Next::on_change())
     }
 
@@ -132,10 +134,10 @@ impl MemberReconciler {
         (object, resource): (&DynamicObject, &ApiResource),
         classifiers: &[Classifier],
         probe: Option<&Probe>,
-        state: &mut Remembered,
+        state: &mut ReconcileState,
         context: &Context<Id>,
     ) -> Result<Labelled, Error> {
-        let stored = reports::list(&id.in_fleet(), context).await?;
+        let stored = reports::list(&id.fleet_name(), context).await?;
         let owned = labels::owned_on(object);
         let mut undecided = Vec::new();
         let fresh = |classifier| probe.and_then(|probe| probe.verdicts.get(&revision(classifier)));
@@ -154,15 +156,8 @@ impl MemberReconciler {
             let name = classifier.name_any();
             if let Some(Err(error)) = fresh(classifier) {
                 if state.reported_errors.get(&name) != Some(error) {
-                    context
-                        .record(
-                            classifier,
-                            &Event::warning(
-                                "EvaluationFailed",
-                                format!("In cluster {}/{}: {error}", id.namespace, id.name),
-                            ),
-                        )
-                        .await;
+                    let message = format!("In cluster {}/{}: {error}", id.namespace, id.name);
+                    context.record(classifier, &Event::warning("EvaluationFailed", message)).await;
                 }
                 errors.insert(name.clone(), error.clone());
             }
@@ -184,9 +179,11 @@ impl MemberReconciler {
         state.reported_errors = errors;
 
         let outcome = labels::decide(object.labels(), &owned, &claims);
-        let mut metadata = json!({ "resourceVersion": object.resource_version(), "labels": merge_patch(&json!(object.labels()), &json!(outcome.labels)).unwrap_or(json!({})) });
         if outcome.owned != owned || outcome.labels != *object.labels() {
-            metadata["annotations"][RECORD] =
+            let label_patch =
+                merge_patch(&json!(object.labels()), &json!(outcome.labels)).unwrap_or(json!({}));
+            let mut metadata = json!({ "resourceVersion": object.resource_version(), "labels": label_patch });
+            metadata["annotations"][OWNED_LABELS] =
                 json!((!outcome.owned.is_empty()).then(|| json!(outcome.owned).to_string()));
             let objects =
                 Api::<DynamicObject>::namespaced_with(context.cluster().client(), &id.namespace, resource);
@@ -204,7 +201,9 @@ impl MemberReconciler {
             && classifiers.iter().all(|classifier| fresh(classifier).is_some());
         let gaps = undecided
             .iter()
-            .flat_map(|(classifier, cause)| Gap::all_of(classifier, cause, &outcome.labels, &outcome.owned))
+            .flat_map(|(classifier, cause)| {
+                Gap::for_classifier(classifier, cause, &outcome.labels, &outcome.owned)
+            })
             .collect();
         Ok(Labelled {
             uid: object.uid().unwrap_or_default(),

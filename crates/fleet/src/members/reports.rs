@@ -43,7 +43,7 @@ pub(super) async fn write(
     for (classifier, matches) in verdicts {
         let blank = classifier_report(&classifier, &identity, matches);
         let mut wanted = Report { metadata: blank.metadata, spec: blank.spec, status: None };
-        wanted.annotations_mut().insert(MEMBER.into(), id.in_fleet());
+        wanted.annotations_mut().insert(MEMBER.into(), id.fleet_name());
         let known = stored.extract_if(.., |report| report.name_any() == wanted.name_any()).next();
         let report = match known {
             Some(report) if report.spec == wanted.spec => report,

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use fairlead_runtime::{Cluster, Health, Member};
 use serde::{Deserialize, Serialize};
 
-use super::{Id, Listed, probe::Labelled};
+use super::{Id, MemberInfo, probe::Labelled};
 use crate::{
     Role,
     step::{Identity, Reach},
@@ -21,26 +21,26 @@ pub(crate) struct MemberState {
 
 impl MemberState {
     /// That of a member of which nothing else is known.
-    pub(crate) fn with(reach: Reach) -> Self {
+    pub(crate) fn from_reach(reach: Reach) -> Self {
         Self { reach, identity: None, latency: Duration::ZERO, labelled: None }
     }
 
     /// It leaves out whether the member is paused, which its object says.
-    pub(crate) fn of(listed: &Listed, connected: Option<&Member>, role: &Role) -> Self {
+    pub(crate) fn observe(info: &MemberInfo, connected: Option<&Member>, role: &Role) -> Self {
         // Until the member is ready, the connection may be that of an earlier object of this name.
-        let cluster = connected.filter(|_| listed.is_ready).and_then(|member| member.cluster().ok());
+        let cluster = connected.filter(|_| info.is_ready).and_then(|member| member.cluster().ok());
         let latency = cluster.as_ref().map(Cluster::latency).unwrap_or_default();
         let identity =
-            cluster.and_then(|cluster| role.identities.over(&listed.in_fleet, cluster.incarnation()));
+            cluster.and_then(|cluster| role.identities.get(&info.fleet_name, cluster.incarnation()));
         let reach = match connected.map(|member| (member.health(), member.problem())) {
             Some((Health::Unhealthy(error), _)) => {
-                let id = Id::from(&listed.object);
-                Reach::Down(role.tokens.of(&id).expiry(&id).unwrap_or_else(|| error.to_string()))
+                let id = Id::from(&info.object);
+                Reach::Down(role.tokens.status(&id).expired_message(&id).unwrap_or_else(|| error.to_string()))
             }
-            Some((_, Some(problem))) if !listed.is_ready => Reach::Down(problem.to_string()),
+            Some((_, Some(problem))) if !info.is_ready => Reach::Down(problem.to_string()),
             Some((Health::Healthy, _)) if identity.is_some() => Reach::Up,
             _ => Reach::Connecting,
         };
-        Self { reach, identity, latency, labelled: role.probes.labelled(&listed.in_fleet) }
+        Self { reach, identity, latency, labelled: role.probes.labelled(&info.fleet_name) }
     }
 }

@@ -29,7 +29,8 @@ pub(super) async fn write(
     if let Some(time) = token.renewed_at {
         status.last_reconciled_token_request_at = Some(format!("{time:.0}"));
     }
-    let cause = problem.map(ToString::to_string).or_else(|| token.expiry(id).filter(|_| version.is_err()));
+    let cause =
+        problem.map(ToString::to_string).or_else(|| token.expired_message(id).filter(|_| version.is_err()));
     match version {
         Ok(version) => {
             status.version = Some(version);

@@ -93,7 +93,7 @@ impl Prometheus {
     }
 
     /// A message, unless the operator has this source.
-    pub(crate) fn problem(&self, source: &String) -> Option<String> {
+    pub(crate) fn unknown_source_reason(&self, source: &String) -> Option<String> {
         let known = Vec::from_iter(self.sources.keys().map(String::as_str)).join(", ");
         (!self.sources.contains_key(source)).then(|| {
             format!("the operator has no Prometheus {source:?}; it has [{known}], from --prometheus NAME=URL")
@@ -101,12 +101,12 @@ impl Prometheus {
     }
 
     /// `hub` has the Secrets that sources name.
-    pub(crate) async fn ask(&self, source: &str, query: &Query, hub: &Cluster) -> Result<Value, String> {
+    pub(crate) async fn query(&self, source: &str, query: &Query, hub: &Cluster) -> Result<Value, String> {
         let source = self.sources.get(source).ok_or("the operator has no such Prometheus")?;
         let permit = tokio::time::timeout(QUEUE_TIMEOUT, source.permits.acquire()).await;
         let _permit = permit
             .map_err(|_| format!("too many queries wait for Prometheus, for over {QUEUE_TIMEOUT:?}"))?;
-        let reply = tokio::time::timeout(QUERY_TIMEOUT, source.ask(query, hub)).await;
+        let reply = tokio::time::timeout(QUERY_TIMEOUT, source.query(query, hub)).await;
         reply.unwrap_or_else(|_| Err(format!("Prometheus gave no answer within {QUERY_TIMEOUT:?}")))
     }
 }
@@ -125,7 +125,7 @@ impl Source {
         Ok(access)
     }
 
-    async fn ask(&self, query: &Query, hub: &Cluster) -> Result<Value, String> {
+    async fn query(&self, query: &Query, hub: &Cluster) -> Result<Value, String> {
         let unreachable = |error| format!("Prometheus cannot be reached: {}", describe(error));
         let Access { client, headers, .. } = self.access(hub).await?;
         let url = self.server.url.clone();

@@ -53,19 +53,19 @@ fn without_strings_and_comments(query: &str) -> String {
 
 /// A string of the query that has begun.
 #[derive(Clone, Copy)]
-struct Open {
+struct OpenString {
     quote: char,
     /// Whether it follows `=~` or `!~`.
     is_pattern: bool,
 }
 
 /// What a variable is replaced by where it stands. In a pattern a value matches only itself.
-fn value(name: &str, variables: Variables<'_>, open: Option<Open>) -> Result<String, String> {
+fn value(name: &str, variables: Variables<'_>, open: Option<OpenString>) -> Result<String, String> {
     if name == WINDOW {
         return Ok(format!("{}s", variables.window.as_secs()));
     }
     let text = match (name, open) {
-        (PODS, Some(Open { is_pattern: true, .. })) => variables.pods.join("|"),
+        (PODS, Some(OpenString { is_pattern: true, .. })) => variables.pods.join("|"),
         (PODS, _) => return Err(format!("{PODS} is a pattern, so write it as in pod=~\"{PODS}\"")),
         (_, None) => return Err(format!("{name} must stand inside quotes, as in label=\"{name}\"")),
         ("$(VERSION)", _) => variables.version.to_owned(),
@@ -74,7 +74,7 @@ fn value(name: &str, variables: Variables<'_>, open: Option<Open>) -> Result<Str
     // Tags and the names of objects hold no other character that is special anywhere.
     Ok(match open.filter(|open| open.is_pattern) {
         None => text,
-        Some(Open { quote: '`', .. }) => text.replace('.', r"\."),
+        Some(OpenString { quote: '`', .. }) => text.replace('.', r"\."),
         Some(_) => text.replace('.', r"\\."),
     })
 }
@@ -82,7 +82,7 @@ fn value(name: &str, variables: Variables<'_>, open: Option<Open>) -> Result<Str
 pub(crate) fn substitute(query: &str, variables: Variables<'_>) -> Result<String, String> {
     let mut out = String::new();
     let mut rest = query;
-    let mut open: Option<Open> = None;
+    let mut open: Option<OpenString> = None;
     while let Some(first) = rest.chars().next() {
         if let Some(name) =
             ["$(VERSION)", "$(CLUSTER)", PODS, WINDOW].into_iter().find(|name| rest.starts_with(name))
@@ -93,16 +93,16 @@ pub(crate) fn substitute(query: &str, variables: Variables<'_>) -> Result<String
         }
         let length = match (first, open) {
             ('#', None) => rest.find('\n').unwrap_or(rest.len()),
-            ('\\', Some(Open { quote, .. })) if quote != '`' => {
+            ('\\', Some(OpenString { quote, .. })) if quote != '`' => {
                 rest.chars().take(2).map(char::len_utf8).sum()
             }
             _ => first.len_utf8(),
         };
         open = match open {
             None if "\"'`".contains(first) => {
-                Some(Open { quote: first, is_pattern: out.trim_end().ends_with('~') })
+                Some(OpenString { quote: first, is_pattern: out.trim_end().ends_with('~') })
             }
-            Some(Open { quote, .. }) if first == quote => None,
+            Some(OpenString { quote, .. }) if first == quote => None,
             open => open,
         };
         out += &rest[..length];

@@ -30,20 +30,20 @@ fn serve(bytes: usize) -> (PrometheusServer, mpsc::Receiver<String>) {
     (server, received)
 }
 
-async fn ask(server: &PrometheusServer) -> Result<Value, String> {
+async fn query_up(server: &PrometheusServer) -> Result<Value, String> {
     fairlead_runtime::install_crypto_provider();
     // No Secret is read, so the hub is never asked.
     let config = kube::Config::new(server.url.as_str().parse().unwrap());
     let hub = Cluster::connect(config, Timeouts::default()).await.unwrap();
     let query = Query { text: "up".into(), time: None };
-    Prometheus::new([("main".into(), server.clone())].into()).ask("main", &query, &hub).await
+    Prometheus::new([("main".into(), server.clone())].into()).query("main", &query, &hub).await
 }
 
 #[tokio::test]
 async fn a_reply_is_read_up_to_its_limit_and_an_endless_one_no_further() {
-    assert_eq!(ask(&serve(MAX_REPLY_BYTES).0).await.unwrap()["status"], "success");
+    assert_eq!(query_up(&serve(MAX_REPLY_BYTES).0).await.unwrap()["status"], "success");
     for bytes in [MAX_REPLY_BYTES + 1, 1 << 40] {
-        assert_eq!(ask(&serve(bytes).0).await.unwrap_err(), "the result is over 1 MiB; aggregate it");
+        assert_eq!(query_up(&serve(bytes).0).await.unwrap_err(), "the result is over 1 MiB; aggregate it");
     }
 }
 
@@ -54,7 +54,7 @@ async fn credentials_become_headers_and_no_error_quotes_them() {
         let scratch = Scratch::new().unwrap();
         files.iter().for_each(|(name, text)| _ = scratch.write(name, text).unwrap());
         server.credentials = Some(CredentialSource::Directory(scratch.path("")));
-        ask(&server).await.map(|_| heads.try_iter().last().unwrap())
+        query_up(&server).await.map(|_| heads.try_iter().last().unwrap())
     };
     let head = with(&[("token", "s3cret\r\n"), ("header.X-Scope-OrgID", "shop\n"), ("namespace", "x")])
         .await

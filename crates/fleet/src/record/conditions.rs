@@ -21,8 +21,9 @@ impl FleetCondition {
 
     /// For `status.holds`, if it is something that a person should look at.
     pub(crate) fn as_hold(&self) -> Option<Hold> {
-        let is_news = matches!(self.reason, Reason::Drifted | Reason::RestoreStopped | Reason::Unhealthy);
-        is_news.then(|| Hold::new(self.reason, &self.message))
+        let needs_attention =
+            matches!(self.reason, Reason::Drifted | Reason::RestoreStopped | Reason::Unhealthy);
+        needs_attention.then(|| Hold::new(self.reason, &self.message))
     }
 }
 
@@ -34,14 +35,14 @@ struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    fn of(record: &'a Record, is_in: impl Fn(Current<'a>) -> bool) -> Option<Self> {
+    fn matching(record: &'a Record, is_in: impl Fn(Current<'a>) -> bool) -> Option<Self> {
         let all: Vec<Current<'a>> = record.current().filter(|current| is_in(*current)).collect();
         let first = *all.iter().min_by_key(|current| current.cluster.name())?;
         Some(Self { names: names(all.iter().map(|current| current.cluster)), first, is_one: all.len() == 1 })
     }
 
     /// Such as `oslo is unhealthy: WHY`, or `oslo, rome are unhealthy; in oslo: WHY`.
-    fn say(&self, verbs: [&str; 2], what: &str, why: &str) -> String {
+    fn describe(&self, verbs: [&str; 2], what: &str, why: &str) -> String {
         let [singular, plural] = verbs;
         match self.is_one {
             true => format!("{} {singular} {what}: {why}", self.names),
@@ -63,22 +64,22 @@ impl<'a> Group<'a> {
 }
 
 pub(crate) fn in_sync(record: &Record) -> FleetCondition {
-    if let Some(group) = Group::of(record, Current::is_restore_stopped) {
-        let message = group.say(["has", "have"], "drifted again after three restores", &group.change());
+    if let Some(group) = Group::matching(record, Current::is_restore_stopped) {
+        let message = group.describe(["has", "have"], "drifted again after three restores", &group.change());
         let version = record.head.version.as_deref().unwrap_or_default();
         let remedy = format!("stop that manager from setting the field, then roll back to {version}");
         return FleetCondition::new(false, Reason::RestoreStopped, format!("{message}; {remedy}"));
     }
-    if let Some(group) = Group::of(record, Current::is_drifted) {
+    if let Some(group) = Group::matching(record, Current::is_drifted) {
         return FleetCondition::new(
             false,
             Reason::Drifted,
-            group.say(["has", "have"], "drifted", &group.change()),
+            group.describe(["has", "have"], "drifted", &group.change()),
         );
     }
-    if let Some(group) = Group::of(record, Current::is_behind) {
+    if let Some(group) = Group::matching(record, Current::is_behind) {
         let why = format!("it runs {:?}", group.first.value().unwrap_or_default());
-        return FleetCondition::new(false, Reason::Behind, group.say(["is", "are"], "behind", &why));
+        return FleetCondition::new(false, Reason::Behind, group.describe(["is", "are"], "behind", &why));
     }
     let is_unread = |current: Current<'_>| current.value().is_none();
     unknown(record, is_unread).unwrap_or_else(|| {
@@ -87,8 +88,9 @@ pub(crate) fn in_sync(record: &Record) -> FleetCondition {
 }
 
 pub(crate) fn healthy(record: &Record) -> FleetCondition {
-    if let Some(group) = Group::of(record, |current| current.cluster.health == ClusterHealth::Unhealthy) {
-        let message = group.say(["is", "are"], "unhealthy", &group.first.cluster.health_message);
+    if let Some(group) = Group::matching(record, |current| current.cluster.health == ClusterHealth::Unhealthy)
+    {
+        let message = group.describe(["is", "are"], "unhealthy", &group.first.cluster.health_message);
         return FleetCondition::new(false, Reason::Unhealthy, message);
     }
     unknown(record, |current| current.cluster.health != ClusterHealth::Healthy).unwrap_or_else(|| {
@@ -98,13 +100,16 @@ pub(crate) fn healthy(record: &Record) -> FleetCondition {
 
 /// Why nothing can be said of the whole fleet, if so.
 fn unknown(record: &Record, is_unknown: fn(Current<'_>) -> bool) -> Option<FleetCondition> {
-    if let Some(group) = Group::of(record, |current| current.cluster.health == ClusterHealth::Unreachable) {
-        let message = group.say(["is", "are"], "unreachable", &group.first.cluster.health_message);
+    if let Some(group) =
+        Group::matching(record, |current| current.cluster.health == ClusterHealth::Unreachable)
+    {
+        let message = group.describe(["is", "are"], "unreachable", &group.first.cluster.health_message);
         return Some(FleetCondition::new(None, Reason::Unreachable, message));
     }
-    if let Some(group) = Group::of(record, is_unknown) {
+    if let Some(group) = Group::matching(record, is_unknown) {
         let why = Some(&*group.first.cluster.health_message).filter(|why| !why.is_empty());
-        let message = group.say(["gives", "give"], "no verdict", why.unwrap_or("it has not been read yet"));
+        let message =
+            group.describe(["gives", "give"], "no verdict", why.unwrap_or("it has not been read yet"));
         return Some(FleetCondition::new(None, Reason::Unknown, message));
     }
     record

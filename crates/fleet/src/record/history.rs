@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use super::stored_time;
 
 /// The history keeps this many of the latest values, and as many of the latest verified ones.
-const KEPT: usize = 12;
+const KEPT_VALUES: usize = 12;
 
 /// Notes what the field holds now. `manager` set it, unless Fairlead did.
 pub(crate) fn note_value(
@@ -43,7 +43,7 @@ pub(super) fn trim(history: &mut Vec<FieldValue>) {
     let mut gap = None;
     for (age, mut held) in history.drain(..).rev().enumerate() {
         verified += usize::from(held.verified_at.is_some());
-        if age < KEPT || (held.verified_at.is_some() && verified <= KEPT) {
+        if age < KEPT_VALUES || (held.verified_at.is_some() && verified <= KEPT_VALUES) {
             held.until = held.until.or(gap.take());
             kept.push(held);
         } else {
@@ -78,7 +78,7 @@ mod tests {
             note_value(&mut field, &format!("edit{edit}"), Some("kubectl"), 1, at(1000 + edit));
         }
         let value = |second| value_at(&field, at(second)).map(|held| &*held.value);
-        assert_eq!(field.history.len(), 2 * KEPT);
+        assert_eq!(field.history.len(), 2 * KEPT_VALUES);
         assert_eq!([value(39), value(40), value(999)], [None, Some("v4"), Some("v15")]);
         assert_eq!([value(1000), value(1087), value(1088)], [None, None, Some("edit88")]);
     }

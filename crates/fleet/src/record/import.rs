@@ -44,11 +44,13 @@ pub(crate) fn import(
         }));
     }
     let verified = reports.iter().rfind(|(_, report)| report.phase.is_success());
-    let is_of_field =
+    let has_same_field =
         |report: &FleetRunStatus| verified.is_none_or(|(_, last)| last.target.is_same_field(&report.target));
-    let of_field: Vec<_> = reports.iter().copied().filter(|(_, report)| is_of_field(report)).collect();
-    let is_only_field = reports.iter().all(|(_, report)| is_of_field(report) || !report.phase.is_success());
-    head.releases = releases(status, &of_field, is_only_field, head.version.as_ref());
+    let same_field_reports: Vec<_> =
+        reports.iter().copied().filter(|(_, report)| has_same_field(report)).collect();
+    let is_only_field =
+        reports.iter().all(|(_, report)| has_same_field(report) || !report.phase.is_success());
+    head.releases = releases(status, &same_field_reports, is_only_field, head.version.as_ref());
     head.targets = verified.map(|(_, report)| report.target.clone().into());
     for (number, report) in
         reports.iter().filter(|(number, _)| latest.is_none_or(|(latest, _)| number < latest))
@@ -56,7 +58,7 @@ pub(crate) fn import(
         note_past_run(&mut head.history, &run_of(*number, report));
     }
     take_requests(&mut head, runs);
-    super::transitions::pass_over_past(&mut head);
+    super::transitions::mark_past_as_announced(&mut head);
     Record { head, clusters }
 }
 

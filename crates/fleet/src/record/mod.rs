@@ -36,7 +36,7 @@ const CLUSTERS_PER_PAGE: usize = 50;
 /// How many releases a rollback can go to.
 pub(crate) const MAX_RELEASES: usize = 20;
 /// How many clusters a message names.
-const NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 
 /// All that Fairlead has done for one FleetRollout.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -121,7 +121,7 @@ pub(crate) fn names<'a>(clusters: impl Iterator<Item = &'a ClusterRecord>) -> St
 pub fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let mut all: Vec<&str> = names.collect();
     all.sort_unstable();
-    match all.split_at_checked(NAMED) {
+    match all.split_at_checked(MAX_NAMED) {
         Some((first, more)) if !more.is_empty() => format!("{} and {} more", first.join(", "), more.len()),
         _ => all.join(", "),
     }

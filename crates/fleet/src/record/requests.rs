@@ -93,30 +93,30 @@ fn identity(request: &RecordedRequest) -> impl PartialEq {
 
 /// Why a request is kept. The least goes first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum Worth {
+enum KeepPriority {
     RefusedOrRepeated,
-    OfCatchUp,
-    OfRelease,
+    CatchUp,
+    Release,
 }
 
 /// Drops old requests. Those of the two latest runs stay and do not count, or they would be carried out again.
 pub(crate) fn trim_requests(head: &mut FleetRecordSpec) {
     let latest = head.run.as_ref().map_or(0, |run| run.number);
     let mut seen = BTreeSet::new();
-    let mut old: Vec<(Worth, usize)> = Vec::new();
+    let mut old: Vec<(KeepPriority, usize)> = Vec::new();
     for (position, request) in head.requests.iter().enumerate() {
         let RecordedRequest { run, action, by, version, wave, cluster, .. } = request;
         let is_first = seen.insert((run, action, by, version, wave, cluster));
         let is_newest = position + 1 == head.requests.len();
-        let worth = if request.refused || !(is_first || is_newest) {
-            Worth::RefusedOrRepeated
+        let priority = if request.refused || !(is_first || is_newest) {
+            KeepPriority::RefusedOrRepeated
         } else if action.is_edit() || head.history.iter().any(|past| past.number == *run && !past.catch_up) {
-            Worth::OfRelease
+            KeepPriority::Release
         } else {
-            Worth::OfCatchUp
+            KeepPriority::CatchUp
         };
         if run.saturating_add(1) < latest || action.is_edit() {
-            old.push((worth, position));
+            old.push((priority, position));
         }
     }
     old.sort();

@@ -73,7 +73,7 @@ pub(crate) fn note_failure(head: &mut FleetRecordSpec, now: Timestamp) {
 }
 
 /// For a record that was made from FleetRuns, whose events are no news.
-pub(super) fn pass_over_past(head: &mut FleetRecordSpec) {
+pub(super) fn mark_past_as_announced(head: &mut FleetRecordSpec) {
     let Some(run) = &head.run else { return };
     let events = progress_of(run).into_iter().chain(event_of_phase(head, None));
     head.announced = events.map(|event| event.as_announced(Some(run.number))).collect();
@@ -86,17 +86,17 @@ pub(crate) fn note_state(record: &mut Record, invalid_spec: Option<&str>, now: T
     if run.is_some_and(|run| matches!(run.phase, Phase::Progressing | Phase::RollingBack)) {
         return;
     }
-    let of_spec = invalid_spec.filter(|_| run.is_none_or(|run| run.phase.is_over())).map(|problem| {
+    let spec_event = invalid_spec.filter(|_| run.is_none_or(|run| run.phase.is_over())).map(|problem| {
         Event::new(EventType::Stalled, Reason::InvalidSpec, format!("Nothing is released, because {problem}"))
     });
     let drift = conditions::in_sync(record).as_hold();
     // A halt has told of the Pods that it leaves failing.
     let is_halted = run.is_some_and(|run| run.phase == Phase::Halted);
     let failure = conditions::healthy(record).as_hold().filter(|_| !is_halted);
-    let of_clusters = [(EventType::Drifted, drift), (EventType::Unhealthy, failure)]
+    let cluster_events = [(EventType::Drifted, drift), (EventType::Unhealthy, failure)]
         .into_iter()
         .filter_map(|(type_, hold)| hold.map(|hold| Event::new(type_, hold.reason, hold.message)));
-    let present: Vec<Event> = of_spec.into_iter().chain(of_clusters).collect();
+    let present: Vec<Event> = spec_event.into_iter().chain(cluster_events).collect();
 
     let head = &mut record.head;
     head.announced.retain_mut(|known| {

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     REDIAL,
-    link::{self, End, Report, TaskName, ToFollower, ToLeader},
+    link::{self, LinkEnd, Report, TaskName, ToFollower, ToLeader},
 };
 use crate::{
     Role,
@@ -43,7 +43,7 @@ pub(crate) struct Following {
     /// The time at which the leader had these tasks. `None` while there is no link, and so no task.
     as_of: watch::Sender<Option<Timestamp>>,
     outbox: Mutex<Outbox>,
-    has_news: Notify,
+    send_signal: Notify,
 }
 
 #[derive(Default)]
@@ -70,11 +70,11 @@ impl Following {
         following
     }
 
-    pub(crate) fn is_on(&self) -> bool {
+    pub(crate) fn is_active(&self) -> bool {
         !self.has_ended.is_cancelled()
     }
 
-    pub(crate) async fn ended(&self) {
+    pub(crate) async fn wait_until_leader(&self) {
         self.has_ended.cancelled().await;
     }
 
@@ -86,7 +86,7 @@ impl Following {
     /// Has the task's latest observation sent to the leader.
     pub(crate) fn send(&self, rollout: &Key, member: &str) {
         self.outbox.lock().observed.insert(TaskName::new(rollout, member));
-        self.has_news.notify_one();
+        self.send_signal.notify_one();
     }
 }
 
@@ -104,7 +104,7 @@ pub(super) async fn follow(role: Arc<Role>) {
         };
         let ended = tokio::select! {
             error = follow_one(&role, leader) => Some(error.to_string()),
-            () = replaced(&role, leader) => None,
+            () = wait_until_replaced(&role, leader) => None,
         };
         let members: HashSet<String> =
             role.tasks.lock().values().flat_map(|tasks| tasks.members()).map(str::to_owned).collect();
@@ -113,8 +113,9 @@ pub(super) async fn follow(role: Arc<Role>) {
             reported = None;
         }
         if let Some(error) = ended {
-            if reported.replace(error.clone()) != reported {
+            if reported.as_ref() != Some(&error) {
                 tracing::warn!(leader = leader.identity(), error, "there is no link to the leader; retrying");
+                reported = Some(error);
             }
             sleep(REDIAL).await;
         }
@@ -133,7 +134,7 @@ async fn follow_one(role: &Role, leader: &Replica) -> io::Error {
     }
 }
 
-async fn replaced(role: &Role, leader: &Replica) {
+async fn wait_until_replaced(role: &Role, leader: &Replica) {
     let mut replicas = role.fleet.replicas();
     while replicas.other_leader().map(Replica::identity) == Some(leader.identity()) {
         replicas = role.fleet.replicas_after(&replicas).await;
@@ -148,15 +149,15 @@ fn clear_tasks(role: &Role, member: &str) {
         .filter(|(_, tasks)| tasks.has(member))
         .map(|(key, _)| key.clone())
         .collect::<Vec<_>>();
-    rollouts.iter().for_each(|rollout| role.take_task(rollout, member, None));
+    rollouts.iter().for_each(|rollout| role.set_task(rollout, member, None));
 }
 
-impl End for FollowerEnd<'_> {
+impl LinkEnd for FollowerEnd<'_> {
     type Sends = ToLeader;
     type Receives = ToFollower;
 
-    fn has_news(&self) -> &Notify {
-        &self.role.following.has_news
+    fn send_signal(&self) -> &Notify {
+        &self.role.following.send_signal
     }
 
     fn next_batch(&self) -> Vec<ToLeader> {
@@ -193,7 +194,7 @@ impl End for FollowerEnd<'_> {
             ToFollower::Clear(member) => clear_tasks(self.role, &member),
             ToFollower::Task(name, task) => {
                 let is_own = self.sent.lock().contains_key(&name.member);
-                self.role.take_task(
+                self.role.set_task(
                     &name.rollout(),
                     &name.member,
                     task.filter(|_| is_own).map(Arc::unwrap_or_clone),
@@ -217,7 +218,7 @@ pub(super) fn controller(role: &Arc<Role>) -> Controller {
 /// Notes how this replica's members are, for the leader.
 async fn report(role: Arc<Role>, context: Context<()>) -> Result<Next, Failure> {
     let following = &role.following;
-    if !following.is_on() {
+    if !following.is_active() {
         *following.outbox.lock() = Outbox::default();
         return Ok(Next::on_change());
     }
@@ -228,18 +229,17 @@ async fn report(role: Arc<Role>, context: Context<()>) -> Result<Next, Failure> 
     reports.retain(|member, _| replicas.works_in(member));
     let mut has_unconnected_members = false;
     for kind in KINDS {
-        let Ok(reader) = members::follow_all(kind, members::listing, &context).await else { continue };
+        let Ok(reader) = members::follow_all(kind, members::info_view, &context).await else { continue };
         reports.retain(|member, _| Id::parse(member).is_none_or(|id| id.kind != kind));
-        for listed in reader.into_iter().flat_map(|reader| reader.list(None).items).flatten() {
-            if !replicas.works_in(&listed.in_fleet) {
+        for info in reader.into_iter().flat_map(|reader| reader.list(None).items).flatten() {
+            if !replicas.works_in(&info.fleet_name) {
                 continue;
             }
-            let member = role.fleet.member(&listed.in_fleet);
+            let member = role.fleet.member(&info.fleet_name);
             has_unconnected_members |= member.as_ref().is_some_and(|member| !member.was_tried());
-            let mut state = MemberState::of(&listed, member.as_ref(), &role);
+            let mut state = MemberState::observe(&info, member.as_ref(), &role);
             state.latency = LATENCY_STEP * (state.latency.div_duration_f32(LATENCY_STEP) as u32);
-            reports
-                .insert(listed.in_fleet.clone(), Arc::new(Report { uid: listed.object.uid.clone(), state }));
+            reports.insert(info.fleet_name.clone(), Arc::new(Report { uid: info.object.uid.clone(), state }));
         }
     }
     {
@@ -248,7 +248,7 @@ async fn report(role: Arc<Role>, context: Context<()>) -> Result<Next, Failure> 
         outbox.reported_at = Timestamp::now();
         outbox.has_unconnected_members = has_unconnected_members;
     }
-    following.has_news.notify_one();
+    following.send_signal.notify_one();
     sleep(REPORT_SPACING).await;
     Ok(Next::on_change())
 }

@@ -13,12 +13,12 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::link::{self, End, Report, TaskName, ToFollower, ToLeader};
+use super::link::{self, LinkEnd, Report, TaskName, ToFollower, ToLeader};
 use crate::{Role, members::MemberState, step::Reach};
 
 /// A follower that has died loses its members well within this. One that is alive and has no link keeps them, and after
 /// this they count as out of reach, so that they hold up no rollback.
-const LINK_PATIENCE: Duration = Duration::from_secs(60);
+const LINK_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Followers {
@@ -31,7 +31,7 @@ pub(crate) struct Followers {
 struct Link {
     replica: String,
     state: Mutex<LinkState>,
-    has_news: Notify,
+    send_signal: Notify,
     is_closed: CancellationToken,
 }
 
@@ -63,15 +63,15 @@ impl Followers {
         }
         let is_cut_off = |owner: &&str| {
             links.iter().all(|link| link.replica != *owner)
-                && self.last_linked.lock().get(*owner).is_some_and(|last| last.elapsed() > LINK_PATIENCE)
+                && self.last_linked.lock().get(*owner).is_some_and(|last| last.elapsed() > LINK_TIMEOUT)
         };
         match replicas.other_owner(member).map(|owner| owner.identity()).filter(is_cut_off) {
             Some(owner) => {
                 let host = owner.split('_').next().unwrap_or_default();
                 let why = format!("its replica {host} has no link to the leader; see that replica's log");
-                (MemberState::with(Reach::Down(why)), false)
+                (MemberState::from_reach(Reach::Down(why)), false)
             }
-            None => (MemberState::with(Reach::Connecting), true),
+            None => (MemberState::from_reach(Reach::Connecting), true),
         }
     }
 
@@ -83,7 +83,7 @@ impl Followers {
             let concerned = members.clone().filter(|member| own.contains_key(*member));
             changed.extend(concerned.map(|member| TaskName::new(rollout, member)));
             if !changed.is_empty() {
-                link.has_news.notify_one();
+                link.send_signal.notify_one();
             }
         }
     }
@@ -98,13 +98,15 @@ impl Followers {
 fn restart_tasks(role: &Role, member: &str) {
     let mut rollouts = Vec::new();
     for (rollout, tasks) in role.tasks.lock().iter_mut() {
-        rollouts.extend(tasks.restart(member).then(|| rollout.clone()));
+        if tasks.restart(member) {
+            rollouts.push(rollout.clone());
+        }
     }
     for link in role.followers.links.lock().iter() {
         let mut state = link.state.lock();
         if state.members.contains_key(member) {
             state.restarted.insert(member.to_owned());
-            link.has_news.notify_one();
+            link.send_signal.notify_one();
         }
     }
     for rollout in rollouts {
@@ -155,12 +157,12 @@ pub(super) async fn serve(role: &Role, replica: String, stream: Box<dyn Stream>)
     role.wake_for_members();
 }
 
-impl End for LeaderEnd<'_> {
+impl LinkEnd for LeaderEnd<'_> {
     type Sends = ToFollower;
     type Receives = ToLeader;
 
-    fn has_news(&self) -> &Notify {
-        &self.link.has_news
+    fn send_signal(&self) -> &Notify {
+        &self.link.send_signal
     }
 
     fn next_batch(&self) -> Vec<ToFollower> {
@@ -196,7 +198,11 @@ impl End for LeaderEnd<'_> {
             ToLeader::Observed(name, observation) => {
                 let is_its_member = self.link.state.lock().members.contains_key(&name.member);
                 if is_its_member {
-                    self.role.answer(name.rollout(), &name.member, Arc::unwrap_or_clone(observation));
+                    self.role.report_observation(
+                        name.rollout(),
+                        &name.member,
+                        Arc::unwrap_or_clone(observation),
+                    );
                 }
             }
             ToLeader::IsBacklogged(is_backlogged) => self.link.state.lock().is_backlogged = is_backlogged,

@@ -65,12 +65,12 @@ enum Line<T> {
 }
 
 /// The leader's or the follower's end.
-pub(super) trait End: Sync {
+pub(super) trait LinkEnd: Sync {
     type Sends: Serialize + Send;
     type Receives: DeserializeOwned;
 
     /// Is notified when there is something to send.
-    fn has_news(&self) -> &Notify;
+    fn send_signal(&self) -> &Notify;
 
     fn next_batch(&self) -> Vec<Self::Sends>;
 
@@ -105,7 +105,7 @@ pub(super) fn clock_problem(skew: SignedDuration) -> Option<String> {
 }
 
 /// Returns why the link has ended.
-pub(super) async fn run(stream: Box<dyn Stream>, end: &impl End) -> io::Error {
+pub(super) async fn run(stream: Box<dyn Stream>, end: &impl LinkEnd) -> io::Error {
     let (reader, writer) = split(stream);
     let Err(error) = tokio::select! {
         ended = receive(reader, end) => ended,
@@ -114,7 +114,7 @@ pub(super) async fn run(stream: Box<dyn Stream>, end: &impl End) -> io::Error {
     error
 }
 
-async fn receive<E: End>(reader: impl AsyncRead + Unpin, end: &E) -> io::Result<Infallible> {
+async fn receive<E: LinkEnd>(reader: impl AsyncRead + Unpin, end: &E) -> io::Result<Infallible> {
     let mut lines = BufReader::new(reader).lines();
     loop {
         let silent = |_| io::Error::other(format!("it was silent for {MAX_SILENCE:?}"));
@@ -130,7 +130,7 @@ async fn receive<E: End>(reader: impl AsyncRead + Unpin, end: &E) -> io::Result<
     }
 }
 
-async fn send(writer: impl AsyncWrite + Unpin, end: &impl End) -> io::Result<Infallible> {
+async fn send(writer: impl AsyncWrite + Unpin, end: &impl LinkEnd) -> io::Result<Infallible> {
     let mut writer = BufWriter::new(writer);
     loop {
         let as_of = Line::AsOf(Timestamp::now());
@@ -140,7 +140,7 @@ async fn send(writer: impl AsyncWrite + Unpin, end: &impl End) -> io::Result<Inf
             writer.write_all(&json).await?;
         }
         writer.flush().await?;
-        let _ = timeout(HEARTBEAT, end.has_news().notified()).await;
+        let _ = timeout(HEARTBEAT, end.send_signal().notified()).await;
     }
 }
 
@@ -153,16 +153,16 @@ mod tests {
 
     #[derive(Default)]
     struct Recorder {
-        has_news: Notify,
+        send_signal: Notify,
         heard: Mutex<Vec<String>>,
     }
 
-    impl End for Recorder {
+    impl LinkEnd for Recorder {
         type Sends = ();
         type Receives = String;
 
-        fn has_news(&self) -> &Notify {
-            &self.has_news
+        fn send_signal(&self) -> &Notify {
+            &self.send_signal
         }
 
         fn next_batch(&self) -> Vec<()> {

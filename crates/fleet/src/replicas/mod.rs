@@ -38,9 +38,9 @@ impl replica::Listener for Role {
             self.fleet.replicas().other_owner(member).map(|_| "the member has moved".to_owned())
         };
         match purpose {
-            Purpose::Follow(_) if self.following.is_on() => Some("it is not the leader".into()),
+            Purpose::Follow(_) if self.following.is_active() => Some("it is not the leader".into()),
             Purpose::Follow(time) => link::clock_problem(Timestamp::now().duration_until(*time).abs()),
-            Purpose::Connector(hello, _) => has_moved(&Id::of_connector(hello).in_fleet()),
+            Purpose::Connector(hello, _) => has_moved(&Id::from_hello(hello).fleet_name()),
             Purpose::Member(member) => has_moved(member),
         }
     }

@@ -23,17 +23,17 @@ const RESTARTS_TO_REPORT: u32 = 5;
 const CHECKPOINTED_CLUSTERS_PER_SECOND: usize = 20;
 
 /// Lets the verified clusters of the active wave earn time, and stores it now and then.
-pub(super) fn count(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
+pub(super) fn accumulate(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
     let Record { head, clusters } = record;
     let Some(run) = head.run.as_ref().filter(|run| run.is_going_forward()) else { return };
     let Some(wave) = run.waves.iter().find(|wave| wave.state == WaveState::Active) else { return };
     let is_baking = wave.bake_seconds > 0
-        && blockers::unsettled(clusters, wave).is_none()
-        && blockers::obstruction(head, run, clusters, inputs).is_none();
+        && blockers::first_in_progress(clusters, wave).is_none()
+        && blockers::blocking_hold(head, run, clusters, inputs).is_none();
     let mut earned: Vec<(&mut Progress, u32)> = Vec::new();
     for cluster in clusters.iter_mut().filter(|cluster| is_verified_in(cluster, wave)) {
         let observed = inputs.observed(run, cluster);
-        let slot = &mut timers.of(run, cluster).bake;
+        let slot = &mut timers.for_cluster(run, cluster).bake;
         let progress = &mut cluster.progress;
         let timer = timer(slot, progress, inputs.now);
         if !is_baking {
@@ -41,18 +41,18 @@ pub(super) fn count(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
         }
         if let Observed::Seen(target, at) = observed {
             let has_release = target.value == run.version;
-            if !has_release || has_broken(progress, target) {
+            if !has_release || was_interrupted(progress, target) {
                 restart(progress, timer);
             }
             if has_release && is_baking {
-                earn(progress, timer, target, at);
+                add_time(progress, timer, target, at);
             }
         }
         earned.push((progress, u32::try_from(timer.total.as_secs()).unwrap_or(u32::MAX)));
     }
 
     let slowest = earned.iter().map(|(_, seconds)| *seconds).min().unwrap_or(0);
-    let interval = checkpoint(wave.bake_seconds, earned.len());
+    let interval = checkpoint_interval(wave.bake_seconds, earned.len());
     for (progress, seconds) in earned {
         if slowest >= wave.bake_seconds || slowest.saturating_sub(progress.baked_seconds) >= interval {
             progress.baked_seconds = progress.baked_seconds.max(seconds.min(wave.bake_seconds));
@@ -75,7 +75,7 @@ pub(super) fn timer<'a>(
 }
 
 /// After how many seconds the time that so many clusters have earned is stored.
-pub(super) fn checkpoint(bake_seconds: u32, clusters: usize) -> u32 {
+pub(super) fn checkpoint_interval(bake_seconds: u32, clusters: usize) -> u32 {
     let for_size = u32::try_from(clusters / CHECKPOINTED_CLUSTERS_PER_SECOND).unwrap_or(u32::MAX);
     (bake_seconds / 20).clamp(1, 30).max(for_size)
 }
@@ -84,7 +84,7 @@ fn is_verified_in(cluster: &ClusterRecord, wave: &WaveRun) -> bool {
     is_in(cluster, wave) && cluster.progress.state == ClusterState::Verified && !cluster.has_left()
 }
 
-pub(super) fn has_broken(progress: &Progress, target: &TargetState) -> bool {
+pub(super) fn was_interrupted(progress: &Progress, target: &TargetState) -> bool {
     // Without `bakedSince`, the cluster has been baking since its write at most.
     let began = progress.baked_since.as_ref().or(progress.written_at.as_ref()).map(|time| time.0);
     target.last_failure_at.map(whole_seconds) > began
@@ -97,7 +97,7 @@ pub(super) fn restart(progress: &mut Progress, timer: &mut BakeTimer) {
     timer.total = Duration::ZERO;
 }
 
-pub(super) fn earn(progress: &mut Progress, timer: &mut BakeTimer, target: &TargetState, at: Timestamp) {
+pub(super) fn add_time(progress: &mut Progress, timer: &mut BakeTimer, target: &TargetState, at: Timestamp) {
     let Verdict::Passed(since) = target.verdict else { return };
     let from = timer.counted_until.max(since).max(target.last_failure_at.unwrap_or(since));
     progress.baked_since.get_or_insert(stored_time(from));
@@ -106,13 +106,13 @@ pub(super) fn earn(progress: &mut Progress, timer: &mut BakeTimer, target: &Targ
 }
 
 /// The least that a verified cluster of the wave has stored. `None` if there is no such cluster.
-pub(super) fn baked(clusters: &Clusters, wave: &WaveRun) -> Option<u32> {
+pub(super) fn baked_seconds(clusters: &Clusters, wave: &WaveRun) -> Option<u32> {
     let verified = clusters.iter().filter(|cluster| is_verified_in(cluster, wave));
     verified.map(|cluster| cluster.progress.baked_seconds).min()
 }
 
 /// A bake that keeps beginning again may never end, so a person must hear of it. It goes on meanwhile.
-pub(super) fn interruption(clusters: &Clusters, wave: &WaveRun) -> Option<Hold> {
+pub(super) fn interruption_hold(clusters: &Clusters, wave: &WaveRun) -> Option<Hold> {
     let cluster = members_of(clusters, wave).find(|cluster| {
         is_verified_in(cluster, wave)
             && cluster.progress.bake_restarts >= RESTARTS_TO_REPORT
@@ -127,7 +127,8 @@ pub(super) fn interruption(clusters: &Clusters, wave: &WaveRun) -> Option<Hold> 
     Some(Hold::new(Reason::BakeInterrupted, message))
 }
 
-pub(super) fn progress(run: &Run, wave: &WaveRun, baked: u32) -> String {
-    let [so_far, all] = [baked, wave.bake_seconds].map(|seconds| span(Duration::from_secs(seconds.into())));
+pub(super) fn progress_message(run: &Run, wave: &WaveRun, baked: u32) -> String {
+    let so_far = span(Duration::from_secs(baked.into()));
+    let all = span(Duration::from_secs(wave.bake_seconds.into()));
     format!("Wave {} has baked {} for {so_far} of {all}", wave.name, run.version)
 }

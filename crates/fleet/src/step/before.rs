@@ -10,8 +10,10 @@ use crate::record::{Clusters, remaining_jobs};
 
 impl BeforeTask {
     /// `None` if the run has no such Jobs.
-    pub(super) fn of(run: &Run, cluster: &ClusterRecord, goal: Goal) -> Option<Self> {
-        run.before.first()?;
+    pub(super) fn for_cluster(run: &Run, cluster: &ClusterRecord, goal: Goal) -> Option<Self> {
+        if run.before.is_empty() {
+            return None;
+        }
         let progress = cluster.progress.before;
         let started_at = run.started_at.as_ref().map(|time| time.0.to_string()).unwrap_or_default();
         Some(Self {
@@ -43,7 +45,7 @@ pub(super) enum Turn<'a> {
 
 impl<'a> Turn<'a> {
     /// The release of a catch-up has had its first cluster.
-    pub(super) fn of(run: &Run, clusters: &'a Clusters) -> Self {
+    pub(super) fn for_run(run: &Run, clusters: &'a Clusters) -> Self {
         if run.catch_up || !run.before.iter().any(|job| job.once) {
             return Self::All;
         }
@@ -88,8 +90,8 @@ pub(super) fn keep_one_first(run: &Run, clusters: &mut Clusters) {
 }
 
 /// A Job that may be running in a cluster that is out of reach must not be started in another.
-pub(super) fn obstruction(run: &Run, clusters: &Clusters) -> Option<Hold> {
-    let Turn::First(first) = Turn::of(run, clusters) else { return None };
+pub(super) fn first_cluster_lost(run: &Run, clusters: &Clusters) -> Option<Hold> {
+    let Turn::First(first) = Turn::for_run(run, clusters) else { return None };
     let job = remaining_jobs(run, first).find(|job| job.once)?;
     let is_lost = first.has_left() || first.progress.state == State::Unverified;
     let message = format!(

@@ -14,15 +14,15 @@ use super::{
 use crate::record::{Clusters, names};
 
 /// What the clusters themselves put in the way.
-pub(super) fn obstruction(
+pub(super) fn blocking_hold(
     head: &FleetRecordSpec,
     run: &Run,
     clusters: &Clusters,
     inputs: &Inputs,
 ) -> Option<Hold> {
-    let blocked = clusters.iter().find_map(|cluster| blockage(head, run, cluster, inputs));
+    let blocked = clusters.iter().find_map(|cluster| cluster_blocker(head, run, cluster, inputs));
     let mut begun = run.waves.iter().filter(|wave| wave.state != WaveState::Pending);
-    blocked.or_else(|| before::obstruction(run, clusters)).or_else(|| {
+    blocked.or_else(|| before::first_cluster_lost(run, clusters)).or_else(|| {
         begun.find_map(|wave| {
             let hold = too_many_unverified(clusters, wave)?;
             Some(
@@ -35,7 +35,7 @@ pub(super) fn obstruction(
 }
 
 /// What a person must mend in one cluster.
-pub(super) fn blockage(
+pub(super) fn cluster_blocker(
     head: &FleetRecordSpec,
     run: &Run,
     cluster: &ClusterRecord,
@@ -124,7 +124,7 @@ fn too_many_unverified(clusters: &Clusters, wave: &WaveRun) -> Option<Hold> {
 }
 
 /// A cluster of the wave that is still to change.
-pub(super) fn unsettled<'a>(clusters: &'a Clusters, wave: &'a WaveRun) -> Option<&'a ClusterRecord> {
+pub(super) fn first_in_progress<'a>(clusters: &'a Clusters, wave: &'a WaveRun) -> Option<&'a ClusterRecord> {
     members_of(clusters, wave)
         .find(|cluster| matches!(cluster.progress.state, State::Pending | State::Updating | State::Reverting))
 }
@@ -134,7 +134,7 @@ pub(super) fn verified(clusters: &Clusters) -> impl Iterator<Item = &ClusterReco
 }
 
 /// A verified cluster that has yet to be read after a restart or a move between replicas. It may have been in doubt.
-pub(super) fn unread<'a>(clusters: &'a Clusters, inputs: &Inputs) -> Option<&'a ClusterRecord> {
+pub(super) fn first_unread<'a>(clusters: &'a Clusters, inputs: &Inputs) -> Option<&'a ClusterRecord> {
     verified(clusters).find(|cluster| {
         cluster.health != ClusterHealth::Unreachable
             && cluster.progress.exemption.is_none()
@@ -143,7 +143,11 @@ pub(super) fn unread<'a>(clusters: &'a Clusters, inputs: &Inputs) -> Option<&'a 
 }
 
 /// A verified cluster that is failing. No further cluster gets the release meanwhile.
-pub(super) fn in_doubt<'a>(run: &Run, clusters: &'a Clusters, inputs: &Inputs) -> Option<&'a ClusterRecord> {
+pub(super) fn first_failing<'a>(
+    run: &Run,
+    clusters: &'a Clusters,
+    inputs: &Inputs,
+) -> Option<&'a ClusterRecord> {
     verified(clusters).find(|cluster| {
         inputs.observed(run, cluster).target().is_some_and(|target| {
             matches!(

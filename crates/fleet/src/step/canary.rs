@@ -15,7 +15,7 @@ use crate::record::{Record, current_step, steps_of};
 
 impl CanaryTask {
     /// `None` if the record has no canary for the cluster.
-    pub(super) fn of(run: &Run, cluster: &ClusterRecord, goal: Goal) -> Option<Self> {
+    pub(super) fn for_cluster(run: &Run, cluster: &ClusterRecord, goal: Goal) -> Option<Self> {
         let is_wanted =
             goal == Goal::Release && cluster.progress.state != State::Verified && !run.phase.is_over();
         let steps = steps_of(run, cluster);
@@ -39,13 +39,13 @@ pub(super) fn advance(record: &mut Record, inputs: &Inputs, timers: &mut Timers)
         return;
     }
     let may_go_on = inputs.hold().is_none()
-        && blockers::obstruction(head, run, clusters, inputs).is_none()
-        && blockers::in_doubt(run, clusters, inputs).is_none();
+        && blockers::blocking_hold(head, run, clusters, inputs).is_none()
+        && blockers::first_failing(run, clusters, inputs).is_none();
     for cluster in clusters.iter_mut().filter(|cluster| is_at_step(cluster)) {
         let Some((index, step)) = cluster.progress.step.zip(current_step(run, cluster)) else { continue };
         let Observed::Seen(target, at) = inputs.observed(run, cluster) else { continue };
         let past_last = u8::try_from(steps_of(run, cluster).len()).unwrap_or(u8::MAX);
-        let slot = &mut timers.of(run, cluster).bake;
+        let slot = &mut timers.for_cluster(run, cluster).bake;
         let progress = &mut cluster.progress;
         if run.expedited.contains(&Wait::Steps) && may_go_on {
             begin(progress, past_last);
@@ -55,16 +55,17 @@ pub(super) fn advance(record: &mut Record, inputs: &Inputs, timers: &mut Timers)
             continue;
         }
         let timer = bake::timer(slot, progress, inputs.now);
-        if bake::has_broken(progress, target) {
+        if bake::was_interrupted(progress, target) {
             bake::restart(progress, timer);
         }
-        bake::earn(progress, timer, target, at);
+        bake::add_time(progress, timer, target, at);
         let seconds = u32::try_from(timer.total.as_secs()).unwrap_or(u32::MAX).min(step.bake_seconds);
         let is_baked = seconds == step.bake_seconds;
         if is_baked && may_go_on && matches!(target.verdict, Verdict::Passed(_)) {
             begin(progress, index.saturating_add(1));
         } else if is_baked
-            || seconds.saturating_sub(progress.baked_seconds) >= bake::checkpoint(step.bake_seconds, count)
+            || seconds.saturating_sub(progress.baked_seconds)
+                >= bake::checkpoint_interval(step.bake_seconds, count)
         {
             progress.baked_seconds = progress.baked_seconds.max(seconds);
         }
@@ -94,8 +95,8 @@ pub(super) fn detail<'a>(run: &Run, cluster: &ClusterRecord, observed: Observed<
     };
     let mut what = observed.detail().to_owned();
     if observed.target().is_some_and(|target| matches!(target.verdict, Verdict::Passed(_))) {
-        let [so_far, all] = [progress.baked_seconds, step.bake_seconds]
-            .map(|seconds| span(Duration::from_secs(seconds.into())));
+        let so_far = span(Duration::from_secs(progress.baked_seconds.into()));
+        let all = span(Duration::from_secs(step.bake_seconds.into()));
         what = format!("it has baked for {so_far} of {all}");
     }
     if progress.bake_restarts > 0 {
@@ -128,8 +129,8 @@ pub(crate) fn for_deletion(record: &Record, inputs: &Inputs) -> Record {
 /// Why the cluster still has a canary that is not wanted. `None` if it has none.
 pub(crate) fn leftover(run: &Run, cluster: &ClusterRecord, inputs: &Inputs) -> Option<String> {
     cluster.canary.as_ref().filter(|_| !cluster.has_left())?;
-    let goal = Intent::of(run, cluster)?.goal;
-    CanaryTask::of(run, cluster, goal).filter(|task| task.stage == Stage::Remove)?;
+    let goal = Intent::for_cluster(run, cluster)?.goal;
+    CanaryTask::for_cluster(run, cluster, goal).filter(|task| task.stage == Stage::Remove)?;
     match (inputs.removal(run, cluster), inputs.observed(run, cluster)) {
         (Some(Removal::Done), _) => None,
         (Some(Removal::UnderWay(why)), _) => Some(why.clone()),

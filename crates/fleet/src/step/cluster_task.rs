@@ -157,7 +157,7 @@ impl ClusterTask {
     /// Whether it was a preflight for the steps and the checks that the cluster's wave has now.
     pub(super) fn is_prepared_for(&self, run: &Run, cluster: &ClusterRecord) -> bool {
         let wave = run.waves.iter().position(|wave| is_in(cluster, wave));
-        self.planned_steps.as_deref() == PlannedSteps::of(run, cluster).as_ref()
+        self.planned_steps.as_deref() == PlannedSteps::for_cluster(run, cluster).as_ref()
             && wave.is_some_and(|wave| *self.checks == *checks_of(run, wave))
     }
 
@@ -190,7 +190,7 @@ impl ClusterTask {
 }
 
 impl PlannedSteps {
-    pub(super) fn of(run: &Run, cluster: &ClusterRecord) -> Option<Self> {
+    pub(super) fn for_cluster(run: &Run, cluster: &ClusterRecord) -> Option<Self> {
         let wave = wave_of(run, cluster).filter(|wave| !wave.steps.is_empty())?;
         (!run.expedited.contains(&Wait::Steps)).then(|| Self { traffic: wave.traffic.clone() })
     }

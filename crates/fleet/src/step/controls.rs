@@ -12,7 +12,7 @@ const MAX_CONTROLS: usize = 5;
 
 impl Comparisons {
     /// `checks` are those of each wave. `None` if the run compares nothing.
-    pub(super) fn of(
+    pub(super) fn for_run(
         run: &Run,
         checks: &[Arc<[Check]>],
         clusters: &Clusters,

@@ -8,7 +8,7 @@ use super::{
     Inputs, blockers, canary, in_state,
     intent::forward_goal,
     observation::Observed,
-    rollback::{ActiveRollback, Remaining, unrecovered},
+    rollback::{ActiveRollback, Remaining, failed_revert_message},
     run::set_phase,
     succession,
     waves::Obstacle,
@@ -16,18 +16,18 @@ use super::{
 use crate::record::{Clusters, Record, names};
 
 /// `obstacle` is what kept its waves from passing.
-pub(super) fn run(record: &mut Record, obstacle: Option<Obstacle>, inputs: &Inputs) {
+pub(super) fn update_phase(record: &mut Record, obstacle: Option<Obstacle>, inputs: &Inputs) {
     let Some(run) = &record.head.run else { return };
-    let (phase, reason, message) = match ActiveRollback::of(&record.head, inputs) {
-        Some(active) => rolling_back(run, &record.clusters, &active, inputs),
-        None if run.phase == Phase::Partial => got_through(run, &record.clusters),
+    let (phase, reason, message) = match ActiveRollback::for_latest_run(&record.head, inputs) {
+        Some(active) => rollback_phase(run, &record.clusters, &active, inputs),
+        None if run.phase == Phase::Partial => success_phase(run, &record.clusters),
         None if run.phase.is_over() => return,
-        None => match going_forward(record, run, obstacle, inputs) {
+        None => match main_obstacle(record, run, obstacle, inputs) {
             Some(Obstacle::Held(hold)) => {
                 (Phase::Waiting, hold.reason, format!("{} waits: {}", run.version, hold.message))
             }
             Some(Obstacle::Busy(reason, message)) => (Phase::Progressing, reason, message),
-            None => got_through(run, &record.clusters),
+            None => success_phase(run, &record.clusters),
         },
     };
     if let Some(run) = &mut record.head.run {
@@ -38,7 +38,7 @@ pub(super) fn run(record: &mut Record, obstacle: Option<Obstacle>, inputs: &Inpu
     }
     // The fleet's version stays in use when a run that only repeated it has been undone.
     if phase == Phase::RolledBack
-        && ActiveRollback::of(&record.head, inputs).is_some_and(|active| active.keeps_version())
+        && ActiveRollback::for_latest_run(&record.head, inputs).is_some_and(|active| active.keeps_version())
     {
         let FleetRecordSpec { rejected, version, .. } = &mut record.head;
         rejected.retain(|release| Some(release) != version.as_ref());
@@ -46,15 +46,15 @@ pub(super) fn run(record: &mut Record, obstacle: Option<Obstacle>, inputs: &Inpu
 }
 
 /// The most telling of all that keeps the run from its end.
-fn going_forward(
+fn main_obstacle(
     record: &Record,
     run: &Run,
     obstacle: Option<Obstacle>,
     inputs: &Inputs,
 ) -> Option<Obstacle> {
     let clusters = &record.clusters;
-    if let Some(obstruction) = blockers::obstruction(&record.head, run, clusters, inputs) {
-        return Some(Obstacle::Held(obstruction));
+    if let Some(blocking_hold) = blockers::blocking_hold(&record.head, run, clusters, inputs) {
+        return Some(Obstacle::Held(blocking_hold));
     }
     let hold = inputs.hold();
     let is_moving = |cluster: &&ClusterRecord| match cluster.progress.state {
@@ -63,7 +63,7 @@ fn going_forward(
         _ => false,
     };
     if let Some(first) = clusters.iter().find(is_moving) {
-        return Some(Obstacle::Busy(Reason::Updating, moving(run, first, clusters, inputs)));
+        return Some(Obstacle::Busy(Reason::Updating, progress_message(run, first, clusters, inputs)));
     }
     let has_waiting = clusters.iter().any(|cluster| {
         cluster.active_wave().is_some()
@@ -71,8 +71,8 @@ fn going_forward(
             && forward_goal(run, cluster).is_some()
     });
     // Other holds only stop writes. This one also keeps a release that is written everywhere from getting through.
-    let recalled = inputs.all_holds().find(|hold| hold.reason == Reason::RolledBackUpstream);
-    match (hold.filter(|_| has_waiting).or(recalled), obstacle) {
+    let rolled_back_upstream = inputs.all_holds().find(|hold| hold.reason == Reason::RolledBackUpstream);
+    match (hold.filter(|_| has_waiting).or(rolled_back_upstream), obstacle) {
         (Some(hold), _) => Some(Obstacle::Held(hold)),
         (_, Some(obstacle)) => Some(obstacle),
         _ if has_waiting => Some(Obstacle::Busy(
@@ -87,7 +87,7 @@ fn going_forward(
     }
 }
 
-fn moving(run: &Run, first: &ClusterRecord, clusters: &Clusters, inputs: &Inputs) -> String {
+fn progress_message(run: &Run, first: &ClusterRecord, clusters: &Clusters, inputs: &Inputs) -> String {
     if let Some(failure) = &first.progress.failure {
         return format!(
             "{} is being reverted, because {} failed there: {failure}",
@@ -104,7 +104,7 @@ fn moving(run: &Run, first: &ClusterRecord, clusters: &Clusters, inputs: &Inputs
     }
 }
 
-fn got_through(run: &Run, clusters: &Clusters) -> (Phase, Reason, String) {
+fn success_phase(run: &Run, clusters: &Clusters) -> (Phase, Reason, String) {
     let is_left_over = |cluster: &&ClusterRecord| {
         let is_done = matches!(
             cluster.progress.state,
@@ -132,7 +132,7 @@ fn clause<'a>(clusters: impl Iterator<Item = &'a ClusterRecord>, about: impl Fn(
     }
 }
 
-fn rolling_back(
+fn rollback_phase(
     run: &Run,
     clusters: &Clusters,
     active: &ActiveRollback<'_>,
@@ -160,25 +160,25 @@ fn rolling_back(
         return (Phase::RollingBack, Reason::RollingBack, message);
     }
 
-    let owed = clusters.iter().filter(|cluster| {
+    let unreverted = clusters.iter().filter(|cluster| {
         cluster.pending_revert().is_some() && cluster.progress.state != State::RevertFailed
     });
     let is_paused = |cluster: &&ClusterRecord| inputs.is_paused(cluster);
     let later = [
-        clause(owed.clone().filter(is_paused), |names| format!("{names} will follow once resumed")),
-        clause(owed.clone().filter(|cluster| !cluster.has_left() && !is_paused(cluster)), |names| {
+        clause(unreverted.clone().filter(is_paused), |names| format!("{names} will follow once resumed")),
+        clause(unreverted.clone().filter(|cluster| !cluster.has_left() && !is_paused(cluster)), |names| {
             format!("{names} will follow once within reach")
         }),
-        clause(owed.filter(|cluster| cluster.has_left()), |names| {
+        clause(unreverted.filter(|cluster| cluster.has_left()), |names| {
             format!("{names} will follow once registered again")
         }),
         clause(clusters.iter().filter(is_unread), |names| format!("{names} could not be read back")),
-        clause(clusters.iter().filter(|cluster| active.passes_over(cluster)), |names| {
+        clause(clusters.iter().filter(|cluster| active.keeps_rejected_release(cluster)), |names| {
             format!("spec.clusters no longer selects {names}, where a rejected release stays")
         }),
     ]
     .concat();
-    if let Some(failure) = unrecovered(run, clusters) {
+    if let Some(failure) = failed_revert_message(run, clusters) {
         return (
             Phase::Halted,
             Reason::RollbackFailed,

@@ -4,7 +4,7 @@ use fairlead_api::fleet::{Destination, Phase, RecordedRequest, Rollback, Run};
 
 use super::{
     Inputs,
-    rollback::turn_back,
+    rollback::begin_rollback,
     run::{new_run, reject},
 };
 use crate::record::Record;
@@ -28,7 +28,7 @@ pub(super) fn roll_back(
         // Asking again, or just after an automatic rollback, goes no further.
         None if run.rollback.as_ref().is_some_and(|rollback| rollback.wave.is_none()) => return Ok(None),
         None => {
-            turn_back(run, rollback, inputs);
+            begin_rollback(run, rollback, inputs);
             if !run.catch_up {
                 reject(&mut head.rejected, &run.version);
             }
@@ -67,7 +67,7 @@ fn go_to(
     }
     run.waves = latest.waves;
     run.waves.iter_mut().for_each(|wave| wave.state = Default::default());
-    turn_back(&mut run, Rollback { to: to.clone(), to_original: to.is_none(), ..rollback }, inputs);
+    begin_rollback(&mut run, Rollback { to: to.clone(), to_original: to.is_none(), ..rollback }, inputs);
 
     let head = &mut record.head;
     for (position, release) in head.releases.iter_mut().enumerate().skip(kept.saturating_sub(1)) {

@@ -22,7 +22,7 @@ pub(super) fn restore(record: &mut Record, inputs: &Inputs) {
         let current = Current::of(cluster, head);
         let is_due = current.is_drifted()
             && !current.is_restore_stopped()
-            && Intent::of(run, cluster).is_some_and(|intent| intent.goal == Goal::Watch)
+            && Intent::for_cluster(run, cluster).is_some_and(|intent| intent.goal == Goal::Watch)
             && inputs.observed(run, cluster).target().is_some_and(is_replaced);
         let Some(field) = cluster.field_mut(&run.targets).filter(|_| is_due) else { continue };
         if field.pending.is_none() && field.release.as_ref() == Some(version) {

@@ -43,7 +43,7 @@ pub(super) fn update(record: &mut Record, inputs: &Inputs) {
         requests::accepted(head).filter(|request| request.action == RequestAction::Skip).collect();
     for cluster in clusters.iter_mut().filter(|cluster| can_be_left_out(cluster)) {
         let Some(member) = inputs.member(cluster) else { continue };
-        let skip = skips.iter().find(|skip| requests::names(skip, cluster));
+        let skip = skips.iter().find(|skip| requests::names_cluster(skip, cluster));
         let (exemption, state, message) = match (skip, &member.reach) {
             (Some(skip), _) => (
                 Some(Exemption::Skipped),

@@ -7,13 +7,13 @@ use fairlead_runtime::text::truncate;
 
 use super::{
     Inputs, Verdict, bake, before,
-    blockers::{blockage, missing_target},
+    blockers::{cluster_blocker, missing_target},
     canary,
     intent::forward_goal,
     members_of,
     observation::Observed,
     requests::refusals,
-    waves::{approval, emptiness},
+    waves::{approval_hold, empty_wave_hold},
 };
 use crate::record::Record;
 
@@ -24,15 +24,15 @@ pub(crate) fn holds(record: &Record, inputs: &Inputs) -> Vec<Hold> {
     let mut holds: Vec<Hold> = inputs.all_holds().collect();
     if let Some(run) = &record.head.run {
         holds.extend(refusals(&record.head, inputs));
-        holds.extend(before::obstruction(run, &record.clusters));
-        holds.extend(of_clusters(record, run, inputs));
+        holds.extend(before::first_cluster_lost(run, &record.clusters));
+        holds.extend(cluster_holds(record, run, inputs));
         if run.is_going_forward() {
             if matches!(run.reason, Reason::Classifying | Reason::NoClusters | Reason::BakeInterrupted) {
                 holds.push(Hold::new(run.reason, &run.message));
             }
             let is_open = |wave: &&WaveRun| matches!(wave.state, WaveState::Pending | WaveState::Active);
             let waves = run.waves.iter().filter(is_open).filter(|_| run.reason != Reason::Planning);
-            holds.extend(waves.filter_map(|wave| of_wave(record, run, wave, inputs)));
+            holds.extend(waves.filter_map(|wave| wave_hold(record, run, wave, inputs)));
         }
     }
     for hold in &mut holds {
@@ -41,22 +41,22 @@ pub(crate) fn holds(record: &Record, inputs: &Inputs) -> Vec<Hold> {
     holds
 }
 
-fn of_wave(record: &Record, run: &Run, wave: &WaveRun, inputs: &Inputs) -> Option<Hold> {
+fn wave_hold(record: &Record, run: &Run, wave: &WaveRun, inputs: &Inputs) -> Option<Hold> {
     if members_of(&record.clusters, wave).next().is_none() {
-        return emptiness(run, wave, &record.clusters, inputs);
+        return empty_wave_hold(run, wave, &record.clusters, inputs);
     }
-    if let Some(hold) = approval(run, wave).filter(|_| wave.state == WaveState::Pending) {
+    if let Some(hold) = approval_hold(run, wave).filter(|_| wave.state == WaveState::Pending) {
         return Some(hold);
     }
-    let baked = bake::baked(&record.clusters, wave).filter(|_| run.reason == Reason::Baking)?;
-    (baked < wave.bake_seconds).then(|| Hold::new(Reason::Baking, bake::progress(run, wave, baked)))
+    let baked = bake::baked_seconds(&record.clusters, wave).filter(|_| run.reason == Reason::Baking)?;
+    (baked < wave.bake_seconds).then(|| Hold::new(Reason::Baking, bake::progress_message(run, wave, baked)))
 }
 
-fn of_clusters(record: &Record, run: &Run, inputs: &Inputs) -> Vec<Hold> {
+fn cluster_holds(record: &Record, run: &Run, inputs: &Inputs) -> Vec<Hold> {
     let planned = record.clusters.iter().filter(|cluster| cluster.progress.run == run.number);
     let mut holds: Vec<Hold> = planned
         .filter_map(|cluster| {
-            blockage(&record.head, run, cluster, inputs).or_else(|| of_cluster(run, cluster, inputs))
+            cluster_blocker(&record.head, run, cluster, inputs).or_else(|| cluster_hold(run, cluster, inputs))
         })
         .collect();
     holds.sort_by_key(|hold| matches!(hold.reason, Reason::Updating | Reason::Checking | Reason::Reverting));
@@ -66,35 +66,35 @@ fn of_clusters(record: &Record, run: &Run, inputs: &Inputs) -> Vec<Hold> {
     holds
 }
 
-fn of_cluster(run: &Run, cluster: &ClusterRecord, inputs: &Inputs) -> Option<Hold> {
+fn cluster_hold(run: &Run, cluster: &ClusterRecord, inputs: &Inputs) -> Option<Hold> {
     let name = cluster.name();
     let progress = &cluster.progress;
     let observed = inputs.observed(run, cluster);
-    let says =
+    let hold =
         |reason, what: &str, why: &str| Some(Hold::new(reason, format!("{name} {what}: {why}")).about(name));
     match (progress.state, observed) {
-        (State::Reverting, _) => says(Reason::Reverting, "is being reverted", observed.detail()),
+        (State::Reverting, _) => hold(Reason::Reverting, "is being reverted", observed.detail()),
         (State::RevertFailed, _) if !cluster.has_left() => {
-            says(Reason::RevertFailed, "did not recover", &progress.message)
+            hold(Reason::RevertFailed, "did not recover", &progress.message)
         }
         _ if cluster.pending_revert().is_some() => {
-            says(Reason::Unreachable, "is owed its revert", observed.detail())
+            hold(Reason::Unreachable, "is owed its revert", observed.detail())
         }
         _ if cluster.has_left() => None,
         _ if let Some(why) = canary::leftover(run, cluster, inputs) => {
-            says(Reason::RemovingCanary, "still has a canary", &why)
+            hold(Reason::RemovingCanary, "still has a canary", &why)
         }
         (State::Unverified, _) if run.phase == Phase::Partial => {
-            says(Reason::Behind, "catches up by itself", &progress.message)
+            hold(Reason::Behind, "catches up by itself", &progress.message)
         }
         (State::Unverified, _) if run.phase == Phase::RolledBack && !run.catch_up => {
-            says(Reason::Unreachable, "could not be read back", observed.detail())
+            hold(Reason::Unreachable, "could not be read back", observed.detail())
         }
         (State::Failed | State::Reverted, _) if run.phase == Phase::Partial => {
             let why = progress.failure.as_deref().unwrap_or("it failed in an earlier run");
             // A retry would bring back the release that the spec asks for.
             let wants_another = inputs.release.as_ref().is_some_and(|release| *release != run.version);
-            says(
+            hold(
                 Reason::Failed,
                 if wants_another { "lacks the fleet's version" } else { "waits for a retry" },
                 why,
@@ -105,19 +105,19 @@ fn of_cluster(run: &Run, cluster: &ClusterRecord, inputs: &Inputs) -> Option<Hol
         (State::Unverified, Observed::Seen(target, _))
             if matches!(target.verdict, Verdict::NoData(_) | Verdict::CheckInDoubt(_)) =>
         {
-            says(Reason::Unverified, "is unverified", &canary::detail(run, cluster, observed))
+            hold(Reason::Unverified, "is unverified", &canary::detail(run, cluster, observed))
         }
         (State::Unverified, _) => missing_target(run, cluster, inputs)
-            .or_else(|| says(Reason::Unverified, "is unverified", &progress.message)),
+            .or_else(|| hold(Reason::Unverified, "is unverified", &progress.message)),
         (State::Updating, _) => {
-            says(Reason::Updating, "is updating", &canary::detail(run, cluster, observed))
+            hold(Reason::Updating, "is updating", &canary::detail(run, cluster, observed))
         }
         (State::Pending, Observed::Unknown(why) | Observed::Missing(why)) => {
-            says(Reason::Updating, "cannot begin", why)
+            hold(Reason::Updating, "cannot begin", why)
         }
-        (State::Pending, Observed::Silent) => says(Reason::Updating, "cannot begin", observed.detail()),
+        (State::Pending, Observed::Silent) => hold(Reason::Updating, "cannot begin", observed.detail()),
         (State::Verified, Observed::Seen(target, _)) if matches!(target.verdict, Verdict::Passed(_)) => None,
-        (State::Verified, _) => says(Reason::Checking, "is in doubt", observed.detail()),
+        (State::Verified, _) => hold(Reason::Checking, "is in doubt", observed.detail()),
         _ => None,
     }
 }

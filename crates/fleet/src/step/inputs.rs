@@ -174,7 +174,7 @@ impl Inputs {
         let observation = self.observations.get(&cluster.id)?;
         let is_current = self.now <= observation.valid_until
             && observation.task.member.uid == cluster.member.uid
-            && Intent::of(run, cluster) == Some(observation.task.intent());
+            && Intent::for_cluster(run, cluster) == Some(observation.task.intent());
         is_current.then_some(observation)
     }
 

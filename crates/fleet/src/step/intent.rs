@@ -35,8 +35,8 @@ pub(crate) struct Intent<'a> {
 
 impl<'a> Intent<'a> {
     /// `None` if the cluster is left alone.
-    pub(super) fn of(run: &'a Run, cluster: &'a ClusterRecord) -> Option<Self> {
-        let of_spec = |goal, value| Self {
+    pub(super) fn for_cluster(run: &'a Run, cluster: &'a ClusterRecord) -> Option<Self> {
+        let for_spec = |goal, value| Self {
             goal,
             targets: &run.targets,
             is_unresolved: true,
@@ -44,27 +44,27 @@ impl<'a> Intent<'a> {
             run: run.number,
             is_read_back: false,
         };
-        let of_field = |goal, field: &'a FieldRecord, value| Self {
+        let for_field = |goal, field: &'a FieldRecord, value| Self {
             targets: &field.targets,
             is_unresolved: false,
-            ..of_spec(goal, value)
+            ..for_spec(goal, value)
         };
         if cluster.has_left() {
             return None;
         }
         if let Some((field, revert)) = cluster.pending_revert() {
-            return Some(of_field(Goal::Revert, field, &revert.value));
+            return Some(for_field(Goal::Revert, field, &revert.value));
         }
         Some(match (forward_goal(run, cluster), cluster.field(&run.targets)) {
             // A container that is added in mid-run must not make the field ambiguous.
-            (Some(Goal::Release), Some(field)) => of_field(Goal::Release, field, &run.version),
-            (Some(goal), _) => of_spec(goal, &run.version),
+            (Some(Goal::Release), Some(field)) => for_field(Goal::Release, field, &run.version),
+            (Some(goal), _) => for_spec(goal, &run.version),
             _ if !is_followed(run, cluster) && cluster.canary.is_none() => return None,
-            (_, Some(field)) if field.restoring => of_field(Goal::Restore, field, field.release.as_deref()?),
+            (_, Some(field)) if field.restoring => for_field(Goal::Restore, field, field.release.as_deref()?),
             (_, field) => {
                 let written = field.filter(|field| field.previous.is_some());
                 let watch =
-                    written.map_or(of_spec(Goal::Watch, ""), |field| of_field(Goal::Watch, field, ""));
+                    written.map_or(for_spec(Goal::Watch, ""), |field| for_field(Goal::Watch, field, ""));
                 Self { is_read_back: run.rollback.is_some(), ..watch }
             }
         })

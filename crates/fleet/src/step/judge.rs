@@ -36,7 +36,7 @@ pub(super) struct Judge<'a> {
     pub(super) limits: Limits,
 }
 
-pub(super) fn all(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
+pub(super) fn all_clusters(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
     let Record { head, clusters } = record;
     let Some(run) = &head.run else { return };
     let tick = timers.latest(inputs.now);
@@ -48,14 +48,14 @@ pub(super) fn all(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
         timers.clusters.retain(|id, _| known.contains(id));
     }
     for cluster in clusters.iter_mut() {
-        let intent = Intent::of(run, cluster);
+        let intent = Intent::for_cluster(run, cluster);
         let goal = intent.map(|intent| intent.goal);
         let is_about_target = intent.is_some_and(|intent| intent.targets.overlaps(&run.targets));
         let observed = inputs.observed(run, cluster);
         canary::note_removal(cluster, run, inputs);
         let had_failed = cluster.progress.failure.is_some();
-        let timer = timers.of(run, cluster);
-        let limits = Limits::of(run, cluster);
+        let timer = timers.for_cluster(run, cluster);
+        let limits = Limits::for_cluster(run, cluster);
         let mut judge = Judge { cluster, run, inputs, timer, tick, limits };
         if let Some(target) = observed.target() {
             judge.note_field(target, goal, is_about_target);
@@ -65,10 +65,10 @@ pub(super) fn all(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
             judge.note_health(observed);
         }
         match (goal, judge.cluster.progress.state) {
-            (Some(Goal::Revert), _) | (None, State::Reverting) => judge.reverting(observed),
-            (Some(Goal::Preflight | Goal::Release), State::Unverified) => judge.unverified(observed),
-            (Some(Goal::Preflight), _) => judge.pending(observed),
-            (Some(Goal::Release), _) => judge.released(observed),
+            (Some(Goal::Revert), _) | (None, State::Reverting) => judge.judge_reverting(observed),
+            (Some(Goal::Preflight | Goal::Release), State::Unverified) => judge.judge_unverified(observed),
+            (Some(Goal::Preflight), _) => judge.judge_pending(observed),
+            (Some(Goal::Release), _) => judge.judge_released(observed),
             _ => {}
         }
         if reverts_failures && cluster.progress.state == State::Failed && cluster.progress.failure.is_some() {
@@ -125,7 +125,9 @@ impl Judge<'_> {
         if let Some(held) = field.history.last_mut().filter(|_| is_added) {
             held.found = true;
         }
-        fields.insert(position.filter(|_| !is_about_target).unwrap_or(0).min(fields.len()), field);
+        // The field of the run's targets comes first.
+        let new_position = if is_about_target { 0 } else { position.unwrap_or(0) };
+        fields.insert(new_position.min(fields.len()), field);
         let mut position = 0;
         fields.retain(|field| {
             position += 1;
@@ -162,8 +164,8 @@ impl Judge<'_> {
             }
             Observed::Silent | Observed::Unknown(_) => (ClusterHealth::Unreachable, observed.detail()),
             Observed::Blocked(hold) => {
-                let is_watched =
-                    Intent::of(self.run, self.cluster).is_some_and(|intent| intent.goal == Goal::Watch);
+                let is_watched = Intent::for_cluster(self.run, self.cluster)
+                    .is_some_and(|intent| intent.goal == Goal::Watch);
                 if let Some(field) = self.cluster.field_mut(&self.run.targets).filter(|_| is_watched) {
                     record::note_gone(field, self.tick.now);
                 }
@@ -231,7 +233,7 @@ impl Judge<'_> {
         }
     }
 
-    fn pending(&mut self, observed: Observed<'_>) {
+    fn judge_pending(&mut self, observed: Observed<'_>) {
         match observed {
             Observed::Missing(why) if self.timer.unhealthy.count(self.tick) >= MISSING_LIMIT => {
                 set_state(self.cluster, State::Unverified, why);
@@ -247,7 +249,7 @@ impl Judge<'_> {
         self.inputs.upstream.as_ref()?.other_digest(&self.run.version, &target.digests)
     }
 
-    fn released(&mut self, observed: Observed<'_>) {
+    fn judge_released(&mut self, observed: Observed<'_>) {
         let target = match observed {
             Observed::Blocked(_) => return,
             Observed::Seen(target, _) => target,
@@ -316,7 +318,7 @@ impl Judge<'_> {
     }
 
     /// In a run that has ended, going back to `Pending` is what brings a catch-up.
-    fn unverified(&mut self, observed: Observed<'_>) {
+    fn judge_unverified(&mut self, observed: Observed<'_>) {
         let Some(target) = observed.target() else { return };
         let is_active = !self.run.phase.is_over() && self.cluster.active_wave().is_some();
         // Its canary has stayed, and goes on from the same step.

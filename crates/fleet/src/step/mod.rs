@@ -65,7 +65,7 @@ pub(crate) use self::{
     register::RETENTION,
     rules::Rules,
     succession::is_fully_undone,
-    tasks::{has_read_all, is_timed, tasks},
+    tasks::{has_read_all, has_running_timer, tasks},
     timers::Timers,
     upstream::Upstream,
 };
@@ -88,11 +88,11 @@ pub(crate) fn step(stored: &Record, inputs: &Inputs, timers: &mut Timers) -> Ste
     timers.tick(inputs.now);
     let mut batch = Batch::new(stored, inputs.now);
     batch.record.head.orphaned_at = None;
-    if let Some(rollback) = requests::take(&mut batch.record, inputs) {
+    if let Some(rollback) = requests::process(&mut batch.record, inputs) {
         batch.begin(rollback);
     }
     if batch.record.head.run.is_none()
-        && let Some(first) = succession::next(&mut batch.record, &stored.head, inputs)
+        && let Some(first) = succession::next_run(&mut batch.record, &stored.head, inputs)
     {
         batch.begin(first);
     }
@@ -101,7 +101,7 @@ pub(crate) fn step(stored: &Record, inputs: &Inputs, timers: &mut Timers) -> Ste
     batch.commit_head();
 
     register::update(&mut batch.record.clusters, inputs);
-    succession::settle(&mut batch.record);
+    succession::note_outcomes(&mut batch.record);
     plan::update_clusters(&mut batch.record, inputs);
     exemptions::note_pauses(&mut batch.record, inputs);
     exemptions::update(&mut batch.record, inputs);
@@ -110,28 +110,28 @@ pub(crate) fn step(stored: &Record, inputs: &Inputs, timers: &mut Timers) -> Ste
         return batch.finish();
     }
 
-    judge::all(&mut batch.record, inputs, timers);
+    judge::all_clusters(&mut batch.record, inputs, timers);
     canary::advance(&mut batch.record, inputs, timers);
-    bake::count(&mut batch.record, inputs, timers);
+    bake::accumulate(&mut batch.record, inputs, timers);
     batch.commit_clusters();
 
     plan::confirm(&mut batch.record, inputs);
-    pins::note(&mut batch.record, inputs);
+    pins::note_resolved(&mut batch.record, inputs);
     pins::note_image(&mut batch.record, inputs);
     promotion::note_digests(&mut batch.record, inputs);
-    rollback::consider(&mut batch.record, inputs);
+    rollback::handle_failures(&mut batch.record, inputs);
     let obstacle = waves::advance(&mut batch.record, inputs);
     batch.commit_head();
 
-    start::clusters(&mut batch.record, inputs);
+    start::start_ready_clusters(&mut batch.record, inputs);
     rollback::order_reverts(&mut batch.record, inputs, timers);
     drift::restore(&mut batch.record, inputs);
     batch.commit_clusters();
 
-    describe::run(&mut batch.record, obstacle, inputs);
+    describe::update_phase(&mut batch.record, obstacle, inputs);
     transitions::note_phase(&mut batch.record.head, inputs.hold().as_ref(), inputs.now);
     promotion::count_kept_time(&mut batch.record, inputs);
-    if let Some(next) = succession::next(&mut batch.record, &stored.head, inputs) {
+    if let Some(next) = succession::next_run(&mut batch.record, &stored.head, inputs) {
         batch.begin(next);
     }
     transitions::note_state(&mut batch.record, inputs.rules.problem.as_deref(), inputs.now);

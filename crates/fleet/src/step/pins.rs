@@ -26,7 +26,7 @@ impl Pins {
         }
     }
 
-    pub(crate) fn of(&self, release: &str) -> &[String] {
+    pub(crate) fn for_release(&self, release: &str) -> &[String] {
         self.releases.iter().find(|(version, _)| version == release).map_or(&[], |(_, pinned)| pinned)
     }
 }
@@ -47,7 +47,7 @@ pub(crate) fn digest_for<'a>(pinned: &'a [String], repository: &str, own: &[&str
 }
 
 /// The pins with which this release was verified, here or in the FleetRollout that it comes from.
-pub(super) fn known(head: &FleetRecordSpec, version: &str, inputs: &Inputs) -> Vec<String> {
+pub(super) fn verified(head: &FleetRecordSpec, version: &str, inputs: &Inputs) -> Vec<String> {
     let upstream = inputs.upstream.iter().flat_map(|upstream| &upstream.releases);
     let mut verified = head.releases.iter().chain(upstream);
     verified
@@ -64,11 +64,11 @@ fn compare<'a>(run: &'a Run, target: &'a TargetState) -> Vec<(&'a String, &'a st
 }
 
 /// Adds to the run what its clusters have been the first to resolve.
-pub(super) fn note(record: &mut Record, inputs: &Inputs) {
+pub(super) fn note_resolved(record: &mut Record, inputs: &Inputs) {
     let Some(run) = record.head.run.as_mut().filter(|run| run.is_going_forward()) else { return };
     // The upstream may not have been read when the run began.
     if run.pinned.is_empty() && run.plan == PlanState::Open {
-        run.pinned = known(&FleetRecordSpec::default(), &run.version, inputs);
+        run.pinned = verified(&FleetRecordSpec::default(), &run.version, inputs);
     }
     for cluster in record.clusters.iter() {
         let Some(target) = inputs.observed(run, cluster).target() else { continue };
@@ -80,7 +80,7 @@ pub(super) fn note(record: &mut Record, inputs: &Inputs) {
 }
 
 /// Whether the cluster was looked at with the digests that it is going to be given.
-pub(super) fn agree(run: &Run, target: &TargetState) -> bool {
+pub(super) fn match_run(run: &Run, target: &TargetState) -> bool {
     compare(run, target).into_iter().all(|(_, digest, known)| known == Some(digest))
 }
 

@@ -226,7 +226,7 @@ fn assign(clusters: &mut Clusters, run: &Run, head: &FleetRecordSpec, inputs: &I
 fn place(cluster: &mut ClusterRecord, wave: &str, member: &Member, run: &Run, head: &FleetRecordSpec) {
     let is_unverified = cluster.progress.state == State::Unverified;
     let is_out_of_reach = cluster.active_wave().is_none() && (is_unverified || member.reach != Reach::Up);
-    let skipped_as = match CatchUpNeed::of(cluster, head, run.retry) {
+    let skipped_as = match CatchUpNeed::for_cluster(cluster, head, run.retry) {
         _ if !run.catch_up => None,
         CatchUpNeed::Nothing => Some(State::Current),
         CatchUpNeed::Retry => Some(State::Failed),
@@ -249,7 +249,7 @@ pub(super) enum CatchUpNeed {
 
 impl CatchUpNeed {
     /// A retry also brings back the clusters that have drifted.
-    pub(super) fn of(cluster: &ClusterRecord, head: &FleetRecordSpec, is_retry: bool) -> Self {
+    pub(super) fn for_cluster(cluster: &ClusterRecord, head: &FleetRecordSpec, is_retry: bool) -> Self {
         let current = Current::of(cluster, head);
         let mut targets = head.run.iter().flat_map(|run| run.targets.iter());
         let has_version = current.field.is_some_and(|field| {

@@ -24,14 +24,16 @@ enum Verified<'a> {
 }
 
 impl<'a> Polling<'a> {
-    pub(super) fn of(run: &'a Run, clusters: &'a Clusters, inputs: &Inputs) -> Self {
+    pub(super) fn for_run(run: &'a Run, clusters: &'a Clusters, inputs: &Inputs) -> Self {
         let active = run.waves.iter().find(|wave| wave.state == WaveState::Active);
-        let verified = match active.filter(|wave| blockers::unsettled(clusters, wave).is_none()) {
+        let verified = match active.filter(|wave| blockers::first_in_progress(clusters, wave).is_none()) {
             None => Verified::None,
-            Some(wave) if bake::baked(clusters, wave) < Some(wave.bake_seconds) => Verified::Wave(wave),
+            Some(wave) if bake::baked_seconds(clusters, wave) < Some(wave.bake_seconds) => {
+                Verified::Wave(wave)
+            }
             Some(_) => Verified::All,
         };
-        let turn = before::Turn::of(run, clusters);
+        let turn = before::Turn::for_run(run, clusters);
         let mut next = HashSet::new();
         for wave in run.waves.iter().filter(|wave| wave.state != WaveState::Pending) {
             let waiting = members_of(clusters, wave).filter(|cluster| {

@@ -54,9 +54,9 @@ pub(super) fn update(clusters: &mut Clusters, inputs: &Inputs) {
         };
         let mut recorded = std::mem::take(&mut cluster.aliases);
         recorded.retain(|alias| {
-            by_name
-                .get(&**alias)
-                .is_some_and(|other| !differs(cluster, other) && !are_apart(member, other, inputs))
+            by_name.get(&**alias).is_some_and(|other| {
+                !differs(cluster, other) && !are_different_clusters(member, other, inputs)
+            })
         });
         cluster.aliases = recorded;
         kept_aliases.extend(cluster.aliases.iter().cloned());
@@ -83,7 +83,7 @@ pub(super) fn update(clusters: &mut Clusters, inputs: &Inputs) {
 }
 
 /// Whether two members that were one cluster have both answered for long enough to show that they are not.
-fn are_apart(first: &Member, second: &Member, inputs: &Inputs) -> bool {
+fn are_different_clusters(first: &Member, second: &Member, inputs: &Inputs) -> bool {
     let Some((one, other)) = first.identity.as_ref().zip(second.identity.as_ref()) else { return false };
     let are_up = first.reach == Reach::Up && second.reach == Reach::Up;
     are_up && between(one.since.max(other.since), inputs.now) >= IDENTITY_LAG
@@ -108,8 +108,12 @@ fn primaries<'a>(members: &[&'a Member]) -> HashMap<&'a str, &'a Member> {
             .copied();
         primaries.extend(earlier.map(|earlier| (&*member.object.uid, earlier)));
         let primary = earlier.unwrap_or(member);
-        instance.map(|instance| by_instance.entry(instance).or_insert(primary));
-        address.map(|address| by_address.entry(address).or_insert(primary));
+        if let Some(instance) = instance {
+            by_instance.entry(instance).or_insert(primary);
+        }
+        if let Some(address) = address {
+            by_address.entry(address).or_insert(primary);
+        }
     }
     primaries
 }
@@ -194,7 +198,9 @@ impl<'a, 'b> Matching<'a, 'b> {
             // Of the entries that one member has had, the one that it has now comes first.
             indexes.sort_by_key(|index| self.clusters[*index].has_left());
             let found = indexes.iter().position(|index| !differs(self.clusters[*index], member));
-            found.map(|position| self.bound[indexes.remove(position)] = Some(member)).is_none()
+            let Some(position) = found else { return true };
+            self.bound[indexes.remove(position)] = Some(member);
+            false
         });
     }
 

@@ -40,14 +40,14 @@ pub(super) fn note(head: &mut FleetRecordSpec, request: RecordedRequest, inputs:
 }
 
 /// Records what has been asked, and acts on a rollback. Returns the run that is to take the fleet to an earlier release.
-pub(super) fn take(record: &mut Record, inputs: &Inputs) -> Option<Run> {
+pub(super) fn process(record: &mut Record, inputs: &Inputs) -> Option<Run> {
     let latest = record.head.run.clone()?;
     note_edits(&mut record.head, &latest, inputs);
     let mut requests = unrecorded(&record.head, inputs);
     let rollback = requests.iter().rposition(|request| request.action == Action::Rollback);
     let rollback = rollback.map(|position| requests.remove(position));
     for mut request in requests {
-        let Some(is_accepted) = judge(&request, &latest, record) else { continue };
+        let Some(is_accepted) = is_accepted(&request, &latest, record) else { continue };
         if is_recorded(&record.head, &request) {
             continue;
         }
@@ -67,14 +67,16 @@ pub(super) fn take(record: &mut Record, inputs: &Inputs) -> Option<Run> {
     request.refused = outcome.is_err();
     note(&mut record.head, request, inputs);
     // A retry or an expedite from before a person's rollback must not outlast it.
-    for request in unrecorded(&record.head, inputs).into_iter().filter(|_| outcome.is_ok()) {
-        note(&mut record.head, RecordedRequest { refused: true, ..request }, inputs);
+    if outcome.is_ok() {
+        for request in unrecorded(&record.head, inputs) {
+            note(&mut record.head, RecordedRequest { refused: true, ..request }, inputs);
+        }
     }
     outcome.ok()?
 }
 
 /// Whether the request applies to the latest run. `None` if its time may still come.
-fn judge(request: &RecordedRequest, latest: &Run, record: &Record) -> Option<bool> {
+fn is_accepted(request: &RecordedRequest, latest: &Run, record: &Record) -> Option<bool> {
     let is_of_latest = request.run == latest.number;
     match request.action {
         // It is for this run, or for the new release that follows. A later catch-up or retry waits as usual.
@@ -87,7 +89,7 @@ fn judge(request: &RecordedRequest, latest: &Run, record: &Record) -> Option<boo
             (wave.is_some() || !latest.is_going_forward()).then_some(latest.is_going_forward())
         }
         Action::Skip => {
-            let is_member = |cluster: &ClusterRecord| names(request, cluster) && !cluster.has_left();
+            let is_member = |cluster: &ClusterRecord| names_cluster(request, cluster) && !cluster.has_left();
             Some(latest.is_going_forward() && record.clusters.iter().any(is_member))
         }
         // A later rollback has taken its place.
@@ -97,7 +99,7 @@ fn judge(request: &RecordedRequest, latest: &Run, record: &Record) -> Option<boo
 }
 
 /// Whether the request is about this cluster, under any of its names.
-pub(super) fn names(request: &RecordedRequest, cluster: &ClusterRecord) -> bool {
+pub(super) fn names_cluster(request: &RecordedRequest, cluster: &ClusterRecord) -> bool {
     request.cluster.as_ref().is_some_and(|name| name == cluster.name() || cluster.aliases.contains(name))
 }
 

@@ -26,7 +26,7 @@ enum Reverted {
 }
 
 impl Judge<'_> {
-    pub(super) fn reverting(&mut self, observed: Observed<'_>) {
+    pub(super) fn judge_reverting(&mut self, observed: Observed<'_>) {
         let Some((field, revert)) = self.cluster.pending_revert() else {
             return set_state(self.cluster, State::Reverted, "");
         };
@@ -157,6 +157,8 @@ impl Judge<'_> {
     }
 
     fn update_revert(&mut self, update: impl FnOnce(&mut Revert)) {
-        self.cluster.fields.iter_mut().find_map(|field| field.revert.as_mut()).map(update);
+        if let Some(revert) = self.cluster.fields.iter_mut().find_map(|field| field.revert.as_mut()) {
+            update(revert);
+        }
     }
 }

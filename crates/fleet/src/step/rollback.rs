@@ -12,29 +12,29 @@ use super::{
     observation::Observed,
     run::{reject, set_phase},
     set_state,
-    start::{add_missing, dropped_contents, way_back},
+    start::{add_missing, dropped_contents, earlier_value},
 };
 use crate::record::{Clusters, Record, names, transitions};
 
 /// Turns the run back or halts it, if a wave has too many failures.
-pub(super) fn consider(record: &mut Record, inputs: &Inputs) {
+pub(super) fn handle_failures(record: &mut Record, inputs: &Inputs) {
     let Record { head, clusters } = record;
     let Some(run) = head.run.as_mut().filter(|run| run.is_going_forward()) else { return };
     let failing =
         run.waves.iter().find_map(|wave| Some((wave.name.clone(), failure_of(run, wave, clusters)?)));
     match (failing, inputs.rules.spec.on_failure) {
         (Some((_, cause)), OnFailure::RollbackAll) => {
-            turn_back(run, Rollback { cause, ..Rollback::default() }, inputs);
+            begin_rollback(run, Rollback { cause, ..Rollback::default() }, inputs);
         }
         (Some((wave, cause)), OnFailure::RollbackWave) => {
-            turn_back(run, Rollback { cause, wave: Some(wave), ..Rollback::default() }, inputs);
+            begin_rollback(run, Rollback { cause, wave: Some(wave), ..Rollback::default() }, inputs);
         }
         (Some((_, cause)), OnFailure::Halt) => {
             let message = format!("{} is halted until a retry or a rollback, because {cause}", run.version);
             set_phase(run, Phase::Halted, Reason::Failed, message, inputs.now);
         }
         (None, _) => {
-            let Some(message) = unrecovered(run, clusters) else { return };
+            let Some(message) = failed_revert_message(run, clusters) else { return };
             set_phase(run, Phase::Halted, Reason::RollbackFailed, message, inputs.now);
         }
     }
@@ -44,7 +44,7 @@ pub(super) fn consider(record: &mut Record, inputs: &Inputs) {
     transitions::note_failure(head, inputs.now);
 }
 
-pub(super) fn turn_back(run: &mut Run, rollback: Rollback, inputs: &Inputs) {
+pub(super) fn begin_rollback(run: &mut Run, rollback: Rollback, inputs: &Inputs) {
     let message = format!("{} is being rolled back, because {}", run.version, rollback.cause);
     run.rollback = Some(rollback);
     set_phase(run, Phase::RollingBack, Reason::RollingBack, message, inputs.now);
@@ -56,14 +56,14 @@ fn failure_of(run: &Run, wave: &WaveRun, clusters: &Clusters) -> Option<String> 
     let failed = members.clone().filter(|cluster| cluster.progress.failure.is_some() && !cluster.has_left());
     let count = failed.clone().count();
     // With every cluster failed, the wave could never have the verified one that it needs.
-    let is_hopeless = wave.state != WaveState::Passed && count == members.count();
+    let cannot_pass = wave.state != WaveState::Passed && count == members.count();
     // Nor could any other cluster begin after a Job has failed that runs only once.
-    let is_hopeless = is_hopeless || failed.clone().any(|cluster| before::holds_others(run, cluster));
-    let first = failed.clone().next().filter(|_| is_hopeless || count > wave.max_failed as usize)?;
+    let cannot_pass = cannot_pass || failed.clone().any(|cluster| before::holds_others(run, cluster));
+    let first = failed.clone().next().filter(|_| cannot_pass || count > wave.max_failed as usize)?;
     Some(format!("it failed in {}: {}", names(failed), first.progress.failure.as_deref()?))
 }
 
-pub(super) fn unrecovered(run: &Run, clusters: &Clusters) -> Option<String> {
+pub(super) fn failed_revert_message(run: &Run, clusters: &Clusters) -> Option<String> {
     let stuck = in_state(clusters, State::RevertFailed);
     let why = &stuck.clone().next()?.progress.message;
     Some(format!("{} did not recover from the rollback of {} ({why})", names(stuck), run.version))
@@ -74,13 +74,13 @@ pub(super) fn revert_alone(cluster: &mut ClusterRecord, run: &Run) {
     let Some(field) = cluster.field_mut(&run.targets) else { return };
     let previous = field.previous.as_ref().map(|previous| previous.value.clone());
     if let Some(value) = previous.filter(|value| *value != run.version) {
-        order(field, WayBack::Previous(value), run);
+        set_revert(field, RevertTo::Previous(value), run);
         set_state(cluster, State::Reverting, "");
     }
 }
 
 /// What a revert writes.
-enum WayBack {
+enum RevertTo {
     /// What each field held before the release. Together that was this value.
     Previous(String),
     /// What each field held before Fairlead.
@@ -89,28 +89,28 @@ enum WayBack {
     Release(String),
 }
 
-impl WayBack {
+impl RevertTo {
     fn value(&self) -> &String {
         let (Self::Previous(value) | Self::Original(value) | Self::Release(value)) = self;
         value
     }
 }
 
-fn order(field: &mut FieldRecord, way_back: WayBack, run: &Run) {
+fn set_revert(field: &mut FieldRecord, revert_to: RevertTo, run: &Run) {
     let held = field.value().filter(|value| value.len() <= MAX_VALUE_BYTES).map(str::to_owned);
     if field.previous.is_none() {
         field.original = field.original.take().or(held);
     }
-    let value = way_back.value().clone();
+    let value = revert_to.value().clone();
     let mut contents = dropped_contents(field);
     let previous = field.previous.iter().flat_map(|previous| &previous.contents);
-    let own = match way_back {
-        WayBack::Previous(_) => Vec::from_iter(previous),
-        WayBack::Original(_) => Vec::from_iter(&field.original_contents),
-        WayBack::Release(_) => previous.filter(|content| content.value == value).collect(),
+    let own = match revert_to {
+        RevertTo::Previous(_) => Vec::from_iter(previous),
+        RevertTo::Original(_) => Vec::from_iter(&field.original_contents),
+        RevertTo::Release(_) => previous.filter(|content| content.value == value).collect(),
     };
     add_missing(&mut contents, own.into_iter().filter(|content| field.targets.has(&content.field)).cloned());
-    let sets_all = !matches!(way_back, WayBack::Previous(_)) || contents.is_empty();
+    let sets_all = !matches!(revert_to, RevertTo::Previous(_)) || contents.is_empty();
     let previous = field.previous.take().filter(|previous| previous.value == value).unwrap_or_default();
     field.previous = Some(Previous { value: value.clone(), contents, ..previous });
     let release = field.pending.get_or_insert_with(|| run.version.clone()).clone();
@@ -139,7 +139,7 @@ pub(super) struct ActiveRollback<'a> {
 
 impl<'a> ActiveRollback<'a> {
     /// `None` if the latest run has not turned back.
-    pub(super) fn of(head: &'a FleetRecordSpec, inputs: &'a Inputs) -> Option<Self> {
+    pub(super) fn for_latest_run(head: &'a FleetRecordSpec, inputs: &'a Inputs) -> Option<Self> {
         let run = head.run.as_ref()?;
         let rollback = run.rollback.as_ref()?;
         Some(Self { head, run, rollback, destination: rollback.destination(), inputs })
@@ -160,7 +160,7 @@ impl<'a> ActiveRollback<'a> {
     }
 
     /// Whether a member keeps a rejected release, because the rollout no longer selects it.
-    pub(super) fn passes_over(&self, cluster: &ClusterRecord) -> bool {
+    pub(super) fn keeps_rejected_release(&self, cluster: &ClusterRecord) -> bool {
         let release = cluster.field(&self.run.targets).and_then(|field| field.release.as_ref());
         cluster.deselected && !cluster.has_left() && release.is_some_and(|release| self.rejects(release))
     }
@@ -168,11 +168,11 @@ impl<'a> ActiveRollback<'a> {
     /// Whether the field goes to the destination, and not to its previous value.
     fn goes_to_destination(&self, cluster: &ClusterRecord, field: &FieldRecord) -> bool {
         let is_target = self.destination.is_some() && field.targets.overlaps(&self.run.targets);
-        is_target && (cluster.progress.wave.is_some() || self.is_stranded(cluster, field))
+        is_target && (cluster.progress.wave.is_some() || self.has_rejected_outside_waves(cluster, field))
     }
 
     /// Whether a cluster that is in no wave was given a release that has now been rejected.
-    fn is_stranded(&self, cluster: &ClusterRecord, field: &FieldRecord) -> bool {
+    fn has_rejected_outside_waves(&self, cluster: &ClusterRecord, field: &FieldRecord) -> bool {
         let is_selected = !cluster.deselected && !cluster.has_left();
         let has_rejected = field.release.as_ref().is_some_and(|release| self.rejects(release));
         is_selected && cluster.progress.wave.is_none() && has_rejected
@@ -214,7 +214,7 @@ impl<'a> ActiveRollback<'a> {
     /// Whether the field may hold a release that this rollback takes away.
     fn is_outstanding(&self, cluster: &ClusterRecord, field: &FieldRecord) -> bool {
         if self.goes_to_destination(cluster, field) {
-            return field.pending.is_some() || self.is_stranded(cluster, field);
+            return field.pending.is_some() || self.has_rejected_outside_waves(cluster, field);
         }
         let Some(pending) = field.pending.as_ref().filter(|_| field.revert.is_none()) else { return false };
         let is_target = field.targets.overlaps(&self.run.targets);
@@ -235,27 +235,28 @@ impl<'a> ActiveRollback<'a> {
     }
 
     /// What a field is to hold. `None` if nothing but the release itself is known.
-    fn way_back(&self, cluster: &ClusterRecord, field: &FieldRecord) -> Option<WayBack> {
+    fn revert_to(&self, cluster: &ClusterRecord, field: &FieldRecord) -> Option<RevertTo> {
         let is_planned = self.goes_to_destination(cluster, field);
         let known = match &self.destination {
             Some(Destination::Release(release)) if is_planned => {
-                return Some(WayBack::Release(release.clone()));
+                return Some(RevertTo::Release(release.clone()));
             }
             Some(Destination::Original) if is_planned => field
                 .original
                 .clone()
                 .filter(|original| !self.head.rejected.contains(original))
-                .map(WayBack::Original),
+                .map(RevertTo::Original),
             _ if field.pending.is_some() => {
-                field.previous.as_ref().map(|previous| WayBack::Previous(previous.value.clone()))
+                field.previous.as_ref().map(|previous| RevertTo::Previous(previous.value.clone()))
             }
             _ => None,
         };
         let target = self.inputs.observed(self.run, cluster).target();
-        let fallback =
-            target.and_then(|target| way_back(target, self.run, self.head)).or(self.head.version.as_ref());
-        let mut all = known.into_iter().chain(fallback.cloned().map(WayBack::Release));
-        all.find(|way_back| *way_back.value() != self.run.version || self.keeps_version())
+        let fallback = target
+            .and_then(|target| earlier_value(target, self.run, self.head))
+            .or(self.head.version.as_ref());
+        let mut all = known.into_iter().chain(fallback.cloned().map(RevertTo::Release));
+        all.find(|revert_to| *revert_to.value() != self.run.version || self.keeps_version())
     }
 
     fn revert(&self, cluster: &mut ClusterRecord) {
@@ -278,11 +279,11 @@ impl<'a> ActiveRollback<'a> {
         let due: Vec<usize> =
             (0..cluster.fields.len()).filter(|index| is_due(&cluster.fields[*index])).collect();
         for index in due {
-            let way_back = self.way_back(cluster, &cluster.fields[index]);
+            let revert_to = self.revert_to(cluster, &cluster.fields[index]);
             let goes_to_destination = self.goes_to_destination(cluster, &cluster.fields[index]);
             let field = &mut cluster.fields[index];
-            if let Some(way_back) = way_back {
-                order(field, way_back, self.run);
+            if let Some(revert_to) = revert_to {
+                set_revert(field, revert_to, self.run);
             } else {
                 field.pending = None;
                 failure = format!("it still runs {}, since no earlier value is known", self.run.version);
@@ -319,7 +320,7 @@ impl<'a> ActiveRollback<'a> {
             Observed::Silent if self.inputs.awaits_operator(cluster) => {}
             Observed::Silent | Observed::Unknown(_)
                 if !self.inputs.is_out_of_reach(cluster)
-                    && timers.of(self.run, cluster).no_data.count(tick)
+                    && timers.for_cluster(self.run, cluster).no_data.count(tick)
                         < self.inputs.silence_limit(cluster) => {}
             _ => set_state(cluster, State::Unverified, observed.detail()),
         }
@@ -343,7 +344,7 @@ impl<'a> ActiveRollback<'a> {
             Observed::Blocked(_) => false,
             Observed::Silent if self.inputs.awaits_operator(cluster) => true,
             // One request that fails is no reason to take the waves out of order.
-            _ => timers.of(self.run, cluster).no_data.total < self.inputs.silence_limit(cluster),
+            _ => timers.for_cluster(self.run, cluster).no_data.total < self.inputs.silence_limit(cluster),
         }
     }
 }
@@ -351,7 +352,7 @@ impl<'a> ActiveRollback<'a> {
 /// Reverts the latest wave first, within each wave's `maxParallel`.
 pub(super) fn order_reverts(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
     let Record { head, clusters } = record;
-    let Some(active) = ActiveRollback::of(head, inputs) else { return };
+    let Some(active) = ActiveRollback::for_latest_run(head, inputs) else { return };
     for cluster in clusters.iter_mut() {
         // These have their turn already, or need none.
         let has_turn = matches!(cluster.progress.state, State::Updating | State::Failed)

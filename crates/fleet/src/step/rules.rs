@@ -65,8 +65,8 @@ impl Rules {
             })
             .or_else(|| targets.iter().find_map(|target| problem_with_target(target, &spec)))
             .or_else(|| problem_with_steps(&spec, &targets))
-            .or_else(|| checks::problem(&spec))
-            .or_else(|| variables::problem(&spec));
+            .or_else(|| checks::invalid_check_reason(&spec))
+            .or_else(|| variables::unknown_variable_reason(&spec));
         Self { salt: rollout.to_string(), targets, taken_over, clusters, waves, problem, spec }
     }
 
@@ -109,15 +109,15 @@ impl Rules {
         for record in &mut run.waves {
             let Some(wave) = self.wave(&record.name) else { continue };
             let size = clusters.iter().filter(|cluster| is_in(cluster, record)).count();
-            let of = |amount: &Option<Amount>| {
+            let resolve = |amount: &Option<Amount>| {
                 amount
                     .as_ref()
                     .and_then(|amount| amount.of(size))
                     .map_or(0, |count| count.min(i32::MAX as usize) as u32)
             };
-            record.max_parallel = of(&wave.max_parallel).max(1);
-            record.max_failed = of(&wave.max_failed);
-            record.max_unverified = of(&wave.max_unverified);
+            record.max_parallel = resolve(&wave.max_parallel).max(1);
+            record.max_failed = resolve(&wave.max_failed);
+            record.max_unverified = resolve(&wave.max_unverified);
         }
     }
 }
@@ -128,7 +128,7 @@ fn problem_with_target(target: &Target, spec: &FleetRolloutSpec) -> Option<Strin
         .flatten()
         .any(|name| name.contains("$(CLUSTER)"));
     let is_shared = target.is_on_hub() && !is_own && spec.clusters.is_some();
-    kinds::problem(target).or(is_shared.then(|| {
+    kinds::invalid_target_reason(target).or(is_shared.then(|| {
         format!(
             "the target {} {} is one object on the hub for every cluster; put $(CLUSTER) in its name",
             target.kind, target.name

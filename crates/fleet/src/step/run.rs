@@ -18,7 +18,7 @@ pub(super) fn new_run(record: &Record, version: &str, inputs: &Inputs) -> Run {
         version: version.to_owned(),
         base: record.head.version.clone(),
         targets: inputs.rules.targets.clone(),
-        pinned: pins::known(&record.head, version, inputs),
+        pinned: pins::verified(&record.head, version, inputs),
         reason: Reason::Planning,
         message: format!("The clusters are being put into waves for {version}"),
         started_at: Some(stored_time(inputs.now)),

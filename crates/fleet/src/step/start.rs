@@ -12,14 +12,14 @@ use super::{
 };
 use crate::record::{Clusters, Record};
 
-pub(super) fn clusters(record: &mut Record, inputs: &Inputs) {
+pub(super) fn start_ready_clusters(record: &mut Record, inputs: &Inputs) {
     let Record { head, clusters } = record;
     let Some(run) = head.run.as_ref().filter(|run| run.is_going_forward() && run.plan == PlanState::Locked)
     else {
         return;
     };
-    let ready = ready(head, run, clusters, inputs);
-    let needs_first = matches!(before::Turn::of(run, clusters), before::Turn::AnyOne);
+    let ready = find_ready(head, run, clusters, inputs);
+    let needs_first = matches!(before::Turn::for_run(run, clusters), before::Turn::AnyOne);
     for cluster in clusters.iter_mut() {
         if let Some(target) = ready.get(&cluster.id) {
             cluster.progress.before.is_first |= needs_first;
@@ -30,7 +30,7 @@ pub(super) fn clusters(record: &mut Record, inputs: &Inputs) {
 }
 
 /// The clusters whose turn has come, by ID.
-pub(super) fn ready<'a>(
+pub(super) fn find_ready<'a>(
     head: &FleetRecordSpec,
     run: &Run,
     clusters: &Clusters,
@@ -38,13 +38,13 @@ pub(super) fn ready<'a>(
 ) -> HashMap<String, &'a TargetState> {
     let mut ready = HashMap::new();
     if inputs.hold().is_some()
-        || blockers::obstruction(head, run, clusters, inputs).is_some()
-        || blockers::in_doubt(run, clusters, inputs).is_some()
-        || blockers::unread(clusters, inputs).is_some()
+        || blockers::blocking_hold(head, run, clusters, inputs).is_some()
+        || blockers::first_failing(run, clusters, inputs).is_some()
+        || blockers::first_unread(clusters, inputs).is_some()
     {
         return ready;
     }
-    let turn = before::Turn::of(run, clusters);
+    let turn = before::Turn::for_run(run, clusters);
     for wave in run.waves.iter().filter(|wave| matches!(wave.state, WaveState::Active | WaveState::Passed)) {
         let members = members_of(clusters, wave);
         let is_busy =
@@ -71,7 +71,7 @@ pub(super) fn prepared<'a, 'b>(
         .filter(|cluster| cluster.canary.is_none() && turn.admits(cluster))
         .filter(|cluster| inputs.task_of(run, cluster).is_some_and(|task| task.is_prepared_for(run, cluster)))
         .filter_map(|cluster| Some((cluster, inputs.observed(run, cluster).target()?)))
-        .filter(|(_, target)| pins::agree(run, target))
+        .filter(|(_, target)| pins::match_run(run, target))
 }
 
 fn start(cluster: &mut ClusterRecord, target: &TargetState, run: &Run, head: &FleetRecordSpec) {
@@ -82,7 +82,7 @@ fn start(cluster: &mut ClusterRecord, target: &TargetState, run: &Run, head: &Fl
     let is_base = |value: &String| run.base.as_ref() == Some(value) && *value != run.version;
     let holds_base = target.found.iter().all(|found| is_base(&found.present.value));
     let keeps_previous = field.pending.is_some() && field.previous.is_some() && (is_restarted || !holds_base);
-    let value = way_back(target, run, head).unwrap_or(&target.value).clone();
+    let value = earlier_value(target, run, head).unwrap_or(&target.value).clone();
     let contents =
         Vec::from_iter(target.found.iter().map(|found| content_to_restore(found, &value, run, head)));
     match &field.original {
@@ -168,7 +168,7 @@ fn content_to_restore(found: &FoundField, value: &str, run: &Run, head: &FleetRe
 
 /// What to restore in a field that holds the run's release already, or a rejected one, without the record knowing
 /// what it replaced. `None` if the field holds something else, or nothing earlier is known.
-pub(super) fn way_back<'a>(
+pub(super) fn earlier_value<'a>(
     target: &'a TargetState,
     run: &'a Run,
     head: &FleetRecordSpec,

@@ -54,21 +54,21 @@ fn verified_fields(run: &Run, clusters: &Clusters) -> Targets {
 }
 
 /// Puts the outcome of a run that has ended into its clusters' entries, before the next run replaces their progress.
-pub(super) fn settle(record: &mut Record) {
+pub(super) fn note_outcomes(record: &mut Record) {
     let Record { head, clusters } = record;
     let Some(run) = &head.run else { return };
     for cluster in clusters.iter_mut() {
         let progress = &cluster.progress;
-        let got_through = progress.run == head.succeeded_run && progress.run != 0;
+        let has_succeeded = progress.run == head.succeeded_run && progress.run != 0;
         let was_given_up = progress.run == run.number
             && run.catch_up
             && matches!(run.phase, Phase::RolledBack | Phase::Halted)
             && cluster.active_wave().is_some();
         if let Some(version) =
-            head.version.clone().filter(|_| was_given_up || (got_through && progress.failure.is_some()))
+            head.version.clone().filter(|_| was_given_up || (has_succeeded && progress.failure.is_some()))
         {
             cluster.failed = Some(FailedRelease { version, run: progress.run });
-        } else if got_through {
+        } else if has_succeeded {
             confirm(cluster);
         }
     }
@@ -107,7 +107,7 @@ fn is_superseded(head: &FleetRecordSpec, run: &Run, inputs: &Inputs) -> bool {
 /// Ends a run that has been superseded, and returns the run that is to follow, if one is due.
 ///
 /// `stored` is the head that this step began with.
-pub(super) fn next(record: &mut Record, stored: &FleetRecordSpec, inputs: &Inputs) -> Option<Run> {
+pub(super) fn next_run(record: &mut Record, stored: &FleetRecordSpec, inputs: &Inputs) -> Option<Run> {
     if inputs.rules.problem.is_some() {
         return None;
     }
@@ -127,8 +127,8 @@ pub(super) fn next(record: &mut Record, stored: &FleetRecordSpec, inputs: &Input
     // The entries say what a run has come to only from the step after its end.
     let end = |head: &FleetRecordSpec| head.run.as_ref().map(|run| (run.number, run.phase));
     let can_catch_up = end(head) == end(stored) && inputs.can_plan() && inputs.unclassified.is_empty();
-    let mut next = release(record, retry.is_some(), inputs)
-        .or_else(|| can_catch_up.then(|| catch_up(record, retry.is_some(), inputs))?);
+    let mut next = release_run(record, retry.is_some(), inputs)
+        .or_else(|| can_catch_up.then(|| catch_up_run(record, retry.is_some(), inputs))?);
     if let Some(retry) = retry.filter(|_| next.is_some() || can_catch_up) {
         let head = &mut record.head;
         if head.run.as_ref().is_some_and(lifts_rejection) {
@@ -154,7 +154,7 @@ fn is_unfinished(record: &Record) -> bool {
 }
 
 /// A run of the wanted release, if one is due.
-fn release(record: &Record, is_retry: bool, inputs: &Inputs) -> Option<Run> {
+fn release_run(record: &Record, is_retry: bool, inputs: &Inputs) -> Option<Run> {
     let head = &record.head;
     let release = inputs.release.as_ref()?;
     let is_lifted = is_retry && head.run.as_ref().is_some_and(lifts_rejection);
@@ -170,7 +170,7 @@ fn release(record: &Record, is_retry: bool, inputs: &Inputs) -> Option<Run> {
 }
 
 /// A run that brings the fleet's version to the clusters that lack it, if there are any.
-fn catch_up(record: &Record, is_retry: bool, inputs: &Inputs) -> Option<Run> {
+fn catch_up_run(record: &Record, is_retry: bool, inputs: &Inputs) -> Option<Run> {
     let Record { head, clusters } = record;
     let latest = head.run.as_ref();
     let version = head.version.as_ref().filter(|version| !head.rejected.contains(version))?;
@@ -189,9 +189,11 @@ fn catch_up(record: &Record, is_retry: bool, inputs: &Inputs) -> Option<Run> {
             && cluster.pending_revert().is_none()
             && inputs.member(cluster).is_some_and(|member| member.reach == Reach::Up)
             && (is_retry || !is_awaited)
-            && CatchUpNeed::of(cluster, head, is_retry) == CatchUpNeed::CatchUp
+            && CatchUpNeed::for_cluster(cluster, head, is_retry) == CatchUpNeed::CatchUp
     };
-    clusters.iter().any(is_behind).then_some(())?;
+    if !clusters.iter().any(is_behind) {
+        return None;
+    }
     let run = Run { catch_up: true, retry: is_retry, ..new_run(record, version, inputs) };
     let mut draft = record.clone();
     draft.head.run = Some(run.clone());

@@ -33,10 +33,11 @@ pub(crate) fn tasks(
     let required: Targets = inputs.rules.targets.iter().filter(|target| !target.optional).cloned().collect();
     let pins = Arc::new(Pins::new(&record.head, inputs));
     let checks: Vec<Arc<[Check]>> = (0..run.waves.len()).map(|wave| checks_of(run, wave).into()).collect();
-    let comparisons = Comparisons::of(run, &checks, &record.clusters, inputs).map(Arc::new);
-    let polling = Polling::of(run, &record.clusters, inputs);
+    let comparisons = Comparisons::for_run(run, &checks, &record.clusters, inputs).map(Arc::new);
+    let polling = Polling::for_run(run, &record.clusters, inputs);
     let task = |cluster: &ClusterRecord| {
-        let Intent { goal, targets, is_unresolved, value, is_read_back, .. } = Intent::of(run, cluster)?;
+        let Intent { goal, targets, is_unresolved, value, is_read_back, .. } =
+            Intent::for_cluster(run, cluster)?;
         let progress = &cluster.progress;
         let (field, revert) = match cluster.pending_revert() {
             Some((field, revert)) => (Some(field), Some(revert)),
@@ -46,7 +47,7 @@ pub(crate) fn tasks(
         let (expected, restores) = match revert {
             Some(revert) if revert.sets_all => (Some(value), Restores::All),
             Some(_) => (Some(value), Restores::Written),
-            None if goal == Goal::Watch => at_rest(field, &record.head),
+            None if goal == Goal::Watch => expected_without_run(field, &record.head),
             None => (Some(value), Restores::Nothing),
         };
         let is_needed = |field: &&FieldRecord| field.pending.is_some() || restores != Restores::Nothing;
@@ -57,7 +58,7 @@ pub(crate) fn tasks(
         let bake_seconds = (current_step(run, cluster).map(|step| step.bake_seconds))
             .or(wave.map(|(wave, _)| wave.bake_seconds))
             .filter(|seconds| goal == Goal::Release && progress.baked_seconds < *seconds);
-        let Limits { grace, timeout } = Limits::of(run, cluster);
+        let Limits { grace, timeout } = Limits::for_cluster(run, cluster);
         let running = field.and_then(|field| field.value()).filter(|_| goal == Goal::Watch);
         let policy = Policy {
             grace,
@@ -85,11 +86,13 @@ pub(crate) fn tasks(
             expected: expected.map(str::to_owned),
             restores,
             pins: pins.clone(),
-            before: BeforeTask::of(run, cluster, goal)
+            before: BeforeTask::for_cluster(run, cluster, goal)
                 .filter(|_| is_forward || goal == Goal::Revert)
                 .map(Box::new),
-            planned_steps: PlannedSteps::of(run, cluster).filter(|_| goal == Goal::Preflight).map(Box::new),
-            canary: CanaryTask::of(run, cluster, goal).map(Box::new),
+            planned_steps: PlannedSteps::for_cluster(run, cluster)
+                .filter(|_| goal == Goal::Preflight)
+                .map(Box::new),
+            canary: CanaryTask::for_cluster(run, cluster, goal).map(Box::new),
             release: revert.map_or(&run.version, |revert| &revert.release).clone(),
             previous: previous.map(|previous| previous.value.clone()),
             previous_contents: previous.map(|previous| previous.contents.clone()).unwrap_or_default(),
@@ -124,7 +127,10 @@ pub(crate) fn tasks(
 }
 
 /// What a cluster that is only followed should hold.
-fn at_rest<'a>(field: Option<&'a FieldRecord>, head: &'a FleetRecordSpec) -> (Option<&'a str>, Restores) {
+fn expected_without_run<'a>(
+    field: Option<&'a FieldRecord>,
+    head: &'a FleetRecordSpec,
+) -> (Option<&'a str>, Restores) {
     let destination = head.run.as_ref().and_then(|run| run.rollback.as_ref()?.to.as_deref());
     let given = field.and_then(|field| field.pending.as_deref().or(field.release.as_deref()));
     match (destination.or(given), field.and_then(|field| field.previous.as_ref())) {
@@ -146,12 +152,12 @@ pub(crate) fn has_read_all(record: &Record, inputs: &Inputs) -> bool {
 /// Whether a cluster that is followed has a health on record, and is not answering now.
 fn is_stale(run: &Run, cluster: &ClusterRecord, inputs: &Inputs) -> bool {
     matches!(cluster.health, ClusterHealth::Healthy | ClusterHealth::Unhealthy)
-        && Intent::of(run, cluster).is_some()
+        && Intent::for_cluster(run, cluster).is_some()
         && matches!(inputs.observed(run, cluster), Observed::Silent | Observed::Unknown(_))
 }
 
 /// Whether a timeout or a bake is running, which goes by without any event.
-pub(crate) fn is_timed(record: &Record, inputs: &Inputs) -> bool {
+pub(crate) fn has_running_timer(record: &Record, inputs: &Inputs) -> bool {
     let Some(run) = &record.head.run else { return false };
     let is_between_waves =
         run.phase == Phase::Waiting && run.waves.iter().all(|wave| wave.state != WaveState::Active);
@@ -159,8 +165,8 @@ pub(crate) fn is_timed(record: &Record, inputs: &Inputs) -> bool {
         let verdict = inputs.observed(run, cluster).target().map(|target| &target.verdict);
         cluster.progress.state == State::Verified && matches!(verdict, Some(Verdict::Passed(_)))
     };
-    let is_timed = |cluster: &ClusterRecord| {
-        let Some(intent) = Intent::of(run, cluster) else { return false };
+    let has_running_timer = |cluster: &ClusterRecord| {
+        let Some(intent) = Intent::for_cluster(run, cluster) else { return false };
         let is_answering = !matches!(inputs.observed(run, cluster), Observed::Silent | Observed::Unknown(_));
         match intent.goal {
             _ if is_stale(run, cluster, inputs) => true,
@@ -171,5 +177,5 @@ pub(crate) fn is_timed(record: &Record, inputs: &Inputs) -> bool {
             Goal::Restore => false,
         }
     };
-    record.clusters.iter().any(is_timed)
+    record.clusters.iter().any(has_running_timer)
 }

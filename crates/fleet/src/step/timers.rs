@@ -68,8 +68,8 @@ impl Timers {
     }
 
     /// A timer begins anew once a change of the cluster's state has been stored.
-    pub(super) fn of(&mut self, run: &Run, cluster: &ClusterRecord) -> &mut Timer {
-        let goal = Intent::of(run, cluster).map(|intent| intent.goal);
+    pub(super) fn for_cluster(&mut self, run: &Run, cluster: &ClusterRecord) -> &mut Timer {
+        let goal = Intent::for_cluster(run, cluster).map(|intent| intent.goal);
         let about = (run.number, cluster.progress.state, goal, cluster.progress.step);
         let timer = self.clusters.entry(cluster.id.clone()).or_default();
         if timer.about != about {
@@ -101,7 +101,7 @@ pub(super) struct Limits {
 
 impl Limits {
     /// A cluster that is in no wave may still be rolled back, and then has the last wave's limits.
-    pub(super) fn of(run: &Run, cluster: &ClusterRecord) -> Self {
+    pub(super) fn for_cluster(run: &Run, cluster: &ClusterRecord) -> Self {
         let wave = wave_of(run, cluster).or(run.waves.last());
         Self {
             grace: Duration::from_secs(wave.map_or(30, |wave| wave.grace_seconds).into()),

@@ -11,7 +11,7 @@ use crate::kinds::{items, text};
 const KNOWN: [&str; 2] = ["VERSION", "CLUSTER"];
 
 /// What is wrong with the variables in the spec's Jobs, queries and templates.
-pub(super) fn problem(spec: &FleetRolloutSpec) -> Option<String> {
+pub(super) fn unknown_variable_reason(spec: &FleetRolloutSpec) -> Option<String> {
     let in_before = |before: &Before| {
         Some(explain(&format!("the Job {}", before.name), unknown_in_job(&before.job)?, &KNOWN))
     };

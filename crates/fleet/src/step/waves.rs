@@ -16,8 +16,8 @@ pub(super) enum Obstacle {
 pub(super) fn advance(record: &mut Record, inputs: &Inputs) -> Option<Obstacle> {
     let Record { head, clusters } = record;
     let mut run = head.run.clone().filter(Run::is_going_forward)?;
-    let obstruction = blockers::obstruction(head, &run, clusters, inputs);
-    let hold = inputs.hold().or(obstruction.clone());
+    let blocking_hold = blockers::blocking_hold(head, &run, clusters, inputs);
+    let hold = inputs.hold().or(blocking_hold.clone());
     let lacks_plan = match run.plan {
         PlanState::Open => !inputs.unclassified.is_empty() || !inputs.can_plan(),
         PlanState::Edited => true,
@@ -30,7 +30,7 @@ pub(super) fn advance(record: &mut Record, inputs: &Inputs) -> Option<Obstacle> 
         return Some(hold.map_or(classifying, Obstacle::Held));
     }
     // A later wave that is empty may mean that its clusters are in an earlier one, without its approval.
-    let empty = || run.waves.iter().find_map(|wave| emptiness(&run, wave, clusters, inputs));
+    let empty = || run.waves.iter().find_map(|wave| empty_wave_hold(&run, wave, clusters, inputs));
     let mut obstacle = (run.plan == PlanState::Open).then(empty).flatten().map(Obstacle::Held);
     for index in 0..run.waves.len() {
         // Before the first write, an edit may have put a wave in front of one that had begun.
@@ -38,15 +38,15 @@ pub(super) fn advance(record: &mut Record, inputs: &Inputs) -> Option<Obstacle> 
             run.waves[index].state = WaveState::Pending;
             continue;
         }
-        obstacle = enter(&mut run, index, clusters, inputs, hold.as_ref());
+        obstacle = begin_or_skip(&mut run, index, clusters, inputs, hold.as_ref());
         if obstacle.is_none() && run.waves[index].state == WaveState::Active {
-            obstacle = unfinished(&run, &run.waves[index], clusters, inputs, obstruction.is_some());
+            obstacle = why_unfinished(&run, &run.waves[index], clusters, inputs, blocking_hold.is_some());
             if obstacle.is_none() {
                 run.waves[index].state = WaveState::Passed;
             }
         }
     }
-    if run.plan == PlanState::Open && !start::ready(head, &run, clusters, inputs).is_empty() {
+    if run.plan == PlanState::Open && !start::find_ready(head, &run, clusters, inputs).is_empty() {
         run.plan = PlanState::Locked;
     }
     head.run = Some(run);
@@ -54,7 +54,7 @@ pub(super) fn advance(record: &mut Record, inputs: &Inputs) -> Option<Obstacle> 
 }
 
 /// Begins or skips a wave that has not begun. Before the first write that is decided anew each time.
-fn enter(
+fn begin_or_skip(
     run: &mut Run,
     index: usize,
     clusters: &Clusters,
@@ -67,14 +67,14 @@ fn enter(
         return None;
     }
     let (state, hold) = if members_of(clusters, wave).next().is_none() {
-        match emptiness(run, wave, clusters, inputs) {
+        match empty_wave_hold(run, wave, clusters, inputs) {
             None => (WaveState::Skipped, None),
             hold if run.plan == PlanState::Open => (WaveState::Pending, hold),
             hold => (wave.state, hold),
         }
     } else if has_begun {
         return None;
-    } else if let Some(hold) = approval(run, wave) {
+    } else if let Some(hold) = approval_hold(run, wave) {
         (WaveState::Pending, Some(hold))
     } else if let Some(hold) = hold.filter(|_| wave.state != WaveState::Active) {
         (WaveState::Pending, Some(hold.clone()))
@@ -86,7 +86,12 @@ fn enter(
 }
 
 /// Why the run cannot pass over this wave, if it has no cluster that takes part.
-pub(super) fn emptiness(run: &Run, wave: &WaveRun, clusters: &Clusters, inputs: &Inputs) -> Option<Hold> {
+pub(super) fn empty_wave_hold(
+    run: &Run,
+    wave: &WaveRun,
+    clusters: &Clusters,
+    inputs: &Inputs,
+) -> Option<Hold> {
     let name = &wave.name;
     if run.catch_up || members_of(clusters, wave).next().is_some() {
         return None;
@@ -97,7 +102,11 @@ pub(super) fn emptiness(run: &Run, wave: &WaveRun, clusters: &Clusters, inputs: 
     };
     let message = if members.clone().any(is_exempt) {
         let takes_part = members.any(|cluster| cluster.active_wave().is_some());
-        (!takes_part).then(|| "every cluster is skipped or paused, and a release needs one that verifies it; resume one, and retry".to_owned())?
+        if takes_part {
+            return None;
+        }
+        "every cluster is skipped or paused, and a release needs one that verifies it; resume one, and retry"
+            .to_owned()
     } else if inputs.rules.wave(name).is_none_or(|wave| wave.optional) {
         return None;
     } else if run.plan == PlanState::Open {
@@ -109,7 +118,7 @@ pub(super) fn emptiness(run: &Run, wave: &WaveRun, clusters: &Clusters, inputs: 
 }
 
 /// The approvals that the wave still needs.
-pub(super) fn approval(run: &Run, wave: &WaveRun) -> Option<Hold> {
+pub(super) fn approval_hold(run: &Run, wave: &WaveRun) -> Option<Hold> {
     let mut message = match wave.missing_approvals() {
         _ if !run.needs_approval(wave) => return None,
         1 => format!("wave {} needs an approval", wave.name),
@@ -125,47 +134,47 @@ pub(super) fn approval(run: &Run, wave: &WaveRun) -> Option<Hold> {
 }
 
 /// Why an active wave cannot pass yet.
-fn unfinished(
+fn why_unfinished(
     run: &Run,
     wave: &WaveRun,
     clusters: &Clusters,
     inputs: &Inputs,
-    is_obstructed: bool,
+    is_blocked: bool,
 ) -> Option<Obstacle> {
     let waits_for = |reason, cluster: &ClusterRecord| {
         let why = inputs.observed(run, cluster).detail();
         Some(Obstacle::Busy(reason, format!("Wave {} waits for {}: {why}", wave.name, cluster.name())))
     };
-    if let Some(cluster) = blockers::unsettled(clusters, wave) {
-        let holding =
-            blockers::in_doubt(run, clusters, inputs).or_else(|| blockers::unread(clusters, inputs));
+    if let Some(cluster) = blockers::first_in_progress(clusters, wave) {
+        let holding = blockers::first_failing(run, clusters, inputs)
+            .or_else(|| blockers::first_unread(clusters, inputs));
         return waits_for(Reason::Updating, holding.unwrap_or(cluster));
     }
-    let Some(baked) = bake::baked(clusters, wave).filter(|_| !is_obstructed) else {
+    let Some(baked) = bake::baked_seconds(clusters, wave).filter(|_| !is_blocked) else {
         let lacking = Hold::new(Reason::Unverified, format!("wave {} needs one verified cluster", wave.name));
         let missing =
             || members_of(clusters, wave).find_map(|cluster| blockers::missing_target(run, cluster, inputs));
         return Some(Obstacle::Held(inputs.hold().or_else(missing).unwrap_or(lacking)));
     };
-    if let Some(hold) = bake::interruption(clusters, wave) {
+    if let Some(hold) = bake::interruption_hold(clusters, wave) {
         return Some(Obstacle::Held(hold));
     }
     // An earlier wave's cluster that is only scaling must not hold up a large fleet for ever.
-    let is_well = |cluster: &ClusterRecord| match inputs.observed(run, cluster).target() {
+    let is_healthy = |cluster: &ClusterRecord| match inputs.observed(run, cluster).target() {
         Some(TargetState { verdict: Verdict::Passed(_), .. }) => true,
         Some(TargetState { verdict: Verdict::Progressing(_) | Verdict::Scaling(_), .. }) => {
             !is_in(cluster, wave)
         }
         _ => false,
     };
-    if let Some(cluster) = blockers::verified(clusters).find(|cluster| !is_well(cluster)) {
+    if let Some(cluster) = blockers::verified(clusters).find(|cluster| !is_healthy(cluster)) {
         return waits_for(Reason::Baking, cluster);
     }
     if baked < wave.bake_seconds {
-        return Some(Obstacle::Busy(Reason::Baking, bake::progress(run, wave, baked)));
+        return Some(Obstacle::Busy(Reason::Baking, bake::progress_message(run, wave, baked)));
     }
-    let has_rested =
+    let was_not_polled =
         |cluster: &&ClusterRecord| inputs.task_of(run, cluster).is_some_and(|task| task.may_rest);
     let message = format!("Wave {} reads the verified clusters once more", wave.name);
-    blockers::verified(clusters).find(has_rested).map(|_| Obstacle::Busy(Reason::Baking, message))
+    blockers::verified(clusters).find(was_not_polled).map(|_| Obstacle::Busy(Reason::Baking, message))
 }

@@ -41,7 +41,7 @@ pub(super) struct Connection<'a> {
     pub(super) hub: Context,
     pub(super) is_replaced: &'a CancellationToken,
     /// In the cluster, as the hub's own account.
-    pub(super) own: &'a Context,
+    pub(super) as_operator: &'a Context,
     pub(super) needs_polling: AtomicBool,
 }
 
@@ -49,10 +49,10 @@ impl<'a> Connection<'a> {
     pub(super) fn new(
         role: &'a Role,
         task: &'a ClusterTask,
-        own: &'a Context,
+        as_operator: &'a Context,
         is_replaced: &'a CancellationToken,
     ) -> Result<Self, Error> {
-        let namespace = own.key().namespace().unwrap_or_default();
+        let namespace = as_operator.key().namespace().unwrap_or_default();
         let as_account = |context: &Context| match role.settings.impersonates {
             true => context.impersonating(&user(namespace, &task.account)),
             false => Ok(context.clone()),
@@ -61,10 +61,10 @@ impl<'a> Connection<'a> {
             role,
             task,
             namespace,
-            context: as_account(own)?,
-            hub: as_account(&own.local())?,
+            context: as_account(as_operator)?,
+            hub: as_account(&as_operator.local())?,
             is_replaced,
-            own,
+            as_operator,
             needs_polling: AtomicBool::new(false),
         })
     }

@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     COMPONENT, Role,
-    members::{self, Id, Listed},
+    members::{self, Id, MemberInfo},
     step::{ClusterTask, Goal},
 };
 
@@ -68,9 +68,9 @@ async fn wait_and_run(role: Arc<Role>, context: Context) -> Result<Next, Failure
         _ => Priority::Other,
     };
     let queued_at = Instant::now();
-    let turn = role.task_queue.turn(member, priority);
+    let turn = role.task_queue.wait_for_turn(member, priority);
     // The task that replaces this one may be urgent.
-    let Some((_place, slot)) = shared.is_replaced.run_until_cancelled(turn).await else {
+    let Some((_permit, slot)) = shared.is_replaced.run_until_cancelled(turn).await else {
         return Ok(Next::after(Duration::ZERO));
     };
     // Boxed, so that a pass takes no memory while it waits.
@@ -87,7 +87,7 @@ async fn run(role: &Role, context: &Context, waited: Duration) -> Result<Next, F
     let mut state = shared.state.lock().await;
     let connection = Connection::new(role, &task, context, &shared.is_replaced)?;
     let (observation, interval) = reconcile::observe(&connection, &task, &mut state, waited).await?;
-    role.answer(rollout_of(context), context.key().cluster(), observation);
+    role.report_observation(rollout_of(context), context.key().cluster(), observation);
     Ok(Next::after(interval))
 }
 
@@ -97,18 +97,18 @@ async fn wrong_cluster(task: &ClusterTask, role: &Role, context: &Context) -> Re
         return Ok(None);
     }
     let is_usable =
-        |listed: &Listed| listed.object.uid == task.member.uid && listed.is_ready && listed.pause.is_none();
-    if !members::is_or_follow(&Id::from(&task.member), is_usable, &context.local()).await? {
+        |info: &MemberInfo| info.object.uid == task.member.uid && info.is_ready && info.pause.is_none();
+    if !members::matches_or_follow(&Id::from(&task.member), is_usable, &context.local()).await? {
         return Ok(Some(Next::on_change()));
     }
     let cluster = context.cluster();
-    let Some(identity) = role.identities.over(cluster.name(), cluster.incarnation()) else {
+    let Some(identity) = role.identities.get(cluster.name(), cluster.incarnation()) else {
         context.wake_on_member(cluster.name());
         if !cluster.health().is_healthy() {
             return Ok(Some(Next::on_change()));
         }
         // After a restart, the members' controller may have thousands of others to see to first.
-        role.probes.of(cluster.name(), cluster.incarnation());
+        role.probes.get_or_start(cluster.name(), cluster.incarnation());
         return Ok(Some(Next::after(IDENTITY_RETRY)));
     };
     let is_same = identity.stored.system.as_ref().is_none_or(|system| Some(system) == task.system.as_ref());

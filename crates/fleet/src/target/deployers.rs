@@ -108,28 +108,39 @@ impl Connection<'_> {
                             .into(),
                     ),
                 };
-                kinds::by_conditions(&object.json, has_workloads, is_deployed, jiff::Timestamp::now())
-                    .unwrap_or(unknown)
+                kinds::progress_from_conditions(
+                    &object.json,
+                    has_workloads,
+                    is_deployed,
+                    jiff::Timestamp::now(),
+                )
+                .unwrap_or(unknown)
             }
             Some(_) if observed.is_number() && *observed != object.json["metadata"]["generation"] => {
                 Progress::CheckingHealth("its controller has not reported on its present spec".into())
             }
             Some(TargetHealth { health_check: Some(name), .. }) => {
-                match self.script(&format!("the HealthCheck {name}"), name).await? {
+                match self.run_script(&format!("the HealthCheck {name}"), name).await? {
                     None => Progress::Done,
                     Some(Verdict::CheckFailed(why)) => Progress::Failing(why),
                     Some(Verdict::CheckFailing(why)) => Progress::CheckingHealth(why),
                     Some(other) => Progress::AwaitingRetry(other.detail().to_owned()),
                 }
             }
-            Some(health) => self.by_expressions(object, health).await.unwrap_or_else(Progress::Blocked),
+            Some(health) => {
+                self.progress_from_expressions(object, health).await.unwrap_or_else(Progress::Blocked)
+            }
         };
         Ok(deployed)
     }
 
-    async fn by_expressions(&self, object: &Object, health: &TargetHealth) -> Result<Progress, String> {
+    async fn progress_from_expressions(
+        &self,
+        object: &Object,
+        health: &TargetHealth,
+    ) -> Result<Progress, String> {
         let version = present_tag(object).escape_default().to_string();
-        let holds = async |name: &str, expression: &Option<String>| {
+        let evaluate = async |name: &str, expression: &Option<String>| {
             let Some(expression) = expression else { return Ok(false) };
             let rule = CelRule { name: name.to_owned(), rule: expression.replace("$(VERSION)", &version) };
             let filter = Filter { rules: vec![rule], script: String::new() };
@@ -145,7 +156,7 @@ impl Connection<'_> {
                 answer => Ok(matches!(answer, Some(Ok(Answer::Matches(true))))),
             }
         };
-        Ok(match (holds("failed", &health.failed).await?, holds("healthy", &health.healthy).await?) {
+        Ok(match (evaluate("failed", &health.failed).await?, evaluate("healthy", &health.healthy).await?) {
             (true, _) => Progress::Failing("health.failed is true of it".into()),
             (_, true) => Progress::Done,
             _ => Progress::CheckingHealth("health.healthy is not true of it".into()),

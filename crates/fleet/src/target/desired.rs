@@ -44,7 +44,7 @@ impl<'a> Desired<'a> {
             let repository = self.repository(field).filter(|_| self.needs_pin(field))?;
             let own = Vec::from_iter(self.repositories.iter().map(String::as_str));
             let resolved = if release == self.task.value { self.resolved } else { &[] };
-            let mut lists = [self.task.pins.of(release), resolved].into_iter();
+            let mut lists = [self.task.pins.for_release(release), resolved].into_iter();
             lists.find_map(|pins| digest_for(pins, repository, &own))
         };
         split_digest(release).1.or_else(pinned)
@@ -56,7 +56,7 @@ impl<'a> Desired<'a> {
     }
 
     /// A release whose digest is not known is held with any.
-    fn holds(&self, field: &Field, release: &str) -> bool {
+    fn field_has_release(&self, field: &Field, release: &str) -> bool {
         let Some((tag, digest)) = field.reference().map(split_digest) else { return false };
         let has_digest = self
             .digest(field, release)
@@ -64,7 +64,7 @@ impl<'a> Desired<'a> {
         tag == split_digest(release).0 && has_digest
     }
 
-    fn taken_away(&self) -> impl Iterator<Item = &String> + Clone {
+    fn unwanted_releases(&self) -> impl Iterator<Item = &String> + Clone {
         self.task.rejected.iter().chain(Some(&self.task.release).filter(|_| self.task.goal == Goal::Revert))
     }
 
@@ -75,29 +75,30 @@ impl<'a> Desired<'a> {
     /// What must be written to the field. `None` if it is as it should be, or nothing is expected of it.
     pub(super) fn change(&self, field: &Field) -> Option<String> {
         let expected = self.task.expected.as_ref()?;
-        let is_taken_away = || self.taken_away().any(|release| self.holds(field, release));
+        let is_unwanted = || self.unwanted_releases().any(|release| self.field_has_release(field, release));
         match (self.task.restores, self.previous(field)) {
             (Restores::All | Restores::Written, Some(FieldContent { content: None, value, .. })) => {
                 self.change_to(field, value)
             }
             (Restores::All | Restores::Written, Some(FieldContent { content: Some(content), .. })) => {
                 // A webhook may add a digest to what is written.
-                let has_gained_digest = split_digest(&field.content).0 == content && !is_taken_away();
+                let has_gained_digest = split_digest(&field.content).0 == content && !is_unwanted();
                 (field.content != *content && !has_gained_digest).then(|| content.clone())
             }
-            (Restores::Written, None) if !self.task.previous_contents.is_empty() && !is_taken_away() => None,
+            (Restores::Written, None) if !self.task.previous_contents.is_empty() && !is_unwanted() => None,
             _ => self.change_to(field, expected),
         }
     }
 
     fn change_to(&self, field: &Field, release: &str) -> Option<String> {
-        (!self.holds(field, release)).then(|| field.render(&self.reference(field, release)))
+        (!self.field_has_release(field, release)).then(|| field.render(&self.reference(field, release)))
     }
 
     /// Whether any field is not as it should be, or holds a release that is being taken away.
     pub(super) fn has_unwanted(&self, objects: &[Object]) -> bool {
-        let is_taken_away = |field| self.taken_away().any(|release| self.holds(field, release));
-        fields(objects).any(|field| self.change(field).is_some() || is_taken_away(field))
+        let is_unwanted =
+            |field| self.unwanted_releases().any(|release| self.field_has_release(field, release));
+        fields(objects).any(|field| self.change(field).is_some() || is_unwanted(field))
     }
 
     /// What the field's mark is to say, once it has this content.
@@ -118,16 +119,16 @@ impl<'a> Desired<'a> {
         let task = self.task;
         let pinned = task.pins.releases.iter().map(|(release, _)| release);
         let known = task.expected.iter().chain([&task.release]).chain(task.rejected.iter()).chain(pinned);
-        if let Some(release) = known.clone().find(|release| self.holds(field, release)) {
+        if let Some(release) = known.clone().find(|release| self.field_has_release(field, release)) {
             return release.clone();
         }
         let reference = field.reference().unwrap_or(&field.content);
         let (tag, digest) = split_digest(reference);
         // A field that has a release's tag, and does not hold that release, must not be taken for it.
-        let is_mistakable = tag.is_empty() || known.clone().any(|release| split_digest(release).0 == tag);
+        let is_ambiguous = tag.is_empty() || known.clone().any(|release| split_digest(release).0 == tag);
         let value = match digest {
-            Some(_) if is_mistakable => reference.to_owned(),
-            None if is_mistakable && !tag.is_empty() => format!("{tag}@unpinned"),
+            Some(_) if is_ambiguous => reference.to_owned(),
+            None if is_ambiguous && !tag.is_empty() => format!("{tag}@unpinned"),
             _ => tag.to_owned(),
         };
         // What is kept of a value that is too long is still too long.
@@ -138,7 +139,7 @@ impl<'a> Desired<'a> {
     pub(super) fn value_of_all<'b>(&self, objects: &'b [Object]) -> (String, Option<&'b Field>) {
         let differs = |field: &&Field| self.task.expected.is_none() || self.change(field).is_some();
         let values = fields(objects).filter(differs).map(|field| (self.value_of(field), Some(field)));
-        let worst = values.min_by_key(|(value, _)| !self.taken_away().any(|release| release == value));
+        let worst = values.min_by_key(|(value, _)| !self.unwanted_releases().any(|release| release == value));
         match worst {
             Some((value, field)) if Some(&value) == self.task.expected.as_ref() => {
                 // It has the value of the whole, and was to have another.

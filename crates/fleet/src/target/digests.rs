@@ -19,7 +19,7 @@ pub(crate) struct Unresolved {
 }
 
 impl Connection<'_> {
-    pub(super) async fn ask_registry(
+    pub(super) async fn resolve_in_registry(
         &self,
         object: &Object,
         field: &Field,

@@ -81,7 +81,7 @@ impl Object {
         let target = targets.first().copied().cloned().unwrap_or_default();
         let mut resolved: Vec<Target> = Vec::new();
         for target in targets {
-            let fields = match kinds::of(target).fields(target, &json) {
+            let fields = match kinds::for_target(target).fields(target, &json) {
                 // A container beside the main one may have been taken out of the template.
                 Err(_) if !is_unresolved && target.optional && target.container.is_some() => continue,
                 fields => fields.map_err(|why| format!("{description} {why}"))?,
@@ -109,7 +109,7 @@ impl Object {
     }
 
     pub(super) fn kind(&self) -> &'static dyn Kind {
-        kinds::of(&self.target)
+        kinds::for_target(&self.target)
     }
 
     /// A merge patch that gives each field its content, if it has one, and its mark. It carries the resourceVersion, so
@@ -118,7 +118,7 @@ impl Object {
         let mut changed = self.json.clone();
         for (field, content, mark) in changes {
             if let Some(content) = content {
-                kinds::of(&field.target).write(&field.target, &mut changed, content);
+                kinds::for_target(&field.target).write(&field.target, &mut changed, content);
             }
             let annotation = Path::of_keys(&["metadata", "annotations", &mark_key(&field.target)]);
             annotation.write(&mut changed, &json!(mark).to_string());
@@ -132,7 +132,7 @@ impl Object {
 
 fn read_all(targets: Vec<Target>, object: &Value) -> Result<Vec<Field>, String> {
     let read = |target: Target| {
-        let kind = kinds::of(&target);
+        let kind = kinds::for_target(&target);
         let mark = serde_json::from_str(text(&object["metadata"]["annotations"][mark_key(&target)])).ok();
         let is_release = |previous: &String| previous.is_empty() || tags::is_valid_release(previous);
         Ok(Field {

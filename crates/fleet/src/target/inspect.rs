@@ -37,7 +37,7 @@ pub async fn inspect(
     let user = user(namespace, account);
     let targets = spec.all_targets(namespace);
     let mut inspection = Inspection::default();
-    let visit = async {
+    let inspect_targets = async {
         let as_account = cluster.impersonating(&user)?;
         let in_member = Vec::from_iter(targets.iter().filter(|target| !target.is_on_hub()));
         let mut needed = review::for_targets(&as_account, &in_member, member, namespace).await?;
@@ -77,7 +77,7 @@ pub async fn inspect(
         }
         Ok::<_, Error>(())
     };
-    match visit.await {
+    match inspect_targets.await {
         Err(error) if error.is_forbidden() => {
             inspection.problems.push(rights::explain_refusal(&error, account))
         }
@@ -112,7 +112,7 @@ async fn read(
         let object = Object::new(targets, description, json, true);
         return Ok(object.map_or_else(Found::Problem, |object| Found::Object(Box::new(object))));
     }
-    let hint = review::near_names(cluster, first, &namespace, &name).await;
+    let hint = review::similar_names(cluster, first, &namespace, &name).await;
     Ok(match targets.iter().all(|target| target.optional) {
         true => Found::LeftOut(format!("{description} does not exist, and is left out.{hint}")),
         false => Found::Problem(format!("{description} does not exist.{hint}")),

@@ -41,7 +41,7 @@ pub(crate) trait MemberApi {
     async fn get(&self, target: &Target) -> Result<Option<Value>, Error>;
 
     /// A sentence that suggests another name for a target that does not exist. It may be empty.
-    async fn near_names(&self, target: &Target) -> String;
+    async fn similar_names(&self, target: &Target) -> String;
 
     /// Applies a merge patch, and returns the object as it is then.
     async fn patch(&self, target: &Target, patch: &Value, dry_run: bool) -> Result<Value, Error>;
@@ -127,9 +127,10 @@ impl MemberApi for Connection<'_> {
         context.cluster().fetch(&View::of(resource), Some(&namespace), &name).await
     }
 
-    async fn near_names(&self, target: &Target) -> String {
+    async fn similar_names(&self, target: &Target) -> String {
         let name = target.name_in(&self.task.member.name);
-        review::near_names(self.context_of(target).cluster(), target, &self.namespace_of(target), &name).await
+        review::similar_names(self.context_of(target).cluster(), target, &self.namespace_of(target), &name)
+            .await
     }
 
     async fn patch(&self, target: &Target, patch: &Value, dry_run: bool) -> Result<Value, Error> {
@@ -165,7 +166,7 @@ impl MemberApi for Connection<'_> {
         field: &Field,
         repository: &str,
     ) -> Result<String, Unresolved> {
-        self.ask_registry(object, field, repository).await
+        self.resolve_in_registry(object, field, repository).await
     }
 
     async fn run_before(
@@ -206,7 +207,7 @@ impl MemberApi for Connection<'_> {
 
     async fn is_namespace_gone(&self, namespace: &str) -> bool {
         let found = self
-            .own
+            .as_operator
             .cluster()
             .fetch_by_list(&View::<PartialObjectMeta<Namespace>>::all(), None, namespace)
             .await;

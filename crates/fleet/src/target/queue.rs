@@ -38,31 +38,31 @@ impl Default for TaskQueue {
 
 impl TaskQueue {
     /// Waits for a place in the member, which the pass keeps to its end, and then for a slot.
-    pub(super) async fn turn(
+    pub(super) async fn wait_for_turn(
         &self,
         member: &str,
         priority: Priority,
     ) -> (Option<OwnedSemaphorePermit>, Slot<'_>) {
-        let place = self.places_in(member, priority).acquire_owned().await.ok();
+        let permit = self.permits_for(member, priority).acquire_owned().await.ok();
         let slots = &self.slots[priority as usize];
         match priority {
-            Priority::Urgent => (place, slots.slot().await),
-            Priority::Release | Priority::Other => (place, slots.spare_slot().await),
+            Priority::Urgent => (permit, slots.slot().await),
+            Priority::Release | Priority::Other => (permit, slots.spare_slot().await),
         }
     }
 
-    fn places_in(&self, member: &str, priority: Priority) -> Arc<Semaphore> {
+    fn permits_for(&self, member: &str, priority: Priority) -> Arc<Semaphore> {
         let mut members = self.members.lock();
         if members.len() == members.capacity() {
-            members.retain(|_, places| places.strong_count() > 0);
+            members.retain(|_, permits| permits.strong_count() > 0);
             // Room for as many again keeps these sweeps rare.
             let live = members.len();
             members.reserve(live);
         }
         let known = members.entry((member.to_owned(), priority)).or_default();
-        let places = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(PASSES_IN_A_MEMBER)));
-        *known = Arc::downgrade(&places);
-        places
+        let permits = known.upgrade().unwrap_or_else(|| Arc::new(Semaphore::new(PASSES_IN_A_MEMBER)));
+        *known = Arc::downgrade(&permits);
+        permits
     }
 
     /// Whether passes have to wait for the CPU.
@@ -82,8 +82,9 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_busy_member_holds_up_neither_another_nor_its_own_urgent_task() {
         let queue = TaskQueue::default();
-        let try_turn =
-            async |member, priority| timeout(Duration::from_secs(1), queue.turn(member, priority)).await.ok();
+        let try_turn = async |member, priority| {
+            timeout(Duration::from_secs(1), queue.wait_for_turn(member, priority)).await.ok()
+        };
         let mut running = Vec::new();
         while let Some(turn) = try_turn("oslo", Priority::Other).await {
             running.push(turn);

@@ -68,7 +68,7 @@ impl Connection<'_> {
                 for (kind, namespace) in
                     kustomized.chain(releases.iter().map(|user| (helm_releases(), &user.deployer.namespace)))
                 {
-                    needed.extend(rights::to(
+                    needed.extend(rights::for_verbs(
                         &["get", "list", "watch"],
                         &kind.group,
                         &kind.plural,
@@ -129,7 +129,7 @@ impl Connection<'_> {
         };
         let namespace =
             (capabilities.scope == Scope::Namespaced && !namespace.is_empty()).then_some(namespace);
-        Ok(rights::to(&[verb], &resource.group, &resource.plural, namespace).pop())
+        Ok(rights::for_verbs(&[verb], &resource.group, &resource.plural, namespace).pop())
     }
 
     /// Who the cluster takes the task's requests to be from.
@@ -155,9 +155,10 @@ pub(super) async fn for_targets(
         let Some(resource) = resource(cluster, target).await? else { continue };
         let namespace = target.namespace_in(member, namespace);
         needed.extend(rights::for_target(&resource, &namespace, &target.name_in(member)));
-        let may_own_workloads = matches!(kinds::of(target).evidence(target, &Value::Null), Evidence::Custom);
+        let may_own_workloads =
+            matches!(kinds::for_target(target).evidence(target, &Value::Null), Evidence::Custom);
         for kind in WORKLOAD_KINDS.iter().filter(|_| may_own_workloads && !target.is_on_hub()) {
-            needed.extend(rights::to(&["list"], "apps", &kind.resource().plural, Some(&namespace)));
+            needed.extend(rights::for_verbs(&["list"], "apps", &kind.resource().plural, Some(&namespace)));
         }
     }
     Ok(needed)
@@ -192,7 +193,7 @@ async fn review(cluster: &Cluster, right: Right) -> Result<(Right, bool), Error>
 }
 
 /// A sentence that suggests what a target that does not exist may be called. It may be empty.
-pub(super) async fn near_names(cluster: &Cluster, target: &Target, namespace: &str, name: &str) -> String {
+pub(super) async fn similar_names(cluster: &Cluster, target: &Target, namespace: &str, name: &str) -> String {
     let Ok(Some(resource)) = resource(cluster, target).await else {
         return " The cluster does not have that kind.".into();
     };

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::parts::Part;
 
 /// How many rights the first line of a message names. The Roles below it have them all.
-const NAMED: usize = 6;
+const MAX_NAMED: usize = 6;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct Right {
@@ -25,7 +25,7 @@ pub(crate) struct Right {
     pub(super) name: Option<String>,
 }
 
-pub(super) fn to(verbs: &[&str], group: &str, resource: &str, namespace: Option<&str>) -> Vec<Right> {
+pub(super) fn for_verbs(verbs: &[&str], group: &str, resource: &str, namespace: Option<&str>) -> Vec<Right> {
     let right = |verb: &&str| Right {
         namespace: namespace.map(str::to_owned),
         group: group.to_owned(),
@@ -38,7 +38,7 @@ pub(super) fn to(verbs: &[&str], group: &str, resource: &str, namespace: Option<
 
 /// To read and write one object.
 pub(super) fn for_target(target: &ApiResource, namespace: &str, name: &str) -> Vec<Right> {
-    let on_kind = |verbs| to(verbs, &target.group, &target.plural, Some(namespace));
+    let on_kind = |verbs| for_verbs(verbs, &target.group, &target.plural, Some(namespace));
     let on_object =
         on_kind(&["get", "patch"]).into_iter().map(|right| Right { name: Some(name.to_owned()), ..right });
     let mut rights: Vec<Right> = on_object.chain(on_kind(&["list", "watch"])).collect();
@@ -50,10 +50,10 @@ pub(super) fn for_target(target: &ApiResource, namespace: &str, name: &str) -> V
 
 /// To judge a workload's Pods, and to delete those that a StatefulSet's rollback would wait for.
 pub(super) fn for_pods(kind: WorkloadKind, namespace: &str) -> Vec<Right> {
-    let mut rights = to(&["list"], "", "pods", Some(namespace));
+    let mut rights = for_verbs(&["list"], "", "pods", Some(namespace));
     rights.extend(match kind {
-        WorkloadKind::StatefulSet => to(&["delete"], "", "pods", Some(namespace)),
-        _ => to(&["list"], "apps", &kind.revisions().plural, Some(namespace)),
+        WorkloadKind::StatefulSet => for_verbs(&["delete"], "", "pods", Some(namespace)),
+        _ => for_verbs(&["list"], "apps", &kind.revisions().plural, Some(namespace)),
     });
     rights
 }
@@ -61,18 +61,18 @@ pub(super) fn for_pods(kind: WorkloadKind, namespace: &str) -> Vec<Right> {
 /// To put a workload's template back while Flux waits for it.
 pub(super) fn for_undo(kind: WorkloadKind, namespace: &str) -> Vec<Right> {
     [
-        to(&["patch"], "apps", &kind.resource().plural, Some(namespace)),
-        to(&["list"], "apps", &kind.revisions().plural, Some(namespace)),
+        for_verbs(&["patch"], "apps", &kind.resource().plural, Some(namespace)),
+        for_verbs(&["list"], "apps", &kind.revisions().plural, Some(namespace)),
     ]
     .concat()
 }
 
 fn for_jobs(namespace: &str) -> Vec<Right> {
     [
-        to(&["get", "list", "watch", "create", "delete"], "batch", "jobs", Some(namespace)),
-        to(&["list"], "", "pods", Some(namespace)),
-        to(&["get"], "", "pods/log", Some(namespace)),
-        to(&["list"], "", "events", Some(namespace)),
+        for_verbs(&["get", "list", "watch", "create", "delete"], "batch", "jobs", Some(namespace)),
+        for_verbs(&["list"], "", "pods", Some(namespace)),
+        for_verbs(&["get"], "", "pods/log", Some(namespace)),
+        for_verbs(&["list"], "", "events", Some(namespace)),
     ]
     .concat()
 }
@@ -80,13 +80,13 @@ fn for_jobs(namespace: &str) -> Vec<Right> {
 /// To run a canary in the Deployment's namespace, with its route if it has one.
 pub(super) fn for_steps(traffic: Option<&Traffic>, namespace: &str) -> Vec<Right> {
     let namespace = Some(namespace);
-    let mut rights = to(&["get", "create", "patch", "delete"], "apps", "deployments", namespace);
+    let mut rights = for_verbs(&["get", "create", "patch", "delete"], "apps", "deployments", namespace);
     if let Some(traffic) = traffic {
         let route = Part::route(traffic).resource();
-        rights.extend(to(&["get", "list", "watch", "patch"], &route.group, &route.plural, namespace));
-        rights.extend(to(&["list"], &route.group, "backendtlspolicies", namespace));
-        rights.extend(to(&["get", "create", "delete"], "", "services", namespace));
-        rights.extend(to(&["list"], "discovery.k8s.io", "endpointslices", namespace));
+        rights.extend(for_verbs(&["get", "list", "watch", "patch"], &route.group, &route.plural, namespace));
+        rights.extend(for_verbs(&["list"], &route.group, "backendtlspolicies", namespace));
+        rights.extend(for_verbs(&["get", "create", "delete"], "", "services", namespace));
+        rights.extend(for_verbs(&["list"], "discovery.k8s.io", "endpointslices", namespace));
     }
     rights
 }
@@ -102,10 +102,11 @@ pub(super) fn for_checks<'a>(
         checks.clone().filter_map(|check| check.job.as_ref()).chain(before.iter().map(|before| &before.job))
     {
         rights.extend(for_jobs(namespace));
-        rights.extend(job.from.iter().flat_map(|_| to(&["get"], "batch", "cronjobs", Some(namespace))));
+        rights
+            .extend(job.from.iter().flat_map(|_| for_verbs(&["get"], "batch", "cronjobs", Some(namespace))));
     }
     for service in checks.filter_map(Check::service) {
-        rights.extend(to(
+        rights.extend(for_verbs(
             &["get"],
             "",
             "services/proxy",
@@ -119,7 +120,7 @@ pub(super) fn for_checks<'a>(
 pub(super) fn explain_refusal(error: &Error, account: &str) -> String {
     match error.missing_right() {
         Some(MissingRight { user, verb, group, resource, namespace, .. }) => {
-            explain(user, &to(&[verb], group, resource, namespace), account)
+            explain(user, &for_verbs(&[verb], group, resource, namespace), account)
         }
         None => error.to_string(),
     }
@@ -141,8 +142,8 @@ pub(super) fn explain(user: &str, missing: &[Right], account: &str) -> String {
     }
     let mut named: Vec<_> =
         missing.iter().map(|right| format!("{} {}", right.verb, right.resource)).collect();
-    if named.len() > NAMED {
-        named.truncate(NAMED);
+    if named.len() > MAX_NAMED {
+        named.truncate(MAX_NAMED);
         named.push("and more".to_owned());
     }
     let roles: Vec<_> =

@@ -82,9 +82,9 @@ impl Connection<'_> {
         let repository = Repository::new(&object.json);
         let namespace = self.namespace_of(&object.target);
         let uses_it = |source: &Value| {
-            let is_near =
+            let is_same_namespace =
                 source["namespace"].as_str().is_none_or(|other| other.is_empty() || other == namespace);
-            source["kind"] == "OCIRepository" && source["name"] == repository.name && is_near
+            source["kind"] == "OCIRepository" && source["name"] == repository.name && is_same_namespace
         };
         let mut inventories = Vec::new();
         for user in
@@ -97,8 +97,10 @@ impl Connection<'_> {
             for user in
                 self.users(&helm_releases(), &namespace, |user| uses_it(&user["spec"]["chartRef"])).await?
             {
-                let deployer =
-                    kinds::of_chart_source(&user, Some(repository.revision.as_deref().unwrap_or_default()));
+                let deployer = kinds::helm_release_deployer(
+                    &user,
+                    Some(repository.revision.as_deref().unwrap_or_default()),
+                );
                 releases.push(self.deployed(object, deployer, read).await?);
             }
         }

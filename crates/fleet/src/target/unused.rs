@@ -26,7 +26,7 @@ pub(super) struct Build {
 
 impl Build {
     /// Nothing, unless exactly one target is a Kustomization.
-    pub(super) fn of(reads: &[Read]) -> Self {
+    pub(super) fn from_reads(reads: &[Read]) -> Self {
         let targets = reads.iter().filter_map(|read| match &read.snapshot {
             Snapshot::Kustomization(inventory) => Some(&inventory.kustomization),
             _ => None,
@@ -62,7 +62,7 @@ impl Connection<'_> {
     fn has_changed_build(&self, reads: &[Read]) -> bool {
         let task = self.task;
         let before = &task.baseline;
-        let now = Build::of(reads);
+        let now = Build::from_reads(reads);
         before.source == now.source
             && before.build.as_ref().zip(now.manifests.as_ref()).is_some_and(|(before, now)| before != now)
             && task.previous.as_ref() != Some(&task.value)

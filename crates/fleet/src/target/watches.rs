@@ -20,7 +20,7 @@ const RESYNC_INTERVAL: Duration = Duration::from_secs(600);
 /// With so many tasks that their resyncs would come closer than this, the interval grows.
 const RESYNC_SPACING: Duration = Duration::from_millis(100);
 /// From so many rollouts in one member, one watch on all its namespaces costs less than a watch on each.
-const MIN_SHARERS: usize = 8;
+const MIN_ROLLOUTS_TO_SHARE: usize = 8;
 
 /// Whether the hub's own account may watch a kind in all namespaces, by the member's connection, and when that was asked.
 #[derive(Default)]
@@ -34,7 +34,7 @@ impl WatchRights {
         if let Some((is_granted, _)) = known.filter(|(_, asked_at)| is_recent(asked_at)) {
             return is_granted;
         }
-        let needed = rights::to(&["list", "watch"], &resource.group, &resource.plural, None);
+        let needed = rights::for_verbs(&["list", "watch"], &resource.group, &resource.plural, None);
         let Ok(missing) = review::missing(cluster, needed.into_iter().collect()).await else { return false };
         let mut all = self.0.lock();
         if all.len() == all.capacity() {
@@ -66,7 +66,7 @@ impl Connection<'_> {
     ) {
         let everywhere = View::of(resource.clone());
         let (context, view) = match self.may_share_watch(context, resource).await {
-            true => (self.own, versions(everywhere)),
+            true => (self.as_operator, versions(everywhere)),
             false => (context, versions(everywhere.in_namespace(namespace))),
         };
         // Only a task that may rest relies on its watches, so only then is their start waited for.
@@ -82,12 +82,18 @@ impl Connection<'_> {
     }
 
     async fn may_share_watch(&self, context: &Context, resource: &ApiResource) -> bool {
-        let member = self.own.cluster();
-        let sharers = || {
-            self.role.tasks.lock().values().filter(|tasks| tasks.has(member.name())).take(MIN_SHARERS).count()
+        let member = self.as_operator.cluster();
+        let rollouts_in_member = || {
+            self.role
+                .tasks
+                .lock()
+                .values()
+                .filter(|tasks| tasks.has(member.name()))
+                .take(MIN_ROLLOUTS_TO_SHARE)
+                .count()
         };
         context.cluster().name() == member.name()
-            && sharers() == MIN_SHARERS
+            && rollouts_in_member() == MIN_ROLLOUTS_TO_SHARE
             && self.role.watch_rights.are_granted(member, resource).await
     }
 

@@ -7,7 +7,7 @@ use fairlead_health::split_image;
 use serde_json::{Value, json};
 
 use self::status::{Report, SYNC_BEFORE};
-use super::{Evidence, Image, Kind, items, managed, path::Path, text, workload::join_image};
+use super::{Evidence, Image, Kind, items, managed_keys, path::Path, text, workload::join_image};
 
 const TRACKING_ID: &str = "argocd.argoproj.io/tracking-id";
 /// The fields by which a target can name a source.
@@ -24,7 +24,7 @@ enum Setting<'a> {
 }
 
 impl<'a> Setting<'a> {
-    fn of(field: &'a Target) -> Self {
+    fn for_field(field: &'a Target) -> Self {
         match (&field.parameter, &field.value, &field.image) {
             (Some(name), ..) => Self::Parameter(name),
             (_, Some(path), _) => Self::Value(path),
@@ -113,7 +113,7 @@ impl Kind for Application {
         let source = source(field, object)?;
         let helm = &source["helm"];
         let parameter = |name: &str| items(&helm["parameters"]).filter(|found| found["name"] == name).last();
-        let setting = Setting::of(field);
+        let setting = Setting::for_field(field);
         match setting {
             Setting::Revision => setting.path().read(source, "targetRevision"),
             Setting::Parameter(name) => {
@@ -143,7 +143,7 @@ impl Kind for Application {
         else {
             return;
         };
-        match Setting::of(field) {
+        match Setting::for_field(field) {
             Setting::Parameter(name) => {
                 let position = Vec::from_iter(items(&source["helm"]["parameters"]))
                     .iter()
@@ -171,16 +171,16 @@ impl Kind for Application {
 
     fn managed_path(&self, field: &Target, object: &Value) -> Vec<String> {
         match items(&object["spec"]["sources"]).next() {
-            Some(_) => managed(["spec", "sources"]),
-            None => [managed(["spec", "source"]), Setting::of(field).path().managed()].concat(),
+            Some(_) => managed_keys(["spec", "sources"]),
+            None => [managed_keys(["spec", "source"]), Setting::for_field(field).path().managed()].concat(),
         }
     }
 
     fn image(&self, field: &Target, object: &Value) -> Option<Image> {
-        let Setting::Image(name) = Setting::of(field) else { return Image::in_text(field) };
+        let Setting::Image(name) = Setting::for_field(field) else { return Image::for_text_field(field) };
         let mut listed = items(&source(field, object).ok()?["kustomize"]["images"]);
         let head = listed.find_map(|entry| split_override(entry, name)).map_or(name, |(head, _)| head);
-        head.rsplit('=').next().map(Image::of)
+        head.rsplit('=').next().map(Image::in_repository)
     }
 
     fn evidence(&self, _: &Target, object: &Value) -> Evidence {
@@ -193,7 +193,7 @@ impl Kind for Application {
     }
 
     fn unsafe_write_reason(&self, object: &Value) -> Option<String> {
-        Report::new(object).has_changes_that_wait_for_a_person().then(|| {
+        Report::new(object).has_unsynced_manual_changes().then(|| {
             "is out of sync, and the release's sync would apply those changes too; sync it first".into()
         })
     }

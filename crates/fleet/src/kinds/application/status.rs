@@ -174,7 +174,7 @@ impl Report {
         self.matching_sync().filter(|sync| Some(&sync.started_at) != before)
     }
 
-    pub(super) fn has_changes_that_wait_for_a_person(&self) -> bool {
+    pub(super) fn has_unsynced_manual_changes(&self) -> bool {
         self.is_out_of_sync() && !self.is_automated()
     }
 

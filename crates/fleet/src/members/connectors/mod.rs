@@ -47,12 +47,12 @@ pub(crate) struct Connectors {
     /// Whether `slots` has been filled, so that an absence means something.
     is_listed: AtomicBool,
     slots: Mutex<HashMap<Id, Arc<Slot>>>,
-    registrations: OnceLock<Store<Option<Stored>>>,
+    registrations: OnceLock<Store<Option<VersionedRegistration>>>,
 }
 
 /// A registration with its Secret's `resourceVersion`.
 #[derive(Clone, PartialEq)]
-struct Stored(Registration, Option<String>);
+struct VersionedRegistration(Registration, Option<String>);
 
 fn secrets() -> View<Secret> {
     View::<Secret>::all().with_labels(Selector::from(Expression::Exists(Registration::LABEL.into())))
@@ -60,15 +60,15 @@ fn secrets() -> View<Secret> {
 
 /// As much of a registration as the provider needs, so that a new key does not list the fleet again.
 #[derive(Clone, PartialEq)]
-struct Outline {
+struct RegistrationSummary {
     registration: String,
     has_joined: bool,
     join_by: Option<Timestamp>,
 }
 
-fn outline(secret: Secret) -> Option<Outline> {
+fn summary(secret: Secret) -> Option<RegistrationSummary> {
     let Registration { id, key, join_by, .. } = Registration::stored_in(&secret)?;
-    Some(Outline { registration: id, has_joined: key.is_some(), join_by })
+    Some(RegistrationSummary { registration: id, has_joined: key.is_some(), join_by })
 }
 
 impl Connectors {
@@ -91,7 +91,7 @@ impl Connectors {
     fn release_if_moved(&self, slot: &Slot) {
         let is_connected = matches!(*slot.session.borrow(), State::Connected(..));
         let replicas = self.peers.fleet.replicas();
-        if is_connected && (replicas.is_standby() || replicas.other_owner(&slot.id.in_fleet()).is_some()) {
+        if is_connected && (replicas.is_standby() || replicas.other_owner(&slot.id.fleet_name()).is_some()) {
             slot.set(State::Away);
         }
     }
@@ -101,22 +101,22 @@ impl Connectors {
         let Some(slot) = Id::parse(member).and_then(|id| self.slots.lock().get(&id).cloned()) else { return };
         tokio::select! {
             () = replica::serve_member(stream, &slot.client) => {}
-            () = self.peers.moved_from(None, member) => {}
+            () = self.peers.wait_until_moved(None, member) => {}
         }
     }
 
     /// It keeps the member's slot in step with its registration.
     pub(super) async fn candidate(&self, id: &Id, context: &Context<()>) -> Candidate {
-        let broken = |problem: String| Candidate::broken(id.in_fleet(), problem);
+        let broken = |problem: String| Candidate::broken(id.fleet_name(), problem);
         if !self.is_listening {
             return broken(
                 "it dials out, and the operator does not listen; set the chart's connectors.url".into(),
             );
         }
         let secret = Registration::secret_name(&id.name);
-        let stored = context.follow(&secrets().project(outline), Some(&id.namespace), &secret).await;
-        let Outline { registration, has_joined, join_by } = match stored {
-            Ok(Some(Some(outline))) => outline,
+        let stored = context.follow(&secrets().project(summary), Some(&id.namespace), &secret).await;
+        let RegistrationSummary { registration, has_joined, join_by } = match stored {
+            Ok(Some(Some(summary))) => summary,
             Ok(_) => {
                 self.slots.lock().remove(id).inspect(|slot| slot.set(State::Removed));
                 let command = format!("fairlead cluster add {} --dial-out", id.name);
@@ -130,7 +130,8 @@ impl Connectors {
         let mut slots = self.slots.lock();
         let slot = slots.entry(id.clone()).or_insert_with(|| Slot::new(id, &registration, &self.peers));
         if slot.registration != registration {
-            std::mem::replace(slot, Slot::new(id, &registration, &self.peers)).set(State::Removed);
+            let earlier = std::mem::replace(slot, Slot::new(id, &registration, &self.peers));
+            earlier.set(State::Removed);
         }
         slot.session.send_modify(|state| {
             if let State::NeverJoined(_) | State::Away = state {
@@ -138,7 +139,7 @@ impl Connectors {
             }
         });
         match format!("connector://connectors/{}/{}/{registration}", id.namespace, id.name).parse() {
-            Ok(address) => Candidate::with_client(id.in_fleet(), address, slot.client.clone()),
+            Ok(address) => Candidate::with_client(id.fleet_name(), address, slot.client.clone()),
             Err(_) => {
                 broken(format!("the registration in the Secret {}/{secret} is not valid", id.namespace))
             }
@@ -167,12 +168,14 @@ impl Connectors {
             tracing::warn!(namespace = hello.namespace, name = hello.name, %error, "a connector's registration cannot be used");
             Refusal::TryAgain
         };
-        let stored =
-            |secret: Secret| Some(Stored(Registration::stored_in(&secret)?, secret.resource_version()));
+        let stored = |secret: Secret| {
+            Some(VersionedRegistration(Registration::stored_in(&secret)?, secret.resource_version()))
+        };
         let registrations = self.registrations.get_or_init(|| hub.store(&secrets().project(stored)));
         let secret = Registration::secret_name(&hello.name);
         let found = registrations.fresh().await.map_err(undecided)?.get(Some(&hello.namespace), &secret);
-        let Stored(before, version) = found.ok().flatten().flatten().ok_or(Refusal::NotAMember)?;
+        let VersionedRegistration(before, version) =
+            found.ok().flatten().flatten().ok_or(Refusal::NotAMember)?;
         if before.id != slot.registration {
             return Err(Refusal::TryAgain);
         }
@@ -221,8 +224,8 @@ impl Hub for Role {
         key: Fingerprint,
         stream: Box<dyn Stream>,
     ) -> Option<Box<dyn Stream>> {
-        let id = Id::of_connector(hello);
-        let member = id.in_fleet();
+        let id = Id::from_hello(hello);
+        let member = id.fleet_name();
         // A stranger is refused here, and costs no other replica anything.
         let is_member = self.connectors.slots.lock().contains_key(&id);
         let Some(owner) = self.fleet.replicas().other_owner(&member).filter(|_| is_member).cloned() else {
@@ -234,7 +237,7 @@ impl Hub for Role {
             match Box::pin(peers.dial(&owner, &purpose)).await {
                 Ok(onward) => tokio::select! {
                     () = replica::relay(stream, onward) => {}
-                    () = peers.moved_from(Some(&owner), &member) => {}
+                    () = peers.wait_until_moved(Some(&owner), &member) => {}
                 },
                 Err(error) => {
                     tracing::debug!(member, %error, "a connector cannot be passed on to its replica");
@@ -246,9 +249,9 @@ impl Hub for Role {
     }
 
     async fn admit(&self, hello: &Hello, key: Fingerprint) -> Result<Self::Admitted, Refusal> {
-        let id = Id::of_connector(hello);
+        let id = Id::from_hello(hello);
         let slot = self.connectors.slots.lock().get(&id).cloned().ok_or(Refusal::NotAMember)?;
-        let latency = self.fleet.get(&id.in_fleet()).map(|member| member.latency()).unwrap_or_default();
+        let latency = self.fleet.get(&id.fleet_name()).map(|member| member.latency()).unwrap_or_default();
         let decided = self.connectors.decide(&slot, hello, key, self.fleet.local(), latency).await;
         match &decided {
             // Anyone can cause this, and so does a connector that begins with a key that the hub does not have yet.
@@ -267,6 +270,6 @@ impl Hub for Role {
         tracing::info!(namespace = slot.id.namespace, name = slot.id.name, "a connector has connected");
         slot.set(State::Connected(session, token));
         self.connectors.release_if_moved(&slot);
-        self.fleet.get(&slot.id.in_fleet()).iter().for_each(Cluster::probe_now);
+        self.fleet.get(&slot.id.fleet_name()).iter().for_each(Cluster::probe_now);
     }
 }

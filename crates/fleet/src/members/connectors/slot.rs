@@ -102,7 +102,7 @@ struct Route {
 impl Route {
     async fn send(self: Arc<Self>, request: Request<Body>) -> Result<Response<Incoming>, BoxError> {
         let replicas = self.peers.fleet.replicas();
-        let session = match replicas.other_owner(&self.id.in_fleet()) {
+        let session = match replicas.other_owner(&self.id.fleet_name()) {
             Some(owner) => Box::pin(self.session_with(owner)).await?,
             None => self.own_session().await?,
         };
@@ -124,7 +124,7 @@ impl Route {
             return Ok(open.clone());
         }
         through.take().inspect(Session::close);
-        let stream = self.peers.dial(owner, &Purpose::Member(self.id.in_fleet())).await?;
+        let stream = self.peers.dial(owner, &Purpose::Member(self.id.fleet_name())).await?;
         Ok(through.insert(Session::start(stream, owner.identity().to_owned()).await?).clone())
     }
 }

@@ -53,14 +53,14 @@ pub(crate) struct TokenStatus {
 }
 
 impl Tokens {
-    pub(crate) fn of(&self, id: &Id) -> TokenStatus {
+    pub(crate) fn status(&self, id: &Id) -> TokenStatus {
         self.0.lock().get(id).cloned().unwrap_or_default()
     }
 }
 
 impl TokenStatus {
     /// If the token has expired, what mends that.
-    pub(crate) fn expiry(&self, Id { namespace, name, .. }: &Id) -> Option<String> {
+    pub(crate) fn expired_message(&self, Id { namespace, name, .. }: &Id) -> Option<String> {
         let expired = self.expires_at.filter(|time| *time <= Timestamp::now())?;
         Some(format!(
             "its token expired at {expired:.0}; run `fairlead cluster add {name} -n {namespace} --service-account --from-context CONTEXT`"
@@ -98,13 +98,13 @@ fn id_of(context: &Context) -> Id {
 async fn reconcile(role: Arc<Role>, member: Member, context: Context) -> Result<Next, Failure> {
     let id = id_of(&context);
     if member.spec.token_request_renewal_option.is_some() {
-        context.wake_on_member(&id.in_fleet());
+        context.wake_on_member(&id.fleet_name());
     }
-    if !role.fleet.replicas().works_in(&id.in_fleet()) {
+    if !role.fleet.replicas().works_in(&id.fleet_name()) {
         role.tokens.0.lock().remove(&id);
         return Ok(Next::on_change());
     }
-    let before = role.tokens.of(&id);
+    let before = role.tokens.status(&id);
     let mut status = TokenStatus::default();
     let outcome = match &member.spec.token_request_renewal_option {
         Some(option) => renew(&role, &member, &option.0, &mut status, &context).await,
@@ -120,7 +120,7 @@ async fn reconcile(role: Arc<Role>, member: Member, context: Context) -> Result<
         context.wake_after(left);
     }
     // The member's status also changes when the token expires.
-    if status != before || status.expiry(&id).is_some() {
+    if status != before || status.expired_message(&id).is_some() {
         role.tokens.0.lock().insert(id.clone(), status);
         role.probes.members.enqueue(id);
     }
@@ -170,7 +170,7 @@ async fn renew(
     }
 
     // A member that is known to be down would only hold a worker. Its return brings another pass.
-    let connected = role.fleet.get(&id.in_fleet());
+    let connected = role.fleet.get(&id.fleet_name());
     if connected.is_ok_and(|member| matches!(member.health(), Health::Unhealthy(Error::Unreachable(_)))) {
         return Ok(Next::on_change());
     }
@@ -188,7 +188,7 @@ async fn renew(
     }
     let (namespace, account) = policy.account(token.as_deref())?;
     // A connection of its own, so that the token is from the very server that this kubeconfig names.
-    let candidate = Candidate::new(id.in_fleet(), &in_use.0[..]).trusted(role.settings.trusts_kubeconfigs);
+    let candidate = Candidate::new(id.fleet_name(), &in_use.0[..]).trusted(role.settings.trusts_kubeconfigs);
     let began = Timestamp::now();
     let new = request_token(&candidate.connect(context.cluster()).await?, &namespace, &account, policy.life)
         .await?;

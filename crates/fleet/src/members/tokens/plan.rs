@@ -20,7 +20,7 @@ const DEFAULT_KEY: &str = "re-kubeconfig";
 /// A SveltosCluster's `tokenRequestRenewalOption`, as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Written {
+struct RenewalOption {
     renew_token_request_interval: String,
     token_duration: String,
     sa_name: String,
@@ -115,7 +115,7 @@ impl Issued {
 
 impl Policy {
     pub(super) fn read(option: &Value) -> Result<Self, Invalid> {
-        let written = Written::deserialize(option).map_err(|_| Invalid::Shape)?;
+        let written = RenewalOption::deserialize(option).map_err(|_| Invalid::Shape)?;
         let interval = parse_duration(&written.renew_token_request_interval);
         let interval = interval.ok_or(Invalid::Duration("renewTokenRequestInterval"))?;
         let life = match &*written.token_duration {

@@ -264,7 +264,7 @@ impl MemberApi for Api<'_> {
         Ok(cluster.deployments.get(name).map(|deployment| deployment.manifest(name, &cluster.ring, self.now)))
     }
 
-    async fn near_names(&self, target: &Target) -> String {
+    async fn similar_names(&self, target: &Target) -> String {
         fairlead_api::text::suggest(
             &target.name,
             self.cluster.borrow().deployments.keys().map(String::as_str),

@@ -74,7 +74,7 @@ impl Gateway {
         self.objects.contains_key(&(Part::Deployment, CANARY.into()))
     }
 
-    pub(super) fn is_as_at_first(&self) -> bool {
+    pub(super) fn is_unchanged(&self) -> bool {
         self.objects.len() == 2 && self.route()["spec"]["rules"] == original_rules()
     }
 

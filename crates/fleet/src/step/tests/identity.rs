@@ -9,23 +9,24 @@ fn a_member_that_is_registered_again_keeps_its_entry_under_any_name_and_address(
     {
         let mut bench = awaiting_approval();
         bench.unregister("canary-1");
-        bench.after(5);
+        bench.run_for(5);
         // At first it does not say which cluster it is.
         bench.cluster("canary-1").is_hung = true;
         bench.register(name, "canary-1", address);
-        bench.after(5);
+        bench.run_for(5);
         bench.cluster("canary-1").is_hung = false;
-        bench.after(5);
+        bench.run_for(5);
         assert_eq!((bench.record.clusters.iter().count(), bench.state(name)), (3, ClusterState::Verified));
         bench.roll_back(None);
-        assert_eq!((bench.after(60), &*bench.values()), (Phase::RolledBack, "1 1 1"));
+        assert_eq!(bench.run_for(60), Phase::RolledBack);
+        assert_eq!(bench.values(), "1 1 1");
     }
 }
 
 #[test]
 fn two_names_for_one_cluster_count_once() {
     for (reads_leases, address) in [(true, "another address"), (false, "canary-1")] {
-        let mut bench = three(json!({}), json!({}));
+        let mut bench = three_clusters(json!({}), json!({}));
         bench.reads_leases = reads_leases;
         bench.register("prod-0", "canary-1", address);
         bench.release_all(&["1", "2-bad-prod"]);
@@ -36,7 +37,7 @@ fn two_names_for_one_cluster_count_once() {
         );
 
         bench.unregister("canary-1");
-        bench.after(5);
+        bench.run_for(5);
         assert_eq!(
             bench.entry("prod-0").fields[0].original.as_deref(),
             Some(FIRST),
@@ -47,17 +48,18 @@ fn two_names_for_one_cluster_count_once() {
 
 #[test]
 fn two_names_that_cannot_be_told_from_clones_are_still_rolled_back() {
-    let mut bench = three(json!({}), json!({}));
+    let mut bench = three_clusters(json!({}), json!({}));
     bench.reads_leases = false;
     bench.register("prod-0", "canary-1", "another address");
     bench.release("1-bad-prod");
-    assert_eq!((bench.after(120), &*bench.values()), (Phase::RolledBack, "0 0 0"));
+    assert_eq!(bench.run_for(120), Phase::RolledBack);
+    assert_eq!(bench.values(), "0 0 0");
 }
 
 #[test]
 fn clones_stay_separate_and_each_finds_its_own_entry_after_a_restore() {
     for (reads_leases, shared_address) in [(true, None), (false, None), (true, Some("one proxy"))] {
-        let mut bench = three(json!({}), json!({ "approval": true }));
+        let mut bench = three_clusters(json!({}), json!({ "approval": true }));
         bench.reads_leases = reads_leases;
         bench.clusters.iter_mut().for_each(|cluster| cluster.system = "one disk image".into());
         for member in &mut bench.members {
@@ -65,9 +67,9 @@ fn clones_stay_separate_and_each_finds_its_own_entry_after_a_restore() {
         }
         bench.edit("prod-1", "0.1");
         bench.edit("prod-2", "0.2");
-        bench.after(30);
+        bench.run_for(30);
         bench.approve("prod");
-        bench.until(|bench| bench.values() == "1 1 1");
+        bench.run_until(|bench| bench.values() == "1 1 1");
         bench.members.reverse();
         bench
             .members
@@ -76,7 +78,8 @@ fn clones_stay_separate_and_each_finds_its_own_entry_after_a_restore() {
             .for_each(|(member, age)| member.created_at += Duration::from_secs(age));
         bench.restore(bench.record.clone(), BTreeMap::new());
         bench.roll_back(None);
-        assert_eq!((bench.after(60), &*bench.values()), (Phase::RolledBack, "0 0.1 0.2"));
+        assert_eq!(bench.run_for(60), Phase::RolledBack);
+        assert_eq!(bench.values(), "0 0.1 0.2");
     }
 }
 
@@ -87,7 +90,8 @@ fn a_name_that_is_given_to_another_cluster_inherits_nothing() {
     bench.members[0].cluster = 3;
     bench.process = Process::default();
     bench.roll_back(None);
-    assert_eq!((bench.after(60), bench.cluster("canary-new").value()), (Phase::Succeeded, "1"));
+    assert_eq!(bench.run_for(60), Phase::Succeeded);
+    assert_eq!(bench.cluster("canary-new").value(), "1");
     assert!(bench.writes.iter().all(|write| write.cluster != 3 || write.task.goal == Goal::Release));
     assert!(
         bench.record.clusters.iter().any(|cluster| cluster.has_left() && cluster.pending_revert().is_some())
@@ -96,12 +100,12 @@ fn a_name_that_is_given_to_another_cluster_inherits_nothing() {
 
 #[test]
 fn a_cluster_without_a_member_is_remembered_for_thirty_days() {
-    let mut bench = three(json!({}), json!({}));
+    let mut bench = three_clusters(json!({}), json!({}));
     bench.release_all(&["1"]);
     bench.unregister("prod-2");
     let mut entries_after = |days: u64| {
         bench.now += Duration::from_secs(days * 24 * 3600);
-        bench.after(1);
+        bench.run_for(1);
         bench.record.clusters.iter().count()
     };
     assert_eq!([entries_after(0), entries_after(29), entries_after(1)], [3, 3, 2]);
@@ -117,15 +121,15 @@ fn a_clone_that_is_not_selected_does_not_take_over_the_entry_of_a_member_that_wa
     bench.cluster("staging-1").system = "canary-1".into();
     bench.unregister("canary-1");
     bench.roll_back(None);
-    bench.after(60);
+    bench.run_for(60);
     bench.register("canary-2", "canary-1", "another address");
-    bench.after(60);
+    bench.run_for(60);
     assert_eq!(bench.values(), "1 1 1 0");
 }
 
 #[test]
 fn a_second_name_stays_one_while_the_first_is_silent_or_has_not_seen_a_restart() {
-    let mut bench = three(json!({}), json!({}));
+    let mut bench = three_clusters(json!({}), json!({}));
     bench.register("prod-0", "canary-1", "another address");
     bench.release_all(&["1"]);
     let first = bench.members[0].object.uid.clone();

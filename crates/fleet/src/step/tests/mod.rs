@@ -200,7 +200,7 @@ impl Bench {
     fn release_all(&mut self, versions: &[&str]) {
         for version in versions {
             self.release(version);
-            self.until(|bench| {
+            self.run_until(|bench| {
                 bench
                     .record
                     .head
@@ -208,7 +208,7 @@ impl Bench {
                     .as_ref()
                     .is_some_and(|run| run.version == *version && run.phase.is_over())
             });
-            self.after(2);
+            self.run_for(2);
         }
     }
 
@@ -255,7 +255,7 @@ impl Bench {
     /// The member's replica is lost, with all that it knew. The member is silent until it is taken out of `moving`.
     fn lose_replica(&mut self, member: usize) {
         let object = &self.members[member].object;
-        let name = Id::from(object).in_fleet();
+        let name = Id::from(object).fleet_name();
         self.process.tasks.restart(&name);
         self.process.due.remove(&name);
         self.process.identities.remove(&object.uid);
@@ -323,7 +323,7 @@ impl Bench {
         inputs
     }
 
-    fn hand_out(&mut self, record: &Record, inputs: &Inputs) {
+    fn dispatch_tasks(&mut self, record: &Record, inputs: &Inputs) {
         for (member, change) in self.process.tasks.replace(tasks(record, inputs, None), inputs.now) {
             if change == crate::task_store::Change::NeedsPass {
                 self.process.due.remove(&member);
@@ -337,7 +337,7 @@ impl Bench {
         let step = step(&self.record, &inputs, &mut self.process.timers);
         let mut record = std::mem::take(&mut self.record);
         step.writes.iter().for_each(|write| record.apply(write.clone()));
-        self.hand_out(&record, &inputs);
+        self.dispatch_tasks(&record, &inputs);
         self.record = record;
         self.message = step.message;
         self.ended.extend(step.ended.map(|(_, report)| report));
@@ -347,7 +347,7 @@ impl Bench {
     /// Carries out one member's task, if that is due. Returns whether the hub would be woken.
     fn read(&mut self, member: usize) -> bool {
         let Registration { object, cluster: index, is_paused, .. } = &self.members[member];
-        let name = Id::from(object).in_fleet();
+        let name = Id::from(object).fleet_name();
         let cluster = &mut self.clusters[*index];
         let Some((task, state)) = self.process.tasks.task(&name) else { return false };
         let is_early = self
@@ -389,11 +389,11 @@ impl Bench {
                 serde_json::from_str(&serde_json::to_string(&observation).unwrap()).unwrap();
             assert_eq!(decoded, observation);
         }
-        self.process.tasks.answer(&name, observation)
+        self.process.tasks.set_observation(&name, observation)
     }
 
     /// Lets so many undisturbed seconds go by, and returns the phase. The hub takes a step only when the real one would.
-    fn after(&mut self, seconds: u64) -> Phase {
+    fn run_for(&mut self, seconds: u64) -> Phase {
         let mut is_due = true;
         for _ in 0..seconds {
             self.now += Duration::from_secs(1);
@@ -401,14 +401,16 @@ impl Bench {
             if is_due {
                 self.settle();
             }
-            let has_news =
-                (0..self.members.len()).fold(false, |has_news, member| self.read(member) | has_news);
-            if has_news {
+            let mut has_changed = false;
+            for member in 0..self.members.len() {
+                has_changed |= self.read(member);
+            }
+            if has_changed {
                 self.settle();
             }
-            if is_due || has_news {
+            if is_due || has_changed {
                 let inputs = self.inputs();
-                is_due = is_timed(&self.record, &inputs);
+                is_due = has_running_timer(&self.record, &inputs);
             }
         }
         self.run().phase
@@ -420,14 +422,18 @@ impl Bench {
     }
 
     /// How many seconds it takes for something to hold.
-    fn until(&mut self, holds: impl Fn(&Self) -> bool) -> u64 {
-        (1..1000)
-            .find(|_| (self.after(1), holds(self)).1)
-            .unwrap_or_else(|| panic!("{}", json!(self.record.report())))
+    fn run_until(&mut self, predicate: impl Fn(&Self) -> bool) -> u64 {
+        for seconds in 1..1000 {
+            self.run_for(1);
+            if predicate(self) {
+                return seconds;
+            }
+        }
+        panic!("{}", json!(self.record.report()))
     }
 
     #[track_caller]
-    fn says(&self, reason: Reason, text: &str) {
+    fn assert_message(&self, reason: Reason, text: &str) {
         assert!(
             self.run().reason == reason && self.message.contains(text),
             "{}: {}",
@@ -445,17 +451,17 @@ fn two_waves(mut canary: Value, mut prod: Value) -> Value {
     json!({ "waves": [canary, prod] })
 }
 
-fn three(canary: Value, prod: Value) -> Bench {
+fn three_clusters(canary: Value, prod: Value) -> Bench {
     Bench::new(&["canary-1", "prod-1", "prod-2"], two_waves(canary, prod))
 }
 
 /// The fleet has 1, the canary has verified 2, and production waits for its approval.
 fn awaiting_approval() -> Bench {
-    let mut bench = three(json!({}), json!({}));
+    let mut bench = three_clusters(json!({}), json!({}));
     bench.release_all(&["1"]);
     bench.spec.waves[1].approval = true;
     bench.release("2");
-    bench.until(|bench| bench.run().reason == Reason::ApprovalNeeded);
+    bench.run_until(|bench| bench.run().reason == Reason::ApprovalNeeded);
     assert_eq!(bench.values(), "2 1 1");
     bench
 }

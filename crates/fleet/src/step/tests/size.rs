@@ -54,8 +54,8 @@ fn no_step_grows_with_a_fleet_of_some_thousands_even_when_every_cluster_changes_
 
 #[test]
 fn the_largest_objects_of_ten_thousand_clusters_are_far_below_256_kib() {
-    let mut dice = fastrand::Rng::with_seed(1);
-    let mut text = |length| String::from_iter((0..length).map(|_| dice.alphanumeric()));
+    let mut rng = fastrand::Rng::with_seed(1);
+    let mut text = |length| String::from_iter((0..length).map(|_| rng.alphanumeric()));
     let mut bench = fleet(50, "100%".into());
     bench.release_all(&["1"]);
     let mut record = bench.record;
@@ -90,13 +90,13 @@ fn the_largest_objects_of_ten_thousand_clusters_are_far_below_256_kib() {
 
 #[test]
 fn a_page_of_twenty_targets_with_other_digests_in_each_cluster_stays_below_256_kib() {
-    let mut dice = fastrand::Rng::with_seed(1);
+    let mut rng = fastrand::Rng::with_seed(1);
     let mut bench = fleet(50, "100%".into());
     let names: Vec<String> = (0..20).map(|number| format!("part-of-a-service-{number}")).collect();
     for cluster in &mut bench.clusters {
         for name in &names {
             let mut deployment = cluster.web().clone();
-            deployment.value = format!("0@sha256:{}", String::from_iter((0..64).map(|_| dice.digit(16))));
+            deployment.value = format!("0@sha256:{}", String::from_iter((0..64).map(|_| rng.digit(16))));
             cluster.deployments.insert(name.clone(), deployment);
         }
     }

@@ -13,7 +13,7 @@ fn events(bench: &Bench, known: usize) -> String {
 }
 
 fn released() -> (Bench, usize) {
-    let mut bench = three(json!({}), json!({}));
+    let mut bench = three_clusters(json!({}), json!({}));
     bench.release_all(&["1"]);
     let known = bench.record.head.transitions.len();
     (bench, known)
@@ -23,13 +23,13 @@ fn released() -> (Bench, usize) {
 fn a_release_and_a_persons_rollback_have_each_event_once_and_in_order_across_restarts() {
     let mut bench = awaiting_approval();
     bench.process = Process::default();
-    bench.after(30);
+    bench.run_for(30);
     bench.approve("prod");
-    bench.after(60);
+    bench.run_for(60);
     bench.roll_back(None);
-    bench.after(60);
+    bench.run_for(60);
     bench.process = Process::default();
-    bench.after(30);
+    bench.run_for(30);
     let expected = "2 started, 2 wave-passed canary, 2 approval-needed prod, 2 wave-passed prod, 2 succeeded, \
         3 rolled-back";
     assert_eq!(events(&bench, 4), expected);
@@ -38,11 +38,11 @@ fn a_release_and_a_persons_rollback_have_each_event_once_and_in_order_across_res
 
 #[test]
 fn an_approval_is_asked_for_only_once_its_wave_is_next() {
-    let mut bench = three(json!({ "approval": true, "bake": "1h" }), json!({ "approval": true }));
+    let mut bench = three_clusters(json!({ "approval": true, "bake": "1h" }), json!({ "approval": true }));
     bench.release("1");
-    bench.after(10);
+    bench.run_for(10);
     bench.approve("canary");
-    bench.after(120);
+    bench.run_for(120);
     assert_eq!(events(&bench, 0), "1 started, 1 approval-needed canary");
 }
 
@@ -52,8 +52,8 @@ fn a_failure_in_many_clusters_is_one_event_that_says_where() {
     let waves = json!({ "waves": [{ "name": "all", "maxParallel": "100%" }] });
     let mut bench = Bench::new(&Vec::from_iter(names.iter().map(String::as_str)), waves);
     bench.release("1-bad-all");
-    bench.until(|bench| bench.record.head.run.as_ref().is_some_and(|run| run.phase == Phase::RolledBack));
-    bench.after(5);
+    bench.run_until(|bench| bench.record.head.run.as_ref().is_some_and(|run| run.phase == Phase::RolledBack));
+    bench.run_for(5);
     assert_eq!(events(&bench, 0), "1 started, 1 failed, 1 rolled-back");
     let message = &bench.record.head.transitions[1].message;
     assert!(message.contains("it failed in edge-00, edge-01") && message.contains(" more: "), "{message}");
@@ -66,7 +66,7 @@ fn drift_is_told_each_time_and_failing_pods_again_only_after_they_had_recovered(
         [("9-bad-all", 120), ("1", 120), ("9-bad-all", 120), ("1", 900), ("9-bad-all", 120)]
     {
         bench.edit("prod-1", value);
-        bench.after(seconds);
+        bench.run_for(seconds);
     }
     assert_eq!(events(&bench, known), "1 drifted, 1 unhealthy, 1 drifted, 1 drifted, 1 unhealthy");
 }
@@ -75,13 +75,13 @@ fn drift_is_told_each_time_and_failing_pods_again_only_after_they_had_recovered(
 fn a_cluster_that_catches_up_is_no_event_and_a_missing_target_is_one() {
     let (mut bench, known) = released();
     bench.join("prod-3");
-    bench.after(120);
+    bench.run_for(120);
     assert_eq!((&*bench.values(), &*events(&bench, known)), ("1 1 1 1", ""));
     bench.release("2");
-    bench.until(|bench| bench.run().version == "2");
+    bench.run_until(|bench| bench.run().version == "2");
     bench.cluster("prod-3").deployments.remove("web");
-    bench.until(|bench| bench.run().reason == Reason::TargetMissing);
-    bench.after(60);
+    bench.run_until(|bench| bench.run().reason == Reason::TargetMissing);
+    bench.run_for(60);
     assert!(
         events(&bench, known).starts_with("3 started, 3 wave-passed canary, 3 stalled"),
         "{}",
@@ -96,7 +96,7 @@ fn each_gate_that_holds_the_run_is_named() {
     bench.release("2");
     for gates in [vec![shut("qa"), shut("review")], vec![shut("review")]] {
         bench.gates = gates;
-        bench.after(20);
+        bench.run_for(20);
     }
     let gates = bench.record.head.transitions[known..].iter().filter_map(|one| one.gate.as_deref());
     assert_eq!(Vec::from_iter(gates), ["qa", "review"]);
@@ -109,12 +109,12 @@ fn a_jobs_log_is_in_no_event_and_only_a_release_that_was_left_counts_as_rejected
         format!("the check smoke failed{}postgres://kim:s3cret@db", fairlead_api::text::LOG_FOLLOWS);
     bench.cluster("prod-1").checks = Some(Verdict::CheckFailed(failure));
     bench.release("2");
-    bench.after(120);
+    bench.run_for(120);
     assert!(bench.run().message.contains("s3cret"), "{}", bench.run().message);
     bench.roll_back(Some("1"));
-    bench.after(60);
+    bench.run_for(60);
     bench.roll_back(Some("1"));
-    bench.after(60);
+    bench.run_for(60);
     let all = &bench.record.head.transitions[known..];
     assert!(!json!(all).to_string().contains("s3cret"));
     let rollbacks = Vec::from_iter(all.iter().filter(|one| one.event.as_str() == "rolled-back"));

@@ -121,7 +121,9 @@ impl<'a> Names<'a> {
         let own = &service["spec"];
         let port = |port: &Value| {
             let mut port = port.clone();
-            port.as_object_mut().map(|port| port.remove("nodePort"));
+            if let Some(fields) = port.as_object_mut() {
+                fields.remove("nodePort");
+            }
             port
         };
         let mut spec =

@@ -23,6 +23,6 @@ pub(super) use self::{
     plan::{StepGoal, promote, remove, step},
     preflight::{Unready, prepare},
     read::{Found, canary_of, find, read_workload},
-    routing::{Clock, Standing},
+    routing::{AgeTracker, StepStatus},
 };
 use super::parts::{Change, Part, name_of};

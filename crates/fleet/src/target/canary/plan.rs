@@ -18,12 +18,12 @@ use super::{
     Change, Found, Names, Part,
     manifests::has_same_template,
     route::{self, Acceptance, MAX_WEIGHT, Split},
-    routing::{Ages, NOTICE, Routing, Standing},
+    routing::{Ages, PROPAGATION_DELAY, Routing, StepStatus},
 };
 use crate::step::Removal;
 
 /// How long a gateway that says nothing keeps a canary's Pods from being stopped.
-const SILENT_GATEWAY: Duration = Duration::from_secs(30);
+const SILENT_GATEWAY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(in crate::target) struct StepGoal {
     pub(in crate::target) weight: u8,
@@ -40,7 +40,7 @@ pub(in crate::target) struct StepGoal {
 
 pub(in crate::target) struct StepPlan {
     pub(in crate::target) changes: Vec<Change>,
-    pub(in crate::target) standing: Standing,
+    pub(in crate::target) status: StepStatus,
     /// Whether the canary has traffic to be judged by, if not yet all of this step's.
     pub(in crate::target) is_serving: bool,
 }
@@ -69,20 +69,20 @@ fn deployment_change(goal: &StepGoal, found: &Found, replicas: usize) -> Option<
 }
 
 pub(in crate::target) fn step(goal: &StepGoal, names: &Names<'_>, found: &Found, ages: Ages) -> StepPlan {
-    let removing = |standing| StepPlan { changes: remove(names, found, ages).0, standing, is_serving: false };
+    let removing = |status| StepPlan { changes: remove(names, found, ages).0, status, is_serving: false };
     if found.deployment.is_none() && goal.is_held {
         return removing(held());
     }
-    match Routing::of(names, found, ages) {
+    match Routing::new(names, found, ages) {
         None if names.canary.traffic.is_none() => step_by_pods(goal, found),
-        Some(routing) if !routing.backends.fit(routing.route) => removing(Standing::Lacking(format!(
+        Some(routing) if !routing.backends.fit(routing.route) => removing(StepStatus::Unavailable(format!(
             "{} has a weight over {MAX_WEIGHT}, which cannot be split; scale its weights down",
             names.route()
         ))),
         Some(routing) if routing.backends.are_used(routing.route) && found.service.is_some() => {
             weighted_step(goal, &routing)
         }
-        _ => removing(Standing::Lacking(format!(
+        _ => removing(StepStatus::Unavailable(format!(
             "{} or its Service {} is gone, or has no weight",
             names.route(),
             names.service()
@@ -90,12 +90,12 @@ pub(in crate::target) fn step(goal: &StepGoal, names: &Names<'_>, found: &Found,
     }
 }
 
-fn held() -> Standing {
-    Standing::Settling("it waits until the run may go on".into())
+fn held() -> StepStatus {
+    StepStatus::Settling("it waits until the run may go on".into())
 }
 
-fn capacity(ready: usize, wanted: usize) -> Standing {
-    Standing::Lacking(format!("{ready} of the canary's {wanted} Pods are ready"))
+fn capacity(ready: usize, wanted: usize) -> StepStatus {
+    StepStatus::Unavailable(format!("{ready} of the canary's {wanted} Pods are ready"))
 }
 
 /// The canary's Pods are as near to the weight's share of all as whole Pods can be.
@@ -110,26 +110,27 @@ fn step_by_pods(goal: &StepGoal, found: &Found) -> StepPlan {
     let ready =
         found.deployment.as_ref().map_or(0, |deployment| count(&deployment["status"]["readyReplicas"]));
     let changes = Vec::from_iter(deployment_change(goal, found, wanted));
-    let standing = match changes.is_empty() && ready >= needed {
-        true => Standing::AtWeight,
+    let status = match changes.is_empty() && ready >= needed {
+        true => StepStatus::AtWeight,
         false if goal.is_held && wanted < needed => held(),
         false => capacity(ready, needed),
     };
-    StepPlan { changes, standing, is_serving: ready > 0 }
+    StepPlan { changes, status, is_serving: ready > 0 }
 }
 
 fn weighted_step(goal: &StepGoal, routing: &Routing<'_>) -> StepPlan {
     let Routing { found, split, ages, .. } = *routing;
     let needed = (goal.stable_replicas * usize::from(goal.weight)).div_ceil(100).max(1);
     let ready = routing.ready_canaries();
-    let is_fit = goal.health < State::Degraded && goal.has_release && ready > 0;
+    let can_serve = goal.health < State::Degraded && goal.has_release && ready > 0;
     let has_capacity = goal.health == State::Healthy && ready >= needed;
-    let weight = match is_fit {
+    let weight = match can_serve {
         true if has_capacity && !goal.is_held => goal.weight,
         true => split.canary.min(goal.weight),
         false => 0,
     };
-    let may_begin = ages.stable.min(ages.route) >= NOTICE.min(routing.settle) && goal.health != State::Failed;
+    let may_begin =
+        ages.stable.min(ages.route) >= PROPAGATION_DELAY.min(routing.settle) && goal.health != State::Failed;
     let is_split = found.deployment.is_some() && routing.can_use_stable() && (split.is_whole() || may_begin);
     let wanted = if is_split { Split::at(weight) } else { Split::NONE };
 
@@ -141,31 +142,32 @@ fn weighted_step(goal: &StepGoal, routing: &Routing<'_>) -> StepPlan {
         _ if is_in_effect && !goal.is_held => needed.max(replicas(found)),
         _ => replicas(found),
     };
-    let standing = match (routing.other_manager(), route::acceptance(routing.route)) {
-        _ if found.stable_hash.is_none() => Standing::Lacking(format!(
+    let status = match (routing.other_manager(), route::acceptance(routing.route)) {
+        _ if found.stable_hash.is_none() => StepStatus::Unavailable(format!(
             "Deployment {} is rolling out or has no Pod, so its traffic cannot be split",
             routing.names.canary.deployment
         )),
-        _ if !routing.can_use_stable() => {
-            Standing::Lacking(format!("the Service {} has no ready endpoint", routing.names.stable_service()))
-        }
+        _ if !routing.can_use_stable() => StepStatus::Unavailable(format!(
+            "the Service {} has no ready endpoint",
+            routing.names.stable_service()
+        )),
         (Some(manager), _) if replicas(found) > 0 && (!is_split || route_change.is_some()) => {
-            Standing::Reset(manager)
+            StepStatus::Reset(manager)
         }
         _ if !is_split || route_change.is_some() => routing.settling(),
-        (_, Acceptance::Rejected(why)) if ages.route >= NOTICE => Standing::Rejected(why),
+        (_, Acceptance::Rejected(why)) if ages.route >= PROPAGATION_DELAY => StepStatus::Rejected(why),
         _ if let Some(unsettled) = routing.unsettled() => unsettled,
         (_, Acceptance::Pending | Acceptance::Rejected(_)) => {
-            Standing::Lacking(format!("no gateway has accepted {}", routing.names.route()))
+            StepStatus::Unavailable(format!("no gateway has accepted {}", routing.names.route()))
         }
-        _ if weight == goal.weight => Standing::AtWeight,
+        _ if weight == goal.weight => StepStatus::AtWeight,
         _ if goal.is_held => held(),
         _ => capacity(ready, needed),
     };
     let mut changes = Vec::from_iter(route_change);
     changes.extend(deployment_change(goal, found, scale));
     changes.extend(routing.service_changes());
-    StepPlan { changes, standing, is_serving: is_split && split.canary > 0 && weight > 0 }
+    StepPlan { changes, status, is_serving: is_split && split.canary > 0 && weight > 0 }
 }
 
 /// Gives the stable Pods' share back to the user's Service, which will have the Deployment's new Pods too. Returns what
@@ -176,25 +178,25 @@ pub(in crate::target) fn promote(
     ages: Ages,
     health: State,
 ) -> (Vec<Change>, Option<String>) {
-    let routing = Routing::of(names, found, ages);
+    let routing = Routing::new(names, found, ages);
     let change = routing.as_ref().and_then(|routing| {
-        let is_fit =
+        let can_serve =
             health < State::Degraded && routing.ready_canaries() > 0 && routing.backends.fit(routing.route);
-        let canary = if is_fit { routing.split.canary } else { 0 };
+        let canary = if can_serve { routing.split.canary } else { 0 };
         routing.change_to(Split { stable: 0, canary })
     });
     let Some(stable) = &found.stable else { return (Vec::from_iter(change), None) };
     let wait =
         routing.and_then(|routing| change.as_ref().map(|_| routing.settling()).or(routing.unsettled()));
     match wait {
-        Some(standing) => (Vec::from_iter(change), Some(standing.into_message())),
+        Some(status) => (Vec::from_iter(change), Some(status.into_message())),
         None => (vec![Change::delete(Part::Service, &stable.service)], None),
     }
 }
 
 pub(in crate::target) fn remove(names: &Names<'_>, found: &Found, ages: Ages) -> (Vec<Change>, Removal) {
-    let under_way = |changes, standing: Standing| (changes, Removal::UnderWay(standing.into_message()));
-    let routing = Routing::of(names, found, ages);
+    let under_way = |changes, status: StepStatus| (changes, Removal::UnderWay(status.into_message()));
+    let routing = Routing::new(names, found, ages);
     let mut unsettled = None;
     if let Some(routing) = &routing {
         // Until its Pods are gone, the user's Service would still send to the canary.
@@ -207,10 +209,11 @@ pub(in crate::target) fn remove(names: &Names<'_>, found: &Found, ages: Ages) ->
         }
         unsettled = routing.unsettled().filter(|_| found.stable.is_some() || found.canary.is_some());
     }
-    let is_patient = routing.as_ref().is_some_and(|routing| ages.route < routing.settle + SILENT_GATEWAY);
-    let stopping = Standing::Settling("the canary's Pods are stopping".into());
+    let waits_for_gateway =
+        routing.as_ref().is_some_and(|routing| ages.route < routing.settle + SILENT_GATEWAY_TIMEOUT);
+    let stopping = StepStatus::Settling("the canary's Pods are stopping".into());
     match (&found.deployment, unsettled) {
-        (_, Some(unsettled)) if is_patient || replicas(found) == 0 => {
+        (_, Some(unsettled)) if waits_for_gateway || replicas(found) == 0 => {
             return under_way(Vec::new(), unsettled);
         }
         (Some(deployment), _) if replicas(found) > 0 => {
@@ -231,6 +234,6 @@ pub(in crate::target) fn remove(names: &Names<'_>, found: &Found, ages: Ages) ->
     if changes.is_empty() {
         return (changes, Removal::Done);
     }
-    changes.splice(..0, routing.and_then(|routing| routing.give_up_ownership()));
+    changes.splice(..0, routing.and_then(|routing| routing.drop_field_ownership()));
     (changes, Removal::UnderWay("the canary is being deleted".into()))
 }

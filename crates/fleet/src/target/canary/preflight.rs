@@ -63,27 +63,26 @@ pub(in crate::target) async fn prepare(
     }
     let names = Names::new(&canary, api.namespace(), api.rollout());
     let found = find(api, &names, Some(stable)).await?;
-    if let Some(why) = found.taken {
+    if let Some(why) = found.name_conflict {
         return refuse(why);
     }
     let mut changes = Vec::new();
-    changes.extend(
-        found
-            .deployment
-            .is_none()
-            .then(|| Change::Create(Part::Deployment, names.deployment_manifest(deployment))),
-    );
+    if found.deployment.is_none() {
+        changes.push(Change::Create(Part::Deployment, names.deployment_manifest(deployment)));
+    }
     if let Some((traffic, (route, service))) = traffic.zip(found.route.as_ref().zip(found.service.as_ref())) {
         check_route(&names, route)?;
         check_service(api, &names, workload, pods).await?;
-        changes.extend(
-            found.canary.is_none().then(|| Change::Create(Part::Service, names.canary_manifest(service))),
-        );
+        if found.canary.is_none() {
+            changes.push(Change::Create(Part::Service, names.canary_manifest(service)));
+        }
         let rules = Backends::new(&names).rules(route, Split::at(50));
         changes.push(Change::patch(Part::route(traffic), route, json!({ "spec": { "rules": rules } })));
     }
-    for change in changes.iter().filter(|_| dry_run) {
-        api.change_part(change, &canary.namespace, true).await?;
+    if dry_run {
+        for change in &changes {
+            api.change_part(change, &canary.namespace, true).await?;
+        }
     }
     Ok(Some(canary))
 }
@@ -113,16 +112,16 @@ async fn service_to_split(
             !selector.is_empty() && selector.iter().all(|(key, value)| labels[key] == *value)
         })
     };
-    let mut fitting = Vec::new();
+    let mut matching = Vec::new();
     for service in
         named.iter().filter(|service| traffic.service.as_deref().is_none_or(|wanted| wanted == **service))
     {
-        fitting.extend(
+        matching.extend(
             api.get_part(Part::Service, namespace, service).await?.filter(selects_pods).map(|_| *service),
         );
     }
     let deployment = name_of(deployment);
-    match fitting[..] {
+    match matching[..] {
         [only] => Ok(only.to_owned()),
         [] => refuse(format!(
             "{kind} {name} has no backend{} that selects the Pods of Deployment {deployment}, but [{}]; correct spec.traffic",
@@ -131,7 +130,7 @@ async fn service_to_split(
         )),
         _ => refuse(format!(
             "the backends {} of {kind} {name} all select the Pods of Deployment {deployment}; name one in spec.traffic.service",
-            fitting.join(" and ")
+            matching.join(" and ")
         )),
     }
 }

@@ -30,7 +30,7 @@ pub(in crate::target) struct Found {
     pub(super) stable: Option<Backend>,
     pub(super) canary: Option<Backend>,
     /// A sentence about an object that has one of the canary's names, and is not this FleetRollout's.
-    pub(in crate::target) taken: Option<String>,
+    pub(in crate::target) name_conflict: Option<String>,
 }
 
 /// A temporary Service.
@@ -52,7 +52,7 @@ pub(in crate::target) async fn find(
     let mut found = Found { stable_hash: hash.map(str::to_owned), ..Found::default() };
     if let Some(deployment) = api.get_part(Part::Deployment, namespace, &names.deployment()).await? {
         if !names.owns(&deployment) {
-            return Ok(Found { taken: Some(taken(&deployment)), ..Found::default() });
+            return Ok(Found { name_conflict: Some(name_conflict(&deployment)), ..Found::default() });
         }
         let snapshot = read_workload(api, deployment.clone()).await?;
         let is_empty =
@@ -75,12 +75,12 @@ pub(in crate::target) async fn find(
     let mut temporary = stable.iter().chain(&canary).map(|backend| &backend.service);
     Ok(match temporary.find(|service| !names.owns(service)) {
         // The weights of that Service are not this canary's either.
-        Some(foreign) => Found { taken: Some(taken(foreign)), ..found },
+        Some(foreign) => Found { name_conflict: Some(name_conflict(foreign)), ..found },
         None => Found { route, service, stable, canary, ..found },
     })
 }
 
-fn taken(object: &Value) -> String {
+fn name_conflict(object: &Value) -> String {
     let what = format!("{} {}", text(&object["kind"]), name_of(object));
     match Note::on(object) {
         Some(note) => {

@@ -133,7 +133,7 @@ impl<'a> Backends<'a> {
                 backends.push(backend);
                 continue;
             }
-            let own = with(&backend, self.both, weight(&backend));
+            let own = with_name_and_weight(&backend, self.both, weight(&backend));
             let is_origin = |other: &&mut Value| self.is(other, self.both) && other["port"] == own["port"];
             match backends.iter_mut().rfind(is_origin) {
                 Some(origin) => origin["weight"] = (weight(origin) + weight(&own)).into(),
@@ -155,19 +155,20 @@ impl<'a> Backends<'a> {
         for backend in std::mem::take(backends) {
             let whole = weight(&backend);
             if !self.is(&backend, self.both) {
-                backends.push(with(&backend, text(&backend["name"]), whole * SCALE));
+                backends.push(with_name_and_weight(&backend, text(&backend["name"]), whole * SCALE));
                 continue;
             }
             let shares = [(&self.stable, split.stable), (&self.canary, split.canary)];
-            let shares = shares.map(|(name, percent)| with(&backend, name, whole * u64::from(percent)));
+            let shares = shares
+                .map(|(name, percent)| with_name_and_weight(&backend, name, whole * u64::from(percent)));
             let rest = (whole * SCALE).saturating_sub(shares.iter().map(weight).sum());
-            backends.push(with(&backend, self.both, rest));
+            backends.push(with_name_and_weight(&backend, self.both, rest));
             backends.extend(shares.into_iter().filter(|share| weight(share) > 0));
         }
     }
 }
 
-fn with(backend: &Value, name: &str, weight: u64) -> Value {
+fn with_name_and_weight(backend: &Value, name: &str, weight: u64) -> Value {
     let mut backend = backend.clone();
     backend["name"] = name.into();
     backend["weight"] = weight.into();

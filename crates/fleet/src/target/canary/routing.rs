@@ -19,34 +19,34 @@ use crate::{
 };
 
 /// A gateway hears of a new Service within this. A tool that resets the route is not answered any sooner.
-pub(super) const NOTICE: Duration = Duration::from_secs(2);
+pub(super) const PROPAGATION_DELAY: Duration = Duration::from_secs(2);
 
 /// How far a step is in effect.
 #[derive(Clone, Debug, PartialEq)]
-pub(in crate::target) enum Standing {
+pub(in crate::target) enum StepStatus {
     AtWeight,
     /// It waits for what takes a known time.
     Settling(String),
     /// It waits for what may never come.
-    Lacking(String),
+    Unavailable(String),
     /// Another manager has changed the route's weights.
     Reset(String),
     /// A gateway has rejected the weights.
     Rejected(String),
 }
 
-impl Standing {
+impl StepStatus {
     pub(super) fn into_message(self) -> String {
         match self {
             Self::AtWeight => String::new(),
-            Self::Settling(why) | Self::Lacking(why) | Self::Reset(why) | Self::Rejected(why) => why,
+            Self::Settling(why) | Self::Unavailable(why) | Self::Reset(why) | Self::Rejected(why) => why,
         }
     }
 }
 
 /// Remembers since when the route and the stable Service have been as they are.
 #[derive(Default)]
-pub(in crate::target) struct Clock {
+pub(in crate::target) struct AgeTracker {
     route: Option<(Value, Timestamp)>,
     stable: Option<(Value, Timestamp)>,
 }
@@ -59,7 +59,7 @@ pub(in crate::target) struct Ages {
     pub(super) stable: Duration,
 }
 
-impl Clock {
+impl AgeTracker {
     pub(in crate::target) fn ages(&mut self, found: &Found, now: Timestamp) -> Ages {
         let age = |slot: &mut Option<(Value, Timestamp)>, state: Value| {
             slot.take_if(|(earlier, _)| *earlier != state);
@@ -93,7 +93,7 @@ pub(super) struct Routing<'a> {
 }
 
 impl<'a> Routing<'a> {
-    pub(super) fn of(names: &'a Names<'a>, found: &'a Found, ages: Ages) -> Option<Self> {
+    pub(super) fn new(names: &'a Names<'a>, found: &'a Found, ages: Ages) -> Option<Self> {
         let traffic = names.canary.traffic.as_ref()?;
         let route = found.route.as_ref()?;
         let backends = Backends::new(names);
@@ -118,10 +118,10 @@ impl<'a> Routing<'a> {
     }
 
     /// What must happen before requests surely follow the route's present spec.
-    pub(super) fn unsettled(&self) -> Option<Standing> {
+    pub(super) fn unsettled(&self) -> Option<StepStatus> {
         let what = self.names.route();
         match route::silent_parent(self.route) {
-            Some(parent) if self.ages.route >= NOTICE => Some(Standing::Lacking(format!(
+            Some(parent) if self.ages.route >= PROPAGATION_DELAY => Some(StepStatus::Unavailable(format!(
                 "the gateway {parent} has not reported on the change of {what}; if it is gone, take it out of parentRefs"
             ))),
             None if self.ages.route >= self.settle => None,
@@ -129,8 +129,8 @@ impl<'a> Routing<'a> {
         }
     }
 
-    pub(super) fn settling(&self) -> Standing {
-        Standing::Settling(format!("the change of {} is taking effect", self.names.route()))
+    pub(super) fn settling(&self) -> StepStatus {
+        StepStatus::Settling(format!("the change of {} is taking effect", self.names.route()))
     }
 
     fn wanted_stable(&self) -> Option<Value> {
@@ -176,19 +176,21 @@ impl<'a> Routing<'a> {
     }
 
     /// Otherwise the user's next server-side apply of other rules would be a conflict.
-    pub(super) fn give_up_ownership(&self) -> Option<Change> {
+    pub(super) fn drop_field_ownership(&self) -> Option<Change> {
         let entries = items(&self.route["metadata"]["managedFields"]);
         entries.clone().find(|entry| entry["manager"] == COMPONENT)?;
         let mut others = Vec::from_iter(entries.filter(|entry| entry["manager"] != COMPONENT).cloned());
         // An empty list would leave the entries as they are.
-        others.extend(others.is_empty().then(|| json!({})));
+        if others.is_empty() {
+            others.push(json!({}));
+        }
         Some(Change::patch(self.part, self.route, json!({ "metadata": { "managedFields": others } })))
     }
 }
 
 /// How many Pods are ready in a Service that is as wanted.
 fn ready_in(backend: Option<&Backend>, wanted: Option<Value>) -> usize {
-    let fitting =
+    let matching =
         backend.zip(wanted).filter(|(backend, wanted)| has_same_endpoints(&backend.service, wanted));
-    fitting.map_or(0, |(backend, _)| backend.ready)
+    matching.map_or(0, |(backend, _)| backend.ready)
 }

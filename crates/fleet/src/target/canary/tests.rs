@@ -38,12 +38,12 @@ fn a_split_divides_only_the_services_own_share_of_each_rule() {
 
 #[test]
 fn any_series_of_splits_of_two_services_ends_in_the_route_as_it_was() {
-    let mut dice = fastrand::Rng::with_seed(1);
+    let mut rng = fastrand::Rng::with_seed(1);
     for _ in 0..500 {
         let mut backends =
             || {
                 Vec::from_iter((0..3).map(|_| {
-                    (dice.choice(["web", "api", "old"]).unwrap(), dice.choice([0, 1, 7, 100]).unwrap())
+                    (rng.choice(["web", "api", "old"]).unwrap(), rng.choice([0, 1, 7, 100]).unwrap())
                 }))
             };
         let mut original = route(&[&backends(), &backends()]);
@@ -52,9 +52,9 @@ fn any_series_of_splits_of_two_services_ends_in_the_route_as_it_was() {
         original["spec"]["rules"][1]["backendRefs"][0]["namespace"] = "other".into();
         let mut present = original.clone();
         for _ in 0..4 {
-            let canary = dice.u8(..=100);
-            let wanted = if dice.bool() { Split::at(canary) } else { Split { stable: 0, canary } };
-            present = split(&present, dice.choice(["web", "api"]).unwrap(), wanted);
+            let canary = rng.u8(..=100);
+            let wanted = if rng.bool() { Split::at(canary) } else { Split { stable: 0, canary } };
+            present = split(&present, rng.choice(["web", "api"]).unwrap(), wanted);
         }
         assert_eq!(split(&split(&present, "web", Split::NONE), "api", Split::NONE), original);
     }

@@ -15,7 +15,7 @@ use super::{
     CheckState, Subject,
     counts::{Window, queries_id},
     note_point,
-    proxy::Unanswered,
+    proxy::CheckError,
 };
 use crate::{
     checks::comparison::{Baseline, Comparison, Counts, Finding, Thresholds},
@@ -69,7 +69,7 @@ impl Connection<'_> {
         check: &CompareCheck,
         subject: &Subject,
         state: &mut CheckState,
-    ) -> Result<Option<Verdict>, Unanswered> {
+    ) -> Result<Option<Verdict>, CheckError> {
         let interval = interval_seconds(check);
         let now = Timestamp::now();
         let delay = self.delay(interval);
@@ -119,13 +119,13 @@ impl Connection<'_> {
         subject: &Subject,
         window: Window<'_>,
         windows: &mut Windows,
-    ) -> Result<Finding, Unanswered> {
+    ) -> Result<Finding, CheckError> {
         let comparisons = self.task.comparisons.clone().unwrap_or_default();
         let mut controls = Vec::new();
         let baseline = match &subject.step {
             Some(step) => {
                 let window = Window { pods: &step.stable_pods, ..window };
-                Baseline::Stable(self.count_some(check, window, "the stable Pods").await?)
+                Baseline::Stable(self.count_nonempty(check, window, "the stable Pods").await?)
             }
             None => {
                 let queries = queries_id(check);
@@ -152,7 +152,7 @@ impl Connection<'_> {
         let has_had_good = match baseline {
             Baseline::Stable(counts) | Baseline::Fleet { earlier: counts, .. } => counts.bad < counts.total,
         };
-        let release = self.count_some(check, Window { has_had_good, ..window }, "the release").await?;
-        Ok(windows.comparison.add(release, baseline, Thresholds::of(check, comparisons.count)))
+        let release = self.count_nonempty(check, Window { has_had_good, ..window }, "the release").await?;
+        Ok(windows.comparison.add(release, baseline, Thresholds::new(check, comparisons.count)))
     }
 }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use serde_json::json;
 use tokio::sync::OnceCell;
 
-use super::proxy::Unanswered;
+use super::proxy::CheckError;
 use crate::{
     checks::comparison::{ControlCounts, Counts},
     members::Id,
@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// How far back a cluster's earlier rate is taken from.
-const EARLIER: Duration = Duration::from_secs(3600);
+const EARLIER_WINDOW: Duration = Duration::from_secs(3600);
 const SHARED_FOR: Duration = Duration::from_secs(120);
 
 /// The controls' counts of recent windows. Every cluster of a run asks for the same.
@@ -67,10 +67,15 @@ impl Connection<'_> {
         &self,
         check: &CompareCheck,
         pods: &[String],
-    ) -> Result<EarlierRate, Unanswered> {
+    ) -> Result<EarlierRate, CheckError> {
         let at = stored_time(Timestamp::now());
-        let window =
-            Window { member: &self.task.member, pods, length: EARLIER, end: at.0, has_had_good: false };
+        let window = Window {
+            member: &self.task.member,
+            pods,
+            length: EARLIER_WINDOW,
+            end: at.0,
+            has_had_good: false,
+        };
         let Counts { bad, total } =
             self.count(self.context.cluster(), check, window).await?.unwrap_or_default();
         Ok(EarlierRate {
@@ -81,12 +86,12 @@ impl Connection<'_> {
         })
     }
 
-    pub(super) async fn count_some(
+    pub(super) async fn count_nonempty(
         &self,
         check: &CompareCheck,
         window: Window<'_>,
         side: &str,
-    ) -> Result<Counts, Unanswered> {
+    ) -> Result<Counts, CheckError> {
         let seconds = window.length.as_secs();
         match self.count(self.context.cluster(), check, window).await? {
             Some(counts) if counts.total > 0.0 => Ok(counts),
@@ -109,8 +114,9 @@ impl Connection<'_> {
     ) -> Option<ControlCounts> {
         let count = async |length, end| {
             // Only a Prometheus inside the control needs a connection to it, which may be another replica's member.
-            let member = check.server.service.as_ref().map(|_| Id::from(&control.member).in_fleet());
-            let mut cluster = self.own.in_cluster(&member.unwrap_or_default()).await.ok()?.cluster().clone();
+            let member = check.server.service.as_ref().map(|_| Id::from(&control.member).fleet_name());
+            let mut cluster =
+                self.as_operator.in_cluster(&member.unwrap_or_default()).await.ok()?.cluster().clone();
             if self.role.settings.impersonates && check.server.service.is_some() {
                 cluster = cluster.impersonating(&user(self.namespace, &self.task.account)).ok()?;
             }
@@ -131,7 +137,7 @@ impl Connection<'_> {
         let now = (*shared.get_or_init(|| count(window.length, window.end)).await)?;
         let earlier = match earlier {
             Some(known) => known,
-            None => count(EARLIER, at).await?,
+            None => count(EARLIER_WINDOW, at).await?,
         };
         Some(ControlCounts { earlier, now })
     }
@@ -142,19 +148,19 @@ impl Connection<'_> {
         cluster: &Cluster,
         check: &CompareCheck,
         window: Window<'_>,
-    ) -> Result<Option<Counts>, Unanswered> {
+    ) -> Result<Option<Counts>, CheckError> {
         let variables =
             Variables { version: "", cluster: &window.member.name, pods: window.pods, window: window.length };
-        let ask = async |query: &str| {
+        let sum_of = async |query: &str| {
             // An empty pattern would match every series that has no such label.
             if window.pods.is_empty() && query.contains(PODS) {
                 return Ok(None);
             }
             let query = Query { text: substitute(query, variables)?, time: Some(window.end) };
-            Ok::<_, Unanswered>(reply::count(&self.ask_prometheus(cluster, &check.server, &query).await?)?)
+            Ok::<_, CheckError>(reply::count(&self.query_prometheus(cluster, &check.server, &query).await?)?)
         };
         let part = check.bad.as_ref().or(check.good.as_ref()).map_or("", String::as_str);
-        let (total, counted) = futures::future::try_join(ask(&check.total), ask(part)).await?;
+        let (total, counted) = futures::future::try_join(sum_of(&check.total), sum_of(part)).await?;
         let Some(total) = total else { return Ok(None) };
         let bad = match (&check.bad, counted) {
             (Some(_), Some(bad)) => bad,

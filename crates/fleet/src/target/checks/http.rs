@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{
     Subject,
-    proxy::{Reply, Unanswered},
+    proxy::{CheckError, Reply},
 };
 use crate::{prometheus::reply::Sample, tags::split_digest, target::Connection};
 
@@ -37,14 +37,19 @@ impl Connection<'_> {
         Some(ServiceRef { name: split.canary.clone(), ..check.service.clone() })
     }
 
-    pub(super) async fn http(&self, check: &HttpCheck, subject: &Subject) -> Result<Sample, Unanswered> {
+    pub(super) async fn sample_http(
+        &self,
+        check: &HttpCheck,
+        subject: &Subject,
+    ) -> Result<Sample, CheckError> {
         let (version, _) = split_digest(&self.task.value);
         let cluster = &self.task.member.name;
         let path = check.path.replace("$(VERSION)", version).replace("$(CLUSTER)", cluster);
         let path = if path.is_empty() { "/" } else { &path };
         let service = self.service_of(check, subject).ok_or("it waits until after the steps".to_owned())?;
-        let Reply { status, body } = match self.ask_service(self.context.cluster(), &service, path).await {
-            Err(Unanswered::Dropped(why)) => return Ok(Sample::Bad(why)),
+        let Reply { status, body } = match self.request_service(self.context.cluster(), &service, path).await
+        {
+            Err(CheckError::Dropped(why)) => return Ok(Sample::Bad(why)),
             reply => reply?,
         };
         let expected = check.status.unwrap_or(200);
@@ -69,7 +74,7 @@ impl Connection<'_> {
         }
     }
 
-    async fn is_true(&self, expression: &str, reply: &Value) -> Result<bool, Unanswered> {
+    async fn is_true(&self, expression: &str, reply: &Value) -> Result<bool, CheckError> {
         // A rule has only the variable `resource`, so `all` gives each of its fields a name.
         let bind = |inner, name| format!("[resource.{name}].all({name}, {inner})");
         let rule = VARIABLES.into_iter().fold(expression.to_owned(), bind);

@@ -21,7 +21,7 @@ use futures::future::join_all;
 use jiff::Timestamp;
 
 pub(crate) use self::counts::ControlReplies;
-use self::{compare::Windows, proxy::Unanswered};
+use self::{compare::Windows, proxy::CheckError};
 use super::{Connection, jobs::JobAttempts};
 use crate::{
     checks,
@@ -105,7 +105,7 @@ impl CheckStates {
 
 impl CheckState {
     /// A gap in the data neither adds to the bad results in a row nor ends the row.
-    fn add(&mut self, name: &str, sample: Sample, failures: Option<u16>) -> Option<Verdict> {
+    fn add_sample(&mut self, name: &str, sample: Sample, failures: Option<u16>) -> Option<Verdict> {
         match sample {
             Sample::Good => {
                 self.breaches = 0;
@@ -126,7 +126,7 @@ impl CheckState {
         }
     }
 
-    fn rest(&mut self, interval: Option<&Span>, default: Duration) {
+    fn schedule_next(&mut self, interval: Option<&Span>, default: Duration) {
         self.until = Some(
             Instant::now() + interval.and_then(Span::duration).unwrap_or(default).max(SHORTEST_INTERVAL),
         );
@@ -184,8 +184,8 @@ impl Connection<'_> {
             let Some(compare) = &check.compare else { continue };
             match self.earlier_rate(compare, pods).await {
                 Ok(rate) => rates.push(rate),
-                Err(Unanswered::Forbidden(error)) => return Err(error),
-                Err(Unanswered::NoData(why) | Unanswered::Dropped(why)) => {
+                Err(CheckError::Forbidden(error)) => return Err(error),
+                Err(CheckError::NoData(why) | CheckError::Dropped(why)) => {
                     return Ok(Err(Outcome::Unknown(format!(
                         "{name} cannot count the events so far: {why}"
                     ))));
@@ -210,14 +210,18 @@ impl Connection<'_> {
         };
         let checks: Vec<_> = task.checks.iter().filter(is_due).collect();
         let state_of = |check: &Check| states.0.get(&check.name).cloned().unwrap_or_default();
-        let runs = Vec::from_iter(checks.iter().map(|check| self.run(check, subject, state_of(check))));
+        let runs = Vec::from_iter(checks.iter().map(|check| self.run_check(check, subject, state_of(check))));
         let jobs_passed = runs_jobs && task.checks.iter().any(|check| check.job.is_some());
         let mut checked = Checked { worst: None, jobs_passed };
         let mut error = None;
         for (check, outcome) in checks.iter().zip(join_all(runs).await) {
-            let Ok(state) = outcome.map_err(|failed| error = Some(failed)) else {
-                checked.jobs_passed &= check.job.is_none();
-                continue;
+            let state = match outcome {
+                Ok(state) => state,
+                Err(failed) => {
+                    error = Some(failed);
+                    checked.jobs_passed &= check.job.is_none();
+                    continue;
+                }
             };
             checked.jobs_passed &= check.job.is_none() || state.last.is_none();
             checked.worst = checked.worst.into_iter().chain(state.last.clone()).max_by_key(severity);
@@ -227,7 +231,7 @@ impl Connection<'_> {
         error.filter(|_| !checked.has_failed()).map_or(Ok(checked), Err)
     }
 
-    async fn run(
+    async fn run_check(
         &self,
         check: &Check,
         subject: &Subject,
@@ -238,19 +242,19 @@ impl Connection<'_> {
             state.series.check = Some(check.name.clone());
             state.last = match check {
                 Check { job: Some(job), .. } => {
-                    let verdict = self.job(&check.name, job, &mut state.job).await?;
+                    let verdict = self.run_job(&check.name, job, &mut state.job).await?;
                     // A Job that has passed is not run again.
                     state.is_final = verdict.is_none();
                     verdict
                 }
                 Check { health_check: Some(script), .. } => {
-                    state.rest(None, SCRIPT_PAUSE);
-                    self.script(&name, script).await?
+                    state.schedule_next(None, SCRIPT_PAUSE);
+                    self.run_script(&name, script).await?
                 }
-                _ => match self.ask(&name, check, subject, &mut state).await {
+                _ => match self.run_remote_check(&name, check, subject, &mut state).await {
                     Ok(verdict) => verdict,
-                    Err(Unanswered::NoData(why) | Unanswered::Dropped(why)) => Some(no_data(&name, &why)),
-                    Err(Unanswered::Forbidden(error)) => return Err(error),
+                    Err(CheckError::NoData(why) | CheckError::Dropped(why)) => Some(no_data(&name, &why)),
+                    Err(CheckError::Forbidden(error)) => return Err(error),
                 },
             };
             state.is_final |= matches!(state.last, Some(Verdict::CheckFailed(_)));
@@ -262,40 +266,40 @@ impl Connection<'_> {
     }
 
     /// For the checks that ask a server.
-    async fn ask(
+    async fn run_remote_check(
         &self,
         name: &str,
         check: &Check,
         subject: &Subject,
         state: &mut CheckState,
-    ) -> Result<Option<Verdict>, Unanswered> {
+    ) -> Result<Option<Verdict>, CheckError> {
         match check {
             Check { compare: Some(compare), .. } => self.compare(name, compare, subject, state).await,
             Check { http: Some(http), .. } => {
-                let sample = self.http(http, subject).await;
-                state.rest(http.interval.as_ref(), REQUEST_INTERVAL);
-                Ok(state.add(name, sample?, http.failures))
+                let sample = self.sample_http(http, subject).await;
+                state.schedule_next(http.interval.as_ref(), REQUEST_INTERVAL);
+                Ok(state.add_sample(name, sample?, http.failures))
             }
             // Until the next scrape, the latest sample is of the release before.
             Check { prometheus: Some(query), .. } if state.until.is_none() => {
-                state.rest(query.interval.as_ref(), QUERY_INTERVAL);
+                state.schedule_next(query.interval.as_ref(), QUERY_INTERVAL);
                 Ok(Some(Verdict::Checking(format!("{name} waits for its first sample"))))
             }
             Check { prometheus: Some(query), .. } => {
-                let sample = self.query(query, subject, &mut state.series).await;
-                state.rest(query.interval.as_ref(), QUERY_INTERVAL);
-                Ok(state.add(name, sample?, query.failures))
+                let sample = self.sample_prometheus(query, subject, &mut state.series).await;
+                state.schedule_next(query.interval.as_ref(), QUERY_INTERVAL);
+                Ok(state.add_sample(name, sample?, query.failures))
             }
             _ => Err("it has nothing to check".to_owned().into()),
         }
     }
 
-    async fn query(
+    async fn sample_prometheus(
         &self,
         check: &PrometheusCheck,
         subject: &Subject,
         series: &mut Series,
-    ) -> Result<Sample, Unanswered> {
+    ) -> Result<Sample, CheckError> {
         if subject.pods.is_empty() && check.query.contains(PODS) {
             return Err("no Pod runs the release".to_owned().into());
         }
@@ -303,7 +307,7 @@ impl Connection<'_> {
         let cluster = &self.task.member.name;
         let variables = Variables { version, cluster, pods: &subject.pods, ..Variables::default() };
         let query = Query { text: substitute(&check.query, variables)?, time: None };
-        let reply = self.ask_prometheus(self.context.cluster(), &check.server, &query).await?;
+        let reply = self.query_prometheus(self.context.cluster(), &check.server, &query).await?;
         series.min = check.min;
         series.max = check.max;
         if let Some(value) = reply::worst_value(&reply, check) {
@@ -317,7 +321,7 @@ impl Connection<'_> {
     }
 
     /// It lists afresh each time, as the account, so neither a stale watch nor a shared cache plays a part.
-    pub(super) async fn script(&self, name: &str, source: &str) -> Result<Option<Verdict>, Error> {
+    pub(super) async fn run_script(&self, name: &str, source: &str) -> Result<Option<Verdict>, Error> {
         let no_data = |why: &str| Ok(Some(no_data(name, why)));
         let Some(mut source) = self.health_check(source).await? else {
             return no_data("its HealthCheck is gone");
@@ -337,7 +341,7 @@ impl Connection<'_> {
         .await
         {
             Ok(trial) => match trial.answer {
-                Answer::Health(judgement) => Ok(verdict(name, &judgement, trial.has_selected)),
+                Answer::Health(judgement) => Ok(script_verdict(name, &judgement, trial.has_selected)),
                 _ => no_data("it judged nothing"),
             },
             Err(failed) => failed
@@ -349,11 +353,11 @@ impl Connection<'_> {
 }
 
 /// A script may list only what is wrong, so an empty list passes if the script was given objects.
-fn verdict(name: &str, judgement: &Judgement, has_selected: bool) -> Option<Verdict> {
+fn script_verdict(name: &str, judgement: &Judgement, has_selected: bool) -> Option<Verdict> {
     let first = |status| {
         let (object, _, message) = judgement.entries.iter().find(|(_, found, _)| *found == status)?;
-        let [kind, object] =
-            [&object.reference.kind, &object.reference.name].map(|part| part.as_deref().unwrap_or_default());
+        let kind = object.reference.kind.as_deref().unwrap_or_default();
+        let object = object.reference.name.as_deref().unwrap_or_default();
         Some(format!("{name} finds {kind} {object} {status:?}: {}", truncate(message, 256)))
     };
     let is_empty = judgement.entries.is_empty() && !has_selected;

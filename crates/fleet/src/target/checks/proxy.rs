@@ -27,7 +27,7 @@ const PROXY_ERRORS: [&str; 6] = [
 
 /// Why a check has no result.
 #[derive(Clone, Debug)]
-pub(super) enum Unanswered {
+pub(super) enum CheckError {
     NoData(String),
     /// A ready Pod of the Service refused or broke the connection.
     Dropped(String),
@@ -35,7 +35,7 @@ pub(super) enum Unanswered {
     Forbidden(Error),
 }
 
-impl From<String> for Unanswered {
+impl From<String> for CheckError {
     fn from(why: String) -> Self {
         Self::NoData(why)
     }
@@ -49,12 +49,12 @@ pub(super) struct Reply {
 
 impl Connection<'_> {
     /// `path` may have a query.
-    pub(super) async fn ask_service(
+    pub(super) async fn request_service(
         &self,
         cluster: &Cluster,
         service: &ServiceRef,
         path: &str,
-    ) -> Result<Reply, Unanswered> {
+    ) -> Result<Reply, CheckError> {
         let ServiceRef { name, namespace, port, https, path_prefix } = service;
         let namespace = namespace.as_deref().unwrap_or(self.namespace);
         let scheme = if *https { "https:" } else { "" };
@@ -65,32 +65,32 @@ impl Connection<'_> {
         let prefix = path_prefix.trim_end_matches('/');
         let uri =
             format!("/api/v1/namespaces/{namespace}/services/{scheme}{name}:{port}/proxy{prefix}{path}");
-        let patience = QUERY_TIMEOUT + cluster.latency() * 2;
-        let reply = tokio::time::timeout(patience, get(cluster, &uri)).await;
+        let timeout = QUERY_TIMEOUT + cluster.latency() * 2;
+        let reply = tokio::time::timeout(timeout, get(cluster, &uri)).await;
         let about = format!("the Service {namespace}/{name}");
         match reply.map_err(|_| format!("{about} gave no answer within {QUERY_TIMEOUT:?}"))? {
-            Err(error) if error.missing_right().is_some() => Err(Unanswered::Forbidden(error)),
+            Err(error) if error.missing_right().is_some() => Err(CheckError::Forbidden(error)),
             Err(error) if is_dropped(&error) => {
-                Err(Unanswered::Dropped(format!("{about} gave no answer: {error}")))
+                Err(CheckError::Dropped(format!("{about} gave no answer: {error}")))
             }
             reply => Ok(reply.map_err(|error| format!("{about} cannot be reached: {error}"))?),
         }
     }
 
     /// `cluster` is the member whose Service is asked, if `server` names one.
-    pub(super) async fn ask_prometheus(
+    pub(super) async fn query_prometheus(
         &self,
         cluster: &Cluster,
         server: &PrometheusRef,
         query: &Query,
-    ) -> Result<Value, Unanswered> {
+    ) -> Result<Value, CheckError> {
         let Some(service) = &server.service else {
             let source = server.source.as_deref().unwrap_or_default();
-            return Ok(self.role.prometheus.ask(source, query, self.role.fleet.local()).await?);
+            return Ok(self.role.prometheus.query(source, query, self.role.fleet.local()).await?);
         };
         let url = Url::parse_with_params("query:", query.parameters()).map_err(|error| error.to_string())?;
         let path = format!("{QUERY_PATH}?{}", url.query().unwrap_or_default());
-        let Reply { status, body } = self.ask_service(cluster, service, &path).await?;
+        let Reply { status, body } = self.request_service(cluster, service, &path).await?;
         Ok(prometheus::decode(status, body.as_deref())?)
     }
 }

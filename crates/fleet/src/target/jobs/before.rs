@@ -63,7 +63,7 @@ impl Connection<'_> {
         unfinished.retain(|job| has_condition(job, &["Complete", "Failed"]).is_none());
         for job in unfinished {
             let name = job.name_any();
-            match outcome::of(&job, &self.pods_of_job(&name).await?) {
+            match outcome::from_job(&job, &self.pods_of_job(&name).await?) {
                 Outcome::Running { .. } => return Ok(Some(name)),
                 Outcome::Waiting(_) => drop(jobs.delete(&name, &DeleteParams::background()).await?),
                 Outcome::Passed | Outcome::Failed { .. } | Outcome::NotRun(_) => {}
@@ -111,7 +111,7 @@ impl Connection<'_> {
         let listed = self.pods_of_job(&name).await?;
         let pods = Api::<Pod>::namespaced(self.context.cluster().client(), self.namespace);
         let failure = has_condition(&job, &["Failed", "FailureTarget"]);
-        Ok(match (outcome::of(&job, &listed), failure) {
+        Ok(match (outcome::from_job(&job, &listed), failure) {
             (Outcome::Passed, _) => BeforeOutcome::Passed,
             // Its Pod may have been collected while the operator was down.
             _ if listed.is_empty() && has_condition(&job, &["Complete"]).is_some() => BeforeOutcome::Passed,
@@ -140,7 +140,7 @@ impl Connection<'_> {
         let name = self.before_name(task, before);
         let jobs = Api::<Job>::namespaced(self.context.cluster().client(), self.namespace);
         let Some(job) = jobs.get_opt(&name).await? else { return Ok(()) };
-        if matches!(outcome::of(&job, &self.pods_of_job(&name).await?), Outcome::Waiting(_)) {
+        if matches!(outcome::from_job(&job, &self.pods_of_job(&name).await?), Outcome::Waiting(_)) {
             jobs.delete(&name, &DeleteParams::background()).await?;
         }
         Ok(())

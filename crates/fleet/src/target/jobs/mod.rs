@@ -71,7 +71,7 @@ pub(crate) fn sweeper(settings: &Settings) -> Controller {
 
 impl Connection<'_> {
     /// The Job has the same name at every pass, which is what makes it run once. `None` is a pass.
-    pub(super) async fn job(
+    pub(super) async fn run_job(
         &self,
         check: &str,
         spec: &JobCheck,
@@ -105,7 +105,7 @@ impl Connection<'_> {
         let listed = self.pods_of_job(&name).await?;
         let is_late = now - *attempts.first_seen.get_or_insert(now) > timeout;
 
-        match outcome::of(&job, &listed) {
+        match outcome::from_job(&job, &listed) {
             Outcome::Passed => Ok(None),
             Outcome::Failed { pod, exit_code, message } => {
                 let log = log_tail(&pods, &job, &pod, message).await;
@@ -197,7 +197,7 @@ impl Connection<'_> {
             };
             given = cron_job.pointer_mut("/spec/jobTemplate/spec/template").map(Value::take);
         }
-        Ok(Some(template::of(spec, given, self.task)))
+        Ok(Some(template::build(spec, given, self.task)))
     }
 
     /// Has the API server refuse a field that it does not know, which it would otherwise drop.

@@ -41,14 +41,14 @@ fn is_own_init(job: &Job, name: &str) -> bool {
     inits.any(|init| init.name == name && init.restart_policy.is_none())
 }
 
-pub(super) fn of(job: &Job, pods: &[Pod]) -> Outcome {
+pub(super) fn from_job(job: &Job, pods: &[Pod]) -> Outcome {
     let is_own =
         |pod: &&Pod| pod.owner_references().iter().any(|owner| Some(&owner.uid) == job.metadata.uid.as_ref());
     let latest = pods.iter().filter(is_own).max_by_key(|pod| pod.creation_timestamp());
     let status = job.status.clone().unwrap_or_default();
     let mut conditions = status.conditions.iter().flatten().filter(|condition| condition.status == "True");
     let has_failed = conditions.any(|condition| ["Failed", "FailureTarget"].contains(&&*condition.type_));
-    match latest.map(|pod| of_pod(pod, job)) {
+    match latest.map(|pod| from_pod(pod, job)) {
         Some(Outcome::Waiting(cause)) if has_failed => Outcome::NotRun(cause),
         Some(outcome) => outcome,
         // A Pod that is gone may have succeeded only by exiting cleanly when it was told to stop.
@@ -57,7 +57,7 @@ pub(super) fn of(job: &Job, pods: &[Pod]) -> Outcome {
     }
 }
 
-fn of_pod(pod: &Pod, job: &Job) -> Outcome {
+fn from_pod(pod: &Pod, job: &Job) -> Outcome {
     let name = pod.name_any();
     let status = pod.status.clone().unwrap_or_default();
     let condition = |kind: &str, value: &str| {
@@ -67,23 +67,23 @@ fn of_pod(pod: &Pod, job: &Job) -> Outcome {
             .flatten()
             .find(|condition| condition.type_ == kind && condition.status == value)
     };
-    let says = |reason: &Option<String>, message: &Option<String>| {
+    let describe = |reason: &Option<String>, message: &Option<String>| {
         let words: Vec<&str> = reason.iter().chain(message).map(String::as_str).collect();
         Some(format!("Pod {name}: {}", words.join(": ")))
     };
     if let Some(disruption) = condition("DisruptionTarget", "True") {
-        return Outcome::NotRun(says(&disruption.reason, &disruption.message));
+        return Outcome::NotRun(describe(&disruption.reason, &disruption.message));
     }
     if pod.metadata.deletion_timestamp.is_some() {
         return Outcome::NotRun(Some(format!("Pod {name} was deleted")));
     }
     // The kubelet gives a Pod a reason when it refuses or evicts it.
     if status.reason.is_some() {
-        return Outcome::NotRun(says(&status.reason, &status.message));
+        return Outcome::NotRun(describe(&status.reason, &status.message));
     }
 
     let inits = status.init_container_statuses.iter().flatten().filter(|init| is_own_init(job, &init.name));
-    let is_at_work = |init: &&ContainerStatus| {
+    let is_running_or_failed = |init: &&ContainerStatus| {
         let state = init.state.as_ref();
         state.is_some_and(|state| {
             state.running.is_some() || state.terminated.as_ref().is_some_and(|end| end.exit_code != 0)
@@ -91,12 +91,12 @@ fn of_pod(pod: &Pod, job: &Job) -> Outcome {
     };
     let main =
         status.container_statuses.iter().flatten().filter(|container| container.name == main_container(job));
-    let container = inits.filter(is_at_work).chain(main).next();
+    let container = inits.filter(is_running_or_failed).chain(main).next();
     let state = container.and_then(|container| container.state.clone()).unwrap_or_default();
     if let Some(end) = state.terminated {
         return match end.exit_code {
             _ if end.reason.as_deref().is_some_and(|reason| NOT_RUN.contains(&reason)) => {
-                Outcome::NotRun(says(&end.reason, &end.message))
+                Outcome::NotRun(describe(&end.reason, &end.message))
             }
             0 => Outcome::Passed,
             exit_code => Outcome::Failed { pod: name, exit_code, message: end.message },
@@ -121,8 +121,8 @@ fn of_pod(pod: &Pod, job: &Job) -> Outcome {
             .is_some_and(|reason| !["ContainerCreating", "PodInitializing"].contains(&reason))
     });
     let unscheduled =
-        condition("PodScheduled", "False").and_then(|found| says(&found.reason, &found.message));
-    Outcome::Waiting(waiting.and_then(|waiting| says(&waiting.reason, &waiting.message)).or(unscheduled))
+        condition("PodScheduled", "False").and_then(|found| describe(&found.reason, &found.message));
+    Outcome::Waiting(waiting.and_then(|waiting| describe(&waiting.reason, &waiting.message)).or(unscheduled))
 }
 
 #[cfg(test)]
@@ -140,7 +140,7 @@ mod tests {
         let owner = json!({ "apiVersion": "batch/v1", "kind": "Job", "name": "j", "uid": "job" });
         let pod =
             |status| json!({ "metadata": { "name": "p", "ownerReferences": [owner] }, "status": status });
-        of(&job, &Vec::from_iter(pod_status.map(|status| serde_json::from_value(pod(status)).unwrap())))
+        from_job(&job, &Vec::from_iter(pod_status.map(|status| serde_json::from_value(pod(status)).unwrap())))
     }
 
     fn ended(name: &str, code: i32, reason: &str) -> Value {

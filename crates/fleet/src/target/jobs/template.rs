@@ -10,10 +10,10 @@ use crate::{
 };
 
 /// `given` is the user's own template, from the spec or from a CronJob.
-pub(super) fn of(spec: &JobCheck, given: Option<Value>, task: &ClusterTask) -> Value {
+pub(super) fn build(spec: &JobCheck, given: Option<Value>, task: &ClusterTask) -> Value {
     let release = Release {
         tag: split_digest(&task.value).0,
-        pins: task.pins.of(&task.value),
+        pins: task.pins.for_release(&task.value),
         cluster: &task.member.name,
         account: &task.account,
     };
@@ -29,7 +29,7 @@ struct Release<'a> {
 
 impl Release<'_> {
     fn template(&self, spec: &JobCheck, given: Option<Value>) -> Value {
-        let mut template = given.unwrap_or_else(|| of_image(spec));
+        let mut template = given.unwrap_or_else(|| default_template(spec));
         // What has another shape is left for the API server to refuse.
         if !template["spec"]["containers"][0].is_object() {
             return template;
@@ -82,7 +82,7 @@ impl Release<'_> {
     }
 }
 
-fn of_image(spec: &JobCheck) -> Value {
+fn default_template(spec: &JobCheck) -> Value {
     let security = json!({
         "allowPrivilegeEscalation": false, "capabilities": { "drop": ["ALL"] }, "seccompProfile": { "type": "RuntimeDefault" },
     });

@@ -13,7 +13,7 @@ use crate::{
     step::{CanaryStep, CanaryTask, Outcome, Stage, TargetState, Verdict},
     tags::split_digest,
     target::{
-        canary::{self, Clock, Found, Names, Standing, StepGoal, Unready},
+        canary::{self, AgeTracker, Found, Names, StepGoal, StepStatus, Unready},
         checks::{CheckStates, SplitService, StepSubject, Subject, note_point},
         field::Object,
         member_api::MemberApi,
@@ -28,7 +28,7 @@ pub(super) const CHANGING_INTERVAL: Duration = Duration::from_secs(1);
 /// What one pass leaves of the canary for the next.
 #[derive(Default)]
 pub(super) struct CanaryState {
-    pub(super) clock: Clock,
+    pub(super) age_tracker: AgeTracker,
     monitor: Monitor,
     checks: CheckStates,
     /// The weights that it has had.
@@ -68,7 +68,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         Names::new(canary, self.api.namespace(), self.api.rollout())
     }
 
-    pub(super) async fn make(&mut self, changes: &[Change], canary: &Canary) -> Result<(), Error> {
+    pub(super) async fn apply_changes(&mut self, changes: &[Change], canary: &Canary) -> Result<(), Error> {
         self.is_changing |= !changes.is_empty();
         for change in changes {
             self.api.change_part(change, &canary.namespace, false).await?;
@@ -139,7 +139,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
     }
 
     /// Looks after the canary while one of the targets cannot be read. Returns its state if it has failed.
-    pub(super) async fn tend_canary(
+    pub(super) async fn reconcile_canary_without_targets(
         &mut self,
         wanted: Option<&CanaryTask>,
         objects: &[Object],
@@ -161,10 +161,10 @@ impl<A: MemberApi> Reconciler<'_, A> {
         let names = self.names(canary);
         let found = canary::find(self.api, &names, None).await?;
         let health = self.canary_health(canary, &found);
-        let ages = self.state.canary().clock.ages(&found, self.api.now());
+        let ages = self.state.canary().age_tracker.ages(&found, self.api.now());
         let (changes, wait) = canary::promote(&names, &found, ages, health.state);
         self.is_changing = true;
-        self.make(&changes, canary).await?;
+        self.apply_changes(&changes, canary).await?;
         let is_failing = health.state >= State::Degraded && !is_written;
         Ok(Advanced::Promoting(wait.or(is_failing.then_some(health.message))))
     }
@@ -199,7 +199,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             return Ok(Err(Outcome::Unknown(own_health.message)));
         };
         let found = canary::find(self.api, &names, Some(stable)).await?;
-        if let Some(why) = &found.taken {
+        if let Some(why) = &found.name_conflict {
             return Ok(Err(Outcome::refused(why.clone())));
         }
         let health = self.canary_health(canary, &found);
@@ -216,13 +216,14 @@ impl<A: MemberApi> Reconciler<'_, A> {
             is_held: self.task.is_held
                 && (self.state.canary().reached != Some(step.index) || found.deployment.is_none()),
         };
-        let ages = self.state.canary().clock.ages(&found, self.api.now());
+        let ages = self.state.canary().age_tracker.ages(&found, self.api.now());
         let plan = canary::step(&goal, &names, &found, ages);
-        let refusal = self.make(&plan.changes, canary).await.err();
+        let refusal = self.apply_changes(&plan.changes, canary).await.err();
 
-        let is_new_step = plan.standing == Standing::AtWeight
-            && self.state.canary().reached.replace(step.index) != Some(step.index);
+        let is_new_step =
+            plan.status == StepStatus::AtWeight && self.state.canary().reached != Some(step.index);
         if is_new_step {
+            self.state.canary().reached = Some(step.index);
             self.state.canary().checks.begin_step();
             note_point(&mut self.state.canary().weights, self.began, step.weight.into(), None);
         }
@@ -235,7 +236,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             self.state.canary().failure = Some(failure.clone());
             goal.health = State::Failed;
             let found = canary::find(self.api, &names, Some(stable)).await?;
-            self.make(&canary::step(&goal, &names, &found, ages).changes, canary).await?;
+            self.apply_changes(&canary::step(&goal, &names, &found, ages).changes, canary).await?;
         }
         // A failure is reported even if the weight could not be taken away, so that the run turns back.
         if let Some(error) =
@@ -245,7 +246,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         }
 
         let since = if is_new_step { self.began } else { passed_since };
-        let verdict = self.step_verdict(&names, verify::verdict(health, worst_check, since), plan.standing);
+        let verdict = self.step_verdict(&names, verify::verdict(health, worst_check, since), plan.status);
         let digests =
             found.snapshot.iter().flat_map(|snapshot| snapshot.digests(split_digest(&self.task.value).0));
         Ok(Ok(TargetState {
@@ -299,24 +300,24 @@ impl<A: MemberApi> Reconciler<'_, A> {
     }
 
     /// `judged` is the verdict on the canary's Pods and checks, which passes only at the step's weight.
-    fn step_verdict(&mut self, names: &Names<'_>, judged: Verdict, standing: Standing) -> Verdict {
+    fn step_verdict(&mut self, names: &Names<'_>, judged: Verdict, status: StepStatus) -> Verdict {
         let state = self.state.canary();
-        self.is_changing |= standing != Standing::AtWeight;
-        let waiting = match standing {
-            Standing::AtWeight => {
+        self.is_changing |= status != StepStatus::AtWeight;
+        let waiting = match status {
+            StepStatus::AtWeight => {
                 state.reset_by = None;
                 None
             }
-            Standing::Reset(manager) => {
+            StepStatus::Reset(manager) => {
                 state.reset_by = Some(manager);
                 Some(Verdict::Checking(String::new()))
             }
-            Standing::Rejected(why) => {
+            StepStatus::Rejected(why) => {
                 state.rejection = Some(why);
                 Some(Verdict::Checking(format!("{} is being put back", names.route())))
             }
-            Standing::Settling(why) => Some(Verdict::Checking(why)),
-            Standing::Lacking(why) => Some(Verdict::NoData(why)),
+            StepStatus::Settling(why) => Some(Verdict::Checking(why)),
+            StepStatus::Unavailable(why) => Some(Verdict::NoData(why)),
         };
         match (state.failure.clone().unwrap_or(judged), waiting, &state.reset_by) {
             (

@@ -79,10 +79,10 @@ impl<A: MemberApi> Reconciler<'_, A> {
 
     /// What a target that does not exist may be called, to follow a sentence.
     async fn hint(&mut self, target: &Target) -> String {
-        if self.task.goal == Goal::Preflight && !self.state.near_names.contains_key(&target.name) {
-            self.state.near_names.insert(target.name.clone(), self.api.near_names(target).await);
+        if self.task.goal == Goal::Preflight && !self.state.similar_names.contains_key(&target.name) {
+            self.state.similar_names.insert(target.name.clone(), self.api.similar_names(target).await);
         }
-        let hint = self.state.near_names.get(&target.name).filter(|hint| !hint.is_empty());
+        let hint = self.state.similar_names.get(&target.name).filter(|hint| !hint.is_empty());
         hint.map(|hint| format!(".{hint}")).unwrap_or_default()
     }
 }

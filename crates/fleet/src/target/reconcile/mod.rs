@@ -59,7 +59,7 @@ pub(crate) struct TaskState {
     /// Whether a dry run has shown that the write will take effect.
     is_writable: bool,
     /// What each target that does not exist may be called.
-    near_names: HashMap<String, String>,
+    similar_names: HashMap<String, String>,
     resolution: Resolution,
     /// How many of the Jobs ahead of the write have been seen to exist.
     created_jobs: u8,
@@ -136,9 +136,9 @@ pub(crate) async fn observe(
         _ => task.poll_interval.min(BUSY_INTERVAL),
     };
     // While passes wait for their turn, polls that are unlikely to find news leave room for the others.
-    let is_uneventful = has_passed
+    let can_slow_down = has_passed
         || matches!(&outcome, Outcome::Seen(target) if matches!(target.verdict, Verdict::Progressing(_)));
-    let interval = if is_uneventful { interval + (waited * 3).min(LONGEST_PASS) } else { interval };
+    let interval = if can_slow_down { interval + (waited * 3).min(LONGEST_PASS) } else { interval };
     let ended = api.now();
     let next_begins_by = ended.checked_add(interval + SLACK).unwrap_or(Timestamp::MAX);
     state.valid_until = Some(next_begins_by);
@@ -197,11 +197,12 @@ impl<A: MemberApi> Reconciler<'_, A> {
         let Found { mut objects, unread, obstacle } = self.find().await;
         let wanted_canary = task.canary.as_deref().filter(|_| self.leftover.is_none());
         if let Some(obstacle) = obstacle {
-            let state = match self.tend_canary(wanted_canary, &objects, &obstacle).await? {
-                Some(failed) => Some(failed),
-                None => self.look_at_others(&mut objects, &obstacle).await?,
-            };
-            return state.map_or(obstacle, |state| Ok(seen(state, &objects, unread)));
+            let state =
+                match self.reconcile_canary_without_targets(wanted_canary, &objects, &obstacle).await? {
+                    Some(failed) => Some(failed),
+                    None => self.judge_readable_objects(&mut objects, &obstacle).await?,
+                };
+            return state.map_or(obstacle, |state| Ok(seen_outcome(state, &objects, unread)));
         }
         let paused = |object: &Object| {
             Some(format!("{} {}", object.description, object.kind().paused_reason(&object.json)?))
@@ -213,7 +214,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         if let Some(canary) = wanted_canary.filter(|_| interim.is_none()) {
             match self.advance_canary(canary, &objects, paused.as_ref(), passed_since).await? {
                 Advanced::Stepping(state) => {
-                    return Ok(seen(TargetState { before, ..*state }, &objects, unread));
+                    return Ok(seen_outcome(TargetState { before, ..*state }, &objects, unread));
                 }
                 Advanced::Obstructed(outcome) => return Ok(outcome),
                 Advanced::Promoting(wait) => awaited = wait,
@@ -224,8 +225,10 @@ impl<A: MemberApi> Reconciler<'_, A> {
         }
         let interim = interim.or(awaited.map(Verdict::NoData));
         let state = self.judge(&objects, interim, paused, passed_since).await?;
-        Ok(state
-            .map_or_else(|outcome| outcome, |state| seen(TargetState { before, ..state }, &objects, unread)))
+        Ok(state.map_or_else(
+            |outcome| outcome,
+            |state| seen_outcome(TargetState { before, ..state }, &objects, unread),
+        ))
     }
 
     /// Judges the objects as they are after the write. `interim` says why that has not been made, or only in part.
@@ -238,7 +241,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
     ) -> Result<Result<TargetState, Outcome>, Error> {
         let goal = self.task.goal;
         let reads = self.read_all(objects).await?;
-        self.look_for_stray(objects, &reads).await?;
+        self.remove_stray_canary(objects, &reads).await?;
         if goal == Goal::Preflight {
             let leftover =
                 self.awaited_removal().map(|why| format!("an earlier canary must be gone first, and {why}"));
@@ -279,7 +282,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             jobs_passed: checked.jobs_passed,
             ..self.report(objects, &reads, own_health, verdict)
         };
-        Ok(Ok(self.account_for_canary(state).await?))
+        Ok(Ok(self.finish_canary(state).await?))
     }
 
     async fn read_all(&self, objects: &[Object]) -> Result<Vec<Read>, Error> {
@@ -292,7 +295,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
 
     /// One object that is gone or cannot be read must not hide a bad release in the others, or keep it there. Returns what
     /// they show, if that matters more than the obstacle.
-    async fn look_at_others(
+    async fn judge_readable_objects(
         &mut self,
         objects: &mut [Object],
         obstacle: &Result<Outcome, Error>,
@@ -379,7 +382,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
 }
 
 /// Gives the state its fields, with the targets that were not read in their places.
-fn seen(state: TargetState, objects: &[Object], unread: Vec<(usize, Target)>) -> Outcome {
+fn seen_outcome(state: TargetState, objects: &[Object], unread: Vec<(usize, Target)>) -> Outcome {
     let read = objects.iter().enumerate().flat_map(|(position, object)| {
         object.fields.iter().map(move |field| (position, field.target.clone()))
     });

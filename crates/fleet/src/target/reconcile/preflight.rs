@@ -81,14 +81,16 @@ impl<A: MemberApi> Reconciler<'_, A> {
                 return Ok(Some(Outcome::Blocked(hold)));
             }
         }
-        for object in objects.iter().filter(|_| !self.state.is_writable || self.task.repeats_dry_run) {
-            let result = self.dry_run(object, |field| desired.change(field)).await?;
-            if let Some(why) = refusals::for_dry_run(&desired, &result) {
-                return Ok(Some(Outcome::refused(why)));
+        let needs_dry_run = !self.state.is_writable || self.task.repeats_dry_run;
+        if needs_dry_run {
+            for object in objects {
+                let result = self.dry_run(object, |field| desired.change(field)).await?;
+                if let Some(why) = refusals::for_dry_run(&desired, &result) {
+                    return Ok(Some(Outcome::refused(why)));
+                }
             }
         }
-        let is_first = !self.state.is_writable || self.task.repeats_dry_run;
-        match self.plan_canary(objects, reads, is_first).await? {
+        match self.plan_canary(objects, reads, needs_dry_run).await? {
             Ok(canary) => self.state.prepared.canary = canary.map(Box::new),
             Err(why) => return Ok(Some(Outcome::refused(why))),
         }
@@ -161,7 +163,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
                     "{what} is to get a digest, and does not say of which repository; set the target's image"
                 )));
             };
-            if task.pins.of(&task.value).len() + self.state.resolution.pins.len() >= MAX_PINS {
+            if task.pins.for_release(&task.value).len() + self.state.resolution.pins.len() >= MAX_PINS {
                 return Ok(Some(format!(
                     "a run pins at most {MAX_PINS} repositories; split the FleetRollout"
                 )));
@@ -187,7 +189,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
     pub(super) fn baseline(&self, reads: &[Read]) -> Baseline {
         let snapshots = reads.iter().map(|read| &read.snapshot);
         let faults = |snapshot: &Snapshot| known_faults(snapshot, self.task.policy.timeout, self.api.now());
-        let build = Build::of(reads);
+        let build = Build::from_reads(reads);
         Baseline {
             faults: snapshots
                 .clone()

@@ -27,7 +27,7 @@ pub(super) struct Leftover {
 impl<A: MemberApi> Reconciler<'_, A> {
     /// Trouble with a canary must not hide how the targets are, so only a conflict is an error.
     pub(super) async fn remove_canary(&mut self, canary: &Canary) -> Result<Leftover, Error> {
-        let removal = match self.go_on_removing(canary).await {
+        let removal = match self.continue_removal(canary).await {
             Err(error) if error.is_conflict() => return Err(error),
             // A namespace that is being deleted takes the account's rights with it, and the canary too.
             Err(error) if error.is_forbidden() && self.api.is_namespace_gone(&canary.namespace).await => {
@@ -45,16 +45,16 @@ impl<A: MemberApi> Reconciler<'_, A> {
         Ok(Leftover { removal, blocks_writes })
     }
 
-    async fn go_on_removing(&mut self, canary: &Canary) -> Result<Removal, Error> {
+    async fn continue_removal(&mut self, canary: &Canary) -> Result<Removal, Error> {
         let names = self.names(canary);
         let stable = match self.api.get_part(Part::Deployment, &canary.namespace, &canary.deployment).await? {
             Some(stable) if canary.traffic.is_some() => Some(canary::read_workload(self.api, stable).await?),
             _ => None,
         };
         let found = canary::find(self.api, &names, stable.as_ref()).await?;
-        let ages = self.state.canary().clock.ages(&found, self.api.now());
+        let ages = self.state.canary().age_tracker.ages(&found, self.api.now());
         let (changes, removal) = canary::remove(&names, &found, ages);
-        self.make(&changes, canary).await.map(|()| removal)
+        self.apply_changes(&changes, canary).await.map(|()| removal)
     }
 
     /// Goes on removing a canary that is not wanted. That comes before all else, since it takes its weight away.
@@ -83,7 +83,11 @@ impl<A: MemberApi> Reconciler<'_, A> {
     }
 
     /// Finds a canary that the record does not know of, and begins to remove it.
-    pub(super) async fn look_for_stray(&mut self, objects: &[Object], reads: &[Read]) -> Result<(), Error> {
+    pub(super) async fn remove_stray_canary(
+        &mut self,
+        objects: &[Object],
+        reads: &[Read],
+    ) -> Result<(), Error> {
         if self.task.canary.is_some() || self.leftover.is_some() {
             return Ok(());
         }
@@ -101,7 +105,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
     }
 
     /// Lets a canary go once the targets have taken over or have failed. Nothing passes or is read back until it is gone.
-    pub(super) async fn account_for_canary(&mut self, mut state: TargetState) -> Result<TargetState, Error> {
+    pub(super) async fn finish_canary(&mut self, mut state: TargetState) -> Result<TargetState, Error> {
         let is_promoting =
             matches!(self.task.canary.as_deref(), Some(CanaryTask { stage: Stage::Promote(_), .. }))
                 && self.leftover.is_none();

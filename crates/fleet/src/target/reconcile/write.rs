@@ -65,7 +65,8 @@ impl<A: MemberApi> Reconciler<'_, A> {
         let mut first_error = None;
         for position in 0..objects.len() {
             match self.write_one(objects, position).await {
-                Ok(written) => written.into_iter().for_each(|written| objects[position] = written),
+                Ok(Some(written)) => objects[position] = written,
+                Ok(None) => {}
                 Err(error) if self.task.goal != Goal::Release => _ = first_error.get_or_insert(error),
                 Err(error) if !error.is_conflict() && self.has_begun(objects) => {
                     let why = rights::explain_refusal(&error, &self.task.account);
@@ -81,7 +82,9 @@ impl<A: MemberApi> Reconciler<'_, A> {
                 Err(error) => return Err(error),
             }
         }
-        first_error.map_or(Ok(()), Err)?;
+        if let Some(error) = first_error {
+            return Err(error);
+        }
         self.state.has_arrived = true;
         Ok(None)
     }

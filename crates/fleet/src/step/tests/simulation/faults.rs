@@ -43,9 +43,9 @@ pub(super) const FAULTS: [Fault; 12] = [
 ];
 
 impl Simulation {
-    pub(super) fn disturb(&mut self, fault: Fault) {
-        let roll = self.dice.u32(..100);
-        let index = self.dice.usize(..self.bench.clusters.len());
+    pub(super) fn inject(&mut self, fault: Fault) {
+        let roll = self.rng.u32(..100);
+        let index = self.rng.usize(..self.bench.clusters.len());
         let bench = &mut self.bench;
         if fault == Fault::Crash {
             // As if it died between the writes to one cluster.
@@ -57,14 +57,14 @@ impl Simulation {
         match (fault, roll) {
             (Fault::Crash, 0..4) => {
                 bench.process = Process::default();
-                bench.now += Duration::from_secs(self.dice.u64(..3) * 50);
+                bench.now += Duration::from_secs(self.rng.u64(..3) * 50);
             }
             (Fault::Hang, 0..5) => bench.clusters[index].is_hung = true,
             (Fault::Hang, 5..20) => bench.clusters[index].is_hung = false,
             (Fault::Registration, 0) if bench.clusters.len() < 7 => bench.join(&other_name),
             (Fault::Registration, 1..5) => bench.members.retain(|member| member.cluster != index),
             (Fault::Registration, 5..30) if !is_registered => {
-                let [member, address] = [(); 2].map(|()| if self.dice.bool() { &name } else { &other_name });
+                let [member, address] = [(); 2].map(|()| if self.rng.bool() { &name } else { &other_name });
                 bench.register(member, &name, address);
             }
             (Fault::SecondName, 0..4) if bench.members.len() < 9 => {

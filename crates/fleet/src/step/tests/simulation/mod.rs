@@ -4,7 +4,7 @@
 //! `FAIRLEAD_TEST_HISTORIES` says how many to run.
 
 mod faults;
-mod promises;
+mod invariants;
 
 use fairlead_api::fleet::{Amount, FleetRolloutStatus, Span, WaveState};
 use fastrand::Rng;
@@ -27,19 +27,19 @@ enum Sabotage {
     NoBake,
     WavesReversed,
     ForgetsPending,
-    ForgetsOwedReverts,
+    ForgetsPendingReverts,
 }
 
 struct Simulation {
     bench: Bench,
-    dice: Rng,
+    rng: Rng,
     faults: [Fault; 2],
-    is_calm: bool,
+    is_fault_free: bool,
     sabotage: Option<Sabotage>,
     second_operator: Process,
     backup: (Record, BTreeMap<u32, FleetRunSpec>),
     /// For how many seconds each cluster has run its present value well.
-    well_for: HashMap<usize, u32>,
+    healthy_seconds: HashMap<usize, u32>,
     checked_writes: usize,
     /// The run and the name of each wave that has passed.
     passed: HashSet<(u32, String)>,
@@ -49,17 +49,17 @@ struct Simulation {
 
 type Checked = Result<(), String>;
 
-fn ensure(holds: bool, broken: &str) -> Checked {
-    if holds { Ok(()) } else { Err(broken.to_owned()) }
+fn ensure(condition: bool, broken: &str) -> Checked {
+    if condition { Ok(()) } else { Err(broken.to_owned()) }
 }
 
 impl Simulation {
     fn new(seed: u64, sabotage: Option<Sabotage>) -> Self {
-        let mut dice = Rng::with_seed(seed);
+        let mut rng = Rng::with_seed(seed);
         let mut wave = |ring: &str| {
             json!({
                 "name": ring, "selector": { "matchLabels": { "ring": ring } }, "bake": format!("{BAKE}s"),
-                "maxUnverified": dice.u8(..3), "maxParallel": dice.usize(1..=PARALLEL), "approval": dice.u8(..4) == 0,
+                "maxUnverified": rng.u8(..3), "maxParallel": rng.usize(1..=PARALLEL), "approval": rng.u8(..4) == 0,
             })
         };
         let mut spec =
@@ -89,12 +89,12 @@ impl Simulation {
         Self {
             backup: (bench.record.clone(), BTreeMap::new()),
             bench,
-            dice,
+            rng,
             faults: pairs.cycle().nth(seed as usize).unwrap(),
-            is_calm: true,
+            is_fault_free: true,
             sabotage,
             second_operator: Process::default(),
-            well_for: HashMap::new(),
+            healthy_seconds: HashMap::new(),
             checked_writes: 0,
             passed: HashSet::new(),
             expected: FIRST.into(),
@@ -106,7 +106,7 @@ impl Simulation {
     }
 
     fn chance(&mut self, one_in: u32) -> bool {
-        self.dice.u32(..one_in) == 0
+        self.rng.u32(..one_in) == 0
     }
 
     fn sabotaged_inputs(&mut self) -> Inputs {
@@ -136,7 +136,7 @@ impl Simulation {
                     Some(Sabotage::ForgetsPending) if is_earlier && field.revert.is_none() => {
                         field.pending = None
                     }
-                    Some(Sabotage::ForgetsOwedReverts) if is_given_up && field.revert.take().is_some() => {
+                    Some(Sabotage::ForgetsPendingReverts) if is_given_up && field.revert.take().is_some() => {
                         field.pending = None;
                         cluster.progress.state = ClusterState::Unchanged;
                         field.history.clear();
@@ -153,8 +153,8 @@ impl Simulation {
         let inputs = self.sabotaged_inputs();
         let step = step(&self.bench.record, &inputs, &mut self.bench.process.timers);
         let is_cut_short =
-            !self.is_calm && self.has(Fault::Crash) && !step.writes.is_empty() && self.chance(5);
-        let stored = if is_cut_short { self.dice.usize(..=step.writes.len()) } else { step.writes.len() };
+            !self.is_fault_free && self.has(Fault::Crash) && !step.writes.is_empty() && self.chance(5);
+        let stored = if is_cut_short { self.rng.usize(..=step.writes.len()) } else { step.writes.len() };
         let mut wanted = self.bench.record.clone();
         step.writes.iter().for_each(|write| wanted.apply(write.clone()));
         for write in &step.writes[..stored] {
@@ -165,21 +165,21 @@ impl Simulation {
         }
         self.bench.message = step.message;
         if !is_cut_short || self.sabotage == Some(Sabotage::TasksBeforeStoring) {
-            self.bench.hand_out(&wanted, &inputs);
+            self.bench.dispatch_tasks(&wanted, &inputs);
         } else if self.chance(2) {
             self.bench.process = Process::default();
         }
         Ok(stored > 0 && !is_cut_short)
     }
 
-    fn operate(&mut self) -> Checked {
+    fn run_operator(&mut self) -> Checked {
         let mut passes = 0;
         while self.pass()? {
             passes += 1;
             ensure(passes < 20, "the steps never end")?;
         }
         for member in 0..self.bench.members.len() {
-            if self.is_calm || !self.chance(4) {
+            if self.is_fault_free || !self.chance(4) {
                 self.bench.read(member);
                 self.check_writes()?;
                 self.check_traffic(member)?;
@@ -188,36 +188,39 @@ impl Simulation {
         Ok(())
     }
 
-    fn second(&mut self) -> Checked {
+    fn run_one_second(&mut self) -> Checked {
         self.bench.now += Duration::from_secs(1);
         self.bench.clusters.iter_mut().for_each(Cluster::count_served);
         for (index, cluster) in self.bench.clusters.iter().enumerate() {
             let age = self.bench.now.as_second() - cluster.deployments["web"].since.as_second();
-            let well_for = self.well_for.entry(index).or_default();
-            *well_for =
-                if age <= ROLLING || is_bad(cluster.value(), &cluster.ring) { 0 } else { *well_for + 1 };
+            let healthy_seconds = self.healthy_seconds.entry(index).or_default();
+            *healthy_seconds = if age <= ROLLING || is_bad(cluster.value(), &cluster.ring) {
+                0
+            } else {
+                *healthy_seconds + 1
+            };
         }
         if self.bench.record.head.run.is_some() && self.chance(4) {
-            let ring = RINGS[self.dice.usize(..RINGS.len())];
+            let ring = RINGS[self.rng.usize(..RINGS.len())];
             self.bench.approve(ring);
         }
-        if !self.is_calm {
-            self.faults.into_iter().for_each(|fault| self.disturb(fault));
+        if !self.is_fault_free {
+            self.faults.into_iter().for_each(|fault| self.inject(fault));
         }
-        self.operate()?;
-        if !self.is_calm && self.has(Fault::SecondOperator) {
+        self.run_operator()?;
+        if !self.is_fault_free && self.has(Fault::SecondOperator) {
             std::mem::swap(&mut self.bench.process, &mut self.second_operator);
-            self.operate()?;
+            self.run_operator()?;
             std::mem::swap(&mut self.bench.process, &mut self.second_operator);
         }
         Ok(())
     }
 
-    fn disturbed(&mut self, longest: u32) -> Checked {
-        self.is_calm = false;
+    fn run_with_faults(&mut self, longest: u32) -> Checked {
+        self.is_fault_free = false;
         let mut seconds_at_end = 0;
-        for _ in 0..self.dice.u32(..longest) {
-            self.second()?;
+        for _ in 0..self.rng.u32(..longest) {
+            self.run_one_second()?;
             seconds_at_end +=
                 u32::from(self.bench.record.head.run.as_ref().is_some_and(|run| run.phase.is_over()));
             if seconds_at_end > 15 {
@@ -228,8 +231,8 @@ impl Simulation {
     }
 
     /// Mends everything, and runs until nothing moves. A person retries what waits for that.
-    fn come_to_rest(&mut self) -> Checked {
-        self.is_calm = true;
+    fn run_until_idle(&mut self) -> Checked {
+        self.is_fault_free = true;
         self.bench.process.moving.clear();
         self.second_operator = Process::default();
         self.bench.spec.paused = false;
@@ -245,7 +248,7 @@ impl Simulation {
         let mut still = 0;
         for _ in 0..600 {
             let before = self.bench.record.clone();
-            self.second()?;
+            self.run_one_second()?;
             let reason = self.bench.run().reason;
             let needs_retry = match reason {
                 Reason::FieldTaken | Reason::RolledBackBefore => self.has_outside_edits(),
@@ -261,12 +264,12 @@ impl Simulation {
             }
             let inputs = self.bench.inputs();
             let is_still = self.bench.run().phase.is_over()
-                && !is_timed(&before, &inputs)
+                && !has_running_timer(&before, &inputs)
                 && before == self.bench.record
-                && self.bench.clusters.iter().all(|cluster| cluster.gateway.is_as_at_first());
+                && self.bench.clusters.iter().all(|cluster| cluster.gateway.is_unchanged());
             still = if is_still { still + 1 } else { 0 };
             if still > 3 {
-                return self.check_rest();
+                return self.check_idle_state();
             }
         }
         Err("it never came to rest".into())
@@ -278,35 +281,35 @@ impl Simulation {
     }
 
     /// A release, perhaps after one that it cuts short.
-    fn release(&mut self, number: u32, flaws: &[&str]) -> Checked {
+    fn release(&mut self, number: u32, suffixes: &[&str]) -> Checked {
         if self.chance(3) {
             self.bench.release(&format!("{number}.0-bad-late"));
-            self.disturbed(40)?;
+            self.run_with_faults(40)?;
         }
-        let release = format!("{number}{}", self.dice.choice(flaws).unwrap());
+        let release = format!("{number}{}", self.rng.choice(suffixes).unwrap());
         self.bench.release(&release);
         if !release.contains("-bad-") {
             self.expected = release;
         }
-        self.disturbed(150)?;
-        self.come_to_rest()
+        self.run_with_faults(150)?;
+        self.run_until_idle()
     }
 
     /// A person takes the fleet to the oldest release on record, perhaps in the middle of another.
     fn roll_back(&mut self) -> Checked {
         if self.chance(2) {
             self.bench.release("9");
-            self.disturbed(30)?;
+            self.run_with_faults(30)?;
         }
         let Some(oldest) = self.bench.record.head.releases.first() else { return Ok(()) };
         self.expected = oldest.version.clone();
         self.bench.roll_back(Some(&self.expected.clone()));
-        self.is_calm = true;
+        self.is_fault_free = true;
         self.bench.process.moving.clear();
-        self.second()?;
+        self.run_one_second()?;
         self.backup = (self.bench.record.clone(), self.bench.requests.clone());
-        self.disturbed(60)?;
-        self.come_to_rest()
+        self.run_with_faults(60)?;
+        self.run_until_idle()
     }
 
     fn history(&mut self) -> Checked {
@@ -331,7 +334,7 @@ fn history(seed: u64, sabotage: Option<Sabotage>) -> Checked {
 }
 
 #[test]
-fn under_any_two_faults_the_promises_hold_and_a_rollback_lands() {
+fn under_any_two_faults_the_invariants_hold_and_a_rollback_lands() {
     let count = std::env::var("FAIRLEAD_TEST_HISTORIES").map_or(HISTORIES, |count| count.parse().unwrap());
     let threads = std::thread::available_parallelism().unwrap().get();
     let share = move |first: u64| {
@@ -343,14 +346,14 @@ fn under_any_two_faults_the_promises_hold_and_a_rollback_lands() {
 }
 
 #[test]
-fn each_promise_that_is_broken_on_purpose_is_caught() {
+fn each_invariant_that_is_broken_on_purpose_is_caught() {
     for (sabotage, expected) in [
         (Sabotage::TasksBeforeStoring, "a write cannot be undone"),
         (Sabotage::NoLimit, "too many clusters changed at once"),
         (Sabotage::NoBake, "a wave passed without its bake"),
         (Sabotage::WavesReversed, "a wave went out of order"),
         (Sabotage::ForgetsPending, "a rollback landed on an unverified release"),
-        (Sabotage::ForgetsOwedReverts, "after RolledBack, a reachable cluster runs the release"),
+        (Sabotage::ForgetsPendingReverts, "after RolledBack, a reachable cluster runs the release"),
     ] {
         let mut failures = (0..HISTORIES).filter_map(|seed| history(seed, Some(sabotage)).err());
         assert!(failures.any(|broken| broken.starts_with(expected)), "{sabotage:?} goes unnoticed");

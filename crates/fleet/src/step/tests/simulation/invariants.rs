@@ -25,7 +25,7 @@ impl Simulation {
                 let verified = self.clusters_of(|entry| {
                     is_in(entry, wave) && entry.progress.state == ClusterState::Verified && !entry.has_left()
                 });
-                let is_baked = |index: &usize| self.well_for.get(index) >= Some(&BAKE);
+                let is_baked = |index: &usize| self.healthy_seconds.get(index) >= Some(&BAKE);
                 ensure(
                     !verified.is_empty() && verified.iter().all(is_baked),
                     "a wave passed without its bake",
@@ -39,7 +39,7 @@ impl Simulation {
     pub(super) fn check_rolled_back(&self, before: Option<(u32, Phase)>) -> Checked {
         let Some(run) = self.bench.record.head.run.as_ref() else { return Ok(()) };
         let is_kept = run.catch_up
-            || (self.has_missed_a_flaw() && self.bench.record.head.is_repeated_by(run))
+            || (self.has_verified_bad_release() && self.bench.record.head.is_repeated_by(run))
             || self.bench.record.head.version.as_ref() == Some(&run.version)
                 && run.rollback.as_ref().is_some_and(|rollback| rollback.to.is_some());
         if run.phase != Phase::RolledBack || before == Some((run.number, run.phase)) || is_kept {
@@ -83,7 +83,7 @@ impl Simulation {
             }
             if task.goal == Goal::Revert {
                 ensure(
-                    !task.value.contains("-bad-") || self.has_missed_a_flaw(),
+                    !task.value.contains("-bad-") || self.has_verified_bad_release(),
                     "a rollback landed on an unverified release",
                 )?;
                 continue;
@@ -115,12 +115,12 @@ impl Simulation {
     }
 
     /// A release gets through if every cluster in which it is bad was paused or skipped.
-    fn has_missed_a_flaw(&self) -> bool {
+    fn has_verified_bad_release(&self) -> bool {
         let mut releases = self.bench.record.head.releases.iter();
         self.has(Fault::Exemption) && releases.any(|release| release.version.contains("-bad-"))
     }
 
-    pub(super) fn check_rest(&self) -> Checked {
+    pub(super) fn check_idle_state(&self) -> Checked {
         let bench = &self.bench;
         let head = &bench.record.head;
         let is_service = bench.spec.targets.len() > 1;
@@ -157,6 +157,9 @@ impl Simulation {
             "after RolledBack, a reachable cluster runs the release",
         )?;
         let is_as_expected = bench.clusters.iter().all(|cluster| cluster.value() == self.expected);
-        ensure(is_as_expected || self.has_missed_a_flaw(), "the end state is not that of an undisturbed run")
+        ensure(
+            is_as_expected || self.has_verified_bad_release(),
+            "the end state is not that of an undisturbed run",
+        )
     }
 }
