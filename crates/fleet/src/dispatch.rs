@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl Role {
-    /// Replaces a rollout's tasks, and has those that are new carried out.
+    /// Replaces a rollout's tasks, and queues each that has changed.
     pub(crate) fn dispatch_tasks(&self, rollout: &Key, tasks: Vec<ClusterTask>) {
         tasks.iter().for_each(|task| self.connect_if_urgent(task));
         let changes = self.tasks.lock().entry(rollout.clone()).or_default().replace(tasks, Timestamp::now());
@@ -21,7 +21,7 @@ impl Role {
         self.followers.send(rollout, changes.iter().map(|(member, _)| &**member));
     }
 
-    /// The same on a follower, for one member.
+    /// Replaces one member's task on a follower.
     pub(crate) fn set_task(&self, rollout: &Key, member: &str, task: Option<ClusterTask>) {
         if let Some(task) = &task {
             self.connect_if_urgent(task);
@@ -44,7 +44,7 @@ impl Role {
         }
     }
 
-    /// A pass that finds no task lets go of its watches.
+    /// Queues a pass in the member. A task that is gone needs one too, because that pass ends its watches.
     pub(crate) fn run_task(&self, rollout: &Key, member: &str) {
         if self.fleet.replicas().works_in(member) {
             self.targets.enqueue_in(member, Key::new(member, rollout.namespace(), rollout.name()));
@@ -59,7 +59,7 @@ impl Role {
             .get_mut(&rollout)
             .is_some_and(|tasks| tasks.set_observation(member, observation));
         if self.following.is_active() {
-            // Even without news, the leader must hear that the observation still holds.
+            // The leader must hear even of an unchanged observation, or the earlier one would expire.
             return self.following.send(&rollout, member);
         }
         if has_changed {
@@ -70,7 +70,7 @@ impl Role {
         }
     }
 
-    /// Wakes the rollouts after a change of what is known of a member.
+    /// Wakes the rollouts after a member's state has changed.
     pub(crate) fn wake_for_members(&self) {
         self.probes.take_waiting().into_iter().for_each(|rollout| self.rollouts.enqueue(rollout));
     }

@@ -1,8 +1,8 @@
 //! The fleet role: moves a release through waves of clusters, verifies it in each, and rolls it back when it fails.
 //!
-//! The hub's controller takes a pure step on a rollout's [record], stores it, and only then hands out the tasks that
-//! follow from it. Each member has a queue of its own, which carries out those tasks and reports what it observes. So
-//! the hub never waits for a member, and nothing is written that the record does not know of.
+//! The hub's controller takes a pure step on a rollout's [record], stores the result, and only then dispatches the
+//! tasks that follow from it. Each member has its own queue, which carries out those tasks and reports what it
+//! observes. So the hub never waits for a member, and nothing is written that the record does not know of.
 //!
 //! This crate is a part of the operator, and has no stable API.
 
@@ -104,12 +104,14 @@ struct Role {
     settings: Settings,
     sandbox: Sandbox,
     fleet: fairlead_runtime::Fleet,
-    /// The queues of the hub's controller, and of the members' tasks.
+    /// The queue of the hub's controller.
     rollouts: Handle,
+    /// The members' queues, which run the tasks.
     targets: Handle,
     /// By the FleetRollout's key.
     tasks: Mutex<HashMap<Key, TaskStore>>,
-    /// The FleetRollouts whose status rests on what this process has read of their clusters.
+    /// The FleetRollouts whose clusters this process has read, so that their status is not left over from before a
+    /// restart.
     observed_rollouts: Mutex<HashSet<Key>>,
     peers: Peers,
     followers: Followers,

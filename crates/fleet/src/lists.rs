@@ -13,7 +13,7 @@ const PAGE_SIZE: u32 = 500;
 /// Enough for a DaemonSet on 5,000 nodes.
 const MAX_OBJECTS: usize = 20_000;
 const MAX_BYTES: usize = 128 << 20;
-/// The two bytes of `{}` can decode to a kilobyte. A Pod has a few hundred of them.
+/// The two bytes `{}` can decode to a struct of a kilobyte, so JSON objects are counted first. A Pod has a few hundred.
 const MAX_BRACES_IN_AN_OBJECT: usize = 50_000;
 const MAX_BRACES_IN_A_PAGE: usize = 1_000_000;
 
@@ -36,7 +36,7 @@ pub(crate) fn collection(resource: &ApiResource, namespace: &str) -> Request {
     Request::new(DynamicObject::url_path(resource, Some(namespace)))
 }
 
-/// Keeps only what `keep` makes of each object, so that one object at a time is decoded.
+/// Lists every page. Only the result of `keep` is retained, so just one object is decoded at a time.
 pub(crate) async fn all_pages<K: DeserializeOwned, T>(
     cluster: &Cluster,
     collection: Request,

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 #[derive(Clone)]
 pub struct Sharding {
     pub(crate) listener: Arc<TcpListener>,
-    /// It lasts as long as the process.
+    /// Generated anew for each process.
     pub(crate) key: Key,
 }
 
@@ -26,7 +26,7 @@ pub(crate) struct Advertised {
 /// What one replica dials another for.
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Purpose {
-    /// To follow the leader. It has the follower's time.
+    /// To follow the leader. It holds the follower's time, so that the leader can compare their clocks.
     Follow(Timestamp),
     /// To pass on a connector that has proved this key.
     Connector(Box<Hello>, Fingerprint),
@@ -34,7 +34,7 @@ pub(crate) enum Purpose {
     Member(String),
 }
 
-/// The way to the other replicas.
+/// Dials the other replicas.
 #[derive(Clone)]
 pub(crate) struct Peers {
     pub(crate) fleet: Fleet,
@@ -75,7 +75,7 @@ impl Peers {
         dialled.map_err(|error| io::Error::other(format!("{address}: {error}")))
     }
 
-    /// Waits until the member no longer falls to this replica. `None` stands for the process itself.
+    /// Waits until `owner` no longer owns the member. `None` stands for this process.
     pub(crate) async fn wait_until_moved(&self, owner: Option<&Replica>, member: &str) {
         let mut replicas = self.fleet.replicas();
         while replicas.other_owner(member).map(Replica::identity) == owner.map(Replica::identity) {

@@ -1,4 +1,4 @@
-//! What a run would do, for a person who wants to know first. No I/O.
+//! Previews a run without starting it. No I/O.
 
 use fairlead_api::{
     fleet::{FleetRollout, FleetRunStatus, Hold},

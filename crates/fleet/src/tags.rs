@@ -20,7 +20,7 @@ impl Range {
                 let version = word.trim_start_matches(['<', '>', '=', '^', '~']);
                 operator += &word[..word.len() - version.len()];
                 if !version.is_empty() {
-                    // The crate would read a bare version as `^`.
+                    // The crate `semver` would read a bare version as `^`.
                     let sign = if operator.is_empty() && !["*", "x", "X"].contains(&version) {
                         "="
                     } else {
@@ -44,7 +44,7 @@ impl Range {
         alternatives.collect::<Option<_>>().map(Self).ok_or_else(invalid)
     }
 
-    /// The highest in the range, as it is spelt.
+    /// The tag with the highest version in the range.
     pub(crate) fn highest<'a>(&self, tags: impl IntoIterator<Item = &'a String>) -> Option<&'a String> {
         let versions = tags.into_iter().filter_map(|tag| Some((version(tag)?, tag)));
         versions
@@ -62,7 +62,7 @@ pub(crate) fn split_digest(release: &str) -> (&str, Option<&str>) {
     }
 }
 
-/// Whether it can stand in an image's name, a query or a command as it is.
+/// Whether the release can be put into an image's name, a query or a command without escaping.
 pub(crate) fn is_valid_release(release: &str) -> bool {
     let (tag, digest) =
         release.split_once("@sha256:").map_or((release, None), |(tag, digest)| (tag, Some(digest)));

@@ -28,7 +28,7 @@ struct TaskEntry {
     state: Arc<SharedState>,
 }
 
-/// Whether what was found and remembered for the one task still holds for the other.
+/// Whether the observation and the state of the earlier task still apply to the later one.
 fn continues(earlier: &ClusterTask, later: &ClusterTask) -> bool {
     earlier.intent() == later.intent()
         && earlier.cluster == later.cluster
@@ -36,12 +36,12 @@ fn continues(earlier: &ClusterTask, later: &ClusterTask) -> bool {
         && earlier.account == later.account
 }
 
-/// What has become of a member's task.
+/// How a member's task has changed.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Change {
-    /// It is new, changed or gone.
+    /// The task is new, changed or gone.
     NeedsPass,
-    /// Its write has been stored as made, which gives the cluster nothing to do.
+    /// The task has only lost `may_write`, because the record now shows its write. The cluster has nothing new to do.
     NeedsNoPass,
 }
 
@@ -142,7 +142,8 @@ impl TaskStore {
         self.entries.len()
     }
 
-    /// Whether the task is a revert, or was woken while it rested, which may mean a failure.
+    /// Whether the task is a revert, or a release that was not being polled. A watch has then fired, which may mean a
+    /// failure.
     pub(crate) fn is_urgent(&self, member: &str) -> bool {
         self.entries.get(member).is_some_and(|entry| {
             entry.task.goal == Goal::Revert
@@ -153,7 +154,7 @@ impl TaskStore {
         })
     }
 
-    /// Returns whether the observation is news to the hub's controller.
+    /// Returns whether the hub's controller must take a step for this observation.
     pub(crate) fn set_observation(&mut self, member: &str, mut observation: Observation) -> bool {
         if let Outcome::Seen(target) = &mut observation.outcome {
             self.share_fields(target);
@@ -171,7 +172,7 @@ impl TaskStore {
                 && (observation.task.may_rest || !old.task.may_rest)
         };
         let has_changed = !entry.observation.as_ref().is_some_and(is_known);
-        // One from another replica has brought a copy of its task.
+        // An observation from another replica has its own copy of the task.
         if !Arc::ptr_eq(&observation.task, &entry.task) {
             share_if_equal(&mut observation.task, &entry.task);
         }

@@ -8,19 +8,20 @@ use super::sequential::{Evidence, Trials, lower_bound, upper_bound};
 
 /// The chance of passing a release that has twice the tolerated rate.
 const MISS_RATE: f64 = 0.01;
-/// With this much evidence against it, in all or in the latest window, a release does not pass, although it has not failed.
+/// A release with this much evidence against it, in total or in the latest window, does not pass. It has not failed
+/// yet.
 const DOUBT_EVIDENCE: f64 = 10.0;
-/// Bad events come in bursts. So one window gives at most this share of the evidence that fails a release, unless the
-/// stable Pods show it to be at least `GROSS` times as bad as tolerated.
+/// Bad events come in bursts, so one window gives at most this share of the evidence that fails a release. The limit is
+/// lifted if the stable Pods show the release to be at least `SEVERE_RATIO` times as bad as tolerated.
 const WINDOW_SHARE: f64 = 0.5;
 const SEVERE_RATIO: f64 = 4.0;
-/// Clusters differ by chance in ways that Pods behind one route do not. So against other clusters, no rate fails that is
-/// below this share of the smallest that must be detected.
+/// Clusters differ by chance in ways that Pods behind one route do not. So in a comparison with other clusters, a rate
+/// below this share of `min_detectable_rate` never fails.
 const NOISE_SHARE: f64 = 0.2;
-/// How likely the rate that a release passes against may be higher than the cluster's true earlier rate.
+/// The chance that the rate which a release passes against is higher than the cluster's true earlier rate.
 const ESTIMATE_ERROR: f64 = 0.3;
-/// With fewer earlier events, a cluster's own rate is unknown. It is then taken to be at most `UNLIKE_CLUSTERS` times
-/// that of the controls.
+/// With fewer earlier events than this, a cluster's own rate is unknown. It is then assumed to be at most
+/// `MAX_RATIO_TO_CONTROLS` times the controls' rate.
 const FEW_EVENTS: f64 = 100.0;
 const MAX_RATIO_TO_CONTROLS: f64 = 10.0;
 
@@ -30,10 +31,10 @@ pub(crate) struct Counts {
     pub(crate) total: f64,
 }
 
-/// One control cluster.
+/// The events of one control, which is a cluster that does not have the release.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct ControlCounts {
-    /// Before the release, at the same time as the judged cluster's.
+    /// The events before the release, counted at the same time as the judged cluster's.
     pub(crate) earlier: Counts,
     pub(crate) now: Counts,
 }
@@ -50,7 +51,7 @@ pub(crate) enum Baseline<'a> {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Thresholds {
     pub(crate) tolerance: f64,
-    /// This one test's share of the run's.
+    /// This test's share of the run's false-alarm rate.
     pub(crate) false_alarm_rate: f64,
     pub(crate) min_detectable_rate: f64,
 }
@@ -59,7 +60,7 @@ pub(crate) struct Thresholds {
 pub(crate) enum Finding {
     Passed,
     Failed,
-    /// With the percentage of the evidence for a pass that is missing.
+    /// Holds the percentage of the evidence for a pass that is still missing.
     Undecided(u8),
     InDoubt,
 }
@@ -67,11 +68,11 @@ pub(crate) enum Finding {
 /// The evidence in one cluster.
 #[derive(Clone, Debug)]
 pub(crate) struct Comparison {
-    /// That the release is worse than tolerated.
+    /// Evidence that the release is worse than tolerated.
     worse: Evidence,
-    /// That it is not twice as bad as tolerated.
+    /// Evidence that the release is less than twice as bad as tolerated.
     comparable: Evidence,
-    /// That its rate is too low to matter.
+    /// Evidence that the release's rate is too low to matter.
     low: Evidence,
     has_passed: bool,
     release: Counts,
@@ -84,7 +85,7 @@ pub(crate) struct Comparison {
 }
 
 impl Thresholds {
-    /// `tests` is how many the run makes.
+    /// `tests` is the number of statistical tests in the run, which share the false-alarm rate.
     pub(crate) fn new(check: &CompareCheck, tests: usize) -> Self {
         Self {
             tolerance: check.tolerance.unwrap_or(1.5),
@@ -104,7 +105,8 @@ impl Counts {
         self.total += more.total;
     }
 
-    /// `increase` extrapolates from as little as half a window, so only half of what it counts may be evidence.
+    /// PromQL's `increase` extrapolates from as little as half a window, so only half of its count is taken as
+    /// evidence.
     fn scraped(self) -> Self {
         Self { bad: self.bad / 2.0, total: self.total / 2.0 }
     }
@@ -113,8 +115,8 @@ impl Counts {
         Trials { hits: self.bad, count: self.total, probability: rate }
     }
 
-    /// Of the bad events on both sides, the release has this share if its rate is `ratio` times the other's. That holds
-    /// whatever the load and the common rate are.
+    /// Tests the release's share of both sides' bad events, assuming that its rate is `ratio` times the other side's.
+    /// The expected share does not depend on the load or on the common rate.
     fn against_share(self, other: Self, ratio: f64) -> Trials {
         let probability = ratio * self.total / (ratio * self.total + other.total);
         Trials { hits: self.bad, count: self.bad + other.bad, probability }
@@ -137,7 +139,7 @@ impl Default for Comparison {
 }
 
 impl Comparison {
-    /// A higher weight must earn its own pass. The evidence against the release stays.
+    /// Each canary step needs its own evidence for a pass. The evidence against the release is kept.
     pub(crate) fn begin_step(&mut self) {
         *self = Self { worse: self.worse.clone(), ..Self::default() };
     }
@@ -146,7 +148,7 @@ impl Comparison {
         self.latest_rates
     }
 
-    /// Both sides must have had events.
+    /// Adds one window. Both sides must have had events in it.
     pub(crate) fn add(&mut self, release: Counts, baseline: Baseline<'_>, thresholds: Thresholds) -> Finding {
         let Thresholds { tolerance, mut false_alarm_rate, min_detectable_rate } = thresholds;
         let limit = -false_alarm_rate.ln() * WINDOW_SHARE;
@@ -162,7 +164,7 @@ impl Comparison {
                 self.worse.add_at_most(trials, if is_severe { f64::INFINITY } else { limit })
             }
             Baseline::Fleet { earlier, controls } => {
-                // The other half covers an earlier rate that was low by chance.
+                // The other half of the false-alarm rate covers an earlier rate that was low by chance.
                 false_alarm_rate /= 2.0;
                 self.earlier = Some(earlier);
                 controls.iter().for_each(|control| self.others.add(control.now));
@@ -186,8 +188,8 @@ impl Comparison {
     }
 }
 
-/// The rate that the cluster would have without the release, to pass against. Where its own earlier events leave that
-/// open, it is taken to be like the controls.
+/// The cluster's likely rate without the release, which is the baseline for a pass. Within the range that the cluster's
+/// own earlier events allow, it is assumed to be like the controls.
 fn likely_rate(earlier: Counts, controls: &[ControlCounts]) -> f64 {
     let trend = Trend::without_worst(controls);
     if earlier.total <= 0.0 {
@@ -198,7 +200,8 @@ fn likely_rate(earlier: Counts, controls: &[ControlCounts]) -> f64 {
     trend.least(trend.earlier.min(highest).max(lowest))
 }
 
-/// The most that the cluster would have without the release, but for a chance of `error`. It is 1 if nothing says.
+/// An upper bound on the cluster's rate without the release, which is wrong with a chance of `error`. It is 1 without
+/// any data.
 fn highest_rate(earlier: Counts, controls: &[ControlCounts], error: f64, min_detectable_rate: f64) -> f64 {
     let trend = Trend::new(controls.iter());
     if earlier.total < FEW_EVENTS && !controls.is_empty() {
@@ -227,7 +230,7 @@ impl Trend {
         Self { earlier: earlier.rate(), now: now.rate() }
     }
 
-    /// One control's own trouble must not let a release pass.
+    /// Leaves out the worst control, so that an outage in one control cannot let a release pass.
     fn without_worst(controls: &[ControlCounts]) -> Self {
         let excess = |control: &ControlCounts| control.now.bad - control.earlier.rate() * control.now.total;
         let mut sorted = Vec::from_iter(controls);
@@ -283,7 +286,7 @@ mod tests {
         Counts { bad: percent * total / 100.0, total }
     }
 
-    /// What twenty equal windows come to.
+    /// The finding after twenty equal windows.
     fn finding(release: Counts, baseline: Baseline<'_>) -> Finding {
         let mut comparison = Comparison::default();
         (0..20).map(|_| comparison.add(release, baseline, THRESHOLDS)).last().unwrap()

@@ -1,4 +1,4 @@
-//! What a check's settings and results come to. No I/O.
+//! Validates the checks' settings, and holds the statistics of the `compare` check. No I/O.
 
 pub(crate) mod comparison;
 mod sequential;
@@ -9,7 +9,7 @@ use fairlead_api::fleet::{Check, CompareCheck, FleetRolloutSpec};
 
 use crate::prometheus::query::{PODS, Variables, WINDOW, substitute};
 
-/// What keeps one of the spec's checks from ever giving a verdict.
+/// Why one of the spec's checks could never give a verdict.
 pub(crate) fn invalid_check_reason(spec: &FleetRolloutSpec) -> Option<String> {
     let invalid_reason = |check: &Check, has_steps: bool| {
         Some(format!("in the check {}, {}", check.name, problem_with(check, has_steps)?))
@@ -72,7 +72,7 @@ pub(crate) fn problem_with_pods(check: &Check, pods: &[String]) -> Option<String
     ))
 }
 
-/// A path is put after that of the Service's proxy, and must not lead out of it.
+/// The path is appended to that of the Service's proxy, and must not lead out of it.
 fn problem_with_path(text: &str, may_have_query: bool) -> Option<String> {
     let path = text.split('?').next().unwrap_or_default().to_ascii_lowercase();
     let is_plain = text.bytes().all(|byte| byte.is_ascii_graphic() && !b"#\\\"<>`".contains(&byte))

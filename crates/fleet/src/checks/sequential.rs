@@ -1,9 +1,9 @@
 //! A test of a probability that stays valid however often its evidence is looked at.
 //!
-//! Each window has so many trials, of which each is a hit with a probability that the hypothesis bounds. The evidence is
-//! the mean likelihood ratio of a few alternatives, mixed over the window in which they begin to hold. Under the
-//! hypothesis it is part of a supermartingale that starts at 1, so by Ville's inequality it ever reaches `1 / α` with a
-//! chance of at most `α`.
+//! Each window has a number of trials. Each trial is a hit with a probability that the hypothesis bounds. The evidence
+//! is the mean likelihood ratio of a few alternatives, mixed over the window in which they begin to hold. Under the
+//! hypothesis the evidence is part of a supermartingale that starts at 1, so by Ville's inequality the chance that it
+//! ever reaches `1 / α` is at most `α`.
 
 /// One window.
 #[derive(Clone, Copy, Debug)]
@@ -22,12 +22,12 @@ pub(super) struct Evidence {
 }
 
 impl Evidence {
-    /// That hits are more likely than the bound.
+    /// Gathers evidence that hits are more likely than the bound.
     pub(super) fn for_higher_rate() -> Self {
         Self::new(&[1.5, 2.0, 4.0, 10.0])
     }
 
-    /// That hits are less likely than the bound.
+    /// Gathers evidence that hits are less likely than the bound.
     pub(super) fn for_lower_rate() -> Self {
         Self::new(&[0.5, 0.25, 0.05])
     }
@@ -46,7 +46,8 @@ impl Evidence {
         if count <= 0.0 {
             return 0.0;
         }
-        // These shares add up to 1. Without them, a fault that begins late would first have to outweigh the good time.
+        // The windows' shares add up to 1. Without them, a fault that begins late would first have to outweigh all the
+        // good windows.
         self.windows += 1.0;
         let share = -(self.windows * (self.windows + 1.0)).ln();
         let likelihood =
@@ -58,7 +59,7 @@ impl Evidence {
             - (self.alternatives.len() as f64).ln()
     }
 
-    /// Its natural logarithm.
+    /// The natural logarithm of the evidence.
     pub(super) fn log(&self) -> f64 {
         log_sum(self.alternatives.iter().map(|(_, evidence)| *evidence))
             - (self.alternatives.len() as f64).ln()
@@ -74,13 +75,13 @@ fn log_sum(logs: impl Iterator<Item = f64> + Clone) -> f64 {
     }
 }
 
-/// A mean that a Poisson count of `seen` falls short of with a chance of at most `chance`.
+/// An upper bound on the mean of a Poisson count of `seen`. It is too low with a probability of at most `chance`.
 pub(super) fn upper_bound(seen: f64, chance: f64) -> f64 {
     let nats = -chance.ln();
     seen + nats + (2.0 * seen * nats).sqrt()
 }
 
-/// The same, for a mean that it exceeds.
+/// The lower bound that matches [`upper_bound`].
 pub(super) fn lower_bound(seen: f64, chance: f64) -> f64 {
     (seen - (-2.0 * seen * chance.ln()).sqrt()).max(0.0)
 }

@@ -24,7 +24,7 @@ struct Cluster {
     /// Requests in a window, on average.
     load: f64,
     error_rate: f64,
-    /// Where in its day it is.
+    /// The cluster's time of day, as a fraction of a day.
     phase: f64,
     earlier: Counts,
     judge: Verification,
@@ -36,7 +36,7 @@ struct Verification {
     comparison: Comparison,
     breaches: u32,
     baked: u32,
-    /// The controls' earlier events are those at the time of its own.
+    /// The controls' earlier events, counted at the same time as this cluster's.
     controls: Vec<Counts>,
 }
 
@@ -50,13 +50,13 @@ enum Method {
 #[derive(Clone, Copy)]
 struct Scenario {
     method: Method,
-    /// How many times the earlier rate the release has.
+    /// The release's error rate, as a multiple of the earlier rate.
     rate_multiplier: f64,
     has_steps: bool,
     outages: Outages,
 }
 
-/// When every third run has an outage that is common to all clusters.
+/// Every third run has an outage in all clusters. This says when it may come.
 #[derive(Clone, Copy, PartialEq)]
 enum Outages {
     Never,
@@ -135,7 +135,7 @@ impl Run {
         Counts { bad: factor * poisson(&mut self.rng, total * rate).min(total), total: factor * total }
     }
 
-    /// Judges one window. `None` is a failure, and otherwise it says whether the cluster has baked.
+    /// Judges one window. Returns whether the cluster has baked, or `None` if it has failed.
     fn judge(&mut self, index: usize, release: Counts, baseline: Baseline<'_>) -> Option<bool> {
         let thresholds =
             Thresholds::new(&CompareCheck::default(), CLUSTERS + usize::from(self.scenario.has_steps));

@@ -27,7 +27,7 @@ async fn reconcile(orphaned_at: Option<Time>, context: Context) -> Result<Next, 
     if let Some(due) = due.filter(|due| Timestamp::now() < *due) {
         return Ok(Next::at(due));
     }
-    // Neither cache is trusted with a deletion.
+    // Either cache may be stale, so both objects are read from the API server before anything is deleted.
     let hub = context.cluster();
     let record = hub.fetch(&View::<FleetRecord>::all(), key.namespace(), key.name()).await?;
     let Some(record) = record.filter(|record| record.spec.orphaned_at == orphaned_at) else {

@@ -1,7 +1,7 @@
 //! Finds an older FleetRollout that sets one of the same fields in one of the same clusters.
 //!
-//! Which containers a target stands for is known only once a cluster has been read. So the specs decide where they can,
-//! and otherwise what the two rollouts' tasks have found.
+//! The containers that a target stands for are known only once a cluster has been read. Where the specs leave a
+//! conflict open, the fields that the two rollouts' tasks have found decide.
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use crate::{
     step::{Inputs, Member, Rules},
 };
 
-/// What another rollout's tasks find does not wake this one.
+/// Another rollout's observations do not wake this one, so a conflict is polled.
 const RECHECK: Duration = Duration::from_secs(2);
 
 /// A FleetRollout without its status, whose changes would wake every other.
@@ -46,7 +46,7 @@ impl Sibling {
         Key::new("", Some(&self.namespace), &self.name)
     }
 
-    /// Its targets as they are called in one member.
+    /// The targets, with the names and namespaces that they have in one member.
     fn in_member(&self, targets: &[Target], member: &str) -> Vec<Target> {
         let named = |target: &Target| Target {
             name: target.name_in(member),
@@ -96,7 +96,7 @@ fn any_pair(ours: &[Target], theirs: &[Target], predicate: impl Fn(&Target, &Tar
     ours.iter().any(|own| theirs.iter().any(|other| predicate(own, other)))
 }
 
-/// The first member in which both set one field.
+/// The first member in which both rollouts set the same field.
 fn shared_member<'a>(ours: &Sibling, other: &Sibling, inputs: &'a Inputs, role: &Role) -> Option<&'a str> {
     let rules = Some(Rules::new(&other.key(), other.spec.clone())).filter(|rules| rules.problem.is_none())?;
     let tasks = role.tasks.lock();
@@ -105,7 +105,7 @@ fn shared_member<'a>(ours: &Sibling, other: &Sibling, inputs: &'a Inputs, role: 
         let name = &member.object.name;
         let id = Id::from(&member.object).fleet_name();
         let [own_fields, their_fields] = stores.map(|store| store.and_then(|store| store.fields(&id)));
-        // Only a rollout that may read another namespace can hold up those of that namespace.
+        // A rollout of another namespace causes a conflict only once it has been able to read the target.
         if !rules.selects(member) || (other.namespace != ours.namespace && their_fields.is_none()) {
             return false;
         }

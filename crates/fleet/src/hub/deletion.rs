@@ -12,7 +12,7 @@ const RECHECK: Duration = Duration::from_secs(5);
 const LISTED_CLUSTERS: usize = 10;
 
 impl Hub {
-    /// It writes nothing to the record, which may be going with its namespace.
+    /// Writes nothing to the record, which may be being deleted with its namespace.
     pub(super) async fn remove_canaries(
         &self,
         rollout: &FleetRollout,

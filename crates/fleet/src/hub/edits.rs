@@ -29,7 +29,7 @@ pub(super) struct Managers {
 }
 
 impl Managers {
-    /// A failure costs the history a name, and must not stop a rollback.
+    /// Ignores a failed read. That only leaves a name out of the history, and must not stop a rollback.
     pub(super) async fn refresh(&mut self, rollout: &FleetRollout, context: &Context) {
         let edit =
             Some((rollout.metadata.generation, BYPASSES.map(|key| rollout.annotations().get(key).cloned())));
@@ -80,7 +80,7 @@ impl Managers {
     }
 }
 
-/// The command that last edited it, with a fingerprint of that.
+/// The command that last edited the FleetRollout, with a fingerprint of its annotation.
 fn last_action(rollout: &FleetRollout) -> Option<(String, RecordedRequest)> {
     let json = rollout.annotations().get(LAST_ACTION)?;
     Some((fingerprint(&[json]), command_in(json)?))

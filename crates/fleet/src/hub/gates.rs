@@ -16,13 +16,13 @@ pub(crate) fn gate_of(object: &RolloutGate) -> Option<(String, Gate)> {
     object.may_hold_a_fleet().then(|| (object.spec.rollout_ref.name.clone(), gate))
 }
 
-/// Status is left out, so that one which cannot be read opens no gate.
+/// The status is dropped first, so that a status which cannot be decoded does not make a gate disappear.
 fn without_status(mut object: serde_json::Map<String, serde_json::Value>) -> Option<(String, Gate)> {
     object.remove("status");
     gate_of(&serde_json::from_value(object.into()).ok()?)
 }
 
-/// By name. The pass is run again when one changes.
+/// The rollout's gates, sorted by name. A change of one runs the pass again.
 pub(super) async fn read(context: &Context) -> Result<Vec<Gate>, Error> {
     let view = View::of(ApiResource::erase::<RolloutGate>(&())).project(without_status);
     let all = match context.follow_all(&view).await {

@@ -1,3 +1,5 @@
+//! The gauges of each FleetRollout's phase and clusters.
+
 use std::collections::HashMap;
 
 use fairlead_api::fleet::{ClusterHealth, Phase};
@@ -55,7 +57,7 @@ impl Metrics {
         }
     }
 
-    /// A scrape puts the Pod's namespace in the label `namespace`, so the rollout's has another.
+    /// Prometheus puts the Pod's namespace in the label `namespace`, so the rollout's is in `rollout_namespace`.
     pub(super) fn show_phase(&self, rollout: &Key, phase: Phase, is_stalled: bool) {
         let labels = [
             ("rollout_namespace", rollout.namespace().unwrap_or_default().to_owned()),

@@ -1,4 +1,4 @@
-//! The FleetRollout controller: observes, takes a step, stores it, and hands out the tasks.
+//! The FleetRollout controller. Each pass reads the inputs, takes a step, stores its writes, and dispatches the tasks.
 
 mod collector;
 mod conflicts;
@@ -40,9 +40,9 @@ use crate::{
     step::{self, Inputs, Observation, Stage, Timers},
 };
 
-/// Timeouts and bakes go by without any event.
+/// How often to take a step while a timeout or a bake is running, since no event marks their end.
 const TICK: Duration = Duration::from_secs(1);
-/// So does the time for which a cluster that has left is remembered.
+/// How often to take a step otherwise, so that the entries of clusters that have left expire.
 const SLOW_TICK: Duration = Duration::from_secs(3600);
 
 struct Hub {
@@ -54,12 +54,12 @@ struct Hub {
 /// What one pass leaves for the next.
 #[derive(Default)]
 struct RolloutState {
-    /// That of the FleetRollout.
+    /// The FleetRollout's UID.
     uid: Option<String>,
     store: Store,
     timers: Timers,
     managers: Managers,
-    /// Whether the earlier FleetRuns are known to say how they ended.
+    /// Whether every earlier FleetRun is known to have its final status.
     are_runs_closed: bool,
     is_being_deleted: bool,
     cost: Cost,
@@ -78,7 +78,7 @@ pub(crate) fn controllers(
     let gone = hub.clone();
     let deleting = hub.clone();
     let rollouts = builder
-        // A pass reads this very view, so the request that woke it is there.
+        // A pass reads this same view, so it sees the request that woke it.
         .owns(View::<FleetRun>::all())
         .watches(View::<PartialObjectMeta<FleetRecord>>::all(), |record, cluster| {
             [cluster.key(record.metadata.namespace.as_deref(), &record.name_any())]
@@ -88,7 +88,7 @@ pub(crate) fn controllers(
         })
         .reads(members::info_view(members::sveltos_clusters()))
         .component(COMPONENT)
-        // Most of them wait in `Pacing`, which bounds those that run.
+        // Most workers wait in `Pacing`, which limits how many passes run at once.
         .workers(1024)
         .backoff(Backoff::doubling(Duration::from_millis(10), Duration::from_secs(5)))
         .optional_finalizer(CANARY_FINALIZER, move |rollout, context| {
@@ -197,7 +197,8 @@ impl Hub {
             store.write(write, context).await?;
         }
         let record = store.record();
-        // A FleetRun only reports and takes requests, so trouble with it must not keep a rollback from the clusters.
+        // A FleetRun only reports and takes requests, so an error here must not keep a rollback's tasks from the
+        // clusters.
         let reported = runs.report(record, &step.message, &inputs, context).await;
         let fleet_run = reported.clone().unwrap_or_else(|_| runs.reference(record));
         let mut tasks = step::tasks(record, &inputs, fleet_run);
@@ -214,7 +215,8 @@ impl Hub {
             *are_runs_closed = true;
         }
 
-        // The source's answer is on its way, and will say whether there is anything new.
+        // While the release's source has yet to answer, an idle rollout keeps its status, since there may be a new
+        // release.
         let is_idle = record.head.run.as_ref().is_some_and(|run| run.phase.is_over())
             && rollout.status.as_ref().and_then(|status| status.phase).is_some_and(Phase::is_over);
         if !(release.is_pending && is_idle) {
@@ -229,7 +231,7 @@ impl Hub {
         Ok(next_pass(has_written, store, &inputs))
     }
 
-    /// Writes the status, and tells of what has changed in it.
+    /// Writes the status, updates the metrics, and records an Event for each change.
     async fn publish(
         &self,
         rollout: &FleetRollout,

@@ -1,4 +1,4 @@
-//! Reads what a step rests on from the hub's caches. It never waits for a member.
+//! Reads a step's inputs from the hub's caches. It never waits for a member.
 
 use std::time::Duration;
 
@@ -31,7 +31,7 @@ const MAX_CLUSTERS: usize = 10_000;
 const RETRY: Duration = Duration::from_secs(5);
 const MAX_CHECK_BYTES: usize = 16 << 10;
 
-/// They have no release, requests or observations yet.
+/// The inputs that this returns have no release, requests or observations yet.
 pub(super) async fn inputs(
     rollout: &FleetRollout,
     latest: Option<&Run>,
@@ -42,7 +42,7 @@ pub(super) async fn inputs(
     let mut inputs = Inputs::new(Rules::new(context.key(), rollout.spec.clone()), Timestamp::now());
     role.probes.wake_on_change(context.key());
     let classifiers = classifiers(context).await;
-    // What cannot be read holds back new plans. It must not stop a rollback.
+    // A failed read holds back new plans, but must not stop a rollback.
     let mut unread = classifiers.as_ref().err().map(ToString::to_string);
     let classifiers = classifiers.unwrap_or_default();
     let revisions = revisions(&classifiers);
@@ -88,7 +88,7 @@ pub(super) async fn inputs(
         }
     }
 
-    // Nothing tells when a replica has been without a link for too long.
+    // No event shows that a replica has been without a link for too long.
     if inputs.members.values().any(|member| member.is_backlogged) {
         context.wake_after(RETRY);
     }

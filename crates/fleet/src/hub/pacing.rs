@@ -1,7 +1,7 @@
 //! Spaces out the passes over large rollouts.
 //!
-//! A pass goes through every member, and each cluster's news asks for another. Unpaced, passes would follow each other
-//! without a break, and take the CPU from the tasks.
+//! A pass goes through every member, and each new observation asks for another pass. Without pacing, passes would run
+//! back to back and take the CPU from the tasks.
 
 use std::{collections::HashMap, future::poll_fn, pin::pin, sync::Arc, time::Duration};
 
@@ -12,11 +12,11 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 
-/// Passes are spaced by so many times the CPU that they take, which leaves most of it to the tasks.
+/// Passes are spaced by this multiple of their CPU time, which leaves most of the CPU to the tasks.
 const SPACING: u32 = 4;
 /// A pass over fewer members costs too little to be kept waiting.
 const MIN_PACED_MEMBERS: usize = 100;
-/// With more rollouts than fit into this, passes take more of the CPU.
+/// No pass waits longer for its turn. With more rollouts than fit into this time, passes take more of the CPU.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const CONCURRENT_PASSES: usize = 16;
 
@@ -59,7 +59,7 @@ impl Default for Pacing {
 }
 
 impl Pacing {
-    /// Waits until the next pass may begin. The pass keeps what this returns.
+    /// Waits until the next pass may begin. The caller holds the permit until the pass ends.
     pub(super) async fn wait_for_turn(&self, rollout: &Key, cost: Cost) -> Option<SemaphorePermit<'_>> {
         let skip_signal = self.skip_signals.lock().entry(rollout.clone()).or_default().clone();
         let in_order = async {

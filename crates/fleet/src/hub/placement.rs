@@ -32,7 +32,7 @@ impl Placement {
         spec: &FleetRolloutSpec,
     ) -> Self {
         let obstacle = match &member.reach {
-            // It takes no part in a run, and a catch-up places it once it is resumed.
+            // A paused member takes no part in a run, and a catch-up places it once it is resumed.
             Reach::Paused(_) => return Self::Known,
             Reach::Down(why) => why.as_str(),
             Reach::Up | Reach::Connecting if labelling.is_some_and(|labelling| labelling.is_current) => "",
@@ -66,7 +66,7 @@ pub(super) fn hold_for_labels(mut unplaced: Vec<Hold>, latest: Option<&Run>, inp
     inputs.rules.problem.get_or_insert(format!("the edit of spec.waves cannot be applied yet: {why}"));
 }
 
-/// Whether the waves that have not begun would be given their clusters anew.
+/// Whether the spec would now put other clusters into the waves that have not begun.
 fn has_edited_waves(run: &Run, rules: &Rules) -> bool {
     let begun = run.waves.iter().take_while(|wave| wave.state != WaveState::Pending).count();
     let (begun, planned) = run.waves.split_at(begun);

@@ -12,7 +12,7 @@ use crate::tags::{self, Range};
 /// How many of a registry's tags a gate can choose from.
 const CANDIDATES: usize = 100;
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
-/// A fault that costs the registry no request, such as a missing Secret, is looked at again at least this often.
+/// An error that sends the registry no request, such as a missing Secret, is retried at least this often.
 const LOCAL_RETRY: Duration = Duration::from_secs(15);
 /// Failures stretch the interval up to this.
 const LONGEST_BACKOFF: Duration = Duration::from_secs(300);
@@ -24,7 +24,7 @@ pub(super) struct Listing {
     pub(super) note: String,
 }
 
-/// What was asked, and the answer.
+/// A registry source, and the result of listing its tags.
 type SourceListing = (RegistrySource, Result<Listing, String>);
 
 /// Lists tags in a controller of its own, so that a slow registry delays no run.
@@ -108,7 +108,7 @@ impl Registries {
     }
 }
 
-/// A registry that fails is never asked sooner than one that answers, nor sooner than it said.
+/// A failing registry is never polled sooner than the usual interval, or than its `Retry-After`.
 fn delay_after_failure(interval: Duration, earlier_failures: u32, retry_after: Option<Duration>) -> Duration {
     let backoff = interval.saturating_mul(2u32.saturating_pow(earlier_failures)).min(LONGEST_BACKOFF);
     backoff.max(interval).max(retry_after.unwrap_or_default())

@@ -17,12 +17,12 @@ use crate::{
 
 pub(super) struct Release {
     pub(super) version: Option<String>,
-    /// How it was found, or what is wrong with its source.
+    /// How the release was found, or what is wrong with its source.
     pub(super) note: Result<String, String>,
-    /// Its source, for the history. `None` if the spec names the version.
+    /// The release's source, for the history. `None` if the spec names the version.
     pub(super) origin: Option<String>,
     pub(super) upstream: Option<Upstream>,
-    /// Whether its source has yet to answer.
+    /// Whether the source has yet to answer.
     pub(super) is_pending: bool,
 }
 
@@ -31,7 +31,8 @@ impl Release {
         Self { version, note, origin: origin.into(), upstream: None, is_pending: false }
     }
 
-    /// What keeps the upstream's latest releases from here, and whether it has rolled back what runs here.
+    /// Why the upstream's latest release is not promoted yet, and whether the upstream has rolled back this fleet's
+    /// version.
     pub(super) fn holds(&self, head: &FleetRecordSpec, now: Timestamp) -> Vec<Hold> {
         let Some(upstream) = &self.upstream else { return Vec::new() };
         let newest = upstream.releases.last().map(|release| &release.version);
@@ -44,7 +45,7 @@ impl Release {
         holds
     }
 
-    /// The upstream's releases that are not going to come here.
+    /// The upstream's releases that will never be promoted to this rollout.
     pub(super) fn not_promoted(&self, head: &FleetRecordSpec) -> Vec<String> {
         let Some(upstream) = &self.upstream else { return Vec::new() };
         let is_here = |version: &String| {
@@ -67,7 +68,7 @@ pub(super) async fn find(
     (role, registries): (&Role, &Registries),
     context: &Context,
 ) -> Release {
-    // Clusters may be running these, so a source never goes below them.
+    // Clusters may be running the releases in `in_use`, so a source never picks a lower one.
     let unfinished =
         head.run.as_ref().filter(|run| run.phase != Phase::RolledBack && run.plan != PlanState::Open);
     let unfinished = unfinished
@@ -122,7 +123,7 @@ fn from_registry(
             && tags::version(tag) >= floor.as_deref().and_then(tags::version)
     };
     let chosen = candidates.iter().find(passes_gates).or(candidates.first()).cloned();
-    // Of two spellings of one version the known one stays.
+    // Of two tags for the same version, such as `1.2.0` and `v1.2.0`, the one in use wins.
     let version = chosen.into_iter().chain(floor).max_by_key(|tag| tags::version(tag));
     let note = listed.map(|listing| listing.note);
     Release { is_pending, ..Release::new(version, note, format!("registry {}", source.image)) }

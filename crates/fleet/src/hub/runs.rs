@@ -17,13 +17,13 @@ use crate::{
 };
 
 const DEFAULT_HISTORY_LIMIT: u16 = 10;
-/// Catch-ups are counted apart, so that they push out no release.
+/// Catch-ups have their own limit, so that they never cause the FleetRun of a release to be pruned.
 const KEPT_CATCH_UPS: u16 = 3;
 
 pub(super) struct Runs<'a> {
     rollout: &'a FleetRollout,
     reader: Reader<FleetRun>,
-    /// Of every FleetRun with such a name, the lowest first.
+    /// The number of each FleetRun that is named after the rollout, the lowest first.
     numbers: Vec<u32>,
     /// The generation of each FleetRun whose requests this pass has read.
     generations: BTreeMap<u32, Option<i64>>,
@@ -48,7 +48,7 @@ impl<'a> Runs<'a> {
         Ok(self.reader.get(self.rollout.metadata.namespace.as_deref(), &self.name(number))?)
     }
 
-    /// One that someone else has made, without the label, is neither read nor pruned.
+    /// A FleetRun without the rollout's label is someone else's, and is neither imported nor pruned.
     fn get_labelled(&self, number: u32) -> Result<Option<FleetRun>, Error> {
         let label = label_value(&self.rollout.name_any());
         Ok(self.get(number)?.filter(|run| run.labels().get(ROLLOUT_LABEL) == Some(&label)))
@@ -87,7 +87,7 @@ impl<'a> Runs<'a> {
         reference(&self.get(record.head.run.as_ref()?.number).ok()??)
     }
 
-    /// Makes the latest run's FleetRun say what the record does, and returns its [`reference`](Self::reference).
+    /// Writes the status of the latest run's FleetRun from the record, and returns its [`reference`](Self::reference).
     pub(super) async fn report(
         &self,
         record: &Record,
@@ -134,7 +134,7 @@ impl<'a> Runs<'a> {
         context.patch(&run, json!({ "metadata": { "ownerReferences": owners } })).await
     }
 
-    /// Has each earlier FleetRun say how it ended. A crash or a backup without status may have kept it from that.
+    /// Gives each earlier FleetRun its final status, which it may lack after a crash or a restore without status.
     pub(super) async fn close_earlier(
         &self,
         record: &Record,
@@ -152,7 +152,8 @@ impl<'a> Runs<'a> {
                 None => last_status(record, latest, number, run.status.as_ref()),
             };
             if let Some(status) = status {
-                // A person's request stays unanswered here, so whoever waits for it goes on to the next run.
+                // `observedGeneration` is left as it is, so a command that waits for its request goes on to the next
+                // run.
                 let observed_generation = run.status.as_ref().and_then(|stored| stored.observed_generation);
                 let series = run.status.as_ref().map(|stored| stored.series.clone()).unwrap_or_default();
                 context.write_status(&run, &FleetRunStatus { observed_generation, series, ..status }).await?;
@@ -193,7 +194,7 @@ fn reference(run: &FleetRun) -> Option<Arc<ObjectMeta>> {
         .then(|| Arc::new(ObjectMeta { name, namespace, uid, ..ObjectMeta::default() }))
 }
 
-/// The status of an earlier run by the record's history. `None` if there is nothing to correct, or nothing to say.
+/// An earlier run's final status, from the record's history. `None` if the stored status is final, or nothing is known.
 fn last_status(
     record: &Record,
     latest: &Run,

@@ -11,11 +11,11 @@ use crate::{
 /// The first clusters of each wave are plotted.
 const CLUSTERS_PER_WAVE: usize = 2;
 const MAX_SERIES: usize = 12;
-/// These are kept for clusters in which a check is bad.
+/// This many further series are allowed for clusters in which a check is bad.
 const RESERVED_SERIES: usize = 6;
 const MAX_POINTS: usize = 30;
 
-/// Adds what has been observed since to the series that the FleetRun has.
+/// Adds the latest observations to the series that the FleetRun has.
 pub(super) fn extend(mut all: Vec<Series>, record: &Record, run: &Run, inputs: &Inputs) -> Vec<Series> {
     let is_plotted =
         |all: &[Series], cluster: &ClusterRecord| all.iter().any(|one| one.cluster == cluster.name());

@@ -20,7 +20,7 @@ struct Summary {
     message: String,
 }
 
-/// `message` is what the latest run says now.
+/// `message` is the latest run's present message.
 pub(super) fn build(
     rollout: &FleetRollout,
     record: &Record,
@@ -39,7 +39,7 @@ pub(super) fn build(
     };
     let mut holds = holds(record, inputs);
     holds.extend(release.holds(head, inputs.now));
-    // Whatever a run waits for is a hold, so that a list without any means that nothing is in the way.
+    // A run that is not over always has a hold, so an empty list means that nothing is in the way.
     let own = own.or((!summary.phase.is_over() && holds.is_empty()).then_some(summary.reason));
     let wanted = release.version.as_ref().filter(|wanted| {
         own == Some(Reason::Rejected)
@@ -58,11 +58,11 @@ pub(super) fn build(
     ];
     let cluster_holds: Vec<Hold> = cluster_conditions
         .iter()
-        // Whoever is about to approve must know of them too.
+        // Someone who is about to approve a wave must see these holds too.
         .filter(|_| summary.phase.is_over() || summary.phase == Phase::Waiting)
         .filter_map(|(_, condition)| condition.as_hold())
         .collect();
-    // How the run ended must not be taken for how the clusters are now.
+    // The run's last message must not be mistaken for the clusters' present state.
     if !cluster_holds.is_empty() && summary.phase.is_over() && summary.phase != Phase::Halted {
         let now = Vec::from_iter(cluster_holds.iter().map(|hold| &*hold.message)).join("; ");
         summary.message = match head.version.as_ref().filter(|_| summary.phase.is_success()) {
@@ -114,7 +114,7 @@ fn summary(record: &Record, message: &str, inputs: &Inputs, release: &Release) -
     let run = head.run.as_ref();
     let is_idle = run.is_none_or(|run| run.phase.is_over());
     let is_settled = run.is_none_or(|run| is_fully_undone(run, &record.clusters));
-    // A rollback says best why the wanted release is not running, whichever release it took away.
+    // A rollback's message explains why the wanted release is not running, whichever release was rolled back.
     let explains = |run: &Run, wanted: &String| {
         run.version == *wanted
             || run.rollback.as_ref().is_some_and(|rollback| rollback.destination().is_some())

@@ -1,7 +1,7 @@
 //! Reads and writes one rollout's FleetRecord and its pages.
 //!
-//! The record is kept in memory, since the caches of two kinds can lag by different amounts. It is read from the API
-//! server again after a write that may or may not have happened, and when someone else has changed it.
+//! The record is kept in memory, since the caches of its two kinds can lag by different amounts. It is read from the
+//! API server again after a write whose outcome is unknown, and when someone else has changed it.
 
 use std::collections::BTreeMap;
 
@@ -80,7 +80,7 @@ impl Store {
         let found = Record::decode(head.map(|head| head.spec).unwrap_or_default(), &pages)
             .map_err(|error| Error::Invalid(error.to_string()))?;
 
-        // What someone has deleted is written again from memory, or else made from the FleetRuns.
+        // A part of the record that someone has deleted is restored from memory, or else imported from the FleetRuns.
         let mut wanted = found.clone();
         for (number, page) in &self.record.clusters.pages {
             wanted.clusters.pages.entry(*number).or_insert_with(|| page.clone());
@@ -106,7 +106,7 @@ impl Store {
         Ok(())
     }
 
-    /// Reads the record without mending it. If it is gone, what is in memory stays.
+    /// Reads the record without restoring deleted parts. If it is gone, the copy in memory stays.
     pub(super) async fn read_last(&mut self, context: &Context) -> Result<(), Error> {
         let head = api::<FleetRecord>(context).get_opt(context.key().name()).await?;
         let found =

@@ -12,7 +12,7 @@ use crate::{Role, step::Upstream};
 /// How soon to look again at a FleetRollout whose clusters this process has yet to read.
 const RETRY: Duration = Duration::from_secs(1);
 
-/// What a later FleetRollout needs of it. Its other changes would wake that one in vain.
+/// The parts of an upstream that a promotion needs. Its other changes must not wake the downstream rollout.
 #[derive(Clone, PartialEq)]
 struct Promotable {
     promotes_to: Vec<String>,
@@ -25,7 +25,7 @@ fn promotable(rollout: FleetRollout) -> Promotable {
     Promotable { promotes_to: rollout.spec.promotes_to, releases: status.releases, rejected: status.rejected }
 }
 
-/// Returns it, and whether the operator has only just started and will soon know more.
+/// Returns the upstream, and whether this process has yet to read the upstream's clusters.
 pub(super) async fn read(after: &After, role: &Role, context: &Context) -> (Upstream, bool) {
     let own = context.key().namespace().unwrap_or_default();
     let namespace = after.namespace.as_deref().unwrap_or(own);
@@ -37,7 +37,7 @@ pub(super) async fn read(after: &After, role: &Role, context: &Context) -> (Upst
     if key == *context.key() {
         return (unknown("spec.release.after names this FleetRollout itself".into()), false);
     }
-    // Before the status is read, so that the status is at least as new.
+    // This is checked before the status is read, so that the status is at least as new.
     let is_observed = role.observed_rollouts.lock().contains(&key);
     let found = match context
         .follow(&View::<FleetRollout>::all().project(promotable), Some(namespace), &after.name)
@@ -48,7 +48,7 @@ pub(super) async fn read(after: &After, role: &Role, context: &Context) -> (Upst
         }
         Err(error) => return (unknown(format!("the FleetRollout {name} cannot be read: {error}")), false),
     };
-    // One message for both, so that it does not tell what another namespace has.
+    // A missing and a forbidden upstream get the same message, which reveals nothing about another namespace.
     let Some(Promotable { releases, rejected, .. }) = found else {
         let condition =
             if namespace == own { String::new() } else { format!(" that lists {own} in spec.promotesTo") };

@@ -69,8 +69,8 @@ impl Kind for Custom {
     }
 }
 
-/// What the conventions of `status` say. `None` unless something tells that they are about the present spec: a generation
-/// that was observed, or workloads that have the field's tag.
+/// Judges an object by the kstatus conventions. `None` unless its status is known to be about the present spec, because
+/// it has an observed generation or its workloads have the field's tag.
 pub(crate) fn progress_from_conditions(
     object: &Value,
     has_workloads: bool,

@@ -1,7 +1,7 @@
 //! The chart version or a value of a Flux HelmRelease.
 //!
-//! After Flux's own rollback the latest Helm release is `deployed` with the earlier chart and values, and putting those
-//! back in the spec makes no further release. So the history is compared by content, and never by its numbers.
+//! After Flux's own rollback, the latest Helm release is `deployed` with the earlier chart and values, and putting
+//! those back in the spec makes no further release. So the history is compared by content, and never by release number.
 //!
 //! A condition's `observedGeneration` proves nothing. Flux may give it the generation of an edit that it has not read.
 

@@ -37,7 +37,7 @@ const COMMON_SETTINGS: [&str; 5] = ["kind", "name", "namespace", "optional", "ta
 pub(crate) trait Kind: Sync {
     fn api_version<'a>(&self, target: &'a Target) -> &'a str;
 
-    /// The settings of a target that it takes, besides the common ones.
+    /// The settings that a target of this kind may have, besides the common ones.
     fn settings(&self) -> &'static [&'static str];
 
     /// What is wrong with a target's settings.
@@ -51,7 +51,7 @@ pub(crate) trait Kind: Sync {
         Ok(vec![target.clone()])
     }
 
-    /// What the field holds. Of an image that is the tag and the digest. Empty means that it is not set.
+    /// What the field holds, which for an image is the tag and the digest. Empty means that it is not set.
     fn read(&self, field: &Target, object: &Value) -> Result<String, String>;
 
     /// The inverse of [`read`](Self::read).
@@ -112,7 +112,7 @@ pub(crate) enum Evidence {
     Workload,
     /// What Flux reports, and the objects in the Kustomization's inventory.
     Kustomization,
-    /// The Kustomizations or HelmReleases that use it.
+    /// The Kustomizations or HelmReleases that use the OCIRepository.
     Repository,
     /// What its controller reports, and the workloads that it deploys.
     Deployer(Box<Deployer>),

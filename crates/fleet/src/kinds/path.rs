@@ -91,7 +91,7 @@ impl Path {
         write(&self.0, root, content);
     }
 
-    /// The keys that lead to it in `managedFields`, as far as the first list, which may be owned as a whole.
+    /// The keys that lead to the field in `managedFields`. They stop at the first list, which may be owned as a whole.
     pub(super) fn managed(&self) -> Vec<String> {
         let key = |segment: &Segment| match segment {
             Segment::Key(key) => Some(format!("f:{key}")),

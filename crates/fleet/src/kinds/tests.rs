@@ -184,8 +184,8 @@ fn an_application_that_only_has_something_to_prune_is_synced() {
     }
 }
 
-/// For each value in turn, how the deployer's last report on it is judged. On the way it checks that none is called done
-/// unless the Deployment has rolled that value out.
+/// Replays a recording, and returns the deployer's last progress with each value. Checks that no value is `Done` before
+/// the Deployment has rolled it out.
 fn replay(name: &str, kind: &str) -> Vec<(String, Progress)> {
     let field = target(json!({ "kind": kind, "value": "image.tag" }));
     let find = |objects: &Objects, kind: &str| {

@@ -57,7 +57,7 @@ impl PodTemplate {
             .find(|container| field.container.as_deref() == Some(container.name))
     }
 
-    /// The repository of all its containers, or else that of the one which `kubectl logs` would show.
+    /// The repository that all containers share, or else that of the container which `kubectl logs` would show.
     fn main_repository<'a>(&self, all: &[Container<'a>], object: &Value) -> Option<&'a str> {
         let main = all.iter().filter(|container| container.list == LISTS[0]);
         let repositories: BTreeSet<&str> = main.map(|container| container.repository).collect();

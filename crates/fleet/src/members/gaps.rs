@@ -23,9 +23,9 @@ pub(crate) struct Gap {
 /// Why a Classifier has no verdict on a member.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Cause {
-    /// Its latest evaluation ended with this error.
+    /// The Classifier's latest evaluation ended with this error.
     Failed(String),
-    /// It has never been evaluated against the member.
+    /// The Classifier has never been evaluated against the member.
     NeverEvaluated,
 }
 
@@ -82,7 +82,7 @@ impl Gap {
     }
 }
 
-/// The gap on which it depends whether, or in which wave, the member gets a release.
+/// The first gap that decides whether the member gets a release, or in which wave.
 pub(crate) fn deciding<'a>(gaps: &'a [Gap], labels: &Labels, spec: &FleetRolloutSpec) -> Option<&'a Gap> {
     if gaps.is_empty() {
         return None;

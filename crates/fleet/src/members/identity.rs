@@ -19,12 +19,12 @@ use crate::{
 /// Each API server holds such a Lease, under a name that it makes up when it starts.
 const API_SERVER_LEASES: &str = "apiserver.kubernetes.io/identity=kube-apiserver";
 
-/// By the member's name in the fleet, each with the connection that it was read over.
+/// Each member's identity and the connection that it was read over, by the member's name in the fleet.
 #[derive(Default)]
 pub(crate) struct Identities(Mutex<HashMap<String, (u64, Arc<Identity>)>>);
 
 impl Identities {
-    /// Another connection may lead to another cluster.
+    /// The identity that was read over this connection. Another connection may lead to another cluster.
     pub(crate) fn get(&self, member: &str, connection: u64) -> Option<Arc<Identity>> {
         let all = self.0.lock();
         all.get(member)
@@ -32,7 +32,7 @@ impl Identities {
             .map(|(_, identity)| identity.clone())
     }
 
-    /// Returns whether that is news.
+    /// Returns whether the identity has changed.
     pub(super) fn note(&self, cluster: &Cluster, identity: Identity) -> bool {
         let known = self.get(cluster.name(), cluster.incarnation());
         if known.is_some_and(|known| known.stored == identity.stored && known.instance == identity.instance) {
@@ -47,7 +47,7 @@ impl Identities {
     }
 }
 
-/// What the hub's account may not read is left out.
+/// Reads the cluster's identity, without the parts that the hub's account may not read.
 pub(super) async fn read(cluster: &Cluster) -> Result<Identity, Error> {
     let namespaces = View::<PartialObjectMeta<Namespace>>::all();
     let leases = collection(&ApiResource::erase::<Lease>(&()), "kube-system");
@@ -70,7 +70,7 @@ pub(super) async fn read(cluster: &Cluster) -> Result<Identity, Error> {
 
 fn if_allowed<T>(outcome: Result<T, Error>) -> Result<Option<T>, Error> {
     match outcome {
-        // Anyone may ask for the version, so nothing else would show this.
+        // Anyone may read the API server's version, so nothing else would show that the credentials are missing.
         Err(error) if error.missing_right().is_some_and(|right| right.user == "system:anonymous") => Err(
             Error::Invalid("it has no credentials; give it a token, a client certificate or a plugin".into()),
         ),

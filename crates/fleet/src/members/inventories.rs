@@ -1,7 +1,7 @@
 //! Keeps a SveltosCluster in the operator's namespace for each cluster of an inventory.
 //!
-//! That object takes the status, the pause and the Classifiers' labels, so nothing is written to the inventory, where a
-//! label could change what Argo CD deploys. The credentials are not copied.
+//! The SveltosCluster gets the status, the pause and the Classifiers' labels. Nothing is written to the inventory,
+//! where a label could change what Argo CD deploys. The credentials are not copied.
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -30,12 +30,12 @@ use serde_json::json;
 use super::Id;
 use crate::{COMPONENT, Role, Settings};
 
-/// On a member that comes from an inventory, which it names.
+/// The annotation that names the inventory which a member comes from.
 pub(super) const INVENTORY: &str = "fairlead.dev/inventory";
 /// A fingerprint of the labels that were last copied, which shows when one has been taken away.
 const COPIED_LABELS: &str = "fairlead.dev/inventory-labels";
 const FIELD_MANAGER: &str = "fairlead-inventory";
-/// With a copy of these, Argo CD would take the member for an Application's own object and prune it.
+/// These labels are not copied, or Argo CD would take the member for an Application's own object and prune it.
 const TRACKING_LABELS: [&str; 2] = ["app.kubernetes.io/instance", "argocd.argoproj.io/instance"];
 const RETRY: Duration = Duration::from_secs(10);
 const MAX_NAME_LENGTH: usize = 63;
@@ -69,7 +69,7 @@ impl fmt::Display for Inventory {
 }
 
 impl Inventory {
-    /// By the member's name.
+    /// The inventory's clusters, by member name.
     async fn list(&self, plugins: &CredentialPlugins, context: &Context<()>) -> Listing {
         let mut found = Vec::new();
         match self {
@@ -94,7 +94,7 @@ impl Inventory {
     }
 }
 
-/// Argo CD allows any name, such as an ARN.
+/// Turns a cluster's name into a valid object name. Argo CD allows any name, such as an ARN.
 fn member_name(name: &str) -> String {
     let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
     let is_label = |part: &str| {
@@ -136,9 +136,9 @@ impl Listings {
 
 pub(crate) struct Inventories {
     queue: Handle<Id>,
-    /// The labels of each member, by inventory. One that has never been read is absent.
+    /// The labels of each member, by inventory. An inventory that has never been read is absent.
     wanted: Mutex<BTreeMap<String, HashMap<String, Labels>>>,
-    /// The last error that was logged for each.
+    /// The last error that was logged for each inventory.
     failures: Mutex<HashMap<String, String>>,
 }
 
@@ -194,7 +194,7 @@ impl Inventories {
         let mut changed = Vec::from_iter(now.iter().filter(is_new).map(|(name, _)| name.clone()));
         match before {
             Some(before) => changed.extend(before.into_keys().filter(|name| !now.contains_key(name))),
-            // Clusters may have left it while the operator was down.
+            // Clusters may have left the inventory while the operator was down.
             None => {
                 let members = context.cluster().store(&View::<Member>::all());
                 let members = members.fresh().await.map(|members| members.list(Some(namespace)).items);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 /// The annotation that holds [`Owned`] as JSON. It is written together with the labels.
 pub(super) const OWNED_LABELS: &str = "fairlead.dev/labels";
 
-/// The labels that we have set, by key.
+/// The labels that Fairlead has set, by key.
 pub(super) type Owned = BTreeMap<String, Claim>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub(super) fn fingerprint(owned: &Owned) -> String {
 
 /// `claims` are those of the matching Classifiers, in the order in which they would take over a key.
 pub(super) fn decide(labels: &Labels, before: &Owned, claims: &[(String, Claim)]) -> Outcome {
-    // The version is a fact, so one that Sveltos has left behind is taken over.
+    // Nobody chooses the version label, so one that Sveltos has left behind is taken over.
     let is_ours = |key: &String| {
         before.get(key).is_some_and(|claim| labels.get(key) == Some(&claim.value))
             || claims.iter().any(|(claimed, claim)| claimed == key && claim.classifier.is_empty())

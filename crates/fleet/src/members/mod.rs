@@ -47,7 +47,7 @@ pub(crate) struct Id {
 }
 
 impl Id {
-    /// Its name in the library's fleet, which is empty for the hub.
+    /// The member's name in the runtime's `Fleet`. The hub's name is empty.
     pub(crate) fn fleet_name(&self) -> String {
         match self.kind {
             ClusterKind::SveltosCluster => format!("sveltos/{}/{}", self.namespace, self.name),
@@ -87,7 +87,7 @@ pub(crate) struct MemberInfo {
     labels: Arc<Labels>,
     /// A fingerprint of the labels that Classifiers have set.
     owned_labels: String,
-    /// Who has paused it, if anyone.
+    /// A clause that says who has paused the member, if anyone.
     pub(crate) pause: Option<String>,
     last_command: Option<Arc<RecordedRequest>>,
     pub(crate) is_ready: bool,
@@ -108,12 +108,12 @@ impl MemberInfo {
     }
 }
 
-/// Keeps that much of each member's object.
+/// Projects each member's object to its [`MemberInfo`].
 pub(crate) fn info_view(view: View<DynamicObject>) -> View<Option<Arc<MemberInfo>>> {
     view.project(|object| member_info(object).map(Arc::new))
 }
 
-/// `None` for one that is being deleted.
+/// `None` for a member that is being deleted.
 pub(crate) fn member_info(object: DynamicObject) -> Option<MemberInfo> {
     let id = id_of(&object)?;
     let fleet_name = id.fleet_name();
@@ -151,8 +151,8 @@ fn resources(kind: ClusterKind) -> Vec<ApiResource> {
     }
 }
 
-/// A view that is added later lists every member again, which takes long while thousands are being connected. So the
-/// controllers read this from their start.
+/// The controllers read this view from their start. Adding it later would list every member again, which is slow while
+/// thousands are being connected.
 pub(crate) fn sveltos_clusters() -> View<DynamicObject> {
     View::of(sveltos_resource())
 }
@@ -176,8 +176,8 @@ pub(crate) async fn follow_all<V: Cached>(
     Ok(None)
 }
 
-/// Whether the member exists and `holds`. Only if not is it followed, since each member that follows a kind is told of every
-/// change to it.
+/// Whether the member exists and meets `predicate`. If not, it is followed. Following is avoided otherwise, since every
+/// follower of a kind is told of each change to that kind.
 pub(crate) async fn matches_or_follow(
     id: &Id,
     predicate: impl Fn(&MemberInfo) -> bool,

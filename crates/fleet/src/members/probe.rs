@@ -1,4 +1,5 @@
-//! Asks a member for its version and its identity, and tries every Classifier on it, in that member's own queue. It writes nothing.
+//! Reads a member's version and identity, and evaluates every Classifier on it, in that member's own queue. It writes
+//! nothing.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -19,7 +20,7 @@ use serde::{Deserialize, Serialize};
 use super::{Classifier, Id, MemberInfo, gaps::Gap, identity};
 use crate::Role;
 
-/// A control plane can be upgraded with nothing else changing.
+/// How often the version and the identity are read again. No watch shows that a control plane has been upgraded.
 const PERIOD: Duration = Duration::from_secs(55);
 const BATCH_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY: Duration = Duration::from_secs(2);
@@ -41,19 +42,20 @@ pub(crate) struct Labelling {
     pub(crate) gaps: Vec<Gap>,
 }
 
-/// A [`Labelling`], and what it is about.
+/// A [`Labelling`], with the member, the Classifiers and the labels that it was made for.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(crate) struct Labelled {
     pub(super) uid: String,
     /// The Classifiers' [`revisions`].
     pub(super) revisions: String,
-    /// A fingerprint of the labels that they have set.
+    /// A fingerprint of the labels that the Classifiers have set.
     pub(super) owned_labels: String,
     pub(super) labelling: Labelling,
 }
 
 impl Labelled {
-    /// `None` if it is about other Classifiers, or if this copy of the member does not have their labels yet.
+    /// `None` if the labelling was made for other Classifiers, or if this copy of the member does not have their labels
+    /// yet.
     pub(crate) fn labelling_for(&self, member: &MemberInfo, revisions: &str) -> Option<&Labelling> {
         let fits = self.uid == member.object.uid
             && self.revisions == revisions
@@ -82,7 +84,7 @@ pub(crate) struct Probes {
     entries: Mutex<HashMap<String, Entry>>,
     /// By the member's name in the fleet.
     labelled: Mutex<HashMap<String, Arc<Labelled>>>,
-    /// The FleetRollouts that are to hear of the next change.
+    /// The FleetRollouts to wake at the next change of a member.
     waiting: Mutex<HashSet<Key>>,
 }
 
@@ -113,7 +115,7 @@ impl Probes {
         self.labelled.lock().remove(member);
     }
 
-    /// Returns whether that is news.
+    /// Returns whether the labelling has changed.
     pub(super) fn note_labelled(&self, member: &str, labelled: Labelled) -> bool {
         let new = Arc::new(labelled);
         self.labelled.lock().insert(member.to_owned(), new.clone()) != Some(new)
@@ -123,7 +125,7 @@ impl Probes {
         self.waiting.lock().drain().collect()
     }
 
-    /// Has the rollout woken when a member's labels or identity change.
+    /// Wakes the rollout once, when a member's labels or identity next change.
     pub(crate) fn wake_on_change(&self, rollout: &Key) {
         self.waiting.lock().insert(rollout.clone());
     }
@@ -217,7 +219,7 @@ async fn reconcile(role: Arc<Role>, context: Context) -> Result<Next, Failure> {
     Ok(Next::after(aligned_to_clock(next, BATCH_INTERVAL)))
 }
 
-/// Notes which cluster it is, and returns its version.
+/// Stores the cluster's identity, and returns its version.
 async fn identify(cluster: &Cluster, role: &Role) -> Result<String, Error> {
     let (version, identity) = join(cluster.client().apiserver_version(), identity::read(cluster)).await;
     let version = truncate(&version?.git_version, MAX_VERSION_BYTES).into_owned();

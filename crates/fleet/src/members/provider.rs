@@ -43,7 +43,7 @@ pub enum Access {
     Secret {
         /// The Secret's name.
         name: String,
-        /// Its key, which is empty if any will do.
+        /// The key in the Secret. Empty means that any key will do.
         key: String,
     },
     /// The member dials out.
@@ -55,7 +55,7 @@ pub enum Access {
 }
 
 impl Access {
-    /// That of a SveltosCluster or a Cluster API Cluster.
+    /// Reads the access of a SveltosCluster or a Cluster API Cluster.
     pub fn of(member: &DynamicObject) -> Self {
         let spec = &member.data["spec"];
         let text = |field: &str| spec[field].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
@@ -84,7 +84,7 @@ pub(crate) fn source(role: &Arc<Role>) -> Source {
     Source::from(Members { role: role.clone(), known: HashSet::new() }).name("fleet-members")
 }
 
-/// `None` for one that is being deleted.
+/// `None` for a member that is being deleted.
 fn route(object: DynamicObject) -> Option<Route> {
     let id = id_of(&object)?;
     let reference = ObjectReference {
@@ -104,7 +104,7 @@ fn route(object: DynamicObject) -> Option<Route> {
     })
 }
 
-/// Every key, with its value only if that looks like a kubeconfig.
+/// A Secret's keys, each with its value only if that looks like a kubeconfig.
 type Kubeconfigs = Arc<BTreeMap<String, Option<Arc<[u8]>>>>;
 
 fn kubeconfigs(secret: Secret) -> Kubeconfigs {
@@ -148,7 +148,7 @@ struct Found {
 }
 
 impl Members {
-    /// `None` if its object has changed since the library's provider read it, which brings another pass.
+    /// `None` if the member's object has changed since the library's provider read it. That change causes another pass.
     async fn candidate(&self, route: &Route, found: &mut Found, context: &Context<()>) -> Option<Candidate> {
         let Route { id, access, .. } = route;
         let settings = &self.role.settings;
@@ -174,7 +174,7 @@ impl Members {
         };
         Some(match &route.plugin {
             None => with_kubeconfig.trusted(settings.trusts_kubeconfigs),
-            // Whoever writes a member chooses the server that would be sent the operator's own cloud credentials.
+            // A member's author chooses its server, and that server would be sent the operator's own cloud credentials.
             Some(_) if id.namespace != settings.namespace => broken(
                 "only a member in the operator's namespace may use a credential plugin; add it with --service-account",
             ),

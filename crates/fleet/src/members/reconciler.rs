@@ -39,7 +39,7 @@ struct MemberReconciler {
 #[derive(Default)]
 struct ReconcileState {
     last_failure: Option<Instant>,
-    /// The errors of Classifiers that have had their Event.
+    /// The error that an Event has already reported, by Classifier.
     reported_errors: BTreeMap<String, String>,
 }
 
@@ -66,7 +66,7 @@ impl MemberReconciler {
             role.probes.forget(&member);
             role.identities.forget(&member);
             let exists = matches_or_follow(&id, |_| true, &context).await?;
-            // The reports of a member that is gone may fall to this replica before the other has deleted them.
+            // A deleted member may move to this replica before its earlier owner has deleted its reports.
             if !exists && reports::list(&member, &context).await?.is_none_or(|reports| reports.is_empty()) {
                 context.follow_nothing();
             }
@@ -193,7 +193,7 @@ impl MemberReconciler {
         if let Some(stored) = stored
             && let Err(error) = reports::write(id, stored, verdicts, &outcome, context).await
         {
-            // The labels are there, and they are what rollouts wait for.
+            // Rollouts wait only for the labels, which have been written.
             tracing::warn!(%error, "a ClassifierReport cannot be written");
             context.wake_after(Duration::from_secs(if error.is_conflict() { 1 } else { 30 }));
         }

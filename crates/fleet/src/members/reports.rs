@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{Id, labels::Outcome};
 use crate::COMPONENT;
 
-/// On the reports that this role wrote, with the member's name in the fleet.
+/// An annotation on the reports that this role wrote. It holds the member's name in the fleet.
 pub(super) const MEMBER: &str = "fairlead.dev/member";
 
 pub(super) type Report = Object<ClassifierReportSpec, ClassifierReportStatus>;
@@ -48,7 +48,7 @@ pub(super) async fn write(
         let report = match known {
             Some(report) if report.spec == wanted.spec => report,
             Some(report) => context.patch(&report, json!({ "spec": wanted.spec })).await?,
-            // It is Sveltos's.
+            // Sveltos wrote this report.
             None if all.resource_version(Some(&id.namespace), &wanted.name_any()).is_some() => continue,
             None => {
                 let params = PostParams { field_manager: Some(COMPONENT.into()), dry_run: false };

@@ -20,12 +20,12 @@ pub(crate) struct MemberState {
 }
 
 impl MemberState {
-    /// That of a member of which nothing else is known.
+    /// The state of a member of which only the reach is known.
     pub(crate) fn from_reach(reach: Reach) -> Self {
         Self { reach, identity: None, latency: Duration::ZERO, labelled: None }
     }
 
-    /// It leaves out whether the member is paused, which its object says.
+    /// The member's state as this replica sees it. A pause is left out, since the member's object shows that.
     pub(crate) fn observe(info: &MemberInfo, connected: Option<&Member>, role: &Role) -> Self {
         // Until the member is ready, the connection may be that of an earlier object of this name.
         let cluster = connected.filter(|_| info.is_ready).and_then(|member| member.cluster().ok());

@@ -14,7 +14,7 @@ pub(super) fn view() -> View<Object<SveltosClusterSpec, SveltosClusterStatus>> {
     View::all()
 }
 
-/// `problem` is why its newest kubeconfig is not in use, although an older one may be.
+/// `problem` says why the member's newest kubeconfig is not in use. An older one may still be.
 pub(super) async fn write(
     id: &Id,
     version: Result<String, String>,
@@ -40,7 +40,8 @@ pub(super) async fn write(
             status.failure_message = cause.or_else(|| token.warning());
             *last_failure = None;
         }
-        // Counting stops there, so that a cluster which stays down costs no writes.
+        // Failures are no longer counted once the cluster is `Down`, so that a cluster which stays down costs no
+        // writes.
         Err(_)
             if status.connection_status.as_deref() == Some("Down")
                 && (cause.is_none() || status.failure_message == cause) => {}

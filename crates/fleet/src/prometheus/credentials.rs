@@ -16,7 +16,7 @@ const AUTHORITY: &str = "ca.crt";
 const HEADER_PREFIX: &str = "header.";
 const LOGIN_KEYS: [&str; 3] = ["token", "username", "password"];
 
-/// Has some of the keys `token`, `username`, `password`, `ca.crt` and `header.NAME`.
+/// Where a server's credentials are stored, under the keys `token`, `username`, `password`, `ca.crt` and `header.NAME`.
 #[derive(Clone, Debug)]
 pub enum CredentialSource {
     /// A file for each key.
@@ -63,7 +63,7 @@ pub(super) struct Access {
 }
 
 impl Access {
-    /// It keeps the connections of `earlier` unless the CA has changed.
+    /// Reads the credentials. The connections of `earlier` are reused unless the CA has changed.
     pub(super) async fn read(
         source: Option<&CredentialSource>,
         earlier: Option<&Self>,
@@ -128,7 +128,7 @@ fn read_directory(path: &Path) -> io::Result<Keys> {
     Ok(keys)
 }
 
-/// Without a CA of its own, it reads the system's from disk.
+/// Without `authority`, this blocks while it reads the system's CAs from disk.
 fn client(authority: Option<&[u8]>) -> Result<Client, CredentialsError> {
     let mut builder = Client::builder().redirect(Policy::none());
     if let Some(pem) = authority {

@@ -28,7 +28,8 @@ pub(crate) const MAX_REPLY_BYTES: usize = 1 << 20;
 pub(crate) const QUERY_PATH: &str = "/api/v1/query";
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(10);
 const CONCURRENT_QUERIES: usize = 32;
-/// A longer query is posted, since proxies refuse long addresses. Some allow only GET, so a short one is not.
+/// A longer query is sent with POST, since proxies refuse long URLs. A shorter one uses GET, since some proxies allow
+/// nothing else.
 const LONGEST_GET: usize = 4096;
 /// How long credentials are used before they are read again.
 const CREDENTIALS_AGE: Duration = Duration::from_secs(5);
@@ -62,7 +63,7 @@ impl fmt::Debug for PrometheusServer {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Query {
     pub(crate) text: String,
-    /// `None` is the server's present.
+    /// When to evaluate the query. `None` is the server's present time.
     pub(crate) time: Option<Timestamp>,
 }
 
@@ -73,11 +74,11 @@ impl Query {
     }
 }
 
-/// Each has its own limit, so that one that hangs delays no other.
+/// One server. Each has its own limit of concurrent queries, so that a server which hangs delays no other.
 struct Source {
     server: PrometheusServer,
     permits: Semaphore,
-    /// With the time at which its credentials were read.
+    /// The client and the headers, with the time at which the credentials were read.
     access: Mutex<Option<(Instant, Access)>>,
 }
 
@@ -143,7 +144,7 @@ impl Source {
 /// `body` is `None` if it was over the limit.
 pub(crate) fn decode(status: http::StatusCode, body: Option<&[u8]>) -> Result<Value, String> {
     let reply = serde_json::from_slice(body.ok_or("the result is over 1 MiB; aggregate it")?).ok();
-    // What a proxy says of a refused login may quote the credentials.
+    // A proxy's reply to a refused login may quote the credentials, so it is never used.
     let is_refusal = matches!(status.as_u16(), 401 | 403);
     reply.filter(|_| !is_refusal).ok_or_else(|| format!("Prometheus answered {status} without a result"))
 }

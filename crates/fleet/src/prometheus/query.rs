@@ -51,7 +51,7 @@ fn without_strings_and_comments(query: &str) -> String {
     code
 }
 
-/// A string of the query that has begun.
+/// A string literal whose closing quote has not been reached yet.
 #[derive(Clone, Copy)]
 struct OpenString {
     quote: char,
@@ -59,7 +59,7 @@ struct OpenString {
     is_pattern: bool,
 }
 
-/// What a variable is replaced by where it stands. In a pattern a value matches only itself.
+/// The text that replaces a variable. In a pattern it is escaped, so that it matches only itself.
 fn value(name: &str, variables: Variables<'_>, open: Option<OpenString>) -> Result<String, String> {
     if name == WINDOW {
         return Ok(format!("{}s", variables.window.as_secs()));

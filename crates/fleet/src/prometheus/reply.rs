@@ -1,4 +1,4 @@
-//! What a reply of Prometheus comes to. No I/O.
+//! Interprets the replies of Prometheus. No I/O.
 
 use fairlead_api::fleet::PrometheusCheck;
 use fairlead_runtime::text::truncate;
@@ -14,10 +14,10 @@ pub(crate) enum Sample {
     NoData(String),
 }
 
-/// The value of each series. What is no number is NaN.
+/// The value of each series. A value that is not a number becomes NaN.
 fn values(reply: &Value) -> Result<Vec<f64>, String> {
     if reply["status"] != "success" {
-        // What is no Prometheus may have anything in its `error`.
+        // A server that is not Prometheus may have anything in `error`, so that is not quoted.
         let why = reply["error"].as_str().filter(|_| reply["errorType"].is_string());
         let why = truncate(why.unwrap_or("its reply is not that of Prometheus"), 256);
         return Err(format!("Prometheus refused the query: {why}"));

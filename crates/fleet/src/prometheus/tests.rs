@@ -11,7 +11,7 @@ use super::*;
 
 const REPLY: &str = r#"{"status":"success","data":{"resultType":"scalar","result":[1,"0"]}}"#;
 
-/// A server that sends so many bytes of a good reply, whose end is blank. It passes on the head of each request.
+/// A server that sends a good reply, padded with spaces to `bytes`. The receiver gets the head of each request.
 fn serve(bytes: usize) -> (PrometheusServer, mpsc::Receiver<String>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let server = format!("http://{}", listener.local_addr().unwrap()).parse().unwrap();

@@ -1,4 +1,4 @@
-//! The conditions `InSync` and `Healthy`, which speak of the clusters as they are now. No I/O.
+//! The conditions `InSync` and `Healthy`, which describe the clusters as they are now. No I/O.
 
 use fairlead_api::fleet::{ClusterHealth, Hold, Reason};
 
@@ -19,7 +19,7 @@ impl FleetCondition {
         Self { status: status.into(), reason, message: message.into() }
     }
 
-    /// For `status.holds`, if it is something that a person should look at.
+    /// The condition as an entry of `status.holds`, if it needs a person's attention.
     pub(crate) fn as_hold(&self) -> Option<Hold> {
         let needs_attention =
             matches!(self.reason, Reason::Drifted | Reason::RestoreStopped | Reason::Unhealthy);
@@ -27,7 +27,7 @@ impl FleetCondition {
     }
 }
 
-/// Some clusters, in a sentence.
+/// The clusters that one message is about.
 struct Group<'a> {
     names: String,
     first: Current<'a>,
@@ -98,7 +98,7 @@ pub(crate) fn healthy(record: &Record) -> FleetCondition {
     })
 }
 
-/// Why nothing can be said of the whole fleet, if so.
+/// The condition with the status `Unknown`, if a cluster is unreachable or has no verdict, or if there is no cluster.
 fn unknown(record: &Record, is_unknown: fn(Current<'_>) -> bool) -> Option<FleetCondition> {
     if let Some(group) =
         Group::matching(record, |current| current.cluster.health == ClusterHealth::Unreachable)

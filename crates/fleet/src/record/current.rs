@@ -1,4 +1,4 @@
-//! What each cluster runs now, beside what it should.
+//! Compares what each cluster runs with what it should run.
 
 use std::time::Duration;
 
@@ -15,14 +15,14 @@ pub(crate) const RESTORE_WINDOW: Duration = Duration::from_secs(24 * 3600);
 /// One cluster as it was last seen.
 #[derive(Clone, Copy)]
 pub struct Current<'a> {
-    /// Its entry.
+    /// The cluster's entry in the record.
     pub cluster: &'a ClusterRecord,
     /// The target's field, if it has been seen.
     pub field: Option<&'a FieldRecord>,
     head: &'a FleetRecordSpec,
 }
 
-/// Whether the rollout answers for what the cluster runs.
+/// Whether the rollout is responsible for what the cluster runs.
 pub(crate) fn is_followed(run: &Run, cluster: &ClusterRecord) -> bool {
     let is_selected = !cluster.deselected && cluster.progress.state != ClusterState::Unmatched;
     let is_in_run = cluster.progress.wave.is_some() && !run.phase.is_over();
@@ -31,7 +31,7 @@ pub(crate) fn is_followed(run: &Run, cluster: &ClusterRecord) -> bool {
 }
 
 impl Record {
-    /// The clusters that the rollout answers for, with any that has left while it is owed a revert.
+    /// The clusters that the rollout is responsible for, including any that has left with a revert pending.
     pub fn current(&self) -> impl Iterator<Item = Current<'_>> + Clone {
         let is_followed = |cluster: &&ClusterRecord| {
             self.head
@@ -44,7 +44,7 @@ impl Record {
 }
 
 impl<'a> Current<'a> {
-    /// Also of a cluster that is no longer followed.
+    /// The state of any cluster, including one that is no longer followed.
     pub fn of(cluster: &'a ClusterRecord, head: &'a FleetRecordSpec) -> Self {
         Self { cluster, field: head.run.as_ref().and_then(|run| cluster.field(&run.targets)), head }
     }
@@ -54,7 +54,7 @@ impl<'a> Current<'a> {
         self.field?.value()
     }
 
-    /// Who set that, unless Fairlead did.
+    /// The field manager that set the value, unless Fairlead did.
     pub fn manager(self) -> Option<&'a str> {
         self.field?.history.last()?.manager.as_deref()
     }
@@ -77,7 +77,7 @@ impl<'a> Current<'a> {
         }
     }
 
-    /// Whether it has neither the fleet's version nor a release that is on its way, and has not drifted.
+    /// Whether the cluster has neither the fleet's version nor a pending release, and has not drifted.
     pub fn is_behind(self) -> bool {
         let Some(value) = self.value().filter(|_| !self.is_drifted()) else { return false };
         if self.head.version.as_deref() == Some(value) {
@@ -87,7 +87,7 @@ impl<'a> Current<'a> {
         self.is_rejected(value) || (self.head.version.is_some() && !is_ahead)
     }
 
-    /// Whether it has drifted again after each of its restores.
+    /// Whether Fairlead has stopped restoring the field, because it drifted again after each restore.
     pub fn is_restore_stopped(self) -> bool {
         let Some(field) = self.field.filter(|field| !field.restoring && self.is_drifted()) else {
             return false;

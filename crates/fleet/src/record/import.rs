@@ -1,6 +1,7 @@
 //! Makes a record from a rollout's status and its FleetRuns.
 //!
-//! Format 1 kept everything there, so this is its migration. It also recovers what it can of a FleetRecord that was lost.
+//! Format 1 stored all state in those objects, so this is its migration. It also recovers as much as it can of a lost
+//! FleetRecord.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -31,7 +32,7 @@ pub(crate) fn import(
         rejected: status.rejected.clone(),
         ..FleetRecordSpec::default()
     };
-    // If the latest run has been deleted, an older one knows nothing of what that one came to.
+    // If the latest FleetRun has been deleted, an older one cannot stand in for its outcome.
     let latest = reports.last().filter(|(number, _)| Some(*number) >= last_number);
     if let Some(&(number, report)) = latest {
         take_outcome(&mut head, number, report);
@@ -88,7 +89,8 @@ fn take_outcome(head: &mut FleetRecordSpec, number: u32, report: &FleetRunStatus
     head.run = Some(run);
 }
 
-/// Adds what a FleetRun does not report. It names only the first target, and neither Jobs nor digests.
+/// Adds from the spec what a FleetRun does not report. A FleetRun names only the first target, and neither Jobs nor
+/// digests.
 pub(crate) fn add_spec(record: &mut Record, rollout: &FleetRollout) {
     let spec = &rollout.spec;
     let targets = spec.all_targets(rollout.metadata.namespace.as_deref().unwrap_or_default());
@@ -136,7 +138,7 @@ fn run_of(number: u32, report: &FleetRunStatus) -> Run {
     }
 }
 
-/// A run's base was verified too, and `trusts_bases` says whether that was in the same field.
+/// The verified releases. A run's base was verified too, and `trusts_bases` says whether that was in the same field.
 fn releases(
     status: &FleetRolloutStatus,
     reports: &[(u32, &FleetRunStatus)],
@@ -167,7 +169,7 @@ fn releases(
     releases.split_off(releases.len().saturating_sub(MAX_RELEASES))
 }
 
-/// A request that is on record counts as carried out, so those that the latest run has yet to hear are left out.
+/// A recorded request counts as carried out, so the requests that the latest run has not acted on yet are left out.
 fn take_requests(head: &mut FleetRecordSpec, runs: &BTreeMap<u32, FleetRun>) {
     for (number, run) in runs {
         let Some(report) = &run.status else { continue };
@@ -188,7 +190,7 @@ fn take_requests(head: &mut FleetRecordSpec, runs: &BTreeMap<u32, FleetRun>) {
     trim_requests(head);
 }
 
-/// By the member's UID, the oldest first. Runs for another field are left out.
+/// Each cluster's appearances by its member's UID, the oldest first. Runs for another field are left out.
 fn appearances<'a>(
     reports: &[(u32, &'a FleetRunStatus)],
     latest: &FleetRunStatus,
@@ -202,7 +204,7 @@ fn appearances<'a>(
     all
 }
 
-/// Whether the run allowed its release to be written there.
+/// Whether the run allowed its release to be written to the cluster.
 fn was_started(cluster: &ClusterRun) -> bool {
     let is_idle = matches!(cluster.state, State::Pending | State::Unverified) && cluster.written_at.is_none();
     cluster.previous.is_some() && cluster.wave.is_some() && !is_idle

@@ -31,7 +31,7 @@ pub(crate) use self::{
     requests::{TEXT_BYTES, command_in, note_past_run, trim_requests},
 };
 
-/// A page of this many takes about 15 KiB, and is what one cluster's change rewrites.
+/// A full page takes about 15 KiB. A change of one cluster rewrites its whole page.
 const CLUSTERS_PER_PAGE: usize = 50;
 /// How many releases a rollback can go to.
 pub(crate) const MAX_RELEASES: usize = 20;
@@ -107,7 +107,7 @@ pub fn number_in(rollout: &str, name: &str) -> Option<u32> {
     (numbered_name(rollout, number) == name).then_some(number)
 }
 
-/// A time as it is stored.
+/// A time in whole seconds, as it is stored.
 pub(crate) fn stored_time(time: Timestamp) -> Time {
     Time(whole_seconds(time))
 }
@@ -117,7 +117,7 @@ pub(crate) fn names<'a>(clusters: impl Iterator<Item = &'a ClusterRecord>) -> St
     list(clusters.map(ClusterRecord::name))
 }
 
-/// The first few in order, and how many more there are.
+/// Joins the first few names in alphabetical order, and says how many more there are.
 pub fn list<'a>(names: impl Iterator<Item = &'a str>) -> String {
     let mut all: Vec<&str> = names.collect();
     all.sort_unstable();

@@ -1,4 +1,5 @@
-//! The stored form of a page. As plain JSON a cluster with a full history takes over five times as much.
+//! The stored form of a page, which is JSON compressed with gzip. Uncompressed, a cluster with a full history takes
+//! over five times the space.
 
 use std::io::{self, Read, Write};
 
@@ -36,7 +37,7 @@ pub fn encode_page(clusters: &[ClusterRecord]) -> io::Result<ByteString> {
 fn decode_page(bytes: &ByteString) -> io::Result<Vec<ClusterRecord>> {
     let mut json = Vec::new();
     GzDecoder::new(&bytes.0[..]).take(MAX_JSON_BYTES).read_to_end(&mut json)?;
-    // Counting takes no memory, where a few bytes of gzip can hold millions of empty entries.
+    // A few bytes of gzip can hold millions of empty entries, so the entries are counted before they are decoded.
     if serde_json::from_slice::<Vec<IgnoredAny>>(&json)?.len() > CLUSTERS_PER_PAGE {
         return Err(io::Error::other(format!("it has more than {CLUSTERS_PER_PAGE} clusters")));
     }

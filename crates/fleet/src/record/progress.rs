@@ -2,7 +2,7 @@
 
 use fairlead_api::fleet::{Before, BeforeProgress, ClusterRecord, Run, StepRun};
 
-/// The cluster's Jobs that have not succeeded yet.
+/// The Jobs of `spec.before` that have yet to succeed in the cluster.
 pub(crate) fn remaining_jobs<'a>(run: &'a Run, cluster: &ClusterRecord) -> impl Iterator<Item = &'a Before> {
     let BeforeProgress { is_first, passed, .. } = cluster.progress.before;
     // A catch-up may inherit a cluster that has had the release, and so its Jobs.
@@ -21,7 +21,7 @@ pub(crate) fn current_step<'a>(run: &'a Run, cluster: &ClusterRecord) -> Option<
     steps_of(run, cluster).get(usize::from(cluster.progress.step?))
 }
 
-/// Whether its canary runs the release, and its targets do not yet.
+/// Whether the cluster's canary runs the release, and its targets do not yet.
 pub(crate) fn is_stepping(cluster: &ClusterRecord) -> bool {
     cluster.canary.is_some() && cluster.progress.step.is_some() && cluster.progress.written_at.is_none()
 }

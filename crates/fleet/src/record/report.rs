@@ -56,7 +56,7 @@ impl Record {
     }
 }
 
-/// The most pressing comes first.
+/// The lower the number, the sooner a FleetRun lists the cluster.
 fn urgency(cluster: &ClusterRecord) -> u8 {
     match cluster.progress.state {
         State::RevertFailed => 0,
@@ -68,7 +68,7 @@ fn urgency(cluster: &ClusterRecord) -> u8 {
     }
 }
 
-/// Whether the run ended there ahead of its write, and its revert had nothing to change.
+/// Whether the run ended before its write to the cluster, so that the revert had nothing to change.
 fn is_unwritten(run: &Run, cluster: &ClusterRecord) -> bool {
     let last = cluster.field(&run.targets).and_then(|field| field.history.last());
     cluster.progress.started

@@ -91,7 +91,7 @@ fn identity(request: &RecordedRequest) -> impl PartialEq {
     (action, by, at, wave, groups, cluster, to, skip)
 }
 
-/// Why a request is kept. The least goes first.
+/// How much a request is worth keeping. The lowest priority is dropped first.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum KeepPriority {
     RefusedOrRepeated,
@@ -99,7 +99,8 @@ enum KeepPriority {
     Release,
 }
 
-/// Drops old requests. Those of the two latest runs stay and do not count, or they would be carried out again.
+/// Drops old requests. Those of the two latest runs stay and do not count against the limit, or they would be carried
+/// out again.
 pub(crate) fn trim_requests(head: &mut FleetRecordSpec) {
     let latest = head.run.as_ref().map_or(0, |run| run.number);
     let mut seen = BTreeSet::new();

@@ -1,4 +1,4 @@
-//! Gives each event a numbered transition, in the same write as the change that it tells of.
+//! Stores each event as a numbered transition, in the same write as the change that it describes.
 
 use std::time::Duration;
 
@@ -16,13 +16,14 @@ const MAX_TRANSITIONS: usize = 50;
 const MESSAGE_BYTES: usize = 512;
 /// Leaves room for what follows the cause, such as the clusters that a rollback has not reached.
 const CAUSE_BYTES: usize = 320;
-/// A crash loop looks healthy between its exits, and is one event.
+/// How long Pods must stay healthy before their next failure is a new event. A crash loop looks healthy between its
+/// exits.
 const RECOVERY: Duration = Duration::from_secs(600);
 
 /// An event that is true of the record now.
 struct Event {
     type_: EventType,
-    /// Tells it from the run's other events of this type.
+    /// Distinguishes the event from the run's other events of this type.
     subject: String,
     wave: Option<String>,
     gate: Option<String>,
@@ -60,19 +61,19 @@ pub(crate) fn note_phase(head: &mut FleetRecordSpec, hold: Option<&Hold>, now: T
     let has_ended = run.phase.is_over() && !run.catch_up;
     let number = run.number;
     if announce(head, Some(number), event, now) && has_ended {
-        // What is wrong after a run is news, even if it was wrong before it.
+        // Drift or failing Pods after a run are a new event, even if they were announced before the run.
         head.announced.retain(|known| known.run.is_some());
     }
 }
 
-/// Notes that the release has failed. The run's state does not show that, since a person can turn it back too.
+/// Notes that the release has failed. The run's state does not show that, since a person can also roll it back.
 pub(crate) fn note_failure(head: &mut FleetRecordSpec, now: Timestamp) {
     let Some(run) = head.run.as_ref().filter(|run| run.reason != Reason::RollbackFailed) else { return };
     let event = Event::new(EventType::Failed, Reason::Failed, message_of(run));
     announce(head, Some(run.number), event, now);
 }
 
-/// For a record that was made from FleetRuns, whose events are no news.
+/// Marks the run's events as announced. An imported record must not send them again.
 pub(super) fn mark_past_as_announced(head: &mut FleetRecordSpec) {
     let Some(run) = &head.run else { return };
     let events = progress_of(run).into_iter().chain(event_of_phase(head, None));
@@ -90,7 +91,7 @@ pub(crate) fn note_state(record: &mut Record, invalid_spec: Option<&str>, now: T
         Event::new(EventType::Stalled, Reason::InvalidSpec, format!("Nothing is released, because {problem}"))
     });
     let drift = conditions::in_sync(record).as_hold();
-    // A halt has told of the Pods that it leaves failing.
+    // The event of a halt has already reported the Pods that it leaves failing.
     let is_halted = run.is_some_and(|run| run.phase == Phase::Halted);
     let failure = conditions::healthy(record).as_hold().filter(|_| !is_halted);
     let cluster_events = [(EventType::Drifted, drift), (EventType::Unhealthy, failure)]
@@ -117,7 +118,7 @@ pub(crate) fn note_state(record: &mut Record, invalid_spec: Option<&str>, now: T
 }
 
 fn progress_of(run: &Run) -> Vec<Event> {
-    // A catch-up tells only of its trouble, or each cluster that joins a fleet would be three messages.
+    // A catch-up announces only its problems, or each cluster that joins a fleet would cause three notifications.
     if run.rollback.is_some() || run.catch_up {
         return Vec::new();
     }
@@ -128,12 +129,12 @@ fn progress_of(run: &Run) -> Vec<Event> {
     [Event::new(EventType::Started, Reason::Planning, start_message(run))].into_iter().chain(passed).collect()
 }
 
-/// `hold` is what keeps the run from writing, if that is outside it.
+/// `hold` is what keeps the run from writing, if the cause is outside the run.
 fn event_of_phase(head: &FleetRecordSpec, hold: Option<&Hold>) -> Option<Event> {
     let run = head.run.as_ref()?;
     let event = |type_: EventType| Event::new(type_, run.reason, message_of(run));
     let gate = hold.map(|hold| &hold.subject).filter(|name| run.reason == Reason::Gate && !name.is_empty());
-    // The same obstacle in a later wave is news.
+    // The same obstacle in a later wave is a new event.
     let passed = run.waves.iter().filter(|wave| wave.state == WaveState::Passed).count();
     Some(match (run.phase, run.reason) {
         (Phase::Waiting, Reason::ApprovalNeeded) => {
@@ -155,7 +156,7 @@ fn event_of_phase(head: &FleetRecordSpec, hold: Option<&Hold>) -> Option<Event> 
             Event { reason: Reason::Rejected, ..event(EventType::RolledBack) }
         }
         (Phase::RolledBack, _) | (Phase::Halted, Reason::WaveRolledBack) => event(EventType::RolledBack),
-        // A partial success that becomes whole is no second success.
+        // A `Partial` run that becomes `Succeeded` is not announced again.
         (Phase::Succeeded | Phase::Partial, _) if !run.catch_up => {
             Event { subject: String::new(), ..event(EventType::Succeeded) }
         }

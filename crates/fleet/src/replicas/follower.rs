@@ -26,11 +26,11 @@ use crate::{
     peers::Purpose,
 };
 
-/// A member's identity, labels and latency wake no report of their own.
+/// A change of a member's identity, labels or latency triggers no report, so reports are also periodic.
 const REPORT_INTERVAL: Duration = Duration::from_secs(1);
 /// Each report goes through every member, and thousands change at start-up.
 const REPORT_SPACING: Duration = Duration::from_millis(250);
-/// A finer latency would be news at each probe.
+/// Latencies are rounded down to this, or each probe would change the report.
 const LATENCY_STEP: Duration = Duration::from_millis(100);
 
 /// By the member's name in the fleet.
@@ -38,9 +38,9 @@ type Reports = Arc<HashMap<String, Arc<Report>>>;
 
 #[derive(Default)]
 pub(crate) struct Following {
-    /// Is cancelled once this replica leads, and has no task left from another leader.
+    /// Cancelled once this replica leads, and has no task left from another leader.
     has_ended: CancellationToken,
-    /// The time at which the leader had these tasks. `None` while there is no link, and so no task.
+    /// When the tasks were last known to be the leader's latest. `None` while there is no link, and so no task.
     as_of: watch::Sender<Option<Timestamp>>,
     outbox: Mutex<Outbox>,
     send_signal: Notify,
@@ -49,7 +49,7 @@ pub(crate) struct Following {
 #[derive(Default)]
 struct Outbox {
     reports: Reports,
-    /// It falls behind when the controllers are stopping, and no further pass begins.
+    /// When `reports` was last updated. It grows old while the controllers are stopping, since no further pass begins.
     reported_at: Timestamp,
     has_unconnected_members: bool,
     observed: HashSet<TaskName>,
@@ -78,12 +78,12 @@ impl Following {
         self.has_ended.cancelled().await;
     }
 
-    /// Waits while the leader may have paused or replaced the tasks unheard.
+    /// Waits while the link is so far behind that the leader may have paused or replaced the tasks.
     pub(crate) async fn wait_while_outdated(&self) {
         let _ = self.as_of.subscribe().wait_for(|as_of| as_of.is_none_or(link::is_recent)).await;
     }
 
-    /// Has the task's latest observation sent to the leader.
+    /// Queues the task's latest observation for the leader.
     pub(crate) fn send(&self, rollout: &Key, member: &str) {
         self.outbox.lock().observed.insert(TaskName::new(rollout, member));
         self.send_signal.notify_one();
@@ -215,7 +215,7 @@ pub(super) fn controller(role: &Arc<Role>) -> Controller {
     builder.reconcile(move |(), context| report(role.clone(), context))
 }
 
-/// Notes how this replica's members are, for the leader.
+/// Updates the reports on this replica's members, which the link sends to the leader.
 async fn report(role: Arc<Role>, context: Context<()>) -> Result<Next, Failure> {
     let following = &role.following;
     if !following.is_active() {

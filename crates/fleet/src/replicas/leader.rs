@@ -16,8 +16,8 @@ use tokio_util::sync::CancellationToken;
 use super::link::{self, LinkEnd, Report, TaskName, ToFollower, ToLeader};
 use crate::{Role, members::MemberState, step::Reach};
 
-/// A follower that has died loses its members well within this. One that is alive and has no link keeps them, and after
-/// this they count as out of reach, so that they hold up no rollback.
+/// A dead follower loses its members well within this time. A live follower without a link keeps them, so after this
+/// time they count as unreachable and hold up no rollback.
 const LINK_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
@@ -52,7 +52,7 @@ struct LeaderEnd<'a> {
 }
 
 impl Followers {
-    /// What is known of another replica's member, and whether its silence may be that replica's doing.
+    /// The state of another replica's member, and whether that replica may be the cause of the member's silence.
     pub(crate) fn state_of(&self, member: &str, uid: &str, replicas: &Replicas) -> (MemberState, bool) {
         let links = self.links.lock();
         for link in links.iter() {
@@ -75,7 +75,7 @@ impl Followers {
         }
     }
 
-    /// Has the rollout's task in these members sent to the followers that work there.
+    /// Queues the rollout's tasks in these members for the followers that own them.
     pub(crate) fn send<'a>(&self, rollout: &Key, members: impl Iterator<Item = &'a str> + Clone) {
         for link in self.links.lock().iter() {
             let mut state = link.state.lock();
@@ -93,8 +93,8 @@ impl Followers {
     }
 }
 
-/// Forgets what was observed in a member that has moved, and has it read anew by whoever works there now. An observation
-/// can count for minutes, which holds only while its replica watches the member.
+/// Forgets what was observed in a member that has moved, and makes its new owner read it again. An observation can stay
+/// valid for minutes, but only while its replica watches the member.
 fn restart_tasks(role: &Role, member: &str) {
     let mut rollouts = Vec::new();
     for (rollout, tasks) in role.tasks.lock().iter_mut() {

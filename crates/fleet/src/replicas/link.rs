@@ -21,14 +21,14 @@ use crate::{
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// What came over a link longer ago may be out of date.
 const MAX_LAG: SignedDuration = SignedDuration::from_secs(5);
-/// A link that is silent for so long is given up.
+/// A link that is silent for this long is closed.
 const MAX_SILENCE: Duration = Duration::from_secs(15);
-/// The leader compares a follower's times with its own, so this is also how much too short a bake can be.
+/// The leader compares a follower's times with its own, so a bake can be too short by as much as this.
 const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(2);
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToFollower {
-    /// Forget this member's tasks. Those that it is to have come next.
+    /// Forget this member's tasks. The tasks that it is to have follow.
     Clear(String),
     /// `None` takes the task away.
     Task(TaskName, Option<Arc<ClusterTask>>),
@@ -36,7 +36,7 @@ pub(super) enum ToFollower {
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToLeader {
-    /// By its name in the fleet. `None` if it is no longer this follower's.
+    /// A report on a member, by its name in the fleet. `None` if the follower no longer owns the member.
     Member(String, Option<Arc<Report>>),
     Observed(TaskName, Arc<Observation>),
     IsBacklogged(bool),
@@ -50,10 +50,10 @@ pub(super) struct TaskName {
     pub(super) member: String,
 }
 
-/// How a follower finds one of its members.
+/// A follower's report on one of its members.
 #[derive(PartialEq, Serialize, Deserialize)]
 pub(super) struct Report {
-    /// That of the member's object. The leader may know a later or an earlier one of the same name.
+    /// The UID of the member's object. The leader may know a later or an earlier object of the same name.
     pub(super) uid: String,
     pub(super) state: MemberState,
 }
@@ -69,14 +69,14 @@ pub(super) trait LinkEnd: Sync {
     type Sends: Serialize + Send;
     type Receives: DeserializeOwned;
 
-    /// Is notified when there is something to send.
+    /// Notified when there is something to send.
     fn send_signal(&self) -> &Notify;
 
     fn next_batch(&self) -> Vec<Self::Sends>;
 
     fn receive(&self, message: Self::Receives);
 
-    /// Notes that all which the other end had to say at this time has been received.
+    /// Notes that everything which the other end had to send at `time` has been received.
     fn note_as_of(&self, time: Timestamp);
 }
 
@@ -121,7 +121,7 @@ async fn receive<E: LinkEnd>(reader: impl AsyncRead + Unpin, end: &E) -> io::Res
         let line = timeout(MAX_SILENCE, lines.next_line()).await.map_err(silent)??;
         match serde_json::from_str::<Line<E::Receives>>(&line.ok_or(io::ErrorKind::UnexpectedEof)?)? {
             Line::Message(message) => end.receive(message),
-            // An early time may be a delay. The other end notices if it is its clock.
+            // A time in the past may only be a delay. If the other clock is behind, the other end notices that.
             Line::AsOf(time) => match clock_problem(Timestamp::now().duration_until(time)) {
                 Some(problem) => return Err(io::Error::other(problem)),
                 None => end.note_as_of(time),

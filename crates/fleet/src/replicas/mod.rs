@@ -1,8 +1,8 @@
 //! What the replicas say to each other when they share the members.
 //!
-//! The leader takes every step of every rollout, so a run has one writer. Each other replica is a follower: it tells the
-//! leader how its own members are, is sent their tasks, and sends back what it observes. None of that is stored. When a
-//! link breaks, both ends forget what came over it, as a single operator does in a restart.
+//! The leader takes every step of every rollout, so a run has one writer. Each other replica is a follower: it reports
+//! on its own members, receives their tasks, and sends back what it observes. None of that is stored. When a link
+//! breaks, both ends forget what came over it, as a single operator does in a restart.
 
 mod follower;
 mod leader;

@@ -1,4 +1,4 @@
-//! Bake time, which each cluster earns for itself between two observations that both found it healthy.
+//! Counts each cluster's bake time, which is the time between two observations that both found it healthy.
 //!
 //! A restart, a loss of readiness or a bad result starts the bake again. Missing evidence only pauses it.
 
@@ -22,7 +22,7 @@ const RESTARTS_TO_REPORT: u32 = 5;
 /// A checkpoint rewrites every page of the wave, so a larger wave has fewer.
 const CHECKPOINTED_CLUSTERS_PER_SECOND: usize = 20;
 
-/// Lets the verified clusters of the active wave earn time, and stores it now and then.
+/// Adds bake time to the verified clusters of the active wave, and stores it at each checkpoint.
 pub(super) fn accumulate(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
     let Record { head, clusters } = record;
     let Some(run) = head.run.as_ref().filter(|run| run.is_going_forward()) else { return };
@@ -60,7 +60,7 @@ pub(super) fn accumulate(record: &mut Record, inputs: &Inputs, timers: &mut Time
     }
 }
 
-/// The timer of the stretch of baking that is on record.
+/// The timer of the bake that is on record. A timer from before the bake's last restart is replaced.
 pub(super) fn timer<'a>(
     slot: &'a mut Option<BakeTimer>,
     progress: &Progress,
@@ -74,7 +74,7 @@ pub(super) fn timer<'a>(
     })
 }
 
-/// After how many seconds the time that so many clusters have earned is stored.
+/// How many seconds of bake time lie between two checkpoints, in a wave of this many clusters.
 pub(super) fn checkpoint_interval(bake_seconds: u32, clusters: usize) -> u32 {
     let for_size = u32::try_from(clusters / CHECKPOINTED_CLUSTERS_PER_SECOND).unwrap_or(u32::MAX);
     (bake_seconds / 20).clamp(1, 30).max(for_size)
@@ -105,13 +105,13 @@ pub(super) fn add_time(progress: &mut Progress, timer: &mut BakeTimer, target: &
     timer.counted_until = timer.counted_until.max(at);
 }
 
-/// The least that a verified cluster of the wave has stored. `None` if there is no such cluster.
+/// The shortest stored bake time of the wave's verified clusters. `None` if none is verified.
 pub(super) fn baked_seconds(clusters: &Clusters, wave: &WaveRun) -> Option<u32> {
     let verified = clusters.iter().filter(|cluster| is_verified_in(cluster, wave));
     verified.map(|cluster| cluster.progress.baked_seconds).min()
 }
 
-/// A bake that keeps beginning again may never end, so a person must hear of it. It goes on meanwhile.
+/// A bake that keeps restarting may never end, so it is reported as a hold. The bake goes on meanwhile.
 pub(super) fn interruption_hold(clusters: &Clusters, wave: &WaveRun) -> Option<Hold> {
     let cluster = members_of(clusters, wave).find(|cluster| {
         is_verified_in(cluster, wave)

@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use super::{Step, run::set_phase};
 use crate::record::{Record, Write, note_past_run, transitions};
 
-/// How many pages one stage of a step may write: this many, or this share of a large record. Each step goes through every
-/// cluster, so with a fixed number the work would grow with the square of the fleet.
+/// One stage of a step may write this many pages, or `1 / STEPS_PER_RECORD` of the record if that is more. Each step
+/// goes through every cluster, so with a fixed limit the work would grow with the square of the fleet.
 const PAGES_PER_STAGE: usize = 8;
 const STEPS_PER_RECORD: usize = 8;
 
 pub(super) struct Batch<'a> {
-    /// After a commit, it is what the writes so far make of `stored`.
+    /// The working copy. After a commit, it equals `stored` with the writes so far applied.
     pub(super) record: Record,
     stored: &'a Record,
     writes: Vec<Write>,
@@ -93,7 +93,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-/// The message of a run that is under way is no reason for a write.
+/// Whether the head needs a write. A new message alone needs none while the run is under way.
 fn differs(head: &FleetRecordSpec, written: &FleetRecordSpec) -> bool {
     match (&head.run, &written.run) {
         (Some(run), Some(earlier)) if !run.phase.is_over() && run.message != earlier.message => {

@@ -1,4 +1,4 @@
-//! The Jobs that run ahead of the write, and the first cluster, which runs some of them for all.
+//! The Jobs of `spec.before`, which run ahead of the write. A Job with `once` runs only in the run's first cluster.
 
 use fairlead_api::fleet::{
     BeforeProgress, ClusterRecord, ClusterState as State, Hold, Progress, Reason, Run, WaveState,
@@ -29,22 +29,22 @@ pub(super) fn is_over(run: &Run, cluster: &ClusterRecord) -> bool {
     remaining_jobs(run, cluster).next().is_none()
 }
 
-/// Whether it has yet to finish a Job that runs nowhere else.
+/// Whether the cluster has yet to finish a Job that runs only once, which the other clusters wait for.
 pub(super) fn holds_others(run: &Run, cluster: &ClusterRecord) -> bool {
     remaining_jobs(run, cluster).any(|job| job.once)
 }
 
-/// Which clusters may begin, for the sake of the Jobs that run once.
+/// Which clusters may begin, as far as the Jobs that run once are concerned.
 pub(super) enum Turn<'a> {
     All,
-    /// Any one, which is then the first.
+    /// Any one cluster, which then becomes the first.
     AnyOne,
-    /// Only the first, until those Jobs have succeeded.
+    /// Only the first cluster, until those Jobs have succeeded.
     First(&'a ClusterRecord),
 }
 
 impl<'a> Turn<'a> {
-    /// The release of a catch-up has had its first cluster.
+    /// A catch-up holds no cluster back, since its release has already had a first cluster.
     pub(super) fn for_run(run: &Run, clusters: &'a Clusters) -> Self {
         if run.catch_up || !run.before.iter().any(|job| job.once) {
             return Self::All;
@@ -72,14 +72,15 @@ impl<'a> Turn<'a> {
     }
 }
 
-/// Whether the cluster is to be the next run's first too. Its Job may still be running, and only there does the next wait
-/// for that. A retry is how a person says that another cluster is to run it.
+/// Whether the cluster is also the next run's first cluster. Its Job may still be running, and the next run's Job waits
+/// for that only in the same cluster. A retry lets another cluster be the first.
 pub(super) fn stays_first(last: &Progress, next: &Run) -> bool {
     let BeforeProgress { is_first, created, passed } = last.before;
     is_first && last.failure.is_none() && !next.retry && (created > passed || !last.started)
 }
 
-/// A cluster that was to stay the first is not, once one of an earlier wave has begun.
+/// Once a first cluster has begun, no other stays marked as the first. The one that has begun may be in an earlier
+/// wave.
 pub(super) fn keep_one_first(run: &Run, clusters: &mut Clusters) {
     let has_begun = |cluster: &ClusterRecord| cluster.progress.before.is_first && cluster.progress.started;
     if !run.catch_up && clusters.iter().any(has_begun) {

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::record::{Clusters, names};
 
-/// What the clusters themselves put in the way.
+/// The first hold that a cluster causes. It keeps all further clusters from beginning.
 pub(super) fn blocking_hold(
     head: &FleetRecordSpec,
     run: &Run,
@@ -34,7 +34,7 @@ pub(super) fn blocking_hold(
     })
 }
 
-/// What a person must mend in one cluster.
+/// A hold for something in one cluster that a person must fix.
 pub(super) fn cluster_blocker(
     head: &FleetRecordSpec,
     run: &Run,
@@ -133,7 +133,7 @@ pub(super) fn verified(clusters: &Clusters) -> impl Iterator<Item = &ClusterReco
     clusters.iter().filter(|cluster| cluster.progress.state == State::Verified && !cluster.has_left())
 }
 
-/// A verified cluster that has yet to be read after a restart or a move between replicas. It may have been in doubt.
+/// A verified cluster that has yet to be read after a restart or a move between replicas. It may be failing.
 pub(super) fn first_unread<'a>(clusters: &'a Clusters, inputs: &Inputs) -> Option<&'a ClusterRecord> {
     verified(clusters).find(|cluster| {
         cluster.health != ClusterHealth::Unreachable

@@ -1,4 +1,4 @@
-//! Takes a cluster through its wave's steps, and keeps its canary on record until that is seen to be gone.
+//! Takes a cluster through its wave's canary steps, and keeps the canary on record until a read shows that it is gone.
 
 use std::{borrow::Cow, time::Duration};
 
@@ -27,7 +27,7 @@ impl CanaryTask {
     }
 }
 
-/// Lets each step earn its bake, and begins the next once it has.
+/// Adds bake time to each cluster's step, and begins the next step once that bake is over.
 pub(super) fn advance(record: &mut Record, inputs: &Inputs, timers: &mut Timers) {
     let Record { head, clusters } = record;
     let Some(run) = head.run.as_ref().filter(|run| run.is_going_forward()) else { return };
@@ -72,7 +72,7 @@ pub(super) fn advance(record: &mut Record, inputs: &Inputs, timers: &mut Timers)
     }
 }
 
-/// `None` is a cluster without steps.
+/// Begins a step with a new bake. `step` is `None` for a cluster without steps.
 pub(super) fn begin(progress: &mut Progress, step: impl Into<Option<u8>>) {
     progress.step = step.into();
     progress.baked_since = None;
@@ -113,7 +113,7 @@ pub(crate) fn may_have_canaries(record: &Record) -> bool {
         || record.clusters.iter().any(|cluster| cluster.canary.is_some() && !cluster.has_left())
 }
 
-/// What is left of the record of a FleetRollout that is being deleted. Its tasks remove canaries, and write no field.
+/// A copy of the record for a FleetRollout that is being deleted. Its tasks remove canaries, and write no field.
 pub(crate) fn for_deletion(record: &Record, inputs: &Inputs) -> Record {
     let mut record = record.clone();
     register::update(&mut record.clusters, inputs);

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::{Goal, intent::Intent, is_in, wave_of};
 use crate::sharing::share_if_equal;
 
-/// There is one for each FleetRollout in each member, so what few of them have is boxed.
+/// What one FleetRollout wants done in one member. A hub has very many of these, so the rare parts are boxed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ClusterTask {
@@ -33,55 +33,58 @@ pub(crate) struct ClusterTask {
     pub(crate) targets: Targets,
     /// Whether a target stands for every container that runs its repository, and not only for the main one.
     pub(crate) is_unresolved: bool,
-    /// The spec's targets now. One that it has dropped, or made optional, may be missing in a revert.
+    /// The targets that the spec requires now. Any other may be missing in a revert.
     pub(crate) required: Targets,
     /// What the fields are to hold. Empty removes them.
     pub(crate) value: String,
-    /// The same, or for a cluster that is only followed what it should hold, if that is known.
+    /// Equal to `value`, except for `Goal::Watch`. There it is what the fields should hold, if that is known.
     pub(crate) expected: Option<String>,
     pub(crate) restores: Restores,
     pub(crate) pins: Arc<Pins>,
     pub(crate) before: Option<Box<BeforeTask>>,
     pub(crate) planned_steps: Option<Box<PlannedSteps>>,
     pub(crate) canary: Option<Box<CanaryTask>>,
-    /// The release that is brought, or that a revert takes away.
+    /// The release that is being written, or that a revert removes.
     pub(crate) release: String,
-    /// What the field held before that release, and what was found with it.
+    /// What the fields held before that release, as one value.
     pub(crate) previous: Option<String>,
+    /// What each field held before that release.
     pub(crate) previous_contents: Vec<FieldContent>,
+    /// The targets' state before that release.
     pub(crate) baseline: Baseline,
     pub(crate) may_write: bool,
     /// Whether the release may not begin now. A write that has begun is completed, so that no service stays half new.
     pub(crate) is_held: bool,
     /// Whether to replace a newer version.
     pub(crate) may_downgrade: bool,
-    /// Releases that are being taken away, and may be replaced although they are newer.
+    /// The rejected releases, which may be replaced even if they are newer.
     pub(crate) rejected: Arc<[String]>,
     /// The targets that are written even if Flux, Argo CD or Helm manages them.
     pub(crate) taken_over: Targets,
-    /// Whether to try the write as a dry run each time. A cluster that can only be read has not come back.
+    /// Whether each preflight repeats the dry run. An unverified cluster that can be read but not written has not
+    /// recovered.
     pub(crate) repeats_dry_run: bool,
     pub(crate) checks: Arc<[Check]>,
-    /// Set if the release is there to be compared.
+    /// Set for `Goal::Release`, if the run has `compare` checks.
     pub(crate) comparisons: Option<Arc<Comparisons>>,
     /// Whether the cluster may serve as a control.
     pub(crate) reports_pods: bool,
     pub(crate) jobs_passed: bool,
     pub(crate) policy: Policy,
-    /// Whether watches may stand in for polling while all is well.
+    /// Whether the task may rely on watches in place of polling while the targets are healthy.
     pub(crate) may_rest: bool,
-    /// Otherwise, how often to look while all is well.
+    /// How often to poll healthy targets, if the task does not rely on watches.
     pub(crate) poll_interval: Duration,
 }
 
-/// What the fields get whose previous contents are known.
+/// Which fields get their entry of `previous_contents` back.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Restores {
-    /// The task's value, as all others.
+    /// None. Every field gets the task's value.
     Nothing,
-    /// Those contents. The others get the task's value.
+    /// Each field that has an entry. The others get the task's value.
     All,
-    /// Those contents. Another gets the task's value only if it holds a release that is being taken away.
+    /// Each field that has an entry. Another gets the task's value only if it holds a reverted or rejected release.
     Written,
 }
 
@@ -92,7 +95,7 @@ pub(crate) struct Pins {
     pub(crate) releases: Vec<(String, Vec<String>)>,
     /// Whether an image without a digest gets one too.
     pub(crate) pins_all: bool,
-    /// The hub's Secrets with which to ask.
+    /// The hub's Secrets for logging in to the registry.
     pub(crate) pull_secrets: Vec<String>,
     pub(crate) is_insecure: bool,
     /// The repository of a field that does not name one.
@@ -104,14 +107,14 @@ pub(crate) struct Pins {
 pub(crate) struct BeforeTask {
     /// The Jobs to try before the cluster begins.
     pub(crate) untried: Vec<Before>,
-    /// The Job whose turn it is. `None` once all have succeeded.
+    /// The next Job to run. `None` once all have succeeded.
     pub(crate) next: Option<Before>,
     pub(crate) progress: BeforeProgress,
     /// Tells the run's Jobs from those of other runs, also after its FleetRun has been deleted or restored.
     pub(crate) run_id: String,
 }
 
-/// What a cluster that has not begun must be ready for.
+/// Says that a cluster's wave has canary steps, so that its preflight checks them too.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct PlannedSteps {
     pub(crate) traffic: Option<Traffic>,
@@ -127,7 +130,7 @@ pub(crate) struct CanaryTask {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Stage {
     Step(CanaryStep),
-    /// The targets are set, and then the canary is removed. It has the last step, which lasts while that cannot begin.
+    /// The targets are set, and then the canary is removed. The last step stays in effect until the targets can be set.
     Promote(CanaryStep),
     Remove,
 }
@@ -154,7 +157,7 @@ pub(crate) struct Control {
 }
 
 impl ClusterTask {
-    /// Whether it was a preflight for the steps and the checks that the cluster's wave has now.
+    /// Whether this task was a preflight for the steps and the checks that the cluster's wave has now.
     pub(super) fn is_prepared_for(&self, run: &Run, cluster: &ClusterRecord) -> bool {
         let wave = run.waves.iter().position(|wave| is_in(cluster, wave));
         self.planned_steps.as_deref() == PlannedSteps::for_cluster(run, cluster).as_ref()
@@ -196,12 +199,13 @@ impl PlannedSteps {
     }
 }
 
-/// The rollout's checks for the wave at this index, and its own.
+/// The rollout's checks for the wave at this index, and the wave's own checks.
 pub(super) fn checks_of(run: &Run, wave: usize) -> Vec<Check> {
     [rollout_checks(&run.waves[..=wave]), &run.waves[wave].own_checks].concat()
 }
 
-/// The checks of the last of these waves.
+/// The rollout's checks that apply to the last of these waves. A wave stores them only if they differ from the wave
+/// before.
 pub(super) fn rollout_checks(waves: &[WaveRun]) -> &[Check] {
     waves.iter().rev().find_map(|wave| wave.checks.as_deref()).unwrap_or_default()
 }

@@ -7,7 +7,7 @@ use fairlead_api::fleet::{Check, ClusterRecord, Run};
 use super::{Comparisons, Control, Inputs, is_in};
 use crate::record::Clusters;
 
-/// Each costs two queries in every window.
+/// Each control costs two queries in every window.
 const MAX_CONTROLS: usize = 5;
 
 impl Comparisons {
@@ -31,7 +31,7 @@ impl Comparisons {
             !cluster.progress.started && cluster.fields.iter().all(|field| field.pending.is_none())
         };
         let mut candidates: Vec<&ClusterRecord> = clusters.iter().filter(is_unchanged).collect();
-        // Those that get the release last stay controls for longest.
+        // The clusters that get the release last stay controls for longest.
         candidates.sort_by_key(|cluster| {
             run.waves.iter().position(|wave| is_in(cluster, wave)).unwrap_or(usize::MAX)
         });

@@ -1,4 +1,4 @@
-//! Says where a run stands, from its stored clusters alone, and ends it.
+//! Sets a run's phase, reason and message from its stored clusters, and ends the run.
 
 use fairlead_api::fleet::{
     ClusterRecord, ClusterState as State, Destination, FleetRecordSpec, Hold, Phase, PlanState, Reason, Run,
@@ -45,7 +45,7 @@ pub(super) fn update_phase(record: &mut Record, obstacle: Option<Obstacle>, inpu
     }
 }
 
-/// The most telling of all that keeps the run from its end.
+/// The most important of the obstacles that keep the run from ending.
 fn main_obstacle(
     record: &Record,
     run: &Run,
@@ -70,7 +70,7 @@ fn main_obstacle(
             && matches!(cluster.progress.state, State::Pending | State::Updating)
             && forward_goal(run, cluster).is_some()
     });
-    // Other holds only stop writes. This one also keeps a release that is written everywhere from getting through.
+    // Other holds only stop writes. This one also keeps a run from succeeding after its last write.
     let rolled_back_upstream = inputs.all_holds().find(|hold| hold.reason == Reason::RolledBackUpstream);
     match (hold.filter(|_| has_waiting).or(rolled_back_upstream), obstacle) {
         (Some(hold), _) => Some(Obstacle::Held(hold)),

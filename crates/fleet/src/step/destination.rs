@@ -12,7 +12,8 @@ use crate::record::Record;
 /// The record has no such destination, or the run that was meant is over.
 pub(super) struct Refused;
 
-/// Returns the run that is to take the fleet to an earlier release, if the latest does not just turn back.
+/// Acts on a rollback request. Returns a new run that takes the fleet to an earlier release, or `None` if the latest
+/// run is rolled back itself.
 pub(super) fn roll_back(
     record: &mut Record,
     request: &RecordedRequest,
@@ -76,7 +77,7 @@ fn go_to(
             reject(&mut head.rejected, &release.version);
         }
     }
-    // Going forward again does not speak against the earlier release that is left.
+    // A rollback to a later release does not reject the earlier release that the fleet leaves.
     let is_earlier = |release: &&String| head.releases[..kept].iter().any(|known| known.version == **release);
     for release in left.iter().filter(|release| !is_earlier(release)).chain(&inputs.release) {
         reject(&mut head.rejected, release);

@@ -60,7 +60,7 @@ pub(super) fn update(record: &mut Record, inputs: &Inputs) {
     }
 }
 
-/// A failure that has been found stays found.
+/// A cluster that has failed cannot be left out, so that its failure still counts.
 fn can_be_left_out(cluster: &ClusterRecord) -> bool {
     let progress = &cluster.progress;
     progress.wave.is_some()
@@ -69,8 +69,8 @@ fn can_be_left_out(cluster: &ClusterRecord) -> bool {
         && matches!(progress.state, State::Pending | State::Updating | State::Verified | State::Unverified)
 }
 
-/// One that was paused when the plan was locked may have had labels that put it in the wrong wave. And once its wave is
-/// over, it would miss that wave's bake.
+/// Whether a resumed cluster can rejoin the run. One that was paused when the plan was locked may have had labels that
+/// put it in the wrong wave. One whose wave is over would miss that wave's bake.
 fn can_return(cluster: &ClusterRecord, run: &Run) -> bool {
     let wave = run.waves.iter().find(|wave| cluster.progress.wave.as_ref() == Some(&wave.name));
     run.plan == PlanState::Open

@@ -1,4 +1,4 @@
-//! Everything that a release waits for, where a run's message names only the first.
+//! Lists everything that a release waits for. A run's message names only the first.
 
 use fairlead_api::fleet::{
     ClusterRecord, ClusterState as State, Hold, Phase, Reason, Run, WaveRun, WaveState,

@@ -29,9 +29,9 @@ pub(crate) struct Inputs {
     pub(crate) is_backlogged: bool,
     /// The members whose labels are awaited before the plan is made.
     pub(crate) unclassified: Vec<String>,
-    /// What the spec asks for.
+    /// The release that the spec asks for.
     pub(crate) release: Option<String>,
-    /// The source or the person that it comes from.
+    /// The source or the person that the release comes from.
     pub(crate) origin: String,
     /// The FleetRollout that must have kept a release first. `None` while a version is pinned.
     pub(crate) upstream: Option<Upstream>,
@@ -59,7 +59,7 @@ pub(crate) struct Gate {
 /// What the FleetRollout's metadata says of its edits.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Edits {
-    /// With a fingerprint of its annotation.
+    /// The command that last edited the FleetRollout, with a fingerprint of its annotation.
     pub(crate) last_action: Option<(String, RecordedRequest)>,
     /// The annotations that let a release past freezes and gates. Each has its key as the reason.
     pub(crate) bypasses: Vec<RecordedRequest>,
@@ -72,7 +72,7 @@ impl Gate {
         self.allowed.as_ref().is_none_or(|allowed| allowed.contains(version))
     }
 
-    /// A list of versions is for new releases, and holds no cluster back from what the fleet runs.
+    /// `allowed` applies only to a new release. It keeps no cluster from the fleet's present version.
     pub(crate) fn hold(&self, version: &String, is_new: bool) -> Option<Hold> {
         let why = match self.is_passing {
             false => "is shut".to_owned(),
@@ -84,7 +84,7 @@ impl Gate {
 }
 
 impl Inputs {
-    /// With the hub as the only member, and nothing observed or asked.
+    /// Inputs with the hub as the only member, and without observations or requests.
     pub(crate) fn new(rules: Rules, now: Timestamp) -> Self {
         let mut inputs = Self {
             now,
@@ -115,7 +115,7 @@ impl Inputs {
         self.members.get(&cluster.member.uid).filter(|_| !cluster.has_left())
     }
 
-    /// Whether a request to the cluster is known to be in vain.
+    /// Whether the cluster is down, paused or without a member.
     pub(super) fn is_out_of_reach(&self, cluster: &ClusterRecord) -> bool {
         self.member(cluster).is_none_or(|member| matches!(member.reach, Reach::Down(_) | Reach::Paused(_)))
     }
@@ -124,12 +124,12 @@ impl Inputs {
         self.member(cluster).is_some_and(|member| matches!(member.reach, Reach::Paused(_)))
     }
 
-    /// Whether the cluster's silence may be the operator's doing, and so is no sign of trouble there.
+    /// Whether the operator's own backlog may be why the cluster has no observation.
     pub(super) fn awaits_operator(&self, cluster: &ClusterRecord) -> bool {
         self.is_backlogged || self.member(cluster).is_some_and(|member| member.is_backlogged)
     }
 
-    /// A cluster that gives no observation for this long is no longer taken to be as it was, and holds up no rollback.
+    /// After this long without an observation, a cluster counts as unreachable and holds up no rollback.
     pub(super) fn silence_limit(&self, cluster: &ClusterRecord) -> Duration {
         SILENCE_LIMIT
             + self.member(cluster).map_or(Duration::ZERO, |member| member.latency * REQUESTS_PER_PASS)
@@ -169,7 +169,8 @@ impl Inputs {
         });
     }
 
-    /// What was observed for another intent says nothing about this one, whose write may be on its way.
+    /// The cluster's observation, if it is still valid and was made for the present intent. One for another intent does
+    /// not count, since the present intent's write may be on its way.
     fn current_observation(&self, run: &Run, cluster: &ClusterRecord) -> Option<&Observation> {
         let observation = self.observations.get(&cluster.id)?;
         let is_current = self.now <= observation.valid_until
@@ -178,7 +179,7 @@ impl Inputs {
         is_current.then_some(observation)
     }
 
-    /// The task that the cluster's observation answers.
+    /// The task for which the cluster's observation was made.
     pub(super) fn task_of(&self, run: &Run, cluster: &ClusterRecord) -> Option<&ClusterTask> {
         Some(&self.current_observation(run, cluster)?.task)
     }

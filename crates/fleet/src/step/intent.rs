@@ -25,7 +25,7 @@ pub(crate) enum Goal {
 pub(crate) struct Intent<'a> {
     pub(super) goal: Goal,
     pub(super) targets: &'a Targets,
-    /// Whether those are the spec's, and not the fields that were written.
+    /// Whether `targets` are the spec's, and not the fields that were written.
     pub(super) is_unresolved: bool,
     pub(super) value: &'a str,
     pub(super) run: u32,
@@ -71,7 +71,7 @@ impl<'a> Intent<'a> {
     }
 }
 
-/// What the run wants of the cluster on its way forward.
+/// The cluster's goal while the run goes forward.
 pub(super) fn forward_goal(run: &Run, cluster: &ClusterRecord) -> Option<Goal> {
     let progress = &cluster.progress;
     let has_stopped = run.rollback.is_some() || matches!(run.phase, Phase::Halted | Phase::Superseded);

@@ -1,4 +1,4 @@
-//! What each cluster's observation makes of its entry.
+//! Updates each cluster's entry from its observation.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::record::{self, Record, is_stepping, stored_time};
 
-/// The first few failures keep room for a log.
+/// The first few failures get `DETAILED_BYTES`, which leaves room for a log. The others get `BRIEF_BYTES`.
 const DETAILED_FAILURES: usize = 10;
 const DETAILED_BYTES: usize = 1024;
 /// A target that is applied together with its FleetRollout appears within this.
@@ -26,7 +26,7 @@ const MISSING_LIMIT: Duration = Duration::from_secs(5);
 /// How many fields of earlier targets a cluster's entry keeps, besides any with an outstanding write.
 const EARLIER_FIELDS: usize = 3;
 
-/// One cluster under judgement.
+/// Judges one cluster.
 pub(super) struct Judge<'a> {
     pub(super) cluster: &'a mut ClusterRecord,
     pub(super) run: &'a Run,
@@ -135,7 +135,7 @@ impl Judge<'_> {
         });
     }
 
-    /// A field that nothing reads any more is not known to hold its last value.
+    /// Ends the history of each field that no task reads any more, since its value is no longer known.
     fn end_unfollowed_history(&mut self, is_followed: bool) {
         if self.cluster.has_left() {
             return;
@@ -213,7 +213,7 @@ impl Judge<'_> {
         }
     }
 
-    /// Whether the cluster has given no verdict for so long that none is to be expected.
+    /// Counts time without a verdict. Returns whether the timeout is over, or the cluster is paused or has left.
     pub(super) fn lacks_data(&mut self) -> bool {
         let is_gone = self.inputs.is_paused(self.cluster) || self.cluster.has_left();
         let is_unread = matches!(self.inputs.observed(self.run, self.cluster), Observed::Silent)
@@ -287,7 +287,7 @@ impl Judge<'_> {
         }
     }
 
-    /// Fails the cluster or counts its time, unless all is well with what runs the release.
+    /// Returns whether the release has passed. Otherwise it fails the cluster, or counts time towards a timeout.
     fn has_passed(&mut self, target: &TargetState) -> bool {
         if let Some(why) = self.other_digest(target) {
             self.fail(why);
@@ -317,7 +317,7 @@ impl Judge<'_> {
         false
     }
 
-    /// In a run that has ended, going back to `Pending` is what brings a catch-up.
+    /// If the run has ended, going back to `Pending` is what starts a catch-up.
     fn judge_unverified(&mut self, observed: Observed<'_>) {
         let Some(target) = observed.target() else { return };
         let is_active = !self.run.phase.is_over() && self.cluster.active_wave().is_some();

@@ -15,22 +15,22 @@ pub(crate) struct Member {
     pub(crate) reach: Reach,
     /// `None` until the cluster has answered this process.
     pub(crate) identity: Option<Arc<Identity>>,
-    /// How long it takes to answer a request.
+    /// How long the cluster takes to answer a request.
     pub(crate) latency: Duration,
-    /// Whether it is another replica's, which is busy, late or yet to take it over.
+    /// Whether the member belongs to another replica that is busy, late or has yet to take it over.
     pub(crate) is_backlogged: bool,
-    /// The command that last paused or resumed it.
+    /// The command that last paused or resumed the member.
     pub(crate) last_command: Option<Arc<RecordedRequest>>,
 }
 
-/// What a cluster has said of itself.
+/// What identifies a cluster, as read from its API server.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub(crate) stored: ClusterIdentity,
     /// A fingerprint of its running API server processes, if the hub may read their Leases. It tells clones apart, and
     /// changes at each restart.
     pub(crate) instance: Option<String>,
-    /// When the cluster first said this.
+    /// When this identity was first read.
     pub(crate) since: Timestamp,
 }
 
@@ -39,7 +39,7 @@ pub(crate) enum Reach {
     Up,
     Connecting,
     Down(String),
-    /// With a clause that says who has paused it.
+    /// Holds a clause that says who has paused the member.
     Paused(String),
 }
 

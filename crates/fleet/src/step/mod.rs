@@ -2,7 +2,7 @@
 //!
 //! # Guarantees
 //!
-//! - [`step`] returns writes to the record, in order. Each rests only on those before it, so the operator may die after
+//! - [`step`] returns writes to the record, in order. Each depends only on those before it, so the operator may die after
 //!   any of them.
 //! - A step writes a bounded number of objects. What does not fit is decided again by the next step.
 //! - What is written to clusters follows from the stored record alone, through [`tasks`]. So every write is known
@@ -77,9 +77,9 @@ const BRIEF_BYTES: usize = 160;
 /// What one step has decided.
 pub(crate) struct Step {
     pub(crate) writes: Vec<Write>,
-    /// What the latest run says now. It changes too often to be stored each time.
+    /// The latest run's present message. It changes too often to be stored each time.
     pub(crate) message: String,
-    /// The last report on a run that has given way to the next, with its number.
+    /// The number and the final status of a run that the next run has replaced.
     pub(crate) ended: Option<(u32, FleetRunStatus)>,
 }
 
@@ -105,7 +105,7 @@ pub(crate) fn step(stored: &Record, inputs: &Inputs, timers: &mut Timers) -> Ste
     plan::update_clusters(&mut batch.record, inputs);
     exemptions::note_pauses(&mut batch.record, inputs);
     exemptions::update(&mut batch.record, inputs);
-    // Whatever follows needs every cluster's wave.
+    // The later stages need every cluster's wave to be stored.
     if !batch.commit_clusters() {
         return batch.finish();
     }

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ClusterTask, Goal};
 
-/// For a member that answers at once.
+/// How long a member without latency may go without an observation.
 pub(super) const SILENCE_LIMIT: Duration = Duration::from_secs(15);
 /// No tag with a digest is longer. A longer value is stored in part, and never written back.
 pub(crate) const MAX_VALUE_BYTES: usize = 200;
@@ -23,9 +23,9 @@ pub(crate) struct Observation {
     pub(crate) task: Arc<ClusterTask>,
     /// When the read began.
     pub(crate) at: Timestamp,
-    /// By then the next is overdue.
+    /// The observation expires at this time, when the next is overdue.
     pub(crate) valid_until: Timestamp,
-    /// Whether watches stand in for polling from here on.
+    /// Whether the task now relies on watches in place of polling.
     pub(crate) is_resting: bool,
     pub(crate) outcome: Outcome,
     /// `None` unless a canary was to be removed.
@@ -41,7 +41,8 @@ impl Observation {
         self.task.goal == Goal::Release && target.verdict.is_failure()
     }
 
-    /// What is left of it once its cluster is polled again. It must not count for minutes while a read hangs.
+    /// Shortens the observation's validity once its cluster is polled again. It must not stay valid for minutes while a
+    /// read hangs.
     pub(crate) fn woken(self: Arc<Self>, now: Timestamp) -> Arc<Self> {
         if !self.is_resting {
             return self;
@@ -54,7 +55,7 @@ impl Observation {
 /// How far the removal of a canary has got.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Removal {
-    /// With what it waits for.
+    /// Holds what the removal waits for.
     UnderWay(String),
     /// The route is as it was, and the API server has nothing of the canary.
     Done,
@@ -82,26 +83,27 @@ impl Outcome {
 pub(crate) struct TargetState {
     /// The fields, with their containers named.
     pub(crate) fields: Targets,
-    /// The release that all of them hold, or else what the first holds that differs. Empty if that is not set.
+    /// The release that all fields hold, or else the value of the first field that differs. Empty if that field is not
+    /// set.
     pub(crate) value: String,
     /// The repository of the first image among the fields.
     pub(crate) image: Option<String>,
     /// Who set the value, unless Fairlead did.
     pub(crate) manager: Option<String>,
     pub(crate) mark: Option<Mark>,
-    /// Whether the task's value has been there, now or earlier.
+    /// Whether the fields hold the task's value, or have held it.
     pub(crate) has_arrived: bool,
     /// Whether the value has taken effect and no Pod of an earlier one is left, healthy or not.
     pub(crate) is_rolled_out: bool,
     /// When a Pod last exited or lost readiness, or a check last had a bad result.
     pub(crate) last_failure_at: Option<Timestamp>,
-    /// Filled in only before the first write.
+    /// The state before the release. Only a preflight fills in this field and the next three.
     pub(crate) baseline: Baseline,
-    /// Likewise.
+    /// What each field holds.
     pub(crate) found: Vec<FoundField>,
-    /// Likewise, the digests that the write needs, as `REPOSITORY@DIGEST`.
+    /// The digests that the write needs, as `REPOSITORY@DIGEST`.
     pub(crate) pinned: Vec<String>,
-    /// Likewise, the canary that the wave's steps need. `None` if there is nothing for steps to protect.
+    /// The canary that the wave's steps need. `None` if there is nothing for steps to protect.
     pub(crate) canary: Option<Box<Canary>>,
     pub(crate) before: BeforeProgress,
     /// The step that the verdict is about, if it is about a canary.
@@ -109,11 +111,11 @@ pub(crate) struct TargetState {
     /// The names of the targets' Pods, if the cluster may serve as a control.
     pub(crate) pods: Arc<[String]>,
     pub(crate) jobs_passed: bool,
-    /// What its Pods have pulled for the task's release, as `NAME@DIGEST`.
+    /// What the Pods have pulled for the task's release, as `NAME@DIGEST`.
     pub(crate) digests: Vec<String>,
-    /// The target's own, without the checks.
+    /// The targets' own health, without the checks.
     pub(crate) health: Health,
-    /// On the value that is there.
+    /// The verdict on the value that the fields hold now.
     pub(crate) verdict: Verdict,
 }
 
@@ -121,20 +123,20 @@ pub(crate) struct TargetState {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct FoundField {
     pub(crate) present: FieldContent,
-    /// What it held before Fairlead wrote that, by its own mark.
+    /// What the field held before Fairlead wrote its present content, according to its [`Mark`].
     pub(crate) marked_previous: Option<FieldContent>,
 }
 
-/// An annotation that Fairlead puts on the target in the same patch as the change. It outlives the hub.
+/// An annotation that Fairlead puts on the target in the same patch as the change. It survives the loss of the hub.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Mark {
     /// What was written.
     pub(crate) value: String,
-    /// What undoing that restores.
+    /// What a revert of that write restores.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) previous: Option<String>,
-    /// The release that the write took away.
+    /// The release that the write rolled back.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) rolled_back: Option<String>,
 }
@@ -157,7 +159,7 @@ impl TargetState {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Verdict {
-    /// Every observation since then has found all well.
+    /// The targets and the checks have passed every observation since this time.
     Passed(Timestamp),
     /// The target has rolled out, and its Pods have not been ready for the grace period yet.
     Stabilizing(String),
@@ -211,7 +213,7 @@ impl Verdict {
     }
 }
 
-/// What counts of a cluster's observation now.
+/// A cluster's observation, as far as it still counts.
 #[derive(Clone, Copy)]
 pub(super) enum Observed<'a> {
     /// Nothing has been heard since the task was given, or for too long.

@@ -31,8 +31,8 @@ impl Pins {
     }
 }
 
-/// The digest of a repository. A mirror has that of the one pin whose path ends most like its own, unless that pin is of
-/// another of the cluster's `own` repositories.
+/// The pinned digest of a repository. A mirror gets the digest of the one pin whose path ends most like its own, unless
+/// that pin is for another of the cluster's `own` repositories.
 pub(crate) fn digest_for<'a>(pinned: &'a [String], repository: &str, own: &[&str]) -> Option<&'a str> {
     let pins = pinned.iter().filter_map(|pin| pin.split_once('@'));
     if let Some((_, digest)) = pins.clone().find(|(pinned, _)| *pinned == repository) {
@@ -56,14 +56,14 @@ pub(super) fn verified(head: &FleetRecordSpec, version: &str, inputs: &Inputs) -
         .unwrap_or_default()
 }
 
-/// Each repository that the cluster pins, with the digest that it would write and that which the run has.
+/// Each of the cluster's pins, with its digest and the run's digest for that repository.
 fn compare<'a>(run: &'a Run, target: &'a TargetState) -> Vec<(&'a String, &'a str, Option<&'a str>)> {
     let pins = target.pinned.iter().filter_map(|pin| Some((pin, pin.split_once('@')?)));
     let own: Vec<&str> = pins.clone().map(|(_, (repository, _))| repository).collect();
     pins.map(|(pin, (repository, digest))| (pin, digest, digest_for(&run.pinned, repository, &own))).collect()
 }
 
-/// Adds to the run what its clusters have been the first to resolve.
+/// Adds to the run each pin that one of its clusters has been the first to resolve.
 pub(super) fn note_resolved(record: &mut Record, inputs: &Inputs) {
     let Some(run) = record.head.run.as_mut().filter(|run| run.is_going_forward()) else { return };
     // The upstream may not have been read when the run began.
@@ -79,7 +79,7 @@ pub(super) fn note_resolved(record: &mut Record, inputs: &Inputs) {
     }
 }
 
-/// Whether the cluster was looked at with the digests that it is going to be given.
+/// Whether the cluster's preflight used the digests that the run will write.
 pub(super) fn match_run(run: &Run, target: &TargetState) -> bool {
     compare(run, target).into_iter().all(|(_, digest, known)| known == Some(digest))
 }

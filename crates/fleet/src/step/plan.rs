@@ -44,7 +44,7 @@ fn begun_waves(run: &Run) -> usize {
         .count()
 }
 
-/// Makes the waves that have not begun what the spec says.
+/// Updates the waves that have not begun from the spec.
 pub(super) fn update_waves(record: &mut Record, inputs: &Inputs) {
     let rules = &inputs.rules;
     let Some(run) = record.head.run.as_mut().filter(|run| is_planned(run) && inputs.can_plan()) else {
@@ -110,7 +110,7 @@ pub(super) fn update_clusters(record: &mut Record, inputs: &Inputs) {
         if cluster.progress.run != run.number {
             cluster.progress = first_progress(cluster, run, head);
         }
-        // It was away when its wave was skipped, and so it has had no approval.
+        // The cluster was away when its wave was skipped, so it has had no approval.
         let is_skipped = |wave: &WaveRun| wave.state == WaveState::Skipped && is_in(cluster, wave);
         if run.plan != PlanState::Open && !cluster.progress.started && run.waves.iter().any(is_skipped) {
             leave_out(cluster, State::Outside);
@@ -126,7 +126,8 @@ pub(super) fn update_clusters(record: &mut Record, inputs: &Inputs) {
     }
 }
 
-/// Whether a rollback would only take the cluster forward, to a release that has not had its approvers or its Jobs there.
+/// Whether a rollback would really take the cluster forward, to a release that has not had its approvals or its Jobs
+/// there.
 fn must_catch_up(cluster: &ClusterRecord, run: &Run, head: &FleetRecordSpec, inputs: &Inputs) -> bool {
     let Some(to) = run.rollback.as_ref().and_then(|rollback| rollback.to.as_ref()) else { return false };
     let Some(field) = cluster.field(&run.targets).filter(|field| field.pending.is_none()) else {
@@ -170,7 +171,7 @@ fn first_progress(cluster: &ClusterRecord, run: &Run, head: &FleetRecordSpec) ->
         progress.wave.clone_from(&last.wave);
         progress.state = State::Pending;
     }
-    // It is watched until it looks better, since a catch-up now could only wait.
+    // An unverified cluster is only watched until it recovers, since a catch-up now could only wait.
     if run.catch_up && !run.retry && last.state == State::Unverified && last.run == head.succeeded_run {
         progress.state = State::Unverified;
         progress.message.clone_from(&last.message);
@@ -183,8 +184,8 @@ fn leave_out(cluster: &mut ClusterRecord, state: State) {
     cluster.progress = Progress { run: cluster.progress.run, state, ..Progress::default() };
 }
 
-/// Shares out the clusters that are in no wave that has begun. A catch-up places the whole fleet and then passes
-/// over those that need nothing, so a newcomer is in the wave that it would always have been in.
+/// Assigns a wave to each cluster that is in no wave that has begun. A catch-up places the whole fleet and then skips
+/// the clusters that need nothing, so a new cluster gets the wave that it would have in any run.
 fn assign(clusters: &mut Clusters, run: &Run, head: &FleetRecordSpec, inputs: &Inputs) {
     let begun = &run.waves[..begun_waves(run)];
     let mut free: Vec<(&Member, &mut ClusterRecord)> = Vec::new();
@@ -198,7 +199,7 @@ fn assign(clusters: &mut Clusters, run: &Run, head: &FleetRecordSpec, inputs: &I
         }
         match inputs.member(cluster).filter(|_| takes_part) {
             Some(member) => free.push((member, cluster)),
-            // One that a rollback cannot reach now is owed its revert.
+            // A cluster that has left stays in the rollback, and is reverted if it returns.
             None if run.rollback.is_some() && cluster.has_left() => {}
             None => leave_out(cluster, State::Outside),
         }

@@ -1,4 +1,5 @@
-//! Which clusters of a run may rest: while all is well there, they are read when a watch fires instead of being polled.
+//! Decides which clusters of a run may *rest*. While a resting cluster is healthy, it is not polled, and is read when a
+//! watch fires.
 
 use std::collections::HashSet;
 
@@ -47,7 +48,7 @@ impl<'a> Polling<'a> {
         Self { verified, next }
     }
 
-    /// `has_periodic_checks` says that its wave has checks other than Jobs.
+    /// `has_periodic_checks` says that the cluster's wave has checks other than Jobs.
     pub(super) fn may_rest(&self, cluster: &ClusterRecord, goal: Goal, has_periodic_checks: bool) -> bool {
         match (goal, cluster.progress.state) {
             (Goal::Watch, _) => true,

@@ -1,4 +1,4 @@
-//! Promotion from one FleetRollout to the next: how long a release has been kept, and what follows from that.
+//! Records what a downstream FleetRollout needs for a promotion: how long a release has been kept, and its digests.
 
 use std::collections::BTreeSet;
 

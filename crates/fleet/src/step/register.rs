@@ -27,7 +27,7 @@ pub(super) fn update(clusters: &mut Clusters, inputs: &Inputs) {
     if !inputs.are_members_known {
         return;
     }
-    // Of several members for one cluster, the first stands for it.
+    // If several members lead to one cluster, the first in this order stands for it.
     let mut members: Vec<&Member> = inputs.members.values().collect();
     members.sort_by_cached_key(|member| {
         (!inputs.rules.selects(member), member.created_at, &member.object.name, &member.object.uid)
@@ -82,14 +82,14 @@ pub(super) fn update(clusters: &mut Clusters, inputs: &Inputs) {
     }));
 }
 
-/// Whether two members that were one cluster have both answered for long enough to show that they are not.
+/// Whether two members that led to one cluster have both been up for long enough to show that they no longer do.
 fn are_different_clusters(first: &Member, second: &Member, inputs: &Inputs) -> bool {
     let Some((one, other)) = first.identity.as_ref().zip(second.identity.as_ref()) else { return false };
     let are_up = first.reach == Reach::Up && second.reach == Reach::Up;
     are_up && between(one.since.max(other.since), inputs.now) >= IDENTITY_LAG
 }
 
-/// For each member that leads to the same cluster as an earlier one, that earlier one, by the later one's UID.
+/// Maps the UID of each member that leads to the same cluster as an earlier member to that earlier member.
 fn primaries<'a>(members: &[&'a Member]) -> HashMap<&'a str, &'a Member> {
     let mut by_instance: HashMap<&str, &Member> = HashMap::new();
     let mut by_address: HashMap<(&str, &str), &Member> = HashMap::new();
@@ -123,7 +123,7 @@ struct Matching<'a, 'b> {
     clusters: Vec<&'b ClusterRecord>,
     /// The member of each entry, in the same order.
     bound: Vec<Option<&'a Member>>,
-    /// Those that have no entry yet.
+    /// The members that have no entry yet.
     members: Vec<&'a Member>,
 }
 
@@ -156,7 +156,7 @@ impl<'a, 'b> Matching<'a, 'b> {
         self.pair(name, |_| true);
     }
 
-    /// As [`pair`](Self::pair), for a key that clones may share. It counts only where one entry has it.
+    /// As [`pair`](Self::pair), for a key that clones may share. The key counts only if exactly one entry has it.
     fn pair_if_unique<K: Eq + Hash>(
         &mut self,
         key: impl Fn(&MemberRef, Option<&ClusterIdentity>) -> Option<K>,
@@ -204,8 +204,8 @@ impl<'a, 'b> Matching<'a, 'b> {
         });
     }
 
-    /// Hands an entry whose member has turned out to be a second name to the first. If the first has an entry too,
-    /// the second keeps its own until no write is outstanding in it.
+    /// Gives the primary member an entry whose own member has turned out to be an alias. If the primary has an entry
+    /// too, the alias keeps its own until no write is pending in it.
     fn follow_aliases(&mut self, primaries: &HashMap<&str, &Member>, inputs: &'a Inputs) {
         for (index, cluster) in self.clusters.iter().enumerate() {
             let Some(primary) = primaries.get(&*cluster.member.uid) else { continue };

@@ -1,4 +1,4 @@
-//! Takes what people ask in a FleetRun's spec, and with commands that edit the FleetRollout.
+//! Handles the requests in a FleetRun's spec, and the commands that edit the FleetRollout.
 //!
 //! A request is put on record in the same write that acts on it. So it is carried out once, also if its FleetRun is
 //! restored from a backup.
@@ -39,7 +39,7 @@ pub(super) fn note(head: &mut FleetRecordSpec, request: RecordedRequest, inputs:
     trim_requests(head);
 }
 
-/// Records what has been asked, and acts on a rollback. Returns the run that is to take the fleet to an earlier release.
+/// Records the new requests, and acts on a rollback. Returns the run that is to take the fleet to an earlier release.
 pub(super) fn process(record: &mut Record, inputs: &Inputs) -> Option<Run> {
     let latest = record.head.run.clone()?;
     note_edits(&mut record.head, &latest, inputs);
@@ -75,11 +75,12 @@ pub(super) fn process(record: &mut Record, inputs: &Inputs) -> Option<Run> {
     outcome.ok()?
 }
 
-/// Whether the request applies to the latest run. `None` if its time may still come.
+/// Whether the request applies to the latest run. `None` if it may still apply later.
 fn is_accepted(request: &RecordedRequest, latest: &Run, record: &Record) -> Option<bool> {
     let is_of_latest = request.run == latest.number;
     match request.action {
-        // It is for this run, or for the new release that follows. A later catch-up or retry waits as usual.
+        // An expedite applies to the run that it was made in, or to the new release that follows. A later catch-up or
+        // retry waits as usual.
         Action::Expedite if request.version == latest.version && latest.phase != Phase::Superseded => {
             Some(latest.is_going_forward() && (is_of_latest || !(latest.catch_up || latest.retry)))
         }
@@ -157,7 +158,7 @@ fn counts_for(request: &RecordedRequest, wave: &WaveRun) -> bool {
     request.action == Action::Approve && request.wave.as_ref() == Some(&wave.name) && is_approver
 }
 
-/// What was asked for and has had no effect, for as long as that matters.
+/// A hold for each request that has had no effect, for as long as that matters.
 pub(super) fn refusals(head: &FleetRecordSpec, inputs: &Inputs) -> Vec<Hold> {
     let Some(run) = &head.run else { return Vec::new() };
     let mut holds = Vec::from_iter(

@@ -1,4 +1,5 @@
-//! Reads back a revert. It stays owed, through any number of later runs, until its value has been seen in the field.
+//! Reads back a revert. A revert stays pending, through any number of later runs, until its value has been seen in the
+//! field.
 
 use fairlead_api::fleet::{ClusterState as State, FieldRecord, Revert};
 
@@ -43,7 +44,7 @@ impl Judge<'_> {
         let has_returned =
             (state == State::Unverified && observed.target().is_some()) || (has_arrived && removal.is_none());
         if is_own && state != State::Reverting {
-            // Its timeout begins anew.
+            // The change of state restarts the cluster's timeout.
             if has_returned {
                 set_state(self.cluster, State::Reverting, "");
             }
@@ -53,7 +54,7 @@ impl Judge<'_> {
             _ if let Some(why) = removal => self.after_removal_timeout(why),
             // Nothing is left to run the release.
             Observed::Missing(_) if is_earlier_target => Reverted::Yes,
-            // It stays owed, in case the target returns as it was.
+            // The revert stays pending, in case the target returns as it was.
             Observed::Missing(why) if self.timer.no_data.count(self.tick) >= SILENCE_LIMIT => {
                 Reverted::Unreachable(why.to_owned())
             }
@@ -88,7 +89,7 @@ impl Judge<'_> {
         if self.timer.unhealthy.count(self.tick) >= self.limits.timeout { reverted } else { Reverted::NotYet }
     }
 
-    /// A canary's removal has a timeout of its own, and the revert stays owed beyond it.
+    /// A canary's removal has its own timeout, and the revert stays pending after that.
     fn after_removal_timeout(&mut self, why: String) -> Reverted {
         let traffic = self.cluster.canary.as_ref().and_then(|canary| canary.traffic.as_ref());
         let settling = traffic.map(|traffic| traffic.settle_time() * ROUTE_CHANGES).unwrap_or_default();

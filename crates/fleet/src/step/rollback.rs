@@ -1,4 +1,4 @@
-//! Turns a run back, and orders its clusters' reverts.
+//! Rolls a run back, and decides when and to what each cluster is reverted.
 
 use std::collections::HashSet;
 
@@ -16,7 +16,7 @@ use super::{
 };
 use crate::record::{Clusters, Record, names, transitions};
 
-/// Turns the run back or halts it, if a wave has too many failures.
+/// Rolls the run back or halts it, if a wave has too many failures.
 pub(super) fn handle_failures(record: &mut Record, inputs: &Inputs) {
     let Record { head, clusters } = record;
     let Some(run) = head.run.as_mut().filter(|run| run.is_going_forward()) else { return };
@@ -81,7 +81,7 @@ pub(super) fn revert_alone(cluster: &mut ClusterRecord, run: &Run) {
 
 /// What a revert writes.
 enum RevertTo {
-    /// What each field held before the release. Together that was this value.
+    /// What each field held before the release. The string is the value of all fields together.
     Previous(String),
     /// What each field held before Fairlead.
     Original(String),
@@ -145,12 +145,12 @@ impl<'a> ActiveRollback<'a> {
         Some(Self { head, run, rollback, destination: rollback.destination(), inputs })
     }
 
-    /// Whether it is about the whole fleet, and not one wave or the clusters of a catch-up.
+    /// Whether the rollback covers the whole fleet, and not just one wave or the clusters of a catch-up.
     pub(super) fn is_whole(&self) -> bool {
         self.rollback.wave.is_none() && !self.run.catch_up && !self.keeps_version()
     }
 
-    /// Whether it undoes a run that only repeated the fleet's version, which the clusters are to keep.
+    /// Whether the rollback undoes a run that only repeated the fleet's version, which the clusters are to keep.
     pub(super) fn keeps_version(&self) -> bool {
         self.destination.is_none() && !self.run.catch_up && self.head.is_repeated_by(self.run)
     }
@@ -224,7 +224,7 @@ impl<'a> ActiveRollback<'a> {
         (cluster.progress.started && is_target) || !(self.run.catch_up || is_base)
     }
 
-    /// Whether the target's field must not go on holding this.
+    /// Whether the target's field must not keep `value`.
     fn is_unwanted(&self, cluster: &ClusterRecord, value: &str) -> bool {
         let original = cluster.field(&self.run.targets).and_then(|field| field.original.as_deref());
         match (&self.destination, original) {
@@ -326,8 +326,8 @@ impl<'a> ActiveRollback<'a> {
         }
     }
 
-    /// Whether a reverting cluster counts against `maxParallel`. One that is out of reach, that refuses, or whose Pods
-    /// are back and ready must not keep a bad release in the others.
+    /// Whether a reverting cluster counts against `maxParallel`. One that is out of reach, refuses the write, or has
+    /// its earlier Pods ready must not delay the other clusters' reverts.
     fn is_busy(&self, cluster: &ClusterRecord, timers: &mut Timers) -> bool {
         if cluster.progress.state != State::Reverting || self.inputs.is_out_of_reach(cluster) {
             return false;
@@ -354,7 +354,7 @@ pub(super) fn order_reverts(record: &mut Record, inputs: &Inputs, timers: &mut T
     let Record { head, clusters } = record;
     let Some(active) = ActiveRollback::for_latest_run(head, inputs) else { return };
     for cluster in clusters.iter_mut() {
-        // These have their turn already, or need none.
+        // These clusters already count against `maxParallel`, or are out of reach and do not count.
         let has_turn = matches!(cluster.progress.state, State::Updating | State::Failed)
             || inputs.is_out_of_reach(cluster);
         match active.due(cluster) {

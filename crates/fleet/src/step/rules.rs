@@ -12,20 +12,20 @@ use serde_json::json;
 use super::{Member, is_in, variables};
 use crate::{checks, kinds, record::Clusters};
 
-/// The record has the targets for each cluster.
+/// The record stores the targets once for each cluster, so their size is limited.
 const MAX_TARGET_BYTES: usize = 8 << 10;
 /// A share of the Pods beyond this would take more than four times as many Pods as the Deployment has.
 const MAX_POD_WEIGHT: u8 = 80;
 
 pub(crate) struct Rules {
-    /// Tells the rollout from others, so that `take` does not pick the same clusters for all.
+    /// Differs for each rollout, so that `take` does not pick the same clusters for all.
     pub(super) salt: String,
     pub(crate) spec: FleetRolloutSpec,
-    /// Without `takeOver`, since that does not make a target another.
+    /// The targets without their `takeOver`, so that an edit of that setting does not count as a new target.
     pub(crate) targets: Targets,
-    /// Those that have `takeOver`.
+    /// The targets that have `takeOver`.
     pub(super) taken_over: Targets,
-    /// `None` is the hub.
+    /// The selector of `spec.clusters`. `None` selects the hub.
     clusters: Option<Selector>,
     /// Each wave with its selector.
     waves: Vec<(Wave, Selector)>,
@@ -165,7 +165,7 @@ fn problem_with_steps(spec: &FleetRolloutSpec, targets: &Targets) -> Option<Stri
     })
 }
 
-/// Rounded up.
+/// A span in seconds, rounded up.
 fn seconds(span: &Option<Span>, default: u32) -> u32 {
     let whole = |length: Duration| u32::try_from(length.as_millis().div_ceil(1000)).ok();
     span.as_ref().and_then(Span::duration).and_then(whole).unwrap_or(default)

@@ -1,4 +1,5 @@
-//! Lets clusters have the release. Storing this is what allows the write, so the way back is always stored first.
+//! Starts the release in clusters. A cluster is written only once its start is stored, so its previous value is always
+//! stored first.
 
 use std::collections::HashMap;
 
@@ -51,7 +52,7 @@ pub(super) fn find_ready<'a>(
             |cluster: &&ClusterRecord| matches!(cluster.progress.state, State::Updating | State::Reverting);
         let room = (wave.max_parallel as usize).saturating_sub(members.clone().filter(is_busy).count());
         let room = room.min(turn.room().saturating_sub(ready.len()));
-        // What was wrong before the release must be known as it is now.
+        // The baseline must be fresh, so a cluster begins only after a preflight that was polled.
         let waiting = prepared(run, members, &turn, inputs)
             .filter(|(cluster, _)| inputs.task_of(run, cluster).is_some_and(|task| !task.may_rest));
         ready.extend(waiting.take(room).map(|(cluster, target)| (cluster.id.clone(), target)));
@@ -59,7 +60,7 @@ pub(super) fn find_ready<'a>(
     ready
 }
 
-/// Those of the clusters that could begin, in order, with what their preflights found.
+/// The clusters that could begin, in order, with what their preflights found.
 pub(super) fn prepared<'a, 'b>(
     run: &Run,
     clusters: impl Iterator<Item = &'b ClusterRecord>,
@@ -77,7 +78,7 @@ pub(super) fn prepared<'a, 'b>(
 fn start(cluster: &mut ClusterRecord, target: &TargetState, run: &Run, head: &FleetRecordSpec) {
     let is_restarted = cluster.progress.started;
     let Some(field) = cluster.field_mut(&target.fields) else { return };
-    // What a release that never got through has replaced is still the way back, unless the fleet has since
+    // The value from before a release that never succeeded is still the one to revert to, unless the fleet has since
     // verified what the field holds.
     let is_base = |value: &String| run.base.as_ref() == Some(value) && *value != run.version;
     let holds_base = target.found.iter().all(|found| is_base(&found.present.value));
@@ -141,7 +142,7 @@ fn add_to_known(listed: &mut Vec<FieldContent>, value: &str, present: &[FieldCon
     add_missing(listed, present.iter().cloned());
 }
 
-/// The way back of fields that may hold a pending release, and are no longer targets.
+/// The previous contents of fields that may hold a pending release, and are no longer targets.
 pub(super) fn dropped_contents(field: &FieldRecord) -> Vec<FieldContent> {
     let previous = field.previous.iter().filter(|_| field.pending.is_some());
     previous
@@ -151,7 +152,7 @@ pub(super) fn dropped_contents(field: &FieldRecord) -> Vec<FieldContent> {
         .collect()
 }
 
-/// As [`way_back`], for one of several fields. `value` is the way back of them all.
+/// As [`earlier_value`], for one of several fields. `value` is the earlier value of all fields together.
 fn content_to_restore(found: &FoundField, value: &str, run: &Run, head: &FleetRecordSpec) -> FieldContent {
     let is_unfit = |content: &FieldContent| {
         (content.value == run.version || head.rejected.contains(&content.value))

@@ -1,4 +1,4 @@
-//! What a run's end leaves in the record, and which run follows.
+//! Records the outcome of a run, and decides which run follows.
 
 use fairlead_api::fleet::{
     ClusterRecord, ClusterState as State, FailedRelease, FleetRecordSpec, Phase, PlanState, Reason, Run,
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::record::{Clusters, MAX_RELEASES, Record};
 
-/// Makes the release of a run that has just got through the fleet's version.
+/// Makes the release of a run that has just succeeded the fleet's version.
 pub(super) fn note_success(record: &mut Record) {
     let Record { head, clusters } = record;
     let Some(run) = head.run.as_ref().filter(|run| run.number != head.succeeded_run) else { return };
@@ -25,7 +25,7 @@ pub(super) fn note_success(record: &mut Record) {
         release.pinned.clone_from(&run.pinned);
     }
     let targets = verified_fields(run, clusters);
-    // What was verified in another field is no place for a rollback to go.
+    // A rollback must not go to a release that was verified in another field.
     if head.targets.replace(targets.clone()).is_some_and(|earlier| !earlier.overlaps(&targets)) {
         head.releases.clear();
     } else if head.version.as_ref() == Some(&run.version) {
@@ -74,7 +74,7 @@ pub(super) fn note_outcomes(record: &mut Record) {
     }
 }
 
-/// Closes the writes of a cluster whose run got through.
+/// Clears the pending writes of a cluster whose run has succeeded.
 fn confirm(cluster: &mut ClusterRecord) {
     let is_verified = cluster.progress.state == State::Verified;
     let is_dropped = cluster.deselected && cluster.progress.state == State::Outside;
@@ -124,7 +124,7 @@ pub(super) fn next_run(record: &mut Record, stored: &FleetRecordSpec, inputs: &I
         return None;
     }
     let retry = new_retry(head, inputs);
-    // The entries say what a run has come to only from the step after its end.
+    // The clusters' entries have a run's outcome only from the step after its end.
     let end = |head: &FleetRecordSpec| head.run.as_ref().map(|run| (run.number, run.phase));
     let can_catch_up = end(head) == end(stored) && inputs.can_plan() && inputs.unclassified.is_empty();
     let mut next = release_run(record, retry.is_some(), inputs)
@@ -141,13 +141,13 @@ pub(super) fn next_run(record: &mut Record, stored: &FleetRecordSpec, inputs: &I
     next
 }
 
-/// Whether a retry of this run lifts the rejection of the wanted release. That of a catch-up which has not got
-/// through is about the catch-up alone.
+/// Whether a retry of this run lifts the rejection of the wanted release. The retry of a catch-up that has not
+/// succeeded repeats only the catch-up.
 fn lifts_rejection(run: &Run) -> bool {
     !run.catch_up || run.phase.is_success()
 }
 
-/// Whether a run that did not get through has left its release in some cluster.
+/// Whether a run that did not succeed has left its release in some cluster.
 fn is_unfinished(record: &Record) -> bool {
     let latest = record.head.run.as_ref();
     latest.is_some_and(|run| !run.catch_up && !run.phase.is_success() && has_pending(run, &record.clusters))
@@ -202,7 +202,7 @@ fn catch_up_run(record: &Record, is_retry: bool, inputs: &Inputs) -> Option<Run>
     pairs.any(|(now, planned)| is_behind(now) && planned.active_wave().is_some()).then_some(run)
 }
 
-/// Whether a member may hold a release that has not got through, with no revert on its way.
+/// Whether a member may hold the release of a run that has not succeeded, with no revert pending.
 fn has_pending(run: &Run, clusters: &Clusters) -> bool {
     clusters.iter().filter(|cluster| !cluster.has_left()).any(|cluster| {
         let mut fields =
@@ -211,7 +211,7 @@ fn has_pending(run: &Run, clusters: &Clusters) -> bool {
     })
 }
 
-/// Whether a run that did not get through has nothing left to answer for in any cluster.
+/// Whether a run that did not succeed has left nothing to revert or report in any cluster.
 pub(crate) fn is_fully_undone(run: &Run, clusters: &Clusters) -> bool {
     match run.phase {
         Phase::Superseded => true,

@@ -134,13 +134,13 @@ fn expected_without_run<'a>(
     let destination = head.run.as_ref().and_then(|run| run.rollback.as_ref()?.to.as_deref());
     let given = field.and_then(|field| field.pending.as_deref().or(field.release.as_deref()));
     match (destination.or(given), field.and_then(|field| field.previous.as_ref())) {
-        // It is back on what it had before any release, which may differ from field to field.
+        // The cluster is back on what it had before any release, which may differ from field to field.
         (None, Some(previous)) => (Some(&previous.value), Restores::Written),
         (expected, _) => (expected.or(head.version.as_deref()), Restores::Nothing),
     }
 }
 
-/// Whether all that the record says of the clusters' health rests on what this process has read.
+/// Whether this process has itself read the health that the record has for each cluster.
 pub(crate) fn has_read_all(record: &Record, inputs: &Inputs) -> bool {
     record
         .head
@@ -156,7 +156,7 @@ fn is_stale(run: &Run, cluster: &ClusterRecord, inputs: &Inputs) -> bool {
         && matches!(inputs.observed(run, cluster), Observed::Silent | Observed::Unknown(_))
 }
 
-/// Whether a timeout or a bake is running, which goes by without any event.
+/// Whether a timeout or a bake is running. No event marks their end, so the hub must then take steps periodically.
 pub(crate) fn has_running_timer(record: &Record, inputs: &Inputs) -> bool {
     let Some(run) = &record.head.run else { return false };
     let is_between_waves =

@@ -1,4 +1,4 @@
-//! The time that this process has watched go by. Time that it was down or frozen counts for nothing.
+//! Measures timeouts and bakes. Time during which this process was down or frozen does not count.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -8,10 +8,11 @@ use jiff::Timestamp;
 
 use super::{Goal, intent::Intent, wave_of};
 
-/// Steps come every second while anything is timed, so a longer gap was not watched, or the operator is overloaded.
+/// A step comes every second while a timer runs. A longer gap than this means that the operator was frozen or
+/// overloaded, so no more of it is counted.
 const LONGEST_TICK: Duration = Duration::from_secs(5);
 
-/// Those of one rollout.
+/// The timers of one rollout.
 #[derive(Default)]
 pub(crate) struct Timers {
     /// The times of the latest step, and of the step before.
@@ -21,14 +22,14 @@ pub(crate) struct Timers {
     pub(super) clusters: HashMap<String, Timer>,
 }
 
-/// One cluster's, in its stored state.
+/// The timers of one cluster, for as long as its stored state stays the same.
 #[derive(Default)]
 pub(super) struct Timer {
-    /// The run, the state, the goal and the step that the rest is about.
+    /// The run, the state, the goal and the step that these timers belong to.
     about: (u32, ClusterState, Option<Goal>, Option<u8>),
     pub(super) unhealthy: Stopwatch,
     pub(super) no_data: Stopwatch,
-    /// How long nothing has been heard of its target.
+    /// How long the cluster's target has not been read.
     pub(super) unread: Stopwatch,
     /// How long a revert has waited for a canary to be gone.
     pub(super) removal: Stopwatch,
@@ -39,13 +40,13 @@ pub(super) struct Timer {
 #[derive(Default)]
 pub(super) struct Stopwatch {
     pub(super) total: Duration,
-    /// The time of the last step that found it.
+    /// The time of the last step that found the trouble.
     last: Option<Timestamp>,
 }
 
-/// Each process counts on from the stored time by itself, so a second operator cannot add to it.
+/// Each process counts on from the stored bake time by itself, so a second operator cannot shorten a bake.
 pub(super) struct BakeTimer {
-    /// The stretch of baking that it is about.
+    /// How often the bake had restarted when this timer began.
     pub(super) restarts: u32,
     pub(super) total: Duration,
     pub(super) counted_until: Timestamp,

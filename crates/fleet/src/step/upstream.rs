@@ -14,13 +14,13 @@ use crate::tags;
 /// The FleetRollout that `release.after` names.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Upstream {
-    /// With its namespace, if that is another.
+    /// The upstream's name, with its namespace if that differs from the rollout's.
     pub(crate) name: String,
     pub(crate) soak: Duration,
     /// The oldest first.
     pub(crate) releases: Vec<VerifiedRelease>,
     pub(crate) rejected: Vec<String>,
-    /// Why nothing is known of it now.
+    /// Why the upstream's present state is unknown.
     pub(crate) problem: Option<String>,
 }
 
@@ -45,7 +45,7 @@ impl Upstream {
             (_, None) => (Reason::Soaking, format!("the FleetRollout {name} has not verified {version}")),
             (_, Some(release)) => {
                 let kept = kept_for(release, now);
-                // With no soak, it must still not be failing there.
+                // Even without a soak time, the release must not be failing upstream.
                 let is_failing = release.kept_since.is_none() && release.kept_seconds == 0;
                 if kept >= self.soak && !is_failing {
                     return None;
@@ -70,7 +70,7 @@ impl Upstream {
         release.kept_since.as_ref()?.0.checked_add(left).ok()
     }
 
-    /// Its latest release that has soaked. A fleet that has something later, `in_use`, stays on that.
+    /// The upstream's latest release that has soaked, or `in_use` if that is later.
     pub(crate) fn offer<'a>(&'a self, in_use: Option<&'a String>, now: Timestamp) -> Option<&'a String> {
         let position = |version: &str| self.releases.iter().rposition(|release| release.version == version);
         let mut versions = self.releases.iter().map(|release| &release.version);

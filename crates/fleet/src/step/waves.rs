@@ -85,7 +85,7 @@ fn begin_or_skip(
     hold.map(Obstacle::Held)
 }
 
-/// Why the run cannot pass over this wave, if it has no cluster that takes part.
+/// Why the run cannot skip this wave, if no cluster takes part in it.
 pub(super) fn empty_wave_hold(
     run: &Run,
     wave: &WaveRun,

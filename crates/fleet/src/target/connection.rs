@@ -35,12 +35,12 @@ pub(super) struct Connection<'a> {
     pub(super) role: &'a Role,
     pub(super) task: &'a ClusterTask,
     pub(super) namespace: &'a str,
-    /// In the cluster, as the account.
+    /// Acts in the member, as the rollout's account.
     pub(super) context: Context,
-    /// On the hub, as the account.
+    /// Acts on the hub, as the rollout's account.
     pub(super) hub: Context,
     pub(super) is_replaced: &'a CancellationToken,
-    /// In the cluster, as the hub's own account.
+    /// Acts in the member, as the hub's own account.
     pub(super) as_operator: &'a Context,
     pub(super) needs_polling: AtomicBool,
 }

@@ -23,14 +23,14 @@ use crate::{
     step::{ClusterTask, Goal},
 };
 
-/// How soon a member that has yet to say which cluster it is gets another try.
+/// How soon to try again in a member whose identity has not been read yet.
 const IDENTITY_RETRY: Duration = Duration::from_millis(500);
 
 /// What the passes of one intent share.
 #[derive(Default)]
 pub(crate) struct SharedState {
     pub(crate) state: tokio::sync::Mutex<TaskState>,
-    /// Is cancelled once the cluster has a task of another intent, which must not wait for a slow check.
+    /// Cancelled once the cluster has a task of another intent, which must not wait for a slow check.
     pub(crate) is_replaced: CancellationToken,
 }
 
@@ -44,7 +44,8 @@ pub(crate) fn controller(builder: ControllerBuilder<Keys>, role: &Arc<Role>) -> 
             [cluster.key(namespace.as_deref(), name)]
         })
         .component(COMPONENT)
-        // They wait in the `TaskQueue`, which bounds those that run. An urgent task must find one free.
+        // The workers wait in the `TaskQueue`, which limits how many run at once. An urgent task must always find a
+        // free worker.
         .workers(usize::from(u16::MAX))
         .backoff(Backoff::doubling(Duration::from_millis(10), Duration::from_secs(2)))
         .reconcile(move |_, context| wait_and_run(role.clone(), context))

@@ -1,4 +1,4 @@
-//! What each field is to hold for a task, and the one value that all of them come to. No I/O.
+//! Works out what each field is to hold for a task, and the one value that stands for all fields. No I/O.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ pub(super) struct Desired<'a> {
     task: &'a ClusterTask,
     /// The pins that this cluster has resolved, and that the run does not have yet.
     resolved: &'a [String],
-    /// The repositories of all its fields.
+    /// The repositories of all the cluster's fields.
     repositories: Vec<String>,
 }
 
@@ -55,7 +55,7 @@ impl<'a> Desired<'a> {
         self.digest(field, release).map_or(tag.to_owned(), |digest| format!("{tag}@{digest}"))
     }
 
-    /// A release whose digest is not known is held with any.
+    /// If the release's digest is not known, the field may have any digest.
     fn field_has_release(&self, field: &Field, release: &str) -> bool {
         let Some((tag, digest)) = field.reference().map(split_digest) else { return false };
         let has_digest = self
@@ -94,7 +94,7 @@ impl<'a> Desired<'a> {
         (!self.field_has_release(field, release)).then(|| field.render(&self.reference(field, release)))
     }
 
-    /// Whether any field is not as it should be, or holds a release that is being taken away.
+    /// Whether any field is not as it should be, or holds a release that is rejected or being reverted.
     pub(super) fn has_unwanted(&self, objects: &[Object]) -> bool {
         let is_unwanted =
             |field| self.unwanted_releases().any(|release| self.field_has_release(field, release));
@@ -131,18 +131,19 @@ impl<'a> Desired<'a> {
             None if is_ambiguous && !tag.is_empty() => format!("{tag}@unpinned"),
             _ => tag.to_owned(),
         };
-        // What is kept of a value that is too long is still too long.
+        // A value that is too long stays over the limit when it is truncated, so it is never written back.
         truncate(&value, MAX_VALUE_BYTES + 16).into_owned()
     }
 
-    /// The value of all fields together, and the field that it is of. A rejected release is never hidden by another value.
+    /// The value of all fields together, and the field that it comes from. A rejected release is never hidden by
+    /// another value.
     pub(super) fn value_of_all<'b>(&self, objects: &'b [Object]) -> (String, Option<&'b Field>) {
         let differs = |field: &&Field| self.task.expected.is_none() || self.change(field).is_some();
         let values = fields(objects).filter(differs).map(|field| (self.value_of(field), Some(field)));
         let worst = values.min_by_key(|(value, _)| !self.unwanted_releases().any(|release| release == value));
         match worst {
             Some((value, field)) if Some(&value) == self.task.expected.as_ref() => {
-                // It has the value of the whole, and was to have another.
+                // The field has the value that is expected of all fields together, but was to get a content of its own.
                 let reference = field.and_then(Field::reference).unwrap_or_default();
                 let is_revert = self.task.goal == Goal::Revert;
                 (if is_revert { format!("{reference} (not restored)") } else { value }, field)

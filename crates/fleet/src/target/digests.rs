@@ -39,7 +39,8 @@ impl Connection<'_> {
             );
         }
         let image = field.image.clone().unwrap_or_default();
-        // A public image needs none of the workload's, so a right that is missing matters only after a refusal.
+        // A public image needs none of the workload's pull Secrets, so an error here matters only if the registry
+        // refuses.
         let own = self.add_own_configs(object, &image, &mut configs).await;
         let (tag, _) = split_digest(&self.task.value);
         let resolved =

@@ -16,7 +16,7 @@ const VERSION: &str = "$(VERSION)";
 
 /// One object as it was read.
 pub(crate) struct Object {
-    /// The first target that names it.
+    /// The first target that names the object.
     pub(crate) target: Target,
     /// Such as `Deployment shop/web`.
     pub(crate) description: String,
@@ -25,14 +25,14 @@ pub(crate) struct Object {
 }
 
 pub(crate) struct Field {
-    /// With its container named.
+    /// The field's target, with its container named.
     pub(crate) target: Target,
-    /// As its kind reads it.
+    /// What [`Kind::read`] returned.
     pub(super) content: String,
     pub(super) image: Option<Image>,
     /// Whoever may edit the object can write this too, so a mark that holds anything but releases is ignored.
     pub(super) mark: Option<Mark>,
-    /// The managers that own it, the latest first.
+    /// The field managers that own the field, the latest first.
     pub(super) managers: Vec<String>,
 }
 
@@ -172,7 +172,7 @@ impl Field {
         self.image.is_some() && tags::split_digest(&self.content).1.is_some()
     }
 
-    /// Whether Fairlead wrote what it holds. A webhook may have added the digest.
+    /// Whether Fairlead wrote the field's content. A webhook may have added the digest.
     pub(super) fn is_as_marked(&self) -> bool {
         let pair = self.mark.as_ref().zip(self.reference());
         pair.is_some_and(|(mark, held)| mark.value == held || mark.value == tags::split_digest(held).0)

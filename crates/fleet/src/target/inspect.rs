@@ -1,4 +1,4 @@
-//! What a run would find in one cluster, for a person who wants to know first. It only reads.
+//! Previews what a run would find in one cluster. It only reads.
 
 use fairlead_api::fleet::{FleetRolloutSpec, Target, Targets};
 use fairlead_runtime::{Cluster, Error, View};

@@ -29,7 +29,7 @@ use crate::{
     step::{BeforeTask, Goal, Outcome},
 };
 
-/// One cluster, as one task sees it. The simulation has its own.
+/// One cluster, as one task sees it. The simulation in `step/tests` has its own implementation.
 pub(crate) trait MemberApi {
     fn now(&self) -> Timestamp;
 
@@ -67,7 +67,7 @@ pub(crate) trait MemberApi {
         repository: &str,
     ) -> Result<String, Unresolved>;
 
-    /// Says what has become of a Job ahead of the write, after creating it if need be and `may_create`.
+    /// The outcome of a Job of `spec.before`. With `may_create`, a Job that does not exist is created first.
     async fn run_before(
         &self,
         task: &BeforeTask,
@@ -75,7 +75,7 @@ pub(crate) trait MemberApi {
         may_create: bool,
     ) -> Result<BeforeOutcome, Error>;
 
-    /// Keeps such a Job from starting, if it has not.
+    /// Keeps a Job of `spec.before` from starting, unless it has started already.
     async fn cancel_before(&self, task: &BeforeTask, job: &Before) -> Result<(), Error>;
 
     /// A message, if a deployer has applied the release and a field of free text has had no effect.
@@ -90,7 +90,7 @@ pub(crate) trait MemberApi {
     /// Reads one of the objects that a canary is made of, or that it depends on.
     async fn get_part(&self, part: Part, namespace: &str, name: &str) -> Result<Option<Value>, Error>;
 
-    /// Whether it is known to be deleted or terminating. The hub's own account asks.
+    /// Whether the namespace is known to be deleted or terminating. It is read as the hub's own account.
     async fn is_namespace_gone(&self, namespace: &str) -> bool;
 
     /// A kind that the cluster does not have has no objects.
@@ -251,7 +251,7 @@ impl MemberApi for Connection<'_> {
         };
         patch["metadata"]["resourceVersion"] = object.json["metadata"]["resourceVersion"].clone();
         match self.patch(&object.target, &patch, false).await {
-            // The change that came between runs the task again.
+            // The conflicting change runs the task again.
             Err(error) if error.is_conflict() => Ok(()),
             patched => patched.map(drop),
         }

@@ -9,7 +9,7 @@ use fairlead_runtime::admission::{Admission, Slot};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-/// For each priority. A pass mostly waits for its member, with up to ten requests in a row.
+/// The limit for each priority. A pass mostly waits for its member, with up to ten requests in a row.
 const PASSES_IN_ALL: usize = 256;
 const PASSES_IN_A_MEMBER: usize = 16;
 
@@ -37,7 +37,7 @@ impl Default for TaskQueue {
 }
 
 impl TaskQueue {
-    /// Waits for a place in the member, which the pass keeps to its end, and then for a slot.
+    /// Waits for a permit of the member, which the pass keeps until it ends, and then for a slot.
     pub(super) async fn wait_for_turn(
         &self,
         member: &str,
@@ -55,7 +55,7 @@ impl TaskQueue {
         let mut members = self.members.lock();
         if members.len() == members.capacity() {
             members.retain(|_, permits| permits.strong_count() > 0);
-            // Room for as many again keeps these sweeps rare.
+            // Doubling the capacity keeps these sweeps rare.
             let live = members.len();
             members.reserve(live);
         }

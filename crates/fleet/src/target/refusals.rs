@@ -13,7 +13,7 @@ use crate::{
     tags,
 };
 
-/// The record keeps what each field held, for each cluster.
+/// The record stores each field's earlier content for each cluster, so the number of fields is limited.
 const MAX_FIELDS: usize = 50;
 
 /// Why the record could not hold these objects' fields.

@@ -28,7 +28,7 @@ use super::{
 };
 use crate::kinds::{self, Evidence};
 
-/// A connection keeps room for as many streams as it has ever had at once.
+/// This is low, because a connection keeps memory for as many streams as it has ever had at once.
 const CONCURRENT_REVIEWS: usize = 3;
 const NAMES_TO_COMPARE: u32 = 500;
 
@@ -58,7 +58,7 @@ impl Connection<'_> {
         Ok(None)
     }
 
-    /// In the member, besides those on the targets themselves.
+    /// The rights that are needed in the member, besides those on the targets themselves.
     async fn other_rights(&self, reads: &[Read]) -> Result<BTreeSet<Right>, Error> {
         let mut needed = BTreeSet::new();
         for Read { snapshot, .. } in reads {
@@ -143,7 +143,7 @@ impl Connection<'_> {
     }
 }
 
-/// To read and write these targets of one cluster. `namespace` is the FleetRollout's.
+/// The rights to read and write these targets of one cluster. `namespace` is the FleetRollout's.
 pub(super) async fn for_targets(
     cluster: &Cluster,
     targets: &[&Target],
@@ -164,7 +164,7 @@ pub(super) async fn for_targets(
     Ok(needed)
 }
 
-/// Those of the rights that the account lacks.
+/// The rights in `needed` that the account lacks.
 pub(super) async fn missing(cluster: &Cluster, needed: BTreeSet<Right>) -> Result<Vec<Right>, Error> {
     let reviews = stream::iter(needed).map(|right| review(cluster, right));
     let reviews: Vec<_> = reviews.buffered(CONCURRENT_REVIEWS).try_collect().await?;

@@ -129,7 +129,7 @@ impl Connection<'_> {
         Inventory { objects: self.items(items.cloned().collect(), applied).await, kustomization }
     }
 
-    /// Adds those that can be read to `applied`.
+    /// Reads the items, and adds each object that could be read to `applied`.
     pub(super) async fn items(
         &self,
         items: Vec<Item>,
@@ -193,7 +193,7 @@ impl Connection<'_> {
             .list(&resource, &workload.namespace, selected_by(workload), |pod: core::Pod| Pod::from(pod))
             .await?;
         let pods = Pods { revisions, pods };
-        // A Pod that stays unready fails in time, and no watch tells of that.
+        // A Pod that stays unready fails in time, and no watch shows that.
         if workload.active_pods(&pods).iter().any(|pod| !pod.is_ready) {
             self.note_unwatched();
         }

@@ -22,7 +22,7 @@ use super::{
 use crate::{COMPONENT, kinds::text, tags::split_digest};
 
 const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
-/// Flux takes over the fields of every manager whose name begins with `kubectl`, so none stays ours.
+/// Flux takes over the fields of every manager whose name begins with `kubectl`, so Fairlead keeps no field.
 const UNDO_MANAGER: &str = "kubectl-fairlead-undo";
 /// How many workloads' revisions are stored for a cluster. Flux's wait for any others is not ended.
 const STORED_REVISIONS: usize = 16;
@@ -86,7 +86,7 @@ impl Connection<'_> {
         Ok(())
     }
 
-    /// `is_waiting` says whether the deployer still waits for the release that is being taken away.
+    /// `is_waiting` says whether the deployer still waits for the release that is being reverted.
     async fn clear_workloads(
         &self,
         object: &Object,

@@ -68,8 +68,8 @@ impl Connection<'_> {
             && task.previous.as_ref() != Some(&task.value)
     }
 
-    /// An operator may turn a version into an image of another name. A chart is not given that credit, since many change
-    /// their Pods at any change of their values.
+    /// Whether a custom object's workloads have changed. Its operator may turn a version into an image of another name.
+    /// This does not apply to charts, since many change their Pods at any change of their values.
     fn has_changed_workload(&self, Deployed { deployer, objects }: &Deployed) -> bool {
         let is_new = |(_, observed): &(_, Observed)| match observed {
             Observed::Workload(workload, Ok(pods)) => {
@@ -81,7 +81,7 @@ impl Connection<'_> {
             && (objects.is_empty() || objects.iter().any(is_new))
     }
 
-    /// Whether the tag has arrived in so many places. Which field has put it there cannot be told.
+    /// Whether the tag appears in at least `needed` places. Which field has put it there cannot be told.
     async fn has_uses(&self, read: &Read, needed: usize) -> bool {
         let (tag, _) = split_digest(&self.task.value);
         let mut found: usize = read.applied.iter().map(|(_, object)| uses(object, tag)).sum();

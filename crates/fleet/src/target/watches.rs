@@ -17,9 +17,9 @@ use crate::step::Goal;
 
 /// A resync finds what no watch shows, such as a right that was taken away.
 const RESYNC_INTERVAL: Duration = Duration::from_secs(600);
-/// With so many tasks that their resyncs would come closer than this, the interval grows.
+/// With very many tasks, the interval grows so that their resyncs stay about this far apart.
 const RESYNC_SPACING: Duration = Duration::from_millis(100);
-/// From so many rollouts in one member, one watch on all its namespaces costs less than a watch on each.
+/// From this many rollouts in one member, one watch on all its namespaces costs less than a watch on each.
 const MIN_ROLLOUTS_TO_SHARE: usize = 8;
 
 /// Whether the hub's own account may watch a kind in all namespaces, by the member's connection, and when that was asked.
@@ -45,13 +45,13 @@ impl WatchRights {
     }
 }
 
-/// Keeps no more than tells one version of an object from another.
+/// Keeps only each object's resourceVersion.
 fn versions(view: View<DynamicObject>) -> View<Option<String>> {
     view.metadata_only().project(|object| object.metadata.resource_version)
 }
 
 impl Connection<'_> {
-    /// Has a change of this object of the member run the task again. Call it before reading the object.
+    /// Runs the task again when this object of the member changes. Call it before reading the object.
     pub(super) async fn watch(&self, resource: &ApiResource, namespace: &str, name: &str) {
         self.watch_in(&self.context, resource, namespace, name).await;
     }
@@ -69,7 +69,7 @@ impl Connection<'_> {
             true => (self.as_operator, versions(everywhere)),
             false => (context, versions(everywhere.in_namespace(namespace))),
         };
-        // Only a task that may rest relies on its watches, so only then is their start waited for.
+        // Only a task with `may_rest` relies on its watches, so only such a task waits for them to start.
         if !self.task.may_rest {
             return context.wake_on(&view, Some(namespace), name);
         }

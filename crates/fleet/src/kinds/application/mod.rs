@@ -72,7 +72,7 @@ fn source<'a>(field: &Target, object: &'a Value) -> Result<&'a Value, String> {
     Ok(object.pointer(&source_pointer(field, object)?).unwrap_or(&Value::Null))
 }
 
-/// An entry of `kustomize.images` for this image, as what comes before its tag and what follows that.
+/// Splits an entry of `kustomize.images` into what precedes its tag, and its tag and digest. `None` for another image.
 fn split_override<'a>(entry: &'a Value, image: &str) -> Option<(&'a str, &'a str)> {
     let entry = text(entry);
     let (name, replacement) = entry.split_once('=').unwrap_or((entry, entry));
@@ -207,7 +207,8 @@ impl Kind for Application {
         ))
     }
 
-    /// The ID begins with the Application's name, after `NAMESPACE_` if that is not Argo CD's own.
+    /// Argo CD's tracking ID begins with the Application's name, after `NAMESPACE_` if that is not Argo CD's own
+    /// namespace.
     fn is_deployed_by_another(&self, object: &Value, workload: &Value) -> bool {
         let tracker = text(&workload["metadata"]["annotations"][TRACKING_ID]).split_once(':');
         tracker.is_some_and(|(name, _)| name.rsplit('_').next() != object["metadata"]["name"].as_str())

@@ -1,7 +1,7 @@
 //! What an Application reports.
 //!
-//! It has no `observedGeneration`, and each write of its status advances its generation. So only the sources that Argo CD
-//! says it has compared and synced tell whether the status is about the present spec.
+//! An Application has no `observedGeneration`, and each write of its status advances its generation. So only the
+//! sources that Argo CD last compared and synced show whether the status is about the present spec.
 
 use fairlead_health::{Deployer, Item, Progress, is_transient};
 use jiff::Timestamp;
@@ -109,7 +109,7 @@ impl Sources {
     }
 }
 
-/// Argo CD leaves out of its copies what is empty or false.
+/// Argo CD leaves empty and false fields out of the copies of the spec in its status.
 fn without_empty(value: &Value) -> Value {
     let is_empty =
         |value: &Value| [json!(null), json!(false), json!(""), json!([]), json!({})].contains(value);
@@ -124,7 +124,7 @@ fn without_empty(value: &Value) -> Value {
 }
 
 impl Report {
-    /// One that cannot be decoded counts as not compared.
+    /// An Application that cannot be decoded counts as not compared.
     pub(super) fn new(object: &Value) -> Self {
         Self::deserialize(object).unwrap_or_default()
     }
@@ -162,13 +162,13 @@ impl Report {
         self.operation.is_some() || phases.any(|phase| ["Running", "Terminating"].contains(&phase))
     }
 
-    /// The latest sync, if it has the present sources. One that failed before it had any may have had them.
+    /// The latest sync, if it used the present sources. A sync that failed before it recorded any sources counts too.
     fn matching_sync(&self) -> Option<&Operation> {
         let matches = |result: &Sources| result.normalized() == self.spec.sources.normalized();
         self.status.operation_state.as_ref().filter(|sync| sync.sync_result.as_ref().is_none_or(matches))
     }
 
-    /// The same, if it began after Fairlead's write.
+    /// The [`matching_sync`](Self::matching_sync), if it began after Fairlead's write.
     fn own_sync(&self) -> Option<&Operation> {
         let before = self.metadata.annotations.as_ref().and_then(|all| all.get(SYNC_BEFORE));
         self.matching_sync().filter(|sync| Some(&sync.started_at) != before)
@@ -256,7 +256,7 @@ impl Report {
 }
 
 impl Operation {
-    /// Of one that is under way.
+    /// The progress of a sync that is under way.
     fn progress(&self) -> Progress {
         let why = format!("it is being synced: {}", self.message);
         if self.message.contains("blocked by sync window") {

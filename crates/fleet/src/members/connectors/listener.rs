@@ -1,4 +1,4 @@
-//! Runs the listeners for connectors, and keeps the hub's key and what `cluster add --dial-out` must know.
+//! Runs the listeners for connectors, stores the hub's key, and publishes what `cluster add --dial-out` needs.
 
 use std::{sync::Arc, time::Duration};
 
@@ -22,16 +22,16 @@ use tokio::net::TcpListener;
 
 use crate::{COMPONENT, Role};
 
-/// Of the key in the Secret.
+/// The entry of the Secret that holds the hub's key.
 const KEY: &str = "key.pem";
 const LEADER_RECHECK: Duration = Duration::from_secs(2);
 
 /// How the operator accepts members that dial out.
 #[derive(Clone, Debug)]
 pub struct Listen {
-    /// Where it listens.
+    /// The sockets that the operator listens on.
     pub listeners: Vec<(Arc<TcpListener>, Scheme)>,
-    /// The address that leads there from the members.
+    /// The address at which the members reach those sockets.
     pub url: String,
     /// The image that connectors run.
     pub image: Option<String>,
@@ -40,21 +40,23 @@ pub struct Listen {
 /// What a connector must know of its hub. None of it is secret.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Published {
-    /// Where it dials.
+    /// The address that the connector dials.
     pub url: String,
-    /// Of the hub's certificate.
+    /// The fingerprint of the hub's certificate.
     pub fingerprint: Fingerprint,
-    /// The image that it runs.
+    /// The image that the connector runs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub image: Option<String>,
 }
 
 impl Published {
-    /// Of the ConfigMap in the operator's namespace that holds it, and of the Secret with the hub's key.
+    /// The name of the ConfigMap that holds these values, and of the Secret with the hub's key. Both are in the
+    /// operator's namespace.
     pub const NAME: &str = "fairlead-connectors";
 }
 
-/// The listeners answer at once, and admit connectors once the controller has run, which it does not on a standby.
+/// The listeners answer at once, but admit connectors only after the returned controller has run. A standby never runs
+/// it.
 pub(crate) fn start(listen: &Listen, role: &Arc<Role>) -> Controller {
     for (listener, scheme) in listen.listeners.clone() {
         if let Ok(address) = listener.local_addr() {
@@ -78,7 +80,7 @@ async fn reconcile(role: Arc<Role>, listen: Listen, context: Context<()>) -> Res
     let key = key(&role, &context).await?;
     let published = json!(Published { url: listen.url, fingerprint: key.fingerprint(), image: listen.image });
     *role.connectors.key.lock() = Some(key);
-    // In an upgrade, two replicas would keep overwriting each other's image.
+    // Only the leader publishes. Otherwise two replicas would keep overwriting each other's image during an upgrade.
     if !role.fleet.replicas().works_in("") {
         return Ok(Next::after(LEADER_RECHECK));
     }

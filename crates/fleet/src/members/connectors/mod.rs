@@ -36,7 +36,7 @@ use crate::{
     peers::{Peers, Purpose},
 };
 
-/// A connector that does not answer in this time gives way to another process.
+/// A connector that does not answer within this time may be replaced by another process.
 const LIVENESS_WAIT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Connectors {
@@ -44,7 +44,7 @@ pub(crate) struct Connectors {
     peers: Peers,
     /// `None` while this replica is a standby.
     key: Mutex<Option<Key>>,
-    /// Whether `slots` has been filled, so that an absence means something.
+    /// Whether `slots` has been filled, so that a connector without a slot is known not to be a member.
     is_listed: AtomicBool,
     slots: Mutex<HashMap<Id, Arc<Slot>>>,
     registrations: OnceLock<Store<Option<VersionedRegistration>>>,
@@ -58,7 +58,7 @@ fn secrets() -> View<Secret> {
     View::<Secret>::all().with_labels(Selector::from(Expression::Exists(Registration::LABEL.into())))
 }
 
-/// As much of a registration as the provider needs, so that a new key does not list the fleet again.
+/// The parts of a registration that the provider needs. A new key must not make it list the fleet again.
 #[derive(Clone, PartialEq)]
 struct RegistrationSummary {
     registration: String,
@@ -96,7 +96,7 @@ impl Connectors {
         }
     }
 
-    /// Passes another replica's requests to a connector, for as long as that is this replica's.
+    /// Passes another replica's requests to a connector, for as long as this replica owns the member.
     pub(crate) async fn serve_replica(&self, member: &str, stream: Box<dyn Stream>) {
         let Some(slot) = Id::parse(member).and_then(|id| self.slots.lock().get(&id).cloned()) else { return };
         tokio::select! {
@@ -105,7 +105,8 @@ impl Connectors {
         }
     }
 
-    /// It keeps the member's slot in step with its registration.
+    /// The provider's candidate for a member that dials out. Also keeps the member's slot in step with its
+    /// registration.
     pub(super) async fn candidate(&self, id: &Id, context: &Context<()>) -> Candidate {
         let broken = |problem: String| Candidate::broken(id.fleet_name(), problem);
         if !self.is_listening {
@@ -146,7 +147,7 @@ impl Connectors {
         }
     }
 
-    /// Cuts off every other connector.
+    /// Disconnects the connectors of all members but these.
     pub(super) fn retain(&self, members: &HashSet<&Id>) {
         self.slots
             .lock()
@@ -191,7 +192,7 @@ impl Connectors {
             return Err(Refusal::AlreadyConnected);
         }
         if after != before {
-            // The version makes a token work once, also for two connectors at the same moment.
+            // The resourceVersion makes a token work only once, even for two connectors at the same moment.
             let data = json!({ Registration::KEY: ByteString(json!(after).to_string().into_bytes()) });
             let patch = json!({ "metadata": { "resourceVersion": version }, "data": data });
             let params = PatchParams { field_manager: Some(COMPONENT.into()), ..PatchParams::default() };
@@ -201,7 +202,7 @@ impl Connectors {
                 .await
                 .map_err(|error| undecided(error.into()))?;
         }
-        // Whoever had the earlier key is out, even if the new connection comes to nothing.
+        // The connector with the earlier key is disconnected, even if the new connection then fails.
         if !is_same_join {
             slot.set(State::Away);
         }
@@ -226,7 +227,7 @@ impl Hub for Role {
     ) -> Option<Box<dyn Stream>> {
         let id = Id::from_hello(hello);
         let member = id.fleet_name();
-        // A stranger is refused here, and costs no other replica anything.
+        // An unknown connector is refused here, so it costs the other replicas nothing.
         let is_member = self.connectors.slots.lock().contains_key(&id);
         let Some(owner) = self.fleet.replicas().other_owner(&member).filter(|_| is_member).cloned() else {
             return Some(stream);

@@ -19,11 +19,11 @@ use crate::{
     peers::{Peers, Purpose},
 };
 
-/// A request waits this long for a connector, so that a change of leader does not make its member unhealthy. It is less
-/// than a probe waits, so that the member's status has the cause.
+/// A request waits this long for a connector, so that a change of leader does not make the member unhealthy. It is
+/// shorter than a probe's timeout, so that the member's status shows the cause.
 const RECONNECT_WAIT: Duration = Duration::from_secs(4);
 
-/// One member's place for a connection. It lasts as long as its registration's ID.
+/// Holds one member's connection. It lasts as long as the registration keeps its ID.
 pub(crate) struct Slot {
     pub(super) id: Id,
     pub(super) registration: String,
@@ -80,7 +80,7 @@ impl Slot {
         Arc::new(Self { id: id.clone(), registration: registration.to_owned(), session, client })
     }
 
-    /// Ends the connection that it had. Removal is final.
+    /// Sets the state, and closes the earlier connection. A removed slot stays removed.
     pub(super) fn set(&self, state: State) {
         self.session.send_modify(|present| {
             let ended =
@@ -95,7 +95,7 @@ struct Route {
     id: Id,
     states: Arc<watch::Sender<State>>,
     peers: Peers,
-    /// The session with the replica that has the connector, if that is another. It has that replica's identity.
+    /// The session with the member's owner, if that is another replica. Its instance is that replica's identity.
     through: Mutex<Option<Session>>,
 }
 

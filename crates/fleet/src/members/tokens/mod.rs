@@ -1,7 +1,7 @@
 //! Renews the tokens of members that have `tokenRequestRenewalOption`.
 //!
-//! A new token does not end the one before it, and is stored in one write with its times. So a crash at any point leaves a
-//! token that works.
+//! A new token does not revoke the one before it, and is stored in one write with its times. So a crash at any point
+//! leaves a token that works.
 
 pub(crate) mod plan;
 
@@ -59,7 +59,7 @@ impl Tokens {
 }
 
 impl TokenStatus {
-    /// If the token has expired, what mends that.
+    /// A message with the remedy, if the token has expired.
     pub(crate) fn expired_message(&self, Id { namespace, name, .. }: &Id) -> Option<String> {
         let expired = self.expires_at.filter(|time| *time <= Timestamp::now())?;
         Some(format!(
@@ -138,7 +138,7 @@ async fn renew(
     let policy = Policy::read(option)?;
     let name = Some(member.spec.kubeconfig_name.clone()).filter(|name| !name.is_empty());
     let name = name.unwrap_or_else(|| default_kubeconfig_name(&id.name));
-    // The cache keeps too little of a Secret for this, so it only says when to read.
+    // The cache keeps only part of a Secret, so it just triggers the pass, which fetches the whole Secret.
     context.wake_on(&secrets(&id.namespace), Some(&id.namespace), &name);
     let secret = context.cluster().fetch(&View::<Secret>::all(), Some(&id.namespace), &name).await?;
     let Some((secret, data)) = secret.and_then(|mut secret| secret.data.take().map(|data| (secret, data)))
@@ -169,7 +169,7 @@ async fn renew(
         return Ok(Next::on_change());
     }
 
-    // A member that is known to be down would only hold a worker. Its return brings another pass.
+    // A request to a member that is down would only block a worker. The member's return causes another pass.
     let connected = role.fleet.get(&id.fleet_name());
     if connected.is_ok_and(|member| matches!(member.health(), Health::Unhealthy(Error::Unreachable(_)))) {
         return Ok(Next::on_change());
@@ -187,7 +187,7 @@ async fn renew(
         return Ok(Next::on_change());
     }
     let (namespace, account) = policy.account(token.as_deref())?;
-    // A connection of its own, so that the token is from the very server that this kubeconfig names.
+    // A new connection is used, so that the token comes from the server that this kubeconfig names.
     let candidate = Candidate::new(id.fleet_name(), &in_use.0[..]).trusted(role.settings.trusts_kubeconfigs);
     let began = Timestamp::now();
     let new = request_token(&candidate.connect(context.cluster()).await?, &namespace, &account, policy.life)

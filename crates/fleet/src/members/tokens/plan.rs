@@ -12,7 +12,7 @@ use serde_json::Value;
 /// The shortest life that an API server gives a token.
 pub const SHORTEST_TOKEN: Duration = Duration::from_secs(600);
 const LONGEST_TOKEN: Duration = Duration::from_secs(1 << 32);
-/// Without `tokenDuration`, a token outlasts the interval by this, as Sveltos has it.
+/// Without `tokenDuration`, a token outlasts the interval by this much, as in Sveltos.
 const DEFAULT_RESERVE: Duration = Duration::from_secs(1800);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const DEFAULT_KEY: &str = "re-kubeconfig";
@@ -59,7 +59,8 @@ pub(super) enum Invalid {
 pub(super) struct Issued {
     /// A fingerprint of the token.
     token: String,
-    /// The same of the last token in use that was not renewed here. A tool may put the member back on that one.
+    /// A fingerprint of the last token in use that Fairlead did not issue. A tool may put the member back on that
+    /// token.
     replaces: String,
     pub(super) at: Timestamp,
     pub(super) expires_at: Timestamp,
@@ -79,7 +80,7 @@ fn claims(token: &str) -> Claims {
     payload.and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
 }
 
-/// By the member's clock.
+/// When the token expires, by the member's clock.
 pub(super) fn expiry(token: &str) -> Option<Timestamp> {
     Timestamp::from_second(claims(token).exp?).ok()
 }
@@ -98,7 +99,7 @@ impl Issued {
         }
     }
 
-    /// `token` is the one in use, and `earlier` what the Secret has said until now.
+    /// `token` is the token in use, and `earlier` is the Secret's annotation until now.
     pub(super) fn replacing(self, token: Option<&str>, earlier: Option<Self>) -> Self {
         let carried = earlier.filter(|earlier| earlier.is_about(token)).map(|earlier| earlier.replaces);
         Self { replaces: carried.unwrap_or_else(|| fingerprint(&[token.unwrap_or_default()])), ..self }
@@ -134,19 +135,19 @@ impl Policy {
         })
     }
 
-    /// At half the token's life at the latest, whatever the interval.
+    /// When to renew the token. That is at half its life at the latest, whatever the interval.
     pub(super) fn due(&self, issued: &Issued) -> Timestamp {
         let life = issued.expires_at.duration_since(issued.at).unsigned_abs().max(SHORTEST_TOKEN);
         issued.at.checked_add(self.interval.clamp(SHORTEST_INTERVAL, life / 2)).unwrap_or(Timestamp::MAX)
     }
 
-    /// The account's namespace and name. What the policy leaves out is the present token's.
+    /// The service account's namespace and name. Each defaults to that of the present token.
     pub(super) fn account(&self, token: Option<&str>) -> Result<(String, String), Invalid> {
         let subject = token.map(claims).unwrap_or_default().sub;
         let own = subject.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':'));
         let choose = |given: &str, own: Option<&str>| {
             let name = if given.is_empty() { own.ok_or(Invalid::NoAccount)? } else { given };
-            // It becomes part of a URL.
+            // The name becomes part of a URL.
             let is_name = name.starts_with(|first: char| first.is_ascii_alphanumeric())
                 && name
                     .chars()

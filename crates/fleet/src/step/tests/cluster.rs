@@ -72,13 +72,13 @@ pub(super) struct Cluster {
     pub(super) restarts: u32,
     pub(super) is_hung: bool,
     pub(super) is_read_only: bool,
-    /// What it is found to be, whatever it runs.
+    /// Replaces the outcome of each observation.
     pub(super) forced: Option<Outcome>,
     /// The verdict of the checks, if not a pass.
     pub(super) checks: Option<Verdict>,
     /// The status code with which a write to `api` fails.
     pub(super) refuses_api: Option<u16>,
-    /// What its registry says that any tag stands for.
+    /// The digest that the cluster's registry gives for any tag.
     pub(super) registry_digest: Option<&'static str>,
     /// Every Job that was ever created ahead of a write.
     pub(super) jobs: Vec<JobRun>,
@@ -226,7 +226,7 @@ impl Cluster {
         &self.deployments["web"].value
     }
 
-    /// It changes whenever a watch on a Deployment would send an event.
+    /// A value that changes whenever a watch on a Deployment would send an event.
     pub(super) fn watched_state(&self, now: Timestamp) -> WatchedState {
         let state = |one: &Deployment| (one.version, one.is_ready(&self.ring, now), one.restarts.len());
         let others = (self.gateway.version, false, 0);

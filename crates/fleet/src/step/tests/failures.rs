@@ -1,3 +1,5 @@
+//! What a failure in a cluster leads to.
+
 use fairlead_api::fleet::{Amount, OnFailure};
 
 use super::*;

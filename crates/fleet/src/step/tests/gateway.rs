@@ -18,7 +18,7 @@ pub(super) struct Gateway {
     pub(super) canary: Option<Deployment>,
     /// The rules before the last change, and when that was made.
     earlier_rules: Option<(Value, Timestamp)>,
-    /// The generation at which it stopped reporting.
+    /// The route's generation at which the gateway stopped reporting.
     pub(super) stalled_at: Option<u64>,
     pub(super) rejects_weights: bool,
     /// For how many seconds each release has had each weight.
@@ -78,7 +78,7 @@ impl Gateway {
         self.objects.len() == 2 && self.route()["spec"]["rules"] == original_rules()
     }
 
-    /// As a GitOps tool does.
+    /// Puts the original rules back, as a GitOps tool does.
     pub(super) fn reset_route(&mut self, now: Timestamp) {
         self.patch(Part::HttpRoute, "web", &json!({ "spec": { "rules": original_rules() } }), "flux", now);
     }
@@ -179,7 +179,7 @@ impl Cluster {
         names.any(|name| [CANARY, STABLE].contains(&name) && self.endpoints(name, now).is_empty())
     }
 
-    /// Call it once a second.
+    /// Counts one second of the canary at its present weight.
     pub(super) fn count_served(&mut self) {
         let weight = self.gateway.weight();
         if let Some(canary) = &self.gateway.canary {

@@ -1,4 +1,4 @@
-//! A cluster is known by what it is.
+//! A cluster keeps its entry in the record, whatever its members are called.
 
 use super::*;
 

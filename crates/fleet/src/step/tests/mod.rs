@@ -55,7 +55,7 @@ struct Registration {
 struct Process {
     timers: Timers,
     tasks: TaskStore,
-    /// When each member is read next, unless its Deployments change from this before then.
+    /// When each member is read next. A change from this watched state makes it due at once.
     due: HashMap<String, (Timestamp, WatchedState)>,
     /// The members that have said which cluster they are, by UID.
     identities: HashMap<String, Arc<Identity>>,
@@ -83,8 +83,9 @@ struct Bench {
     record: Record,
     /// The FleetRuns' specs, by number.
     requests: BTreeMap<u32, FleetRunSpec>,
-    /// What the latest run says, and the reports on those before it.
+    /// The latest run's message.
     message: String,
+    /// The final status of each earlier run.
     ended: Vec<FleetRunStatus>,
     process: Process,
     writes: Vec<Change>,
@@ -177,7 +178,7 @@ impl Bench {
         self.clusters.iter_mut().find(|cluster| cluster.name == name).unwrap()
     }
 
-    /// The first.
+    /// The spec's first target.
     fn target(&mut self) -> &mut fairlead_api::fleet::Target {
         self.spec.target.iter_mut().chain(&mut self.spec.targets).next().unwrap()
     }
@@ -392,7 +393,7 @@ impl Bench {
         self.process.tasks.set_observation(&name, observation)
     }
 
-    /// Lets so many undisturbed seconds go by, and returns the phase. The hub takes a step only when the real one would.
+    /// Advances the clock by `seconds`, and returns the phase. The hub takes a step only when the real one would.
     fn run_for(&mut self, seconds: u64) -> Phase {
         let mut is_due = true;
         for _ in 0..seconds {
@@ -421,7 +422,7 @@ impl Bench {
         assert!((0..500).any(|_| self.pass().is_empty()), "the steps never end: {:#?}", self.pass());
     }
 
-    /// How many seconds it takes for something to hold.
+    /// Runs until `predicate` is true, and returns how many seconds that took.
     fn run_until(&mut self, predicate: impl Fn(&Self) -> bool) -> u64 {
         for seconds in 1..1000 {
             self.run_for(1);

@@ -32,7 +32,7 @@ fn a_wave_polls_the_cluster_being_updated_and_the_next_and_then_those_that_bake(
 fn no_wave_passes_on_what_a_resting_cluster_showed_earlier() {
     let mut bench = awaiting_approval();
     bench.run_for(5);
-    // No watch tells of this.
+    // No watch shows a hang.
     bench.cluster("canary-1").is_hung = true;
     bench.approve("prod");
     bench.run_until(|bench| bench.state("prod-2") == ClusterState::Verified);

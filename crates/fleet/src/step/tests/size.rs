@@ -18,7 +18,7 @@ fn fleet(size: usize, max_parallel: Value) -> Bench {
     Bench::new(&Vec::from_iter(names.iter().map(String::as_str)), waves)
 }
 
-/// The bytes of each step in so many seconds.
+/// Runs for `seconds`, and returns how many bytes each step wrote.
 fn steps(bench: &mut Bench, seconds: usize) -> Vec<usize> {
     let mut steps = Vec::new();
     for _ in 0..seconds {

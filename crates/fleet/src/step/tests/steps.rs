@@ -22,7 +22,7 @@ impl Bench {
         self.clusters[0].gateway.served.get(&(release.into(), weight)).copied().unwrap_or(0)
     }
 
-    /// As [`until`](Self::until), while no request may fail.
+    /// As [`run_until`](Self::run_until), and checks that no request is dropped meanwhile.
     fn run_safely_until(&mut self, predicate: impl Fn(&Self) -> bool) -> u64 {
         self.run_until(|bench| {
             assert!(!bench.clusters[0].drops_requests(bench.now), "{}", bench.message);

@@ -2,7 +2,7 @@
 
 use super::*;
 
-/// Those after the first `known`, each with its run and its wave.
+/// The events after the first `known`, each with its run and its wave.
 fn events(bench: &Bench, known: usize) -> String {
     let all = &bench.record.head.transitions;
     assert!(all.iter().map(|one| one.number).eq(1..=all.len() as i64), "{all:?}");

@@ -1,3 +1,5 @@
+//! The order of waves, their bakes and their budgets.
+
 use fairlead_api::fleet::{Amount, Span, WaveState};
 
 use super::*;

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use crate::kinds::{items, text};
 
-/// As a label, on a canary's objects and Pods. As an annotation, on its Deployment with a [`Note`].
+/// A label on a canary's objects and Pods. On its Deployment it is also an annotation, which holds a [`Note`].
 const CANARY: &str = "fairlead.dev/canary";
-/// On the canary's Deployment, with a fingerprint of the template that it was given.
+/// An annotation on the canary's Deployment, with a fingerprint of the template that it was given.
 const TEMPLATE: &str = "fairlead.dev/template";
 pub(super) const CANARY_SUFFIX: &str = "-fairlead-canary";
 pub(super) const STABLE_SUFFIX: &str = "-fairlead-stable";
@@ -32,12 +32,12 @@ pub(super) struct Note {
     pub(super) traffic: Option<Traffic>,
 }
 
-/// One FleetRollout's canary of one Deployment.
+/// Names and builds the objects of one FleetRollout's canary of one Deployment.
 pub(in crate::target) struct Names<'a> {
     pub(in crate::target) canary: &'a Canary,
-    /// As `NAMESPACE/NAME`.
+    /// The FleetRollout, as `NAMESPACE/NAME`.
     rollout: String,
-    /// The value of the label.
+    /// The value of the label `CANARY`.
     id: String,
 }
 
@@ -67,7 +67,7 @@ impl<'a> Names<'a> {
         with_suffix(&self.canary.deployment, CANARY_SUFFIX)
     }
 
-    /// The user's. It is empty without a route.
+    /// The name of the user's Service. It is empty without a route.
     pub(in crate::target) fn service(&self) -> &str {
         self.canary.traffic.as_ref().and_then(|traffic| traffic.service.as_deref()).unwrap_or_default()
     }
@@ -90,8 +90,8 @@ impl<'a> Names<'a> {
         object["metadata"]["labels"][CANARY] == self.id
     }
 
-    /// `deployment` is the user's, with the release written into it. The copy has none of its own labels and annotations,
-    /// by which a GitOps tool would prune it.
+    /// `deployment` is the user's, with the release written into it. The copy gets none of that object's labels and
+    /// annotations, by which a GitOps tool would prune the copy.
     pub(in crate::target) fn deployment_manifest(&self, deployment: &Value) -> Value {
         let mut spec = deployment["spec"].clone();
         spec["replicas"] = 0.into();
@@ -116,7 +116,7 @@ impl<'a> Names<'a> {
         self.service_manifest(&self.stable_service(), service, (TEMPLATE_HASH, hash))
     }
 
-    /// It has none of the Service's labels, or a ServiceMonitor would scrape each Pod twice.
+    /// The copy gets none of the Service's labels, or a ServiceMonitor would scrape each Pod twice.
     fn service_manifest(&self, name: &str, service: &Value, (key, value): (&str, &str)) -> Value {
         let own = &service["spec"];
         let port = |port: &Value| {

@@ -29,12 +29,12 @@ pub(in crate::target) struct StepGoal {
     pub(in crate::target) weight: u8,
     /// The canary's Deployment, without replicas.
     pub(in crate::target) manifest: Value,
-    /// Whether the one that is there has the release in its containers.
+    /// Whether the existing canary Deployment has the release in its containers.
     pub(in crate::target) has_release: bool,
     pub(in crate::target) stable_replicas: usize,
-    /// That of the canary. `Failed` also stands for a failed check.
+    /// The canary's health. `Failed` also stands for a failed check.
     pub(in crate::target) health: State,
-    /// Whether the canary may get no more than it has.
+    /// Whether the canary may get no more weight or Pods than it has.
     pub(in crate::target) is_held: bool,
 }
 
@@ -98,7 +98,7 @@ fn capacity(ready: usize, wanted: usize) -> StepStatus {
     StepStatus::Unavailable(format!("{ready} of the canary's {wanted} Pods are ready"))
 }
 
-/// The canary's Pods are as near to the weight's share of all as whole Pods can be.
+/// A step without a route. The canary's share of all Pods is as near to the weight as whole Pods allow.
 fn step_by_pods(goal: &StepGoal, found: &Found) -> StepPlan {
     let weight = usize::from(goal.weight.min(99));
     let needed = ((goal.stable_replicas * weight * 2 + 100 - weight) / (2 * (100 - weight))).max(1);

@@ -19,7 +19,7 @@ use crate::{
 
 /// Why a cluster is not ready for steps.
 pub(in crate::target) enum Unready {
-    /// With the remedy.
+    /// Holds the cause and the remedy.
     Refused(String),
     Failed(Error),
 }

@@ -16,16 +16,16 @@ use crate::{
 
 #[derive(Default)]
 pub(in crate::target) struct Found {
-    /// The canary's own.
+    /// The canary's Deployment.
     pub(in crate::target) deployment: Option<Value>,
-    /// That Deployment with its Pods.
+    /// The canary's Deployment with its Pods.
     pub(in crate::target) snapshot: Option<Snapshot>,
     /// Whether a Pod of the canary may run, or be about to.
     pub(super) has_pods: bool,
     /// The hash of the one template that the user's Deployment runs. `None` while it rolls out, or has no Pod.
     pub(super) stable_hash: Option<String>,
     pub(super) route: Option<Value>,
-    /// The user's.
+    /// The user's Service.
     pub(super) service: Option<Value>,
     pub(super) stable: Option<Backend>,
     pub(super) canary: Option<Backend>,
@@ -141,7 +141,7 @@ pub(in crate::target) async fn canary_of(
     }
     let deployment = api.get_part(Part::Deployment, &canary.namespace, &name).await?;
     let Some(deployment) = deployment.filter(|deployment| names.owns(deployment)) else { return Ok(None) };
-    // Whoever may edit the canary can write its note, whose names become part of a URL.
+    // Whoever may edit the canary can write its note, and the names in the note become part of a URL.
     let is_name =
         |name: &String| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-.".contains(&byte));
     let traffic = Note::on(&deployment).and_then(|note| note.traffic).filter(|traffic| {

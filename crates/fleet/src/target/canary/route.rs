@@ -44,7 +44,7 @@ fn weight(backend: &Value) -> u64 {
     backend["weight"].as_u64().unwrap_or(1)
 }
 
-/// Its name, if it is a Service of the route's namespace.
+/// The backend's name, if it is a Service in the route's namespace.
 pub(super) fn service_name<'a>(backend: &'a Value, namespace: &str) -> Option<&'a str> {
     let has = |field: &str, value: &str| backend[field].as_str().is_none_or(|given| given == value);
     (has("group", "") && has("kind", "Service") && has("namespace", namespace))
@@ -97,7 +97,7 @@ impl<'a> Backends<'a> {
         split.all(|mut all| all.all(|backend| weight(backend) <= MAX_WEIGHT))
     }
 
-    /// That of the first rule that has one.
+    /// The split in the first rule that has one.
     pub(super) fn split(&self, route: &Value) -> Split {
         let mut rules = items(&route["spec"]["rules"]).map(|rule| items(&rule["backendRefs"]));
         let Some(backends) =
@@ -189,7 +189,8 @@ fn conditions<'a>(route: &'a Value, parent: &'a Value) -> impl Iterator<Item = &
     all.filter(|condition| condition["type"] == "Accepted" || condition["type"] == "ResolvedRefs")
 }
 
-/// Whether every gateway that reports on the route has seen its present spec. One that names no generation is taken to.
+/// Whether every gateway that reports on the route has seen its present spec. A report without a generation counts as
+/// current.
 pub(super) fn is_seen(route: &Value) -> bool {
     silent_parent(route).is_none()
 }

@@ -18,16 +18,17 @@ use crate::{
     target::field::manager_name,
 };
 
-/// A gateway hears of a new Service within this. A tool that resets the route is not answered any sooner.
+/// A gateway learns of a new Service within this time. A route that another tool has reset is not split again any
+/// sooner.
 pub(super) const PROPAGATION_DELAY: Duration = Duration::from_secs(2);
 
 /// How far a step is in effect.
 #[derive(Clone, Debug, PartialEq)]
 pub(in crate::target) enum StepStatus {
     AtWeight,
-    /// It waits for what takes a known time.
+    /// The step waits for something that takes a known time.
     Settling(String),
-    /// It waits for what may never come.
+    /// The step waits for something that may never come.
     Unavailable(String),
     /// Another manager has changed the route's weights.
     Reset(String),
@@ -53,9 +54,9 @@ pub(in crate::target) struct AgeTracker {
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(in crate::target) struct Ages {
-    /// Of the route's generation and of what its gateways say of that.
+    /// How long the route's generation, and what its gateways report on it, have been unchanged.
     pub(super) route: Duration,
-    /// Of the stable Service with ready endpoints.
+    /// How long the stable Service, and whether it has ready endpoints, have been unchanged.
     pub(super) stable: Duration,
 }
 
@@ -175,7 +176,8 @@ impl<'a> Routing<'a> {
         (manager != COMPONENT).then(|| manager_name(manager))
     }
 
-    /// Otherwise the user's next server-side apply of other rules would be a conflict.
+    /// Removes Fairlead from the route's `managedFields`. Otherwise the user's next server-side apply of other rules
+    /// would be a conflict.
     pub(super) fn drop_field_ownership(&self) -> Option<Change> {
         let entries = items(&self.route["metadata"]["managedFields"]);
         entries.clone().find(|entry| entry["manager"] == COMPONENT)?;

@@ -23,7 +23,7 @@ use crate::{
     target::Connection,
 };
 
-/// The clusters of a large run ask in turn, at about this rate.
+/// The clusters of a large run spread out their queries, at about this rate.
 const CLUSTERS_PER_SECOND: usize = 50;
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -33,7 +33,7 @@ pub(super) struct Windows {
     comparison: Comparison,
     /// The end of the next window.
     next_end: Option<Timestamp>,
-    /// By the UID of each control's member.
+    /// Each control's earlier events, by the UID of its member.
     earlier: HashMap<String, Counts>,
 }
 
@@ -54,7 +54,7 @@ fn at_second(second: i64) -> Timestamp {
 }
 
 impl Connection<'_> {
-    /// How many seconds after its end a window is asked for. Its last samples take a while to be stored.
+    /// How many seconds after its end a window is queried. Prometheus takes a while to store the last samples.
     fn delay(&self, interval: i64) -> i64 {
         let tests = self.task.comparisons.as_ref().map_or(0, |comparisons| comparisons.count);
         let spread = i64::try_from(tests / CLUSTERS_PER_SECOND).unwrap_or(i64::MAX).min(interval / 2);
@@ -62,7 +62,7 @@ impl Connection<'_> {
         interval / 12 + turn % (spread + 1)
     }
 
-    /// `None` is a pass.
+    /// Returns `None` if the check passes.
     pub(super) async fn compare(
         &self,
         name: &str,

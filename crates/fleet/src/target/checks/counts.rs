@@ -27,17 +27,17 @@ use crate::{
     target::{Connection, user},
 };
 
-/// How far back a cluster's earlier rate is taken from.
+/// The length of the window that gives a cluster's earlier rate.
 const EARLIER_WINDOW: Duration = Duration::from_secs(3600);
 const SHARED_FOR: Duration = Duration::from_secs(120);
 
-/// The controls' counts of recent windows. Every cluster of a run asks for the same.
+/// The controls' counts in recent windows. Every cluster of a run needs the same counts, so they are shared.
 #[derive(Default)]
 pub(crate) struct ControlReplies(Mutex<HashMap<String, (Instant, SharedCounts)>>);
 
 type SharedCounts = Arc<OnceCell<Option<Counts>>>;
 
-/// The events of some Pods in some time.
+/// The Pods and the time span whose events are counted.
 #[derive(Clone, Copy)]
 pub(super) struct Window<'a> {
     pub(super) member: &'a MemberRef,

@@ -38,17 +38,17 @@ use crate::{
 const QUERY_INTERVAL: Duration = Duration::from_secs(30);
 const REQUEST_INTERVAL: Duration = Duration::from_secs(10);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(100);
-/// A target that changes often must not have the script list as often.
+/// The shortest time between two runs of a script, which lists objects. A target may change more often.
 const SCRIPT_PAUSE: Duration = Duration::from_secs(1);
 /// A cluster that fails is plotted from then on, with this many earlier results.
 const KEPT_POINTS: usize = 10;
 
-/// What a check has said so far in one cluster.
+/// The state of one check in one cluster.
 #[derive(Clone, Default)]
 pub(crate) struct CheckState {
-    /// `None` is a pass.
+    /// The latest verdict. `None` if the check passed.
     last: Option<Verdict>,
-    /// Until then `last` holds.
+    /// When the check is due again. `last` stays valid until then.
     until: Option<Instant>,
     job: JobAttempts,
     is_final: bool,
@@ -61,10 +61,10 @@ pub(crate) struct CheckState {
 #[derive(Default)]
 pub(crate) struct CheckStates(HashMap<String, CheckState>);
 
-/// What runs the release.
+/// The Pods that run the release, which the checks judge.
 pub(crate) struct Subject {
     pub(super) pods: Vec<String>,
-    /// Set if those are a canary's.
+    /// Set if the Pods are a canary's.
     pub(crate) step: Option<StepSubject>,
 }
 
@@ -104,7 +104,7 @@ impl CheckStates {
 }
 
 impl CheckState {
-    /// A gap in the data neither adds to the bad results in a row nor ends the row.
+    /// Counts the bad samples in a row. A gap in the data neither adds to that count nor resets it.
     fn add_sample(&mut self, name: &str, sample: Sample, failures: Option<u16>) -> Option<Verdict> {
         match sample {
             Sample::Good => {
@@ -126,6 +126,7 @@ impl CheckState {
         }
     }
 
+    /// Makes the check due again after `interval`, or after `default`.
     fn schedule_next(&mut self, interval: Option<&Span>, default: Duration) {
         self.until = Some(
             Instant::now() + interval.and_then(Span::duration).unwrap_or(default).max(SHORTEST_INTERVAL),
@@ -265,7 +266,7 @@ impl Connection<'_> {
         Ok(state)
     }
 
-    /// For the checks that ask a server.
+    /// Runs a `compare`, `http` or `prometheus` check.
     async fn run_remote_check(
         &self,
         name: &str,
@@ -320,13 +321,14 @@ impl Connection<'_> {
         Ok(self.context.local().read(&View::<Object<HealthCheckSpec>>::all()).await?.get(None, name)?)
     }
 
-    /// It lists afresh each time, as the account, so neither a stale watch nor a shared cache plays a part.
+    /// Runs a scripted HealthCheck. It lists the objects each time, as the account, so neither a stale watch nor a
+    /// shared cache plays a part.
     pub(super) async fn run_script(&self, name: &str, source: &str) -> Result<Option<Verdict>, Error> {
         let no_data = |why: &str| Ok(Some(no_data(name, why)));
         let Some(mut source) = self.health_check(source).await? else {
             return no_data("its HealthCheck is gone");
         };
-        // Its labels could name a tenant to read as.
+        // The HealthCheck's labels could name a tenant to read as.
         source.metadata.labels = None;
         source.spec.collect_resources = false;
         let role = self.role;

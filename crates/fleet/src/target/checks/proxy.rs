@@ -95,14 +95,15 @@ impl Connection<'_> {
     }
 }
 
-/// A timeout is not among these, since a firewall in front of the Pods causes that too.
+/// Whether a Pod refused or broke the connection. A timeout does not count, since a firewall in front of the Pods
+/// causes that too.
 fn is_dropped(error: &Error) -> bool {
     let message = error.to_string();
     message.contains(UNREACHED)
         && ["connection refused", "connection reset", "EOF"].iter().any(|cause| message.contains(cause))
 }
 
-/// What the API server itself says, such as that the Service has no endpoints, is an error and no reply.
+/// An answer of the API server itself, such as that the Service has no endpoints, is returned as an error.
 async fn get(cluster: &Cluster, uri: &str) -> Result<Reply, Error> {
     let request =
         http::Request::get(uri).body(Body::empty()).map_err(|error| Error::Invalid(error.to_string()))?;
@@ -123,7 +124,7 @@ async fn get(cluster: &Cluster, uri: &str) -> Result<Reply, Error> {
         serde_json::from_slice(&body).ok().filter(|reply| !head.status.is_success() && is_status(reply));
     match refusal.and_then(|status| serde_json::from_value::<Status>(status).ok()) {
         Some(mut status) => {
-            // The Service itself may have sent it, and then its message is part of a body.
+            // The Service itself may have sent the Status. Its message is then part of a body, and must not be quoted.
             if !PROXY_ERRORS.iter().any(|start| status.message.starts_with(start)) {
                 status.message = format!("it or the API server answered {}", head.status);
             }

@@ -1,6 +1,7 @@
 //! The Jobs that run ahead of the write.
 //!
-//! Unlike a check's, such a Job is never started again and has no owner, since it may be in the middle of a migration.
+//! Unlike a check's Job, such a Job is never started again and has no owner, since it may be in the middle of a
+//! migration.
 
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ use super::{
 };
 use crate::{step::BeforeTask, target::Connection};
 
-/// On a Job, with its name in `spec.before`.
+/// A label on a Job, with its name in `spec.before`.
 const BEFORE_LABEL: &str = "fairlead.dev/before";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 /// How long a Job stays after its end. An operator that was down must still find it.
@@ -31,13 +32,13 @@ const KEPT_SECONDS: u32 = 7 * 24 * 3600;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum BeforeOutcome {
-    /// There is no such Job, with a clause that says what it waits for.
+    /// The Job does not exist. The clause says what it waits for.
     Absent(String),
     /// Its container has not started, for this cause.
     Waiting(String),
     Running,
     Passed,
-    /// With a clause that says how.
+    /// Holds a clause that says how the Job failed.
     Failed(String),
 }
 

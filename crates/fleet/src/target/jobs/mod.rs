@@ -31,7 +31,7 @@ use self::outcome::Outcome;
 use super::{Connection, user};
 use crate::{COMPONENT, Settings, step::Verdict};
 
-/// On a Job, with the account that created it.
+/// An annotation on a Job, with the account that created it.
 const ACCOUNT: &str = "fairlead.dev/service-account";
 const LOG_LINES: i64 = 10;
 const LOG_BYTES: usize = 600;
@@ -49,7 +49,7 @@ pub(in crate::target) struct JobAttempts {
     /// How many Jobs ended without a verdict.
     retries: u32,
     retry_at: Option<Instant>,
-    /// Why the latest of them did.
+    /// Why the latest of those Jobs gave no verdict.
     obstacle: Option<String>,
 }
 
@@ -70,7 +70,8 @@ pub(crate) fn sweeper(settings: &Settings) -> Controller {
 }
 
 impl Connection<'_> {
-    /// The Job has the same name at every pass, which is what makes it run once. `None` is a pass.
+    /// Runs a check's Job, and returns `None` if it has passed. The Job has the same name at every pass, so it runs
+    /// only once.
     pub(super) async fn run_job(
         &self,
         check: &str,
@@ -157,7 +158,7 @@ impl Connection<'_> {
         self.list(&ApiResource::erase::<Pod>(&()), self.namespace, params, |pod| pod).await
     }
 
-    /// What a Pod says, or else why none could be created, which only an Event tells.
+    /// The cause that a Pod shows, or else why no Pod could be created, which only an Event tells.
     async fn cause(&self, from_pod: Option<String>, job: &Job) -> Option<String> {
         if from_pod.is_some() {
             return from_pod;
@@ -200,7 +201,7 @@ impl Connection<'_> {
         Ok(Some(template::build(spec, given, self.task)))
     }
 
-    /// Has the API server refuse a field that it does not know, which it would otherwise drop.
+    /// Uses strict field validation, so that the API server refuses an unknown field in place of dropping it.
     async fn create_job(&self, mut manifest: Value, dry_run: bool) -> Result<Job, Error> {
         manifest["apiVersion"] = "batch/v1".into();
         manifest["kind"] = "Job".into();

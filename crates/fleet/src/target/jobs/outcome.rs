@@ -1,4 +1,4 @@
-//! What a check's Job has come to. Only the exit codes of its first container and its own init containers are verdicts.
+//! Works out the outcome of a Job. Only the exit codes of its first container and its own init containers are verdicts.
 //! No I/O.
 
 use k8s_openapi::api::{

@@ -30,13 +30,14 @@ struct Release<'a> {
 impl Release<'_> {
     fn template(&self, spec: &JobCheck, given: Option<Value>) -> Value {
         let mut template = given.unwrap_or_else(|| default_template(spec));
-        // What has another shape is left for the API server to refuse.
+        // A malformed template is left for the API server to refuse.
         if !template["spec"]["containers"][0].is_object() {
             return template;
         }
         let pod = &mut template["spec"];
         pod["restartPolicy"] = "Never".into();
-        // The rollout's account can change every workload of the namespace, so only the check can ask for its token.
+        // The rollout's account can change every workload of the namespace. So only the check itself, and not a
+        // template, can ask for that account's token.
         let has_own_account =
             pod["serviceAccountName"].as_str().is_some_and(|name| !name.is_empty() && name != self.account);
         let has_token = spec.automount_service_account_token
@@ -60,7 +61,8 @@ impl Release<'_> {
             container.get_mut(field).into_iter().for_each(|value| self.fill(value));
         }
         let Some(Value::String(image)) = container.get_mut("image") else { return };
-        // The release's own image has the bytes that the targets get. An image that only ends alike may be another.
+        // The release's own image gets the digest that the targets get. A repository whose path only ends alike may be
+        // another image.
         let (repository, tag) = split_image(image);
         let others = Vec::from_iter(self.pins.iter().filter_map(|pin| Some(pin.split_once('@')?.0)));
         if let Some(digest) =
@@ -113,7 +115,7 @@ fn add_to_main(container: &mut Value, spec: &JobCheck) {
     }
 }
 
-/// `object` must be one.
+/// `object` must be a JSON object.
 fn set_default(object: &mut Value, field: &str, value: Value) {
     if object[field].is_null() {
         object[field] = value;

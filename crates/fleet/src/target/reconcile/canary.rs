@@ -31,7 +31,7 @@ pub(super) struct CanaryState {
     pub(super) age_tracker: AgeTracker,
     monitor: Monitor,
     checks: CheckStates,
-    /// The weights that it has had.
+    /// The weights that the canary has had.
     weights: Series,
     /// The latest step that has had its weight.
     reached: Option<u8>,
@@ -40,7 +40,7 @@ pub(super) struct CanaryState {
     rejection: Option<String>,
     /// Who last reset the route, unless the weight has been in effect since.
     reset_by: Option<String>,
-    /// One that is not on record.
+    /// A canary that is not on record.
     pub(super) stray: Option<Canary>,
     /// Whether the targets have the release, so that the canary can go.
     pub(super) is_promoted: bool,
@@ -50,7 +50,7 @@ pub(super) enum Advanced {
     /// The canary was judged in place of the targets.
     Stepping(Box<TargetState>),
     Obstructed(Outcome),
-    /// With what the targets' write must wait for.
+    /// Holds what the targets' write must wait for.
     Promoting(Option<String>),
 }
 
@@ -194,7 +194,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         let Some((object, stable)) = stable.map(|(object, read)| (object, &read.snapshot)) else {
             return Ok(Err(Outcome::Missing(format!("Deployment {} does not exist", canary.deployment))));
         };
-        // Pods that cannot be listed have not changed for that.
+        // Failing to list the Pods does not show that they have changed.
         let Some((workload, _)) = stable.workloads().next() else {
             return Ok(Err(Outcome::Unknown(own_health.message)));
         };
@@ -238,7 +238,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             let found = canary::find(self.api, &names, Some(stable)).await?;
             self.apply_changes(&canary::step(&goal, &names, &found, ages).changes, canary).await?;
         }
-        // A failure is reported even if the weight could not be taken away, so that the run turns back.
+        // A failure is reported even if the weight could not be taken away, so that the run is rolled back.
         if let Some(error) =
             refusal.filter(|error| error.is_conflict() || self.state.canary().failure.is_none())
         {
@@ -265,7 +265,8 @@ impl<A: MemberApi> Reconciler<'_, A> {
         if workload.desired == 0 {
             return Health::HEALTHY;
         }
-        // Under the Deployment's name, what was wrong with that before is not blamed on the release.
+        // The canary is judged under the Deployment's name, so that the Deployment's known faults are not blamed on the
+        // release.
         let mut workload = workload.clone();
         workload.name.clone_from(&canary.deployment);
         let snapshot = Snapshot::Workload(Observed::Workload(workload, pods.clone()));

@@ -18,7 +18,7 @@ pub(super) struct Found {
     pub(super) objects: Vec<Object>,
     /// The targets that were not read, with the position of the object that follows each.
     pub(super) unread: Vec<(usize, Target)>,
-    /// What kept the first of the others from being read.
+    /// What kept the first required object from being read.
     pub(super) obstacle: Option<Result<Outcome, Error>>,
 }
 
@@ -77,7 +77,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         found
     }
 
-    /// What a target that does not exist may be called, to follow a sentence.
+    /// A suggestion of another name for a target that does not exist, to follow a sentence.
     async fn hint(&mut self, target: &Target) -> String {
         if self.task.goal == Goal::Preflight && !self.state.similar_names.contains_key(&target.name) {
             self.state.similar_names.insert(target.name.clone(), self.api.similar_names(target).await);

@@ -42,11 +42,11 @@ use crate::{
 const BUSY_INTERVAL: Duration = Duration::from_secs(2);
 /// How often to look at a target that is only followed, while it is not healthy.
 const UNHEALTHY_INTERVAL: Duration = Duration::from_secs(5);
-/// The same, if its watches do not work or it is missing or forbidden.
+/// How often to look at a target that is only followed, if its watches do not work or it is missing or forbidden.
 const UNWATCHED_INTERVAL: Duration = Duration::from_secs(30);
-/// How late an observation may be before the one before it no longer counts.
+/// How late an observation may be before the previous one expires.
 const SLACK: Duration = Duration::from_secs(5);
-/// The most that is added to that for the time that a pass takes.
+/// The most that is added to `SLACK` for the duration of a pass.
 const LONGEST_PASS: Duration = Duration::from_secs(180);
 
 /// What one pass leaves for the next with the same intent.
@@ -58,7 +58,7 @@ pub(crate) struct TaskState {
     granted: HashSet<Right>,
     /// Whether a dry run has shown that the write will take effect.
     is_writable: bool,
-    /// What each target that does not exist may be called.
+    /// The suggestion of another name for each target that does not exist.
     similar_names: HashMap<String, String>,
     resolution: Resolution,
     /// How many of the Jobs ahead of the write have been seen to exist.
@@ -88,7 +88,7 @@ struct Reconciler<'a, A> {
     task: &'a ClusterTask,
     state: &'a mut TaskState,
     began: Timestamp,
-    /// What this pass has left of a canary that is to go.
+    /// How far this pass has got with removing a canary.
     leftover: Option<Leftover>,
     /// Whether a canary is being built or removed.
     is_changing: bool,
@@ -135,7 +135,7 @@ pub(crate) async fn observe(
         _ if has_passed => task.poll_interval,
         _ => task.poll_interval.min(BUSY_INTERVAL),
     };
-    // While passes wait for their turn, polls that are unlikely to find news leave room for the others.
+    // While passes wait for their turn, polls that are unlikely to find a change are spaced out.
     let can_slow_down = has_passed
         || matches!(&outcome, Outcome::Seen(target) if matches!(target.verdict, Verdict::Progressing(_)));
     let interval = if can_slow_down { interval + (waited * 3).min(LONGEST_PASS) } else { interval };
@@ -175,7 +175,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         rights::explain_refusal(error, &self.task.account)
     }
 
-    /// Shows each object to its monitor, and returns the worst.
+    /// Passes each snapshot to its monitor, and returns the worst health.
     fn observe_health(&mut self, objects: &[Object], reads: &[Read]) -> Health {
         let monitors = &mut self.state.monitors;
         monitors.retain(|description, _| objects.iter().any(|object| object.description == *description));
@@ -293,8 +293,8 @@ impl<A: MemberApi> Reconciler<'_, A> {
         Ok(reads)
     }
 
-    /// One object that is gone or cannot be read must not hide a bad release in the others, or keep it there. Returns what
-    /// they show, if that matters more than the obstacle.
+    /// One object that is gone or unreadable must not hide a bad release in the others, or keep them from being
+    /// reverted. Returns their state, if that matters more than the obstacle.
     async fn judge_readable_objects(
         &mut self,
         objects: &mut [Object],

@@ -25,7 +25,7 @@ pub(super) struct Leftover {
 }
 
 impl<A: MemberApi> Reconciler<'_, A> {
-    /// Trouble with a canary must not hide how the targets are, so only a conflict is an error.
+    /// A problem with a canary must not hide the targets' state, so only a conflict is returned as an error.
     pub(super) async fn remove_canary(&mut self, canary: &Canary) -> Result<Leftover, Error> {
         let removal = match self.continue_removal(canary).await {
             Err(error) if error.is_conflict() => return Err(error),
@@ -104,7 +104,8 @@ impl<A: MemberApi> Reconciler<'_, A> {
         self.leftover.as_ref().is_some_and(|leftover| leftover.blocks_writes)
     }
 
-    /// Lets a canary go once the targets have taken over or have failed. Nothing passes or is read back until it is gone.
+    /// Removes a canary once the targets have taken over or have failed. Nothing passes or is read back until it is
+    /// gone.
     pub(super) async fn finish_canary(&mut self, mut state: TargetState) -> Result<TargetState, Error> {
         let is_promoting =
             matches!(self.task.canary.as_deref(), Some(CanaryTask { stage: Stage::Promote(_), .. }))

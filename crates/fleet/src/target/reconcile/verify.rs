@@ -17,7 +17,7 @@ use crate::{
 };
 
 impl<A: MemberApi> Reconciler<'_, A> {
-    /// Has each object's controller act on what was written. Returns what stands in the way of that.
+    /// Asks each object's controller to act on what was written. Returns the first error.
     async fn trigger(&self, objects: &[Object], reads: &[Read]) -> Result<(), Error> {
         let mut outcome = Ok(());
         for (object, read) in objects.iter().zip(reads) {
@@ -29,7 +29,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
         outcome
     }
 
-    /// Returns `health`, or what stands in the way of the value that was put back.
+    /// Returns `health`, or what keeps the restored value from taking effect.
     pub(super) async fn unblock(&self, objects: &[Object], reads: &[Read], health: &Health) -> Health {
         match self.trigger(objects, reads).await {
             Ok(()) => health.clone(),

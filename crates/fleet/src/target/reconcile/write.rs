@@ -16,7 +16,7 @@ use crate::{
 };
 
 impl<A: MemberApi> Reconciler<'_, A> {
-    /// Looks after the Job whose turn it is. The verdict is `None` once the record has all of them as succeeded.
+    /// Runs the next Job of `spec.before`. The verdict is `None` once the record shows that all have succeeded.
     pub(super) async fn run_before(
         &mut self,
         may_start: bool,
@@ -57,7 +57,8 @@ impl<A: MemberApi> Reconciler<'_, A> {
         Ok((progress, Some(verdict)))
     }
 
-    /// Writes each object in turn, and leaves it as it is afterwards. A verdict says that the release is only in some.
+    /// Writes each object in turn, and replaces it with the API server's reply. A verdict means that only some have the
+    /// release.
     pub(super) async fn write(&mut self, objects: &mut [Object]) -> Result<Option<Verdict>, Error> {
         if self.task.is_held && !self.has_begun(objects) {
             return Ok(None);
@@ -106,7 +107,8 @@ impl<A: MemberApi> Reconciler<'_, A> {
     async fn write_one(&self, objects: &[Object], position: usize) -> Result<Option<Object>, Error> {
         let Some(object) = objects.get(position) else { return Ok(None) };
         let desired = self.desired(objects);
-        // The release's own write may still be on its way. It names the resourceVersion that a new mark replaces.
+        // The release's own write may still be in flight. Writing a new mark changes the resourceVersion, which makes
+        // that write fail.
         let needs_fence =
             self.task.goal == Goal::Revert && self.task.before.iter().all(|before| before.next.is_none());
         let mut changes = Vec::new();

@@ -1,9 +1,9 @@
-//! What must hold of the clusters, whatever is done to them.
+//! The invariants that must hold under any faults.
 
 use super::*;
 
 impl Simulation {
-    /// The indexes of the clusters behind the entries that are like this.
+    /// The indexes of the clusters whose entries match.
     fn clusters_of(&self, is_one: impl Fn(&ClusterRecord) -> bool) -> Vec<usize> {
         let systems = self.bench.record.clusters.iter().filter(|entry| is_one(entry));
         let systems: Vec<_> = systems.filter_map(|entry| entry.identity.as_ref()?.system.as_ref()).collect();
@@ -114,7 +114,7 @@ impl Simulation {
         Ok(())
     }
 
-    /// A release gets through if every cluster in which it is bad was paused or skipped.
+    /// A bad release succeeds if every cluster in which it fails was paused or skipped.
     fn has_verified_bad_release(&self) -> bool {
         let mut releases = self.bench.record.head.releases.iter();
         self.has(Fault::Exemption) && releases.any(|release| release.version.contains("-bad-"))

@@ -1,5 +1,5 @@
-//! Random histories, each with two kinds of fault at once. What really happens to the clusters is checked against the
-//! promises, by notes that the step function never sees.
+//! Random histories, each with two kinds of fault at once. The invariants are checked against the clusters' real state,
+//! which the step function never sees.
 //!
 //! `FAIRLEAD_TEST_HISTORIES` says how many to run.
 
@@ -230,7 +230,7 @@ impl Simulation {
         Ok(())
     }
 
-    /// Mends everything, and runs until nothing moves. A person retries what waits for that.
+    /// Ends all faults, and runs until nothing changes. A run that waits for a retry gets one.
     fn run_until_idle(&mut self) -> Checked {
         self.is_fault_free = true;
         self.bench.process.moving.clear();
