@@ -125,7 +125,7 @@ async fn restart(
     let began = Instant::now();
     let operator = hub.operator()?;
     poll("the revert", || hub.members.written_at(hub.size - 1, "small") > Some(began)).await?;
-    results.add("scale: s from a restart to an owed revert", OURS, began.elapsed().as_secs_f64());
+    results.add("scale: s from a restart to a pending revert", OURS, began.elapsed().as_secs_f64());
     hub.until_released("small", "0").await?;
     poll("connecting", || operator.sockets() >= hub.size).await?;
     results.add("scale: s from a restart until all are connected", OURS, began.elapsed().as_secs_f64());

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 /// A duration in its two largest units, such as `1h30m`.
-pub fn span(length: Duration) -> String {
+pub fn format_duration(length: Duration) -> String {
     let seconds = length.as_secs();
     let parts =
         [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
@@ -61,6 +61,13 @@ pub const LOG_FOLLOWS: &str = ", and its log ends: ";
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_duration_is_written_in_its_two_largest_units() {
+        let texts =
+            [0, 59, 60, 3601, 5400, 90_061].map(|seconds| format_duration(Duration::from_secs(seconds)));
+        assert_eq!(texts, ["0s", "59s", "1m", "1h", "1h30m", "1d1h"]);
+    }
 
     #[test]
     fn a_duration_may_begin_with_days() {

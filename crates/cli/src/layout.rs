@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use fairlead_api::text::span;
+use fairlead_api::text::format_duration;
 use fairlead_oncall::report::{Bake, Hold, Item, Report, Severity, Stage};
 
 use crate::output::{Style, printable};
@@ -120,7 +120,7 @@ pub fn stages(stages: &[Stage], detail: Detail) -> Vec<Line> {
 
 fn bar(Bake { seconds, of }: Bake) -> String {
     let full = (seconds * BAR_WIDTH).checked_div(of).unwrap_or(BAR_WIDTH).min(BAR_WIDTH);
-    let [so_far, all] = [seconds, of].map(|seconds| span(Duration::from_secs(seconds)));
+    let [so_far, all] = [seconds, of].map(|seconds| format_duration(Duration::from_secs(seconds)));
     format!(" {}{} {so_far} of {all}", "█".repeat(full as usize), "░".repeat((BAR_WIDTH - full) as usize))
 }
 

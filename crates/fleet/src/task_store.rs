@@ -25,7 +25,17 @@ pub(crate) struct TaskStore {
 struct TaskEntry {
     task: Arc<ClusterTask>,
     observation: Option<Arc<Observation>>,
-    state: Arc<SharedState>,
+    state: OwnedState,
+}
+
+/// A task's state. Dropping it cancels the task's pass, so a check does not outlive the task that asked for it.
+#[derive(Default)]
+struct OwnedState(Arc<SharedState>);
+
+impl Drop for OwnedState {
+    fn drop(&mut self) {
+        self.0.is_replaced.cancel();
+    }
 }
 
 /// Whether the observation and the state of the earlier task still apply to the later one.
@@ -46,11 +56,8 @@ pub(crate) enum Change {
 }
 
 impl TaskEntry {
-    fn updated(mut known: Option<Self>, task: ClusterTask, now: Timestamp) -> (Self, Option<Change>) {
-        if let Some(replaced) = known.take_if(|entry| !continues(&entry.task, &task)) {
-            replaced.state.is_replaced.cancel();
-        }
-        match known {
+    fn updated(known: Option<Self>, task: ClusterTask, now: Timestamp) -> (Self, Option<Change>) {
+        match known.filter(|entry| continues(&entry.task, &task)) {
             Some(entry) if *entry.task == task => (entry, None),
             Some(entry) if entry.task.has_only_lost_its_write(&task) => {
                 (Self { task: Arc::new(task), ..entry }, Some(Change::NeedsNoPass))
@@ -85,8 +92,7 @@ impl TaskStore {
     pub(crate) fn set(&mut self, member: &str, task: Option<ClusterTask>, now: Timestamp) -> Option<Change> {
         let known = self.entries.remove(member);
         let Some(mut task) = task else {
-            known?.state.is_replaced.cancel();
-            return Some(Change::NeedsPass);
+            return known.map(|_| Change::NeedsPass);
         };
         if let Some(neighbour) = known.as_ref().or(self.entries.values().next()) {
             task.share_parts_of(&neighbour.task);
@@ -100,7 +106,7 @@ impl TaskStore {
     pub(crate) fn restart(&mut self, member: &str) -> bool {
         let Some(entry) = self.entries.get_mut(member) else { return false };
         entry.observation = None;
-        std::mem::take(&mut entry.state).is_replaced.cancel();
+        entry.state = OwnedState::default();
         true
     }
 
@@ -131,7 +137,7 @@ impl TaskStore {
     }
 
     pub(crate) fn task(&self, member: &str) -> Option<(Arc<ClusterTask>, Arc<SharedState>)> {
-        self.entries.get(member).map(|entry| (entry.task.clone(), entry.state.clone()))
+        self.entries.get(member).map(|entry| (entry.task.clone(), entry.state.0.clone()))
     }
 
     pub(crate) fn has(&self, member: &str) -> bool {

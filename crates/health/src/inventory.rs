@@ -76,7 +76,7 @@ impl Entry {
 
 impl Item {
     /// The valid entries of a `status.inventory`.
-    pub fn of_inventory(inventory: &serde_json::Value) -> Vec<Self> {
+    pub fn from_inventory(inventory: &serde_json::Value) -> Vec<Self> {
         let entries = Vec::<Entry>::deserialize(&inventory["entries"]).unwrap_or_default();
         entries.iter().filter_map(|entry| entry.parse().ok()).collect()
     }
@@ -99,7 +99,7 @@ impl Item {
 
     /// The object's kind, if it is a workload.
     pub fn workload_kind(&self) -> Option<WorkloadKind> {
-        WorkloadKind::of(&self.kind.group, &self.kind.kind)
+        WorkloadKind::from_group_kind(&self.kind.group, &self.kind.kind)
     }
 
     /// A Job with `ttlSecondsAfterFinished` stays in the inventory after it is deleted.

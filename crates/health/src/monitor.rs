@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use fairlead_api::text::span;
+use fairlead_api::text::format_duration;
 use jiff::Timestamp;
 
 use crate::{
@@ -71,7 +71,7 @@ impl Monitor {
                 })
             }
             Snapshot::Deployer(deployed) => self.deployer_health(deployed, policy, now),
-            Snapshot::Written => Health::HEALTHY,
+            Snapshot::NoStatus => Health::HEALTHY,
         };
         self.prune_histories(snapshot.objects());
         health
@@ -189,7 +189,10 @@ impl Monitor {
         // Without Pods to watch, the deployer's own status must stay healthy for the grace period.
         let is_new = history.done_since.is_some_and(|since| between(since, now) < policy.grace);
         if objects.is_empty() && is_new && !policy.was_healthy {
-            own = Health::new(State::Stabilizing, format!("it must stay ready for {}", span(policy.grace)));
+            own = Health::new(
+                State::Stabilizing,
+                format!("it must stay ready for {}", format_duration(policy.grace)),
+            );
         }
         let is_known_fault =
             deployer.fault().is_some_and(|fault| Baseline::new(policy, &id).includes(&fault));

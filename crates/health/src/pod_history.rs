@@ -157,7 +157,7 @@ impl PodHistory {
         } else if self.starting_since.is_some_and(|since| between(since, context.now) > *timeout) {
             Health::new(
                 State::Failed,
-                format!("has run for {} and is not ready", fairlead_api::text::span(*timeout)),
+                format!("has run for {} and is not ready", fairlead_api::text::format_duration(*timeout)),
             )
         } else {
             Health::new(State::Progressing, "is not ready")

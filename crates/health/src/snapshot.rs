@@ -61,14 +61,14 @@ pub enum Snapshot {
     /// Any other object that reports on a release.
     Deployer(Box<Deployed>),
     /// An object that reports nothing, such as a CronJob.
-    Written,
+    NoStatus,
 }
 
 impl Snapshot {
     /// The snapshot's Kustomizations.
     pub fn inventories(&self) -> &[Inventory] {
         match self {
-            Self::Workload(_) | Self::Deployer(_) | Self::Written => &[],
+            Self::Workload(_) | Self::Deployer(_) | Self::NoStatus => &[],
             Self::Kustomization(inventory) => std::slice::from_ref(inventory),
             Self::Repository(_, users, _) => users,
         }
@@ -77,7 +77,7 @@ impl Snapshot {
     /// The snapshot's deployers other than Kustomizations.
     pub fn deployers(&self) -> &[Deployed] {
         match self {
-            Self::Workload(_) | Self::Kustomization(_) | Self::Written => &[],
+            Self::Workload(_) | Self::Kustomization(_) | Self::NoStatus => &[],
             Self::Deployer(deployed) => std::slice::from_ref(deployed),
             Self::Repository(.., users) => users,
         }

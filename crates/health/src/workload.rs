@@ -34,7 +34,7 @@ pub enum WorkloadKind {
 
 impl WorkloadKind {
     /// The workload kind with this API group and name, or `None` for any other kind.
-    pub fn of(group: &str, kind: &str) -> Option<Self> {
+    pub fn from_group_kind(group: &str, kind: &str) -> Option<Self> {
         match (group, kind) {
             ("apps", "Deployment") => Some(Self::Deployment),
             ("apps", "StatefulSet") => Some(Self::StatefulSet),

@@ -20,7 +20,7 @@ use crate::{
     error::{RegistryError, Server},
     guard,
     image::Image,
-    reply::{bounded, retry_after},
+    reply::{read_limited, retry_after},
 };
 
 /// The size that the OCI specification asks every registry to accept.
@@ -239,7 +239,7 @@ fn error_for_status(response: Response, server: Server) -> Result<Response, Regi
 }
 
 async fn read_body(response: Response, server: Server) -> Result<Vec<u8>, RegistryError> {
-    bounded(response, MAX_REPLY_BYTES).await?.ok_or(RegistryError::TooLarge(server))
+    read_limited(response, MAX_REPLY_BYTES).await?.ok_or(RegistryError::TooLarge(server))
 }
 
 #[cfg(test)]

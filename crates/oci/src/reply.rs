@@ -9,7 +9,7 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 pub const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(3600);
 
 /// The body, or `None` as soon as it is over `limit` bytes.
-pub async fn bounded(
+pub async fn read_limited(
     mut response: reqwest::Response,
     limit: usize,
 ) -> Result<Option<Vec<u8>>, reqwest::Error> {

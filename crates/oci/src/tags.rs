@@ -17,7 +17,7 @@ pub struct ListingError(RegistryError);
 
 impl ListingError {
     /// Whether the fault is in the source or its Secret, so that the registry was not asked.
-    pub fn is_local(&self) -> bool {
+    pub fn is_misconfigured(&self) -> bool {
         matches!(self.0, RegistryError::Settings(_))
     }
 

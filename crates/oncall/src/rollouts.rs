@@ -74,8 +74,8 @@ impl RolloutReader {
         let cluster_wide = self.cluster_schedules.read(&mut Vec::new()).await.unwrap_or_default();
         namespaced
             .iter()
-            .map(|one| Schedule::of(&**one))
-            .chain(cluster_wide.iter().map(|one| Schedule::of(&**one)))
+            .map(|one| Schedule::parse(&**one))
+            .chain(cluster_wide.iter().map(|one| Schedule::parse(&**one)))
             .collect()
     }
 

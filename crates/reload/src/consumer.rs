@@ -32,7 +32,7 @@ async fn reconcile(
     if report.metadata.deletion_timestamp.is_some() {
         return Ok(Next::on_change());
     }
-    let object = ChangedObject::of(&report);
+    let object = ChangedObject::from_report(&report);
     let is_watched = |kind: &ConfigKind| {
         !settings.scope.ignored_configs.contains(kind)
             && settings.scope.is_watched(WorkloadKind::Deployment, &object.namespace)

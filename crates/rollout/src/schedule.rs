@@ -53,7 +53,7 @@ pub(crate) fn controller<K: ScheduleKind>(name: &str) -> Controller {
 }
 
 async fn reconcile<K: ScheduleKind>(object: K, context: Context) -> Result<Next, Failure> {
-    let schedule = Schedule::of(&object);
+    let schedule = Schedule::parse(&object);
     if schedule.terminating {
         // The garbage collector is removing its gates.
         return Ok(Next::on_change());

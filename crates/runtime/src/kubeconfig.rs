@@ -62,7 +62,7 @@ pub(crate) fn reject_local_access(mut kubeconfig: Kubeconfig) -> Result<Kubeconf
 }
 
 /// The text of a kubeconfig with this one cluster and user.
-pub fn of(cluster: &Value, user: &Value) -> Vec<u8> {
+pub fn for_cluster_and_user(cluster: &Value, user: &Value) -> Vec<u8> {
     let whole = json!({
         "apiVersion": "v1", "kind": "Config", "current-context": "member",
         "contexts": [{ "name": "member", "context": { "cluster": "member", "user": "member" } }],

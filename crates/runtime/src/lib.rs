@@ -58,8 +58,6 @@
     allow(dead_code, reason = "only the endpoints read readiness and metrics")
 )]
 
-#[doc(hidden)]
-pub mod admission;
 mod backoff;
 mod cache;
 mod cluster;
@@ -87,6 +85,8 @@ mod queue;
 mod rate_limiter;
 pub mod remote;
 mod rights;
+#[doc(hidden)]
+pub mod slots;
 pub mod text;
 mod waker;
 #[cfg(feature = "webhooks")]

@@ -24,7 +24,7 @@ pub struct Labelled {
 
 impl Labelled {
     /// Copies the name and labels from the object's metadata.
-    pub fn of(object: &impl Resource) -> Self {
+    pub fn from_object(object: &impl Resource) -> Self {
         Self {
             namespace: object.namespace().unwrap_or_default(),
             name: object.name_any(),
@@ -35,14 +35,14 @@ impl Labelled {
 
 /// All Namespaces.
 pub static NAMESPACES: LazyLock<View<Labelled>> = LazyLock::new(|| {
-    View::<PartialObjectMeta<Namespace>>::all().project(|namespace| Labelled::of(&namespace))
+    View::<PartialObjectMeta<Namespace>>::all().project(|namespace| Labelled::from_object(&namespace))
 });
 
 /// All Rollouts. The view shares the watch of whole Rollouts but decodes only metadata, so a Rollout that does not
 /// decode keeps its gates.
 pub static ROLLOUTS: LazyLock<View<Labelled>> = LazyLock::new(|| {
     View::<PartialObjectMeta<Rollout>>::of(ApiResource::erase::<Rollout>(&()))
-        .project(|rollout| Labelled::of(&rollout))
+        .project(|rollout| Labelled::from_object(&rollout))
 });
 
 /// A namespace's labels. Objects in a namespace can reach the cache before the Namespace does, so a miss asks the

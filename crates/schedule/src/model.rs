@@ -76,7 +76,7 @@ pub(crate) struct Selectors {
 
 impl Schedule {
     /// Parses a schedule. An invalid schedule is closed.
-    pub fn of(object: &impl ScheduleKind) -> Arc<Self> {
+    pub fn parse(object: &impl ScheduleKind) -> Arc<Self> {
         let check = |field, selector| {
             Selector::new(selector).map_err(|error| format!("spec.{field} is invalid: {error}"))
         };
@@ -120,7 +120,7 @@ impl Schedule {
     }
 
     /// Whether the schedule is open at `now`. An invalid schedule is closed.
-    pub fn passes(&self, now: Timestamp) -> bool {
+    pub fn is_open(&self, now: Timestamp) -> bool {
         let allows = |calendar: &Calendar| calendar.is_active(now) == (self.action == ScheduleAction::Allow);
         self.selectors.is_ok() && self.calendar.as_ref().is_ok_and(allows)
     }
@@ -129,14 +129,14 @@ impl Schedule {
     pub fn freeze(&self, now: Timestamp) -> Option<(String, String)> {
         let OwnerReference { kind, name, .. } = &self.owner;
         let until = match self.selectors.as_ref().and(self.calendar.as_ref()) {
-            _ if self.passes(now) => return None,
+            _ if self.is_open(now) => return None,
             Err(error) => format!("until it is corrected: {error}"),
             Ok(calendar) => match calendar.next_transition(now) {
                 Some(at) => format!("until {}", calendar.wall_time(at)),
                 None => "and no rule of it ever opens it".to_owned(),
             },
         };
-        Some((format!("{kind}/{name}"), format!("the {kind} {name} is shut {until}")))
+        Some((format!("{kind}/{name}"), format!("the {kind} {name} is closed {until}")))
     }
 
     /// When any rule may next start or stop matching.
@@ -153,6 +153,6 @@ pub static SCHEDULES: LazyLock<[View<Option<Arc<Schedule>>>; 2]> =
 fn without_status<K: ScheduleKind>() -> View<Option<Arc<Schedule>>> {
     View::of(ApiResource::erase::<K>(&())).project(|mut object: serde_json::Map<_, _>| {
         object.remove("status");
-        serde_json::from_value::<K>(object.into()).ok().map(|schedule| Schedule::of(&schedule))
+        serde_json::from_value::<K>(object.into()).ok().map(|schedule| Schedule::parse(&schedule))
     })
 }

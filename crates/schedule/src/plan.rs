@@ -87,7 +87,7 @@ impl Schedule {
         let mut without_gate: BTreeMap<_, _> =
             wanted.map(|rollout| ((&rollout.namespace, &rollout.name), rollout)).collect();
 
-        let passing = self.passes(now);
+        let passing = self.is_open(now);
         let mut steps = Vec::new();
         for gate in gates {
             let step = match rollout_of(&gate)

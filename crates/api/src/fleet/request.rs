@@ -185,12 +185,12 @@ impl RecordedRequest {
     }
 
     /// The user's name for a message, or `a person` if the request has none.
-    pub fn who(&self) -> &str {
+    pub fn requester(&self) -> &str {
         if self.by.is_empty() { "a person" } else { &self.by }
     }
 
     /// `: REASON` for the end of a message, or an empty string if the request has no reason.
-    pub fn why(&self) -> String {
+    pub fn reason_suffix(&self) -> String {
         if self.reason.is_empty() { String::new() } else { format!(": {}", self.reason) }
     }
 }

@@ -47,7 +47,7 @@ pub enum Amount {
 
 impl Amount {
     /// The number of clusters out of `total`, rounded down. `None` if a percentage is not from 0 to 100.
-    pub fn of(&self, total: usize) -> Option<usize> {
+    pub fn resolve(&self, total: usize) -> Option<usize> {
         match self {
             Self::Count(count) => Some(usize::try_from(*count).unwrap_or(usize::MAX)),
             Self::Percent(text) => {

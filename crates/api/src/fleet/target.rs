@@ -151,7 +151,7 @@ impl Target {
         };
         let is_same_image = match (&self.container, &other.container) {
             (Some(one), Some(other)) => one == other,
-            _ if self.is_text() || other.is_text() => true,
+            _ if self.is_free_form() || other.is_free_form() => true,
             _ if self.kind == "Application" => self.image == other.image,
             _ => may_match(&self.image, &other.image),
         };
@@ -165,13 +165,13 @@ impl Target {
     }
 
     /// Whether both name the same field, whatever containers the object has.
-    pub fn is_surely_same_field(&self, other: &Self) -> bool {
+    pub fn is_exactly_same_field(&self, other: &Self) -> bool {
         self.is_same_field(other) && self.container == other.container && self.image == other.image
     }
 
     /// Whether the target is a `variable`, `value`, `parameter` or `path`.
     /// Such a field holds any text, which another controller must pass on to a workload.
-    pub fn is_text(&self) -> bool {
+    pub fn is_free_form(&self) -> bool {
         self.variable.is_some() || self.value.is_some() || self.parameter.is_some() || self.path.is_some()
     }
 

@@ -50,7 +50,7 @@ impl RolloutGate {
 
     /// Whether the gate can apply to a FleetRollout.
     /// A gate from a schedule or `fairlead pause` is for a Rollout, even if a FleetRollout has the same name.
-    pub fn may_hold_a_fleet(&self) -> bool {
+    pub fn applies_to_fleet_rollouts(&self) -> bool {
         let labels = self.metadata.labels.iter().flatten();
         !labels.map(|(key, _)| key).any(|key| key == super::keys::SCHEDULE_KIND || key == super::keys::PAUSE)
     }

@@ -23,7 +23,7 @@ impl PendingDeployment {
     pub const CONDITION: &str = "Reconciling";
 
     /// Reads the pending deployment from the annotation [`keys::DEPLOYMENT`], or else from the condition.
-    pub fn of(rollout: &Rollout) -> Option<Self> {
+    pub fn from_rollout(rollout: &Rollout) -> Option<Self> {
         match rollout.annotations().get(keys::DEPLOYMENT) {
             Some(text) => serde_json::from_str(text).ok(),
             None => rollout.status.as_ref()?.conditions.iter().find_map(Self::from_condition),

@@ -69,7 +69,7 @@ pub struct ChangedObject {
 
 impl ChangedObject {
     /// Reads the object's kind, namespace and name from a report's annotations. A missing one is empty.
-    pub fn of(report: &Report<ReloaderReportSpec>) -> Self {
+    pub fn from_report(report: &Report<ReloaderReportSpec>) -> Self {
         let annotations = report.metadata.annotations.as_ref();
         let [kind, namespace, name] =
             Self::keys().map(|key| annotations.and_then(|all| all.get(&key)).cloned().unwrap_or_default());

@@ -81,7 +81,7 @@ impl ChangePrinter {
 }
 
 fn progress(rollout: &Rollout) -> Option<String> {
-    let status = rollout.status.as_ref().filter(|_| PendingDeployment::of(rollout).is_none())?;
+    let status = rollout.status.as_ref().filter(|_| PendingDeployment::from_rollout(rollout).is_none())?;
     let current = status.history.first()?;
     let tag = &current.version.tag;
     let failed = current.bake_status == Some(BakeStatus::Failed);

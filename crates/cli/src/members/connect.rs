@@ -13,7 +13,7 @@ use crate::advice::explain_error;
 
 /// The stored kubeconfig is untrusted: it may not run a program or read a file on this machine.
 pub async fn connect(hub: &Cluster, member: &DynamicObject) -> anyhow::Result<Cluster> {
-    let (name, key) = match Access::of(member) {
+    let (name, key) = match Access::for_member(member) {
         Access::Secret { .. } if member.annotations().contains_key(CREDENTIAL_PLUGIN) => {
             bail!("only the operator has its credential plugin")
         }

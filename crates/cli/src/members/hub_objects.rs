@@ -38,7 +38,7 @@ impl<'a> HubObjects<'a> {
         labels: &[(String, String)],
     ) -> anyhow::Result<Self> {
         let existing = objects(hub, namespace).await?.into_iter().find(|member| member.name_any() == name);
-        if let Some(Access::Inventory(inventory)) = existing.as_deref().map(Access::of) {
+        if let Some(Access::Inventory(inventory)) = existing.as_deref().map(Access::for_member) {
             bail!("{name} comes from the inventory {inventory}. Change it there, or choose another name.");
         }
         let labels = Value::Object(labels.iter().map(|(key, value)| (key.clone(), json!(value))).collect());

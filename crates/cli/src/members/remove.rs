@@ -53,7 +53,8 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let registration = hub_objects::stored_registration(&secrets, name).await?;
     let report = match (options.purge, &address, &registration) {
         (false, _, _)
-            if let fairlead_fleet::Access::Inventory(inventory) = fairlead_fleet::Access::of(&member) =>
+            if let fairlead_fleet::Access::Inventory(inventory) =
+                fairlead_fleet::Access::for_member(&member) =>
         {
             Ok(format!(
                 "It comes back while the operator finds it in the inventory {inventory}. To leave it out, pause it.\n"

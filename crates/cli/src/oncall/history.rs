@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use anyhow::bail;
-use fairlead_api::text::{span, suggest};
+use fairlead_api::text::{format_duration, suggest};
 use fairlead_fleet::record::list;
 use fairlead_oncall::{
     reader::ReadMode,
@@ -121,8 +121,9 @@ impl History {
 
     fn draw(&self) -> Vec<Line> {
         let runs = self.report.status.history.iter().map(|entry| {
-            let age =
-                entry.at.map(|at| span(Timestamp::now().duration_since(at).try_into().unwrap_or_default()));
+            let age = entry.at.map(|at| {
+                format_duration(Timestamp::now().duration_since(at).try_into().unwrap_or_default())
+            });
             let cells = [
                 &entry.id,
                 &entry.version,

@@ -29,7 +29,7 @@ async fn every_hold_of_a_rollout_is_named_and_each_suggested_command_lifts_its_o
         &[
             "at the gate staging",
             "since it is paused",
-            "the RolloutSchedule stocktaking is shut until 2999-01-02 00:00 UTC",
+            "the RolloutSchedule stocktaking is closed until 2999-01-02 00:00 UTC",
         ],
     )
     .await;

@@ -179,7 +179,7 @@ impl<'a> AsyncHttpClient<'a> for Http {
             let mut converted = HttpResponse::default();
             *converted.status_mut() = response.status();
             *converted.headers_mut() = response.headers().clone();
-            let body = reply::bounded(response, MAX_REPLY_BYTES).await.map_err(failed)?;
+            let body = reply::read_limited(response, MAX_REPLY_BYTES).await.map_err(failed)?;
             *converted.body_mut() = body.ok_or_else(|| std::io::Error::other("its reply is over 1 MiB"))?;
             Ok(converted)
         };

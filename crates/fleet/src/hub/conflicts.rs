@@ -111,7 +111,7 @@ fn shared_member<'a>(ours: &Sibling, other: &Sibling, inputs: &'a Inputs, role: 
         }
         let our_targets = ours.in_member(&inputs.rules.targets, name);
         let their_targets = other.in_member(&rules.targets, name);
-        if any_pair(&our_targets, &their_targets, Target::is_surely_same_field) {
+        if any_pair(&our_targets, &their_targets, Target::is_exactly_same_field) {
             return true;
         }
         if !any_pair(&our_targets, &their_targets, Target::is_same_field) {

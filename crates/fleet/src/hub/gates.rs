@@ -13,7 +13,7 @@ pub(crate) fn gate_of(object: &RolloutGate) -> Option<(String, Gate)> {
         is_passing: object.spec.passing,
         allowed: object.spec.allowed_versions.clone(),
     };
-    object.may_hold_a_fleet().then(|| (object.spec.rollout_ref.name.clone(), gate))
+    object.applies_to_fleet_rollouts().then(|| (object.spec.rollout_ref.name.clone(), gate))
 }
 
 /// The status is dropped first, so that a status which cannot be decoded does not make a gate disappear.

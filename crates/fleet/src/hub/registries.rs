@@ -88,7 +88,7 @@ impl Registries {
             Ok(range) => match self.lister.list(&source, &context).await {
                 Ok(all) => Listing::new(&all, &range, &source.image),
                 Err(error) => {
-                    if error.is_local() {
+                    if error.is_misconfigured() {
                         next = interval.min(LOCAL_RETRY);
                     } else {
                         next = delay_after_failure(interval, earlier_failures, error.retry_after());

@@ -63,8 +63,8 @@ impl Kind for Custom {
 
     fn paused_reason(&self, object: &Value) -> Option<&'static str> {
         // In any other kind, a field such as `spec.paused` may mean something else.
-        let is_workload =
-            object["apiVersion"] == "apps/v1" && WorkloadKind::of("apps", object["kind"].as_str()?).is_some();
+        let is_workload = object["apiVersion"] == "apps/v1"
+            && WorkloadKind::from_group_kind("apps", object["kind"].as_str()?).is_some();
         Workload::paused_reason_of(object).filter(|_| is_workload)
     }
 }

@@ -145,7 +145,7 @@ pub(crate) fn helm_release_deployer(object: &Value, chart_revision: Option<&str>
         attempt: format!("{generation:?} {digest:?}"),
         progress: manifest.progress(is_attempted),
         awaits_earlier_release: is_running && !is_attempted,
-        items: Item::of_inventory(&object["status"]["inventory"]),
+        items: Item::from_inventory(&object["status"]["inventory"]),
         search: Some(search),
         ..Deployer::new(object)
     }

@@ -148,7 +148,7 @@ pub(crate) fn invalid_target_reason(target: &Target) -> Option<String> {
     let path = target.path.as_ref().or(target.value.as_ref());
     let why = if let Some(stray) = stray {
         format!("takes no {stray}; remove it")
-    } else if template.is_some() && !target.is_text() {
+    } else if template.is_some() && !target.is_free_form() {
         "has a template, which only a path, value, parameter or variable takes".to_owned()
     } else if template.is_some_and(|template| template.matches("$(VERSION)").count() != 1) {
         "has a template that must have $(VERSION) in it once".to_owned()
@@ -173,7 +173,7 @@ impl Image {
             "" => field.image.as_deref(),
             prefix => Some(prefix.strip_suffix(':')?),
         };
-        field.is_text().then(|| repository.map(Self::in_repository).unwrap_or_default())
+        field.is_free_form().then(|| repository.map(Self::in_repository).unwrap_or_default())
     }
 }
 

@@ -9,7 +9,7 @@ use std::{
 
 use fairlead_runtime::{
     Cluster, Clusters, Context, Controller, ControllerBuilder, Error, Failure, Handle, Key, Keys, Next,
-    QueueKey, View, admission::aligned_to_clock, names::fingerprint, text::truncate,
+    QueueKey, View, names::fingerprint, slots::aligned_to_clock, text::truncate,
 };
 use fairlead_sveltos::Classification;
 use futures::future::{join, join_all};

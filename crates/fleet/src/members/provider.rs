@@ -56,7 +56,7 @@ pub enum Access {
 
 impl Access {
     /// Reads the access of a SveltosCluster or a Cluster API Cluster.
-    pub fn of(member: &DynamicObject) -> Self {
+    pub fn for_member(member: &DynamicObject) -> Self {
         let spec = &member.data["spec"];
         let text = |field: &str| spec[field].as_str().filter(|text| !text.is_empty()).map(str::to_owned);
         if member.types.as_ref().is_some_and(|types| types.kind == "Cluster") {
@@ -98,7 +98,7 @@ fn route(object: DynamicObject) -> Option<Route> {
     Some(Route {
         id,
         object: reference,
-        access: Access::of(&object),
+        access: Access::for_member(&object),
         plugin: object.annotations().get(CREDENTIAL_PLUGIN).cloned(),
         is_paused: fairlead_api::describe_pause(&object).is_some(),
     })

@@ -13,7 +13,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use fairlead_oci::reply::{bounded, describe};
+use fairlead_oci::reply::{describe, read_limited};
 use fairlead_runtime::Cluster;
 use jiff::Timestamp;
 use reqwest::Url;
@@ -136,7 +136,7 @@ impl Source {
         };
         let response = request.headers(headers).send().await.map_err(unreachable)?;
         let status = response.status();
-        let body = bounded(response, MAX_REPLY_BYTES).await.map_err(unreachable)?;
+        let body = read_limited(response, MAX_REPLY_BYTES).await.map_err(unreachable)?;
         decode(status, body.as_deref())
     }
 }

@@ -39,13 +39,13 @@ impl Record {
                 .as_ref()
                 .is_some_and(|run| is_followed(run, cluster) || cluster.pending_revert().is_some())
         };
-        self.clusters.iter().filter(is_followed).map(|cluster| Current::of(cluster, &self.head))
+        self.clusters.iter().filter(is_followed).map(|cluster| Current::new(cluster, &self.head))
     }
 }
 
 impl<'a> Current<'a> {
     /// The state of any cluster, including one that is no longer followed.
-    pub fn of(cluster: &'a ClusterRecord, head: &'a FleetRecordSpec) -> Self {
+    pub fn new(cluster: &'a ClusterRecord, head: &'a FleetRecordSpec) -> Self {
         Self { cluster, field: head.run.as_ref().and_then(|run| cluster.field(&run.targets)), head }
     }
 

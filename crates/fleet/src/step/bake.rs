@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fairlead_api::{
     fleet::{ClusterRecord, ClusterState, Hold, Progress, Reason, Run, WaveRun, WaveState},
-    text::span,
+    text::format_duration,
 };
 use fairlead_health::between;
 use fairlead_runtime::conditions::whole_seconds;
@@ -128,7 +128,7 @@ pub(super) fn interruption_hold(clusters: &Clusters, wave: &WaveRun) -> Option<H
 }
 
 pub(super) fn progress_message(run: &Run, wave: &WaveRun, baked: u32) -> String {
-    let so_far = span(Duration::from_secs(baked.into()));
-    let all = span(Duration::from_secs(wave.bake_seconds.into()));
+    let so_far = format_duration(Duration::from_secs(baked.into()));
+    let all = format_duration(Duration::from_secs(wave.bake_seconds.into()));
     format!("Wave {} has baked {} for {so_far} of {all}", wave.name, run.version)
 }

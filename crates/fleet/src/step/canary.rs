@@ -4,7 +4,7 @@ use std::{borrow::Cow, time::Duration};
 
 use fairlead_api::{
     fleet::{ClusterRecord, ClusterState as State, Phase, Progress, Run, Wait},
-    text::span,
+    text::format_duration,
 };
 
 use super::{
@@ -95,8 +95,8 @@ pub(super) fn detail<'a>(run: &Run, cluster: &ClusterRecord, observed: Observed<
     };
     let mut what = observed.detail().to_owned();
     if observed.target().is_some_and(|target| matches!(target.verdict, Verdict::Passed(_))) {
-        let so_far = span(Duration::from_secs(progress.baked_seconds.into()));
-        let all = span(Duration::from_secs(step.bake_seconds.into()));
+        let so_far = format_duration(Duration::from_secs(progress.baked_seconds.into()));
+        let all = format_duration(Duration::from_secs(step.bake_seconds.into()));
         what = format!("it has baked for {so_far} of {all}");
     }
     if progress.bake_restarts > 0 {

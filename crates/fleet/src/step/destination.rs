@@ -19,8 +19,10 @@ pub(super) fn roll_back(
     request: &RecordedRequest,
     inputs: &Inputs,
 ) -> Result<Option<Run>, Refused> {
-    let rollback =
-        Rollback { cause: format!("{} asked for it{}", request.who(), request.why()), ..Rollback::default() };
+    let rollback = Rollback {
+        cause: format!("{} asked for it{}", request.requester(), request.reason_suffix()),
+        ..Rollback::default()
+    };
     let head = &mut record.head;
     let run = head.run.as_mut().ok_or(Refused)?;
     let destination = match request.destination() {
@@ -37,7 +39,7 @@ pub(super) fn roll_back(
         }
     };
     let run = go_to(record, destination, rollback, inputs)?;
-    Ok(Some(Run { started_by: request.who().to_owned(), ..run }))
+    Ok(Some(Run { started_by: request.requester().to_owned(), ..run }))
 }
 
 /// Makes the destination the fleet's version, and rejects whatever would take the fleet away from it again.

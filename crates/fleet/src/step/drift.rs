@@ -19,7 +19,7 @@ pub(super) fn restore(record: &mut Record, inputs: &Inputs) {
     // A value that Fairlead wrote is no drift to undo. The record may have come from a backup that is older.
     let is_replaced = |target: &TargetState| target.value != *version && !target.is_as_marked();
     for cluster in clusters.iter_mut() {
-        let current = Current::of(cluster, head);
+        let current = Current::new(cluster, head);
         let is_due = current.is_drifted()
             && !current.is_restore_stopped()
             && Intent::for_cluster(run, cluster).is_some_and(|intent| intent.goal == Goal::Watch)

@@ -48,7 +48,7 @@ pub(super) fn update(record: &mut Record, inputs: &Inputs) {
             (Some(skip), _) => (
                 Some(Exemption::Skipped),
                 State::Unverified,
-                format!("{} has skipped it{}", skip.who(), skip.why()),
+                format!("{} has skipped it{}", skip.requester(), skip.reason_suffix()),
             ),
             (None, Reach::Paused(why)) => (Some(Exemption::Paused), State::Unverified, why.clone()),
             _ if cluster.progress.exemption != Some(Exemption::Paused) => continue,

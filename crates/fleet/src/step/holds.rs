@@ -78,7 +78,7 @@ fn cluster_hold(run: &Run, cluster: &ClusterRecord, inputs: &Inputs) -> Option<H
             hold(Reason::RevertFailed, "did not recover", &progress.message)
         }
         _ if cluster.pending_revert().is_some() => {
-            hold(Reason::Unreachable, "is owed its revert", observed.detail())
+            hold(Reason::Unreachable, "has a revert pending", observed.detail())
         }
         _ if cluster.has_left() => None,
         _ if let Some(why) = canary::leftover(run, cluster, inputs) => {

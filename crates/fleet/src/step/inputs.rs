@@ -75,7 +75,7 @@ impl Gate {
     /// `allowed` applies only to a new release. It keeps no cluster from the fleet's present version.
     pub(crate) fn hold(&self, version: &String, is_new: bool) -> Option<Hold> {
         let why = match self.is_passing {
-            false => "is shut".to_owned(),
+            false => "is closed".to_owned(),
             true if is_new && !self.lists(version) => format!("does not list {version}"),
             true => return None,
         };

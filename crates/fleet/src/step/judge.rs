@@ -4,7 +4,7 @@ use std::{collections::HashSet, time::Duration};
 
 use fairlead_api::{
     fleet::{ClusterHealth, ClusterRecord, ClusterState as State, FieldRecord, OnDrift, OnFailure, Run},
-    text::span,
+    text::format_duration,
 };
 use fairlead_runtime::text::truncate;
 use jiff::Timestamp;
@@ -229,7 +229,7 @@ impl Judge<'_> {
 
     fn count_unhealthy(&mut self, why: &str) {
         if self.timer.unhealthy.count(self.tick) >= self.limits.timeout {
-            self.fail(format!("not healthy after {}: {why}", span(self.limits.timeout)));
+            self.fail(format!("not healthy after {}: {why}", format_duration(self.limits.timeout)));
         }
     }
 

@@ -212,7 +212,8 @@ fn assign(clusters: &mut Clusters, run: &Run, head: &FleetRecordSpec, inputs: &I
     });
     for (wave, selector) in inputs.rules.open_waves(begun) {
         let matching = free.iter().filter(|(member, _)| selector.matches(&member.labels)).count();
-        let size = wave.take.as_ref().and_then(|take| take.of(matching)).map_or(matching, |take| take.max(1));
+        let size =
+            wave.take.as_ref().and_then(|take| take.resolve(matching)).map_or(matching, |take| take.max(1));
         for (member, cluster) in
             free.extract_if(.., |(member, _)| selector.matches(&member.labels)).take(size)
         {
@@ -251,7 +252,7 @@ pub(super) enum CatchUpNeed {
 impl CatchUpNeed {
     /// A retry also brings back the clusters that have drifted.
     pub(super) fn for_cluster(cluster: &ClusterRecord, head: &FleetRecordSpec, is_retry: bool) -> Self {
-        let current = Current::of(cluster, head);
+        let current = Current::new(cluster, head);
         let mut targets = head.run.iter().flat_map(|run| run.targets.iter());
         let has_version = current.field.is_some_and(|field| {
             field.release == head.version

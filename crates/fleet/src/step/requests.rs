@@ -139,7 +139,7 @@ pub(super) fn apply(head: &mut FleetRecordSpec) {
         run.waves.iter_mut().filter(|wave| matches!(wave.state, WaveState::Pending | WaveState::Active))
     {
         let approvals = accepted(head).filter(|request| counts_for(request, wave));
-        let mut people: Vec<String> = approvals.map(|approval| approval.who().to_owned()).collect();
+        let mut people: Vec<String> = approvals.map(|approval| approval.requester().to_owned()).collect();
         people.sort();
         people.dedup();
         wave.approved_by = people;

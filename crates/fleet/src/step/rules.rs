@@ -112,7 +112,7 @@ impl Rules {
             let resolve = |amount: &Option<Amount>| {
                 amount
                     .as_ref()
-                    .and_then(|amount| amount.of(size))
+                    .and_then(|amount| amount.resolve(size))
                     .map_or(0, |count| count.min(i32::MAX as usize) as u32)
             };
             record.max_parallel = resolve(&wave.max_parallel).max(1);

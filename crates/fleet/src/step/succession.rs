@@ -135,7 +135,7 @@ pub(super) fn next_run(record: &mut Record, stored: &FleetRecordSpec, inputs: &I
             head.rejected.retain(|release| Some(release) != inputs.release.as_ref());
         }
         head.retried_run = retry.run;
-        next.iter_mut().for_each(|run| retry.who().clone_into(&mut run.started_by));
+        next.iter_mut().for_each(|run| retry.requester().clone_into(&mut run.started_by));
         requests::note(head, retry, inputs);
     }
     next

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fairlead_api::{
     fleet::{Hold, Reason, VerifiedRelease},
-    text::span,
+    text::format_duration,
 };
 use fairlead_health::between;
 use jiff::Timestamp;
@@ -54,8 +54,8 @@ impl Upstream {
                     Some(at) => format!("{version} soaks in the FleetRollout {name} until {at:.0}"),
                     None => format!(
                         "{version} has soaked in the FleetRollout {name} for {} of {}, and goes on once it is seen healthy there",
-                        span(kept),
-                        span(self.soak)
+                        format_duration(kept),
+                        format_duration(self.soak)
                     ),
                 };
                 (Reason::Soaking, message)

@@ -30,7 +30,7 @@ const IDENTITY_RETRY: Duration = Duration::from_millis(500);
 #[derive(Default)]
 pub(crate) struct SharedState {
     pub(crate) state: tokio::sync::Mutex<TaskState>,
-    /// Cancelled once the cluster has a task of another intent, which must not wait for a slow check.
+    /// Cancelled once the task is gone, or replaced by one of another intent, which must not wait for a slow check.
     pub(crate) is_replaced: CancellationToken,
 }
 

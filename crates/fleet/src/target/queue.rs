@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use fairlead_runtime::admission::{Admission, Slot};
+use fairlead_runtime::slots::{Slot, Slots};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -25,14 +25,14 @@ pub(super) enum Priority {
 
 pub(crate) struct TaskQueue {
     /// By priority.
-    slots: [Admission; 3],
+    slots: [Slots; 3],
     /// By the member's name in the fleet. Each lives as long as a pass waits or runs there.
     members: Mutex<HashMap<(String, Priority), Weak<Semaphore>>>,
 }
 
 impl Default for TaskQueue {
     fn default() -> Self {
-        Self { slots: [PASSES_IN_ALL; 3].map(Admission::new), members: Mutex::default() }
+        Self { slots: [PASSES_IN_ALL; 3].map(Slots::new), members: Mutex::default() }
     }
 }
 
@@ -67,7 +67,7 @@ impl TaskQueue {
 
     /// Whether passes have to wait for the CPU.
     pub(crate) fn is_full(&self) -> bool {
-        self.slots.iter().any(Admission::is_full)
+        self.slots.iter().any(Slots::is_full)
     }
 }
 

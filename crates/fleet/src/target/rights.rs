@@ -42,7 +42,7 @@ pub(super) fn for_target(target: &ApiResource, namespace: &str, name: &str) -> V
     let on_object =
         on_kind(&["get", "patch"]).into_iter().map(|right| Right { name: Some(name.to_owned()), ..right });
     let mut rights: Vec<Right> = on_object.chain(on_kind(&["list", "watch"])).collect();
-    if let Some(kind) = WorkloadKind::of(&target.group, &target.kind) {
+    if let Some(kind) = WorkloadKind::from_group_kind(&target.group, &target.kind) {
         rights.extend(for_pods(kind, namespace));
     }
     rights

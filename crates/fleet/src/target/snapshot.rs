@@ -56,10 +56,10 @@ pub(super) fn helm_releases() -> ApiResource {
 impl Connection<'_> {
     /// An object that cannot be read is no error here, since another may still show a failure.
     pub(super) async fn snapshot(&self, object: &Object) -> Result<Read, Error> {
-        let mut read = Read::new(Snapshot::Written);
+        let mut read = Read::new(Snapshot::NoStatus);
         let json = &object.json;
         read.snapshot = match object.kind().evidence(&object.target, json) {
-            Evidence::Written => Snapshot::Written,
+            Evidence::Written => Snapshot::NoStatus,
             Evidence::Workload => Snapshot::Workload(self.observed(json, false).await),
             Evidence::Kustomization => Snapshot::Kustomization(Box::new(
                 self.inventory(Kustomization::new(json), &mut read.applied).await,

@@ -96,7 +96,7 @@ impl Connection<'_> {
         is_waiting: bool,
     ) -> Result<(), Error> {
         // A template without the field's value was changed by a commit, which the rollback does not undo.
-        let changes_everything = object.fields.iter().any(|field| !field.target.is_text());
+        let changes_everything = object.fields.iter().any(|field| !field.target.is_free_form());
         for (item, observed) in objects {
             let Observed::Workload(workload, Ok(pods)) = observed else { continue };
             let Some((_, json)) = read.applied.iter().find(|(other, _)| other == item) else { continue };

@@ -42,11 +42,11 @@ impl Build {
 impl Connection<'_> {
     pub(super) async fn explain_unused_value(&self, objects: &[Object], reads: &[Read]) -> Option<String> {
         for (object, read) in objects.iter().zip(reads) {
-            let is_passed_on = |field: &&Field| field.target.is_text() || field.target.image.is_some();
+            let is_passed_on = |field: &&Field| field.target.is_free_form() || field.target.image.is_some();
             let passed_on = Vec::from_iter(object.fields.iter().filter(is_passed_on));
             let is_one = passed_on.len() == 1;
             let is_used = match &read.snapshot {
-                Snapshot::Workload(_) | Snapshot::Repository(..) | Snapshot::Written => true,
+                Snapshot::Workload(_) | Snapshot::Repository(..) | Snapshot::NoStatus => true,
                 Snapshot::Kustomization(_) if is_one && self.has_changed_build(reads) => true,
                 Snapshot::Deployer(deployed) if self.has_changed_workload(deployed) => true,
                 _ => self.has_uses(read, passed_on.len()).await,

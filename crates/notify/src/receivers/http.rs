@@ -65,7 +65,7 @@ pub(super) async fn send(request: RequestBuilder, service: &str) -> Result<Reply
         .map_err(|error| SendError::unavailable(format!("{service} {}", describe_failure(&error))))?;
     let status = response.status();
     let headers = response.headers().clone();
-    let body = reply::bounded(response, MAX_REPLY_BYTES).await.ok().flatten().unwrap_or_default();
+    let body = reply::read_limited(response, MAX_REPLY_BYTES).await.ok().flatten().unwrap_or_default();
     Ok(Reply { status, headers, body })
 }
 

@@ -79,7 +79,11 @@ pub(super) fn unanswered(fleet: &Fleet) -> Option<String> {
         && report.observed_generation.is_some_and(|observed| Some(observed) < run.metadata.generation)
     {
         let last = requests_in(&run.spec, 0, "").into_iter().max_by_key(|request| request.at.clone())?;
-        return Some(format!("the request of {} ({})", last.who(), last.action.to_string().to_lowercase()));
+        return Some(format!(
+            "the request of {} ({})",
+            last.requester(),
+            last.action.to_string().to_lowercase()
+        ));
     }
     if Some(status.observed_generation) < fleet.rollout.metadata.generation {
         return Some("its latest edit".into());

@@ -43,7 +43,7 @@ pub(super) fn entries(fleet: &Fleet) -> Vec<Entry> {
             severity: run.phase.into(),
             at: run.started_at.map(|time| time.0),
             ended_at: run.ended_at.map(|time| time.0),
-            requests: own.map(|request| format!("{} {}", request.who(), describe(request))).collect(),
+            requests: own.map(|request| format!("{} {}", request.requester(), describe(request))).collect(),
             message: if run.catch_up { format!("Catch-up: {}", run.message) } else { run.message },
             version: run.version,
             started_by: run.started_by,

@@ -6,8 +6,6 @@ pub mod history;
 mod remedies;
 pub mod rollout;
 mod stages;
-#[cfg(test)]
-mod tests;
 pub mod versions;
 
 use std::sync::Arc;

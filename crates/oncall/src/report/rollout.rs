@@ -6,7 +6,7 @@ use fairlead_api::kuberik::{
     BakeStatus, Deployment, Health, HealthCheck, PendingDeployment, Release, RolloutGate, RolloutStatus,
     TriggerKind, keys,
 };
-use fairlead_api::text::span;
+use fairlead_api::text::format_duration;
 use fairlead_runtime::conditions::find;
 use jiff::Timestamp;
 use kube::ResourceExt;
@@ -70,7 +70,7 @@ impl SingleRollout {
             .iter()
             .all(|c| c.observed_generation.is_some() && c.observed_generation != generation)
             || annotations.contains_key(keys::RETRY)
-            || PendingDeployment::of(&self.rollout).is_some()
+            || PendingDeployment::from_rollout(&self.rollout).is_some()
             || (self.pin().is_some() && self.next().is_some())
     }
 
@@ -256,8 +256,8 @@ fn holds(single: &SingleRollout, commands: &Commands, now: Timestamp) -> Vec<Hol
             Some(Bake { seconds, of }) => {
                 format!(
                     "{tag} has baked for {} of {}",
-                    span(Duration::from_secs(seconds)),
-                    span(Duration::from_secs(of))
+                    format_duration(Duration::from_secs(seconds)),
+                    format_duration(Duration::from_secs(of))
                 )
             }
             None if is_interrupted_by_target(status) => format!("{tag} waits for Flux to be given its tag"),
@@ -306,7 +306,7 @@ fn holds(single: &SingleRollout, commands: &Commands, now: Timestamp) -> Vec<Hol
                     .filter(|one| one.namespace.is_none() || one.namespace == namespace);
                 let freeze = nearby.filter_map(|one| one.freeze(now)).find(|(name, _)| *name == schedule);
                 let why = freeze
-                    .map_or_else(|| format!("the {} is shut", schedule.replace('/', " ")), |(_, why)| why);
+                    .map_or_else(|| format!("the {} is closed", schedule.replace('/', " ")), |(_, why)| why);
                 Hold::new("Frozen", format!("{next} waits, since {why}"), [bypass.clone(), edit])
             }
             _ if is_pause(gate) => Hold::new(

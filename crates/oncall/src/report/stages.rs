@@ -4,7 +4,7 @@ use std::{collections::HashMap, time::Duration};
 
 use fairlead_api::{
     fleet::{ClusterRun, ClusterState, FleetRunStatus, Wait, WaveRun, WaveState},
-    text::span,
+    text::format_duration,
 };
 use fairlead_fleet::record::{Current, Record};
 
@@ -80,10 +80,9 @@ fn stage(wave: &WaveRun, clusters: &[&ClusterRun], run: &FleetRunStatus, items: 
             let is_expedited = run.expedited.contains(&Wait::Approvals);
             terms.extend((wave.missing_approvals() > 0 && !is_expedited).then(|| approvals(wave)));
             terms.extend((wave.max_parallel > 1).then(|| format!("{} at a time", wave.max_parallel)));
-            terms.extend(
-                (wave.bake_seconds > 0)
-                    .then(|| format!("bakes for {}", span(Duration::from_secs(wave.bake_seconds.into())))),
-            );
+            terms.extend((wave.bake_seconds > 0).then(|| {
+                format!("bakes for {}", format_duration(Duration::from_secs(wave.bake_seconds.into())))
+            }));
             (Severity::Idle, terms.join(", "))
         }
         WaveState::Active if is_stopped => (Severity::Idle, "stopped".into()),
@@ -107,7 +106,7 @@ fn item(cluster: &ClusterRun, run: &FleetRunStatus, now: Option<Current<'_>>) ->
         ClusterState::Reverting => (Severity::Undone, format!("{} → {previous}", run.version)),
         ClusterState::Reverted => (Severity::Undone, previous.to_owned()),
         ClusterState::RevertFailed => (Severity::Bad, cluster.message.clone()),
-        ClusterState::Left if cluster.owes_revert => (Severity::Held, "is owed its revert".to_owned()),
+        ClusterState::Left if cluster.owes_revert => (Severity::Held, "has a revert pending".to_owned()),
         ClusterState::Pending
         | ClusterState::Unchanged
         | ClusterState::Unmatched

@@ -49,7 +49,7 @@ fn rollback_tags_to<'a>(single: &SingleRollout, to: &'a str) -> Result<(String, 
 
 /// The release that is deployed, or being deployed.
 fn deployed_tag(single: &SingleRollout) -> Result<String, &'static str> {
-    let unfinished = PendingDeployment::of(&single.rollout).map(|unfinished| unfinished.tag);
+    let unfinished = PendingDeployment::from_rollout(&single.rollout).map(|unfinished| unfinished.tag);
     unfinished
         .or(single.current().map(|current| current.version.tag.clone()))
         .ok_or("has deployed nothing yet")

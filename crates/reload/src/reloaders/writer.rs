@@ -145,7 +145,9 @@ impl<K: QueueKey> ReportWriter<K> {
             reports => reports?.list(None).items,
         };
         let unsettled = reports.iter().filter(|report| receipt(report).is_some() || lacks_phase(report));
-        Ok(unsettled.map(|report| (ChangedObject::of(report), receipt(report).map(str::to_owned))).collect())
+        Ok(unsettled
+            .map(|report| (ChangedObject::from_report(report), receipt(report).map(str::to_owned)))
+            .collect())
     }
 
     /// Removes the receipt from the object's report, and sets its phase. Call this once the change is in the ledger.

@@ -88,7 +88,7 @@ pub(crate) struct Check {
 impl Check {
     pub(crate) fn new(check: &HealthCheck) -> Self {
         Self {
-            id: Labelled::of(check),
+            id: Labelled::from_object(check),
             status: check.status.clone().unwrap_or_default(),
             is_ours: super::kustomization::is_ours(check),
         }
@@ -132,7 +132,7 @@ impl Coverage {
     pub(crate) fn new(rollout: &Rollout) -> Self {
         let current = rollout.status.as_ref().and_then(|status| status.history.first());
         Self {
-            rollout: Labelled::of(rollout),
+            rollout: Labelled::from_object(rollout),
             selection: Selection::new(rollout).ok(),
             cutoff: current.map(|entry| entry.cutoff().0),
             baking: current.is_some_and(|entry| entry.is_baking()),

@@ -50,7 +50,8 @@ impl<'a> Observer<'a> {
         metadata: Metadata,
     ) -> Observed {
         let gates = self.describe_error("The gates", self.indexed(&View::all(), &GATES_BY_ROLLOUT).await);
-        let schedules = self.describe_error("The schedules", self.schedules(&Labelled::of(&rollout)).await);
+        let schedules =
+            self.describe_error("The schedules", self.schedules(&Labelled::from_object(&rollout)).await);
         let checks = match Selection::new(&rollout) {
             Ok(selection) => self.describe_error("The health checks", self.checks(&selection).await),
             Err(invalid) => Err(invalid),

@@ -33,8 +33,8 @@ pub(crate) use self::{
 };
 use crate::{
     Cluster, Error,
-    admission::{Admission, Slot},
     cluster::{Link, Trust},
+    slots::{Slot, Slots},
 };
 
 /// The clusters that a [`Manager`](crate::Manager) works in besides its own. Clones share the set, which
@@ -61,8 +61,8 @@ struct Shared {
     observers: Observers,
     next_claim_id: AtomicU64,
     /// Limit how many members connect at once. Members that are needed first have their own slots.
-    joins: Admission,
-    urgent_joins: Admission,
+    joins: Slots,
+    urgent_joins: Slots,
     replicas: watch::Sender<Replicas>,
     advertised: Mutex<String>,
     /// Whether a controller needs the members of other replicas too.
@@ -96,8 +96,8 @@ impl Fleet {
             member_list: watch::Sender::default(),
             observers: Observers::default(),
             next_claim_id: AtomicU64::new(0),
-            joins: Admission::new(CONCURRENT_JOINS),
-            urgent_joins: Admission::new(CONCURRENT_JOINS),
+            joins: Slots::new(CONCURRENT_JOINS),
+            urgent_joins: Slots::new(CONCURRENT_JOINS),
             replicas: watch::Sender::default(),
             advertised: Mutex::default(),
             needs_all: AtomicBool::new(false),

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use fairlead_api::text::span;
+use fairlead_api::text::format_duration;
 use fairlead_fleet::Published;
 use fairlead_runtime::Cluster;
 use fairlead_tunnel::{
@@ -109,7 +109,7 @@ pub(super) async fn run(options: &Options) -> anyhow::Result<()> {
         output::print(&documents?.join("---\n"))?;
         eprintln!(
             "{text}Apply this there within {}. Until then, keep the join token in it secret.",
-            span(join_within)
+            format_duration(join_within)
         );
         return Ok(());
     };
@@ -181,7 +181,7 @@ async fn published(
 async fn registration(options: &Options, on_hub: &HubObjects<'_>) -> anyhow::Result<Registration> {
     let name = &options.name;
     let namespace = &options.hub.namespace;
-    let dials_out = |member| fairlead_fleet::Access::of(member) == fairlead_fleet::Access::Connector;
+    let dials_out = |member| fairlead_fleet::Access::for_member(member) == fairlead_fleet::Access::Connector;
     match on_hub.existing.as_ref().filter(|_| !options.replace) {
         Some(member) if dials_out(member) => {
             Ok(hub_objects::stored_registration(&on_hub.secrets(), name).await?.unwrap_or_default())

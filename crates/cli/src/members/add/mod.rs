@@ -125,7 +125,7 @@ pub(super) async fn run(options: Options) -> anyhow::Result<()> {
     let version =
         prepare(&options, &member, &mut credentials).await.with_context(|| options.error_context())?;
     credentials.cluster["server"] = json!(address);
-    let data = json!({ "kubeconfig": ByteString(kubeconfig::of(&credentials.cluster, &credentials.user)) });
+    let data = json!({ "kubeconfig": ByteString(kubeconfig::for_cluster_and_user(&credentials.cluster, &credentials.user)) });
     let stored = json!({ "metadata": { "name": secret, "annotations": { SERVER: address } }, "data": data });
     let earlier_token = on_hub.stored_token().await?;
     let mut spec = json!({ "kubeconfigName": secret, "kubeconfigKeyName": "kubeconfig" });
@@ -232,7 +232,8 @@ async fn retire_long_lived_token(
 
 /// Connects with exactly the credentials that the hub will store.
 async fn connect_as_the_hub(credentials: &Credentials) -> anyhow::Result<Cluster> {
-    let parsed = serde_json::from_slice(&kubeconfig::of(&credentials.cluster, &credentials.user));
+    let parsed =
+        serde_json::from_slice(&kubeconfig::for_cluster_and_user(&credentials.cluster, &credentials.user));
     let parsed = parsed.ok().context("its kubeconfig cannot be rewritten")?;
     let config = kube::Config::from_custom_kubeconfig(parsed, &Default::default()).await;
     Ok(Cluster::connect(config.map_err(fairlead_runtime::Error::from)?, Timeouts::default()).await?)

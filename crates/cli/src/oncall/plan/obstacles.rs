@@ -42,10 +42,10 @@ pub(super) async fn schedule_and_gate_holds(
     let namespaced = KindReader::<RolloutSchedule>::new(hub, namespace, ReadMode::List);
     let cluster_wide = KindReader::<ClusterRolloutSchedule>::new(hub, None, ReadMode::List);
     let mut schedules =
-        Vec::from_iter(namespaced.read(errors).await.iter().flatten().map(|one| Schedule::of(&**one)));
-    schedules.extend(cluster_wide.read(errors).await.iter().flatten().map(|one| Schedule::of(&**one)));
+        Vec::from_iter(namespaced.read(errors).await.iter().flatten().map(|one| Schedule::parse(&**one)));
+    schedules.extend(cluster_wide.read(errors).await.iter().flatten().map(|one| Schedule::parse(&**one)));
     let mut holds = Vec::new();
-    for schedule in schedules.iter().filter(|schedule| schedule.may_select(&Labelled::of(rollout))) {
+    for schedule in schedules.iter().filter(|schedule| schedule.may_select(&Labelled::from_object(rollout))) {
         let Some((subject, mut message)) = schedule.freeze(Timestamp::now()) else { continue };
         if schedule.needs_namespace_labels() {
             match Api::<Namespace>::all(hub.client()).get_metadata(namespace.unwrap_or_default()).await {
@@ -133,7 +133,7 @@ fn conflict(rollout: &FleetRollout, other: &FleetRollout, members: &[DynamicObje
         .spec
         .all_targets(&namespace)
         .iter()
-        .find(|own| theirs.iter().any(|target| target.is_surely_same_field(own)))?;
+        .find(|own| theirs.iter().any(|target| target.is_exactly_same_field(own)))?;
     let clusters =
         |one| fairlead_fleet::preview(one, "", members.to_vec()).map(|run| run.clusters).unwrap_or_default();
     let their_clusters: HashSet<String> = clusters(other).into_iter().map(|cluster| cluster.uid).collect();

@@ -59,7 +59,7 @@ async fn a_freeze_a_pause_and_an_approval_each_hold_the_run_and_a_rollback_ignor
         .hub
         .patch(ROLLOUT, json!({ "metadata": { "labels": { "team": "shop" } }, "spec": { "paused": false } }))
         .await;
-    fleet.wait_for_phase("Waiting", "the RolloutSchedule stocktaking is shut").await;
+    fleet.wait_for_phase("Waiting", "the RolloutSchedule stocktaking is closed").await;
     assert_eq!(fleet.tags().await, ["0", "0"]);
     fleet.hub.patch("RolloutSchedule/stocktaking", json!({ "spec": { "action": "Allow" } })).await;
     fleet.wait_for_phase("Waiting", "wave prod needs an approval").await;

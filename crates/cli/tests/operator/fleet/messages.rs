@@ -162,7 +162,7 @@ async fn plan_refuses_what_the_server_would_and_plans_each_document_with_what_wo
         "/web: 1 would go to",
         "/wbe: 1 would go to",
         "bakes for 1d",
-        "the RolloutSchedule year-end is shut and no rule of it ever opens it",
+        "the RolloutSchedule year-end is closed and no rule of it ever opens it",
         "/wbe does not exist. Did you mean web?",
         "in prod, system:serviceaccount:",
     ];

@@ -25,7 +25,10 @@ async fn a_hotfix_passes_a_freeze_with_one_command_and_the_next_release_does_not
     fleet.freeze().await;
     fleet.create_rollout("1", careful_waves()).await;
     fleet
-        .wait_for_phase("Waiting", "the RolloutSchedule year-end is shut until 2999-01-01 00:00 Europe/Oslo")
+        .wait_for_phase(
+            "Waiting",
+            "the RolloutSchedule year-end is closed until 2999-01-01 00:00 Europe/Oslo",
+        )
         .await;
     fleet.hub.assert_cli("pin web 1.1 --skip bakes", 2, &["--reason"]).await;
     let pin = "pin web 1.1 --skip bakes,freezes,approvals --reason INC-7";
@@ -91,7 +94,7 @@ async fn a_gate_holds_a_fleetrollout_until_it_is_approved_and_the_bypass_annotat
     let gate = json!({ "spec": { "rolloutRef": { "name": "web" }, "passing": false } });
     fleet.hub.create("RolloutGate/change-board", gate).await;
     fleet.create_rollout("1", json!({})).await;
-    fleet.wait_for_phase("Waiting", "1 waits: the RolloutGate change-board is shut").await;
+    fleet.wait_for_phase("Waiting", "1 waits: the RolloutGate change-board is closed").await;
     assert_eq!(fleet.tags().await, ["0", "0"]);
     fleet.hub.assert_cli("approve web", 0, &["the gate change-board lets 1 through"]).await;
     fleet.wait_for_phase("Succeeded", "").await;
@@ -104,7 +107,7 @@ async fn a_gate_holds_a_fleetrollout_until_it_is_approved_and_the_bypass_annotat
         .assert_cli(
             "why web",
             0,
-            &["year-end is shut", "change-board does not list 2", "--gate change-board"],
+            &["year-end is closed", "change-board does not list 2", "--gate change-board"],
         )
         .await;
     let bypass =

@@ -12,7 +12,7 @@ fn released() -> Bench {
 }
 
 fn current<'a>(bench: &'a Bench, name: &str) -> Current<'a> {
-    Current::of(bench.entry(name), &bench.record.head)
+    Current::new(bench.entry(name), &bench.record.head)
 }
 
 #[test]

@@ -278,3 +278,17 @@ fn a_misspelt_target_stalls_and_the_near_name_is_suggested() {
         "in canary-1, Deployment shop/wbe does not exist. Did you mean web?",
     );
 }
+
+#[test]
+fn a_pass_is_cancelled_when_its_task_or_its_whole_rollout_is_removed() {
+    let mut bench = three_clusters(json!({ "bake": "1h" }), json!({}));
+    bench.run_until(|bench| bench.run().reason == Reason::Baking);
+    let mut store = std::mem::take(&mut bench.process.tasks);
+    let tasks: Vec<_> = store.members().filter_map(|member| store.task(member)).collect();
+    let cancelled = || Vec::from_iter(tasks.iter().map(|(_, state)| state.is_replaced.is_cancelled()));
+
+    store.replace(vec![(*tasks[0].0).clone()], Timestamp::UNIX_EPOCH);
+    assert_eq!(cancelled(), [false, true, true]);
+    drop(store);
+    assert_eq!(cancelled(), [true; 3]);
+}

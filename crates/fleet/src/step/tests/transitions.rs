@@ -92,9 +92,9 @@ fn a_cluster_that_catches_up_is_no_event_and_a_missing_target_is_one() {
 #[test]
 fn each_gate_that_holds_the_run_is_named() {
     let (mut bench, known) = released();
-    let shut = |name: &str| Gate { name: name.into(), is_passing: false, allowed: None };
+    let closed = |name: &str| Gate { name: name.into(), is_passing: false, allowed: None };
     bench.release("2");
-    for gates in [vec![shut("qa"), shut("review")], vec![shut("review")]] {
+    for gates in [vec![closed("qa"), closed("review")], vec![closed("review")]] {
         bench.gates = gates;
         bench.run_for(20);
     }

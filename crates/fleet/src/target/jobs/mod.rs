@@ -121,7 +121,7 @@ impl Connection<'_> {
                 Ok(Some(match now - since > timeout {
                     true => Verdict::CheckFailed(format!(
                         "the check {check} did not finish within {}",
-                        fairlead_api::text::span(timeout)
+                        fairlead_api::text::format_duration(timeout)
                     )),
                     false => Verdict::Checking(format!("the check {check} is running")),
                 }))

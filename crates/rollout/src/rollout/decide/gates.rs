@@ -66,7 +66,7 @@ impl Pass<'_> {
 
         // Schedules are asked directly, since their gates may be missing or a moment behind the clock.
         let now = self.now;
-        let closed_schedules: Vec<_> = schedules.iter().filter(|schedule| !schedule.passes(now)).collect();
+        let closed_schedules: Vec<_> = schedules.iter().filter(|schedule| !schedule.is_open(now)).collect();
         for reopening in closed_schedules.iter().filter_map(|schedule| schedule.next_boundary(now)) {
             self.wake_at(reopening);
         }

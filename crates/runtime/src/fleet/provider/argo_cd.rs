@@ -148,7 +148,7 @@ impl Config {
             "client-certificate-data": non_empty(&tls.cert_data),
             "client-key-data": non_empty(&tls.key_data),
         });
-        kubeconfig::of(&cluster, &user)
+        kubeconfig::for_cluster_and_user(&cluster, &user)
     }
 }
 

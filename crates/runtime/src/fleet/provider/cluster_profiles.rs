@@ -66,8 +66,10 @@ impl ClusterProfiles {
         let name = profile.reference.name.clone().unwrap_or_default();
         let provider_for = |plugin| profile.providers.iter().find(|provider| provider.name == plugin);
         match self.plugins.names().find_map(provider_for) {
-            Some(provider) => Candidate::new(name, kubeconfig::of(&provider.cluster, &json!({})))
-                .with_plugin(&self.plugins, &provider.name),
+            Some(provider) => {
+                Candidate::new(name, kubeconfig::for_cluster_and_user(&provider.cluster, &json!({})))
+                    .with_plugin(&self.plugins, &provider.name)
+            }
             None => {
                 let offered =
                     Vec::from_iter(profile.providers.iter().map(|provider| &*provider.name)).join(", ");

@@ -16,8 +16,8 @@ use tokio::{
 
 use super::{Candidate, Source, candidate::Access};
 use crate::{
-    Backoff, Context, Controller, ControllerBuilder, Error, Event, Failure, Fleet, Next,
-    admission::SLOT_TIME, fleet::Claim,
+    Backoff, Context, Controller, ControllerBuilder, Error, Event, Failure, Fleet, Next, fleet::Claim,
+    slots::SLOT_TIME,
 };
 
 /// The cap is low, so that the fleet recovers soon after a provider is fixed.

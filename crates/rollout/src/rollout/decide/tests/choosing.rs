@@ -136,7 +136,7 @@ fn a_schedule_holds_a_release_even_without_its_gate_and_sets_a_timer() {
     assert_eq!((world.history().as_str(), world.wake_at), ("1 Succeeded", Some(at(60))));
     assert_eq!(world.wait_until(60).history(), "2 Succeeded, 1 Succeeded");
     world.schedule(json!({ "rules": [{}], "action": "Allow", "timezone": "Nowhere" })).release("3");
-    assert_eq!(world.entry().version.tag, "2", "an invalid schedule stays shut");
+    assert_eq!(world.entry().version.tag, "2", "an invalid schedule stays closed");
 }
 
 #[test]

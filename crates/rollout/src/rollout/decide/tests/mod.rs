@@ -160,7 +160,7 @@ impl World {
     fn schedule(&mut self, mut spec: Value) -> &mut Self {
         spec["rolloutSelector"] = json!({});
         self.observed.schedules =
-            Ok(vec![Schedule::of(&decode::<RolloutSchedule>(json!({ "metadata": {}, "spec": spec })))]);
+            Ok(vec![Schedule::parse(&decode::<RolloutSchedule>(json!({ "metadata": {}, "spec": spec })))]);
         self.settle()
     }
 

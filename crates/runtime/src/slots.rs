@@ -21,7 +21,7 @@ const MAX_YIELDING: usize = 2;
 
 /// A queue for slots, which are given out in order.
 #[derive(Debug)]
-pub struct Admission {
+pub struct Slots {
     slots: Semaphore,
     /// Held by tasks that have a slot and are yielding to the runtime's other tasks.
     yielding: Semaphore,
@@ -31,7 +31,7 @@ pub struct Admission {
 #[derive(Debug)]
 pub struct Slot<'a>(Option<SemaphorePermit<'a>>);
 
-impl Admission {
+impl Slots {
     /// Choose just enough slots to keep the CPU busy. Any more only make all other tasks wait longer for the CPU.
     pub fn new(slots: usize) -> Self {
         Self { slots: Semaphore::new(slots), yielding: Semaphore::new(MAX_YIELDING) }
@@ -92,21 +92,21 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn work_keeps_its_slot_while_timers_are_late() {
-        let admission = Admission::new(1);
-        let mut work = pin!(admission.slot().await.run(std::future::pending::<()>()));
+        let slots = Slots::new(1);
+        let mut work = pin!(slots.slot().await.run(std::future::pending::<()>()));
         for (time, is_full) in [(Duration::ZERO, true), (SLOT_TIME * 3 / 2, true), (SLOT_TIME, false)] {
             tokio::time::advance(time).await;
             assert!(work.as_mut().now_or_never().is_none());
-            assert_eq!(admission.is_full(), is_full);
+            assert_eq!(slots.is_full(), is_full);
         }
     }
 
     #[tokio::test]
     async fn spare_slots_let_work_end_before_more_begins() {
-        static ADMISSION: LazyLock<Admission> = LazyLock::new(|| Admission::new(100));
+        static QUEUE: LazyLock<Slots> = LazyLock::new(|| Slots::new(100));
         static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
         let work = async || {
-            let _slot = ADMISSION.spare_slot().await;
+            let _slot = QUEUE.spare_slot().await;
             let others = UNDER_WAY.fetch_add(1, Ordering::Relaxed);
             tokio::spawn(async {}).await.unwrap();
             UNDER_WAY.fetch_sub(1, Ordering::Relaxed);
@@ -119,10 +119,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn work_waits_for_a_slot_but_not_for_the_end_of_work_that_hangs() {
         for (length, wait) in [(SLOT_TIME / 4, SLOT_TIME / 4), (SLOT_TIME * 60, SLOT_TIME)] {
-            let admission = Admission::new(SLOTS);
+            let slots = Slots::new(SLOTS);
             let start = Instant::now();
             let work = async |_| {
-                let slot = admission.slot().await;
+                let slot = slots.slot().await;
                 let waited = start.elapsed();
                 slot.run(sleep(length)).await;
                 (waited, start.elapsed())
