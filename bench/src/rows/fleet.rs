@@ -1,4 +1,5 @@
-//! One release to many registered clusters, which are namespaces of two real API servers behind a [`NamespaceProxy`] each.
+//! One release to many registered clusters, which are namespaces of two real API servers behind a [`NamespaceProxy`]
+//! each.
 
 use std::{
     collections::HashMap,

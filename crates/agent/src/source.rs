@@ -366,7 +366,7 @@ impl Reconciler {
     }
 }
 
-/// Whether a retry will solve the problem, so that the source's author need not hear of it.
+/// Whether the problem is a conflict, a stale cache or a cluster that has not joined. The source's author is not told.
 fn is_transient(problem: &Problem) -> bool {
     let Problem::Cluster(_, error) = problem else { return false };
     error.is_conflict() || matches!(error, Error::UnknownCluster(_) | Error::Behind(_))

@@ -30,7 +30,8 @@ pub struct KubeconfigFlags {
 pub struct OperatorFlags {
     #[command(flatten)]
     access: KubeconfigFlags,
-    /// The namespace of the leader's Lease and the reload ledger, when not running in a Pod. Every namespace is watched regardless
+    /// The namespace of the leader's Lease and the reload ledger, when not running in a Pod. Every namespace is watched
+    /// regardless
     #[arg(short, long, value_name = "NAME", default_value = "fairlead")]
     namespace: String,
 }

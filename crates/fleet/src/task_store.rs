@@ -28,7 +28,8 @@ struct TaskEntry {
     state: OwnedState,
 }
 
-/// A task's state. Dropping it cancels the task's pass, so a check does not outlive the task that asked for it.
+/// A task's state. Dropping it ends the pass's wait for its turn and its checks, so a check does not outlive the task
+/// that asked for it. The pass's other reads and writes go on.
 #[derive(Default)]
 struct OwnedState(Arc<SharedState>);
 

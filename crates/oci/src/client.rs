@@ -143,7 +143,7 @@ impl Session<'_> {
             };
             response = self.request(scheme, path, accept).send().await?;
         }
-        error_for_status(response, Server::Registry)
+        require_ok(response, Server::Registry)
     }
 
     fn request(&self, scheme: &str, path: &str, accept: &str) -> RequestBuilder {
@@ -171,8 +171,7 @@ impl Session<'_> {
         let scopes = challenge.scope.unwrap_or_else(|| format!("repository:{}:pull", self.image.repository));
         let scopes = Vec::from_iter(scopes.split_whitespace().map(|scope| ("scope", scope)));
         let request = self.client.get(realm).query(&scopes).query(&[("service", challenge.service)]);
-        let response =
-            error_for_status(with_login(request, self.access).send().await?, Server::TokenService)?;
+        let response = require_ok(with_login(request, self.access).send().await?, Server::TokenService)?;
         let reply = read_body(response, Server::TokenService).await?;
         let grant: Grant = serde_json::from_slice(&reply).map_err(|_| RegistryError::NoToken)?;
         grant.token.or(grant.access_token).ok_or(RegistryError::NoToken)
@@ -229,7 +228,7 @@ fn with_login(request: RequestBuilder, access: &Access) -> RequestBuilder {
     }
 }
 
-fn error_for_status(response: Response, server: Server) -> Result<Response, RegistryError> {
+fn require_ok(response: Response, server: Server) -> Result<Response, RegistryError> {
     let status = response.status();
     if status == StatusCode::OK {
         return Ok(response);

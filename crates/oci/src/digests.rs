@@ -21,7 +21,7 @@ pub struct DigestError(RegistryError);
 
 impl DigestError {
     /// Whether the registry answered 401 or 403, so that another login might work.
-    pub fn is_unauthorized(&self) -> bool {
+    pub fn is_access_denied(&self) -> bool {
         matches!(
             self.0,
             RegistryError::Status { status: StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN, .. }
@@ -98,7 +98,7 @@ async fn with_logins<T, Read: Future<Output = Result<T, RegistryError>>>(
         loop {
             let access = Access { login: logins.next(), plain_http, ..Access::default() };
             match read(image.clone(), access).await.map_err(DigestError) {
-                Err(error) if error.is_unauthorized() && logins.peek().is_some() => {}
+                Err(error) if error.is_access_denied() && logins.peek().is_some() => {}
                 outcome => return outcome,
             }
         }

@@ -73,6 +73,7 @@ mod key;
 pub mod kubeconfig;
 pub mod lifecycle;
 mod manager;
+mod manager_error;
 mod metrics;
 pub mod names;
 #[doc(hidden)]
@@ -85,6 +86,8 @@ mod queue;
 mod rate_limiter;
 pub mod remote;
 mod rights;
+#[cfg(feature = "endpoints")]
+mod server;
 #[doc(hidden)]
 pub mod slots;
 pub mod text;
@@ -101,9 +104,7 @@ pub use prometheus_client;
 pub use crate::error::root_cause;
 #[cfg(feature = "endpoints")]
 #[doc(hidden)]
-pub use crate::manager::serve;
-#[cfg(feature = "endpoints")]
-pub use crate::manager::{Certificate, MetricsEndpoint};
+pub use crate::server::serve;
 pub use crate::{
     backoff::Backoff,
     cache::{Cached, Index, Listing, Reader, Scan, Store, Tap, Tapped, View},
@@ -116,11 +117,14 @@ pub use crate::{
     error::{Error, MissingRight, Undecodable},
     fleet::{Fleet, FleetChange, FleetChanges, Member, Replica, Replicas, provider},
     key::Key,
-    manager::{Election, Launcher, Manager, ManagerError, termination},
+    manager::{Election, Launcher, Manager, termination},
+    manager_error::ManagerError,
     patch::merge_patch,
     rights::{Manifests, Right, Verb},
     waker::Waker,
 };
+#[cfg(feature = "endpoints")]
+pub use crate::{manager::MetricsEndpoint, server::Certificate};
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/library.md")]

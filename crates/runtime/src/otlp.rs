@@ -90,7 +90,7 @@ fn is_exported<S: Subscriber + for<'span> LookupSpan<'span>>(
 ) -> bool {
     let is_from = |name: &str| what.target().starts_with(name);
     match what.name() {
-        // The spans of watches and probes belong to no pass.
+        // The spans of watches and probes belong to no pass, and can last as long as the process.
         "watch" | "probe" if is_from("fairlead_runtime") => false,
         "request" if is_from("fairlead_runtime") => context.lookup_current().is_some(),
         // kube logs a reply that does not decode, which may be a Secret.

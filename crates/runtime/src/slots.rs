@@ -103,10 +103,10 @@ mod tests {
 
     #[tokio::test]
     async fn spare_slots_let_work_end_before_more_begins() {
-        static QUEUE: LazyLock<Slots> = LazyLock::new(|| Slots::new(100));
+        static SHARED_SLOTS: LazyLock<Slots> = LazyLock::new(|| Slots::new(100));
         static UNDER_WAY: AtomicUsize = AtomicUsize::new(0);
         let work = async || {
-            let _slot = QUEUE.spare_slot().await;
+            let _slot = SHARED_SLOTS.spare_slot().await;
             let others = UNDER_WAY.fetch_add(1, Ordering::Relaxed);
             tokio::spawn(async {}).await.unwrap();
             UNDER_WAY.fetch_sub(1, Ordering::Relaxed);

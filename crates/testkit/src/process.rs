@@ -48,7 +48,8 @@ pub struct Process {
 impl Process {
     /// Starts `command`, and sends its output to the file `log`.
     ///
-    /// Only the program, its arguments, its directory and the variables that were set or removed by name are taken from `command`.
+    /// Only the program, its arguments, its directory and the variables that were set or removed by name are taken from
+    /// `command`.
     ///
     /// # Errors
     ///

@@ -33,7 +33,7 @@ pub struct OidcSettings {
     pub url: Url,
     /// The issuer URL, exactly as the provider's tokens have it.
     pub issuer: String,
-    /// The dashboard's name at the provider.
+    /// The dashboard's client ID at the provider.
     pub client_id: String,
     /// `None` for a public client.
     pub client_secret: Option<String>,

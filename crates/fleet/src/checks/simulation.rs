@@ -119,7 +119,8 @@ impl Run {
         Self { rng, scenario, clusters, minute: 0, outage, updated: 0 }
     }
 
-    /// The events of a share of one cluster's traffic. Its load varies threefold in a day, and its rate from minute to minute.
+    /// The events of a share of one cluster's traffic. Its load varies threefold in a day, and its rate from minute to
+    /// minute.
     fn events(&mut self, index: usize, share: f64, rate_multiplier: f64, minutes: u32) -> Counts {
         let cluster = &self.clusters[index];
         let day = std::f64::consts::TAU * (cluster.phase + f64::from(self.minute) / 1440.0);

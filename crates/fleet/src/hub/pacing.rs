@@ -16,7 +16,7 @@ use tokio::{
 const SPACING: u32 = 4;
 /// A pass over fewer members costs too little to be kept waiting.
 const MIN_PACED_MEMBERS: usize = 100;
-/// No pass waits longer for its turn. With more rollouts than fit into this time, passes take more of the CPU.
+/// The longest delay that spacing adds to a pass. With more rollouts than fit into it, passes take more of the CPU.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const CONCURRENT_PASSES: usize = 16;
 

@@ -45,7 +45,7 @@ impl Release {
         holds
     }
 
-    /// The upstream's releases that will never be promoted to this rollout.
+    /// The releases that the upstream replaced or rejected before they were promoted to this rollout.
     pub(super) fn not_promoted(&self, head: &FleetRecordSpec) -> Vec<String> {
         let Some(upstream) = &self.upstream else { return Vec::new() };
         let is_here = |version: &String| {

@@ -6,7 +6,7 @@ use fairlead_health::between;
 use super::{Goal, Inputs, TargetState, intent::Intent};
 use crate::record::{Current, RESTORE_WINDOW, Record, stored_time};
 
-/// Marks each field for a restore in which another manager has replaced the fleet's version.
+/// Marks a field for a restore if another manager has replaced the fleet's version in it.
 pub(super) fn restore(record: &mut Record, inputs: &Inputs) {
     let Record { head, clusters } = record;
     let Some(run) = head.run.as_ref().filter(|run| run.phase != Phase::RollingBack) else { return };

@@ -71,7 +71,7 @@ pub(crate) use self::{
 };
 use crate::record::{Clusters, Record, Write, transitions};
 
-/// The longest message that is stored for a cluster.
+/// The limit of a cluster's stored messages. Only a run's first few failures may be longer.
 const BRIEF_BYTES: usize = 160;
 
 /// What one step has decided.

@@ -47,7 +47,7 @@ pub(crate) fn tasks(
         let (expected, restores) = match revert {
             Some(revert) if revert.sets_all => (Some(value), Restores::All),
             Some(_) => (Some(value), Restores::Written),
-            None if goal == Goal::Watch => expected_without_run(field, &record.head),
+            None if goal == Goal::Watch => expected_while_watched(field, &record.head),
             None => (Some(value), Restores::Nothing),
         };
         let is_needed = |field: &&FieldRecord| field.pending.is_some() || restores != Restores::Nothing;
@@ -127,7 +127,7 @@ pub(crate) fn tasks(
 }
 
 /// What a cluster that is only followed should hold.
-fn expected_without_run<'a>(
+fn expected_while_watched<'a>(
     field: Option<&'a FieldRecord>,
     head: &'a FleetRecordSpec,
 ) -> (Option<&'a str>, Restores) {

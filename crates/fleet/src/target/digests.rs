@@ -46,7 +46,7 @@ impl Connection<'_> {
         let resolved =
             self.role.digests.resolve(repository, tag, &configs, pins.is_insecure || image.is_insecure).await;
         resolved.map_err(|error| match own {
-            Err(unread) if error.is_unauthorized() => {
+            Err(unread) if error.is_access_denied() => {
                 unresolved(rights::explain_refusal(&unread, &self.task.account))
             }
             _ => Unresolved { why: error.to_string(), retry_after: error.retry_after().unwrap_or_default() },

@@ -1,8 +1,8 @@
 //! Carries out one FleetRollout's task in one cluster, in that member's own queue.
 //!
-//! [`reconcile`] decides, and reaches the cluster only through [`MemberApi`](member_api::MemberApi). [`Connection`] is that API on a real
-//! cluster. All that it reports is read from the API server, as the rollout's account. Watches only trigger the
-//! next read.
+//! [`reconcile`] decides, and reaches the cluster only through [`MemberApi`](member_api::MemberApi). [`Connection`] is
+//! that API on a real cluster. All that it reports is read from the API server, as the rollout's account. Watches only
+//! trigger the next read.
 
 mod canary;
 mod checks;

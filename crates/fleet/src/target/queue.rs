@@ -1,4 +1,5 @@
-//! Bounds the passes in each member, and in all members together. A pass holds its objects in memory, and competes for the CPU.
+//! Bounds the passes in each member, and in all members together. A pass holds its objects in memory, and competes for
+//! the CPU.
 
 use std::{
     collections::HashMap,

@@ -1,6 +1,8 @@
 //! The report of a FleetRollout.
 
-use fairlead_api::fleet::{self as api, ClusterHealth, FleetRolloutStatus, FleetRunStatus, Phase, Reason};
+use fairlead_api::fleet::{
+    self as api, ClusterHealth, FieldRecord, FleetRolloutStatus, FleetRunStatus, Phase, Reason,
+};
 use fairlead_fleet::record::{Current, Record, list, requests_in};
 use fairlead_runtime::conditions::find;
 use kube::ResourceExt;
@@ -132,6 +134,7 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
     let is_before_first_release = phase == Phase::RolledBack && status.version.is_none();
     if is_before_first_release
         && !is_rejected
+        && !fleet.has_hold(Reason::Unreachable)
         && fleet.record().zip(wanted).is_some_and(|(record, wanted)| is_restored(record, wanted))
     {
         return Some(Outcome::Released);
@@ -155,11 +158,23 @@ pub(super) fn outcome(fleet: &Fleet, version: Option<&str>) -> Option<Outcome> {
 /// Whether a rollback has ended with every cluster on `version` and healthy.
 fn is_restored(record: &Record, version: &str) -> bool {
     let runs_version = |current: Current<'_>| {
-        current.value() == Some(version)
+        current.field.is_some_and(|field| has_only(field, version))
             && current.cluster.health == ClusterHealth::Healthy
             && current.cluster.pending_revert().is_none()
     };
     record.head.run.as_ref().is_some_and(|run| run.phase == Phase::RolledBack)
         && record.current().next().is_some()
         && record.current().all(runs_version)
+}
+
+/// Whether every target holds `version`. Targets may have differed before the first release, and the record's value then
+/// shows only the first.
+fn has_only(field: &FieldRecord, version: &str) -> bool {
+    let are_alike = match &field.previous {
+        Some(restored) => {
+            restored.value == version && restored.contents.iter().all(|content| content.value == version)
+        }
+        None => field.targets.iter().count() == 1,
+    };
+    are_alike && field.value() == Some(version)
 }

@@ -59,7 +59,7 @@ impl Reconciler {
                 return self.recover(id, entry, context).await.map(drop);
             }
             kind if kind.is_built_in() => send_patch(id, patch, context).await?,
-            _ => send_patch(id, merge_patch(workload, &intent.marks, context).await?, context).await?,
+            _ => send_patch(id, custom_kind_patch(workload, &intent.marks, context).await?, context).await?,
         }
         self.finish(id, entry, record, context).await
     }
@@ -137,7 +137,7 @@ pub(super) fn patch(write: &Write, workload: &Workload, resource_version: Option
 
 /// The patch for a kind that is not built in. A merge patch replaces the whole list of containers, so it is made from
 /// the stored copy, and carries its resourceVersion.
-async fn merge_patch(
+async fn custom_kind_patch(
     workload: &Workload,
     marks: &[Mark],
     context: &Context<WorkloadId>,

@@ -8,13 +8,12 @@ use k8s_openapi::api::{authentication::v1::TokenReview, authorization::v1::Subje
 use prometheus_client::{encoding::prometheus_text, registry::Registry};
 use tokio::task::JoinSet;
 
-use super::{
-    ManagerError, access,
-    server::HttpServer,
-    supervisor::Supervisor,
-    tls::{Certificate, Tls},
+use super::{access, supervisor::Supervisor};
+use crate::{
+    ManagerError, Right, Verb, View,
+    rights::Needs,
+    server::{Certificate, HttpServer, Tls},
 };
-use crate::{Right, Verb, View, rights::Needs};
 
 const MAX_CONNECTIONS: usize = 256;
 const METRICS_PATH: &str = "/metrics";

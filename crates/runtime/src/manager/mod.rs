@@ -8,13 +8,9 @@ mod endpoints;
 mod launcher;
 mod membership;
 mod run;
-#[cfg(feature = "endpoints")]
-mod server;
 mod supervisor;
-#[cfg(feature = "endpoints")]
-mod tls;
 
-use std::{io, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use k8s_openapi::api::coordination::v1::Lease;
 use parking_lot::Mutex;
@@ -22,64 +18,16 @@ use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+#[cfg(feature = "endpoints")]
+pub use self::endpoints::MetricsEndpoint;
 use self::supervisor::{Phase, Supervisor};
 pub use self::{election::Election, launcher::Launcher, run::termination};
-#[cfg(feature = "endpoints")]
-pub use self::{endpoints::MetricsEndpoint, server::serve, tls::Certificate};
-#[cfg(feature = "webhooks")]
-pub(crate) use self::{server::HttpServer, tls::Tls};
 #[cfg(feature = "webhooks")]
 use crate::webhook::{Server, Webhooks};
 use crate::{
-    Cluster, Clusters, Controller, Fleet, Manifests, Right, Verb, View, cluster::LeaseKind, provider::Source,
-    rights::Needs,
+    Cluster, Clusters, Controller, Fleet, ManagerError, Manifests, Right, Verb, View, cluster::LeaseKind,
+    provider::Source, rights::Needs,
 };
-
-/// Why a [`Manager`] did not start, or did not stop cleanly.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ManagerError {
-    /// Two controllers have the same name.
-    #[error("two controllers are named {0:?}, so their logs and metrics would mix; rename one")]
-    DuplicateController(String),
-    /// A controller was built with settings that cannot work.
-    #[error("the controller {name:?} cannot run: {cause}")]
-    #[non_exhaustive]
-    InvalidController {
-        /// The controller's name.
-        name: String,
-        /// What is wrong, and what to do.
-        cause: String,
-    },
-    /// The manager was given a member of some fleet as its local cluster.
-    #[error("the cluster {0:?} is a member of a fleet; make a manager's own with Cluster::connect")]
-    NotLocal(String),
-    /// A controller was launched after the manager had stopped.
-    #[error("the manager has stopped")]
-    Stopped,
-    /// The webhooks were built with settings that cannot work.
-    #[error("the webhooks cannot be served: {0}")]
-    InvalidWebhooks(String),
-    /// The certificate of the metrics endpoint or of the webhooks cannot be used.
-    #[error("a server's certificate cannot be loaded: {0}")]
-    Certificate(String),
-    /// A listener or a signal handler could not be set up.
-    #[error("the process cannot listen")]
-    Listen(#[from] io::Error),
-    /// The leader's Lease, or a replica's own, was not renewed in time. Running passes were cancelled, and the process
-    /// should exit.
-    #[error("lost the Lease {lease}: {cause}")]
-    #[non_exhaustive]
-    LeadershipLost {
-        /// The Lease's namespace and name.
-        lease: String,
-        /// The last error of the renewal.
-        cause: String,
-    },
-    /// Passes were still running at the end of the shutdown grace period, and were cancelled.
-    #[error("reconciles were still running {0:?} after shutdown began, and were cancelled")]
-    ShutdownTimedOut(Duration),
-}
 
 /// Runs controllers, with probes, metrics, leader election and a graceful shutdown. The graceful shutdown is always on,
 /// and the rest are off until you ask for them.

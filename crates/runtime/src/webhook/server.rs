@@ -41,7 +41,7 @@ use super::{
 use crate::{
     Certificate, Cluster, Failure, Fleet, ManagerError,
     cache::raw::decode,
-    manager::{HttpServer, Tls},
+    server::{HttpServer, Tls},
 };
 
 /// The API server opens a connection for each request that is under way.

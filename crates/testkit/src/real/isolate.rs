@@ -2,7 +2,7 @@
 
 use std::{env, os::unix::process::CommandExt, path::Path, process::Command};
 
-use super::{node::CNI_PLUGINS, registry::BUSYBOX, run};
+use super::{CNI_PLUGINS, registry::BUSYBOX, run};
 use crate::{
     Error,
     programs::{Program, find_installed},

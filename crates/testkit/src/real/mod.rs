@@ -26,6 +26,8 @@ use std::process::Command;
 pub use self::{isolate::isolate, node::RealNode, registry::Registry};
 use crate::{Error, process::last_lines};
 
+const CNI_PLUGINS: &str = "/usr/lib/cni";
+
 /// Runs a program to its end.
 fn run(command: &mut Command) -> Result<(), Error> {
     let output = command.output()?;

@@ -12,10 +12,9 @@ use k8s_openapi::api::core::v1::Node;
 use kube::{Api, Client};
 use serde_json::{Value, json};
 
-use super::{Registry, isolate::is_isolated, run};
+use super::{CNI_PLUGINS, Registry, isolate::is_isolated, run};
 use crate::{Error, Process, programs::Program};
 
-pub(super) const CNI_PLUGINS: &str = "/usr/lib/cni";
 const NAME: &str = "real";
 
 /// A kubelet writes to these directories whatever its flags say, so each gets empty ones of its own. Its mounts

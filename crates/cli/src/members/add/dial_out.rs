@@ -38,7 +38,8 @@ const OVERRIDES: &str = "overrides";
 #[command(next_help_heading = "A member that dials out")]
 #[group(id = "connector")]
 pub struct ConnectorFlags {
-    /// Have a connector in the member dial the hub. With --from-context or --from-kubeconfig its manifests are applied; otherwise they are printed
+    /// Have a connector in the member dial the hub. With --from-context or --from-kubeconfig its manifests are applied;
+    /// otherwise they are printed
     #[arg(long)]
     pub(super) dial_out: bool,
     /// How long the connector's join token lasts [default: 1h]
@@ -133,7 +134,8 @@ struct Overrides {
     image: Option<String>,
 }
 
-/// Merges the flags into the stored overrides. An absent flag keeps its stored value, and an empty one removes the override.
+/// Merges the flags into the stored overrides. An absent flag keeps its stored value, and an empty one removes the
+/// override.
 async fn overrides(options: &Options, on_hub: &HubObjects<'_>) -> anyhow::Result<Overrides> {
     let secret =
         on_hub.secrets().get_opt(&Registration::secret_name(&options.name)).await.map_err(explain_error)?;

@@ -57,6 +57,28 @@ async fn targets_in_two_namespaces_go_forward_and_back_as_one_and_plan_shows_eac
 }
 
 #[tokio::test]
+async fn a_wait_for_the_version_from_before_the_first_release_does_not_end_while_one_target_has_another() {
+    let hub = TestNamespace::on(&shared_clusters().await.hub).await;
+    create_workload_with_rbac(&hub, WEB).await;
+    create_workload(&hub, "StatefulSet/worker").await;
+    let containers = json!([{ "name": "app", "image": "registry.example:5000/web:0.9" }]);
+    hub.patch(
+        "StatefulSet/worker",
+        json!({ "spec": { "template": { "spec": { "containers": containers } } } }),
+    )
+    .await;
+    let targets =
+        json!([{ "kind": "Deployment", "name": "web" }, { "kind": "StatefulSet", "name": "worker" }]);
+    create_hub_rollout(&hub, ROLLOUT, json!({ "targets": targets })).await;
+    wait_for_phase(&hub, ROLLOUT, "Succeeded", "").await;
+    hub.assert_cli("rollback web", 0, &[]).await;
+    wait_for_phase(&hub, ROLLOUT, "RolledBack", "").await;
+    hub.wait_for_condition(ROLLOUT, "Healthy", "True Healthy").await;
+    assert_eq!([image_tag(&hub, WEB).await, image_tag(&hub, "StatefulSet/worker").await], ["0", "0.9"]);
+    hub.assert_cli("status web --wait --version 0 --timeout 2s", 4, &[]).await;
+}
+
+#[tokio::test]
 async fn why_does_not_suggest_skipping_the_only_cluster() {
     let hub = TestNamespace::on(&shared_clusters().await.hub).await;
     create_workload_with_rbac(&hub, WEB).await;

@@ -10,7 +10,8 @@ use kube::core::GroupVersionKind;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-/// An annotation with the start of the last sync before Fairlead's write. How that sync ended says nothing about the write.
+/// An annotation with the start of the last sync before Fairlead's write. How that sync ended says nothing about the
+/// write.
 pub(super) const SYNC_BEFORE: &str = "fairlead.dev/sync-before";
 
 #[derive(Default, Deserialize)]

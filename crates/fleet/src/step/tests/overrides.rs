@@ -280,7 +280,7 @@ fn a_misspelt_target_stalls_and_the_near_name_is_suggested() {
 }
 
 #[test]
-fn a_pass_is_cancelled_when_its_task_or_its_whole_rollout_is_removed() {
+fn a_task_is_cancelled_when_it_or_its_whole_rollout_is_removed() {
     let mut bench = three_clusters(json!({ "bake": "1h" }), json!({}));
     bench.run_until(|bench| bench.run().reason == Reason::Baking);
     let mut store = std::mem::take(&mut bench.process.tasks);

@@ -13,8 +13,8 @@ pub(super) const AUTOMATIC: &str = "Automatic deployment";
 /// A deployment that has been decided.
 ///
 /// kuberik's own CRD would drop a status field that it does not know. So a plain automatic intent is stored as the
-/// condition [`PendingDeployment`], which costs no extra write, and any other in the annotation [`keys::DEPLOYMENT`]. Later
-/// releases must go on reading both forms, so fields may be added but not changed.
+/// condition [`PendingDeployment`], which costs no extra write, and any other in the annotation [`keys::DEPLOYMENT`].
+/// Later releases must go on reading both forms, so fields may be added but not changed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Intent {

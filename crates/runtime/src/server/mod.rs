@@ -1,5 +1,7 @@
 //! Serves a router, with limits that keep idle sockets from using up the process.
 
+mod tls;
+
 use std::{future::pending, io, net::SocketAddr, sync::Arc, time::Duration};
 
 use axum::{Extension, Router, middleware::AddExtension};
@@ -14,7 +16,8 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tower::Layer;
 
-use super::tls::Tls;
+pub use self::tls::Certificate;
+pub(crate) use self::tls::Tls;
 
 /// The timeout for a TLS handshake or a request's headers.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -80,7 +83,7 @@ pub(crate) struct HttpServer {
 }
 
 impl HttpServer {
-    pub(super) fn new(max_connections: usize, tls: Option<Tls>) -> Self {
+    pub(crate) fn new(max_connections: usize, tls: Option<Tls>) -> Self {
         Self { max_connections, idle_timeout: HANDSHAKE_TIMEOUT, tls: tls.map(Arc::new) }
     }
 
