@@ -45,13 +45,15 @@ spec:
             properties:
               availableReleasesMinCount:
                 default: 30
-                description: This many of the newest releases are never pruned.
+                description: How many of the newest releases are never pruned from status.availableReleases.
                 format: int32
                 minimum: 1.0
                 type: integer
               availableReleasesRetentionDays:
                 default: 7
-                description: Releases built within this many days are never pruned.
+                description: >-
+                  Releases that were built within this number of days are never pruned from
+                  status.availableReleases.
                 format: int32
                 minimum: 1.0
                 type: integer
@@ -70,11 +72,11 @@ spec:
                 pattern: ^([0-9]+(\.[0-9]+)?(ms|s|m|h))+$
                 type: string
               healthCheckSelector:
-                description: The HealthChecks that hold deployments and judge bakes.
+                description: Selects the HealthChecks that hold deployments and decide whether a bake passes.
                 nullable: true
                 properties:
                   namespaceSelector:
-                    description: The namespaces to look in. Absent means the Rollout's own.
+                    description: Selects the namespaces to look in. The default is the Rollout's own namespace.
                     nullable: true
                     properties:
                       matchExpressions:
@@ -118,7 +120,9 @@ spec:
                         type: object
                     type: object
                   selector:
-                    description: Their labels. Absent selects none, and `{}` all.
+                    description: >-
+                      Selects HealthChecks by their labels. If absent it selects none, and `{}`
+                      selects all.
                     nullable: true
                     properties:
                       matchExpressions:
@@ -178,14 +182,14 @@ spec:
                 minimum: 1.0
                 type: integer
               wantedVersion:
-                description: Pins this tag, whatever the gates, checks and bakes say.
+                description: Deploys this tag and stays on it, regardless of gates, health checks and bakes.
                 nullable: true
                 type: string
             required:
             - releasesImagePolicy
             type: object
           status:
-            description: What is known, what is waiting and what has been deployed.
+            description: The Rollout's known releases, its gates and its deployments.
             nullable: true
             properties:
               artifactType:
@@ -193,12 +197,12 @@ spec:
                 nullable: true
                 type: string
               availableReleases:
-                description: Releases in the order they were first seen.
+                description: The known releases, in the order in which they were first seen.
                 items:
                   description: A tag, and what its manifest says about it.
                   properties:
                     created:
-                      description: Its `org.opencontainers.image.created`.
+                      description: The manifest's annotation `org.opencontainers.image.created`.
                       format: date-time
                       nullable: true
                       type: string
@@ -207,14 +211,14 @@ spec:
                       nullable: true
                       type: string
                     revision:
-                      description: Its `org.opencontainers.image.revision`.
+                      description: The manifest's annotation `org.opencontainers.image.revision`.
                       nullable: true
                       type: string
                     tag:
-                      description: The tag. It is never interpreted.
+                      description: The release's tag. Fairlead never interprets it as a version.
                       type: string
                     version:
-                      description: Its `org.opencontainers.image.version`.
+                      description: The manifest's annotation `org.opencontainers.image.version`.
                       nullable: true
                       type: string
                   required:
@@ -222,7 +226,9 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: "`Ready`, `ReleasesUpdated`, `GatesPassing`, `DeploymentBlocked`, `BakeInterrupted` and `BakeFailureDisabled`."
+                description: |-
+                  The conditions `Ready`, `ReleasesUpdated`, `GatesPassing`, `DeploymentBlocked`, `BakeInterrupted` and
+                  `BakeFailureDisabled`.
                 items:
                   properties:
                     lastTransitionTime:
@@ -269,7 +275,7 @@ spec:
                   description: A tag, and what its manifest says about it.
                   properties:
                     created:
-                      description: Its `org.opencontainers.image.created`.
+                      description: The manifest's annotation `org.opencontainers.image.created`.
                       format: date-time
                       nullable: true
                       type: string
@@ -278,14 +284,14 @@ spec:
                       nullable: true
                       type: string
                     revision:
-                      description: Its `org.opencontainers.image.revision`.
+                      description: The manifest's annotation `org.opencontainers.image.revision`.
                       nullable: true
                       type: string
                     tag:
-                      description: The tag. It is never interpreted.
+                      description: The release's tag. Fairlead never interprets it as a version.
                       type: string
                     version:
-                      description: Its `org.opencontainers.image.version`.
+                      description: The manifest's annotation `org.opencontainers.image.version`.
                       nullable: true
                       type: string
                   required:
@@ -293,27 +299,27 @@ spec:
                   type: object
                 type: array
               gates:
-                description: The Rollout's gates, by name.
+                description: The Rollout's gates, and the effect of each.
                 items:
                   description: What one gate does to the candidates.
                   properties:
                     allowedVersions:
-                      description: Its `spec.allowedVersions`, if it is passing.
+                      description: The gate's `spec.allowedVersions`, if the gate is passing.
                       items:
                         type: string
                       type: array
                     bypassGates:
-                      description: Whether a bypass sets it aside.
+                      description: Whether the annotation rollout.kuberik.com/bypass-gates overrides the gate.
                       type: boolean
                     message:
-                      description: Its effect in words.
+                      description: The gate's effect, for people to read.
                       nullable: true
                       type: string
                     name:
                       description: The gate's name.
                       type: string
                     passing:
-                      description: Its `spec.passing`.
+                      description: The gate's `spec.passing`.
                       nullable: true
                       type: boolean
                   required:
@@ -321,7 +327,7 @@ spec:
                   type: object
                 type: array
               history:
-                description: Deployments, newest first.
+                description: The latest deployments, the newest first.
                 items:
                   description: One deployment and its bake.
                   properties:
@@ -331,32 +337,32 @@ spec:
                       nullable: true
                       type: string
                     bakeStartTime:
-                      description: When every check had turned healthy.
+                      description: When the bake began, which is once every health check was healthy.
                       format: date-time
                       nullable: true
                       type: string
                     bakeStatus:
-                      description: "`Deploying`, `InProgress`, `Succeeded`, `Failed` or `Cancelled`."
+                      description: "The bake's state: `Deploying`, `InProgress`, `Succeeded`, `Failed` or `Cancelled`."
                       nullable: true
                       type: string
                     bakeStatusMessage:
-                      description: The bake's state in words.
+                      description: The bake's state, for people to read.
                       nullable: true
                       type: string
                     failedHealthChecks:
-                      description: The checks that failed it.
+                      description: The health checks that failed the bake.
                       items:
                         description: A check that failed a bake.
                         properties:
                           message:
-                            description: What it said, or what it lacked.
+                            description: The HealthCheck's message, or what the bake was still waiting for.
                             nullable: true
                             type: string
                           name:
-                            description: Its name.
+                            description: The HealthCheck's name.
                             type: string
                           namespace:
-                            description: Its namespace.
+                            description: The HealthCheck's namespace.
                             type: string
                         required:
                         - name
@@ -364,7 +370,7 @@ spec:
                         type: object
                       type: array
                     id:
-                      description: One more than the deployment before.
+                      description: The deployment's sequence number.
                       format: int64
                       nullable: true
                       type: integer
@@ -374,35 +380,37 @@ spec:
                       nullable: true
                       type: string
                     message:
-                      description: Why it was deployed.
+                      description: Why the release was deployed.
                       nullable: true
                       type: string
                     timestamp:
-                      description: When the Flux objects had it.
+                      description: When the release was written to the Flux objects.
                       format: date-time
                       type: string
                     triggeredBy:
-                      description: Who asked.
+                      description: Who asked for the deployment.
                       nullable: true
                       properties:
                         kind:
-                          description: A person or the controller.
+                          description: User for a person, or System for the controller.
                           enum:
                           - User
                           - System
                           type: string
                         name:
-                          description: Their name, as it was given. The audit log is the proof.
+                          description: >-
+                            The name, as it was given. It is not verified, so rely on the audit log for
+                            proof.
                           type: string
                       required:
                       - kind
                       - name
                       type: object
                     version:
-                      description: What was deployed.
+                      description: The release that was deployed.
                       properties:
                         created:
-                          description: Its `org.opencontainers.image.created`.
+                          description: The manifest's annotation `org.opencontainers.image.created`.
                           format: date-time
                           nullable: true
                           type: string
@@ -411,14 +419,14 @@ spec:
                           nullable: true
                           type: string
                         revision:
-                          description: Its `org.opencontainers.image.revision`.
+                          description: The manifest's annotation `org.opencontainers.image.revision`.
                           nullable: true
                           type: string
                         tag:
-                          description: The tag. It is never interpreted.
+                          description: The release's tag. Fairlead never interprets it as a version.
                           type: string
                         version:
-                          description: Its `org.opencontainers.image.version`.
+                          description: The manifest's annotation `org.opencontainers.image.version`.
                           nullable: true
                           type: string
                       required:
@@ -430,12 +438,12 @@ spec:
                   type: object
                 type: array
               releaseCandidates:
-                description: The releases after the current one, newest first.
+                description: The releases that came after the deployed one, the newest first.
                 items:
                   description: A tag, and what its manifest says about it.
                   properties:
                     created:
-                      description: Its `org.opencontainers.image.created`.
+                      description: The manifest's annotation `org.opencontainers.image.created`.
                       format: date-time
                       nullable: true
                       type: string
@@ -444,14 +452,14 @@ spec:
                       nullable: true
                       type: string
                     revision:
-                      description: Its `org.opencontainers.image.revision`.
+                      description: The manifest's annotation `org.opencontainers.image.revision`.
                       nullable: true
                       type: string
                     tag:
-                      description: The tag. It is never interpreted.
+                      description: The release's tag. Fairlead never interprets it as a version.
                       type: string
                     version:
-                      description: Its `org.opencontainers.image.version`.
+                      description: The manifest's annotation `org.opencontainers.image.version`.
                       nullable: true
                       type: string
                   required:
@@ -459,7 +467,7 @@ spec:
                   type: object
                 type: array
               source:
-                description: Where the latest release says its source code is.
+                description: The address of the source code, from the latest release's manifest.
                 nullable: true
                 type: string
               title:
@@ -502,20 +510,22 @@ spec:
         description: Blocks or narrows the automatic deployments of one Rollout.
         properties:
           spec:
-            description: Which Rollout a gate stands in front of, and what it lets through.
+            description: The rollout that a gate holds, and the releases that it lets through.
             properties:
               allowedVersions:
-                description: The only tags that may pass. Absent allows all, and an empty list none.
+                description: >-
+                  The only tags that may pass. If absent, every tag may pass. An empty list
+                  allows none.
                 items:
                   type: string
                 nullable: true
                 type: array
               passing:
                 default: true
-                description: False blocks every automatic deployment.
+                description: Whether the gate is open. A closed gate blocks every automatic deployment.
                 type: boolean
               rolloutRef:
-                description: The Rollout.
+                description: The Rollout or FleetRollout that the gate holds.
                 properties:
                   name:
                     default: ""
@@ -569,10 +579,12 @@ spec:
         description: One health signal, which Rollouts select to hold deployments and to judge bakes.
         properties:
           spec:
-            description: Who reports on a check.
+            description: Names the controller that reports on the check.
             properties:
               class:
-                description: The controller that writes the status. Fairlead serves `kustomization`.
+                description: >-
+                  Selects the controller that writes the status. Fairlead handles the class
+                  `kustomization`.
                 nullable: true
                 type: string
             type: object
@@ -582,18 +594,20 @@ spec:
             properties:
               lastChangeTime:
                 description: >-
-                  When `status` last changed. Only a change since a deployment counts as evidence
-                  about it.
+                  When `status` last changed. Only a change after a deployment counts as evidence
+                  about that deployment.
                 format: date-time
                 nullable: true
                 type: string
               lastErrorTime:
-                description: When the latest failure began. One since a deployment fails its bake.
+                description: >-
+                  When the latest failure began. A failure that began after a deployment fails
+                  that deployment's bake.
                 format: date-time
                 nullable: true
                 type: string
               message:
-                description: Why.
+                description: The reason for `status`, for people to read.
                 nullable: true
                 type: string
               status:
@@ -649,13 +663,15 @@ spec:
             properties:
               action:
                 default: Deny
-                description: What being active means.
+                description: >-
+                  Allow permits deployments only while the schedule is active. Deny permits them
+                  only while it is not.
                 enum:
                 - Allow
                 - Deny
                 type: string
               rolloutSelector:
-                description: The Rollouts' labels. `{}` selects all.
+                description: Selects rollouts by their labels. `{}` selects all.
                 properties:
                   matchExpressions:
                     description: >-
@@ -698,20 +714,24 @@ spec:
                     type: object
                 type: object
               rules:
-                description: The schedule is active while any of these matches. At most 1,000 are evaluated.
+                description: >-
+                  The schedule is active while any of these rules matches. At most 1,000 rules
+                  are allowed.
                 items:
-                  description: Matches while all the parts that it has match.
+                  description: >-
+                    A recurring window of time. The rule matches when every field that is set
+                    matches.
                   properties:
                     dateRange:
                       description: The dates on which the window opens.
                       nullable: true
                       properties:
                         end:
-                          description: The last, as `YYYY-MM-DD`.
+                          description: The last date, as `YYYY-MM-DD`.
                           pattern: ^\d{4}-\d{2}-\d{2}$
                           type: string
                         start:
-                          description: The first, as `YYYY-MM-DD`.
+                          description: The first date, as `YYYY-MM-DD`.
                           pattern: ^\d{4}-\d{2}-\d{2}$
                           type: string
                       required:
@@ -733,19 +753,21 @@ spec:
                         type: string
                       type: array
                     name:
-                      description: Shown in `status.activeRules`.
+                      description: The name that `status.activeRules` shows for this rule.
                       nullable: true
                       type: string
                     timeRange:
-                      description: The hours. Absent means all day.
+                      description: >-
+                        The window's hours. It runs past midnight unless `end` is after `start`. The
+                        default is all day.
                       nullable: true
                       properties:
                         end:
-                          description: The first minute after it, as `HH:MM`.
+                          description: The first minute after the window, as `HH:MM`.
                           pattern: ^([01]\d|2[0-3]):[0-5]\d$
                           type: string
                         start:
-                          description: The first minute inside it, as `HH:MM`.
+                          description: The first minute of the window, as `HH:MM`.
                           pattern: ^([01]\d|2[0-3]):[0-5]\d$
                           type: string
                       required:
@@ -764,19 +786,21 @@ spec:
             - rules
             type: object
           status:
-            description: Where a schedule stands.
+            description: A schedule's current state.
             nullable: true
             properties:
               active:
                 description: Whether any rule matches now.
                 type: boolean
               activeRules:
-                description: The names of the rules that do.
+                description: The names of the rules that match now.
                 items:
                   type: string
                 type: array
               conditions:
-                description: "`Ready`."
+                description: >-
+                  The condition `Ready`, which is false if the schedule is invalid or its gates
+                  cannot be written.
                 items:
                   properties:
                     lastTransitionTime:
@@ -814,12 +838,12 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               managedGates:
-                description: The gates that it keeps.
+                description: The RolloutGates that the schedule manages.
                 items:
                   type: string
                 type: array
               matchingRollouts:
-                description: How many Rollouts it selects.
+                description: How many Rollouts the schedule selects.
                 format: int64
                 type: integer
               nextTransition:
@@ -876,13 +900,15 @@ spec:
             properties:
               action:
                 default: Deny
-                description: What being active means.
+                description: >-
+                  Allow permits deployments only while the schedule is active. Deny permits them
+                  only while it is not.
                 enum:
                 - Allow
                 - Deny
                 type: string
               namespaceSelector:
-                description: The namespaces' labels. Absent selects all.
+                description: Selects namespaces by their labels. The default is all namespaces.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -926,7 +952,7 @@ spec:
                     type: object
                 type: object
               rolloutSelector:
-                description: The Rollouts' labels. `{}` selects all.
+                description: Selects rollouts by their labels. `{}` selects all.
                 properties:
                   matchExpressions:
                     description: >-
@@ -969,20 +995,24 @@ spec:
                     type: object
                 type: object
               rules:
-                description: The schedule is active while any of these matches. At most 1,000 are evaluated.
+                description: >-
+                  The schedule is active while any of these rules matches. At most 1,000 rules
+                  are allowed.
                 items:
-                  description: Matches while all the parts that it has match.
+                  description: >-
+                    A recurring window of time. The rule matches when every field that is set
+                    matches.
                   properties:
                     dateRange:
                       description: The dates on which the window opens.
                       nullable: true
                       properties:
                         end:
-                          description: The last, as `YYYY-MM-DD`.
+                          description: The last date, as `YYYY-MM-DD`.
                           pattern: ^\d{4}-\d{2}-\d{2}$
                           type: string
                         start:
-                          description: The first, as `YYYY-MM-DD`.
+                          description: The first date, as `YYYY-MM-DD`.
                           pattern: ^\d{4}-\d{2}-\d{2}$
                           type: string
                       required:
@@ -1004,19 +1034,21 @@ spec:
                         type: string
                       type: array
                     name:
-                      description: Shown in `status.activeRules`.
+                      description: The name that `status.activeRules` shows for this rule.
                       nullable: true
                       type: string
                     timeRange:
-                      description: The hours. Absent means all day.
+                      description: >-
+                        The window's hours. It runs past midnight unless `end` is after `start`. The
+                        default is all day.
                       nullable: true
                       properties:
                         end:
-                          description: The first minute after it, as `HH:MM`.
+                          description: The first minute after the window, as `HH:MM`.
                           pattern: ^([01]\d|2[0-3]):[0-5]\d$
                           type: string
                         start:
-                          description: The first minute inside it, as `HH:MM`.
+                          description: The first minute of the window, as `HH:MM`.
                           pattern: ^([01]\d|2[0-3]):[0-5]\d$
                           type: string
                       required:
@@ -1035,19 +1067,21 @@ spec:
             - rules
             type: object
           status:
-            description: Where a schedule stands.
+            description: A schedule's current state.
             nullable: true
             properties:
               active:
                 description: Whether any rule matches now.
                 type: boolean
               activeRules:
-                description: The names of the rules that do.
+                description: The names of the rules that match now.
                 items:
                   type: string
                 type: array
               conditions:
-                description: "`Ready`."
+                description: >-
+                  The condition `Ready`, which is false if the schedule is invalid or its gates
+                  cannot be written.
                 items:
                   properties:
                     lastTransitionTime:
@@ -1085,12 +1119,12 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               managedGates:
-                description: The gates that it keeps.
+                description: The RolloutGates that the schedule manages.
                 items:
                   type: string
                 type: array
               matchingRollouts:
-                description: How many Rollouts it selects.
+                description: How many Rollouts the schedule selects.
                 format: int64
                 type: integer
               nextTransition:
@@ -1127,15 +1161,15 @@ spec:
             description: Says whether a cluster is of a certain class.
             properties:
               classifierLabels:
-                description: The labels that a matching cluster is given by its management cluster.
+                description: The labels that the management cluster gives a matching cluster.
                 items:
                   description: A label for a cluster.
                   properties:
                     key:
-                      description: Its key.
+                      description: The label's key.
                       type: string
                     value:
-                      description: Its value.
+                      description: The label's value.
                       type: string
                   required:
                   - key
@@ -1143,18 +1177,20 @@ spec:
                   type: object
                 type: array
               deployedResourceConstraint:
-                description: What must be deployed in the cluster.
+                description: Objects that must exist in the cluster.
                 nullable: true
                 properties:
                   aggregatedClassification:
-                    description: >-
-                      A Lua script whose function `evaluate` is given them as `resources`, and
-                      returns `{matching = BOOLEAN}`.
+                    description: |-
+                      A Lua script whose function `evaluate` is given the selected objects as `resources`, and returns `{matching
+                      = BOOLEAN}`.
                     type: string
                   resourceSelectors:
-                    description: Without a script, each must select at least one object.
+                    description: >-
+                      Selects the objects. Without aggregatedClassification, each selector must match
+                      at least one object.
                     items:
-                      description: Picks objects of one kind. Every filter that is set must hold.
+                      description: Selects objects of one kind. An object must pass every filter that is set.
                       properties:
                         evaluate:
                           description: >-
@@ -1162,17 +1198,19 @@ spec:
                             returns `{matching = BOOLEAN}`.
                           type: string
                         evaluateCEL:
-                          description: >-
-                            CEL rules over `resource`. An object that one of them or the Lua script accepts
-                            is selected.
+                          description: |-
+                            CEL rules, in which the object is `resource`.
+                            An object is selected if any rule or the Lua script accepts it.
                           items:
                             description: A CEL expression. Anything but `true`, an error included, counts as false.
                             properties:
                               name:
-                                description: Names it in Events.
+                                description: The name that Events use for this rule.
                                 type: string
                               rule:
-                                description: The expression.
+                                description: >-
+                                  The CEL expression. Any result other than `true`, including an error, counts as
+                                  false.
                                 type: string
                             required:
                             - name
@@ -1183,7 +1221,7 @@ spec:
                           description: The API group, which is empty for the core group.
                           type: string
                         kind:
-                          description: The kind. One that the cluster does not serve selects nothing.
+                          description: The objects' kind. A kind that the cluster does not serve selects nothing.
                           minLength: 1
                           type: string
                         labelFilters:
@@ -1195,7 +1233,7 @@ spec:
                                 description: The label's key.
                                 type: string
                               operation:
-                                description: How it is tested. `Different` also holds if the label is absent.
+                                description: How the label is tested. `Different` is also true if the label is absent.
                                 enum:
                                 - Equal
                                 - Different
@@ -1203,7 +1241,7 @@ spec:
                                 - DoesNotHave
                                 type: string
                               value:
-                                description: What it is compared with.
+                                description: The value that the label is compared with.
                                 type: string
                             required:
                             - key
@@ -1211,10 +1249,10 @@ spec:
                             type: object
                           type: array
                         name:
-                          description: Only objects of this name.
+                          description: Selects only objects with this name.
                           type: string
                         namespace:
-                          description: Only objects in this namespace.
+                          description: Selects only objects in this namespace.
                           type: string
                         selector:
                           description: A standard label selector.
@@ -1278,7 +1316,7 @@ spec:
                   description: A comparison of the cluster's version with another.
                   properties:
                     comparison:
-                      description: How the cluster's version must stand to it.
+                      description: How the cluster's version must compare with `version`.
                       enum:
                       - Equal
                       - NotEqual
@@ -1288,7 +1326,7 @@ spec:
                       - LessThanOrEqualTo
                       type: string
                     version:
-                      description: Such as `1.29.3`, or `1.29` for the whole series.
+                      description: The version to compare with, such as `1.29.3`, or `1.29` for the whole series.
                       type: string
                   required:
                   - comparison
@@ -1340,10 +1378,10 @@ spec:
                 description: The Classifier's name.
                 type: string
               clusterName:
-                description: The name of that object.
+                description: The name of the cluster's object in the management cluster.
                 type: string
               clusterNamespace:
-                description: The namespace of its object in the management cluster.
+                description: The namespace of the cluster's object in the management cluster.
                 type: string
               clusterType:
                 description: "`Capi` or `Sveltos`."
@@ -1359,11 +1397,15 @@ spec:
             - match
             type: object
           status:
-            description: How far a ClassifierReport has got, and what the management cluster made of it.
+            description: >-
+              The state of a ClassifierReport's delivery, and the labels that resulted from
+              it.
             nullable: true
             properties:
               agentFailureMessage:
-                description: Why the agent cannot bring it up to date. Its spec is then the last good result.
+                description: >-
+                  Why the agent cannot update the report. The spec then holds the last good
+                  result.
                 nullable: true
                 type: string
               deploymentStatus:
@@ -1371,7 +1413,7 @@ spec:
                 nullable: true
                 type: string
               failureMessage:
-                description: Why the management cluster could not act on it.
+                description: Why the management cluster could not act on the report.
                 nullable: true
                 type: string
               hash:
@@ -1396,16 +1438,16 @@ spec:
                 nullable: true
                 type: string
               unmanagedLabels:
-                description: The labels that it asks for and another Classifier owns.
+                description: The labels that this Classifier asks for, but that another Classifier owns.
                 items:
                   description: A label that a Classifier could not set.
                   properties:
                     failureMessage:
-                      description: Why not.
+                      description: Why the label could not be set.
                       nullable: true
                       type: string
                     key:
-                      description: Its key.
+                      description: The label's key.
                       type: string
                   required:
                   - key
@@ -1445,8 +1487,8 @@ spec:
                 type: boolean
               evaluateHealth:
                 description: |-
-                  A Lua script whose function `evaluate` is given them as `resources`, and returns
-                  `{resources = {{resource = OBJECT, status = "Healthy", message = TEXT}, ...}}`.
+                  A Lua script whose function `evaluate` is given the selected objects as `resources`, and returns `{resources
+                  = {{resource = OBJECT, status = "Healthy", message = TEXT}, ...}}`.
                 minLength: 1
                 type: string
               evaluateIndependently:
@@ -1459,14 +1501,16 @@ spec:
                 properties:
                   consecutiveEvaluations:
                     default: 0
-                    description: How many evaluations in a row, 10 s apart, must find it so.
+                    description: >-
+                      How many evaluations in a row, 10 s apart, must find an object unhealthy before
+                      it is reported.
                     format: int32
                     type: integer
                 type: object
               resourceSelectors:
                 description: The objects to judge.
                 items:
-                  description: Picks objects of one kind. Every filter that is set must hold.
+                  description: Selects objects of one kind. An object must pass every filter that is set.
                   properties:
                     evaluate:
                       description: >-
@@ -1474,17 +1518,19 @@ spec:
                         returns `{matching = BOOLEAN}`.
                       type: string
                     evaluateCEL:
-                      description: >-
-                        CEL rules over `resource`. An object that one of them or the Lua script accepts
-                        is selected.
+                      description: |-
+                        CEL rules, in which the object is `resource`.
+                        An object is selected if any rule or the Lua script accepts it.
                       items:
                         description: A CEL expression. Anything but `true`, an error included, counts as false.
                         properties:
                           name:
-                            description: Names it in Events.
+                            description: The name that Events use for this rule.
                             type: string
                           rule:
-                            description: The expression.
+                            description: >-
+                              The CEL expression. Any result other than `true`, including an error, counts as
+                              false.
                             type: string
                         required:
                         - name
@@ -1495,7 +1541,7 @@ spec:
                       description: The API group, which is empty for the core group.
                       type: string
                     kind:
-                      description: The kind. One that the cluster does not serve selects nothing.
+                      description: The objects' kind. A kind that the cluster does not serve selects nothing.
                       minLength: 1
                       type: string
                     labelFilters:
@@ -1507,7 +1553,7 @@ spec:
                             description: The label's key.
                             type: string
                           operation:
-                            description: How it is tested. `Different` also holds if the label is absent.
+                            description: How the label is tested. `Different` is also true if the label is absent.
                             enum:
                             - Equal
                             - Different
@@ -1515,7 +1561,7 @@ spec:
                             - DoesNotHave
                             type: string
                           value:
-                            description: What it is compared with.
+                            description: The value that the label is compared with.
                             type: string
                         required:
                         - key
@@ -1523,10 +1569,10 @@ spec:
                         type: object
                       type: array
                     name:
-                      description: Only objects of this name.
+                      description: Selects only objects with this name.
                       type: string
                     namespace:
-                      description: Only objects in this namespace.
+                      description: Selects only objects in this namespace.
                       type: string
                     selector:
                       description: A standard label selector.
@@ -1615,10 +1661,10 @@ spec:
             description: What a HealthCheck found in a cluster.
             properties:
               clusterName:
-                description: The name of that object.
+                description: The name of the cluster's object in the management cluster.
                 type: string
               clusterNamespace:
-                description: The namespace of its object in the management cluster.
+                description: The namespace of the cluster's object in the management cluster.
                 type: string
               clusterType:
                 description: "`Capi` or `Sveltos`."
@@ -1627,12 +1673,12 @@ spec:
                 description: The HealthCheck's name.
                 type: string
               resourceStatuses:
-                description: The script's verdicts, in its order.
+                description: The health of each object, in the order that the script returned.
                 items:
                   description: One object's health.
                   properties:
                     healthStatus:
-                      description: The verdict.
+                      description: The object's health, according to the script.
                       enum:
                       - Healthy
                       - Progressing
@@ -1643,7 +1689,7 @@ spec:
                       description: The script's reason.
                       type: string
                     objectRef:
-                      description: The object.
+                      description: The object that was judged.
                       properties:
                         apiVersion:
                           description: API version of the referent.
@@ -1668,7 +1714,7 @@ spec:
                           type: string
                       type: object
                     resource:
-                      description: If objects are collected, its JSON.
+                      description: With collectResources, the object's JSON.
                       format: byte
                       nullable: true
                       type: string
@@ -1684,15 +1730,17 @@ spec:
             - healthCheckName
             type: object
           status:
-            description: How far a report has got.
+            description: The state of a report's delivery.
             nullable: true
             properties:
               agentFailureMessage:
-                description: Why the agent cannot bring it up to date. Its spec is then the last good result.
+                description: >-
+                  Why the agent cannot update the report. The spec then holds the last good
+                  result.
                 nullable: true
                 type: string
               failureMessage:
-                description: Why the management cluster could not act on it.
+                description: Why the management cluster could not act on the report.
                 nullable: true
                 type: string
               phase:
@@ -1736,38 +1784,42 @@ spec:
             properties:
               aggregatedSelection:
                 description: |-
-                  A Lua script whose function `evaluate` is given them as `resources`, and returns
-                  `{resources = {OBJECT, ...}}` to be listed in their place.
+                  A Lua script whose function `evaluate` is given the selected objects as `resources`, and returns the objects
+                  to list instead, as `{resources = {OBJECT, ...}}`.
                 type: string
               collectResources:
                 default: false
                 description: Copies each listed object into the report.
                 type: boolean
               messagingMatchCriteria:
-                description: A CloudEvent from NATS or JetStream is collected if it meets one of these.
+                description: >-
+                  A CloudEvent from NATS or JetStream is collected if it matches any of these
+                  entries.
                 items:
                   description: >-
-                    Regular expressions, all of which must be found in their fields. An empty one
-                    always is.
+                    Regular expressions for a CloudEvent's fields. All must match, and an empty one
+                    matches anything.
                   properties:
                     cloudEventSource:
-                      description: For the event's `source`.
+                      description: A regular expression for the event's `source`.
                       type: string
                     cloudEventSubject:
-                      description: For the event's `subject`.
+                      description: A regular expression for the event's `subject`.
                       type: string
                     cloudEventType:
-                      description: For the event's `type`.
+                      description: A regular expression for the event's `type`.
                       type: string
                     subject:
-                      description: For the NATS subject, or the name of the subscription or stream.
+                      description: >-
+                        A regular expression for the NATS subject, or for the name of the subscription
+                        or stream.
                       type: string
                   type: object
                 type: array
               resourceSelectors:
                 description: The objects to list.
                 items:
-                  description: Picks objects of one kind. Every filter that is set must hold.
+                  description: Selects objects of one kind. An object must pass every filter that is set.
                   properties:
                     evaluate:
                       description: >-
@@ -1775,17 +1827,19 @@ spec:
                         returns `{matching = BOOLEAN}`.
                       type: string
                     evaluateCEL:
-                      description: >-
-                        CEL rules over `resource`. An object that one of them or the Lua script accepts
-                        is selected.
+                      description: |-
+                        CEL rules, in which the object is `resource`.
+                        An object is selected if any rule or the Lua script accepts it.
                       items:
                         description: A CEL expression. Anything but `true`, an error included, counts as false.
                         properties:
                           name:
-                            description: Names it in Events.
+                            description: The name that Events use for this rule.
                             type: string
                           rule:
-                            description: The expression.
+                            description: >-
+                              The CEL expression. Any result other than `true`, including an error, counts as
+                              false.
                             type: string
                         required:
                         - name
@@ -1796,7 +1850,7 @@ spec:
                       description: The API group, which is empty for the core group.
                       type: string
                     kind:
-                      description: The kind. One that the cluster does not serve selects nothing.
+                      description: The objects' kind. A kind that the cluster does not serve selects nothing.
                       minLength: 1
                       type: string
                     labelFilters:
@@ -1808,7 +1862,7 @@ spec:
                             description: The label's key.
                             type: string
                           operation:
-                            description: How it is tested. `Different` also holds if the label is absent.
+                            description: How the label is tested. `Different` is also true if the label is absent.
                             enum:
                             - Equal
                             - Different
@@ -1816,7 +1870,7 @@ spec:
                             - DoesNotHave
                             type: string
                           value:
-                            description: What it is compared with.
+                            description: The value that the label is compared with.
                             type: string
                         required:
                         - key
@@ -1824,10 +1878,10 @@ spec:
                         type: object
                       type: array
                     name:
-                      description: Only objects of this name.
+                      description: Selects only objects with this name.
                       type: string
                     namespace:
-                      description: Only objects in this namespace.
+                      description: Selects only objects in this namespace.
                       type: string
                     selector:
                       description: A standard label selector.
@@ -1919,10 +1973,10 @@ spec:
                   type: string
                 type: array
               clusterName:
-                description: The name of that object.
+                description: The name of the cluster's object in the management cluster.
                 type: string
               clusterNamespace:
-                description: The namespace of its object in the management cluster.
+                description: The namespace of the cluster's object in the management cluster.
                 type: string
               clusterType:
                 description: "`Capi` or `Sveltos`."
@@ -1961,7 +2015,9 @@ spec:
                   type: object
                 type: array
               resources:
-                description: If they are collected, the JSON of each, followed by a newline and `---`.
+                description: >-
+                  With collectResources, the JSON of each matching object, each followed by a
+                  newline and `---`.
                 format: byte
                 nullable: true
                 type: string
@@ -1972,15 +2028,17 @@ spec:
             - eventSourceName
             type: object
           status:
-            description: How far a report has got.
+            description: The state of a report's delivery.
             nullable: true
             properties:
               agentFailureMessage:
-                description: Why the agent cannot bring it up to date. Its spec is then the last good result.
+                description: >-
+                  Why the agent cannot update the report. The spec then holds the last good
+                  result.
                 nullable: true
                 type: string
               failureMessage:
-                description: Why the management cluster could not act on it.
+                description: Why the management cluster could not act on the report.
                 nullable: true
                 type: string
               phase:
@@ -2023,23 +2081,23 @@ spec:
             description: Lists workloads that are to restart when their ConfigMaps or Secrets change.
             properties:
               reloaderInfo:
-                description: The workloads.
+                description: The workloads to restart when their ConfigMaps or Secrets change.
                 items:
                   description: Names a workload.
                   properties:
                     kind:
-                      description: Its kind.
+                      description: The workload's kind.
                       enum:
                       - DaemonSet
                       - Deployment
                       - StatefulSet
                       type: string
                     name:
-                      description: Its name.
+                      description: The workload's name.
                       minLength: 1
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: The workload's namespace.
                       minLength: 1
                       type: string
                     value:
@@ -2075,35 +2133,35 @@ spec:
         description: Auto-generated derived type for ReloaderReportSpec via `CustomResource`
         properties:
           spec:
-            description: The workloads that a change of one ConfigMap or Secret concerns.
+            description: The workloads to restart because one ConfigMap or Secret has changed.
             properties:
               clusterName:
-                description: The name of that object.
+                description: The name of the cluster's object in the management cluster.
                 type: string
               clusterNamespace:
-                description: The namespace of its object in the management cluster.
+                description: The namespace of the cluster's object in the management cluster.
                 type: string
               clusterType:
                 description: "`Capi` or `Sveltos`."
                 type: string
               resourcesToReload:
-                description: The workloads.
+                description: The workloads to restart.
                 items:
                   description: Names a workload.
                   properties:
                     kind:
-                      description: Its kind.
+                      description: The workload's kind.
                       enum:
                       - DaemonSet
                       - Deployment
                       - StatefulSet
                       type: string
                     name:
-                      description: Its name.
+                      description: The workload's name.
                       minLength: 1
                       type: string
                     namespace:
-                      description: Its namespace.
+                      description: The workload's namespace.
                       minLength: 1
                       type: string
                     value:
@@ -2121,15 +2179,17 @@ spec:
             - clusterType
             type: object
           status:
-            description: How far a report has got.
+            description: The state of a report's delivery.
             nullable: true
             properties:
               agentFailureMessage:
-                description: Why the agent cannot bring it up to date. Its spec is then the last good result.
+                description: >-
+                  Why the agent cannot update the report. The spec then holds the last good
+                  result.
                 nullable: true
                 type: string
               failureMessage:
-                description: Why the management cluster could not act on it.
+                description: Why the management cluster could not act on the report.
                 nullable: true
                 type: string
               phase:
@@ -2188,7 +2248,7 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               consecutiveFailureThreshold:
                 default: 3
-                description: How many failed probes in a row make its connection `Down`.
+                description: How many failed probes in a row set status.connectionStatus to `Down`.
                 format: int64
                 type: integer
               data:
@@ -2197,12 +2257,14 @@ spec:
                 description: Used by Sveltos.
                 type: object
               kubeconfigKeyName:
-                description: The Secret's key. The default is `kubeconfig`, or else the first.
+                description: >-
+                  The kubeconfig's key in the Secret. The default is `kubeconfig`, or else the
+                  Secret's first key.
                 type: string
               kubeconfigName:
                 description: >-
-                  The Secret in this namespace that has its kubeconfig. The default is
-                  `NAME-sveltos-kubeconfig`.
+                  The Secret in this namespace that holds the cluster's kubeconfig. The default
+                  is `NAME-sveltos-kubeconfig`.
                 type: string
               livenessChecks:
                 description: Used by Sveltos.
@@ -2211,13 +2273,13 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               paused:
-                description: Has the cluster left alone.
+                description: Pauses the member, so that the cluster is left alone.
                 type: boolean
               pullMode:
                 default: false
                 description: >-
-                  The cluster fetches its own configuration, so it cannot be reached with a
-                  kubeconfig.
+                  Whether the cluster fetches its own configuration. Such a cluster cannot be
+                  reached with a kubeconfig.
                 type: boolean
               readinessChecks:
                 description: Used by Sveltos.
@@ -2226,18 +2288,22 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: array
               tokenRequestRenewalOption:
-                description: "Has the kubeconfig's token renewed: `renewTokenRequestInterval`, `tokenDuration`, `saName`, `saNamespace` and `kubeconfigKeyName`."
+                description: |-
+                  Turns on renewal of the kubeconfig's token. Its fields are `renewTokenRequestInterval`, `tokenDuration`,
+                  `saName`, `saNamespace` and `kubeconfigKeyName`.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               workloadIdentity:
-                description: The cluster is reached with a cloud identity, which Fairlead does not support.
+                description: >-
+                  A cloud identity with which Sveltos reaches the cluster. Fairlead does not
+                  support this.
                 nullable: true
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
             type: object
           status:
-            description: How the connection to a managed cluster stands.
+            description: The state of the connection to a managed cluster.
             nullable: true
             properties:
               activeWindowHash:
@@ -2260,11 +2326,11 @@ spec:
                 nullable: true
                 type: string
               failureMessage:
-                description: Why the last one did.
+                description: Why the last probe failed.
                 nullable: true
                 type: string
               lastReconciledTokenRequestAt:
-                description: When its token was last renewed.
+                description: When the kubeconfig's token was last renewed.
                 nullable: true
                 type: string
               nextPause:
@@ -2278,11 +2344,11 @@ spec:
                 nullable: true
                 type: string
               ready:
-                description: Whether it has been reached and can be configured.
+                description: Whether the cluster has been reached and can be configured.
                 nullable: true
                 type: boolean
               version:
-                description: Its API server's version.
+                description: The version of the cluster's API server.
                 nullable: true
                 type: string
             type: object
@@ -2319,10 +2385,12 @@ spec:
                   description: One component's verbosity.
                   properties:
                     component:
-                      description: Fairlead's agent goes by `SveltosAgent`.
+                      description: The component's name. Fairlead's agent is `SveltosAgent`.
                       type: string
                     logLevel:
-                      description: "`LogLevelInfo`, `LogLevelDebug` or `LogLevelVerbose`. Any other leaves the level that it started with."
+                      description: |-
+                        `LogLevelInfo`, `LogLevelDebug` or `LogLevelVerbose`.
+                        With any other value, the component logs at its initial level.
                       type: string
                   required:
                   - component
@@ -2377,27 +2445,27 @@ spec:
             properties:
               before:
                 description: >-
-                  Jobs that must succeed in a cluster, one after another, before anything is set
-                  there.
+                  Jobs that must succeed in a cluster, one after another, before its targets are
+                  written.
                 items:
-                  description: A Job that runs ahead of the release, such as a migration.
+                  description: A Job that runs before the targets are written, such as a database migration.
                   properties:
                     job:
-                      description: The Job.
+                      description: The Job to run.
                       properties:
                         args:
-                          description: Replaces that container's arguments.
+                          description: Replaces the arguments of the Pod's first container.
                           items:
                             type: string
                           maxItems: 32
                           type: array
                         automountServiceAccountToken:
-                          description: >-
-                            Gives its Pod a token. With that of the rollout's account it can change the
-                            namespace's workloads.
+                          description: |-
+                            Mounts a ServiceAccount token in the Pod.
+                            With the release account's token, the Job can change the namespace's workloads.
                           type: boolean
                         command:
-                          description: Replaces the entrypoint of its first container.
+                          description: Replaces the entrypoint of the Pod's first container.
                           items:
                             type: string
                           maxItems: 32
@@ -2405,17 +2473,17 @@ spec:
                         env:
                           additionalProperties:
                             type: string
-                          description: Is added to that container's environment.
+                          description: Environment variables to add to the Pod's first container.
                           type: object
                         envFrom:
                           description: >-
-                            Secrets and ConfigMaps of the member's namespace whose keys become its
-                            environment too.
+                            Secrets and ConfigMaps in the member whose keys become environment variables of
+                            the first container.
                           items:
-                            description: Sets exactly one of its fields.
+                            description: A source of environment variables. Set exactly one of its fields.
                             properties:
                               configMapRef:
-                                description: A ConfigMap.
+                                description: A ConfigMap whose keys become environment variables.
                                 nullable: true
                                 properties:
                                   name:
@@ -2425,7 +2493,7 @@ spec:
                                 type: object
                                 x-kubernetes-map-type: atomic
                               secretRef:
-                                description: A Secret.
+                                description: A Secret whose keys become environment variables.
                                 nullable: true
                                 properties:
                                   name:
@@ -2442,20 +2510,22 @@ spec:
                           type: array
                         from:
                           description: >-
-                            A CronJob of the member's namespace, usually a suspended one, whose Pod
-                            template is used instead.
+                            Runs the Pod template of this CronJob in the member. Suspend the CronJob, or it
+                            also runs on its schedule.
                           maxLength: 52
                           nullable: true
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         image:
-                          description: The image of its one container.
+                          description: >-
+                            Runs a Pod with one container of this image. Set exactly one of image, template
+                            and from.
                           maxLength: 512
                           minLength: 1
                           nullable: true
                           type: string
                         imagePullSecrets:
-                          description: Secrets of the member's namespace with which its image is pulled.
+                          description: Secrets in the member for pulling the Job's image.
                           items:
                             description: Names an object in the same namespace.
                             properties:
@@ -2469,18 +2539,20 @@ spec:
                           type: array
                         runAsUser:
                           description: >-
-                            The user to run as. A namespace that enforces the restricted Pod standard needs
-                            one.
+                            The UID to run as. Set it if the namespace enforces the restricted Pod Security
+                            Standard.
                           format: int64
                           minimum: 1.0
                           nullable: true
                           type: integer
                         template:
-                          description: A whole Pod template instead. Its first container gives the verdict.
+                          description: Runs this Pod template. The exit code of its first container decides the result.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         timeout:
-                          description: How long its container may run. The default is 5m for a check, and 1h in before.
+                          description: >-
+                            How long the Job's container may run. The default is 5m for a check, and 1h for
+                            a Job in spec.before.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -2493,14 +2565,14 @@ spec:
                       - message: set exactly one of image, template and from
                         rule: "[has(self.image), has(self.template), has(self.from)].exists_one(set, set)"
                     name:
-                      description: What messages call it.
+                      description: The name that messages use for this Job.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     once:
                       description: >-
-                        Runs it in the run's first cluster alone, as for a database that the clusters
-                        share.
+                        Runs the Job only in the run's first cluster, such as for a database that all
+                        clusters share.
                       type: boolean
                   required:
                   - job
@@ -2512,16 +2584,22 @@ spec:
                 - message: two Jobs have the same name
                   rule: self.all(a, self.exists_one(b, b.name == a.name))
               checks:
-                description: What must hold besides the target's own health.
+                description: Checks that every cluster must pass, in addition to its targets being healthy.
                 items:
-                  description: One piece of evidence from each cluster.
+                  description: >-
+                    A test that each cluster must pass. Set exactly one of job, prometheus,
+                    compare, http and healthCheck.
                   properties:
                     compare:
-                      description: A rate of bad events that must be no worse than a baseline's.
+                      description: >-
+                        Compares the release's rate of bad events, such as failed requests, with a
+                        baseline's.
                       nullable: true
                       properties:
                         bad:
-                          description: Counts the bad events. An empty result means none.
+                          description: >-
+                            A query that counts the bad events of $(PODS) in $(WINDOW). An empty result
+                            counts as zero.
                           maxLength: 4096
                           minLength: 1
                           nullable: true
@@ -2536,15 +2614,17 @@ spec:
                           nullable: true
                           type: number
                         good:
-                          description: Counts the good events instead, such as those in a histogram's bucket.
+                          description: >-
+                            Instead of bad, a query that counts the good events, such as the requests in a
+                            histogram's bucket.
                           maxLength: 4096
                           minLength: 1
                           nullable: true
                           type: string
                         interval:
-                          description: >-
-                            How often it is asked, and the length of $(WINDOW). It must cover two scrapes
-                            or more. The default is 1m.
+                          description: |-
+                            How often the queries run, and the length of $(WINDOW). It must cover at least two scrapes.
+                            The default is 1m.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -2553,9 +2633,9 @@ spec:
                             rule: >-
                               self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
                         minDetectableRate:
-                          description: >-
-                            A rate that need not be told from none. The lower it is, the more events a pass
-                            takes. The default is 0.005.
+                          description: |-
+                            A rate of bad events below this is too low to matter. The lower you set it, the more events a pass needs.
+                            The default is 0.005.
                           format: double
                           maximum: 0.5
                           minimum: 1.0e-6
@@ -2563,12 +2643,14 @@ spec:
                           type: number
                         service:
                           description: >-
-                            A Service in the member, which is asked through its API server as the rollout's
-                            account.
+                            A Prometheus Service in the member. Fairlead queries it through the API server,
+                            as the release account.
                           nullable: true
                           properties:
                             https:
-                              description: Speaks HTTPS to it. The API server does not verify its certificate.
+                              description: >-
+                                Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                certificate.
                               type: boolean
                             name:
                               description: The Service's name.
@@ -2576,13 +2658,13 @@ spec:
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             namespace:
-                              description: Its namespace. The default is the FleetRollout's.
+                              description: The Service's namespace. The default is the FleetRollout's.
                               maxLength: 63
                               nullable: true
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             pathPrefix:
-                              description: What each request's path begins with, such as /prometheus.
+                              description: A prefix for the path of each request, such as /prometheus.
                               maxLength: 256
                               type: string
                             port:
@@ -2597,20 +2679,24 @@ spec:
                           - port
                           type: object
                         source:
-                          description: A server that the operator was given with --prometheus NAME=URL.
+                          description: >-
+                            The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                            Set either source or service.
                           maxLength: 63
                           minLength: 1
                           nullable: true
                           type: string
                         tolerance:
-                          description: How many times the baseline's rate the release may have. The default is 1.5.
+                          description: >-
+                            The highest acceptable rate of bad events, as a multiple of the baseline's
+                            rate. The default is 1.5.
                           format: double
                           maximum: 100.0
                           minimum: 1.0
                           nullable: true
                           type: number
                         total:
-                          description: Counts all events.
+                          description: A query that counts all events of $(PODS) in $(WINDOW).
                           maxLength: 4096
                           minLength: 1
                           type: string
@@ -2623,32 +2709,36 @@ spec:
                       - message: set exactly one of bad and good
                         rule: has(self.bad) != has(self.good)
                     healthCheck:
-                      description: A lib.projectsveltos.io HealthCheck on the hub.
+                      description: >-
+                        The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                        against the member.
                       maxLength: 253
                       nullable: true
                       pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                       type: string
                     http:
-                      description: A request that must get the expected answer.
+                      description: >-
+                        Sends a GET request to a Service in the member. The response must be as
+                        expected.
                       nullable: true
                       properties:
                         condition:
-                          description: >-
-                            A CEL expression that must be true. It has `body` as text, `json`, `version`
-                            and `cluster`.
+                          description: |-
+                            A CEL expression that must be true.
+                            It can use `body` (the response as text), `json` (the parsed body), `version` and `cluster`.
                           maxLength: 2048
                           minLength: 1
                           nullable: true
                           type: string
                         failures:
-                          description: How many bad answers in a row fail the cluster. The default is 3.
+                          description: How many wrong responses in a row fail the cluster. The default is 3.
                           format: uint16
                           maximum: 1000.0
                           minimum: 1.0
                           nullable: true
                           type: integer
                         interval:
-                          description: How often it is asked. The default is 10s.
+                          description: How often the request is sent. The default is 10s.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -2658,15 +2748,19 @@ spec:
                               self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
                         path:
                           description: >-
-                            The path and the query, in which $(VERSION) and $(CLUSTER) are replaced. The
-                            default is /.
+                            The path to request, with any query string. $(VERSION) and $(CLUSTER) are
+                            replaced. The default is /.
                           maxLength: 1024
                           type: string
                         service:
-                          description: The Service.
+                          description: >-
+                            The Service in the member. Fairlead reaches it through the API server, as the
+                            release account.
                           properties:
                             https:
-                              description: Speaks HTTPS to it. The API server does not verify its certificate.
+                              description: >-
+                                Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                certificate.
                               type: boolean
                             name:
                               description: The Service's name.
@@ -2674,13 +2768,13 @@ spec:
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             namespace:
-                              description: Its namespace. The default is the FleetRollout's.
+                              description: The Service's namespace. The default is the FleetRollout's.
                               maxLength: 63
                               nullable: true
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             pathPrefix:
-                              description: What each request's path begins with, such as /prometheus.
+                              description: A prefix for the path of each request, such as /prometheus.
                               maxLength: 256
                               type: string
                             port:
@@ -2695,7 +2789,7 @@ spec:
                           - port
                           type: object
                         status:
-                          description: The status that it must answer with. The default is 200.
+                          description: The expected HTTP status. The default is 200.
                           format: uint16
                           maximum: 599.0
                           minimum: 200.0
@@ -2705,22 +2799,22 @@ spec:
                       - service
                       type: object
                     job:
-                      description: A Job that must succeed.
+                      description: Runs a Job in the member. The Job must succeed.
                       nullable: true
                       properties:
                         args:
-                          description: Replaces that container's arguments.
+                          description: Replaces the arguments of the Pod's first container.
                           items:
                             type: string
                           maxItems: 32
                           type: array
                         automountServiceAccountToken:
-                          description: >-
-                            Gives its Pod a token. With that of the rollout's account it can change the
-                            namespace's workloads.
+                          description: |-
+                            Mounts a ServiceAccount token in the Pod.
+                            With the release account's token, the Job can change the namespace's workloads.
                           type: boolean
                         command:
-                          description: Replaces the entrypoint of its first container.
+                          description: Replaces the entrypoint of the Pod's first container.
                           items:
                             type: string
                           maxItems: 32
@@ -2728,17 +2822,17 @@ spec:
                         env:
                           additionalProperties:
                             type: string
-                          description: Is added to that container's environment.
+                          description: Environment variables to add to the Pod's first container.
                           type: object
                         envFrom:
                           description: >-
-                            Secrets and ConfigMaps of the member's namespace whose keys become its
-                            environment too.
+                            Secrets and ConfigMaps in the member whose keys become environment variables of
+                            the first container.
                           items:
-                            description: Sets exactly one of its fields.
+                            description: A source of environment variables. Set exactly one of its fields.
                             properties:
                               configMapRef:
-                                description: A ConfigMap.
+                                description: A ConfigMap whose keys become environment variables.
                                 nullable: true
                                 properties:
                                   name:
@@ -2748,7 +2842,7 @@ spec:
                                 type: object
                                 x-kubernetes-map-type: atomic
                               secretRef:
-                                description: A Secret.
+                                description: A Secret whose keys become environment variables.
                                 nullable: true
                                 properties:
                                   name:
@@ -2765,20 +2859,22 @@ spec:
                           type: array
                         from:
                           description: >-
-                            A CronJob of the member's namespace, usually a suspended one, whose Pod
-                            template is used instead.
+                            Runs the Pod template of this CronJob in the member. Suspend the CronJob, or it
+                            also runs on its schedule.
                           maxLength: 52
                           nullable: true
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         image:
-                          description: The image of its one container.
+                          description: >-
+                            Runs a Pod with one container of this image. Set exactly one of image, template
+                            and from.
                           maxLength: 512
                           minLength: 1
                           nullable: true
                           type: string
                         imagePullSecrets:
-                          description: Secrets of the member's namespace with which its image is pulled.
+                          description: Secrets in the member for pulling the Job's image.
                           items:
                             description: Names an object in the same namespace.
                             properties:
@@ -2792,18 +2888,20 @@ spec:
                           type: array
                         runAsUser:
                           description: >-
-                            The user to run as. A namespace that enforces the restricted Pod standard needs
-                            one.
+                            The UID to run as. Set it if the namespace enforces the restricted Pod Security
+                            Standard.
                           format: int64
                           minimum: 1.0
                           nullable: true
                           type: integer
                         template:
-                          description: A whole Pod template instead. Its first container gives the verdict.
+                          description: Runs this Pod template. The exit code of its first container decides the result.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
                         timeout:
-                          description: How long its container may run. The default is 5m for a check, and 1h in before.
+                          description: >-
+                            How long the Job's container may run. The default is 5m for a check, and 1h for
+                            a Job in spec.before.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -2816,12 +2914,12 @@ spec:
                       - message: set exactly one of image, template and from
                         rule: "[has(self.image), has(self.template), has(self.from)].exists_one(set, set)"
                     name:
-                      description: What messages call it.
+                      description: The name that messages use for this check.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     prometheus:
-                      description: A query whose result must stay within bounds.
+                      description: Queries Prometheus. Every series in the result must stay between min and max.
                       nullable: true
                       properties:
                         failures:
@@ -2832,7 +2930,7 @@ spec:
                           nullable: true
                           type: integer
                         interval:
-                          description: How often it is asked. The default is 30s.
+                          description: How often the query runs. The default is 30s.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -2841,28 +2939,32 @@ spec:
                             rule: >-
                               self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
                         max:
-                          description: The highest good value.
+                          description: The highest value that passes.
                           format: double
                           nullable: true
                           type: number
                         min:
-                          description: The lowest good value.
+                          description: The lowest value that passes.
                           format: double
                           nullable: true
                           type: number
                         query:
-                          description: PromQL, in whose strings $(VERSION), $(CLUSTER) and $(PODS) are replaced.
+                          description: >-
+                            The query, in PromQL. $(VERSION), $(CLUSTER) and $(PODS) are replaced, and must
+                            be inside quotes.
                           maxLength: 4096
                           minLength: 1
                           type: string
                         service:
                           description: >-
-                            A Service in the member, which is asked through its API server as the rollout's
-                            account.
+                            A Prometheus Service in the member. Fairlead queries it through the API server,
+                            as the release account.
                           nullable: true
                           properties:
                             https:
-                              description: Speaks HTTPS to it. The API server does not verify its certificate.
+                              description: >-
+                                Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                certificate.
                               type: boolean
                             name:
                               description: The Service's name.
@@ -2870,13 +2972,13 @@ spec:
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             namespace:
-                              description: Its namespace. The default is the FleetRollout's.
+                              description: The Service's namespace. The default is the FleetRollout's.
                               maxLength: 63
                               nullable: true
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             pathPrefix:
-                              description: What each request's path begins with, such as /prometheus.
+                              description: A prefix for the path of each request, such as /prometheus.
                               maxLength: 256
                               type: string
                             port:
@@ -2891,7 +2993,9 @@ spec:
                           - port
                           type: object
                         source:
-                          description: A server that the operator was given with --prometheus NAME=URL.
+                          description: >-
+                            The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                            Set either source or service.
                           maxLength: 63
                           minLength: 1
                           nullable: true
@@ -2916,7 +3020,9 @@ spec:
                 - message: two checks have the same name
                   rule: self.all(a, self.exists_one(b, b.name == a.name))
               clusters:
-                description: Picks members by their labels. Absent means the hub itself.
+                description: >-
+                  Selects the members to release to, by their labels. If absent, the release goes
+                  to the hub itself.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -2960,9 +3066,9 @@ spec:
                     type: object
                 type: object
               gracePeriod:
-                description: >-
-                  How long new Pods must stay ready before their cluster is verified, and how
-                  long they may fail at first. The default is 30s.
+                description: |-
+                  How long new Pods must stay ready before their cluster is verified.
+                  It is also how long a new container may fail before the release counts as failed. The default is 30s.
                 maxLength: 32
                 nullable: true
                 type: string
@@ -2971,21 +3077,27 @@ spec:
                   rule: >-
                     self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
               onDrift:
-                description: What happens when another manager changes the field after a run.
+                description: |-
+                  What to do when someone else changes a target after a run. Report, the default, only reports the drift.
+                  Restore puts the fleet's version back.
                 enum:
                 - Report
                 - Restore
                 type: string
               onFailure:
                 default: RollbackAll
-                description: What happens when more clusters of a wave fail than it allows.
+                description: |-
+                  What to do when more than maxFailed clusters of a wave fail. RollbackAll reverts every cluster that the run
+                  changed, RollbackWave reverts the failing wave, and Halt reverts nothing.
                 enum:
                 - RollbackAll
                 - RollbackWave
                 - Halt
                 type: string
               paused:
-                description: Stops forward writes. Bakes and rollbacks go on.
+                description: >-
+                  Stops Fairlead from writing the release to clusters. Bakes and rollbacks
+                  continue.
                 type: boolean
               promotesTo:
                 description: The other namespaces whose FleetRollouts may name this one in release.after.
@@ -2996,27 +3108,31 @@ spec:
                 maxItems: 100
                 type: array
               release:
-                description: Where the release comes from.
+                description: The version to release, or a source of versions.
                 properties:
                   after:
                     description: >-
-                      Another FleetRollout, whose releases follow here once it has verified and kept
-                      them.
+                      Releases what another FleetRollout has verified and kept healthy, such as the
+                      one for staging.
                     nullable: true
                     properties:
                       name:
-                        description: Its name.
+                        description: The name of the FleetRollout that gets each release first.
                         maxLength: 253
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       namespace:
-                        description: Its namespace, if that is another. It must list this one in promotesTo.
+                        description: >-
+                          The other FleetRollout's namespace, if different. That FleetRollout must list
+                          this namespace in promotesTo.
                         maxLength: 63
                         nullable: true
                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                         type: string
                       soak:
-                        description: How long it must have kept a release healthy. The default is 0s.
+                        description: >-
+                          How long the other FleetRollout must have kept a release healthy. The default
+                          is 0s.
                         maxLength: 32
                         nullable: true
                         type: string
@@ -3028,23 +3144,25 @@ spec:
                     - name
                     type: object
                   imagePolicy:
-                    description: A Flux ImagePolicy in this namespace, whose latest tag is released.
+                    description: >-
+                      Releases the latest tag of this Flux ImagePolicy, which is in the
+                      FleetRollout's namespace.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   insecure:
-                    description: Allows plain HTTP in asking for digests.
+                    description: Allows plain HTTP when looking up digests.
                     type: boolean
                   pinDigest:
                     description: >-
-                      Writes TAG@DIGEST to every image. Otherwise only those that have a digest get
-                      one.
+                      Writes every image as TAG@DIGEST. Otherwise only images that already have a
+                      digest get one.
                     type: boolean
                   pullSecrets:
                     description: >-
-                      Secrets of this namespace with which to ask for digests, before those that a
-                      workload uses.
+                      Secrets in this namespace for looking up digests. They are tried before the
+                      workload's own pull Secrets.
                     items:
                       description: Names an object in the same namespace.
                       properties:
@@ -3057,16 +3175,18 @@ spec:
                     maxItems: 10
                     type: array
                   registry:
-                    description: A repository whose highest tag is released.
+                    description: >-
+                      Releases the highest tag of an image repository. Only tags such as 1.2.3 and
+                      v1.2.3 count.
                     nullable: true
                     properties:
                       image:
-                        description: Its name, without a tag.
+                        description: The image's name without a tag, such as registry.example/search.
                         maxLength: 512
                         minLength: 1
                         type: string
                       insecure:
-                        description: Allows plain HTTP.
+                        description: Allows plain HTTP to the registry.
                         type: boolean
                       interval:
                         description: How often the tags are listed. The default is 1m.
@@ -3078,7 +3198,7 @@ spec:
                           rule: >-
                             self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
                       secretRef:
-                        description: A Secret with the key .dockerconfigjson.
+                        description: A Secret whose key .dockerconfigjson holds the login for the registry.
                         nullable: true
                         properties:
                           name:
@@ -3089,15 +3209,17 @@ spec:
                         x-kubernetes-map-type: atomic
                       semver:
                         description: >-
-                          The range to choose from, such as ">=1.2.0 <2.0.0" or "1.x". The default is
-                          every version.
+                          The range of versions to choose from, such as ">=1.2.0 <2.0.0" or "1.x". The
+                          default is every version.
                         maxLength: 256
                         type: string
                     required:
                     - image
                     type: object
                   version:
-                    description: A tag, or TAG@DIGEST.
+                    description: >-
+                      The version to release, as TAG or TAG@DIGEST. It overrides imagePolicy,
+                      registry and after.
                     nullable: true
                     pattern: ^[A-Za-z0-9_][A-Za-z0-9._-]{0,127}(@sha256:[0-9a-f]{64})?$
                     type: string
@@ -3113,8 +3235,8 @@ spec:
                   rule: "!has(self.after) || !(has(self.imagePolicy) || has(self.registry))"
               runHistoryLimit:
                 description: >-
-                  How many FleetRuns are kept, besides the latest three catch-ups. The default is
-                  10.
+                  How many FleetRuns to keep, in addition to those of the latest three catch-ups.
+                  The default is 10.
                 format: uint16
                 maximum: 100.0
                 minimum: 1.0
@@ -3122,50 +3244,58 @@ spec:
                 type: integer
               serviceAccountName:
                 default: fairlead-release
-                description: >-
-                  The account, in the namespace of this object's name, as which everything is
-                  read and written.
+                description: |-
+                  The release account: the ServiceAccount as which Fairlead reads and writes in each member.
+                  A FleetRollout in `shop` uses the account in each member's `shop` namespace.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
               target:
-                description: What is set in each cluster, if that is one thing.
+                description: >-
+                  The workload or field that gets the release in each cluster. Set either target
+                  or targets.
                 nullable: true
                 properties:
                   apiVersion:
-                    description: The API version of an object whose field is named by path.
+                    description: The object's API version. Set it together with path.
                     maxLength: 253
                     nullable: true
                     pattern: ^([a-z0-9][-.a-z0-9]*/)?v[a-z0-9]+$
                     type: string
                   container:
-                    description: >-
-                      The one container that gets the release. The default is each that runs the main
-                      container's repository.
+                    description: |-
+                      The only container that gets the release.
+                      The default is every container that runs the main container's repository.
                     maxLength: 63
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   health:
                     description: >-
-                      How an object whose field is named by path is judged. The default is by its
-                      conditions.
+                      For a target with a path, how to judge the object's health. By default its
+                      conditions decide.
                     nullable: true
                     properties:
                       failed:
-                        description: True if it has failed.
+                        description: |-
+                          A CEL expression that is true if the object has failed.
+                          The object is `resource`, and $(VERSION) is replaced.
                         maxLength: 1024
                         minLength: 1
                         nullable: true
                         type: string
                       healthCheck:
-                        description: A lib.projectsveltos.io HealthCheck on the hub.
+                        description: >-
+                          The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                          against the member.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       healthy:
-                        description: True once the object runs the release and is healthy.
+                        description: |-
+                          A CEL expression that is true once the object runs the release and is healthy.
+                          The object is `resource`, and $(VERSION) is replaced.
                         maxLength: 1024
                         minLength: 1
                         nullable: true
@@ -3175,33 +3305,37 @@ spec:
                     - message: set exactly one of healthy and healthCheck
                       rule: has(self.healthy) != has(self.healthCheck)
                   image:
-                    description: >-
-                      An image repository. It picks a workload's containers or an Application's
-                      Kustomize image. For other fields, it names the image whose tag the field holds.
+                    description: |-
+                      An image repository. For a workload it selects the containers, and for an Application the Kustomize image.
+                      For any other field, it names the image whose tag the field holds.
                     maxLength: 255
                     nullable: true
                     pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
                     type: string
                   kind:
-                    description: The object's kind.
+                    description: |-
+                      The object's kind: Deployment, StatefulSet, DaemonSet, CronJob, Kustomization, OCIRepository, HelmRelease or
+                      Application. Any other kind needs apiVersion and path.
                     maxLength: 63
                     pattern: ^[A-Za-z][A-Za-z0-9]*$
                     type: string
                   name:
-                    description: Its name, in which $(CLUSTER) is replaced by the member's.
+                    description: The object's name. $(CLUSTER) is replaced by the member's name.
                     maxLength: 253
                     pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                     type: string
                   namespace:
-                    description: Its namespace. The default is that of the FleetRollout.
+                    description: |-
+                      The object's namespace. $(CLUSTER) is replaced by the member's name.
+                      The default is the FleetRollout's namespace.
                     maxLength: 63
                     nullable: true
                     pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                     type: string
                   "on":
-                    description: >-
-                      With hub, an Application is written on the hub, and its workloads are judged in
-                      the member.
+                    description: |-
+                      Set this to hub for an Argo CD Application that is on the hub. Its workloads are still judged in the member.
+                      The default is member.
                     enum:
                     - member
                     - hub
@@ -3212,35 +3346,43 @@ spec:
                     description: Skips this target in a cluster that does not have the object.
                     type: boolean
                   parameter:
-                    description: The name of one of an Application's Helm parameters.
+                    description: For an Application, the name of the Helm parameter to set.
                     maxLength: 253
                     minLength: 1
                     nullable: true
                     type: string
                   path:
-                    description: >-
-                      Any field, such as `spec.version` or
+                    description: |-
+                      The field to set in an object of any kind, such as `spec.version` or
                       `spec.template.spec.containers[name=app].image`.
                     maxLength: 253
                     minLength: 1
                     nullable: true
                     type: string
                   source:
-                    description: The name, ref, chart or path of one of an Application's sources.
+                    description: >-
+                      For an Application with several sources, the name, ref, chart or path of the
+                      source to set.
                     maxLength: 253
                     minLength: 1
                     nullable: true
                     type: string
                   takeOver:
-                    description: Writes the field even if Flux, Argo CD or Helm manages it, and may put it back.
+                    description: >-
+                      Writes the field even if Flux, Argo CD or Helm manages it. That tool may then
+                      undo the write.
                     type: boolean
                   template:
-                    description: What a path, value, parameter or variable is set to. The default is $(VERSION).
+                    description: >-
+                      The text to write to a path, value, parameter or variable. The default is
+                      $(VERSION).
                     maxLength: 512
                     nullable: true
                     type: string
                   "true":
-                    description: The same as on. kubectl reads that key as true unless it is quoted.
+                    description: >-
+                      The same as `on`. It exists because kubectl reads an unquoted YAML key `on` as
+                      `true`.
                     enum:
                     - member
                     - hub
@@ -3248,13 +3390,15 @@ spec:
                     nullable: true
                     type: string
                   value:
-                    description: A path in the Helm values of a HelmRelease or an Application, such as image.tag.
+                    description: >-
+                      For a HelmRelease or an Application, the path to set in the Helm values, such
+                      as image.tag.
                     maxLength: 253
                     minLength: 1
                     nullable: true
                     type: string
                   variable:
-                    description: The variable of a Kustomization's postBuild.substitute.
+                    description: For a Kustomization, the variable to set in postBuild.substitute.
                     maxLength: 253
                     nullable: true
                     pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -3277,44 +3421,52 @@ spec:
                 - message: only a Deployment, StatefulSet, DaemonSet or CronJob has a container
                   rule: "!has(self.container) || self.kind in ['Deployment', 'StatefulSet', 'DaemonSet', 'CronJob']"
               targets:
-                description: What is set in each cluster, in this order. They are judged and reverted as one.
+                description: >-
+                  Several targets for each cluster. They are written in this order, and judged
+                  and reverted together.
                 items:
                   description: A field of an object, or the images of a workload.
                   properties:
                     apiVersion:
-                      description: The API version of an object whose field is named by path.
+                      description: The object's API version. Set it together with path.
                       maxLength: 253
                       nullable: true
                       pattern: ^([a-z0-9][-.a-z0-9]*/)?v[a-z0-9]+$
                       type: string
                     container:
-                      description: >-
-                        The one container that gets the release. The default is each that runs the main
-                        container's repository.
+                      description: |-
+                        The only container that gets the release.
+                        The default is every container that runs the main container's repository.
                       maxLength: 63
                       nullable: true
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     health:
                       description: >-
-                        How an object whose field is named by path is judged. The default is by its
-                        conditions.
+                        For a target with a path, how to judge the object's health. By default its
+                        conditions decide.
                       nullable: true
                       properties:
                         failed:
-                          description: True if it has failed.
+                          description: |-
+                            A CEL expression that is true if the object has failed.
+                            The object is `resource`, and $(VERSION) is replaced.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
                           type: string
                         healthCheck:
-                          description: A lib.projectsveltos.io HealthCheck on the hub.
+                          description: >-
+                            The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                            against the member.
                           maxLength: 253
                           nullable: true
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         healthy:
-                          description: True once the object runs the release and is healthy.
+                          description: |-
+                            A CEL expression that is true once the object runs the release and is healthy.
+                            The object is `resource`, and $(VERSION) is replaced.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
@@ -3324,33 +3476,37 @@ spec:
                       - message: set exactly one of healthy and healthCheck
                         rule: has(self.healthy) != has(self.healthCheck)
                     image:
-                      description: >-
-                        An image repository. It picks a workload's containers or an Application's
-                        Kustomize image. For other fields, it names the image whose tag the field holds.
+                      description: |-
+                        An image repository. For a workload it selects the containers, and for an Application the Kustomize image.
+                        For any other field, it names the image whose tag the field holds.
                       maxLength: 255
                       nullable: true
                       pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
                       type: string
                     kind:
-                      description: The object's kind.
+                      description: |-
+                        The object's kind: Deployment, StatefulSet, DaemonSet, CronJob, Kustomization, OCIRepository, HelmRelease or
+                        Application. Any other kind needs apiVersion and path.
                       maxLength: 63
                       pattern: ^[A-Za-z][A-Za-z0-9]*$
                       type: string
                     name:
-                      description: Its name, in which $(CLUSTER) is replaced by the member's.
+                      description: The object's name. $(CLUSTER) is replaced by the member's name.
                       maxLength: 253
                       pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                       type: string
                     namespace:
-                      description: Its namespace. The default is that of the FleetRollout.
+                      description: |-
+                        The object's namespace. $(CLUSTER) is replaced by the member's name.
+                        The default is the FleetRollout's namespace.
                       maxLength: 63
                       nullable: true
                       pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                       type: string
                     "on":
-                      description: >-
-                        With hub, an Application is written on the hub, and its workloads are judged in
-                        the member.
+                      description: |-
+                        Set this to hub for an Argo CD Application that is on the hub. Its workloads are still judged in the member.
+                        The default is member.
                       enum:
                       - member
                       - hub
@@ -3361,35 +3517,43 @@ spec:
                       description: Skips this target in a cluster that does not have the object.
                       type: boolean
                     parameter:
-                      description: The name of one of an Application's Helm parameters.
+                      description: For an Application, the name of the Helm parameter to set.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     path:
-                      description: >-
-                        Any field, such as `spec.version` or
+                      description: |-
+                        The field to set in an object of any kind, such as `spec.version` or
                         `spec.template.spec.containers[name=app].image`.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     source:
-                      description: The name, ref, chart or path of one of an Application's sources.
+                      description: >-
+                        For an Application with several sources, the name, ref, chart or path of the
+                        source to set.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     takeOver:
-                      description: Writes the field even if Flux, Argo CD or Helm manages it, and may put it back.
+                      description: >-
+                        Writes the field even if Flux, Argo CD or Helm manages it. That tool may then
+                        undo the write.
                       type: boolean
                     template:
-                      description: What a path, value, parameter or variable is set to. The default is $(VERSION).
+                      description: >-
+                        The text to write to a path, value, parameter or variable. The default is
+                        $(VERSION).
                       maxLength: 512
                       nullable: true
                       type: string
                     "true":
-                      description: The same as on. kubectl reads that key as true unless it is quoted.
+                      description: >-
+                        The same as `on`. It exists because kubectl reads an unquoted YAML key `on` as
+                        `true`.
                       enum:
                       - member
                       - hub
@@ -3397,13 +3561,15 @@ spec:
                       nullable: true
                       type: string
                     value:
-                      description: A path in the Helm values of a HelmRelease or an Application, such as image.tag.
+                      description: >-
+                        For a HelmRelease or an Application, the path to set in the Helm values, such
+                        as image.tag.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     variable:
-                      description: The variable of a Kustomization's postBuild.substitute.
+                      description: For a Kustomization, the variable to set in postBuild.substitute.
                       maxLength: 253
                       nullable: true
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -3438,35 +3604,35 @@ spec:
                   rule: >-
                     self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
               traffic:
-                description: >-
-                  The route through which the waves' steps shift traffic. Absent means that a
-                  weight is a share of the Pods.
+                description: |-
+                  The route in which the waves' steps shift traffic to a canary.
+                  If absent, a step's weight is a share of the Pods.
                 nullable: true
                 properties:
                   grpcRoute:
-                    description: The name of a GRPCRoute.
+                    description: The name of a GRPCRoute in the Deployment's namespace.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   httpRoute:
-                    description: The name of an HTTPRoute.
+                    description: The name of an HTTPRoute in the Deployment's namespace.
                     maxLength: 253
                     nullable: true
                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                     type: string
                   service:
                     description: >-
-                      The backend whose traffic is split, if several of the route's select the
-                      Deployment's Pods.
+                      The Service whose traffic is split. Set it if several of the route's backends
+                      select the Deployment's Pods.
                     maxLength: 63
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   settle:
-                    description: >-
-                      How long the gateway needs to apply a change that it has accepted, and to
-                      finish requests. The default is 10s.
+                    description: |-
+                      How long the gateway needs to apply a route that it has accepted, and to finish its requests.
+                      The default is 10s.
                     maxLength: 32
                     nullable: true
                     type: string
@@ -3479,15 +3645,19 @@ spec:
                 - message: set exactly one of httpRoute and grpcRoute
                   rule: has(self.httpRoute) != has(self.grpcRoute)
               waves:
-                description: In order. Absent means one wave of everything.
+                description: >-
+                  The groups of clusters that get the release, in order. The default is one wave
+                  with every cluster.
                 items:
                   description: Clusters that get the release together.
                   properties:
                     approval:
-                      description: Has it wait for an approval in the FleetRun.
+                      description: >-
+                        Makes the wave wait for an approval in the FleetRun, which `fairlead approve`
+                        adds.
                       type: boolean
                     approvers:
-                      description: Has it wait for approvals from these groups.
+                      description: Makes the wave wait for a number of approvals from users in certain groups.
                       nullable: true
                       properties:
                         count:
@@ -3510,7 +3680,9 @@ spec:
                       - groups
                       type: object
                     bake:
-                      description: How long its clusters must stay well once all are verified. The default is 0s.
+                      description: >-
+                        How long each of the wave's clusters must stay healthy once all are verified.
+                        The default is 0s.
                       maxLength: 32
                       nullable: true
                       type: string
@@ -3519,16 +3691,22 @@ spec:
                         rule: >-
                           self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
                     checks:
-                      description: What must hold in its clusters besides spec.checks.
+                      description: Checks that this wave's clusters must pass, in addition to spec.checks.
                       items:
-                        description: One piece of evidence from each cluster.
+                        description: >-
+                          A test that each cluster must pass. Set exactly one of job, prometheus,
+                          compare, http and healthCheck.
                         properties:
                           compare:
-                            description: A rate of bad events that must be no worse than a baseline's.
+                            description: >-
+                              Compares the release's rate of bad events, such as failed requests, with a
+                              baseline's.
                             nullable: true
                             properties:
                               bad:
-                                description: Counts the bad events. An empty result means none.
+                                description: >-
+                                  A query that counts the bad events of $(PODS) in $(WINDOW). An empty result
+                                  counts as zero.
                                 maxLength: 4096
                                 minLength: 1
                                 nullable: true
@@ -3543,15 +3721,17 @@ spec:
                                 nullable: true
                                 type: number
                               good:
-                                description: Counts the good events instead, such as those in a histogram's bucket.
+                                description: >-
+                                  Instead of bad, a query that counts the good events, such as the requests in a
+                                  histogram's bucket.
                                 maxLength: 4096
                                 minLength: 1
                                 nullable: true
                                 type: string
                               interval:
-                                description: >-
-                                  How often it is asked, and the length of $(WINDOW). It must cover two scrapes
-                                  or more. The default is 1m.
+                                description: |-
+                                  How often the queries run, and the length of $(WINDOW). It must cover at least two scrapes.
+                                  The default is 1m.
                                 maxLength: 32
                                 nullable: true
                                 type: string
@@ -3560,9 +3740,9 @@ spec:
                                   rule: >-
                                     self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
                               minDetectableRate:
-                                description: >-
-                                  A rate that need not be told from none. The lower it is, the more events a pass
-                                  takes. The default is 0.005.
+                                description: |-
+                                  A rate of bad events below this is too low to matter. The lower you set it, the more events a pass needs.
+                                  The default is 0.005.
                                 format: double
                                 maximum: 0.5
                                 minimum: 1.0e-6
@@ -3570,12 +3750,14 @@ spec:
                                 type: number
                               service:
                                 description: >-
-                                  A Service in the member, which is asked through its API server as the rollout's
-                                  account.
+                                  A Prometheus Service in the member. Fairlead queries it through the API server,
+                                  as the release account.
                                 nullable: true
                                 properties:
                                   https:
-                                    description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                    description: >-
+                                      Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                      certificate.
                                     type: boolean
                                   name:
                                     description: The Service's name.
@@ -3583,13 +3765,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   namespace:
-                                    description: Its namespace. The default is the FleetRollout's.
+                                    description: The Service's namespace. The default is the FleetRollout's.
                                     maxLength: 63
                                     nullable: true
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   pathPrefix:
-                                    description: What each request's path begins with, such as /prometheus.
+                                    description: A prefix for the path of each request, such as /prometheus.
                                     maxLength: 256
                                     type: string
                                   port:
@@ -3604,20 +3786,24 @@ spec:
                                 - port
                                 type: object
                               source:
-                                description: A server that the operator was given with --prometheus NAME=URL.
+                                description: >-
+                                  The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                  Set either source or service.
                                 maxLength: 63
                                 minLength: 1
                                 nullable: true
                                 type: string
                               tolerance:
-                                description: How many times the baseline's rate the release may have. The default is 1.5.
+                                description: >-
+                                  The highest acceptable rate of bad events, as a multiple of the baseline's
+                                  rate. The default is 1.5.
                                 format: double
                                 maximum: 100.0
                                 minimum: 1.0
                                 nullable: true
                                 type: number
                               total:
-                                description: Counts all events.
+                                description: A query that counts all events of $(PODS) in $(WINDOW).
                                 maxLength: 4096
                                 minLength: 1
                                 type: string
@@ -3630,32 +3816,36 @@ spec:
                             - message: set exactly one of bad and good
                               rule: has(self.bad) != has(self.good)
                           healthCheck:
-                            description: A lib.projectsveltos.io HealthCheck on the hub.
+                            description: >-
+                              The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                              against the member.
                             maxLength: 253
                             nullable: true
                             pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                           http:
-                            description: A request that must get the expected answer.
+                            description: >-
+                              Sends a GET request to a Service in the member. The response must be as
+                              expected.
                             nullable: true
                             properties:
                               condition:
-                                description: >-
-                                  A CEL expression that must be true. It has `body` as text, `json`, `version`
-                                  and `cluster`.
+                                description: |-
+                                  A CEL expression that must be true.
+                                  It can use `body` (the response as text), `json` (the parsed body), `version` and `cluster`.
                                 maxLength: 2048
                                 minLength: 1
                                 nullable: true
                                 type: string
                               failures:
-                                description: How many bad answers in a row fail the cluster. The default is 3.
+                                description: How many wrong responses in a row fail the cluster. The default is 3.
                                 format: uint16
                                 maximum: 1000.0
                                 minimum: 1.0
                                 nullable: true
                                 type: integer
                               interval:
-                                description: How often it is asked. The default is 10s.
+                                description: How often the request is sent. The default is 10s.
                                 maxLength: 32
                                 nullable: true
                                 type: string
@@ -3665,15 +3855,19 @@ spec:
                                     self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
                               path:
                                 description: >-
-                                  The path and the query, in which $(VERSION) and $(CLUSTER) are replaced. The
-                                  default is /.
+                                  The path to request, with any query string. $(VERSION) and $(CLUSTER) are
+                                  replaced. The default is /.
                                 maxLength: 1024
                                 type: string
                               service:
-                                description: The Service.
+                                description: >-
+                                  The Service in the member. Fairlead reaches it through the API server, as the
+                                  release account.
                                 properties:
                                   https:
-                                    description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                    description: >-
+                                      Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                      certificate.
                                     type: boolean
                                   name:
                                     description: The Service's name.
@@ -3681,13 +3875,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   namespace:
-                                    description: Its namespace. The default is the FleetRollout's.
+                                    description: The Service's namespace. The default is the FleetRollout's.
                                     maxLength: 63
                                     nullable: true
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   pathPrefix:
-                                    description: What each request's path begins with, such as /prometheus.
+                                    description: A prefix for the path of each request, such as /prometheus.
                                     maxLength: 256
                                     type: string
                                   port:
@@ -3702,7 +3896,7 @@ spec:
                                 - port
                                 type: object
                               status:
-                                description: The status that it must answer with. The default is 200.
+                                description: The expected HTTP status. The default is 200.
                                 format: uint16
                                 maximum: 599.0
                                 minimum: 200.0
@@ -3712,22 +3906,22 @@ spec:
                             - service
                             type: object
                           job:
-                            description: A Job that must succeed.
+                            description: Runs a Job in the member. The Job must succeed.
                             nullable: true
                             properties:
                               args:
-                                description: Replaces that container's arguments.
+                                description: Replaces the arguments of the Pod's first container.
                                 items:
                                   type: string
                                 maxItems: 32
                                 type: array
                               automountServiceAccountToken:
-                                description: >-
-                                  Gives its Pod a token. With that of the rollout's account it can change the
-                                  namespace's workloads.
+                                description: |-
+                                  Mounts a ServiceAccount token in the Pod.
+                                  With the release account's token, the Job can change the namespace's workloads.
                                 type: boolean
                               command:
-                                description: Replaces the entrypoint of its first container.
+                                description: Replaces the entrypoint of the Pod's first container.
                                 items:
                                   type: string
                                 maxItems: 32
@@ -3735,17 +3929,17 @@ spec:
                               env:
                                 additionalProperties:
                                   type: string
-                                description: Is added to that container's environment.
+                                description: Environment variables to add to the Pod's first container.
                                 type: object
                               envFrom:
                                 description: >-
-                                  Secrets and ConfigMaps of the member's namespace whose keys become its
-                                  environment too.
+                                  Secrets and ConfigMaps in the member whose keys become environment variables of
+                                  the first container.
                                 items:
-                                  description: Sets exactly one of its fields.
+                                  description: A source of environment variables. Set exactly one of its fields.
                                   properties:
                                     configMapRef:
-                                      description: A ConfigMap.
+                                      description: A ConfigMap whose keys become environment variables.
                                       nullable: true
                                       properties:
                                         name:
@@ -3755,7 +3949,7 @@ spec:
                                       type: object
                                       x-kubernetes-map-type: atomic
                                     secretRef:
-                                      description: A Secret.
+                                      description: A Secret whose keys become environment variables.
                                       nullable: true
                                       properties:
                                         name:
@@ -3772,20 +3966,22 @@ spec:
                                 type: array
                               from:
                                 description: >-
-                                  A CronJob of the member's namespace, usually a suspended one, whose Pod
-                                  template is used instead.
+                                  Runs the Pod template of this CronJob in the member. Suspend the CronJob, or it
+                                  also runs on its schedule.
                                 maxLength: 52
                                 nullable: true
                                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                                 type: string
                               image:
-                                description: The image of its one container.
+                                description: >-
+                                  Runs a Pod with one container of this image. Set exactly one of image, template
+                                  and from.
                                 maxLength: 512
                                 minLength: 1
                                 nullable: true
                                 type: string
                               imagePullSecrets:
-                                description: Secrets of the member's namespace with which its image is pulled.
+                                description: Secrets in the member for pulling the Job's image.
                                 items:
                                   description: Names an object in the same namespace.
                                   properties:
@@ -3799,18 +3995,20 @@ spec:
                                 type: array
                               runAsUser:
                                 description: >-
-                                  The user to run as. A namespace that enforces the restricted Pod standard needs
-                                  one.
+                                  The UID to run as. Set it if the namespace enforces the restricted Pod Security
+                                  Standard.
                                 format: int64
                                 minimum: 1.0
                                 nullable: true
                                 type: integer
                               template:
-                                description: A whole Pod template instead. Its first container gives the verdict.
+                                description: Runs this Pod template. The exit code of its first container decides the result.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               timeout:
-                                description: How long its container may run. The default is 5m for a check, and 1h in before.
+                                description: >-
+                                  How long the Job's container may run. The default is 5m for a check, and 1h for
+                                  a Job in spec.before.
                                 maxLength: 32
                                 nullable: true
                                 type: string
@@ -3823,12 +4021,12 @@ spec:
                             - message: set exactly one of image, template and from
                               rule: "[has(self.image), has(self.template), has(self.from)].exists_one(set, set)"
                           name:
-                            description: What messages call it.
+                            description: The name that messages use for this check.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
                           prometheus:
-                            description: A query whose result must stay within bounds.
+                            description: Queries Prometheus. Every series in the result must stay between min and max.
                             nullable: true
                             properties:
                               failures:
@@ -3839,7 +4037,7 @@ spec:
                                 nullable: true
                                 type: integer
                               interval:
-                                description: How often it is asked. The default is 30s.
+                                description: How often the query runs. The default is 30s.
                                 maxLength: 32
                                 nullable: true
                                 type: string
@@ -3848,28 +4046,32 @@ spec:
                                   rule: >-
                                     self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
                               max:
-                                description: The highest good value.
+                                description: The highest value that passes.
                                 format: double
                                 nullable: true
                                 type: number
                               min:
-                                description: The lowest good value.
+                                description: The lowest value that passes.
                                 format: double
                                 nullable: true
                                 type: number
                               query:
-                                description: PromQL, in whose strings $(VERSION), $(CLUSTER) and $(PODS) are replaced.
+                                description: >-
+                                  The query, in PromQL. $(VERSION), $(CLUSTER) and $(PODS) are replaced, and must
+                                  be inside quotes.
                                 maxLength: 4096
                                 minLength: 1
                                 type: string
                               service:
                                 description: >-
-                                  A Service in the member, which is asked through its API server as the rollout's
-                                  account.
+                                  A Prometheus Service in the member. Fairlead queries it through the API server,
+                                  as the release account.
                                 nullable: true
                                 properties:
                                   https:
-                                    description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                    description: >-
+                                      Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                      certificate.
                                     type: boolean
                                   name:
                                     description: The Service's name.
@@ -3877,13 +4079,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   namespace:
-                                    description: Its namespace. The default is the FleetRollout's.
+                                    description: The Service's namespace. The default is the FleetRollout's.
                                     maxLength: 63
                                     nullable: true
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   pathPrefix:
-                                    description: What each request's path begins with, such as /prometheus.
+                                    description: A prefix for the path of each request, such as /prometheus.
                                     maxLength: 256
                                     type: string
                                   port:
@@ -3898,7 +4100,9 @@ spec:
                                 - port
                                 type: object
                               source:
-                                description: A server that the operator was given with --prometheus NAME=URL.
+                                description: >-
+                                  The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                  Set either source or service.
                                 maxLength: 63
                                 minLength: 1
                                 nullable: true
@@ -3920,7 +4124,9 @@ spec:
                       maxItems: 5
                       type: array
                     maxFailed:
-                      description: How many may fail. The default is 0.
+                      description: >-
+                        How many clusters may fail before onFailure applies, as a number or a
+                        percentage. The default is 0.
                       nullable: true
                       pattern: ^(100|[0-9]{1,2})%$
                       x-kubernetes-int-or-string: true
@@ -3928,7 +4134,9 @@ spec:
                       - message: write a number of clusters, or a whole percentage from 0% to 100%
                         rule: "type(self) == int ? self >= 0 : self == '100%' || (self.endsWith('%') && size(self) < 4)"
                     maxParallel:
-                      description: How many are changed at once. The default is 1.
+                      description: >-
+                        How many clusters are updated at once, as a number or a percentage. The default
+                        is 1.
                       nullable: true
                       pattern: ^(100|[0-9]{1,2})%$
                       x-kubernetes-int-or-string: true
@@ -3936,7 +4144,9 @@ spec:
                       - message: write a number of clusters, or a whole percentage from 0% to 100%
                         rule: "type(self) == int ? self >= 0 : self == '100%' || (self.endsWith('%') && size(self) < 4)"
                     maxUnverified:
-                      description: How many may give no verdict. The default is 0.
+                      description: >-
+                        How many clusters may be Unverified before the run waits, as a number or a
+                        percentage. The default is 0.
                       nullable: true
                       pattern: ^(100|[0-9]{1,2})%$
                       x-kubernetes-int-or-string: true
@@ -3944,15 +4154,19 @@ spec:
                       - message: write a number of clusters, or a whole percentage from 0% to 100%
                         rule: "type(self) == int ? self >= 0 : self == '100%' || (self.endsWith('%') && size(self) < 4)"
                     name:
-                      description: What approvals and messages call it.
+                      description: The name that approvals and messages use for this wave.
                       maxLength: 63
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     optional:
-                      description: Skips it if it is empty, where the run would otherwise wait.
+                      description: >-
+                        Skips the wave if it has no clusters. Otherwise an empty wave makes the run
+                        wait.
                       type: boolean
                     selector:
-                      description: Picks among the clusters that no earlier wave has. Absent picks all.
+                      description: >-
+                        Selects the wave's clusters from those that no earlier wave has. The default is
+                        all of them.
                       nullable: true
                       properties:
                         matchExpressions:
@@ -3996,14 +4210,14 @@ spec:
                           type: object
                       type: object
                     steps:
-                      description: >-
-                        The shares of traffic that a copy of the first target gets in each cluster,
-                        before the targets are set.
+                      description: |-
+                        Canary steps. In each cluster, a copy of the first target runs the release and gets these shares of the
+                        traffic before the targets are written.
                       items:
-                        description: One share of a cluster's traffic.
+                        description: One canary step, in which the release gets a share of a cluster's traffic.
                         properties:
                           bake:
-                            description: How long the release must stay well with it. The default is 0s.
+                            description: How long the canary must stay healthy at this weight. The default is 0s.
                             maxLength: 32
                             nullable: true
                             type: string
@@ -4012,7 +4226,9 @@ spec:
                               rule: >-
                                 self.matches('^(0|[0-9]{1,3}d|([0-9]{1,3}d)?([0-9]{1,6}([.][0-9]{1,3})?(ms|s|m|h))+)$')
                           weight:
-                            description: The release's percentage of the requests, or without `traffic` of the Pods.
+                            description: >-
+                              The percentage of the requests that the canary gets. Without spec.traffic, it
+                              is a percentage of the Pods.
                             format: uint8
                             maximum: 100.0
                             minimum: 1.0
@@ -4023,7 +4239,9 @@ spec:
                       maxItems: 10
                       type: array
                     take:
-                      description: How many of those it takes. The default is all.
+                      description: |-
+                        How many of the matching clusters, as a number or a percentage. Each run picks the same ones.
+                        The default is all.
                       nullable: true
                       pattern: ^(100|[0-9]{1,2})%$
                       x-kubernetes-int-or-string: true
@@ -4047,11 +4265,11 @@ spec:
           status:
             default:
               observedGeneration: -1
-            description: Where the rollout stands.
+            description: The rollout's current state.
             nullable: true
             properties:
               conditions:
-                description: Ready, Reconciling, Stalled, ReleaseFound, InSync and Healthy.
+                description: The conditions Ready, Reconciling, Stalled, ReleaseFound, InSync and Healthy.
                 items:
                   properties:
                     lastTransitionTime:
@@ -4089,18 +4307,18 @@ spec:
                 - type
                 x-kubernetes-list-type: map
               holds:
-                description: Everything that stands in the release's way, with up to ten clusters.
+                description: Everything that the release is waiting for. At most ten clusters are listed.
                 items:
                   description: Something that a release waits for.
                   properties:
                     message:
-                      description: What it is.
+                      description: A description of the hold, for people to read.
                       type: string
                     reason:
-                      description: One word for it.
+                      description: The reason for the hold, as one CamelCase word.
                       type: string
                     subject:
-                      description: The wave, cluster, schedule or other FleetRollout that it is about.
+                      description: The wave, cluster, schedule or other FleetRollout that the hold is about.
                       type: string
                   required:
                   - message
@@ -4108,22 +4326,24 @@ spec:
                   type: object
                 type: array
               message:
-                description: What happens next, or what holds it.
+                description: What happens next, or what the release is waiting for.
                 type: string
               notPromoted:
                 description: >-
-                  The releases that the FleetRollout in release.after has rejected, or replaced
-                  before they came here.
+                  The releases that the FleetRollout in release.after rejected, or replaced
+                  before they were released here.
                 items:
                   type: string
                 type: array
               observedGeneration:
                 default: 0
-                description: The generation that this speaks of.
+                description: The generation of the spec that this status describes.
                 format: int64
                 type: integer
               phase:
-                description: That of its latest run, or Waiting before the first. It is never Superseded.
+                description: >-
+                  The phase of the latest run, or Waiting before the first run. It is never
+                  Superseded.
                 enum:
                 - Progressing
                 - Waiting
@@ -4139,11 +4359,11 @@ spec:
               refused:
                 description: The last five requests to the two latest runs that could not be carried out.
                 items:
-                  description: Something that a person asked for, or an edit that took a control away.
+                  description: A user's request, or an edit that removed a safeguard such as an approval.
                   properties:
                     action:
                       default: Approve
-                      description: What was asked.
+                      description: What was requested or done.
                       enum:
                       - Approve
                       - Retry
@@ -4159,41 +4379,41 @@ spec:
                       - EditWaves
                       type: string
                     at:
-                      description: When they say that they asked.
+                      description: When the request was made, according to the user.
                       format: date-time
                       nullable: true
                       type: string
                     by:
-                      description: Who asked, or for an edit its field manager.
+                      description: The user who made the request, or the field manager that made the edit.
                       type: string
                     cluster:
                       description: The cluster that was to be skipped, paused or resumed.
                       nullable: true
                       type: string
                     groups:
-                      description: The approver groups that they are in.
+                      description: The approver groups that the user is in.
                       items:
                         type: string
                       type: array
                     reason:
-                      description: Why.
+                      description: The user's reason for the request.
                       type: string
                     recordedAt:
-                      description: When the operator took it.
+                      description: When the operator recorded the request.
                       format: date-time
                       nullable: true
                       type: string
                     refused:
-                      description: Whether it could not be carried out.
+                      description: Whether the request could not be carried out.
                       type: boolean
                     run:
                       default: 0
-                      description: The number of the run that was the latest then.
+                      description: The number of the latest run at the time.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     skip:
-                      description: What the run was not to wait for.
+                      description: What an expedited run was not to wait for.
                       items:
                         description: What a run can be told not to wait for.
                         enum:
@@ -4212,10 +4432,10 @@ spec:
                       type: string
                     version:
                       default: ""
-                      description: The release that it was about.
+                      description: The release that the request was about.
                       type: string
                     wave:
-                      description: The wave that it was about.
+                      description: The wave that the request was about.
                       nullable: true
                       type: string
                   type: object
@@ -4232,43 +4452,47 @@ spec:
               releases:
                 description: The releases that a rollback can go to, the oldest first.
                 items:
-                  description: A release that got through.
+                  description: A release whose run ended Succeeded or Partial.
                   properties:
                     digests:
-                      description: The images that ran under its tag when it was verified, as NAME@DIGEST.
+                      description: >-
+                        The images that Pods ran under the release's tag when it was verified, as
+                        NAME@DIGEST.
                       items:
                         type: string
                       type: array
                     first:
-                      description: Whether no release came before it.
+                      description: Whether this is the first release, with none before it.
                       type: boolean
                     keptSeconds:
-                      description: How long it was kept so before that. A failure sets this back to 0.
+                      description: >-
+                        How long the release was kept healthy in earlier periods. A failure resets this
+                        to 0.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     keptSince:
                       description: >-
-                        Since when it has been the fleet's version, healthy in some cluster and failing
-                        in none.
+                        Since when the release has been the fleet's version, healthy in at least one
+                        cluster and failing in none.
                       format: date-time
                       nullable: true
                       type: string
                     pinned:
-                      description: The digests that were written with its tag, as REPOSITORY@DIGEST.
+                      description: The digests that were written with the release's tag, as REPOSITORY@DIGEST.
                       items:
                         type: string
                       type: array
                     rolledBack:
-                      description: Whether a rollback has left it or passed over it.
+                      description: Whether a rollback has left or skipped this release.
                       type: boolean
                     verifiedAt:
-                      description: When its run ended.
+                      description: When the release's run ended.
                       format: date-time
                       nullable: true
                       type: string
                     version:
-                      description: Its name.
+                      description: The release's version.
                       type: string
                   required:
                   - version
@@ -4279,9 +4503,7 @@ spec:
                 nullable: true
                 type: string
               version:
-                description: >-
-                  The last release whose run ended Succeeded or Partial, or that a rollback went
-                  to.
+                description: "The fleet's version: the last release whose run ended Succeeded or Partial, or that a rollback went to."
                 nullable: true
                 type: string
             type: object
@@ -4326,38 +4548,38 @@ spec:
         properties:
           spec:
             description: >-
-              What people ask of a run. Requests can only be added, and only the latest run
-              of a FleetRollout acts on them.
+              Users' requests for a run. Requests can only be added, and only a
+              FleetRollout's latest run acts on them.
             properties:
               approvals:
-                description: The waves that may begin.
+                description: Approvals of waves. An entry can be added, but not changed or removed.
                 items:
                   description: Lets one wave begin.
                   properties:
                     at:
-                      description: When they say that they asked.
+                      description: When the approval was given, according to the user.
                       format: date-time
                       nullable: true
                       type: string
                     by:
-                      description: Who asked. The admission policy allows only the caller's own name.
+                      description: The user who approves. The admission policy allows only the caller's own name.
                       maxLength: 256
                       type: string
                     groups:
                       description: >-
-                        Those of the wave's approver groups that they are in. The admission policy
-                        checks that too.
+                        The wave's approver groups that the user is in. The admission policy checks the
+                        membership.
                       items:
                         maxLength: 256
                         type: string
                       maxItems: 10
                       type: array
                     reason:
-                      description: Why.
+                      description: The user's reason for the approval.
                       maxLength: 256
                       type: string
                     wave:
-                      description: The wave.
+                      description: The name of the wave to approve.
                       maxLength: 63
                       type: string
                   required:
@@ -4366,29 +4588,35 @@ spec:
                 maxItems: 100
                 type: array
               requests:
-                description: Expedites, skips, and any further retries and rollbacks.
+                description: >-
+                  Requests to expedite the run or skip a cluster, and any retries and rollbacks
+                  after the first.
                 items:
-                  description: One request of any kind but an approval.
+                  description: One request other than an approval. Set exactly one of its fields.
                   properties:
                     expedite:
-                      description: Lifts bakes, freezes, approvals or gates.
+                      description: >-
+                        Lets the run skip bakes, freezes, approvals, gates or canary steps. Health and
+                        checks still apply.
                       nullable: true
                       properties:
                         at:
-                          description: When they say that they asked.
+                          description: When the request was made, according to the user.
                           format: date-time
                           nullable: true
                           type: string
                         by:
-                          description: Who asked. The admission policy allows only the caller's own name.
+                          description: >-
+                            The user who makes the request. The admission policy allows only the caller's
+                            own name.
                           maxLength: 256
                           type: string
                         reason:
-                          description: Why.
+                          description: The user's reason for the request.
                           maxLength: 256
                           type: string
                         skip:
-                          description: What the run is not to wait for.
+                          description: "What the run does not wait for: any of Bakes, Freezes, Approvals, Gates and Steps."
                           items:
                             description: What a run can be told not to wait for.
                             enum:
@@ -4402,7 +4630,9 @@ spec:
                           minItems: 1
                           type: array
                         version:
-                          description: The release. If this run is not bringing it, the request is for the next run.
+                          description: >-
+                            The release to expedite. If this run is for another release, the request
+                            applies to the next run.
                           maxLength: 128
                           type: string
                       required:
@@ -4410,42 +4640,48 @@ spec:
                       - version
                       type: object
                     retry:
-                      description: A further retry.
+                      description: Asks for a retry. Use this if spec.retry is already set.
                       nullable: true
                       properties:
                         at:
-                          description: When they say that they asked.
+                          description: When the request was made, according to the user.
                           format: date-time
                           nullable: true
                           type: string
                         by:
-                          description: Who asked. The admission policy allows only the caller's own name.
+                          description: >-
+                            The user who makes the request. The admission policy allows only the caller's
+                            own name.
                           maxLength: 256
                           type: string
                         reason:
-                          description: Why.
+                          description: The user's reason for the request.
                           maxLength: 256
                           type: string
                       type: object
                     rollback:
-                      description: A further rollback.
+                      description: Asks for a rollback. Use this if spec.rollback is already set.
                       nullable: true
                       properties:
                         at:
-                          description: When they say that they asked.
+                          description: When the request was made, according to the user.
                           format: date-time
                           nullable: true
                           type: string
                         by:
-                          description: Who asked. The admission policy allows only the caller's own name.
+                          description: >-
+                            The user who makes the request. The admission policy allows only the caller's
+                            own name.
                           maxLength: 256
                           type: string
                         reason:
-                          description: Why.
+                          description: The user's reason for the request.
                           maxLength: 256
                           type: string
                         to:
-                          description: Takes every cluster to this one of the FleetRollout's status.releases.
+                          description: >-
+                            Takes every cluster to this release, which must be in the FleetRollout's
+                            status.releases.
                           maxLength: 128
                           nullable: true
                           type: string
@@ -4454,24 +4690,26 @@ spec:
                           type: boolean
                       type: object
                     skip:
-                      description: Leaves a cluster out.
+                      description: Leaves a cluster out of the run. The cluster catches up afterwards.
                       nullable: true
                       properties:
                         at:
-                          description: When they say that they asked.
+                          description: When the request was made, according to the user.
                           format: date-time
                           nullable: true
                           type: string
                         by:
-                          description: Who asked. The admission policy allows only the caller's own name.
+                          description: >-
+                            The user who makes the request. The admission policy allows only the caller's
+                            own name.
                           maxLength: 256
                           type: string
                         cluster:
-                          description: The name of its member.
+                          description: The name of the member to leave out.
                           maxLength: 253
                           type: string
                         reason:
-                          description: Why.
+                          description: The user's reason for the request.
                           maxLength: 256
                           type: string
                       required:
@@ -4484,20 +4722,22 @@ spec:
                 maxItems: 100
                 type: array
               retry:
-                description: Starts a new run of the release, once this one is waiting or over.
+                description: Starts a new run of the release, once this run is waiting or has ended.
                 nullable: true
                 properties:
                   at:
-                    description: When they say that they asked.
+                    description: When the request was made, according to the user.
                     format: date-time
                     nullable: true
                     type: string
                   by:
-                    description: Who asked. The admission policy allows only the caller's own name.
+                    description: >-
+                      The user who makes the request. The admission policy allows only the caller's
+                      own name.
                     maxLength: 256
                     type: string
                   reason:
-                    description: Why.
+                    description: The user's reason for the request.
                     maxLength: 256
                     type: string
                 type: object
@@ -4506,20 +4746,24 @@ spec:
                 nullable: true
                 properties:
                   at:
-                    description: When they say that they asked.
+                    description: When the request was made, according to the user.
                     format: date-time
                     nullable: true
                     type: string
                   by:
-                    description: Who asked. The admission policy allows only the caller's own name.
+                    description: >-
+                      The user who makes the request. The admission policy allows only the caller's
+                      own name.
                     maxLength: 256
                     type: string
                   reason:
-                    description: Why.
+                    description: The user's reason for the request.
                     maxLength: 256
                     type: string
                   to:
-                    description: Takes every cluster to this one of the FleetRollout's status.releases.
+                    description: >-
+                      Takes every cluster to this release, which must be in the FleetRollout's
+                      status.releases.
                     maxLength: 128
                     nullable: true
                     type: string
@@ -4542,43 +4786,49 @@ spec:
             nullable: true
             properties:
               base:
-                description: The fleet's version when it began.
+                description: The fleet's version when the run began.
                 nullable: true
                 type: string
               catchUp:
-                description: Whether it only brings clusters that are behind to the fleet's version.
+                description: >-
+                  Whether the run is a catch-up, which brings clusters that are behind to the
+                  fleet's version.
                 type: boolean
               clusters:
-                description: By name. Of a large fleet it has 20, those in trouble first.
+                description: >-
+                  The run's clusters, sorted by name. At most 20 are listed, with priority for
+                  those in trouble.
                 items:
                   description: One cluster in a run.
                   properties:
                     bakeRestarts:
-                      description: How often its bake has begun again.
+                      description: How often the bake has started over.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     bakedSeconds:
-                      description: How long it has been seen healthy in that stretch.
+                      description: How long the cluster has been seen healthy in the current bake.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     bakedSince:
                       description: >-
-                        When its present stretch of baking began. A restart or a bad sample ends the
-                        stretch.
+                        When the current bake began. A container restart or a bad sample starts the
+                        bake over.
                       format: date-time
                       nullable: true
                       type: string
                     baseline:
-                      description: What else was found with that value.
+                      description: >-
+                        The faults and measurements from before the release. Only earlier versions of
+                        Fairlead set this field.
                       properties:
                         build:
                           description: A fingerprint of the manifests that the target Kustomization had built.
                           nullable: true
                           type: string
                         faults:
-                          description: What was wrong already. The release is not blamed for it.
+                          description: The faults that already existed. The release is not blamed for them.
                           items:
                             description: Something that was wrong before a release.
                             properties:
@@ -4592,7 +4842,7 @@ spec:
                                 nullable: true
                                 type: integer
                               kind:
-                                description: What was wrong.
+                                description: The kind of fault.
                                 enum:
                                 - Exits
                                 - CannotPull
@@ -4608,20 +4858,20 @@ spec:
                                 nullable: true
                                 type: integer
                               node:
-                                description: The node on which a DaemonSet had it, unless it did on most.
+                                description: For a DaemonSet, the node that had the fault. It is absent if most nodes had it.
                                 nullable: true
                                 type: string
                               object:
-                                description: The object, as KIND/NAMESPACE/NAME.
+                                description: The object that had the fault, as KIND/NAMESPACE/NAME.
                                 type: string
                               pod:
-                                description: The Pod that had it, unless most did.
+                                description: The Pod that had the fault. It is absent if most of the workload's Pods had it.
                                 nullable: true
                                 type: string
                               reason:
                                 description: >-
-                                  The reason in a Kustomization's Ready condition, or the tag that could not be
-                                  pulled.
+                                  The reason that a Kustomization or another deployer reported, or the tag that
+                                  could not be pulled.
                                 nullable: true
                                 type: string
                             required:
@@ -4630,24 +4880,24 @@ spec:
                             type: object
                           type: array
                         rates:
-                          description: What each compare check counted.
+                          description: The events that each compare check counted in the hour before the release.
                           items:
                             description: A cluster's events in the hour before a release.
                             properties:
                               at:
-                                description: When that hour ended.
+                                description: The end of the hour in which the events were counted.
                                 format: date-time
                                 nullable: true
                                 type: string
                               bad:
-                                description: How many were bad.
+                                description: The number of bad events.
                                 format: int64
                                 type: integer
                               queries:
                                 description: A fingerprint of the check's queries.
                                 type: string
                               total:
-                                description: How many there were.
+                                description: The number of all events.
                                 format: int64
                                 type: integer
                             required:
@@ -4662,51 +4912,59 @@ spec:
                             type: string
                           type: array
                         source:
-                          description: A fingerprint of the source revision that it had built them from.
+                          description: >-
+                            A fingerprint of the source revision from which the target Kustomization had
+                            built its manifests.
                           nullable: true
                           type: string
                       type: object
                     failure:
-                      description: Why the release failed there.
+                      description: Why the release failed in this cluster.
                       nullable: true
                       type: string
                     jobsPassed:
-                      description: Whether its check Jobs have succeeded.
+                      description: Whether the cluster's check Jobs have succeeded.
                       type: boolean
                     kind:
-                      description: Its kind.
+                      description: The member's kind. It is Hub for the hub itself.
                       enum:
                       - SveltosCluster
                       - Cluster
                       - Hub
                       type: string
                     message:
-                      description: Why, if it is unverified or could not be reverted.
+                      description: Why the cluster is unverified or could not be reverted.
                       type: string
                     name:
-                      description: The name of its object on the hub.
+                      description: The name of the cluster's member on the hub.
                       type: string
                     namespace:
-                      description: That object's namespace.
+                      description: The member's namespace.
                       type: string
                     owesRevert:
-                      description: Whether it could not be reached for a rollback, and gets that when it returns.
+                      description: >-
+                        Whether the cluster could not be reached for a rollback. It is reverted when it
+                        returns.
                       type: boolean
                     previous:
-                      description: >-
-                        What a rollback restores, stored before the first write. Empty means that the
-                        field was not set.
+                      description: |-
+                        The value that a rollback restores. It is stored before the first write.
+                        Empty means that the field was not set.
                       nullable: true
                       type: string
                     standing:
-                      description: How it stood with the run's base.
+                      description: |-
+                        Whether the cluster has the run's base version (Current), lacks it (Behind), or failed it and waits for a
+                        retry (Failed).
                       enum:
                       - Behind
                       - Current
                       - Failed
                       type: string
                     state:
-                      description: Where it stands.
+                      description: |-
+                        The cluster's state in the run. Current needs no catch-up, and Unchanged needs no revert. Unmatched is
+                        selected but in no wave, and Outside is not part of this run. Left has been deleted from the hub.
                       enum:
                       - Pending
                       - Updating
@@ -4725,21 +4983,21 @@ spec:
                       type: string
                     step:
                       description: >-
-                        The index of its wave's step that it is at. It is one past the last while the
-                        targets are set.
+                        The index of the current canary step, or the number of steps once all have
+                        passed.
                       format: uint8
                       maximum: 255.0
                       minimum: 0.0
                       nullable: true
                       type: integer
                     uid:
-                      description: Its UID.
+                      description: The member's UID.
                       type: string
                     wasUnhealthy:
-                      description: Whether it was unhealthy with that value.
+                      description: Whether the cluster was unhealthy before the release.
                       type: boolean
                     wave:
-                      description: Its wave, if the run has one for it.
+                      description: The cluster's wave, if it is in one.
                       nullable: true
                       type: string
                     writtenAt:
@@ -4755,12 +5013,12 @@ spec:
                   type: object
                 type: array
               endedAt:
-                description: When it ended.
+                description: When the run ended.
                 format: date-time
                 nullable: true
                 type: string
               expedited:
-                description: What it has been told not to wait for.
+                description: What the run has been told not to wait for.
                 items:
                   description: What a run can be told not to wait for.
                   enum:
@@ -4772,24 +5030,26 @@ spec:
                   type: string
                 type: array
               frozen:
-                description: Whether it has begun to write, so that its plan no longer follows the labels.
+                description: >-
+                  Whether the run has made its first write. After that, a change of labels moves
+                  no cluster to another wave.
                 type: boolean
               message:
                 default: ""
-                description: What happens next, or what holds it.
+                description: What happens next, or what the run is waiting for.
                 type: string
               observedGeneration:
-                description: The generation whose requests have been looked at.
+                description: The generation of the spec whose requests the operator has read.
                 format: int64
                 nullable: true
                 type: integer
               omittedClusters:
-                description: How many clusters are left out of that list.
+                description: How many clusters are left out of `clusters`.
                 format: uint32
                 minimum: 0.0
                 type: integer
               phase:
-                description: Where it stands.
+                description: The run's phase.
                 enum:
                 - Progressing
                 - Waiting
@@ -4802,63 +5062,69 @@ spec:
                 type: string
               reason:
                 default: Planning
-                description: One word for the message.
+                description: The reason for the phase, as one CamelCase word.
                 type: string
               rejected:
-                description: Releases that were waiting for a retry.
+                description: The releases that were waiting for a retry when this status was written.
                 items:
                   type: string
                 type: array
               rollback:
-                description: Set once it has turned back.
+                description: >-
+                  The cause and extent of the rollback. It is set once the run starts to roll
+                  back.
                 nullable: true
                 properties:
                   cause:
-                    description: The failure, or the request.
+                    description: The failure or the request that caused the rollback.
                     type: string
                   overruled:
-                    description: >-
-                      A retry that was in the spec when a person asked for the rollback. Only a
-                      different one undoes it.
+                    description: |-
+                      A retry that was already in the spec when a user asked for the rollback.
+                      Only earlier versions of Fairlead set this field.
                     nullable: true
                     properties:
                       at:
-                        description: When they say that they asked.
+                        description: When the request was made, according to the user.
                         format: date-time
                         nullable: true
                         type: string
                       by:
-                        description: Who asked. The admission policy allows only the caller's own name.
+                        description: >-
+                          The user who makes the request. The admission policy allows only the caller's
+                          own name.
                         maxLength: 256
                         type: string
                       reason:
-                        description: Why.
+                        description: The user's reason for the request.
                         maxLength: 256
                         type: string
                     type: object
                   to:
                     description: >-
-                      The release that every cluster goes to. Without a destination, each goes to its
-                      previous value.
+                      The release that every cluster goes to. Without `to` or `toOriginal`, each goes
+                      to its own previous value.
                     nullable: true
                     type: string
                   toOriginal:
                     description: Whether each cluster goes to what it had before Fairlead's first write.
                     type: boolean
                   wave:
-                    description: The one wave that is reverted. Absent means all.
+                    description: The only wave that is reverted. If absent, all waves are.
                     nullable: true
                     type: string
                 required:
                 - cause
                 type: object
               series:
-                description: The weights and the checks' results in a few clusters.
+                description: >-
+                  The canary weights and the checks' results over time in a few clusters, for the
+                  dashboard's plots.
                 items:
                   description: The results of one check in one cluster, or the release's share of its traffic.
                   properties:
                     check:
-                      description: The check's name. Absent means the release's weight, as a percentage.
+                      description: The check's name. If absent, the series is the canary's weight, as a percentage.
                       nullable: true
                       type: string
                     cluster:
@@ -4875,22 +5141,22 @@ spec:
                       nullable: true
                       type: number
                     points:
-                      description: The oldest first.
+                      description: The measurements, the oldest first.
                       items:
-                        description: One result.
+                        description: One measurement.
                         properties:
                           at:
-                            description: When it was found.
+                            description: When the value was measured.
                             format: date-time
                             nullable: true
                             type: string
                           baseline:
-                            description: The share of bad events that it was compared with.
+                            description: For a compare check, the baseline's share of bad events.
                             format: double
                             nullable: true
                             type: number
                           value:
-                            description: A query's value, or the share of bad events.
+                            description: A query's result, the share of bad events, or the canary's weight.
                             format: double
                             type: number
                         required:
@@ -4903,83 +5169,93 @@ spec:
                   type: object
                 type: array
               startedAt:
-                description: When it began.
+                description: When the run began.
                 format: date-time
                 nullable: true
                 type: string
               startedBy:
-                description: The source, field manager or person that began it.
+                description: The source, field manager or user that started the run.
                 type: string
               target:
-                description: Its first target.
+                description: The run's first target.
                 properties:
                   apiVersion:
-                    description: The API version of an object whose field is named by path.
+                    description: The object's API version. Set it together with path.
                     maxLength: 253
                     nullable: true
                     pattern: ^([a-z0-9][-.a-z0-9]*/)?v[a-z0-9]+$
                     type: string
                   container:
-                    description: >-
-                      The one container that gets the release. The default is each that runs the main
-                      container's repository.
+                    description: |-
+                      The only container that gets the release.
+                      The default is every container that runs the main container's repository.
                     maxLength: 63
                     nullable: true
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                     type: string
                   health:
                     description: >-
-                      How an object whose field is named by path is judged. The default is by its
-                      conditions.
+                      For a target with a path, how to judge the object's health. By default its
+                      conditions decide.
                     nullable: true
                     properties:
                       failed:
-                        description: True if it has failed.
+                        description: |-
+                          A CEL expression that is true if the object has failed.
+                          The object is `resource`, and $(VERSION) is replaced.
                         maxLength: 1024
                         minLength: 1
                         nullable: true
                         type: string
                       healthCheck:
-                        description: A lib.projectsveltos.io HealthCheck on the hub.
+                        description: >-
+                          The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                          against the member.
                         maxLength: 253
                         nullable: true
                         pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                         type: string
                       healthy:
-                        description: True once the object runs the release and is healthy.
+                        description: |-
+                          A CEL expression that is true once the object runs the release and is healthy.
+                          The object is `resource`, and $(VERSION) is replaced.
                         maxLength: 1024
                         minLength: 1
                         nullable: true
                         type: string
                     type: object
                   image:
-                    description: >-
-                      An image repository. It picks a workload's containers or an Application's
-                      Kustomize image. For other fields, it names the image whose tag the field holds.
+                    description: |-
+                      An image repository. For a workload it selects the containers, and for an Application the Kustomize image.
+                      For any other field, it names the image whose tag the field holds.
                     maxLength: 255
                     nullable: true
                     pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
                     type: string
                   kind:
-                    description: The object's kind.
+                    description: |-
+                      The object's kind: Deployment, StatefulSet, DaemonSet, CronJob, Kustomization, OCIRepository, HelmRelease or
+                      Application. Any other kind needs apiVersion and path.
                     maxLength: 63
                     pattern: ^[A-Za-z][A-Za-z0-9]*$
                     type: string
                   name:
-                    description: Its name, in which $(CLUSTER) is replaced by the member's.
+                    description: The object's name. $(CLUSTER) is replaced by the member's name.
                     maxLength: 253
                     pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                     type: string
                   namespace:
-                    description: Its namespace. The default is that of the FleetRollout.
+                    description: |-
+                      The object's namespace. $(CLUSTER) is replaced by the member's name.
+                      The default is the FleetRollout's namespace.
                     maxLength: 63
                     nullable: true
                     pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                     type: string
                   "on":
-                    description: >-
-                      With hub, an Application is written on the hub, and its workloads are judged in
-                      the member.
+                    description: |-
+                      Set this to hub for an Argo CD Application that is on the hub. Its workloads are still judged in the member.
+                      The default is member.
                     enum:
                     - member
                     - hub
@@ -4990,35 +5266,43 @@ spec:
                     description: Skips this target in a cluster that does not have the object.
                     type: boolean
                   parameter:
-                    description: The name of one of an Application's Helm parameters.
+                    description: For an Application, the name of the Helm parameter to set.
                     maxLength: 253
                     minLength: 1
                     nullable: true
                     type: string
                   path:
-                    description: >-
-                      Any field, such as `spec.version` or
+                    description: |-
+                      The field to set in an object of any kind, such as `spec.version` or
                       `spec.template.spec.containers[name=app].image`.
                     maxLength: 253
                     minLength: 1
                     nullable: true
                     type: string
                   source:
-                    description: The name, ref, chart or path of one of an Application's sources.
+                    description: >-
+                      For an Application with several sources, the name, ref, chart or path of the
+                      source to set.
                     maxLength: 253
                     minLength: 1
                     nullable: true
                     type: string
                   takeOver:
-                    description: Writes the field even if Flux, Argo CD or Helm manages it, and may put it back.
+                    description: >-
+                      Writes the field even if Flux, Argo CD or Helm manages it. That tool may then
+                      undo the write.
                     type: boolean
                   template:
-                    description: What a path, value, parameter or variable is set to. The default is $(VERSION).
+                    description: >-
+                      The text to write to a path, value, parameter or variable. The default is
+                      $(VERSION).
                     maxLength: 512
                     nullable: true
                     type: string
                   "true":
-                    description: The same as on. kubectl reads that key as true unless it is quoted.
+                    description: >-
+                      The same as `on`. It exists because kubectl reads an unquoted YAML key `on` as
+                      `true`.
                     enum:
                     - member
                     - hub
@@ -5026,13 +5310,15 @@ spec:
                     nullable: true
                     type: string
                   value:
-                    description: A path in the Helm values of a HelmRelease or an Application, such as image.tag.
+                    description: >-
+                      For a HelmRelease or an Application, the path to set in the Helm values, such
+                      as image.tag.
                     maxLength: 253
                     minLength: 1
                     nullable: true
                     type: string
                   variable:
-                    description: The variable of a Kustomization's postBuild.substitute.
+                    description: For a Kustomization, the variable to set in postBuild.substitute.
                     maxLength: 253
                     nullable: true
                     pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -5042,23 +5328,23 @@ spec:
                 - name
                 type: object
               version:
-                description: The release.
+                description: The release that the run rolls out or rolls back.
                 type: string
               waves:
-                description: In order.
+                description: The run's waves, in order.
                 items:
                   description: One wave of a run.
                   properties:
                     approval:
-                      description: Whether it needs an approval.
+                      description: Whether the wave needs an approval.
                       type: boolean
                     approvedBy:
-                      description: The people whose approvals count.
+                      description: The users whose approvals have been accepted.
                       items:
                         type: string
                       type: array
                     approvers:
-                      description: Who may give that.
+                      description: Who may approve the wave.
                       nullable: true
                       properties:
                         count:
@@ -5086,16 +5372,24 @@ spec:
                       minimum: 0.0
                       type: integer
                     checks:
-                      description: The rollout's checks, if they differ from those of the wave before.
+                      description: >-
+                        The FleetRollout's spec.checks. If absent, they are the same as in the previous
+                        wave.
                       items:
-                        description: One piece of evidence from each cluster.
+                        description: >-
+                          A test that each cluster must pass. Set exactly one of job, prometheus,
+                          compare, http and healthCheck.
                         properties:
                           compare:
-                            description: A rate of bad events that must be no worse than a baseline's.
+                            description: >-
+                              Compares the release's rate of bad events, such as failed requests, with a
+                              baseline's.
                             nullable: true
                             properties:
                               bad:
-                                description: Counts the bad events. An empty result means none.
+                                description: >-
+                                  A query that counts the bad events of $(PODS) in $(WINDOW). An empty result
+                                  counts as zero.
                                 maxLength: 4096
                                 minLength: 1
                                 nullable: true
@@ -5110,22 +5404,24 @@ spec:
                                 nullable: true
                                 type: number
                               good:
-                                description: Counts the good events instead, such as those in a histogram's bucket.
+                                description: >-
+                                  Instead of bad, a query that counts the good events, such as the requests in a
+                                  histogram's bucket.
                                 maxLength: 4096
                                 minLength: 1
                                 nullable: true
                                 type: string
                               interval:
-                                description: >-
-                                  How often it is asked, and the length of $(WINDOW). It must cover two scrapes
-                                  or more. The default is 1m.
+                                description: |-
+                                  How often the queries run, and the length of $(WINDOW). It must cover at least two scrapes.
+                                  The default is 1m.
                                 maxLength: 32
                                 nullable: true
                                 type: string
                               minDetectableRate:
-                                description: >-
-                                  A rate that need not be told from none. The lower it is, the more events a pass
-                                  takes. The default is 0.005.
+                                description: |-
+                                  A rate of bad events below this is too low to matter. The lower you set it, the more events a pass needs.
+                                  The default is 0.005.
                                 format: double
                                 maximum: 0.5
                                 minimum: 1.0e-6
@@ -5133,12 +5429,14 @@ spec:
                                 type: number
                               service:
                                 description: >-
-                                  A Service in the member, which is asked through its API server as the rollout's
-                                  account.
+                                  A Prometheus Service in the member. Fairlead queries it through the API server,
+                                  as the release account.
                                 nullable: true
                                 properties:
                                   https:
-                                    description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                    description: >-
+                                      Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                      certificate.
                                     type: boolean
                                   name:
                                     description: The Service's name.
@@ -5146,13 +5444,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   namespace:
-                                    description: Its namespace. The default is the FleetRollout's.
+                                    description: The Service's namespace. The default is the FleetRollout's.
                                     maxLength: 63
                                     nullable: true
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   pathPrefix:
-                                    description: What each request's path begins with, such as /prometheus.
+                                    description: A prefix for the path of each request, such as /prometheus.
                                     maxLength: 256
                                     type: string
                                   port:
@@ -5167,20 +5465,24 @@ spec:
                                 - port
                                 type: object
                               source:
-                                description: A server that the operator was given with --prometheus NAME=URL.
+                                description: >-
+                                  The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                  Set either source or service.
                                 maxLength: 63
                                 minLength: 1
                                 nullable: true
                                 type: string
                               tolerance:
-                                description: How many times the baseline's rate the release may have. The default is 1.5.
+                                description: >-
+                                  The highest acceptable rate of bad events, as a multiple of the baseline's
+                                  rate. The default is 1.5.
                                 format: double
                                 maximum: 100.0
                                 minimum: 1.0
                                 nullable: true
                                 type: number
                               total:
-                                description: Counts all events.
+                                description: A query that counts all events of $(PODS) in $(WINDOW).
                                 maxLength: 4096
                                 minLength: 1
                                 type: string
@@ -5188,46 +5490,54 @@ spec:
                             - total
                             type: object
                           healthCheck:
-                            description: A lib.projectsveltos.io HealthCheck on the hub.
+                            description: >-
+                              The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                              against the member.
                             maxLength: 253
                             nullable: true
                             pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                           http:
-                            description: A request that must get the expected answer.
+                            description: >-
+                              Sends a GET request to a Service in the member. The response must be as
+                              expected.
                             nullable: true
                             properties:
                               condition:
-                                description: >-
-                                  A CEL expression that must be true. It has `body` as text, `json`, `version`
-                                  and `cluster`.
+                                description: |-
+                                  A CEL expression that must be true.
+                                  It can use `body` (the response as text), `json` (the parsed body), `version` and `cluster`.
                                 maxLength: 2048
                                 minLength: 1
                                 nullable: true
                                 type: string
                               failures:
-                                description: How many bad answers in a row fail the cluster. The default is 3.
+                                description: How many wrong responses in a row fail the cluster. The default is 3.
                                 format: uint16
                                 maximum: 1000.0
                                 minimum: 1.0
                                 nullable: true
                                 type: integer
                               interval:
-                                description: How often it is asked. The default is 10s.
+                                description: How often the request is sent. The default is 10s.
                                 maxLength: 32
                                 nullable: true
                                 type: string
                               path:
                                 description: >-
-                                  The path and the query, in which $(VERSION) and $(CLUSTER) are replaced. The
-                                  default is /.
+                                  The path to request, with any query string. $(VERSION) and $(CLUSTER) are
+                                  replaced. The default is /.
                                 maxLength: 1024
                                 type: string
                               service:
-                                description: The Service.
+                                description: >-
+                                  The Service in the member. Fairlead reaches it through the API server, as the
+                                  release account.
                                 properties:
                                   https:
-                                    description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                    description: >-
+                                      Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                      certificate.
                                     type: boolean
                                   name:
                                     description: The Service's name.
@@ -5235,13 +5545,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   namespace:
-                                    description: Its namespace. The default is the FleetRollout's.
+                                    description: The Service's namespace. The default is the FleetRollout's.
                                     maxLength: 63
                                     nullable: true
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   pathPrefix:
-                                    description: What each request's path begins with, such as /prometheus.
+                                    description: A prefix for the path of each request, such as /prometheus.
                                     maxLength: 256
                                     type: string
                                   port:
@@ -5256,7 +5566,7 @@ spec:
                                 - port
                                 type: object
                               status:
-                                description: The status that it must answer with. The default is 200.
+                                description: The expected HTTP status. The default is 200.
                                 format: uint16
                                 maximum: 599.0
                                 minimum: 200.0
@@ -5266,22 +5576,22 @@ spec:
                             - service
                             type: object
                           job:
-                            description: A Job that must succeed.
+                            description: Runs a Job in the member. The Job must succeed.
                             nullable: true
                             properties:
                               args:
-                                description: Replaces that container's arguments.
+                                description: Replaces the arguments of the Pod's first container.
                                 items:
                                   type: string
                                 maxItems: 32
                                 type: array
                               automountServiceAccountToken:
-                                description: >-
-                                  Gives its Pod a token. With that of the rollout's account it can change the
-                                  namespace's workloads.
+                                description: |-
+                                  Mounts a ServiceAccount token in the Pod.
+                                  With the release account's token, the Job can change the namespace's workloads.
                                 type: boolean
                               command:
-                                description: Replaces the entrypoint of its first container.
+                                description: Replaces the entrypoint of the Pod's first container.
                                 items:
                                   type: string
                                 maxItems: 32
@@ -5289,17 +5599,17 @@ spec:
                               env:
                                 additionalProperties:
                                   type: string
-                                description: Is added to that container's environment.
+                                description: Environment variables to add to the Pod's first container.
                                 type: object
                               envFrom:
                                 description: >-
-                                  Secrets and ConfigMaps of the member's namespace whose keys become its
-                                  environment too.
+                                  Secrets and ConfigMaps in the member whose keys become environment variables of
+                                  the first container.
                                 items:
-                                  description: Sets exactly one of its fields.
+                                  description: A source of environment variables. Set exactly one of its fields.
                                   properties:
                                     configMapRef:
-                                      description: A ConfigMap.
+                                      description: A ConfigMap whose keys become environment variables.
                                       nullable: true
                                       properties:
                                         name:
@@ -5309,7 +5619,7 @@ spec:
                                       type: object
                                       x-kubernetes-map-type: atomic
                                     secretRef:
-                                      description: A Secret.
+                                      description: A Secret whose keys become environment variables.
                                       nullable: true
                                       properties:
                                         name:
@@ -5323,20 +5633,22 @@ spec:
                                 type: array
                               from:
                                 description: >-
-                                  A CronJob of the member's namespace, usually a suspended one, whose Pod
-                                  template is used instead.
+                                  Runs the Pod template of this CronJob in the member. Suspend the CronJob, or it
+                                  also runs on its schedule.
                                 maxLength: 52
                                 nullable: true
                                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                                 type: string
                               image:
-                                description: The image of its one container.
+                                description: >-
+                                  Runs a Pod with one container of this image. Set exactly one of image, template
+                                  and from.
                                 maxLength: 512
                                 minLength: 1
                                 nullable: true
                                 type: string
                               imagePullSecrets:
-                                description: Secrets of the member's namespace with which its image is pulled.
+                                description: Secrets in the member for pulling the Job's image.
                                 items:
                                   description: Names an object in the same namespace.
                                   properties:
@@ -5350,29 +5662,31 @@ spec:
                                 type: array
                               runAsUser:
                                 description: >-
-                                  The user to run as. A namespace that enforces the restricted Pod standard needs
-                                  one.
+                                  The UID to run as. Set it if the namespace enforces the restricted Pod Security
+                                  Standard.
                                 format: int64
                                 minimum: 1.0
                                 nullable: true
                                 type: integer
                               template:
-                                description: A whole Pod template instead. Its first container gives the verdict.
+                                description: Runs this Pod template. The exit code of its first container decides the result.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               timeout:
-                                description: How long its container may run. The default is 5m for a check, and 1h in before.
+                                description: >-
+                                  How long the Job's container may run. The default is 5m for a check, and 1h for
+                                  a Job in spec.before.
                                 maxLength: 32
                                 nullable: true
                                 type: string
                             type: object
                           name:
-                            description: What messages call it.
+                            description: The name that messages use for this check.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
                           prometheus:
-                            description: A query whose result must stay within bounds.
+                            description: Queries Prometheus. Every series in the result must stay between min and max.
                             nullable: true
                             properties:
                               failures:
@@ -5383,33 +5697,37 @@ spec:
                                 nullable: true
                                 type: integer
                               interval:
-                                description: How often it is asked. The default is 30s.
+                                description: How often the query runs. The default is 30s.
                                 maxLength: 32
                                 nullable: true
                                 type: string
                               max:
-                                description: The highest good value.
+                                description: The highest value that passes.
                                 format: double
                                 nullable: true
                                 type: number
                               min:
-                                description: The lowest good value.
+                                description: The lowest value that passes.
                                 format: double
                                 nullable: true
                                 type: number
                               query:
-                                description: PromQL, in whose strings $(VERSION), $(CLUSTER) and $(PODS) are replaced.
+                                description: >-
+                                  The query, in PromQL. $(VERSION), $(CLUSTER) and $(PODS) are replaced, and must
+                                  be inside quotes.
                                 maxLength: 4096
                                 minLength: 1
                                 type: string
                               service:
                                 description: >-
-                                  A Service in the member, which is asked through its API server as the rollout's
-                                  account.
+                                  A Prometheus Service in the member. Fairlead queries it through the API server,
+                                  as the release account.
                                 nullable: true
                                 properties:
                                   https:
-                                    description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                    description: >-
+                                      Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                      certificate.
                                     type: boolean
                                   name:
                                     description: The Service's name.
@@ -5417,13 +5735,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   namespace:
-                                    description: Its namespace. The default is the FleetRollout's.
+                                    description: The Service's namespace. The default is the FleetRollout's.
                                     maxLength: 63
                                     nullable: true
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   pathPrefix:
-                                    description: What each request's path begins with, such as /prometheus.
+                                    description: A prefix for the path of each request, such as /prometheus.
                                     maxLength: 256
                                     type: string
                                   port:
@@ -5438,7 +5756,9 @@ spec:
                                 - port
                                 type: object
                               source:
-                                description: A server that the operator was given with --prometheus NAME=URL.
+                                description: >-
+                                  The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                  Set either source or service.
                                 maxLength: 63
                                 minLength: 1
                                 nullable: true
@@ -5457,34 +5777,40 @@ spec:
                       minimum: 0.0
                       type: integer
                     maxFailed:
-                      description: How many may fail.
+                      description: How many clusters may fail.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     maxParallel:
-                      description: How many clusters are changed at once.
+                      description: How many clusters are updated at once.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     maxUnverified:
-                      description: How many may give no verdict.
+                      description: How many clusters may be Unverified.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     name:
-                      description: Its name.
+                      description: The wave's name.
                       type: string
                     ownChecks:
-                      description: The checks that it has besides.
+                      description: The checks of this wave alone.
                       items:
-                        description: One piece of evidence from each cluster.
+                        description: >-
+                          A test that each cluster must pass. Set exactly one of job, prometheus,
+                          compare, http and healthCheck.
                         properties:
                           compare:
-                            description: A rate of bad events that must be no worse than a baseline's.
+                            description: >-
+                              Compares the release's rate of bad events, such as failed requests, with a
+                              baseline's.
                             nullable: true
                             properties:
                               bad:
-                                description: Counts the bad events. An empty result means none.
+                                description: >-
+                                  A query that counts the bad events of $(PODS) in $(WINDOW). An empty result
+                                  counts as zero.
                                 maxLength: 4096
                                 minLength: 1
                                 nullable: true
@@ -5499,22 +5825,24 @@ spec:
                                 nullable: true
                                 type: number
                               good:
-                                description: Counts the good events instead, such as those in a histogram's bucket.
+                                description: >-
+                                  Instead of bad, a query that counts the good events, such as the requests in a
+                                  histogram's bucket.
                                 maxLength: 4096
                                 minLength: 1
                                 nullable: true
                                 type: string
                               interval:
-                                description: >-
-                                  How often it is asked, and the length of $(WINDOW). It must cover two scrapes
-                                  or more. The default is 1m.
+                                description: |-
+                                  How often the queries run, and the length of $(WINDOW). It must cover at least two scrapes.
+                                  The default is 1m.
                                 maxLength: 32
                                 nullable: true
                                 type: string
                               minDetectableRate:
-                                description: >-
-                                  A rate that need not be told from none. The lower it is, the more events a pass
-                                  takes. The default is 0.005.
+                                description: |-
+                                  A rate of bad events below this is too low to matter. The lower you set it, the more events a pass needs.
+                                  The default is 0.005.
                                 format: double
                                 maximum: 0.5
                                 minimum: 1.0e-6
@@ -5522,12 +5850,14 @@ spec:
                                 type: number
                               service:
                                 description: >-
-                                  A Service in the member, which is asked through its API server as the rollout's
-                                  account.
+                                  A Prometheus Service in the member. Fairlead queries it through the API server,
+                                  as the release account.
                                 nullable: true
                                 properties:
                                   https:
-                                    description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                    description: >-
+                                      Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                      certificate.
                                     type: boolean
                                   name:
                                     description: The Service's name.
@@ -5535,13 +5865,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   namespace:
-                                    description: Its namespace. The default is the FleetRollout's.
+                                    description: The Service's namespace. The default is the FleetRollout's.
                                     maxLength: 63
                                     nullable: true
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   pathPrefix:
-                                    description: What each request's path begins with, such as /prometheus.
+                                    description: A prefix for the path of each request, such as /prometheus.
                                     maxLength: 256
                                     type: string
                                   port:
@@ -5556,20 +5886,24 @@ spec:
                                 - port
                                 type: object
                               source:
-                                description: A server that the operator was given with --prometheus NAME=URL.
+                                description: >-
+                                  The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                  Set either source or service.
                                 maxLength: 63
                                 minLength: 1
                                 nullable: true
                                 type: string
                               tolerance:
-                                description: How many times the baseline's rate the release may have. The default is 1.5.
+                                description: >-
+                                  The highest acceptable rate of bad events, as a multiple of the baseline's
+                                  rate. The default is 1.5.
                                 format: double
                                 maximum: 100.0
                                 minimum: 1.0
                                 nullable: true
                                 type: number
                               total:
-                                description: Counts all events.
+                                description: A query that counts all events of $(PODS) in $(WINDOW).
                                 maxLength: 4096
                                 minLength: 1
                                 type: string
@@ -5577,46 +5911,54 @@ spec:
                             - total
                             type: object
                           healthCheck:
-                            description: A lib.projectsveltos.io HealthCheck on the hub.
+                            description: >-
+                              The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                              against the member.
                             maxLength: 253
                             nullable: true
                             pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                             type: string
                           http:
-                            description: A request that must get the expected answer.
+                            description: >-
+                              Sends a GET request to a Service in the member. The response must be as
+                              expected.
                             nullable: true
                             properties:
                               condition:
-                                description: >-
-                                  A CEL expression that must be true. It has `body` as text, `json`, `version`
-                                  and `cluster`.
+                                description: |-
+                                  A CEL expression that must be true.
+                                  It can use `body` (the response as text), `json` (the parsed body), `version` and `cluster`.
                                 maxLength: 2048
                                 minLength: 1
                                 nullable: true
                                 type: string
                               failures:
-                                description: How many bad answers in a row fail the cluster. The default is 3.
+                                description: How many wrong responses in a row fail the cluster. The default is 3.
                                 format: uint16
                                 maximum: 1000.0
                                 minimum: 1.0
                                 nullable: true
                                 type: integer
                               interval:
-                                description: How often it is asked. The default is 10s.
+                                description: How often the request is sent. The default is 10s.
                                 maxLength: 32
                                 nullable: true
                                 type: string
                               path:
                                 description: >-
-                                  The path and the query, in which $(VERSION) and $(CLUSTER) are replaced. The
-                                  default is /.
+                                  The path to request, with any query string. $(VERSION) and $(CLUSTER) are
+                                  replaced. The default is /.
                                 maxLength: 1024
                                 type: string
                               service:
-                                description: The Service.
+                                description: >-
+                                  The Service in the member. Fairlead reaches it through the API server, as the
+                                  release account.
                                 properties:
                                   https:
-                                    description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                    description: >-
+                                      Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                      certificate.
                                     type: boolean
                                   name:
                                     description: The Service's name.
@@ -5624,13 +5966,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   namespace:
-                                    description: Its namespace. The default is the FleetRollout's.
+                                    description: The Service's namespace. The default is the FleetRollout's.
                                     maxLength: 63
                                     nullable: true
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   pathPrefix:
-                                    description: What each request's path begins with, such as /prometheus.
+                                    description: A prefix for the path of each request, such as /prometheus.
                                     maxLength: 256
                                     type: string
                                   port:
@@ -5645,7 +5987,7 @@ spec:
                                 - port
                                 type: object
                               status:
-                                description: The status that it must answer with. The default is 200.
+                                description: The expected HTTP status. The default is 200.
                                 format: uint16
                                 maximum: 599.0
                                 minimum: 200.0
@@ -5655,22 +5997,22 @@ spec:
                             - service
                             type: object
                           job:
-                            description: A Job that must succeed.
+                            description: Runs a Job in the member. The Job must succeed.
                             nullable: true
                             properties:
                               args:
-                                description: Replaces that container's arguments.
+                                description: Replaces the arguments of the Pod's first container.
                                 items:
                                   type: string
                                 maxItems: 32
                                 type: array
                               automountServiceAccountToken:
-                                description: >-
-                                  Gives its Pod a token. With that of the rollout's account it can change the
-                                  namespace's workloads.
+                                description: |-
+                                  Mounts a ServiceAccount token in the Pod.
+                                  With the release account's token, the Job can change the namespace's workloads.
                                 type: boolean
                               command:
-                                description: Replaces the entrypoint of its first container.
+                                description: Replaces the entrypoint of the Pod's first container.
                                 items:
                                   type: string
                                 maxItems: 32
@@ -5678,17 +6020,17 @@ spec:
                               env:
                                 additionalProperties:
                                   type: string
-                                description: Is added to that container's environment.
+                                description: Environment variables to add to the Pod's first container.
                                 type: object
                               envFrom:
                                 description: >-
-                                  Secrets and ConfigMaps of the member's namespace whose keys become its
-                                  environment too.
+                                  Secrets and ConfigMaps in the member whose keys become environment variables of
+                                  the first container.
                                 items:
-                                  description: Sets exactly one of its fields.
+                                  description: A source of environment variables. Set exactly one of its fields.
                                   properties:
                                     configMapRef:
-                                      description: A ConfigMap.
+                                      description: A ConfigMap whose keys become environment variables.
                                       nullable: true
                                       properties:
                                         name:
@@ -5698,7 +6040,7 @@ spec:
                                       type: object
                                       x-kubernetes-map-type: atomic
                                     secretRef:
-                                      description: A Secret.
+                                      description: A Secret whose keys become environment variables.
                                       nullable: true
                                       properties:
                                         name:
@@ -5712,20 +6054,22 @@ spec:
                                 type: array
                               from:
                                 description: >-
-                                  A CronJob of the member's namespace, usually a suspended one, whose Pod
-                                  template is used instead.
+                                  Runs the Pod template of this CronJob in the member. Suspend the CronJob, or it
+                                  also runs on its schedule.
                                 maxLength: 52
                                 nullable: true
                                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                                 type: string
                               image:
-                                description: The image of its one container.
+                                description: >-
+                                  Runs a Pod with one container of this image. Set exactly one of image, template
+                                  and from.
                                 maxLength: 512
                                 minLength: 1
                                 nullable: true
                                 type: string
                               imagePullSecrets:
-                                description: Secrets of the member's namespace with which its image is pulled.
+                                description: Secrets in the member for pulling the Job's image.
                                 items:
                                   description: Names an object in the same namespace.
                                   properties:
@@ -5739,29 +6083,31 @@ spec:
                                 type: array
                               runAsUser:
                                 description: >-
-                                  The user to run as. A namespace that enforces the restricted Pod standard needs
-                                  one.
+                                  The UID to run as. Set it if the namespace enforces the restricted Pod Security
+                                  Standard.
                                 format: int64
                                 minimum: 1.0
                                 nullable: true
                                 type: integer
                               template:
-                                description: A whole Pod template instead. Its first container gives the verdict.
+                                description: Runs this Pod template. The exit code of its first container decides the result.
                                 type: object
                                 x-kubernetes-preserve-unknown-fields: true
                               timeout:
-                                description: How long its container may run. The default is 5m for a check, and 1h in before.
+                                description: >-
+                                  How long the Job's container may run. The default is 5m for a check, and 1h for
+                                  a Job in spec.before.
                                 maxLength: 32
                                 nullable: true
                                 type: string
                             type: object
                           name:
-                            description: What messages call it.
+                            description: The name that messages use for this check.
                             maxLength: 63
                             pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                             type: string
                           prometheus:
-                            description: A query whose result must stay within bounds.
+                            description: Queries Prometheus. Every series in the result must stay between min and max.
                             nullable: true
                             properties:
                               failures:
@@ -5772,33 +6118,37 @@ spec:
                                 nullable: true
                                 type: integer
                               interval:
-                                description: How often it is asked. The default is 30s.
+                                description: How often the query runs. The default is 30s.
                                 maxLength: 32
                                 nullable: true
                                 type: string
                               max:
-                                description: The highest good value.
+                                description: The highest value that passes.
                                 format: double
                                 nullable: true
                                 type: number
                               min:
-                                description: The lowest good value.
+                                description: The lowest value that passes.
                                 format: double
                                 nullable: true
                                 type: number
                               query:
-                                description: PromQL, in whose strings $(VERSION), $(CLUSTER) and $(PODS) are replaced.
+                                description: >-
+                                  The query, in PromQL. $(VERSION), $(CLUSTER) and $(PODS) are replaced, and must
+                                  be inside quotes.
                                 maxLength: 4096
                                 minLength: 1
                                 type: string
                               service:
                                 description: >-
-                                  A Service in the member, which is asked through its API server as the rollout's
-                                  account.
+                                  A Prometheus Service in the member. Fairlead queries it through the API server,
+                                  as the release account.
                                 nullable: true
                                 properties:
                                   https:
-                                    description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                    description: >-
+                                      Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                      certificate.
                                     type: boolean
                                   name:
                                     description: The Service's name.
@@ -5806,13 +6156,13 @@ spec:
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   namespace:
-                                    description: Its namespace. The default is the FleetRollout's.
+                                    description: The Service's namespace. The default is the FleetRollout's.
                                     maxLength: 63
                                     nullable: true
                                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                     type: string
                                   pathPrefix:
-                                    description: What each request's path begins with, such as /prometheus.
+                                    description: A prefix for the path of each request, such as /prometheus.
                                     maxLength: 256
                                     type: string
                                   port:
@@ -5827,7 +6177,9 @@ spec:
                                 - port
                                 type: object
                               source:
-                                description: A server that the operator was given with --prometheus NAME=URL.
+                                description: >-
+                                  The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                  Set either source or service.
                                 maxLength: 63
                                 minLength: 1
                                 nullable: true
@@ -5840,10 +6192,12 @@ spec:
                         type: object
                       type: array
                     pickedBy:
-                      description: A fingerprint of what picked its clusters.
+                      description: >-
+                        A fingerprint of the wave's name, selector and take, which shows whether they
+                        have been edited.
                       type: string
                     state:
-                      description: Where it stands.
+                      description: The wave's state.
                       enum:
                       - Pending
                       - Active
@@ -5851,17 +6205,17 @@ spec:
                       - Skipped
                       type: string
                     steps:
-                      description: Its steps.
+                      description: The wave's canary steps.
                       items:
-                        description: A step of a run.
+                        description: A canary step, as a run stores it.
                         properties:
                           bakeSeconds:
-                            description: How long it must bake.
+                            description: How long the canary must stay healthy at this weight.
                             format: uint32
                             minimum: 0.0
                             type: integer
                           weight:
-                            description: The release's percentage.
+                            description: The percentage of the traffic that the canary gets.
                             format: uint8
                             maximum: 255.0
                             minimum: 0.0
@@ -5877,33 +6231,33 @@ spec:
                       minimum: 0.0
                       type: integer
                     traffic:
-                      description: Their route.
+                      description: The route in which the steps shift traffic.
                       nullable: true
                       properties:
                         grpcRoute:
-                          description: The name of a GRPCRoute.
+                          description: The name of a GRPCRoute in the Deployment's namespace.
                           maxLength: 253
                           nullable: true
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         httpRoute:
-                          description: The name of an HTTPRoute.
+                          description: The name of an HTTPRoute in the Deployment's namespace.
                           maxLength: 253
                           nullable: true
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         service:
                           description: >-
-                            The backend whose traffic is split, if several of the route's select the
-                            Deployment's Pods.
+                            The Service whose traffic is split. Set it if several of the route's backends
+                            select the Deployment's Pods.
                           maxLength: 63
                           nullable: true
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         settle:
-                          description: >-
-                            How long the gateway needs to apply a change that it has accepted, and to
-                            finish requests. The default is 10s.
+                          description: |-
+                            How long the gateway needs to apply a route that it has accepted, and to finish its requests.
+                            The default is 10s.
                           maxLength: 32
                           nullable: true
                           type: string
@@ -5964,14 +6318,14 @@ spec:
           not edit it.
         properties:
           spec:
-            description: >-
-              All of it is in the spec and it has no owner, so it survives its FleetRollout
-              and a backup without status.
+            description: |-
+              The record.
+              It is all in the spec and has no owner, so it outlives its FleetRollout and survives a backup without status.
             properties:
               announced:
-                description: What has had its transition, so that it gets no second one.
+                description: The events that already have a transition, so that they do not get a second one.
                 items:
-                  description: An event that has had its transition.
+                  description: An event that already has a transition.
                   properties:
                     clearedAt:
                       description: Since when the clusters have been healthy again.
@@ -5993,13 +6347,15 @@ spec:
                       - restarted
                       type: string
                     run:
-                      description: The run's number. Absent for the state of the clusters or the spec.
+                      description: >-
+                        The run's number. It is absent for an event about the clusters' state or the
+                        spec.
                       format: uint32
                       minimum: 0.0
                       nullable: true
                       type: integer
                     subject:
-                      description: What tells it from the run's other events of this type.
+                      description: Distinguishes this event from the run's other events of the same type.
                       type: string
                   required:
                   - event
@@ -6008,34 +6364,36 @@ spec:
                 type: array
               bypassed:
                 description: >-
-                  The releases that an annotation names and has already let past freezes and
-                  gates once.
+                  The releases whose bypass annotation has been used. Each lets only one run past
+                  freezes and gates.
                 items:
                   type: string
                 type: array
               history:
-                description: The runs before it, the oldest first.
+                description: The runs before the latest, the oldest first.
                 items:
                   description: How an earlier run ended.
                   properties:
                     catchUp:
-                      description: Whether it only brought clusters that were behind to the fleet's version.
+                      description: >-
+                        Whether the run was a catch-up, which brings clusters that are behind to the
+                        fleet's version.
                       type: boolean
                     endedAt:
-                      description: When it ended.
+                      description: When the run ended.
                       format: date-time
                       nullable: true
                       type: string
                     message:
-                      description: The start of its last message.
+                      description: The beginning of the run's last message.
                       type: string
                     number:
-                      description: The number in its FleetRun's name.
+                      description: The run's number, which is also in its FleetRun's name.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     phase:
-                      description: How it ended.
+                      description: The phase in which the run ended.
                       enum:
                       - Progressing
                       - Waiting
@@ -6048,21 +6406,21 @@ spec:
                       type: string
                     reason:
                       default: Planning
-                      description: Why.
+                      description: The reason for the phase, as one CamelCase word.
                       type: string
                     rollback:
-                      description: Whether it only took the fleet to an earlier release.
+                      description: Whether the run only took the fleet to an earlier release.
                       type: boolean
                     startedAt:
-                      description: When it began.
+                      description: When the run began.
                       format: date-time
                       nullable: true
                       type: string
                     startedBy:
-                      description: The source, field manager or person that began it.
+                      description: The source, field manager or user that started the run.
                       type: string
                     version:
-                      description: The release that it brought, or that it took away.
+                      description: The release that the run rolled out or rolled back.
                       type: string
                   required:
                   - message
@@ -6076,11 +6434,13 @@ spec:
                 nullable: true
                 type: string
               lastAction:
-                description: A fingerprint of the FleetRollout's last action that is among them.
+                description: >-
+                  A fingerprint of the FleetRollout's annotation fairlead.dev/last-action, as
+                  last copied to `requests`.
                 nullable: true
                 type: string
               orphanedAt:
-                description: When its FleetRollout was found to be gone.
+                description: When the record's FleetRollout was found to be gone.
                 format: date-time
                 nullable: true
                 type: string
@@ -6090,58 +6450,62 @@ spec:
                   type: string
                 type: array
               releases:
-                description: The latest releases that got through, the oldest first.
+                description: The latest releases whose runs ended Succeeded or Partial, the oldest first.
                 items:
-                  description: A release that got through.
+                  description: A release whose run ended Succeeded or Partial.
                   properties:
                     digests:
-                      description: The images that ran under its tag when it was verified, as NAME@DIGEST.
+                      description: >-
+                        The images that Pods ran under the release's tag when it was verified, as
+                        NAME@DIGEST.
                       items:
                         type: string
                       type: array
                     first:
-                      description: Whether no release came before it.
+                      description: Whether this is the first release, with none before it.
                       type: boolean
                     keptSeconds:
-                      description: How long it was kept so before that. A failure sets this back to 0.
+                      description: >-
+                        How long the release was kept healthy in earlier periods. A failure resets this
+                        to 0.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     keptSince:
                       description: >-
-                        Since when it has been the fleet's version, healthy in some cluster and failing
-                        in none.
+                        Since when the release has been the fleet's version, healthy in at least one
+                        cluster and failing in none.
                       format: date-time
                       nullable: true
                       type: string
                     pinned:
-                      description: The digests that were written with its tag, as REPOSITORY@DIGEST.
+                      description: The digests that were written with the release's tag, as REPOSITORY@DIGEST.
                       items:
                         type: string
                       type: array
                     rolledBack:
-                      description: Whether a rollback has left it or passed over it.
+                      description: Whether a rollback has left or skipped this release.
                       type: boolean
                     verifiedAt:
-                      description: When its run ended.
+                      description: When the release's run ended.
                       format: date-time
                       nullable: true
                       type: string
                     version:
-                      description: Its name.
+                      description: The release's version.
                       type: string
                   required:
                   - version
                   type: object
                 type: array
               requests:
-                description: The latest requests that were taken, the oldest first.
+                description: The latest requests that the operator has recorded, the oldest first.
                 items:
-                  description: Something that a person asked for, or an edit that took a control away.
+                  description: A user's request, or an edit that removed a safeguard such as an approval.
                   properties:
                     action:
                       default: Approve
-                      description: What was asked.
+                      description: What was requested or done.
                       enum:
                       - Approve
                       - Retry
@@ -6157,41 +6521,41 @@ spec:
                       - EditWaves
                       type: string
                     at:
-                      description: When they say that they asked.
+                      description: When the request was made, according to the user.
                       format: date-time
                       nullable: true
                       type: string
                     by:
-                      description: Who asked, or for an edit its field manager.
+                      description: The user who made the request, or the field manager that made the edit.
                       type: string
                     cluster:
                       description: The cluster that was to be skipped, paused or resumed.
                       nullable: true
                       type: string
                     groups:
-                      description: The approver groups that they are in.
+                      description: The approver groups that the user is in.
                       items:
                         type: string
                       type: array
                     reason:
-                      description: Why.
+                      description: The user's reason for the request.
                       type: string
                     recordedAt:
-                      description: When the operator took it.
+                      description: When the operator recorded the request.
                       format: date-time
                       nullable: true
                       type: string
                     refused:
-                      description: Whether it could not be carried out.
+                      description: Whether the request could not be carried out.
                       type: boolean
                     run:
                       default: 0
-                      description: The number of the run that was the latest then.
+                      description: The number of the latest run at the time.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     skip:
-                      description: What the run was not to wait for.
+                      description: What an expedited run was not to wait for.
                       items:
                         description: What a run can be told not to wait for.
                         enum:
@@ -6210,18 +6574,18 @@ spec:
                       type: string
                     version:
                       default: ""
-                      description: The release that it was about.
+                      description: The release that the request was about.
                       type: string
                     wave:
-                      description: The wave that it was about.
+                      description: The wave that the request was about.
                       nullable: true
                       type: string
                   type: object
                 type: array
               retriedRun:
-                description: >-
-                  The number of the last run that was retried. Failures up to that run hold no
-                  cluster back.
+                description: |-
+                  The number of the last run that was retried.
+                  A failure in that run or an earlier one no longer holds a cluster back.
                 format: uint32
                 minimum: 0.0
                 type: integer
@@ -6230,30 +6594,30 @@ spec:
                 nullable: true
                 properties:
                   base:
-                    description: The fleet's version when it began.
+                    description: The fleet's version when the run began.
                     nullable: true
                     type: string
                   before:
-                    description: The Jobs that run ahead of that.
+                    description: The Jobs that run before the targets are written.
                     items:
-                      description: A Job that runs ahead of the release, such as a migration.
+                      description: A Job that runs before the targets are written, such as a database migration.
                       properties:
                         job:
-                          description: The Job.
+                          description: The Job to run.
                           properties:
                             args:
-                              description: Replaces that container's arguments.
+                              description: Replaces the arguments of the Pod's first container.
                               items:
                                 type: string
                               maxItems: 32
                               type: array
                             automountServiceAccountToken:
-                              description: >-
-                                Gives its Pod a token. With that of the rollout's account it can change the
-                                namespace's workloads.
+                              description: |-
+                                Mounts a ServiceAccount token in the Pod.
+                                With the release account's token, the Job can change the namespace's workloads.
                               type: boolean
                             command:
-                              description: Replaces the entrypoint of its first container.
+                              description: Replaces the entrypoint of the Pod's first container.
                               items:
                                 type: string
                               maxItems: 32
@@ -6261,17 +6625,17 @@ spec:
                             env:
                               additionalProperties:
                                 type: string
-                              description: Is added to that container's environment.
+                              description: Environment variables to add to the Pod's first container.
                               type: object
                             envFrom:
                               description: >-
-                                Secrets and ConfigMaps of the member's namespace whose keys become its
-                                environment too.
+                                Secrets and ConfigMaps in the member whose keys become environment variables of
+                                the first container.
                               items:
-                                description: Sets exactly one of its fields.
+                                description: A source of environment variables. Set exactly one of its fields.
                                 properties:
                                   configMapRef:
-                                    description: A ConfigMap.
+                                    description: A ConfigMap whose keys become environment variables.
                                     nullable: true
                                     properties:
                                       name:
@@ -6281,7 +6645,7 @@ spec:
                                     type: object
                                     x-kubernetes-map-type: atomic
                                   secretRef:
-                                    description: A Secret.
+                                    description: A Secret whose keys become environment variables.
                                     nullable: true
                                     properties:
                                       name:
@@ -6295,20 +6659,22 @@ spec:
                               type: array
                             from:
                               description: >-
-                                A CronJob of the member's namespace, usually a suspended one, whose Pod
-                                template is used instead.
+                                Runs the Pod template of this CronJob in the member. Suspend the CronJob, or it
+                                also runs on its schedule.
                               maxLength: 52
                               nullable: true
                               pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             image:
-                              description: The image of its one container.
+                              description: >-
+                                Runs a Pod with one container of this image. Set exactly one of image, template
+                                and from.
                               maxLength: 512
                               minLength: 1
                               nullable: true
                               type: string
                             imagePullSecrets:
-                              description: Secrets of the member's namespace with which its image is pulled.
+                              description: Secrets in the member for pulling the Job's image.
                               items:
                                 description: Names an object in the same namespace.
                                 properties:
@@ -6322,31 +6688,33 @@ spec:
                               type: array
                             runAsUser:
                               description: >-
-                                The user to run as. A namespace that enforces the restricted Pod standard needs
-                                one.
+                                The UID to run as. Set it if the namespace enforces the restricted Pod Security
+                                Standard.
                               format: int64
                               minimum: 1.0
                               nullable: true
                               type: integer
                             template:
-                              description: A whole Pod template instead. Its first container gives the verdict.
+                              description: Runs this Pod template. The exit code of its first container decides the result.
                               type: object
                               x-kubernetes-preserve-unknown-fields: true
                             timeout:
-                              description: How long its container may run. The default is 5m for a check, and 1h in before.
+                              description: >-
+                                How long the Job's container may run. The default is 5m for a check, and 1h for
+                                a Job in spec.before.
                               maxLength: 32
                               nullable: true
                               type: string
                           type: object
                         name:
-                          description: What messages call it.
+                          description: The name that messages use for this Job.
                           maxLength: 63
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         once:
                           description: >-
-                            Runs it in the run's first cluster alone, as for a database that the clusters
-                            share.
+                            Runs the Job only in the run's first cluster, such as for a database that all
+                            clusters share.
                           type: boolean
                       required:
                       - job
@@ -6354,20 +6722,24 @@ spec:
                       type: object
                     type: array
                   catchUp:
-                    description: Whether it only brings clusters that are behind to the fleet's version.
+                    description: >-
+                      Whether the run is a catch-up, which brings clusters that are behind to the
+                      fleet's version.
                     type: boolean
                   digests:
-                    description: The images that its verified clusters have pulled under its tag, as NAME@DIGEST.
+                    description: >-
+                      The images that the verified clusters have pulled under the release's tag, as
+                      NAME@DIGEST.
                     items:
                       type: string
                     type: array
                   endedAt:
-                    description: When it ended.
+                    description: When the run ended.
                     format: date-time
                     nullable: true
                     type: string
                   expedited:
-                    description: What it has been told not to wait for.
+                    description: What the run has been told not to wait for.
                     items:
                       description: What a run can be told not to wait for.
                       enum:
@@ -6380,15 +6752,15 @@ spec:
                     type: array
                   message:
                     default: ""
-                    description: What it said when its phase or reason last changed.
+                    description: The run's message from when its phase or reason last changed.
                     type: string
                   number:
-                    description: The number in its FleetRun's name.
+                    description: The run's number, which is also in its FleetRun's name.
                     format: uint32
                     minimum: 0.0
                     type: integer
                   phase:
-                    description: Where it stands.
+                    description: The run's phase.
                     enum:
                     - Progressing
                     - Waiting
@@ -6400,146 +6772,160 @@ spec:
                     - Superseded
                     type: string
                   pinned:
-                    description: The digests that its tag was resolved to, as REPOSITORY@DIGEST.
+                    description: The digests that the release's tag was resolved to, as REPOSITORY@DIGEST.
                     items:
                       type: string
                     type: array
                   plan:
-                    description: Whether the clusters' waves still follow their labels.
+                    description: Whether a change of labels can still move a cluster to another wave.
                     enum:
                     - Open
                     - Locked
                     - Edited
                     type: string
                   reason:
-                    description: Why.
+                    description: The reason for the phase, as one CamelCase word.
                     type: string
                   retry:
-                    description: Whether a retry began it.
+                    description: Whether a retry started the run.
                     type: boolean
                   rollback:
-                    description: Set once it has turned back.
+                    description: >-
+                      The cause and extent of the rollback. It is set once the run starts to roll
+                      back.
                     nullable: true
                     properties:
                       cause:
-                        description: The failure, or the request.
+                        description: The failure or the request that caused the rollback.
                         type: string
                       overruled:
-                        description: >-
-                          A retry that was in the spec when a person asked for the rollback. Only a
-                          different one undoes it.
+                        description: |-
+                          A retry that was already in the spec when a user asked for the rollback.
+                          Only earlier versions of Fairlead set this field.
                         nullable: true
                         properties:
                           at:
-                            description: When they say that they asked.
+                            description: When the request was made, according to the user.
                             format: date-time
                             nullable: true
                             type: string
                           by:
-                            description: Who asked. The admission policy allows only the caller's own name.
+                            description: >-
+                              The user who makes the request. The admission policy allows only the caller's
+                              own name.
                             maxLength: 256
                             type: string
                           reason:
-                            description: Why.
+                            description: The user's reason for the request.
                             maxLength: 256
                             type: string
                         type: object
                       to:
                         description: >-
-                          The release that every cluster goes to. Without a destination, each goes to its
-                          previous value.
+                          The release that every cluster goes to. Without `to` or `toOriginal`, each goes
+                          to its own previous value.
                         nullable: true
                         type: string
                       toOriginal:
                         description: Whether each cluster goes to what it had before Fairlead's first write.
                         type: boolean
                       wave:
-                        description: The one wave that is reverted. Absent means all.
+                        description: The only wave that is reverted. If absent, all waves are.
                         nullable: true
                         type: string
                     required:
                     - cause
                     type: object
                   startedAt:
-                    description: When it began.
+                    description: When the run began.
                     format: date-time
                     nullable: true
                     type: string
                   startedBy:
-                    description: The source, field manager or person that began it.
+                    description: The source, field manager or user that started the run.
                     type: string
                   targets:
-                    description: What it sets.
+                    description: The targets that the run sets.
                     items:
                       description: A field of an object, or the images of a workload.
                       properties:
                         apiVersion:
-                          description: The API version of an object whose field is named by path.
+                          description: The object's API version. Set it together with path.
                           maxLength: 253
                           nullable: true
                           pattern: ^([a-z0-9][-.a-z0-9]*/)?v[a-z0-9]+$
                           type: string
                         container:
-                          description: >-
-                            The one container that gets the release. The default is each that runs the main
-                            container's repository.
+                          description: |-
+                            The only container that gets the release.
+                            The default is every container that runs the main container's repository.
                           maxLength: 63
                           nullable: true
                           pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                           type: string
                         health:
                           description: >-
-                            How an object whose field is named by path is judged. The default is by its
-                            conditions.
+                            For a target with a path, how to judge the object's health. By default its
+                            conditions decide.
                           nullable: true
                           properties:
                             failed:
-                              description: True if it has failed.
+                              description: |-
+                                A CEL expression that is true if the object has failed.
+                                The object is `resource`, and $(VERSION) is replaced.
                               maxLength: 1024
                               minLength: 1
                               nullable: true
                               type: string
                             healthCheck:
-                              description: A lib.projectsveltos.io HealthCheck on the hub.
+                              description: >-
+                                The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                                against the member.
                               maxLength: 253
                               nullable: true
                               pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             healthy:
-                              description: True once the object runs the release and is healthy.
+                              description: |-
+                                A CEL expression that is true once the object runs the release and is healthy.
+                                The object is `resource`, and $(VERSION) is replaced.
                               maxLength: 1024
                               minLength: 1
                               nullable: true
                               type: string
                           type: object
                         image:
-                          description: >-
-                            An image repository. It picks a workload's containers or an Application's
-                            Kustomize image. For other fields, it names the image whose tag the field holds.
+                          description: |-
+                            An image repository. For a workload it selects the containers, and for an Application the Kustomize image.
+                            For any other field, it names the image whose tag the field holds.
                           maxLength: 255
                           nullable: true
                           pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
                           type: string
                         kind:
-                          description: The object's kind.
+                          description: |-
+                            The object's kind: Deployment, StatefulSet, DaemonSet, CronJob, Kustomization, OCIRepository, HelmRelease or
+                            Application. Any other kind needs apiVersion and path.
                           maxLength: 63
                           pattern: ^[A-Za-z][A-Za-z0-9]*$
                           type: string
                         name:
-                          description: Its name, in which $(CLUSTER) is replaced by the member's.
+                          description: The object's name. $(CLUSTER) is replaced by the member's name.
                           maxLength: 253
                           pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                           type: string
                         namespace:
-                          description: Its namespace. The default is that of the FleetRollout.
+                          description: |-
+                            The object's namespace. $(CLUSTER) is replaced by the member's name.
+                            The default is the FleetRollout's namespace.
                           maxLength: 63
                           nullable: true
                           pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                           type: string
                         "on":
-                          description: >-
-                            With hub, an Application is written on the hub, and its workloads are judged in
-                            the member.
+                          description: |-
+                            Set this to hub for an Argo CD Application that is on the hub. Its workloads are still judged in the member.
+                            The default is member.
                           enum:
                           - member
                           - hub
@@ -6550,35 +6936,43 @@ spec:
                           description: Skips this target in a cluster that does not have the object.
                           type: boolean
                         parameter:
-                          description: The name of one of an Application's Helm parameters.
+                          description: For an Application, the name of the Helm parameter to set.
                           maxLength: 253
                           minLength: 1
                           nullable: true
                           type: string
                         path:
-                          description: >-
-                            Any field, such as `spec.version` or
+                          description: |-
+                            The field to set in an object of any kind, such as `spec.version` or
                             `spec.template.spec.containers[name=app].image`.
                           maxLength: 253
                           minLength: 1
                           nullable: true
                           type: string
                         source:
-                          description: The name, ref, chart or path of one of an Application's sources.
+                          description: >-
+                            For an Application with several sources, the name, ref, chart or path of the
+                            source to set.
                           maxLength: 253
                           minLength: 1
                           nullable: true
                           type: string
                         takeOver:
-                          description: Writes the field even if Flux, Argo CD or Helm manages it, and may put it back.
+                          description: >-
+                            Writes the field even if Flux, Argo CD or Helm manages it. That tool may then
+                            undo the write.
                           type: boolean
                         template:
-                          description: What a path, value, parameter or variable is set to. The default is $(VERSION).
+                          description: >-
+                            The text to write to a path, value, parameter or variable. The default is
+                            $(VERSION).
                           maxLength: 512
                           nullable: true
                           type: string
                         "true":
-                          description: The same as on. kubectl reads that key as true unless it is quoted.
+                          description: >-
+                            The same as `on`. It exists because kubectl reads an unquoted YAML key `on` as
+                            `true`.
                           enum:
                           - member
                           - hub
@@ -6586,13 +6980,15 @@ spec:
                           nullable: true
                           type: string
                         value:
-                          description: A path in the Helm values of a HelmRelease or an Application, such as image.tag.
+                          description: >-
+                            For a HelmRelease or an Application, the path to set in the Helm values, such
+                            as image.tag.
                           maxLength: 253
                           minLength: 1
                           nullable: true
                           type: string
                         variable:
-                          description: The variable of a Kustomization's postBuild.substitute.
+                          description: For a Kustomization, the variable to set in postBuild.substitute.
                           maxLength: 253
                           nullable: true
                           pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -6603,23 +6999,23 @@ spec:
                       type: object
                     type: array
                   version:
-                    description: The release that it brings, or that it takes away.
+                    description: The release that the run rolls out or rolls back.
                     type: string
                   waves:
-                    description: In order.
+                    description: The run's waves, in order.
                     items:
                       description: One wave of a run.
                       properties:
                         approval:
-                          description: Whether it needs an approval.
+                          description: Whether the wave needs an approval.
                           type: boolean
                         approvedBy:
-                          description: The people whose approvals count.
+                          description: The users whose approvals have been accepted.
                           items:
                             type: string
                           type: array
                         approvers:
-                          description: Who may give that.
+                          description: Who may approve the wave.
                           nullable: true
                           properties:
                             count:
@@ -6647,16 +7043,24 @@ spec:
                           minimum: 0.0
                           type: integer
                         checks:
-                          description: The rollout's checks, if they differ from those of the wave before.
+                          description: >-
+                            The FleetRollout's spec.checks. If absent, they are the same as in the previous
+                            wave.
                           items:
-                            description: One piece of evidence from each cluster.
+                            description: >-
+                              A test that each cluster must pass. Set exactly one of job, prometheus,
+                              compare, http and healthCheck.
                             properties:
                               compare:
-                                description: A rate of bad events that must be no worse than a baseline's.
+                                description: >-
+                                  Compares the release's rate of bad events, such as failed requests, with a
+                                  baseline's.
                                 nullable: true
                                 properties:
                                   bad:
-                                    description: Counts the bad events. An empty result means none.
+                                    description: >-
+                                      A query that counts the bad events of $(PODS) in $(WINDOW). An empty result
+                                      counts as zero.
                                     maxLength: 4096
                                     minLength: 1
                                     nullable: true
@@ -6671,22 +7075,24 @@ spec:
                                     nullable: true
                                     type: number
                                   good:
-                                    description: Counts the good events instead, such as those in a histogram's bucket.
+                                    description: >-
+                                      Instead of bad, a query that counts the good events, such as the requests in a
+                                      histogram's bucket.
                                     maxLength: 4096
                                     minLength: 1
                                     nullable: true
                                     type: string
                                   interval:
-                                    description: >-
-                                      How often it is asked, and the length of $(WINDOW). It must cover two scrapes
-                                      or more. The default is 1m.
+                                    description: |-
+                                      How often the queries run, and the length of $(WINDOW). It must cover at least two scrapes.
+                                      The default is 1m.
                                     maxLength: 32
                                     nullable: true
                                     type: string
                                   minDetectableRate:
-                                    description: >-
-                                      A rate that need not be told from none. The lower it is, the more events a pass
-                                      takes. The default is 0.005.
+                                    description: |-
+                                      A rate of bad events below this is too low to matter. The lower you set it, the more events a pass needs.
+                                      The default is 0.005.
                                     format: double
                                     maximum: 0.5
                                     minimum: 1.0e-6
@@ -6694,12 +7100,14 @@ spec:
                                     type: number
                                   service:
                                     description: >-
-                                      A Service in the member, which is asked through its API server as the rollout's
-                                      account.
+                                      A Prometheus Service in the member. Fairlead queries it through the API server,
+                                      as the release account.
                                     nullable: true
                                     properties:
                                       https:
-                                        description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                        description: >-
+                                          Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                          certificate.
                                         type: boolean
                                       name:
                                         description: The Service's name.
@@ -6707,13 +7115,13 @@ spec:
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       namespace:
-                                        description: Its namespace. The default is the FleetRollout's.
+                                        description: The Service's namespace. The default is the FleetRollout's.
                                         maxLength: 63
                                         nullable: true
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       pathPrefix:
-                                        description: What each request's path begins with, such as /prometheus.
+                                        description: A prefix for the path of each request, such as /prometheus.
                                         maxLength: 256
                                         type: string
                                       port:
@@ -6728,20 +7136,24 @@ spec:
                                     - port
                                     type: object
                                   source:
-                                    description: A server that the operator was given with --prometheus NAME=URL.
+                                    description: >-
+                                      The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                      Set either source or service.
                                     maxLength: 63
                                     minLength: 1
                                     nullable: true
                                     type: string
                                   tolerance:
-                                    description: How many times the baseline's rate the release may have. The default is 1.5.
+                                    description: >-
+                                      The highest acceptable rate of bad events, as a multiple of the baseline's
+                                      rate. The default is 1.5.
                                     format: double
                                     maximum: 100.0
                                     minimum: 1.0
                                     nullable: true
                                     type: number
                                   total:
-                                    description: Counts all events.
+                                    description: A query that counts all events of $(PODS) in $(WINDOW).
                                     maxLength: 4096
                                     minLength: 1
                                     type: string
@@ -6749,46 +7161,54 @@ spec:
                                 - total
                                 type: object
                               healthCheck:
-                                description: A lib.projectsveltos.io HealthCheck on the hub.
+                                description: >-
+                                  The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                                  against the member.
                                 maxLength: 253
                                 nullable: true
                                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                                 type: string
                               http:
-                                description: A request that must get the expected answer.
+                                description: >-
+                                  Sends a GET request to a Service in the member. The response must be as
+                                  expected.
                                 nullable: true
                                 properties:
                                   condition:
-                                    description: >-
-                                      A CEL expression that must be true. It has `body` as text, `json`, `version`
-                                      and `cluster`.
+                                    description: |-
+                                      A CEL expression that must be true.
+                                      It can use `body` (the response as text), `json` (the parsed body), `version` and `cluster`.
                                     maxLength: 2048
                                     minLength: 1
                                     nullable: true
                                     type: string
                                   failures:
-                                    description: How many bad answers in a row fail the cluster. The default is 3.
+                                    description: How many wrong responses in a row fail the cluster. The default is 3.
                                     format: uint16
                                     maximum: 1000.0
                                     minimum: 1.0
                                     nullable: true
                                     type: integer
                                   interval:
-                                    description: How often it is asked. The default is 10s.
+                                    description: How often the request is sent. The default is 10s.
                                     maxLength: 32
                                     nullable: true
                                     type: string
                                   path:
                                     description: >-
-                                      The path and the query, in which $(VERSION) and $(CLUSTER) are replaced. The
-                                      default is /.
+                                      The path to request, with any query string. $(VERSION) and $(CLUSTER) are
+                                      replaced. The default is /.
                                     maxLength: 1024
                                     type: string
                                   service:
-                                    description: The Service.
+                                    description: >-
+                                      The Service in the member. Fairlead reaches it through the API server, as the
+                                      release account.
                                     properties:
                                       https:
-                                        description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                        description: >-
+                                          Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                          certificate.
                                         type: boolean
                                       name:
                                         description: The Service's name.
@@ -6796,13 +7216,13 @@ spec:
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       namespace:
-                                        description: Its namespace. The default is the FleetRollout's.
+                                        description: The Service's namespace. The default is the FleetRollout's.
                                         maxLength: 63
                                         nullable: true
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       pathPrefix:
-                                        description: What each request's path begins with, such as /prometheus.
+                                        description: A prefix for the path of each request, such as /prometheus.
                                         maxLength: 256
                                         type: string
                                       port:
@@ -6817,7 +7237,7 @@ spec:
                                     - port
                                     type: object
                                   status:
-                                    description: The status that it must answer with. The default is 200.
+                                    description: The expected HTTP status. The default is 200.
                                     format: uint16
                                     maximum: 599.0
                                     minimum: 200.0
@@ -6827,22 +7247,22 @@ spec:
                                 - service
                                 type: object
                               job:
-                                description: A Job that must succeed.
+                                description: Runs a Job in the member. The Job must succeed.
                                 nullable: true
                                 properties:
                                   args:
-                                    description: Replaces that container's arguments.
+                                    description: Replaces the arguments of the Pod's first container.
                                     items:
                                       type: string
                                     maxItems: 32
                                     type: array
                                   automountServiceAccountToken:
-                                    description: >-
-                                      Gives its Pod a token. With that of the rollout's account it can change the
-                                      namespace's workloads.
+                                    description: |-
+                                      Mounts a ServiceAccount token in the Pod.
+                                      With the release account's token, the Job can change the namespace's workloads.
                                     type: boolean
                                   command:
-                                    description: Replaces the entrypoint of its first container.
+                                    description: Replaces the entrypoint of the Pod's first container.
                                     items:
                                       type: string
                                     maxItems: 32
@@ -6850,17 +7270,17 @@ spec:
                                   env:
                                     additionalProperties:
                                       type: string
-                                    description: Is added to that container's environment.
+                                    description: Environment variables to add to the Pod's first container.
                                     type: object
                                   envFrom:
                                     description: >-
-                                      Secrets and ConfigMaps of the member's namespace whose keys become its
-                                      environment too.
+                                      Secrets and ConfigMaps in the member whose keys become environment variables of
+                                      the first container.
                                     items:
-                                      description: Sets exactly one of its fields.
+                                      description: A source of environment variables. Set exactly one of its fields.
                                       properties:
                                         configMapRef:
-                                          description: A ConfigMap.
+                                          description: A ConfigMap whose keys become environment variables.
                                           nullable: true
                                           properties:
                                             name:
@@ -6870,7 +7290,7 @@ spec:
                                           type: object
                                           x-kubernetes-map-type: atomic
                                         secretRef:
-                                          description: A Secret.
+                                          description: A Secret whose keys become environment variables.
                                           nullable: true
                                           properties:
                                             name:
@@ -6884,20 +7304,22 @@ spec:
                                     type: array
                                   from:
                                     description: >-
-                                      A CronJob of the member's namespace, usually a suspended one, whose Pod
-                                      template is used instead.
+                                      Runs the Pod template of this CronJob in the member. Suspend the CronJob, or it
+                                      also runs on its schedule.
                                     maxLength: 52
                                     nullable: true
                                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                                     type: string
                                   image:
-                                    description: The image of its one container.
+                                    description: >-
+                                      Runs a Pod with one container of this image. Set exactly one of image, template
+                                      and from.
                                     maxLength: 512
                                     minLength: 1
                                     nullable: true
                                     type: string
                                   imagePullSecrets:
-                                    description: Secrets of the member's namespace with which its image is pulled.
+                                    description: Secrets in the member for pulling the Job's image.
                                     items:
                                       description: Names an object in the same namespace.
                                       properties:
@@ -6911,29 +7333,31 @@ spec:
                                     type: array
                                   runAsUser:
                                     description: >-
-                                      The user to run as. A namespace that enforces the restricted Pod standard needs
-                                      one.
+                                      The UID to run as. Set it if the namespace enforces the restricted Pod Security
+                                      Standard.
                                     format: int64
                                     minimum: 1.0
                                     nullable: true
                                     type: integer
                                   template:
-                                    description: A whole Pod template instead. Its first container gives the verdict.
+                                    description: Runs this Pod template. The exit code of its first container decides the result.
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   timeout:
-                                    description: How long its container may run. The default is 5m for a check, and 1h in before.
+                                    description: >-
+                                      How long the Job's container may run. The default is 5m for a check, and 1h for
+                                      a Job in spec.before.
                                     maxLength: 32
                                     nullable: true
                                     type: string
                                 type: object
                               name:
-                                description: What messages call it.
+                                description: The name that messages use for this check.
                                 maxLength: 63
                                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                 type: string
                               prometheus:
-                                description: A query whose result must stay within bounds.
+                                description: Queries Prometheus. Every series in the result must stay between min and max.
                                 nullable: true
                                 properties:
                                   failures:
@@ -6944,33 +7368,37 @@ spec:
                                     nullable: true
                                     type: integer
                                   interval:
-                                    description: How often it is asked. The default is 30s.
+                                    description: How often the query runs. The default is 30s.
                                     maxLength: 32
                                     nullable: true
                                     type: string
                                   max:
-                                    description: The highest good value.
+                                    description: The highest value that passes.
                                     format: double
                                     nullable: true
                                     type: number
                                   min:
-                                    description: The lowest good value.
+                                    description: The lowest value that passes.
                                     format: double
                                     nullable: true
                                     type: number
                                   query:
-                                    description: PromQL, in whose strings $(VERSION), $(CLUSTER) and $(PODS) are replaced.
+                                    description: >-
+                                      The query, in PromQL. $(VERSION), $(CLUSTER) and $(PODS) are replaced, and must
+                                      be inside quotes.
                                     maxLength: 4096
                                     minLength: 1
                                     type: string
                                   service:
                                     description: >-
-                                      A Service in the member, which is asked through its API server as the rollout's
-                                      account.
+                                      A Prometheus Service in the member. Fairlead queries it through the API server,
+                                      as the release account.
                                     nullable: true
                                     properties:
                                       https:
-                                        description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                        description: >-
+                                          Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                          certificate.
                                         type: boolean
                                       name:
                                         description: The Service's name.
@@ -6978,13 +7406,13 @@ spec:
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       namespace:
-                                        description: Its namespace. The default is the FleetRollout's.
+                                        description: The Service's namespace. The default is the FleetRollout's.
                                         maxLength: 63
                                         nullable: true
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       pathPrefix:
-                                        description: What each request's path begins with, such as /prometheus.
+                                        description: A prefix for the path of each request, such as /prometheus.
                                         maxLength: 256
                                         type: string
                                       port:
@@ -6999,7 +7427,9 @@ spec:
                                     - port
                                     type: object
                                   source:
-                                    description: A server that the operator was given with --prometheus NAME=URL.
+                                    description: >-
+                                      The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                      Set either source or service.
                                     maxLength: 63
                                     minLength: 1
                                     nullable: true
@@ -7018,34 +7448,40 @@ spec:
                           minimum: 0.0
                           type: integer
                         maxFailed:
-                          description: How many may fail.
+                          description: How many clusters may fail.
                           format: uint32
                           minimum: 0.0
                           type: integer
                         maxParallel:
-                          description: How many clusters are changed at once.
+                          description: How many clusters are updated at once.
                           format: uint32
                           minimum: 0.0
                           type: integer
                         maxUnverified:
-                          description: How many may give no verdict.
+                          description: How many clusters may be Unverified.
                           format: uint32
                           minimum: 0.0
                           type: integer
                         name:
-                          description: Its name.
+                          description: The wave's name.
                           type: string
                         ownChecks:
-                          description: The checks that it has besides.
+                          description: The checks of this wave alone.
                           items:
-                            description: One piece of evidence from each cluster.
+                            description: >-
+                              A test that each cluster must pass. Set exactly one of job, prometheus,
+                              compare, http and healthCheck.
                             properties:
                               compare:
-                                description: A rate of bad events that must be no worse than a baseline's.
+                                description: >-
+                                  Compares the release's rate of bad events, such as failed requests, with a
+                                  baseline's.
                                 nullable: true
                                 properties:
                                   bad:
-                                    description: Counts the bad events. An empty result means none.
+                                    description: >-
+                                      A query that counts the bad events of $(PODS) in $(WINDOW). An empty result
+                                      counts as zero.
                                     maxLength: 4096
                                     minLength: 1
                                     nullable: true
@@ -7060,22 +7496,24 @@ spec:
                                     nullable: true
                                     type: number
                                   good:
-                                    description: Counts the good events instead, such as those in a histogram's bucket.
+                                    description: >-
+                                      Instead of bad, a query that counts the good events, such as the requests in a
+                                      histogram's bucket.
                                     maxLength: 4096
                                     minLength: 1
                                     nullable: true
                                     type: string
                                   interval:
-                                    description: >-
-                                      How often it is asked, and the length of $(WINDOW). It must cover two scrapes
-                                      or more. The default is 1m.
+                                    description: |-
+                                      How often the queries run, and the length of $(WINDOW). It must cover at least two scrapes.
+                                      The default is 1m.
                                     maxLength: 32
                                     nullable: true
                                     type: string
                                   minDetectableRate:
-                                    description: >-
-                                      A rate that need not be told from none. The lower it is, the more events a pass
-                                      takes. The default is 0.005.
+                                    description: |-
+                                      A rate of bad events below this is too low to matter. The lower you set it, the more events a pass needs.
+                                      The default is 0.005.
                                     format: double
                                     maximum: 0.5
                                     minimum: 1.0e-6
@@ -7083,12 +7521,14 @@ spec:
                                     type: number
                                   service:
                                     description: >-
-                                      A Service in the member, which is asked through its API server as the rollout's
-                                      account.
+                                      A Prometheus Service in the member. Fairlead queries it through the API server,
+                                      as the release account.
                                     nullable: true
                                     properties:
                                       https:
-                                        description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                        description: >-
+                                          Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                          certificate.
                                         type: boolean
                                       name:
                                         description: The Service's name.
@@ -7096,13 +7536,13 @@ spec:
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       namespace:
-                                        description: Its namespace. The default is the FleetRollout's.
+                                        description: The Service's namespace. The default is the FleetRollout's.
                                         maxLength: 63
                                         nullable: true
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       pathPrefix:
-                                        description: What each request's path begins with, such as /prometheus.
+                                        description: A prefix for the path of each request, such as /prometheus.
                                         maxLength: 256
                                         type: string
                                       port:
@@ -7117,20 +7557,24 @@ spec:
                                     - port
                                     type: object
                                   source:
-                                    description: A server that the operator was given with --prometheus NAME=URL.
+                                    description: >-
+                                      The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                      Set either source or service.
                                     maxLength: 63
                                     minLength: 1
                                     nullable: true
                                     type: string
                                   tolerance:
-                                    description: How many times the baseline's rate the release may have. The default is 1.5.
+                                    description: >-
+                                      The highest acceptable rate of bad events, as a multiple of the baseline's
+                                      rate. The default is 1.5.
                                     format: double
                                     maximum: 100.0
                                     minimum: 1.0
                                     nullable: true
                                     type: number
                                   total:
-                                    description: Counts all events.
+                                    description: A query that counts all events of $(PODS) in $(WINDOW).
                                     maxLength: 4096
                                     minLength: 1
                                     type: string
@@ -7138,46 +7582,54 @@ spec:
                                 - total
                                 type: object
                               healthCheck:
-                                description: A lib.projectsveltos.io HealthCheck on the hub.
+                                description: >-
+                                  The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                                  against the member.
                                 maxLength: 253
                                 nullable: true
                                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                                 type: string
                               http:
-                                description: A request that must get the expected answer.
+                                description: >-
+                                  Sends a GET request to a Service in the member. The response must be as
+                                  expected.
                                 nullable: true
                                 properties:
                                   condition:
-                                    description: >-
-                                      A CEL expression that must be true. It has `body` as text, `json`, `version`
-                                      and `cluster`.
+                                    description: |-
+                                      A CEL expression that must be true.
+                                      It can use `body` (the response as text), `json` (the parsed body), `version` and `cluster`.
                                     maxLength: 2048
                                     minLength: 1
                                     nullable: true
                                     type: string
                                   failures:
-                                    description: How many bad answers in a row fail the cluster. The default is 3.
+                                    description: How many wrong responses in a row fail the cluster. The default is 3.
                                     format: uint16
                                     maximum: 1000.0
                                     minimum: 1.0
                                     nullable: true
                                     type: integer
                                   interval:
-                                    description: How often it is asked. The default is 10s.
+                                    description: How often the request is sent. The default is 10s.
                                     maxLength: 32
                                     nullable: true
                                     type: string
                                   path:
                                     description: >-
-                                      The path and the query, in which $(VERSION) and $(CLUSTER) are replaced. The
-                                      default is /.
+                                      The path to request, with any query string. $(VERSION) and $(CLUSTER) are
+                                      replaced. The default is /.
                                     maxLength: 1024
                                     type: string
                                   service:
-                                    description: The Service.
+                                    description: >-
+                                      The Service in the member. Fairlead reaches it through the API server, as the
+                                      release account.
                                     properties:
                                       https:
-                                        description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                        description: >-
+                                          Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                          certificate.
                                         type: boolean
                                       name:
                                         description: The Service's name.
@@ -7185,13 +7637,13 @@ spec:
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       namespace:
-                                        description: Its namespace. The default is the FleetRollout's.
+                                        description: The Service's namespace. The default is the FleetRollout's.
                                         maxLength: 63
                                         nullable: true
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       pathPrefix:
-                                        description: What each request's path begins with, such as /prometheus.
+                                        description: A prefix for the path of each request, such as /prometheus.
                                         maxLength: 256
                                         type: string
                                       port:
@@ -7206,7 +7658,7 @@ spec:
                                     - port
                                     type: object
                                   status:
-                                    description: The status that it must answer with. The default is 200.
+                                    description: The expected HTTP status. The default is 200.
                                     format: uint16
                                     maximum: 599.0
                                     minimum: 200.0
@@ -7216,22 +7668,22 @@ spec:
                                 - service
                                 type: object
                               job:
-                                description: A Job that must succeed.
+                                description: Runs a Job in the member. The Job must succeed.
                                 nullable: true
                                 properties:
                                   args:
-                                    description: Replaces that container's arguments.
+                                    description: Replaces the arguments of the Pod's first container.
                                     items:
                                       type: string
                                     maxItems: 32
                                     type: array
                                   automountServiceAccountToken:
-                                    description: >-
-                                      Gives its Pod a token. With that of the rollout's account it can change the
-                                      namespace's workloads.
+                                    description: |-
+                                      Mounts a ServiceAccount token in the Pod.
+                                      With the release account's token, the Job can change the namespace's workloads.
                                     type: boolean
                                   command:
-                                    description: Replaces the entrypoint of its first container.
+                                    description: Replaces the entrypoint of the Pod's first container.
                                     items:
                                       type: string
                                     maxItems: 32
@@ -7239,17 +7691,17 @@ spec:
                                   env:
                                     additionalProperties:
                                       type: string
-                                    description: Is added to that container's environment.
+                                    description: Environment variables to add to the Pod's first container.
                                     type: object
                                   envFrom:
                                     description: >-
-                                      Secrets and ConfigMaps of the member's namespace whose keys become its
-                                      environment too.
+                                      Secrets and ConfigMaps in the member whose keys become environment variables of
+                                      the first container.
                                     items:
-                                      description: Sets exactly one of its fields.
+                                      description: A source of environment variables. Set exactly one of its fields.
                                       properties:
                                         configMapRef:
-                                          description: A ConfigMap.
+                                          description: A ConfigMap whose keys become environment variables.
                                           nullable: true
                                           properties:
                                             name:
@@ -7259,7 +7711,7 @@ spec:
                                           type: object
                                           x-kubernetes-map-type: atomic
                                         secretRef:
-                                          description: A Secret.
+                                          description: A Secret whose keys become environment variables.
                                           nullable: true
                                           properties:
                                             name:
@@ -7273,20 +7725,22 @@ spec:
                                     type: array
                                   from:
                                     description: >-
-                                      A CronJob of the member's namespace, usually a suspended one, whose Pod
-                                      template is used instead.
+                                      Runs the Pod template of this CronJob in the member. Suspend the CronJob, or it
+                                      also runs on its schedule.
                                     maxLength: 52
                                     nullable: true
                                     pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                                     type: string
                                   image:
-                                    description: The image of its one container.
+                                    description: >-
+                                      Runs a Pod with one container of this image. Set exactly one of image, template
+                                      and from.
                                     maxLength: 512
                                     minLength: 1
                                     nullable: true
                                     type: string
                                   imagePullSecrets:
-                                    description: Secrets of the member's namespace with which its image is pulled.
+                                    description: Secrets in the member for pulling the Job's image.
                                     items:
                                       description: Names an object in the same namespace.
                                       properties:
@@ -7300,29 +7754,31 @@ spec:
                                     type: array
                                   runAsUser:
                                     description: >-
-                                      The user to run as. A namespace that enforces the restricted Pod standard needs
-                                      one.
+                                      The UID to run as. Set it if the namespace enforces the restricted Pod Security
+                                      Standard.
                                     format: int64
                                     minimum: 1.0
                                     nullable: true
                                     type: integer
                                   template:
-                                    description: A whole Pod template instead. Its first container gives the verdict.
+                                    description: Runs this Pod template. The exit code of its first container decides the result.
                                     type: object
                                     x-kubernetes-preserve-unknown-fields: true
                                   timeout:
-                                    description: How long its container may run. The default is 5m for a check, and 1h in before.
+                                    description: >-
+                                      How long the Job's container may run. The default is 5m for a check, and 1h for
+                                      a Job in spec.before.
                                     maxLength: 32
                                     nullable: true
                                     type: string
                                 type: object
                               name:
-                                description: What messages call it.
+                                description: The name that messages use for this check.
                                 maxLength: 63
                                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                 type: string
                               prometheus:
-                                description: A query whose result must stay within bounds.
+                                description: Queries Prometheus. Every series in the result must stay between min and max.
                                 nullable: true
                                 properties:
                                   failures:
@@ -7333,33 +7789,37 @@ spec:
                                     nullable: true
                                     type: integer
                                   interval:
-                                    description: How often it is asked. The default is 30s.
+                                    description: How often the query runs. The default is 30s.
                                     maxLength: 32
                                     nullable: true
                                     type: string
                                   max:
-                                    description: The highest good value.
+                                    description: The highest value that passes.
                                     format: double
                                     nullable: true
                                     type: number
                                   min:
-                                    description: The lowest good value.
+                                    description: The lowest value that passes.
                                     format: double
                                     nullable: true
                                     type: number
                                   query:
-                                    description: PromQL, in whose strings $(VERSION), $(CLUSTER) and $(PODS) are replaced.
+                                    description: >-
+                                      The query, in PromQL. $(VERSION), $(CLUSTER) and $(PODS) are replaced, and must
+                                      be inside quotes.
                                     maxLength: 4096
                                     minLength: 1
                                     type: string
                                   service:
                                     description: >-
-                                      A Service in the member, which is asked through its API server as the rollout's
-                                      account.
+                                      A Prometheus Service in the member. Fairlead queries it through the API server,
+                                      as the release account.
                                     nullable: true
                                     properties:
                                       https:
-                                        description: Speaks HTTPS to it. The API server does not verify its certificate.
+                                        description: >-
+                                          Uses HTTPS to reach the Service. The API server does not verify the Service's
+                                          certificate.
                                         type: boolean
                                       name:
                                         description: The Service's name.
@@ -7367,13 +7827,13 @@ spec:
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       namespace:
-                                        description: Its namespace. The default is the FleetRollout's.
+                                        description: The Service's namespace. The default is the FleetRollout's.
                                         maxLength: 63
                                         nullable: true
                                         pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                                         type: string
                                       pathPrefix:
-                                        description: What each request's path begins with, such as /prometheus.
+                                        description: A prefix for the path of each request, such as /prometheus.
                                         maxLength: 256
                                         type: string
                                       port:
@@ -7388,7 +7848,9 @@ spec:
                                     - port
                                     type: object
                                   source:
-                                    description: A server that the operator was given with --prometheus NAME=URL.
+                                    description: >-
+                                      The NAME of a Prometheus server in the operator's flag --prometheus NAME=URL.
+                                      Set either source or service.
                                     maxLength: 63
                                     minLength: 1
                                     nullable: true
@@ -7401,10 +7863,12 @@ spec:
                             type: object
                           type: array
                         pickedBy:
-                          description: A fingerprint of what picked its clusters.
+                          description: >-
+                            A fingerprint of the wave's name, selector and take, which shows whether they
+                            have been edited.
                           type: string
                         state:
-                          description: Where it stands.
+                          description: The wave's state.
                           enum:
                           - Pending
                           - Active
@@ -7412,17 +7876,17 @@ spec:
                           - Skipped
                           type: string
                         steps:
-                          description: Its steps.
+                          description: The wave's canary steps.
                           items:
-                            description: A step of a run.
+                            description: A canary step, as a run stores it.
                             properties:
                               bakeSeconds:
-                                description: How long it must bake.
+                                description: How long the canary must stay healthy at this weight.
                                 format: uint32
                                 minimum: 0.0
                                 type: integer
                               weight:
-                                description: The release's percentage.
+                                description: The percentage of the traffic that the canary gets.
                                 format: uint8
                                 maximum: 255.0
                                 minimum: 0.0
@@ -7438,33 +7902,33 @@ spec:
                           minimum: 0.0
                           type: integer
                         traffic:
-                          description: Their route.
+                          description: The route in which the steps shift traffic.
                           nullable: true
                           properties:
                             grpcRoute:
-                              description: The name of a GRPCRoute.
+                              description: The name of a GRPCRoute in the Deployment's namespace.
                               maxLength: 253
                               nullable: true
                               pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             httpRoute:
-                              description: The name of an HTTPRoute.
+                              description: The name of an HTTPRoute in the Deployment's namespace.
                               maxLength: 253
                               nullable: true
                               pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                               type: string
                             service:
                               description: >-
-                                The backend whose traffic is split, if several of the route's select the
-                                Deployment's Pods.
+                                The Service whose traffic is split. Set it if several of the route's backends
+                                select the Deployment's Pods.
                               maxLength: 63
                               nullable: true
                               pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                               type: string
                             settle:
-                              description: >-
-                                How long the gateway needs to apply a change that it has accepted, and to
-                                finish requests. The default is 10s.
+                              description: |-
+                                How long the gateway needs to apply a route that it has accepted, and to finish its requests.
+                                The default is 10s.
                               maxLength: 32
                               nullable: true
                               type: string
@@ -7490,82 +7954,92 @@ spec:
                 - version
                 type: object
               succeededRun:
-                description: The number of the last run that got through.
+                description: The number of the last run that ended Succeeded or Partial.
                 format: uint32
                 minimum: 0.0
                 type: integer
               targets:
-                description: The fields in which they were verified.
+                description: The targets in which `releases` were verified.
                 items:
                   description: A field of an object, or the images of a workload.
                   properties:
                     apiVersion:
-                      description: The API version of an object whose field is named by path.
+                      description: The object's API version. Set it together with path.
                       maxLength: 253
                       nullable: true
                       pattern: ^([a-z0-9][-.a-z0-9]*/)?v[a-z0-9]+$
                       type: string
                     container:
-                      description: >-
-                        The one container that gets the release. The default is each that runs the main
-                        container's repository.
+                      description: |-
+                        The only container that gets the release.
+                        The default is every container that runs the main container's repository.
                       maxLength: 63
                       nullable: true
                       pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     health:
                       description: >-
-                        How an object whose field is named by path is judged. The default is by its
-                        conditions.
+                        For a target with a path, how to judge the object's health. By default its
+                        conditions decide.
                       nullable: true
                       properties:
                         failed:
-                          description: True if it has failed.
+                          description: |-
+                            A CEL expression that is true if the object has failed.
+                            The object is `resource`, and $(VERSION) is replaced.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
                           type: string
                         healthCheck:
-                          description: A lib.projectsveltos.io HealthCheck on the hub.
+                          description: >-
+                            The name of a lib.projectsveltos.io HealthCheck on the hub, which is evaluated
+                            against the member.
                           maxLength: 253
                           nullable: true
                           pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                           type: string
                         healthy:
-                          description: True once the object runs the release and is healthy.
+                          description: |-
+                            A CEL expression that is true once the object runs the release and is healthy.
+                            The object is `resource`, and $(VERSION) is replaced.
                           maxLength: 1024
                           minLength: 1
                           nullable: true
                           type: string
                       type: object
                     image:
-                      description: >-
-                        An image repository. It picks a workload's containers or an Application's
-                        Kustomize image. For other fields, it names the image whose tag the field holds.
+                      description: |-
+                        An image repository. For a workload it selects the containers, and for an Application the Kustomize image.
+                        For any other field, it names the image whose tag the field holds.
                       maxLength: 255
                       nullable: true
                       pattern: ^([A-Za-z0-9.-]+(:[0-9]+)?/)?[a-z0-9][a-z0-9._/-]*$
                       type: string
                     kind:
-                      description: The object's kind.
+                      description: |-
+                        The object's kind: Deployment, StatefulSet, DaemonSet, CronJob, Kustomization, OCIRepository, HelmRelease or
+                        Application. Any other kind needs apiVersion and path.
                       maxLength: 63
                       pattern: ^[A-Za-z][A-Za-z0-9]*$
                       type: string
                     name:
-                      description: Its name, in which $(CLUSTER) is replaced by the member's.
+                      description: The object's name. $(CLUSTER) is replaced by the member's name.
                       maxLength: 253
                       pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                       type: string
                     namespace:
-                      description: Its namespace. The default is that of the FleetRollout.
+                      description: |-
+                        The object's namespace. $(CLUSTER) is replaced by the member's name.
+                        The default is the FleetRollout's namespace.
                       maxLength: 63
                       nullable: true
                       pattern: ^([a-z0-9]|\$\(CLUSTER\))(([-.a-z0-9]|\$\(CLUSTER\))*([a-z0-9]|\$\(CLUSTER\)))?$
                       type: string
                     "on":
-                      description: >-
-                        With hub, an Application is written on the hub, and its workloads are judged in
-                        the member.
+                      description: |-
+                        Set this to hub for an Argo CD Application that is on the hub. Its workloads are still judged in the member.
+                        The default is member.
                       enum:
                       - member
                       - hub
@@ -7576,35 +8050,43 @@ spec:
                       description: Skips this target in a cluster that does not have the object.
                       type: boolean
                     parameter:
-                      description: The name of one of an Application's Helm parameters.
+                      description: For an Application, the name of the Helm parameter to set.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     path:
-                      description: >-
-                        Any field, such as `spec.version` or
+                      description: |-
+                        The field to set in an object of any kind, such as `spec.version` or
                         `spec.template.spec.containers[name=app].image`.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     source:
-                      description: The name, ref, chart or path of one of an Application's sources.
+                      description: >-
+                        For an Application with several sources, the name, ref, chart or path of the
+                        source to set.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     takeOver:
-                      description: Writes the field even if Flux, Argo CD or Helm manages it, and may put it back.
+                      description: >-
+                        Writes the field even if Flux, Argo CD or Helm manages it. That tool may then
+                        undo the write.
                       type: boolean
                     template:
-                      description: What a path, value, parameter or variable is set to. The default is $(VERSION).
+                      description: >-
+                        The text to write to a path, value, parameter or variable. The default is
+                        $(VERSION).
                       maxLength: 512
                       nullable: true
                       type: string
                     "true":
-                      description: The same as on. kubectl reads that key as true unless it is quoted.
+                      description: >-
+                        The same as `on`. It exists because kubectl reads an unquoted YAML key `on` as
+                        `true`.
                       enum:
                       - member
                       - hub
@@ -7612,13 +8094,15 @@ spec:
                       nullable: true
                       type: string
                     value:
-                      description: A path in the Helm values of a HelmRelease or an Application, such as image.tag.
+                      description: >-
+                        For a HelmRelease or an Application, the path to set in the Helm values, such
+                        as image.tag.
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     variable:
-                      description: The variable of a Kustomization's postBuild.substitute.
+                      description: For a Kustomization, the variable to set in postBuild.substitute.
                       maxLength: 253
                       nullable: true
                       pattern: ^[A-Za-z_][A-Za-z0-9_]*$
@@ -7630,19 +8114,19 @@ spec:
                 nullable: true
                 type: array
               transitions:
-                description: The latest transitions, the oldest first.
+                description: The latest events for Notifiers, the oldest first.
                 items:
-                  description: Something that happened, which Notifiers pass on.
+                  description: An event of the rollout, which Notifiers send on.
                   properties:
                     at:
-                      description: When it happened.
+                      description: When the event happened.
                       format: date-time
                       nullable: true
                       type: string
                     catchUp:
                       description: >-
-                        Whether it happened to a run that only brings clusters that are behind to the
-                        fleet's version.
+                        Whether the event belongs to a catch-up, which brings clusters that are behind
+                        to the fleet's version.
                       type: boolean
                     event:
                       description: What happened.
@@ -7659,31 +8143,31 @@ spec:
                       - restarted
                       type: string
                     gate:
-                      description: The RolloutGate that is shut.
+                      description: The RolloutGate that holds the release.
                       nullable: true
                       type: string
                     message:
-                      description: Where and why.
+                      description: The details of the event, for people to read.
                       type: string
                     number:
                       description: >-
-                        One more than that of the transition before, so that a reader can tell which it
-                        has seen.
+                        The transition's sequence number, by which a Notifier knows which transitions
+                        it has read.
                       format: int64
                       type: integer
                     reason:
-                      description: One word for the message.
+                      description: The reason for the event, as one CamelCase word.
                       type: string
                     run:
-                      description: The latest run's number.
+                      description: The number of the latest run at the time.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     version:
-                      description: The release.
+                      description: The release that the event is about.
                       type: string
                     wave:
-                      description: The wave that has passed or waits.
+                      description: The wave that has passed or is waiting.
                       nullable: true
                       type: string
                   required:
@@ -7696,7 +8180,7 @@ spec:
                   type: object
                 type: array
               version:
-                description: "The fleet's release: the last that got through, or that a rollback went to."
+                description: "The fleet's version: the last release whose run ended Succeeded or Partial, or that a rollback went to."
                 nullable: true
                 type: string
             type: object
@@ -7781,10 +8265,10 @@ spec:
           namespace.
         properties:
           spec:
-            description: One receiver, and what it is told.
+            description: One receiver, and the events that are sent to it.
             properties:
               events:
-                description: What is told. Absent means everything but `restarted`.
+                description: The events to send. The default is all of them except `restarted`.
                 items:
                   description: What can happen to a rollout.
                   enum:
@@ -7803,32 +8287,34 @@ spec:
                 minItems: 1
                 type: array
               github:
-                description: Keeps a deployment on the commit of each release.
+                description: >-
+                  Reports each run as a GitHub deployment, on the commit that the release was
+                  built from.
                 nullable: true
                 properties:
                   environment:
-                    description: The deployments' environment. The default is the rollout's NAMESPACE/NAME.
+                    description: The environment of the deployments. The default is the rollout's NAMESPACE/NAME.
                     maxLength: 255
                     minLength: 1
                     nullable: true
                     type: string
                   image:
-                    description: >-
-                      The image whose tags are a FleetRollout's releases, if neither its source nor
-                      its targets name one.
+                    description: |-
+                      The image whose manifest names the commit of a FleetRollout's release.
+                      Set it if neither the FleetRollout's source nor its targets name an image.
                     maxLength: 512
                     minLength: 1
                     nullable: true
                     type: string
                   repository:
-                    description: OWNER/NAME.
+                    description: The repository, as OWNER/NAME.
                     maxLength: 200
                     pattern: ^[A-Za-z0-9][A-Za-z0-9_-]*/[.]?[A-Za-z0-9_-][A-Za-z0-9._-]*$
                     type: string
                   secretRef:
-                    description: >-
-                      A Secret with the key `token`, which may write deployments. For GitHub
-                      Enterprise, `url` is the API's address.
+                    description: |-
+                      A Secret whose key `token` holds a token that may write deployments.
+                      For GitHub Enterprise, put the API's address in the key `url`.
                     properties:
                       name:
                         default: ""
@@ -7841,7 +8327,7 @@ spec:
                 - secretRef
                 type: object
               selector:
-                description: Picks rollouts by their labels. Absent means every rollout of the namespace.
+                description: Selects rollouts by their labels. The default is every rollout in the namespace.
                 nullable: true
                 properties:
                   matchExpressions:
@@ -7885,7 +8371,7 @@ spec:
                     type: object
                 type: object
               slack:
-                description: Keeps a thread for each run.
+                description: Posts to a Slack channel, with one thread for each run.
                 nullable: true
                 properties:
                   channel:
@@ -7894,7 +8380,7 @@ spec:
                     minLength: 1
                     type: string
                   secretRef:
-                    description: A Secret with the key `token`, which is a bot token with the scope chat:write.
+                    description: A Secret whose key `token` holds a bot token with the scope chat:write.
                     properties:
                       name:
                         default: ""
@@ -7907,11 +8393,11 @@ spec:
                 - secretRef
                 type: object
               teams:
-                description: Posts cards to the workflow at the Secret's `url`.
+                description: Posts cards to the Teams workflow at the Secret's `url`.
                 nullable: true
                 properties:
                   secretRef:
-                    description: A Secret with the key `url`.
+                    description: A Secret whose key `url` holds the receiver's address.
                     properties:
                       name:
                         default: ""
@@ -7923,11 +8409,13 @@ spec:
                 - secretRef
                 type: object
               webhook:
-                description: Posts CloudEvents to the Secret's `url`, signed with its `key` if it has one.
+                description: >-
+                  Posts CloudEvents to the Secret's `url`. If the Secret has a `key`, each
+                  request is signed with it.
                 nullable: true
                 properties:
                   secretRef:
-                    description: A Secret with the key `url`.
+                    description: A Secret whose key `url` holds the receiver's address.
                     properties:
                       name:
                         default: ""
@@ -7943,11 +8431,11 @@ spec:
             - message: set exactly one of webhook, slack, teams and github
               rule: "[has(self.webhook), has(self.slack), has(self.teams), has(self.github)].exists_one(is_set, is_set)"
           status:
-            description: What has been sent, and what waits.
+            description: The Notifier's queue, and the outcome of its deliveries.
             nullable: true
             properties:
               conditions:
-                description: "`Ready`."
+                description: The condition `Ready`, which is false while messages cannot be delivered.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -7996,8 +8484,8 @@ spec:
                 type: array
               dropped:
                 description: >-
-                  How many messages were given up, because the receiver rejected them or the
-                  queue was full for too long.
+                  How many messages were dropped, because the receiver rejected them or the queue
+                  was full for too long.
                 format: uint32
                 minimum: 0.0
                 type: integer
@@ -8007,35 +8495,37 @@ spec:
                 minimum: 0.0
                 type: integer
               lastError:
-                description: Why the last attempt failed. It is empty after one that succeeded.
+                description: Why the last attempt failed. It is empty after a successful attempt.
                 type: string
               lastSentAt:
-                description: When the receiver last took a message.
+                description: When the receiver last accepted a message.
                 format: date-time
                 nullable: true
                 type: string
               nextAttemptAt:
-                description: Nothing is sent before then.
+                description: The earliest time at which the next message is sent.
                 format: date-time
                 nullable: true
                 type: string
               observedGeneration:
-                description: The generation that has been looked at.
+                description: The generation of the spec that this status describes.
                 format: int64
                 nullable: true
                 type: integer
               queue:
-                description: The messages that wait, the oldest first.
+                description: The messages that wait to be sent, the oldest first.
                 items:
                   description: One event of a rollout.
                   properties:
                     at:
-                      description: When.
+                      description: When the event happened.
                       format: date-time
                       nullable: true
                       type: string
                     catchUp:
-                      description: Whether that run only brings clusters that are behind to the fleet's version.
+                      description: >-
+                        Whether the run is a catch-up, which brings clusters that are behind to the
+                        fleet's version.
                       type: boolean
                     event:
                       description: What happened.
@@ -8052,48 +8542,48 @@ spec:
                       - restarted
                       type: string
                     gate:
-                      description: The RolloutGate that is shut.
+                      description: The RolloutGate that holds the release.
                       nullable: true
                       type: string
                     id:
-                      description: The same in every attempt, and for every Notifier.
+                      description: The event's ID. It is the same in every attempt, and for every Notifier.
                       type: string
                     kind:
-                      description: The rollout's kind.
+                      description: The rollout's kind, or Workload for a restart.
                       enum:
                       - Rollout
                       - FleetRollout
                       - Workload
                       type: string
                     message:
-                      description: Where and why.
+                      description: The details of the event, for people to read.
                       type: string
                     name:
-                      description: The rollout's name.
+                      description: The name of the rollout or the workload.
                       type: string
                     reason:
-                      description: One word for the message.
+                      description: The reason for the event, as one CamelCase word.
                       type: string
                     run:
                       description: The number of a FleetRollout's run, or the ID of a Rollout's deployment.
                       format: int64
                       type: integer
                     version:
-                      description: The release.
+                      description: The release that the event is about.
                       type: string
                     wave:
-                      description: The wave that has passed or waits.
+                      description: The wave that has passed or is waiting.
                       nullable: true
                       type: string
                     workload:
-                      description: For a workload, its own kind.
+                      description: For a restart, the workload's API version and kind.
                       nullable: true
                       properties:
                         apiVersion:
-                          description: Such as `apps/v1`.
+                          description: The workload's API version, such as `apps/v1`.
                           type: string
                         kind:
-                          description: Such as `Deployment`.
+                          description: The workload's kind, such as `Deployment`.
                           type: string
                       required:
                       - apiVersion
@@ -8111,29 +8601,29 @@ spec:
                   type: object
                 type: array
               rejections:
-                description: How often the receiver has rejected the first message of the queue.
+                description: How often the receiver has rejected the first message in the queue.
                 format: uint32
                 minimum: 0.0
                 type: integer
               rollouts:
-                description: How far each rollout's events have been queued.
+                description: A cursor for each rollout, which marks the events that have already been queued.
                 items:
                   description: >-
                     A Notifier's place in the events of one rollout, or in the restarts of all
                     workloads.
                   properties:
                     at:
-                      description: The time of the latest event.
+                      description: The time of the latest event that has been read.
                       format: date-time
                       nullable: true
                       type: string
                     goneAt:
-                      description: Since when the rollout has been gone.
+                      description: When the rollout was found to be gone.
                       format: date-time
                       nullable: true
                       type: string
                     kind:
-                      description: The rollout's kind.
+                      description: The rollout's kind, or Workload for the cursor of all restarts.
                       enum:
                       - Rollout
                       - FleetRollout
@@ -8143,26 +8633,26 @@ spec:
                       description: The rollout's name.
                       type: string
                     position:
-                      description: The number of the last transition or deployment that was looked at.
+                      description: The number of the last transition or deployment that has been read.
                       format: int64
                       type: integer
                     seen:
-                      description: The IDs of the events at that position.
+                      description: The IDs of the events at `position`.
                       items:
                         type: string
                       type: array
                     thread:
-                      description: What the next message of the latest run is added to.
+                      description: The Slack thread or GitHub deployment that gets the latest run's next message.
                       nullable: true
                       properties:
                         id:
-                          description: The receiver's name for it.
+                          description: The ID that Slack or GitHub gave the thread or deployment.
                           type: string
                         receiver:
                           description: A fingerprint of the channel or the repository.
                           type: string
                         run:
-                          description: The run that it is about.
+                          description: The run that the thread or deployment reports on.
                           format: int64
                           type: integer
                       required:
@@ -8181,11 +8671,11 @@ spec:
                 nullable: true
                 properties:
                   error:
-                    description: Why it failed.
+                    description: Why the test failed. It is absent if the test succeeded.
                     nullable: true
                     type: string
                   id:
-                    description: The value of the annotation that asked for it.
+                    description: The value of the annotation fairlead.dev/test that asked for the test.
                     type: string
                 required:
                 - id
