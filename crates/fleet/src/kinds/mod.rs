@@ -154,6 +154,12 @@ pub(crate) fn invalid_target_reason(target: &Target) -> Option<String> {
         "has a template that must have $(VERSION) in it once".to_owned()
     } else if let Some(path) = path.filter(|path| Path::parse(path).is_none()) {
         format!("has {path:?}, which is not a path such as image.tag or containers[name=app].image")
+    } else if let Some(path) =
+        path.filter(|path| Path::parse(path).is_some_and(|path| path.sets_its_own_selector()))
+    {
+        format!(
+            "has {path:?}, which selects a list's item by the field that the release changes; select it by another field"
+        )
     } else {
         kind.invalid_settings_reason(target)?
     };

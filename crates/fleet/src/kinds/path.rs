@@ -60,6 +60,12 @@ impl Path {
         }
     }
 
+    /// Whether the path ends in the key that selects its list item, as `env[value=1].value` does. After a write it would
+    /// select nothing, so the field could be neither read back nor reverted.
+    pub(super) fn sets_its_own_selector(&self) -> bool {
+        matches!(&self.0[..], [.., Segment::Item(selector, _), Segment::Key(field)] if selector == field)
+    }
+
     /// Empty if it is not set. `name` is what an error calls the field.
     pub(super) fn read(&self, root: &Value, name: &str) -> Result<String, String> {
         let mut value = root;
@@ -171,7 +177,9 @@ mod tests {
     fn what_is_written_at_any_path_that_can_be_read_reads_back() {
         fuzz_parser(edited_text(&["pods[name=a].image.tag", r"a\.b[0].c"]), |text| {
             let mut object = json!({ "pods": [{ "name": "a" }, 7], "a": "b" });
-            let Some(path) = Path::parse(text) else { return false };
+            let Some(path) = Path::parse(text).filter(|path| !path.sets_its_own_selector()) else {
+                return false;
+            };
             let before = path.read(&object, text);
             path.write(&mut object, "2");
             if before.is_ok() {

@@ -228,3 +228,21 @@ fn the_recorded_application_is_done_then_fails_its_sync_and_is_done_without_anot
     };
     assert!(why.contains("minReadySeconds"), "{why}");
 }
+
+#[test]
+fn a_path_may_not_select_its_item_by_the_field_that_it_sets() {
+    let reason = |kind: &str, setting: &str, path: &str| {
+        let mut target = json!({ "kind": kind, "name": "web", setting: path });
+        if setting == "path" {
+            target["apiVersion"] = json!("example.com/v1");
+        }
+        invalid_target_reason(&serde_json::from_value(target).unwrap())
+    };
+    for (kind, setting) in [("Widget", "path"), ("HelmRelease", "value"), ("Application", "value")] {
+        assert!(
+            reason(kind, setting, "pods[image=web:1].image").unwrap().ends_with("select it by another field")
+        );
+        assert_eq!(reason(kind, setting, "pods[name=app].image"), None);
+        assert_eq!(reason(kind, setting, "pods[name=app].image.name"), None);
+    }
+}
