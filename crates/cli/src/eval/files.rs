@@ -25,6 +25,12 @@ pub fn objects(paths: &[PathBuf]) -> anyhow::Result<Vec<DynamicObject>> {
             if !is_named {
                 return Err(problem("needs a metadata.name".into()));
             }
+            let kind = object["kind"].as_str().unwrap_or_default();
+            if !kind.chars().all(|c| c.is_ascii_alphanumeric() || c == '-') {
+                return Err(problem(
+                    "has a kind with characters other than A to Z, digits and hyphens".into(),
+                ));
+            }
             let wrong_type = |error: serde_path_to_error::Error<_>| {
                 problem(format!(
                     "has the wrong type in {}; put text such as true or 1.0 in quotes",

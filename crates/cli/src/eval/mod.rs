@@ -3,11 +3,12 @@
 pub mod files;
 mod summary;
 
-use std::path::PathBuf;
+use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::{bail, ensure};
 use fairlead_evaluate::version::ClusterVersion;
 use fairlead_sveltos::{Objects, dry_run_source};
+use kube::core::DynamicObject;
 use serde_json::Value;
 
 use crate::{connection::OperatorFlags, output, scripts::Scripts};
@@ -57,6 +58,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         files::name(&options.source)
     );
     let given = files::objects(&options.objects)?;
+    for (written, selected) in misspelt_kinds(&sources, &given) {
+        eprintln!("warning: the kind {written} is not selected, because the source spells it {selected}");
+    }
     let cluster = if options.objects.is_empty() { Some(options.connection.open().await?) } else { None };
     let objects_read = cluster.is_none().then_some(given.len());
     let against =
@@ -97,4 +101,16 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         _ => {}
     }
     if failures.is_empty() { Ok(()) } else { bail!(failures.join("\nerror: ")) }
+}
+
+/// Each kind of the objects that differs only in case from a selector's kind, with the selector's spelling.
+fn misspelt_kinds<'a>(sources: &'a [Value], objects: &'a [DynamicObject]) -> Vec<(&'a str, &'a str)> {
+    let specs =
+        sources.iter().flat_map(|source| [&source["spec"], &source["spec"]["deployedResourceConstraint"]]);
+    let selectors = specs.filter_map(|spec| spec["resourceSelectors"].as_array()).flatten();
+    let selected: BTreeSet<&str> = selectors.filter_map(|selector| selector["kind"].as_str()).collect();
+    let written: BTreeSet<&str> =
+        objects.iter().filter_map(|object| Some(&*object.types.as_ref()?.kind)).collect();
+    let spelling = |kind: &str| selected.iter().copied().find(|selected| selected.eq_ignore_ascii_case(kind));
+    written.difference(&selected).filter_map(|kind| Some((*kind, spelling(kind)?))).collect()
 }

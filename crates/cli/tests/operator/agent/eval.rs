@@ -87,10 +87,23 @@ fn a_mistake_in_the_arguments_or_the_source_is_named() {
             "{apiVersion: v1, kind: Pod, metadata: {name: a, labels: {on: 1}}}".into(),
             "metadata.labels.on",
         ),
+        (
+            ["sources.yaml", "-"],
+            "{apiVersion: v1, kind: Pod., metadata: {name: a}}".into(),
+            "object 1 has a kind with",
+        ),
     ] {
         let (code, _, errors) = eval(&arguments, &input);
         assert!(code == 1 && errors.contains(problem), "{arguments:?}: {errors}");
     }
+}
+
+#[test]
+fn an_object_whose_kind_is_in_another_case_gets_a_warning() {
+    let object = "{apiVersion: apps/v1, kind: deployment, metadata: {name: a}}";
+    let (code, _, errors) = eval(&["sources.yaml", "-", "--kubernetes-version=1.34.0"], object);
+    let expected = "warning: the kind deployment is not selected, because the source spells it Deployment\n";
+    assert_eq!((code, &*errors), (0, expected));
 }
 
 #[tokio::test]
