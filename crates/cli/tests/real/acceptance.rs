@@ -117,7 +117,9 @@ async fn the_first_rollout_ships_a_good_release_and_undoes_bad_ones() {
     let (code, output) = helm(&staging, upgrade).await;
     assert_eq!(code, 0, "{output}");
     eventually_within(NODE_WAIT_LIMIT, "the link between the Pods", async || {
-        let logs = run("kubectl -n fairlead logs --tail 100 -l app.kubernetes.io/name=fairlead", 0);
+        // The exit code is ignored, because kubectl fails if the old Pod goes away after it was listed.
+        let words = "-n fairlead logs --tail 100 -l app.kubernetes.io/name=fairlead";
+        let (_, logs) = run_to_end(staging.kubectl().await.unwrap().args(words.split(' ')));
         logs.contains("a replica has linked to this leader").then_some(()).ok_or(logs)
     })
     .await;
