@@ -184,6 +184,10 @@ impl Status {
                 }
             }
             if let Some(code) = code {
+                // The status is about the latest run, which may be of another version.
+                if let Some(version) = self.version.as_deref().filter(|_| options.output.is_none()) {
+                    output::print(&format!("{}\n", describe_wait(code, &output::printable(version))))?;
+                }
                 // The holds are printed below the live view, where lines are not cut to fit.
                 let holds = reports.first().map(|report| &report.status.holds);
                 if let Some(holds) =
@@ -199,6 +203,14 @@ impl Status {
             }
             tokio::time::sleep(POLL_INTERVAL).await;
         }
+    }
+}
+
+fn describe_wait(code: u8, version: &str) -> String {
+    match code {
+        RELEASE_FAILED => format!("The wait for {version} has failed."),
+        TIMED_OUT => format!("The wait for {version} has timed out."),
+        _ => format!("The wait for {version} has succeeded."),
     }
 }
 

@@ -12,7 +12,7 @@ use crate::prometheus::query::{PODS, Variables, WINDOW, substitute};
 /// Why one of the spec's checks could never give a verdict.
 pub(crate) fn invalid_check_reason(spec: &FleetRolloutSpec) -> Option<String> {
     let invalid_reason = |check: &Check, has_steps: bool| {
-        Some(format!("in the check {}, {}", check.name, problem_with(check, has_steps)?))
+        Some(format!("in the check {}, {}", check.name, invalid_settings_reason(check, has_steps)?))
     };
     let in_waves = spec.waves.iter().find_map(|wave| {
         let mut names: Vec<&String> = spec.checks.iter().map(|check| &check.name).collect();
@@ -27,7 +27,7 @@ pub(crate) fn invalid_check_reason(spec: &FleetRolloutSpec) -> Option<String> {
     spec.checks.iter().find_map(|check| invalid_reason(check, spec.has_steps())).or(in_waves)
 }
 
-fn problem_with(check: &Check, has_steps: bool) -> Option<String> {
+fn invalid_settings_reason(check: &Check, has_steps: bool) -> Option<String> {
     let prefix = check.service().map(|service| &service.path_prefix);
     let path = check.http.as_ref().map(|http| &http.path);
     (prefix.and_then(|prefix| problem_with_path(prefix, false)))

@@ -49,7 +49,7 @@ impl Kind for Custom {
     }
 
     fn managed_path(&self, field: &Target, _: &Value) -> Vec<String> {
-        path(field).managed()
+        path(field).managed_fields_keys()
     }
 
     fn evidence(&self, field: &Target, _: &Value) -> Evidence {

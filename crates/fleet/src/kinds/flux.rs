@@ -34,7 +34,7 @@ impl Kind for Kustomization {
     }
 
     fn managed_path(&self, field: &Target, _: &Value) -> Vec<String> {
-        variable(field).managed()
+        variable(field).managed_fields_keys()
     }
 
     fn evidence(&self, _: &Target, _: &Value) -> Evidence {
@@ -89,6 +89,6 @@ impl Kind for OciRepository {
     }
 
     fn evidence(&self, _: &Target, _: &Value) -> Evidence {
-        Evidence::Repository
+        Evidence::OciRepository
     }
 }

@@ -67,7 +67,7 @@ impl Kind for HelmRelease {
     }
 
     fn managed_path(&self, field: &Target, _: &Value) -> Vec<String> {
-        path(field).managed()
+        path(field).managed_fields_keys()
     }
 
     fn evidence(&self, _: &Target, object: &Value) -> Evidence {

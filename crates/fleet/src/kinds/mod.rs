@@ -113,7 +113,7 @@ pub(crate) enum Evidence {
     /// What Flux reports, and the objects in the Kustomization's inventory.
     Kustomization,
     /// The Kustomizations or HelmReleases that use the OCIRepository.
-    Repository,
+    OciRepository,
     /// What its controller reports, and the workloads that it deploys.
     Deployer(Box<Deployer>),
     /// The target's `health`, and the workloads that the object owns.

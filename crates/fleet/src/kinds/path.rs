@@ -98,7 +98,7 @@ impl Path {
     }
 
     /// The keys that lead to the field in `managedFields`. They stop at the first list, which may be owned as a whole.
-    pub(super) fn managed(&self) -> Vec<String> {
+    pub(super) fn managed_fields_keys(&self) -> Vec<String> {
         let key = |segment: &Segment| match segment {
             Segment::Key(key) => Some(format!("f:{key}")),
             Segment::Index(_) | Segment::Item(..) => None,

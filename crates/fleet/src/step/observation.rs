@@ -227,7 +227,7 @@ pub(super) enum Observed<'a> {
 impl<'a> Observed<'a> {
     pub(super) fn detail(self) -> &'a str {
         match self {
-            Self::Silent => "it has not answered",
+            Self::Silent => "it has not answered yet",
             Self::Unknown(why) | Self::Missing(why) => why,
             Self::Blocked(hold) => &hold.message,
             Self::Seen(target, _) => target.verdict.detail(),

@@ -23,12 +23,12 @@ pub(super) fn unknown_variable_reason(spec: &FleetRolloutSpec) -> Option<String>
             target.kind, target.name
         ))
     };
-    (spec.all_checks().find_map(in_check))
+    (spec.all_checks().find_map(unknown_variable_in_check))
         .or_else(|| spec.before.iter().find_map(in_before))
         .or_else(|| spec.target.iter().chain(&spec.targets).find_map(in_template))
 }
 
-fn in_check(check: &Check) -> Option<String> {
+fn unknown_variable_in_check(check: &Check) -> Option<String> {
     let what = format!("the check {}", check.name);
     let in_text = |text: &str, known: &[&str]| {
         let name = references(text).find(|name| !known.contains(name) && looks_like_ours(name))?;
@@ -95,7 +95,9 @@ mod tests {
     use serde_json::{Value, json};
 
     fn problem(job: Value) -> Option<String> {
-        super::in_check(&serde_json::from_value(json!({ "name": "smoke", "job": job })).unwrap())
+        super::unknown_variable_in_check(
+            &serde_json::from_value(json!({ "name": "smoke", "job": job })).unwrap(),
+        )
     }
 
     #[test]

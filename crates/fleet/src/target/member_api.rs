@@ -13,7 +13,7 @@ use kube::{
 use serde_json::Value;
 
 use super::{
-    checks::{CheckStates, Checked, Subject},
+    checks::{CheckResults, CheckStates, Subject},
     connection::{Connection, resource},
     digests::Unresolved,
     field::{Field, Object},
@@ -85,7 +85,7 @@ pub(crate) trait MemberApi {
     /// what keeps the cluster from beginning.
     async fn prepare_checks(&self, pods: &[String]) -> Result<Result<Vec<EarlierRate>, Outcome>, Error>;
 
-    async fn check(&self, states: &mut CheckStates, subject: &Subject) -> Result<Checked, Error>;
+    async fn check(&self, states: &mut CheckStates, subject: &Subject) -> Result<CheckResults, Error>;
 
     /// Reads one of the objects that a canary is made of, or that it depends on.
     async fn get_part(&self, part: Part, namespace: &str, name: &str) -> Result<Option<Value>, Error>;
@@ -187,10 +187,10 @@ impl MemberApi for Connection<'_> {
     }
 
     async fn prepare_checks(&self, pods: &[String]) -> Result<Result<Vec<EarlierRate>, Outcome>, Error> {
-        self.prepare(pods).await
+        self.preflight_checks(pods).await
     }
 
-    async fn check(&self, states: &mut CheckStates, subject: &Subject) -> Result<Checked, Error> {
+    async fn check(&self, states: &mut CheckStates, subject: &Subject) -> Result<CheckResults, Error> {
         let checked = self.is_replaced.run_until_cancelled(self.run_checks(states, subject)).await;
         checked.unwrap_or_else(|| Err(Error::Behind("the cluster's task".into())))
     }

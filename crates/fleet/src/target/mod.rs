@@ -36,7 +36,7 @@ pub(crate) use self::{
 };
 #[cfg(test)]
 pub(crate) use self::{
-    checks::{CheckStates, Checked, Subject},
+    checks::{CheckResults, CheckStates, Subject},
     digests::Unresolved,
     field::{Field, Object},
     jobs::BeforeOutcome,

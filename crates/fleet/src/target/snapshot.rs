@@ -64,7 +64,7 @@ impl Connection<'_> {
             Evidence::Kustomization => Snapshot::Kustomization(Box::new(
                 self.inventory(Kustomization::new(json), &mut read.applied).await,
             )),
-            Evidence::Repository => self.repository(object, &mut read).await?,
+            Evidence::OciRepository => self.repository(object, &mut read).await?,
             Evidence::Deployer(deployer) => {
                 Snapshot::Deployer(Box::new(self.deployed(object, *deployer, &mut read).await?))
             }

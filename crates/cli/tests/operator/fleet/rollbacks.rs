@@ -33,7 +33,10 @@ async fn each_rollback_goes_back_one_more_release_also_after_a_catch_up() {
         .hub
         .assert_cli("rollback web --to 0", 1, &["each release that it has verified was rolled back"])
         .await;
-    fleet.hub.assert_cli("status web --wait --version 0 --timeout 60s", 0, &[]).await;
+    fleet
+        .hub
+        .assert_cli("status web --wait --version 0 --timeout 60s", 0, &["The wait for 0 has succeeded"])
+        .await;
     fleet.hub.assert_cli("status web --wait --version 1", 3, &[]).await;
 }
 
@@ -47,7 +50,10 @@ async fn a_wait_for_the_version_from_before_the_first_release_ends_only_if_every
     fleet.roll_back("", "to what each cluster had before", "1 was rolled back").await;
     fleet.hub.wait_for_condition(ROLLOUT, "Healthy", "True Healthy").await;
     assert_eq!(fleet.tags().await, ["0", "0.1"]);
-    fleet.hub.assert_cli("status web --wait --version 0 --timeout 2s", 4, &[]).await;
+    fleet
+        .hub
+        .assert_cli("status web --wait --version 0 --timeout 2s", 4, &["The wait for 0 has timed out"])
+        .await;
 }
 
 #[tokio::test]

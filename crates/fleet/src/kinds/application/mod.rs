@@ -172,7 +172,10 @@ impl Kind for Application {
     fn managed_path(&self, field: &Target, object: &Value) -> Vec<String> {
         match items(&object["spec"]["sources"]).next() {
             Some(_) => managed_keys(["spec", "sources"]),
-            None => [managed_keys(["spec", "source"]), Setting::for_field(field).path().managed()].concat(),
+            None => {
+                [managed_keys(["spec", "source"]), Setting::for_field(field).path().managed_fields_keys()]
+                    .concat()
+            }
         }
     }
 

@@ -19,8 +19,8 @@ use crate::{
     step::{BeforeTask, ClusterTask, Goal, Outcome, Verdict},
     tags::split_digest,
     target::{
-        BeforeOutcome, Change, CheckStates, Checked, Field, MemberApi, Object, Part, Read, Right, Subject,
-        Unresolved,
+        BeforeOutcome, Change, CheckResults, CheckStates, Field, MemberApi, Object, Part, Read, Right,
+        Subject, Unresolved,
     },
 };
 
@@ -399,9 +399,9 @@ impl MemberApi for Api<'_> {
         Ok(Ok(Vec::new()))
     }
 
-    async fn check(&self, _: &mut CheckStates, _: &Subject) -> Result<Checked, Error> {
+    async fn check(&self, _: &mut CheckStates, _: &Subject) -> Result<CheckResults, Error> {
         assert_eq!(self.task.goal, Goal::Release);
-        Ok(Checked { worst: self.cluster.borrow().checks.clone(), jobs_passed: false })
+        Ok(CheckResults { worst: self.cluster.borrow().checks.clone(), jobs_passed: false })
     }
 
     async fn trigger(&self, _: &Object, _: &Read) -> Result<(), Error> {

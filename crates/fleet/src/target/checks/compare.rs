@@ -81,13 +81,13 @@ impl Connection<'_> {
         let is_first = windows.next_end.is_none();
         let due = windows.next_end.get_or_insert(at_second(first_end)).as_second();
         if now.as_second() < due + delay {
-            state.until = Some(Instant::now() + between(now, at_second(due + delay)));
+            state.due_at = Some(Instant::now() + between(now, at_second(due + delay)));
             let first = Verdict::Checking(format!("{name} waits for its first window"));
             return Ok(if is_first { Some(first) } else { state.last.clone() });
         }
         let end = due + (now.as_second() - delay - due) / interval * interval;
         windows.next_end = Some(at_second(end + interval));
-        state.until = Some(Instant::now() + between(now, at_second(end + interval + delay)));
+        state.due_at = Some(Instant::now() + between(now, at_second(end + interval + delay)));
 
         let length = Duration::from_secs(interval.unsigned_abs());
         let window = Window {

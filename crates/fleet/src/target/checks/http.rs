@@ -49,7 +49,7 @@ impl Connection<'_> {
         let service = self.service_of(check, subject).ok_or("it waits until after the steps".to_owned())?;
         let Reply { status, body } = match self.request_service(self.context.cluster(), &service, path).await
         {
-            Err(CheckError::Dropped(why)) => return Ok(Sample::Bad(why)),
+            Err(CheckError::ConnectionFailed(why)) => return Ok(Sample::Bad(why)),
             reply => reply?,
         };
         let expected = check.status.unwrap_or(200);

@@ -49,10 +49,10 @@ pub(crate) struct CheckState {
     /// The latest verdict. `None` if the check passed.
     last: Option<Verdict>,
     /// When the check is due again. `last` stays valid until then.
-    until: Option<Instant>,
+    due_at: Option<Instant>,
     job: JobAttempts,
     is_final: bool,
-    breaches: u16,
+    failures_in_a_row: u16,
     windows: Windows,
     series: Series,
 }
@@ -97,7 +97,7 @@ impl CheckStates {
     /// No result from a lower weight counts as a pass.
     pub(super) fn begin_step(&mut self) {
         for state in self.0.values_mut() {
-            state.until = None;
+            state.due_at = None;
             state.windows.begin_step();
         }
     }
@@ -108,13 +108,13 @@ impl CheckState {
     fn add_sample(&mut self, name: &str, sample: Sample, failures: Option<u16>) -> Option<Verdict> {
         match sample {
             Sample::Good => {
-                self.breaches = 0;
+                self.failures_in_a_row = 0;
                 None
             }
             Sample::NoData(why) => Some(no_data(name, &why)),
             Sample::Bad(why) => {
-                self.breaches = self.breaches.saturating_add(1);
-                let count = self.breaches;
+                self.failures_in_a_row = self.failures_in_a_row.saturating_add(1);
+                let count = self.failures_in_a_row;
                 let limit = failures.unwrap_or(3);
                 Some(match count >= limit {
                     true => Verdict::CheckFailed(format!("{name} failed {count} times in a row: {why}")),
@@ -128,7 +128,7 @@ impl CheckState {
 
     /// Makes the check due again after `interval`, or after `default`.
     fn schedule_next(&mut self, interval: Option<&Span>, default: Duration) {
-        self.until = Some(
+        self.due_at = Some(
             Instant::now() + interval.and_then(Span::duration).unwrap_or(default).max(SHORTEST_INTERVAL),
         );
     }
@@ -138,13 +138,15 @@ fn no_data(name: &str, why: &str) -> Verdict {
     Verdict::NoData(format!("{name} has no data: {why}"))
 }
 
+/// The results of all checks in one cluster.
 #[derive(Default)]
-pub(crate) struct Checked {
+pub(crate) struct CheckResults {
+    /// The most severe verdict, or `None` if every check passes.
     pub(crate) worst: Option<Verdict>,
     pub(crate) jobs_passed: bool,
 }
 
-impl Checked {
+impl CheckResults {
     pub(super) fn has_failed(&self) -> bool {
         matches!(self.worst, Some(Verdict::CheckFailed(_)))
     }
@@ -161,7 +163,12 @@ fn severity(verdict: &Verdict) -> u8 {
 }
 
 impl Connection<'_> {
-    pub(super) async fn prepare(&self, pods: &[String]) -> Result<Result<Vec<EarlierRate>, Outcome>, Error> {
+    /// Tries the Jobs and checks before the first write. Returns the `compare` checks' earlier rates, or the outcome
+    /// that keeps the cluster from beginning.
+    pub(super) async fn preflight_checks(
+        &self,
+        pods: &[String],
+    ) -> Result<Result<Vec<EarlierRate>, Outcome>, Error> {
         for before in self.task.before.iter().flat_map(|before| &before.untried) {
             if let Some(why) = self.try_job(&before.job).await? {
                 return Ok(Err(Outcome::refused(format!(
@@ -186,7 +193,7 @@ impl Connection<'_> {
             match self.earlier_rate(compare, pods).await {
                 Ok(rate) => rates.push(rate),
                 Err(CheckError::Forbidden(error)) => return Err(error),
-                Err(CheckError::NoData(why) | CheckError::Dropped(why)) => {
+                Err(CheckError::NoData(why) | CheckError::ConnectionFailed(why)) => {
                     return Ok(Err(Outcome::Unknown(format!(
                         "{name} cannot count the events so far: {why}"
                     ))));
@@ -201,19 +208,19 @@ impl Connection<'_> {
         &self,
         states: &mut CheckStates,
         subject: &Subject,
-    ) -> Result<Checked, Error> {
+    ) -> Result<CheckResults, Error> {
         let task = self.task;
         let runs_jobs = subject.step.is_none();
-        let is_due = |check: &&Check| match check {
+        let applies_now = |check: &&Check| match check {
             Check { job: Some(_), .. } => runs_jobs && !task.jobs_passed,
             Check { http: Some(http), .. } => self.service_of(http, subject).is_some(),
             _ => true,
         };
-        let checks: Vec<_> = task.checks.iter().filter(is_due).collect();
+        let checks: Vec<_> = task.checks.iter().filter(applies_now).collect();
         let state_of = |check: &Check| states.0.get(&check.name).cloned().unwrap_or_default();
         let runs = Vec::from_iter(checks.iter().map(|check| self.run_check(check, subject, state_of(check))));
         let jobs_passed = runs_jobs && task.checks.iter().any(|check| check.job.is_some());
-        let mut checked = Checked { worst: None, jobs_passed };
+        let mut checked = CheckResults { worst: None, jobs_passed };
         let mut error = None;
         for (check, outcome) in checks.iter().zip(join_all(runs).await) {
             let state = match outcome {
@@ -238,7 +245,7 @@ impl Connection<'_> {
         subject: &Subject,
         mut state: CheckState,
     ) -> Result<CheckState, Error> {
-        if !state.is_final && state.until.is_none_or(|until| until <= Instant::now()) {
+        if !state.is_final && state.due_at.is_none_or(|due_at| due_at <= Instant::now()) {
             let name = format!("the check {}", check.name);
             state.series.check = Some(check.name.clone());
             state.last = match check {
@@ -254,14 +261,16 @@ impl Connection<'_> {
                 }
                 _ => match self.run_remote_check(&name, check, subject, &mut state).await {
                     Ok(verdict) => verdict,
-                    Err(CheckError::NoData(why) | CheckError::Dropped(why)) => Some(no_data(&name, &why)),
+                    Err(CheckError::NoData(why) | CheckError::ConnectionFailed(why)) => {
+                        Some(no_data(&name, &why))
+                    }
                     Err(CheckError::Forbidden(error)) => return Err(error),
                 },
             };
             state.is_final |= matches!(state.last, Some(Verdict::CheckFailed(_)));
         }
-        if let Some(until) = state.until.filter(|_| check.health_check.is_none() && !state.is_final) {
-            self.context.wake_after(until.saturating_duration_since(Instant::now()));
+        if let Some(due_at) = state.due_at.filter(|_| check.health_check.is_none() && !state.is_final) {
+            self.context.wake_after(due_at.saturating_duration_since(Instant::now()));
         }
         Ok(state)
     }
@@ -282,7 +291,7 @@ impl Connection<'_> {
                 Ok(state.add_sample(name, sample?, http.failures))
             }
             // Until the next scrape, the latest sample is of the release before.
-            Check { prometheus: Some(query), .. } if state.until.is_none() => {
+            Check { prometheus: Some(query), .. } if state.due_at.is_none() => {
                 state.schedule_next(query.interval.as_ref(), QUERY_INTERVAL);
                 Ok(Some(Verdict::Checking(format!("{name} waits for its first sample"))))
             }

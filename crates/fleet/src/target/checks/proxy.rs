@@ -30,7 +30,7 @@ const PROXY_ERRORS: [&str; 6] = [
 pub(super) enum CheckError {
     NoData(String),
     /// A ready Pod of the Service refused or broke the connection.
-    Dropped(String),
+    ConnectionFailed(String),
     /// The account lacks a right, which a person must grant.
     Forbidden(Error),
 }
@@ -71,7 +71,7 @@ impl Connection<'_> {
         match reply.map_err(|_| format!("{about} gave no answer within {QUERY_TIMEOUT:?}"))? {
             Err(error) if error.missing_right().is_some() => Err(CheckError::Forbidden(error)),
             Err(error) if is_dropped(&error) => {
-                Err(CheckError::Dropped(format!("{about} gave no answer: {error}")))
+                Err(CheckError::ConnectionFailed(format!("{about} gave no answer: {error}")))
             }
             reply => Ok(reply.map_err(|error| format!("{about} cannot be reached: {error}"))?),
         }

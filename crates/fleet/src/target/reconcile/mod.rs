@@ -25,7 +25,7 @@ use self::{
     removal::Leftover,
 };
 use super::{
-    checks::{CheckStates, Checked},
+    checks::{CheckResults, CheckStates},
     desired::{Desired, fields},
     field::{self, Object},
     member_api::MemberApi,
@@ -258,9 +258,9 @@ impl<A: MemberApi> Reconciler<'_, A> {
         self.state.has_arrived |= has_value;
         let own_health = self.observe_health(objects, &reads);
         let (health, checked) = match goal {
-            _ if !has_value => (own_health.clone(), Checked::default()),
+            _ if !has_value => (own_health.clone(), CheckResults::default()),
             Goal::Release => self.verify(objects, &reads, own_health.clone()).await?,
-            _ => (self.unblock(objects, &reads, &own_health).await, Checked::default()),
+            _ => (self.unblock(objects, &reads, &own_health).await, CheckResults::default()),
         };
         if matches!(interim, Some(Verdict::PartlyWritten(_))) && health.state == State::Failed {
             interim = Some(Verdict::WriteFailed(health.message.clone()));

@@ -8,7 +8,7 @@ use super::Reconciler;
 use crate::{
     step::{Goal, Verdict},
     target::{
-        checks::{Checked, Subject},
+        checks::{CheckResults, Subject},
         field::Object,
         member_api::MemberApi,
         rights,
@@ -45,12 +45,12 @@ impl<A: MemberApi> Reconciler<'_, A> {
         objects: &[Object],
         reads: &[Read],
         health: Health,
-    ) -> Result<(Health, Checked), Error> {
+    ) -> Result<(Health, CheckResults), Error> {
         if health.state == State::Failed {
             self.state.failure.get_or_insert(health.message.clone());
         }
         if let Some(failure) = &self.state.failure {
-            return Ok((Health::new(State::Failed, failure), Checked::default()));
+            return Ok((Health::new(State::Failed, failure), CheckResults::default()));
         }
         self.trigger(objects, reads).await?;
         // An object without a verdict keeps the release from passing, but must not keep a check from failing it.
@@ -60,7 +60,7 @@ impl<A: MemberApi> Reconciler<'_, A> {
             if let Some(object) = objects.first().filter(|_| runs_no_pods(reads)) {
                 let message =
                     format!("{} is scaled to zero, so nothing runs the release", object.description);
-                return Ok((Health::new(State::Unknown, message), Checked::default()));
+                return Ok((Health::new(State::Unknown, message), CheckResults::default()));
             }
             if !(self.state.has_been_healthy || self.task.policy.was_healthy)
                 && let Some(message) = self.api.unused_value(objects, reads).await
@@ -68,17 +68,17 @@ impl<A: MemberApi> Reconciler<'_, A> {
                 // An object that is missing or cannot be read may be the one that uses it.
                 let health =
                     if health.state < State::Unknown { Health::new(State::Blocked, message) } else { health };
-                return Ok((health, Checked::default()));
+                return Ok((health, CheckResults::default()));
             }
         }
         self.state.has_been_healthy |= can_be_checked;
         if !self.state.has_been_healthy {
-            return Ok((health, Checked::default()));
+            return Ok((health, CheckResults::default()));
         }
         let subject = Subject { pods: pod_names(reads.iter().map(|read| &read.snapshot)), step: None };
         let checked = match self.api.check(&mut self.state.checks, &subject).await {
             // A check that cannot be made must not stop the timeout of a target that is unhealthy.
-            Err(_) if health.state >= State::Progressing => Checked::default(),
+            Err(_) if health.state >= State::Progressing => CheckResults::default(),
             checked => checked?,
         };
         if matches!(checked.worst, Some(Verdict::CheckFailing(_) | Verdict::CheckInDoubt(_))) {

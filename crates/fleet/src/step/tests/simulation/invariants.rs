@@ -12,7 +12,7 @@ impl Simulation {
             .collect()
     }
 
-    pub(super) fn check_waves(&mut self) -> Checked {
+    pub(super) fn check_waves(&mut self) -> CheckResults {
         let Some(run) = &self.bench.record.head.run else { return Ok(()) };
         // A person's edit, or a record from the past, can end a bake between two readings.
         let is_exact = !self.has(Fault::FieldEdit) && !self.has(Fault::StaleRestore);
@@ -36,7 +36,7 @@ impl Simulation {
     }
 
     /// At the moment that a run says `RolledBack`, each registered cluster that runs its release is one that it names.
-    pub(super) fn check_rolled_back(&self, before: Option<(u32, Phase)>) -> Checked {
+    pub(super) fn check_rolled_back(&self, before: Option<(u32, Phase)>) -> CheckResults {
         let Some(run) = self.bench.record.head.run.as_ref() else { return Ok(()) };
         let is_kept = run.catch_up
             || (self.has_verified_bad_release() && self.bench.record.head.is_repeated_by(run))
@@ -63,12 +63,12 @@ impl Simulation {
         )
     }
 
-    pub(super) fn check_traffic(&self, member: usize) -> Checked {
+    pub(super) fn check_traffic(&self, member: usize) -> CheckResults {
         let cluster = &self.bench.clusters[self.bench.members[member].cluster];
         ensure(!cluster.drops_requests(self.bench.now) || self.has_outside_edits(), "requests were dropped")
     }
 
-    pub(super) fn check_writes(&mut self) -> Checked {
+    pub(super) fn check_writes(&mut self) -> CheckResults {
         let from = std::mem::replace(&mut self.checked_writes, self.bench.writes.len());
         let bench = &self.bench;
         for Change { cluster: index, task } in &bench.writes[from..] {
@@ -120,7 +120,7 @@ impl Simulation {
         self.has(Fault::Exemption) && releases.any(|release| release.version.contains("-bad-"))
     }
 
-    pub(super) fn check_idle_state(&self) -> Checked {
+    pub(super) fn check_idle_state(&self) -> CheckResults {
         let bench = &self.bench;
         let head = &bench.record.head;
         let is_service = bench.spec.targets.len() > 1;

@@ -47,9 +47,9 @@ struct Simulation {
     expected: String,
 }
 
-type Checked = Result<(), String>;
+type CheckResults = Result<(), String>;
 
-fn ensure(condition: bool, broken: &str) -> Checked {
+fn ensure(condition: bool, broken: &str) -> CheckResults {
     if condition { Ok(()) } else { Err(broken.to_owned()) }
 }
 
@@ -172,7 +172,7 @@ impl Simulation {
         Ok(stored > 0 && !is_cut_short)
     }
 
-    fn run_operator(&mut self) -> Checked {
+    fn run_operator(&mut self) -> CheckResults {
         let mut passes = 0;
         while self.pass()? {
             passes += 1;
@@ -188,7 +188,7 @@ impl Simulation {
         Ok(())
     }
 
-    fn run_one_second(&mut self) -> Checked {
+    fn run_one_second(&mut self) -> CheckResults {
         self.bench.now += Duration::from_secs(1);
         self.bench.clusters.iter_mut().for_each(Cluster::count_served);
         for (index, cluster) in self.bench.clusters.iter().enumerate() {
@@ -216,7 +216,7 @@ impl Simulation {
         Ok(())
     }
 
-    fn run_with_faults(&mut self, longest: u32) -> Checked {
+    fn run_with_faults(&mut self, longest: u32) -> CheckResults {
         self.is_fault_free = false;
         let mut seconds_at_end = 0;
         for _ in 0..self.rng.u32(..longest) {
@@ -231,7 +231,7 @@ impl Simulation {
     }
 
     /// Ends all faults, and runs until nothing changes. A run that waits for a retry gets one.
-    fn run_until_idle(&mut self) -> Checked {
+    fn run_until_idle(&mut self) -> CheckResults {
         self.is_fault_free = true;
         self.bench.process.moving.clear();
         self.second_operator = Process::default();
@@ -281,7 +281,7 @@ impl Simulation {
     }
 
     /// A release, perhaps after one that it cuts short.
-    fn release(&mut self, number: u32, suffixes: &[&str]) -> Checked {
+    fn release(&mut self, number: u32, suffixes: &[&str]) -> CheckResults {
         if self.chance(3) {
             self.bench.release(&format!("{number}.0-bad-late"));
             self.run_with_faults(40)?;
@@ -296,7 +296,7 @@ impl Simulation {
     }
 
     /// A person takes the fleet to the oldest release on record, perhaps in the middle of another.
-    fn roll_back(&mut self) -> Checked {
+    fn roll_back(&mut self) -> CheckResults {
         if self.chance(2) {
             self.bench.release("9");
             self.run_with_faults(30)?;
@@ -312,14 +312,14 @@ impl Simulation {
         self.run_until_idle()
     }
 
-    fn history(&mut self) -> Checked {
+    fn history(&mut self) -> CheckResults {
         self.release(1, &[""])?;
         self.release(2, &["", "-bad-canary", "-bad-prod", "-bad-late", "-bad-late"])?;
         self.roll_back()
     }
 }
 
-fn history(seed: u64, sabotage: Option<Sabotage>) -> Checked {
+fn history(seed: u64, sabotage: Option<Sabotage>) -> CheckResults {
     let mut simulation = Simulation::new(seed, sabotage);
     simulation.history().map_err(|broken| {
         let Simulation { bench, faults, expected, .. } = simulation;
